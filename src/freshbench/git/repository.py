@@ -1,0 +1,139 @@
+"""One git directory, read as bytes."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from freshbench.model.errors import InfrastructureError
+
+# Without this GitPython raises on import when git is missing, before we can say what to install.
+os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
+
+from git.cmd import Git
+
+# Results must not depend on who runs us: no configuration of the user's, and no repository named by
+# the environment (as it is when we are called from a hook).
+LOCATION_VARIABLES: dict[str, str | None] = dict.fromkeys(
+    [
+        *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_NAMESPACE"),
+        *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
+    ]
+)
+_NEUTRAL: dict[str, str | None] = {
+    **LOCATION_VARIABLES,
+    **dict.fromkeys(["GIT_CONFIG_PARAMETERS", "GIT_CONFIG_COUNT", "GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS"]),
+    "GIT_CONFIG_GLOBAL": os.devnull,
+    "GIT_CONFIG_NOSYSTEM": "1",
+    "GIT_ATTR_NOSYSTEM": "1",
+    "XDG_CONFIG_HOME": os.devnull,
+    "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_NO_LAZY_FETCH": "1",
+    "GIT_LITERAL_PATHSPECS": "1",
+}
+
+
+class GitError(InfrastructureError):
+    """A git command failed."""
+
+
+class Entry(NamedTuple):
+    """A file, symbolic link (mode 120000) or submodule (mode 160000) in a tree."""
+
+    mode: str
+    oid: str
+    path: str
+
+
+def _start(args: Iterable[str], env: Mapping[str, str | None], **options: Any) -> Any:
+    """GitPython can set a variable but not remove one, so env(1) removes those given as None."""
+    if shutil.which("git") is None:
+        raise InfrastructureError("git is not installed.", "Install it: apt-get install git")
+    unset = [f"--unset={name}" for name, value in env.items() if value is None and name in os.environ]
+    return Git(os.sep).execute(
+        [*(["env", *unset] if unset else []), "git", *args],
+        env={name: value for name, value in env.items() if value is not None},
+        **options,
+    )
+
+
+def run_git(*args: str, env: Mapping[str, str | None], stdin: bytes = b"") -> bytes:
+    """Run git in a process of its own and return its output untouched."""
+    with tempfile.TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        status, output, errors = _start(
+            args,
+            env,
+            istream=source,
+            with_extended_output=True,
+            with_exceptions=False,
+            stdout_as_string=False,
+            strip_newline_in_stdout=False,
+        )
+    if status != 0:
+        raise GitError(errors.strip().encode(errors="replace").decode() or f"git exited with {status}")
+    return bytes(output)
+
+
+@dataclass(frozen=True)
+class Repository:
+    """Safe to share among threads: unlike GitPython's `Repo`, it keeps no helper process."""
+
+    git_dir: Path
+
+    def run(self, *args: str, stdin: bytes = b"", env: Mapping[str, str] | None = None) -> bytes:
+        return run_git(*args, stdin=stdin, env=self._env(env))
+
+    def text(self, *args: str, stdin: bytes = b"") -> str:
+        return self.run(*args, stdin=stdin).decode(errors="replace").strip()
+
+    def commit(self, name: str) -> str | None:
+        """The full id of the commit that `name` means, if there is exactly one."""
+        try:
+            return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        except GitError:
+            return None
+
+    def entries(self, commit: str) -> list[Entry]:
+        """Paths are UTF-8; other bytes come back as surrogate escapes."""
+        entries = []
+        for row in self.run("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
+            head, _, path = row.partition(b"\t")
+            mode, _, oid = head.decode().split()
+            entries.append(Entry(mode, oid, path.decode(errors="surrogateescape")))
+        return entries
+
+    def blobs(self, oids: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
+        """Stream objects in the order asked for, with None for one that the clone lacks."""
+        wanted = list(oids)
+        with tempfile.TemporaryFile() as source:
+            source.write("".join(f"{oid}\n" for oid in wanted).encode())
+            source.seek(0)
+            process = _start(
+                ["cat-file", "--batch", "--buffer"], self._env(), istream=source, as_process=True
+            )
+            with process.proc as child:
+                for oid in wanted:
+                    header = child.stdout.readline().split()
+                    if header[-1:] == [b"missing"]:
+                        yield oid, None
+                        continue
+                    content = child.stdout.read(int(header[2])) if header else b""
+                    if child.stdout.read(1) != b"\n":
+                        cause = child.stderr.read().decode(errors="replace").strip()
+                        raise GitError(f"Cannot read object {oid}: {cause}", "Clone the repository again.")
+                    yield oid, content
+
+    def read(self, commit: str, path: str) -> bytes | None:
+        """A file's content, or None where the commit has no such file."""
+        try:
+            return self.run("cat-file", "blob", f"{commit}:{path}")
+        except GitError:
+            return None
+
+    def _env(self, extra: Mapping[str, str] | None = None) -> dict[str, str | None]:
+        return {**_NEUTRAL, "GIT_DIR": str(self.git_dir.absolute()), **(extra or {})}

@@ -1,0 +1,1 @@
+"""Records, reason codes, dates and errors: the vocabulary that every other package shares."""

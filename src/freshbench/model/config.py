@@ -1,0 +1,124 @@
+"""The settings of a benchmark, as freshbench.toml holds them."""
+
+import re
+from datetime import date
+from typing import Annotated, Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+
+from freshbench.model.record import FORMAT, Value
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+def _date_text(value: object) -> object:
+    """TOML has bare dates and years, and people use them."""
+    if isinstance(value, date):
+        return value.isoformat()
+    return str(value) if type(value) is int else value
+
+
+def _python(value: object) -> object:
+    if not (isinstance(value, str) and re.fullmatch(r"3\.([89]|[1-9]\d)(\.\d+)?", value.strip())):
+        raise ValueError('give a version from 3.8 on, in quotes, such as "3.12"')
+    return value.strip()
+
+
+def _requirement(text: str) -> str:
+    try:
+        if not Requirement(text).url:
+            return text
+    except InvalidRequirement:
+        pass
+    raise ValueError('give a package by name, such as "pytest-mock>=3"')
+
+
+def _tool(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.+-]* ?([=<>!~][\w.*,=<>!~ ]+)?", text):
+        raise ValueError('give a conda-forge package by name, such as "gettext" or "nodejs=22"')
+    return text
+
+
+def _inside(text: str) -> str:
+    parts = [part for part in text.replace("\\", "/").split("/") if part not in ("", ".")]
+    if not parts or ".." in parts or text.startswith("/"):
+        raise ValueError('give a path inside the repository, such as "tests"')
+    return "/".join(parts)
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+RuntimeName = Annotated[Literal["auto", "docker", "local"], BeforeValidator(_lower)]
+History = Annotated[Literal["full", "none"], BeforeValidator(_lower)]
+DateText = Annotated[str, BeforeValidator(_date_text)]
+
+
+class Section(Value):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+
+class Recipe(Section):
+    """Overrides for what is otherwise detected."""
+
+    python: Annotated[str, BeforeValidator(_python)] | None = None
+    packages: Annotated[
+        tuple[Annotated[str, AfterValidator(_requirement)], ...], BeforeValidator(_listed)
+    ] = ()
+    """Installed beside the detected ones. One that has the same name replaces the detected one."""
+    tools: Annotated[tuple[Annotated[str, AfterValidator(_tool)], ...], BeforeValidator(_listed)] = ()
+    """Packages of conda-forge."""
+    build: str | None = None
+    """A shell command that runs offline when the snapshot is made, and again before each test run."""
+    test_paths: Annotated[tuple[Annotated[str, AfterValidator(_inside)], ...], BeforeValidator(_listed)] = ()
+    """Folders and files that hold the tests, in place of the detected folders."""
+    test_command: str | None = None
+    env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = {}
+
+
+class RepoConfig(Section):
+    source: str
+    name: str | None = None
+    branch: str | None = None
+    recipe: Recipe = Recipe()
+
+
+class Limits(Section):
+    """What one sandbox may use."""
+
+    memory_mb: Annotated[int, Field(ge=128)] = 4096
+    processes: Annotated[int, Field(ge=16)] = 512
+    output_mb: PositiveInt = 256
+    run_seconds: PositiveInt = 1200
+    test_seconds: PositiveFloat = 60
+    """The longest that one test may take under the reference."""
+    suite_seconds: PositiveFloat = 60
+    """The budget, in each run, for test files that the change does not touch."""
+
+
+class Sizes(Section):
+    """The largest change that becomes a candidate."""
+
+    source_files: PositiveInt = 30
+    source_lines: PositiveInt = 2000
+    """Added and removed lines of source."""
+    patch_mb: PositiveInt = 10
+    """The fix and the tests together."""
+
+
+class Config(Section):
+    format: Annotated[int, Field(ge=1, le=FORMAT)] = FORMAT
+    cutoff: DateText | None = None
+    until: DateText | None = None
+    runtime: RuntimeName = "auto"
+    base_image: str | None = None
+    history: History = "full"
+    id_salt: str | None = None
+    """The secret behind task ids. Without it, each workspace draws its own."""
+    limits: Limits = Limits()
+    sizes: Sizes = Sizes()
+    repos: tuple[RepoConfig, ...] = ()

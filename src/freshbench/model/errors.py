@@ -1,0 +1,40 @@
+"""Failures that are reported without a traceback."""
+
+from freshbench.model.status import Reason
+
+
+class FreshbenchError(Exception):
+    """A failure with a known cause and something that the user can do about it."""
+
+    exit_code = 3
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n{self.remedy}" if self.remedy else self.cause
+
+
+class InputError(FreshbenchError):
+    """The input or the call is wrong."""
+
+    exit_code = 2
+
+
+class InfrastructureError(FreshbenchError):
+    """Something that we depend on failed. Never cached, and never counted against a task."""
+
+
+class Rejection(Exception):
+    """A stage's finding that a change cannot be a task. It is a result, not a fault."""
+
+    def __init__(self, reason: Reason, detail: str, log: str = "") -> None:
+        super().__init__(reason, detail, log)
+        self.reason = reason
+        self.detail = detail
+        self.log = log
+
+    def __str__(self) -> str:
+        return f"{self.reason}: {self.detail}"

@@ -1,0 +1,86 @@
+"""What screening and validation found."""
+
+from typing import Literal
+
+from freshbench.model.record import Instant, Value
+from freshbench.model.snapshot import Isolation
+
+Verdict = Literal["exact", "likely", "review", "clean", "too_small"]
+
+
+class Match(Value):
+    """Older text that holds part of a fix."""
+
+    location: str
+    channel: str
+    containment: float
+    matched: int
+    total: int
+    excerpt: str
+
+
+class Screening(Value):
+    """A fix against one body of older text."""
+
+    verdict: Verdict
+    corpus: str
+    before: Instant
+    documents: int
+    skipped: int = 0
+    """Documents that were not read: binary, over the size limit or missing."""
+    matches: tuple[Match, ...] = ()
+    method: dict[str, str | int | float] = {}
+
+
+class NearDuplicate(Value):
+    """An earlier task whose fix is nearly the same."""
+
+    of: str
+    jaccard: float
+    method: dict[str, str | int | float] = {}
+
+
+class TestPlan(Value):
+    """Which tests run, in which order and for how long: the same in validation and in grading."""
+
+    __test__ = False
+
+    first: tuple[str, ...] = ()
+    """Files that run before the rest, in this order."""
+    files: tuple[str, ...] | None = None
+    """The only files that run. None means all that the test command finds."""
+    skip: tuple[str, ...] = ()
+    """Tests and files that hang or crash under the reference."""
+    test_seconds: float
+    slow_tests: dict[str, float] = {}
+    """Longer limits for single tests."""
+
+
+class Scope(Value):
+    """How much of the suite PASS_TO_PASS was drawn from."""
+
+    kind: Literal["whole_suite", "within_budget"]
+    budget_seconds: float
+    files_run: int
+    files_left_out: tuple[str, ...] = ()
+
+
+class RunSummary(Value):
+    state: Literal["reference", "base", "untouched", "isolated"]
+    hash_seed: int
+    seconds: float
+    outcomes: dict[str, int]
+
+
+class Validation(Value):
+    fail_to_pass: tuple[str, ...]
+    pass_to_pass: tuple[str, ...]
+    plan: TestPlan
+    scope: Scope
+    runs: tuple[RunSummary, ...]
+    dropped: dict[str, str] = {}
+    """Tests that ran but are not required, each with the cause."""
+    not_fail_to_pass: dict[str, str] = {}
+    """Tests in PASS_TO_PASS that fail at base through no fault of their own, each with the cause."""
+    grader: str
+    isolation: Isolation

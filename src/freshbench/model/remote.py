@@ -1,0 +1,15 @@
+"""The switch that rules out every forge and registry beyond this machine."""
+
+import ipaddress
+import os
+
+NO_REMOTE = "FRESHBENCH_NO_REMOTE"
+
+
+def may_contact(host: str) -> bool:
+    if os.environ.get(NO_REMOTE, "").strip().lower() in ("", "0", "false", "no"):
+        return True
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

@@ -1,0 +1,99 @@
+"""A sealed file system, described so that either runtime can start it."""
+
+from typing import Literal
+
+from freshbench.model.record import Record, Value, digest_of
+
+TESTBED = "/testbed"
+USER = "solver"
+UID = 1000
+
+
+class Base(Record):
+    """The operating system under every snapshot."""
+
+    origin: Literal["registry", "engine", "archive", "debian"]
+    reference: str
+    """For a pulled image, its name pinned by digest; else what the user named or what was made."""
+    digest: str
+    """The image's id, or the SHA-256 of the root file system's archive."""
+    platform: str
+
+
+class Layer(Value):
+    """An uncompressed tar archive in the workspace, named by its SHA-256."""
+
+    name: str
+    digest: str
+    size: int
+    roots: tuple[str, ...]
+    """The absolute paths that it supplies."""
+    writable: bool = False
+    """Whether its files belong to the sandbox's user. All others belong to root."""
+
+
+class Stack(Value):
+    """A base, the layers over it, and the variables that every command sees."""
+
+    base: Base
+    layers: tuple[Layer, ...] = ()
+    env: dict[str, str] = {}
+
+    @property
+    def digest(self) -> str:
+        return digest_of(self.base.digest, [layer.digest for layer in self.layers], self.env)
+
+    def plus(self, *layers: Layer) -> "Stack":
+        return self.model_copy(update={"layers": (*self.layers, *layers)})
+
+
+class Environment(Value):
+    """All that is installed, exactly enough to install it again."""
+
+    python: str
+    conda_packages: tuple[str, ...]
+    """The interpreter and system tools, each as `name=version=build sha256`."""
+    lock: str
+    """A requirements file with hashes."""
+    as_of: str
+    """No package in `lock` was uploaded after this instant."""
+    sources: tuple[str, ...]
+    """Where in the repository the requirements were found."""
+    removed_copies: tuple[str, ...] = ()
+
+
+class Check(Value):
+    name: str
+    result: Literal["passed", "failed", "not run"]
+    detail: str
+
+
+class TestCommand(Value):
+    __test__ = False
+
+    command: str
+    """A shell command that ends up running pytest."""
+    build: str | None = None
+    """A shell command that runs first, after the patch is applied."""
+
+
+class Snapshot(Value):
+    stack: Stack
+    environment: Environment
+    tests: TestCommand
+    history: Literal["full", "none"]
+    checks: tuple[Check, ...]
+    notes: tuple[str, ...] = ()
+    """Each way in which the snapshot departs from what the repository asks for."""
+
+
+class Isolation(Value):
+    """What a run really had."""
+
+    runtime: Literal["docker", "local"]
+    network: Literal["none"] = "none"
+    uid: int = UID
+    memory_mb: int
+    processes: int
+    output_mb: int
+    seconds: int

@@ -1,0 +1,47 @@
+"""How a change can end, and why."""
+
+from enum import StrEnum
+
+
+class Status(StrEnum):
+    ACCEPTED = "accepted"
+    HELD = "held"
+    REJECTED = "rejected"
+    ERROR = "error"
+
+
+class Reason(StrEnum):
+    """Listed in the order in which the pipeline meets them, which is the funnel's order."""
+
+    BEFORE_CUTOFF = "before_cutoff"
+    NOT_ONE_CHANGE = "not_one_change"
+    REVERT = "revert"
+    NO_SOURCE = "no_source"
+    NO_TESTS = "no_tests"
+    TOO_LARGE = "too_large"
+    DUPLICATE = "duplicate"
+    OVERLAP = "overlap"
+    ENVIRONMENT = "environment"
+    LEAK = "leak"
+    NO_FAIL_TO_PASS = "no_fail_to_pass"
+    BROKEN_REFERENCE = "broken_reference"
+    FLAKY = "flaky"
+    OVERLAP_REVIEW = "overlap_review"
+
+
+MEANINGS: dict[str, str] = {
+    Reason.BEFORE_CUTOFF: "part of it was written before the cutoff",
+    Reason.NOT_ONE_CHANGE: "it brings other changes together, and is not one itself",
+    Reason.REVERT: "it undoes an earlier change, or was undone later",
+    Reason.NO_SOURCE: "it changes no source code",
+    Reason.NO_TESTS: "it changes no test",
+    Reason.TOO_LARGE: "it is over the size limit",
+    Reason.DUPLICATE: "the same change landed earlier",
+    Reason.OVERLAP: "its code was in the repository before the cutoff",
+    Reason.ENVIRONMENT: "its tests could not be made to run",
+    Reason.LEAK: "its snapshot could not be sealed",
+    Reason.NO_FAIL_TO_PASS: "no test fails before it and passes after it",
+    Reason.BROKEN_REFERENCE: "it breaks a test that it does not edit",
+    Reason.FLAKY: "the tests that it fixes give different results from run to run",
+    Reason.OVERLAP_REVIEW: "part of its code resembles older code",
+}

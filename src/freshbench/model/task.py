@@ -1,0 +1,45 @@
+"""The record that every change in the window ends in."""
+
+from typing import Self
+
+from freshbench.model.change import Candidate, Change
+from freshbench.model.errors import Rejection
+from freshbench.model.evidence import NearDuplicate, Screening, Validation
+from freshbench.model.record import Instant, Record
+from freshbench.model.snapshot import Snapshot
+from freshbench.model.status import Status
+
+UNFINISHED = "unfinished"
+"""The reason that a task has from when it is mined until its last stage ends."""
+
+
+class Task(Record):
+    """A change and its fate. A stage that did not run leaves its field None."""
+
+    id: str
+    repo: str
+    change: Change
+    cutoff: Instant
+    """The end of the cutoff that it was gated on."""
+    status: Status = Status.ERROR
+    reason: str | None = UNFINISHED
+    detail: str = ""
+    log: str = ""
+    candidate: Candidate | None = None
+    screening: Screening | None = None
+    near_duplicate: NearDuplicate | None = None
+    snapshot: Snapshot | None = None
+    image: str | None = None
+    validation: Validation | None = None
+
+    @property
+    def unfinished(self) -> bool:
+        return self.reason == UNFINISHED
+
+    def updated(self, **fields: object) -> Self:
+        return self.model_copy(update=fields)
+
+    def rejected(self, rejection: Rejection) -> Self:
+        return self.updated(
+            status=Status.REJECTED, reason=rejection.reason.value, detail=rejection.detail, log=rejection.log
+        )
