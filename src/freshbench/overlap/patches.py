@@ -1,0 +1,68 @@
+"""The changed lines of a unified diff."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from freshbench.overlap.views import Hunk
+
+_HUNK = re.compile(rb"@@ -(\d{1,12})(?:,(\d{1,12}))? \+(\d{1,12})(?:,(\d{1,12}))? @@")
+_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)", re.DOTALL)
+_ESCAPED = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v", strict=True))
+
+
+class Block(NamedTuple):
+    """Consecutive lines that were all added or all removed."""
+
+    path: str
+    added: bool
+    text: bytes
+
+
+def hunks(patch: bytes) -> Iterator[Hunk]:
+    return (hunk for line in patch.split(b"\n") if (hunk := _hunk(line)))
+
+
+def blocks(patch: bytes) -> Iterator[Block]:
+    """Hunks are read by their counts, as a removed line that begins with `-- ` looks like a header."""
+    path = ""
+    lines = iter(patch.split(b"\n"))
+    for line in lines:
+        if line.startswith((b"--- ", b"+++ ")):
+            path = _path(line[4:]) or path
+        elif hunk := _hunk(line):
+            for sign, run in groupby(_body(lines, hunk), key=lambda line: line[:1]):
+                if sign in (b"+", b"-"):
+                    yield Block(path, sign == b"+", b"\n".join(line[1:] for line in run))
+
+
+def _hunk(line: bytes) -> Hunk | None:
+    if not (header := _HUNK.match(line)):
+        return None
+    old, old_count, new, new_count = (int(number) for number in header.groups(b"1"))
+    # An empty side names the line before the place, where any other names its first line.
+    old, new = old - bool(old_count), new - bool(new_count)
+    return Hunk(range(old, old + old_count), range(new, new + new_count))
+
+
+def _body(lines: Iterator[bytes], hunk: Hunk) -> Iterator[bytes]:
+    old, new = len(hunk.old), len(hunk.new)
+    while (old > 0 or new > 0) and (line := next(lines, None)) is not None:
+        if not line.startswith(b"\\"):
+            old -= not line.startswith(b"+")
+            new -= not line.startswith(b"-")
+            yield line
+
+
+def _path(name: bytes) -> str:
+    """Empty for /dev/null."""
+    name = name.partition(b"\t")[0]
+    if name.startswith(b'"'):
+        name = _ESCAPE.sub(_unescaped, name[1:-1])
+    return "" if name == b"/dev/null" else name.partition(b"/")[2].decode(errors="surrogateescape")
+
+
+def _unescaped(escape: re.Match[bytes]) -> bytes:
+    code = escape[1]
+    return bytes([int(code, 8) if len(code) == 3 else _ESCAPED.get(code[0], code[0])])

@@ -1,0 +1,81 @@
+"""The views of each task's fix, with what the solver can read taken out."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from freshbench.git import Repository
+from freshbench.model.task import Task
+from freshbench.overlap.index import Index
+from freshbench.overlap.patches import hunks
+from freshbench.overlap.views import NEW_TEXT, Edit, Hunk, Views, views_of
+from freshbench.screen.blobs import Blobs
+
+# With whitespace ignored, a re-indented line is not an added one. The rest overrides the clone's settings.
+_DIFF = (
+    *("diff", "--ignore-all-space", "--unified=0", "--inter-hunk-context=0", "--diff-algorithm=histogram"),
+    *("--indent-heuristic", "--text", "--no-color", "--no-ext-diff", "--no-textconv"),
+)
+
+
+class Fix(NamedTuple):
+    views: Views
+    paths: tuple[str, ...]
+    unread: tuple[str, ...]
+    """Those of `paths` that are missing from the clone or over the size limit."""
+
+
+def read_fixes(repo: Repository, tasks: Sequence[Task]) -> list[Fix]:
+    fixes = []
+    # For each blob, a bit for each task whose base tree has it: the trees are nearly equal, so each blob
+    # is read once.
+    readers: dict[str, int] = defaultdict(int)
+    for number, task in enumerate(tasks):
+        if task.candidate is None:
+            raise ValueError(f"{task.id} has no fix to screen")
+        base = _tree(repo, task.change.base_commit)
+        fixes.append(_fix(repo, task.candidate.source_files, base, _tree(repo, task.change.fix_commit)))
+        for oid in base.values():
+            readers[oid] |= 1 << number
+    return _without_base_trees(repo, fixes, readers)
+
+
+def _tree(repo: Repository, commit: str) -> dict[str, str]:
+    return {e.path: e.oid for e in repo.entries(commit) if e.mode != "160000"} if commit else {}
+
+
+def _fix(repo: Repository, paths: tuple[str, ...], base: dict[str, str], fixed: dict[str, str]) -> Fix:
+    oids = [tree[path] for path in paths if path in fixed for tree in (base, fixed) if path in tree]
+    blobs = Blobs(repo, oids)
+    texts: dict[str | None, bytes] = {oids[number]: text for number, text in blobs.texts()}
+    lost = {oids[number] for number in blobs.missing | blobs.too_large}
+    unread = tuple(path for path in paths if base.get(path) in lost or fixed.get(path) in lost)
+    edits = []
+    for path in paths:
+        before, after = texts.get(base.get(path), b""), texts.get(fixed.get(path), b"")
+        if not after or path in unread:
+            continue
+        if before:
+            changed = tuple(hunks(repo.run(*_DIFF, base[path], fixed[path])))
+        else:
+            changed = (Hunk(range(0), range(after.count(b"\n") + 1)),)
+        edits.append(Edit(path, before, after, changed))
+    return Fix(views_of(edits), paths, unread)
+
+
+def _without_base_trees(repo: Repository, fixes: list[Fix], readers: dict[str, int]) -> list[Fix]:
+    index = Index([fix.views[view] for fix in fixes for view in NEW_TEXT])
+    visible = np.zeros(len(index.grams), np.bool_)
+    oids = list(readers)
+    for blob, postings in index.scan(Blobs(repo, oids).texts()):
+        bits = np.frombuffer(readers[oids[blob]].to_bytes(len(fixes) // 8 + 1, "little"), np.uint8)
+        can_read = np.unpackbits(bits, bitorder="little").view(np.bool_)
+        visible[postings] |= can_read[index.owners[postings] // len(NEW_TEXT)]
+
+    def new_views(number: int) -> Views:
+        sets = (index.postings_of(number * len(NEW_TEXT) + place) for place in range(len(NEW_TEXT)))
+        return {view: index.grams[own[~visible[own]]] for view, own in zip(NEW_TEXT, sets, strict=True)}
+
+    return [fix._replace(views=fix.views | new_views(number)) for number, fix in enumerate(fixes)]

@@ -1,0 +1,73 @@
+"""Every version of every file that a repository held before a date."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from freshbench.git import Repository
+
+_COMMITS_AT_ONCE = 2000
+_NO_BLOB = ("000000", "160000")
+
+
+class OldFile(NamedTuple):
+    oid: str
+    path: str
+    commit: str
+    """The oldest that has this content at this path."""
+
+
+def old_files(repo: Repository, tip: str, before: datetime) -> list[OldFile]:
+    """By path and then by age, an order in which git unpacks one version from the next."""
+    commits = _old_commits(repo, tip, before)
+    age = {commit: rank for rank, commit in enumerate(commits)}
+    found: dict[tuple[str, str], OldFile] = {}
+    for file in _files(repo, commits):
+        known = found.get((file.oid, file.path))
+        if known is None or age[file.commit] < age[known.commit]:
+            found[file.oid, file.path] = file
+    return sorted(found.values(), key=lambda file: (file.path, age[file.commit]))
+
+
+def _old_commits(repo: Repository, tip: str, before: datetime) -> dict[str, list[str]]:
+    """Oldest first, each with those of its parents that are old too.
+
+    Clocks are wrong and dates are rewritten, so the whole graph is walked. A clone keeps all branches
+    but one as remote ones, and must give the same answer as the repository that it was made from.
+    """
+    refs = ("--branches", "--tags", "--remotes", "--end-of-options", tip, "--")
+    rows = [row.split() for row in repo.text("rev-list", "--timestamp", "--parents", *refs).splitlines()]
+    limit = before.timestamp()
+    old = sorted((int(date), commit, parents) for date, commit, *parents in rows if int(date) < limit)
+    names = {commit for _, commit, _ in old}
+    return {commit: [parent for parent in parents if parent in names] for _, commit, parents in old}
+
+
+def _files(repo: Repository, commits: dict[str, list[str]]) -> Iterator[OldFile]:
+    """A file of an old commit is either in one of its old parents, or listed here."""
+    lines = []
+    for commit, parents in commits.items():
+        if parents:
+            lines.append(" ".join([commit, *parents]) + "\n")
+        else:
+            yield from (
+                OldFile(e.oid, e.path, commit) for e in repo.entries(commit) if e.mode not in _NO_BLOB
+            )
+    options = ("--stdin", "-r", "-c", "--raw", "-z", "--no-abbrev", "--no-renames")
+    for start in range(0, len(lines), _COMMITS_AT_ONCE):
+        asked = "".join(lines[start : start + _COMMITS_AT_ONCE]).encode()
+        yield from _changed(repo.run("diff-tree", *options, stdin=asked))
+
+
+def _changed(raw: bytes) -> Iterator[OldFile]:
+    """A commit's id, then for each file its modes, its blobs, a status and its path. The new side is last."""
+    commit = ""
+    fields = iter(raw.decode(errors="surrogateescape").split("\0"))
+    for field in fields:
+        if not field.startswith(":"):
+            commit = field
+            continue
+        *sides, _ = field.split()
+        path = next(fields)
+        if sides[len(sides) // 2 - 1] not in _NO_BLOB:
+            yield OldFile(sides[-1], path, commit)
