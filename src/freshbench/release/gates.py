@@ -1,0 +1,70 @@
+"""The last look at each accepted task: a status is not taken on trust."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from freshbench.model.change import Candidate
+from freshbench.model.dates import show
+from freshbench.model.errors import InputError
+from freshbench.model.evidence import Screening, Validation
+from freshbench.model.snapshot import Snapshot
+from freshbench.model.status import Status
+from freshbench.model.task import Task
+
+_MOST_SHOWN = 10
+
+
+class Proven(NamedTuple):
+    """An accepted task, with the parts that other tasks may lack."""
+
+    task: Task
+    candidate: Candidate
+    screening: Screening
+    snapshot: Snapshot
+    validation: Validation
+
+
+def publishable(tasks: Sequence[Task]) -> list[Proven]:
+    """The accepted tasks, sorted by id. One that is unfit stops them all, so none is dropped silently."""
+    accepted = sorted((task for task in tasks if task.status == Status.ACCEPTED), key=lambda task: task.id)
+    if not accepted:
+        raise InputError(
+            "There is no accepted task to publish.",
+            "Run `freshbench build` first; `freshbench status` shows where changes were lost.",
+        )
+    records = Counter(task.id for task in tasks)
+    faults = [f"{name} has {count} records" for name, count in records.items() if count > 1]
+    proven = []
+    for task in accepted:
+        if task.candidate and task.screening and task.snapshot and task.validation:
+            proven.append(Proven(task, task.candidate, task.screening, task.snapshot, task.validation))
+            faults += [f"{task.id} {fault}" for fault in _faults(proven[-1])]
+        else:
+            lacking = [part for part in Proven._fields[1:] if getattr(task, part) is None]
+            faults.append(f"{task.id} has no {' and no '.join(lacking)}")
+    if faults:
+        more = [f"and {len(faults) - _MOST_SHOWN} more"] if len(faults) > _MOST_SHOWN else []
+        raise InputError(
+            "\n  ".join(["Some accepted tasks are not fit to publish:", *faults[:_MOST_SHOWN], *more]),
+            "Run `freshbench build` again, and look at each with `freshbench show`.",
+        )
+    return proven
+
+
+def _faults(proven: Proven) -> Iterator[str]:
+    task, _, screening, snapshot, validation = proven
+    if not re.fullmatch(r"\w[\w.+-]*", task.id) or len(task.id.encode()) > 240:
+        yield "has an id that cannot name a file"
+    if (earliest := min(task.change.first_public_at, task.change.landed_at)) < task.cutoff:
+        yield f"was public on {show(earliest)}, before its cutoff"
+    if screening.verdict in ("exact", "likely"):
+        yield f"overlaps older code ({screening.verdict})"
+    if screening.before < task.cutoff:
+        yield f"was screened only up to {show(screening.before)}, before its cutoff"
+    for check in snapshot.checks:
+        if check.result == "failed":
+            yield f"failed the check {check.name!r}"
+    if not validation.fail_to_pass:
+        yield "has no test that fails before the fix and passes after it"

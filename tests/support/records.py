@@ -1,0 +1,84 @@
+"""Sample task records."""
+
+from datetime import UTC, datetime
+
+from freshbench.model.change import Candidate, Change, Layout
+from freshbench.model.evidence import RunSummary, Scope, Screening, TestPlan, Validation
+from freshbench.model.snapshot import Base, Check, Environment, Isolation, Snapshot, Stack, TestCommand
+from freshbench.model.status import Status
+from freshbench.model.task import Task
+
+CUTOFF = datetime(2026, 1, 1, tzinfo=UTC)
+LANDED = datetime(2026, 3, 1, tzinfo=UTC)
+
+
+def mined(id="t1", *, repo="acme/widgets", cutoff=CUTOFF, **fields):
+    """A task as mining leaves it. `fields` are those of its change and of its candidate."""
+    change = {
+        "kind": "direct",
+        "fix_commit": "f" * 40,
+        "base_commit": "b" * 40,
+        "commits": (fields.get("fix_commit", "f" * 40),),
+        "subject": "Round prices",
+        "landed_at": LANDED,
+        "first_public_at": LANDED,
+        "dated_by": "author date",
+    }
+    candidate = {
+        "layout": Layout(test_dirs=("tests",), pattern="tests(/.*)?"),
+        "fix_patch": "--- a/app.py\n+++ b/app.py\n@@ -1 +1 @@\n-price = 1.5\n+price = 2\n",
+        "test_patch": "--- /dev/null\n+++ b/tests/test_app.py\n@@ -0,0 +1 @@\n+def test_new(): ...\n",
+        "fix_files": fields.get("source_files", ("app.py",)),
+        "source_files": ("app.py",),
+        "test_files": ("tests/test_app.py",),
+        "statement": "Prices must be whole.",
+        "statement_sources": ("commit message",),
+    }
+    assert fields.keys() <= Change.model_fields.keys() | Candidate.model_fields.keys()
+    return Task(
+        id=id,
+        repo=repo,
+        cutoff=cutoff,
+        change=Change(**change | fields),
+        candidate=Candidate(**candidate | fields),
+    )
+
+
+def accepted(id="t1", **fields):
+    """A task that has passed every stage."""
+    task = mined(id, **fields)
+    runs = [
+        RunSummary(state=state, hash_seed=seed, seconds=1.0, outcomes={"passed": 1})
+        for state in ("reference", "base")
+        for seed in range(3)
+    ]
+    return task.updated(
+        status=Status.ACCEPTED,
+        reason=None,
+        screening=Screening(verdict="clean", corpus="history", before=task.cutoff, documents=10),
+        snapshot=Snapshot(
+            stack=Stack(
+                base=Base(origin="debian", reference="debian", digest="d" * 64, platform="linux/amd64")
+            ),
+            environment=Environment(
+                python="3.12", conda_packages=(), lock="", as_of="2026-02-01", sources=()
+            ),
+            tests=TestCommand(command="pytest"),
+            history="full",
+            checks=(Check(name="no future objects", result="passed", detail=""),),
+        ),
+        validation=Validation(
+            fail_to_pass=("tests/test_app.py::test_new",),
+            pass_to_pass=("tests/test_app.py::test_old",),
+            plan=TestPlan(test_seconds=60),
+            scope=Scope(kind="whole_suite", budget_seconds=60, files_run=1),
+            runs=tuple(runs),
+            grader="9" * 64,
+            isolation=Isolation(runtime="local", memory_mb=512, processes=64, output_mb=1, seconds=60),
+        ),
+    )
+
+
+def with_part(task, part, **fields):
+    """The task with some fields of one of its parts replaced."""
+    return task.updated(**{part: getattr(task, part).model_copy(update=fields)})
