@@ -1,0 +1,51 @@
+"""Makes the candidate of one landing."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from freshbench.git import Repository
+from freshbench.git.diffs import Edit
+from freshbench.mine.graph import Landing
+from freshbench.mine.layout import detect_layout
+from freshbench.mine.roles import is_source
+from freshbench.mine.shipped import ShippedModules
+from freshbench.mine.split import joined, split
+from freshbench.mine.statement import draft
+from freshbench.model.change import Candidate, Layout
+from freshbench.model.config import Sizes
+
+
+class Candidates:
+    def __init__(self, repo: Repository, sizes: Sizes, test_paths: Sequence[str]) -> None:
+        self._repo = repo
+        self._sizes = sizes
+        self._test_paths = test_paths
+        self._shipped = ShippedModules(repo)
+        # One change's fix is usually the next one's base, with the same paths.
+        self._entries = lru_cache(maxsize=4)(repo.entries)
+        self._detect = lru_cache(maxsize=4)(detect_layout)
+
+    def layout(self, *commits: str) -> Layout:
+        entries = [entry for commit in commits for entry in self._entries(commit)]
+        paths = frozenset(entry.path for entry in entries)
+        layout = self._detect(paths, tuple(self._test_paths))
+        shipped = self._shipped.among(entries, layout)
+        return self._detect(paths, tuple(self._test_paths), frozenset(shipped)) if shipped else layout
+
+    def make(self, landing: Landing, edits: Sequence[Edit]) -> Candidate:
+        """Raises a Rejection when the change cannot be one."""
+        layout = self.layout(*landing.span)
+        sources = {edit.path for edit in edits if is_source(edit, layout)}
+        files = split(self._repo, landing.span, edits, layout, sources, self._sizes)
+        statement = draft(landing, files)
+        return Candidate(
+            layout=layout,
+            fix_patch=joined(files, "fix", "runner"),
+            test_patch=joined(files, "tests"),
+            runner_patch=joined(files, "runner"),
+            fix_files=tuple(sorted(edit.path for edit in edits if not layout.is_test(edit.path))),
+            source_files=tuple(sorted(sources)),
+            test_files=tuple(sorted(edit.path for edit in edits if layout.is_test(edit.path))),
+            statement=statement.text,
+            statement_sources=statement.sources,
+        )

@@ -1,0 +1,53 @@
+"""Turns a landing into the record of a change: its kind, its dates and its id."""
+
+import hashlib
+import hmac
+from datetime import datetime
+from typing import Literal
+
+from freshbench.mine import messages
+from freshbench.mine.graph import Landing
+from freshbench.model.change import Change
+from freshbench.model.dates import Window
+
+
+def task_id(salt: str, fix_commit: str) -> str:
+    """Keyed, so that nobody can find the commit by hashing a public history."""
+    return "fb-" + hmac.new(salt.encode(), fix_commit.encode(), hashlib.sha256).hexdigest()[:12]
+
+
+def landed_in(landing: Landing, window: Window) -> datetime | None:
+    """When it landed, if that is in the window.
+
+    Older work that a merge carries in during the window counts too, so that its fate is on record.
+    """
+    own = landing.last.committer.at
+    moment = landing.carried_at if own < window.start and landing.carried_at else own
+    return moment if moment in window else None
+
+
+def describe(landing: Landing, landed_at: datetime) -> Change:
+    dates = [
+        (signature.at, f"{role} date of {commit.oid[:12]}")
+        for commit in landing.commits
+        for role, signature in (("author", commit.author), ("committer", commit.committer))
+    ]
+    first_public_at, dated_by = min(dates, key=lambda date: date[0])
+    return Change(
+        kind=_kind(landing),
+        fix_commit=landing.last.oid,
+        base_commit=landing.base,
+        commits=tuple(commit.oid for commit in landing.commits),
+        subject=landing.last.subject,
+        landed_at=landed_at,
+        first_public_at=first_public_at,
+        dated_by=dated_by,
+    )
+
+
+def _kind(landing: Landing) -> Literal["merge", "squash", "series", "direct"]:
+    if landing.last.is_merge:
+        return "merge"
+    if len(landing.commits) > 1:
+        return "series"
+    return "squash" if messages.lands_pull_request(landing.last) else "direct"

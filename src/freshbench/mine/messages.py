@@ -1,0 +1,80 @@
+"""What a commit's message and committer say about how it landed."""
+
+import re
+from typing import NamedTuple
+
+from freshbench.git.history import Commit
+
+_FORGE = re.compile(r"no-?reply@(?:.*\.)?(?:github|gitlab|codeberg|bitbucket|gitea)\..*", re.IGNORECASE)
+_NUMBER_SUFFIX = re.compile(r"\s*\((?:#|!|GH-)(\d+)\)\.?$", re.IGNORECASE)
+_PULL_REQUEST = re.compile(
+    r"\A(?:Merge (?:pull request|PR) [#'\d]|Merged (?:PR \d|in \S+ \(pull request)|Auto merge of #"
+    r"|Merge commit from fork|Merge #\d)|^See merge request \S*!\d",
+    re.MULTILINE,
+)
+_PULL_REQUEST_SOURCE = re.compile(r"Merge pull request #\d+ from ([^/\s]+)/(\S+)")
+_BRANCH_MERGE = re.compile(
+    r"(?:\w+: )?(?:back-?)?merged? (?:(?:remote(?:-tracking)? )?branch(?:es)? |tag |in |from )?"
+    r"(?P<source>\S+)(?: branch)?(?: of (?P<remote>\S+))?"
+    r"(?: (?:back )?(?:in)?to (?P<target>\S+)(?: .*)?)?",
+    re.IGNORECASE,
+)
+_REMOTE_PREFIX = re.compile(r"^(?:refs/)?(?:heads/|remotes/)?(?:origin/|upstream/)?")
+_TRUNK = re.compile(r"main|master|trunk|default|dev|devel|develop|development")
+_LONG_LIVED = re.compile(
+    rf"{_TRUNK.pattern}|next|staging|(?:stable|maint|maintenance|releases?|support)(?:[-/_]v?[\d.x]+)?"
+    r"|v?\d+(?:\.\d+)*(?:\.x)?(?:[-_](?:stable|maint|maintenance|branch))?"
+)
+
+
+class BranchMerge(NamedTuple):
+    """The names in a subject such as "Merge branch 'a' of URL into b". Those not given are empty."""
+
+    source: str
+    target: str
+    remote: str
+
+
+def branch_merge(commit: Commit) -> BranchMerge | None:
+    match = _BRANCH_MERGE.fullmatch(without_number(commit.subject))
+    if not match:
+        return None
+    source, target, remote = (
+        _REMOTE_PREFIX.sub("", (match[part] or "").strip("'\"`.,")) for part in BranchMerge._fields
+    )
+    return BranchMerge(source, target, remote)
+
+
+def pull_request_source(commit: Commit) -> tuple[str, str] | None:
+    """The owner and the branch that a pull request came from."""
+    match = _PULL_REQUEST_SOURCE.match(commit.subject)
+    return (match[1], match[2]) if match else None
+
+
+def is_trunk(branch: str) -> bool:
+    return _TRUNK.fullmatch(branch) is not None
+
+
+def is_long_lived(branch: str) -> bool:
+    return _LONG_LIVED.fullmatch(branch) is not None
+
+
+def without_number(subject: str) -> str:
+    return _NUMBER_SUFFIX.sub("", subject)
+
+
+def number(commit: Commit) -> str | None:
+    """The number that a forge puts at the end of a subject."""
+    match = _NUMBER_SUFFIX.search(commit.subject)
+    return match[1] if match else None
+
+
+def by_forge(commit: Commit) -> bool:
+    return commit.committer.name == "GitHub" or _FORGE.fullmatch(commit.committer.email) is not None
+
+
+def lands_pull_request(commit: Commit) -> bool:
+    """People also end their own subjects with an issue's number, so a squash must be the forge's."""
+    if commit.is_merge:
+        return bool(number(commit)) or _PULL_REQUEST.search(commit.message) is not None
+    return bool(number(commit)) and by_forge(commit)
