@@ -1,5 +1,6 @@
 """Differences between commits. No path is ever passed to git, so none can be read as an option."""
 
+import hashlib
 import re
 import tempfile
 from collections.abc import Iterable
@@ -70,6 +71,8 @@ def file_patches(
         *("-c", "core.quotePath=true", "diff-tree", "-r", "-z", "--raw", "--patch", "--binary", "--abbrev=7"),
         *("--no-ext-diff", "--no-textconv", "--ignore-submodules=none"),
         *("--find-renames" if renames else "--no-renames", *span),
+        # A repository's attributes could override the form that is asked for.
+        env={"GIT_ATTR_SOURCE": _empty_tree(span[1])},
     )
     listing, _, patch = output.partition(b"\0\0")
     fields = iter(listing.decode(errors="surrogateescape").split("\0") if listing else ())
@@ -79,6 +82,11 @@ def file_patches(
     sections = re.split(rb"(?m)^(?=diff --git )", patch)[1:]
     files = [b"".join(group) for _, group in groupby(sections, lambda text: text[: text.index(b"\n")])]
     return dict(zip(names, files, strict=True))
+
+
+def _empty_tree(like: str) -> str:
+    """Git knows this object without storing it. `like` is any id of the same repository."""
+    return hashlib.new("sha1" if len(like) == 40 else "sha256", b"tree 0\0").hexdigest()
 
 
 def patches_give(repo: Repository, base: str, patches: Iterable[str], commit: str | None = None) -> bool:

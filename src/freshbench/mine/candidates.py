@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
-from freshbench.git import Repository
-from freshbench.git.diffs import Edit
+from freshbench.git import Entry, Repository
+from freshbench.git.diffs import ABSENT, Edit, Span
 from freshbench.mine.graph import Landing
 from freshbench.mine.layout import detect_layout
 from freshbench.mine.roles import is_source
@@ -19,22 +19,18 @@ class Candidates:
     def __init__(self, repo: Repository, sizes: Sizes, test_paths: Sequence[str]) -> None:
         self._repo = repo
         self._sizes = sizes
-        self._test_paths = test_paths
+        self._test_paths = tuple(test_paths)
         self._shipped = ShippedModules(repo)
-        # One change's fix is usually the next one's base, with the same paths.
-        self._entries = lru_cache(maxsize=4)(repo.entries)
+        # One change's fix is usually the next one's base, and has the same paths.
+        self._latest: tuple[str, dict[str, Entry]] = ("", {})
         self._detect = lru_cache(maxsize=4)(detect_layout)
 
-    def layout(self, *commits: str) -> Layout:
-        entries = [entry for commit in commits for entry in self._entries(commit)]
-        paths = frozenset(entry.path for entry in entries)
-        layout = self._detect(paths, tuple(self._test_paths))
-        shipped = self._shipped.among(entries, layout)
-        return self._detect(paths, tuple(self._test_paths), frozenset(shipped)) if shipped else layout
+    def layout(self, commit: str) -> Layout:
+        return self._layout(self._repo.entries(commit))
 
     def make(self, landing: Landing, edits: Sequence[Edit]) -> Candidate:
         """Raises a Rejection when the change cannot be one."""
-        layout = self.layout(*landing.span)
+        layout = self._layout(self._both_trees(landing.span, edits))
         sources = {edit.path for edit in edits if is_source(edit, layout)}
         files = split(self._repo, landing.span, edits, layout, sources, self._sizes)
         statement = draft(landing, files)
@@ -49,3 +45,21 @@ class Candidates:
             statement=statement.text,
             statement_sources=statement.sources,
         )
+
+    def _both_trees(self, span: Span, edits: Sequence[Edit]) -> list[Entry]:
+        base, commit = span
+        known, tree = self._latest
+        if known != base:
+            tree = {entry.path: entry for entry in self._repo.entries(base)}
+        new = [Entry(edit.new_mode, edit.new_oid, edit.path) for edit in edits if edit.new_mode != ABSENT]
+        both = [*tree.values(), *new]
+        for edit in edits:
+            tree.pop(edit.path, None)
+        self._latest = commit, tree | {entry.path: entry for entry in new}
+        return both
+
+    def _layout(self, entries: Sequence[Entry]) -> Layout:
+        paths = frozenset(entry.path for entry in entries)
+        layout = self._detect(paths, self._test_paths)
+        shipped = self._shipped.among(entries, layout)
+        return self._detect(paths, self._test_paths, frozenset(shipped)) if shipped else layout

@@ -11,6 +11,8 @@ from freshbench.git.diffs import ABSENT, SUBMODULE, Edit
 
 # Unrelated changes do add the same line or two to one file, so a small one must also match in its place.
 _SMALL = 6
+# Four edits in five: a backport has room to change a version number and a comment.
+_ALIKE = 0.8
 
 Counts = dict[Hashable, int]
 
@@ -25,7 +27,7 @@ class Delta:
 
     @property
     def size(self) -> int:
-        return sum(map(abs, self.lines.values()))
+        return _size(self.lines)
 
     def inverse(self) -> Self:
         return type(self)(*({key: -n for key, n in side.items()} for side in (self.lines, self.neighbours)))
@@ -35,14 +37,33 @@ class Delta:
             return self.lines == other.lines
         return bool(self.neighbours) and self == other
 
+    def resembles(self, other: "Delta") -> bool:
+        """Whether one is a lightly edited copy of the other, as a backport often is.
+
+        Changes that add the same boilerplate are not, so both must also remove the same lines.
+        """
+        shared = self._shared(other)
+        return (
+            min(self.size, other.size) >= _SMALL
+            and 2 * _size(shared) >= _ALIKE * (self.size + other.size)
+            and 2 * _removed(shared) > max(_removed(self.lines), _removed(other.lines))
+        )
+
     def mostly_in(self, other: "Delta") -> bool:
         """Whether `other` makes at least half of these edits."""
-        shared = sum(
-            min(abs(n), abs(other.lines[key]))
-            for key, n in self.lines.items()
-            if n * other.lines.get(key, 0) > 0
-        )
-        return shared > 0 and 2 * shared >= self.size
+        return 0 < self.size <= 2 * _size(self._shared(other))
+
+    def _shared(self, other: "Delta") -> Counts:
+        both = ((key, n, other.lines.get(key, 0)) for key, n in self.lines.items())
+        return {key: min(mine, theirs, key=abs) for key, mine, theirs in both if mine * theirs > 0}
+
+
+def _size(lines: Counts) -> int:
+    return sum(map(abs, lines.values()))
+
+
+def _removed(lines: Counts) -> int:
+    return -sum(n for n in lines.values() if n < 0)
 
 
 def file_name(edit: Edit) -> str:

@@ -31,14 +31,16 @@ class Landing:
 
 
 def find_lines(
-    history: Mapping[str, Commit], *, branches: Collection[str], owner: str
+    history: Mapping[str, Commit], tip: str, *, branches: Collection[str], owner: str
 ) -> list[list[Landing]]:
     """The landings of the mined branch, and of each branch that a merge carried into it, oldest first.
 
-    `branches` are the mined branch's own names and `owner` is the account that holds the repository.
+    `branches` are those that point at `tip`, and `owner` is the account that holds the repository.
     """
-    walk = _Walk(history, branches, owner)
-    walk.pending.append((next(reversed(history)), set(history), None))
+    # A topic branch that was just fast-forwarded points there too, and is not the mined one.
+    names = list(filter(messages.is_long_lived, branches)) or branches
+    walk = _Walk(history, names, owner)
+    walk.pending.append((tip, set(history), None))
     lines = []
     # A list of work and not recursion: a history of `git pull` merges nests very deeply.
     while walk.pending:

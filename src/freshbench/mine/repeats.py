@@ -63,9 +63,7 @@ class Repeats:
         return Rejection(Reason.REVERT, detail) if detail else None
 
     def duplicate(self, landing: Landing) -> Rejection | None:
-        copies = [
-            peer for peer in self._peers[landing] if self._delta[landing.span].same_as(self._delta[peer.span])
-        ]
+        copies = [peer for peer in self._peers[landing] if self._copies(landing, peer)]
         for claim in self._claims.get(landing, ()):
             other = claim.target if self._home[claim.commit.oid] is landing else claim.commit
             if not claim.undoes and (
@@ -80,6 +78,10 @@ class Repeats:
             Reason.DUPLICATE, f"The same change to the source landed earlier, in {_name(first)}."
         )
 
+    def _copies(self, landing: Landing, peer: Landing) -> bool:
+        ours, theirs = self._delta[landing.span], self._delta[peer.span]
+        return ours.same_as(theirs) or ours.resembles(theirs)
+
     def _claims_about(self, wanted: set[Landing], claims: Iterable[Claim]) -> dict[Landing, list[Claim]]:
         about = defaultdict(list)
         for claim in claims:
@@ -93,17 +95,20 @@ class Repeats:
     def _reverts(self, landing: Landing) -> Iterator[str]:
         """Sentences that say why it counts as a revert, the most telling first."""
         work = [commit for commit in landing.commits if not commit.is_merge]
-        declared = is_revert(landing.last) if landing.last.is_merge else False
-        declared = declared or (bool(work) and all(map(is_revert, work)))
+        declared = (landing.last.is_merge and is_revert(landing.last)) or (
+            bool(work) and all(map(is_revert, work))
+        )
         for commit, target, undoes in self._claims.get(landing, ()):
             if not undoes:
                 continue
-            delta = self._delta[landing.span]
+            delta, by_commit = self._delta[landing.span], self._delta[_own_span(commit)]
             if self._home[commit.oid] is landing:
-                if declared or delta.mostly_in(self._delta[_own_span(target)].inverse()):
+                # A revert that met conflicts no longer mirrors its target, so its own edits count too.
+                undoing = by_commit if is_revert(commit) else self._delta[_own_span(target)].inverse()
+                if declared or delta.mostly_in(undoing):
                     yield _undoes(self._home[target.oid])
             elif (is_revert(commit) and _own_span(target) == landing.span) or delta.mostly_in(
-                self._delta[_own_span(commit)].inverse()
+                by_commit.inverse()
             ):
                 yield _undone(self._home[commit.oid])
         if peers := self._peers[landing]:

@@ -1,9 +1,10 @@
 """The mining stage: every change of a window, each with a candidate or the reason why it has none."""
 
+import traceback
 from collections.abc import Collection, Mapping, Sequence
 from datetime import timedelta
 
-from freshbench.git import GitError, Repository
+from freshbench.git import Repository
 from freshbench.git.diffs import Edit, Span, read_edits
 from freshbench.git.history import Commit, read_history
 from freshbench.mine.candidates import Candidates
@@ -39,9 +40,10 @@ def mine(
     `only` keeps the changes that hold one of those commits, and alters no verdict.
     """
     history = read_history(repo, tip)
+    tip = next(reversed(history))
     candidates = Candidates(repo, sizes, test_paths)
-    layout = candidates.layout(next(reversed(history)))
-    landings = _landings(repo, history, layout, name, window)
+    layout = candidates.layout(tip)
+    landings = _landings(repo, history, tip, layout, name, window)
 
     tasks: dict[Landing, Task] = {}
     for landing in landings:
@@ -65,12 +67,12 @@ def _is_recent(landing: Landing, window: Window) -> bool:
 
 
 def _landings(
-    repo: Repository, history: Mapping[str, Commit], layout: Layout, name: str, window: Window
+    repo: Repository, history: Mapping[str, Commit], tip: str, layout: Layout, name: str, window: Window
 ) -> list[Landing]:
     """All of the history's, parents first."""
-    tip = next(reversed(history))
     branches = repo.text("for-each-ref", f"--points-at={tip}", "--format=%(refname:lstrip=2)", "refs/heads")
-    lines = find_lines(history, branches=branches.split(), owner=name.rpartition("/")[0].rpartition("/")[2])
+    owner = name.rpartition("/")[0].rpartition("/")[2]
+    lines = find_lines(history, tip, branches=branches.split(), owner=owner)
     recent = ([landing for landing in line if _is_recent(landing, window)] for line in lines)
     edits = read_edits(repo, (span for line in recent for span in spans_to_read(line)))
 
@@ -108,8 +110,9 @@ def _judge(
         candidate = candidates.make(landing, edits)
     except Rejection as rejection:
         return task.rejected(rejection)
-    except GitError as error:
-        return task.updated(reason="git failed", detail="git could not read this change.", log=error.cause)
+    except Exception:  # whatever one odd change does, the others still get their verdicts
+        log = traceback.format_exc().encode(errors="backslashreplace").decode()
+        return task.updated(reason="mining failed", detail="This change could not be read.", log=log)
     if duplicate := repeats.duplicate(landing):
         return task.rejected(duplicate)
     return task.updated(candidate=candidate)

@@ -16,11 +16,12 @@ from freshbench.mine.split import FilePatch
 _LONGEST_ENTRY = 40
 _MERGE_LINE = re.compile(r"Merged? (?:pull request|PR|commit|in \S+ \(|(?:remote-tracking )?branch|tag|#)")
 _HOUSEKEEPING = re.compile(
-    r"(?:fixup|squash|amend)! .*|\[pre-commit\.ci\].*|for more information, see"
+    r"(?:fixup|squash|amend)! .*|\[pre-commit\.ci\].*"
     r"|(?:\w+(?:\(.*\))?: )?(?:"
     r"apply (?:suggestions?|review).*|address(?:ed)? .*(?:review|comments|feedback).*"
     r"|(?:update[ds]?|add(?:ed)?|fix(?:ed)?) (?:an? |the )?(?:\S+\.(?:py|md|rst|toml)|change ?log|changes"
-    r"|news|tests?|docs|typos?|lint\w*|formatting|typing|mypy|ci|coverage)(?: entry| fragment)?"
+    r"|news|history|tests?|docs|stubs?|typos?|lint\w*|formatting|typing|mypy|ci|coverage)"
+    r"(?: entry| fragment| cases?)?|update|bump|fix|refine|simplify|tweaks?"
     r"|lint\w*|format(?:ting)?|clean ?up|changelog|tests?|pre-commit fixes|wip|nits?|typos?|black|ruff)",
     re.IGNORECASE,
 )
