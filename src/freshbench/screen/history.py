@@ -15,7 +15,7 @@ from freshbench.screen.blobs import MAX_DOCUMENT_BYTES, Blobs
 from freshbench.screen.fixes import Fix, read_fixes
 from freshbench.screen.old_files import OldFile, old_files
 
-SCREEN_VERSION = "1"
+SCREEN_VERSION = "2"
 """Results are cached under it: raise it with any change here or in `overlap` that can alter one."""
 
 _MOST_MATCHES = 5
@@ -83,6 +83,8 @@ class _History:
         """Why finding nothing proves nothing, if that is so."""
         if not documents:
             return "the repository has no readable text from before the cutoff"
+        if len(self.blobs.missing) > documents:
+            return "most of the history is missing from the clone"
         # Restored code is nearly always in an old version of the same file.
         for path in fix.paths:
             if path in fix.unread or path in self._paths_with_gaps:
