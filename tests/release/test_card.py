@@ -1,0 +1,113 @@
+import os
+
+import pytest
+from hypothesis import example, given
+from hypothesis import strategies as st
+from markdown_it import MarkdownIt
+
+from freshbench.model.snapshot import Check
+from freshbench.release import publish
+from freshbench.release.markdown import literal, table
+from support.records import accepted, mined, with_part
+
+# Read when `datasets` is first imported.
+os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
+
+
+@pytest.fixture
+def load(tmp_path):
+    from datasets import load_dataset
+
+    return lambda release, **options: load_dataset(
+        str(release.path), cache_dir=str(tmp_path / "cache"), **options
+    )
+
+
+def card(tmp_path, *tasks):
+    return (publish(tasks, "v1", tmp_path).path / "README.md").read_text()
+
+
+def test_datasets_gives_back_the_accepted_tasks_unchanged(tmp_path, load):
+    many = tuple(f"tests/test_app.py::test_case[{n}-é]" for n in range(60_000))
+    large = with_part(accepted("a", statement="---\r\nnull\0 😀"), "validation", pass_to_pass=many)
+    small = with_part(accepted("b"), "validation", pass_to_pass=())
+    release = publish([small, large, mined("c")], "2026.1", tmp_path / ".freshbench/releases")
+
+    assert list(load(release)) == ["test"]
+    first, second = load(release, split="test")
+    assert (second["instance_id"], second["PASS_TO_PASS"]) == ("b", [])
+    assert {
+        "instance_id": "a",
+        "repo": "acme/widgets",
+        "base_commit": "b" * 40,
+        "fix_commit": "f" * 40,
+        "problem_statement": "---\r\nnull\0 😀",
+        "patch": large.candidate.fix_patch,
+        "test_patch": large.candidate.test_patch,
+        "FAIL_TO_PASS": ["tests/test_app.py::test_new"],
+        "PASS_TO_PASS": list(many),
+        "image": None,
+        "created_at": "2026-03-01T00:00:00Z",
+        "first_public_at": "2026-03-01T00:00:00Z",
+    }.items() <= first.items()
+
+
+@pytest.mark.parametrize(
+    "version", ["2026.10", "2026-01-01", "1e3", "null", "default", "v.zip", "V_" * 31 + "VV"]
+)
+def test_every_kind_of_allowed_version_loads(tmp_path, load, version):
+    release = publish([accepted()], version, tmp_path / "releases")
+    assert load(release, name=version, split="test")["instance_id"] == ["t1"]
+
+
+def test_the_cache_never_serves_another_release_of_the_same_name(tmp_path, load):
+    for place, statement in (("one", "First."), ("other", "Second.")):
+        release = publish([accepted(statement=statement)], "v1", tmp_path / place)
+        assert load(release, split="test")["problem_statement"] == [statement]
+
+
+def test_the_card_claims_only_what_ran(tmp_path):
+    skipped = (Check(name="no future objects", result="not run", detail=""),)
+    unsure = with_part(with_part(accepted("b"), "snapshot", checks=skipped), "screening", verdict="too_small")
+    text = card(tmp_path, accepted("a"), with_part(unsure, "validation", runs=()), mined("c"))
+    for line in (
+        "only `instance_id` and `problem_statement`",
+        "| 1 clean, 1 not judged",
+        "| Snapshot: no future objects | 1 passed, 1 not run |",
+        "| Test runs with the reference fix | 0 to 3 for a task |",
+        "training corpus | not run |",
+        "audit of the snapshot | not run |",
+        "cheats | not run |",
+        "statement | not run |",
+        "| unfinished | 1 |",
+    ):
+        assert line in text
+
+
+def test_a_snapshot_without_checks_does_not_read_as_checked(tmp_path):
+    assert "| Checks of the snapshot | not run |" in card(
+        tmp_path, with_part(accepted(), "snapshot", checks=())
+    )
+
+
+def test_names_from_a_repository_add_no_markup_to_the_card(tmp_path):
+    name = "x\n---\n<img src=x> {split}"
+    check = Check(name=name, result="passed", detail="")
+    html = (
+        MarkdownIt()
+        .enable("table")
+        .render(card(tmp_path, with_part(accepted(repo=name), "snapshot", checks=(check,))))
+    )
+    assert html.count("x --- &lt;img src=x&gt; {split}</td>") == 2
+
+
+@given(st.text("a \n\r\\`*_[]()<>|&;#~!:/-", max_size=20))
+@example("[a](b) ![a](b) <a> &amp; ~~a~~ **a** `a` \\|")
+def test_a_cell_renders_as_its_own_text(text):
+    tokens = (
+        MarkdownIt().enable(["table", "strikethrough"]).parse(table(["h", "h"], [[literal(text), "end"]]))
+    )
+    _, _, cell, last = (token.children for token in tokens if token.type == "inline")
+    assert {part.type for part in cell} <= {"text"}
+    assert "".join(part.content for part in cell).split() == text.split()
+    assert last[0].content == "end"
