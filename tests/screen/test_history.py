@@ -111,7 +111,7 @@ def test_an_ordinary_fix_is_not_flagged(repo, first, edited):
 
 def test_indenting_is_no_move(repo):
     # A plain diff anchors on a line that now equals another, and sees the block cross it.
-    old = f"flush()\n{code('kept', 20).rstrip()}\n    flush()\n"
+    old = f"\nflush()\n{code('kept', 20).rstrip()}\n    flush()\n"
     repo.commit("start", {"app.py": old})
     edited = "with lock:\n" + textwrap.indent(old, "    ")
     assert screen(repo, {"app.py": edited}).verdict == "too_small"
