@@ -70,6 +70,13 @@ def test_content_alone_shows_a_revert_its_target_and_a_re_land(project):
     assert f"undoes {undo[:12]}" in tasks[again].detail
 
 
+def test_an_edited_re_land_is_a_revert_too(project):
+    change(project, "Rework", lines("new"))
+    undo = change(project, "Calm down", "VALUE = 0\n")
+    again = change(project, "Rework with care", lines("new") + "CARE = True\n")
+    assert f"undoes {undo[:12]}" in project.mine()[again].detail
+
+
 def test_a_revert_of_a_change_from_before_the_window_is_found(project):
     old = change(project, "Raise the value", "VALUE = 1\n", **OLD)
     undo = change(project, "Calm down", "VALUE = 0\n")
@@ -110,8 +117,8 @@ def test_a_branch_that_holds_a_revert_is_judged_by_its_share(project, other_line
 def test_a_branch_may_take_back_its_own_commit(project):
     project.switch("topic", "main")
     attempt = change(project, "Try", "VALUE = 1\n")
-    change(project, f'Revert "Try"\n\nThis reverts commit {attempt}.', "VALUE = 0\n")
-    change(project, "Do it properly", "VALUE = 1\n")
+    undo = change(project, f'Revert "Try"\n\nThis reverts commit {attempt}.', "VALUE = 0\n")
+    change(project, f'Reapply "Try"\n\nThis reverts commit {undo}.', "VALUE = 1\n")
     project.switch("main")
     merge = project.merge("topic", "Fix (#9)")
     assert project.mine()[merge].unfinished

@@ -81,3 +81,8 @@ def test_a_whole_releases_notes_are_not_a_statement(project):
     project.write({"NEWS.md": "".join(f"- Entry {number}\n" for number in range(50))})
     commit = project.feature("one")
     assert project.mine()[commit].candidate.statement == "Add one"
+
+
+def test_a_housekeeping_subject_stays_when_there_is_nothing_else(project):
+    commit = project.feature("one", "Fix typo (#3)")
+    assert project.mine()[commit].candidate.statement == "Fix typo"

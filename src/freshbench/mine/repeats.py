@@ -63,7 +63,7 @@ class Repeats:
         return Rejection(Reason.REVERT, detail) if detail else None
 
     def duplicate(self, landing: Landing) -> Rejection | None:
-        copies = [peer for peer in self._peers[landing] if self._copies(landing, peer)]
+        copies = self._matching(landing, inverse=False)
         for claim in self._claims.get(landing, ()):
             other = claim.target if self._home[claim.commit.oid] is landing else claim.commit
             if not claim.undoes and (
@@ -78,9 +78,13 @@ class Repeats:
             Reason.DUPLICATE, f"The same change to the source landed earlier, in {_name(first)}."
         )
 
-    def _copies(self, landing: Landing, peer: Landing) -> bool:
-        ours, theirs = self._delta[landing.span], self._delta[peer.span]
-        return ours.same_as(theirs) or ours.resembles(theirs)
+    def _matching(self, landing: Landing, *, inverse: bool) -> list[Landing]:
+        """The other landings that make the same edits, or the opposite ones."""
+        if not (peers := self._peers[landing]):
+            return []
+        ours = self._delta[landing.span].inverse() if inverse else self._delta[landing.span]
+        theirs = ((peer, self._delta[peer.span]) for peer in peers)
+        return [peer for peer, delta in theirs if ours.same_as(delta) or ours.resembles(delta)]
 
     def _claims_about(self, wanted: set[Landing], claims: Iterable[Claim]) -> dict[Landing, list[Claim]]:
         about = defaultdict(list)
@@ -111,12 +115,10 @@ class Repeats:
                 by_commit.inverse()
             ):
                 yield _undone(self._home[commit.oid])
-        if peers := self._peers[landing]:
-            inverse = self._delta[landing.span].inverse()
-            opposite = [peer for peer in peers if inverse.same_as(self._delta[peer.span])]
-            earlier = [peer for peer in opposite if peer.last.position < landing.last.position]
-            yield from map(_undoes, reversed(earlier))
-            yield from map(_undone, opposite)
+        opposite = self._matching(landing, inverse=True)
+        earlier = [peer for peer in opposite if peer.last.position < landing.last.position]
+        yield from map(_undoes, reversed(earlier))
+        yield from map(_undone, opposite)
         if declared:
             yield "Its message says that it reverts or re-lands an earlier change."
 

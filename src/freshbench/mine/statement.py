@@ -46,6 +46,8 @@ def draft(landing: Landing, files: Iterable[FilePatch]) -> Draft:
         paragraphs = [_unsaid(paragraph, said) for paragraph in clean(text).split("\n\n")]
         if any(paragraphs):
             sections[source] = "\n\n".join(filter(None, paragraphs))
+    if not sections and (subject := clean(landing.last.subject)) and not landing.last.is_merge:
+        sections[f"commit {landing.last.oid}"] = subject  # a poor subject still beats none
     return Draft("\n\n".join(sections.values()), tuple(sections))
 
 
