@@ -1,1 +1,26 @@
 """Build coding benchmarks that a model cannot have seen and cannot look up."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from freshbench.model.errors import FreshbenchError
+    from freshbench.pipeline.build import build
+    from freshbench.pipeline.publishing import publish
+    from freshbench.store.config_file import load_config
+
+__all__ = ["FreshbenchError", "build", "load_config", "publish"]
+
+# Imported on first use, so that `freshbench --help` does not wait for them.
+_MODULES = {
+    "FreshbenchError": "model.errors",
+    "build": "pipeline.build",
+    "load_config": "store.config_file",
+    "publish": "pipeline.publishing",
+}
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'freshbench' has no attribute {name!r}")
+    return getattr(import_module(f"freshbench.{_MODULES[name]}"), name)

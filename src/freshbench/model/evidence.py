@@ -45,8 +45,10 @@ class TestPlan(Value):
 
     __test__ = False
 
-    first: tuple[str, ...] = ()
-    """Files that run before the rest, in this order."""
+    touched: tuple[str, ...] = ()
+    """Test files that the change adds or edits, or whose data it does. They run first, whatever they cost."""
+    related: tuple[str, ...] = ()
+    """Test files named after the source that it changes. They run next, and get the budget first."""
     files: tuple[str, ...] | None = None
     """The only files that run. None means all that the test command finds."""
     skip: tuple[str, ...] = ()

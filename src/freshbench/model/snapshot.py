@@ -7,6 +7,13 @@ from freshbench.model.record import Record, Value, digest_of
 TESTBED = "/testbed"
 USER = "solver"
 UID = 1000
+HOME = f"/home/{USER}"
+PYTHON = "/opt/python"
+"""The interpreter and system tools."""
+VENV = "/opt/venv"
+"""The locked packages."""
+PROJECT = "/opt/project"
+"""The project's editable install: metadata, scripts and a pointer to the work tree."""
 
 
 class Base(Record):
@@ -18,6 +25,8 @@ class Base(Record):
     digest: str
     """The image's id, or the SHA-256 of the root file system's archive."""
     platform: str
+    env: dict[str, str] = {}
+    """The variables that the image sets."""
 
 
 class Layer(Value):

@@ -38,7 +38,7 @@ MEANINGS: dict[str, str] = {
     Reason.TOO_LARGE: "it is over the size limit",
     Reason.DUPLICATE: "the same change landed earlier",
     Reason.OVERLAP: "its code was in the repository before the cutoff",
-    Reason.ENVIRONMENT: "its tests could not be made to run",
+    Reason.ENVIRONMENT: "it could not be set up so that its tests run",
     Reason.LEAK: "its snapshot could not be sealed",
     Reason.NO_FAIL_TO_PASS: "no test fails before it and passes after it",
     Reason.BROKEN_REFERENCE: "it breaks a test that it does not edit",

@@ -31,6 +31,8 @@ class Task(Record):
     snapshot: Snapshot | None = None
     image: str | None = None
     validation: Validation | None = None
+    inputs: str | None = None
+    """The digest of all that sealing and validation depended on, once they have come to a result."""
 
     @property
     def unfinished(self) -> bool:

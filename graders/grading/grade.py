@@ -1,0 +1,34 @@
+"""The first process of a grading sandbox: apply the patches, run the tests, print one JSON report.
+
+It reports what happened to each test. The verdict is computed outside the sandbox.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import json
+import sys
+
+from supervisor import Supervisor
+from worktree import PatchFailed, lay_out
+
+PR_SET_DUMPABLE = 4
+
+
+def main() -> None:
+    # Tests run as the same user. This keeps them out of our memory and our standard output in /proc.
+    if ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0:
+        sys.exit("cannot shield the grader from the tests")
+    with open("/job/plan.json", encoding="utf-8") as file:
+        plan = json.load(file)
+    try:
+        discarded = lay_out("/job/submission.patch", "/job/hidden.patch", plan["protected"])
+    except PatchFailed as error:
+        report: dict[str, object] = {"patch_error": str(error)}
+    else:
+        report = {"discarded": discarded, **Supervisor(plan).run()}
+    json.dump(report, sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

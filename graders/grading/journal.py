@@ -1,0 +1,130 @@
+"""What the plugin has told us so far, across restarts of the test command."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections import defaultdict
+from typing import Any
+
+QUIET_SECONDS = 120.0
+"""The least time allowed for a step that is not a test, such as start-up or collecting one file."""
+EXIT_SECONDS = 5.0
+"""Time allowed after pytest has finished. A test's leftover thread can keep the process alive for ever."""
+
+
+class Journal:
+    def __init__(self, plan: dict[str, Any]) -> None:
+        self.plan = plan
+        self.results: dict[str, list[Any]] = {}
+        self.collect_errors: dict[str, str] = {}
+        self.collected: set[str] = set()
+        self.abandoned: list[str] = []
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.done: set[str] = set()
+        self.unread = b""
+        self.file: str | None = None
+        self.test: str | None = None
+        self.since = 0.0
+        self.finished = self.complete = False
+
+    def begin(self) -> dict[str, Any]:
+        """Start an attempt, and return the plugin's orders for it."""
+        self.unread, self.file, self.test, self.since = b"", None, None, time.monotonic()
+        self.finished = self.complete = False
+        orders = {key: self.plan[key] for key in ("first", "files", "only", "isolate")}
+        skip = [*self.plan["skip"], *self.results, *self.collect_errors, *self.abandoned, *self.done]
+        return {**orders, "skip": skip}
+
+    def read(self, data: bytes) -> None:
+        *lines, self.unread = (self.unread + data).split(b"\n")
+        for line in lines:
+            try:
+                moment, kind, *details = json.loads(line)
+                self._event(float(moment), kind, details)
+            except (ValueError, TypeError, IndexError):
+                continue  # A lost line can only cost a test its pass.
+
+    def _event(self, moment: float, kind: str, details: list[Any]) -> None:
+        if kind == "result":
+            test, outcome, message = map(str, details)
+            if test != self.test:
+                return
+            self._record(outcome, moment, message)
+        elif self.test is not None:
+            self._record("crashed", moment, "its process ended before it did")
+        self._charge(moment)
+        self.finished = kind == "finished"
+        if kind == "collecting":
+            self.file = str(details[0]) or None
+        elif kind == "collect_error":
+            self.collect_errors[str(details[0])] = str(details[1])
+        elif kind == "collected":
+            self.collected.update(map(str, details[0]))
+            self.file = None
+        elif kind == "test":
+            self.test, self.file = map(str, details)
+        elif kind == "file_done":
+            self.done.add(str(details[0]))
+        elif kind == "complete":
+            self.complete, self.file = True, None
+
+    def _charge(self, moment: float) -> None:
+        if self.file is not None:
+            self.seconds[self.file] += moment - self.since
+        self.since = moment
+
+    def _record(self, outcome: str, moment: float, message: str) -> None:
+        assert self.test is not None
+        # An id that runs twice passes only if it passes both times.
+        if self.test not in self.results or self.results[self.test][1] == "passed":
+            self.results[self.test] = [self.file, outcome, round(moment - self.since, 3), message]
+        self.test = None
+
+    def _limit(self) -> float:
+        if self.test is not None:
+            return float(self.plan["slow_tests"].get(self.test, self.plan["test_seconds"]))
+        return EXIT_SECONDS if self.finished else max(QUIET_SECONDS, float(self.plan["test_seconds"]))
+
+    def _over_budget(self) -> str | None:
+        """A survey gives one file the budget, and all of them twice that, so that there is a choice."""
+        budget = self.plan["budget"]
+        if not budget or self.file is None or self.file in budget["exempt"]:
+            return None
+        running = time.monotonic() - self.since
+        spent = sum(seconds for file, seconds in self.seconds.items() if file not in budget["exempt"])
+        if self.test is not None and spent + running > 2 * budget["seconds"]:
+            return "suite"
+        return "file" if self.seconds[self.file] + running > budget["seconds"] else None
+
+    def overdue(self) -> bool:
+        return time.monotonic() - self.since > self._limit() or self._over_budget() is not None
+
+    def end(self, killed: bool) -> bool:
+        """Close an attempt. Return whether it stopped at something that the next one can pass over."""
+        over, now = self._over_budget() if killed else None, time.monotonic()
+        outcome = "timeout" if killed else "crashed"
+        message = f"no end after {now - self.since:.0f} s" if killed else "it ended the test process"
+        file, test = self.file, self.test
+        if self.complete or file is None:
+            return False
+        if over:
+            self.abandoned.append(file)
+        elif test is not None:
+            self._record(outcome, now, message)
+        elif file not in self.collected:
+            self.collect_errors[file] = f"{outcome}: {message}"
+        else:
+            self.done.add(file)
+        self._charge(now)
+        return over != "suite"
+
+    def report(self) -> dict[str, Any]:
+        return {
+            "results": self.results,
+            "collect_errors": self.collect_errors,
+            "collected": sorted(self.collected),
+            "abandoned": self.abandoned,
+            "file_seconds": self.seconds,
+            "complete": self.complete,
+        }

@@ -1,0 +1,213 @@
+"""A pytest plugin that follows the grader's orders and writes each result as a line of JSON.
+
+It runs under the project's own pytest and warning filters, so it keeps to hooks that are old and not deprecated.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+OVERRIDES = {
+    "continue_on_collection_errors": True,
+    "maxfail": 0,
+    "tbstyle": "short",
+    "showlocals": False,
+    "color": "no",
+    # Options of other plugins. One process, with no timing loops or coverage threshold.
+    "numprocesses": 0,
+    "dist": "no",
+    "benchmark_disable": True,
+    "no_cov": True,
+}
+MESSAGE_CHARACTERS = 300
+
+
+class Reporter:
+    def __init__(self, orders: dict[str, Any]) -> None:
+        self.orders = orders
+        self.root = orders["root"]
+        self.skip = set(orders["skip"])
+        self.files = None if orders["files"] is None else set(orders["files"])
+        self.channel = os.open(orders["events"], os.O_WRONLY | os.O_APPEND)
+        # Tests replace these in their modules, and freezegun in every module that has imported them.
+        self.clock, self.write, self.getpid = time.monotonic, os.write, os.getpid
+        self.encode = json.JSONEncoder().encode
+        self.pid = os.getpid()
+        self.collecting = ""
+        self.file_of: dict[str, str] = {}
+        self.left: dict[str, int] = {}
+        self.outcome = self.message = ""
+
+    def tell(self, *event: object) -> None:
+        if self.getpid() == self.pid:
+            self.write(self.channel, (self.encode([self.clock(), *event]) + "\n").encode())
+
+    def relative(self, path: object) -> str:
+        text = str(path)
+        return text[len(self.root) + 1 :] if text.startswith(self.root + "/") else text
+
+    def path_of(self, node: Any) -> str:
+        return self.relative(getattr(node, "path", None) or node.fspath)
+
+    def unwanted(self, file: str) -> bool:
+        return file in self.skip or (self.files is not None and file not in self.files)
+
+    def ignores(self, path: object) -> bool | None:
+        if os.path.isdir(str(path)) or str(path).endswith("/__init__.py"):
+            return None
+        return self.unwanted(self.relative(path)) or None
+
+    if int(pytest.__version__.split(".")[0]) >= 7:
+
+        def pytest_ignore_collect(self, collection_path: object) -> bool | None:
+            return self.ignores(collection_path)
+
+    else:
+
+        def pytest_ignore_collect(self, path: object) -> bool | None:  # type: ignore[misc]
+            return self.ignores(path)
+
+    def pytest_collectstart(self, collector: Any) -> None:
+        file = self.path_of(collector)
+        if not os.path.isfile(os.path.join(self.root, file)):
+            file = ""
+        if file != self.collecting:
+            self.collecting = file
+            self.tell("collecting", file)
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            self.tell("collect_error", report.nodeid, _message(report))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
+        yield
+        only = None if self.orders["only"] is None else set(self.orders["only"])
+        rank = {file: place for place, file in enumerate(self.orders["first"])}
+        self.file_of = {item.nodeid: self.path_of(item) for item in items}
+        items[:] = [
+            item
+            for item in items
+            if item.nodeid not in self.skip
+            and not self.unwanted(self.file_of[item.nodeid])
+            and (only is None or item.nodeid in only)
+        ]
+        items.sort(key=lambda item: rank.get(self.file_of[item.nodeid], len(rank)))
+        for item in items:
+            file = self.file_of[item.nodeid]
+            self.left[file] = self.left.get(file, 0) + 1
+        self.tell("collected", list(self.left))
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
+        test = item.nodeid
+        file = self.file_of.get(test, "")
+        self.outcome = self.message = ""
+        self.tell("test", test, file)
+        call: Any = yield
+        # With an exception, such as pytest.exit(), the session is over and the test has no result.
+        if call.excinfo is None:
+            self.tell("result", test, self.outcome or "failed", self.message)
+            self.left[file] = self.left.get(file, 0) - 1
+            if self.left[file] == 0:
+                self.tell("file_done", file)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_logreport(self, report: Any) -> None:
+        """A test passes if its call does, and no set-up, teardown, subtest or retry says otherwise."""
+        if hasattr(report, "wasxfail"):
+            outcome = "xfailed" if report.skipped else "xpassed"
+        elif report.outcome == "passed":
+            if report.when != "call" or hasattr(report, "context"):
+                return
+            outcome = "passed"
+        else:
+            outcome = "skipped" if report.skipped else "failed"
+        if self.outcome in ("", "passed") or (outcome == "failed" and self.outcome != "failed"):
+            self.outcome, self.message = outcome, _message(report)
+
+    def pytest_runtestloop(self, session: Any) -> bool | None:
+        """When ordered to, give each test a copy of the process that no other test has touched."""
+        if not self.orders["isolate"]:
+            return None
+        for item in session.items:
+            child = os.fork()
+            if child == 0:
+                try:
+                    self.pid = os.getpid()
+                    item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+                finally:
+                    os._exit(0)
+            os.waitpid(child, 0)
+        self.left.clear()
+        return True
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        if not any(self.left.values()):
+            self.tell("complete")
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_unconfigure(self) -> None:
+        self.tell("finished")
+
+
+def _message(report: Any) -> str:
+    if report.longrepr is None:
+        return ""
+    crash = getattr(report.longrepr, "reprcrash", None)
+    if crash is not None:
+        return str(crash.message)[:MESSAGE_CHARACTERS]
+    text = report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr
+    return str(text).strip().rpartition("\n")[2][:MESSAGE_CHARACTERS]
+
+
+def _override(options: Any) -> None:
+    for name, value in OVERRIDES.items():
+        if hasattr(options, name):
+            setattr(options, name, value)
+
+
+def _steady_hypothesis() -> None:
+    """Random examples and deadlines make a verdict depend on luck and load."""
+    try:
+        from hypothesis import HealthCheck, settings
+    except ImportError:
+        return
+    settings.register_profile(
+        "default", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+    )
+    settings.load_profile("default")
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
+    # Removed from the environment, so that a pytest which the tests themselves start is left alone.
+    orders = os.environ.pop("FRESHBENCH_ORDERS", None)
+    if orders:
+        with open(orders, encoding="utf-8") as file:
+            early_config.pluginmanager.register(Reporter(json.load(file)), "freshbench")
+        os.environ.pop("PYTEST_PLUGINS", None)
+        os.environ.pop("PYTEST_ADDOPTS", None)
+        # As `python -m pytest` does, but only now, when no file of the work tree can stand in for pytest.
+        sys.path.insert(0, os.getcwd())
+        _override(early_config.known_args_namespace)
+        _steady_hypothesis()
+    yield
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_cmdline_main(config: Any) -> Iterator[None]:
+    if config.pluginmanager.has_plugin("freshbench"):
+        _override(config.option)
+        # A folder that only the hidden tests create must not stop a run without them.
+        if not config.option.pyargs:
+            config.args[:] = [arg for arg in config.args if os.path.exists(arg.split("::")[0])] or config.args
+    yield

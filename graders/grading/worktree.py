@@ -1,0 +1,77 @@
+"""Put a submission and the hidden tests into the work tree.
+
+Each patch is applied to the base commit in an index of its own, so the two cannot conflict, a patch applies
+whole or not at all, and git refuses any path that leads out of the tree.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+
+ABSENT = b"000000"
+
+
+class PatchFailed(Exception):
+    pass
+
+
+def lay_out(submission: str, hidden: str, protected: str) -> list[str]:
+    """Return the submission's paths that were discarded because the grader owns them."""
+    with tempfile.TemporaryDirectory() as folder:
+        index = os.path.join(folder, "index")
+        try:
+            theirs = _changes(submission, index)
+        except subprocess.CalledProcessError as error:
+            raise PatchFailed(error.stderr.decode(errors="replace").strip()[-2000:]) from None
+        ours = _changes(hidden, index)
+        owned = {path for path in theirs if re.fullmatch(protected, os.fsdecode(path), re.DOTALL)}
+        kept = {path: entry for path, entry in theirs.items() if path not in owned and path not in ours}
+        for changes in (kept, ours):
+            _write(changes, index)
+    # A change that the grader makes in the same way is not lost, so it is not reported.
+    lost = [path for path in theirs if path not in kept and theirs[path] != ours.get(path)]
+    return sorted(path.decode(errors="replace") for path in lost)
+
+
+def _git(index: str, *args: str, stdin: bytes = b"") -> bytes:
+    env = {**os.environ, "GIT_INDEX_FILE": index}
+    return subprocess.run(["git", *args], input=stdin, env=env, capture_output=True, check=True).stdout
+
+
+def _changes(patch: str, index: str) -> dict[bytes, tuple[bytes, bytes]]:
+    """The new mode and object of each path that the patch changes."""
+    if os.path.getsize(patch) == 0:
+        return {}
+    _git(index, "read-tree", "HEAD")
+    _git(index, "apply", "--cached", "--whitespace=nowarn", patch)
+    fields = _git(index, "diff-index", "--cached", "--no-renames", "--no-abbrev", "-z", "HEAD").split(b"\0")
+    rows = (head.split() for head in fields[0:-1:2])
+    return {path: (row[1], row[3]) for row, path in zip(rows, fields[1::2])}
+
+
+def _write(changes: dict[bytes, tuple[bytes, bytes]], index: str) -> None:
+    for path, (mode, _) in changes.items():
+        if mode == ABSENT:
+            _remove(path)
+    rows = b"".join(b"%s %s\t%s\0" % (*entry, path) for path, entry in changes.items() if entry[0] != ABSENT)
+    if rows:
+        _git(index, "read-tree", "--empty")
+        _git(index, "update-index", "--add", "-z", "--index-info", stdin=rows)
+        _git(index, "checkout-index", "--all", "--force")
+
+
+def _remove(path: bytes) -> None:
+    parent = os.path.abspath(os.path.dirname(path))
+    if os.path.realpath(parent) != parent or not os.path.lexists(path):
+        return
+    if os.path.isdir(path) and not os.path.islink(path):
+        shutil.rmtree(path)
+    else:
+        os.unlink(path)
+    # An empty folder would still import, as a namespace package.
+    if not os.listdir(parent):
+        os.removedirs(parent)

@@ -1,0 +1,3 @@
+from freshbench.cli import main
+
+main()

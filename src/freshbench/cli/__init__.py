@@ -1,0 +1,63 @@
+"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+
+import typer
+
+from freshbench.cli import building, reading, running, upkeep
+
+app = typer.Typer(
+    help="Build coding benchmarks that a model cannot have seen and cannot look up.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(building.demo)
+app.command()(building.init)
+app.command()(building.build)
+app.command()(reading.status)
+app.command("list")(reading.list_tasks)
+app.command()(reading.show)
+app.command()(running.shell)
+app.command()(running.grade)
+app.command()(building.publish)
+app.command()(upkeep.doctor)
+app.command()(upkeep.clean)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"freshbench {version('freshbench')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: bool = typer.Option(False, "--version", callback=_print_version, help="Print the version."),
+) -> None:
+    pass
+
+
+def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="freshbench")
+    except SystemExit as end:
+        if end.code == 130:
+            # Prefect's threads would hold up the exit, sending to a server that has gone.
+            print(
+                "Interrupted. Finished work is kept; run the command again to go on.",
+                file=sys.stderr,
+                flush=True,
+            )
+            os._exit(130)
+        raise
+    except Exception as error:
+        from freshbench.cli.output import report
+
+        sys.exit(report(error))

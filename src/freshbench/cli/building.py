@@ -1,0 +1,142 @@
+"""The commands that make tasks and releases."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from freshbench.cli import options
+
+if TYPE_CHECKING:
+    from freshbench.model.config import Config
+    from freshbench.release import Release
+
+_REPO_HELP = "A URL, owner/name on GitHub, a clone or a bare repository. It is never written to."
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="The settings. Default: ./freshbench.toml.")
+]
+
+
+def demo(
+    runtime: options.Runtime = None,
+    jobs: options.Jobs = None,
+    workspace: options.Workspace = Path(".freshbench-demo"),
+    json: options.Json = False,
+) -> None:
+    """Run the whole pipeline on a small example repository."""
+    from freshbench.cli.demo import run_demo
+
+    run_demo(workspace, options.runtime_name(runtime), jobs, json)
+
+
+def init(
+    repos: Annotated[list[str], typer.Argument(metavar="REPO...", help=_REPO_HELP)],
+    cutoff: options.Cutoff = None,
+    config: ConfigFile = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Write a commented freshbench.toml.
+
+    Example: freshbench init pallets/click --cutoff 2025-12-31
+    """
+    from freshbench.cli.output import emit, say
+    from freshbench.cli.settings import write_template
+
+    path = config or options.CONFIG
+    write_template(path, repos, cutoff, workspace, force=force)
+    if json:
+        emit({"config": str(path.absolute())})
+    else:
+        say(f"Wrote {path}. Next: freshbench build" + (f" --config {path}" if config else ""))
+
+
+def build(
+    repos: Annotated[list[str] | None, typer.Argument(metavar="[REPO]...", help=_REPO_HELP)] = None,
+    cutoff: options.Cutoff = None,
+    until: options.Until = None,
+    commit: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SHA", help="Only the change that holds this commit. Repeatable."),
+    ] = None,
+    runtime: options.Runtime = None,
+    jobs: options.Jobs = None,
+    publish: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Publish the accepted tasks.")
+    ] = None,
+    config: ConfigFile = None,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Mine, screen, seal and validate. Run it again to resume.
+
+    Example: freshbench build pallets/click --cutoff 2025-12-31 --publish 2026.1
+    """
+    from freshbench.cli.output import emit, say
+    from freshbench.cli.settings import settings_of
+
+    flags = {"cutoff": cutoff, "until": until, "runtime": runtime and options.runtime_name(runtime)}
+    settings = settings_of(config, repos or [], flags)
+    result = run_build(settings, workspace, commit or [], jobs, publish, quiet=json)
+    if json:
+        emit(result)
+    else:
+        say("Next: `freshbench list`, or `freshbench show COMMIT` for any commit's fate.")
+    if result["errors"]:
+        raise typer.Exit(3)
+
+
+def run_build(
+    settings: "Config",
+    workspace: Path,
+    commits: list[str],
+    jobs: int | None,
+    version: str | None,
+    *,
+    quiet: bool,
+) -> dict[str, object]:
+    import freshbench
+    from freshbench.cli.output import funnel_text, say
+    from freshbench.cli.terminal import shown
+    from freshbench.release import check_version
+
+    if version is not None:
+        check_version(version)
+    with shown() as progress:
+        funnel = freshbench.build(settings, workspace, commits=commits, jobs=jobs, progress=progress)
+    say(f"\n{funnel_text(funnel)}\n", sys.stderr if quiet else None)
+    release = None
+    if funnel.errors:
+        # A release cannot be changed, so one that lacks tasks by accident is not made unasked.
+        unpublished = f" Nothing was published; `freshbench publish {version}` would publish the rest."
+        advice = "`freshbench list --all` shows the errors. Run the build again to retry them."
+        say(advice + unpublished * (version is not None), sys.stderr)
+    elif version is not None:
+        release = freshbench.publish(version, workspace)
+        say(_published(release), sys.stderr if quiet else None)
+    return {**funnel.model_dump(), "release": release}
+
+
+def publish(
+    version: Annotated[str, typer.Argument(help="A name such as 2026.1.")],
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Write the accepted tasks as an immutable release."""
+    import freshbench
+    from freshbench.cli.output import emit, say
+
+    release = freshbench.publish(version, workspace)
+    if json:
+        emit(release)
+    else:
+        say(_published(release))
+
+
+def _published(release: "Release") -> str:
+    verb = "Published" if release.created else "Already published:"
+    return (
+        f"{verb} {release.version} at {release.path} (tasks: {release.tasks}, digest: {release.digest[:16]})"
+    )

@@ -1,0 +1,37 @@
+"""Options that mean the same in every command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+WORKSPACE = Path(".freshbench")
+CONFIG = Path("freshbench.toml")
+
+Workspace = Annotated[
+    Path, typer.Option(envvar="FRESHBENCH_WORKSPACE", metavar="DIR", help="The folder that holds the state.")
+]
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Runtime = Annotated[
+    str | None, typer.Option(metavar="auto|docker|local", help="Where code runs. auto prefers Docker.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Sandboxes at a time. Default: one a core.")
+]
+Cutoff = Annotated[
+    str | None,
+    typer.Option(
+        metavar="DATE", help="The last period that a model may have seen: 2025-12-31, 2025-12, 2025-Q4."
+    ),
+]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last period to mine.")]
+TaskName = Annotated[
+    str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task id or a commit, or its start.")
+]
+
+
+def runtime_name(given: str | None) -> str:
+    name = (given or "auto").strip().lower()
+    if name not in ("auto", "docker", "local"):
+        raise typer.BadParameter(f"{given!r} is not auto, docker or local.", param_hint="--runtime")
+    return name

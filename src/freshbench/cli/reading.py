@@ -1,0 +1,83 @@
+"""The commands that only read a workspace. They work while a build is running."""
+
+from typing import Annotated
+
+import typer
+
+from freshbench.cli import options
+
+
+def status(workspace: options.Workspace = options.WORKSPACE, json: options.Json = False) -> None:
+    """Show the funnel: changes seen, each reason for loss, tasks accepted."""
+    from freshbench.cli.output import columns, emit, funnel_text, say
+    from freshbench.model.funnel import Funnel
+    from freshbench.store import Workspace
+
+    store = Workspace.open(workspace)
+    rows, builds = store.rows(), store.builds()
+    funnel = Funnel.of((row.status, row.reason) for row in rows)
+    each = {b.repo: Funnel.of((row.status, row.reason) for row in rows if row.repo == b.repo) for b in builds}
+    releases = sorted(path.name for path in store.releases.glob("[!.]*"))
+    if json:
+        repos = [
+            {"repo": b.repo, "tip": b.tip, "window": b.window, **each[b.repo].model_dump()} for b in builds
+        ]
+        emit({**funnel.model_dump(), "repos": repos, "releases": releases})
+        return
+    say(
+        columns(
+            (b.repo, f"{each[b.repo].accepted} accepted of {each[b.repo].seen}", str(b.window))
+            for b in builds
+        )
+    )
+    say(f"\n{funnel_text(funnel)}\n\nReleases: {', '.join(releases) or 'none'}")
+
+
+def list_tasks(
+    all: Annotated[bool, typer.Option("--all", help="Rejected and failed changes too.")] = False,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """List the accepted and held tasks."""
+    from freshbench.cli.explain import summary
+    from freshbench.cli.output import columns, emit, say
+    from freshbench.store import Workspace
+
+    store = Workspace.open(workspace)
+    rows = [row for row in store.rows() if all or row.status in ("accepted", "held")]
+    if json:
+        emit([summary(store.task(row.id)) for row in rows])
+    elif rows:
+        cells = (
+            (
+                r.id,
+                r.repo,
+                r.commits[-1][:10],
+                r.first_public_at[:10],
+                r.status,
+                (r.reason or "")[:30],
+                r.subject[:60],
+            )
+            for r in rows
+        )
+        say(columns([("id", "repo", "commit", "first public", "status", "reason", "subject"), *cells]))
+    else:
+        say("No tasks. `freshbench status` shows where the changes went.")
+
+
+def show(
+    name: options.TaskName, workspace: options.Workspace = options.WORKSPACE, json: options.Json = False
+) -> None:
+    """Explain the fate of a task or of any commit."""
+    from freshbench.cli.explain import explain, summary
+    from freshbench.cli.output import emit, say
+    from freshbench.pipeline.lookup import NotMined, find
+    from freshbench.store import Workspace
+
+    found = find(Workspace.open(workspace), name)
+    if json:
+        emit(found if isinstance(found, NotMined) else {**found.model_dump(), **summary(found)})
+    elif isinstance(found, NotMined):
+        say(f"{found.commit[:12]} of {found.repo} was not mined. {found.detail}")
+    else:
+        say(explain(found))

@@ -1,0 +1,97 @@
+"""The commands that start a task's sandbox."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from freshbench.cli import options
+
+
+def shell(
+    name: options.TaskName,
+    command: Annotated[
+        list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Default: bash.")
+    ] = None,
+    runtime: options.Runtime = None,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Enter a task's snapshot as a solver would. Changes are thrown away.
+
+    Example: freshbench shell fb-1a2b -- pytest -q
+    """
+    from freshbench.cli.output import emit
+    from freshbench.grade import limits_of
+    from freshbench.model.config import Limits
+    from freshbench.model.errors import InputError
+    from freshbench.pipeline.lookup import NotMined, find
+    from freshbench.pipeline.sandboxes import runtime_of
+    from freshbench.sandbox import Job
+    from freshbench.store import Workspace
+
+    store = Workspace.open(workspace)
+    task = find(store, name)
+    if isinstance(task, NotMined) or task.snapshot is None:
+        raise InputError(f"{name} has no snapshot.", f"`freshbench show {name}` says why.")
+    if json and not command:
+        raise InputError("--json needs a command to run.", "Add one after `--`.")
+    limits = limits_of(task.validation) if task.validation else Limits()
+    sandbox = runtime_of(store, options.runtime_name(runtime))
+    # Through a shell, so that a command that does not exist fails in the same way in both runtimes.
+    line = ["/bin/sh", "-c", 'exec "$@"', "sh", *(command or ["bash"])]
+    if not json:
+        raise typer.Exit(sandbox.shell(task.snapshot.stack, line, limits))
+    outcome = sandbox.run(task.snapshot.stack, Job(line, limits))
+    stdout = outcome.stdout.decode(errors="replace")
+    emit({"status": outcome.status, "stdout": stdout, "stderr": outcome.log, "isolation": outcome.isolation})
+    raise typer.Exit(outcome.status)
+
+
+def grade(
+    predictions: Annotated[
+        Path | None,
+        typer.Argument(help="JSON or JSON Lines of instance_id, model_patch, model_name_or_path."),
+    ] = None,
+    reference: Annotated[bool, typer.Option("--reference", help="Grade each task's own fix.")] = False,
+    empty: Annotated[bool, typer.Option("--empty", help="Grade the empty patch on each task.")] = False,
+    runtime: options.Runtime = None,
+    jobs: options.Jobs = None,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Test patches, each in a fresh sandbox.
+
+    Example: freshbench grade predictions.jsonl
+    """
+    from freshbench.cli.output import columns, emit, say
+    from freshbench.cli.terminal import shown
+    from freshbench.grade import read_predictions
+    from freshbench.model.errors import InputError
+    from freshbench.pipeline.grading import grade_all, own_predictions
+    from freshbench.pipeline.sandboxes import default_jobs, runtime_of
+    from freshbench.store import Workspace
+
+    if bool(predictions) + reference + empty != 1:
+        raise InputError("Say what to grade.", "Give one of: a file of predictions, --reference, --empty.")
+    store = Workspace.open(workspace)
+    patches = read_predictions(predictions) if predictions else own_predictions(store, reference=reference)
+    sandbox = runtime_of(store, options.runtime_name(runtime))
+    with shown() as progress:
+        progress.say(f"Runtime: {sandbox.name}")
+        grades = grade_all(store, patches, sandbox, jobs or default_jobs(), progress)
+    if json:
+        emit(grades)
+    else:
+        rows = []
+        for one in grades:
+            discarded = f" Discarded: {', '.join(one.discarded[:5])}" * bool(one.discarded)
+            rows.append((one.instance_id, one.model_name_or_path, one.status, one.detail[:300] + discarded))
+        say(columns(rows) + "\n")
+        for system, total in Counter(one.model_name_or_path for one in grades).items():
+            resolved = sum(one.status == "resolved" for one in grades if one.model_name_or_path == system)
+            say(f"{system}: {resolved} of {total} resolved")
+    known = {row.id for row in store.rows() if row.status in ("accepted", "held")}
+    if errors := [one for one in grades if one.status == "error"]:
+        raise typer.Exit(3 if any(one.instance_id in known for one in errors) else 2)

@@ -1,0 +1,100 @@
+"""Settings from freshbench.toml and the command line together, and the file that `init` writes."""
+
+import json
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from freshbench.cli.options import CONFIG
+from freshbench.git.source import locate
+from freshbench.model.config import Config, Limits, RepoConfig, Sizes
+from freshbench.model.errors import InputError
+from freshbench.model.record import FORMAT
+from freshbench.pipeline.survey import window_of
+from freshbench.store import Workspace, load_config
+
+_TOP = """\
+format = {format}
+
+# The last day, month or quarter that a model may have seen.
+cutoff = {cutoff}
+# until = "2026-Q2"
+
+# Task ids are made from this. Whoever has it can look a task's commit up, so keep it from solvers.
+id_salt = {salt}
+
+# runtime = "auto"       # or "docker", or "local"
+# history = "full"       # or "none": the snapshot holds one commit
+# base_image = "debian:bookworm-slim"
+"""
+_REPO = """
+[[repos]]
+source = {source}
+# branch = "main"
+
+# Everything here is detected unless you set it.
+# [repos.recipe]
+# python = "3.12"
+# packages = ["pytest-mock"]
+# tools = ["gettext"]
+# build = "make generated-files"
+# test_paths = ["tests"]
+# test_command = "pytest tests -m 'not slow'"
+# env = {{ TZ = "UTC" }}
+"""
+
+
+def settings_of(file: Path | None, repos: Sequence[str], flags: Mapping[str, str | None]) -> Config:
+    """Flags win. A repository named on the command line keeps the recipe that the file has for it."""
+    config = load_config(file or CONFIG) if file or CONFIG.exists() else Config()
+    chosen = [_entry(config, source) for source in dict.fromkeys(repos)]
+    given = {name: value for name, value in flags.items() if value is not None}
+    return config.model_copy(update={**given, "repos": tuple(chosen) or config.repos})
+
+
+def _entry(config: Config, source: str) -> RepoConfig:
+    def place(text: str) -> object:
+        try:
+            found = locate(text)
+        except InputError:
+            return text
+        return found if isinstance(found, Path) else found.rstrip("/").removesuffix(".git").lower()
+
+    same = (repo for repo in config.repos if repo.name == source or place(repo.source) == place(source))
+    return next(same, RepoConfig(source=source))
+
+
+def write_template(
+    path: Path, repos: Sequence[str], cutoff: str | None, workspace: Path, *, force: bool
+) -> None:
+    if path.exists() and not force:
+        raise InputError(f"{path} exists already.", "Edit it, or replace it with --force.")
+    window_of(Config(cutoff=cutoff))
+    sources = [
+        os.path.relpath(source, path.parent)
+        if isinstance(locate(source), Path) and Path(source).exists() and not os.path.isabs(source)
+        else source
+        for source in dict.fromkeys(repos)
+    ]
+    text = _TOP.format(format=FORMAT, cutoff=_quoted(str(cutoff)), salt=_quoted(_salt(path, workspace)))
+    for name, section in (("limits", Limits()), ("sizes", Sizes())):
+        text += f"\n# [{name}]\n" + "".join(f"# {key} = {value}\n" for key, value in section)
+    text += "".join(_REPO.format(source=_quoted(source)) for source in sources)
+    path.write_text(text, encoding="utf-8")
+
+
+def _salt(path: Path, workspace: Path) -> str:
+    """Ids that exist already stay as they are."""
+    with suppress(InputError):
+        if salt := load_config(path).id_salt:
+            return salt
+    with suppress(InputError):
+        return Workspace.open(workspace).id_salt
+    return secrets.token_hex(16)
+
+
+def _quoted(text: str) -> str:
+    """JSON's escapes are TOML's, but for this one character."""
+    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,84 @@
+"""Predictions in SWE-bench's forms: JSON Lines, a JSON list, or a JSON object keyed by task id."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from freshbench.model.errors import InputError
+from freshbench.model.record import Value
+from freshbench.model.text import read_text
+
+MAX_FILE_MB = 512
+_SHAPE = 'Each prediction is an object with "instance_id", "model_patch" and "model_name_or_path".'
+_SPACE = re.compile(r"\s*")
+
+
+class Prediction(Value):
+    instance_id: str
+    model_name_or_path: str
+    model_patch: str
+
+
+def read_predictions(path: Path) -> list[Prediction]:
+    predictions: dict[tuple[str, str], Prediction] = {}
+    rows = (row for document in _documents(path) for row in _rows(document))
+    for number, row in enumerate(rows, 1):
+        prediction = _prediction(row, f"{path}, prediction {number}", path.stem)
+        key = (prediction.model_name_or_path, prediction.instance_id)
+        if key in predictions:
+            raise InputError(f"{path} has two predictions by {key[0]!r} for {key[1]!r}.", "Keep one of them.")
+        predictions[key] = prediction
+    if not predictions:
+        raise InputError(f"{path} holds no prediction.", _SHAPE)
+    return list(predictions.values())
+
+
+def _documents(path: Path) -> Iterator[Any]:
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) != value:
+                raise InputError(f"{path} gives {key!r} twice in one object.", "Keep one of them.")
+        return found
+
+    text, at = read_text(path, MAX_FILE_MB), 0
+    decoder = json.JSONDecoder(object_pairs_hook=unique)
+    while (space := _SPACE.match(text, at)) and space.end() < len(text):
+        try:
+            document, at = decoder.raw_decode(text, space.end())
+        except json.JSONDecodeError as error:
+            raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).", _SHAPE) from None
+        except (RecursionError, ValueError):
+            raise InputError(f"{path} holds a value too deep or too long to read.", _SHAPE) from None
+        yield document
+
+
+def _rows(document: Any) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if isinstance(document, dict) and all(isinstance(value, dict) for value in document.values()):
+        return [{"instance_id": key, **value} for key, value in document.items()]
+    return [document]
+
+
+def _prediction(row: Any, place: str, default_name: str) -> Prediction:
+    fields = {key.strip().lower(): value for key, value in row.items()} if isinstance(row, dict) else {}
+    for key in ("instance_id", "model_patch"):
+        if key not in fields:
+            raise InputError(f'{place} has no "{key}".', _SHAPE)
+    values = {
+        "instance_id": fields["instance_id"],
+        "model_patch": "" if fields["model_patch"] is None else fields["model_patch"],
+        "model_name_or_path": fields.get("model_name_or_path") or default_name,
+    }
+    for key, value in values.items():
+        if not isinstance(value, str):
+            raise InputError(f'{place}: "{key}" is not a string.', _SHAPE)
+        try:
+            # Python writes the bytes of a patch that is not UTF-8 as surrogate escapes.
+            value.encode(errors="surrogateescape" if key == "model_patch" else "strict")
+        except UnicodeEncodeError:
+            raise InputError(f'{place}: "{key}" holds half a character.', "Write it as UTF-8.") from None
+    return Prediction.model_construct(**{**values, "instance_id": values["instance_id"].strip().lower()})

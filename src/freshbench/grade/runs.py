@@ -1,0 +1,128 @@
+"""One test run in a fresh sandbox."""
+
+import json
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from freshbench.model.change import Candidate
+from freshbench.model.config import Limits
+from freshbench.model.errors import InfrastructureError
+from freshbench.model.evidence import TestPlan
+from freshbench.model.record import Value
+from freshbench.model.runner_files import RUNNER_FILES
+from freshbench.model.shipped import scripts_digest
+from freshbench.model.snapshot import Isolation, Snapshot
+from freshbench.sandbox import Job, Runtime
+
+GRADING_SEED = 1
+PASSED = "passed"
+
+
+def grader_digest() -> str:
+    return scripts_digest("grading")
+
+
+class Result(NamedTuple):
+    file: str
+    outcome: str
+    """passed, failed, skipped, xfailed, xpassed, timeout or crashed."""
+    seconds: float
+    message: str
+
+
+class Run(Value):
+    """The grader's report."""
+
+    isolation: Isolation
+    seconds: float
+    hash_seed: int
+    patch_error: str | None = None
+    discarded: tuple[str, ...] = ()
+    results: dict[str, Result] = {}
+    collect_errors: dict[str, str] = {}
+    collected: tuple[str, ...] = ()
+    """The files in which tests were found."""
+    abandoned: tuple[str, ...] = ()
+    """Files that a survey cut short."""
+    file_seconds: dict[str, float] = {}
+    complete: bool = False
+    """Whether pytest came to the end of its tests."""
+    build_failed: bool = False
+    timed_out: bool = False
+    log: str = ""
+
+    def outcome(self, test: str, file: str) -> str:
+        """A result's outcome; or `import_error` if the file could not be collected; or else `missing`."""
+        if test in self.results:
+            return self.results[test].outcome
+        if not self.collected and not self.complete:
+            return "import_error"
+        inside = (
+            broken in ("", ".", file)
+            or file.startswith(f"{broken}/")
+            or test.startswith((f"{broken}::", f"{broken}["))
+            for broken in self.collect_errors
+        )
+        return "import_error" if any(inside) else "missing"
+
+
+@dataclass(frozen=True)
+class TestBed:
+    """A task's snapshot and hidden tests, ready to take patches."""
+
+    __test__ = False
+
+    runtime: Runtime
+    snapshot: Snapshot
+    candidate: Candidate
+    limits: Limits
+
+    def run(
+        self,
+        patch: str,
+        plan: TestPlan,
+        *,
+        hash_seed: int = GRADING_SEED,
+        hidden_tests: bool = True,
+        isolated: Collection[str] | None = None,
+        budget_seconds: float | None = None,
+    ) -> Run:
+        """`isolated` runs just those tests, each in its own process. A budget spares `plan.touched`."""
+        orders = {
+            **plan.model_dump(mode="json"),
+            "first": [*plan.touched, *plan.related],
+            **self.snapshot.tests.model_dump(),
+            "protected": f"(?:{self.candidate.layout.pattern})|(?:{RUNNER_FILES})",
+            "hash_seed": hash_seed,
+            "only": None if isolated is None else sorted(isolated),
+            "isolate": isolated is not None,
+            "budget": budget_seconds and {"seconds": budget_seconds, "exempt": plan.touched},
+            "memory_mb": self.limits.memory_mb,
+            "run_seconds": self.limits.run_seconds,
+        }
+        hidden = self.candidate.test_patch + self.candidate.runner_patch if hidden_tests else ""
+        files = {
+            "plan.json": json.dumps(orders).encode(),
+            "submission.patch": patch.encode(errors="surrogateescape"),
+            "hidden.patch": hidden.encode(),
+        }
+        # The grader keeps the time limit itself, so that it can still report. The sandbox's is the backstop.
+        limits = self.limits.model_copy(update={"run_seconds": self.limits.run_seconds + 60})
+        started = time.monotonic()
+        outcome = self.runtime.run(self.snapshot.stack, Job.of_script("grading/grade.py", limits, files))
+        known = {
+            "isolation": outcome.isolation.model_copy(update={"seconds": self.limits.run_seconds}),
+            "seconds": round(time.monotonic() - started, 2),
+            "hash_seed": hash_seed,
+        }
+        try:
+            if outcome.status == 0 and not outcome.exceeded:
+                return Run.model_validate({**json.loads(outcome.stdout), **known})
+        except (ValueError, TypeError):
+            pass
+        cause = (
+            f"it passed the limit on {outcome.exceeded}" if outcome.exceeded else f"status {outcome.status}"
+        )
+        raise InfrastructureError(f"The grader gave no report ({cause}). {outcome.log[-1500:]}".strip())

@@ -1,0 +1,30 @@
+"""Reading a text file however an editor saved it."""
+
+import codecs
+from pathlib import Path
+
+from freshbench.model.errors import InputError
+
+
+def decode(data: bytes, errors: str = "strict") -> str:
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors)
+    return data.decode("utf-8-sig", errors)
+
+
+def read_text(path: Path, limit_mb: int) -> str:
+    try:
+        with path.open("rb") as file:
+            too_large = path.stat().st_size > limit_mb * 2**20
+            data = b"" if too_large else file.read(limit_mb * 2**20 + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
+    if too_large or len(data) > limit_mb * 2**20:
+        raise InputError(
+            f"{path} is over the limit of {limit_mb} MB.", "Check that it is the right file, or split it."
+        )
+    try:
+        return decode(data)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: the text is not UTF-8.", "Save the file as UTF-8.") from None

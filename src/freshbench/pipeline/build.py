@@ -1,0 +1,117 @@
+"""From repositories to finished tasks."""
+
+import os
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from freshbench.git.source import locate
+from freshbench.model.config import Config
+from freshbench.model.errors import InputError
+from freshbench.model.funnel import Funnel
+from freshbench.model.status import Status
+from freshbench.model.task import Task
+from freshbench.pipeline.making import Maker
+from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.publishing import drop_near_duplicates
+from freshbench.pipeline.sandboxes import context_of, default_jobs, runtime_of
+from freshbench.pipeline.server import prefect_api
+from freshbench.pipeline.survey import Mined, survey, window_of
+from freshbench.sandbox import Runtime
+from freshbench.seal import system_stack
+from freshbench.store import Workspace
+
+Pending = dict[str, tuple[Maker, Task]]
+
+
+def build(
+    config: Config,
+    workspace: str | os.PathLike[str] = ".freshbench",
+    *,
+    commits: Sequence[str] = (),
+    jobs: int | None = None,
+    progress: Progress | None = None,
+) -> Funnel:
+    """Mine, screen, seal and validate. Running it again resumes; `commits` narrows it to their changes."""
+    progress = progress or Progress()
+    if not config.repos:
+        raise InputError(
+            "No repository is given.",
+            "Name one, as in `freshbench build pallets/click`, or run `freshbench init`.",
+        )
+    window = window_of(config)
+    for repo in config.repos:
+        locate(repo.source)
+    store = Workspace.create(Path(workspace))
+    with store.writing():
+        found = survey(store, config, window, commits, progress)
+        runtime = runtime_of(store, config.runtime)
+        progress.say(f"Runtime: {runtime.name}")
+        if pending := _record(store, config, found, runtime, progress, whole=not commits):
+            _make_all(store, pending, runtime, jobs or default_jobs(), progress)
+        progress.doing("Comparing the tasks with each other")
+        ours = {task.id for mined in found for task in mined.tasks}
+        return Funnel.of(
+            (task.status, task.reason) for task in drop_near_duplicates(store) if task.id in ours
+        )
+
+
+def _record(
+    store: Workspace,
+    config: Config,
+    found: Sequence[Mined],
+    runtime: Runtime,
+    progress: Progress,
+    *,
+    whole: bool,
+) -> Pending:
+    """Save what is known now, and return the candidates that still need work."""
+    context = context_of(store, runtime, config.limits)
+    progress.doing("Preparing the base system")
+    needed = any(task.unfinished for mined in found for task in mined.tasks)
+    system = system_stack(context, config.base_image, progress.say) if needed else None
+    stored = {task.id: task for task in store.tasks()}
+    pending: Pending = {}
+    for mined in found:
+        current = {task.id for task in mined.tasks}
+        landed = {commit for task in mined.tasks for commit in task.change.commits}
+        for old in (
+            task for task in stored.values() if task.repo == mined.build.repo and task.id not in current
+        ):
+            # A record outside today's window must not be published under today's cutoff.
+            stale = old.change.first_public_at < mined.build.window.start or old.change.fix_commit in landed
+            if whole or stale:
+                store.forget(old.id)
+        store.save_build(mined.build)
+        for task in mined.tasks:
+            if task.unfinished and system:
+                maker = Maker(context, system, config, mined.source.repo, mined.config.recipe)
+                task = maker.reuse(task, stored.get(task.id)) or task
+                if task.unfinished:
+                    pending[task.id] = maker, task
+            if task != stored.get(task.id):
+                store.save(task)
+    return pending
+
+
+def _make_all(store: Workspace, pending: Pending, runtime: Runtime, jobs: int, progress: Progress) -> None:
+    def finish(task: Task) -> None:
+        store.save(task)
+        progress.advance(task)
+
+    def make(task_id: str) -> None:
+        maker, task = pending[task_id]
+        finish(maker.make(task))
+
+    def fail(task_id: str, error: BaseException) -> None:
+        text = str(error).encode(errors="backslashreplace").decode().strip() or type(error).__name__
+        log = "".join(traceback.format_exception(error)).encode(errors="backslashreplace").decode()
+        reason = text.splitlines()[0][:200]
+        finish(pending[task_id][1].updated(status=Status.ERROR, reason=reason, detail=text, log=log))
+
+    progress.doing("Starting Prefect")
+    with prefect_api(store.prefect):
+        from freshbench.pipeline.flow import run_flow
+
+        progress.doing("Sealing and validating", len(pending))
+        run_flow(list(pending), make, fail, runtime.stop, jobs)

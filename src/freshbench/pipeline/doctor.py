@@ -1,0 +1,88 @@
+"""Whether this machine can build tasks."""
+
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from freshbench.git.repository import run_git
+from freshbench.model.errors import InfrastructureError
+from freshbench.model.record import Value
+from freshbench.model.remote import NO_REMOTE, may_contact
+from freshbench.sandbox.engine import connect
+from freshbench.sandbox.local_runtime import check_bubblewrap
+
+LEAST_GIT = (2, 34)
+LEAST_DISK_GB = 3
+
+
+class Finding(Value):
+    name: str
+    ok: bool
+    detail: str
+    remedy: str = ""
+
+
+class Diagnosis(Value):
+    ready: bool
+    runtime: str | None
+    """What `auto` would choose."""
+    findings: tuple[Finding, ...]
+
+
+def diagnose(workspace: Path) -> Diagnosis:
+    """Contacts nothing but the Docker engine."""
+    checks: dict[str, Callable[[], str]] = {
+        "git": _git,
+        "docker": lambda: f"engine {connect().version()['Version']}",
+        "local": _local,
+        "mmdebstrap": _mmdebstrap,
+        "disk": lambda: _disk(workspace),
+    }
+    found = {name: _finding(name, check) for name, check in checks.items()}
+    runtime = next((name for name in ("docker", "local") if found[name].ok), None)
+    has_base = found["mmdebstrap"].ok or (runtime == "docker" and may_contact("a registry"))
+    ready = bool(runtime) and has_base and found["git"].ok and found["disk"].ok
+    return Diagnosis(ready=ready, runtime=runtime, findings=tuple(found.values()))
+
+
+def _finding(name: str, check: Callable[[], str]) -> Finding:
+    try:
+        return Finding(name=name, ok=True, detail=check())
+    except InfrastructureError as error:
+        return Finding(name=name, ok=False, detail=error.cause, remedy=error.remedy)
+
+
+def _git() -> str:
+    text = run_git("--version", env={}).decode().strip()
+    if tuple(map(int, re.findall(r"\d+", text)[:2])) < LEAST_GIT:
+        raise InfrastructureError(
+            f"{text} is too old.", f"Install git {LEAST_GIT[0]}.{LEAST_GIT[1]} or later."
+        )
+    return text
+
+
+def _local() -> str:
+    check_bubblewrap()
+    return "bubblewrap makes sandboxes"
+
+
+def _mmdebstrap() -> str:
+    if shutil.which("mmdebstrap") is None:
+        raise InfrastructureError(
+            f"Not installed. It makes the base system without Docker, without a registry, or under {NO_REMOTE}.",
+            "Run `sudo apt-get install mmdebstrap debian-archive-keyring`.",
+        )
+    return "makes the base system where none can be pulled"
+
+
+def _disk(workspace: Path) -> str:
+    existing = next(path for path in (workspace.absolute(), *workspace.absolute().parents) if path.exists())
+    if not os.access(existing, os.W_OK):
+        raise InfrastructureError(f"{existing} is not writable.", "Choose another --workspace.")
+    free = min(shutil.disk_usage(path).free for path in (existing, tempfile.gettempdir())) / 2**30
+    if free < LEAST_DISK_GB:
+        raise InfrastructureError(f"Only {free:.1f} GB is free.", f"Free at least {LEAST_DISK_GB} GB.")
+    return f"{free:.0f} GB free"

@@ -1,0 +1,55 @@
+"""Finding a change by its task id or by any of its commits."""
+
+from freshbench.git import GitError, Repository
+from freshbench.model.dates import period_end, show
+from freshbench.model.errors import InputError
+from freshbench.model.record import Value
+from freshbench.model.task import Task
+from freshbench.store import Workspace
+
+SHORTEST = 4
+
+
+class NotMined(Value):
+    """A commit that belongs to no change of the window."""
+
+    repo: str
+    commit: str
+    status: None = None
+    detail: str
+
+
+def find(workspace: Workspace, name: str) -> Task | NotMined:
+    start = name.strip().lower()
+    rows = [
+        row
+        for row in (workspace.rows() if len(start) >= SHORTEST else ())
+        if any(key.startswith(start) for key in (row.id, *row.commits))
+    ]
+    if len(rows) > 1:
+        some = ", ".join(row.id for row in rows[:5])
+        raise InputError(f"{name!r} fits {len(rows)} changes, such as {some}.", "Give more of it.")
+    if rows:
+        return workspace.task(rows[0].id)
+    for build in workspace.builds():
+        repo = Repository(workspace.repos / build.mirror)
+        if (commit := repo.commit(name.strip())) is None:
+            continue
+        if not commit.startswith(start):  # A tag or a branch.
+            return find(workspace, commit)
+        date = period_end(repo.text("log", "-1", "--format=%cI", commit))
+        try:
+            repo.run("merge-base", "--is-ancestor", commit, build.tip)
+        except GitError:
+            detail = (
+                "It is not on the branch that was mined. If it was squashed or rebased, look up that commit."
+            )
+        else:
+            detail = f"It was committed at {show(date)}, and the last build's window runs {build.window}."
+            if date in build.window:
+                detail += " It landed outside that window, or the build was narrowed with --commit."
+        return NotMined(repo=build.repo, commit=commit, detail=detail)
+    raise InputError(
+        f"No task or commit of this workspace is called {name!r}.",
+        "`freshbench list --all` shows every change.",
+    )

@@ -1,0 +1,100 @@
+"""The slow part of a build, for one candidate: seal it and validate it."""
+
+from dataclasses import dataclass
+
+from freshbench.git import Repository
+from freshbench.grade import TestBed, grader_digest
+from freshbench.model.config import Config, Recipe
+from freshbench.model.errors import Rejection
+from freshbench.model.evidence import Validation
+from freshbench.model.record import digest_of
+from freshbench.model.status import Reason, Status
+from freshbench.model.task import Task
+from freshbench.pipeline.survey import overlap_detail
+from freshbench.seal import Context, System, python_versions, seal, seal_version
+from freshbench.validate import VALIDATE_VERSION, validate
+
+
+@dataclass(frozen=True)
+class Maker:
+    context: Context
+    system: System
+    config: Config
+    repo: Repository
+    recipe: Recipe
+
+    def _validation_inputs(self, task: Task) -> object:
+        assert task.candidate
+        tested = task.candidate.model_dump(exclude={"statement", "statement_sources"})
+        return VALIDATE_VERSION, grader_digest(), self.context.runtime.name, self.config.limits, tested
+
+    def inputs(self, task: Task) -> str:
+        sealing = (seal_version(), self.system, self.recipe, self.config.history, task.change)
+        return digest_of(sealing, self._validation_inputs(task))
+
+    def reuse(self, task: Task, earlier: Task | None) -> Task | None:
+        """The earlier build's result, if nothing that it depended on has changed."""
+        if earlier is None or earlier.inputs != self.inputs(task):
+            return None
+        if (
+            earlier.validation
+            and earlier.snapshot
+            and not self.context.layers.has(*earlier.snapshot.stack.layers)
+        ):
+            return None
+        fields = ("status", "reason", "detail", "log", "snapshot", "image", "validation", "inputs")
+        task = task.updated(**{field: getattr(earlier, field) for field in fields})
+        return settled(task) if task.validation else task
+
+    def make(self, task: Task) -> Task:
+        """Try the next Python only when the environment is at fault, and report the first failure."""
+        assert task.candidate
+        attempts = []
+        for python in python_versions(self.repo, task.change, task.candidate, self.recipe):
+            attempts.append(self._attempt(task.updated(inputs=self.inputs(task)), python))
+            if attempts[-1].reason != Reason.ENVIRONMENT:
+                return attempts[-1]
+        return attempts[0]
+
+    def _attempt(self, task: Task, python: str) -> Task:
+        assert task.candidate
+        context, change = self.context, task.change
+        try:
+            snapshot = seal(
+                context,
+                self.system,
+                self.repo,
+                change,
+                task.candidate,
+                self.recipe,
+                python=python,
+                history=self.config.history,
+            )
+            bed = TestBed(context.runtime, snapshot, task.candidate, self.config.limits)
+            task = task.updated(snapshot=snapshot)
+            inputs = (self._validation_inputs(task), snapshot.stack.digest, snapshot.tests)
+            validation = context.steps.once(
+                "validation", inputs, Validation, lambda: validate(bed, self.repo, change)
+            )
+        except Rejection as rejection:
+            return task.rejected(rejection)
+        return settled(task.updated(validation=validation, image=context.runtime.image(snapshot.stack)))
+
+
+def settled(task: Task) -> Task:
+    """The status of a valid task, from the rest of its evidence."""
+    assert task.validation
+    assert task.screening
+    if twin := task.near_duplicate:
+        detail = (
+            f"Its fix is nearly that of {twin.of}, which is older (Jaccard similarity {twin.jaccard:.2f})."
+        )
+        return task.rejected(Rejection(Reason.DUPLICATE, detail))
+    if task.screening.verdict == "review":
+        return task.updated(
+            status=Status.HELD,
+            reason=Reason.OVERLAP_REVIEW.value,
+            detail=overlap_detail(task.screening),
+            log=task.screening.matches[0].excerpt,
+        )
+    return task.updated(status=Status.ACCEPTED, reason=None, detail="", log="")

@@ -1,0 +1,16 @@
+"""How long work tells its caller what is going on."""
+
+from freshbench.model.task import Task
+
+
+class Progress:
+    """Says nothing. Subclasses are called from several threads."""
+
+    def say(self, message: str) -> None:
+        """Something worth keeping on the screen."""
+
+    def doing(self, activity: str, total: int | None = None) -> None:
+        """What is under way now, and how many steps it has."""
+
+    def advance(self, task: Task | None = None) -> None:
+        """One step has ended; for a task, with this result."""

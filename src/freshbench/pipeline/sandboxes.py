@@ -1,0 +1,23 @@
+"""A workspace's runtime, and what sealing needs around it."""
+
+import os
+
+from freshbench.model.config import Limits
+from freshbench.sandbox import Layers, Runtime, open_runtime
+from freshbench.seal import Context
+from freshbench.store import Workspace, cache_folder
+
+
+def runtime_of(workspace: Workspace, name: str) -> Runtime:
+    return open_runtime(name, Layers(workspace.layers), workspace.unpacked, workspace.label)
+
+
+def context_of(workspace: Workspace, runtime: Runtime, limits: Limits) -> Context:
+    return Context(
+        runtime, Layers(workspace.layers), workspace.steps, cache_folder(), workspace.wheels, limits
+    )
+
+
+def default_jobs() -> int:
+    """One for each core that we may use: more would slow tests down and turn them into timeouts."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -1,0 +1,114 @@
+"""A private Prefect server that lives exactly as long as the build.
+
+Prefect's own temporary server shares our process group, so Ctrl-C stops it first and the client then retries
+against a dead port for a minute; and it outlives a parent that is killed. This one has a session of its own,
+and ends when its standard input closes.
+"""
+
+import logging
+import os
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import httpx
+
+from freshbench.model.errors import InfrastructureError
+
+STARTUP_SECONDS = 180
+_NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+}
+_SERVER = {
+    "PREFECT_UI_ENABLED": "0",
+    "PREFECT__SERVER_EPHEMERAL": "1",
+    "PREFECT__SERVER_FINAL": "1",
+    "PREFECT_SERVER_LOGGING_LEVEL": "ERROR",
+}
+
+
+@contextmanager
+def prefect_api(home: Path) -> Iterator[None]:
+    """Inside, flows report to the server that PREFECT_API_URL names, or else to one of our own."""
+    os.environ.update(_NO_TELEMETRY)
+    os.environ.setdefault("PREFECT_LOGGING_LEVEL", "CRITICAL")
+    logging.getLogger("EventsWorker").setLevel(logging.CRITICAL)
+    if url := os.environ.get("PREFECT_API_URL"):
+        _require_answer(url, 30, "Start that server, or unset PREFECT_API_URL to let freshbench use its own.")
+        yield
+        return
+    os.environ.setdefault("PREFECT_HOME", str(home))
+    os.environ["no_proxy"] = ",".join(
+        filter(None, [os.environ.get("no_proxy") or os.environ.get("NO_PROXY"), "127.0.0.1"])
+    )
+    # It holds no truth, and one that was killed while it wrote must not stop the next build.
+    shutil.rmtree(home, ignore_errors=True)
+    home.mkdir(parents=True)
+    password = f"freshbench:{secrets.token_hex(16)}"
+    with ExitStack() as stack:
+        with socket.create_server(("127.0.0.1", 0)) as listener, (home / "server.log").open("wb") as log:
+            url = f"http://127.0.0.1:{listener.getsockname()[1]}/api"
+            inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
+            own = {"PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": password}
+            server = subprocess.Popen(
+                [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+                env={**inherited, **_NO_TELEMETRY, **_SERVER, **own},
+                cwd=home,
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[listener.fileno()],
+                start_new_session=True,
+            )
+        stack.enter_context(server)
+        stack.callback(server.kill)
+        # Imported while the server starts, as both are slow.
+        from prefect import settings
+
+        _require_answer(url, STARTUP_SECONDS, f"See {home / 'server.log'}.")
+        stack.enter_context(settings.temporary_settings({"api.url": url, "api.auth_string": password}))
+        yield
+        _flush()
+
+
+def _require_answer(url: str, seconds: float, remedy: str) -> None:
+    try:
+        httpx.get(f"{url.rstrip('/')}/health", timeout=seconds)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise InfrastructureError(f"The Prefect server does not answer ({error}).", remedy) from None
+
+
+def _flush() -> None:
+    """Prefect sends events and logs from threads, which would otherwise retry at exit against no server."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    EventsWorker.drain_all(timeout=10)
+    APILogWorker.drain_all(timeout=10)
+
+
+def _serve(descriptor: int) -> None:
+    def end_with_parent() -> None:
+        os.read(0, 1)
+        os._exit(0)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    import uvicorn
+
+    config = uvicorn.Config(
+        "prefect.server.api.server:create_app", factory=True, log_level="error", lifespan="on"
+    )
+    uvicorn.Server(config).run(sockets=[socket.socket(fileno=descriptor)])
+
+
+if __name__ == "__main__":
+    _serve(int(sys.argv[1]))

@@ -1,0 +1,133 @@
+"""The quick part of a build: open each repository, mine it, and screen what may become a task."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from freshbench.git.source import Source, open_source
+from freshbench.mine import mine
+from freshbench.model.config import Config, RepoConfig
+from freshbench.model.dates import Window, period_end, show
+from freshbench.model.errors import InputError, Rejection
+from freshbench.model.evidence import Screening
+from freshbench.model.record import digest_of
+from freshbench.model.status import Reason
+from freshbench.model.task import Task
+from freshbench.pipeline.progress import Progress
+from freshbench.screen import SCREEN_VERSION, screen_history
+from freshbench.store import Build, Workspace
+
+
+@dataclass(frozen=True)
+class Mined:
+    config: RepoConfig
+    source: Source
+    build: Build
+    tasks: list[Task]
+
+
+def window_of(config: Config) -> Window:
+    if config.cutoff is None:
+        raise InputError(
+            "No cutoff is given.",
+            "Name the last day that a model may have seen, with --cutoff 2025-12-31 or in freshbench.toml.",
+        )
+    window = Window(start=period_end(config.cutoff), end=period_end(config.until) if config.until else None)
+    if window.end and window.end <= window.start:
+        raise InputError(
+            f"The window is empty: it would run {window}.", "Give an --until that is later than the --cutoff."
+        )
+    return window
+
+
+def survey(
+    workspace: Workspace, config: Config, window: Window, commits: Sequence[str], progress: Progress
+) -> list[Mined]:
+    opened: list[tuple[RepoConfig, Source, Build]] = []
+    known = {build.repo: build.root for build in workspace.builds()}
+    for repo in config.repos:
+        progress.doing("Reading a repository")
+        source = open_source(repo.source, workspace.repos, repo.branch)
+        build = Build(
+            repo=repo.name or source.name,
+            mirror=source.repo.git_dir.name,
+            root=source.repo.text("rev-list", "--first-parent", "--max-parents=0", source.tip),
+            tip=source.tip,
+            window=window,
+        )
+        if known.get(build.repo, build.root) != build.root or any(build.repo == b.repo for _, _, b in opened):
+            raise InputError(
+                f"Two repositories of this workspace are called {build.repo}.",
+                "List each once, and give one of them a `name` in freshbench.toml.",
+            )
+        opened.append((repo, source, build))
+
+    found = []
+    resolved = {name: {source.repo.commit(name) or "" for _, source, _ in opened} - {""} for name in commits}
+    only = {commit for ids in resolved.values() for commit in ids}
+    if unknown := [name for name, ids in resolved.items() if not ids]:
+        raise InputError(
+            f"There is no commit {unknown[0]!r}.", "Give --commit a hash, in full if it is ambiguous."
+        )
+    for repo, source, build in opened:
+        progress.doing(f"Mining {build.repo}")
+        tasks = mine(
+            source.repo,
+            name=build.repo,
+            tip=source.tip,
+            window=window,
+            salt=config.id_salt or workspace.id_salt,
+            sizes=config.sizes,
+            test_paths=repo.recipe.test_paths,
+            only=only,
+        )
+        progress.doing(f"Screening {build.repo} against its history")
+        tasks = _screened(workspace, source, tasks, window)
+        progress.say(f"{build.repo}: changes: {len(tasks)}, candidates: {sum(t.unfinished for t in tasks)}")
+        found.append(Mined(repo, source, build, tasks))
+    _require_changes(found, resolved, window)
+    return found
+
+
+def _require_changes(found: Sequence[Mined], asked: dict[str, set[str]], window: Window) -> None:
+    landed = {commit for mined in found for task in mined.tasks for commit in task.change.commits}
+    for name, ids in asked.items():
+        if not ids & landed:
+            raise InputError(
+                f"The commit {name} did not land on the mined branch {window}.",
+                "Widen the window with --cutoff or --until, or set `branch` in freshbench.toml.",
+            )
+    if not landed:
+        newest = max(period_end(m.source.repo.text("log", "-1", "--format=%cI", m.source.tip)) for m in found)
+        raise InputError(
+            f"The window is empty: no change landed {window}. The newest commit is of {show(newest)}.",
+            "Widen the window with --cutoff or --until, or fetch newer history.",
+        )
+
+
+def _screened(workspace: Workspace, source: Source, tasks: list[Task], window: Window) -> list[Task]:
+    refs = digest_of(source.repo.text("for-each-ref"), source.tip)
+    keys = {
+        task.id: (SCREEN_VERSION, refs, window.start, task.change, task.candidate.source_files)
+        for task in tasks
+        if task.unfinished and task.candidate
+    }
+    results = {
+        id: found for id, key in keys.items() if (found := workspace.steps.get("screen", key, Screening))
+    }
+    if new := [task for task in tasks if task.id in keys and task.id not in results]:
+        for id, screening in screen_history(source.repo, new, tip=source.tip, before=window.start).items():
+            workspace.steps.put("screen", keys[id], screening)
+            results[id] = screening
+    return [_gated(task, results[task.id]) if task.id in keys else task for task in tasks]
+
+
+def _gated(task: Task, screening: Screening) -> Task:
+    task = task.updated(screening=screening)
+    if screening.verdict not in ("exact", "likely"):
+        return task
+    return task.rejected(Rejection(Reason.OVERLAP, overlap_detail(screening), screening.matches[0].excerpt))
+
+
+def overlap_detail(screening: Screening) -> str:
+    best = screening.matches[0]
+    return f"{best.containment:.0%} of what the fix adds was public before the cutoff, in {best.location}."

@@ -1,0 +1,7 @@
+"""Two runtimes with one contract: no network, an unprivileged user, and limits."""
+
+from freshbench.sandbox.archive import Archive, Layers
+from freshbench.sandbox.choose import open_runtime
+from freshbench.sandbox.runtime import Job, Outcome, Runtime
+
+__all__ = ["Archive", "Job", "Layers", "Outcome", "Runtime", "open_runtime"]

@@ -1,0 +1,123 @@
+"""Getting a base system: pulled and pinned, made from Debian's packages, or named by the user."""
+
+import bz2
+import gzip
+import lzma
+import os
+import platform
+import shutil
+import subprocess
+import tarfile
+import tomllib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.auth import resolve_repository_name
+from docker.errors import APIError, DockerException, NotFound
+from docker.utils import parse_repository_tag
+
+from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.remote import NO_REMOTE, may_contact
+from freshbench.model.shipped import shipped
+from freshbench.model.snapshot import Base
+from freshbench.sandbox.archive import Layers
+from freshbench.sandbox.engine import engine_errors
+
+_COMPRESSED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open, b"BZ": bz2.open}
+
+
+def default_base() -> dict[str, Any]:
+    return tomllib.loads(shipped("infra/base/base.toml").read_text())
+
+
+def host_platform() -> str:
+    machine = platform.machine().lower()
+    return "linux/" + {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
+
+
+def pull(api: docker.APIClient, reference: str) -> None:
+    repository, tag = parse_repository_tag(reference)
+    registry = resolve_repository_name(repository)[0]
+    if not may_contact(registry if registry.endswith("]") else registry.rsplit(":", 1)[0]):
+        raise InfrastructureError(
+            f"{NO_REMOTE} is set, so {reference} cannot be pulled.", "Unset it, or load the image yourself."
+        )
+    try:
+        for message in api.pull(repository, tag or "latest", stream=True, decode=True):
+            if "error" in message:
+                raise APIError(message["error"])
+    except (DockerException, OSError) as error:
+        raise InfrastructureError(
+            f"Cannot pull {reference}: {getattr(error, 'explanation', None) or error}",
+            "Check the image's name, and that `docker pull` can fetch it.",
+        ) from None
+
+
+def from_image(api: docker.APIClient, reference: str) -> Base:
+    """The image that the engine has under that name, or else the registry's."""
+    with engine_errors(f"inspect {reference}"):
+        try:
+            image = api.inspect_image(reference)
+        except NotFound:
+            pull(api, reference)
+            image = api.inspect_image(reference)
+    repository = parse_repository_tag(reference)[0]
+    pinned = sorted(image.get("RepoDigests") or (), key=lambda name: not name.startswith(f"{repository}@"))
+    return Base(
+        origin="registry" if pinned else "engine",
+        reference=pinned[0] if pinned else reference,
+        digest=image["Id"].partition(":")[2],
+        platform=f"{image['Os']}/{image['Architecture']}",
+        env=dict(pair.partition("=")[::2] for pair in (image.get("Config") or {}).get("Env") or ()),
+    )
+
+
+def from_archive(path: Path, layers: Layers) -> Base:
+    if not tarfile.is_tarfile(path):
+        raise InputError(
+            f"The base_image {path} is not a tar archive.",
+            "Name an image, or a root file system packed with tar (plain, gzip, xz or bzip2).",
+        )
+    with path.open("rb") as file:
+        opener = _COMPRESSED.get(file.read(2), open)
+    with layers.scratch() as plain:
+        with opener(path, "rb") as source, plain.open("wb") as target:
+            shutil.copyfileobj(source, target)
+        return Base(
+            origin="archive", reference=path.name, digest=layers.keep(plain), platform=host_platform()
+        )
+
+
+def from_debian(layers: Layers) -> Base:
+    settings = default_base()
+    if shutil.which("mmdebstrap") is None:
+        raise InfrastructureError(
+            "With no image to pull, the base system is made by mmdebstrap, which is not installed.",
+            "Run `sudo apt-get install mmdebstrap debian-archive-keyring`, or set base_image in freshbench.toml.",
+        )
+    with layers.scratch() as path:
+        done = subprocess.run(
+            [
+                *("mmdebstrap", "--variant=minbase", "--format=tar"),
+                f"--include={','.join(settings['packages'])}",
+                *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("man", "info", "locale")),
+                # These two are copied from the host.
+                '--customize-hook=rm -f "$1/etc/hostname" "$1/etc/resolv.conf"',
+                *(settings["suite"], str(path)),
+            ],
+            env={**os.environ, "TMPDIR": "/var/tmp"},
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=False,
+        )
+        if done.returncode != 0:
+            log = "\n".join(done.stderr.decode(errors="replace").splitlines()[-8:])
+            raise InfrastructureError(
+                f"mmdebstrap could not make the base system:\n{log}",
+                "It needs Debian's archive and keyring, and either root or uidmap with a range in /etc/subuid. "
+                "Or set base_image in freshbench.toml.",
+            )
+        reference = f"debian {settings['suite']}, made by mmdebstrap"
+        return Base(origin="debian", reference=reference, digest=layers.keep(path), platform=host_platform())

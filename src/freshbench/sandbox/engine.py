@@ -1,0 +1,48 @@
+"""Reaching the Docker engine, and turning its failures into ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import docker
+from docker.errors import DockerException
+
+from freshbench.model.errors import InfrastructureError
+
+LABEL = "org.freshbench.workspace"
+"""On every container and image that we make. Nothing without it is ever removed."""
+
+
+@contextmanager
+def engine_errors(doing: str) -> Iterator[None]:
+    try:
+        yield
+    except (DockerException, OSError) as error:
+        cause = getattr(error, "explanation", None) or error
+        raise InfrastructureError(
+            f"Docker failed to {doing}: {cause}", "Check that `docker info` works and the disk has room."
+        ) from None
+
+
+def connect() -> docker.APIClient:
+    try:
+        api = docker.from_env(timeout=600, max_pool_size=64).api
+        info = api.info()
+    except (DockerException, OSError) as error:
+        raise InfrastructureError(
+            f"No Docker engine answers ({_root_cause(error)}).",
+            "Start Docker, or set DOCKER_HOST, or join the docker group.",
+        ) from None
+    # Docker only warns about a limit that it cannot enforce, and runs the container without it.
+    lacking = [limit for limit in ("MemoryLimit", "PidsLimit") if not info.get(limit)]
+    if info.get("OSType") != "linux" or lacking:
+        raise InfrastructureError(
+            f"The Docker engine cannot enforce {' or '.join(lacking) or 'a Linux sandbox'}.",
+            "Use a Linux engine with the memory and pids cgroup controllers.",
+        )
+    return api
+
+
+def _root_cause(error: BaseException) -> str:
+    while error.__context__ is not None:
+        error = error.__context__
+    return getattr(error, "strerror", None) or str(error)

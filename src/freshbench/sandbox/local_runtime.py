@@ -1,0 +1,174 @@
+"""Sandboxes made by bubblewrap, with no daemon."""
+
+import os
+import pty
+import selectors
+import shutil
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Literal
+
+import psutil
+
+from freshbench.model.config import Limits
+from freshbench.model.errors import InfrastructureError
+from freshbench.model.snapshot import Stack
+from freshbench.sandbox.base import host_platform
+from freshbench.sandbox.bubblewrap import SETUP_FAILED, base_mounts, command_line
+from freshbench.sandbox.roots import Roots
+from freshbench.sandbox.runtime import Capture, Job, Outcome
+
+_REMEDY = (
+    "The local runtime needs unprivileged user namespaces. On Ubuntu, allow them with "
+    "`sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0`; or use Docker."
+)
+
+
+def check_bubblewrap() -> None:
+    """Start an empty sandbox over the host's own programs, so that nothing is built for a runtime that fails."""
+    host = [(path, str(path)) for path in map(Path, ("/usr", "/bin", "/lib", "/lib64")) if path.exists()]
+    line = command_line(host, (), {"PATH": "/usr/bin:/bin"}, Limits(), ["true"])
+    done = subprocess.run(line, stdin=subprocess.DEVNULL, capture_output=True, check=False)
+    if done.returncode != 0:
+        cause = done.stderr.decode(errors="replace").strip()
+        raise InfrastructureError(f"bubblewrap cannot make a sandbox here ({cause}).", _REMEDY)
+
+
+class LocalRuntime:
+    name: Literal["docker", "local"] = "local"
+
+    def __init__(self, roots: Roots) -> None:
+        self.roots = roots
+        self._running: set[subprocess.Popen[bytes]] = set()
+        self._stopped = False
+
+    def image(self, stack: Stack) -> None:
+        return None
+
+    def run(self, stack: Stack, job: Job) -> Outcome:
+        capture = Capture(job.limits)
+        with tempfile.TemporaryDirectory() as folder:
+            packed = Path(folder, "job.tar")
+            job.pack(packed)
+            line = self._line(stack, [packed, *job.archives], job.limits, job.command)
+            with subprocess.Popen(
+                line,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                start_new_session=True,
+            ) as process:
+                self._running.add(process)
+                try:
+                    with _memory_limit(process.pid, job.limits):
+                        if not self._stopped:
+                            _collect(process, capture)
+                finally:
+                    process.kill()
+                    self._running.discard(process)
+        outcome = capture.outcome(process.returncode, self.name)
+        if self._stopped:
+            raise InfrastructureError("The run was interrupted.")
+        if outcome.status != 0 and (outcome.log.startswith("bwrap: ") or SETUP_FAILED in outcome.log):
+            raise InfrastructureError(
+                f"The sandbox did not start: {outcome.log.strip()[-1000:]}",
+                "Run `freshbench doctor`. A work tree must fit in limits.memory_mb.",
+            )
+        return outcome
+
+    def shell(self, stack: Stack, command: Sequence[str], limits: Limits) -> int:
+        # A sandbox that shared our terminal could type into it, so it gets one of its own.
+        terminal = sys.stdin.isatty() and sys.stdout.isatty()
+        if terminal:
+            columns, lines = shutil.get_terminal_size()
+            stack = stack.model_copy(update={"env": {**stack.env, "TERM": "xterm"}})
+            command = ["/bin/sh", "-c", f'stty cols {columns} rows {lines}; exec "$@"', "sh", *command]
+        line = self._line(stack, (), limits, command, own_terminal=terminal)
+        with _memory_limit(os.getpid(), limits):
+            return os.waitstatus_to_exitcode(pty.spawn(line)) if terminal else subprocess.call(line)
+
+    def stop(self) -> None:
+        self._stopped = True
+        for process in list(self._running):
+            process.kill()
+
+    def _line(
+        self,
+        stack: Stack,
+        archives: Sequence[Path],
+        limits: Limits,
+        command: Sequence[str],
+        own_terminal: bool = False,
+    ) -> list[str]:
+        if stack.base.platform != host_platform():
+            raise InfrastructureError(
+                f"The snapshot is for {stack.base.platform}, and this machine is {host_platform()}.",
+                "Use a machine of the snapshot's platform.",
+            )
+        mounts = base_mounts(self.roots.base(stack.base))
+        for layer in (layer for layer in stack.layers if not layer.writable):
+            folder = self.roots.unpacked(layer.digest)
+            mounts += [(folder / root[1:], root) for root in layer.roots]
+        writable = [self.roots.layers.existing(layer.digest) for layer in stack.layers if layer.writable]
+        return command_line(
+            mounts, [*writable, *archives], stack.env, limits, command, own_terminal=own_terminal
+        )
+
+
+def _collect(process: subprocess.Popen[bytes], capture: Capture) -> None:
+    """Return when the job has ended or passed a limit."""
+    assert process.stdout
+    assert process.stderr
+    deadline = time.monotonic() + capture.limits.run_seconds
+    with selectors.DefaultSelector() as selector:
+        selector.register(process.stdout, selectors.EVENT_READ)
+        selector.register(process.stderr, selectors.EVENT_READ)
+        while selector.get_map() and time.monotonic() < deadline:
+            for key, _ in selector.select(deadline - time.monotonic()):
+                data = os.read(key.fd, 2**16)
+                if not data:
+                    selector.unregister(key.fileobj)
+                elif not (
+                    capture.take(data, None) if key.fileobj is process.stdout else capture.take(None, data)
+                ):
+                    return
+    try:
+        process.wait(max(0, deadline - time.monotonic()))
+    except subprocess.TimeoutExpired:
+        capture.exceeded = "time"
+
+
+@contextmanager
+def _memory_limit(pid: int, limits: Limits) -> Iterator[None]:
+    """With no cgroup to do it, watch the processes below `pid` and kill the largest when they pass the limit."""
+    done = threading.Event()
+    limit = limits.memory_mb * 2**20
+
+    def watch() -> None:
+        while not done.wait(0.25):
+            with suppress(psutil.Error):
+                sizes = {child: _size(child, False) for child in psutil.Process(pid).children(recursive=True)}
+                # Resident sizes count shared pages many times; proportional ones are slow to read.
+                if sum(sizes.values()) > limit and sum(_size(child, True) for child in sizes) > limit:
+                    max(sizes, key=lambda child: sizes[child]).kill()
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        done.set()
+
+
+def _size(process: psutil.Process, proportional: bool) -> int:
+    if proportional:
+        with suppress(psutil.Error):
+            return process.memory_full_info().pss
+    with suppress(psutil.Error):
+        return process.memory_info().rss
+    return 0

@@ -1,0 +1,105 @@
+"""What a runtime must do."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from freshbench.model.config import Limits
+from freshbench.model.shipped import scripts
+from freshbench.model.snapshot import PYTHON, Isolation, Stack
+from freshbench.sandbox.archive import Archive
+
+JOB = "/job"
+HOSTNAME = "localhost"
+LOG_BYTES = 64_000
+
+
+@dataclass(frozen=True)
+class Job:
+    """One command in a fresh sandbox. It is the first process there, and starts in the work tree."""
+
+    command: Sequence[str]
+    limits: Limits
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    """Put under /job."""
+    archives: Sequence[Path] = ()
+    """Unpacked at the root. They may hold only /job, /testbed and /opt/project."""
+
+    @classmethod
+    def of_script(
+        cls,
+        script: str,
+        limits: Limits,
+        files: Mapping[str, bytes],
+        archives: Sequence[Path] = (),
+        python: str = PYTHON,
+    ) -> "Job":
+        """Run a script of graders/, with no variable or start-up file of the snapshot in effect."""
+        kind = script.partition("/")[0]
+        shipped = {f"{kind}/{name}": content for name, content in scripts(kind).items()}
+        command = [f"{python}/bin/python", "-BESs", f"{JOB}/{script}"]
+        return cls(command, limits, {**shipped, **files}, archives)
+
+    def pack(self, path: Path) -> None:
+        with Archive(path) as archive:
+            archive.add_folder(JOB)
+            for name, content in self.files.items():
+                archive.add(f"{JOB}/{name}", content)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int
+    stdout: bytes
+    log: str
+    """The end of standard error."""
+    exceeded: Literal["time", "output"] | None
+    isolation: Isolation
+
+
+class Capture:
+    """Collects a job's output within its limit."""
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+        self.stdout = bytearray()
+        self.stderr = b""
+        self.room = limits.output_mb * 2**20
+        self.exceeded: Literal["time", "output"] | None = None
+
+    def take(self, stdout: bytes | None, stderr: bytes | None) -> bool:
+        """Return whether the job may go on."""
+        self.room -= len(stdout or b"") + len(stderr or b"")
+        if self.room < 0:
+            self.exceeded = "output"
+            return False
+        self.stdout += stdout or b""
+        self.stderr = (self.stderr + (stderr or b""))[-LOG_BYTES:]
+        return True
+
+    def outcome(self, status: int, runtime: Literal["docker", "local"]) -> Outcome:
+        isolation = Isolation(
+            runtime=runtime,
+            memory_mb=self.limits.memory_mb,
+            processes=self.limits.processes,
+            output_mb=self.limits.output_mb,
+            seconds=self.limits.run_seconds,
+        )
+        log = self.stderr.decode(errors="replace")
+        return Outcome(status, bytes(self.stdout), log, self.exceeded, isolation)
+
+
+class Runtime(Protocol):
+    name: Literal["docker", "local"]
+
+    def image(self, stack: Stack) -> str | None:
+        """Make the stack ready to start, and return its image's name if this runtime has images."""
+
+    def run(self, stack: Stack, job: Job) -> Outcome: ...
+
+    def shell(self, stack: Stack, command: Sequence[str], limits: Limits) -> int:
+        """Run with our own standard streams, and no limit on time."""
+
+    def stop(self) -> None:
+        """End every running job, and refuse new ones."""

@@ -1,0 +1,79 @@
+"""The command that runs a repository's tests."""
+
+import fnmatch
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from freshbench.model.change import Candidate
+from freshbench.model.config import Recipe
+from freshbench.model.snapshot import TestCommand
+from freshbench.seal.project import Project, strings, table
+
+# pytest's own two, and the names that unittest and Django look for.
+_TEST_FILES = ("test*.py", "*_test.py", "*_tests.py")
+
+
+def detect_command(project: Project, candidate: Candidate, recipe: Recipe) -> TestCommand:
+    """`project` is the fix commit: its tests and their configuration are the ones that run."""
+    if recipe.test_command:
+        return TestCommand(command=recipe.test_command, build=recipe.build)
+    settings = _pytest_settings(project)
+    names = _words(settings.get("python_files")) or _TEST_FILES
+    modules = [
+        path
+        for path in project.files
+        if candidate.layout.is_test(path)
+        and any(fnmatch.fnmatch(path.split("/")[-1], name) for name in names)
+    ]
+    roots = list(recipe.test_paths) or _roots(project, candidate, settings, modules)
+    unusual = [path for path in modules if not fnmatch.fnmatch(path.split("/")[-1], "test_*.py")]
+    widen = not settings and any(not path.endswith("_test.py") for path in unusual)
+    options = ["-o", f"python_files={' '.join(_TEST_FILES)}"] if widen else []
+    paths = [root if root[0].isalnum() else f"./{root}" for root in roots]
+    return TestCommand(command=shlex.join(["pytest", *options, *paths]), build=recipe.build)
+
+
+def _roots(
+    project: Project, candidate: Candidate, settings: dict[str, Any], modules: Sequence[str]
+) -> list[str]:
+    """Configured paths or top-level test folders, and the test folders that the change touches."""
+
+    def root_of(path: str) -> str:
+        return next((folder for folder in candidate.layout.test_dirs if _under(path, folder)), path)
+
+    folders = {
+        "/".join(path.split("/")[:end]) for path in project.files for end in range(1, path.count("/") + 2)
+    }
+    configured = [word.removeprefix("./").rstrip("/") for word in _words(settings.get("testpaths"))]
+    roots = [path for word in configured for path in sorted(fnmatch.filter(folders, word))]
+    found = list(dict.fromkeys(map(root_of, modules)))
+    touched = [root for root in found if any(_under(path, root) for path in candidate.test_files)]
+    if not roots:
+        tops = {root.split("/")[0] for root in touched}
+        roots = [root for root in found if "/" not in root or root.split("/")[0] in tops] or found
+    roots += touched
+    kept = [root for root in roots if not any(root != other and _under(root, other) for other in roots)]
+    return [root for root in dict.fromkeys(kept) if root.isprintable()]
+
+
+def _under(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(f"{folder}/")
+
+
+def _words(value: Any) -> list[str]:
+    return value.split() if isinstance(value, str) else strings(value)
+
+
+def _pytest_settings(project: Project) -> dict[str, Any]:
+    native = table(project.pyproject, "tool", "pytest")
+    for settings in (
+        *(table(project.toml(name), "pytest") for name in ("pytest.toml", ".pytest.toml")),
+        *(table(project.ini(name), "pytest") for name in ("pytest.ini", ".pytest.ini")),
+        table(native, "ini_options") or native,
+        table(project.ini("tox.ini"), "pytest"),
+        table(project.ini("setup.cfg"), "tool:pytest"),
+    ):
+        if settings:
+            return settings
+    return {}

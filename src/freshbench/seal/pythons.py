@@ -1,0 +1,72 @@
+"""Which Python a commit's tests most likely ran on."""
+
+import re
+from datetime import datetime
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+from freshbench.seal import poetry
+from freshbench.seal.declared import setup_arguments
+from freshbench.seal.project import Project, table
+
+OLDEST = 8
+"""The grader's scripts need Python 3.8."""
+_MENTIONS = {
+    r"pyproject\.toml|setup\.(py|cfg)": r"Python :: 3\.(\d+)|\bpy3\.?(\d+)",
+    r"tox\.(ini|toml)": r"\bpy3\.?(\d+)|(?<=[{,])3\.?(\d+)(?=[,}])",
+    r"\.github/workflows/[^/]+\.ya?ml": r"(?m)(?:(?<=python-version:)|(?<=python:)|(?<=[\[,-]))\s*['\"]?3\.(\d+)['\"]?(?=\s*[],]|\s*$)",
+}
+
+
+def likely_pythons(project: Project) -> list[str]:
+    """The best guess, then an older one for when the environment does not work.
+
+    Tests of new syntax need the newest Python that the project supports, so that comes first.
+    """
+    newest = _newest_at(project.date)
+    allowed = _allowed(project)
+    # A project may ask for a Python that was not out yet. Then it gets the first that it allows.
+    minors = [
+        m for m in range(OLDEST, max(OLDEST, newest) + 3) if any(f"3.{m}.{p}" in allowed for p in (0, 99))
+    ]
+    released = [minor for minor in minors if minor <= newest] or minors[:1] or [OLDEST]
+    pinned = re.match(r"\s*3\.(\d+)", project.text(".python-version"))
+    declared = sorted(_mentioned(project).intersection(released))
+    if pinned and int(pinned[1]) in minors:
+        best = int(pinned[1])
+    else:
+        best = max(declared or [minor for minor in released if minor < newest] or released)
+    older = min(minor for minor in [*released, best] if minor >= best - 3)
+    second = older if older != best else max(declared or released)
+    return [f"3.{minor}" for minor in dict.fromkeys([best, second])]
+
+
+def _newest_at(date: datetime) -> int:
+    """Python 3.N comes out in October of 2011 + N. Wheels for it are common by the new year."""
+    return date.year - 2012
+
+
+def _allowed(project: Project) -> SpecifierSet:
+    from_poetry = table(project.pyproject, "tool", "poetry", "dependencies").get("python")
+    for text in (
+        table(project.pyproject, "project").get("requires-python"),
+        poetry.specifier(str(from_poetry or "")),
+        table(project.ini("setup.cfg"), "options").get("python_requires"),
+        setup_arguments(project).get("python_requires"),
+    ):
+        try:
+            if text:
+                return SpecifierSet(str(text))
+        except InvalidSpecifier:
+            continue
+    return SpecifierSet()
+
+
+def _mentioned(project: Project) -> set[int]:
+    return {
+        int(match[match.lastindex or 0])
+        for files, pattern in _MENTIONS.items()
+        for path in project.files
+        if re.fullmatch(files, path)
+        for match in re.finditer(pattern, project.text(path))
+    }

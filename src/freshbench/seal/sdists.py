@@ -1,0 +1,55 @@
+"""Downloading the source archive of a package that publishes no wheel."""
+
+import hashlib
+from datetime import datetime
+from typing import Any
+
+import httpx
+from packaging.specifiers import SpecifierSet
+from packaging.utils import InvalidSdistFilename, parse_sdist_filename
+from packaging.version import Version
+
+from freshbench.model.errors import InfrastructureError
+
+MAX_MB = 50
+
+
+def download_sdist(
+    index: str, name: str, versions: SpecifierSet, as_of: datetime
+) -> tuple[str, bytes] | None:
+    """The name and content of the newest one that was public at `as_of`, checked against the index's hash."""
+    try:
+        with httpx.Client(follow_redirects=True, timeout=120) as client:
+            page = client.get(
+                f"{index.rstrip('/')}/{name}/", headers={"Accept": "application/vnd.pypi.simple.v1+json"}
+            )
+            if page.status_code == httpx.codes.NOT_FOUND:
+                return None
+            files = {
+                v: file for file in page.raise_for_status().json()["files"] if (v := _version(file, as_of))
+            }
+            version = max(versions.filter(files), default=None)
+            if version is None:
+                return None
+            file = files[version]
+            content = client.get(page.url.join(file["url"])).raise_for_status().content
+    except (httpx.HTTPError, ValueError, KeyError) as error:
+        raise InfrastructureError(
+            f"Cannot download the source of {name}: {type(error).__name__}.",
+            "Check the network, and that the package index serves JSON.",
+        ) from None
+    if hashlib.sha256(content).hexdigest() != file.get("hashes", {}).get("sha256"):
+        raise InfrastructureError(
+            f"{file['filename']} does not match the index's hash.", "Run the build again."
+        )
+    return file["filename"].rpartition("/")[2], content
+
+
+def _version(file: dict[str, Any], as_of: datetime) -> Version | None:
+    uploaded = file.get("upload-time")
+    if file.get("yanked") or not uploaded or datetime.fromisoformat(uploaded) > as_of:
+        return None
+    try:
+        return parse_sdist_filename(file["filename"])[1] if file.get("size", 0) <= MAX_MB * 2**20 else None
+    except InvalidSdistFilename:
+        return None

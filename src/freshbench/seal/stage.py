@@ -1,0 +1,160 @@
+"""From a candidate to a checked snapshot. Nothing of the fix is ever put into a sandbox here."""
+
+import re
+import tarfile
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from freshbench.git import Repository
+from freshbench.model.change import Candidate, Change
+from freshbench.model.config import History as HistoryMode
+from freshbench.model.config import Recipe
+from freshbench.model.errors import Rejection
+from freshbench.model.record import digest_of
+from freshbench.model.snapshot import PROJECT, TESTBED, Environment, Layer, Snapshot
+from freshbench.model.status import Reason
+from freshbench.sandbox import Archive
+from freshbench.sandbox.archive import UnsafePath
+from freshbench.seal import declared, requirements
+from freshbench.seal.checks import inspect
+from freshbench.seal.command import detect_command
+from freshbench.seal.context import Context, Reply, seal_version
+from freshbench.seal.editable import Editable, install_editable
+from freshbench.seal.history import GIT, add_checkout, plan_history
+from freshbench.seal.interpreter import interpreter
+from freshbench.seal.locking import constraints_of
+from freshbench.seal.packages import packages
+from freshbench.seal.project import Project
+from freshbench.seal.pythons import likely_pythons
+from freshbench.seal.system import System
+from freshbench.seal.uv import Uv
+from freshbench.seal.wheels import Builder
+
+
+def python_versions(repo: Repository, change: Change, candidate: Candidate, recipe: Recipe) -> list[str]:
+    """The versions to try, in order."""
+    if recipe.python:
+        return [recipe.python]
+    return likely_pythons(Project(repo, change.base_commit, candidate.layout))
+
+
+def seal(
+    context: Context,
+    system: System,
+    repo: Repository,
+    change: Change,
+    candidate: Candidate,
+    recipe: Recipe,
+    *,
+    python: str,
+    history: HistoryMode,
+) -> Snapshot:
+    def make() -> Snapshot:
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                return _seal(context, system, repo, change, candidate, recipe, python, history, Path(scratch))
+        except UnsafePath as path:
+            raise Rejection(Reason.ENVIRONMENT, f"The path {str(path)!r} leads out of its folder.") from None
+
+    inputs = (
+        seal_version(),
+        system,
+        change.base_commit,
+        change.fix_commit,
+        candidate.layout,
+        recipe,
+        python,
+        history,
+    )
+    return context.steps.once(
+        "snapshot", inputs, Snapshot, make, lambda s: context.layers.has(*s.stack.layers)
+    )
+
+
+def _seal(
+    context: Context,
+    system: System,
+    repo: Repository,
+    change: Change,
+    candidate: Candidate,
+    recipe: Recipe,
+    python_version: str,
+    mode: HistoryMode,
+    scratch: Path,
+) -> Snapshot:
+    project = Project(repo, change.base_commit, candidate.layout)
+    history = plan_history(context, project, full=mode == "full")
+    shared = [history.shared] if history.shared else []
+    checkout = scratch / "checkout.tar"
+    with Archive(checkout) as archive:
+        add_checkout(archive, project, history)
+
+    python = interpreter(context, system, python_version, recipe.tools)
+    stack = system.stack.plus(python.layer).model_copy(update={"env": {**system.stack.env, **recipe.env}})
+    platform = stack.base.platform
+    uv = Uv(python.version, platform, context.wheels / digest_of(python.version, platform, project.date)[:16])
+    builder = Builder(context, stack, uv, project.date)
+    older = [context.layers.path(layer.digest) for layer in shared]
+    editable = install_editable(builder, project, [*older, checkout], scratch)
+
+    markers = requirements.marker_values(python.version, platform)
+    listings = declared.listings(project)
+    if editable.metadata is not None:
+        others = [listing for listing in listings if listing.kind not in ("runtime", "extra")]
+        listings = [*requirements.from_metadata(editable.metadata, markers), *others]
+    wanted = requirements.choose(listings, editable.name, project.test_imports(), markers, recipe.packages)
+    pins = constraints_of(declared.pins(project))
+    for line in recipe.packages:
+        pins.pop(requirements.name_of(line), None)
+    lock = builder.lock(wanted, pins, editable.name)
+    installed = packages(builder, python, lock.text, project, editable.name)
+    stack = stack.plus(installed.layer, *shared)
+
+    generated = list(editable.generated)
+    if recipe.build:
+        with Archive(scratch / "unbuilt.tar") as archive:
+            _fill(archive, checkout, editable, generated)
+        orders, failure = {"command": recipe.build}, "The recipe's build step fails at the base commit."
+        built = context.call(
+            "generated.py", orders, stack, failure=failure, archives=[scratch / "unbuilt.tar"]
+        )
+        generated.insert(0, built)
+    own: Layer = context.layers.write(
+        "task",
+        [TESTBED, PROJECT],
+        lambda archive: _fill(archive, checkout, editable, generated),
+        writable=True,
+    )
+    stack = stack.plus(own)
+
+    return Snapshot(
+        stack=stack,
+        environment=Environment(
+            python=python.version,
+            conda_packages=python.packages,
+            lock=lock.text,
+            as_of=project.date.isoformat(),
+            sources=(*wanted.sources, *["the lock file"] * bool(pins)),
+            removed_copies=installed.removed_copies,
+        ),
+        tests=detect_command(Project(repo, change.fix_commit, candidate.layout), candidate, recipe),
+        history=mode,
+        checks=inspect(
+            context, stack, project, editable.name, history, candidate.source_files, change.fix_commit
+        ),
+        notes=(*history.notes, *editable.notes, *wanted.notes, *lock.notes),
+    )
+
+
+def _fill(archive: Archive, checkout: Path, editable: Editable, generated: Sequence[Reply]) -> None:
+    """Files that a build wrote are hidden from git, so that they stay out of a solver's diff."""
+    with tarfile.open(checkout) as source:
+        for member in source:
+            archive.add_member(f"/{member.name}", member, source)
+    editable.add_to(archive)
+    names = sorted({name for reply in generated for name in reply.names("files") if name.isprintable()})
+    patterns = ["__pycache__/", *("/" + re.sub(r"([][*?\\ ])", r"\\\1", name) for name in names)]
+    archive.add(f"{GIT}/info/exclude", "\n".join([*patterns, ""]).encode())
+    for reply in generated:
+        reply.copy_files(archive, TESTBED, lambda path: ".git" not in path.split("/"))

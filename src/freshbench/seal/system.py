@@ -1,0 +1,110 @@
+"""The bottom of every snapshot: the base system and the unprivileged user."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from freshbench.model.config import Limits
+from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.record import Value
+from freshbench.model.snapshot import HOME, PROJECT, PYTHON, TESTBED, UID, USER, VENV, Base, Stack
+from freshbench.sandbox import Archive, Job, Layers
+from freshbench.sandbox.base import default_base, from_archive, from_debian, from_image, host_platform
+from freshbench.sandbox.engine import connect
+from freshbench.seal.context import Context, seal_version
+from freshbench.store import Steps
+
+_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+_LOOK = "cat /etc/passwd; echo; echo =; cat /etc/group; echo; echo =; command -v git; true"
+
+
+class System(Value):
+    stack: Stack
+    has_git: bool
+
+
+def system_stack(context: Context, base_image: str | None, say: Callable[[str], None]) -> System:
+    base = _base(context, base_image, say)
+    return context.steps.once(
+        "system",
+        (seal_version(), base),
+        System,
+        lambda: _with_user(context, base),
+        lambda system: context.layers.has(*system.stack.layers),
+    )
+
+
+def _base(context: Context, named: str | None, say: Callable[[str], None]) -> Base:
+    """Chosen once for a workspace, so that a tag which moves does not change its snapshots."""
+    archive = Path(named).expanduser() if named else None
+    if archive and archive.is_file():
+        found = archive.stat()
+        inputs: object = (str(archive.resolve()), found.st_size, found.st_mtime_ns)
+    elif archive and (str(named).startswith((".", "/", "~")) or ".tar" in archive.suffixes):
+        raise InputError(f"The base_image {named} does not exist.", "Correct the path in freshbench.toml.")
+    else:
+        archive, inputs = None, named
+
+    def make() -> Base:
+        if archive:
+            return from_archive(archive, context.layers)
+        if named:
+            return from_image(connect(), named)
+        if context.runtime.name == "docker":
+            try:
+                return from_image(connect(), default_base()["image"])
+            except InfrastructureError as error:
+                say(f"{error.cause.rstrip('.')}. Using a base made from Debian's packages.")
+        return _debian(context, say)
+
+    def usable(base: Base) -> bool:
+        return base.origin in ("registry", "engine") or context.layers.path(base.digest).exists()
+
+    return context.steps.once("base", inputs, Base, make, usable)
+
+
+def _debian(context: Context, say: Callable[[str], None]) -> Base:
+    cached = Layers(context.cache / "layers")
+
+    def make() -> Base:
+        say("Making the base system with mmdebstrap. This takes about a minute, once on this machine.")
+        return from_debian(cached)
+
+    inputs = (default_base(), host_platform())
+    base = Steps(context.cache / "steps").once(
+        "base", inputs, Base, make, lambda b: cached.path(b.digest).exists()
+    )
+    context.layers.borrow(cached, base.digest)
+    return base
+
+
+def _with_user(context: Context, base: Base) -> System:
+    path = base.env.get("PATH", _PATH)
+    seen = context.runtime.run(Stack(base=base, env={"PATH": path}), Job(["/bin/sh", "-c", _LOOK], Limits()))
+    parts = seen.stdout.decode(errors="replace").split("\n=\n")
+    if seen.status != 0 or len(parts) != 3:
+        raise InfrastructureError(
+            f"The base system {base.reference} cannot run a shell: {seen.log.strip()}",
+            "Set base_image to a Linux system with glibc 2.28 or later, sh and tar.",
+        )
+
+    def table(text: str, ours: str) -> bytes:
+        rows = [row for row in text.splitlines() if row and row.split(":")[2:3] != [str(UID)]]
+        return "\n".join([*rows, ours, ""]).encode()
+
+    def fill(archive: Archive) -> None:
+        archive.add("/etc/passwd", table(parts[0], f"{USER}:x:{UID}:{UID}::{HOME}:/bin/bash"))
+        archive.add("/etc/group", table(parts[1], f"{USER}:x:{UID}:"))
+        for folder in (HOME, TESTBED, PROJECT):
+            archive.add_folder(folder)
+
+    env = {
+        **base.env,
+        "PATH": f"{PROJECT}/bin:{VENV}/bin:{PYTHON}/bin:{path}",
+        "VIRTUAL_ENV": VENV,
+        "HOME": HOME,
+        "USER": USER,
+        "LANG": "C.UTF-8",
+        "TZ": "UTC",
+    }
+    layer = context.layers.write("user", ["/etc/passwd", "/etc/group"], fill)
+    return System(stack=Stack(base=base, layers=(layer,), env=env), has_git=bool(parts[2].strip()))

@@ -1,0 +1,104 @@
+"""Reading freshbench.toml."""
+
+import difflib
+import os
+import re
+import tomllib
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from freshbench.model.config import Config
+from freshbench.model.errors import InputError
+from freshbench.model.text import read_text
+from freshbench.store.files import check_format
+
+MAX_MB = 1
+
+
+def load_config(path: str | os.PathLike[str]) -> Config:
+    """Relative paths in the file are taken from its own folder."""
+    file = Path(path)
+    try:
+        data = _plain_keys(tomllib.loads(re.sub(r"\r\n?", "\n", read_text(file, MAX_MB))), file)
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(
+            f"{file} is not valid TOML: {error}.",
+            'Text and dates go in straight quotes, as in cutoff = "2025-12".',
+        ) from None
+    if isinstance(data.get("format"), int):
+        check_format(data["format"], file)
+    repos = data.get("repos", [])
+    if isinstance(repos, dict | str):
+        repos = [repos]
+    if isinstance(repos, list):
+        data["repos"] = [{"source": repo} if isinstance(repo, str) else repo for repo in repos]
+    config = checked(data, str(file))
+
+    def beside(name: str) -> str:
+        found = file.parent / name
+        return str(found) if name and found.exists() else name
+
+    return config.model_copy(
+        update={
+            "repos": tuple(repo.model_copy(update={"source": beside(repo.source)}) for repo in config.repos),
+            "base_image": config.base_image and beside(config.base_image),
+        }
+    )
+
+
+def checked(data: dict[str, Any], place: str) -> Config:
+    try:
+        return Config.model_validate(data)
+    except ValidationError as error:
+        raise _explained(error.errors()[0], place) from None
+
+
+def _plain_keys(value: Any, file: Path) -> Any:
+    """Keys in any letter case, with hyphens or underscores. Names of variables are left as they are."""
+    if isinstance(value, list):
+        return [_plain_keys(item, file) for item in value]
+    if not isinstance(value, dict):
+        return value
+    plain: dict[str, Any] = {}
+    for written, item in value.items():
+        key = written.strip().lower().replace("-", "_")
+        if key in plain:
+            raise InputError(f"{file} sets {key} twice, in two spellings.", "Keep one of them.")
+        plain[key] = item if key == "env" else _plain_keys(item, file)
+    return plain
+
+
+def _explained(error: ErrorDetails, place: str) -> InputError:
+    names = [part for part in error["loc"] if isinstance(part, str)]
+    key = "".join(f"[{part + 1}]" if isinstance(part, int) else f".{part}" for part in error["loc"])[1:]
+    if error["type"] == "missing":
+        return InputError(f"{place}: {key} is missing.", "Add it.")
+    if error["type"] != "extra_forbidden":
+        wanted = error["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
+        return InputError(
+            f"{place}: {key} cannot be {error['input']!r}.", f"{wanted[0].upper()}{wanted[1:]}."
+        )
+    keys = _keys(Config)
+    here = [known[-1] for known in keys if list(known[:-1]) == names[:-1]]
+    elsewhere = [known for known in keys if known[-1] == names[-1]]
+    if elsewhere:
+        table = ".".join(elsewhere[0][:-1])
+        hint = f"It belongs under [{table}]." if table else "It belongs at the top, above the first [table]."
+    else:
+        hint = "".join(f"Did you mean {near}?" for near in difflib.get_close_matches(names[-1], here, 1))
+    return InputError(
+        f"{place}: unknown key {key}.", f"{hint} The keys there are: {', '.join(here)}.".strip()
+    )
+
+
+def _keys(section: type[BaseModel]) -> list[tuple[str, ...]]:
+    keys: list[tuple[str, ...]] = []
+    for name, field in section.model_fields.items():
+        keys.append((name,))
+        for kind in (field.annotation, *get_args(field.annotation)):
+            if isinstance(kind, type) and issubclass(kind, BaseModel):
+                keys += [(name, *inner) for inner in _keys(kind)]
+    return keys

@@ -1,0 +1,59 @@
+"""Reading and writing single records so that no reader ever sees half of one."""
+
+import fcntl
+import json
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from freshbench.model.errors import InputError
+from freshbench.model.record import FORMAT, Record
+
+R = TypeVar("R", bound=BaseModel)
+
+
+def write_record(path: Path, record: Record) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(record.model_dump_json().encode())
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read_record(path: Path, kind: type[R]) -> R:
+    try:
+        data = json.loads(path.read_bytes())
+        check_format(data["format"], path)
+        return kind.model_validate(data)
+    except (ValueError, KeyError, TypeError) as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
+        raise InputError(
+            f"{path} is damaged: {cause}", "Restore that file, or remove it and run `freshbench build` again."
+        ) from None
+
+
+def check_format(version: int, path: Path | str) -> None:
+    if version > FORMAT:
+        raise InputError(
+            f"{path} has format {version}, and this freshbench reads formats up to {FORMAT}.",
+            "Upgrade freshbench.",
+        )
+
+
+@contextmanager
+def locked(path: Path, *, wait: bool = True) -> Iterator[None]:
+    """Excludes other threads and processes. The kernel lets go of it if we are killed."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+        yield

@@ -1,0 +1,171 @@
+"""The folder that holds a benchmark's state. This class owns every path in it."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from freshbench.model.dates import Window
+from freshbench.model.errors import InputError
+from freshbench.model.record import Record, digest_of
+from freshbench.model.task import Task
+from freshbench.store.files import check_format, locked, read_record, write_record
+from freshbench.store.steps import Steps
+
+
+def cache_folder() -> Path:
+    """Where base systems and interpreters are kept for all workspaces. Safe to delete."""
+    named = os.environ.get("FRESHBENCH_CACHE")
+    return Path(named or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "freshbench"))
+
+
+class _Identity(Record):
+    id_salt: str
+
+
+class Build(Record):
+    """The latest build of one repository."""
+
+    repo: str
+    mirror: str
+    """The name of its folder under `repos`."""
+    root: str
+    """Its first commit, which tells two repositories of one name apart."""
+    tip: str
+    window: Window
+
+
+class Row(NamedTuple):
+    """The few fields of a task that listings and look-ups need."""
+
+    id: str
+    repo: str
+    status: str
+    reason: str | None
+    subject: str
+    first_public_at: str
+    commits: list[str]
+
+
+_ROWS = """
+    SELECT filename, format, id, repo, status, reason, change.subject, change.first_public_at, change.commits
+    FROM read_json($files, filename = true, maximum_object_size = $largest, format = 'newline_delimited', columns = {
+        format: 'INTEGER', id: 'VARCHAR', repo: 'VARCHAR', status: 'VARCHAR', reason: 'VARCHAR',
+        change: 'STRUCT(subject VARCHAR, first_public_at VARCHAR, commits VARCHAR[])'})
+    ORDER BY repo, change.first_public_at, id
+"""
+
+
+class Workspace:
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self.steps = Steps(self.root / "steps")
+        self.layers = self.root / "layers"
+        self.unpacked = self.root / "unpacked"
+        self.repos = self.root / "repos"
+        self.wheels = self.root / "wheels"
+        self.releases = self.root / "releases"
+        self.prefect = self.root / "prefect"
+        self._tasks = self.root / "tasks"
+        self._builds = self.root / "builds"
+        self._identity = self.root / "workspace.json"
+
+    @classmethod
+    def open(cls, root: Path) -> "Workspace":
+        workspace = cls(root)
+        if not workspace._identity.is_file():
+            raise InputError(
+                f"There is no workspace at {root}.",
+                "Run `freshbench build` first, or name the right folder with --workspace.",
+            )
+        read_record(workspace._identity, _Identity)
+        return workspace
+
+    @classmethod
+    def create(cls, root: Path) -> "Workspace":
+        """Open the workspace, making it first if there is none."""
+        workspace = cls(root)
+        if not workspace._identity.exists():
+            # `clean` deletes folders by name, so a folder of the user's must never become a workspace.
+            if root.exists() and (not root.is_dir() or any(p.name[0] != "." for p in root.iterdir())):
+                raise InputError(
+                    f"{root} is not a workspace, and is not an empty folder.",
+                    "Give --workspace a folder that is new or empty.",
+                )
+            with locked(root / ".create.lock"):
+                if not workspace._identity.exists():
+                    if not (root / ".gitignore").exists():
+                        (root / ".gitignore").write_text("*\n")
+                    write_record(workspace._identity, _Identity(id_salt=secrets.token_hex(16)))
+        return cls.open(root)
+
+    @property
+    def id_salt(self) -> str:
+        return read_record(self._identity, _Identity).id_salt
+
+    @property
+    def label(self) -> str:
+        """Marks this workspace's containers and images."""
+        return digest_of("label", self.id_salt)[:12]
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Only one command at a time may change a workspace. Readers never wait."""
+        with ExitStack() as stack:
+            try:
+                stack.enter_context(locked(self.root / ".write.lock", wait=False))
+            except BlockingIOError:
+                raise InputError(
+                    f"Another freshbench command is changing {self.root}.",
+                    "Wait for it to end, or use another --workspace.",
+                ) from None
+            yield
+
+    def save(self, task: Task) -> None:
+        write_record(self._tasks / f"{task.id}.json", task)
+
+    def forget(self, task_id: str) -> None:
+        (self._tasks / f"{task_id}.json").unlink()
+
+    def task(self, task_id: str) -> Task:
+        return read_record(self._tasks / f"{task_id}.json", Task)
+
+    def tasks(self, *statuses: str) -> list[Task]:
+        return [self.task(row.id) for row in self.rows() if not statuses or row.status in statuses]
+
+    def rows(self) -> list[Row]:
+        import duckdb
+
+        paths = sorted(self._tasks.glob("*.json"))
+        if not paths:
+            return []
+        largest = max(2**24, *(path.stat().st_size + 1 for path in paths))
+        # DuckDB reads a file name as a pattern.
+        files = ["".join(f"[{c}]" if c in "[*?" else c for c in str(path)) for path in paths]
+        try:
+            with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
+                found = database.execute(_ROWS, {"files": files, "largest": largest}).fetchall()
+        except duckdb.Error:
+            found = []
+        if len(found) != len(paths) or any(None in row[:5] for row in found):
+            # A record that someone has reformatted or damaged: the slow reader copes, or names the file.
+            tasks = sorted((read_record(path, Task) for path in paths), key=lambda task: task.repo)
+            return [_row(task) for task in tasks]
+        for file, version, *_ in found:
+            check_format(version, file)
+        return [Row(*row[2:]) for row in found]
+
+    def save_build(self, build: Build) -> None:
+        write_record(self._builds / f"{digest_of(build.repo)[:16]}.json", build)
+
+    def builds(self) -> list[Build]:
+        builds = [read_record(path, Build) for path in self._builds.glob("*.json")]
+        return sorted(builds, key=lambda build: build.repo)
+
+
+def _row(task: Task) -> Row:
+    change = task.change
+    date = change.first_public_at.isoformat()
+    return Row(task.id, task.repo, task.status, task.reason, change.subject, date, list(change.commits))

@@ -1,0 +1,61 @@
+"""Whether a change edits a test, judged on the test's own body."""
+
+import ast
+import re
+import warnings
+from functools import cache
+
+from freshbench.git import Repository
+from freshbench.model.change import Candidate, Change
+
+
+class Edits:
+    def __init__(self, repo: Repository, change: Change, candidate: Candidate) -> None:
+        self._changed = set(candidate.test_files)
+        self._commits = (change.base_commit, change.fix_commit)
+        self._read = cache(lambda commit, file: repo.read(commit, file))
+        self._bodies = cache(lambda commit, file: _bodies(self._read(commit, file) or b""))
+
+    def __call__(self, test: str, file: str) -> bool:
+        """True for a new test too. New parameters, and tests inherited from elsewhere, are no edit."""
+        if file not in self._changed:
+            return False
+        if not file.endswith(".py") or self._read(self._commits[0], file) is None:
+            return True
+        name = test.removeprefix(f"{file}::").partition("[")[0]
+        before, after = (self._bodies(commit, file) for commit in self._commits)
+        if before is not None and after is not None:
+            return before.get(name) != after.get(name)
+        # Syntax newer than our own interpreter's.
+        old, new = (
+            _blocks(self._read(commit, file) or b"", name.split("::")[-1]) for commit in self._commits
+        )
+        return old != new
+
+
+def _bodies(source: bytes) -> dict[str, str] | None:
+    def walk(node: ast.AST, prefix: str) -> None:
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+                found[prefix + child.name] = "".join(map(ast.dump, [child.args, *child.body]))
+            elif isinstance(child, ast.ClassDef):
+                walk(child, f"{prefix}{child.name}::")
+            elif isinstance(child, ast.stmt):
+                walk(child, prefix)
+
+    found: dict[str, str] = {}
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            walk(ast.parse(source), "")
+    except (SyntaxError, ValueError, RecursionError):
+        return None
+    return found
+
+
+def _blocks(source: bytes, name: str) -> list[list[bytes]]:
+    """The words of each function of that name, up to the next definition that is no deeper."""
+    start = rb"^([ \t]*)(?:async )?def " + re.escape(name.encode()) + rb"\b"
+    end = rb"(?=^\1?(?:@|def |async def |class )|\Z)"
+    return [
+        match[0].split() for match in re.finditer(start + rb".*?" + end, source, re.MULTILINE | re.DOTALL)
+    ]

@@ -1,0 +1,95 @@
+"""Choosing which tests a task runs, and how long each may take."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from freshbench.grade import Run
+from freshbench.model.change import Candidate
+from freshbench.model.config import Limits
+from freshbench.model.evidence import Scope, TestPlan
+
+# A test may take ten times as long as it did under the reference, and never less than ten seconds. That
+# leaves room for a slow machine or an honest but slower fix, and a hang still costs little.
+HEADROOM = 10
+LEAST_SECONDS = 10.0
+
+
+def survey_plan(candidate: Candidate, paths: Sequence[str], limits: Limits) -> TestPlan:
+    """The whole suite, the nearest files first. `paths` are the files of the fix commit."""
+    tests = [path for path in paths if candidate.layout.is_test(path)]
+    changed = set(candidate.test_files)
+    # A changed data file belongs to the test of its name: a.output to a.txt, and a.py.golden to a.py.
+    keys = {_first_part(path) for path in changed}
+    touched = [path for path in tests if path in changed or _first_part(path) in keys]
+    topics = {_topic(path) for path in candidate.source_files}
+    related = [
+        path for path in tests if path.endswith(".py") and _topic(path) in topics and path not in touched
+    ]
+    return TestPlan(touched=tuple(touched), related=tuple(related), test_seconds=limits.test_seconds)
+
+
+def _first_part(path: str) -> tuple[str, str]:
+    folder, _, name = path.rpartition("/")
+    return folder, name.split(".")[0] or name
+
+
+def _topic(path: str) -> str:
+    file = PurePosixPath(path)
+    stem = file.parent.name if file.stem == "__init__" else file.stem
+    return stem.lower().removeprefix("test_").removesuffix("_test").strip("_")
+
+
+def final_plan(plan: TestPlan, survey: Run, limits: Limits) -> tuple[TestPlan, Scope]:
+    """Keep the whole suite if it fits the budget; else the related files, then the quickest."""
+    counts: dict[str, int] = defaultdict(int)
+    for result in survey.results.values():
+        counts[result.file] += 1
+    others = [file for file in survey.collected if file not in plan.touched]
+    finished = [file for file in others if counts[file] and file not in survey.abandoned]
+    room, kept = limits.suite_seconds, []
+    for file in sorted(finished, key=lambda file: (file not in plan.related, survey.file_seconds[file])):
+        if survey.file_seconds[file] <= room:
+            room -= survey.file_seconds[file]
+            kept.append(file)
+    left_out = sorted({*others, *survey.abandoned} - set(kept))
+    # Files that the reference cannot import stay in: if they work at base, the reference has broken them.
+    broken = [name.partition("::")[0] for name in survey.collect_errors]
+    files = [*plan.touched, *kept, *(file for file in broken if file not in left_out)]
+
+    stuck = [test for test, result in survey.results.items() if result.outcome in ("timeout", "crashed")]
+    stuck += [
+        file for file, cause in survey.collect_errors.items() if cause.startswith(("timeout:", "crashed:"))
+    ]
+    least = min(LEAST_SECONDS, limits.test_seconds)
+    slow = {
+        test: float(math.ceil(HEADROOM * result.seconds))
+        for test, result in survey.results.items()
+        if HEADROOM * result.seconds > least and test not in stuck and result.file not in left_out
+    }
+    chosen = plan.model_copy(
+        update={
+            "files": tuple(dict.fromkeys(files)) if left_out else None,
+            "skip": tuple(stuck),
+            "test_seconds": least,
+            "slow_tests": slow,
+        }
+    )
+    scope = Scope(
+        kind="within_budget" if left_out else "whole_suite",
+        budget_seconds=limits.suite_seconds,
+        files_run=len(set(survey.collected) - set(left_out)),
+        files_left_out=tuple(left_out),
+    )
+    return chosen, scope
+
+
+def with_slack(plan: TestPlan) -> TestPlan:
+    """Twice the time. A test that is merely slow at base then passes once, and is not taken for a hang."""
+    slow = {test: 2 * seconds for test, seconds in plan.slow_tests.items()}
+    return plan.model_copy(update={"test_seconds": 2 * plan.test_seconds, "slow_tests": slow})
+
+
+def only_files(plan: TestPlan, files: set[str]) -> TestPlan:
+    return plan.model_copy(update={"files": tuple(sorted(files))})

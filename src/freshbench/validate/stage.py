@@ -1,0 +1,184 @@
+"""The runs that validate a task, and what is concluded from them."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from typing import Literal
+
+from freshbench.git import Repository
+from freshbench.grade import Run, TestBed, grader_digest
+from freshbench.model.change import Change
+from freshbench.model.errors import InfrastructureError, Rejection
+from freshbench.model.evidence import RunSummary, TestPlan, Validation
+from freshbench.model.status import Reason
+from freshbench.validate.edits import Edits
+from freshbench.validate.plan import final_plan, only_files, survey_plan, with_slack
+from freshbench.validate.table import Table, tabulate
+
+VALIDATE_VERSION = 1
+"""Raise it when the same runs could lead to another conclusion."""
+SEEDS = (1, 2, 3)
+_RECIPE = (
+    "A recipe in freshbench.toml can set the Python version, packages, tools, a build step and the command."
+)
+
+State = Literal["reference", "base", "untouched", "isolated"]
+
+
+class _Runner:
+    """Runs the states of one task, and keeps the list of what was run."""
+
+    def __init__(self, bed: TestBed) -> None:
+        self.bed = bed
+        self.summaries: list[RunSummary] = []
+
+    def __call__(
+        self,
+        state: State,
+        plan: TestPlan,
+        seed: int = SEEDS[0],
+        isolated: Collection[str] | None = None,
+        budget: float | None = None,
+    ) -> Run:
+        run = self.bed.run(
+            self.bed.candidate.fix_patch if state == "reference" else "",
+            plan,
+            hash_seed=seed,
+            hidden_tests=state != "untouched",
+            isolated=isolated,
+            budget_seconds=budget,
+        )
+        if run.patch_error is not None:
+            raise InfrastructureError(f"The reference does not apply in its own snapshot: {run.patch_error}")
+        outcomes = Counter(result.outcome for result in run.results.values())
+        self.summaries.append(RunSummary(state=state, hash_seed=seed, seconds=run.seconds, outcomes=outcomes))
+        return run
+
+
+def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
+    """Raises a Rejection for a change that is no valid task."""
+    run, edited, layout = _Runner(bed), Edits(repo, change, bed.candidate), bed.candidate.layout
+    paths = [entry.path for entry in repo.entries(change.fix_commit) if entry.path.isprintable()]
+    plan = survey_plan(bed.candidate, paths, bed.limits)
+    survey = run("reference", plan, budget=bed.limits.suite_seconds)
+    _require_a_working_suite(survey)
+    plan, scope = final_plan(plan, survey, bed.limits)
+    files = None if plan.files is None else set(plan.files)
+
+    base = [run("base", with_slack(plan))]
+    if not tabulate(base, [survey], layout, files).fixed:
+        # It cannot be a task. Repeating just the touched files tells a flaky test from a useless one.
+        touched = set(plan.touched) & {*survey.collected, *base[0].collected}
+        again = SEEDS[1:] if touched else ()
+        base += [run("base", only_files(plan, touched), seed) for seed in again]
+        reference = [survey, *(run("reference", only_files(plan, touched), seed) for seed in again)]
+        raise _nothing_fixed(tabulate(base, reference, layout, touched), plan, survey, base[0], edited)
+
+    # The survey counts only if it ran what grading will run.
+    reference = [survey] if plan.files is None and not plan.skip else []
+    reference += [run("reference", plan, seed) for seed in SEEDS[len(reference) :]]
+    base += [run("base", plan, seed) for seed in SEEDS[1:]]
+    table = tabulate(base, reference, layout, files)
+    _require_nothing_broken([t for t in table.broken if not edited(t, table.file_of[t])], reference[0])
+
+    # What the hidden tests hide: how the old tests did before they were laid over the base.
+    stuck = {test: survey.results[test].file for test in plan.skip if test in survey.results}
+    hidden = {test: table.file_of[test] for test in table.failing if test in table.not_imported}
+    doubted = {test: file for test, file in {**stuck, **hidden}.items() if not edited(test, file)}
+    wanted = {*doubted.values(), *(table.file_of[test] for test in table.fixed)}
+    untouched = run("untouched", only_files(plan, wanted).model_copy(update={"skip": ()})) if wanted else None
+    passed = (
+        {t for t, result in untouched.results.items() if result.outcome == "passed"} if untouched else set()
+    )
+    _require_nothing_broken([test for test in doubted if test in passed], survey)
+
+    innocent = _innocent([test for test in table.fixed if test in passed], table, plan, run, edited)
+    table.fixed = [test for test in table.fixed if test not in innocent]
+    if not table.fixed:
+        raise _nothing_fixed(table, plan, survey, base[0], edited, innocent)
+    return Validation(
+        fail_to_pass=tuple(sorted(table.fixed)),
+        pass_to_pass=tuple(sorted([*table.kept, *innocent])),
+        plan=plan,
+        scope=scope,
+        runs=tuple(run.summaries),
+        dropped={**table.dropped, **dict.fromkeys(plan.skip, "it hangs or crashes with the reference")},
+        not_fail_to_pass=innocent,
+        grader=grader_digest(),
+        isolation=reference[0].isolation,
+    )
+
+
+def _innocent(
+    suspects: list[str], table: Table, plan: TestPlan, run: _Runner, edited: Edits
+) -> dict[str, str]:
+    """Of the tests that pass at the untouched base, those that fail beside the new tests for no fault of theirs."""
+    innocent = {
+        test: "at base, only an import of its file fails"
+        for test in suspects
+        if test in table.not_imported and not edited(test, table.file_of[test])
+    }
+    if ran := [test for test in suspects if test not in table.not_imported]:
+        alone = run("isolated", only_files(plan, {table.file_of[test] for test in ran}), isolated=ran)
+        for test in ran:
+            if alone.outcome(test, table.file_of[test]) == "passed":
+                innocent[test] = "at base, it fails only after another test"
+    return innocent
+
+
+def _require_a_working_suite(survey: Run) -> None:
+    if survey.build_failed:
+        cause = "The build step fails with the reference."
+    elif survey.timed_out:
+        cause = f"The tests do not end within limits.run_seconds ({survey.isolation.seconds} s)."
+    elif not survey.results:
+        cause = "The test command runs no test with the reference."
+    else:
+        return
+    raise Rejection(Reason.ENVIRONMENT, f"{cause} {_RECIPE}", survey.log)
+
+
+def _require_nothing_broken(tests: Sequence[str], reference: Run) -> None:
+    if tests:
+        raise Rejection(
+            Reason.BROKEN_REFERENCE,
+            f"These pass before the change and fail after it, though it does not edit them: {_some(tests)}.",
+            _log(tests, reference),
+        )
+
+
+def _nothing_fixed(
+    table: Table, plan: TestPlan, survey: Run, base: Run, edited: Edits, innocent: Collection[str] = ()
+) -> Rejection:
+    def own(tests: Sequence[str]) -> list[str]:
+        return [test for test in tests if edited(test, table.file_of[test])]
+
+    fixed_once = [test for test in table.unstable if base.outcome(test, table.file_of[test]) != "passed"]
+    if flaky := own(table.unstable) or [test for test in fixed_once if test in survey.results]:
+        outcomes = "\n".join(f"{test}: {table.dropped[test]}" for test in flaky[:20])
+        return Rejection(Reason.FLAKY, f"These differ from run to run: {_some(flaky)}.", outcomes)
+    if broken := own(table.broken):
+        detail = f"Its own tests pass before it and fail after it: {_some(broken)}."
+        return Rejection(Reason.BROKEN_REFERENCE, detail, _log(broken, survey))
+    uncollected = [name for name in survey.collect_errors if name.partition("::")[0] in plan.touched]
+    if failing := [*uncollected, *own(table.failing)]:
+        detail = f"Its own tests fail here even with the reference: {_some(failing)}. {_RECIPE}"
+        return Rejection(Reason.ENVIRONMENT, detail, _log(failing, survey))
+    if innocent:
+        detail = f"These fail at base only through an import or another test: {_some(list(innocent))}."
+        return Rejection(Reason.NO_FAIL_TO_PASS, detail, base.log)
+    counts = Counter(result.outcome for result in base.results.values() if result.file in plan.touched)
+    seen = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()) or "none is collected"
+    detail = (
+        f"No test goes from failing to passing. Of the tests in the files that it touches, at base: {seen}."
+    )
+    return Rejection(Reason.NO_FAIL_TO_PASS, detail, base.log)
+
+
+def _some(tests: Sequence[str]) -> str:
+    return ", ".join(tests[:3]) + (f" and {len(tests) - 3} more" if len(tests) > 3 else "")
+
+
+def _log(tests: Sequence[str], run: Run) -> str:
+    """The runner's output, then the lines that matter, since the end of a log is what gets read."""
+    causes = {**run.collect_errors, **{test: result.message for test, result in run.results.items()}}
+    return "\n".join([run.log, *(f"{test}: {causes[test]}" for test in tests[:20] if test in causes)])
