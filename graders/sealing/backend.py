@@ -29,9 +29,7 @@ def main() -> None:
     sys.path[:1] = [os.path.abspath(path) for path in job["backend_path"]]
     sys.argv[1:] = []
     module, _, attributes = job["backend"].partition(":")
-    backend: Any = functools.reduce(
-        getattr, filter(None, attributes.split(".")), importlib.import_module(module)
-    )
+    backend: Any = functools.reduce(getattr, filter(None, attributes.split(".")), importlib.import_module(module))
 
     kind = "wheel" if job["sdist"] else "editable"
     asked = list(getattr(backend, f"get_requires_for_build_{kind}", list)())

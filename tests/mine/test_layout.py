@@ -27,9 +27,7 @@ def test_paths_are_split_by_component(path):
     assert LAYOUT.is_test(path) == (path in TESTS)
 
 
-@pytest.mark.parametrize(
-    "path", ["new/test_x.py", "new/tests/a.txt", "new/conftest.py", "testing/new.py", "t"]
-)
+@pytest.mark.parametrize("path", ["new/test_x.py", "new/tests/a.txt", "new/conftest.py", "testing/new.py", "t"])
 def test_new_test_like_paths_match(path):
     assert LAYOUT.is_test(path)
 

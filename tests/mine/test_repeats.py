@@ -23,9 +23,7 @@ def backport(project, source, message="Fix it on stable", path="pkg/core.py", **
     return original, copy
 
 
-@pytest.mark.parametrize(
-    "source", [lines("new"), lines("new") + "# since 1.1\n"], ids=["identical", "lightly edited"]
-)
+@pytest.mark.parametrize("source", [lines("new"), lines("new") + "# since 1.1\n"], ids=["identical", "lightly edited"])
 def test_a_backport_is_a_duplicate_of_the_earlier_change(project, source):
     original, copy = backport(project, source)
     tasks = project.mine()
@@ -83,9 +81,7 @@ def test_a_revert_of_a_change_from_before_the_window_is_found(project):
     assert old[:12] in project.mine()[undo].detail
 
 
-@pytest.mark.parametrize(
-    "message", ['Revert "Raise the value" (#2)', "revert: calm\n\nThis reverts commit {}."]
-)
+@pytest.mark.parametrize("message", ['Revert "Raise the value" (#2)', "revert: calm\n\nThis reverts commit {}."])
 def test_a_message_shows_a_revert_whose_content_differs(project, message):
     first = change(project, "Raise the value (#1)", lines("new"))
     undo = change(project, message.format(first), lines("new") + "OFF = True\n")

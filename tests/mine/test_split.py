@@ -95,9 +95,7 @@ def test_only_files_that_are_not_text_take_the_binary_form(project):
     project.commit("Prepare", {"pkg/latin.py": b"# caf\xe9\nA = 1\n", ".gitattributes": "*.py diff\n"})
     files = {"pkg/latin.py": b"# caf\xe9\nA = 2\n", "tests/late_nul.txt": b"x\n" * 5000 + b"\0"}
     candidate = checked(project, land(project, FIX | files))
-    assert (
-        candidate.fix_patch.count("GIT binary patch") == candidate.test_patch.count("GIT binary patch") == 1
-    )
+    assert candidate.fix_patch.count("GIT binary patch") == candidate.test_patch.count("GIT binary patch") == 1
     assert "+VALUE = 1\n" in candidate.fix_patch
     assert len(candidate.fix_patch.split("\n")[1].split()[1]) == len("1234567..1234567")
 
@@ -141,9 +139,7 @@ def test_patches_that_lose_a_file_are_caught(project, monkeypatch):
 def test_a_fault_in_one_change_is_an_error_of_that_change_alone(project, monkeypatch):
     odd, good = project.feature("one"), project.feature("two")
     whole = split.file_patches
-    monkeypatch.setattr(
-        split, "file_patches", lambda r, span, **k: whole(r, span, **k) if good in span else 1 / 0
-    )
+    monkeypatch.setattr(split, "file_patches", lambda r, span, **k: whole(r, span, **k) if good in span else 1 / 0)
     tasks = project.mine()
     assert (tasks[odd].status, tasks[odd].reason, tasks[good].reason) == (
         "error",

@@ -6,9 +6,7 @@ from hypothesis import strategies as st
 
 from freshbench.overlap.patches import Block, blocks, hunks
 
-files = st.lists(
-    st.sampled_from(["x", "y", "", "-- a/z", "++ b/z", "@@ -1 +1 @@", "\\ y", "a\rb"]), max_size=9
-)
+files = st.lists(st.sampled_from(["x", "y", "", "-- a/z", "++ b/z", "@@ -1 +1 @@", "\\ y", "a\rb"]), max_size=9)
 
 
 def diff(old, new, context):

@@ -18,9 +18,7 @@ os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DO
 def load(tmp_path):
     from datasets import load_dataset
 
-    return lambda release, **options: load_dataset(
-        str(release.path), cache_dir=str(tmp_path / "cache"), **options
-    )
+    return lambda release, **options: load_dataset(str(release.path), cache_dir=str(tmp_path / "cache"), **options)
 
 
 def card(tmp_path, *tasks):
@@ -52,9 +50,7 @@ def test_datasets_gives_back_the_accepted_tasks_unchanged(tmp_path, load):
     }.items() <= first.items()
 
 
-@pytest.mark.parametrize(
-    "version", ["2026.10", "2026-01-01", "1e3", "null", "default", "v.zip", "V_" * 31 + "VV"]
-)
+@pytest.mark.parametrize("version", ["2026.10", "2026-01-01", "1e3", "null", "default", "v.zip", "V_" * 31 + "VV"])
 def test_every_kind_of_allowed_version_loads(tmp_path, load, version):
     release = publish([accepted()], version, tmp_path / "releases")
     assert load(release, name=version, split="test")["instance_id"] == ["t1"]
@@ -85,18 +81,14 @@ def test_the_card_claims_only_what_ran(tmp_path):
 
 
 def test_a_snapshot_without_checks_does_not_read_as_checked(tmp_path):
-    assert "| Checks of the snapshot | not run |" in card(
-        tmp_path, with_part(accepted(), "snapshot", checks=())
-    )
+    assert "| Checks of the snapshot | not run |" in card(tmp_path, with_part(accepted(), "snapshot", checks=()))
 
 
 def test_names_from_a_repository_add_no_markup_to_the_card(tmp_path):
     name = "x\n---\n<img src=x> {split}"
     check = Check(name=name, result="passed", detail="")
     html = (
-        MarkdownIt()
-        .enable("table")
-        .render(card(tmp_path, with_part(accepted(repo=name), "snapshot", checks=(check,))))
+        MarkdownIt().enable("table").render(card(tmp_path, with_part(accepted(repo=name), "snapshot", checks=(check,))))
     )
     assert html.count("x --- &lt;img src=x&gt; {split}</td>") == 2
 
@@ -104,9 +96,7 @@ def test_names_from_a_repository_add_no_markup_to_the_card(tmp_path):
 @given(st.text("a \n\r\\`*_[]()<>|&;#~!:/-", max_size=20))
 @example("[a](b) ![a](b) <a> &amp; ~~a~~ **a** `a` \\|")
 def test_a_cell_renders_as_its_own_text(text):
-    tokens = (
-        MarkdownIt().enable(["table", "strikethrough"]).parse(table(["h", "h"], [[literal(text), "end"]]))
-    )
+    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(table(["h", "h"], [[literal(text), "end"]]))
     _, _, cell, last = (token.children for token in tokens if token.type == "inline")
     assert {part.type for part in cell} <= {"text"}
     assert "".join(part.content for part in cell).split() == text.split()

@@ -72,9 +72,7 @@ def test_the_manifest_accounts_for_every_task_and_file(tmp_path):
 
 def test_the_same_tasks_in_any_order_give_the_same_bytes(tmp_path):
     def tasks(names):
-        return [
-            with_part(accepted(name), "validation", dropped=dict.fromkeys(names, "flaky")) for name in names
-        ]
+        return [with_part(accepted(name), "validation", dropped=dict.fromkeys(names, "flaky")) for name in names]
 
     one, other = publish(tasks("ab"), "v1", tmp_path / "one"), publish(tasks("ba"), "v1", tmp_path / "other")
     assert contents(one.path) == contents(other.path)
@@ -115,9 +113,7 @@ def test_a_version_is_never_given_other_content(tmp_path, tasks, says):
 
 
 def edit_manifest(old, new):
-    return lambda path: overwrite(
-        path / "manifest.json", (path / "manifest.json").read_bytes().replace(old, new)
-    )
+    return lambda path: overwrite(path / "manifest.json", (path / "manifest.json").read_bytes().replace(old, new))
 
 
 def edit_and_relist(name):
@@ -193,10 +189,7 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("task", "says"),
     [
-        *(
-            (accepted().updated(**{p: None}), f"no {p}")
-            for p in ("candidate", "screening", "snapshot", "validation")
-        ),
+        *((accepted().updated(**{p: None}), f"no {p}") for p in ("candidate", "screening", "snapshot", "validation")),
         (
             with_part(accepted(), "snapshot", checks=(Check(name="x", result="failed", detail=""),)),
             "check 'x'",
@@ -226,9 +219,7 @@ def test_a_release_needs_an_accepted_task(tmp_path):
         publish([mined()], "v1", tmp_path)
 
 
-@pytest.mark.parametrize(
-    "name", ["", "..", "../v", ".v", "-v", "v.", "a b", "a:b", "v*", "v\n", "é", "v.py", "v" * 65]
-)
+@pytest.mark.parametrize("name", ["", "..", "../v", ".v", "-v", "v.", "a b", "a:b", "v*", "v\n", "é", "v.py", "v" * 65])
 def test_unsafe_versions_are_refused(tmp_path, name):
     with pytest.raises(InputError):
         check_version(name)

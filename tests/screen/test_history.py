@@ -66,9 +66,7 @@ def test_a_long_new_docstring_does_not_hide_restored_code(repo):
     repo.commit("start", {"app.py": code("gone", 4)})
     repo.commit("remove", {"app.py": ""})
     prose = " ".join(f"word{n}" for n in range(200))
-    assert (
-        screen(repo, {"app.py": code("gone", 4).replace(":\n", f':\n    """{prose}"""\n')}).verdict == "exact"
-    )
+    assert screen(repo, {"app.py": code("gone", 4).replace(":\n", f':\n    """{prose}"""\n')}).verdict == "exact"
 
 
 def test_a_restoration_spread_over_many_files_adds_up(repo):
@@ -128,9 +126,7 @@ def test_without_old_history_nothing_is_clean(repo):
     assert (result.verdict, result.documents) == ("too_small", 0)
 
 
-@pytest.mark.parametrize(
-    ("date", "verdict"), [("2025-12-31T23:59:59Z", "exact"), ("2026-01-01T00:00Z", "clean")]
-)
+@pytest.mark.parametrize(("date", "verdict"), [("2025-12-31T23:59:59Z", "exact"), ("2026-01-01T00:00Z", "clean")])
 def test_history_ends_at_the_cutoff(repo, first, date, verdict):
     repo.commit("try", {"try.py": code("tried")}, date=date)
     repo.commit("undo", {"try.py": None}, date=NEW)

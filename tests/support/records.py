@@ -57,12 +57,8 @@ def accepted(id="t1", **fields):
         reason=None,
         screening=Screening(verdict="clean", corpus="history", before=task.cutoff, documents=10),
         snapshot=Snapshot(
-            stack=Stack(
-                base=Base(origin="debian", reference="debian", digest="d" * 64, platform="linux/amd64")
-            ),
-            environment=Environment(
-                python="3.12", conda_packages=(), lock="", as_of="2026-02-01", sources=()
-            ),
+            stack=Stack(base=Base(origin="debian", reference="debian", digest="d" * 64, platform="linux/amd64")),
+            environment=Environment(python="3.12", conda_packages=(), lock="", as_of="2026-02-01", sources=()),
             tests=TestCommand(command="pytest"),
             history="full",
             checks=(Check(name="no future objects", result="passed", detail=""),),

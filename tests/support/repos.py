@@ -26,9 +26,7 @@ class Repo:
             "GIT_AUTHOR_EMAIL": f"{author}@example.org",
             "GIT_AUTHOR_DATE": authored or date,
             "GIT_COMMITTER_NAME": committer,
-            "GIT_COMMITTER_EMAIL": "noreply@github.com"
-            if committer == "GitHub"
-            else f"{committer}@example.org",
+            "GIT_COMMITTER_EMAIL": "noreply@github.com" if committer == "GitHub" else f"{committer}@example.org",
             "GIT_COMMITTER_DATE": date,
         }
         done = subprocess.run(["git", *args], cwd=self.path, env=env, capture_output=True, check=False)

@@ -181,9 +181,7 @@ def _steady_hypothesis() -> None:
         from hypothesis import HealthCheck, settings
     except ImportError:
         return
-    settings.register_profile(
-        "default", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
-    )
+    settings.register_profile("default", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
     settings.load_profile("default")
 
 

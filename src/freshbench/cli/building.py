@@ -63,9 +63,7 @@ def build(
     ] = None,
     runtime: options.Runtime = None,
     jobs: options.Jobs = None,
-    publish: Annotated[
-        str | None, typer.Option(metavar="VERSION", help="Publish the accepted tasks.")
-    ] = None,
+    publish: Annotated[str | None, typer.Option(metavar="VERSION", help="Publish the accepted tasks.")] = None,
     config: ConfigFile = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
@@ -137,6 +135,4 @@ def publish(
 
 def _published(release: "Release") -> str:
     verb = "Published" if release.created else "Already published:"
-    return (
-        f"{verb} {release.version} at {release.path} (tasks: {release.tasks}, digest: {release.digest[:16]})"
-    )
+    return f"{verb} {release.version} at {release.path} (tasks: {release.tasks}, digest: {release.digest[:16]})"

@@ -20,9 +20,7 @@ from freshbench.store import Workspace, load_config
 def run_demo(folder: Path, runtime: str, jobs: int | None, json: bool) -> None:
     workspace = Workspace.create(folder)
     with workspace.writing():
-        config = load_config(write_example(workspace.root / "example")).model_copy(
-            update={"runtime": runtime}
-        )
+        config = load_config(write_example(workspace.root / "example")).model_copy(update={"runtime": runtime})
     if any(build.repo != config.repos[0].name for build in workspace.builds()):
         raise InputError(f"{folder} holds another benchmark.", "Give the demo a --workspace of its own.")
     stream = sys.stderr if json else None
@@ -43,9 +41,7 @@ def run_demo(folder: Path, runtime: str, jobs: int | None, json: bool) -> None:
     with shown() as progress:
         for name in ("reference", "empty"):
             predictions = own_predictions(workspace, reference=name == "reference")
-            grades = grade_all(
-                workspace, predictions, runtime_of(workspace, runtime), jobs or default_jobs(), progress
-            )
+            grades = grade_all(workspace, predictions, runtime_of(workspace, runtime), jobs or default_jobs(), progress)
             resolved[name] = sum(grade.status == "resolved" for grade in grades)
     where = f"--workspace {shlex.quote(str(folder))}"
     say(

@@ -78,9 +78,7 @@ def _fate(task: Task) -> str:
 
 def _screening(screening: Screening) -> str:
     cause = f" ({screening.method['not_judged']})" if "not_judged" in screening.method else ""
-    return (
-        f"{screening.verdict}: {_VERDICTS[screening.verdict]}{cause}; {screening.documents} older files read"
-    )
+    return f"{screening.verdict}: {_VERDICTS[screening.verdict]}{cause}; {screening.documents} older files read"
 
 
 def _snapshot(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
@@ -101,14 +99,10 @@ def _snapshot(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
 
 
 def _validation(validation: Validation) -> Iterator[tuple[str, str]]:
-    runs = ", ".join(
-        f"{count} {state}" for state, count in Counter(run.state for run in validation.runs).items()
-    )
+    runs = ", ".join(f"{count} {state}" for state, count in Counter(run.state for run in validation.runs).items())
     yield "runs", f"{runs}; runtime {validation.isolation.runtime}, no network"
     scope = validation.scope
-    left = (
-        f"{scope.files_run} files; {len(scope.files_left_out)} more do not fit in {scope.budget_seconds:g} s"
-    )
+    left = f"{scope.files_run} files; {len(scope.files_left_out)} more do not fit in {scope.budget_seconds:g} s"
     source = "the whole suite" if scope.kind == "whole_suite" else left
     yield (
         "PASS_TO_PASS",

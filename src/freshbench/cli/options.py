@@ -12,22 +12,14 @@ Workspace = Annotated[
     Path, typer.Option(envvar="FRESHBENCH_WORKSPACE", metavar="DIR", help="The folder that holds the state.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Runtime = Annotated[
-    str | None, typer.Option(metavar="auto|docker|local", help="Where code runs. auto prefers Docker.")
-]
-Jobs = Annotated[
-    int | None, typer.Option(min=1, metavar="N", help="Sandboxes at a time. Default: one a core.")
-]
+Runtime = Annotated[str | None, typer.Option(metavar="auto|docker|local", help="Where code runs. auto prefers Docker.")]
+Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Sandboxes at a time. Default: one a core.")]
 Cutoff = Annotated[
     str | None,
-    typer.Option(
-        metavar="DATE", help="The last period that a model may have seen: 2025-12-31, 2025-12, 2025-Q4."
-    ),
+    typer.Option(metavar="DATE", help="The last period that a model may have seen: 2025-12-31, 2025-12, 2025-Q4."),
 ]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last period to mine.")]
-TaskName = Annotated[
-    str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task id or a commit, or its start.")
-]
+TaskName = Annotated[str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task id or a commit, or its start.")]
 
 
 def runtime_name(given: str | None) -> str:

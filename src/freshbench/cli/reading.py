@@ -19,17 +19,10 @@ def status(workspace: options.Workspace = options.WORKSPACE, json: options.Json 
     each = {b.repo: Funnel.of((row.status, row.reason) for row in rows if row.repo == b.repo) for b in builds}
     releases = sorted(path.name for path in store.releases.glob("[!.]*"))
     if json:
-        repos = [
-            {"repo": b.repo, "tip": b.tip, "window": b.window, **each[b.repo].model_dump()} for b in builds
-        ]
+        repos = [{"repo": b.repo, "tip": b.tip, "window": b.window, **each[b.repo].model_dump()} for b in builds]
         emit({**funnel.model_dump(), "repos": repos, "releases": releases})
         return
-    say(
-        columns(
-            (b.repo, f"{each[b.repo].accepted} accepted of {each[b.repo].seen}", str(b.window))
-            for b in builds
-        )
-    )
+    say(columns((b.repo, f"{each[b.repo].accepted} accepted of {each[b.repo].seen}", str(b.window)) for b in builds))
     say(f"\n{funnel_text(funnel)}\n\nReleases: {', '.join(releases) or 'none'}")
 
 
@@ -65,9 +58,7 @@ def list_tasks(
         say("No tasks. `freshbench status` shows where the changes went.")
 
 
-def show(
-    name: options.TaskName, workspace: options.Workspace = options.WORKSPACE, json: options.Json = False
-) -> None:
+def show(name: options.TaskName, workspace: options.Workspace = options.WORKSPACE, json: options.Json = False) -> None:
     """Explain the fate of a task or of any commit."""
     from freshbench.cli.explain import explain, summary
     from freshbench.cli.output import emit, say

@@ -11,9 +11,7 @@ from freshbench.cli import options
 
 def shell(
     name: options.TaskName,
-    command: Annotated[
-        list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Default: bash.")
-    ] = None,
+    command: Annotated[list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="Default: bash.")] = None,
     runtime: options.Runtime = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,

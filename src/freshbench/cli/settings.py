@@ -66,9 +66,7 @@ def _entry(config: Config, source: str) -> RepoConfig:
     return next(same, RepoConfig(source=source))
 
 
-def write_template(
-    path: Path, repos: Sequence[str], cutoff: str | None, workspace: Path, *, force: bool
-) -> None:
+def write_template(path: Path, repos: Sequence[str], cutoff: str | None, workspace: Path, *, force: bool) -> None:
     if path.exists() and not force:
         raise InputError(f"{path} exists already.", "Edit it, or replace it with --force.")
     window_of(Config(cutoff=cutoff))

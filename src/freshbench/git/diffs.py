@@ -59,9 +59,7 @@ def blob_sizes(repo: Repository, oids: Iterable[str]) -> dict[str, int]:
     return {row[0]: int(row[2]) for row in map(str.split, output.splitlines()) if len(row) == 3}
 
 
-def file_patches(
-    repo: Repository, span: Span, *, renames: bool, binary: bool = False
-) -> dict[tuple[str, ...], bytes]:
+def file_patches(repo: Repository, span: Span, *, renames: bool, binary: bool = False) -> dict[tuple[str, ...], bytes]:
     """The patch of each file, under its path or the two paths of its rename.
 
     `binary` writes every file in git's binary form, and not only those that git takes for binary.

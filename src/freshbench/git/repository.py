@@ -28,8 +28,10 @@ _NEUTRAL: dict[str, str | None] = {
     **dict.fromkeys(["GIT_CONFIG_PARAMETERS", "GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS"]),
     # A repository's own settings could name a program for git to run.
     "GIT_CONFIG_COUNT": "2",
-    "GIT_CONFIG_KEY_0": "core.fsmonitor", "GIT_CONFIG_VALUE_0": "false",
-    "GIT_CONFIG_KEY_1": "core.hooksPath", "GIT_CONFIG_VALUE_1": os.devnull,
+    "GIT_CONFIG_KEY_0": "core.fsmonitor",
+    "GIT_CONFIG_VALUE_0": "false",
+    "GIT_CONFIG_KEY_1": "core.hooksPath",
+    "GIT_CONFIG_VALUE_1": os.devnull,
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
     "GIT_ATTR_NOSYSTEM": "1",
@@ -117,9 +119,7 @@ class Repository:
         with tempfile.TemporaryFile() as source:
             source.write("".join(f"{oid}\n" for oid in wanted).encode())
             source.seek(0)
-            process = _start(
-                ["cat-file", "--batch", "--buffer"], self._env(), istream=source, as_process=True
-            )
+            process = _start(["cat-file", "--batch", "--buffer"], self._env(), istream=source, as_process=True)
             with process.proc as child:
                 for oid in wanted:
                     header = child.stdout.readline().split()

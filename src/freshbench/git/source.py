@@ -82,9 +82,7 @@ def _git_dir(path: Path) -> Path:
     """Only the folder itself counts: git would otherwise settle for any repository above it."""
     for candidate in (path / ".git", path):
         try:
-            found = run_git(
-                "rev-parse", "--resolve-git-dir", str(candidate.absolute()), env=LOCATION_VARIABLES
-            )
+            found = run_git("rev-parse", "--resolve-git-dir", str(candidate.absolute()), env=LOCATION_VARIABLES)
         except GitError:
             continue
         return Path(os.fsdecode(found.rstrip(b"\n"))).resolve()
@@ -108,9 +106,7 @@ def _borrow(git_dir: Path, mirror: Repository) -> str:
             "Clone it again without --filter, or give its URL.",
         )
     if theirs.text("rev-parse", "--show-object-format") != "sha1":
-        raise InputError(
-            f"{git_dir} does not use SHA-1 object names.", "Give a SHA-1 copy of the repository."
-        )
+        raise InputError(f"{git_dir} does not use SHA-1 object names.", "Give a SHA-1 copy of the repository.")
     _initialise(mirror)
     objects = theirs.run("rev-parse", "--path-format=absolute", "--git-path", "objects")
     (mirror.git_dir / "objects/info/alternates").write_bytes(objects)
@@ -146,14 +142,10 @@ def _fetch(address: str, mirror: Repository) -> str:
         cause = f"Cannot fetch {_public(address)}: {_public(error.cause)}"
         wrong = r"not found|not exported|not appear to be|Authentication|could not read Username|denied|remote ref"
         if re.search(wrong, error.cause):
-            raise InputError(
-                cause, "Check the name. A private repository needs credentials in git."
-            ) from None
+            raise InputError(cause, "Check the name. A private repository needs credentials in git.") from None
         raise InfrastructureError(cause, "Check the network, or give the path of a clone.") from None
     if mirror.text("rev-parse", "--is-shallow-repository") == "true":
-        raise InputError(
-            f"{_public(address)} serves a shallow clone.", "Give a repository with full history."
-        )
+        raise InputError(f"{_public(address)} serves a shallow clone.", "Give a repository with full history.")
     return _name(address) or parts[0]
 
 

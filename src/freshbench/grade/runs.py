@@ -60,9 +60,7 @@ class Run(Value):
         if not self.collected and not self.complete:
             return "import_error"
         inside = (
-            broken in ("", ".", file)
-            or file.startswith(f"{broken}/")
-            or test.startswith((f"{broken}::", f"{broken}["))
+            broken in ("", ".", file) or file.startswith(f"{broken}/") or test.startswith((f"{broken}::", f"{broken}["))
             for broken in self.collect_errors
         )
         return "import_error" if any(inside) else "missing"
@@ -122,7 +120,5 @@ class TestBed:
                 return Run.model_validate({**json.loads(outcome.stdout), **known})
         except (ValueError, TypeError):
             pass
-        cause = (
-            f"it passed the limit on {outcome.exceeded}" if outcome.exceeded else f"status {outcome.status}"
-        )
+        cause = f"it passed the limit on {outcome.exceeded}" if outcome.exceeded else f"status {outcome.status}"
         raise InfrastructureError(f"The grader gave no report ({cause}). {outcome.log[-1500:]}".strip())

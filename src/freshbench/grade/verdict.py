@@ -42,9 +42,7 @@ def grade(task: Task, patch: str, system: str, runtime: Runtime) -> Grade:
     # A last newline is often lost in transit. Nothing else is repaired.
     patch = "" if not patch.strip() else patch if patch.endswith("\n") else patch + "\n"
     try:
-        run = TestBed(runtime, task.snapshot, task.candidate, limits_of(validation)).run(
-            patch, validation.plan
-        )
+        run = TestBed(runtime, task.snapshot, task.candidate, limits_of(validation)).run(patch, validation.plan)
     except InfrastructureError as error:
         return result.model_copy(update={"detail": str(error)})
     return result.model_copy(update={"isolation": run.isolation, **_judge(run, validation)})
@@ -52,9 +50,7 @@ def grade(task: Task, patch: str, system: str, runtime: Runtime) -> Grade:
 
 def limits_of(validation: Validation) -> Limits:
     had = validation.isolation
-    return Limits(
-        memory_mb=had.memory_mb, processes=had.processes, output_mb=had.output_mb, run_seconds=had.seconds
-    )
+    return Limits(memory_mb=had.memory_mb, processes=had.processes, output_mb=had.output_mb, run_seconds=had.seconds)
 
 
 def _judge(run: Run, validation: Validation) -> dict[str, object]:

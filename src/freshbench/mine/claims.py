@@ -9,18 +9,12 @@ from freshbench.git.history import Commit
 from freshbench.mine.messages import without_number
 
 _HASH = r"([0-9a-f]{7,64})\b"
-_UNDOES = re.compile(
-    rf"\b(?:revert(?:s|ed|ing)?|backs? out)\s+(?:commit\s+|changeset\s+)?{_HASH}", re.IGNORECASE
-)
-_COPIES = re.compile(
-    rf"\b(?:cherry[- ]picked from|backport(?:ed)? (?:of|from))\s+(?:commit\s+)?{_HASH}", re.IGNORECASE
-)
+_UNDOES = re.compile(rf"\b(?:revert(?:s|ed|ing)?|backs? out)\s+(?:commit\s+|changeset\s+)?{_HASH}", re.IGNORECASE)
+_COPIES = re.compile(rf"\b(?:cherry[- ]picked from|backport(?:ed)? (?:of|from))\s+(?:commit\s+)?{_HASH}", re.IGNORECASE)
 _VERB = r"(?:\[[^\]]*\] ?|\w+: )?(?:revert|re-?apply|re-?land)"
 _QUOTED = re.compile(rf'{_VERB}:? "(.+)"', re.IGNORECASE)
 # "Revert the transaction on failure" is a feature, so the verb alone is not enough.
-_REVERT_SUBJECT = re.compile(
-    rf'{_VERB}(?::? ["“]|:? (?:PR |commit )?(?:#\d|{_HASH})|(?:\(.*\))?!?: )', re.IGNORECASE
-)
+_REVERT_SUBJECT = re.compile(rf'{_VERB}(?::? ["“]|:? (?:PR |commit )?(?:#\d|{_HASH})|(?:\(.*\))?!?: )', re.IGNORECASE)
 
 
 class Claim(NamedTuple):

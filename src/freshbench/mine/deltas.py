@@ -82,9 +82,7 @@ def read_deltas(repo: Repository, changes: Sequence[Sequence[Edit]]) -> list[Del
             oid, content = next(stream)
             lines = (oid.encode() if content is None else content).splitlines()
             # The empty ends give the first and last lines a neighbour.
-            versions.setdefault(name, ([], []))[is_new].append(
-                [b"", *filter(None, map(bytes.rstrip, lines)), b""]
-            )
+            versions.setdefault(name, ([], []))[is_new].append([b"", *filter(None, map(bytes.rstrip, lines)), b""])
         delta = Delta({}, {})
         for name, (old, new) in versions.items():
             delta.lines.update(_gain(name, (text[1:-1] for text in old), (text[1:-1] for text in new)))

@@ -69,9 +69,7 @@ class _Walk:
         self, commit: Commit, base: str, sides: list[str], pool: set[str], carried_at: datetime | None
     ) -> Landing:
         if not sides:
-            return Landing(
-                (commit,), base, carried_at, "" if base else "It starts a history: it has no base."
-            )
+            return Landing((commit,), base, carried_at, "" if base else "It starts a history: it has no base.")
         brought = {side: self._claim(side, pool) for side in sides}
         commits = self._ordered(oid for oids in brought.values() for oid in oids)
         why = self._carries(commit, commits)

@@ -20,9 +20,7 @@ _POSSIBLE = frozenset(["t", "spec", "specs", "e2e", "qa", "unit", "integration",
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 
-def detect_layout(
-    paths: Iterable[str], test_paths: Sequence[str] = (), shipped: Collection[str] = ()
-) -> Layout:
+def detect_layout(paths: Iterable[str], test_paths: Sequence[str] = (), shipped: Collection[str] = ()) -> Layout:
     """`paths` are the files of the base and fix trees; `shipped` are source files with test-like names."""
     files = set(paths)
     if test_paths:

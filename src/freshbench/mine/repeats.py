@@ -52,9 +52,7 @@ class Repeats:
             for landing in wanted
         }
         needed = named | {landing.span for landing in self._claims}
-        needed.update(
-            one.span for landing, peers in self._peers.items() if peers for one in (landing, *peers)
-        )
+        needed.update(one.span for landing, peers in self._peers.items() if peers for one in (landing, *peers))
         spans = [span for span in edits if span in needed]
         self._delta = dict(zip(spans, read_deltas(repo, [source[span] for span in spans]), strict=True))
 
@@ -67,16 +65,13 @@ class Repeats:
         for claim in self._claims.get(landing, ()):
             other = claim.target if self._home[claim.commit.oid] is landing else claim.commit
             if not claim.undoes and (
-                self._delta[landing.span].mostly_in(self._delta[_own_span(other)])
-                or landing.commits == (claim.commit,)
+                self._delta[landing.span].mostly_in(self._delta[_own_span(other)]) or landing.commits == (claim.commit,)
             ):
                 copies.append(self._home[other.oid])
         first = min([landing, *copies], key=_seniority)
         if first is landing:
             return None
-        return Rejection(
-            Reason.DUPLICATE, f"The same change to the source landed earlier, in {_name(first)}."
-        )
+        return Rejection(Reason.DUPLICATE, f"The same change to the source landed earlier, in {_name(first)}.")
 
     def _matching(self, landing: Landing, *, inverse: bool) -> list[Landing]:
         """The other landings that make the same edits, or the opposite ones."""
@@ -99,9 +94,7 @@ class Repeats:
     def _reverts(self, landing: Landing) -> Iterator[str]:
         """Sentences that say why it counts as a revert, the most telling first."""
         work = [commit for commit in landing.commits if not commit.is_merge]
-        declared = (landing.last.is_merge and is_revert(landing.last)) or (
-            bool(work) and all(map(is_revert, work))
-        )
+        declared = (landing.last.is_merge and is_revert(landing.last)) or (bool(work) and all(map(is_revert, work)))
         for commit, target, undoes in self._claims.get(landing, ()):
             if not undoes:
                 continue
@@ -111,9 +104,7 @@ class Repeats:
                 undoing = by_commit if is_revert(commit) else self._delta[_own_span(target)].inverse()
                 if declared or delta.mostly_in(undoing):
                     yield _undoes(self._home[target.oid])
-            elif (is_revert(commit) and _own_span(target) == landing.span) or delta.mostly_in(
-                by_commit.inverse()
-            ):
+            elif (is_revert(commit) and _own_span(target) == landing.span) or delta.mostly_in(by_commit.inverse()):
                 yield _undone(self._home[commit.oid])
         opposite = self._matching(landing, inverse=True)
         earlier = [peer for peer in opposite if peer.last.position < landing.last.position]

@@ -7,9 +7,7 @@ from freshbench.git import Entry, Repository
 from freshbench.mine.layout import TEST_FILE
 from freshbench.model.change import Layout
 
-_IMPORT = re.compile(
-    rb"^(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.MULTILINE
-)
+_IMPORT = re.compile(rb"^(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.MULTILINE)
 
 
 class ShippedModules:

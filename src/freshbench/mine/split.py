@@ -65,9 +65,7 @@ def _require_readable(repo: Repository, edits: Sequence[Edit], sizes: Sizes) -> 
         raise Rejection(Reason.ENVIRONMENT, f"A task cannot record a path that is not UTF-8: {_listed(odd)}.")
     size = blob_sizes(repo, {oid for edit in edits for oid in edit.blobs})
     if missing := [edit.path for edit in edits if not all(oid in size for oid in edit.blobs)]:
-        raise Rejection(
-            Reason.ENVIRONMENT, f"The clone lacks the content of {_listed(missing)}. Use a full clone."
-        )
+        raise Rejection(Reason.ENVIRONMENT, f"The clone lacks the content of {_listed(missing)}. Use a full clone.")
     limit = sizes.patch_mb * _LARGEST_FILE_IN_PATCHES
     if huge := [edit.path for edit in edits if any(size[oid] > limit * _MB for oid in edit.blobs)]:
         raise Rejection(Reason.TOO_LARGE, f"It changes a file of more than {limit} MB: {_listed(huge)}.")

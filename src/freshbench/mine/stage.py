@@ -91,19 +91,14 @@ def _gate(task: Task, landing: Landing) -> Task:
     """The verdicts that need only the graph."""
     change = task.change
     if change.first_public_at < task.cutoff:
-        detail = (
-            f"The {change.dated_by} is {show(change.first_public_at)}, "
-            f"and the cutoff ends at {show(task.cutoff)}."
-        )
+        detail = f"The {change.dated_by} is {show(change.first_public_at)}, and the cutoff ends at {show(task.cutoff)}."
         return task.rejected(Rejection(Reason.BEFORE_CUTOFF, detail))
     if landing.not_one_change:
         return task.rejected(Rejection(Reason.NOT_ONE_CHANGE, landing.not_one_change))
     return task
 
 
-def _judge(
-    task: Task, landing: Landing, edits: Sequence[Edit], candidates: Candidates, repeats: Repeats
-) -> Task:
+def _judge(task: Task, landing: Landing, edits: Sequence[Edit], candidates: Candidates, repeats: Repeats) -> Task:
     if revert := repeats.revert(landing):
         return task.rejected(revert)
     try:

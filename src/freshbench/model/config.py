@@ -66,9 +66,7 @@ class Recipe(Section):
     """Overrides for what is otherwise detected."""
 
     python: Annotated[str, BeforeValidator(_python)] | None = None
-    packages: Annotated[
-        tuple[Annotated[str, AfterValidator(_requirement)], ...], BeforeValidator(_listed)
-    ] = ()
+    packages: Annotated[tuple[Annotated[str, AfterValidator(_requirement)], ...], BeforeValidator(_listed)] = ()
     """Installed beside the detected ones. One that has the same name replaces the detected one."""
     tools: Annotated[tuple[Annotated[str, AfterValidator(_tool)], ...], BeforeValidator(_listed)] = ()
     """Packages of conda-forge."""

@@ -20,9 +20,7 @@ def read_text(path: Path, limit_mb: int) -> str:
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.", "Check the path.") from None
     if too_large or len(data) > limit_mb * 2**20:
-        raise InputError(
-            f"{path} is over the limit of {limit_mb} MB.", "Check that it is the right file, or split it."
-        )
+        raise InputError(f"{path} is over the limit of {limit_mb} MB.", "Check that it is the right file, or split it.")
     try:
         return decode(data)
     except UnicodeDecodeError as error:

@@ -24,6 +24,4 @@ def excerpt(document: bytes, grams: Hashes) -> Excerpt:
     best = max(passages, key=len)
     first, last = best[0][0], best[-1][1]
     lines = document.split(b"\n")[first : min(last + 1, first + _MOST_LINES)]
-    return Excerpt(
-        first + 1, "\n".join(line.decode(errors="replace")[:_MOST_COLUMNS].rstrip() for line in lines)
-    )
+    return Excerpt(first + 1, "\n".join(line.decode(errors="replace")[:_MOST_COLUMNS].rstrip() for line in lines))

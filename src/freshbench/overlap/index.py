@@ -37,9 +37,7 @@ class Index:
         for batch in _batches(documents):
             hashes, starts, ends = grams_of_each([text for _, text in batch])
             at = np.flatnonzero(self._maybe[(hashes >> self._shift).view(np.int64)])
-            for (key, _), low, high in zip(
-                batch, at.searchsorted(starts), at.searchsorted(ends), strict=True
-            ):
+            for (key, _), low, high in zip(batch, at.searchsorted(starts), at.searchsorted(ends), strict=True):
                 if low < high and len(postings := self._find(union([hashes[at[low:high]]]))):
                     yield key, postings
 

@@ -51,9 +51,7 @@ def build(
             _make_all(store, pending, runtime, jobs or default_jobs(), progress)
         progress.doing("Comparing the tasks with each other")
         ours = {task.id for mined in found for task in mined.tasks}
-        return Funnel.of(
-            (task.status, task.reason) for task in drop_near_duplicates(store) if task.id in ours
-        )
+        return Funnel.of((task.status, task.reason) for task in drop_near_duplicates(store) if task.id in ours)
 
 
 def _record(
@@ -75,9 +73,7 @@ def _record(
     for mined in found:
         current = {task.id for task in mined.tasks}
         landed = {commit for task in mined.tasks for commit in task.change.commits}
-        for old in (
-            task for task in stored.values() if task.repo == mined.build.repo and task.id not in current
-        ):
+        for old in (task for task in stored.values() if task.repo == mined.build.repo and task.id not in current):
             # A record outside today's window must not be published under today's cutoff.
             stale = old.change.first_public_at < mined.build.window.start or old.change.fix_commit in landed
             if whole or stale:

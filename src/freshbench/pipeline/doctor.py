@@ -58,9 +58,7 @@ def _finding(name: str, check: Callable[[], str]) -> Finding:
 def _git() -> str:
     text = run_git("--version", env={}).decode().strip()
     if tuple(map(int, re.findall(r"\d+", text)[:2])) < LEAST_GIT:
-        raise InfrastructureError(
-            f"{text} is too old.", f"Install git {LEAST_GIT[0]}.{LEAST_GIT[1]} or later."
-        )
+        raise InfrastructureError(f"{text} is too old.", f"Install git {LEAST_GIT[0]}.{LEAST_GIT[1]} or later.")
     return text
 
 

@@ -41,9 +41,7 @@ def find(workspace: Workspace, name: str) -> Task | NotMined:
         try:
             repo.run("merge-base", "--is-ancestor", commit, build.tip)
         except GitError:
-            detail = (
-                "It is not on the branch that was mined. If it was squashed or rebased, look up that commit."
-            )
+            detail = "It is not on the branch that was mined. If it was squashed or rebased, look up that commit."
         else:
             detail = f"It was committed at {show(date)}, and the last build's window runs {build.window}."
             if date in build.window:

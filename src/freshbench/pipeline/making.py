@@ -36,11 +36,7 @@ class Maker:
         """The earlier build's result, if nothing that it depended on has changed."""
         if earlier is None or earlier.inputs != self.inputs(task):
             return None
-        if (
-            earlier.validation
-            and earlier.snapshot
-            and not self.context.layers.has(*earlier.snapshot.stack.layers)
-        ):
+        if earlier.validation and earlier.snapshot and not self.context.layers.has(*earlier.snapshot.stack.layers):
             return None
         fields = ("status", "reason", "detail", "log", "snapshot", "image", "validation", "inputs")
         task = task.updated(**{field: getattr(earlier, field) for field in fields})
@@ -73,9 +69,7 @@ class Maker:
             bed = TestBed(context.runtime, snapshot, task.candidate, self.config.limits)
             task = task.updated(snapshot=snapshot)
             inputs = (self._validation_inputs(task), snapshot.stack.digest, snapshot.tests)
-            validation = context.steps.once(
-                "validation", inputs, Validation, lambda: validate(bed, self.repo, change)
-            )
+            validation = context.steps.once("validation", inputs, Validation, lambda: validate(bed, self.repo, change))
         except Rejection as rejection:
             return task.rejected(rejection)
         return settled(task.updated(validation=validation, image=context.runtime.image(snapshot.stack)))
@@ -86,9 +80,7 @@ def settled(task: Task) -> Task:
     assert task.validation
     assert task.screening
     if twin := task.near_duplicate:
-        detail = (
-            f"Its fix is nearly that of {twin.of}, which is older (Jaccard similarity {twin.jaccard:.2f})."
-        )
+        detail = f"Its fix is nearly that of {twin.of}, which is older (Jaccard similarity {twin.jaccard:.2f})."
         return task.rejected(Rejection(Reason.DUPLICATE, detail))
     if task.screening.verdict == "review":
         return task.updated(

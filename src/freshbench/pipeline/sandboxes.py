@@ -13,9 +13,7 @@ def runtime_of(workspace: Workspace, name: str) -> Runtime:
 
 
 def context_of(workspace: Workspace, runtime: Runtime, limits: Limits) -> Context:
-    return Context(
-        runtime, Layers(workspace.layers), workspace.steps, cache_folder(), workspace.wheels, limits
-    )
+    return Context(runtime, Layers(workspace.layers), workspace.steps, cache_folder(), workspace.wheels, limits)
 
 
 def default_jobs() -> int:

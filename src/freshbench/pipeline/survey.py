@@ -65,9 +65,7 @@ def survey(
     resolved = {name: {source.repo.commit(name) or "" for _, source, _ in opened} - {""} for name in commits}
     only = {commit for ids in resolved.values() for commit in ids}
     if unknown := [name for name, ids in resolved.items() if not ids]:
-        raise InputError(
-            f"There is no commit {unknown[0]!r}.", "Give --commit a hash, in full if it is ambiguous."
-        )
+        raise InputError(f"There is no commit {unknown[0]!r}.", "Give --commit a hash, in full if it is ambiguous.")
     for repo, source, build in opened:
         progress.doing(f"Mining {build.repo}")
         tasks = mine(
@@ -111,9 +109,7 @@ def _screened(workspace: Workspace, source: Source, tasks: list[Task], window: W
         for task in tasks
         if task.unfinished and task.candidate
     }
-    results = {
-        id: found for id, key in keys.items() if (found := workspace.steps.get("screen", key, Screening))
-    }
+    results = {id: found for id, key in keys.items() if (found := workspace.steps.get("screen", key, Screening))}
     if new := [task for task in tasks if task.id in keys and task.id not in results]:
         for id, screening in screen_history(source.repo, new, tip=source.tip, before=window.start).items():
             workspace.steps.put("screen", keys[id], screening)

@@ -83,9 +83,7 @@ def card(manifest: Manifest, tasks: Sequence[Proven]) -> str:
         summary=table(("Release", literal(manifest.version)), summary),
         split=SPLIT,
         visible=" and ".join(f"`{column.name}`" for column in COLUMNS if column.reader == "solver"),
-        columns=table(
-            ("Column", "For the", "Meaning"), ((f"`{c.name}`", c.reader, c.meaning) for c in COLUMNS)
-        ),
+        columns=table(("Column", "For the", "Meaning"), ((f"`{c.name}`", c.reader, c.meaning) for c in COLUMNS)),
         manifest=MANIFEST,
         claims=table(("Check", "Result"), claims(tasks)),
         repositories=table(("Repository", "Tasks"), ((literal(name), count) for name, count in repositories)),

@@ -37,9 +37,7 @@ COLUMNS = (
     Column("patch", "grader", "the reference fix", lambda p: p.candidate.fix_patch),
     Column("test_patch", "grader", "the hidden tests", lambda p: p.candidate.test_patch),
     Column("FAIL_TO_PASS", "grader", "tests to make pass", lambda p: p.validation.fail_to_pass, is_list=True),
-    Column(
-        "PASS_TO_PASS", "grader", "tests to keep passing", lambda p: p.validation.pass_to_pass, is_list=True
-    ),
+    Column("PASS_TO_PASS", "grader", "tests to keep passing", lambda p: p.validation.pass_to_pass, is_list=True),
     Column("grader_digest", "grader", "the grader that validated it", lambda p: p.validation.grader),
     Column("fix_commit", "analyst", "the commit that landed the fix", lambda p: p.task.change.fix_commit),
     Column(

@@ -11,6 +11,4 @@ def check_version(version: str) -> None:
     if len(version) > 64 or not re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", version):
         raise InputError(f"{version!r} cannot name a release.", _REMEDY)
     if version.endswith(".py"):
-        raise InputError(
-            f"{version!r} cannot name a release: datasets would take it for a script.", "Drop the .py."
-        )
+        raise InputError(f"{version!r} cannot name a release: datasets would take it for a script.", "Drop the .py.")

@@ -26,7 +26,7 @@ class Archive:
 
     def __init__(self, path: Path) -> None:
         self._tar = tarfile.open(path, "w", format=tarfile.GNU_FORMAT)  # noqa: SIM115
-        self._kinds: dict[str, bytes] = {"/": tarfile.DIRTYPE}
+        self._kinds: dict[str, bytes] = {}
         path.chmod(0o644)
 
     def __enter__(self) -> Self:
@@ -57,9 +57,7 @@ class Archive:
                 self.add_tree(child, f"{path}/{child.name}", keep)
         else:
             with source.open("rb") as file:
-                self._put(
-                    path, tarfile.REGTYPE, 0o755 if found.st_mode & 0o100 else 0o644, file, found.st_size
-                )
+                self._put(path, tarfile.REGTYPE, 0o755 if found.st_mode & 0o100 else 0o644, file, found.st_size)
 
     def add_member(self, path: str, member: tarfile.TarInfo, source: tarfile.TarFile) -> None:
         """Copy from another archive. Devices, pipes and hard links are left out."""
@@ -86,9 +84,11 @@ class Archive:
         parent, _, name = path.rpartition("/")
         if not path.startswith("/") or name in ("", ".", ".."):
             raise UnsafePath(path)
-        self.add_folder(parent or "/")
-        if self._kinds[parent or "/"] != tarfile.DIRTYPE:
-            raise UnsafePath(path)
+        # The parents of the user's folders are read-only where the user unpacks an archive.
+        if parent and path not in WRITABLE:
+            self.add_folder(parent)
+            if self._kinds[parent] != tarfile.DIRTYPE:
+                raise UnsafePath(path)
         self._kinds[path] = kind
         member = tarfile.TarInfo(path[1:])
         member.type, member.mode, member.size, member.linkname, member.mtime = kind, mode, size, target, MTIME

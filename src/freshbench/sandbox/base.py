@@ -85,9 +85,7 @@ def from_archive(path: Path, layers: Layers) -> Base:
     with layers.scratch() as plain:
         with opener(path, "rb") as source, plain.open("wb") as target:
             shutil.copyfileobj(source, target)
-        return Base(
-            origin="archive", reference=path.name, digest=layers.keep(plain), platform=host_platform()
-        )
+        return Base(origin="archive", reference=path.name, digest=layers.keep(plain), platform=host_platform())
 
 
 def from_debian(layers: Layers) -> Base:

@@ -84,18 +84,14 @@ class DockerRuntime:
                 removed += 1
             tags = [tag for image in self.api.images(filters=ours) for tag in image.get("RepoTags") or ()]
             # A user's own image that is built on ours inherits the label, but not the name.
-            for tag in (
-                tag for tag in tags if tag.startswith(f"freshbench/{self.label}:") and tag not in keep
-            ):
+            for tag in (tag for tag in tags if tag.startswith(f"freshbench/{self.label}:") and tag not in keep):
                 with suppress(APIError):
                     self.api.remove_image(tag)
                     removed += 1
         return removed
 
     @contextmanager
-    def _container(
-        self, stack: Stack, command: Sequence[str], limits: Limits, **streams: Any
-    ) -> Iterator[str]:
+    def _container(self, stack: Stack, command: Sequence[str], limits: Limits, **streams: Any) -> Iterator[str]:
         image = self.image(stack)
         self._refuse_if_stopped()
         size = limits.output_mb * 2**20

@@ -77,9 +77,7 @@ class Images:
             )
         return wanted
 
-    def _load(
-        self, name: str, parent: str | None, top: str | None, base: Base, config: dict[str, Any]
-    ) -> None:
+    def _load(self, name: str, parent: str | None, top: str | None, base: Base, config: dict[str, Any]) -> None:
         ids = list(self.api.inspect_image(parent)["RootFS"]["Layers"]) if parent else []
         ids += [f"sha256:{top}"] if top else []
         image = {

@@ -116,9 +116,7 @@ class LocalRuntime:
             folder = self.roots.unpacked(layer.digest)
             mounts += [(folder / root[1:], root) for root in layer.roots]
         writable = [self.roots.layers.existing(layer.digest) for layer in stack.layers if layer.writable]
-        return command_line(
-            mounts, [*writable, *archives], stack.env, limits, command, own_terminal=own_terminal
-        )
+        return command_line(mounts, [*writable, *archives], stack.env, limits, command, own_terminal=own_terminal)
 
 
 def _collect(process: subprocess.Popen[bytes], capture: Capture) -> None:
@@ -134,9 +132,7 @@ def _collect(process: subprocess.Popen[bytes], capture: Capture) -> None:
                 data = os.read(key.fd, 2**16)
                 if not data:
                     selector.unregister(key.fileobj)
-                elif not (
-                    capture.take(data, None) if key.fileobj is process.stdout else capture.take(None, data)
-                ):
+                elif not (capture.take(data, None) if key.fileobj is process.stdout else capture.take(None, data)):
                     return
     try:
         process.wait(max(0, deadline - time.monotonic()))

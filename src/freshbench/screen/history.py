@@ -21,9 +21,7 @@ SCREEN_VERSION = "2"
 _MOST_MATCHES = 5
 
 
-def screen_history(
-    repo: Repository, tasks: Sequence[Task], *, tip: str, before: datetime
-) -> dict[str, Screening]:
+def screen_history(repo: Repository, tasks: Sequence[Task], *, tip: str, before: datetime) -> dict[str, Screening]:
     """By task id. Each task needs its candidate, and none affects the result of another."""
     if not tasks:
         return {}

@@ -50,9 +50,7 @@ def _files(repo: Repository, commits: dict[str, list[str]]) -> Iterator[OldFile]
         if parents:
             lines.append(" ".join([commit, *parents]) + "\n")
         else:
-            yield from (
-                OldFile(e.oid, e.path, commit) for e in repo.entries(commit) if e.mode not in _NO_BLOB
-            )
+            yield from (OldFile(e.oid, e.path, commit) for e in repo.entries(commit) if e.mode not in _NO_BLOB)
     options = ("--stdin", "-r", "-c", "--raw", "-z", "--no-abbrev", "--no-renames")
     for start in range(0, len(lines), _COMMITS_AT_ONCE):
         asked = "".join(lines[start : start + _COMMITS_AT_ONCE]).encode()

@@ -29,9 +29,7 @@ def inspect(
         "project": project.fingerprint(name),
         "skip": _NOT_SEARCHED,
     }
-    seen = context.call(
-        "probe.py", orders, stack, failure="Python or git does not start in the snapshot."
-    ).answer
+    seen = context.call("probe.py", orders, stack, failure="Python or git does not start in the snapshot.").answer
     return judge(seen, history, fix)
 
 

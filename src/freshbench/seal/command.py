@@ -23,8 +23,7 @@ def detect_command(project: Project, candidate: Candidate, recipe: Recipe) -> Te
     modules = [
         path
         for path in project.files
-        if candidate.layout.is_test(path)
-        and any(fnmatch.fnmatch(path.split("/")[-1], name) for name in names)
+        if candidate.layout.is_test(path) and any(fnmatch.fnmatch(path.split("/")[-1], name) for name in names)
     ]
     roots = list(recipe.test_paths) or _roots(project, candidate, settings, modules)
     unusual = [path for path in modules if not fnmatch.fnmatch(path.split("/")[-1], "test_*.py")]
@@ -34,17 +33,13 @@ def detect_command(project: Project, candidate: Candidate, recipe: Recipe) -> Te
     return TestCommand(command=shlex.join(["pytest", *options, *paths]), build=recipe.build)
 
 
-def _roots(
-    project: Project, candidate: Candidate, settings: dict[str, Any], modules: Sequence[str]
-) -> list[str]:
+def _roots(project: Project, candidate: Candidate, settings: dict[str, Any], modules: Sequence[str]) -> list[str]:
     """Configured paths or top-level test folders, and the test folders that the change touches."""
 
     def root_of(path: str) -> str:
         return next((folder for folder in candidate.layout.test_dirs if _under(path, folder)), path)
 
-    folders = {
-        "/".join(path.split("/")[:end]) for path in project.files for end in range(1, path.count("/") + 2)
-    }
+    folders = {"/".join(path.split("/")[:end]) for path in project.files for end in range(1, path.count("/") + 2)}
     configured = [word.removeprefix("./").rstrip("/") for word in _words(settings.get("testpaths"))]
     roots = [path for word in configured for path in sorted(fnmatch.filter(folders, word))]
     found = list(dict.fromkeys(map(root_of, modules)))

@@ -18,9 +18,7 @@ async def install(folder: str, subdir: str, specs: list[str]) -> list[str]:
     import rattler
 
     system = [
-        rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0")
-        )
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
         for name, version in (("__glibc", GLIBC), ("__linux", "4.18"), ("__unix", "0"))
     ]
     platform = rattler.Subdir(subdir)

@@ -40,9 +40,7 @@ class Reply:
         prefix = f"{folder}/"
         return sorted(name.removeprefix(prefix) for name in self._tar.getnames() if name.startswith(prefix))
 
-    def copy_files(
-        self, archive: Archive, destination: str, keep: Callable[[str], bool] = lambda _: True
-    ) -> None:
+    def copy_files(self, archive: Archive, destination: str, keep: Callable[[str], bool] = lambda _: True) -> None:
         for member in sorted(self._tar.getmembers(), key=lambda member: member.name):
             path = destination + member.name.removeprefix("files")
             if member.name.startswith("files/") and keep(path):
@@ -81,9 +79,7 @@ class Context:
         # The user's limits are meant for tests, and may be too small to install anything.
         floor = Limits()
         limits = Limits(**{name: max(value, getattr(floor, name)) for name, value in self.limits})
-        outcome = self.runtime.run(
-            stack, Job.of_script(f"sealing/{script}", limits, inputs, archives, python)
-        )
+        outcome = self.runtime.run(stack, Job.of_script(f"sealing/{script}", limits, inputs, archives, python))
         try:
             if outcome.status == 0 and not outcome.exceeded:
                 return Reply(outcome.stdout)

@@ -55,9 +55,7 @@ def _pyproject(project: Project) -> Iterator[Listing]:
     for name, env in table(tool, "hatch", "envs").items():
         lines = [*strings(table(env).get("dependencies")), *strings(table(env).get("extra-dependencies"))]
         lines += [f"{SELF}[{extra}]" for extra in strings(table(env).get("features"))]
-        yield Listing(
-            "group", {"default": "dev", "hatch-test": "test"}.get(name, name), f"hatch {name}", lines
-        )
+        yield Listing("group", {"default": "dev", "hatch-test": "test"}.get(name, name), f"hatch {name}", lines)
 
 
 def _group(project: Project, name: str, seen: frozenset[str] = frozenset()) -> list[str]:
@@ -84,11 +82,7 @@ def setup_arguments(project: Project) -> dict[str, Any]:
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call))
     arguments = {}
     for keyword in (k for call in calls if ast.unparse(call.func).endswith("setup") for k in call.keywords):
-        value = (
-            names.get(keyword.value.id, keyword.value)
-            if isinstance(keyword.value, ast.Name)
-            else keyword.value
-        )
+        value = names.get(keyword.value.id, keyword.value) if isinstance(keyword.value, ast.Name) else keyword.value
         try:
             arguments[str(keyword.arg)] = ast.literal_eval(value)
         except (ValueError, TypeError):
@@ -180,9 +174,7 @@ def pins(project: Project) -> dict[str, list[str]]:
                 found.setdefault(str(package["name"]), []).append(str(package["version"]))
         if found:
             return found
-    compiled = [
-        path for path in project.files if path.endswith(".txt") and f"{path[:-4]}.in" in project.files
-    ]
+    compiled = [path for path in project.files if path.endswith(".txt") and f"{path[:-4]}.in" in project.files]
     text = "\n".join(project.text(path) for path in compiled if _REQUIREMENTS_FILE.fullmatch(path))
     pairs = re.findall(r"^([\w.-]+)(?:\[.*?\])?==([\w.!+-]+)", text, re.MULTILINE)
     pairs += re.findall(r'"([\w.-]+)": \{[^{}]*?"version": "==([\w.!+-]+)"', project.text("Pipfile.lock"))

@@ -41,9 +41,7 @@ def install_editable(builder: Builder, project: Project, checkout: Sequence[Path
     folder = scratch / "project"
     packaged = {"build-system", "project"} & set(project.pyproject) or "setup.py" in project.files
     if not packaged:
-        return _on_the_path(
-            project, folder, "The repository is not a package, so it is only put on the path."
-        )
+        return _on_the_path(project, folder, "The repository is not a package, so it is only put on the path.")
     # Build tools stay outside the snapshot, so ones newer than the commit give nothing away.
     builder = dataclasses.replace(builder, as_of=max(builder.as_of, _EDITABLE_SINCE))
     try:
@@ -60,15 +58,10 @@ def install_editable(builder: Builder, project: Project, checkout: Sequence[Path
 
 def _on_the_path(project: Project, folder: Path, note: str) -> Editable:
     tops = {
-        path.split("/")[0]
-        for module, paths in project.modules.items()
-        for path in paths
-        if not path.startswith(module)
+        path.split("/")[0] for module, paths in project.modules.items() for path in paths if not path.startswith(module)
     }
     folder.mkdir()
-    (folder / "work-tree.pth").write_text(
-        "".join(f"{TESTBED}/{top}\n" for top in sorted(tops)) or f"{TESTBED}\n"
-    )
+    (folder / "work-tree.pth").write_text("".join(f"{TESTBED}/{top}\n" for top in sorted(tops)) or f"{TESTBED}\n")
     names = (
         table(project.pyproject, "project").get("name"),
         table(project.pyproject, "tool", "poetry").get("name"),
@@ -76,7 +69,5 @@ def _on_the_path(project: Project, folder: Path, note: str) -> Editable:
         setup_arguments(project).get("name"),
         max(project.modules, key=lambda module: len(project.modules[module]), default=None),
     )
-    name = next(
-        (name for name in names if isinstance(name, str) and _NAME.fullmatch(name)), "unnamed-project"
-    )
+    name = next((name for name in names if isinstance(name, str) and _NAME.fullmatch(name)), "unnamed-project")
     return Editable(name, folder, None, notes=(note,))

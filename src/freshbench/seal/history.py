@@ -52,22 +52,16 @@ def plan_history(context: Context, project: Project, full: bool) -> History:
     if full:
         head, tags, anchor = base, _tags(repo, base), _anchor(project)
     else:
-        head = (
-            repo.run("commit-tree", "-m", "Initial commit", f"{base}^{{tree}}", env=_NOBODY).decode().strip()
-        )
+        head = repo.run("commit-tree", "-m", "Initial commit", f"{base}^{{tree}}", env=_NOBODY).decode().strip()
         tags, anchor = dict.fromkeys(_nearest_tag(repo, base), head), None
     everything, missing = _objects(repo, head)
     older = _objects(repo, anchor)[0] if anchor else {}
 
     def make() -> Layer:
         rows = list(older.values())
-        return context.layers.write(
-            "history", [GIT], lambda archive: _add_pack(archive, repo, rows), writable=True
-        )
+        return context.layers.write("history", [GIT], lambda archive: _add_pack(archive, repo, rows), writable=True)
 
-    notes = (
-        [f"The clone lacks {missing} of the history's files, so the snapshot does too."] if missing else []
-    )
+    notes = [f"The clone lacks {missing} of the history's files, so the snapshot does too."] if missing else []
     submodules = [entry.path for entry in project.entries if entry.mode == "160000"]
     notes += [f"The submodule {path!r} is left empty." for path in submodules]
     return History(
@@ -89,9 +83,7 @@ def _objects(repo: Repository, commit: str) -> tuple[dict[str, str], int]:
 def _anchor(project: Project) -> str | None:
     date = project.date
     quarter = date.replace(month=date.month - (date.month - 1) % 3, day=1, hour=0, minute=0, second=0)
-    rows = map(
-        str.split, project.repo.text("rev-list", "--first-parent", "--timestamp", project.commit).splitlines()
-    )
+    rows = map(str.split, project.repo.text("rev-list", "--first-parent", "--timestamp", project.commit).splitlines())
     return next((commit for time, commit in rows if int(time) < quarter.timestamp()), None)
 
 

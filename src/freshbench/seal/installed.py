@@ -15,9 +15,7 @@ def install_lock(uv: Uv, lock: str, folder: Path, python: str) -> None:
     try:
         uv.install(lock, folder)
     except Refused as refusal:
-        raise Rejection(
-            Reason.ENVIRONMENT, "The locked packages cannot be installed.", str(refusal)
-        ) from None
+        raise Rejection(Reason.ENVIRONMENT, "The locked packages cannot be installed.", str(refusal)) from None
     _relocate(folder, python)
 
 
@@ -25,9 +23,7 @@ def install_wheel(uv: Uv, wheel: Path, folder: Path, python: str) -> None:
     try:
         uv.install_wheel(wheel, folder)
     except Refused as refusal:
-        raise Rejection(
-            Reason.ENVIRONMENT, "The project's wheel cannot be installed.", str(refusal)
-        ) from None
+        raise Rejection(Reason.ENVIRONMENT, "The project's wheel cannot be installed.", str(refusal)) from None
     _relocate(folder, python)
 
 
@@ -35,11 +31,7 @@ def _relocate(folder: Path, python: str) -> None:
     """Leave nothing that depends on the host, so that the same lock gives the same layer anywhere."""
     (folder / ".lock").unlink(missing_ok=True)
     for script in folder.glob("bin/*"):
-        if (
-            script.is_file()
-            and not script.is_symlink()
-            and (found := _SHEBANG.match(text := script.read_bytes()))
-        ):
+        if script.is_file() and not script.is_symlink() and (found := _SHEBANG.match(text := script.read_bytes())):
             script.write_bytes(f"#!{python}\n".encode() + text[found.end() :])
     for record in folder.glob("*.dist-info/RECORD"):
         record.write_bytes(re.sub(rb"(?m)^bin/([^,\n]*),.*$", rb"../../../bin/\1,,", record.read_bytes()))

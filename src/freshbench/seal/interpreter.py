@@ -55,14 +55,10 @@ def interpreter(context: Context, system: System, python: str, tools: Sequence[s
         return found
 
     try:
-        return context.steps.once(
-            "interpreter", inputs, Interpreter, borrow, lambda i: context.layers.has(i.layer)
-        )
+        return context.steps.once("interpreter", inputs, Interpreter, borrow, lambda i: context.layers.has(i.layer))
     except _Unsolvable as error:
         detail = f"conda-forge cannot supply Python {python}{''.join(f', {tool}' for tool in tools)}."
-        raise Rejection(
-            Reason.ENVIRONMENT, f"{detail} Check `python` and `tools` in the recipe.", str(error)
-        ) from None
+        raise Rejection(Reason.ENVIRONMENT, f"{detail} Check `python` and `tools` in the recipe.", str(error)) from None
 
 
 class _Unsolvable(Exception):

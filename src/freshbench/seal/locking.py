@@ -64,9 +64,7 @@ def lock(
         blamed = [line for line in optional if name_of(line) in named]
         if not blamed:
             detail = f"The requirements cannot be met for Python {uv.python} as of {as_of:%Y-%m-%d}."
-            raise Rejection(
-                Reason.ENVIRONMENT, f"{detail} A recipe can set `python` and `packages`.", message
-            )
+            raise Rejection(Reason.ENVIRONMENT, f"{detail} A recipe can set `python` and `packages`.", message)
         # Plugins and tools go before the runner's own version does.
         dropped = min(blamed, key=lambda line: (name_of(line) not in wheelless, name_of(line) == "pytest"))
         optional.remove(dropped)

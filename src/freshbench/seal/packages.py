@@ -53,9 +53,7 @@ def _make(builder: Builder, python: Interpreter, lock: str, fingerprint: dict[st
             return not f"{path}/".startswith(gone)
 
         def fill(archive: Archive) -> None:
-            settings = (
-                f"home = {PYTHON}/bin\ninclude-system-site-packages = false\nversion = {python.version}\n"
-            )
+            settings = f"home = {PYTHON}/bin\ninclude-system-site-packages = false\nversion = {python.version}\n"
             archive.add(f"{VENV}/pyvenv.cfg", settings.encode())
             for link in ("python", "python3", f"python{python.short_version}"):
                 archive.add_link(f"{VENV}/bin/{link}", f"{PYTHON}/bin/python{python.short_version}")

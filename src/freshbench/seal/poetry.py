@@ -33,17 +33,13 @@ def requirements(dependencies: dict[str, Any]) -> list[str]:
             extras = f"[{','.join(map(str, details['extras']))}]" if details.get("extras") else ""
             markers = [details.get("markers"), _python_marker(str(details.get("python", "")))]
             marker = " and ".join(f"({marker})" for marker in markers if marker)
-            found.append(
-                f"{name}{extras}{specifier(str(details.get('version', '')))}" + f"; {marker}" * bool(marker)
-            )
+            found.append(f"{name}{extras}{specifier(str(details.get('version', '')))}" + f"; {marker}" * bool(marker))
     return found
 
 
 def _python_marker(constraint: str) -> str:
     def one(operator: str, version: str) -> str:
-        return (
-            f"{'python_full_version' if version.count('.') > 1 else 'python_version'} {operator} '{version}'"
-        )
+        return f"{'python_full_version' if version.count('.') > 1 else 'python_version'} {operator} '{version}'"
 
     choices = (_CONSTRAINT.findall(specifier(choice)) for choice in constraint.split("||"))
     return " or ".join(" and ".join(one(*part) for part in parts) for parts in choices if parts)

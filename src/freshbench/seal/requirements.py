@@ -55,9 +55,7 @@ def marker_values(python: str, platform: str) -> dict[str, str]:
     }
 
 
-def applicable(
-    lines: Iterable[str], markers: dict[str, str], notes: list[str] | None = None
-) -> list[Requirement]:
+def applicable(lines: Iterable[str], markers: dict[str, str], notes: list[str] | None = None) -> list[Requirement]:
     """The lines that hold for this interpreter, without their markers."""
     found = []
     for line in lines:
@@ -70,9 +68,7 @@ def applicable(
             continue
         if applies:
             if requirement.url and notes is not None:
-                notes.append(
-                    f"{requirement.name} is taken from the index, not from the address given for it."
-                )
+                notes.append(f"{requirement.name} is taken from the index, not from the address given for it.")
             requirement.marker = requirement.url = None
             found.append(requirement)
     return found
@@ -130,9 +126,7 @@ def choose(
     if not any(useful(requirement) for listing in chosen for requirement in expand(listing.lines)):
         chosen = [listing for listing in listings if named(_GENERAL, listing)]
     elif not required:
-        chosen += [
-            listing for listing in listings if listing.kind == "file" and not listing.name and not runtime
-        ]
+        chosen += [listing for listing in listings if listing.kind == "file" and not listing.name and not runtime]
     optional = [r for listing in chosen for r in expand(listing.lines) if useful(r) or named(_TESTS, listing)]
     used = [*runtime, *chosen]
 

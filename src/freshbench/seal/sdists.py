@@ -14,20 +14,14 @@ from freshbench.model.errors import InfrastructureError
 MAX_MB = 50
 
 
-def download_sdist(
-    index: str, name: str, versions: SpecifierSet, as_of: datetime
-) -> tuple[str, bytes] | None:
+def download_sdist(index: str, name: str, versions: SpecifierSet, as_of: datetime) -> tuple[str, bytes] | None:
     """The name and content of the newest one that was public at `as_of`, checked against the index's hash."""
     try:
         with httpx.Client(follow_redirects=True, timeout=120) as client:
-            page = client.get(
-                f"{index.rstrip('/')}/{name}/", headers={"Accept": "application/vnd.pypi.simple.v1+json"}
-            )
+            page = client.get(f"{index.rstrip('/')}/{name}/", headers={"Accept": "application/vnd.pypi.simple.v1+json"})
             if page.status_code == httpx.codes.NOT_FOUND:
                 return None
-            files = {
-                v: file for file in page.raise_for_status().json()["files"] if (v := _version(file, as_of))
-            }
+            files = {v: file for file in page.raise_for_status().json()["files"] if (v := _version(file, as_of))}
             version = max(versions.filter(files), default=None)
             if version is None:
                 return None
@@ -39,9 +33,7 @@ def download_sdist(
             "Check the network, and that the package index serves JSON.",
         ) from None
     if hashlib.sha256(content).hexdigest() != file.get("hashes", {}).get("sha256"):
-        raise InfrastructureError(
-            f"{file['filename']} does not match the index's hash.", "Run the build again."
-        )
+        raise InfrastructureError(f"{file['filename']} does not match the index's hash.", "Run the build again.")
     return file["filename"].rpartition("/")[2], content
 
 

@@ -67,9 +67,7 @@ def seal(
         python,
         history,
     )
-    return context.steps.once(
-        "snapshot", inputs, Snapshot, make, lambda s: context.layers.has(*s.stack.layers)
-    )
+    return context.steps.once("snapshot", inputs, Snapshot, make, lambda s: context.layers.has(*s.stack.layers))
 
 
 def _seal(
@@ -116,9 +114,7 @@ def _seal(
         with Archive(scratch / "unbuilt.tar") as archive:
             _fill(archive, checkout, editable, generated)
         orders, failure = {"command": recipe.build}, "The recipe's build step fails at the base commit."
-        built = context.call(
-            "generated.py", orders, stack, failure=failure, archives=[scratch / "unbuilt.tar"]
-        )
+        built = context.call("generated.py", orders, stack, failure=failure, archives=[scratch / "unbuilt.tar"])
         generated.insert(0, built)
     own: Layer = context.layers.write(
         "task",
@@ -140,9 +136,7 @@ def _seal(
         ),
         tests=detect_command(Project(repo, change.fix_commit, candidate.layout), candidate, recipe),
         history=mode,
-        checks=inspect(
-            context, stack, project, editable.name, history, candidate.source_files, change.fix_commit
-        ),
+        checks=inspect(context, stack, project, editable.name, history, candidate.source_files, change.fix_commit),
         notes=(*history.notes, *editable.notes, *wanted.notes, *lock.notes),
     )
 

@@ -70,9 +70,7 @@ def _debian(context: Context, say: Callable[[str], None]) -> Base:
         return from_debian(cached)
 
     inputs = (default_base(), host_platform())
-    base = Steps(context.cache / "steps").once(
-        "base", inputs, Base, make, lambda b: cached.path(b.digest).exists()
-    )
+    base = Steps(context.cache / "steps").once("base", inputs, Base, make, lambda b: cached.path(b.digest).exists())
     context.layers.borrow(cached, base.digest)
     return base
 

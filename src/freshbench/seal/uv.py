@@ -31,9 +31,7 @@ class Uv:
     """Wheels that we built from sdists, offered beside the index's. They carry no upload date, so the
     folder must hold only those made for one date."""
 
-    def lock(
-        self, requirements: Sequence[str], constraints: Sequence[str], excluded: str, as_of: datetime
-    ) -> str:
+    def lock(self, requirements: Sequence[str], constraints: Sequence[str], excluded: str, as_of: datetime) -> str:
         files = {"in.txt": requirements, "constraints.txt": constraints, "excludes.txt": [excluded]}
         return _run(
             [
@@ -100,9 +98,7 @@ def _run(args: Sequence[str], files: Mapping[str, Sequence[str]]) -> str:
         )
     if done.returncode == 0:
         return done.stdout
-    message = "\n".join(
-        line for line in done.stderr.splitlines() if not line.startswith("warning: The requested")
-    )
+    message = "\n".join(line for line in done.stderr.splitlines() if not line.startswith("warning: The requested"))
     if "has no publish time" in message or "missing an upload date" in message:
         raise InfrastructureError(
             "The package index gives no upload dates, so packages cannot be locked as of a commit's date.",

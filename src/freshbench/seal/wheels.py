@@ -88,9 +88,7 @@ class Builder:
             with tempfile.TemporaryDirectory() as temporary:
                 folder = Path(temporary, "tools")
                 install_lock(self.uv, locked.text, folder, f"{PYTHON}/bin/python")
-                return self.context.layers.write(
-                    "build tools", [], lambda a: a.add_tree(folder, "/job/tools")
-                )
+                return self.context.layers.write("build tools", [], lambda a: a.add_tree(folder, "/job/tools"))
 
         return self.context.layer(("build tools", self.uv.python, self.uv.platform, locked.text), make)
 

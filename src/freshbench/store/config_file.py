@@ -78,9 +78,7 @@ def _explained(error: ErrorDetails, place: str) -> InputError:
         return InputError(f"{place}: {key} is missing.", "Add it.")
     if error["type"] != "extra_forbidden":
         wanted = error["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
-        return InputError(
-            f"{place}: {key} cannot be {error['input']!r}.", f"{wanted[0].upper()}{wanted[1:]}."
-        )
+        return InputError(f"{place}: {key} cannot be {error['input']!r}.", f"{wanted[0].upper()}{wanted[1:]}.")
     keys = _keys(Config)
     here = [known[-1] for known in keys if list(known[:-1]) == names[:-1]]
     elsewhere = [known for known in keys if known[-1] == names[-1]]
@@ -89,9 +87,7 @@ def _explained(error: ErrorDetails, place: str) -> InputError:
         hint = f"It belongs under [{table}]." if table else "It belongs at the top, above the first [table]."
     else:
         hint = "".join(f"Did you mean {near}?" for near in difflib.get_close_matches(names[-1], here, 1))
-    return InputError(
-        f"{place}: unknown key {key}.", f"{hint} The keys there are: {', '.join(here)}.".strip()
-    )
+    return InputError(f"{place}: unknown key {key}.", f"{hint} The keys there are: {', '.join(here)}.".strip())
 
 
 def _keys(section: type[BaseModel]) -> list[tuple[str, ...]]:

@@ -27,9 +27,7 @@ class Edits:
         if before is not None and after is not None:
             return before.get(name) != after.get(name)
         # Syntax newer than our own interpreter's.
-        old, new = (
-            _blocks(self._read(commit, file) or b"", name.split("::")[-1]) for commit in self._commits
-        )
+        old, new = (_blocks(self._read(commit, file) or b"", name.split("::")[-1]) for commit in self._commits)
         return old != new
 
 
@@ -56,6 +54,4 @@ def _blocks(source: bytes, name: str) -> list[list[bytes]]:
     """The words of each function of that name, up to the next definition that is no deeper."""
     start = rb"^([ \t]*)(?:async )?def " + re.escape(name.encode()) + rb"\b"
     end = rb"(?=^\1?(?:@|def |async def |class )|\Z)"
-    return [
-        match[0].split() for match in re.finditer(start + rb".*?" + end, source, re.MULTILINE | re.DOTALL)
-    ]
+    return [match[0].split() for match in re.finditer(start + rb".*?" + end, source, re.MULTILINE | re.DOTALL)]

@@ -24,9 +24,7 @@ def survey_plan(candidate: Candidate, paths: Sequence[str], limits: Limits) -> T
     keys = {_first_part(path) for path in changed}
     touched = [path for path in tests if path in changed or _first_part(path) in keys]
     topics = {_topic(path) for path in candidate.source_files}
-    related = [
-        path for path in tests if path.endswith(".py") and _topic(path) in topics and path not in touched
-    ]
+    related = [path for path in tests if path.endswith(".py") and _topic(path) in topics and path not in touched]
     return TestPlan(touched=tuple(touched), related=tuple(related), test_seconds=limits.test_seconds)
 
 
@@ -59,9 +57,7 @@ def final_plan(plan: TestPlan, survey: Run, limits: Limits) -> tuple[TestPlan, S
     files = [*plan.touched, *kept, *(file for file in broken if file not in left_out)]
 
     stuck = [test for test, result in survey.results.items() if result.outcome in ("timeout", "crashed")]
-    stuck += [
-        file for file, cause in survey.collect_errors.items() if cause.startswith(("timeout:", "crashed:"))
-    ]
+    stuck += [file for file, cause in survey.collect_errors.items() if cause.startswith(("timeout:", "crashed:"))]
     least = min(LEAST_SECONDS, limits.test_seconds)
     slow = {
         test: float(math.ceil(HEADROOM * result.seconds))

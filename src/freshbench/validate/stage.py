@@ -17,9 +17,7 @@ from freshbench.validate.table import Table, tabulate
 VALIDATE_VERSION = 1
 """Raise it when the same runs could lead to another conclusion."""
 SEEDS = (1, 2, 3)
-_RECIPE = (
-    "A recipe in freshbench.toml can set the Python version, packages, tools, a build step and the command."
-)
+_RECIPE = "A recipe in freshbench.toml can set the Python version, packages, tools, a build step and the command."
 
 State = Literal["reference", "base", "untouched", "isolated"]
 
@@ -86,9 +84,7 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     doubted = {test: file for test, file in {**stuck, **hidden}.items() if not edited(test, file)}
     wanted = {*doubted.values(), *(table.file_of[test] for test in table.fixed)}
     untouched = run("untouched", only_files(plan, wanted).model_copy(update={"skip": ()})) if wanted else None
-    passed = (
-        {t for t, result in untouched.results.items() if result.outcome == "passed"} if untouched else set()
-    )
+    passed = {t for t, result in untouched.results.items() if result.outcome == "passed"} if untouched else set()
     _require_nothing_broken([test for test in doubted if test in passed], survey)
 
     innocent = _innocent([test for test in table.fixed if test in passed], table, plan, run, edited)
@@ -108,9 +104,7 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     )
 
 
-def _innocent(
-    suspects: list[str], table: Table, plan: TestPlan, run: _Runner, edited: Edits
-) -> dict[str, str]:
+def _innocent(suspects: list[str], table: Table, plan: TestPlan, run: _Runner, edited: Edits) -> dict[str, str]:
     """Of the tests that pass at the untouched base, those that fail beside the new tests for no fault of theirs."""
     innocent = {
         test: "at base, only an import of its file fails"
@@ -168,9 +162,7 @@ def _nothing_fixed(
         return Rejection(Reason.NO_FAIL_TO_PASS, detail, base.log)
     counts = Counter(result.outcome for result in base.results.values() if result.file in plan.touched)
     seen = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()) or "none is collected"
-    detail = (
-        f"No test goes from failing to passing. Of the tests in the files that it touches, at base: {seen}."
-    )
+    detail = f"No test goes from failing to passing. Of the tests in the files that it touches, at base: {seen}."
     return Rejection(Reason.NO_FAIL_TO_PASS, detail, base.log)
 
 

@@ -31,9 +31,7 @@ def tabulate(base: Sequence[Run], reference: Sequence[Run], layout: Layout, file
     table = Table()
     for run in (*reference, *base):
         table.file_of.update(
-            (test, result.file)
-            for test, result in run.results.items()
-            if files is None or result.file in files
+            (test, result.file) for test, result in run.results.items() if files is None or result.file in files
         )
     ours = {file: layout.is_test(file) for file in set(table.file_of.values())}
     for test, file in table.file_of.items():
