@@ -5,6 +5,7 @@ It runs under the project's own pytest and warning filters, so it keeps to hooks
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import sys
@@ -73,6 +74,15 @@ class Reporter:
 
         def pytest_ignore_collect(self, path: object) -> bool | None:  # type: ignore[misc]
             return self.ignores(path)
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    def pytest_collection(self) -> Iterator[None]:
+        """Collection makes many objects that last to the end. Searching them for garbage can double a run."""
+        usual = gc.get_threshold()
+        gc.set_threshold(1_000_000)
+        yield
+        gc.set_threshold(*usual)
+        gc.freeze()
 
     def pytest_collectstart(self, collector: Any) -> None:
         file = self.path_of(collector)

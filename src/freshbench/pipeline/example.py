@@ -48,6 +48,8 @@ def _commit(repo: Repository, work: Path, step: dict[str, Any], env: dict[str, s
         before, found, after = (work / path).read_text(encoding="utf-8").partition(old)
         assert found, f"{path} does not hold {old!r}"
         (work / path).write_text(before + new + after, encoding="utf-8")
+    for path in step.get("remove", []):
+        (work / path).unlink()
     if "merge" in step:
         repo.run("merge", "--quiet", "--no-ff", "-m", step["message"], step["merge"], env=env)
     else:
