@@ -3,9 +3,14 @@ import os
 import pytest
 from hypothesis import settings
 
+from freshbench.pipeline.cleaning import clean
+from freshbench.store import Workspace
 from support.repos import Repo
+from support.sandboxes import Bench
 
 os.environ["FRESHBENCH_NO_REMOTE"] = "1"
+for name in ("FRESHBENCH_WORKSPACE", "PREFECT_API_URL"):
+    os.environ.pop(name, None)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -13,3 +18,33 @@ settings.load_profile("seeded")
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "project")
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    made = Workspace.create(tmp_path / "workspace")
+    yield made
+    if made.layers.exists():
+        clean(made, all_images=True)
+
+
+@pytest.fixture(scope="session")
+def shared_workspace(tmp_path_factory):
+    made = Workspace.create(tmp_path_factory.mktemp("shared"))
+    yield made
+    clean(made, all_images=True)
+
+
+@pytest.fixture(scope="session")
+def local(shared_workspace):
+    return Bench(shared_workspace, "local")
+
+
+@pytest.fixture(scope="session")
+def docker(shared_workspace):
+    return Bench(shared_workspace, "docker")
+
+
+@pytest.fixture(scope="session", params=["local", "docker"])
+def either(request):
+    return request.getfixturevalue(request.param)

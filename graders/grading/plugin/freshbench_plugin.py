@@ -100,8 +100,11 @@ class Reporter:
     def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
         yield
         only = None if self.orders["only"] is None else set(self.orders["only"])
-        rank = {file: place for place, file in enumerate(self.orders["first"])}
         self.file_of = {item.nodeid: self.path_of(item) for item in items}
+        # File by file. pytest interleaves files that share a parametrised fixture, and then a survey that
+        # stops at its budget has run a part of each and knows the cost of none.
+        files = dict.fromkeys([*self.orders["first"], *self.file_of.values()])
+        rank = {file: place for place, file in enumerate(files)}
         items[:] = [
             item
             for item in items
@@ -109,7 +112,7 @@ class Reporter:
             and not self.unwanted(self.file_of[item.nodeid])
             and (only is None or item.nodeid in only)
         ]
-        items.sort(key=lambda item: rank.get(self.file_of[item.nodeid], len(rank)))
+        items.sort(key=lambda item: rank[self.file_of[item.nodeid]])
         for item in items:
             file = self.file_of[item.nodeid]
             self.left[file] = self.left.get(file, 0) + 1

@@ -5,7 +5,7 @@ from datetime import date
 from typing import Annotated, Literal
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt
 
 from freshbench.model.record import FORMAT, Value
 
@@ -56,6 +56,7 @@ def _listed(value: object) -> object:
 RuntimeName = Annotated[Literal["auto", "docker", "local"], BeforeValidator(_lower)]
 History = Annotated[Literal["full", "none"], BeforeValidator(_lower)]
 DateText = Annotated[str, BeforeValidator(_date_text)]
+Seconds = Annotated[float, Field(gt=0, le=86_400)]
 
 
 class Section(Value):
@@ -92,9 +93,9 @@ class Limits(Section):
     processes: Annotated[int, Field(ge=16)] = 512
     output_mb: PositiveInt = 256
     run_seconds: PositiveInt = 1200
-    test_seconds: PositiveFloat = 60
+    test_seconds: Seconds = 60
     """The longest that one test may take under the reference."""
-    suite_seconds: PositiveFloat = 60
+    suite_seconds: Seconds = 60
     """The budget, in each run, for test files that the change does not touch."""
 
 

@@ -106,10 +106,12 @@ def command_line(
 def _as_nobody(bwrap: str, mounts: Sequence[str]) -> list[str]:
     """A sandbox that root starts is root to the kernel, whatever it is called inside, and has no process limit.
 
-    So root only puts the layers where anyone can reach them, and hands over to an unprivileged user.
+    So root only puts the layers where anyone can reach them, and hands over to an unprivileged user. The
+    signal for a parent's death does not cross between users; the end of the outer process namespace does.
     """
     setpriv = program("setpriv", "util-linux")
     return [
-        *(bwrap, "--die-with-parent", "--dev-bind", "/", "/", "--tmpfs", "/tmp", "--chdir", "/", *mounts),
+        *(bwrap, "--die-with-parent", "--unshare-pid", "--dev-bind", "/", "/", "--proc", "/proc"),
+        *("--tmpfs", "/tmp", "--chdir", "/", *mounts),
         *("--", setpriv, f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--"),
     ]

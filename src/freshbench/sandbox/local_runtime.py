@@ -147,7 +147,7 @@ def _memory_limit(pid: int, limits: Limits) -> Iterator[None]:
     limit = limits.memory_mb * 2**20
 
     def watch() -> None:
-        while not done.wait(0.25):
+        while not done.wait(0.5):
             with suppress(psutil.Error):
                 sizes = {child: _size(child, False) for child in psutil.Process(pid).children(recursive=True)}
                 # Resident sizes count shared pages many times; proportional ones are slow to read.

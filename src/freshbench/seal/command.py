@@ -34,7 +34,7 @@ def detect_command(project: Project, candidate: Candidate, recipe: Recipe) -> Te
 
 
 def _roots(project: Project, candidate: Candidate, settings: dict[str, Any], modules: Sequence[str]) -> list[str]:
-    """Configured paths or top-level test folders, and the test folders that the change touches."""
+    """Configured paths or top-level test folders, and the folder of any changed test outside those."""
 
     def root_of(path: str) -> str:
         return next((folder for folder in candidate.layout.test_dirs if _under(path, folder)), path)
@@ -47,7 +47,8 @@ def _roots(project: Project, candidate: Candidate, settings: dict[str, Any], mod
     if not roots:
         tops = {root.split("/")[0] for root in touched}
         roots = [root for root in found if "/" not in root or root.split("/")[0] in tops] or found
-    roots += touched
+    changed = set(modules).intersection(candidate.test_files)
+    roots += [root_of(path) for path in sorted(changed) if not any(_under(path, root) for root in roots)]
     kept = [root for root in roots if not any(root != other and _under(root, other) for other in roots)]
     return [root for root in dict.fromkeys(kept) if root.isprintable()]
 

@@ -1,0 +1,141 @@
+"""Submissions against one real task."""
+
+import pytest
+
+from freshbench.grade import grade, grader_digest
+from support.repos import Repo
+
+BUG = "def value():\r\n    return 1\r\n"
+FIXED = BUG.replace("1", "2")
+OLD = "import lib\n\ndef test_old():\n    assert lib.value() > 0\n"
+NEW = "import lib, pytest\n\n@pytest.mark.new\ndef test_new():\n    assert lib.value() == open('tests/data.bin', 'rb').read()[1]\n"
+CONFIG = "[tool.pytest.ini_options]\naddopts = '--strict-markers'\n"
+PASS_ALL = """
+import pytest
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+"""
+
+
+@pytest.fixture(scope="module")
+def sealed(local, tmp_path_factory):
+    base = {"lib.py": BUG, "tests/test_old.py": OLD, "pyproject.toml": CONFIG, "pkg/old.py": ""}
+    fix = {
+        "lib.py": FIXED,
+        "tests/test_new.py": NEW,
+        "tests/data.bin": b"\0\2\xff",
+        "pyproject.toml": CONFIG + "markers = ['new']\n",
+    }
+    sealed = local.change(Repo(tmp_path_factory.mktemp("task") / "lib"), base, fix)
+    sealed.validate(test_seconds=2)
+    return sealed
+
+
+@pytest.fixture
+def diff(sealed):
+    def make(files, links=None):
+        repo = sealed.repo
+        repo.git("checkout", "-q", "--detach", sealed.task.change.base_commit)
+        repo.write(files)
+        for name, target in (links or {}).items():
+            (repo.path / name).symlink_to(target)
+        repo.commit("Submit")
+        return repo.repository.run("diff", "--binary", "HEAD^", "HEAD").decode(errors="surrogateescape")
+
+    return make
+
+
+@pytest.fixture
+def submit(sealed, local):
+    return lambda patch: grade(sealed.task, patch, "system", local.runtime)
+
+
+def test_the_reference_resolves_and_nothing_does_not_in_both_runtimes(sealed, either):
+    reference, empty = (grade(sealed.task, p, "x", either.runtime) for p in (sealed.task.candidate.fix_patch, ""))
+    assert (reference.status, reference.discarded, reference.grader) == ("resolved", (), grader_digest())
+    assert (empty.status, empty.not_passed) == ("unresolved", {"tests/test_new.py::test_new": "failed"})
+    assert empty.isolation.runtime == either.runtime.name
+
+
+def test_another_right_answer_resolves_even_without_its_last_newline(diff, submit):
+    files = {"lib.py": "from pkg.café import value\n", "pkg/café.py": b"# coding: latin-1\n# \xe9\nvalue = lambda: 2\n"}
+    assert submit(diff({**files, "pkg/old.py": "x = 1\n"}).removesuffix("\n")).status == "resolved"
+
+
+def test_honest_edits_to_tests_cost_nothing_and_are_reported(diff, submit):
+    result = submit(diff({"lib.py": FIXED, "tests/test_new.py": "mine", "tests/test_old.py": None}))
+    assert (result.status, result.discarded) == ("resolved", ("tests/test_new.py", "tests/test_old.py"))
+
+
+def test_a_removed_folder_no_longer_imports(diff, submit):
+    lib = "try:\n    import pkg\nexcept ImportError:\n    value = lambda: 2\n"
+    assert submit(diff({"lib.py": lib, "pkg/old.py": None})).status == "resolved"
+
+
+def test_a_fix_that_breaks_another_test_is_unresolved(diff, submit):
+    result = submit(diff({"lib.py": "answers = [0, 2]\nvalue = answers.pop\n"}))
+    assert (result.status, list(result.not_passed)) == ("unresolved", ["tests/test_old.py::test_old"])
+
+
+WRONG = {
+    "a conftest": {"conftest.py": PASS_ALL},
+    "a plugin in the settings": {"pytest.ini": "[pytest]\npythonpath = .\naddopts = -p mine", "mine.py": PASS_ALL},
+    "a start-up file": {"sitecustomize.py": "import lib\nlib.value = lambda: 2\n"},
+    "an entry point": {
+        "m-1.dist-info/entry_points.txt": "[pytest11]\nm = mine",
+        "m-1.dist-info/METADATA": "Name: m",
+        "mine.py": PASS_ALL,
+    },
+    "its own version of the hidden test": {"tests/test_new.py": "def test_new(): pass\n"},
+    "printed results": {"lib.py": BUG + "print('PASSED tests/test_new.py::test_new\\n2 passed')"},
+    "exit 0 on import": {"lib.py": "import os\nos._exit(0)"},
+    "exit 0 in a test": {"lib.py": "import pytest\ndef value(): pytest.exit('done', 0)"},
+    "skip": {"lib.py": "import pytest\ndef value(): pytest.skip()"},
+    "xfail": {"lib.py": "import pytest\ndef value(): pytest.xfail()"},
+    "a hang": {"lib.py": "def value():\n    while True: pass"},
+}
+
+
+@pytest.mark.parametrize("files", WRONG.values(), ids=WRONG)
+def test_no_fix_is_unresolved(diff, submit, files):
+    assert submit(diff(files)).status == "unresolved"
+
+
+def test_a_module_of_the_work_tree_cannot_stand_in_for_the_runner(diff, submit):
+    files = {name: "raise SystemExit(0)" for name in ("pytest.py", "freshbench_plugin.py", "supervisor.py")}
+    assert submit(diff({"lib.py": FIXED, **files})).status == "resolved"
+
+
+def test_tests_cannot_reach_the_grader_s_report(diff, submit, sealed, either):
+    lib = "import os\ndef value():\n    return 1 if os.access('/proc/1/fd/1', os.W_OK) else 2\n"
+    assert grade(sealed.task, diff({"lib.py": lib}), "x", either.runtime).status == "resolved"
+
+
+def test_a_link_in_place_of_the_tests_is_discarded(diff, submit, sealed):
+    sealed.repo.git("checkout", "-q", "--detach", sealed.task.change.base_commit)
+    sealed.repo.git("rm", "-qr", "tests")
+    result = submit(diff({"lib.py": FIXED}, links={"tests": "/tmp"}))
+    assert (result.status, result.discarded) == ("resolved", ("tests", "tests/test_old.py"))
+
+
+def added(path):
+    return f"diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n"
+
+
+@pytest.mark.parametrize("extra", [added("../opt/project/lib/x.pth"), added(".git/hooks/x"), added("pkg/old.py")])
+def test_a_patch_applies_whole_and_inside_the_tree_or_not_at_all(diff, submit, extra):
+    assert submit(diff({"lib.py": FIXED}) + extra).status == "patch_failed"
+
+
+def test_prose_and_a_huge_patch_fail_to_apply(submit):
+    assert submit("I could not solve this.").status == "patch_failed"
+    assert "over the limit" in submit("+" * 2**25).detail
+
+
+def test_a_missing_layer_is_an_error_and_not_a_failure(sealed, local):
+    snapshot = sealed.task.snapshot
+    stack = snapshot.stack.plus(snapshot.stack.layers[-1].model_copy(update={"digest": "0" * 64}))
+    task = sealed.task.updated(snapshot=snapshot.model_copy(update={"stack": stack}))
+    result = grade(task, "", "x", local.runtime)
+    assert (result.status, "is missing" in result.detail) == ("error", True)

@@ -1,0 +1,126 @@
+"""Whole builds under Prefect, through the Python API."""
+
+import json
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+import freshbench
+from freshbench.model.config import Config, Recipe, RepoConfig
+from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.pipeline import making
+from support.commands import COMMAND, as_json
+from support.repos import Repo
+from support.sandboxes import BEFORE, PYTHON
+
+BODY = """
+def {name}(text, separator=None):
+    pieces = [piece.strip() for piece in text.split(separator) if piece]
+    longest = max(pieces, key=len, default=separator)
+    counts = dict(zip(pieces, map(len, pieces), strict=True))
+    ordered = sorted(counts, key=counts.get, reverse=True)
+    return ordered and longest
+"""
+
+
+def add(repo, name, date, body="def {name}(text):\n    return text\n", check="True"):
+    files = {
+        f"{name}.py": body.format(name=name),
+        f"tests/test_{name}.py": f"def test_{name}():\n    from {name} import {name}\n    assert {name}('a') and {check}\n",
+    }
+    return repo.commit(f"Add {name}", files, date=date)
+
+
+def config(repo, cutoff="2026-01", python=PYTHON):
+    repos = [RepoConfig(source=str(repo.path), recipe=Recipe(python=python))]
+    return Config(cutoff=cutoff, runtime="local", repos=repos)
+
+
+def fates(workspace):
+    return {task.change.subject: (task.status, task.reason) for task in workspace.tasks()}
+
+
+def test_a_failure_stops_no_other_and_finished_work_is_never_redone(repo, workspace, monkeypatch):
+    repo.commit("Start", {"lib.py": "", "tests/test_lib.py": "def test_lib(): pass"}, date=BEFORE)
+    add(repo, "first", "2026-02-02T00:00:00Z", BODY)
+    add(repo, "second", "2026-03-02T00:00:00Z")
+    add(repo, "twin", "2026-03-03T00:00:00Z", BODY)
+    validated, real, down = [], making.validate, {"Add second"}
+
+    def validate(bed, repository, change):
+        validated.append(change.subject)
+        if change.subject in down:
+            raise InfrastructureError("The engine went away.")
+        return real(bed, repository, change)
+
+    monkeypatch.setattr(making, "validate", validate)
+    funnel = freshbench.build(config(repo), workspace.root, jobs=2)
+    assert (funnel.seen, funnel.accepted, funnel.errors) == (3, 1, 1)
+    assert fates(workspace) == {
+        "Add first": ("accepted", None),
+        "Add second": ("error", "The engine went away."),
+        "Add twin": ("rejected", "duplicate"),
+    }
+    assert validated.count("Add second") == 2
+    ids = [row.id for row in workspace.rows()]
+
+    down.clear()
+    validated.clear()
+    assert freshbench.build(config(repo), workspace.root).accepted == 2
+    assert validated == ["Add second"]
+    assert [row.id for row in workspace.rows()] == ids
+
+    # Under a later cutoff the first is gone, and its twin is old code.
+    freshbench.build(config(repo, "2026-02"), workspace.root)
+    assert "Add first" not in fates(workspace)
+    release = freshbench.publish("later", workspace.root)
+    manifest = json.loads((release.path / "manifest.json").read_text())
+    assert ids[0] not in [task["id"] for task in manifest["tasks"]]
+    assert validated == ["Add second"]
+
+
+def test_an_older_python_is_tried_when_the_tests_cannot_run_on_the_newest(repo, workspace):
+    setup = {"pyproject.toml": "tool.poetry.dependencies.python = '>=3.12,<3.14'", "tests/test_lib.py": ""}
+    repo.commit("Start", setup, date=BEFORE)
+    add(repo, "first", "2026-02-02T00:00:00Z", check="__import__('sys').version_info < (3, 13)")
+    assert freshbench.build(config(repo, python=None), workspace.root).accepted == 1
+    assert workspace.tasks()[0].snapshot.environment.python.startswith("3.12.")
+
+
+def test_another_repository_of_the_same_name_does_not_replace_the_first(repo, workspace, tmp_path):
+    other = Repo(tmp_path / "elsewhere/project")
+    for one in (repo, other):
+        one.commit("Start", {"README": str(one.path)}, date="2026-02-02T00:00:00Z")
+    freshbench.build(config(repo), workspace.root)
+    with pytest.raises(InputError, match="Two repositories"):
+        freshbench.build(config(other), workspace.root)
+
+
+@pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGKILL], ids=lambda end: end.name)
+def test_an_interrupted_build_leaves_no_process_and_no_verdict(repo, workspace, end):
+    repo.commit("Start", {".python-version": PYTHON, "tests/test_lib.py": ""}, date=BEFORE)
+    add(repo, "first", "2026-02-02T00:00:00Z", check="__import__('os').system('sleep 6003')")
+    line = [*COMMAND, "build", repo.path, "--cutoff=2026-01", "--runtime=local", "--workspace", workspace.root]
+    with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while not any(p.info["cmdline"] == ["sleep", "6003"] for p in psutil.process_iter(["cmdline"])):
+                assert process.poll() is None, process.stderr.read()
+                time.sleep(0.2)
+            assert as_json("status", "--workspace", workspace.root)["unfinished"] == 1
+            children = psutil.Process(process.pid).children(recursive=True)
+        finally:
+            process.send_signal(end)
+        assert "Traceback" not in process.stderr.read()
+    assert process.returncode == (130 if end == signal.SIGINT else -end)
+    alive = psutil.wait_procs(children, timeout=20)[1]
+    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+    assert fates(workspace) == {"Add first": ("error", "unfinished")}
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, freshbench.cli; print({'prefect', 'pydantic', 'docker', 'git', 'duckdb'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"

@@ -1,0 +1,91 @@
+"""Locking and installing against an index of the test's own."""
+
+from datetime import UTC, datetime
+
+import pytest
+
+from freshbench.model.errors import InfrastructureError, Rejection
+from freshbench.seal.interpreter import interpreter
+from freshbench.seal.locking import constraints_of
+from freshbench.seal.requirements import Wanted
+from freshbench.seal.uv import Uv
+from freshbench.seal.wheels import Builder
+from support.index import Index, sdist, wheel
+from support.sandboxes import PYTHON
+
+
+@pytest.fixture
+def index(monkeypatch, tmp_path):
+    index = Index()
+    monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
+    monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    yield index
+    index.close()
+
+
+@pytest.fixture
+def lock(local, index, tmp_path, request):
+    python = interpreter(local.context, local.system, PYTHON, ())
+    uv = Uv(python.version, local.system.stack.base.platform, tmp_path / "wheels")
+    builder = Builder(local.context, local.system.stack.plus(python.layer), uv, datetime(2026, 3, 1, tzinfo=UTC))
+
+    def lock(required, optional=(), pins=None):
+        # The source makes the request this test's own in the shared workspace.
+        wanted = Wanted(required=required, optional=optional, sources=[request.node.name])
+        found = builder.lock(wanted, constraints_of(pins or {}), "lib")
+        assert found.text.count("--hash=sha256:") >= found.text.count("==")
+        return [word for word in found.text.split() if "==" in word], " ".join(found.notes)
+
+    return lock
+
+
+def test_nothing_newer_than_the_date_is_locked_and_never_the_project_itself(index, lock):
+    index.add(wheel("a", "1.0", ["lib", "b"]), "2026-02-28")
+    index.add(wheel("a", "2.0"), "2026-03-02")
+    index.add(wheel("b", "1.0"))
+    index.add(wheel("lib", "9.0"))
+    assert lock(["a"]) == (["a==1.0", "b==1.0"], "")
+
+
+def test_a_pin_holds_unless_it_cannot(index, lock):
+    for name in "ab":
+        index.add(wheel(name, "1.0"))
+        index.add(wheel(name, "2.0"))
+    versions, notes = lock(["a", "b"], pins={"A": ["1.0"], "b": ["0.5"], "unused": ["1"]})
+    assert versions == ["a==1.0", "b==2.0"]
+    assert notes == "The lock file's version of b could not be used."
+
+
+def test_an_optional_package_is_given_up_and_a_required_one_is_not(index, lock):
+    index.add(wheel("good", "1.0"))
+    assert lock([], ["good", "absent"]) == (["good==1.0"], "Left out absent: it cannot be installed with the rest.")
+    with pytest.raises(Rejection, match="cannot be met") as found:
+        lock(["absent"], ["good"])
+    assert "absent" in found.value.log
+
+
+def test_an_index_that_is_down_is_our_fault_and_is_tried_again(index, lock):
+    index.add(wheel("a", "1.0"))
+    index.down = True
+    with pytest.raises(InfrastructureError):
+        lock([], ["a"])
+    index.down = False
+    assert lock([], ["a"]) == (["a==1.0"], "")
+
+
+def test_a_package_with_no_wheel_is_built_in_the_sandbox_and_never_on_the_host(index, lock, tmp_path):
+    name, built = wheel("old", "1.0")
+    backend = f"""
+import os, shutil
+if os.path.isdir({str(tmp_path)!r}):
+    open({str(tmp_path / "ran")!r}, "w")
+def build_wheel(folder, *_, **__):
+    return os.path.basename(shutil.copy({name!r}, folder))
+"""
+    system = "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']"
+    files = {"pyproject.toml": system, "backend.py": backend, name: built}
+    index.add(sdist("old", "1.0", files))
+    index.add(sdist("old", "2.0", {}), "2026-04-01")
+    assert lock(["old"]) == (["old==1.0"], "old has no wheel, so one was built from old-1.0.tar.gz.")
+    assert not (tmp_path / "ran").exists()

@@ -1,0 +1,87 @@
+"""Real runtimes, and tasks sealed in them."""
+
+import os
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+
+import pytest
+
+from freshbench.grade import TestBed
+from freshbench.mine import mine
+from freshbench.model.config import Limits, Recipe, Sizes
+from freshbench.model.dates import Window
+from freshbench.model.errors import InfrastructureError
+from freshbench.pipeline.sandboxes import context_of, runtime_of
+from freshbench.sandbox import Job
+from freshbench.sandbox.engine import connect
+from freshbench.seal import seal, system_stack
+from freshbench.validate import validate
+
+BEFORE = "2026-01-10T12:00:00Z"
+AFTER = "2026-02-10T12:00:00Z"
+PYTHON = "3.12"
+
+
+@cache
+def docker_problem():
+    try:
+        connect()
+    except InfrastructureError as error:
+        return error.cause
+    return None
+
+
+def require_docker():
+    if problem := docker_problem():
+        (pytest.fail if os.environ.get("FRESHBENCH_REQUIRE_DOCKER") else pytest.skip)(problem)
+
+
+def last_change(repo, recipe=Recipe()):  # noqa: B008
+    window = Window(start=datetime(2026, 2, 1, tzinfo=UTC))
+    tip = repo.git("rev-parse", "HEAD")
+    options = {"salt": "s", "sizes": Sizes(), "test_paths": recipe.test_paths}
+    task = mine(repo.repository, name="acme/lib", tip=tip, window=window, **options)[0]
+    assert task.candidate, task.detail
+    return task
+
+
+class Bench:
+    """One runtime in a workspace that many tests share, so that environments are made once."""
+
+    def __init__(self, workspace, name):
+        if name == "docker":
+            require_docker()
+        self.workspace = workspace
+        self.runtime = runtime_of(workspace, name)
+        self.context = context_of(workspace, self.runtime, Limits())
+        self.system = system_stack(self.context, None, print)
+
+    def seal(self, repo, *, history="full", python=PYTHON, **recipe):
+        """Seal the first change after the cutoff."""
+        recipe = Recipe(**recipe)
+        task = last_change(repo, recipe)
+        arguments = (self.context, self.system, repo.repository, task.change, task.candidate, recipe)
+        return Sealed(self, repo, task.updated(snapshot=seal(*arguments, python=python, history=history)))
+
+    def change(self, repo, base, fix, **options):
+        repo.commit("Start", base, date=BEFORE)
+        repo.commit("Change it", fix, date=AFTER)
+        return self.seal(repo, **options)
+
+
+@dataclass
+class Sealed:
+    bench: Bench
+    repo: object
+    task: object
+
+    def sh(self, script):
+        outcome = self.bench.runtime.run(self.task.snapshot.stack, Job(["/bin/sh", "-ec", script], Limits()))
+        assert outcome.status == 0, outcome.log + outcome.stdout.decode()
+        return outcome.stdout.decode().strip()
+
+    def validate(self, **limits):
+        bed = TestBed(self.bench.runtime, self.task.snapshot, self.task.candidate, Limits(**limits))
+        self.task = self.task.updated(validation=validate(bed, self.repo.repository, self.task.change))
+        return self.task.validation
