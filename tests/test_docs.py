@@ -1,0 +1,40 @@
+"""The docs name every command, key and reason, and their links and examples work."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+from freshbench.cli import app
+from freshbench.model.config import Config, Limits, Recipe, RepoConfig, Sizes
+from freshbench.model.status import MEANINGS, Reason
+from freshbench.store import load_config
+
+ROOT = Path(__file__).parents[1]
+PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
+CONFIGURATION = PAGES[ROOT / "docs/configuration.md"]
+
+
+def test_every_command_is_listed():
+    names = [command.name or command.callback.__name__ for command in app.registered_commands]
+    assert [name for name in names if f"| `{name}" not in PAGES[ROOT / "docs/commands.md"]] == []
+
+
+def test_every_key_is_described_with_its_default(tmp_path):
+    keys = {*Config.model_fields, *RepoConfig.model_fields, *Recipe.model_fields}
+    assert {key for key in keys if f"`{key}`" not in CONFIGURATION} == {"limits", "sizes", "repos", "recipe"}
+    assert [key for key, value in (*Limits(), *Sizes()) if f"| `{key}` | {value} |" not in CONFIGURATION] == []
+    (tmp_path / "example.toml").write_text(re.search(r"```toml\n(.*?)```", CONFIGURATION, re.DOTALL)[1])
+    assert load_config(tmp_path / "example.toml").repos[0].recipe.build
+
+
+def test_every_reason_is_explained():
+    assert set(MEANINGS) == set(Reason)
+    assert [reason for reason in Reason if not any(f"`{reason}`" in text for text in PAGES.values())] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", PAGES[page]):
+        headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(), re.MULTILINE)
+        assert not anchor or anchor in [heading.lower().replace(" ", "-") for heading in headings]
