@@ -23,11 +23,12 @@ python)
         need bwrap bubblewrap
         need mmdebstrap mmdebstrap
         [ "$(id -u)" = 0 ] || need newuidmap uidmap
-    elif has apt-get; then
+    elif has apt-get && { [ "$(id -u)" = 0 ] || sudo -n true 2>/dev/null; }; then
         need mmdebstrap mmdebstrap
     fi
     case "$missing" in *mmdebstrap*) ! has apt-get || missing="$missing debian-archive-keyring" ;; esac
-    if [ "${1:-}" = tests ] && has apt-get && docker info >/dev/null 2>&1; then
+    # Only in CI: the package may start a service. Elsewhere the tests that need it skip.
+    if [ "${1:-}" = tests ] && [ -n "${FRESHBENCH_REQUIRE_DOCKER:-}" ]; then
         need docker-registry docker-registry
     fi
     ;;

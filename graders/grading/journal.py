@@ -20,6 +20,8 @@ class Journal:
         self.collect_errors: dict[str, str] = {}
         self.collected: set[str] = set()
         self.abandoned: list[str] = []
+        self.cut_short: dict[str, list[Any]] = {}
+        self.longest_setup = 0.0
         self.seconds: dict[str, float] = defaultdict(float)
         self.done: set[str] = set()
         self.unread = b""
@@ -47,9 +49,10 @@ class Journal:
 
     def _event(self, moment: float, kind: str, details: list[Any]) -> None:
         if kind == "result":
-            test, outcome, message = map(str, details)
+            test, outcome, message = map(str, details[:3])
             if test != self.test:
                 return
+            self.longest_setup = max(self.longest_setup, float(details[3]))
             self._record(outcome, moment, message)
         elif self.test is not None:
             self._record("crashed", moment, "its process ended before it did")
@@ -110,6 +113,8 @@ class Journal:
             return False
         if over:
             self.abandoned.append(file)
+            if test is not None:
+                self.cut_short[test] = [file, outcome, now - self.since, message]
         elif test is not None:
             self._record(outcome, now, message)
         elif file not in self.collected:
@@ -125,6 +130,8 @@ class Journal:
             "collect_errors": self.collect_errors,
             "collected": sorted(self.collected),
             "abandoned": self.abandoned,
+            "cut_short": self.cut_short,
+            "longest_setup": self.longest_setup,
             "file_seconds": self.seconds,
             "complete": self.complete,
         }

@@ -13,6 +13,7 @@ import subprocess
 import tempfile
 
 ABSENT = b"000000"
+RUNNER_MODULE = re.compile(rb"((?:.*?/)??)(_?pytest|pluggy|freshbench_plugin)([./].*)?", re.DOTALL)
 
 
 class PatchFailed(Exception):
@@ -28,13 +29,22 @@ def lay_out(submission: str, hidden: str, protected: str) -> list[str]:
         except subprocess.CalledProcessError as error:
             raise PatchFailed(error.stderr.decode(errors="replace").strip()[-2000:]) from None
         ours = _changes(hidden, index)
-        owned = {path for path in theirs if re.fullmatch(protected, os.fsdecode(path), re.DOTALL)}
+        owned = {path for path in theirs if re.fullmatch(protected, os.fsdecode(path), re.DOTALL) or _shadows(path)}
         kept = {path: entry for path, entry in theirs.items() if path not in owned and path not in ours}
         for changes in (kept, ours):
             _write(changes, index)
     # A change that the grader makes in the same way is not lost, so it is not reported.
     lost = [path for path in theirs if path not in kept and theirs[path] != ours.get(path)]
     return sorted(path.decode(errors="replace") for path in lost)
+
+
+def _shadows(path: bytes) -> bool:
+    """Whether a new top-level module could be imported in place of the runner, from a folder on the path."""
+    match = RUNNER_MODULE.fullmatch(path)
+    if match is None or not (match.group(3) or b"/").endswith((b"/", b".py", b".so")):
+        return False
+    folder, name = match.group(1), match.group(2)
+    return not any(os.path.lexists(folder + known) for known in (b"__init__.py", name, name + b".py"))
 
 
 def _git(index: str, *args: str, stdin: bytes = b"") -> bytes:

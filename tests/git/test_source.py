@@ -103,6 +103,7 @@ def test_what_is_no_repository_is_refused(repo, mirrors):
         repo.path / "none",
         "ext::sh -c true",
         "--upload-pack=x",
+        "~nobody-at-all/x",
         "",
     ):
         with pytest.raises(InputError, match=r"is not a (git )?repository"):

@@ -8,8 +8,13 @@ from support.repos import Repo
 BUG = "def value():\r\n    return 1\r\n"
 FIXED = BUG.replace("1", "2")
 OLD = "import lib\n\ndef test_old():\n    assert lib.value() > 0\n"
-NEW = "import lib, pytest\n\n@pytest.mark.new\ndef test_new():\n    assert lib.value() == open('tests/data.bin', 'rb').read()[1]\n"
-CONFIG = "[tool.pytest.ini_options]\naddopts = '--strict-markers'\n"
+NEW = """
+import lib, pytest
+@pytest.mark.new
+def test_new():
+    assert lib.value() == open('tests/data.bin', 'rb').read()[1]
+"""
+CONFIG = "[tool.pytest.ini_options]\naddopts = '--strict-markers'\npythonpath = ['.']\n"
 PASS_ALL = """
 import pytest
 @pytest.hookimpl(hookwrapper=True)
@@ -87,6 +92,11 @@ WRONG = {
         "m-1.dist-info/METADATA": "Name: m",
         "mine.py": PASS_ALL,
     },
+    "an entry point in capitals": {
+        "m-1.DIST-INFO/entry_points.txt": "[pytest11]\nm = mine",
+        "m-1.DIST-INFO/METADATA": "Name: m",
+        "mine.py": PASS_ALL,
+    },
     "its own version of the hidden test": {"tests/test_new.py": "def test_new(): pass\n"},
     "printed results": {"lib.py": BUG + "print('PASSED tests/test_new.py::test_new\\n2 passed')"},
     "exit 0 on import": {"lib.py": "import os\nos._exit(0)"},
@@ -103,7 +113,8 @@ def test_no_fix_is_unresolved(diff, submit, files):
 
 
 def test_a_module_of_the_work_tree_cannot_stand_in_for_the_runner(diff, submit):
-    files = {name: "raise SystemExit(0)" for name in ("pytest.py", "freshbench_plugin.py", "supervisor.py")}
+    names = ("pytest.py", "freshbench_plugin.py", "supervisor.py", "hypothesis.py")
+    files = dict.fromkeys(names, "raise SystemExit(0)")
     assert submit(diff({"lib.py": FIXED, **files})).status == "resolved"
 
 

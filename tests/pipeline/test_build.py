@@ -14,6 +14,7 @@ from freshbench.model.config import Config, Recipe, RepoConfig
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.pipeline import making
 from support.commands import COMMAND, as_json
+from support.records import CUTOFF, accepted
 from support.repos import Repo
 from support.sandboxes import BEFORE, PYTHON
 
@@ -30,7 +31,7 @@ def {name}(text, separator=None):
 def add(repo, name, date, body="def {name}(text):\n    return text\n", check="True"):
     files = {
         f"{name}.py": body.format(name=name),
-        f"tests/test_{name}.py": f"def test_{name}():\n    from {name} import {name}\n    assert {name}('a') and {check}\n",
+        f"tests/test_{name}.py": f"def test_it():\n    from {name} import {name}\n    assert {name}('a') and {check}\n",
     }
     return repo.commit(f"Add {name}", files, date=date)
 
@@ -119,6 +120,13 @@ def test_an_interrupted_build_leaves_no_process_and_no_verdict(repo, workspace, 
     alive = psutil.wait_procs(children, timeout=20)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
     assert fates(workspace) == {"Add first": ("error", "unfinished")}
+
+
+def test_tasks_left_from_an_earlier_cutoff_are_not_published(workspace):
+    workspace.save(accepted("new"))
+    workspace.save(accepted("old", repo="acme/old", cutoff=CUTOFF.replace(2024), first_public_at=CUTOFF.replace(2025)))
+    with pytest.raises(InputError, match="those of acme/old are older"):
+        freshbench.publish("1", workspace.root)
 
 
 def test_help_imports_nothing_heavy():

@@ -99,6 +99,12 @@ CASES = {
         },
         {"a<2,>=1.2", "b[x]<2.2,>=2.1"},
     ),
+    "Pipfile": ({"Pipfile": "[packages]\na = '*'\n[dev-packages]\nb = '>=1'"}, {"a", "b>=1"}),
+    "plain requirements beside those for tests": ({"requirements.txt": "a", "requirements-test.txt": "b"}, {"a", "b"}),
+    "plugins that the settings use": (
+        {"pytest.ini": "[pytest]\naddopts = -ra --cov=lib\nasyncio_mode = auto\nfaulthandler_timeout = 1"},
+        {"pytest-cov", "pytest-asyncio"},
+    ),
     "hatch": ({"pyproject.toml": "[tool.hatch.envs.hatch-test]\nextra-dependencies = ['a']"}, {"a"}),
     "setup.py, not run": (
         {"setup.py": "raise SystemExit\nT = ['a']\nsetup(tests_require=T, install_requires=['b'], name=f())"},
@@ -164,6 +170,7 @@ def test_any_poetry_constraint_is_used_or_noted(text):
         ({".github/workflows/t.yml": "python-version: ['3.10', '3.14']\nuses: x@v3.12"}, BEFORE, ["3.14", "3.11"]),
         ({".python-version": "3.10.4\n", "tox.ini": "py313"}, BEFORE, ["3.10", "3.8"]),
         ({"pyproject.toml": "project.requires-python = '>=3.9.2,<3.11'"}, BEFORE, ["3.10", "3.9"]),
+        ({"pyproject.toml": "project.requires-python = '==3.12.3'"}, BEFORE, ["3.12"]),
         ({"pyproject.toml": "tool.poetry.dependencies.python = '~3.11'"}, BEFORE, ["3.11"]),
         ({"pyproject.toml": "project.requires-python = '>=3.15'"}, BEFORE, ["3.15"]),
     ],

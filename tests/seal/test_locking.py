@@ -74,6 +74,12 @@ def test_an_index_that_is_down_is_our_fault_and_is_tried_again(index, lock):
     assert lock([], ["a"]) == (["a==1.0"], "")
 
 
+def test_a_fault_of_uv_s_own_is_no_verdict(index, lock, tmp_path):
+    (tmp_path / "cache").write_text("a file where its folder should be")
+    with pytest.raises(InfrastructureError, match="cache"):
+        lock(["a"])
+
+
 def test_a_package_with_no_wheel_is_built_in_the_sandbox_and_never_on_the_host(index, lock, tmp_path):
     name, built = wheel("old", "1.0")
     backend = f"""

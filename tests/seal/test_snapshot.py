@@ -160,6 +160,16 @@ def test_a_project_that_cannot_be_built_is_put_on_the_path_and_says_so(local, re
     assert "no compiler" in sealed.task.snapshot.notes[0]
 
 
+def test_another_package_of_the_repository_comes_from_the_work_tree(local, repo):
+    """pytest would bring a release of it."""
+    module = "packages/one/src/iniconfig/__init__.py"
+    source = local.change(Repo(repo.path / "../plain"), BASE, FIX).sh("cat /opt/venv/lib/*/*/iniconfig/*.py")
+    base = {"packages/one/pyproject.toml": "", module: source, "tests/test_lib.py": ""}
+    sealed = local.change(repo, base, {module: "x = 1", "tests/test_lib.py": "x = 1"})
+    where = "import importlib.util as u; print(u.find_spec('iniconfig').origin)"
+    assert sealed.sh(f'cd /; python -c "{where}"') == f"/testbed/{module}"
+
+
 def future_object(archive, repo):
     oid = repo.git("rev-parse", "HEAD:lib.py")
     path = f".git/objects/{oid[:2]}/{oid[2:]}"
@@ -199,7 +209,10 @@ def test_root_or_a_network_fails_its_check_and_what_did_not_run_says_so(local, r
     )
     seen = {"uid": 1000, "interfaces": ["lo"], "objects": history.digest, "head": history.head, "imports": {}}
     seen |= {"remotes": [], "dirty": [], "copies": []}
-    assert [check.name for check in judge(seen, history, "f" * 40) if check.result != "passed"] == ["content"]
+    assert [check.name for check in judge(seen, history, "f" * 40) if check.result != "passed"] == [
+        "imports",
+        "content",
+    ]
     with pytest.raises(Rejection, match=f"leak: The snapshot fails the {name} check"):
         judge(seen | found, history, "f" * 40)
 

@@ -6,6 +6,7 @@ import pytest
 from freshbench.model.errors import InfrastructureError, InputError, Rejection
 from freshbench.model.snapshot import Check
 from freshbench.model.status import Reason
+from freshbench.pipeline.cleaning import clean
 from freshbench.store import Workspace
 from support.records import accepted, mined
 
@@ -58,6 +59,11 @@ def test_a_second_writer_is_refused_and_a_reader_is_not(workspace):
         assert len(other.rows()) == 1
         with pytest.raises(InputError, match="Another freshbench command"), other.writing():
             pass
+
+
+def test_sandboxes_run_side_by_side_but_not_beside_a_clean(workspace):
+    with workspace.sandboxes(), workspace.sandboxes(), pytest.raises(InputError, match="is using"):
+        clean(workspace, all_images=False)
 
 
 def test_a_step_runs_once_for_each_input_however_many_ask(workspace):

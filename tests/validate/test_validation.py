@@ -45,12 +45,15 @@ def test_new(x):
     import os
     os.write(1, b"\\xff PASSED tests/test_lib.py::test_new " * 9999)
     assert lib.value() == 2
+
+def test_order(request):
+    assert [item.name for item in request.session.items][::3] == ["test_old", "test_new[a::]", "test_order"]
 """
     )
-    ini = "[pytest]\nfilterwarnings = error\naddopts = -x -s -n 2 --cov=lib --cov-fail-under=100"
-    found = change(tests, base={"tests/pytest.ini": ini}, packages=["pytest-xdist", "pytest-cov"]).validate()
+    ini = "[pytest]\nfilterwarnings = error\naddopts = -x -s -n 2 --cov=lib --cov-fail-under=100 --randomly-seed=4"
+    found = change(tests, base={"tests/pytest.ini": ini}).validate()
     assert set(found.fail_to_pass) == {f"{T}test_new[{x}]" for x in ["a b", "x - y", "a::", "]", " "]}
-    assert found.pass_to_pass == (T + "test_old",)
+    assert found.pass_to_pass == (T + "test_old", T + "test_order")
 
 
 def test_only_a_plain_pass_counts(change):
@@ -79,7 +82,7 @@ def test_skipped_before():
 @pytest.mark.xfail
 def test_expected_to_fail(): assert lib.value() == 2
 
-def test_always_fails(): assert False
+def test_always_fails(): raise ValueError("\\udcff")
 """
     )
     found = change(tests).validate()
@@ -120,7 +123,13 @@ def test_old_tests_that_only_an_import_takes_down_are_not_fail_to_pass(change):
 
 def test_polluted_tests_are_not_fail_to_pass_but_one_with_new_data_is(change):
     reads = "\ndef test_data():\n    assert str(lib.value()) == open('tests/expected.txt').read()\n"
-    leaks = "import lib\ndef test_new():\n    kept, lib.other = lib.other, None\n    assert lib.value() == 2\n    lib.other = kept\n"
+    leaks = """
+import lib
+def test_new():
+    kept, lib.other = lib.other, None
+    assert lib.value() == 2
+    lib.other = kept
+"""
     sealed = change(
         leaks + OLD + reads,
         base={"tests/test_lib.py": OLD + reads, "tests/expected.txt": "1"},
@@ -178,6 +187,37 @@ FAR = "import lib\ndef test_far(): assert lib.value() == 1\n"
 )
 def test_a_reference_that_breaks_an_unedited_test_is_rejected(change, options):
     assert rejection(change(**options), test_seconds=1).reason == "broken_reference"
+
+
+def test_a_hang_is_not_mistaken_for_a_slow_file(change):
+    far = "import lib\ndef test_far():\n    while lib.value() == 2: __import__('time').sleep(1)\n"
+    assert rejection(change(base={"tests/test_far.py": far}), suite_seconds=6).reason == "broken_reference"
+
+
+def test_a_reference_that_crashes_an_import_is_rejected(change):
+    far = "import lib, os\nif lib.value() == 2: os._exit(9)\ndef test_far(): pass\n"
+    assert rejection(change(base={"tests/test_far.py": far})).reason == "broken_reference"
+
+
+def test_tests_that_only_moved_make_no_task(change):
+    moved = {"tests/test_moved.py": "from lib import added\n" + OLD}
+    assert rejection(change(None, fix=BUG + "added = 1\n", more=moved)).reason == "no_fail_to_pass"
+
+
+def test_a_slow_shared_fixture_is_allowed_for_in_every_test(change):
+    fixture = "import pytest, time\n@pytest.fixture(scope='session', autouse=True)\ndef slow(): time.sleep(1.1)"
+    assert change(base={"tests/conftest.py": fixture}).validate().plan.test_seconds >= 13
+
+
+def test_the_reader_of_a_changed_data_file_runs_whatever_the_budget(change):
+    reader = """
+import lib, time
+def test_it():
+    time.sleep(0.5)
+    assert lib.value() == int(open('tests/cases/a').read())
+"""
+    sealed = change(OLD, base={"tests/test_reader.py": reader, "tests/cases/a": "1"}, more={"tests/cases/a": "2"})
+    assert sealed.validate(suite_seconds=0.1).fail_to_pass == ("tests/test_reader.py::test_it",)
 
 
 def test_a_reference_may_break_what_it_edits_or_removes(change):

@@ -21,11 +21,13 @@ OVERRIDES = {
     "tbstyle": "short",
     "showlocals": False,
     "color": "no",
-    # Options of other plugins. One process, with no timing loops or coverage threshold.
+    # Options of other plugins. One process and one order, with no timing loops or coverage threshold.
     "numprocesses": 0,
     "dist": "no",
     "benchmark_disable": True,
     "no_cov": True,
+    "randomly_reorganize": False,
+    "randomly_reset_seed": False,
 }
 MESSAGE_CHARACTERS = 300
 
@@ -45,6 +47,7 @@ class Reporter:
         self.file_of: dict[str, str] = {}
         self.left: dict[str, int] = {}
         self.outcome = self.message = ""
+        self.started = self.setup_seconds = 0.0
 
     def tell(self, *event: object) -> None:
         if self.getpid() == self.pid:
@@ -124,10 +127,11 @@ class Reporter:
         file = self.file_of.get(test, "")
         self.outcome = self.message = ""
         self.tell("test", test, file)
+        self.started = self.clock()
         call: Any = yield
         # With an exception, such as pytest.exit(), the session is over and the test has no result.
         if call.excinfo is None:
-            self.tell("result", test, self.outcome or "failed", self.message)
+            self.tell("result", test, self.outcome or "failed", self.message, self.setup_seconds)
             self.left[file] = self.left.get(file, 0) - 1
             if self.left[file] == 0:
                 self.tell("file_done", file)
@@ -135,6 +139,8 @@ class Reporter:
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
         """A test passes if its call does, and no set-up, teardown, subtest or retry says otherwise."""
+        if report.when == "setup":
+            self.setup_seconds = self.clock() - self.started
         if hasattr(report, "wasxfail"):
             outcome = "xfailed" if report.skipped else "xpassed"
         elif report.outcome == "passed":
@@ -176,10 +182,9 @@ def _message(report: Any) -> str:
     if report.longrepr is None:
         return ""
     crash = getattr(report.longrepr, "reprcrash", None)
-    if crash is not None:
-        return str(crash.message)[:MESSAGE_CHARACTERS]
-    text = report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr
-    return str(text).strip().rpartition("\n")[2][:MESSAGE_CHARACTERS]
+    whole = report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr
+    text = str(crash.message) if crash is not None else str(whole).strip().rpartition("\n")[2]
+    return text[:MESSAGE_CHARACTERS].encode(errors="backslashreplace").decode()
 
 
 def _override(options: Any) -> None:
@@ -190,10 +195,8 @@ def _override(options: Any) -> None:
 
 def _steady_hypothesis() -> None:
     """Random examples and deadlines make a verdict depend on luck and load."""
-    try:
-        from hypothesis import HealthCheck, settings
-    except ImportError:
-        return
+    from hypothesis import HealthCheck, settings
+
     settings.register_profile("default", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
     settings.load_profile("default")
 
@@ -210,7 +213,8 @@ def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
         # As `python -m pytest` does, but only now, when no file of the work tree can stand in for pytest.
         sys.path.insert(0, os.getcwd())
         _override(early_config.known_args_namespace)
-        _steady_hypothesis()
+        if early_config.pluginmanager.has_plugin("hypothesispytest"):
+            _steady_hypothesis()
     yield
 
 

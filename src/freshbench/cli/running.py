@@ -39,9 +39,10 @@ def shell(
     sandbox = runtime_of(store, options.runtime_name(runtime))
     # Through a shell, so that a command that does not exist fails in the same way in both runtimes.
     line = ["/bin/sh", "-c", 'exec "$@"', "sh", *(command or ["bash"])]
-    if not json:
-        raise typer.Exit(sandbox.shell(task.snapshot.stack, line, limits))
-    outcome = sandbox.run(task.snapshot.stack, Job(line, limits))
+    with store.sandboxes():
+        if not json:
+            raise typer.Exit(sandbox.shell(task.snapshot.stack, line, limits))
+        outcome = sandbox.run(task.snapshot.stack, Job(line, limits))
     stdout = outcome.stdout.decode(errors="replace")
     emit({"status": outcome.status, "stdout": stdout, "stderr": outcome.log, "isolation": outcome.isolation})
     raise typer.Exit(outcome.status)

@@ -28,10 +28,10 @@ class Source:
 
 def locate(source: str) -> Path | str:
     """A git directory on this machine, or an address to fetch from. Nothing is contacted."""
-    path = Path(source.removeprefix("file://")).expanduser()
-    if source.strip() and path.exists():
+    path = Path(os.path.expanduser(source.removeprefix("file://")))
+    if source.strip() and os.path.exists(path):
         return _git_dir(path)
-    if _SHORT_NAME.fullmatch(source) and not path.parent.is_dir():
+    if _SHORT_NAME.fullmatch(source) and not os.path.isdir(path.parent):
         return f"https://github.com/{source.removesuffix('.git')}.git"
     if _host_and_path(source):
         return source

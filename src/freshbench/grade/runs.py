@@ -46,6 +46,9 @@ class Run(Value):
     """The files in which tests were found."""
     abandoned: tuple[str, ...] = ()
     """Files that a survey cut short."""
+    cut_short: dict[str, Result] = {}
+    """The tests that were running then."""
+    longest_setup: float = 0
     file_seconds: dict[str, float] = {}
     complete: bool = False
     """Whether pytest came to the end of its tests."""

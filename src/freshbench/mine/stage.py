@@ -16,7 +16,7 @@ from freshbench.mine.series import join_series, spans_to_read
 from freshbench.model.change import Layout
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Window, show
-from freshbench.model.errors import Rejection
+from freshbench.model.errors import Rejection, storable
 from freshbench.model.status import Reason
 from freshbench.model.task import Task
 
@@ -106,7 +106,7 @@ def _judge(task: Task, landing: Landing, edits: Sequence[Edit], candidates: Cand
     except Rejection as rejection:
         return task.rejected(rejection)
     except Exception:  # whatever one odd change does, the others still get their verdicts
-        log = traceback.format_exc().encode(errors="backslashreplace").decode()
+        log = storable(traceback.format_exc())
         return task.updated(reason="mining failed", detail="This change could not be read.", log=log)
     if duplicate := repeats.duplicate(landing):
         return task.rejected(duplicate)

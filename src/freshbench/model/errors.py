@@ -3,6 +3,10 @@
 from freshbench.model.status import Reason
 
 
+def storable(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()
+
+
 class FreshbenchError(Exception):
     """A failure with a known cause and something that the user can do about it."""
 
@@ -33,8 +37,9 @@ class Rejection(Exception):
     def __init__(self, reason: Reason, detail: str, log: str = "") -> None:
         super().__init__(reason, detail, log)
         self.reason = reason
-        self.detail = detail
-        self.log = log
+        # They quote paths and output, which need not be UTF-8, and they are stored as JSON.
+        self.detail = storable(detail)
+        self.log = storable(log)
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"

@@ -4,7 +4,7 @@ import re
 
 RUNNER_FILES = (
     r"(?:.*/)?(?:conftest\.py|\.?pytest\.(?:ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml"
-    r"|(?:site|user)customize(?:\.[^/]*|/.*)?|[^/]*\.(?:dist|egg)-info(?:/.*)?|__pycache__(?:/.*)?|[^/]*\.pyc)"
+    r"|(?:site|user)customize(?:\.[^/]*|/.*)?|[^/]*\.(?i:dist-info|egg-info)(?:/.*)?|__pycache__(?:/.*)?|[^/]*\.pyc)"
 )
 
 

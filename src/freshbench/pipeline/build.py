@@ -7,7 +7,7 @@ from pathlib import Path
 
 from freshbench.git.source import locate
 from freshbench.model.config import Config
-from freshbench.model.errors import InputError
+from freshbench.model.errors import InputError, storable
 from freshbench.model.funnel import Funnel
 from freshbench.model.status import Status
 from freshbench.model.task import Task
@@ -100,8 +100,8 @@ def _make_all(store: Workspace, pending: Pending, runtime: Runtime, jobs: int, p
         finish(maker.make(task))
 
     def fail(task_id: str, error: BaseException) -> None:
-        text = str(error).encode(errors="backslashreplace").decode().strip() or type(error).__name__
-        log = "".join(traceback.format_exception(error)).encode(errors="backslashreplace").decode()
+        text = storable(str(error)).strip() or type(error).__name__
+        log = storable("".join(traceback.format_exception(error)))
         reason = text.splitlines()[0][:200]
         finish(pending[task_id][1].updated(status=Status.ERROR, reason=reason, detail=text, log=log))
 

@@ -20,7 +20,7 @@ class Cleaned(Value):
 
 def clean(workspace: Workspace, *, all_images: bool) -> Cleaned:
     """Keep the layers of every valid or released task. An image can be made again from its layers."""
-    with workspace.writing():
+    with workspace.writing(), workspace.sandboxes(alone=True):
         released = [read_record(path, Task) for path in workspace.releases.glob("[!.]*/evidence/*.json")]
         tasks = [task for task in (*workspace.tasks(), *released) if task.validation]
         stacks = [task.snapshot.stack for task in tasks if task.snapshot]

@@ -55,7 +55,7 @@ def grade_all(
         return result
 
     progress.doing("Grading", len(predictions))
-    with ThreadPoolExecutor(jobs) as pool:
+    with workspace.sandboxes(), ThreadPoolExecutor(jobs) as pool:
         try:
             return list(pool.map(one, predictions))
         except BaseException:

@@ -11,7 +11,7 @@ from freshbench.model.record import digest_of
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task
 from freshbench.pipeline.survey import overlap_detail
-from freshbench.seal import Context, System, python_versions, seal, seal_version
+from freshbench.seal import Context, System, python_versions, seal, seal_inputs
 from freshbench.validate import VALIDATE_VERSION, validate
 
 
@@ -29,14 +29,14 @@ class Maker:
         return VALIDATE_VERSION, grader_digest(), self.context.runtime.name, self.config.limits, tested
 
     def inputs(self, task: Task) -> str:
-        sealing = (seal_version(), self.system, self.recipe, self.config.history, task.change)
+        sealing = seal_inputs(self.context, self.system, self.repo, task.change, self.recipe, self.config.history)
         return digest_of(sealing, self._validation_inputs(task))
 
     def reuse(self, task: Task, earlier: Task | None) -> Task | None:
         """The earlier build's result, if nothing that it depended on has changed."""
         if earlier is None or earlier.inputs != self.inputs(task):
             return None
-        if earlier.validation and earlier.snapshot and not self.context.layers.has(*earlier.snapshot.stack.layers):
+        if earlier.snapshot and not self.context.layers.has(*earlier.snapshot.stack.layers):
             return None
         fields = ("status", "reason", "detail", "log", "snapshot", "image", "validation", "inputs")
         task = task.updated(**{field: getattr(earlier, field) for field in fields})

@@ -4,6 +4,9 @@ import os
 from pathlib import Path
 
 from freshbench import release
+from freshbench.model.dates import show
+from freshbench.model.errors import InputError
+from freshbench.model.status import Status
 from freshbench.model.task import Task
 from freshbench.pipeline.making import settled
 from freshbench.screen import near_duplicates
@@ -16,7 +19,20 @@ def publish(version: str, workspace: str | os.PathLike[str] = ".freshbench") -> 
     opened = Workspace.open(Path(workspace))
     with opened.writing():
         # A build that was interrupted has not compared its tasks yet.
-        return release.publish(drop_near_duplicates(opened), version, opened.releases)
+        tasks = drop_near_duplicates(opened)
+        _require_one_cutoff(tasks)
+        return release.publish(tasks, version, opened.releases)
+
+
+def _require_one_cutoff(tasks: list[Task]) -> None:
+    """Tasks left from a build with an earlier cutoff would quietly make the whole release that much older."""
+    accepted = [task for task in tasks if task.status == Status.ACCEPTED]
+    latest = max((task.cutoff for task in accepted), default=None)
+    if latest and (older := sorted({task.repo for task in accepted if task.change.first_public_at < latest})):
+        raise InputError(
+            f"Some tasks have a cutoff of {show(latest)}, and those of {', '.join(older)} are older than that.",
+            "Build every repository of this workspace with the same cutoff, or use a new --workspace.",
+        )
 
 
 def drop_near_duplicates(workspace: Workspace) -> list[Task]:

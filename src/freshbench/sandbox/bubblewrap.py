@@ -109,9 +109,11 @@ def _as_nobody(bwrap: str, mounts: Sequence[str]) -> list[str]:
     So root only puts the layers where anyone can reach them, and hands over to an unprivileged user. The
     signal for a parent's death does not cross between users; the end of the outer process namespace does.
     """
-    setpriv = program("setpriv", "util-linux")
+    setpriv, unshare = program("setpriv", "util-linux"), program("unshare", "util-linux")
     return [
-        *(bwrap, "--die-with-parent", "--unshare-pid", "--dev-bind", "/", "/", "--proc", "/proc"),
+        *(bwrap, "--die-with-parent", "--unshare-pid", "--dev-bind", "/", "/"),
         *("--tmpfs", "/tmp", "--chdir", "/", *mounts),
+        # Not bwrap's own --proc: it masks parts of /proc, and then no unprivileged user may mount another.
+        *("--", unshare, "--mount-proc"),
         *("--", setpriv, f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups", "--"),
     ]

@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.snapshot import Base, Stack
+from freshbench.model.snapshot import Base
 from freshbench.sandbox.archive import Layers
 from freshbench.sandbox.docker_runtime import DockerRuntime
-from freshbench.sandbox.engine import LABEL, connect, engine_errors
+from freshbench.sandbox.engine import connect
 from freshbench.sandbox.images import Images
 from freshbench.sandbox.local_runtime import LocalRuntime, check_bubblewrap
 from freshbench.sandbox.roots import Roots
@@ -16,15 +16,8 @@ from freshbench.sandbox.runtime import Runtime
 def open_runtime(name: str, layers: Layers, unpacked: Path, label: str) -> Runtime:
     """`auto` is Docker if an engine answers, else the local runtime."""
 
-    def export(base: Base, path: Path) -> None:
-        api = connect()
-        image = Images(api, layers, label).ensure(Stack(base=base))
-        with engine_errors(f"export {base.reference}"), path.open("wb") as file:
-            container = api.create_container(image, ["true"], labels={LABEL: label})["Id"]
-            try:
-                file.writelines(api.export(container))
-            finally:
-                api.remove_container(container, v=True)
+    def export(base: Base) -> None:
+        Images(connect(), layers, label).export(base)
 
     failures: list[InfrastructureError] = []
     for kind in ("docker", "local") if name == "auto" else (name,):

@@ -22,6 +22,8 @@ from freshbench.sandbox.engine import LABEL, engine_errors
 from freshbench.sandbox.images import Images
 from freshbench.sandbox.runtime import HOSTNAME, Capture, Job, Outcome
 
+KILLED = 137
+
 
 class DockerRuntime:
     name: Literal["docker", "local"] = "docker"
@@ -50,10 +52,9 @@ class DockerRuntime:
                 self.api.start(container)
                 timer.start()
                 try:
-                    for stdout, stderr in output:
-                        if not capture.take(stdout, stderr):
-                            self._kill(container)
-                    status = self.api.wait(container, timeout=job.limits.run_seconds + 60)["StatusCode"]
+                    # Past the limit we hang up first: the engine cannot end a container whose output is unread.
+                    within = all(capture.take(stdout, stderr) for stdout, stderr in output)
+                    status = self.api.wait(container, job.limits.run_seconds + 60)["StatusCode"] if within else KILLED
                 finally:
                     timer.cancel()
         self._refuse_if_stopped()

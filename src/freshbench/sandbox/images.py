@@ -36,6 +36,18 @@ class Images:
                 self._make(stack, name)
         return name
 
+    def export(self, base: Base) -> None:
+        """Put a base image's files among the layers, where the local runtime finds them."""
+        image = self.ensure(Stack(base=base))
+        with engine_errors(f"export {base.reference}"), self.layers.scratch() as path:
+            container = self.api.create_container(image, ["true"], labels={LABEL: self.label})["Id"]
+            try:
+                with path.open("wb") as file:
+                    file.writelines(self.api.export(container))
+            finally:
+                self.api.remove_container(container, v=True)
+            path.replace(self.layers.path(base.digest))
+
     def _inspect(self, name: str) -> dict[str, Any] | None:
         try:
             return dict(self.api.inspect_image(name))

@@ -14,16 +14,14 @@ from freshbench.sandbox.runtime import HOSTNAME
 
 
 class Roots:
-    def __init__(self, layers: Layers, folder: Path, export: Callable[[Base, Path], None]) -> None:
+    def __init__(self, layers: Layers, folder: Path, export: Callable[[Base], None]) -> None:
         self.layers, self.folder, self.export = layers, folder, export
         self._lock = threading.RLock()
 
     def base(self, base: Base) -> Path:
         with self._lock:
             if base.origin in ("registry", "engine") and not self.layers.path(base.digest).exists():
-                with self.layers.scratch() as path:
-                    self.export(base, path)
-                    path.replace(self.layers.path(base.digest))
+                self.export(base)
             return self.unpacked(base.digest, _name_the_host)
 
     def unpacked(self, digest: str, finish: Callable[[Path], None] = lambda _: None) -> Path:

@@ -1,7 +1,7 @@
 """Build a snapshot of a base commit that holds its environment and nothing of its future."""
 
-from freshbench.seal.context import Context, seal_version
-from freshbench.seal.stage import python_versions, seal
+from freshbench.seal.context import Context
+from freshbench.seal.stage import python_versions, seal, seal_inputs
 from freshbench.seal.system import System, system_stack
 
-__all__ = ["Context", "System", "python_versions", "seal", "seal_version", "system_stack"]
+__all__ = ["Context", "System", "python_versions", "seal", "seal_inputs", "system_stack"]

@@ -8,7 +8,7 @@ from freshbench.model.snapshot import PROJECT, TESTBED, UID, Check, Stack
 from freshbench.model.status import Reason
 from freshbench.seal.context import Context
 from freshbench.seal.history import History
-from freshbench.seal.project import Project, module_of
+from freshbench.seal.project import Project
 
 # The last two are the project itself, as of the base commit.
 _NOT_SEARCHED = ("/proc", "/sys", "/dev", "/job", "/.archives", TESTBED, PROJECT)
@@ -25,7 +25,7 @@ def inspect(
 ) -> tuple[Check, ...]:
     """`changed` are the fix's source files. Raises a Rejection unless every check passes."""
     orders = {
-        "imports": sorted(set(filter(None, map(module_of, changed)))),
+        "imports": sorted({place[1] for place in map(project.place, changed) if place}),
         "project": project.fingerprint(name),
         "skip": _NOT_SEARCHED,
     }
@@ -66,7 +66,8 @@ def judge(seen: dict[str, Any], history: History, fix: str) -> tuple[Check, ...]
     for name, claim, found, reason in table:
         if found:
             raise Rejection(reason, f"The snapshot fails the {name} check ({claim}): found {found}.")
+    idle = [] if seen["imports"] else ["imports"]
     return (
-        *(Check(name=name, result="passed", detail=claim) for name, claim, _, _ in table),
+        *(Check(name=n, result="not run" if n in idle else "passed", detail=claim) for n, claim, _, _ in table),
         Check(name="content", result="not run", detail="a search of every file for the text of the fix"),
     )

@@ -8,7 +8,7 @@ from typing import Any
 from freshbench.model.change import Candidate
 from freshbench.model.config import Recipe
 from freshbench.model.snapshot import TestCommand
-from freshbench.seal.project import Project, strings, table
+from freshbench.seal.project import Project, strings
 
 # pytest's own two, and the names that unittest and Django look for.
 _TEST_FILES = ("test*.py", "*_test.py", "*_tests.py")
@@ -18,7 +18,7 @@ def detect_command(project: Project, candidate: Candidate, recipe: Recipe) -> Te
     """`project` is the fix commit: its tests and their configuration are the ones that run."""
     if recipe.test_command:
         return TestCommand(command=recipe.test_command, build=recipe.build)
-    settings = _pytest_settings(project)
+    settings = project.pytest_settings
     names = _words(settings.get("python_files")) or _TEST_FILES
     modules = [
         path
@@ -59,17 +59,3 @@ def _under(path: str, folder: str) -> bool:
 
 def _words(value: Any) -> list[str]:
     return value.split() if isinstance(value, str) else strings(value)
-
-
-def _pytest_settings(project: Project) -> dict[str, Any]:
-    native = table(project.pyproject, "tool", "pytest")
-    for settings in (
-        *(table(project.toml(name), "pytest") for name in ("pytest.toml", ".pytest.toml")),
-        *(table(project.ini(name), "pytest") for name in ("pytest.ini", ".pytest.ini")),
-        table(native, "ini_options") or native,
-        table(project.ini("tox.ini"), "pytest"),
-        table(project.ini("setup.cfg"), "tool:pytest"),
-    ):
-        if settings:
-            return settings
-    return {}

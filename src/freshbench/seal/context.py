@@ -57,6 +57,12 @@ class Context:
     wheels: Path
     limits: Limits
 
+    @property
+    def own_limits(self) -> Limits:
+        """The user's limits are meant for tests, and may be too small to install anything."""
+        names = ("memory_mb", "processes", "output_mb", "run_seconds")
+        return Limits(**{name: max(getattr(self.limits, name), getattr(Limits(), name)) for name in names})
+
     def layer(self, inputs: object, make: Callable[[], Layer]) -> Layer:
         return self.steps.once("layer", (seal_version(), inputs), Layer, make, self.layers.has)
 
@@ -76,10 +82,7 @@ class Context:
         `failure` is the rejection's wording if it fails; None if only our own code runs, and the fault is ours.
         """
         inputs = {**(files or {}), "orders.json": json.dumps(orders).encode()}
-        # The user's limits are meant for tests, and may be too small to install anything.
-        floor = Limits()
-        limits = Limits(**{name: max(value, getattr(floor, name)) for name, value in self.limits})
-        outcome = self.runtime.run(stack, Job.of_script(f"sealing/{script}", limits, inputs, archives, python))
+        outcome = self.runtime.run(stack, Job.of_script(f"sealing/{script}", self.own_limits, inputs, archives, python))
         try:
             if outcome.status == 0 and not outcome.exceeded:
                 return Reply(outcome.stdout)

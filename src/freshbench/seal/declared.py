@@ -14,21 +14,43 @@ _REQUIREMENTS_FILE = re.compile(
 )
 _INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(\S+)")
 _LOCAL = re.compile(r"(?:-e|--editable)?[ =]*\./?\[([^\]]*)\]")
+# pytest stops at an option that no plugin knows, and projects often install these only in CI.
+_PLUGINS = {
+    "cov": r"--(no-)?cov\b",
+    "xdist": r"-n(\s|\d|auto)|--numprocesses|--dist\b",
+    "asyncio": r"(--)?asyncio[_-]",
+    "timeout": r"(--)?timeout\b",
+    "benchmark": r"--benchmark-",
+    "django": r"django_settings_module|--ds\b|--reuse-db",
+    "randomly": r"--randomly-",
+    "rerunfailures": r"--reruns\b",
+    "socket": r"--disable-socket|--allow-hosts",
+    "env": r"env(\s|$)",
+}
 SELF = "this-project"
 """Stands for the project in `.[extra]`."""
 
 
 class Listing(NamedTuple):
-    kind: Literal["runtime", "extra", "group", "file", "runner"]
-    """`runner` is what tox or hatch installs to run the tests."""
+    kind: Literal["runtime", "extra", "group", "file", "runner", "plugins"]
+    """`runner` is what tox or hatch installs to run the tests; `plugins` is what pytest's settings use."""
     name: str
     source: str
     lines: list[str]
 
 
 def listings(project: Project) -> list[Listing]:
-    found = [*_pyproject(project), *_setuptools(project), *_tox(project), *_files(project)]
+    found = [*_pyproject(project), *_setuptools(project), *_tox(project), *_files(project), _plugins(project)]
     return [listing for listing in found if listing.lines]
+
+
+def _plugins(project: Project) -> Listing:
+    settings = project.pytest_settings
+    used = " ".join([*settings, *strings(settings.get("addopts"))])
+    found = [f"pytest-{name}" for name, sign in _PLUGINS.items() if re.search(rf"(?<!\S)(?:{sign})", used, re.I)]
+    return Listing(
+        "plugins", "", "pytest's settings", [*found, *" ".join(strings(settings.get("required_plugins"))).split()]
+    )
 
 
 def _pyproject(project: Project) -> Iterator[Listing]:
@@ -36,6 +58,7 @@ def _pyproject(project: Project) -> Iterator[Listing]:
     tool = table(data, "tool")
     yield Listing("runtime", "", "pyproject.toml", strings(table(data, "project").get("dependencies")))
     yield Listing("runtime", "", "pyproject.toml", poetry.requirements(table(tool, "poetry", "dependencies")))
+    yield Listing("runtime", "", "Pipfile", poetry.requirements(table(project.toml("Pipfile"), "packages")))
     for name, lines in table(data, "project", "optional-dependencies").items():
         yield Listing("extra", name, f"extra {name}", strings(lines))
     groups = {name: _group(project, name) for name in table(data, "dependency-groups")}

@@ -52,16 +52,15 @@ def install_editable(builder: Builder, project: Project, checkout: Sequence[Path
         last = failure.log.strip().rpartition("\n")[2][:300]
         note = f"The project is only put on the path, as it could not be installed. {failure.detail} {last}"
         return _on_the_path(project, scratch / "path", note.strip())
+    # Released copies of the repository's other packages are left out, so these must be found in the work tree.
+    _point_to([root for root in project.import_roots if root.startswith(tuple(project.nested))], folder)
     metadata = next(folder.glob("*.dist-info/METADATA")).read_text(encoding="utf-8", errors="replace")
     return Editable(HeaderParser().parsestr(metadata)["Name"], folder, metadata, (reply,))
 
 
 def _on_the_path(project: Project, folder: Path, note: str) -> Editable:
-    tops = {
-        path.split("/")[0] for module, paths in project.modules.items() for path in paths if not path.startswith(module)
-    }
     folder.mkdir()
-    (folder / "work-tree.pth").write_text("".join(f"{TESTBED}/{top}\n" for top in sorted(tops)) or f"{TESTBED}\n")
+    _point_to(project.import_roots or [""], folder)
     names = (
         table(project.pyproject, "project").get("name"),
         table(project.pyproject, "tool", "poetry").get("name"),
@@ -71,3 +70,9 @@ def _on_the_path(project: Project, folder: Path, note: str) -> Editable:
     )
     name = next((name for name in names if isinstance(name, str) and _NAME.fullmatch(name)), "unnamed-project")
     return Editable(name, folder, None, notes=(note,))
+
+
+def _point_to(roots: Sequence[str], folder: Path) -> None:
+    lines = (f"{TESTBED}/{root}".rstrip("/") + "\n" for root in roots if root.isprintable())
+    if text := "".join(lines):
+        (folder / "work-tree.pth").write_text(text, encoding="utf-8")

@@ -50,7 +50,7 @@ class History:
 def plan_history(context: Context, project: Project, full: bool) -> History:
     repo, base = project.repo, project.commit
     if full:
-        head, tags, anchor = base, _tags(repo, base), _anchor(project)
+        head, tags, anchor = base, ancestor_tags(repo, base), _anchor(project)
     else:
         head = repo.run("commit-tree", "-m", "Initial commit", f"{base}^{{tree}}", env=_NOBODY).decode().strip()
         tags, anchor = dict.fromkeys(_nearest_tag(repo, base), head), None
@@ -87,7 +87,7 @@ def _anchor(project: Project) -> str | None:
     return next((commit for time, commit in rows if int(time) < quarter.timestamp()), None)
 
 
-def _tags(repo: Repository, base: str) -> dict[str, str]:
+def ancestor_tags(repo: Repository, base: str) -> dict[str, str]:
     """Tags of ancestors, by name alone: an annotation may have been written later."""
     shape = "--format=%(refname:strip=2) %(objectname) %(*objectname)"
     ancestors = set(repo.text("rev-list", base).split())

@@ -15,8 +15,9 @@ from freshbench.model.text import decode
 
 SHORTEST_LINE = 25
 """Shorter lines say little about whose code it is."""
-_MODULE = re.compile(r"(?:(?:src|lib|python)/)?([A-Za-z_]\w*)(?:/.+)?\.pyi?")
+_MODULE = re.compile(r"((?:src|lib|python)/)?([A-Za-z_]\w*)(?:/.+)?\.pyi?")
 _NOT_MODULES = {"setup", "conftest", "noxfile", "docs", "doc", "examples", "scripts", "benchmarks", "bench"}
+_NOT_OURS = re.compile(r"_?(docs?|examples?|samples?|bench.*|templates?|vendor.*|extern.*|third.?party|\..*)")
 _IMPORT = re.compile(rb"^\s*(?:from|import)\s+(\w+)|importorskip\(\s*['\"](\w+)", re.MULTILINE)
 
 
@@ -31,12 +32,6 @@ def strings(value: Any) -> list[str]:
     if isinstance(value, str):
         return [line.strip() for line in value.splitlines() if line.strip()]
     return [item for item in value if isinstance(item, str)] if isinstance(value, list | tuple) else []
-
-
-def module_of(path: str) -> str | None:
-    """The top-level name by which a Python file is imported."""
-    match = _MODULE.fullmatch(path)
-    return match[1] if match and match[1] not in _NOT_MODULES else None
 
 
 class Project:
@@ -74,18 +69,51 @@ class Project:
     def pyproject(self) -> dict[str, Any]:
         return self.toml("pyproject.toml")
 
+    @cached_property
+    def pytest_settings(self) -> dict[str, Any]:
+        native = table(self.pyproject, "tool", "pytest")
+        for settings in (
+            *(table(self.toml(name), "pytest") for name in ("pytest.toml", ".pytest.toml")),
+            *(table(self.ini(name), "pytest") for name in ("pytest.ini", ".pytest.ini")),
+            table(native, "ini_options") or native,
+            table(self.ini("tox.ini"), "pytest"),
+            table(self.ini("setup.cfg"), "tool:pytest"),
+        ):
+            if settings:
+                return settings
+        return {}
+
     def test_imports(self) -> set[str]:
         tests = [path for path in self.files if path.endswith(".py") and self.layout.is_test(path)]
         found = (match for content in self.contents(tests) for match in _IMPORT.findall(content))
         return {(plain or optional).decode().lower() for plain, optional in found}
 
     @cached_property
+    def nested(self) -> list[str]:
+        """The folders of the repository's other packages, deepest first, each with a final slash."""
+        files = (path for path in self.files if path.endswith(("/pyproject.toml", "/setup.py")))
+        folders = {path.rpartition("/")[0] + "/" for path in files if not self.layout.is_test(path)}
+        ours = (f for f in folders if not any(map(_NOT_OURS.fullmatch, f.split("/"))))
+        return sorted((folder for folder in ours if f"{folder}__init__.py" not in self.files), reverse=True)
+
+    def place(self, path: str) -> tuple[str, str] | None:
+        """The folder from which a Python file is imported, and its top-level name."""
+        root = next((folder for folder in self.nested if path.startswith(folder)), "")
+        match = _MODULE.fullmatch(path.removeprefix(root))
+        return (root + (match[1] or ""), match[2]) if match and match[2] not in _NOT_MODULES else None
+
+    @cached_property
+    def import_roots(self) -> list[str]:
+        places = (self.place(path) for paths in self.modules.values() for path in paths)
+        return sorted({place[0] for place in places if place})
+
+    @cached_property
     def modules(self) -> dict[str, list[str]]:
         """The files of each top-level package or module."""
         modules: dict[str, list[str]] = {}
         for path in self.files:
-            if (name := module_of(path)) and not self.layout.is_test(path):
-                modules.setdefault(name, []).append(path)
+            if (place := self.place(path)) and not self.layout.is_test(path):
+                modules.setdefault(place[1], []).append(path)
         return modules
 
     def fingerprint(self, name: str) -> dict[str, object]:

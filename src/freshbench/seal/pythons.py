@@ -14,7 +14,8 @@ OLDEST = 8
 _MENTIONS = {
     r"pyproject\.toml|setup\.(py|cfg)": r"Python :: 3\.(\d+)|\bpy3\.?(\d+)",
     r"tox\.(ini|toml)": r"\bpy3\.?(\d+)|(?<=[{,])3\.?(\d+)(?=[,}])",
-    r"\.github/workflows/[^/]+\.ya?ml": r"(?m)(?:(?<=python-version:)|(?<=python:)|(?<=[\[,-]))\s*['\"]?3\.(\d+)['\"]?(?=\s*[],]|\s*$)",
+    # A value of a key such as python-version, or an item of a list.
+    r"\.github/workflows/[^/]+\.ya?ml": r"(?m)(?:python(?:-version)?:|[\[,-])\s*['\"]?3\.(\d+)['\"]?(?=\s*(?:[],]|$))",
 }
 
 
@@ -26,7 +27,7 @@ def likely_pythons(project: Project) -> list[str]:
     newest = _newest_at(project.date)
     allowed = _allowed(project)
     # A project may ask for a Python that was not out yet. Then it gets the first that it allows.
-    minors = [m for m in range(OLDEST, max(OLDEST, newest) + 3) if any(f"3.{m}.{p}" in allowed for p in (0, 99))]
+    minors = [m for m in range(OLDEST, max(OLDEST, newest) + 3) if any(f"3.{m}.{p}" in allowed for p in range(40))]
     released = [minor for minor in minors if minor <= newest] or minors[:1] or [OLDEST]
     pinned = re.match(r"\s*3\.(\d+)", project.text(".python-version"))
     declared = sorted(_mentioned(project).intersection(released))

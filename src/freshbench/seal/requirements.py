@@ -94,7 +94,7 @@ def choose(
     own = {SELF, canonicalize_name(name)}
 
     def named(pattern: re.Pattern[str], listing: Listing) -> bool:
-        return listing.kind != "runtime" and bool(pattern.fullmatch(canonicalize_name(listing.name)))
+        return listing.kind not in ("runtime", "plugins") and bool(pattern.fullmatch(canonicalize_name(listing.name)))
 
     def expand(lines: Iterable[str], seen: frozenset[str] = frozenset()) -> list[Requirement]:
         found = []
@@ -126,9 +126,11 @@ def choose(
     if not any(useful(requirement) for listing in chosen for requirement in expand(listing.lines)):
         chosen = [listing for listing in listings if named(_GENERAL, listing)]
     elif not required:
-        chosen += [listing for listing in listings if listing.kind == "file" and not listing.name and not runtime]
+        chosen += [listing for listing in listings if listing.kind == "file" and not listing.name]
     optional = [r for listing in chosen for r in expand(listing.lines) if useful(r) or named(_TESTS, listing)]
-    used = [*runtime, *chosen]
+    plugins = [listing for listing in listings if listing.kind == "plugins"]
+    optional += expand(line for listing in plugins for line in listing.lines)
+    used = [*runtime, *chosen, *plugins]
 
     for listing in listings:
         if listing in used or named(_NOT_FOR_TESTS, listing):

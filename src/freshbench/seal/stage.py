@@ -21,7 +21,7 @@ from freshbench.seal.checks import inspect
 from freshbench.seal.command import detect_command
 from freshbench.seal.context import Context, Reply, seal_version
 from freshbench.seal.editable import Editable, install_editable
-from freshbench.seal.history import GIT, add_checkout, plan_history
+from freshbench.seal.history import GIT, add_checkout, ancestor_tags, plan_history
 from freshbench.seal.interpreter import interpreter
 from freshbench.seal.locking import constraints_of
 from freshbench.seal.packages import packages
@@ -37,6 +37,14 @@ def python_versions(repo: Repository, change: Change, candidate: Candidate, reci
     if recipe.python:
         return [recipe.python]
     return likely_pythons(Project(repo, change.base_commit, candidate.layout))
+
+
+def seal_inputs(
+    context: Context, system: System, repo: Repository, change: Change, recipe: Recipe, history: HistoryMode
+) -> object:
+    """What a snapshot, or the failure to make one, depends on besides the candidate and the Python version."""
+    commits = (change.base_commit, change.fix_commit)
+    return seal_version(), system, context.own_limits, commits, ancestor_tags(repo, commits[0]), recipe, history
 
 
 def seal(
@@ -57,16 +65,7 @@ def seal(
         except UnsafePath as path:
             raise Rejection(Reason.ENVIRONMENT, f"The path {str(path)!r} leads out of its folder.") from None
 
-    inputs = (
-        seal_version(),
-        system,
-        change.base_commit,
-        change.fix_commit,
-        candidate.layout,
-        recipe,
-        python,
-        history,
-    )
+    inputs = (seal_inputs(context, system, repo, change, recipe, history), candidate.layout, python)
     return context.steps.once("snapshot", inputs, Snapshot, make, lambda s: context.layers.has(*s.stack.layers))
 
 

@@ -1,5 +1,6 @@
 """The bottom of every snapshot: the base system and the unprivileged user."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from freshbench.model.record import Value
 from freshbench.model.snapshot import HOME, PROJECT, PYTHON, TESTBED, UID, USER, VENV, Base, Stack
 from freshbench.sandbox import Archive, Job, Layers
 from freshbench.sandbox.base import default_base, from_archive, from_debian, from_image, host_platform
+from freshbench.sandbox.docker_runtime import DockerRuntime
 from freshbench.sandbox.engine import connect
 from freshbench.seal.context import Context, seal_version
 from freshbench.store import Steps
@@ -35,7 +37,7 @@ def system_stack(context: Context, base_image: str | None, say: Callable[[str], 
 
 def _base(context: Context, named: str | None, say: Callable[[str], None]) -> Base:
     """Chosen once for a workspace, so that a tag which moves does not change its snapshots."""
-    archive = Path(named).expanduser() if named else None
+    archive = Path(os.path.expanduser(named)) if named else None
     if archive and archive.is_file():
         found = archive.stat()
         inputs: object = (str(archive.resolve()), found.st_size, found.st_mtime_ns)
@@ -49,9 +51,12 @@ def _base(context: Context, named: str | None, say: Callable[[str], None]) -> Ba
             return from_archive(archive, context.layers)
         if named:
             return from_image(connect(), named)
-        if context.runtime.name == "docker":
+        if isinstance(context.runtime, DockerRuntime):
             try:
-                return from_image(connect(), default_base()["image"])
+                pulled = from_image(context.runtime.api, default_base()["image"])
+                # Now, so that the workspace still works on a day when the engine does not.
+                context.runtime.images.export(pulled)
+                return pulled
             except InfrastructureError as error:
                 say(f"{error.cause.rstrip('.')}. Using a base made from Debian's packages.")
         return _debian(context, say)

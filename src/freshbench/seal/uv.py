@@ -17,6 +17,8 @@ from freshbench.seal.conda import GLIBC
 from freshbench.seal.requirements import marker_values
 
 _NETWORK = re.compile(r"Failed to (fetch|download)|could not be queried|network was disabled|No space left")
+# A refusal is stored as a verdict, so anything that is not known to be one counts as our own fault.
+_REFUSAL = re.compile(r"No solution found|(Failed to|Couldn't) parse|wheel is invalid|invalid package format")
 
 
 class Refused(Exception):
@@ -104,9 +106,9 @@ def _run(args: Sequence[str], files: Mapping[str, Sequence[str]]) -> str:
             "The package index gives no upload dates, so packages cannot be locked as of a commit's date.",
             "Set UV_DEFAULT_INDEX to an index that does.",
         )
-    if done.returncode not in (1, 2) or _NETWORK.search(message):
+    if done.returncode not in (1, 2) or _NETWORK.search(message) or not _REFUSAL.search(message):
         raise InfrastructureError(
             f"uv could not get packages: {message.strip()[-1000:]}",
-            "Check the network, or set UV_DEFAULT_INDEX to a mirror.",
+            "Check the network and uv's cache folder, or set UV_DEFAULT_INDEX to a mirror.",
         )
     raise Refused(message)

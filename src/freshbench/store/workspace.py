@@ -3,7 +3,7 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -110,15 +110,22 @@ class Workspace:
         """Marks this workspace's containers and images."""
         return digest_of("label", self.id_salt)[:12]
 
-    @contextmanager
-    def writing(self) -> Iterator[None]:
+    def writing(self) -> AbstractContextManager[None]:
         """Only one command at a time may change a workspace. Readers never wait."""
+        return self._lock(".write.lock", "changing")
+
+    def sandboxes(self, *, alone: bool = False) -> AbstractContextManager[None]:
+        """Held by all who run sandboxes outside a build, and alone by whoever removes their parts."""
+        return self._lock(".sandboxes.lock", "using" if alone else "cleaning", shared=not alone)
+
+    @contextmanager
+    def _lock(self, name: str, doing: str, *, shared: bool = False) -> Iterator[None]:
         with ExitStack() as stack:
             try:
-                stack.enter_context(locked(self.root / ".write.lock", wait=False))
+                stack.enter_context(locked(self.root / name, wait=False, shared=shared))
             except BlockingIOError:
                 raise InputError(
-                    f"Another freshbench command is changing {self.root}.",
+                    f"Another freshbench command is {doing} {self.root}.",
                     "Wait for it to end, or use another --workspace.",
                 ) from None
             yield

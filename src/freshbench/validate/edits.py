@@ -22,13 +22,30 @@ class Edits:
             return False
         if not file.endswith(".py") or self._read(self._commits[0], file) is None:
             return True
-        name = test.removeprefix(f"{file}::").partition("[")[0]
+        name = _name(test, file)
         before, after = (self._bodies(commit, file) for commit in self._commits)
         if before is not None and after is not None:
             return before.get(name) != after.get(name)
         # Syntax newer than our own interpreter's.
         old, new = (_blocks(self._read(commit, file) or b"", name.split("::")[-1]) for commit in self._commits)
         return old != new
+
+    def former(self, test: str, file: str) -> tuple[str, str]:
+        """The id and file that a test had at base: its own, unless the change moved it unedited."""
+        name, (base, fix) = _name(test, file), self._commits
+        body = (self._bodies(fix, file) or {}).get(name) if self(test, file) else None
+        for other in sorted(path for path in self._changed if path.endswith(".py")) if body else ():
+            if (self._bodies(base, other) or {}).get(name) == body:
+                return other + test.removeprefix(file), other
+        return test, file
+
+    def in_body(self, test: str, file: str) -> bool:
+        """Edited, and not merely moved."""
+        return self(test, file) and self.former(test, file)[1] == file
+
+
+def _name(test: str, file: str) -> str:
+    return test.removeprefix(f"{file}::").partition("[")[0]
 
 
 def _bodies(source: bytes) -> dict[str, str] | None:

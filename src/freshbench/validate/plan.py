@@ -1,12 +1,14 @@
 """Choosing which tests a task runs, and how long each may take."""
 
 import math
+import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping
 from pathlib import PurePosixPath
 
+from freshbench.git import Repository
 from freshbench.grade import Run
-from freshbench.model.change import Candidate
+from freshbench.model.change import Candidate, Change
 from freshbench.model.config import Limits
 from freshbench.model.evidence import Scope, TestPlan
 
@@ -14,18 +16,38 @@ from freshbench.model.evidence import Scope, TestPlan
 # leaves room for a slow machine or an honest but slower fix, and a hang still costs little.
 HEADROOM = 10
 LEAST_SECONDS = 10.0
+MOST_READERS = 5
+"""A name that more test modules mention is a common word."""
+_MODULE = re.compile(r"test.*\.py|.*_tests?\.py")
 
 
-def survey_plan(candidate: Candidate, paths: Sequence[str], limits: Limits) -> TestPlan:
-    """The whole suite, the nearest files first. `paths` are the files of the fix commit."""
-    tests = [path for path in paths if candidate.layout.is_test(path)]
+def survey_plan(repo: Repository, change: Change, candidate: Candidate, limits: Limits) -> TestPlan:
+    """The whole suite, the nearest files first."""
+    entries = repo.entries(change.fix_commit)
+    tests = {e.path: e.oid for e in entries if e.path.isprintable() and candidate.layout.is_test(e.path)}
     changed = set(candidate.test_files)
     # A changed data file belongs to the test of its name: a.output to a.txt, and a.py.golden to a.py.
     keys = {_first_part(path) for path in changed}
     touched = [path for path in tests if path in changed or _first_part(path) in keys]
+    if not any(map(_is_module, touched)):
+        touched += _readers(repo, tests, changed)
     topics = {_topic(path) for path in candidate.source_files}
     related = [path for path in tests if path.endswith(".py") and _topic(path) in topics and path not in touched]
     return TestPlan(touched=tuple(touched), related=tuple(related), test_seconds=limits.test_seconds)
+
+
+def _is_module(path: str) -> bool:
+    return _MODULE.fullmatch(path.rpartition("/")[2]) is not None
+
+
+def _readers(repo: Repository, tests: Mapping[str, str], data: Collection[str]) -> list[str]:
+    """The test modules that name a changed data file or helper, or a folder that it is in."""
+    names = {PurePosixPath(part).stem for path in data for part in path.split("/")[1:]}
+    mention = re.compile(rb"\b(?:%s)\b" % b"|".join(re.escape(name.encode()) for name in sorted(names)))
+    modules = list(filter(_is_module, tests)) if names else []
+    sources = (content or b"" for _, content in repo.blobs(tests[path] for path in modules))
+    found = [path for path, source in zip(modules, sources, strict=True) if mention.search(source)]
+    return found if len(found) <= MOST_READERS else []
 
 
 def _first_part(path: str) -> tuple[str, str]:
@@ -58,7 +80,8 @@ def final_plan(plan: TestPlan, survey: Run, limits: Limits) -> tuple[TestPlan, S
 
     stuck = [test for test, result in survey.results.items() if result.outcome in ("timeout", "crashed")]
     stuck += [file for file, cause in survey.collect_errors.items() if cause.startswith(("timeout:", "crashed:"))]
-    least = min(LEAST_SECONDS, limits.test_seconds)
+    # After a restart, or when a file is missing, any test may be the one that sets up a shared fixture.
+    least = min(LEAST_SECONDS, limits.test_seconds) + 3 * math.floor(survey.longest_setup)
     slow = {
         test: float(math.ceil(HEADROOM * result.seconds))
         for test, result in survey.results.items()

@@ -11,12 +11,14 @@ from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.evidence import RunSummary, TestPlan, Validation
 from freshbench.model.status import Reason
 from freshbench.validate.edits import Edits
-from freshbench.validate.plan import final_plan, only_files, survey_plan, with_slack
+from freshbench.validate.plan import HEADROOM, final_plan, only_files, survey_plan, with_slack
 from freshbench.validate.table import Table, tabulate
 
 VALIDATE_VERSION = 1
 """Raise it when the same runs could lead to another conclusion."""
 SEEDS = (1, 2, 3)
+HANG_SECONDS = 5
+"""A test that had run for less when the survey moved on says nothing."""
 _RECIPE = "A recipe in freshbench.toml can set the Python version, packages, tools, a build step and the command."
 
 State = Literal["reference", "base", "untouched", "isolated"]
@@ -55,8 +57,7 @@ class _Runner:
 def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     """Raises a Rejection for a change that is no valid task."""
     run, edited, layout = _Runner(bed), Edits(repo, change, bed.candidate), bed.candidate.layout
-    paths = [entry.path for entry in repo.entries(change.fix_commit) if entry.path.isprintable()]
-    plan = survey_plan(bed.candidate, paths, bed.limits)
+    plan = survey_plan(repo, change, bed.candidate, bed.limits)
     survey = run("reference", plan, budget=bed.limits.suite_seconds)
     _require_a_working_suite(survey)
     plan, scope = final_plan(plan, survey, bed.limits)
@@ -78,16 +79,8 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     table = tabulate(base, reference, layout, files)
     _require_nothing_broken([t for t in table.broken if not edited(t, table.file_of[t])], reference[0])
 
-    # What the hidden tests hide: how the old tests did before they were laid over the base.
-    stuck = {test: survey.results[test].file for test in plan.skip if test in survey.results}
-    hidden = {test: table.file_of[test] for test in table.failing if test in table.not_imported}
-    doubted = {test: file for test, file in {**stuck, **hidden}.items() if not edited(test, file)}
-    wanted = {*doubted.values(), *(table.file_of[test] for test in table.fixed)}
-    untouched = run("untouched", only_files(plan, wanted).model_copy(update={"skip": ()})) if wanted else None
-    passed = {t for t, result in untouched.results.items() if result.outcome == "passed"} if untouched else set()
-    _require_nothing_broken([test for test in doubted if test in passed], survey)
-
-    innocent = _innocent([test for test in table.fixed if test in passed], table, plan, run, edited)
+    _require_no_new_hang(survey, plan, run, edited)
+    innocent = _innocent(_passed_untouched(table, survey, plan, run, edited), table, plan, run, edited)
     table.fixed = [test for test in table.fixed if test not in innocent]
     if not table.fixed:
         raise _nothing_fixed(table, plan, survey, base[0], edited, innocent)
@@ -104,12 +97,42 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     )
 
 
+def _require_no_new_hang(survey: Run, plan: TestPlan, run: _Runner, edited: Edits) -> None:
+    """A file that the survey gave up on may be slow, or may hold a test that the reference makes hang."""
+    long = {t: r for t, r in survey.cut_short.items() if r.seconds >= HANG_SECONDS and not edited(t, r.file)}
+    if long:
+        before = run("untouched", only_files(plan, {result.file for result in long.values()}), isolated=long).results
+        quick = [t for t, r in before.items() if r.outcome == "passed" and HEADROOM * r.seconds < long[t].seconds]
+        _require_nothing_broken(quick, survey)
+
+
+def _passed_untouched(table: Table, survey: Run, plan: TestPlan, run: _Runner, edited: Edits) -> list[str]:
+    """Those of the fixed tests that passed before the hidden tests were laid over the base.
+
+    The same run shows whether the reference broke tests that have no result in the base runs.
+    """
+    stuck = {test: survey.results[test].file for test in plan.skip if test in survey.results}
+    hidden = {test: table.file_of[test] for test in table.failing if test in table.not_imported}
+    doubted = {test: file for test, file in {**stuck, **hidden}.items() if not edited(test, file)}
+    unimported = set(survey.collect_errors) - set(run.bed.candidate.test_files)
+    former = {test: edited.former(test, table.file_of[test]) for test in table.fixed}
+    wanted = {*doubted.values(), *unimported, *(file for _, file in former.values())}
+    if not wanted:
+        return []
+    untouched = run("untouched", only_files(plan, wanted).model_copy(update={"skip": ()}))
+    if untouched.timed_out:
+        raise Rejection(Reason.ENVIRONMENT, "The old tests do not end within limits.run_seconds.", untouched.log)
+    passed = {test: result.file for test, result in untouched.results.items() if result.outcome == "passed"}
+    _require_nothing_broken([test for test, file in passed.items() if test in doubted or file in unimported], survey)
+    return [test for test, (old_id, _) in former.items() if old_id in passed]
+
+
 def _innocent(suspects: list[str], table: Table, plan: TestPlan, run: _Runner, edited: Edits) -> dict[str, str]:
     """Of the tests that pass at the untouched base, those that fail beside the new tests for no fault of theirs."""
     innocent = {
         test: "at base, only an import of its file fails"
         for test in suspects
-        if test in table.not_imported and not edited(test, table.file_of[test])
+        if test in table.not_imported and not edited.in_body(test, table.file_of[test])
     }
     if ran := [test for test in suspects if test not in table.not_imported]:
         alone = run("isolated", only_files(plan, {table.file_of[test] for test in ran}), isolated=ran)
@@ -163,6 +186,8 @@ def _nothing_fixed(
     counts = Counter(result.outcome for result in base.results.values() if result.file in plan.touched)
     seen = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()) or "none is collected"
     detail = f"No test goes from failing to passing. Of the tests in the files that it touches, at base: {seen}."
+    if plan.files is not None:
+        detail += " Some other files did not fit in limits.suite_seconds, and were not run."
     return Rejection(Reason.NO_FAIL_TO_PASS, detail, base.log)
 
 
