@@ -92,6 +92,16 @@ def test_an_older_python_is_tried_when_the_tests_cannot_run_on_the_newest(repo, 
     assert workspace.tasks()[0].snapshot.environment.python.startswith("3.12.")
 
 
+def test_a_reference_that_fails_a_test_of_its_own_gets_a_second_opinion(repo, workspace):
+    old = "import lib, sys\nif sys.version_info < (3, 13):\n    def test_old(): assert lib.value == 1\n"
+    setup = {"pyproject.toml": "tool.poetry.dependencies.python = '>=3.12,<3.14'", "lib.py": "value = 1"}
+    repo.commit("Start", {**setup, "tests/test_old.py": old}, date=BEFORE)
+    new = "import lib\ndef test_new(): assert lib.value == 2\ndef test_unmet(): assert lib.value == 3\n"
+    repo.commit("Change", {"lib.py": "value = 2", "tests/test_new.py": new}, date="2026-02-02T00:00:00Z")
+    assert freshbench.build(config(repo, python="3.13"), workspace.root).accepted == 1
+    assert freshbench.build(config(repo, python=None), workspace.root).rejected == {"broken_reference": 1}
+
+
 def test_another_repository_of_the_same_name_does_not_replace_the_first(repo, workspace, tmp_path):
     other = Repo(tmp_path / "elsewhere/project")
     for one in (repo, other):

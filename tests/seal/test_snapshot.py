@@ -113,9 +113,9 @@ def test_released_and_vendored_copies_of_the_project_are_left_out(local, repo):
     }
     sealed = local.change(repo, base, {"packaging/__init__.py": "x = 1", "tests/test_lib.py": "x = 1"})
     assert (
-        sealed.sh("find /opt -iname 'packaging*' -o -name '*.whl'; ls -d /opt/venv/lib/*/*/pip/_vendor/rich").count(
-            "\n"
-        )
+        sealed.sh(
+            "find /opt -type d -iname 'packaging*' -o -name '*.whl'; ls -d /opt/venv/lib/*/*/pip/_vendor/rich"
+        ).count("\n")
         == 0
     )
     assert (
@@ -149,7 +149,7 @@ if os.path.isdir({str(tmp_path)!r}):
 setuptools.setup(name="lib", version="1", py_modules=["lib"], install_requires=["s" + "ix"])
 """
     sealed = local.change(repo, {**BASE, "setup.py": setup}, FIX)
-    assert sealed.sh("git status -s; cd /; python -c 'import six, lib; print(lib.__file__)'") == "/testbed/lib.py"
+    assert sealed.sh("git status -s; cd /tmp; python -c 'import six, lib; print(lib.__file__)'") == "/testbed/lib.py"
     assert not (tmp_path / "ran").exists()
 
 

@@ -108,6 +108,7 @@ def _validation(validation: Validation) -> Iterator[tuple[str, str]]:
         "PASS_TO_PASS",
         f"{len(validation.pass_to_pass)} from {source}; {len(validation.dropped)} not required",
     )
+    yield from (("note", f"{test} fails even with the reference.") for test in validation.own_failures[:TESTS_SHOWN])
     yield "FAIL_TO_PASS", str(len(validation.fail_to_pass))
     yield from (("", test) for test in validation.fail_to_pass[:TESTS_SHOWN])
     yield from [("", "...")] * (len(validation.fail_to_pass) > TESTS_SHOWN)

@@ -84,5 +84,7 @@ class Validation(Value):
     """Tests that ran but are not required, each with the cause."""
     not_fail_to_pass: dict[str, str] = {}
     """Tests in PASS_TO_PASS that fail at base through no fault of their own, each with the cause."""
+    own_failures: tuple[str, ...] = ()
+    """Tests that the change adds or edits, and that fail even with the reference."""
     grader: str
     isolation: Isolation

@@ -43,14 +43,22 @@ class Maker:
         return settled(task) if task.validation else task
 
     def make(self, task: Task) -> Task:
-        """Try the next Python only when the environment is at fault, and report the first failure."""
+        """Try the other Python when the tests cannot run, or when the reference fails some of its own.
+
+        That failure may be the interpreter's doing, or a fault of the reference that this interpreter half hides.
+        """
         assert task.candidate
-        attempts = []
-        for python in python_versions(self.repo, task.change, task.candidate, self.recipe):
-            attempts.append(self._attempt(task.updated(inputs=self.inputs(task)), python))
-            if attempts[-1].reason != Reason.ENVIRONMENT:
-                return attempts[-1]
-        return attempts[0]
+        python, *others = python_versions(self.repo, task.change, task.candidate, self.recipe)
+        task = task.updated(inputs=self.inputs(task))
+        first = self._attempt(task, python)
+        doubts = len(first.validation.own_failures) if first.validation else 0
+        if not others or not (doubts or first.reason == Reason.ENVIRONMENT):
+            return first
+        second = self._attempt(task, others[0])
+        if doubts:
+            better = second.validation is not None and len(second.validation.own_failures) < doubts
+            return second if better or second.reason == Reason.BROKEN_REFERENCE else first
+        return first if second.reason == Reason.ENVIRONMENT else second
 
     def _attempt(self, task: Task, python: str) -> Task:
         assert task.candidate

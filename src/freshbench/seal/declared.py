@@ -3,6 +3,7 @@
 import ast
 import posixpath
 import re
+from collections import ChainMap
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
@@ -45,7 +46,8 @@ def listings(project: Project) -> list[Listing]:
 
 
 def _plugins(project: Project) -> Listing:
-    settings = project.pytest_settings
+    beside_tests = (table(project.ini(f"{folder}/pytest.ini"), "pytest") for folder in project.layout.test_dirs)
+    settings = ChainMap(*beside_tests, project.pytest_settings)
     used = " ".join([*settings, *strings(settings.get("addopts"))])
     found = [f"pytest-{name}" for name, sign in _PLUGINS.items() if re.search(rf"(?<!\S)(?:{sign})", used, re.I)]
     return Listing(

@@ -92,6 +92,7 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
         runs=tuple(run.summaries),
         dropped={**table.dropped, **dict.fromkeys(plan.skip, "it hangs or crashes with the reference")},
         not_fail_to_pass=innocent,
+        own_failures=tuple(test for test in table.failing if edited(test, table.file_of[test])),
         grader=grader_digest(),
         isolation=reference[0].isolation,
     )
