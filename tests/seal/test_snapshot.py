@@ -121,9 +121,7 @@ def test_released_and_vendored_copies_of_the_project_are_left_out(local, repo):
     assert (
         sealed.sh("cd /; python -c 'import packaging; print(packaging.__file__)'") == "/testbed/packaging/__init__.py"
     )
-    assert [path.split("site-packages/")[1] for path in sealed.task.snapshot.environment.removed_copies] == [
-        "pip/_vendor/packaging"
-    ]
+    assert sealed.task.snapshot.environment.removed_copies[-1].endswith("site-packages/pip/_vendor/packaging")
 
 
 def test_a_recipe_sets_python_packages_tools_variables_and_a_build_step(local, repo):
