@@ -1,6 +1,6 @@
 """What each further task of a repository adds to the Docker engine, beside the size of a whole image.
 
-    python benchmarks/image_sizes.py WORKSPACE
+python benchmarks/image_sizes.py WORKSPACE
 """
 
 import sys

@@ -27,3 +27,13 @@ def test_only_a_test_s_own_body_counts(repo, prefix):
     names = ["test_same[a::b]", "TestA::test_edited", "TestA::test_kept", "test_added", "TestA::test_inherited"]
     assert [name for name in names if edited(f"tests/test_a.py::{name}", "tests/test_a.py")] == names[1::2]
     assert not edited("tests/test_b.py::TestA::test_edited", "tests/test_b.py")
+
+
+def test_an_inherited_test_is_judged_where_it_is_defined(repo):
+    heir = "class TestHeir(TestA):\n    pass\n"
+    repo.commit("Start", {"lib.py": "", "tests/base.py": OLD, "tests/test_a.py": heir}, date=BEFORE)
+    repo.commit("Change", {"lib.py": "x = 1", "tests/base.py": NEW, "tests/test_a.py": heir + "#"}, date=AFTER)
+    task = last_change(repo)
+    edited = Edits(repo.repository, task.change, task.candidate)
+    assert edited("tests/test_a.py::TestHeir::test_edited", "tests/test_a.py")
+    assert not edited("tests/test_a.py::TestHeir::test_kept", "tests/test_a.py")

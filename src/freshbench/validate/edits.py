@@ -17,7 +17,7 @@ class Edits:
         self._bodies = cache(lambda commit, file: _bodies(self._read(commit, file) or b""))
 
     def __call__(self, test: str, file: str) -> bool:
-        """True for a new test too. New parameters, and tests inherited from elsewhere, are no edit."""
+        """True for a new test too. New parameters are no edit."""
         if file not in self._changed:
             return False
         if not file.endswith(".py") or self._read(self._commits[0], file) is None:
@@ -25,10 +25,18 @@ class Edits:
         name = _name(test, file)
         before, after = (self._bodies(commit, file) for commit in self._commits)
         if before is not None and after is not None:
-            return before.get(name) != after.get(name)
+            if name in before or name in after:
+                return before.get(name) != after.get(name)
+            return self._namesakes(self._commits[0], name) != self._namesakes(self._commits[1], name)
         # Syntax newer than our own interpreter's.
         old, new = (_blocks(self._read(commit, file) or b"", name.split("::")[-1]) for commit in self._commits)
         return old != new
+
+    def _namesakes(self, commit: str, name: str) -> set[str]:
+        """An inherited test is defined in some other class: these are the changed files' methods of its name."""
+        modules = (self._bodies(commit, path) or {} for path in self._changed if path.endswith(".py"))
+        method = f"::{name.split('::')[-1]}"
+        return {body for bodies in modules for other, body in bodies.items() if other.endswith(method)}
 
     def former(self, test: str, file: str) -> tuple[str, str]:
         """The id and file that a test had at base: its own, unless the change moved it unedited."""

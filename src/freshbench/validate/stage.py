@@ -14,7 +14,7 @@ from freshbench.validate.edits import Edits
 from freshbench.validate.plan import HEADROOM, final_plan, only_files, survey_plan, with_slack
 from freshbench.validate.table import Table, tabulate
 
-VALIDATE_VERSION = 1
+VALIDATE_VERSION = 2
 """Raise it when the same runs could lead to another conclusion."""
 SEEDS = (1, 2, 3)
 HANG_SECONDS = 5
