@@ -34,10 +34,11 @@ def list_tasks(
     """List the accepted and held tasks."""
     from freshbench.cli.explain import summary
     from freshbench.cli.output import columns, emit, say
+    from freshbench.model.status import VALID
     from freshbench.store import Workspace
 
     store = Workspace.open(workspace)
-    rows = [row for row in store.rows() if all or row.status in ("accepted", "held")]
+    rows = [row for row in store.rows() if all or row.status in VALID]
     if json:
         emit([summary(store.task(row.id)) for row in rows])
     elif rows:

@@ -68,6 +68,7 @@ def grade(
     from freshbench.cli.terminal import shown
     from freshbench.grade import read_predictions
     from freshbench.model.errors import InputError
+    from freshbench.model.status import VALID
     from freshbench.pipeline.grading import grade_all, own_predictions
     from freshbench.pipeline.sandboxes import default_jobs, runtime_of
     from freshbench.store import Workspace
@@ -91,6 +92,6 @@ def grade(
         for system, total in Counter(one.model_name_or_path for one in grades).items():
             resolved = sum(one.status == "resolved" for one in grades if one.model_name_or_path == system)
             say(f"{system}: {resolved} of {total} resolved")
-    known = {row.id for row in store.rows() if row.status in ("accepted", "held")}
+    known = {row.id for row in store.rows() if row.status in VALID}
     if errors := [one for one in grades if one.status == "error"]:
         raise typer.Exit(3 if any(one.instance_id in known for one in errors) else 2)

@@ -15,7 +15,8 @@ _SHORT_NAME = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+", re.ASCII)
 _SCP = re.compile(r"(?:[^/@:]+@)?(?P<host>[^/@:-][^/@:]*):(?P<path>(?!//)[^:].*)")
 _SCHEMES = ("https", "http", "ssh", "git")
 _NAMELESS_FOLDERS = {".git", "git", "repo", "repository", "src", "clone", "checkout", "mirror"}
-_REFS = ("refs/heads", "refs/tags", "refs/remotes")
+_PULL_REFS = ("refs/pull/*/head", "refs/merge-requests/*/head")
+_REFS = ("refs/heads", "refs/tags", "refs/remotes", *_PULL_REFS)
 _TIP = "refs/freshbench/tip"
 
 
@@ -24,6 +25,8 @@ class Source:
     name: str
     repo: Repository
     tip: str
+    origin: tuple[str, str] | None = None
+    """The host that it came from, and its `owner/name` there."""
 
 
 def locate(source: str) -> Path | str:
@@ -45,7 +48,7 @@ def open_source(source: str, mirrors: Path, branch: str | None = None) -> Source
     place = locate(source)
     folder = mirrors / hashlib.sha256(os.fsencode(_public(str(place)))).hexdigest()[:16]
     mirror = Repository(folder)
-    name = _borrow(place, mirror) if isinstance(place, Path) else _fetch(place, mirror)
+    name, address = _borrow(place, mirror) if isinstance(place, Path) else (_fetch(place, mirror), place)
     names = [f"refs/{kind}/{branch}" for kind in ("heads", "remotes/origin", "remotes", "tags")]
     tip = next(filter(None, map(mirror.commit, names if branch else [_TIP])), None)
     if tip is None and branch:
@@ -55,7 +58,8 @@ def open_source(source: str, mirrors: Path, branch: str | None = None) -> Source
             f"{name} has no commit on its default branch.",
             "Give a repository with history, or name a `branch` in freshbench.toml.",
         )
-    return Source(name, mirror, tip)
+    parts = _host_and_path(address)
+    return Source(name, mirror, tip, parts and (parts[0].lower(), name))
 
 
 def _host_and_path(address: str) -> tuple[str, str] | None:
@@ -91,8 +95,8 @@ def _git_dir(path: Path) -> Path:
     )
 
 
-def _borrow(git_dir: Path, mirror: Repository) -> str:
-    """Use the user's objects in place, under refs and a configuration of our own."""
+def _borrow(git_dir: Path, mirror: Repository) -> tuple[str, str]:
+    """Use the user's objects in place, under refs and a configuration of our own. Returns its name and origin."""
     theirs = Repository(git_dir)
     settings = dict(line.partition("\n")[::2] for line in theirs.text("config", "--list", "-z").split("\0"))
     if theirs.text("rev-parse", "--is-shallow-repository") == "true":
@@ -117,7 +121,8 @@ def _borrow(git_dir: Path, mirror: Repository) -> str:
     partial.replace(mirror.git_dir / "packed-refs")
     folder = next((part for part in reversed(git_dir.parts) if part not in _NAMELESS_FOLDERS), "")
     plain = os.fsencode(folder).decode(errors="replace").removesuffix(".git")
-    return _name(settings.get("remote.origin.url", "")) or plain
+    origin = settings.get("remote.origin.url", "")
+    return _name(origin) or plain, origin
 
 
 def _fetch(address: str, mirror: Repository) -> str:
@@ -136,6 +141,7 @@ def _fetch(address: str, mirror: Repository) -> str:
             *("-c", f"core.hooksPath={os.devnull}", "-c", "gc.auto=0", "-c", "maintenance.auto=false"),
             *("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--update-shallow", "--", address),
             *("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", f"+HEAD:{_TIP}"),
+            *(f"+{refs}:{refs}" for refs in _PULL_REFS),
             env=env,
         )
     except GitError as error:

@@ -1,8 +1,10 @@
 """A change as it landed, and the candidate task made from it."""
 
 import re
-from typing import Literal
+from collections.abc import Iterable
+from typing import Literal, Self
 
+from freshbench.model.freshness import Sighting
 from freshbench.model.record import Instant, Value
 
 
@@ -19,9 +21,21 @@ class Change(Value):
     subject: str
     landed_at: Instant
     first_public_at: Instant
-    """The earliest author or committer date among its commits."""
+    """The earliest of `dates`."""
     dated_by: str
     """Which date that is, in words, such as "author date of 1a2b3c4d5e6f"."""
+    solution_public_at: Instant | None = None
+    """The earliest date of the solution. None in a record that was dated by its commits alone."""
+    dates: tuple[Sighting, ...] = ()
+    """Oldest first."""
+    pull_number: str | None = None
+    """The number of the pull request that landed it, where that is known."""
+
+    def seen(self, more: Iterable[Sighting]) -> Self:
+        dates = tuple(sorted(dict.fromkeys((*self.dates, *more)), key=lambda date: date.at))
+        solution = next(date.at for date in dates if date.solution)
+        fields = {"first_public_at": dates[0].at, "dated_by": dates[0].what, "solution_public_at": solution}
+        return self.model_copy(update={**fields, "dates": dates})
 
 
 class Layout(Value):

@@ -49,6 +49,14 @@ def _inside(text: str) -> str:
     return "/".join(parts)
 
 
+def _github(value: object) -> object:
+    if isinstance(value, bool):
+        return value
+    if isinstance(value, str) and re.fullmatch(r"[\w-]+/[\w.-]+", value.strip(), re.ASCII):
+        return value.strip()
+    raise ValueError('give a name such as "pallets/click", or false')
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -83,6 +91,10 @@ class RepoConfig(Section):
     source: str
     name: str | None = None
     branch: str | None = None
+    github: Annotated[str | bool, BeforeValidator(_github)] = True
+    """Its `owner/name` there. True takes that from its address, and false leaves GitHub out."""
+    issues: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """Files of issues."""
     recipe: Recipe = Recipe()
 
 
@@ -113,6 +125,13 @@ class Config(Section):
     format: Annotated[int, Field(ge=1, le=FORMAT)] = FORMAT
     cutoff: DateText | None = None
     until: DateText | None = None
+    margin_days: Annotated[int, Field(ge=0, le=3650)] = 0
+    gate_on: Annotated[Literal["anything", "solution"], BeforeValidator(_lower)] = "anything"
+    github_url: str | None = None
+    statement_command: str | None = None
+    statement_seconds: Seconds = 300
+    decisions: str | None = None
+    """The file of the maintainer's decisions."""
     runtime: RuntimeName = "auto"
     base_image: str | None = None
     history: History = "full"

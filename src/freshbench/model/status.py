@@ -10,6 +10,10 @@ class Status(StrEnum):
     ERROR = "error"
 
 
+VALID = (Status.ACCEPTED, Status.HELD)
+"""The statuses of tasks that can be graded."""
+
+
 class Reason(StrEnum):
     """Listed in the order in which the pipeline meets them, which is the funnel's order."""
 
@@ -27,10 +31,14 @@ class Reason(StrEnum):
     BROKEN_REFERENCE = "broken_reference"
     FLAKY = "flaky"
     OVERLAP_REVIEW = "overlap_review"
+    STATEMENT_LEAK = "statement_leak"
+    BROAD_CHANGE = "broad_change"
+    THIN_STATEMENT = "thin_statement"
+    MAINTAINER = "maintainer"
 
 
 MEANINGS: dict[str, str] = {
-    Reason.BEFORE_CUTOFF: "part of it was written before the cutoff",
+    Reason.BEFORE_CUTOFF: "part of it was public before the cutoff",
     Reason.NOT_ONE_CHANGE: "it brings other changes together, and is not one itself",
     Reason.REVERT: "it undoes an earlier change, or was undone later",
     Reason.NO_SOURCE: "it changes no source code",
@@ -44,4 +52,8 @@ MEANINGS: dict[str, str] = {
     Reason.BROKEN_REFERENCE: "it breaks a test that it does not edit",
     Reason.FLAKY: "the tests that it fixes give different results from run to run",
     Reason.OVERLAP_REVIEW: "part of its code resembles older code",
+    Reason.STATEMENT_LEAK: "its statement gives the fix away, or says where to find it",
+    Reason.BROAD_CHANGE: "it seems to be several unrelated changes",
+    Reason.THIN_STATEMENT: "its statement does not give all that a solver needs",
+    Reason.MAINTAINER: "a maintainer rejected it",
 }

@@ -1,13 +1,19 @@
 """The record that every change in the window ends in."""
 
+from datetime import datetime
 from typing import Self
 
 from freshbench.model.change import Candidate, Change
+from freshbench.model.decision import Decision
 from freshbench.model.errors import Rejection
 from freshbench.model.evidence import NearDuplicate, Screening, Validation
+from freshbench.model.freshness import Gate
+from freshbench.model.profile import Profile
 from freshbench.model.record import Instant, Record
 from freshbench.model.snapshot import Snapshot
+from freshbench.model.statement import Fairness, Passage
 from freshbench.model.status import Status
+from freshbench.model.tracker import Tracking
 
 UNFINISHED = "unfinished"
 """The reason that a task has from when it is mined until its last stage ends."""
@@ -33,6 +39,21 @@ class Task(Record):
     validation: Validation | None = None
     inputs: str | None = None
     """The digest of all that sealing and validation depended on, once they have come to a result."""
+    gate: Gate = Gate()
+    tracking: Tracking = Tracking()
+    passages: tuple[Passage, ...] = ()
+    profile: Profile | None = None
+    fairness: Fairness | None = None
+    decision: Decision | None = None
+
+    @property
+    def gated_at(self) -> datetime:
+        """The date that is held against the cutoff."""
+        solution = self.change.solution_public_at if self.gate.on == "solution" else None
+        return solution or self.change.first_public_at
+
+    def is_fresh(self, cutoff: datetime) -> bool:
+        return self.gated_at >= cutoff + self.gate.margin
 
     @property
     def unfinished(self) -> bool:

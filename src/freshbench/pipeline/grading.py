@@ -5,12 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from freshbench.grade import Grade, Prediction, grade, grader_digest
 from freshbench.model.errors import InputError
-from freshbench.model.status import Status
+from freshbench.model.status import VALID
 from freshbench.pipeline.progress import Progress
 from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
-
-VALID = (Status.ACCEPTED, Status.HELD)
 
 
 def own_predictions(workspace: Workspace, *, reference: bool) -> list[Prediction]:

@@ -8,9 +8,9 @@ from freshbench.model.config import Config, Recipe
 from freshbench.model.errors import Rejection
 from freshbench.model.evidence import Validation
 from freshbench.model.record import digest_of
-from freshbench.model.status import Reason, Status
+from freshbench.model.status import Reason
 from freshbench.model.task import Task
-from freshbench.pipeline.survey import overlap_detail
+from freshbench.pipeline.settling import settled
 from freshbench.seal import Context, System, python_versions, seal, seal_inputs
 from freshbench.validate import VALIDATE_VERSION, validate
 
@@ -81,20 +81,3 @@ class Maker:
         except Rejection as rejection:
             return task.rejected(rejection)
         return settled(task.updated(validation=validation, image=context.runtime.image(snapshot.stack)))
-
-
-def settled(task: Task) -> Task:
-    """The status of a valid task, from the rest of its evidence."""
-    assert task.validation
-    assert task.screening
-    if twin := task.near_duplicate:
-        detail = f"Its fix is nearly that of {twin.of}, which is older (Jaccard similarity {twin.jaccard:.2f})."
-        return task.rejected(Rejection(Reason.DUPLICATE, detail))
-    if task.screening.verdict == "review":
-        return task.updated(
-            status=Status.HELD,
-            reason=Reason.OVERLAP_REVIEW.value,
-            detail=overlap_detail(task.screening),
-            log=task.screening.matches[0].excerpt,
-        )
-    return task.updated(status=Status.ACCEPTED, reason=None, detail="", log="")

@@ -8,7 +8,7 @@ from freshbench.model.dates import show
 from freshbench.model.errors import InputError
 from freshbench.model.status import Status
 from freshbench.model.task import Task
-from freshbench.pipeline.making import settled
+from freshbench.pipeline.settling import settled
 from freshbench.screen import near_duplicates
 from freshbench.store import Workspace
 

@@ -13,6 +13,7 @@ from freshbench.model.record import digest_of
 from freshbench.model.status import Reason
 from freshbench.model.task import Task
 from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.settling import overlap_detail
 from freshbench.screen import SCREEN_VERSION, screen_history
 from freshbench.store import Build, Workspace
 
@@ -122,8 +123,3 @@ def _gated(task: Task, screening: Screening) -> Task:
     if screening.verdict not in ("exact", "likely"):
         return task
     return task.rejected(Rejection(Reason.OVERLAP, overlap_detail(screening), screening.matches[0].excerpt))
-
-
-def overlap_detail(screening: Screening) -> str:
-    best = screening.matches[0]
-    return f"{best.containment:.0%} of what the fix adds was public before the cutoff, in {best.location}."

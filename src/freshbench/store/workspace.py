@@ -35,6 +35,10 @@ class Build(Record):
     """Its first commit, which tells two repositories of one name apart."""
     tip: str
     window: Window
+    decisions: str | None = None
+    """The file of decisions that it used, as a path from the workspace."""
+    tracking: tuple[str, ...] = ()
+    """What each source of issues gave or failed to give, as sentences."""
 
 
 class Row(NamedTuple):

@@ -1,0 +1,1 @@
+"""Sources of issues and pull requests, and which change each belongs to."""

@@ -1,0 +1,124 @@
+"""Issues and pull requests, as any tracker gives them."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Literal, Protocol
+
+from freshbench.model.record import Instant, Record, Value
+
+
+class Ref(Value):
+    """Names an issue or a pull request."""
+
+    repo: str = ""
+    """`owner/name` in lower case; empty for the mined repository, under any name that it has had."""
+    key: str
+    """A number such as "12", or a tracker's key in upper case, such as "PROJ-12"."""
+
+    def __str__(self) -> str:
+        return f"{self.repo}#{self.key}" if self.key.isdigit() else self.key
+
+
+class Revision(Value):
+    at: Instant
+    text: str | None
+    """None where this revision was deleted, or the tracker does not give it."""
+
+
+class Post(Value):
+    """An issue, or the part of a pull request that is like one."""
+
+    ref: Ref
+    kind: Literal["issue", "pull request"] = "issue"
+    created_at: Instant
+    titles: tuple[Revision, ...]
+    """Oldest first; the first is dated `created_at`. So are `bodies`."""
+    bodies: tuple[Revision, ...]
+    edits_known: bool = True
+    """False where the tracker gives only today's text, which may have been edited after the fix."""
+    labels: tuple[str, ...] = ()
+    fixed_by: tuple[str, ...] = ()
+    """What the tracker says closed it: "#12" for a pull request of the mined repository, or a commit's hash."""
+
+    def as_of(self, moment: datetime) -> tuple[str | None, str | None]:
+        """The title and body at that time; for an earlier time, the first ones."""
+        return _as_of(self.titles, moment), _as_of(self.bodies, moment)
+
+
+def _as_of(revisions: Sequence[Revision], moment: datetime) -> str | None:
+    return next((revision for revision in reversed(revisions) if revision.at <= moment), revisions[0]).text
+
+
+class PullCommit(Value):
+    oid: str
+    subject: str
+    authored_at: Instant
+    committed_at: Instant
+
+
+class PullRequest(Post):
+    kind: Literal["pull request"] = "pull request"
+    merged_at: Instant
+    merge_commit: str | None
+    commits: tuple[PullCommit, ...] = ()
+    closes: tuple[Ref, ...] = ()
+    """The tracker's own closing links. Their posts are among the harvest's `issues`."""
+
+
+class Missing(Value):
+    ref: Ref
+    why: str
+    """Words that follow the name, such as "was deleted, or the token may not read it"."""
+    for_good: bool
+    """The tracker answered that it has none. Otherwise it could not be asked."""
+
+
+class Harvest(Record):
+    """One answer of a tracker."""
+
+    source: str
+    """For people: "GitHub", or a file's name without its folder."""
+    state: Literal["complete", "partial", "not read"]
+    problem: str = ""
+    """Why it is not complete, or why it is not new, as a sentence."""
+    fetched_at: Instant | None = None
+    """What was merged later cannot be in it. None where that is not known."""
+    names: tuple[str, ...] = ()
+    """The repository's names at this tracker, in lower case: the one asked for, and today's."""
+    licence: str | None = None
+    pull_requests: tuple[PullRequest, ...] = ()
+    issues: tuple[Post, ...] = ()
+    missing: tuple[Missing, ...] = ()
+
+
+class Tracker(Protocol):
+    """A source of issues. Wrong input raises; an outage gives a harvest that says so."""
+
+    def harvest(self, since: datetime) -> Harvest:
+        """All that was merged from `since` on, with the issues that it closes; or all that a file holds."""
+
+    def look_up(self, refs: Collection[Ref]) -> Harvest:
+        """Each of `refs` is in the answer's `issues` or `missing`. A number may turn out to be a pull request."""
+
+
+class Link(Value):
+    """A post that belongs to a change."""
+
+    ref: Ref
+    kind: Literal["issue", "pull request"]
+    source: str
+    found_by: str
+    """In words, such as "closing keyword in 1a2b3c4d5e6f"."""
+    created_at: Instant
+    labels: tuple[str, ...] = ()
+
+
+class Tracking(Value):
+    """What the trackers said about one change."""
+
+    state: Literal["complete", "partial", "not read"] = "not read"
+    """Unless complete, the change may have been public earlier than its dates show."""
+    sources: tuple[str, ...] = ()
+    links: tuple[Link, ...] = ()
+    unread: tuple[Missing, ...] = ()
+    """Issues that the change names as its own, and whose date and text are not known."""
