@@ -1,0 +1,76 @@
+"""Where a forge's GraphQL API is, from any address that people know it by."""
+
+import ipaddress
+import os
+import re
+from dataclasses import dataclass
+
+import httpx
+
+from freshbench.model.errors import InputError
+
+_VARIABLE = "GITHUB_GRAPHQL_URL"
+_REMEDY = "Give the address of your GitHub, such as https://github.example.com, or leave it out for github.com."
+_CLOUD = re.compile(r"(?:(?:api|www|ssh)\.)?(github\.com|[\w-]+\.ghe\.com)")
+
+
+@dataclass(frozen=True)
+class Address:
+    url: str
+    host: str
+    """As repositories' addresses have it: without `api.` and without a port."""
+
+    @property
+    def self_hosted(self) -> bool:
+        return not _CLOUD.fullmatch(self.host)
+
+    @property
+    def loopback(self) -> bool:
+        try:
+            return ipaddress.ip_address(self.host).is_loopback
+        except ValueError:
+            return self.host == "localhost"
+
+    def serves(self, host: str) -> bool:
+        return _plain(host) == self.host
+
+
+def find_address(given: str | None) -> Address:
+    """No message quotes the address, since a token may have been pasted into it."""
+    origin, text = "`github_url`", (given or "").strip()
+    if not text:
+        origin, text = _VARIABLE, os.environ.get(_VARIABLE, "").strip() or "github.com"
+    try:
+        url = httpx.URL(text if "://" in text else f"https://{text}")
+    except (httpx.InvalidURL, ValueError):
+        url = httpx.URL()
+    host = url.raw_host.decode(errors="replace")
+    if url.scheme not in ("http", "https") or not _is_host(host) or not 0 <= (url.port or 0) < 2**16:
+        raise InputError(f"{origin} is not a web address.", _REMEDY)
+    if url.userinfo or url.query:
+        raise InputError(
+            f"{origin} holds a user name, a password or a query.", "Give the address alone, and set GITHUB_TOKEN."
+        )
+    address = Address(str(url.copy_with(path=_api_path(url.path), fragment=None)), _plain(host))
+    if not address.self_hosted:
+        return Address(f"https://api.{address.host}/graphql", address.host)
+    if url.scheme == "http" and not address.loopback:
+        raise InputError(f"{origin} starts with http://, which would send the token unencrypted.", "Use https://.")
+    return address
+
+
+def _is_host(text: str) -> bool:
+    # GitHub's tokens start like `ghp_`, and one that was given in place of an address must not be looked up.
+    return re.fullmatch(r"([a-z0-9-]{1,63}\.)*[a-z0-9-]{1,63}\.?|[0-9a-f:]+", text.lower()) is not None
+
+
+def _plain(host: str) -> str:
+    host = host.lower().rstrip(".")
+    return cloud[1] if (cloud := _CLOUD.fullmatch(host)) else host
+
+
+def _api_path(path: str) -> str:
+    path = path.rstrip("/")
+    if api := re.fullmatch(r"(.*)/api/(?:v3|graphql|v3/graphql)", path, re.IGNORECASE):
+        return f"{api[1]}/api/graphql"
+    return path if path == "/graphql" else "/api/graphql"
