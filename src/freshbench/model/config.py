@@ -2,10 +2,11 @@
 
 import re
 from datetime import date
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr
 
 from freshbench.model.record import FORMAT, Value
 
@@ -140,3 +141,14 @@ class Config(Section):
     limits: Limits = Limits()
     sizes: Sizes = Sizes()
     repos: tuple[RepoConfig, ...] = ()
+    _folder: Path | None = PrivateAttr(None)
+
+    @property
+    def folder(self) -> Path | None:
+        """That of the file that it was read from."""
+        return self._folder
+
+    def found_in(self, folder: Path) -> Self:
+        copy = self.model_copy()
+        copy._folder = folder.absolute()
+        return copy

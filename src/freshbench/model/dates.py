@@ -1,7 +1,8 @@
-"""Dates as people write them, read as the UTC instant at which the named period ends."""
+"""Dates as people write them: cutoffs, which name the end of a period, and the dates of events."""
 
 import re
 from datetime import UTC, date, datetime, timedelta
+from typing import NamedTuple
 
 from freshbench.model.errors import InputError
 from freshbench.model.record import Instant, Value
@@ -26,6 +27,25 @@ _FORMS = [
         rf"(?P<first>\d{{1,2}}) (?P<second>\d{{1,2}}) {_YEAR}",
     )
 ]
+_SHORT_YEAR = re.compile(r"\d\d?(?:[-/. ][a-z]{3,9}[-/. ]|[/.]\d\d?[/.])(?=\d\d$)|[a-z]{3,9}\.? \d\d?, (?=\d\d$)")
+_OFFSET = r"(?P<sign>[-+])(?P<hours>[01]?\d)(?::?(?P<minutes>[0-5]\d))?"
+_STAMP = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[,. ]+)?(?P<day>.*?)"
+    r"(?:(?:t|,? (?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
+    r"(?: ?(?P<half>[ap])\.?m\.?)?(?: (?P<year>\d{4}))?)?"
+    rf"(?(hour) ?(?P<zone>(?:z|utc|gmt)? ?{_OFFSET}|[a-z]{{1,5}})?(?: [a-z]{{3,5}})?)",
+    re.ASCII,
+)
+# The clocks of the world run from 14 hours ahead of UTC to 12 behind.
+_AHEAD, _BEHIND = timedelta(hours=14), timedelta(hours=12)
+_SHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
+
+
+class Bounds(NamedTuple):
+    """The first and the last instant that a written date could mean."""
+
+    earliest: datetime
+    latest: datetime
 
 
 class Window(Value):
@@ -53,13 +73,88 @@ def period_end(text: str) -> datetime:
     try:
         if re.search(r"\d:\d\d", text):
             return _instant(text)
-        words = " ".join(re.split(r"[\s,./-]+", text.strip().lower())).strip()
-        for form in _FORMS:
-            if match := form.fullmatch(words):
-                return _end(text, {key: value for key, value in match.groupdict().items() if value})
+        if parts := _parts(text):
+            return _end(text, parts)
     except (ValueError, OverflowError) as error:
         raise InputError(f"{text!r} is not a date: {error}.", _REMEDY) from None
     raise InputError(f"Cannot read {text!r} as a date.", _REMEDY)
+
+
+def read_instant(text: str, *, day_first: bool | None = None, zone: str = "") -> Bounds:
+    """When an event was, as a tracker or a spreadsheet writes it. `zone` serves where the text has none."""
+    try:
+        return _bounds(text, day_first, zone)
+    except (ValueError, OverflowError) as error:
+        raise InputError(f"{text!r} is not a date: {error}.", "Write it as 2025-12-31 or 2025-12-31T18:00Z.") from None
+
+
+def day_comes_first(text: str) -> bool | None:
+    """What a date such as 31/12/2025 shows of its column's order. None if it shows nothing."""
+    parts = _stamp(text)[1]
+    first, second = int(parts.get("first", 0)), int(parts.get("second", 0))
+    return None if (first > 12) == (second > 12) else first > 12
+
+
+def _bounds(text: str, day_first: bool | None, zone: str) -> Bounds:
+    if unix := re.fullmatch(r"([0-9]{9,10})(?:[0-9]{3}|\.[0-9]+)?", text.strip()):
+        return Bounds(*[datetime.fromtimestamp(int(unix[1]), UTC)] * 2)
+    clock, parts = _stamp(text)
+    if serial := re.fullmatch(r"([3-9][0-9]{4})(?:[.,]([0-9]+))?", text.strip()):
+        start = _SHEET_EPOCH + timedelta(int(serial[1]), round(float(f"0.{serial[2] or 0}") * 86_400))
+        end = start if serial[2] else start + timedelta(days=1)
+    elif not parts:
+        raise ValueError("its form is not known")
+    else:
+        if "first" in parts and day_first is not None:
+            order = ("day", "month") if day_first else ("month", "day")
+            parts = {"year": parts["year"], **dict(zip(order, (parts["first"], parts["second"]), strict=True))}
+        end = _end(text, parts)
+        start = _start(end, parts)
+        if "hour" in clock:
+            if end - start > timedelta(days=1):
+                raise ValueError("it has a time but no day")
+            start = end = _at(start, clock)
+    offset = _offset(clock.get("zone", zone.lower()))
+    return Bounds(start - _AHEAD, end + _BEHIND) if offset is None else Bounds(start - offset, end - offset)
+
+
+def _stamp(text: str) -> tuple[dict[str, str], dict[str, str]]:
+    """The parts of its time, and those of its day."""
+    match = _STAMP.fullmatch(" ".join(text[:100].lower().split()))
+    clock = {key: value for key, value in match.groupdict().items() if value} if match else {}
+    day = f"{clock.get('day', '')} {clock.get('year', '')}".strip()
+    if short := _SHORT_YEAR.match(day):
+        day = short[0] + ("19" if day[-2:] >= "70" else "20") + day[-2:]
+    return clock, _parts(day)
+
+
+def _parts(text: str) -> dict[str, str]:
+    words = " ".join(re.split(r"[\s,./-]+", text.strip().lower())).strip()
+    match = next(filter(None, (form.fullmatch(words) for form in _FORMS)), None)
+    return {key: value for key, value in match.groupdict().items() if value} if match else {}
+
+
+def _start(end: datetime, parts: dict[str, str]) -> datetime:
+    last = end - timedelta(days=1)
+    if "day" in parts or "first" in parts:
+        return last
+    if "quarter" in parts:
+        return last.replace(day=1, month=last.month - 2)
+    return last.replace(day=1, month=1 if len(parts) == 1 else last.month)
+
+
+def _at(day: datetime, clock: dict[str, str]) -> datetime:
+    hour = int(clock["hour"])
+    if "half" in clock and hour <= 12:
+        hour = hour % 12 + (12 if clock["half"] == "p" else 0)
+    return day.replace(hour=hour, minute=int(clock["minute"]), second=int(clock.get("second", 0)))
+
+
+def _offset(zone: str) -> timedelta | None:
+    """A name such as CST or IST belongs to several zones, so it tells nothing."""
+    if match := re.search(_OFFSET, zone):
+        return int(f"{match['sign']}1") * timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
+    return timedelta() if zone in ("z", "utc", "gmt") else None
 
 
 def _instant(text: str) -> datetime:

@@ -1,29 +1,58 @@
 """What a maintainer decided about a task."""
 
-from typing import Literal
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, BeforeValidator
 
 from freshbench.model.record import Value, digest_of
 from freshbench.model.statement import Doubt
 from freshbench.model.status import Reason
 
+LONGEST_STATEMENT = 100_000
+
+
+def plain_statement(text: str) -> str:
+    if len(text) > LONGEST_STATEMENT:
+        raise ValueError(f"a statement may have at most {LONGEST_STATEMENT:,} characters")
+    if "\0" in text:
+        raise ValueError("a statement must be text")
+    return re.sub(r"[ \t]*(?:\r\n?|\n)", "\n", text).strip()
+
+
+def _commit(text: str) -> str:
+    if not re.fullmatch(r"[0-9a-f]{7,64}", text):
+        raise ValueError("give the fix commit's hash, or its first 7 digits or more")
+    return text
+
+
+def _word(value: object) -> object:
+    word = value.strip().lower().replace("-", "_") if isinstance(value, str) else value
+    return {"approved": "approve", "rejected": "reject"}.get(word, word) if isinstance(word, str) else word
+
+
+def _words(value: object) -> object:
+    return [_word(one) for one in value] if isinstance(value, list | tuple) else [_word(value)]
+
 
 class Decision(Value):
-    commit: str
-    """The fix commit in full. Unlike a task's id, it is the same in every workspace."""
+    commit: Annotated[str, BeforeValidator(_word), AfterValidator(_commit)]
+    """The fix commit, or its start. Unlike a task's id, it is the same in every workspace."""
     repo: str = ""
     """For the reader of the file."""
-    verdict: Literal["approve", "reject"] | None = None
-    statement: str | None = None
+    verdict: Annotated[Literal["approve", "reject"] | None, BeforeValidator(_word)] = None
+    statement: Annotated[str, AfterValidator(plain_statement)] | None = None
     """Replaces the statement, and goes through the same gates."""
-    reasons: tuple[Reason, ...] = ()
-    """The holds that an approval lifts. With none listed, it lifts any."""
+    reasons: Annotated[tuple[Reason, ...], BeforeValidator(_words)] = ()
+    """The holds that an approval lifts. With none listed, it lifts any but a leak."""
     seen: str | None = None
     """`statement_digest` of the statement that was approved. Another statement needs a new approval."""
     note: str = ""
 
     def lifts(self, doubt: Doubt, statement: str) -> bool:
         unchanged = self.seen in (None, statement_digest(statement)) or doubt.reason == Reason.OVERLAP_REVIEW
-        return self.verdict == "approve" and unchanged and (not self.reasons or doubt.reason in self.reasons)
+        named = doubt.reason in self.reasons if self.reasons else doubt.reason != Reason.STATEMENT_LEAK
+        return self.verdict == "approve" and unchanged and named
 
 
 def statement_digest(statement: str) -> str:

@@ -11,12 +11,14 @@ Writer = Literal["rules", "command", "maintainer"]
 class Passage(Value):
     """A text about a change, already without templates and look-up keys."""
 
-    kind: Literal["issue", "pull request", "commit", "changelog", "command"]
+    kind: Literal["issue", "pull request", "commit", "changelog"]
     source: str
     """For auditors, such as "issue #12" or "changelog CHANGES.rst"."""
     text: str
     note: str = ""
     """Which revision it is, or why it is empty."""
+    paths: tuple[str, ...] = ()
+    """For one of several commits, the files that it changes."""
 
 
 class Need(Value):

@@ -13,7 +13,7 @@ from freshbench.model.record import Instant, Record
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.statement import Fairness, Passage
 from freshbench.model.status import Status
-from freshbench.model.tracker import Tracking
+from freshbench.model.tracker import Missing, Tracking
 
 UNFINISHED = "unfinished"
 """The reason that a task has from when it is mined until its last stage ends."""
@@ -51,6 +51,11 @@ class Task(Record):
         """The date that is held against the cutoff."""
         solution = self.change.solution_public_at if self.gate.on == "solution" else None
         return solution or self.change.first_public_at
+
+    @property
+    def older_issues(self) -> list[Missing]:
+        """Its unread issues that, by their numbers, were opened before the cutoff."""
+        return [one for one in self.tracking.unread if one.opened_by and one.opened_by < self.cutoff]
 
     def is_fresh(self, cutoff: datetime) -> bool:
         return self.gated_at >= cutoff + self.gate.margin

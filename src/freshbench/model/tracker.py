@@ -71,6 +71,8 @@ class Missing(Value):
     """Words that follow the name, such as "was deleted, or the token may not read it"."""
     for_good: bool
     """The tracker answered that it has none. Otherwise it could not be asked."""
+    opened_by: Instant | None = None
+    """When a pull request with a later number landed. On GitHub, the issue is older than that."""
 
 
 class Harvest(Record):

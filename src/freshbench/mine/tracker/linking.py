@@ -111,7 +111,7 @@ class Linker:
             yield from naming.by_title(self._references, pull)
         if own and self._holdings.posts(own.ref) and not calls_it_a_pull_request(commits[0].message, own.ref.key):
             yield own
-        yield from naming.by_changelog(self._references, work.changelog)
+        yield from naming.by_changelog(self._references, work.changelog, own.ref.key if own else None)
         yield from naming.by_branch(self._references, commits[0])
 
     def _is_issue(self, work: Work, ref: Ref) -> bool:

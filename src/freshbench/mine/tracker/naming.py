@@ -45,10 +45,10 @@ def by_commits(references: References, commits: Sequence[Commit]) -> Iterator[Na
         yield from (Named(ref, f"subject of {commit.oid[:12]}") for ref in references.in_subject(subject))
 
 
-def by_changelog(references: References, changelog: Mapping[str, str]) -> Iterator[Named]:
+def by_changelog(references: References, changelog: Mapping[str, str], number: str | None) -> Iterator[Named]:
     for path, text in changelog.items():
         yield from (Named(ref, f"name of {storable(path)}", True) for ref in references.in_fragment_name(path))
-        yield from (Named(ref, f"entry in {storable(path)}", True) for ref in references.in_changelog(text))
+        yield from (Named(ref, f"entry in {storable(path)}", True) for ref in references.in_changelog(text, number))
 
 
 def by_branch(references: References, landing: Commit) -> Iterator[Named]:

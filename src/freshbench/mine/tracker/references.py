@@ -15,9 +15,9 @@ _CONTEXT = 100
 _BETWEEN = re.compile(r"[\]`_*>)]*[ \t]*(?:[,&/+]|,? ?and(?: also)?)?(?:[ \t]*\n[ \t]*[-*] )?[ \t]*[\[`*<(]*", _I)
 _WRAPPED = re.compile(r"[\]`_*>]* ?(?:,|,? ?and)\s+[\[`*<]*|,?\s+and +", _I)
 _NOUN = r"(?:(?:the |an? )?(?:(?:github|gitlab|jira) )?(?:issues?|bugs?|tickets?)[\s:]*)?"
-_OPENING = r"[\s(\[`*<]*\Z"
+_OPENING = r"(?:(?<=\w)\(|[\s\[`*<]*)\Z"
 _KEYWORD = re.compile(
-    r"(?<![\w/-])(?:(?P<noun>(?:bug ?|hot)?fix(?:es)?)(?: for)?|fix(?:ed|ing)|clos(?:e[sd]?|ing)"
+    r"(?<![\w/-])(?:(?P<noun>(?:bug ?|hot)?fix(?:es)?)(?P<for> for)?|fix(?:ed|ing)|clos(?:e[sd]?|ing)"
     r"|(?:re)?solv(?:e[sd]?|ing)|implement(?:s|ed|ing)?|address(?:e[sd]|ing)?)"
     rf"[*_]*(?: ?:[*_]*(?:\s+[-*] )?)?(?![ \t]*\n[ \t]*\n)\s*{_NOUN}{_OPENING}",
     _I,
@@ -30,9 +30,11 @@ _NEGATION = re.compile(
     _I,
 )
 _EARLIER_FIX = re.compile(r"\b(?:the|in|from|by|of|after|previous|earlier|original)\s+\Z", _I)
+_BULLET = re.compile(r"\n(?=[ \t]*[-*+] )")
 _MENTION = re.compile(
     r"\b(?:see(?: also)?|cf\.?|refs?\.?|references?|referenc(?:ed|ing)|relate[sd](?: to)?|similar to|follow[- ]?up"
-    r"(?: (?:to|of|on|for))?|from|since|after|before|by|in|than|like|unlike|per|not|revert(?:s|ed|ing)?|depends on)"
+    r"(?: (?:to|of|on|for))?|from|since|after|before|by|in|than|like|unlike|per|not|revert(?:s|ed|ing)?|depends on"
+    r"|discussion)"
     rf"[\s:]+{_NOUN}[\[`*<]*\Z",
     _I,
 )
@@ -71,7 +73,8 @@ class _Run(NamedTuple):
         if not (match := _KEYWORD.search(self.before)):
             return None
         lead = self.before[: match.start()]
-        return not (_NEGATION.search(lead) or (match["noun"] and _EARLIER_FIX.search(lead)))
+        earlier = (match["noun"] and _EARLIER_FIX.search(lead)) or (match["for"] and re.search(r"\bthe \w+ \Z", lead))
+        return not (earlier or _NEGATION.search(lead))
 
     @property
     def only_mentioned(self) -> bool:
@@ -91,11 +94,17 @@ class References:
         subject = re.sub(r'\b(?:Revert|Reapply) ".*"', "Revert it", subject)
         return [ref for run in self._runs(subject) if not run.only_mentioned and _files_it(run) for ref in run.refs]
 
-    def in_changelog(self, text: str) -> list[Ref]:
+    def in_changelog(self, text: str, number: str | None = None) -> list[Ref]:
+        """Where one entry cites the change's own pull request, those that cite only others were merely touched."""
         if sum(bool(line.strip()) for line in text.splitlines()) > _LONGEST_ENTRY:
             return []
-        runs = (run for run in self._runs(text) if not run.only_mentioned)
-        return [item.ref for run in runs for item in run.items if not item.pull]
+        entries = [
+            [item for run in self._runs(entry) if not run.only_mentioned for item in run.items]
+            for entry in _BULLET.split(text)
+        ]
+        if own := [entry for entry in entries if any(item.pull and item.ref.key == number for item in entry)]:
+            entries = own + [entry for entry in entries if not any(item.pull for item in entry)]
+        return [item.ref for entry in entries for item in entry if not item.pull]
 
     def in_fragment_name(self, path: str) -> list[Ref]:
         match = _FRAGMENT.fullmatch(path.rpartition("/")[2]) or _PLAIN_FRAGMENT.fullmatch(path)

@@ -1,0 +1,34 @@
+"""Reads the dates of a file, settling from each whole column whether the day or the month comes first."""
+
+from collections.abc import Sequence
+
+from freshbench.mine.tracker.columns import Cell, Entry, plain, quoted
+from freshbench.model.dates import Bounds, day_comes_first, read_instant
+from freshbench.model.errors import InputError
+
+
+class Dating:
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._entries = entries
+        self._orders: dict[str, bool | None] = {}
+
+    def read(self, entry: Entry, cell: Cell) -> Bounds:
+        column = plain(cell.name)
+        if column not in self._orders:
+            self._orders[column] = self._day_first(column)
+        try:
+            return read_instant(str(cell.value)[:100], day_first=self._orders[column], zone=cell.zone)
+        except InputError as error:
+            raise entry.fault(cell, error.cause, error.remedy) from None
+
+    def _day_first(self, column: str) -> bool | None:
+        shown: dict[bool, str] = {}
+        for entry in self._entries:
+            for cell in entry.filled(column):
+                if (order := day_comes_first(str(cell.value))) is None:
+                    continue
+                if (other := shown.get(not order)) is not None:
+                    what = f"{quoted(cell.value)} and {other} put the day and the month in different orders."
+                    raise entry.fault(cell, what, "Write each date with the year first, as in 2025-12-31.")
+                shown.setdefault(order, quoted(cell.value))
+        return next(iter(shown), None)
