@@ -1,9 +1,11 @@
 """The commit graph, read whole in one call."""
 
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from freshbench.git.diffs import Span
 from freshbench.git.repository import Repository
 
 _FIELDS = ("%H", "%P", "%an", "%ae", "%at", "%cn", "%ce", "%ct", "%B")
@@ -38,15 +40,61 @@ class Commit:
     def is_merge(self) -> bool:
         return len(self.parents) > 1
 
+    @property
+    def span(self) -> Span:
+        """From its first parent."""
+        return (self.parents[0] if self.parents else ""), self.oid
+
 
 def read_history(repo: Repository, tip: str) -> dict[str, Commit]:
     """Every ancestor of `tip`, parents first and `tip` last.
 
     There is no date limit, because git's own stops at the first old commit and hides those behind it.
     """
+    return _log(repo, "--date-order", "--reverse", "--end-of-options", tip)
+
+
+def read_beyond(repo: Repository, tips: Collection[str], history: Mapping[str, Commit]) -> dict[str, Commit]:
+    """The ancestors of `tips` that `history` lacks, parents first. Their positions compare only among themselves."""
+    if not tips:
+        return {}
+    revisions = [*tips, f"^{list(history)[-1]}"]
+    found = _log(repo, "--date-order", "--reverse", "--stdin", stdin=_lines(revisions))
+    # Git's exclusion trusts the dates, and lets commits through where they are out of order.
+    return {oid: commit for oid, commit in found.items() if oid not in history}
+
+
+def read_refs(repo: Repository) -> dict[str, str]:
+    """The commit of each ref that leads to one."""
+    rows = repo.run("for-each-ref", "--format=%(objectname) %(refname)").splitlines()
+    refs = {name.decode(errors="replace"): oid.decode() for oid, _, name in (row.partition(b" ") for row in rows)}
+    commits = resolve(repo, refs.values())
+    return {name: commits[oid] for name, oid in refs.items() if oid in commits}
+
+
+def resolve(repo: Repository, hashes: Iterable[str]) -> dict[str, str]:
+    """The commit that each whole or shortened hash means. Leaves out those that mean none, or several."""
+    if not (names := list(dict.fromkeys(hashes))):
+        return {}
+    asked = _lines(f"{name}^{{commit}}" for name in names)
+    answers = repo.text("cat-file", "--batch-check=%(objectname)", stdin=asked).splitlines()
+    return {name: answer for name, answer in zip(names, answers, strict=True) if " " not in answer}
+
+
+def read_commits(repo: Repository, oids: Collection[str]) -> dict[str, Commit]:
+    """Those commits alone, which no ref need reach. Their positions mean nothing."""
+    return _log(repo, "--no-walk=unsorted", "--stdin", stdin=_lines(oids)) if oids else {}
+
+
+def _lines(items: Iterable[str]) -> bytes:
+    return "".join(f"{item}\n" for item in items).encode()
+
+
+def _log(repo: Repository, *selection: str, stdin: bytes = b"") -> dict[str, Commit]:
     output = repo.run(
-        *("log", "-z", "--date-order", "--reverse", "--encoding=UTF-8", "--no-show-signature", "--no-notes"),
-        *(f"--format={'%x00'.join(_FIELDS)}", "--end-of-options", tip, "--"),
+        *("log", "-z", "--encoding=UTF-8", "--no-show-signature", "--no-notes"),
+        *(f"--format={'%x00'.join(_FIELDS)}", *selection, "--"),
+        stdin=stdin,
     )
     fields = output.decode(errors="replace").split("\0")[:-1]
     commits: dict[str, Commit] = {}

@@ -5,10 +5,12 @@ import hmac
 from datetime import datetime
 from typing import Literal
 
+from freshbench.git.history import Commit
 from freshbench.mine import messages
 from freshbench.mine.graph import Landing
 from freshbench.model.change import Change
 from freshbench.model.dates import Window
+from freshbench.model.freshness import Sighting
 
 
 def task_id(salt: str, fix_commit: str) -> str:
@@ -27,12 +29,8 @@ def landed_in(landing: Landing, window: Window) -> datetime | None:
 
 
 def describe(landing: Landing, landed_at: datetime) -> Change:
-    dates = [
-        (signature.at, f"{role} date of {commit.oid[:12]}")
-        for commit in landing.commits
-        for role, signature in (("author", commit.author), ("committer", commit.committer))
-    ]
-    first_public_at, dated_by = min(dates, key=lambda date: date[0])
+    """Dated by its own commits alone."""
+    dates = [date for commit in landing.commits for date in _dates(commit)]
     return Change(
         kind=_kind(landing),
         fix_commit=landing.last.oid,
@@ -40,9 +38,21 @@ def describe(landing: Landing, landed_at: datetime) -> Change:
         commits=tuple(commit.oid for commit in landing.commits),
         subject=landing.last.subject,
         landed_at=landed_at,
-        first_public_at=first_public_at,
-        dated_by=dated_by,
-    )
+        first_public_at=dates[0].at,
+        dated_by=dates[0].what,
+        pull_number=pull_number(landing),
+    ).seen(dates)
+
+
+def pull_number(landing: Landing) -> str | None:
+    return messages.pull_number(landing.last, alone=len(landing.commits) == 1)
+
+
+def _dates(commit: Commit) -> list[Sighting]:
+    return [
+        Sighting(at=commit.author.at, kind="author", what=f"author date of {commit.oid[:12]}"),
+        Sighting(at=commit.committer.at, kind="committer", what=f"committer date of {commit.oid[:12]}"),
+    ]
 
 
 def _kind(landing: Landing) -> Literal["merge", "squash", "series", "direct"]:

@@ -29,6 +29,11 @@ def is_revert(commit: Commit) -> bool:
     return _REVERT_SUBJECT.match(commit.subject) is not None
 
 
+def copied_from(commit: Commit) -> list[str]:
+    """The hashes, perhaps shortened, that the message gives as its origin."""
+    return [prefix.lower() for prefix in _COPIES.findall(commit.message)]
+
+
 def find_claims(history: Mapping[str, Commit]) -> Iterator[Claim]:
     oids = sorted(history)
     by_subject: dict[str, Commit] = {}

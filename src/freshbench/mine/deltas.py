@@ -1,20 +1,22 @@
 """The identity of a change's source part, free of line numbers, folders and diff algorithms."""
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 from freshbench.git import Repository
 from freshbench.git.diffs import ABSENT, SUBMODULE, Edit
 
 # Unrelated changes do add the same line or two to one file, so a small one must also match in its place.
-_SMALL = 6
+SMALL = 6
 # Four edits in five: a backport has room to change a version number and a comment.
 _ALIKE = 0.8
 
-Counts = dict[Hashable, int]
+Counts = dict[tuple[str, Any], int]
+"""By a file's name and a line, or a pair of lines."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,22 @@ class Delta:
     def inverse(self) -> Self:
         return type(self)(*({key: -n for key, n in side.items()} for side in (self.lines, self.neighbours)))
 
+    @classmethod
+    def total(cls, deltas: Iterable["Delta"]) -> Self:
+        lines: Counter[tuple[str, Any]] = Counter()
+        neighbours: Counter[tuple[str, Any]] = Counter()
+        for delta in deltas:
+            lines.update(delta.lines)
+            neighbours.update(delta.neighbours)
+        return cls(*({key: n for key, n in side.items() if n} for side in (lines, neighbours)))
+
+    def only(self, names: Collection[str]) -> Self:
+        """The part that is in files of those names."""
+        sides = (self.lines, self.neighbours)
+        return type(self)(*({key: n for key, n in side.items() if key[0] in names} for side in sides))
+
     def same_as(self, other: "Delta") -> bool:
-        if self.size >= _SMALL:
+        if self.size >= SMALL:
             return self.lines == other.lines
         return bool(self.neighbours) and self == other
 
@@ -42,20 +58,34 @@ class Delta:
 
         Changes that add the same boilerplate are not, so both must also remove the same lines.
         """
-        shared = self._shared(other)
+        shared = _shared(self.lines, other.lines)
         return (
-            min(self.size, other.size) >= _SMALL
+            min(self.size, other.size) >= SMALL
             and 2 * _size(shared) >= _ALIKE * (self.size + other.size)
             and 2 * _removed(shared) > max(_removed(self.lines), _removed(other.lines))
         )
 
     def mostly_in(self, other: "Delta") -> bool:
         """Whether `other` makes at least half of these edits."""
-        return 0 < self.size <= 2 * _size(self._shared(other))
+        return 0 < self.size <= 2 * _size(_shared(self.lines, other.lines))
 
-    def _shared(self, other: "Delta") -> Counts:
-        both = ((key, n, other.lines.get(key, 0)) for key, n in self.lines.items())
-        return {key: min(mine, theirs, key=abs) for key, mine, theirs in both if mine * theirs > 0}
+    def within(self, other: "Delta") -> bool:
+        """Whether `other`, whatever else it does, makes nearly all of these edits and in the same places.
+
+        A large change holds many common lines, so the pairs that these edits break must be broken there too.
+        """
+        if self.size < SMALL or _size(_shared(self.lines, other.lines)) < _ALIKE * self.size:
+            return False
+        pairs = _shared(self.neighbours, other.neighbours)
+        return _size(pairs) >= _ALIKE * _size(self.neighbours) and 2 * _removed(pairs) > _removed(self.neighbours)
+
+    def common(self, other: "Delta") -> Self:
+        return type(self)(_shared(self.lines, other.lines), _shared(self.neighbours, other.neighbours))
+
+
+def _shared(ours: Counts, theirs: Counts) -> Counts:
+    both = ((key, ours[key], theirs[key]) for key in ours.keys() & theirs.keys())
+    return {key: min(one, other, key=abs) for key, one, other in both if one * other > 0}
 
 
 def _size(lines: Counts) -> int:
@@ -71,25 +101,50 @@ def file_name(edit: Edit) -> str:
     return edit.path.rpartition("/")[2]
 
 
-def read_deltas(repo: Repository, changes: Sequence[Sequence[Edit]]) -> list[Delta]:
+def read_deltas(repo: Repository, changes: Sequence[Sequence[Edit]]) -> Iterator[Delta]:
     """One delta for each list of edits, from one stream of blobs."""
+    if not changes:
+        return
     sides = [[side for edit in edits for side in _sides(edit)] for edits in changes]
     stream = repo.blobs(oid for change in sides for _, _, oid in change)
-    deltas = []
     for change in sides:
-        versions: dict[str, tuple[list[list[bytes]], list[list[bytes]]]] = {}
+        versions: dict[str, tuple[list[bytes], list[bytes]]] = {}
         for name, is_new, _ in change:
             oid, content = next(stream)
-            lines = (oid.encode() if content is None else content).splitlines()
-            # The empty ends give the first and last lines a neighbour.
-            versions.setdefault(name, ([], []))[is_new].append([b"", *filter(None, map(bytes.rstrip, lines)), b""])
-        delta = Delta({}, {})
-        for name, (old, new) in versions.items():
-            delta.lines.update(_gain(name, (text[1:-1] for text in old), (text[1:-1] for text in new)))
-            delta.neighbours.update(_gain(name, map(pairwise, old), map(pairwise, new)))
-        deltas.append(delta)
+            versions.setdefault(name, ([], []))[is_new].append(oid.encode() if content is None else content)
+        yield delta_of(versions)
     next(stream, None)  # lets git's process end
-    return deltas
+
+
+def delta_of(versions: Mapping[str, tuple[list[bytes], list[bytes]]]) -> Delta:
+    """From the old and the new contents of the files of each name."""
+    delta = Delta({}, {})
+    for name, (before, after) in versions.items():
+        if len(before) == len(after) == 1:
+            before, after = ([text] for text in _middles(before[0], after[0]))
+        old, new = list(map(_lines, before)), list(map(_lines, after))
+        delta.lines.update(_gain(name, (text[1:-1] for text in old), (text[1:-1] for text in new)))
+        delta.neighbours.update(_gain(name, map(pairwise, old), map(pairwise, new)))
+    return delta
+
+
+def _lines(content: bytes) -> list[bytes]:
+    """The empty ends give the first and last lines a neighbour."""
+    return [b"", *filter(None, map(bytes.rstrip, content.splitlines())), b""]
+
+
+def _middles(old: bytes, new: bytes) -> tuple[bytes, bytes]:
+    """Without the lines that both begin or end with, which would cancel out and take most of the time."""
+    start = _spare(old, new)
+    old, new = old[start:], new[start:]
+    end = _spare(old[::-1], new[::-1])
+    return old[: len(old) - end], new[: len(new) - end]
+
+
+def _spare(old: bytes, new: bytes) -> int:
+    """How much of the common beginning can go, so that one whole line of it stays as a neighbour."""
+    same = bisect_left(range(min(len(old), len(new))), True, key=lambda n: not new.startswith(old[: n + 1]))
+    return old[: old.rfind(b"\n", 0, same) + 1].rstrip().rfind(b"\n") + 1
 
 
 def _sides(edit: Edit) -> list[tuple[str, bool, str]]:

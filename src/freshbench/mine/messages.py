@@ -12,6 +12,13 @@ _PULL_REQUEST = re.compile(
     r"|Merge commit from fork|Merge #\d)|^See merge request \S*!\d",
     re.MULTILINE,
 )
+_PULL_NUMBER = re.compile(
+    r"\A(?:Merge (?:pull request |PR )?#|Merge PR |Merge pull request '.*' \(#|Merged PR |Pull request #"
+    r"|Merged in \S+ \(pull request #|Auto merge of #|Rollup merge of #)(\d{1,9})\b"
+    r"|^(?:See merge request \S*!|(?:PR-URL|Pull[- ]Request(?: resolved)?|Reviewed-on|Part-of): "
+    r"<?(?:#|\S+/(?:pulls?|merge_requests)/))(\d{1,9})\b",
+    re.MULTILINE,
+)
 _PULL_REQUEST_SOURCE = re.compile(r"Merge pull request #\d+ from ([^/\s]+)/(\S+)")
 _BRANCH_MERGE = re.compile(
     r"(?:\w+: )?(?:back-?)?merged? (?:(?:remote(?:-tracking)? )?branch(?:es)? |tag |in |from )?"
@@ -69,8 +76,26 @@ def number(commit: Commit) -> str | None:
     return match[1] if match else None
 
 
+def pull_number(commit: Commit, *, alone: bool = True) -> str | None:
+    """The number of the pull request that the message says it landed.
+
+    A suffix counts only on a merge or a forge's squash. The end of a rebased series is not `alone`, and keeps
+    whatever suffix its author wrote.
+    """
+    # A squash quotes the messages of its branch, so the subject goes first, and then the last trailer.
+    stated = [(match.start() == 0, match[1] or match[2]) for match in _PULL_NUMBER.finditer(commit.message)]
+    suffix = number(commit) if commit.is_merge or (alone and by_forge(commit)) else None
+    if commit.is_merge and stated and stated[0][0]:
+        return stated[0][1]
+    return suffix or (stated[-1][1] if stated else None)
+
+
+def by_github(commit: Commit) -> bool:
+    return commit.committer.name in ("GitHub", "GitHub Enterprise") or commit.committer.email == "noreply@github.com"
+
+
 def by_forge(commit: Commit) -> bool:
-    return commit.committer.name == "GitHub" or _FORGE.fullmatch(commit.committer.email) is not None
+    return by_github(commit) or _FORGE.fullmatch(commit.committer.email) is not None
 
 
 def lands_pull_request(commit: Commit) -> bool:

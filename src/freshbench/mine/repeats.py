@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 
 from freshbench.git import Repository
-from freshbench.git.diffs import Edit, Span, read_edits
+from freshbench.git.diffs import Edit, read_edits
 from freshbench.git.history import Commit
 from freshbench.mine.claims import Claim, find_claims, is_revert
 from freshbench.mine.deltas import file_name, read_deltas
@@ -35,7 +35,7 @@ class Repeats:
         self._home = {commit.oid: landing for landing in everything for commit in landing.commits}
         self._claims = self._claims_about(set(wanted), find_claims(history))
         named = {
-            _own_span(commit)
+            commit.span
             for claims in self._claims.values()
             for claim in claims
             for commit in (claim.commit, claim.target)
@@ -65,7 +65,7 @@ class Repeats:
         for claim in self._claims.get(landing, ()):
             other = claim.target if self._home[claim.commit.oid] is landing else claim.commit
             if not claim.undoes and (
-                self._delta[landing.span].mostly_in(self._delta[_own_span(other)]) or landing.commits == (claim.commit,)
+                self._delta[landing.span].mostly_in(self._delta[other.span]) or landing.commits == (claim.commit,)
             ):
                 copies.append(self._home[other.oid])
         first = min([landing, *copies], key=_seniority)
@@ -98,13 +98,13 @@ class Repeats:
         for commit, target, undoes in self._claims.get(landing, ()):
             if not undoes:
                 continue
-            delta, by_commit = self._delta[landing.span], self._delta[_own_span(commit)]
+            delta, by_commit = self._delta[landing.span], self._delta[commit.span]
             if self._home[commit.oid] is landing:
                 # A revert that met conflicts no longer mirrors its target, so its own edits count too.
-                undoing = by_commit if is_revert(commit) else self._delta[_own_span(target)].inverse()
+                undoing = by_commit if is_revert(commit) else self._delta[target.span].inverse()
                 if declared or delta.mostly_in(undoing):
                     yield _undoes(self._home[target.oid])
-            elif (is_revert(commit) and _own_span(target) == landing.span) or delta.mostly_in(by_commit.inverse()):
+            elif (is_revert(commit) and target.span == landing.span) or delta.mostly_in(by_commit.inverse()):
                 yield _undone(self._home[commit.oid])
         opposite = self._matching(landing, inverse=True)
         earlier = [peer for peer in opposite if peer.last.position < landing.last.position]
@@ -124,10 +124,6 @@ def _undone(other: Landing) -> str:
 
 def _name(landing: Landing) -> str:
     return f"{landing.last.oid[:12]} ({landing.last.subject})"
-
-
-def _own_span(commit: Commit) -> Span:
-    return (commit.parents[0] if commit.parents else ""), commit.oid
 
 
 def _names(edits: Iterable[Edit]) -> frozenset[str]:

@@ -21,14 +21,24 @@ def spans_to_read(line: Sequence[Landing]) -> Iterator[Span]:
             yield from (before.span, after.span)
 
 
-def join_series(line: Sequence[Landing], tests_follow: Callable[[Span, Span], bool]) -> list[Landing]:
-    """`tests_follow` says whether one commit has only source and the next only tests."""
+def join_series(
+    line: Sequence[Landing], tests_follow: Callable[[Span, Span], bool], pull_of: Callable[[Commit], str | None]
+) -> list[Landing]:
+    """`tests_follow` says whether one commit has only source and the next only tests.
+
+    `pull_of` gives the pull request that a commit was rebased from, where a tracker knows it.
+    """
     joined = list(line[:1])
     for before, after in pairwise(line):
-        # People rebase their own unrelated work in batches, so there the time alone proves nothing.
-        if _landed_together(before, after) and (
-            _landed_by_another(after.last) or tests_follow(before.span, after.span)
-        ):
+        pulls = {None if one.not_one_change else pull_of(one.last) for one in (before, after)}
+        if None not in pulls:
+            together = len(pulls) == 1
+        else:
+            # People rebase their own unrelated work in batches, so there the time alone proves nothing.
+            together = _landed_together(before, after) and (
+                _landed_by_another(after.last) or tests_follow(before.span, after.span)
+            )
+        if together:
             joined[-1] = replace(joined[-1], commits=joined[-1].commits + after.commits)
         else:
             joined.append(after)

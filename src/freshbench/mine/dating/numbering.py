@@ -1,0 +1,64 @@
+"""Bounds an issue's age from the numbers of pull requests, which GitHub draws from the same counter."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from freshbench.git.history import Commit
+from freshbench.mine import messages
+from freshbench.mine.dating.outside import Outside
+from freshbench.model.freshness import Sighting
+
+# A number can be mistyped, or another repository's. A true one is soon followed by one nearly as high.
+_SOON = 20
+_NEARLY = 50
+
+
+class _Landed(NamedTuple):
+    number: int
+    commit: Commit
+
+
+class Numbering:
+    def __init__(self, history: Mapping[str, Commit], outside: Outside) -> None:
+        landed = [
+            _Landed(int(number), commit)
+            for commit in _native(history)
+            if messages.by_github(commit) or (commit.is_merge and messages.pull_request_source(commit))
+            if (number := messages.pull_number(commit)) and len(number) < 10
+        ]
+        landed.sort(key=lambda one: one.commit.committer.at)
+        self._landed = [one for index, one in enumerate(landed) if _has_ref(one, outside) or _in_line(landed, index)]
+
+    def opened_by(self, number: str) -> Sighting | None:
+        if not (number.isdecimal() and len(number) < 10):
+            return None
+        if not (later := next((one for one in self._landed if one.number > int(number)), None)):
+            return None
+        what = f"landing of pull request #{later.number} ({later.commit.oid[:12]}), opened after #{number}"
+        return Sighting(at=later.commit.committer.at, kind="issue", what=what, solution=False)
+
+
+def _native(history: Mapping[str, Commit]) -> list[Commit]:
+    """Without the histories of other projects that were merged in, which have their own numbers."""
+    root = history[list(history)[-1]]
+    while root.parents:
+        root = history[root.parents[0]]
+    native = {root.oid: root}
+    for commit in history.values():
+        if any(parent in native for parent in commit.parents):
+            native[commit.oid] = commit
+    return list(native.values())
+
+
+def _has_ref(landed: _Landed, outside: Outside) -> bool:
+    """Whether the clone has that pull request, and it was complete by then."""
+    tips = (outside.commit(outside.refs[ref]) for ref in outside.pulls.get(str(landed.number), ()))
+    at = landed.commit.committer.at
+    return any(tip and tip.committer.at <= at for tip in tips)
+
+
+def _in_line(landed: list[_Landed], index: int) -> bool:
+    """The latest landings must be as high too: a fork keeps its parent's history, and counts from 1 again."""
+    floor = landed[index].number - _NEARLY
+    groups = (landed[index + 1 : index + 1 + _SOON], landed[max(index + 1, len(landed) - _SOON) :])
+    return all(any(one.number >= floor for one in group) for group in groups if group)
