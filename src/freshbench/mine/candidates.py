@@ -10,7 +10,7 @@ from freshbench.mine.layout import detect_layout
 from freshbench.mine.roles import is_source
 from freshbench.mine.shipped import ShippedModules
 from freshbench.mine.split import joined, split
-from freshbench.mine.statement import draft
+from freshbench.mine.statement import changelog_of
 from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Sizes
 
@@ -28,13 +28,12 @@ class Candidates:
     def layout(self, commit: str) -> Layout:
         return self._layout(self._repo.entries(commit))
 
-    def make(self, landing: Landing, edits: Sequence[Edit]) -> Candidate:
-        """Raises a Rejection when the change cannot be one."""
+    def make(self, landing: Landing, edits: Sequence[Edit]) -> tuple[Candidate, dict[str, str]]:
+        """With no statement yet, and with what it adds to changelogs. Raises a Rejection when it cannot be one."""
         layout = self._layout(self._both_trees(landing.span, edits))
         sources = {edit.path for edit in edits if is_source(edit, layout)}
         files = split(self._repo, landing.span, edits, layout, sources, self._sizes)
-        statement = draft(landing, files)
-        return Candidate(
+        candidate = Candidate(
             layout=layout,
             fix_patch=joined(files, "fix", "runner"),
             test_patch=joined(files, "tests"),
@@ -42,9 +41,10 @@ class Candidates:
             fix_files=tuple(sorted(edit.path for edit in edits if not layout.is_test(edit.path))),
             source_files=tuple(sorted(sources)),
             test_files=tuple(sorted(edit.path for edit in edits if layout.is_test(edit.path))),
-            statement=statement.text,
-            statement_sources=statement.sources,
+            statement="",
+            statement_sources=(),
         )
+        return candidate, changelog_of(files)
 
     def _both_trees(self, span: Span, edits: Sequence[Edit]) -> list[Entry]:
         base, commit = span

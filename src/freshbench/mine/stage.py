@@ -1,23 +1,28 @@
 """The mining stage: every change of a window, each with a candidate or the reason why it has none."""
 
 import traceback
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import timedelta
 
 from freshbench.git import Repository
-from freshbench.git.diffs import Edit, Span, read_edits
+from freshbench.git.diffs import Span, read_edits
 from freshbench.git.history import Commit, read_history
+from freshbench.mine.background import Background
 from freshbench.mine.candidates import Candidates
 from freshbench.mine.changes import describe, landed_in, task_id
+from freshbench.mine.dating import Elsewhere
 from freshbench.mine.graph import Landing, find_lines
 from freshbench.mine.repeats import Repeats
 from freshbench.mine.roles import is_source
 from freshbench.mine.series import join_series, spans_to_read
+from freshbench.mine.tracker.linking import Linker
 from freshbench.model.change import Layout
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Window, show
 from freshbench.model.errors import Rejection, storable
-from freshbench.model.status import Reason
+from freshbench.model.freshness import Gate
+from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task
 
 # How far before the window content is compared. Older code that comes back is for screening to find.
@@ -34,16 +39,20 @@ def mine(
     sizes: Sizes,
     test_paths: Sequence[str] = (),
     only: Collection[str] = (),
+    gate: Gate | None = None,
+    linker: Linker | None = None,
 ) -> list[Task]:
     """One task for each change that is reachable from `tip` and landed in `window`, oldest first.
 
     `only` keeps the changes that hold one of those commits, and alters no verdict.
+    Without a `linker`, git alone is read.
     """
+    linker = linker or Linker([], name=name, since=window.start)
     history = read_history(repo, tip)
     tip = next(reversed(history))
     candidates = Candidates(repo, sizes, test_paths)
     layout = candidates.layout(tip)
-    landings = _landings(repo, history, tip, layout, name, window)
+    landings = _landings(repo, history, tip, layout, name, window, linker)
 
     tasks: dict[Landing, Task] = {}
     for landing in landings:
@@ -51,14 +60,29 @@ def mine(
         if landed_at and (not only or any(commit.oid in only for commit in landing.commits)):
             change = describe(landing, landed_at)
             task = Task(id=task_id(salt, change.fix_commit), repo=name, change=change, cutoff=window.start)
-            tasks[landing] = _gate(task, landing)
+            tasks[landing] = _gate(task.updated(gate=gate or Gate()), landing)
 
+    changelogs: dict[Landing, dict[str, str]] = {}
     if wanted := [landing for landing, task in tasks.items() if task.unfinished]:
         recent = [one for one in landings if _is_recent(one, window) and not one.not_one_change]
         repeats = Repeats(repo, history, layout, everything=landings, recent=recent, wanted=wanted)
         edits = read_edits(repo, (landing.span for landing in wanted))
         for landing in wanted:
-            tasks[landing] = _judge(tasks[landing], landing, edits[landing.span], candidates, repeats)
+            with _alone(tasks, landing):
+                if revert := repeats.revert(landing):
+                    raise revert
+                candidate, changelogs[landing] = candidates.make(landing, edits[landing.span])
+                if duplicate := repeats.duplicate(landing):
+                    raise duplicate
+                tasks[landing] = tasks[landing].updated(candidate=candidate)
+
+    if landed := {landing: task.change.landed_at for landing, task in tasks.items() if not landing.not_one_change}:
+        elsewhere = Elsewhere(repo, history, layout, everything=landings, wanted=list(landed))
+        background = Background(repo, tip, elsewhere, linker, landed, changelogs)
+        for landing in landed:
+            with _alone(tasks, landing):
+                task = _gate(background.dated(tasks[landing], landing), landing)
+                tasks[landing] = background.described(task, landing) if task.candidate else task
     return sorted(tasks.values(), key=lambda task: task.change.landed_at)
 
 
@@ -67,7 +91,7 @@ def _is_recent(landing: Landing, window: Window) -> bool:
 
 
 def _landings(
-    repo: Repository, history: Mapping[str, Commit], tip: str, layout: Layout, name: str, window: Window
+    repo: Repository, history: Mapping[str, Commit], tip: str, layout: Layout, name: str, window: Window, linker: Linker
 ) -> list[Landing]:
     """All of the history's, parents first."""
     branches = repo.text("for-each-ref", f"--points-at={tip}", "--format=%(refname:lstrip=2)", "refs/heads")
@@ -83,31 +107,33 @@ def _landings(
     def tests_follow(first: Span, second: Span) -> bool:
         return holds(first) == (True, False) and holds(second) == (False, True)
 
-    landings = [landing for line in lines for landing in join_series(line, tests_follow)]
+    landings = [landing for line in lines for landing in join_series(line, tests_follow, linker.rebased_in)]
     return sorted(landings, key=lambda landing: landing.last.position)
 
 
 def _gate(task: Task, landing: Landing) -> Task:
-    """The verdicts that need only the graph."""
-    change = task.change
-    if change.first_public_at < task.cutoff:
-        detail = f"The {change.dated_by} is {show(change.first_public_at)}, and the cutoff ends at {show(task.cutoff)}."
-        return task.rejected(Rejection(Reason.BEFORE_CUTOFF, detail))
+    """The verdicts that need only the dates and the graph."""
+    if not task.is_fresh(task.cutoff):
+        return task.updated(candidate=None).rejected(Rejection(Reason.BEFORE_CUTOFF, _why_stale(task)))
     if landing.not_one_change:
         return task.rejected(Rejection(Reason.NOT_ONE_CHANGE, landing.not_one_change))
     return task
 
 
-def _judge(task: Task, landing: Landing, edits: Sequence[Edit], candidates: Candidates, repeats: Repeats) -> Task:
-    if revert := repeats.revert(landing):
-        return task.rejected(revert)
+def _why_stale(task: Task) -> str:
+    first = next(date for date in task.change.dates if date.solution or task.gate.on == "anything")
+    margin = f", with a margin of {task.gate.margin_days} days" * bool(task.gate.margin_days)
+    return f"The {first.what} is {show(first.at)}, and the cutoff ends at {show(task.cutoff)}{margin}."
+
+
+@contextmanager
+def _alone(tasks: dict[Landing, Task], landing: Landing) -> Iterator[None]:
+    """Whatever one odd change does, the others still get their verdicts."""
     try:
-        candidate = candidates.make(landing, edits)
+        yield
     except Rejection as rejection:
-        return task.rejected(rejection)
-    except Exception:  # whatever one odd change does, the others still get their verdicts
+        tasks[landing] = tasks[landing].rejected(rejection)
+    except Exception:
         log = storable(traceback.format_exc())
-        return task.updated(reason="mining failed", detail="This change could not be read.", log=log)
-    if duplicate := repeats.duplicate(landing):
-        return task.rejected(duplicate)
-    return task.updated(candidate=candidate)
+        failure = {"status": Status.ERROR, "reason": "mining failed", "detail": "This change could not be read."}
+        tasks[landing] = tasks[landing].updated(**failure, log=log, candidate=None)

@@ -1,0 +1,86 @@
+"""The causes for holding a task: its statement is thin or leaks, or it is several changes."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from freshbench.mine.statement.hidden import Hidden
+from freshbench.mine.statement.leaks import Leak
+from freshbench.mine.statement.trees import Trees
+from freshbench.mine.statement.wording import is_housekeeping, terms
+from freshbench.model.statement import Doubt, Need, Passage
+from freshbench.model.status import Reason
+from freshbench.model.task import Task
+
+LEAST_TERMS = ((25, 5), (80, 10), (float("inf"), 20))
+"""For a fix that adds up to so many lines of code, the distinct telling words that its statement must have."""
+_LEAST_SHARED = 2
+_MOST_TOPICS = 3
+_RELEASE = re.compile(r"(?:(?:prepare|bump)\w* (?:for |to )?)?(?:version|release)(?: to)? v?\d[\w.]*", re.IGNORECASE)
+
+
+def leaking(leaks: Sequence[Leak]) -> Iterator[Doubt]:
+    if leaks:
+        kinds = " and ".join(dict.fromkeys(leak.what for leak in leaks))
+        evidence = "\n".join(f"{leak.what}: {leak.text}" for leak in dict.fromkeys(leaks))
+        yield Doubt(reason=Reason.STATEMENT_LEAK, detail=f"The statement holds {kinds}.", evidence=evidence)
+
+
+def thin(body: str, needs: Sequence[Need], trees: Trees, hidden: Hidden) -> Iterator[Doubt]:
+    def doubt(detail: str, evidence: str = "") -> Doubt:
+        return Doubt(reason=Reason.THIN_STATEMENT, detail=detail, evidence=evidence)
+
+    words = terms(body)
+    code = [line for file in trees.source for line in file.added_code]
+    least = next(count for lines, count in LEAST_TERMS if len(code) <= lines)
+    changed = (text for file in trees.source for text in (file.path, *file.added, *file.removed))
+    if len(words) < least:
+        yield doubt(f"The statement has {len(words)} telling words; a fix of {len(code)} lines needs {least}.")
+    elif len(words & terms("\n".join([hidden.text, *changed]))) < _LEAST_SHARED:
+        yield doubt(
+            "The statement has hardly a word in common with the tests or the fix, so it may be about other work."
+        )
+    missing = [need for need in needs if need.given_by == "nothing"]
+    if values := [need.text for need in missing if need.kind == "value"]:
+        yield doubt(f"The tests need {len(values)} new values, and to list them would give the fix.", ", ".join(values))
+    if calls := [need.text for need in missing if need.kind == "call"]:
+        yield doubt(f"The tests check how {' and '.join(calls)} is called, which the statement does not say.")
+    if unread := [
+        file.path for file in (*trees.source, *trees.tests) if file.unreadable and _is_code(file.path, hidden)
+    ]:
+        detail = f"What the tests need is not known, as part of {unread[0]} could not be parsed."
+        yield doubt(f"{detail} Run freshbench on a newer Python.")
+
+
+def _is_code(path: str, hidden: Hidden) -> bool:
+    """A test's input may be broken Python on purpose."""
+    return "test" in path.rpartition("/")[2] or all(file.path != path for file in hidden.files)
+
+
+def broad(task: Task) -> Iterator[Doubt]:
+    assert task.candidate
+    source = set(task.candidate.source_files)
+    by_kind: dict[str, list[Passage]] = {"issue": [], "changelog": [], "commit": []}
+    for passage in task.passages:
+        # A commit counts if it could stand alone, with source and tests of its own.
+        whole = passage.kind != "commit" or any(map(task.candidate.layout.is_test, passage.paths))
+        if passage.kind in by_kind and whole and terms(passage.text) and not is_housekeeping(passage.text):
+            by_kind[passage.kind].append(passage)
+    for kind, words in (("issue", "It closes"), ("changelog", "Its changelog has"), ("commit", "Its commits have")):
+        titles = [passage.text if kind == "changelog" else passage.text.partition("\n")[0] for passage in by_kind[kind]]
+        marks = [terms(title) | (source & set(p.paths)) for title, p in zip(titles, by_kind[kind], strict=True)]
+        groups = _groups(marks)
+        if groups > 1 or (kind != "commit" and len(set(titles)) > _MOST_TOPICS):
+            what = {"issue": "issues", "changelog": "entries", "commit": "subjects"}[kind]
+            detail = f"{words} {len(titles)} {what}" + (f", on {groups} unrelated topics." if groups > 1 else ".")
+            yield Doubt(reason=Reason.BROAD_CHANGE, detail=detail, evidence="\n".join(titles))
+            return
+    if any(_RELEASE.fullmatch(passage.text.partition("\n")[0]) for passage in task.passages[:1]):
+        yield Doubt(reason=Reason.BROAD_CHANGE, detail="It is a release.", evidence=task.change.subject)
+
+
+def _groups(marks: Sequence[set[str]]) -> int:
+    """How many sets are left when those with something in common are joined."""
+    groups: list[set[str]] = []
+    for mark in marks:
+        groups = [*(group for group in groups if not group & mark), mark.union(*(g for g in groups if g & mark))]
+    return len(groups)

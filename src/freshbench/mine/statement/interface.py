@@ -1,0 +1,54 @@
+"""The section that gives a solver what the hidden tests need and nothing else tells."""
+
+from collections.abc import Sequence
+
+from freshbench.mine.statement.hidden import Hidden
+from freshbench.mine.statement.literals import needed_calls, needed_errors, needed_literals
+from freshbench.mine.statement.names import needed_names
+from freshbench.mine.statement.trees import Trees
+from freshbench.mine.statement.wording import has_word
+from freshbench.model.statement import Need
+
+HEADING = "## Interface"
+MOST_VALUES = 8
+"""A longer list of keywords or translations is the fix itself."""
+_LISTS = {
+    ("name", "parameter"): "The tests use these names:",
+    ("exception",): "The tests expect these errors or warnings:",
+    ("message",): "The tests expect these exact texts (a placeholder such as `{}` stands for a value):",
+    ("value",): "The tests expect these values to be known:",
+}
+
+
+def find_needs(trees: Trees, hidden: Hidden) -> list[Need]:
+    found: dict[str, Need] = {}
+    for need in needed_names(trees, hidden):
+        found.setdefault(need.text, need)
+    named = {part for need in found.values() for text in (need.text, *need.words) for part in text.split(".")}
+    for find in (needed_errors, needed_literals, needed_calls):
+        for need in find(trees, hidden):
+            if need.kind != "value" or need.text not in named:
+                found.setdefault(need.text, need)
+    return list(found.values())
+
+
+def disclose(body: str, needs: Sequence[Need]) -> tuple[str, tuple[Need, ...]]:
+    """The statement with its Interface section, if it needs one, and where each need is then given."""
+    unstated = [need for need in needs if not all(has_word(body, word) for word in need.words)]
+    too_many = sum(need.kind == "value" for need in unstated) > MOST_VALUES
+    listed = [need for need in unstated if need.line and not (too_many and need.kind == "value")]
+    sections = [
+        "\n".join([title, "", *lines])
+        for kinds, title in _LISTS.items()
+        if (lines := [f"- {need.line}" for need in listed if need.kind in kinds])
+    ]
+    places = ["interface" if need in listed else "nothing" if need in unstated else "statement" for need in needs]
+    given = tuple(need.model_copy(update={"given_by": place}) for need, place in zip(needs, places, strict=True))
+    return "\n\n".join([body, HEADING, *sections]).strip("\n") if sections else body, given
+
+
+def without_interface(statement: str) -> str:
+    """Only a section that we wrote goes; a writer's own stays."""
+    body, found, rest = f"\n\n{statement}".rpartition(f"\n\n{HEADING}\n\n")
+    ours = all(line in ("", *_LISTS.values()) or line.startswith("- `") for line in rest.split("\n"))
+    return body.strip("\n") if found and ours and rest.startswith(tuple(_LISTS.values())) else statement
