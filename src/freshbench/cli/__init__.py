@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from freshbench.cli import building, reading, running, upkeep
+from freshbench.cli import building, reading, review, running, upkeep
 
 app = typer.Typer(
     help="Build coding benchmarks that a model cannot have seen and cannot look up.",
@@ -21,6 +21,7 @@ app.command()(building.build)
 app.command()(reading.status)
 app.command("list")(reading.list_tasks)
 app.command()(reading.show)
+app.command()(review.review)
 app.command()(running.shell)
 app.command()(running.grade)
 app.command()(building.publish)

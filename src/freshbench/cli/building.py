@@ -61,6 +61,16 @@ def build(
         list[str] | None,
         typer.Option(metavar="SHA", help="Only the change that holds this commit. Repeatable."),
     ] = None,
+    issues: Annotated[
+        list[Path] | None, typer.Option(metavar="FILE", help="Issues as JSON, JSON Lines or CSV. Repeatable.")
+    ] = None,
+    github_url: Annotated[str | None, typer.Option(metavar="URL", help="The address of GitHub Enterprise.")] = None,
+    margin_days: Annotated[
+        int | None, typer.Option(min=0, max=3650, metavar="N", help="Keep this many days clear of the cutoff.")
+    ] = None,
+    gate_on: Annotated[
+        str | None, typer.Option(metavar="anything|solution", help="What must be newer than the cutoff.")
+    ] = None,
     runtime: options.Runtime = None,
     jobs: options.Jobs = None,
     publish: Annotated[str | None, typer.Option(metavar="VERSION", help="Publish the accepted tasks.")] = None,
@@ -75,14 +85,23 @@ def build(
     from freshbench.cli.output import emit, say
     from freshbench.cli.settings import settings_of
 
-    flags = {"cutoff": cutoff, "until": until, "runtime": runtime and options.runtime_name(runtime)}
-    settings = settings_of(config, repos or [], flags)
+    flags = {
+        "cutoff": cutoff,
+        "until": until,
+        "runtime": runtime and options.runtime_name(runtime),
+        "github_url": github_url,
+        "margin_days": margin_days,
+        "gate_on": gate_on and options.one_of(gate_on, "--gate-on", "anything", "solution"),
+    }
+    settings = settings_of(config, repos or [], flags, issues or [])
     result = run_build(settings, workspace, commit or [], jobs, publish, quiet=json)
     if json:
         emit(result)
     else:
         say("Next: `freshbench list`, or `freshbench show COMMIT` for any commit's fate.")
-    if result["errors"]:
+        if result["held"]:
+            say("`freshbench review` goes through the held tasks.")
+    if result["errors"] or (publish is not None and result["partial"]):
         raise typer.Exit(3)
 
 
@@ -99,6 +118,7 @@ def run_build(
     from freshbench.cli.output import funnel_text, say
     from freshbench.cli.terminal import shown
     from freshbench.release import check_version
+    from freshbench.store import Workspace
 
     if version is not None:
         check_version(version)
@@ -106,15 +126,18 @@ def run_build(
         funnel = freshbench.build(settings, workspace, commits=commits, jobs=jobs, progress=progress)
     say(f"\n{funnel_text(funnel)}\n", sys.stderr if quiet else None)
     release = None
-    if funnel.errors:
-        # A release cannot be changed, so one that lacks tasks by accident is not made unasked.
-        unpublished = f" Nothing was published; `freshbench publish {version}` would publish the rest."
+    partial = [build.repo for build in Workspace.open(workspace).builds() if build.partial]
+    if funnel.errors or partial:
+        # A release cannot be changed, so one that lacks tasks or dates by accident is not made unasked.
+        unpublished = f" Nothing was published; `freshbench publish {version}` would go ahead."
         advice = "`freshbench list --all` shows the errors. Run the build again to retry them."
+        if not funnel.errors:
+            advice = f"The issues of {', '.join(partial)} were read only in part. Run the build again for the rest."
         say(advice + unpublished * (version is not None), sys.stderr)
     elif version is not None:
         release = freshbench.publish(version, workspace)
         say(_published(release), sys.stderr if quiet else None)
-    return {**funnel.model_dump(), "release": release}
+    return {**funnel.model_dump(), "partial": partial, "release": release}
 
 
 def publish(

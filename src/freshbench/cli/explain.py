@@ -1,5 +1,6 @@
 """A task's record in plain words, and as the summary that `list` prints."""
 
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
@@ -7,9 +8,11 @@ from collections.abc import Iterator
 from freshbench.cli.output import columns
 from freshbench.model.dates import show
 from freshbench.model.evidence import Screening, Validation
+from freshbench.model.profile import Profile
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import Task
+from freshbench.pipeline.settling import doubts
 
 LOG_LINES = 40
 TESTS_SHOWN = 10
@@ -38,6 +41,11 @@ def summary(task: Task) -> dict[str, object]:
         "fail_to_pass": task.validation.fail_to_pass if task.validation else (),
         "pass_to_pass": task.validation.pass_to_pass if task.validation else (),
         "image": task.image,
+        "dated_by": task.change.dated_by,
+        "solution_public_at": task.change.solution_public_at,
+        "issues_read": task.tracking.state,
+        "statement_sources": task.candidate.statement_sources if task.candidate else (),
+        **{key: getattr(task.profile, key, None) for key in ("category", "size", "licence")},
     }
 
 
@@ -48,14 +56,14 @@ def explain(task: Task) -> str:
             "change",
             f"{change.fix_commit[:12]}, {_KINDS[change.kind]}, on base {change.base_commit[:12] or 'none'}",
         ),
-        (
-            "first public",
-            f"{show(change.first_public_at)} ({change.dated_by}); the cutoff ends at {show(task.cutoff)}",
-        ),
+        *_dates(task),
+        *_issues(task),
+        *(_profile(task.profile) if task.profile else []),
         ("novel", _screening(task.screening) if task.screening else "not run"),
         *(_snapshot(task.snapshot) if task.snapshot else [("sealed", "not run")]),
         *([("image", task.image)] if task.image else []),
         *(_validation(task.validation) if task.validation else []),
+        *(fairness_rows(task) if task.validation else []),
     ]
     parts = [f"{task.id}  {task.repo}\n{change.subject}", _fate(task), columns(rows, "  ")]
     if task.candidate and task.validation:
@@ -68,12 +76,60 @@ def explain(task: Task) -> str:
 
 def _fate(task: Task) -> str:
     if task.status == Status.ACCEPTED:
-        return "Accepted: it passed every gate."
+        approved = ", ".join(dict.fromkeys(doubt.reason for doubt in doubts(task)))
+        return (
+            f"Accepted: a maintainer approved it despite {approved}." if approved else "Accepted: it passed every gate."
+        )
     if task.unfinished:
         return "Unfinished: a build is working on it, or was interrupted. Run the build again to resume."
     if task.status == Status.ERROR:
         return f"Error: our infrastructure failed, and the next build tries again.\n{task.detail}"
     return f"{task.status.capitalize()} ({task.reason}): {MEANINGS[str(task.reason)]}.\n{task.detail}"
+
+
+def _dates(task: Task) -> Iterator[tuple[str, str]]:
+    change, gate = task.change, task.gate
+    margin = f", and the margin {gate.margin_days} days later" * bool(gate.margin_days)
+    yield (
+        "first public",
+        f"{show(change.first_public_at)} ({change.dated_by}); the cutoff ends at {show(task.cutoff)}{margin}",
+    )
+    if solution := next((date for date in change.dates if date.solution), None):
+        yield "solution", f"{show(solution.at)} ({solution.what})" + "; gated on this" * (gate.on == "solution")
+    kinds = {date.kind: date for date in reversed(change.dates)}
+    for date in sorted(kinds.values(), key=lambda date: date.at):
+        yield "date", f"{show(date.at)}: {date.what}"
+    if len(change.dates) > len(kinds):
+        yield "", f"and {len(change.dates) - len(kinds)} later dates of those kinds, which --json lists"
+
+
+def _issues(task: Task) -> Iterator[tuple[str, str]]:
+    tracking = task.tracking
+    caveat = "" if tracking.state == "complete" else "; it may have been public earlier"
+    yield "issues", f"{tracking.state} ({', '.join(tracking.sources) or 'git alone'}){caveat}"
+    yield from (("", f"{link.kind} {link.ref}, by {link.found_by}") for link in tracking.links)
+    for one in tracking.unread:
+        older = f"; by its number it is older than {show(one.opened_by)}" if one.opened_by else ""
+        yield "", f"{one.ref} {one.why}{older * (one in task.older_issues)}"
+
+
+def _profile(profile: Profile) -> Iterator[tuple[str, str]]:
+    size = profile.size
+    yield "category", f"{profile.category} ({profile.category_from})"
+    yield "size", f"{size.label}: +{size.added} -{size.removed} lines, files: {size.files}, hunks: {size.hunks}"
+    yield "licence", f"{profile.licence} ({profile.licence_from})" if profile.licence else "not recognised"
+
+
+def fairness_rows(task: Task) -> Iterator[tuple[str, str]]:
+    assert task.candidate
+    if task.fairness is None:
+        yield "statement", "not checked; build again to check it"
+        return
+    sources = ", ".join(re.sub(r"(?<=^commit \w{12})\w+", "", source) for source in task.candidate.statement_sources)
+    yield "statement", f"from {sources or 'nothing'}"
+    yield from (("", f"{passage.source}: {passage.note}") for passage in task.passages if passage.note)
+    for need in task.fairness.needs[: 2 * TESTS_SHOWN]:
+        yield "tests need", f"{need.kind} {need.text[:100]!r}, given by {need.given_by}"
 
 
 def _screening(screening: Screening) -> str:

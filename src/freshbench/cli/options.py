@@ -23,7 +23,10 @@ TaskName = Annotated[str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task 
 
 
 def runtime_name(given: str | None) -> str:
-    name = (given or "auto").strip().lower()
-    if name not in ("auto", "docker", "local"):
-        raise typer.BadParameter(f"{given!r} is not auto, docker or local.", param_hint="--runtime")
+    return one_of(given or "auto", "--runtime", "auto", "docker", "local")
+
+
+def one_of(given: str, flag: str, *names: str) -> str:
+    if (name := given.strip().lower()) not in names:
+        raise typer.BadParameter(f"{given!r} is not {', '.join(names[:-1])} or {names[-1]}.", param_hint=flag)
     return name

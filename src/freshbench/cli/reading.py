@@ -19,10 +19,14 @@ def status(workspace: options.Workspace = options.WORKSPACE, json: options.Json 
     each = {b.repo: Funnel.of((row.status, row.reason) for row in rows if row.repo == b.repo) for b in builds}
     releases = sorted(path.name for path in store.releases.glob("[!.]*"))
     if json:
-        repos = [{"repo": b.repo, "tip": b.tip, "window": b.window, **each[b.repo].model_dump()} for b in builds]
+        shown = {"repo", "tip", "window", "tracking", "partial"}
+        repos = [{**b.model_dump(include=shown), **each[b.repo].model_dump()} for b in builds]
         emit({**funnel.model_dump(), "repos": repos, "releases": releases})
         return
     say(columns((b.repo, f"{each[b.repo].accepted} accepted of {each[b.repo].seen}", str(b.window)) for b in builds))
+    for build in builds:
+        for note in build.tracking:
+            say(f"  {build.repo}: {note}")
     say(f"\n{funnel_text(funnel)}\n\nReleases: {', '.join(releases) or 'none'}")
 
 

@@ -21,6 +21,8 @@ format = {format}
 # The last day, month or quarter that a model may have seen.
 cutoff = {cutoff}
 # until = "2026-Q2"
+# margin_days = 30       # stated cutoffs are inexact
+# gate_on = "anything"   # or "solution": an old issue is fine if its fix is new
 
 # Task ids are made from this. Whoever has it can look a task's commit up, so keep it from solvers.
 id_salt = {salt}
@@ -28,11 +30,15 @@ id_salt = {salt}
 # runtime = "auto"       # or "docker", or "local"
 # history = "full"       # or "none": the snapshot holds one commit
 # base_image = "debian:bookworm-slim"
+# github_url = "https://github.example.com"
+# statement_command = "python write_statement.py"
 """
 _REPO = """
 [[repos]]
 source = {source}
 # branch = "main"
+# github = "owner/name"  # or false; by default it is taken from the address
+# issues = ["issues.json"]
 
 # Everything here is detected unless you set it.
 # [repos.recipe]
@@ -46,12 +52,21 @@ source = {source}
 """
 
 
-def settings_of(file: Path | None, repos: Sequence[str], flags: Mapping[str, str | None]) -> Config:
+def settings_of(
+    file: Path | None, repos: Sequence[str], flags: Mapping[str, object], issues: Sequence[Path] = ()
+) -> Config:
     """Flags win. A repository named on the command line keeps the recipe that the file has for it."""
     config = load_config(file or CONFIG) if file or CONFIG.exists() else Config()
-    chosen = [_entry(config, source) for source in dict.fromkeys(repos)]
+    chosen = [_entry(config, source) for source in dict.fromkeys(repos)] or list(config.repos)
+    if issues and len(chosen) > 1:
+        raise InputError(
+            "--issues does not say which repository the issues belong to.",
+            "Build one repository at a time, or set `issues` for each in freshbench.toml.",
+        )
+    if issues:
+        chosen = [repo.model_copy(update={"issues": tuple(map(str, issues))}) for repo in chosen]
     given = {name: value for name, value in flags.items() if value is not None}
-    return config.model_copy(update={**given, "repos": tuple(chosen) or config.repos})
+    return config.model_copy(update={**given, "repos": tuple(chosen)})
 
 
 def _entry(config: Config, source: str) -> RepoConfig:

@@ -16,7 +16,8 @@ from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.publishing import drop_near_duplicates
 from freshbench.pipeline.sandboxes import context_of, default_jobs, runtime_of
 from freshbench.pipeline.server import prefect_api
-from freshbench.pipeline.survey import Mined, survey, window_of
+from freshbench.pipeline.stating import Stater
+from freshbench.pipeline.survey import Mined, gate_of, survey, window_of
 from freshbench.sandbox import Runtime
 from freshbench.seal import system_stack
 from freshbench.store import Workspace
@@ -75,13 +76,16 @@ def _record(
         landed = {commit for task in mined.tasks for commit in task.change.commits}
         for old in (task for task in stored.values() if task.repo == mined.build.repo and task.id not in current):
             # A record outside today's window must not be published under today's cutoff.
-            stale = old.change.first_public_at < mined.build.window.start or old.change.fix_commit in landed
+            fresh = old.updated(gate=gate_of(config)).is_fresh(mined.build.window.start)
+            stale = not fresh or old.change.fix_commit in landed
             if whole or stale:
                 store.forget(old.id)
         store.save_build(mined.build)
+        stater = Stater(store.steps, config, store.decisions(mined.build))
+        progress.doing(f"Checking the finished tasks of {mined.build.repo}")
         for task in mined.tasks:
             if task.unfinished and system:
-                maker = Maker(context, system, config, mined.source.repo, mined.config.recipe)
+                maker = Maker(context, system, config, mined.source.repo, mined.config.recipe, stater)
                 task = maker.reuse(task, stored.get(task.id)) or task
                 if task.unfinished:
                     pending[task.id] = maker, task

@@ -32,7 +32,7 @@ def find(workspace: Workspace, name: str) -> Task | NotMined:
     if rows:
         return workspace.task(rows[0].id)
     for build in workspace.builds():
-        repo = Repository(workspace.repos / build.mirror)
+        repo = Repository(workspace.mirror(build))
         if (commit := repo.commit(name.strip())) is None:
             continue
         if not commit.startswith(start):  # A tag or a branch.

@@ -10,7 +10,7 @@ from freshbench.model.evidence import Validation
 from freshbench.model.record import digest_of
 from freshbench.model.status import Reason
 from freshbench.model.task import Task
-from freshbench.pipeline.settling import settled
+from freshbench.pipeline.stating import Stater
 from freshbench.seal import Context, System, python_versions, seal, seal_inputs
 from freshbench.validate import VALIDATE_VERSION, validate
 
@@ -22,6 +22,7 @@ class Maker:
     config: Config
     repo: Repository
     recipe: Recipe
+    stater: Stater
 
     def _validation_inputs(self, task: Task) -> object:
         assert task.candidate
@@ -40,9 +41,15 @@ class Maker:
             return None
         fields = ("status", "reason", "detail", "log", "snapshot", "image", "validation", "inputs")
         task = task.updated(**{field: getattr(earlier, field) for field in fields})
-        return settled(task) if task.validation else task
+        return self._finished(task)
 
     def make(self, task: Task) -> Task:
+        return self._finished(self._validated(task))
+
+    def _finished(self, task: Task) -> Task:
+        return self.stater(self.repo, task) if task.validation else task
+
+    def _validated(self, task: Task) -> Task:
         """Try the other Python when the tests cannot run, or when the reference fails some of its own.
 
         That failure may be the interpreter's doing, or a fault of the reference that this interpreter half hides.
@@ -80,4 +87,4 @@ class Maker:
             validation = context.steps.once("validation", inputs, Validation, lambda: validate(bed, self.repo, change))
         except Rejection as rejection:
             return task.rejected(rejection)
-        return settled(task.updated(validation=validation, image=context.runtime.image(snapshot.stack)))
+        return task.updated(validation=validation, image=context.runtime.image(snapshot.stack))

@@ -8,6 +8,7 @@ from freshbench.model.dates import show
 from freshbench.model.errors import InputError
 from freshbench.model.status import Status
 from freshbench.model.task import Task
+from freshbench.pipeline.review import follow_decisions
 from freshbench.pipeline.settling import settled
 from freshbench.screen import near_duplicates
 from freshbench.store import Workspace
@@ -18,6 +19,7 @@ def publish(version: str, workspace: str | os.PathLike[str] = ".freshbench") -> 
     release.check_version(version)
     opened = Workspace.open(Path(workspace))
     with opened.writing():
+        follow_decisions(opened)
         # A build that was interrupted has not compared its tasks yet.
         tasks = drop_near_duplicates(opened)
         _require_one_cutoff(tasks)
@@ -28,7 +30,7 @@ def _require_one_cutoff(tasks: list[Task]) -> None:
     """Tasks left from a build with an earlier cutoff would quietly make the whole release that much older."""
     accepted = [task for task in tasks if task.status == Status.ACCEPTED]
     latest = max((task.cutoff for task in accepted), default=None)
-    if latest and (older := sorted({task.repo for task in accepted if task.change.first_public_at < latest})):
+    if latest and (older := sorted({task.repo for task in accepted if not task.is_fresh(latest)})):
         raise InputError(
             f"Some tasks have a cutoff of {show(latest)}, and those of {', '.join(older)} are older than that.",
             "Build every repository of this workspace with the same cutoff, or use a new --workspace.",
@@ -40,7 +42,7 @@ def drop_near_duplicates(workspace: Workspace) -> list[Task]:
     tasks = workspace.tasks()
     twins = near_duplicates([task for task in tasks if task.validation])
     for place, task in enumerate(tasks):
-        if task.validation and task.near_duplicate != twins.get(task.id):
+        if task.validation and task.status != Status.ERROR and task.near_duplicate != twins.get(task.id):
             tasks[place] = settled(task.updated(near_duplicate=twins.get(task.id)))
             workspace.save(tasks[place])
     return tasks

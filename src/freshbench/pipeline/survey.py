@@ -2,18 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from freshbench.git.source import Source, open_source
 from freshbench.mine import mine
+from freshbench.mine.tracker.linking import Linker
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import Window, period_end, show
 from freshbench.model.errors import InputError, Rejection
 from freshbench.model.evidence import Screening
+from freshbench.model.freshness import Gate
 from freshbench.model.record import digest_of
 from freshbench.model.status import Reason
 from freshbench.model.task import Task
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.settling import overlap_detail
+from freshbench.pipeline.tracking import trackers_of, tracking_notes
 from freshbench.screen import SCREEN_VERSION, screen_history
 from freshbench.store import Build, Workspace
 
@@ -40,6 +44,10 @@ def window_of(config: Config) -> Window:
     return window
 
 
+def gate_of(config: Config) -> Gate:
+    return Gate(on=config.gate_on, margin_days=config.margin_days)
+
+
 def survey(
     workspace: Workspace, config: Config, window: Window, commits: Sequence[str], progress: Progress
 ) -> list[Mined]:
@@ -54,7 +62,9 @@ def survey(
             root=source.repo.text("rev-list", "--first-parent", "--max-parents=0", source.tip),
             tip=source.tip,
             window=window,
+            decisions=workspace.decisions_path(config),
         )
+        workspace.decisions(build)  # a damaged file is reported before any work is done
         if known.get(build.repo, build.root) != build.root or any(build.repo == b.repo for _, _, b in opened):
             raise InputError(
                 f"Two repositories of this workspace are called {build.repo}.",
@@ -67,7 +77,10 @@ def survey(
     only = {commit for ids in resolved.values() for commit in ids}
     if unknown := [name for name, ids in resolved.items() if not ids]:
         raise InputError(f"There is no commit {unknown[0]!r}.", "Give --commit a hash, in full if it is ambiguous.")
-    for repo, source, build in opened:
+    trackers = [trackers_of(workspace, config, repo, source, build.repo, progress) for repo, source, build in opened]
+    for (repo, source, build), sources in zip(opened, trackers, strict=True):
+        progress.doing(f"Reading the issues of {build.repo}")
+        linker = Linker(sources, name=build.repo, since=window.start)
         progress.doing(f"Mining {build.repo}")
         tasks = mine(
             source.repo,
@@ -78,11 +91,17 @@ def survey(
             sizes=config.sizes,
             test_paths=repo.recipe.test_paths,
             only=only,
+            gate=gate_of(config),
+            linker=linker,
         )
         progress.doing(f"Screening {build.repo} against its history")
-        tasks = _screened(workspace, source, tasks, window)
+        tasks = _screened(workspace, source, tasks, window.start + gate_of(config).margin)
         progress.say(f"{build.repo}: changes: {len(tasks)}, candidates: {sum(t.unfinished for t in tasks)}")
-        found.append(Mined(repo, source, build, tasks))
+        notes = tuple(tracking_notes(linker.harvests, tasks))
+        for note in notes:
+            progress.say(f"  {note}")
+        partial = any(harvest.state == "partial" for harvest in linker.harvests)
+        found.append(Mined(repo, source, build.model_copy(update={"tracking": notes, "partial": partial}), tasks))
     _require_changes(found, resolved, window)
     return found
 
@@ -103,16 +122,23 @@ def _require_changes(found: Sequence[Mined], asked: dict[str, set[str]], window:
         )
 
 
-def _screened(workspace: Workspace, source: Source, tasks: list[Task], window: Window) -> list[Task]:
+def _screened(workspace: Workspace, source: Source, tasks: list[Task], before: datetime) -> list[Task]:
     refs = digest_of(source.repo.text("for-each-ref"), source.tip)
     keys = {
-        task.id: (SCREEN_VERSION, refs, window.start, task.change, task.candidate.source_files)
+        task.id: (
+            SCREEN_VERSION,
+            refs,
+            before,
+            task.change.commits,
+            task.change.base_commit,
+            task.candidate.source_files,
+        )
         for task in tasks
         if task.unfinished and task.candidate
     }
     results = {id: found for id, key in keys.items() if (found := workspace.steps.get("screen", key, Screening))}
     if new := [task for task in tasks if task.id in keys and task.id not in results]:
-        for id, screening in screen_history(source.repo, new, tip=source.tip, before=window.start).items():
+        for id, screening in screen_history(source.repo, new, tip=source.tip, before=before).items():
             workspace.steps.put("screen", keys[id], screening)
             results[id] = screening
     return [_gated(task, results[task.id]) if task.id in keys else task for task in tasks]

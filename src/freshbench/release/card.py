@@ -70,7 +70,7 @@ Patches, tests and statements come from these repositories, and stay under their
 
 def card(manifest: Manifest, tasks: Sequence[Proven]) -> str:
     dates = [entry.first_public_at for entry in manifest.tasks]
-    repositories = sorted(Counter(entry.repo for entry in manifest.tasks).items())
+    repositories = sorted(Counter((proven.task.repo, _licence(proven)) for proven in tasks).items())
     summary = [
         ("Digest", f"`{manifest.digest}`"),
         ("Tasks", len(tasks)),
@@ -86,9 +86,15 @@ def card(manifest: Manifest, tasks: Sequence[Proven]) -> str:
         columns=table(("Column", "For the", "Meaning"), ((f"`{c.name}`", c.reader, c.meaning) for c in COLUMNS)),
         manifest=MANIFEST,
         claims=table(("Check", "Result"), claims(tasks)),
-        repositories=table(("Repository", "Tasks"), ((literal(name), count) for name, count in repositories)),
+        repositories=table(
+            ("Repository", "Licence", "Tasks"), ((*map(literal, key), count) for key, count in repositories)
+        ),
         funnel=table(("Changes", "Count"), _funnel(manifest.funnel)),
     )
+
+
+def _licence(proven: Proven) -> str:
+    return (proven.task.profile and proven.task.profile.licence) or "not recognised"
 
 
 def _header(manifest: Manifest) -> str:

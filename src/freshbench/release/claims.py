@@ -17,7 +17,7 @@ _VERDICTS: dict[Verdict, str] = {
 
 def claims(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
     """Pairs of a check and its result."""
-    yield "First public at or after the cutoff", f"{len(tasks)} passed"
+    yield from _dates(tasks)
     verdicts = Counter(proven.screening.verdict for proven in tasks)
     overlap = ", ".join(f"{verdicts[name]} {words}" for name, words in _VERDICTS.items() if name in verdicts)
     yield "Fix screened against the repository's older history", overlap
@@ -33,7 +33,32 @@ def claims(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
     whole = sum(proven.validation.scope.kind == "whole_suite" for proven in tasks)
     yield "`PASS_TO_PASS` drawn from the whole suite", f"{whole} of {len(tasks)}"
     yield "Grader sensitivity to partial fixes and cheats", NOT_RUN
-    yield "Fairness of the statement", NOT_RUN
+    yield from _statements(tasks)
+
+
+def _dates(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
+    records = [proven.task for proven in tasks]
+    older = sum(task.change.first_public_at < task.cutoff for task in records)
+    rest = f"; in {older} only the solution is, and the issue is older" * bool(older)
+    yield "First public at or after the cutoff", f"{len(records) - older} passed{rest}"
+    if margin := min(task.gate.margin_days for task in records):
+        yield "Margin after the cutoff", f"{margin} days"
+    states = Counter(task.tracking.state for task in records)
+    read = ", ".join(f"{states[state]} {state}" for state in ("complete", "partial", "not read") if states[state])
+    yield "Dates of issues and pull requests", NOT_RUN if states["not read"] == len(records) else read
+    if named := sum(bool(task.older_issues) for task in records):
+        yield "Unread issue whose number shows it to be older than the cutoff", f"{named} found"
+
+
+def _statements(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
+    checked = [proven.task.fairness for proven in tasks if proven.task.fairness]
+    doubted = sum(bool(fairness.doubts) for fairness in checked)
+    counts = {"passed": len(checked) - doubted, "approved despite a doubt": doubted, NOT_RUN: len(tasks) - len(checked)}
+    result = ", ".join(f"{count} {words}" for words, count in counts.items() if count)
+    yield "Fairness of the statement", result if checked else NOT_RUN
+    writers = Counter(fairness.writer for fairness in checked)
+    if set(writers) - {"rules"}:
+        yield "Statements written by", ", ".join(f"{writer}: {count}" for writer, count in sorted(writers.items()))
 
 
 def _snapshot_checks(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:

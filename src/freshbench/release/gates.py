@@ -54,10 +54,10 @@ def publishable(tasks: Sequence[Task]) -> list[Proven]:
 
 
 def _faults(proven: Proven) -> Iterator[str]:
-    task, _, screening, snapshot, validation = proven
+    task, candidate, screening, snapshot, validation = proven
     if not re.fullmatch(r"\w[\w.+-]*", task.id) or len(task.id.encode()) > 240:
         yield "has an id that cannot name a file"
-    if (earliest := min(task.change.first_public_at, task.change.landed_at)) < task.cutoff:
+    if (earliest := min(task.gated_at, task.change.landed_at)) < task.cutoff + task.gate.margin:
         yield f"was public on {show(earliest)}, before its cutoff"
     if screening.verdict in ("exact", "likely"):
         yield f"overlaps older code ({screening.verdict})"
@@ -66,5 +66,10 @@ def _faults(proven: Proven) -> Iterator[str]:
     for check in snapshot.checks:
         if check.result == "failed":
             yield f"failed the check {check.name!r}"
+    for doubt in task.fairness.doubts if task.fairness else ():
+        if not (task.decision and task.decision.lifts(doubt, candidate.statement)):
+            yield f"has a doubt that no maintainer has lifted ({doubt.reason})"
+    if task.decision and task.decision.verdict == "reject":
+        yield "was rejected by a maintainer"
     if not validation.fail_to_pass:
         yield "has no test that fails before the fix and passes after it"

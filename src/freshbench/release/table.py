@@ -6,6 +6,7 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from freshbench.model.profile import Profile
 from freshbench.release.gates import Proven
 
 Cell = str | tuple[str, ...] | None
@@ -25,6 +26,10 @@ class Column(NamedTuple):
 def instant(moment: datetime) -> str:
     """Text as in SWE-bench, of one width, so that it sorts and compares like the time itself."""
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def _profiled(value: Callable[[Profile], Cell]) -> Callable[[Proven], Cell]:
+    return lambda p: value(p.task.profile) if p.task.profile else None
 
 
 COLUMNS = (
@@ -54,6 +59,15 @@ COLUMNS = (
     ),
     Column("landed_at", "analyst", "when the fix landed", lambda p: instant(p.task.change.landed_at)),
     Column("history_overlap", "analyst", "the verdict against older history", lambda p: p.screening.verdict),
+    Column(
+        "solution_public_at",
+        "analyst",
+        "the earliest known date of the solution",
+        lambda p: instant(p.task.change.solution_public_at or p.task.change.first_public_at),
+    ),
+    Column("category", "analyst", "such as `bug_fix` or `feature`", _profiled(lambda profile: profile.category)),
+    Column("size", "analyst", "`small`, `medium` or `large`", _profiled(lambda profile: profile.size.label)),
+    Column("licence", "analyst", "the repository's, in SPDX", _profiled(lambda profile: profile.licence)),
 )
 
 

@@ -1,7 +1,8 @@
 """The workspace: records as JSON files, each written by rename."""
 
 from freshbench.store.config_file import load_config
+from freshbench.store.decisions import Decisions
 from freshbench.store.steps import Steps
 from freshbench.store.workspace import Build, Workspace, cache_folder
 
-__all__ = ["Build", "Steps", "Workspace", "cache_folder", "load_config"]
+__all__ = ["Build", "Decisions", "Steps", "Workspace", "cache_folder", "load_config"]

@@ -2,8 +2,6 @@
 
 import difflib
 import os
-import re
-import tomllib
 from pathlib import Path
 from typing import Any, get_args
 
@@ -12,8 +10,8 @@ from pydantic_core import ErrorDetails
 
 from freshbench.model.config import Config
 from freshbench.model.errors import InputError
-from freshbench.model.text import read_text
 from freshbench.store.files import check_format
+from freshbench.store.toml import read_toml
 
 MAX_MB = 1
 
@@ -21,13 +19,7 @@ MAX_MB = 1
 def load_config(path: str | os.PathLike[str]) -> Config:
     """Relative paths in the file are taken from its own folder."""
     file = Path(path)
-    try:
-        data = _plain_keys(tomllib.loads(re.sub(r"\r\n?", "\n", read_text(file, MAX_MB))), file)
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(
-            f"{file} is not valid TOML: {error}.",
-            'Text and dates go in straight quotes, as in cutoff = "2025-12".',
-        ) from None
+    data = read_toml(file, MAX_MB, 'Text and dates go in straight quotes, as in cutoff = "2025-12".')
     if isinstance(data.get("format"), int):
         check_format(data["format"], file)
     repos = data.get("repos", [])
@@ -41,12 +33,18 @@ def load_config(path: str | os.PathLike[str]) -> Config:
         found = file.parent / name
         return str(found) if name and found.exists() else name
 
-    return config.model_copy(
-        update={
-            "repos": tuple(repo.model_copy(update={"source": beside(repo.source)}) for repo in config.repos),
-            "base_image": config.base_image and beside(config.base_image),
-        }
+    def from_here(name: str) -> str:
+        return str(file.parent / os.path.expanduser(name))
+
+    repos = tuple(
+        repo.model_copy(update={"source": beside(repo.source), "issues": tuple(map(from_here, repo.issues))})
+        for repo in config.repos
     )
+    paths = {
+        "base_image": config.base_image and beside(config.base_image),
+        "decisions": config.decisions and from_here(config.decisions),
+    }
+    return config.model_copy(update={"repos": repos, **paths}).found_in(file.parent)
 
 
 def checked(data: dict[str, Any], place: str) -> Config:
@@ -54,21 +52,6 @@ def checked(data: dict[str, Any], place: str) -> Config:
         return Config.model_validate(data)
     except ValidationError as error:
         raise _explained(error.errors()[0], place) from None
-
-
-def _plain_keys(value: Any, file: Path) -> Any:
-    """Keys in any letter case, with hyphens or underscores. Names of variables are left as they are."""
-    if isinstance(value, list):
-        return [_plain_keys(item, file) for item in value]
-    if not isinstance(value, dict):
-        return value
-    plain: dict[str, Any] = {}
-    for written, item in value.items():
-        key = written.strip().lower().replace("-", "_")
-        if key in plain:
-            raise InputError(f"{file} sets {key} twice, in two spellings.", "Keep one of them.")
-        plain[key] = item if key == "env" else _plain_keys(item, file)
-    return plain
 
 
 def _explained(error: ErrorDetails, place: str) -> InputError:

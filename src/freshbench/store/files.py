@@ -18,11 +18,15 @@ R = TypeVar("R", bound=BaseModel)
 
 
 def write_record(path: Path, record: Record) -> None:
+    write_file(path, record.model_dump_json().encode())
+
+
+def write_file(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
         with partial.open("wb") as file:
-            file.write(record.model_dump_json().encode())
+            file.write(content)
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -7,10 +7,12 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from freshbench.model.config import Config
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
 from freshbench.model.record import Record, digest_of
 from freshbench.model.task import Task
+from freshbench.store.decisions import FILE_NAME, Decisions
 from freshbench.store.files import check_format, locked, read_record, write_record
 from freshbench.store.steps import Steps
 
@@ -39,6 +41,8 @@ class Build(Record):
     """The file of decisions that it used, as a path from the workspace."""
     tracking: tuple[str, ...] = ()
     """What each source of issues gave or failed to give, as sentences."""
+    partial: bool = False
+    """Whether a source of issues failed midway."""
 
 
 class Row(NamedTuple):
@@ -72,6 +76,8 @@ class Workspace:
         self.wheels = self.root / "wheels"
         self.releases = self.root / "releases"
         self.prefect = self.root / "prefect"
+        self.github = self.root / "github"
+        self.drafts = self.root / "drafts"
         self._tasks = self.root / "tasks"
         self._builds = self.root / "builds"
         self._identity = self.root / "workspace.json"
@@ -170,6 +176,17 @@ class Workspace:
 
     def save_build(self, build: Build) -> None:
         write_record(self._builds / f"{digest_of(build.repo)[:16]}.json", build)
+
+    def mirror(self, build: Build) -> Path:
+        return self.repos / build.mirror
+
+    def decisions(self, build: Build) -> Decisions:
+        return Decisions(Path(os.path.normpath(self.root.resolve() / (build.decisions or f"../{FILE_NAME}"))))
+
+    def decisions_path(self, config: Config) -> str:
+        """For `Build.decisions`. By default the file lies beside the settings, or else beside the workspace."""
+        root = self.root.resolve()
+        return os.path.relpath(Path(config.decisions or (config.folder or root.parent) / FILE_NAME).resolve(), root)
 
     def builds(self) -> list[Build]:
         builds = [read_record(path, Build) for path in self._builds.glob("*.json")]

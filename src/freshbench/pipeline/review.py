@@ -1,0 +1,97 @@
+"""A maintainer's decisions: recording one, and bringing the tasks into line with the file."""
+
+from typing import Literal
+
+from freshbench.git import Repository
+from freshbench.model.decision import Decision, statement_digest
+from freshbench.model.errors import InputError
+from freshbench.model.status import VALID, Reason
+from freshbench.model.task import Task
+from freshbench.pipeline.settling import doubts, open_doubts
+from freshbench.pipeline.stating import decided
+from freshbench.store import Decisions, Workspace
+
+Verdict = Literal["approve", "reject"]
+STATEMENT_GATES = (Reason.STATEMENT_LEAK, Reason.THIN_STATEMENT)
+
+
+def can_be_reviewed(task: Task) -> bool:
+    return task.status in VALID or task.reason == Reason.MAINTAINER
+
+
+def require_reviewable(task: Task) -> None:
+    if not can_be_reviewed(task):
+        raise InputError(
+            f"{task.id} is not a valid task ({task.reason}), and no decision can make it one.",
+            f"`freshbench show {task.id}` says why.",
+        )
+
+
+def decide(
+    workspace: Workspace,
+    seen: Task,
+    *,
+    verdict: Verdict | None = None,
+    statement: str | None = None,
+    note: str | None = None,
+) -> Task:
+    """An approval covers the doubts that the maintainer has `seen`, and never those about a text given with it."""
+    with workspace.writing():
+        task, repo, decisions = _open(workspace, seen)
+        earlier = decisions.about(task.change.fix_commit)
+        decision = Decision(
+            commit=task.change.fix_commit,
+            repo=task.repo,
+            statement=statement or (earlier and earlier.statement) or None,
+            note=note if note is not None else earlier.note if earlier else "",
+        )
+        reasons = {doubt.reason for doubt in doubts(seen)} if verdict == "approve" else set()
+        if statement and earlier and verdict is None:
+            lifted = {doubt.reason for doubt in doubts(seen) if doubt not in open_doubts(seen)}
+            reasons = lifted if earlier.verdict == "approve" else set()
+        reasons -= set(STATEMENT_GATES) if statement else set()
+        stated = decided(workspace.steps, repo, task, decision) if statement else seen
+        assert stated.candidate
+        if verdict == "reject":
+            decision = decision.model_copy(update={"verdict": verdict})
+        elif reasons:
+            approval = {"reasons": tuple(sorted(reasons)), "seen": statement_digest(stated.candidate.statement)}
+            decision = decision.model_copy(update={"verdict": "approve", **approval})
+        return _record(workspace, repo, decisions, task, decision if decision.verdict or decision.statement else None)
+
+
+def forget(workspace: Workspace, seen: Task) -> Task:
+    with workspace.writing():
+        task, repo, decisions = _open(workspace, seen)
+        return _record(workspace, repo, decisions, task, None)
+
+
+def follow_decisions(workspace: Workspace) -> None:
+    """The file may have been edited, or pulled, since the build. The caller holds the lock."""
+    places = {build.repo: (workspace.mirror(build), workspace.decisions(build)) for build in workspace.builds()}
+    for task in workspace.tasks():
+        if task.repo in places and can_be_reviewed(task):
+            mirror, decisions = places[task.repo]
+            if (decision := decisions.about(task.change.fix_commit)) != task.decision:
+                if not decisions.path.exists():
+                    raise InputError(
+                        f"The decisions that were applied to these tasks are gone: there is no {decisions.path}.",
+                        "Put the file back, or run `freshbench build` to go on without it.",
+                    )
+                workspace.save(decided(workspace.steps, Repository(mirror), task, decision))
+
+
+def _open(workspace: Workspace, seen: Task) -> tuple[Task, Repository, Decisions]:
+    task = workspace.task(seen.id)
+    require_reviewable(task)
+    build = next(build for build in workspace.builds() if build.repo == task.repo)
+    return task, Repository(workspace.mirror(build)), workspace.decisions(build)
+
+
+def _record(
+    workspace: Workspace, repo: Repository, decisions: Decisions, task: Task, decision: Decision | None
+) -> Task:
+    task = decided(workspace.steps, repo, task, decision)
+    decisions.put(task.change.fix_commit, decision)
+    workspace.save(task)
+    return task

@@ -1,0 +1,103 @@
+"""The file of a maintainer's decisions. It lies outside the workspace, to be committed and edited."""
+
+import re
+import tomllib
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from pydantic import ValidationError
+from tomlkit.items import AoT, Table
+
+from freshbench.model.decision import Decision
+from freshbench.model.errors import InputError
+from freshbench.model.record import FORMAT
+from freshbench.store.files import check_format, write_file
+from freshbench.store.toml import plain_key, read_toml, toml_text
+
+FILE_NAME = "freshbench-decisions.toml"
+MAX_MB = 20
+_TOP = f"""\
+# Written by `freshbench review`, and read by `build` and `publish`. You may edit it.
+# It names the fixes, so keep it from solvers.
+format = {FORMAT}
+"""
+
+
+class Decisions:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._all = _read(path) if path.exists() else []
+
+    def about(self, commit: str) -> Decision | None:
+        return next((decision for decision in self._all if commit.startswith(decision.commit)), None)
+
+    def put(self, commit: str, decision: Decision | None) -> None:
+        """Replace or remove the entry of one commit. The rest of the file, comments too, stays as it is."""
+        document = tomlkit.parse(toml_text(self.path, MAX_MB) if self.path.exists() else _TOP)
+        key = next((key for key in document if plain_key(key) == "decisions"), "decisions")
+        tables = document.get(key)
+        if not isinstance(tables, AoT):
+            tables = AoT([_table(one) for one in self._all])
+            document.pop(key, None)
+            document[key] = tables
+        place = next((n for n, one in enumerate(self._all) if commit.startswith(one.commit)), None)
+        if place is None:
+            tables.extend([_table(decision)] if decision else [])
+        elif decision:
+            _fill(tables[place], decision)
+        else:
+            del tables[place]
+        write_file(self.path.resolve(), tomlkit.dumps(document).encode())
+        self._all = _read(self.path)
+
+
+def _read(path: Path) -> list[Decision]:
+    data = read_toml(path, MAX_MB, "Mend that line; a merge may have left its marks there.")
+    if isinstance(version := data.pop("format", FORMAT), int):
+        check_format(version, path)
+    entries = data.pop("decisions", [])
+    if data or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"{path} is not a list of decisions.", "Start each entry with a line [[decisions]].")
+    found = [_decision(entry, f"{path}, entry {number}") for number, entry in enumerate(entries, 1)]
+    commits = sorted(decision.commit for decision in found)
+    if twice := [one for one, other in pairwise(commits) if other.startswith(one)]:
+        raise InputError(f"{path} has two entries for the commit {twice[0]}.", "Keep one of them.")
+    return found
+
+
+def _decision(entry: dict[str, Any], place: str) -> Decision:
+    if unknown := sorted(entry.keys() - Decision.model_fields.keys()):
+        raise InputError(f"{place}: unknown key {unknown[0]}.", f"The keys are: {', '.join(Decision.model_fields)}.")
+    try:
+        return Decision.model_validate(entry)
+    except ValidationError as error:
+        first = error.errors()[0]
+        fault = "is missing" if first["type"] == "missing" else f"cannot be {str(first['input'])[:60]!r}"
+        wanted = first["msg"].removeprefix("Value error, ")
+        raise InputError(f"{place}: {first['loc'][0]} {fault}.", f"{wanted[0].upper()}{wanted[1:]}.") from None
+
+
+def _table(decision: Decision) -> Table:
+    table = tomlkit.table()
+    table.trivia.indent = "\n"
+    _fill(table, decision)
+    return table
+
+
+def _fill(table: Table, decision: Decision) -> None:
+    fields = decision.model_dump(mode="json", exclude_defaults=True)
+    for key in [key for key in table if key not in fields]:
+        del table[key]
+    for key, value in fields.items():
+        table[key] = _text(value) if isinstance(value, str) else value
+
+
+def _text(text: str) -> object:
+    """As it reads, where TOML allows that, so that a diff of the file shows the statement."""
+    plain = "\n" in text and not re.search(r"'''|'\Z|[\x00-\x08\x0b-\x1f\x7f]", text)
+    escaped = re.sub(r'["\\\x00-\x1f\x7f]', lambda match: f"\\u{ord(match[0]):04x}", text)
+    written = f"'''\n{text}'''" if plain else f'"{escaped}"'
+    assert tomllib.loads(f"text = {written}")["text"] == text
+    return tomlkit.value(written)
