@@ -15,6 +15,7 @@ _KEY = re.compile(
 )
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,'\s]\d{3})+")
 _HASH = re.compile(r"(?:https?://\S+/commits?/)?([0-9a-f]{7,40})/?", re.IGNORECASE)
+_FILLER = re.compile(r"(?<![^\s,;])(?:(?:pr|mr|commit|and)\b:?|pr(?=\d))", re.IGNORECASE)
 _NOTHING = re.compile(r"-+|[\u2013\u2014?]|n/?a|#n/a|none|null|nan|no|false|tbd", re.IGNORECASE)
 
 
@@ -66,7 +67,7 @@ def fixes(entry: Entry) -> Iterator[Ref | str]:
     for cell in entry.filled(*columns.FIX_COMMIT, *columns.FIX_PULL, *columns.FIX_EITHER):
         column = columns.plain(cell.name)
         text = "" if is_nothing(cell) else " ".join(map(str, listed(cell.value)))
-        for word in re.findall(r"[^\s,;]+", re.sub(r"(?i)\b(?:(?:pr|mr|commit|and)\b|pr(?=\d))", " ", text)):
+        for word in re.findall(r"[^\s,;]+", _FILLER.sub(" ", text)):
             commit = None if column in columns.FIX_PULL else _HASH.fullmatch(word)
             pull = None if column in columns.FIX_COMMIT else _ref(word.removeprefix("!"))
             if commit:

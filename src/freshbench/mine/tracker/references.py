@@ -14,7 +14,8 @@ _CONTEXT = 100
 
 _BETWEEN = re.compile(r"[\]`_*>)]*[ \t]*(?:[,&/+]|,? ?and(?: also)?)?(?:[ \t]*\n[ \t]*[-*] )?[ \t]*[\[`*<(]*", _I)
 _WRAPPED = re.compile(r"[\]`_*>]* ?(?:,|,? ?and)\s+[\[`*<]*|,?\s+and +", _I)
-_NOUN = r"(?:(?:the |an? )?(?:(?:github|gitlab|jira) )?(?:issues?|bugs?|tickets?)[\s:]*)?"
+# The noun itself may be a part of the reference that follows, as in "the issue #12".
+_NOUN = r"(?:the |an? )?(?:(?:github|gitlab|jira) )?(?:(?:issues?|bugs?|tickets?)[\s:]*)?"
 _OPENING = r"(?:(?<=\w)\(|[\s\[`*<]*)\Z"
 _KEYWORD = re.compile(
     r"(?<![\w/-])(?:(?P<noun>(?:bug ?|hot)?fix(?:es)?)(?P<for> for)?|fix(?:ed|ing)|clos(?:e[sd]?|ing)"

@@ -21,7 +21,7 @@ _SPELLING = re.compile(
             rf"{_ADDRESS}(?:[/#?][^\s<>()\[\],;]*)?",
             r"[:{](?P<role>issue|bug|ticket|gh|gh-?issue|pr|pull|gh-?pull)[:}]`#?(?P<listed>\d[\d, #]{0,99})`",
             rf"(?<![\w/-])(?:(?:issues?|tickets?|gh)[ -]?#?|(?P<pull>{_PULL})[ -]?#?|bugs? ?#)(?P<worded>{NUMBER})",
-            rf"(?<![\w./&-])(?P<owner>{_PATH}|[\w.-]{{1,100}}(?<=\w))?#(?P<number>{NUMBER})",
+            rf"(?:(?<![\w./&-])|(?<=\d/)(?=#))(?P<owner>{_PATH}|[\w.-]{{1,100}}(?<=\w))?#(?P<number>{NUMBER})",
             rf"(?:https?://\S{{1,200}}/browse/|(?<![^\W_]))(?P<key>{KEY})(?![^\W_]|\.\d)",
             r"https?://\S+",  # so that nothing inside another address counts
         ]
