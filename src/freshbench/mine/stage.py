@@ -13,6 +13,7 @@ from freshbench.mine.candidates import Candidates
 from freshbench.mine.changes import describe, landed_in, task_id
 from freshbench.mine.dating import Elsewhere
 from freshbench.mine.graph import Landing, find_lines
+from freshbench.mine.profile import Profiler
 from freshbench.mine.repeats import Repeats
 from freshbench.mine.roles import is_source
 from freshbench.mine.series import join_series, spans_to_read
@@ -79,10 +80,11 @@ def mine(
     if landed := {landing: task.change.landed_at for landing, task in tasks.items() if not landing.not_one_change}:
         elsewhere = Elsewhere(repo, history, layout, everything=landings, wanted=list(landed))
         background = Background(repo, tip, elsewhere, linker, landed, changelogs)
+        profiler = Profiler(repo, linker.licence)
         for landing in landed:
             with _alone(tasks, landing):
                 task = _gate(background.dated(tasks[landing], landing), landing)
-                tasks[landing] = background.described(task, landing) if task.candidate else task
+                tasks[landing] = _profiled(background.described(task, landing), profiler) if task.candidate else task
     return sorted(tasks.values(), key=lambda task: task.change.landed_at)
 
 
@@ -118,6 +120,12 @@ def _gate(task: Task, landing: Landing) -> Task:
     if landing.not_one_change:
         return task.rejected(Rejection(Reason.NOT_ONE_CHANGE, landing.not_one_change))
     return task
+
+
+def _profiled(task: Task, profiler: Profiler) -> Task:
+    assert task.candidate
+    labels = [label for link in task.tracking.links for label in link.labels]
+    return task.updated(profile=profiler(task.change, task.candidate, labels))
 
 
 def _why_stale(task: Task) -> str:

@@ -1,0 +1,101 @@
+"""Turns a licence's name or text into its SPDX form, where there is only one that it can mean."""
+
+import hashlib
+import re
+
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+
+# By the words of the name, without those in _FILLER. "BSD" and "Apache" alone could each be several.
+_NAMES = {
+    "MIT": ("mit", "expat", "mit expat"),
+    "MIT-0": ("mit no attribution mit 0",),
+    "ISC": ("isc", "isc iscl"),
+    "0BSD": ("zero clause bsd 0bsd",),
+    "BSD-2-Clause": ("bsd 2 clause", "2 clause bsd", "simplified bsd"),
+    "BSD-3-Clause": ("bsd 3 clause", "3 clause bsd", "new bsd", "modified bsd", "revised bsd"),
+    "Apache-2.0": ("apache 2", "apache 2 0", "apache2"),
+    "MPL-2.0": ("mpl 2 0", "mozilla public 2 0", "mozilla public 2 0 mpl 2 0"),
+    "EPL-2.0": ("eclipse public 2 0 epl 2 0",),
+    "BSL-1.0": ("boost 1 0 bsl 1 0",),
+    "CC0-1.0": ("cc0 1 0 universal cc0 1 0 public domain dedication",),
+    "Unlicense": ("unlicense", "unlicense unlicense"),
+    "GPL-2.0-or-later": ("gplv2+", "gnu general public v2 or later gplv2+"),
+    "GPL-3.0-or-later": ("gplv3+", "gnu general public v3 or later gplv3+"),
+    "LGPL-3.0-or-later": ("lgplv3+", "gnu lesser general public v3 or later lgplv3+"),
+    "AGPL-3.0-or-later": ("agplv3+", "gnu affero general public v3 or later agplv3+"),
+}
+_BY_NAME = {name: spdx for spdx, names in _NAMES.items() for name in names}
+_FILLER = {"the", "license", "licence", "version", "software"}
+
+# Each is a pattern for the words of a whole licence, so that one more clause makes it another licence.
+_WHO = r"(?:\w+ ){1,14}?"
+_BSD = (
+    r"redistribution and use in source and binary forms with or without modification are permitted provided that the "
+    r"following conditions are met (?:1 )?redistributions of source code must retain the above copyright notice this "
+    r"list of conditions and the following disclaimer (?:2 )?redistributions in binary form must reproduce the above "
+    r"copyright notice this list of conditions and the following disclaimer in the documentation and or other "
+    r"materials provided with the distribution "
+)
+_NO_ENDORSEMENT = (
+    rf"(?:3 )?(?:neither )?the names? of {_WHO}may (?:not )?be used to endorse or promote products derived from this "
+    r"software without specific prior written permission "
+)
+_BSD_DISCLAIMER = (
+    rf"this software is provided by {_WHO}as is and any express or implied warranties including but not limited to "
+    r"the implied warranties of merchantability and fitness for a particular purpose are disclaimed in no event shall "
+    rf"{_WHO}be liable for any direct (?:\w+ ){{55,70}}?even if advised of the possibility of such damage"
+)
+_SHORT = {
+    "MIT": r"permission is hereby granted free of charge to any person obtaining a copy of this software and "
+    r"associated documentation files the software to deal in the software without restriction including without "
+    r"limitation the rights to use copy modify merge publish distribute sublicense and or sell copies of the software "
+    r"and to permit persons to whom the software is furnished to do so subject to the following conditions the above "
+    r"copyright notice and this permission notice (?:including the next paragraph )?shall be included in all copies "
+    r"or substantial portions of the software the software is provided as is without warranty of any kind "
+    r"(?:\w+ ){55,68}?or the use or other dealings in the software",
+    "ISC": r"permission to use copy modify and (?:or )?distribute this software for any purpose with or without fee "
+    r"is hereby granted provided that the above copyright notice and this permission notice appear in all copies the "
+    r"software is provided as is (?:\w+ ){60,76}?with the use or performance of this software",
+    "BSD-2-Clause": _BSD + _BSD_DISCLAIMER,
+    "BSD-3-Clause": _BSD + _NO_ENDORSEMENT + _BSD_DISCLAIMER,
+}
+_APACHE = re.compile(
+    r"(terms and conditions for use reproduction and distribution 1 .* any such warranty or additional liability)"
+    r"(?: end of terms and conditions)?(?: appendix how to apply (?:\w+ ){75,95}?third party archives)?"
+    r"(?: copyright (?:\w+ ){1,20}?licensed under the apache (?:\w+ ){60,85}?limitations under the license)?$"
+)
+_APACHE_TERMS = "c876a853e3837603a39d56da29306b74786b34411bf636ce5072eb840e764cab"
+"""The SHA-256 of the words of its nine sections."""
+# What may stand before a licence's terms.
+_NOTICE = re.compile(r"\W*(?:copyright\b|\(c\)|©|all rights reserved|spdx-|https?:).*", re.IGNORECASE)
+_TITLE_WORDS = 12
+_RESTRICTS = re.compile(r"\b(?:not|non|no|only|except|unless|commercial|portions|parts|some|dual|either)\b")
+
+
+def from_name(name: str) -> str | None:
+    """From an SPDX expression in any case, a common name, or the end of a classifier."""
+    try:
+        return canonicalize_license_expression(name)
+    except InvalidLicenseExpression:
+        return _BY_NAME.get(" ".join(word for word in re.findall(r"[a-z\d+]+", name.lower()) if word not in _FILLER))
+
+
+def from_text(text: str) -> str | None:
+    """The GNU licences are left out: their text does not say whether a later version may be used."""
+    lines = text.splitlines()
+    start = next((at for at, line in enumerate(lines) if re.search("permission|redistribution|terms", line, re.I)), 0)
+    words = _words("\n".join([*(line for line in lines[:start] if not _NOTICE.fullmatch(line)), *lines[start:]]))
+    for spdx, pattern in _SHORT.items():
+        if (match := re.search(f"{pattern}$", words)) and _is_title(words[: match.start()]):
+            return spdx
+    if (match := _APACHE.search(words)) and _is_title(words[: match.start()]):
+        return "Apache-2.0" if hashlib.sha256(match[1].encode()).hexdigest() == _APACHE_TERMS else None
+    return None
+
+
+def _words(text: str) -> str:
+    return " ".join(re.findall(r"[^\W_]+", text.lower()))
+
+
+def _is_title(words: str) -> bool:
+    return len(words.split()) <= _TITLE_WORDS and not _RESTRICTS.search(words)
