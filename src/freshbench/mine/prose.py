@@ -47,7 +47,7 @@ _ONE = rf"{_NOUN}[\[`]?{_GAP}[\]`]?"
 _RUN = re.compile(rf"{_ONE}(?:(?:,|,? and| &|/)?\s?{_ONE})*", _I)
 _POINTER = (
     r"(?:(?:this |also |partially )?(?:fix(?:e[sd])?|close[sd]?|resolve[sd]?|address(?:es)?|refs?|references?"
-    r"|see(?: also)?|cf\.?|relate[sd](?: to)?|follow[- ]?up (?:to|of|on|for)|part of|supersedes|reverts))"
+    r"|see(?: also)?|c\.?f\.?|relate[sd](?: to)?|follow[- ]?up (?:to|of|on|for)|part of|supersedes|reverts))"
 )
 _CITATION = rf"(?:{_POINTER}:? ?)?{_GAP}"
 _TIDY = [

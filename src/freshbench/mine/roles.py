@@ -8,7 +8,7 @@ from freshbench.model.runner_files import is_runner_file
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _PROSE = r"\.(?:md|markdown|rst|txt|adoc)"
-_NEWS = r"change[-_]?logs?|changes|history|news|release[-_]?notes|releases?|whats[-_]?new"
+_NEWS = r"change[-_]?logs?|changes|(?:version|release)?[-_]?history|news|rel(?:ease)?[-_]?notes|releases?|whats[-_]?new"
 _CHANGELOG = re.compile(
     rf"(?:.*/)?(?:{_NEWS})(?:[-_.]v?\d[^/]*)?{_PROSE}|(?:docs?/)?(?:{_NEWS})"
     rf"|(?:.*/)?(?:(?:{_NEWS})(?:\.d)?|news[-_]?fragments|upcoming_changes|\.changesets?)/"

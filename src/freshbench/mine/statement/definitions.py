@@ -64,13 +64,19 @@ def _short(default: ast.expr) -> ast.expr:
 
 
 def definitions(tree: ast.Module) -> dict[tuple[str, str, str], Definition]:
-    """By owner, name and role. Of several under one key, such as overloads, the last counts."""
+    """By owner, name and role."""
     found: dict[tuple[str, str, str], Definition] = {}
     for one in _defined(tree, None):
         key = one.owner, one.name, one.kind if one.kind in ("import", "export") else "own"
-        if one.kind != "value" or key not in found:
+        if key not in found or (one.kind != "value" and _rank(one) >= _rank(found[key])):
             found[key] = one
     return found
+
+
+def _rank(one: Definition) -> tuple[bool, int]:
+    """An overload yields to the real function. Of the variants for several Pythons, the fullest counts."""
+    marks = one.function.decorator_list if one.function else []
+    return "overload" not in map(last_name, marks), len(one.parameters)
 
 
 def _defined(parent: ast.AST, owner: ast.ClassDef | None) -> Iterator[Definition]:

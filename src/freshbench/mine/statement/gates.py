@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import NamedTuple
 
 from freshbench.mine.statement.hidden import Hidden
 from freshbench.mine.statement.leaks import Leak
@@ -15,6 +17,7 @@ LEAST_TERMS = ((25, 5), (80, 10), (float("inf"), 20))
 """For a fix that adds up to so many lines of code, the distinct telling words that its statement must have."""
 _LEAST_SHARED = 2
 _MOST_TOPICS = 3
+_SHARE_OF_A_TOPIC = 0.2
 _RELEASE = re.compile(r"(?:(?:prepare|bump)\w* (?:for |to )?)?(?:version|release)(?: to)? v?\d[\w.]*", re.IGNORECASE)
 
 
@@ -43,7 +46,7 @@ def thin(body: str, needs: Sequence[Need], trees: Trees, hidden: Hidden) -> Iter
     if values := [need.text for need in missing if need.kind == "value"]:
         yield doubt(f"The tests need {len(values)} new values, and to list them would give the fix.", ", ".join(values))
     if calls := [need.text for need in missing if need.kind == "call"]:
-        yield doubt(f"The tests check how {' and '.join(calls)} is called, which the statement does not say.")
+        yield doubt(f"The tests check the calls of {', '.join(calls)}, which the statement does not give.")
     if unread := [
         file.path for file in (*trees.source, *trees.tests) if file.unreadable and _is_code(file.path, hidden)
     ]:
@@ -67,8 +70,8 @@ def broad(task: Task) -> Iterator[Doubt]:
             by_kind[passage.kind].append(passage)
     for kind, words in (("issue", "It closes"), ("changelog", "Its changelog has"), ("commit", "Its commits have")):
         titles = [passage.text if kind == "changelog" else passage.text.partition("\n")[0] for passage in by_kind[kind]]
-        marks = [terms(title) | (source & set(p.paths)) for title, p in zip(titles, by_kind[kind], strict=True)]
-        groups = _groups(marks)
+        topics = zip(titles, by_kind[kind], strict=True)
+        groups = _groups([_Topic(terms(title), source & set(passage.paths)) for title, passage in topics])
         if groups > 1 or (kind != "commit" and len(set(titles)) > _MOST_TOPICS):
             what = {"issue": "issues", "changelog": "entries", "commit": "subjects"}[kind]
             detail = f"{words} {len(titles)} {what}" + (f", on {groups} unrelated topics." if groups > 1 else ".")
@@ -78,9 +81,20 @@ def broad(task: Task) -> Iterator[Doubt]:
         yield Doubt(reason=Reason.BROAD_CHANGE, detail="It is a release.", evidence=task.change.subject)
 
 
-def _groups(marks: Sequence[set[str]]) -> int:
-    """How many sets are left when those with something in common are joined."""
-    groups: list[set[str]] = []
-    for mark in marks:
-        groups = [*(group for group in groups if not group & mark), mark.union(*(g for g in groups if g & mark))]
+class _Topic(NamedTuple):
+    words: set[str]
+    files: set[str]
+
+    def touches(self, other: "_Topic") -> bool:
+        """Any two long texts about one project have a word or two in common."""
+        enough = max(1, min(len(self.words), len(other.words)) * _SHARE_OF_A_TOPIC)
+        return bool(self.files & other.files) or len(self.words & other.words) >= enough
+
+
+def _groups(topics: Sequence[_Topic]) -> int:
+    """How many are left when those that touch are joined."""
+    groups: list[list[_Topic]] = []
+    for topic in topics:
+        near = [group for group in groups if any(map(topic.touches, group))]
+        groups = [*(group for group in groups if group not in near), [topic, *chain.from_iterable(near)]]
     return len(groups)

@@ -36,6 +36,7 @@ _WORKS = (
     r"|resolve|pass|initiali[sz]e|set|reset|change|match|iterate|loop|sort|copy|catch|compute|recompute|build|record"
     r"|remember|insert|append|push|pop|defer|delegate|reuse|route|clamp|cast|coerce|normali[sz]e|look|walk|scan|swap"
     r"|mirror|reorder|thread|forward|derive|tighten|widen|narrow|advance|drop|remove|detect|test|re-?check|bump|extend"
+    r"|retry|bind|import|trim|fold|collapse|probe|pin|split|merge|precompute|memoi[sz]e|short-circuit|special-case"
 )
 _LEAD = r"(?:(?:if|when|after|before|on|for|in) [^,]*, )*(?:(?:also|so|now|instead|then|just|simply|only|we|i),? )*"
 _THIS = r"(?:this(?: pr| change| commit| patch)?|it) (?:(?:also|now) )?"

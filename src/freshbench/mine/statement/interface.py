@@ -27,7 +27,7 @@ def find_needs(trees: Trees, hidden: Hidden) -> list[Need]:
     named = {part for need in found.values() for text in (need.text, *need.words) for part in text.split(".")}
     for find in (needed_errors, needed_literals, needed_calls):
         for need in find(trees, hidden):
-            if need.kind != "value" or need.text not in named:
+            if need.kind not in ("value", "exception") or need.text not in named:
                 found.setdefault(need.text, need)
     return list(found.values())
 

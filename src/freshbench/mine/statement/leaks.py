@@ -36,7 +36,7 @@ class Leaks:
         self._private = set(_NAME.findall("\n".join(code))) - set(_NAME.findall(f"{removed}\n{needed}")) - hidden.names
         tests = "\n".join(line for file in trees.tests for line in file.added)
         self._tests = set(re.findall(r"^\s*(?:async )?(?:def (?=test)|class (?=Test|\w+Tests?\b))(\w+)", tests, re.M))
-        self._tests |= {file.path.rpartition("/")[2] for file in trees.tests if not file.before and "_" in file.path}
+        self._tests |= {file.path.rpartition("/")[2] for file in trees.tests if trees.is_new(file) and "_" in file.path}
         refs = [link.ref for link in task.tracking.links] + [missing.ref for missing in task.tracking.unread]
         numbers = {task.change.pull_number or "", *(ref.key for ref in refs)}
         # A small number is everywhere, and finds nothing without the sign in front of it.

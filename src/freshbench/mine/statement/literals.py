@@ -12,7 +12,7 @@ from freshbench.mine.statement.wording import has_word
 from freshbench.model.statement import Need
 
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
-_TOKEN = re.compile(r"--?[a-z][\w-]*|\d+(?:\.\d+)+|[^\W\d]\w+")
+_TOKEN = re.compile(r"(?<![\w-])--?[a-z][\w-]*|\d+(?:\.\d+)+|[^\W\d]\w+")
 _RUN = 3
 """This many words in a row are no accident."""
 _LONGEST = 2000

@@ -19,38 +19,43 @@ def needed_names(trees: Trees, hidden: Hidden) -> Iterator[Need]:
     old = {file.path: definitions(file.old.tree) for file in modules}
     # What only moves from one changed file to another is not new.
     known = {key: one for before in old.values() for key, one in before.items()}
+    new = {file.path: definitions(file.new.tree) for file in modules}
+    own = {one.name: one for now in new.values() for key, one in now.items() if key[::2] == ("", "own")}
     explained = set()
     for file in modules:
-        module, now = trees.module_name(file.path), definitions(file.new.tree)
+        module, now = trees.module_name(file.path), new[file.path]
         for key, one in sorted(now.items(), key=lambda item: item[0][2] != "own"):
             if before := old[file.path].get(key):
                 found = _parameters(one, before, module, hidden, trees)
             elif one.owner:
-                found = _member(one, module, hidden, trees) if key not in known else iter(())
+                in_new = ("", one.owner, "own") not in known and one.owner in hidden.names
+                found = _member(one, module, hidden, trees, in_new=in_new) if key not in known else iter(())
             else:
-                found = _top_level(one, module, hidden, moved=key in known)
+                found = _top_level(one, own.get(one.name, one), module, hidden, moved=key in known)
             for need in found:
                 explained.add(one.name)
                 yield need
-        if not file.before and any(f"{path}.".startswith(f"{module}.") for path in hidden.paths):
+        if trees.is_new(file) and any(f"{path}.".startswith(f"{module}.") for path in hidden.paths):
             yield Need(kind="name", text=module, words=(module,), line=f"`{module}`: a new module")
     for file in trees.source:
         yield from _made_otherwise(file, hidden, trees, explained)
 
 
-def _top_level(one: Definition, module: str, hidden: Hidden, *, moved: bool) -> Iterator[Need]:
+def _top_level(one: Definition, origin: Definition, module: str, hidden: Hidden, *, moved: bool) -> Iterator[Need]:
+    """`origin` is what an import or an export stands for, if the fix defines that."""
     homes = {match[1] for path in hidden.paths if (match := re.match(rf"(.+?)\.{re.escape(one.name)}(?:\.|$)", path))}
     for home in sorted(homes):
         # A relative import in a test gives only the end of the module's name.
         here = f".{module}".endswith(f".{home}")
         if here or not (moved or one.kind == "import"):
-            yield _name(f"{module if here else home}.{one.name}", one)
+            yield _name(f"{module if here else home}.{one.name}", origin)
 
 
-def _member(one: Definition, module: str, hidden: Hidden, trees: Trees) -> Iterator[Need]:
+def _member(one: Definition, module: str, hidden: Hidden, trees: Trees, *, in_new: bool) -> Iterator[Need]:
+    """Nothing in the base tree says what a new class offers, however common the name."""
     if one.name not in hidden.members or one.name.startswith("__") or one.kind == "import":
         return
-    if trees.base_has(one.name):
+    if not in_new and trees.base_has(one.name):
         inherited = one.inherits and (one.name in _BUILT_IN or trees.base_has_text(f"def {one.name}("))
         # A test that reads `.name` of some other object does not need this one.
         if inherited or (

@@ -31,10 +31,14 @@ _HEADING = re.compile(
 _ENTRY = re.compile(r"\n(?=[-*+] )")
 # A forge lists the commits that it squashes, each as a paragraph that starts with a star.
 _SQUASHED = re.compile(r"\n\n\* (?=[^\n]*(?:\n\n|\Z))")
+_EMOJI = re.compile(r"\A(?:(?::\w+:|[\u2190-\u2bff\ufe0f\u200d\U0001f000-\U0001faff]) *)+")
 _TYPE = re.compile(
     r"^(?:(?:fix|feat|perf|bug(?:fix)?|enh)(?:\((?P<scope>[^()\n]+)\))?!?:|\[(?:bug|feature|request)\]:?) +",
     re.IGNORECASE,
 )
+# A text with such a title says of itself that it is not about what the software does.
+_ASIDE = re.compile(r"(?:tests?|tst|docs?|ci|style|lint)(?:\([^()\n]*\))?: ", re.IGNORECASE)
+_ASIDE_FRAGMENT = re.compile(r"\.(?:docs?|documentation|contrib|ci|tests?|internal|trivial)(?:\.\d+)?(?:\.\w+)?\Z")
 
 IsData = Callable[[str], bool]
 
@@ -68,7 +72,7 @@ def gather(
             texts = (tidy(part, is_data, template) for part in _parts(commit))
             found += [Passage(kind="commit", source=f"commit {commit.oid}", text=text, paths=own) for text in texts]
     for path, added in changelog.items():
-        entries = (tidy(entry, is_data) for entry in _entries(added))
+        entries = () if _ASIDE_FRAGMENT.search(path) else (tidy(entry, is_data) for entry in _entries(added))
         found += [Passage(kind="changelog", source=f"changelog {path}", text=entry) for entry in entries]
     return tuple(passage for passage in found if passage.text or passage.note)
 
@@ -77,6 +81,8 @@ def draft(candidate: Candidate, passages: Sequence[Passage]) -> Candidate:
     """With all of the passages as its statement, which is what a change has until it is validated."""
     repeated = Repeated()
     texts = [(passage.source, joined(map(repeated.without, blocks(passage.text)))) for passage in passages]
+    if not any(text for _, text in texts):
+        texts = [(passage.source, passage.text) for passage in passages]
     statement = "\n\n".join(text for _, text in texts if text)
     sources = tuple(dict.fromkeys(source for source, text in texts if text))
     return candidate.model_copy(update={"statement": statement, "statement_sources": sources})
@@ -94,6 +100,8 @@ def _post(
     text = ""
     if post.created_at > change.landed_at:
         note = "not used: it was opened after the fix had landed"
+    elif kind == "pull request" and _is_aside(title or ""):
+        note = "not used: its title says that it is about tests, documentation or tools"
     elif body is None:
         note = "not used: it was edited after the fix was begun, and the earlier text is not known"
     else:
@@ -108,13 +116,17 @@ def _parts(commit: Commit) -> Iterator[str]:
     generated = commit.is_merge and (_MERGE_LINE.match(commit.subject) or messages.branch_merge(commit))
     message = commit.message.partition("\n")[2].strip() if generated else commit.message
     first, *squashed = _SQUASHED.split(message) if messages.number(commit) else [message]
-    yield _without_type(first)
-    yield from (_without_type(part) for part in squashed if not is_housekeeping(part.partition("\n")[0]))
+    squashed = [part for part in squashed if not is_housekeeping(_without_type(part).partition("\n")[0])]
+    yield from (_without_type(part) for part in (first, *squashed) if not _is_aside(part))
+
+
+def _is_aside(title: str) -> bool:
+    return _ASIDE.match(_EMOJI.sub("", title)) is not None
 
 
 def _without_type(title: str) -> str:
     """ "fix(parser): a hang" becomes "parser: a hang"."""
-    return _TYPE.sub(lambda match: f"{match['scope']}: " if match["scope"] else "", title)
+    return _TYPE.sub(lambda match: f"{match['scope']}: " if match["scope"] else "", _EMOJI.sub("", title))
 
 
 def _added(file: FilePatch) -> str:

@@ -11,6 +11,8 @@ from freshbench.model.statement import Passage, Removal
 
 _HOW = "says how the fix works"
 _SHOWN = 300
+# Words that tell little alone, and yet make a sentence say something else.
+_TURNS = re.compile(r"\b(?:not|no|never|without|only|one|all|before|after)\b")
 
 
 class Repeated:
@@ -30,7 +32,7 @@ class Repeated:
         return block._replace(text="".join(filter(self._is_new, sentences(block.text))))
 
     def _is_new(self, sentence: str) -> bool:
-        words = terms(sentence) | set(re.findall(r"\b(?:not|no|never|without)\b", sentence))
+        words = terms(sentence) | set(_TURNS.findall(sentence))
         if is_housekeeping(sentence) or (words and any(words <= earlier for earlier in self._said)):
             return False
         self._said.append(words)

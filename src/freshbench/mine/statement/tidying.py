@@ -26,7 +26,7 @@ _FORM_SECTION = re.compile(
 )
 _FORM_LINE = re.compile(r"\[[ x]\] .*|[_*]*(?:no response|n/a|tbd)[_*.]*", _I | re.DOTALL)
 # "(see the note in [removed])", "Per [removed]'s review: "
-_ASIDE = re.compile(r"\s\([^()]{0,80}\[removed\][^()]{0,80}\)|^(?:per|as|following) [^:.]{0,60}\[removed\]: ", _I)
+_ASIDE = re.compile(r"(?:\s|^)\([^()]{0,80}\[removed\][^()]{0,80}\)|^(?:per|as|following) [^:.]{0,60}\[removed\]: ", _I)
 _MARKUP = [
     (re.compile(pattern, _I), replacement)
     for pattern, replacement in (
@@ -36,7 +36,7 @@ _MARKUP = [
          r"`[~!.]?([^`<]*?)\s*(?:<[^`]*>)?`", r"`\1`"),
         (r"`([\w.]+) <[\w.]+>`(?!_)", r"`\1`"),
         (r"(?::|\{)(pep|rfc)[:}]`(\d+)`", lambda match: f"{match[1].upper()} {match[2]}"),
-        (r"(?<!`)``([^`\n]+)``(?!`)", r"`\1`"),
+        (r"(?<!`)``([^`]{1,200})``(?!`)", r"`\1`"),
     )
 ]  # fmt: skip
 

@@ -85,6 +85,9 @@ class Trees:
         parts = [*folders[next(packages, int(folders[:1] in (["src"], ["lib"]))) :], name]
         return ".".join(parts).removesuffix(".__init__")
 
+    def is_new(self, file: Edited) -> bool:
+        return file.path not in self._base
+
     def base_has(self, word: str) -> bool:
         """As a whole word, in any file or path."""
         wanted = re.escape(word.encode(errors="replace"))

@@ -31,7 +31,7 @@ _HOUSEKEEPING = re.compile(
     "|".join(
         [
             r"(?:fixup|squash|amend)! .*|\[pre-commit\.ci\].*",
-            r"(?:tests?|docs?|ci|style|chore|build)(?:\(.*\))?: .*",
+            r"(?:tests?|docs?|ci|style|chore|build|refactor)(?:\(.*\))?: .*",
             r"(?:apply|address)\w* .*(?:suggestions?|review|comments|feedback).*",
             r"(?:code )?review (?:feedback|comments).*",
             rf"(?:(?:also|i|we|have|this|pr|commit|change|i've) )*{_DOING} (?:{_KIND} )*(?:\S+ )?{_CHORES}"

@@ -59,7 +59,7 @@ def test_a_draft_joins_the_title_the_branch_and_the_changelog(project):
     project.commit("Start a changelog", {"CHANGES.rst": old})
     project.switch("topic", "main")
     work = project.feature("one", "Count from one\n\nZero confused people.\n\nCloses #3")
-    entry = "Version 2.0\n-----------\n\n- Count from one.\n- ``one()`` is new. :pr:`4`\n"
+    entry = "Version 2.0\n-----------\n\n- Count from one.\n- ``one()`` is public. :pr:`4`\n"
     project.commit("Update CHANGES.rst", {"CHANGES.rst": old.replace("- An", f"{entry}\n  - An")})
     project.commit("Apply suggestions from code review", {"changelog.d/4.change.md": "Zero is gone.\n"})
     project.switch("main")
@@ -69,7 +69,7 @@ def test_a_draft_joins_the_title_the_branch_and_the_changelog(project):
 
     assert candidate.statement.split("\n\n") == [
         *("Fix the counting", "Count from one", "Zero confused people."),
-        *("- ``one()`` is new.", "Zero is gone."),
+        *("`one()` is public.", "Zero is gone."),
     ]
     assert candidate.statement_sources == (
         *(f"commit {merge}", f"commit {work}"),

@@ -1,0 +1,90 @@
+"""Which tasks are held, whoever wrote the statement."""
+
+import pytest
+
+from freshbench.model.statement import Passage
+from support.statements import CORE, FIXED, GOOD, TEST, TESTS
+
+
+@pytest.mark.parametrize("message", ["Fix bug", "Fixes #12", "Fix shorten (#12)", "Update core.py", "wip"])
+def test_a_message_that_says_nothing_is_thin(change, message):
+    assert list(change(message).doubts) == ["thin_statement"]
+
+
+def test_a_message_that_says_only_how_is_thin_once_that_is_gone(change):
+    stated = change("Use `text[: max(width, 0)].rstrip()` so that shorten gives an empty string for a negative width")
+    assert (stated.text, list(stated.doubts)) == ("", ["thin_statement"])
+
+
+def test_a_message_about_other_work_is_thin(change):
+    stated = change("Prepare the spring meeting's agenda, speakers, rooms and catering")
+    assert "about other work" in stated.doubts["thin_statement"]
+
+
+def test_a_larger_fix_needs_more_words(change):
+    message = "Make shorten() give an empty string for a negative width"
+    small = change(message)
+    assert not small.doubts
+    more = "".join(f"step{number} = {number}\n" for number in range(40))
+    assert "needs 10" in change(f"{message}.", FIXED + more, TEST + TEST.replace("_w", "_W")).doubts["thin_statement"]
+
+
+@pytest.mark.parametrize(
+    ("leak", "what"),
+    [
+        ("return text[: max(width, 0)].rstrip()", "a line of the fix"),
+        ("```\nreturn text[\n    :max(width,0)\n].rstrip()\n```", "a line of the fix"),
+        ("Try [: max(width, 0)].", "code of the fix"),
+        ("See #99.", "a look-up key"),
+        ("See https://forge.invalid/acme/project/pull/1.", "a look-up key"),
+        ("Ask dev@corp.invalid.", "a look-up key"),
+        ("It is number 4711.", "a look-up key"),
+        ("It is in {commit}.", "a look-up key"),
+        ("Make test_negative_width pass.", "the name of a hidden test"),
+    ],
+)
+def test_a_written_statement_is_held_for_a_leak_and_not_edited(change, leak, what):
+    commit = change("Fix (#4711)").task.change.fix_commit
+    text = f"{GOOD}\n\n{leak.replace('{commit}', commit[:9])}"
+    stated = change.stated(commit, written=text)
+    assert what in stated.doubts["statement_leak"]
+    assert stated.text == text
+    assert not change.stated(commit, written=GOOD).doubts
+
+
+def test_a_line_that_the_base_has_already_gives_nothing_away(change):
+    source = f"{FIXED}\n\ndef head(text, width):\n    return text[:width]\n"
+    assert not change(source=source, written=f"{GOOD} Today it does `return text[:width]`.").doubts
+
+
+def test_unrelated_changelog_entries_are_a_broad_change(change):
+    entries = "- shorten() gives an empty string for a negative width.\n- Colours can be named in Welsh.\n"
+    assert "2 unrelated topics" in change(files={"CHANGES.md": entries}).doubts["broad_change"]
+
+
+def test_entries_on_one_topic_are_one_change(change):
+    entries = "- shorten() gives an empty string for a negative width.\n- shorten() leaves no space at the end.\n"
+    assert not change(files={"CHANGES.md": entries}).doubts
+
+
+def test_unrelated_issues_are_a_broad_change(change):
+    issues = [Passage(kind="issue", source="issue", text=text) for text in (GOOD, "Colours cannot be named in Welsh")]
+    assert "It closes 2 issues" in change(passages=issues).doubts["broad_change"]
+
+
+def test_a_branch_of_unrelated_commits_is_a_broad_change(change, project):
+    project.switch("topic", "main")
+    project.commit(GOOD, {"pkg/core.py": FIXED, "tests/test_core.py": TESTS + TEST})
+    project.feature("welsh", "Name colours in Welsh")
+    project.switch("main")
+    merge = project.merge("topic", "Merge pull request #4 from fan/topic", committer="GitHub")
+    assert "Name colours in Welsh" in change.stated(merge).doubts["broad_change"]
+
+
+def test_a_release_is_a_broad_change(change):
+    assert "It is a release" in change(f"Release v2.1.0\n\n{GOOD}", f"{CORE}NEXT = 2\n").doubts["broad_change"]
+
+
+def test_long_entries_are_not_one_topic_for_one_word(change):
+    entries = f"- {GOOD}\n- A text may name colours, shapes, sizes and numbers in Welsh, Irish, Breton or Manx.\n"
+    assert "broad_change" in change(files={"docs/versionhistory.rst": entries}).doubts

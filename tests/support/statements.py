@@ -1,0 +1,46 @@
+"""A small library, and changes to it with their statements."""
+
+import re
+from textwrap import dedent
+
+from freshbench.mine.statement import state
+from support.records import accepted
+
+CORE = '''\
+def shorten(text, width=10):
+    """Cut a text to a width."""
+    return text[:width]
+'''
+TESTS = "import pytest\n\nimport pkg\nfrom pkg import core\n\n\n"
+FIXED = CORE.replace("text[:width]", "text[: max(width, 0)].rstrip()")
+TEST = "def test_negative_width():\n    assert core.shorten('abc', -1) == ''\n"
+GOOD = "With a negative width, shorten() drops letters from the end of the text, and should give an empty string."
+
+
+class Change:
+    """Commits one change to a small library, and states it as if its new tests had failed before it."""
+
+    def __init__(self, project):
+        self.project = project
+        project.commit("Cut", {"pkg/core.py": CORE, "tests/test_core.py": TESTS}, date="2025-06-02T12:00:00Z")
+
+    def __call__(self, message=GOOD, source=FIXED, tests=TEST, files=None, **options):
+        edits = {"pkg/core.py": dedent(source), "tests/test_core.py": TESTS + dedent(tests), **(files or {})}
+        return self.stated(self.project.commit(message, edits), **options)
+
+    def stated(self, commit, written=None, failing=None, passages=None):
+        task = self.project.mine()[commit]
+        names = failing or re.findall(r"^\+ *def (test\w+)", task.candidate.test_patch, re.MULTILINE)
+        tests = tuple(f"tests/test_core.py::{name}" for name in names)
+        task = task.updated(validation=accepted().validation.model_copy(update={"fail_to_pass": tests}))
+        task = task.updated(passages=(*(passages or ()), *task.passages))
+        done = state(self.project.repository, task, written and ("maintainer", written))
+        return Stated(done)
+
+
+class Stated:
+    def __init__(self, task):
+        self.task, self.text = task, task.candidate.statement
+        self.body, _, self.interface = self.text.partition("\n\n## Interface\n\n")
+        self.doubts = {doubt.reason.value: f"{doubt.detail} {doubt.evidence}" for doubt in task.fairness.doubts}
+        self.needs = {need.text: need.given_by for need in task.fairness.needs}
