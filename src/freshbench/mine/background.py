@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime
 
 from freshbench.git import Repository
-from freshbench.git.diffs import Span, read_edits
+from freshbench.git.diffs import read_edits
 from freshbench.git.history import Commit
 from freshbench.mine.changes import pull_number
 from freshbench.mine.dating import Elsewhere
@@ -31,7 +31,7 @@ class Background:
         self._works = {landing: self._work(landing, at, changelogs.get(landing, {})) for landing, at in landed.items()}
         self._linked = dict(zip(self._works, linker.link(list(self._works.values())), strict=True))
         described = (commit for landing in changelogs for commit in self._commits(landing))
-        self._edits = read_edits(repo, (_span(commit) for commit in described if not commit.is_merge))
+        self._edits = read_edits(repo, (commit.span for commit in described if not commit.is_merge))
 
     def dated(self, task: Task, landing: Landing) -> Task:
         linked, number = self._linked[landing], self._works[landing].number
@@ -51,7 +51,7 @@ class Background:
             task.candidate,
             issues=linked.issues,
             pull_request=linked.pull_request,
-            commits=[(one, [edit.path for edit in self._edits.get(_span(one), ())]) for one in self._commits(landing)],
+            commits=[(one, [edit.path for edit in self._edits.get(one.span, ())]) for one in self._commits(landing)],
             changelog=self._works[landing].changelog,
             template=self._template,
         )
@@ -73,8 +73,4 @@ class Background:
         for missing in linked.tracking.unread:
             ours = not missing.ref.repo and missing.ref.key.isdigit()
             bound = self._elsewhere.opened_by(missing.ref.key) if ours else None
-            yield missing.model_copy(update={"opened_by": bound.at}) if bound else missing
-
-
-def _span(commit: Commit) -> Span:
-    return (commit.parents[0] if commit.parents else ""), commit.oid
+            yield missing.model_copy(update={"opened_by": bound}) if bound else missing

@@ -12,6 +12,8 @@ from freshbench.git.diffs import ABSENT, SUBMODULE, Edit
 
 # Unrelated changes do add the same line or two to one file, so a small one must also match in its place.
 SMALL = 6
+# Twice that, in the same order, is a copy wherever it stands: a new file has no place to match.
+_LARGE = 2 * SMALL
 # Four edits in five: a backport has room to change a version number and a comment.
 _ALIKE = 0.8
 
@@ -72,12 +74,17 @@ class Delta:
     def within(self, other: "Delta") -> bool:
         """Whether `other`, whatever else it does, makes nearly all of these edits and in the same places.
 
-        A large change holds many common lines, so the pairs that these edits break must be broken there too.
+        A large change holds many common lines, so the pairs that these edits break must be broken there too,
+        unless the edits are too many to be there by chance.
         """
-        if self.size < SMALL or _size(_shared(self.lines, other.lines)) < _ALIKE * self.size:
+        shared = self.common(other)
+        if shared.size < _ALIKE * self.size:
             return False
-        pairs = _shared(self.neighbours, other.neighbours)
-        return _size(pairs) >= _ALIKE * _size(self.neighbours) and 2 * _removed(pairs) > _removed(self.neighbours)
+        pairs, broken = _size(shared.neighbours), _removed(shared.neighbours)
+        if self.size < SMALL:  # on an older branch, the line on one side of it may well differ
+            return broken > 0 and 2 * pairs >= _size(self.neighbours)
+        in_place = 2 * broken > _removed(self.neighbours)
+        return pairs >= _ALIKE * _size(self.neighbours) and (in_place or shared.size >= _LARGE)
 
     def common(self, other: "Delta") -> Self:
         return type(self)(_shared(self.lines, other.lines), _shared(self.neighbours, other.neighbours))

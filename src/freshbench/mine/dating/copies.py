@@ -9,7 +9,7 @@ from freshbench.git.diffs import Edit, Span
 from freshbench.git.history import Commit
 from freshbench.mine.dating.contents import Contents
 from freshbench.mine.dating.outside import Outside
-from freshbench.mine.dating.trivia import telling
+from freshbench.mine.dating.trivia import telling, told_by_place
 from freshbench.mine.deltas import SMALL, Delta, file_name, read_deltas
 from freshbench.mine.graph import Landing
 
@@ -22,11 +22,15 @@ class _Sought:
     delta: Delta
     weights: Counter[str]
     """Its lines in the files of each name."""
+    exact: bool
+    """Its lines tell nothing, so only the same edit in the same place is a copy."""
 
     def may_be_in(self, names: Iterable[str]) -> bool:
         return 2 * sum(self.weights[name] for name in names) > self.weights.total()
 
     def is_in(self, other: Delta) -> bool:
+        if self.exact:
+            return self.delta == other.only(self.weights)
         if self.delta.lines.keys().isdisjoint(other.lines.keys()):
             return False
         other = other.only(self.weights)
@@ -61,17 +65,18 @@ class Copies:
 
     def _sought(self, landing: Landing, commits: Sequence[Commit]) -> Iterator[_Sought]:
         whole = self._contents.delta(landing.span)
-        deltas = [whole] if telling(whole) else []
+        deltas = [whole] if telling(whole) or told_by_place(whole) else []
         for span in filter(self._contents.has_source, _parts(commits)):
             part = self._contents.delta(span)
             substantial = telling(part.common(whole)) >= SMALL or (telling(part) and whole.mostly_in(part))
             if substantial and part.mostly_in(whole) and part not in deltas:
                 deltas.append(part)
         for delta in deltas:
+            exact = not telling(delta)
             weights: Counter[str] = Counter()
-            for (name, _), count in delta.lines.items():
+            for (name, _), count in (delta.neighbours if exact else delta.lines).items():
                 weights[name] += abs(count)
-            yield _Sought(landing, delta, weights)
+            yield _Sought(landing, delta, weights, exact)
 
     def _matches(self, sought: Sequence[_Sought]) -> Iterator[tuple[_Sought, Span]]:
         """Only spans that touch the right files are read, and none is kept."""

@@ -60,13 +60,13 @@ class Elsewhere:
     def sightings(self, landing: Landing, number: str | None) -> list[Sighting]:
         """Oldest first."""
         pull = self._pulls.find(landing, number)
-        work = {commit.oid: commit for commit in (*landing.commits, *self.branch(landing, number))}
+        ref, branch = (pull.ref, pull.commits) if pull else ("", [])
+        work = {commit.oid: commit for commit in (*landing.commits, *branch)}
         copies = {commit.oid: ("the equal patch", commit) for commit in self._copies.get(landing, ())}
-        copies |= {commit.oid: ("the cherry-picked", commit) for commit in self._picked(list(work.values()))}
+        copies |= {commit.oid: ("the cherry-picked commit", commit) for commit in self._picked(list(work.values()))}
         on_ref = [
-            Sighting(at=at, kind="pull_ref", what=f"{role} date of {commit.oid[:12]} on {pull.ref}")
-            for pull in filter(None, [pull])
-            for commit in pull.commits
+            Sighting(at=at, kind="pull_ref", what=f"{role} date of {commit.oid[:12]} on {ref}")
+            for commit in branch
             for at, role in _dates(commit)
         ]
         equal = [
@@ -77,7 +77,7 @@ class Elsewhere:
         ]
         return _by_date([*_by_date(on_ref)[:_MOST], *_by_date(equal)[:_MOST]])
 
-    def opened_by(self, number: str) -> Sighting | None:
+    def opened_by(self, number: str) -> datetime | None:
         """A time by which GitHub's issue of that number existed: when a later pull request first landed."""
         return self._numbering.opened_by(number)
 

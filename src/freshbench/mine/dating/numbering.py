@@ -1,12 +1,12 @@
 """Bounds an issue's age from the numbers of pull requests, which GitHub draws from the same counter."""
 
 from collections.abc import Mapping
+from datetime import datetime
 from typing import NamedTuple
 
 from freshbench.git.history import Commit
 from freshbench.mine import messages
 from freshbench.mine.dating.outside import Outside
-from freshbench.model.freshness import Sighting
 
 # A number can be mistyped, or another repository's. A true one is soon followed by one nearly as high.
 _SOON = 20
@@ -29,13 +29,10 @@ class Numbering:
         landed.sort(key=lambda one: one.commit.committer.at)
         self._landed = [one for index, one in enumerate(landed) if _has_ref(one, outside) or _in_line(landed, index)]
 
-    def opened_by(self, number: str) -> Sighting | None:
+    def opened_by(self, number: str) -> datetime | None:
         if not (number.isdecimal() and len(number) < 10):
             return None
-        if not (later := next((one for one in self._landed if one.number > int(number)), None)):
-            return None
-        what = f"landing of pull request #{later.number} ({later.commit.oid[:12]}), opened after #{number}"
-        return Sighting(at=later.commit.committer.at, kind="issue", what=what, solution=False)
+        return next((one.commit.committer.at for one in self._landed if one.number > int(number)), None)
 
 
 def _native(history: Mapping[str, Commit]) -> list[Commit]:
