@@ -10,7 +10,7 @@ from freshbench.mine.tracker.github import queries
 from support.github import SCHEMA
 
 ROOT = Path(__file__).parents[3]
-REAL = Path(os.environ.get("FRESHBENCH_GITHUB_SCHEMA") or ROOT.parent / "shared/data/github-schema.graphql")
+NAMED = os.environ.get("FRESHBENCH_GITHUB_SCHEMA")
 MERGED = queries.merged_pulls("a/b", None, queries.PULLS_A_PAGE)
 POSTS = [queries.posts("a/b", [("c/d", 1)] * size) for size in range(1, queries.POSTS_A_PAGE + 1)]
 MORE = [
@@ -22,9 +22,10 @@ MORE = [
 
 @pytest.fixture(scope="module")
 def real():
-    if not REAL.exists():
-        pytest.skip("GitHub's schema is not here; FRESHBENCH_GITHUB_SCHEMA can name it")
-    return graphql.build_schema(REAL.read_text(), assume_valid=True)
+    """Once it is named, as CI does, a schema that is not there is a failure."""
+    if not NAMED:
+        pytest.skip("FRESHBENCH_GITHUB_SCHEMA does not name GitHub's schema")
+    return graphql.build_schema(Path(NAMED).read_text(encoding="utf-8"), assume_valid=True)
 
 
 def test_every_query_is_valid_at_github(real):
