@@ -72,6 +72,7 @@ AFTERNOON = datetime(2026, 1, 12, 15, 4, tzinfo=UTC)
         *("2026-01-12T15:04:00Z", "2026-01-12T15:04:00.000Z", "2026-01-12 15:04 UTC", "2026-01-12T10:04:00.000-0500"),
         *("2026-01-12 20:34:00 +05:30", "2026-01-13 00:04:00 +0900 JST", "2026-01-12 16:04 GMT+1", "1768230240"),
         *("Mon, 12 Jan 2026 15:04:00 GMT", "Mon Jan 12 16:04:00 2026 +0100", "1768230240000", "12/Jan/26 3:04 PM UTC"),
+        *("Mon Jan 12 2026 15:04:00 GMT+0000 (GMT)", "Mon Jan 12 2026 07:04:00 GMT-0800 (Pacific Standard Time)"),
     ],
 )
 def test_a_time_with_a_zone_is_one_instant(text):
@@ -116,7 +117,9 @@ def test_the_order_of_day_and_month_is_shown_or_given():
         read_instant("03/02/2026 10:00")
 
 
-@pytest.mark.parametrize("text", ["", "12", "25-12-31", "2026-01 10:00", "2026-01-12 25:00", "1969-12-31", "12 Jan"])
+@pytest.mark.parametrize(
+    "text", ["", "12", "25-12-31", "2026-01 10:00", "2026-01-12 25:00", "1969-12-31", "12 Jan", "202601121504"]
+)
 def test_an_unreadable_instant_is_refused(text):
     with pytest.raises(InputError, match="is not a date"):
         read_instant(text)

@@ -33,7 +33,7 @@ _STAMP = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*[,. ]+)?(?P<day>.*?)"
     r"(?:(?:t|,? (?:at )?)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
     r"(?: ?(?P<half>[ap])\.?m\.?)?(?: (?P<year>\d{4}))?)?"
-    rf"(?(hour) ?(?P<zone>(?:z|utc|gmt)? ?{_OFFSET}|[a-z]{{1,5}})?(?: [a-z]{{3,5}})?)",
+    rf"(?(hour) ?(?P<zone>(?:z|utc|gmt)? ?{_OFFSET}|[a-z]{{1,5}})?(?: [a-z]{{3,5}}| \([^()]*\))?)",
     re.ASCII,
 )
 # The clocks of the world run from 14 hours ahead of UTC to 12 behind.
@@ -96,7 +96,7 @@ def day_comes_first(text: str) -> bool | None:
 
 
 def _bounds(text: str, day_first: bool | None, zone: str) -> Bounds:
-    if unix := re.fullmatch(r"([0-9]{9,10})(?:[0-9]{3}|\.[0-9]+)?", text.strip()):
+    if unix := re.fullmatch(r"([0-9]{9,10})(?:(?<=[0-9]{10})[0-9]{3}|\.[0-9]+)?", text.strip()):
         return Bounds(*[datetime.fromtimestamp(int(unix[1]), UTC)] * 2)
     clock, parts = _stamp(text)
     if serial := re.fullmatch(r"([3-9][0-9]{4})(?:[.,]([0-9]+))?", text.strip()):

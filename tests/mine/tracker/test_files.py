@@ -163,9 +163,14 @@ def test_edits_are_known_only_where_the_file_proves_it(read):
         ([issue(number) for number in range(1, 31)], "gh issue list --state all --limit"),
         ([issue(number, mergedAt=None) for number in range(1, 31)], "gh pr list --state merged --limit"),
         ([{"id": n, "created_at": "2026-01-12", "html_url": ""} for n in range(1, 31)], "--paginate"),
+        ([issue(n, createdAt=None, created="2026-01-12", web_url="") for n in range(1, 21)], "glab api --paginate"),
+        ("Issue key,Created\n" + "".join(f"A-{n},12/Jan/26\n" for n in range(1000)), "Jira's export may stop"),
+        ({"isLast": False, "issues": [issue()]}, "another follows"),
+        ([{"data": {"issues": {"nodes": [issue()], "pageInfo": {"hasNextPage": True}}}}], "another follows"),
         ([issue(state="OPEN")], "--state all"),
         ([issue(url="https://github.com/acme/other/issues/1")], "is about acme/other"),
     ],
+    ids=lambda value: str(value)[:30],
 )
 def test_an_export_that_looks_incomplete_says_so(read, entries, words):
     found = read(entries)
@@ -174,6 +179,17 @@ def test_an_export_that_looks_incomplete_says_so(read, entries, words):
 
 def test_a_list_of_another_length_is_complete(read):
     assert {read([issue(n + 1) for n in range(count)]).state for count in (29, 31)} == {"complete"}
+
+
+def test_only_the_last_page_tells_whether_more_follow(read):
+    pages = [{"nodes": [issue(n)], "pageInfo": {"hasNextPage": n == 1}} for n in (1, 2)]
+    assert {read(content).state for content in (pages, "\n".join(map(json.dumps, pages)))} == {"complete"}
+
+
+def test_linear_s_key_outranks_its_number(read):
+    sheet = "ID,Title,Created,Parent issue\nENG-12,Title,Mon Jan 12 2026 15:04:00 GMT+0000 (GMT),ENG-1\n"
+    for content in (sheet, {"data": {"issues": {"nodes": [issue(12, id="0a1b", identifier="ENG-12")]}}}):
+        assert [(post.ref.key, post.created_at) for post in read(content).issues] == [("ENG-12", OPENED)]
 
 
 def test_an_address_tells_whose_issue_it_is(read):
@@ -215,6 +231,7 @@ def test_a_look_up_answers_for_each_reference():
         ("id,created,Created\n1,2026-01-12,2025-01-12\n", "line 2, 'created': it is given twice"),
         ("id,created\n1,05/05/2026\n2,03/02/2026\n", "line 3, 'created': '03/02/2026' is ambiguous .* year first"),
         ("id,created\n1,13/02/2026\n2,02/13/2026\n", "line 3, .*'02/13/2026' and '13/02/2026' put the day"),
+        ("id,created\n1,25/01/26\n2,25/12/69\n", "line 3, .*'25/12/69' reads as 2069-12-24 .* in the future"),
         ("id,created,commit\n1,2026-01-12,1.23E+07\n", "line 2, 'commit': .* does not name what fixed"),
         ("id,created,title\n1,2026-01-12,Crash, again\n", "line 2 has 4 cells"),
         ('id,created,body\n1,2026-01-12,"It\ncra', "line 2: a quoted cell does not end"),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from freshbench.model.errors import InputError, storable
 
 # Each in order of preference, as `plain` writes them.
-NUMBER = ("number", "iid", "issuekey", "key", "issuenumber", "identifier", "idreadable")
+NUMBER = ("identifier", "number", "iid", "issuekey", "key", "issuenumber", "idreadable")
 URL = ("htmlurl", "weburl", "url", "issueurl", "link")
 ID = ("#", "issue#", "issueno", "no", "issue", "ticket", "issueid", "ticketid", "bugid", "id")
 CREATED = (

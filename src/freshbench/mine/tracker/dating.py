@@ -1,10 +1,13 @@
 """Reads the dates of a file, settling from each whole column whether the day or the month comes first."""
 
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 
 from freshbench.mine.tracker.columns import Cell, Entry, plain, quoted
-from freshbench.model.dates import Bounds, day_comes_first, read_instant
+from freshbench.model.dates import Bounds, day_comes_first, read_instant, show
 from freshbench.model.errors import InputError
+
+_CLOCK_ERROR = timedelta(days=1)
 
 
 class Dating:
@@ -20,6 +23,14 @@ class Dating:
             return read_instant(str(cell.value)[:100], day_first=self._orders[column], zone=cell.zone)
         except InputError as error:
             raise entry.fault(cell, error.cause, error.remedy) from None
+
+    def past(self, entry: Entry, cell: Cell) -> Bounds:
+        """A date yet to come shows that the column is misread, as when 25/12/30 has its year first."""
+        bounds = self.read(entry, cell)
+        if bounds.earliest > datetime.now(UTC) + _CLOCK_ERROR:
+            what = f"{quoted(cell.value)} reads as {show(bounds.earliest)} at the earliest, which is in the future."
+            raise entry.fault(cell, what, "Write each date with all of its year first, as in 2025-12-31.")
+        return bounds
 
     def _day_first(self, column: str) -> bool | None:
         shown: dict[bool, str] = {}

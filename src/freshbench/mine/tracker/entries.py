@@ -15,6 +15,7 @@ _WRAPPERS |= {"data", "repository", "records"}
 _KINDS = ((*NUMBER, *URL, *ID), (*CREATED, "date"), TITLE, BODY)
 _SPACE = re.compile(r"[\s\ufeff]*")
 _HEADER_WITHIN = 20
+_HEADER_CHARACTERS = 1_000_000
 _AGAIN = "If the file was cut short, export it again."
 
 
@@ -22,6 +23,8 @@ class Entries(NamedTuple):
     entries: list[Entry]
     total: int = 0
     """How many there are in all, where the file says so."""
+    goes_on: bool = False
+    """Its last page says that another follows."""
 
 
 def read_entries(text: str, name: str) -> Entries:
@@ -49,12 +52,13 @@ def _json(text: str, name: str) -> Entries:
 
     decoder = json.JSONDecoder(object_pairs_hook=unique)
     entries: list[Entry] = []
-    total, line, counted, at = 0, 1, 0, 0
+    total, line, counted, at, goes_on = 0, 1, 0, 0, False
     while (at := _skip(text, at)) < len(text):
         line, counted = line + text.count("\n", counted, at), at
         try:
             document, at = decoder.raw_decode(text, at)
             objects = list(_unwrapped(document))
+            goes_on = _goes_on(document)
         except json.JSONDecodeError as error:
             place = f"{name}, line {error.lineno}, column {error.colno}"
             raise InputError(f"{place}: not JSON ({error.msg}).", f"Correct it there. {_AGAIN}") from None
@@ -65,7 +69,19 @@ def _json(text: str, name: str) -> Entries:
             entries.append(_entry(place, item))
         if isinstance(document, dict) and type(stated := document.get("total_count", document.get("total"))) is int:
             total = max(total, stated)
-    return Entries(entries, total)
+    return Entries(entries, total, goes_on)
+
+
+def _goes_on(page: Any) -> bool:
+    """As GraphQL and Jira say it. `gh api --paginate --slurp` gives a list of pages."""
+    if isinstance(page, list):
+        return bool(page) and _goes_on(page[-1])
+    match page:
+        case {"pageInfo": {"hasNextPage": True}} | {"isLast": False}:
+            return True
+        case dict():
+            return any(_goes_on(inner) for key, inner in page.items() if plain(key) in _WRAPPERS)
+    return False
 
 
 def _unwrapped(value: Any) -> Iterator[Any]:
@@ -97,8 +113,8 @@ def _entry(place: str, item: Any) -> Entry:
 def _sheet(text: str, name: str) -> Iterator[Entry]:
     # One body may be longer than the module's limit; the file's own limit has been checked.
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    skipped, separator = _header(io.StringIO(text[:_HEADER_CHARACTERS], newline=None).readlines(), name)
     lines = io.StringIO(text, newline=None).readlines()
-    skipped, separator = _header(lines, name)
     reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True)
     header: list[str] = []
     while True:

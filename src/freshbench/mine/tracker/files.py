@@ -13,7 +13,13 @@ from freshbench.model.text import read_text
 from freshbench.model.tracker import Harvest, Missing, Post, PullRequest, Ref
 
 MAX_FILE_MB = 100
-_DEFAULT_LIMIT = 30
+# Where exports stop unless they are told otherwise: the count, a field that tells the export, and what to say.
+_LIMITS = (
+    (30, "createdAt", "where gh stops by default. Export all with: {again}"),
+    (30, "html_url", "one page of GitHub's API. Use gh api --paginate."),
+    (20, "web_url", "one page of GitLab's API. Use glab api --paginate."),
+    (1000, "Issue key", "where Jira's export may stop. Export the rest too, and join the files."),
+)
 
 
 class IssueFile:
@@ -67,12 +73,13 @@ class IssueFile:
         again = columns.ASK_FOR_PULLS if all(map(is_pull_request, entries)) else columns.ASK_FOR_ISSUES
         names = {cell.name for cells in entries[0].cells.values() for cell in cells}
         states = {str(cell.value).strip().lower() for entry in entries for cell in entry.cells.get("state", ())}
+        limits = [words for count, field, words in _LIMITS if len(entries) == count and field in names]
         if found.total > len(self._posts):
             yield f"{source} holds {len(self._posts)} of {found.total} entries. Export every page."
-        elif len(entries) == _DEFAULT_LIMIT and "createdAt" in names:
-            yield f"{source} has exactly 30 entries, which is where gh stops by default. Export all with: {again}"
-        elif len(entries) == _DEFAULT_LIMIT and "html_url" in names:
-            yield f"{source} has exactly 30 entries, which is one page of GitHub's API. Use gh api --paginate."
+        elif found.goes_on:
+            yield f"{source} ends with a page that says that another follows. Export every page."
+        elif limits:
+            yield f"{source} has exactly {len(entries):,} entries, which is {limits[0].format(again=again)}"
         elif states and states <= {"open", "opened"}:
             yield f"{source} has only open entries, and fixed issues are closed. Export those too: --state all."
         if all(ref.repo for ref in self._posts):

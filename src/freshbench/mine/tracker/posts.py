@@ -48,7 +48,7 @@ class Posts:
         # A bare "date" beside an empty creation date is that of something else.
         if not (cell := entry.first(*columns.CREATED if entry.has(*columns.CREATED) else ["date"])):
             raise InputError(f"{entry.place}: {ref} has no creation date.", remedy(entry))
-        created = self._dating.read(entry, cell)
+        created = self._dating.past(entry, cell)
         edit = self._date(entry, entry.first(*columns.EDITED))
         untouched = created.earliest == created.latest and entry.value(*columns.UPDATED) == cell.value
         fields: dict[str, Any] = {
