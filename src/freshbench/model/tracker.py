@@ -73,6 +73,8 @@ class Missing(Value):
     """The tracker answered that it has none. Otherwise it could not be asked."""
     opened_by: Instant | None = None
     """When a pull request with a later number landed. On GitHub, the issue is older than that."""
+    created_at: Instant | None = None
+    """Its date, if an earlier build read it before it went."""
 
 
 class Harvest(Record):
@@ -83,6 +85,8 @@ class Harvest(Record):
     state: Literal["complete", "partial", "not read"]
     problem: str = ""
     """Why it is not complete, or why it is not new, as a sentence."""
+    failed: bool = False
+    """It is not read though there was a token and a server, so another run may read it."""
     fetched_at: Instant | None = None
     """What was merged later cannot be in it. None where that is not known."""
     names: tuple[str, ...] = ()
@@ -91,6 +95,9 @@ class Harvest(Record):
     pull_requests: tuple[PullRequest, ...] = ()
     issues: tuple[Post, ...] = ()
     missing: tuple[Missing, ...] = ()
+
+    def covers(self, landed_at: datetime) -> bool:
+        return self.state == "complete" and (self.fetched_at is None or landed_at <= self.fetched_at)
 
 
 class Tracker(Protocol):

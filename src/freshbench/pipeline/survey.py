@@ -17,7 +17,7 @@ from freshbench.model.status import Reason
 from freshbench.model.task import Task
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.settling import overlap_detail
-from freshbench.pipeline.tracking import trackers_of, tracking_notes
+from freshbench.pipeline.tracking import is_partial, trackers_of, tracking_notes
 from freshbench.screen import SCREEN_VERSION, screen_history
 from freshbench.store import Build, Workspace
 
@@ -97,10 +97,10 @@ def survey(
         progress.doing(f"Screening {build.repo} against its history")
         tasks = _screened(workspace, source, tasks, window.start + gate_of(config).margin)
         progress.say(f"{build.repo}: changes: {len(tasks)}, candidates: {sum(t.unfinished for t in tasks)}")
-        notes = tuple(tracking_notes(linker.harvests, tasks))
+        notes = tuple(tracking_notes(linker, tasks))
         for note in notes:
             progress.say(f"  {note}")
-        partial = any(harvest.state == "partial" for harvest in linker.harvests)
+        partial = is_partial(linker, tasks)
         found.append(Mined(repo, source, build.model_copy(update={"tracking": notes, "partial": partial}), tasks))
     _require_changes(found, resolved, window)
     return found

@@ -6,9 +6,10 @@ from pathlib import Path
 from freshbench.git.source import Source
 from freshbench.mine.tracker.files import IssueFile
 from freshbench.mine.tracker.github import github_tracker
+from freshbench.mine.tracker.linking import Linker
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.task import Task
-from freshbench.model.tracker import Harvest, Tracker
+from freshbench.model.tracker import Tracker
 from freshbench.pipeline.progress import Progress
 from freshbench.store import Workspace
 
@@ -24,14 +25,38 @@ def trackers_of(
     github = github_tracker(
         setting=repo.github, origin=source.origin, url=config.github_url, folder=workspace.github, say=progress.say
     )
+    if github is None and repo.github and config.github_url:
+        progress.say(
+            f"{name} did not come from the GitHub that is given, so that is not asked. If it is there, set"
+            ' `github = "owner/name"` for it in freshbench.toml.'
+        )
     return [*filter(None, [github]), *(IssueFile(Path(path), name=name) for path in repo.issues)]
 
 
-def tracking_notes(harvests: Sequence[Harvest], tasks: Sequence[Task]) -> Iterator[str]:
+def is_partial(linker: Linker, tasks: Sequence[Task]) -> bool:
+    """Whether dates are lacking that the user meant to have. Without a token or a network none were to be had."""
+    return (
+        any(harvest.state == "partial" or harvest.failed for harvest in linker.harvests)
+        or any(answer.state != "complete" for answer in linker.look_ups)
+        or _too_new(linker, tasks) > 0
+    )
+
+
+def _too_new(linker: Linker, tasks: Sequence[Task]) -> int:
+    complete = [harvest for harvest in linker.harvests if harvest.state == "complete"]
+    return sum(task.unfinished and not all(one.covers(task.change.landed_at) for one in complete) for task in tasks)
+
+
+def tracking_notes(linker: Linker, tasks: Sequence[Task]) -> Iterator[str]:
+    harvests = linker.harvests
     for harvest in harvests:
-        counts = f"{len(harvest.pull_requests)} pull requests and {len(harvest.issues)} issues"
-        gave = {"complete": counts, "partial": f"partial, with {counts}", "not read": "not read"}[harvest.state]
+        counts = f"pull requests: {len(harvest.pull_requests)}, issues: {len(harvest.issues)}"
+        gave = {"complete": counts, "partial": f"partial; {counts}", "not read": "not read"}[harvest.state]
         yield f"{harvest.source}: {gave}. {harvest.problem}".strip()
+    if short := next((answer for answer in linker.look_ups if answer.state != "complete"), None):
+        yield f"{short.source}: partial; not all that the changes name could be read. {short.problem}"
+    if too_new := _too_new(linker, tasks):
+        yield f"Candidates that landed after the responses were saved: {too_new}."
     if all(harvest.state == "not read" for harvest in harvests):
         yield "No issues were read. " * (not harvests) + _LOST
     candidates = [task for task in tasks if task.unfinished]

@@ -125,6 +125,7 @@ def test_a_broken_reply_is_retried_and_never_reads_as_empty(hub, user, fill, sho
     hub.fail(reply, times=FOREVER)
     harvest = user.harvest()
     assert (harvest.state, harvest.pull_requests, harvest.fetched_at) == ("not read", (), None)
+    assert harvest.failed
     assert 5 <= len(hub.requests) <= 7
     (missing,) = user.look_up(Ref(key="1")).missing
     assert not missing.for_good

@@ -106,6 +106,7 @@ def test_a_link_that_was_undone_goes_but_a_deleted_issue_is_reported(remote, use
     for harvest in (user.harvest(), user.harvest()):
         assert (harvest.state, harvest.pull_requests[0].closes, harvest.issues) == ("complete", (Ref(key="2"),), ())
         assert [(each.for_good, "deleted" in each.why) for each in harvest.missing] == [(True, True)]
+        assert harvest.missing[0].created_at.isoformat() == "2026-01-02T00:00:00+00:00"
 
 
 def test_a_part_that_was_refused_is_asked_for_again(remote, user):

@@ -232,8 +232,20 @@ def test_one_look_up_serves_every_change_under_any_name_of_the_repository(commit
 
 def test_an_issue_of_a_pull_request_that_was_only_looked_up_is_not_passed_over(commit):
     old = pull(20, merged_at=day(1, 2025), body="Fixes #12")
-    tracking = link(work(commit("Stop a hang (#20)"), number="20"), Forge(old, post(12))).tracking
-    assert (tracking.state, refs(tracking.unread)) == ("partial", "#12")
+    linked = link(work(commit("Stop a hang (#20)"), number="20"), Forge(old, post(12)))
+    assert (linked.tracking.state, refs(linked.issues)) == ("complete", "#12")
+
+
+def test_a_second_attempt_is_as_old_as_the_issues_of_the_unmerged_first(commit):
+    first = post(19, day(1), "Fixes #12 and #13", kind=lambda **fields: Post(**fields, kind="pull request"))
+    linked = link(work(commit("Stop a hang\n\nCloses #19")), Forge(first, post(12)))
+    assert (refs(linked.tracking.links), refs(linked.tracking.unread)) == ("#19 #12", "#13")
+    assert min(sighting.at for sighting in linked.sightings) == day(1, 2024)
+
+
+def test_a_complete_file_does_not_make_up_for_a_partial_forge(commit, sheet):
+    trackers = sheet("12,2025-01-01,"), Forge(state="partial")
+    assert link(work(commit("Fix #12")), *trackers).tracking.state == "partial"
 
 
 def test_a_rebased_series_is_known_by_its_authors_dates_and_subjects(commit):

@@ -5,7 +5,7 @@ from datetime import datetime
 
 from freshbench.mine.tracker.holdings import Held
 from freshbench.model.freshness import Sighting
-from freshbench.model.tracker import Link, PullCommit, PullRequest, Ref
+from freshbench.model.tracker import Link, Missing, PullCommit, PullRequest, Ref
 
 
 class Found:
@@ -14,6 +14,13 @@ class Found:
     def __init__(self) -> None:
         self.links: dict[tuple[Ref, str, datetime], Link] = {}
         self.sightings: dict[Sighting, None] = {}
+        self.unread: dict[Ref, Missing] = {}
+
+    def lack(self, missing: Missing) -> None:
+        self.unread.setdefault(missing.ref, missing)
+        if missing.created_at:
+            what = f"creation of issue {missing.ref}, which has gone since"
+            self.sightings[Sighting(at=missing.created_at, kind="issue", what=what, solution=False)] = None
 
     def add(self, held: Held, found_by: str, commits: Sequence[PullCommit] | None = None) -> None:
         ref, source, post = held

@@ -56,7 +56,8 @@ class Holdings:
 
     def missing(self, ref: Ref) -> Missing | None:
         """While one tracker could not be asked, the others' "no" is not final."""
-        return min(self._missing.get(ref, {}).values(), key=lambda missing: missing.for_good, default=None)
+        answers = self._missing.get(ref, {}).values()
+        return min(answers, key=lambda missing: (missing.for_good, missing.created_at is None), default=None)
 
     def merged_as(self, oid: str) -> list[Ref]:
         return self._merged.get(oid, [])

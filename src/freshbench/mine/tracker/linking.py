@@ -13,7 +13,7 @@ from freshbench.mine.tracker.naming import Named
 from freshbench.mine.tracker.references import References, calls_it_a_pull_request
 from freshbench.mine.tracker.spelling import Spelling
 from freshbench.model.freshness import Sighting
-from freshbench.model.tracker import Missing, Post, PullCommit, PullRequest, Ref, Tracker, Tracking
+from freshbench.model.tracker import Harvest, Missing, Post, PullCommit, PullRequest, Ref, Tracker, Tracking
 
 # A forge rebases as it merges, or as a merge queue starts. A copy from another day is a cherry-pick.
 _AT_MERGE = timedelta(days=1)
@@ -45,6 +45,7 @@ class Linker:
 
     def __init__(self, trackers: Sequence[Tracker], *, name: str, since: datetime) -> None:
         self.harvests = [tracker.harvest(since) for tracker in trackers]
+        self.look_ups: list[Harvest] = []
         self.licence = next((harvest.licence for harvest in self.harvests if harvest.licence), None)
         self._read = {at: trackers[at] for at, harvest in enumerate(self.harvests) if harvest.state != "not read"}
         names = [name, *(known for harvest in self.harvests for known in harvest.names)]
@@ -62,14 +63,23 @@ class Linker:
         return _number(nearest.ref) if nearest else None
 
     def link(self, works: Sequence[Work]) -> list[Linked]:
-        wanted: dict[Ref, None] = {}
-        for work in works:
-            own = self._own_pull(work)
-            wanted |= dict.fromkeys([*([own.ref] if own else []), *self._named(work, own)])
-        for at, tracker in self._read.items():
-            if refs := [ref for ref in wanted if not self._holdings.holds(at, ref)]:
-                self._holdings.add(at, tracker.look_up(refs))
+        asked: set[Ref] = set()
+        # An answer may be a pull request, which names issues in its turn.
+        while wanted := dict.fromkeys(ref for work in works for ref in self._wanted(work) if ref not in asked):
+            asked.update(wanted)
+            for at, tracker in self._read.items():
+                if refs := [ref for ref in wanted if not self._holdings.holds(at, ref)]:
+                    self.look_ups.append(tracker.look_up(refs))
+                    self._holdings.add(at, self.look_ups[-1])
         return [self._linked(work) for work in works]
+
+    def _wanted(self, work: Work) -> Iterator[Ref]:
+        own = self._own_pull(work)
+        if own:
+            yield own.ref
+        for named in self._named(work, own).values():
+            yield named.ref
+            yield from (inherited.ref for inherited in self._inherited(named))
 
     def _own_pull(self, work: Work) -> Named | None:
         """It need not be one that a tracker has."""
@@ -131,19 +141,14 @@ class Linker:
         if own:
             for held in pulls:
                 found.add(held, own.found_by)
-        issues, unread = [], []
+        issues = []
         for ref, named in self._named(work, own).items():
-            posts = self._holdings.posts(ref)
-            if not posts:
-                unread.append(self._missing(ref))
-            for held in posts:
-                if held.post.kind == "issue" or not named.issue_only:
-                    found.add(held, named.found_by)
-            if posts and not self._holdings.is_pull_request(ref):
+            for one in (named, *self._inherited(named)):
+                self._add(one, found)
+            if (posts := self._holdings.posts(ref)) and not self._holdings.is_pull_request(ref):
                 issues.append(posts[0].post)
-            elif not named.issue_only:
-                self._add_issues_of(posts, found)
         self._add_holders(work, found)
+        unread = list(found.unread.values())
         tracking = Tracking(
             state=self._state(work, own, unread),
             sources=tuple(dict.fromkeys(self.harvests[at].source for at in self._read)),
@@ -153,12 +158,20 @@ class Linker:
         merged = next((held.post for held in pulls if isinstance(held.post, PullRequest)), None)
         return Linked(tracking, list(found.sightings), merged, issues)
 
-    def _add_issues_of(self, pulls: Sequence[Held], found: Found) -> None:
+    def _add(self, named: Named, found: Found) -> None:
+        if not (posts := self._holdings.posts(named.ref)):
+            found.lack(self._missing(named.ref))
+        for held in posts:
+            if held.post.kind == "issue" or not named.issue_only:
+                found.add(held, named.found_by)
+
+    def _inherited(self, named: Named) -> Iterator[Named]:
         """A backport or a second attempt is as old as the issues of the first."""
-        for _, _, pull in pulls:
-            for named in (*naming.by_tracker(pull), *naming.by_keywords(self._references, pull)):
-                for held in self._holdings.posts(self._holdings.own(named.ref)):
-                    found.add(held, named.found_by)
+        for _, _, pull in () if named.issue_only else self._pulls(named):
+            for one in (*naming.by_tracker(pull), *naming.by_keywords(self._references, pull)):
+                # In another repository's pull request, a bare number is that repository's.
+                repo = one.ref.repo or (pull.ref.repo if one.ref.key.isdigit() else "")
+                yield one._replace(ref=self._holdings.own(Ref(repo=repo, key=one.ref.key)))
 
     def _add_holders(self, work: Work, found: Found) -> None:
         """Another pull request may carry a whole release, so only the commits that it shares count."""
@@ -178,17 +191,13 @@ class Linker:
     ) -> Literal["complete", "partial", "not read"]:
         if not self._read:
             return "not read"
-        covering = [
-            harvest
-            for harvest in self.harvests
-            if harvest.state == "complete" and (harvest.fetched_at is None or work.landed_at <= harvest.fetched_at)
-        ]
+        covered = all(self.harvests[at].covers(work.landed_at) for at in self._read)
         if own and not self._holdings.posts(own.ref):
             # A file of issues alone is not expected to have it; a list of pull requests is.
             lists_pulls = any(harvest.pull_requests or harvest.fetched_at for harvest in self.harvests)
             if lists_pulls or not self._missing(own.ref).for_good:
                 return "partial"
-        return "complete" if covering and not unread else "partial"
+        return "complete" if covered and not unread else "partial"
 
 
 def _number(ref: Ref) -> str:

@@ -11,7 +11,7 @@ import httpx
 
 from freshbench.mine.tracker.github.address import Address
 from freshbench.mine.tracker.github.credentials import Token
-from freshbench.mine.tracker.github.failures import LEAVE_OUT, BadReply, Outage, UnreadablePost
+from freshbench.mine.tracker.github.failures import LEAVE_OUT, BadReply, Offline, Outage, UnreadablePost
 from freshbench.mine.tracker.github.queries import Query
 from freshbench.mine.tracker.github.replies import Reply
 from freshbench.mine.tracker.github.waiting import Clock, PageSize, asked_wait, in_words
@@ -124,7 +124,7 @@ class Client:
             detail = self.quote(str(error)) or "no answer"
             failure = BadReply(f"could not be reached ({detail})")
             if not self._answered:
-                failure = Outage(f"{self.address.url} cannot be reached ({detail}).", "Check the network.")
+                failure = Offline(f"{self.address.url} cannot be reached ({detail}).", "Check the network.")
         except httpx.TimeoutException:
             failure = BadReply("did not reply in time", heavy=self._answered)
         except (httpx.HTTPError, httpx.InvalidURL) as error:

@@ -20,5 +20,9 @@ class Outage(Exception):
         super().__init__(f"{cause} {remedy}")
 
 
+class Offline(Outage):
+    """There is no token or no network, which may well be what the user means."""
+
+
 class UnreadablePost(Outage):
     """The server works, but fails on one issue or pull request."""

@@ -102,7 +102,9 @@ class Reader:
             why = "was deleted or moved, or the token may not read it"
             if refusals[0].type != "NOT_FOUND":
                 why = f"may not be read with this token ({self.client.quote(refusals[0].message)})"
-            return Entry(ref=ref, fetched_at=now, why_missing=why)
+            before = self.saved.entry(ref)
+            created_at = (before.post or before).created_at if before else None
+            return Entry(ref=ref, fetched_at=now, why_missing=why, created_at=created_at)
         for part in queries.PARTS[node.kind]:
             if first := getattr(node, part):
                 setattr(node, part, self.whole(node.kind, node.id, part, first))

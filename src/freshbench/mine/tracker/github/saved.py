@@ -30,6 +30,8 @@ class Entry(Record):
     """GitHub's date of this version. None where a part was refused, so that it is asked for again."""
     post: Post | None = None
     why_missing: str = ""
+    created_at: Instant | None = None
+    """Of one that has gone since it was read. It was public all the same."""
     merged: bool = False
     merge_commit: str | None = None
     commits: tuple[PullCommit, ...] = ()

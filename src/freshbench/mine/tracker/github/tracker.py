@@ -9,7 +9,7 @@ from typing import Any
 from freshbench.mine.tracker.github.address import Address, find_address
 from freshbench.mine.tracker.github.client import Client
 from freshbench.mine.tracker.github.credentials import find_token
-from freshbench.mine.tracker.github.failures import LEAVE_OUT, Outage
+from freshbench.mine.tracker.github.failures import LEAVE_OUT, Offline, Outage
 from freshbench.mine.tracker.github.reader import Reader
 from freshbench.mine.tracker.github.replies import REPO_NAME
 from freshbench.mine.tracker.github.saved import About, Entry, Row, Saved
@@ -56,7 +56,7 @@ class GitHub:
         self._saved = Saved(folder, address.url, repo)
         self._reader: Reader | None = None
         self._outage = ""
-        self._announced = False
+        self._failed = self._announced = False
 
     def harvest(self, since: datetime) -> Harvest:
         self._refresh(lambda reader: Walk(reader, since).run())
@@ -71,7 +71,7 @@ class GitHub:
         found = {"pull_requests": pulls, "issues": issues, "missing": (*unread, *missing)}
         if covering is None:
             if latest is None or not pulls:
-                return self._answer("not read", self._outage)
+                return self._answer("not read", self._outage, failed=self._failed)
             reach = f"The saved responses reach back only to {show(whole.since)}." if whole else ""
             return self._answer("partial", self._outage, reach, fetched_at=latest.fetched_at, **found)
         age = f"The responses saved on {show(covering.fetched_at)} are used." if self._outage else ""
@@ -108,15 +108,15 @@ class GitHub:
             finally:
                 reader.client.close()
         except Outage as outage:
-            self._outage = str(outage)
+            self._outage, self._failed = str(outage), not isinstance(outage, Offline)
 
     def _connect(self) -> Reader:
         host = self._address.host
         if not may_contact(host):
-            raise Outage(f"{NO_REMOTE} is set, so {host} is not contacted.", "Unset it to read from there.")
+            raise Offline(f"{NO_REMOTE} is set, so {host} is not contacted.", "Unset it to read from there.")
         token = find_token(self._address)
         if token is None:
-            raise Outage(f"There is no token for {host}.", "Set GITHUB_TOKEN, or sign in with `gh auth login`.")
+            raise Offline(f"There is no token for {host}.", "Set GITHUB_TOKEN, or sign in with `gh auth login`.")
         client = Client(self._address, token, self._say, self._clock)
         return Reader(client, self._repo, self._saved, self._clock, self._announce)
 
@@ -192,5 +192,5 @@ def _impossible(ref: Ref) -> Missing:
 
 def _missing(ref: Ref, entry: Entry | None) -> Missing:
     if entry and entry.why_missing:
-        return Missing(ref=ref, why=entry.why_missing, for_good=True)
+        return Missing(ref=ref, why=entry.why_missing, for_good=True, created_at=entry.created_at)
     return Missing(ref=ref, why="could not be read from GitHub", for_good=False)
