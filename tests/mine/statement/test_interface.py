@@ -154,3 +154,9 @@ def test_a_parameter_that_only_some_pythons_get_is_listed(change):
             def shorten(text, width=10): ...
     """
     assert "`mark` is new" in change(source=source, tests="def test_new():\n    core.shorten('a', mark='')\n").interface
+
+
+def test_a_function_named_like_its_module_is_listed_in_that_module(change):
+    stated = change(WIDER, CORE, "def test_pad():\n    from pkg.pad import pad\n", {"pkg/pad.py": PAD})
+    assert set(stated.needs) == {"pkg.pad", "pkg.pad.pad"}
+    assert "- `pkg.pad`: a new module" in stated.interface

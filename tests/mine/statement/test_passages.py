@@ -86,3 +86,11 @@ def test_a_whole_releases_notes_are_not_a_statement(project):
 def test_a_housekeeping_subject_stays_when_there_is_nothing_else(project):
     commit = project.feature("one", "Fix typo (#3)")
     assert project.mine()[commit].candidate.statement == "Fix typo"
+
+
+def test_an_older_entry_that_is_only_reworded_is_not_part_of_the_statement(project):
+    old = "- Sorting keeps equal rows in their first order across pages.\n"
+    project.commit("Start a changelog", {"NEWS.md": old})
+    project.write({"NEWS.md": old.replace("Sorting", "`table.Sorting`") + "- Counting starts higher.\n"})
+    commit = project.feature("one")
+    assert project.mine()[commit].candidate.statement == "Add one\n\nCounting starts higher."

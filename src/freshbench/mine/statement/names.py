@@ -43,7 +43,9 @@ def needed_names(trees: Trees, hidden: Hidden) -> Iterator[Need]:
 
 def _top_level(one: Definition, origin: Definition, module: str, hidden: Hidden, *, moved: bool) -> Iterator[Need]:
     """`origin` is what an import or an export stands for, if the fix defines that."""
-    homes = {match[1] for path in hidden.paths if (match := re.match(rf"(.+?)\.{re.escape(one.name)}(?:\.|$)", path))}
+    # A function may share its name with its module, which is then no use of the function.
+    places = (found for path in hidden.paths for found in re.finditer(rf"\.{re.escape(one.name)}(?!\w)", path))
+    homes = {found.string[: found.start()] for found in places if found.string[: found.end()] != module}
     for home in sorted(homes):
         # A relative import in a test gives only the end of the module's name.
         here = f".{module}".endswith(f".{home}")

@@ -14,7 +14,7 @@ from freshbench.mine.split import FilePatch
 from freshbench.mine.statement.blocks import blocks, joined
 from freshbench.mine.statement.scrubbing import Repeated
 from freshbench.mine.statement.tidying import tidy
-from freshbench.mine.statement.wording import is_housekeeping
+from freshbench.mine.statement.wording import is_housekeeping, terms
 from freshbench.model.change import Candidate, Change
 from freshbench.model.dates import show
 from freshbench.model.statement import Passage
@@ -22,6 +22,7 @@ from freshbench.model.tracker import Post
 
 # More than this is a release's notes or a reformatting, and describes other changes.
 _LONGEST_ENTRY = 40
+_FEWEST_REWORDED = 6
 _MERGE_LINE = re.compile(r"Merged? (?:pull request|PR|commit|in \S+ \(|(?:remote-tracking )?branch|tag|#)")
 _HEADING = re.compile(
     r"#+ .*|\W*(?:version |release |v)?\d+(?:\.\w+)+\W*(?:[\d-]+|unreleased|in development)?\W*"
@@ -130,8 +131,11 @@ def _without_type(title: str) -> str:
 
 
 def _added(file: FilePatch) -> str:
+    """Without the older entries that it only moves or rewords."""
     moved = {line.strip() for line in file.lines("-")} - {""}
-    added = [line.rstrip() for line in file.lines("+") if line.strip() not in moved]
+    older = [words for line in sorted(moved)[:_LONGEST_ENTRY] if len(words := terms(line)) >= _FEWEST_REWORDED]
+    new = (line.rstrip() for line in file.lines("+") if line.strip() not in moved)
+    added = [line for line in new if not any(len(words - terms(line)) <= len(words) // 5 for words in older)]
     return "" if sum(map(bool, added)) > _LONGEST_ENTRY else "\n".join(added)
 
 

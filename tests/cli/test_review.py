@@ -1,0 +1,191 @@
+"""Held tasks, decisions and `statement_command`, on one real build."""
+
+import json
+import shlex
+import sys
+
+import psutil
+import pytest
+
+from freshbench.pipeline.cleaning import clean
+from freshbench.store import Workspace
+from support.commands import as_json, freshbench
+from support.repos import Repo
+from support.sandboxes import BEFORE, PYTHON
+from support.statements import CORE, FIXED, GOOD, TEST, TESTS
+
+LEAKY = f"{GOOD}\n\nWrite `return text[: max(width, 0)].rstrip()`."
+SETTINGS = f'cutoff = "2026-01"\nruntime = "local"\n[[repos]]\nsource = "project"\nrecipe.python = "{PYTHON}"\n'
+
+
+class Desk:
+    """A maintainer's folder: settings, a repository, and a workspace with one task held and one accepted."""
+
+    def __init__(self, folder):
+        self.folder, self.decisions = folder, folder / "freshbench-decisions.toml"
+        repo = Repo(folder / "project")
+        repo.commit("Start", {"pkg/__init__.py": "", "pkg/core.py": CORE, "tests/test_core.py": TESTS}, date=BEFORE)
+        files = {"pkg/core.py": FIXED, "tests/test_core.py": TESTS + TEST}
+        self.thin = repo.commit("Fix a bug (#31)", files, date="2026-02-02T00:00:00Z")
+        files = {
+            "pkg/pad.py": "def pad(text, width):\n    return text.ljust(width)\n",
+            "tests/test_pad.py": "def test_pad():\n    from pkg.pad import pad\n    assert pad('a', 2) == 'a '\n",
+        }
+        message = "Offer a way to pad a short text with spaces on the right, up to a width"
+        self.good = repo.commit(message, files, date="2026-02-03T00:00:00Z")
+        self.other = repo.commit("Explain", {"README.md": "Words."}, date="2026-02-04T00:00:00Z")
+
+    def run(self, *args, **options):
+        return freshbench(*args, cwd=self.folder, **options)
+
+    def json(self, *args, **options):
+        return as_json(*args, cwd=self.folder, **options)
+
+    def build(self, *settings, **options):
+        (self.folder / "freshbench.toml").write_text("\n".join([*settings, SETTINGS]))
+        return self.json("build", **options)
+
+    def task(self, commit):
+        return next(task for task in self.json("list", "--all") if task["fix_commit"] == commit)
+
+    def fate(self, commit):
+        task = self.task(commit)
+        return task["status"], task["reason"]
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    desk = Desk(tmp_path_factory.mktemp("desk"))
+    desk.build()
+    store = Workspace.open(desk.folder / ".freshbench")
+    yield desk, store, store.tasks()
+    clean(store, all_images=True)
+
+
+@pytest.fixture
+def desk(built):
+    desk, store, tasks = built
+    desk.decisions.unlink(missing_ok=True)
+    for task in tasks:
+        store.save(task)
+    return desk
+
+
+def published(desk, version):
+    path = desk.json("publish", version)["path"]
+    card = (desk.folder / path / "README.md").read_text()
+    return [task["id"] for task in json.loads((desk.folder / path / "manifest.json").read_text())["tasks"]], card
+
+
+def test_a_thin_task_is_held_with_its_evidence_and_not_published(desk):
+    [held] = desk.json("review")
+    assert (held["fix_commit"], held["reason"]) == (desk.thin, "thin_statement")
+    assert all(text in desk.run("review", "--list").stdout for text in ("telling words", "test_negative_width"))
+    good = desk.task(desk.good)
+    assert "- `pkg.pad.pad(text, width)`: a new function" in good["problem_statement"]
+    assert published(desk, "held")[0] == [good["id"]]
+
+
+def test_decisions_survive_a_rebuild_and_the_card_counts_an_approval(desk):
+    desk.run("review", desk.thin[:8], "--approve")
+    desk.run("review", desk.good, "--reject", "--note", 'Too "easy"\\')
+    assert desk.build()["rejected"] == {"maintainer": 1, "no_source": 1}
+    assert 'Too "easy"\\' in desk.run("show", desk.good).stdout
+    ids, card = published(desk, "approved")
+    assert ids == [desk.task(desk.thin)["id"]]
+    assert "1 approved despite a doubt" in card
+    desk.run("review", desk.thin, desk.good, "--reset")
+    assert [desk.fate(desk.thin), desk.fate(desk.good)] == [("held", "thin_statement"), ("accepted", None)]
+
+
+def test_a_rewrite_passes_the_same_gates(desk):
+    leak = desk.run("review", desk.thin, "--statement", "-", "--approve", stdin=LEAKY, status=1).stdout
+    assert "a line of the fix: return text[: max(width, 0)].rstrip()" in leak
+    assert desk.fate(desk.thin) == ("held", "statement_leak")
+    desk.run("review", desk.thin, "--statement", "-", stdin="Mend it.", status=1)
+    assert desk.fate(desk.thin) == ("held", "thin_statement")
+
+    (desk.folder / "better.md").write_bytes(f"\ufeff{GOOD}  \r\n\r\nNothing else.\r\n".encode())
+    desk.run("review", desk.thin, "--statement", "better.md")
+    desk.build()
+    task = desk.task(desk.thin)
+    assert (task["status"], task["statement_sources"]) == ("accepted", ["maintainer"])
+    assert task["problem_statement"] == f"{GOOD}\n\nNothing else."
+
+
+def test_a_file_edited_by_hand_counts_at_publishing_and_a_plain_approval_lifts_no_leak(desk):
+    entry = f"[[decisions]]\ncommit = '{desk.thin[:9].upper()}'\nVerdict = 'Approved'\n"
+    desk.decisions.write_text(f"{entry}statement = '''{LEAKY}'''\n")
+    assert len(published(desk, "leaky")[0]) == 1
+    assert desk.fate(desk.thin) == ("held", "statement_leak")
+    desk.decisions.write_text(entry)
+    assert len(published(desk, "plain")[0]) == 2
+    desk.decisions.unlink()
+    assert "are gone" in desk.run("publish", "gone", status=2).stderr
+
+
+def test_an_approval_is_of_the_statement_that_was_read(desk):
+    desk.run("review", desk.thin, "--approve")
+    desk.build("statement_command = 'echo Mend it.'")
+    assert desk.fate(desk.thin) == ("held", "thin_statement")
+
+
+def test_the_walk_shows_patches_survives_a_bad_editor_and_takes_an_edit(desk):
+    failed = desk.run("review", stdin="what\np\ne\n", env={"VISUAL": "false"})
+    assert "+    return text[: max" in failed.stdout
+    assert ("exited with 1" in failed.stderr, "Still held: 1" in failed.stdout) == (True, True)
+    editor = shlex.join(["sh", "-c", 'echo "$0" > "$1"', GOOD])
+    assert "Still held: 0" in desk.run("review", stdin="E\n", env={"VISUAL": editor}).stdout
+    assert desk.task(desk.thin)["problem_statement"] == GOOD
+
+
+@pytest.mark.parametrize(("keys", "fate"), [("a\n", "accepted"), ("r\nUnclear\n", "rejected"), ("q\n", "held")])
+def test_the_walk_records_an_answer(desk, keys, fate):
+    desk.run("review", stdin=keys)
+    assert desk.task(desk.thin)["status"] == fate
+
+
+@pytest.mark.parametrize(
+    ("args", "said"),
+    [
+        (["--approve"], "Name the tasks"),
+        (["{thin}", "--approve", "--reject"], "contradict"),
+        (["{other}", "--approve"], "not a valid task"),
+        (["{thin}", "nothing", "--approve"], "nothing"),
+        (["{thin}", "--statement", "absent.md"], "absent.md"),
+        (["{thin}", "--statement", "-"], "is empty"),
+    ],
+)
+def test_a_bad_request_changes_nothing(desk, args, said):
+    assert said in desk.run("review", *(arg.format(**vars(desk)) for arg in args), status=2).stderr
+    assert not desk.decisions.exists()
+
+
+def command(desk, script):
+    (desk.folder / "writer.py").write_text(f"import json, sys\nasked = json.load(sys.stdin)\n{script}\n")
+    return f"statement_command = {json.dumps(f'{sys.executable} writer.py {hash(script)}')}"
+
+
+def test_a_writer_is_gated_and_asked_once(desk):
+    script = f"print(asked['id'], file=open('asked', 'a'))\nprint({GOOD!r} if asked['doubts'] else asked['patch'])"
+    for _ in range(2):
+        desk.build(command(desk, script))
+        assert [desk.fate(desk.thin), desk.fate(desk.good)] == [("accepted", None), ("held", "statement_leak")]
+    assert len((desk.folder / "asked").read_text().split()) == 2
+    assert desk.task(desk.thin)["statement_sources"] == ["command"]
+    desk.build(command(desk, ""))
+    assert [desk.fate(desk.thin), desk.fate(desk.good)] == [("held", "thin_statement"), ("accepted", None)]
+
+
+@pytest.mark.parametrize(
+    ("script", "said"),
+    [
+        ("sys.exit('No credit left')", "No credit left"),
+        ("import os; os.system('sleep 6007')", "did not end within"),
+        ("while True: print('word ' * 999)", "printed more than"),
+    ],
+)
+def test_a_writer_that_fails_is_an_error_and_never_an_acceptance(desk, script, said):
+    assert desk.build(command(desk, script), "statement_seconds = 3", status=3)["errors"] == 2
+    assert said in desk.run("show", desk.good).stdout
+    assert not any(one.info["cmdline"] == ["sleep", "6007"] for one in psutil.process_iter(["cmdline"]))
