@@ -243,6 +243,12 @@ def test_a_second_attempt_is_as_old_as_the_issues_of_the_unmerged_first(commit):
     assert min(sighting.at for sighting in linked.sightings) == day(1, 2024)
 
 
+def test_a_bare_number_in_another_repository_s_pull_request_is_that_repository_s(commit):
+    theirs = pull(19, body="Fixes #12 and acme/project#13", repo="other/lib")
+    tracking = link(work(commit("Closes other/lib#19")), Forge(theirs, post(12), post(13))).tracking
+    assert (refs(tracking.links), refs(tracking.unread)) == ("other/lib#19 #13", "other/lib#12")
+
+
 def test_a_complete_file_does_not_make_up_for_a_partial_forge(commit, sheet):
     trackers = sheet("12,2025-01-01,"), Forge(state="partial")
     assert link(work(commit("Fix #12")), *trackers).tracking.state == "partial"

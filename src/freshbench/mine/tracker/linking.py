@@ -168,10 +168,11 @@ class Linker:
     def _inherited(self, named: Named) -> Iterator[Named]:
         """A backport or a second attempt is as old as the issues of the first."""
         for _, _, pull in () if named.issue_only else self._pulls(named):
-            for one in (*naming.by_tracker(pull), *naming.by_keywords(self._references, pull)):
-                # In another repository's pull request, a bare number is that repository's.
-                repo = one.ref.repo or (pull.ref.repo if one.ref.key.isdigit() else "")
-                yield one._replace(ref=self._holdings.own(Ref(repo=repo, key=one.ref.key)))
+            # In another repository's pull request, a bare number is that repository's.
+            home = named.ref.repo
+            written = naming.by_keywords(References(Spelling([home])) if home else self._references, pull)
+            placed = (one._replace(ref=Ref(repo=one.ref.repo or home, key=one.ref.key)) for one in written)
+            yield from (one._replace(ref=self._holdings.own(one.ref)) for one in (*naming.by_tracker(pull), *placed))
 
     def _add_holders(self, work: Work, found: Found) -> None:
         """Another pull request may carry a whole release, so only the commits that it shares count."""
