@@ -33,7 +33,7 @@ def add(repo, name, date, body="def {name}(text):\n    return text\n", check="Tr
         f"{name}.py": body.format(name=name),
         f"tests/test_{name}.py": f"def test_it():\n    from {name} import {name}\n    assert {name}('a') and {check}\n",
     }
-    return repo.commit(f"Add {name}", files, date=date)
+    return repo.commit(f"Add {name}\n\nGiven a text, {name} must return a true value made from it.", files, date=date)
 
 
 def config(repo, cutoff="2026-01", python=PYTHON):
@@ -97,7 +97,8 @@ def test_a_reference_that_fails_a_test_of_its_own_gets_a_second_opinion(repo, wo
     setup = {"pyproject.toml": "tool.poetry.dependencies.python = '>=3.12,<3.14'", "lib.py": "value = 1"}
     repo.commit("Start", {**setup, "tests/test_old.py": old}, date=BEFORE)
     new = "import lib\ndef test_new(): assert lib.value == 2\ndef test_unmet(): assert lib.value == 3\n"
-    repo.commit("Change", {"lib.py": "value = 2", "tests/test_new.py": new}, date="2026-02-02T00:00:00Z")
+    message = "Raise the value in lib from 1 to 2"
+    repo.commit(message, {"lib.py": "value = 2", "tests/test_new.py": new}, date="2026-02-02T00:00:00Z")
     assert freshbench.build(config(repo, python="3.13"), workspace.root).accepted == 1
     assert freshbench.build(config(repo, python=None), workspace.root).rejected == {"broken_reference": 1}
 

@@ -5,10 +5,14 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from freshbench.model.decision import Decision
+from freshbench.model.errors import InputError
+from freshbench.model.freshness import Gate
 from freshbench.model.snapshot import Check
+from freshbench.model.statement import Doubt, Fairness
 from freshbench.release import publish
 from freshbench.release.markdown import literal, table
-from support.records import accepted, mined, with_part
+from support.records import CUTOFF, LANDED, accepted, mined, with_part
 
 # Read when `datasets` is first imported.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
@@ -101,3 +105,34 @@ def test_a_cell_renders_as_its_own_text(text):
     assert {part.type for part in cell} <= {"text"}
     assert "".join(part.content for part in cell).split() == text.split()
     assert last[0].content == "end"
+
+
+def stated(id, *reasons, writer="rules", **fields):
+    doubts = tuple(Doubt(reason=reason, detail="") for reason in reasons)
+    return accepted(id).updated(fairness=Fairness(version=1, writer=writer, doubts=doubts), **fields)
+
+
+def test_the_card_keeps_checked_approved_and_unchecked_statements_apart(tmp_path):
+    approved = stated("b", "thin_statement", writer="command", decision=Decision(commit="f" * 40, verdict="approve"))
+    text = card(tmp_path, stated("a"), approved, accepted("c"))
+    assert "| 1 passed, 1 approved despite a doubt, 1 not run |" in text
+    assert "| command: 1, rules: 1 |" in text
+
+
+@pytest.mark.parametrize(
+    ("task", "said"),
+    [
+        (stated("a", "thin_statement"), "no maintainer has lifted"),
+        (stated("a", "statement_leak", decision=Decision(commit="f" * 40, verdict="approve")), "statement_leak"),
+        (stated("a", decision=Decision(commit="f" * 40, verdict="reject")), "rejected by a maintainer"),
+        (stated("a", gate=Gate(margin_days=90)), "before its cutoff"),
+    ],
+)
+def test_a_status_that_the_evidence_contradicts_is_not_published(tmp_path, task, said):
+    with pytest.raises(InputError, match=said):
+        card(tmp_path, task)
+
+
+def test_the_card_does_not_call_an_old_issue_fresh(tmp_path):
+    task = accepted(first_public_at=CUTOFF.replace(2024), solution_public_at=LANDED).updated(gate=Gate(on="solution"))
+    assert "| 0 passed; in 1 only the solution is" in card(tmp_path, task)
