@@ -183,6 +183,8 @@ def test_a_later_backport_is_kept_and_decides_nothing(project):
 
 
 BARE = ("check_b(x)\n    return True", "check_b(x)\n    return False")
+REMOVAL = (CODE[CODE.index("def b(") : CODE.index("def d(")], "")
+CUT = (CODE[CODE.index("    check_b") : CODE.index("    check_d")], "")
 SWAP = ("    x = load_b(x)\n    check_b(x)\n", "    check_b(x)\n    x = load_b(x)\n")
 
 
@@ -193,6 +195,9 @@ SWAP = ("    x = load_b(x)\n    check_b(x)\n", "    check_b(x)\n    x = load_b(x
         pytest.param(MANY_LINES, [MANY_LINES, UNRELATED], id="inside a larger commit"),
         pytest.param(ONE_LINE, [ONE_LINE, UNRELATED], id="one line inside a larger commit"),
         pytest.param(ONE_LINE, [ONE_LINE, ("load_b", "read_b")], id="one line beside a different one"),
+        pytest.param(("    check_b(x)\n", ""), [("    check_b(x)\n", ""), UNRELATED], id="a removal"),
+        pytest.param(REMOVAL, [REMOVAL, UNRELATED], id="whole functions removed"),
+        pytest.param(CUT, [CUT, ("check_d(x)", "check_d(x, y)"), UNRELATED], id="a removal beside another edit"),
         pytest.param(BARE, [BARE], id="a bare keyword"),
         pytest.param(SWAP, [SWAP], id="lines that only move"),
     ],
@@ -200,6 +205,13 @@ SWAP = ("    x = load_b(x)\n    check_b(x)\n", "    check_b(x)\n    x = load_b(x
 def test_a_copy_need_not_be_the_same_commit(project, fix, theirs):
     [copy] = aside(project, "refs/heads/other", edited(*theirs))
     assert verdict(project, land(project, fix)) == copy_of(copy, "refs/heads/other")
+
+
+def test_an_edited_backport_to_a_branch_whose_other_lines_differ(project):
+    fix = [(f"check_{name}(x)", f"verify_{name}(x)") for name in "abcde"]
+    older = CODE.replace("load_", "read_")
+    _, copy = aside(project, "refs/heads/1.x", older, edited(*fix, ("verify_e", "assure_e"), code=older))
+    assert verdict(project, land(project, *fix)) == copy_of(copy, "refs/heads/1.x")
 
 
 def test_a_new_file_that_was_offered_before_in_another_folder(project):
@@ -213,6 +225,13 @@ def test_a_copy_made_in_steps_is_as_old_as_its_first_step_and_no_older(project):
     versions = edited(UNRELATED), edited(UNRELATED, half), edited(UNRELATED, MANY_LINES)
     _, first, _ = aside(project, "refs/heads/other", *versions)
     assert verdict(project, land(project, MANY_LINES)) == copy_of(first, "refs/heads/other")
+
+
+def test_a_backport_in_steps_is_compared_from_where_it_left_its_branch(project):
+    [stable] = aside(project, "refs/heads/1.x", edited(UNRELATED), date=OLDER)
+    versions = edited(UNRELATED, ("check_b(x)\n    return True", "check_b(x)\n    pass")), edited(UNRELATED, BARE)
+    _, last = aside(project, "refs/pull/3/head", *versions, start=stable)
+    assert verdict(project, land(project, BARE)) == copy_of(last, "refs/pull/3/head")
 
 
 def test_one_old_commit_among_new_work(project):
@@ -247,6 +266,7 @@ COMMENT = ("def b(", "# noqa\ndef b(")
         pytest.param(BARE, ("check_e(x)\n    return True", "check_e(x)\n    return False"), id="a keyword elsewhere"),
         pytest.param(("def b(", "reset()\ndef b("), ("def e(", "reset()\ndef e("), id="a line elsewhere"),
         pytest.param(("def b(", f"{steps(7)}def b("), ("def e(", f"{steps(9)}def e("), id="boilerplate elsewhere"),
+        pytest.param(("    check_b(x)\n", ""), (CODE, "rewritten()\n"), id="a removal, and a rewrite of the file"),
         pytest.param(ONE_LINE, ("check_b(x)", "check_b(x or 0)"), id="another edit of the line"),
     ],
 )
@@ -254,6 +274,21 @@ def test_what_is_no_copy(project, fix, theirs):
     aside(project, "refs/heads/other", edited(theirs))
     commit = land(project, fix)
     assert verdict(project, commit) == fresh(commit)
+
+
+def test_deleting_a_file_is_no_copy_of_removing_a_part(project):
+    aside(project, "refs/heads/other", None)
+    commit = land(project, REMOVAL)
+    assert verdict(project, commit) == fresh(commit)
+
+
+def test_deleting_the_same_file_is_no_copy(project):
+    aside(project, "refs/heads/other", None)
+    project.switch("topic", "main")
+    first = land(project, files={"pkg/code.py": None})
+    project.feature("better")
+    project.switch("main")
+    assert verdict(project, project.merge("topic", "Replace the code (#1)")) == fresh(first)
 
 
 DRAFT = ("check_b(x)", "assert x")
@@ -279,17 +314,39 @@ def test_the_ref_of_someone_elses_pull_request_dates_nothing(project):
     assert verdict(project, commit) == fresh(commit)
 
 
+def test_a_strangers_equal_patch_gives_a_date_and_no_number(project):
+    [copy] = aside(project, "refs/pull/5/head", edited(ONE_LINE), author="stranger")
+    commit = land(project, ONE_LINE)
+    change = project.mine()[commit].change
+    assert (change.pull_number, change.dated_by) == (None, copy_of(copy, "refs/pull/5/head")[1])
+
+
 def test_the_forges_trial_merge_dates_nothing(project):
     aside(project, "refs/pull/5/merge", edited(ONE_LINE))
     commit = squash(project, 5, ONE_LINE)
     assert verdict(project, commit) == fresh(commit)
 
 
-@pytest.mark.parametrize("lower_ref", ["refs/pull/4/head", None])
-def test_a_pull_request_on_top_of_another_does_not_take_its_age(project, lower_ref):
-    [lower] = aside(project, lower_ref or "refs/pull/5/head", edited(UNRELATED))
+TOUCHED_UP = (UNRELATED[0], UNRELATED[1].replace("other_3", "better_3"))
+
+
+@pytest.mark.parametrize(
+    ("lower_ref", "landed", "landing"),
+    [
+        pytest.param("refs/pull/4/head", TOUCHED_UP, {"message": "Lower (#4)", "committer": "GitHub"}, id="by its ref"),
+        pytest.param("refs/pull/5/head", UNRELATED, {"message": "Lower"}, id="by its content"),
+        pytest.param(
+            "refs/pull/5/head",
+            TOUCHED_UP,
+            {"message": "Work of 2025-09-01T10:00:00+00:00", "authored": OLD},
+            id="by its date and subject",
+        ),
+    ],
+)
+def test_a_pull_request_on_top_of_another_does_not_take_its_age(project, lower_ref, landed, landing):
+    [lower] = aside(project, lower_ref, edited(UNRELATED))
     [upper] = aside(project, "refs/pull/5/head", edited(UNRELATED, ONE_LINE), start=lower, date="2026-01-01T12:00:00Z")
-    first, second = squash(project, 4, UNRELATED), squash(project, 5, ONE_LINE)
+    first, second = land(project, landed, **landing), squash(project, 5, ONE_LINE)
     assert verdict(project, first)[0] == "before_cutoff"
     assert verdict(project, second) == ("unfinished", f"author date of {upper[:12]} on refs/pull/5/head")
 
@@ -299,6 +356,23 @@ def test_a_pull_request_from_a_maintenance_branch_does_not_take_its_age(project)
     [own] = aside(project, "refs/pull/5/head", edited(UNRELATED, ONE_LINE), start=stable, date="2026-01-01T12:00:00Z")
     commit = squash(project, 5, ONE_LINE)
     assert verdict(project, commit) == ("unfinished", f"author date of {own[:12]} on refs/pull/5/head")
+
+
+@pytest.mark.parametrize("merged", ["main", "1.x"])
+def test_a_fork_that_long_ago_merged_upstream_does_not_take_that_age(project, merged):
+    aside(project, "refs/heads/1.x", "other()\n", path="pkg/other.py", date=OLDER)
+    project.switch("fork", project.root)
+    merge = project.merge(merged, "Merge upstream", date=OLD)
+    [own] = aside(project, "refs/pull/5/head", edited(ONE_LINE), start=merge, date="2026-01-01T12:00:00Z")
+    commit = squash(project, 5, ONE_LINE)
+    assert verdict(project, commit) == ("unfinished", f"author date of {own[:12]} on refs/pull/5/head")
+
+
+def test_a_commit_of_a_maintenance_branch_is_its_own_if_the_edit_landed(project):
+    [stable] = aside(project, "refs/heads/1.x", edited(ONE_LINE))
+    aside(project, "refs/pull/5/head", edited(ONE_LINE, MANY_LINES), start=stable, date="2026-01-01T12:00:00Z")
+    commit = squash(project, 5, ONE_LINE, MANY_LINES)
+    assert verdict(project, commit) == stale("", stable, "on refs/pull/5/head")
 
 
 def test_the_earliest_of_all_dates_decides_in_every_zone(project):

@@ -33,6 +33,17 @@ class Delta:
     def size(self) -> int:
         return _size(self.lines)
 
+    @property
+    def seams(self) -> set[tuple[str, int, bytes]]:
+        """The lines that get a new neighbour, by file and side."""
+        made = (key for key, count in self.neighbours.items() if count > 0)
+        return {(name, side, line) for name, pair in made for side, line in enumerate(pair)}
+
+    @property
+    def files(self) -> int:
+        """How many files it adds, less those that it deletes. A file has one pair more than it has lines."""
+        return sum(self.neighbours.values()) - sum(self.lines.values())
+
     def inverse(self) -> Self:
         return type(self)(*({key: -n for key, n in side.items()} for side in (self.lines, self.neighbours)))
 

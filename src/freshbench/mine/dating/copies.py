@@ -34,7 +34,14 @@ class _Sought:
         if self.delta.lines.keys().isdisjoint(other.lines.keys()):
             return False
         other = other.only(self.weights)
-        return self.delta.same_as(other) or self.delta.resembles(other) or self.delta.within(other)
+        if self.delta.same_as(other):
+            return True
+        return (self.delta.within(other) or self.delta.resembles(other)) and self._leaves_the_same(other)
+
+    def _leaves_the_same(self, other: Delta) -> bool:
+        """Whoever rewrites or deletes a file removes the same lines too, but leaves something else behind."""
+        seams = self.delta.seams
+        return 2 * len(seams & other.seams) >= len(seams) if seams else other.files >= 0
 
 
 class Copies:
@@ -71,7 +78,8 @@ class Copies:
             substantial = telling(part.common(whole)) >= SMALL or (telling(part) and whole.mostly_in(part))
             if substantial and part.mostly_in(whole) and part not in deltas:
                 deltas.append(part)
-        for delta in deltas:
+        # Anyone who deletes a file, for any reason, deletes the same lines.
+        for delta in (delta for delta in deltas if delta.seams or delta.files >= 0):
             exact = not telling(delta)
             weights: Counter[str] = Counter()
             for (name, _), count in (delta.neighbours if exact else delta.lines).items():
