@@ -118,7 +118,6 @@ def run_build(
     from freshbench.cli.output import funnel_text, say
     from freshbench.cli.terminal import shown
     from freshbench.release import check_version
-    from freshbench.store import Workspace
 
     if version is not None:
         check_version(version)
@@ -126,13 +125,13 @@ def run_build(
         funnel = freshbench.build(settings, workspace, commits=commits, jobs=jobs, progress=progress)
     say(f"\n{funnel_text(funnel)}\n", sys.stderr if quiet else None)
     release = None
-    partial = [build.repo for build in Workspace.open(workspace).builds() if build.partial]
+    partial = _partial(workspace)
     if funnel.errors or partial:
         # A release cannot be changed, so one that lacks tasks or dates by accident is not made unasked.
         unpublished = f" Nothing was published; `freshbench publish {version}` would go ahead."
         advice = "`freshbench list --all` shows the errors. Run the build again to retry them."
         if not funnel.errors:
-            advice = f"The issues of {', '.join(partial)} were read only in part. Run the build again for the rest."
+            advice = f"The issues of {', '.join(partial)} were read only in part; `freshbench status` says why."
         say(advice + unpublished * (version is not None), sys.stderr)
     elif version is not None:
         release = freshbench.publish(version, workspace)
@@ -150,10 +149,21 @@ def publish(
     from freshbench.cli.output import emit, say
 
     release = freshbench.publish(version, workspace)
+    if partial := _partial(workspace):
+        say(
+            f"The issues of {', '.join(partial)} were read only in part, so a task may be older than it says.",
+            sys.stderr,
+        )
     if json:
         emit(release)
     else:
         say(_published(release))
+
+
+def _partial(workspace: Path) -> list[str]:
+    from freshbench.store import Workspace
+
+    return [build.repo for build in Workspace.open(workspace).builds() if build.partial]
 
 
 def _published(release: "Release") -> str:

@@ -55,7 +55,8 @@ class Task(Record):
     @property
     def older_issues(self) -> list[Missing]:
         """Its unread issues that, by their numbers, were opened before the cutoff."""
-        return [one for one in self.tracking.unread if one.opened_by and one.opened_by < self.cutoff]
+        start = self.cutoff + self.gate.margin
+        return [one for one in self.tracking.unread if one.opened_by and one.opened_by < start]
 
     def is_fresh(self, cutoff: datetime) -> bool:
         return self.gated_at >= cutoff + self.gate.margin

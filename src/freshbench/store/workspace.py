@@ -42,7 +42,7 @@ class Build(Record):
     tracking: tuple[str, ...] = ()
     """What each source of issues gave or failed to give, as sentences."""
     partial: bool = False
-    """Whether a source of issues failed midway."""
+    """Whether dates are lacking that a source of issues should have given."""
 
 
 class Row(NamedTuple):

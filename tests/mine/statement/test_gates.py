@@ -52,9 +52,22 @@ def test_a_written_statement_is_held_for_a_leak_and_not_edited(change, leak, wha
     assert not change.stated(commit, written=GOOD).doubts
 
 
-def test_a_line_that_the_base_has_already_gives_nothing_away(change):
-    source = f"{FIXED}\n\ndef head(text, width):\n    return text[:width]\n"
-    assert not change(source=source, written=f"{GOOD} Today it does `return text[:width]`.").doubts
+def test_a_line_that_the_base_has_already_gives_nothing_away(change, project):
+    line = "return text[width:].lstrip()"
+    project.commit("Add tail", {"pkg/tail.py": f"def tail(text, width):\n    {line}\n"})
+    assert not change(
+        source=f"{FIXED}def rest(text, width):\n    {line}\n", written=f"{GOOD} tail() does `{line}`."
+    ).doubts
+
+
+def test_a_written_statement_may_not_name_the_fixs_private_helper(change):
+    stated = change(source=f"{FIXED}def _clamped(width): ...\n", written=f"{GOOD} Write _clamped for that.")
+    assert "a private name" in stated.doubts["statement_leak"]
+
+
+def test_many_entries_are_a_broad_change_even_on_one_topic(change):
+    entries = "".join(f"- shorten() accepts {what}.\n" for what in ("bytes", "lists", "paths", "tuples"))
+    assert "4 entries" in change(files={"CHANGES.md": entries}).doubts["broad_change"]
 
 
 def test_unrelated_changelog_entries_are_a_broad_change(change):

@@ -118,3 +118,12 @@ def test_a_squash_keeps_only_the_commits_that_are_about_the_software(change):
     aside = "Two runners start the suite on each platform."
     message = f"👷 ci: widen the matrix (#5)\n\n{aside}\n\n* 🐛 fix: {GOOD}\n\n* :memo: docs(guide): more\n\n{aside}"
     assert change(message, files={"changelog.d/5.doc.md": "The guide has a matrix.\n"}).text == GOOD
+
+
+@pytest.mark.parametrize(
+    ("call", "sentence"),
+    [("_tidy(text)", "The result now goes past _tidy."), ("textwrap.fill(text)", "It is done with `textwrap.fill`.")],
+)
+def test_what_the_fix_starts_to_call_is_not_named(change, project, call, sentence):
+    project.commit("Add a helper", {"pkg/helpers.py": "def _tidy(text): ...\n"})
+    assert change(f"{GOOD}\n\n{sentence}", CORE.replace("text[:width]", call)).text == GOOD

@@ -87,7 +87,7 @@ def fixed_parts(text: str) -> list[str]:
 
 
 def is_docstring(node: ast.AST) -> bool:
-    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
 
 
 def dotted(node: ast.AST) -> str | None:
