@@ -7,7 +7,9 @@ import sys
 import psutil
 import pytest
 
+from freshbench.model.errors import InputError
 from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.review import decide
 from freshbench.store import Workspace
 from support.commands import as_json, freshbench
 from support.repos import Repo
@@ -124,6 +126,28 @@ def test_a_file_edited_by_hand_counts_at_publishing_and_a_plain_approval_lifts_n
     assert "are gone" in desk.run("publish", "gone", status=2).stderr
 
 
+def test_a_rejection_outlasts_a_rewrite_and_shows_as_soon_as_it_is_in_the_file(desk):
+    desk.decisions.write_text(f"[[decisions]]\ncommit = '{desk.thin}'\nverdict = 'reject'\n")
+    assert "No task is held" in desk.run("review", stdin="a\n").stdout
+    desk.run("review", desk.thin, "--statement", "-", stdin=GOOD)
+    assert desk.fate(desk.thin) == ("rejected", "maintainer")
+
+
+def test_a_rejection_that_came_in_during_the_walk_is_not_overwritten(desk):
+    store = Workspace.open(desk.folder / ".freshbench")
+    [seen] = store.tasks("held")
+    desk.decisions.write_text(f"[[decisions]]\ncommit = '{desk.thin}'\nverdict = 'reject'\n")
+    with pytest.raises(InputError, match="has changed"):
+        decide(store, seen, verdict="approve")
+
+
+def test_a_rejection_with_a_wrong_hash_stops_publishing(desk):
+    desk.decisions.write_text("[[decisions]]\ncommit = '0123456789'\nverdict = 'reject'\n")
+    assert "Mend the hash" in desk.run("publish", "slip", status=2).stderr
+    desk.decisions.write_text(desk.decisions.read_text() + "repo = 'acme/other'\n")
+    assert len(published(desk, "slip")[0]) == 1
+
+
 def test_an_approval_is_of_the_statement_that_was_read(desk):
     desk.run("review", desk.thin, "--approve")
     desk.build("statement_command = 'echo Mend it.'")
@@ -189,3 +213,4 @@ def test_a_writer_that_fails_is_an_error_and_never_an_acceptance(desk, script, s
     assert desk.build(command(desk, script), "statement_seconds = 3", status=3)["errors"] == 2
     assert said in desk.run("show", desk.good).stdout
     assert not any(one.info["cmdline"] == ["sleep", "6007"] for one in psutil.process_iter(["cmdline"]))
+    assert "is accepted" in desk.run("review", desk.thin, "--statement", "-", stdin=GOOD).stdout

@@ -136,3 +136,12 @@ def test_a_status_that_the_evidence_contradicts_is_not_published(tmp_path, task,
 def test_the_card_does_not_call_an_old_issue_fresh(tmp_path):
     task = accepted(first_public_at=CUTOFF.replace(2024), solution_public_at=LANDED).updated(gate=Gate(on="solution"))
     assert "| 0 passed; in 1 only the solution is" in card(tmp_path, task)
+
+
+def test_an_approval_does_not_cover_a_later_doubt_of_the_same_reason(tmp_path):
+    read = stated("a", "thin_statement")
+    decision = Decision(commit="f" * 40, verdict="approve", reasons=("thin_statement",), seen=read.under_review)
+    assert "1 approved" in card(tmp_path / "same", read.updated(decision=decision))
+    later = with_part(read, "fairness", doubts=(Doubt(reason="thin_statement", detail="The tests read a mock."),))
+    with pytest.raises(InputError, match="no maintainer has lifted"):
+        card(tmp_path, later.updated(decision=decision))

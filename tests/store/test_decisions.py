@@ -51,3 +51,12 @@ def test_a_broken_file_is_refused_with_its_cause(tmp_path, text, said):
     path.write_text(text)
     with pytest.raises(InputError, match=said):
         Decisions(path)
+
+
+def test_a_reset_leaves_each_comment_above_its_entry(tmp_path):
+    path = tmp_path / "file.toml"
+    first = f'{ENTRY}verdict = "reject"\n'
+    path.write_text(f"# One\n{first}\n# Two\n{first.replace(ONE, TWO)}")
+    Decisions(path).put(ONE, None)
+    assert path.read_text() == f"# One\n{ENTRY}\n# Two\n{first.replace(ONE, TWO)}"
+    assert [decision.commit for decision in Decisions(path)] == [TWO]

@@ -33,6 +33,7 @@ def review(
     from freshbench.cli import reviewing
     from freshbench.cli.output import emit, say
     from freshbench.model.errors import InputError
+    from freshbench.pipeline.following import catch_up
     from freshbench.pipeline.review import decide, forget
     from freshbench.store import Workspace
 
@@ -46,6 +47,7 @@ def review(
             f"Name {'one task' if statement else 'the tasks'} to decide on.", "`freshbench review --list` shows them."
         )
     store = Workspace.open(workspace)
+    catch_up(store)
     tasks = _chosen(store, names or [])
     text = reviewing.read_statement(statement) if statement else None
     if reset:

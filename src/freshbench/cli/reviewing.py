@@ -109,7 +109,8 @@ def _rewritten(store: Workspace, task: Task) -> Task:
     """The draft stays on disk until it is recorded, so that no failure loses what was typed."""
     assert task.candidate
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
-    draft, before = store.drafts / f"{task.id}.md", without_interface(task.candidate.statement)
+    before = without_interface(task.candidate.statement, task.fairness.needs if task.fairness else ())
+    draft = store.drafts / f"{task.id}.md"
     if not draft.exists():
         draft.parent.mkdir(exist_ok=True)
         draft.write_text(before + "\n", encoding="utf-8")

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
-from freshbench.model.record import Value, digest_of
+from freshbench.model.record import Value
 from freshbench.model.statement import Doubt
 from freshbench.model.status import Reason
 
@@ -39,21 +39,16 @@ class Decision(Value):
     commit: Annotated[str, BeforeValidator(_word), AfterValidator(_commit)]
     """The fix commit, or its start. Unlike a task's id, it is the same in every workspace."""
     repo: str = ""
-    """For the reader of the file."""
     verdict: Annotated[Literal["approve", "reject"] | None, BeforeValidator(_word)] = None
     statement: Annotated[str, AfterValidator(plain_statement)] | None = None
     """Replaces the statement, and goes through the same gates."""
     reasons: Annotated[tuple[Reason, ...], BeforeValidator(_words)] = ()
     """The holds that an approval lifts. With none listed, it lifts any but a leak."""
     seen: str | None = None
-    """`statement_digest` of the statement that was approved. Another statement needs a new approval."""
+    """`Task.under_review` when it was approved. Another statement, or another doubt, needs a new approval."""
     note: str = ""
 
-    def lifts(self, doubt: Doubt, statement: str) -> bool:
-        unchanged = self.seen in (None, statement_digest(statement)) or doubt.reason == Reason.OVERLAP_REVIEW
+    def lifts(self, doubt: Doubt, under_review: str) -> bool:
+        unchanged = self.seen in (None, under_review) or doubt.reason == Reason.OVERLAP_REVIEW
         named = doubt.reason in self.reasons if self.reasons else doubt.reason != Reason.STATEMENT_LEAK
         return self.verdict == "approve" and unchanged and named
-
-
-def statement_digest(statement: str) -> str:
-    return digest_of(statement)[:16]

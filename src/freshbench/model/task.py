@@ -9,9 +9,9 @@ from freshbench.model.errors import Rejection
 from freshbench.model.evidence import NearDuplicate, Screening, Validation
 from freshbench.model.freshness import Gate
 from freshbench.model.profile import Profile
-from freshbench.model.record import Instant, Record
+from freshbench.model.record import Instant, Record, digest_of
 from freshbench.model.snapshot import Snapshot
-from freshbench.model.statement import Fairness, Passage
+from freshbench.model.statement import Doubt, Fairness, Passage
 from freshbench.model.status import Status
 from freshbench.model.tracker import Missing, Tracking
 
@@ -57,6 +57,16 @@ class Task(Record):
         """Its unread issues that, by their numbers, were opened before the cutoff."""
         start = self.cutoff + self.gate.margin
         return [one for one in self.tracking.unread if one.opened_by and one.opened_by < start]
+
+    @property
+    def under_review(self) -> str:
+        """A digest of the statement and of the doubts about it."""
+        assert self.candidate
+        doubts = [doubt.detail for doubt in self.fairness.doubts] if self.fairness else []
+        return digest_of(self.candidate.statement, doubts)[:16]
+
+    def is_lifted(self, doubt: Doubt) -> bool:
+        return self.decision is not None and self.decision.lifts(doubt, self.under_review)
 
     def is_fresh(self, cutoff: datetime) -> bool:
         return self.gated_at >= cutoff + self.gate.margin

@@ -8,7 +8,7 @@ from freshbench.model.dates import show
 from freshbench.model.errors import InputError
 from freshbench.model.status import Status
 from freshbench.model.task import Task
-from freshbench.pipeline.review import follow_decisions
+from freshbench.pipeline.following import follow_decisions, require_known_rejections
 from freshbench.pipeline.settling import settled
 from freshbench.screen import near_duplicates
 from freshbench.store import Workspace
@@ -19,6 +19,7 @@ def publish(version: str, workspace: str | os.PathLike[str] = ".freshbench") -> 
     release.check_version(version)
     opened = Workspace.open(Path(workspace))
     with opened.writing():
+        require_known_rejections(opened)
         follow_decisions(opened)
         # A build that was interrupted has not compared its tasks yet.
         tasks = drop_near_duplicates(opened)

@@ -1,12 +1,13 @@
-"""A maintainer's decisions: recording one, and bringing the tasks into line with the file."""
+"""Records a maintainer's decision."""
 
 from typing import Literal
 
 from freshbench.git import Repository
-from freshbench.model.decision import Decision, statement_digest
+from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
 from freshbench.model.status import VALID, Reason
 from freshbench.model.task import Task
+from freshbench.pipeline import writer
 from freshbench.pipeline.settling import doubts, open_doubts
 from freshbench.pipeline.stating import decided
 from freshbench.store import Decisions, Workspace
@@ -16,7 +17,7 @@ STATEMENT_GATES = (Reason.STATEMENT_LEAK, Reason.THIN_STATEMENT)
 
 
 def can_be_reviewed(task: Task) -> bool:
-    return task.status in VALID or task.reason == Reason.MAINTAINER
+    return task.status in VALID or task.reason in (Reason.MAINTAINER, writer.FAILED)
 
 
 def require_reviewable(task: Task) -> None:
@@ -38,7 +39,10 @@ def decide(
     """An approval covers the doubts that the maintainer has `seen`, and never those about a text given with it."""
     with workspace.writing():
         task, repo, decisions = _open(workspace, seen)
-        earlier = decisions.about(task.change.fix_commit)
+        if (earlier := decisions.about(task.change.fix_commit)) != seen.decision:
+            raise InputError(
+                f"{decisions.path} has changed on {task.id} since it was shown.", "Run `freshbench review` again."
+            )
         decision = Decision(
             commit=task.change.fix_commit,
             repo=task.repo,
@@ -51,11 +55,10 @@ def decide(
             reasons = lifted if earlier.verdict == "approve" else set()
         reasons -= set(STATEMENT_GATES) if statement else set()
         stated = decided(workspace.steps, repo, task, decision) if statement else seen
-        assert stated.candidate
-        if verdict == "reject":
-            decision = decision.model_copy(update={"verdict": verdict})
+        if (verdict or (earlier and earlier.verdict)) == "reject":
+            decision = decision.model_copy(update={"verdict": "reject"})
         elif reasons:
-            approval = {"reasons": tuple(sorted(reasons)), "seen": statement_digest(stated.candidate.statement)}
+            approval = {"reasons": tuple(sorted(reasons)), "seen": stated.under_review}
             decision = decision.model_copy(update={"verdict": "approve", **approval})
         return _record(workspace, repo, decisions, task, decision if decision.verdict or decision.statement else None)
 
@@ -64,21 +67,6 @@ def forget(workspace: Workspace, seen: Task) -> Task:
     with workspace.writing():
         task, repo, decisions = _open(workspace, seen)
         return _record(workspace, repo, decisions, task, None)
-
-
-def follow_decisions(workspace: Workspace) -> None:
-    """The file may have been edited, or pulled, since the build. The caller holds the lock."""
-    places = {build.repo: (workspace.mirror(build), workspace.decisions(build)) for build in workspace.builds()}
-    for task in workspace.tasks():
-        if task.repo in places and can_be_reviewed(task):
-            mirror, decisions = places[task.repo]
-            if (decision := decisions.about(task.change.fix_commit)) != task.decision:
-                if not decisions.path.exists():
-                    raise InputError(
-                        f"The decisions that were applied to these tasks are gone: there is no {decisions.path}.",
-                        "Put the file back, or run `freshbench build` to go on without it.",
-                    )
-                workspace.save(decided(workspace.steps, Repository(mirror), task, decision))
 
 
 def _open(workspace: Workspace, seen: Task) -> tuple[Task, Repository, Decisions]:

@@ -32,9 +32,7 @@ def doubts(task: Task) -> list[Doubt]:
 
 
 def open_doubts(task: Task) -> list[Doubt]:
-    assert task.candidate
-    decision, statement = task.decision, task.candidate.statement
-    return [doubt for doubt in doubts(task) if not (decision and decision.lifts(doubt, statement))]
+    return [doubt for doubt in doubts(task) if not task.is_lifted(doubt)]
 
 
 def overlap_detail(screening: Screening) -> str:

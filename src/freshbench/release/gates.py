@@ -54,7 +54,7 @@ def publishable(tasks: Sequence[Task]) -> list[Proven]:
 
 
 def _faults(proven: Proven) -> Iterator[str]:
-    task, candidate, screening, snapshot, validation = proven
+    task, _, screening, snapshot, validation = proven
     if not re.fullmatch(r"\w[\w.+-]*", task.id) or len(task.id.encode()) > 240:
         yield "has an id that cannot name a file"
     if (earliest := min(task.gated_at, task.change.landed_at)) < task.cutoff + task.gate.margin:
@@ -67,7 +67,7 @@ def _faults(proven: Proven) -> Iterator[str]:
         if check.result == "failed":
             yield f"failed the check {check.name!r}"
     for doubt in task.fairness.doubts if task.fairness else ():
-        if not (task.decision and task.decision.lifts(doubt, candidate.statement)):
+        if not task.is_lifted(doubt):
             yield f"has a doubt that no maintainer has lifted ({doubt.reason})"
     if task.decision and task.decision.verdict == "reject":
         yield "was rejected by a maintainer"

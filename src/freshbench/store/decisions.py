@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -30,8 +31,11 @@ class Decisions:
         self.path = path
         self._all = _read(path) if path.exists() else []
 
+    def __iter__(self) -> Iterator[Decision]:
+        return (decision for decision in self._all if decision.verdict or decision.statement)
+
     def about(self, commit: str) -> Decision | None:
-        return next((decision for decision in self._all if commit.startswith(decision.commit)), None)
+        return next((decision for decision in self if commit.startswith(decision.commit)), None)
 
     def put(self, commit: str, decision: Decision | None) -> None:
         """Replace or remove the entry of one commit. The rest of the file, comments too, stays as it is."""
@@ -47,6 +51,9 @@ class Decisions:
             tables.extend([_table(decision)] if decision else [])
         elif decision:
             _fill(tables[place], decision)
+        elif re.search(r"^\s*#", tomlkit.dumps(document).removeprefix(_TOP), re.MULTILINE):
+            # To TOML, a comment above an entry is the end of the one before, so an empty entry must keep its place.
+            _fill(tables[place], Decision(commit=self._all[place].commit))
         else:
             del tables[place]
         write_file(self.path.resolve(), tomlkit.dumps(document).encode())

@@ -37,6 +37,7 @@ def test_a_larger_fix_needs_more_words(change):
         ("Try [: max(width, 0)].", "code of the fix"),
         ("See #99.", "a look-up key"),
         ("See https://forge.invalid/acme/project/pull/1.", "a look-up key"),
+        ("It is PROJ-12.", "a look-up key"),
         ("Ask dev@corp.invalid.", "a look-up key"),
         ("It is number 4711.", "a look-up key"),
         ("It is in {commit}.", "a look-up key"),
@@ -52,12 +53,24 @@ def test_a_written_statement_is_held_for_a_leak_and_not_edited(change, leak, wha
     assert not change.stated(commit, written=GOOD).doubts
 
 
-def test_a_line_that_the_base_has_already_gives_nothing_away(change, project):
+def test_a_line_that_the_fix_copies_leaks_except_in_a_traceback(change, project):
     line = "return text[width:].lstrip()"
     project.commit("Add tail", {"pkg/tail.py": f"def tail(text, width):\n    {line}\n"})
-    assert not change(
-        source=f"{FIXED}def rest(text, width):\n    {line}\n", written=f"{GOOD} tail() does `{line}`."
-    ).doubts
+    stated = change(source=f"{FIXED}def rest(text, width):\n    {line}\n", written=f"{GOOD} Write `{line}`.")
+    assert line in stated.doubts["statement_leak"]
+    traceback = f'{GOOD}\n\n    File "tail.py", line 2\n      {line}'
+    assert not change.stated(stated.task.change.fix_commit, written=traceback).doubts
+
+
+def test_a_short_line_leaks_where_it_stands_alone(change):
+    stated = change(
+        source=CORE.replace("    return", "    width += 1\n    return"), written=f"{GOOD}\n\n    width += 1"
+    )
+    assert "width += 1" in stated.doubts["statement_leak"]
+
+
+def test_a_docstring_may_say_what_the_statement_says(change):
+    assert change(source=FIXED.replace("Cut a text to a width.", f"Cut.\n\n    {GOOD}\n    ")).text == GOOD
 
 
 def test_a_written_statement_may_not_name_the_fixs_private_helper(change):

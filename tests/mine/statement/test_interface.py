@@ -2,7 +2,6 @@
 
 import pytest
 
-from freshbench.mine.statement import without_interface
 from support.statements import CORE, GOOD, TEST
 
 PAD = "def pad(text: str, width: int, *, fill: str = ' ') -> str:\n    return text.ljust(width, fill)\n"
@@ -32,6 +31,7 @@ def test_a_fix_that_brings_nothing_new_has_no_interface(change):
             "`pkg.core.Box.shorten()`: a new method",
         ),
         ("@overload\ndef cut(a, b): ...\ndef cut(*all): ...", "core.cut()", "`pkg.core.cut(*all)`: a new function"),
+        ("@dataclass\nclass Span:\n    a: int\n    b: int = 0", "core.Span(1)", "`pkg.core.Span(a, b=0)`: a new class"),
         ("setattr(shorten, 'pure', True)", "core.shorten.pure", "`pure`: a new name"),
         ("def first[T](items: list[T]): ...", "core.first([])", "`pkg.core.first(items)`: a new function"),
     ],
@@ -96,7 +96,7 @@ RAISES = CORE.replace(
 )
 def test_an_exact_message_and_its_error_are_listed(change, check):
     stated = change(source=RAISES, tests=f"def test_new():\n    {check}\n")
-    assert {"- `ValueError`", "- `no room for {} here`"} <= set(stated.interface.splitlines())
+    assert {"- `ValueError`", "- `no room for {text} here`"} <= set(stated.interface.splitlines())
     assert not stated.doubts
 
 
@@ -106,10 +106,50 @@ def test_a_message_that_no_test_reads_is_the_solvers_to_choose(change):
 
 
 def test_what_the_statement_gives_is_not_repeated(change):
-    stated = change(
-        "Add core.pad(), which makes a text as long as `width` with the letter `fill`", CORE + PAD, USES_PAD
-    )
+    stated = change("Add core.pad(text, width, *, fill=' '), which makes a text longer", CORE + PAD, USES_PAD)
     assert (stated.needs, stated.interface) == ({"pkg.core.pad": "statement"}, "")
+
+
+def test_an_ordinary_word_does_not_give_a_parameter(change):
+    source, tests = CORE.replace("=10", "=10, strip=False"), "def test_new():\n    core.shorten('a', strip=True)\n"
+    stated = change("Let shorten() strip the spaces at the end of the cut text", source, tests)
+    assert stated.needs == {"pkg.core.shorten": "interface"}
+    named = change.stated(stated.task.change.fix_commit, written="Give shorten() a `strip` flag for the cut text")
+    assert named.needs == {"pkg.core.shorten": "statement"}
+
+
+@pytest.mark.parametrize(
+    ("literal", "check", "line"),
+    [
+        ("f'<Cut a={width}>'", "== '<Cut a=1>'", "<Cut a={width}>"),
+        ("f'negative width: {width!r}'", "== 'negative width: -1'", "negative width: {width!r}"),
+        ("text + ' [...]'", "== 'a [...]'", " [...]"),
+        ("'宽度不能为负数'", ".startswith('宽度不')", "宽度不能为负数"),
+        ("f'{width} is too low'", "and re.search('(?i)TOO LOW', text)", "{width} is too low"),
+        ("'size is too low'", "== 'size is too low'", "size is too low"),
+        ("parser.add_argument('-W')", "and run(['-W'])", "-W"),
+        ("typer.run(lambda dry_run: 0)", "and run(['--dry-run'])", "--dry-run"),
+    ],
+)
+def test_any_shape_of_text_that_a_test_compares_is_listed(change, project, literal, check, line):
+    project.commit("Add another module", {"pkg/other.py": "ERROR = 'size is too low'\n"})
+    stated = change(
+        GOOD, CORE.replace("text[:width]", literal), f"def test_new():\n    assert core.shorten('a') {check}\n"
+    )
+    assert f"- `{line}`" in stated.interface.splitlines()
+
+
+def test_a_signature_of_several_lines_is_no_leak(change):
+    stated = change(WIDER, f"{CORE}def pad(\n    text,\n    fillchar=None,\n    width=1,\n):\n    pass\n", USES_PAD)
+    assert ("fillchar=None" in stated.interface, stated.doubts) == (True, {})
+
+
+def test_a_key_of_kwargs_and_a_method_behind_a_factory_are_listed(change, project):
+    old = "class Box:\n    size = 1\ndef make(**options): ...\n"
+    project.commit("Add boxes", {"pkg/core.py": old, "README": "The end. Use json.load."})
+    source = "class Box:\n    size = 1\n    def load(self, path): ...\ndef make(**options): options.get('end')\n"
+    stated = change(WIDER, source, "def test_new():\n    core.make(end='!').load('a')\n")
+    assert stated.needs == {"pkg.core.Box.load": "interface", "end": "interface"}
 
 
 def words(count):
@@ -142,8 +182,8 @@ def test_a_rewrite_gets_the_interface_once_and_keeps_its_writers_own(change):
     stated = change(WIDER, CORE + PAD, USES_PAD)
     commit = stated.task.change.fix_commit
     assert change.stated(commit, written=stated.text).text == stated.text
-    own = f"{WIDER}\n\n## Interface\n\n`core.pad(text, width, fill)` gives the longer text."
-    assert change.stated(commit, written=own).text == own == without_interface(own)
+    added = change.stated(commit, written=f"{stated.text}\n- `repr(pad)`: any text").text
+    assert [added.count(part) for part in ("- `repr(pad)`: any text", "## Interface", "pkg.core.pad(")] == [1, 1, 1]
 
 
 def test_a_parameter_that_only_some_pythons_get_is_listed(change):

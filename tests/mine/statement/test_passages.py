@@ -22,6 +22,11 @@ from freshbench.mine.prose import clean
         ("Keep order.\n\nSee https://forge.invalid/a/b/issues/5.", "Keep order."),
         ("Keep order\n\nSigned-off-by: A <a@b.invalid>\nCo-authored-by: B", "Keep order"),
         ("Keep order\n\n(cherry picked from commit 1a2b3c4d)", "Keep order"),
+        ("[PROJ-4711] Keep order (bug 4711, AB#4711)", "Keep order"),
+        ("Keep order (@fan) (thanks Łucja Fan)\n\nCredit: A Fan\n\nRegards,\nA Fan", "Keep order"),
+        ("Keep order. See answers.example.io/q/4711.", "Keep order."),
+        ("It fails in /home/fan/app.py.", "It fails in /home/user/app.py."),
+        ('Parse `get("https://shop.invalid/a?b=1")`.', 'Parse `get("https://example.com/a?b=1")`.'),
         ("Keep order. Thanks to @fan!", "Keep order. Thanks to [removed]!"),
         ("Stop a hang (" + " ".join(f"#{n}" for n in range(60)) + " and so on)", "Stop a hang ( and so on)"),
     ],
@@ -35,6 +40,7 @@ def test_look_up_keys_go_and_prose_stays(text, expected):
     [
         "The @cached decorator defaced 1000000 rows with #ff0000 and 0x1a2b3c4d.",
         "Parse http://example.com/a and user@example.org as `handlers[0](event)` does.",
+        "UTF-8, SHA-256, ed25519, 1e10000, `#123456`, `@media` and @property are read.",
         "Note: this fails.\n\n    [table]\n    key = 1",
     ],
 )

@@ -26,6 +26,10 @@ def issue(text):
         "## Solution\n\nThe width never goes below zero.",
         "Changes:\n- the width never goes below zero",
         "See test_negative_width for a case.",
+        "Clamps the width first.",
+        "The fix clamps the width.",
+        "**Root cause:** the slice takes the width as it is.",
+        "It has `rstrip()` instead of `[:width]`.",
         "Add a regression test.",
         "Signed-off-by: Dev <dev@corp.invalid>\nFixes: #12",
     ],
@@ -85,7 +89,9 @@ def test_a_form_leaves_only_what_was_typed_into_it(project):
         "It hangs ![shot](https://img.invalid/1.png)\n\n```html\n<!-- kept -->\n/home/someone/app.py\n```\n\n"
         "### Logs\n\n_No response_\n\n### Environment\n\nLinux"
     )
-    text = tidy(typed.replace("\n", "\r\n"), lambda _: False, template_lines(project.repository, commit))
+    text = tidy(
+        typed.replace("\n", "\r\n"), lambda _: False, template_lines(project.repository, commit), is_report=True
+    )
     assert text == "### Bug\n\nIt hangs\n\n```html\n<!-- kept -->\n/home/user/app.py\n```"
 
 
@@ -122,8 +128,52 @@ def test_a_squash_keeps_only_the_commits_that_are_about_the_software(change):
 
 @pytest.mark.parametrize(
     ("call", "sentence"),
-    [("_tidy(text)", "The result now goes past _tidy."), ("textwrap.fill(text)", "It is done with `textwrap.fill`.")],
+    [
+        ("abs(width)", "It becomes `abs(width)`."),
+        ("_tidy(text)", "The result now goes past _tidy."),
+        ("textwrap.fill(text)", "It is done with `textwrap.fill`."),
+    ],
 )
 def test_what_the_fix_starts_to_call_is_not_named(change, project, call, sentence):
     project.commit("Add a helper", {"pkg/helpers.py": "def _tidy(text): ...\n"})
     assert change(f"{GOOD}\n\n{sentence}", CORE.replace("text[:width]", call)).text == GOOD
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Fix formatting of negative widths in shorten, which drops letters",
+        "Fix docstrings in a text being dropped by shorten with a negative width",
+        "Use the default width when shorten gets a negative width for the text",
+        f'{GOOD}\n\nCall shorten("abc", -1) to see it.',
+        f'{GOOD}\n\nA width of -1 gives "".\n\nA width of 1 gives "a".',
+    ],
+)
+def test_behaviour_that_reads_like_a_chore_a_step_or_a_repeat_stays(change, message):
+    stated = change(message)
+    assert (stated.text, stated.doubts) == (message, {})
+
+
+def test_what_is_wanted_stays_after_a_sentence_on_the_fix(change):
+    stated = change(f"{GOOD}\n\nClamp it. That is cheap. No space must be left at the end.")
+    assert stated.text == f"{GOOD}\n\nNo space must be left at the end."
+
+
+def test_a_step_of_a_squash_that_may_have_been_undone_is_left_out(change):
+    assert change(f"{GOOD} (#5)\n\n* let shorten raise an error for any odd negative width\n\n* undo").text == GOOD
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [
+        ("Environment:\n\n- Linux\n- Python\n\nI expect nothing.", "I expect nothing."),
+        ("- [x] Searched\n- [ ] I can help\n- [ ] It gives nothing", "- [ ] It gives nothing"),
+        ("Hi, I expect nothing.", "I expect nothing."),
+        ("### Test\n\n    shorten('a')", "### Test\n\n    shorten('a')"),
+        ("A lone <!-- is cut.", "A lone <!-- is cut."),
+        ("Note:\n" * 1500 + "It hangs.", "Note:\n\nIt hangs."),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_a_report_keeps_what_it_asks_for(typed, kept):
+    assert tidy(typed, lambda _: False, (), is_report=True) == kept

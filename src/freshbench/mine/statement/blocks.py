@@ -1,7 +1,7 @@
 """A text as headings, code and sentences, so that a part can go and the rest keep its shape."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
 from markdown_it import MarkdownIt
@@ -47,13 +47,15 @@ def blocks(text: str) -> list[Block]:
     return found
 
 
-def _prose(text: str) -> list[Block]:
-    if label := _LABEL.match(text):
-        rest = text[label.end() :]
-        return [Block("heading", label[0].strip(), level=_LABEL_LEVEL), *(_prose(rest) if rest.strip() else [])]
-    marker = _MARKER.match(text)
+def _prose(text: str) -> Iterator[Block]:
+    start = 0
+    while label := _LABEL.match(text, start):
+        yield Block("heading", label[0].strip(), level=_LABEL_LEVEL)
+        start = label.end()
+    marker = _MARKER.match(text, start)
     assert marker
-    return [Block("prose", text[marker.end() :], marker[0])]
+    if text[start:].strip():
+        yield Block("prose", text[marker.end() :], marker[0])
 
 
 def sentences(text: str) -> list[str]:
@@ -66,14 +68,21 @@ def title_of(heading: Block) -> str:
     return " ".join(re.findall(r"\w+", heading.text)).strip("_").casefold()
 
 
-def split_sections(parts: Iterable[Block], titles: re.Pattern[str]) -> tuple[list[Block], list[Block]]:
-    """The blocks outside, and those inside, the sections that have one of these titles."""
+def split_sections(
+    parts: Iterable[Block], titles: re.Pattern[str], *, brief: bool = False
+) -> tuple[list[Block], list[Block]]:
+    """The blocks outside, and those inside, the sections that have one of these titles.
+
+    With `brief`, a mere label covers one paragraph, example or list, as people write on below it with no new label.
+    """
     kept: list[Block] = []
     dropped: list[Block] = []
     level = None
     for block in parts:
         if block.kind == "heading" and (level is None or block.level <= level):
             level = block.level if titles.fullmatch(title_of(block)) else None
+        elif brief and level == _LABEL_LEVEL and dropped[-1].kind != "heading":
+            level = level if dropped[-1].marker.strip() and block.marker.strip() else None
         (kept if level is None else dropped).append(block)
     return kept, dropped
 

@@ -3,12 +3,14 @@
 import ast
 import copy
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import Literal, NamedTuple
 
 from freshbench.mine.statement.syntax import Function, last_name, strings
 
 Kind = Literal["function", "class", "value", "import", "export"]
 _LONGEST_DEFAULT = 30
+_RECORDS = {"dataclass", "define", "frozen", "mutable", "NamedTuple", "TypedDict", "BaseModel", "Struct"}
 
 
 class Definition(NamedTuple):
@@ -24,7 +26,8 @@ class Definition(NamedTuple):
     def function(self) -> Function | None:
         """What a call of it runs."""
         if isinstance(self.node, ast.ClassDef):
-            return next((n for n in self.node.body if isinstance(n, Function) and n.name == "__init__"), None)
+            own = next((n for n in self.node.body if isinstance(n, Function) and n.name == "__init__"), None)
+            return own or _generated(self.node)
         return self.node if isinstance(self.node, Function) and self.kind == "function" else None
 
     @property
@@ -56,6 +59,20 @@ class Definition(NamedTuple):
         arguments.defaults = [_short(default) for default in arguments.defaults]
         arguments.kw_defaults = [default and _short(default) for default in arguments.kw_defaults]
         return arguments
+
+
+def _generated(record: ast.ClassDef) -> Function | None:
+    """The `__init__` that a dataclass, or its like, gets from its fields."""
+    marks = [mark.func if isinstance(mark, ast.Call) else mark for mark in (*record.decorator_list, *record.bases)]
+    if _RECORDS.isdisjoint(map(last_name, marks)):
+        return None
+    fields = [n for n in record.body if isinstance(n, ast.AnnAssign) and "ClassVar" not in ast.unparse(n.annotation)]
+    optional = [field.value for field in reversed(list(takewhile(lambda field: field.value, reversed(fields))))]
+    function = ast.parse("def __init__(self): ...").body[0]
+    assert isinstance(function, ast.FunctionDef)
+    function.args.args += [ast.arg(last_name(field.target)) for field in fields]
+    function.args.defaults = [ast.Constant(...) if isinstance(one, ast.Call) else one for one in optional if one]
+    return function
 
 
 def _short(default: ast.expr) -> ast.expr:

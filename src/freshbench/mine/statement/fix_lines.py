@@ -13,26 +13,42 @@ OPERATORS = frozenset("()[]{}=<>+*/\\|%^&~?")
 _TOKEN = re.compile(r"\w+|[^\w\s`]")
 _SHORTEST = 12
 _STATEMENTS = ("return", "raise", "yield", "import", "from", "if", "elif", "for", "while", "del", "except")
+_IMPORT = re.compile(r"import |from \S+ import ")
+_TRACEBACK = re.compile(r'File "[^"\n]+", line \d+')
 _ONLY_TEXT = re.compile(r'"[^"]*",?')
 
 
 class FixLines:
     def __init__(self, trees: Trees) -> None:
         self._trees = trees
-        lines = ((tokens(line), line.strip()) for file in trees.source for line in file.added)
+        moved = {"".join(tokens(line)) for file in trees.source for line in file.removed}
+        # A docstring or a signature says what is wanted, and a statement may say the same.
+        lines = [(tokens(line), line) for file in trees.source for line in (*file.added_work, *file.added_comments)]
+        lines = [(parts, line) for parts, line in lines if "".join(parts) not in moved]
         self._lines = {"".join(parts): line for parts, line in lines if _is_telling(parts)}
+        self._short = {"".join(parts): line for parts, line in lines if len(parts) > 2 and OPERATORS & set(parts)}
 
     def within(self, text: str) -> list[str]:
-        """A line that the base tree has already gives nothing away."""
+        """The base tree's own line counts too, as to copy it may be the fix. Not so an import, or in a traceback."""
+        quotes = _TRACEBACK.search(text)
+        found = self._found(text)
+        return [line for line in found if not ((quotes or _IMPORT.match(line)) and self._trees.base_has_text(line))]
+
+    def new_within(self, text: str) -> list[str]:
+        return [line for line in self._found(text) if not self._trees.base_has_text(line)]
+
+    def _found(self, text: str) -> list[str]:
         squeezed = "".join(tokens(text))
-        return [line for key, line in self._lines.items() if key in squeezed and not self._trees.base_has_text(line)]
+        alone = {"".join(tokens(line.lstrip("+ "))) for line in text.split("\n")}
+        found = [line for key, line in self._lines.items() if key in squeezed]
+        return list(dict.fromkeys([*found, *(line for key, line in self._short.items() if key in alone)]))
 
 
 def solutions_in(issues: Sequence[Post], repo: Repository, change: Change, candidate: Candidate) -> Iterator[Sighting]:
     """A reporter who posts the fix makes the solution public, whenever it is committed."""
     lines = FixLines(Trees(repo, change, candidate))
     for issue in issues:
-        if found := next((body for body in issue.bodies if lines.within(body.text or "")), None):
+        if found := next((body for body in issue.bodies if lines.new_within(body.text or "")), None):
             yield Sighting(at=found.at, kind="issue", what=f"text of issue {issue.ref} with a line of the fix")
 
 

@@ -1,5 +1,6 @@
 """The section that gives a solver what the hidden tests need and nothing else tells."""
 
+import re
 from collections.abc import Sequence
 
 from freshbench.mine.statement.hidden import Hidden
@@ -15,7 +16,7 @@ MOST_VALUES = 8
 _LISTS = {
     ("name", "parameter"): "The tests use these names:",
     ("exception",): "The tests expect these errors or warnings:",
-    ("message",): "The tests expect these exact texts (a placeholder such as `{}` stands for a value):",
+    ("message",): "The tests expect these exact texts (a placeholder such as `{name}` stands for a value):",
     ("value",): "The tests expect these values to be known:",
 }
 
@@ -34,7 +35,7 @@ def find_needs(trees: Trees, hidden: Hidden) -> list[Need]:
 
 def disclose(body: str, needs: Sequence[Need]) -> tuple[str, tuple[Need, ...]]:
     """The statement with its Interface section, if it needs one, and where each need is then given."""
-    unstated = [need for need in needs if not all(has_word(body, word) for word in need.words)]
+    unstated = [need for need in needs if not all(_gives(body, word, need) for word in need.words)]
     too_many = sum(need.kind == "value" for need in unstated) > MOST_VALUES
     listed = [need for need in unstated if need.line and not (too_many and need.kind == "value")]
     sections = [
@@ -44,11 +45,22 @@ def disclose(body: str, needs: Sequence[Need]) -> tuple[str, tuple[Need, ...]]:
     ]
     places = ["interface" if need in listed else "nothing" if need in unstated else "statement" for need in needs]
     given = tuple(need.model_copy(update={"given_by": place}) for need, place in zip(needs, places, strict=True))
-    return "\n\n".join([body, HEADING, *sections]).strip("\n") if sections else body, given
+    heading = [] if HEADING in body.split("\n") else [HEADING]
+    return "\n\n".join([body, *heading, *sections]).strip("\n") if sections else body, given
 
 
-def without_interface(statement: str) -> str:
-    """Only a section that we wrote goes; a writer's own stays."""
+def without_interface(statement: str, needs: Sequence[Need]) -> str:
+    """Only the lines that we wrote go; those that a writer added stay."""
     body, found, rest = f"\n\n{statement}".rpartition(f"\n\n{HEADING}\n\n")
-    ours = all(line in ("", *_LISTS.values()) or line.startswith("- `") for line in rest.split("\n"))
-    return body.strip("\n") if found and ours and rest.startswith(tuple(_LISTS.values())) else statement
+    if not found or set(_LISTS.values()).isdisjoint(rest.split("\n")):
+        return statement
+    ours = {*_LISTS.values(), *(f"- {need.line}" for need in needs)}
+    theirs = re.sub(r"\n{3,}", "\n\n", "\n".join(line for line in rest.split("\n") if line not in ours)).strip("\n")
+    return (body + found + theirs if theirs else body).strip("\n")
+
+
+def _gives(body: str, word: str, need: Need) -> bool:
+    """An ordinary word gives a name only where it is written as code."""
+    if need.kind != "message" and re.fullmatch(r"[a-z]+", word):
+        return re.search(rf"[`'\".]{word}\b|\b{word}[=(`]|\w\([^()\n]*\b{word}\b", body) is not None
+    return has_word(body, word)

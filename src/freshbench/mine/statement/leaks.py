@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from freshbench.mine.prose import data_of, keys_in
+from freshbench.mine.lookups import data_of, keys_in
 from freshbench.mine.statement.fix_lines import OPERATORS, FixLines, tokens
 from freshbench.mine.statement.hidden import Hidden
 from freshbench.mine.statement.trees import Trees
@@ -29,7 +29,7 @@ class Leaks:
         self._is_data = data_of(task.candidate.test_patch)
         self._tested = "".join(tokens("\n".join(line for file in trees.tests for line in file.added)))
         self._lines = FixLines(trees)
-        code = [line for file in trees.source for line in file.added_code]
+        code = [line for file in trees.source for line in file.added_work]
         self._fragments = {gram for line in code if not _HEADER.match(line) for gram in _fragments(tokens(line))}
         removed = "\n".join(line for file in trees.source for line in file.removed)
         needed = "\n".join(need.line for need in needs)
@@ -45,7 +45,6 @@ class Leaks:
 
     def everywhere(self, text: str) -> Iterator[Leak]:
         """What no part of a statement may hold, not even the Interface section."""
-        yield from (Leak("a line of the fix", line) for line in self._lines.within(text))
         yield from (Leak("a look-up key", key) for key in keys_in(text, self._is_data))
         for word in dict.fromkeys(re.findall(r"(?<![\w.-])(?:[A-Z][A-Z0-9]+-\d+|[0-9a-f]+)(?!\w|[.,]\d)", text)):
             if word in self._own or (len(word) >= 7 and any(commit.startswith(word) for commit in self._commits)):
@@ -53,6 +52,7 @@ class Leaks:
         yield from (Leak("the name of a hidden test", name) for name in self.test_names(text))
 
     def in_body(self, text: str) -> Iterator[Leak]:
+        yield from (Leak("a line of the fix", line) for line in self._lines.within(text))
         for gram in dict.fromkeys(_fragments(tokens(text))):
             code = "".join(gram)
             if gram in self._fragments and code not in self._tested and not self._trees.base_has_text(code):

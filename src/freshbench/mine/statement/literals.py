@@ -6,16 +6,19 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from freshbench.mine.statement.hidden import Hidden
-from freshbench.mine.statement.syntax import fixed_parts, last_name, strings
+from freshbench.mine.statement.syntax import fixed_parts, last_name, pieces_of, strings
 from freshbench.mine.statement.trees import Edited, Trees
 from freshbench.mine.statement.wording import has_word
 from freshbench.model.statement import Need
 
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
-_TOKEN = re.compile(r"(?<![\w-])--?[a-z][\w-]*|\d+(?:\.\d+)+|[^\W\d]\w+")
+_TOKEN = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*|\d+(?:\.\d+)+|[^\W\d]\w+")
 _RUN = 3
 """This many words in a row are no accident."""
 _LONGEST = 2000
+_FEWEST_SIGNS = 4
+# Scripts that put no space between words.
+_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{2}")
 _READS_CALLS = {"call_args", "call_args_list", "mock_calls", "assert_any_call", "assert_has_calls"}
 _READS_CALLS |= {"assert_called_with", "assert_called_once_with", "assert_awaited_with", "assert_awaited_once_with"}
 # Any program may spell these, so that a test and a fix both do means nothing.
@@ -35,16 +38,22 @@ def needed_literals(trees: Trees, hidden: Hidden) -> Iterator[Need]:
         old = set(_strings(file, new=False))
         for owner, text in dict.fromkeys(pair for pair in _strings(file, new=True) if pair not in old):
             parts = fixed_parts(text[:_LONGEST])
-            if any(_is_prose(part) for part in parts):
+            if text not in old_texts and not _TOKEN.fullmatch(text) and _is_spelt_out(text, texts):
+                yield _message(text, [piece.strip() for piece in pieces_of(text) if piece.strip()])
+            elif any(_is_prose(part) for part in parts):
                 shared = [run for part in parts for run in _runs(part, texts) if not trees.base_has_text(run)]
-                shared += [piece for piece in sought if piece not in old_texts and any(piece in part for part in parts)]
+                shared += [one for one in sought if one not in old_texts and one.casefold() in text.casefold()]
                 yield from [_message(text, shared)] if shared else []
-                continue
-            for token in _TOKEN.findall(re.sub(r"\\[a-zA-Z]", " ", " ".join(parts))):
-                if token in tokens and token not in names and not _COMMON.fullmatch(token):
+            else:
+                words = _TOKEN.findall(re.sub(r"\\[a-zA-Z]", " ", " ".join(parts)))
+                if new := [word for word in words if word in tokens and word not in names]:
                     near = "\n".join([tested, *(known for place, known in old if place == owner)])
-                    if not has_word(near, token):
-                        yield Need(kind="value", text=token, words=(token,), line=f"`{token}`")
+                    yield from (_value(word) for word in new if not (_COMMON.fullmatch(word) or has_word(near, word)))
+    # A library for command lines may make a flag from the name of a parameter.
+    added = "\n".join(line for file in trees.source for line in file.added_code)
+    for flag in sorted(token for token in tokens if token.startswith("--") and not trees.base_has(token)):
+        if has_word(added, name := flag[2:].replace("-", "_")) and name not in names:
+            yield _value(flag)
 
 
 def needed_errors(trees: Trees, hidden: Hidden) -> Iterator[Need]:
@@ -79,13 +88,33 @@ def _strings(file: Edited, *, new: bool) -> list[tuple[str, str]]:
     return [("", text) for line in lines for text in ([a or b for a, b in _QUOTED.findall(line)] or [line])]
 
 
+def _is_spelt_out(text: str, texts: list[str]) -> bool:
+    """Whether a test has all of it, with any values in its placeholders. A list of words or a name does not count."""
+    pieces = pieces_of(text.strip())
+    fixed = "".join(pieces)
+    if len("".join(fixed.split())) < _FEWEST_SIGNS or not re.search(r"[^\w.-]|\.\.", fixed):
+        return False
+    return any(_holds_in_order(theirs, pieces) for theirs in texts)
+
+
+def _holds_in_order(text: str, pieces: list[str]) -> bool:
+    place = 0
+    for piece in pieces:
+        if (place := text.find(piece, place)) < 0:
+            return False
+        place += len(piece)
+    return True
+
+
 def _is_prose(text: str) -> bool:
-    return re.search(r"\w\W* \W*\w", text) is not None and (not text.isupper() or text.count(" ") > 1)
+    spaced = re.search(r"\w\W* \W*\w", text) is not None and (not text.isupper() or text.count(" ") > 1)
+    return spaced or _UNSPACED.search(text) is not None
 
 
 def _plain_pieces(pattern: str) -> list[str]:
     pieces = re.split(r"\\[a-zA-Z][*+?]?|(?<!\\)(?:\.[*+?]+|[|^$()\[\]{}*+?])", pattern)
-    return [text for piece in pieces if len(text := re.sub(r"\\(\W)", r"\1", piece).strip()) >= 4]
+    texts = (re.sub(r"\\(\W)", r"\1", piece).strip() for piece in pieces)
+    return [text for text in texts if len(text) >= _FEWEST_SIGNS or _UNSPACED.search(text)]
 
 
 def _runs(part: str, texts: list[str]) -> Iterator[str]:
@@ -100,8 +129,12 @@ def _runs(part: str, texts: list[str]) -> Iterator[str]:
                 yield part[places[start].start() : places[start + size - 1].end()]
 
 
+def _value(word: str) -> Need:
+    return Need(kind="value", text=word, words=(word,), line=f"`{word}`")
+
+
 def _message(text: str, shared: list[str]) -> Need:
-    shown = text.strip().replace("\n", "\\n")
+    shown = text.strip("\n").replace("\n", "\\n")
     fence = "`" * (1 + max(map(len, re.findall(r"`+", shown)), default=0))
     line = f"{fence} {shown} {fence}" if "`" in shown else f"`{shown}`"
     return Need(kind="message", text=text, words=tuple(dict.fromkeys(shared)), line=line)

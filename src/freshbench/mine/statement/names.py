@@ -60,9 +60,9 @@ def _member(one: Definition, module: str, hidden: Hidden, trees: Trees, *, in_ne
     if not in_new and trees.base_has(one.name):
         inherited = one.inherits and (one.name in _BUILT_IN or trees.base_has_text(f"def {one.name}("))
         # A test that reads `.name` of some other object does not need this one.
-        if inherited or (
-            one.owner not in hidden.names and (one.name in _BUILT_IN or trees.base_has_text(f".{one.name}"))
-        ):
+        is_called = one.kind == "function" and any(last_name(call.func) == one.name for call in hidden.calls)
+        elsewhere = one.name in _BUILT_IN or (not is_called and trees.base_has_text(f".{one.name}"))
+        if inherited or (one.owner not in hidden.names and elsewhere):
             return
     yield _name(f"{module}.{one.owner}.{one.name}", one)
 
@@ -75,7 +75,7 @@ def _name(path: str, one: Definition) -> Need:
         what = f"subclass of `{'`, `'.join(bases)}`"
     if isinstance(one.node, ast.FunctionDef):
         what = next((m for m in map(last_name, one.node.decorator_list) if m in ("classmethod", "staticmethod")), what)
-    words = (".".join(path.split(".")[-2:]), *one.parameters)
+    words = (".".join(path.split(".")[-2:]), *[one.name + one.signature] * bool(one.parameters))
     return Need(kind="name", text=path, words=words, line=f"`{path}{one.signature}`: a new {what or 'name'}")
 
 
@@ -104,7 +104,8 @@ def _made_otherwise(file: Edited, hidden: Hidden, trees: Trees, explained: set[s
     quoted = r"""['"](\w+)['"]|\.(\w+) = """ if file.is_python else r"(\w+)()"
     added = {name or other for line in file.added_code for name, other in re.findall(quoted, line)}
     for name in sorted(added & used - explained):
-        if not trees.base_has(name):
+        is_new_key = name in hidden.keywords and not re.search(rf"['\"]{name}['\"]|\b{name} ?[=:]", file.before)
+        if not trees.base_has(name) or (is_new_key and re.search(rf"(?:get\(|pop\(|\[)['\"]{name}['\"]", file.after)):
             explained.add(name)
             what = "keyword argument" if name in hidden.keywords else "name"
             yield Need(kind="name", text=name, words=(name,), line=f"`{name}`: a new {what}")

@@ -2,16 +2,16 @@
 
 import re
 import textwrap
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
 from freshbench.git.history import Commit
 from freshbench.mine import messages
-from freshbench.mine.prose import data_of
+from freshbench.mine.lookups import IsData, data_of
 from freshbench.mine.roles import is_changelog
 from freshbench.mine.split import FilePatch
-from freshbench.mine.statement.blocks import blocks, joined
+from freshbench.mine.statement.blocks import Block, blocks, joined
 from freshbench.mine.statement.scrubbing import Repeated
 from freshbench.mine.statement.tidying import tidy
 from freshbench.mine.statement.wording import is_housekeeping, terms
@@ -40,8 +40,6 @@ _TYPE = re.compile(
 # A text with such a title says of itself that it is not about what the software does.
 _ASIDE = re.compile(r"(?:tests?|tst|docs?|ci|style|lint)(?:\([^()\n]*\))?: ", re.IGNORECASE)
 _ASIDE_FRAGMENT = re.compile(r"\.(?:docs?|documentation|contrib|ci|tests?|internal|trivial)(?:\.\d+)?(?:\.\w+)?\Z")
-
-IsData = Callable[[str], bool]
 
 
 def changelog_of(files: Iterable[FilePatch]) -> dict[str, str]:
@@ -81,12 +79,16 @@ def gather(
 def draft(candidate: Candidate, passages: Sequence[Passage]) -> Candidate:
     """With all of the passages as its statement, which is what a change has until it is validated."""
     repeated = Repeated()
-    texts = [(passage.source, joined(map(repeated.without, blocks(passage.text)))) for passage in passages]
+    texts = [(passage.source, joined(map(repeated.without, _without_chores(passage.text)))) for passage in passages]
     if not any(text for _, text in texts):
         texts = [(passage.source, passage.text) for passage in passages]
     statement = "\n\n".join(text for _, text in texts if text)
     sources = tuple(dict.fromkeys(source for source, text in texts if text))
     return candidate.model_copy(update={"statement": statement, "statement_sources": sources})
+
+
+def _without_chores(text: str) -> Iterator[Block]:
+    return (block for block in blocks(text) if block.kind != "prose" or not is_housekeeping(block.text))
 
 
 def _post(
@@ -106,7 +108,8 @@ def _post(
     elif body is None:
         note = "not used: it was edited after the fix was begun, and the earlier text is not known"
     else:
-        text = f"{tidy(_without_type(title or ''), is_data)}\n\n{tidy(body, is_data, template)}".strip("\n")
+        body = tidy(body, is_data, template, is_report=kind == "issue")
+        text = f"{tidy(_without_type(title or ''), is_data)}\n\n{body}".strip("\n")
         known = f"as it read at {show(max(moment, post.created_at))}"
         note = known if post.edits_known else "as the file gives it; it may have been edited after the fix"
     return Passage(kind=kind, source=f"{kind} {post.ref}", text=text, note=note)

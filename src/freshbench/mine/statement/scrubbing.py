@@ -4,15 +4,17 @@ import re
 from collections.abc import Iterator
 
 from freshbench.mine.statement.blocks import Block, blocks, joined, sentences, split_sections
-from freshbench.mine.statement.hints import FIX_SECTION, WORK_SECTION, Hints, without_means
+from freshbench.mine.statement.hints import Hints, without_means
 from freshbench.mine.statement.leaks import Leaks
 from freshbench.mine.statement.wording import is_housekeeping, terms, without_chores
 from freshbench.model.statement import Passage, Removal
 
 _HOW = "says how the fix works"
 _SHOWN = 300
-# Words that tell little alone, and yet make a sentence say something else.
-_TURNS = re.compile(r"\b(?:not|no|never|without|only|one|all|before|after)\b")
+# Words that tell little alone, values and whole names: any of them makes a sentence say something else.
+_TURNS = re.compile(r"\b(?:not|no|never|without|only|one|all|before|after)\b|-?\d+|\"[^\"]*\"|\b\w+(?:\.\w+)+")
+_FULL_TITLE = 5
+_WANTS = re.compile(r"\b(?:should|must|expect(?:ed)?)\b")
 
 
 class Repeated:
@@ -33,7 +35,7 @@ class Repeated:
 
     def _is_new(self, sentence: str) -> bool:
         words = terms(sentence) | set(_TURNS.findall(sentence))
-        if is_housekeeping(sentence) or (words and any(words <= earlier for earlier in self._said)):
+        if words and any(words <= earlier for earlier in self._said):
             return False
         self._said.append(words)
         return True
@@ -43,10 +45,11 @@ class Scrubber:
     def __init__(self, leaks: Leaks, hints: Hints) -> None:
         self._leaks, self._hints = leaks, hints
         self._repeated = Repeated()
+        self._is_first = True
         self.removed: list[Removal] = []
 
     def __call__(self, passage: Passage) -> str:
-        parts, dropped = split_sections(blocks(passage.text), FIX_SECTION if passage.kind == "issue" else WORK_SECTION)
+        parts, dropped = split_sections(blocks(passage.text), self._hints.sections(passage))
         if section := joined(dropped):
             self._remove(section, _HOW)
         kept = list(self._blocks(parts, passage))
@@ -77,9 +80,12 @@ class Scrubber:
     def _sentences(self, said: list[str], passage: Passage, is_summary: bool) -> list[str]:
         hints = self._hints
         judge = hints.in_issue if passage.kind == "issue" else hints.in_summary if is_summary else hints.in_explanation
-        kept = []
-        for place, whole in enumerate(said):
-            if is_housekeeping(whole):
+        kept, turned = [], ""
+        for whole in said:
+            # "Fix docstrings in nested classes being dropped" opens like a chore, and may be all that there is.
+            is_title, self._is_first = self._is_first and len(terms(whole)) >= _FULL_TITLE, False
+            if is_housekeeping(whole) and not is_title:
+                self._remove(whole, "is a chore")
                 continue
             sentence = whole if passage.kind == "issue" else without_means(without_chores(whole))
             why = self._why(sentence) or (_HOW if judge(sentence) else "")
@@ -87,10 +93,11 @@ class Scrubber:
                 why = "is about the tests" * (not is_summary)
             if not why and passage.kind != "issue" and (names := self._leaks.newly_used(sentence)):
                 why = f"names {names[0]}, which the fix starts to use"
-            if why:
-                # Once a paragraph turns to the fix, it stays there.
-                self._remove("".join(said[place:]), why)
-                break
+            # Once a paragraph turns to the fix it stays there, unless it says outright what is wanted.
+            turned = why or turned
+            if why or (turned and not _WANTS.search(sentence)):
+                self._remove(whole, why or f"follows a sentence that {turned}")
+                continue
             if sentence != without_chores(whole) and passage.kind != "issue":
                 self._remove(whole, f"its ending {_HOW}")
             kept.append(sentence)

@@ -14,7 +14,7 @@ from freshbench.mine.statement.wording import terms
 from freshbench.model.statement import Fairness, Passage, Removal, Writer
 from freshbench.model.task import Task
 
-STATEMENT_VERSION = 1
+STATEMENT_VERSION = 2
 """Raise it when the same texts could give another statement or another doubt."""
 _ENOUGH = 15
 """With this many telling words, a text needs no help from those that rank below it."""
@@ -25,7 +25,7 @@ def state(repo: Repository, task: Task, written: tuple[Writer, str] | None = Non
     case = _Case(repo, task)
     if written:
         writer, text = written
-        return case.judged(without_interface(text.strip()), writer, (writer,))
+        return case.judged(without_interface(text.strip(), case.needs), writer, (writer,))
     for passages, least in _choices(task.passages):
         scrub = Scrubber(case.leaks, Hints(case.trees, case.hidden, case.needs))
         texts = [(passage.source, text) for passage in passages if (text := scrub(passage))]
@@ -42,7 +42,12 @@ def _choices(passages: Sequence[Passage]) -> Iterator[tuple[list[Passage], int]]
         yield issues, 0
     if any(passage.kind == "pull request" for passage in passages):
         yield [passage for passage in passages if passage.kind != "commit"], _ENOUGH
-    yield list(_to_the_point(passages)), 0
+    # A later commit with only a subject is a step of the work, and the next step may have undone it.
+    wanted = list(_to_the_point(passages))
+    commits = [passage for passage in wanted if passage.kind == "commit"]
+    if bare := [passage for passage in commits if "\n" not in passage.text and passage != commits[0]]:
+        yield [passage for passage in wanted if passage not in bare], 0
+    yield wanted, 0
 
 
 def _to_the_point(passages: Sequence[Passage]) -> Iterator[Passage]:

@@ -68,12 +68,12 @@ def _leave_out(lines: list[str], place: int, unread: set[int]) -> bool:
 
 
 def strings(node: ast.AST) -> Iterator[str]:
-    """Its string literals but the docstrings. What is formatted into an f-string reads `{}`."""
+    """Its string literals but the docstrings. What is formatted into an f-string reads `{name}` or `{}`."""
     pending = [node]
     while pending:
         node = pending.pop()
         if isinstance(node, ast.JoinedStr):
-            yield "".join(str(part.value) if isinstance(part, ast.Constant) else "{}" for part in node.values)
+            yield "".join(str(part.value) if isinstance(part, ast.Constant) else _field(part) for part in node.values)
             pending += [part.value for part in node.values if isinstance(part, ast.FormattedValue)]
         elif isinstance(node, ast.Constant) and isinstance(node.value, str | bytes):
             yield node.value if isinstance(node.value, str) else node.value.decode(errors="replace")
@@ -81,9 +81,19 @@ def strings(node: ast.AST) -> Iterator[str]:
             pending += reversed(list(ast.iter_child_nodes(node)))
 
 
+def _field(node: ast.expr) -> str:
+    assert isinstance(node, ast.FormattedValue)
+    return "{" + last_name(node.value).strip("_") + "!r" * (node.conversion == ord("r")) + "}"
+
+
+def pieces_of(text: str) -> list[str]:
+    """What stands around its placeholders."""
+    return _PLACEHOLDER.split(text)
+
+
 def fixed_parts(text: str) -> list[str]:
     """What stays the same whatever is formatted into it."""
-    return [part.strip() for part in _PLACEHOLDER.split(text) if re.search(r"\w", part)]
+    return [part.strip() for part in pieces_of(text) if re.search(r"\w", part)]
 
 
 def is_docstring(node: ast.AST) -> bool:

@@ -1,9 +1,10 @@
 """Takes the form that a text was typed into, its markup and its look-up keys out of it."""
 
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Collection
 
 from freshbench.git import Repository
+from freshbench.mine.lookups import IsData
 from freshbench.mine.prose import clean, clean_code
 from freshbench.mine.statement.blocks import Block, blocks, joined, split_sections
 
@@ -15,16 +16,25 @@ _TEMPLATE_FILE = re.compile(
     r"(?:\.git(?:hub|lab|ea)/|docs/)?(?:issue|(?:pull|merge)_request)_templates?(?:\.\w+|/.*)", _I
 )
 _FENCE_OR_COMMENT = re.compile(
-    r"(?P<code>^[ \t]*```.*?^[ \t]*```|`[^`\n]*`)|<!--.*?(?:-->|\Z)", re.DOTALL | re.MULTILINE
+    r"(?P<code>^[ \t]*```.*?^[ \t]*```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->", re.DOTALL | re.MULTILINE
 )
-_FORM_SECTION = re.compile(
+_FORM = (
     r"(?:\w+ ){0,3}check ?list|(?:initial |pre ?flight )?checks|prerequisites|terms|code of conduct|(?:ai|llm) \w+.*"
-    r"|type of (?:change|pr)s?|test(?:s|ing)?(?: plan| done| added| results)?|how (?:has|was) (?:this|it) .*tested"
-    r"|verification|validation|(?:related|linked) (?:issues?|prs?)(?: number)?|references|screenshots?.*|summary by .*"
+    r"|type of (?:change|pr)s?|(?:related|linked) (?:issues?|prs?)(?: number)?|references|screenshots?.*|summary by .*"
     r"|(?:your )?environment|platform|(?:system|version) info\w*|(?:are you|would you be) willing .*"
     r"|is there an existing .*|(?:notes? (?:for|to) )?reviewers?"
 )
-_FORM_LINE = re.compile(r"\[[ x]\] .*|[_*]*(?:no response|n/a|tbd)[_*.]*", _I | re.DOTALL)
+_BLANK = r"[_*]*(?:no response|n/a|tbd)[_*.]*"
+# In a report, a test is the way to reproduce it, and an empty box is something that is asked for.
+_REPORT = re.compile(_FORM), re.compile(rf"\[x\] .*|\[ \] I\b.*|{_BLANK}", _I | re.DOTALL)
+_WORK = (
+    re.compile(
+        rf"{_FORM}|test(?:s|ing)?(?: plan| done| added| results)?|how (?:has|was) (?:this|it) .*tested"
+        r"|verification|validation"
+    ),
+    re.compile(rf"\[[ x]\] .*|{_BLANK}", _I | re.DOTALL),
+)
+_GREETING = re.compile(r"\A(?:hi|hello|hey)(?: there| all| team| everyone)?[,!.]\s*", _I)
 # "(see the note in [removed])", "Per [removed]'s review: "
 _ASIDE = re.compile(r"(?:\s|^)\([^()]{0,80}\[removed\][^()]{0,80}\)|^(?:per|as|following) [^:.]{0,60}\[removed\]: ", _I)
 _MARKUP = [
@@ -48,24 +58,26 @@ def template_lines(repo: Repository, commit: str) -> frozenset[str]:
     return frozenset(_plain(line) for line in lines if len(line.split()) >= 4)
 
 
-def tidy(text: str, is_data: Callable[[str], bool], template: Collection[str] | None = None) -> str:
+def tidy(text: str, is_data: IsData, template: Collection[str] | None = None, *, is_report: bool = False) -> str:
     """`is_data` tells a value that only looks like a key. A `template` says that the text was typed into a form."""
     text = text[:LONGEST_TEXT]
     if template is not None:
         text = _FENCE_OR_COMMENT.sub(lambda match: match["code"] or "", text)
-    parts = blocks(text) if template is None else split_sections(blocks(text), _FORM_SECTION)[0]
-    return joined(_tidy(block, is_data, template or ()) for block in parts)
+    sections, ticks = _REPORT if is_report else _WORK
+    parts = blocks(text) if template is None else split_sections(blocks(text), sections, brief=True)[0]
+    kept = (block for block in parts if block.kind != "prose" or not ticks.fullmatch(block.text))
+    return joined(_tidy(block, is_data, template or ()) for block in kept)
 
 
-def _tidy(block: Block, is_data: Callable[[str], bool], template: Collection[str]) -> Block:
+def _tidy(block: Block, is_data: IsData, template: Collection[str]) -> Block:
     lines = block.text.split("\n")
     if block.kind == "code":
         if len(lines) > LONGEST_CODE:  # a log, whose end matters as much as its start
             lines[LONGEST_CODE // 2 : -LONGEST_CODE // 2] = ["    ..."]
         return block._replace(text=clean_code("\n".join(lines), is_data))
     if block.kind == "prose":
-        lines = [] if _FORM_LINE.fullmatch(block.text) else [line for line in lines if _plain(line) not in template]
-    text = "\n".join(lines)
+        lines = [line for line in lines if _plain(line) not in template]
+    text = _GREETING.sub("", "\n".join(lines))
     for pattern, replacement in _MARKUP:
         text = pattern.sub(replacement, text)
     return block._replace(text=_ASIDE.sub("", clean(text, is_data)))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from freshbench.git import Entry, Repository
-from freshbench.mine.statement.syntax import Module, is_docstring, parse
+from freshbench.mine.statement.syntax import Function, Module, is_docstring, parse
 from freshbench.model.change import Candidate, Change
 from freshbench.overlap.patches import blocks
 
@@ -48,6 +48,18 @@ class Edited:
         code = {line for number, line in self.added_places.items() if number not in prose}
         lines = (re.sub(r"(?:^|\s)#(?:\s.*|$)", "", line).strip() for line in self.added if line in code)
         return [line for line in lines if line]
+
+    @cached_property
+    def added_work(self) -> list[str]:
+        """Its added code, without the later lines of a signature."""
+        functions = (node for node in ast.walk(self.new.tree) if isinstance(node, Function))
+        heads = {number for node in functions for number in range(node.lineno + 1, node.body[0].lineno)}
+        signature = {line.strip() for number, line in self.added_places.items() if number in heads}
+        return [line for line in self.added_code if line not in signature]
+
+    @property
+    def added_comments(self) -> list[str]:
+        return [line.strip() for line in self.added if line.lstrip().startswith("# ")]
 
     @property
     def unreadable(self) -> bool:

@@ -15,34 +15,35 @@ _EMPTY = frozenset(
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+(?:\.\d+)*|[^\W\da-zA-Z_]{1,2}")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ings?|ed|es|s|e|ly)$")
-_CHORES = (
-    r"(?:tests?|testing|test ?cases?|coverage|doctests?|fixtures?|docs?|docstrings?|documentation|change ?log|changes"
-    r"|news|history|readme|authors|stubs?|typos?|spelling|lint\w*|flake8|ruff|black|mypy|pyright|pre-commit|ci"
-    r"|formatting|typing|type hints?|annotations|comments?|version(?:changed|added)|pr|benchmarks?"
-    r"|\S+\.(?:md|rst|toml))"
+_SURE = (
+    r"(?:tests?|testing|test ?cases?|coverage|doctests?|fixtures?|docs?|docstrings?|documentation|change ?log"
+    r"|readme|authors|stubs?|typos?|lint\w*|flake8|ruff|black|mypy|pyright|pre-commit|ci"
+    r"|type hints?|version(?:changed|added)|pr|benchmarks?|\S+\.(?:md|rst|toml))"
 )
+# These may as well be what the software handles, so they are chores only if little else is said.
+_CHORES = rf"(?:{_SURE}|changes|news|history|spelling|formatting|typing|annotations|comments?)"
 _KIND = r"(?:an?|the|some|more|new|missing|unit|regression|golden|failing|existing|focused|dedicated|related|and|in)"
 _DOING = (
     r"(?:add(?:s|ed|ing)?|updat(?:e[sd]?|ing)|fix(?:e[sd])?|includ(?:e[sd]?|ing)|improve[sd]?|extend(?:s|ed)?"
     r"|adjust(?:s|ed)?|move[sd]?|put)"
 )
-_TAIL = re.compile(rf",?\s+(?:and|plus|with)\s+(?:{_DOING}\s+)(?:{_KIND}\s+)*{_CHORES}\b[^.]*", re.IGNORECASE)
+_TAIL = re.compile(rf",?(?<!\s)\s+(?:and|plus|with)\s+(?:{_DOING}\s+)(?:{_KIND}\s+)*{_CHORES}\b[^.]*", re.IGNORECASE)
 _HOUSEKEEPING = re.compile(
     "|".join(
         [
             r"(?:fixup|squash|amend)! .*|\[pre-commit\.ci\].*",
             r"(?:tests?|docs?|ci|style|chore|build|refactor)(?:\(.*\))?: .*",
-            r"(?:apply|address)\w* .*(?:suggestions?|review|comments|feedback).*",
+            r"(?:apply|address)\w* (?:\S+ ){0,3}(?:suggestions?|review|comments|feedback)(?:(?::| from| by| on) .*)?",
             r"(?:code )?review (?:feedback|comments).*",
-            rf"(?:(?:also|i|we|have|this|pr|commit|change|i've) )*{_DOING} (?:{_KIND} )*(?:\S+ )?{_CHORES}"
-            r"(?:(?:,|,? (?:and|for|to|that|which|in|so|covering|of|entry|fragments?|tag|build|failures?|cases?))\b.*)?"
-            r"(?<! comment)(?<! comments)(?<! annotations)(?<! formatting)",
-            rf"{_DOING} (?:{_KIND} )*(?:comments?|formatting|annotations|\S+\.py)",
+            rf"(?:(?:also|i|we|have|this|pr|commit|change|i've) )*{_DOING} (?:{_KIND} )*(?:\S+ )?{_SURE}"
+            r"(?:(?:,|,? (?:and|for|to|that|which|in|so|covering|of|entry|fragments?|tag|build|failures?|cases?))"
+            r"\b.*)?",
+            rf"(?:also )?{_DOING} (?:{_KIND} )*(?:{_CHORES}|\S+\.py)(?: entry| fragment| file|,? and {_CHORES})?",
             rf"{_DOING} (?:\S+ ){{0,3}}tests?",
             rf"(?:{_KIND} )*{_CHORES}(?: fix(?:es)?| entry)?",
             r"update|bump|fix(?:es)?|refine\w*(?:,? and .*)?|simplify|tweaks?|format|clean ?up|wip|nits?|refactor",
             r"(?:verified|tested|confirmed) (?:against|with|on|that|by|locally).*|all (?:\w+ )*tests pass.*",
-            r"(?:thanks?|thank you|hi|hello|cheers)\b.{0,80}",
+            r"(?:thanks?|thank you|cheers)\b(?!.*\b(?:but|expect|should)\b).{0,80}|(?:hi|hello)\b.{0,20}",
             r"(?:i(?:'m| am|'d| would| can)|happy|glad) .*\b(?:pr|pull request)\b.*",
             r"revert \".*|(?:changes for |prepare |bump )?(?:version|release) v?[\d.]+",
         ]
