@@ -69,8 +69,14 @@ def test_a_short_line_leaks_where_it_stands_alone(change):
     assert "width += 1" in stated.doubts["statement_leak"]
 
 
-def test_a_docstring_may_say_what_the_statement_says(change):
-    assert change(source=FIXED.replace("Cut a text to a width.", f"Cut.\n\n    {GOOD}\n    ")).text == GOOD
+def test_a_line_of_a_new_docstring_goes_and_the_task_is_held_if_that_was_needed(change):
+    wanted = "A negative width gives an empty string."
+    source = FIXED.replace("Cut a text to a width.", f"Cut.\n\n    {wanted}\n    ")
+    title = "Stop shorten() dropping letters from the end of a text"
+    stated = change(f"{title}\n\n{wanted} Spaces go too.", source)
+    assert stated.text == f"{title}\n\nSpaces go too."
+    assert wanted in stated.doubts["thin_statement"]
+    assert not change.stated(stated.task.change.fix_commit, written=f"{title}. {wanted}").doubts
 
 
 def test_a_written_statement_may_not_name_the_fixs_private_helper(change):

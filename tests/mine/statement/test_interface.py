@@ -127,6 +127,7 @@ def test_an_ordinary_word_does_not_give_a_parameter(change):
         ("'宽度不能为负数'", ".startswith('宽度不')", "宽度不能为负数"),
         ("f'{width} is too low'", "and re.search('(?i)TOO LOW', text)", "{width} is too low"),
         ("'size is too low'", "== 'size is too low'", "size is too low"),
+        ("{'soft-wrap': 1}", "== 'a, soft-wrap'", "soft-wrap"),
         ("parser.add_argument('-W')", "and run(['-W'])", "-W"),
         ("typer.run(lambda dry_run: 0)", "and run(['--dry-run'])", "--dry-run"),
     ],

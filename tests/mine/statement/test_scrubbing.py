@@ -160,7 +160,7 @@ def test_what_is_wanted_stays_after_a_sentence_on_the_fix(change):
 
 
 def test_a_step_of_a_squash_that_may_have_been_undone_is_left_out(change):
-    assert change(f"{GOOD} (#5)\n\n* let shorten raise an error for any odd negative width\n\n* undo").text == GOOD
+    assert change(f"{GOOD} (#5)\n\n* let shorten raise an error for any odd negative width\r\n\r\n* undo").text == GOOD
 
 
 @pytest.mark.parametrize(

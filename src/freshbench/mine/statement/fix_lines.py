@@ -22,11 +22,18 @@ class FixLines:
     def __init__(self, trees: Trees) -> None:
         self._trees = trees
         moved = {"".join(tokens(line)) for file in trees.source for line in file.removed}
-        # A docstring or a signature says what is wanted, and a statement may say the same.
         lines = [(tokens(line), line) for file in trees.source for line in (*file.added_work, *file.added_comments)]
         lines = [(parts, line) for parts, line in lines if "".join(parts) not in moved]
         self._lines = {"".join(parts): line for parts, line in lines if _is_telling(parts)}
         self._short = {"".join(parts): line for parts, line in lines if len(parts) > 2 and OPERATORS & set(parts)}
+        code = {"".join(tokens(line)) for file in trees.source for line in file.added_code}
+        prose = (tokens(line) for file in trees.source for line in file.added)
+        self._documented = {"".join(parts) for parts in prose if _is_telling(parts)} - code - moved
+
+    def documents(self, text: str) -> bool:
+        """Whether it holds a line of a new docstring. That says what is wanted, so it is a lesser matter."""
+        squeezed = "".join(tokens(text))
+        return any(key in squeezed for key in self._documented)
 
     def within(self, text: str) -> list[str]:
         """The base tree's own line counts too, as to copy it may be the fix. Not so an import, or in a traceback."""

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from freshbench.mine.statement.hidden import Hidden
 from freshbench.mine.statement.leaks import Leak
+from freshbench.mine.statement.scrubbing import DOCUMENTED
 from freshbench.mine.statement.trees import Trees
 from freshbench.mine.statement.wording import is_housekeeping, terms
-from freshbench.model.statement import Doubt, Need, Passage
+from freshbench.model.statement import Doubt, Need, Passage, Removal
 from freshbench.model.status import Reason
 from freshbench.model.task import Task
 
@@ -52,6 +53,14 @@ def thin(body: str, needs: Sequence[Need], trees: Trees, hidden: Hidden) -> Iter
     ]:
         detail = f"What the tests need is not known, as part of {unread[0]} could not be parsed."
         yield doubt(f"{detail} Run freshbench on a newer Python.")
+
+
+def wanting(statement: str, removed: Sequence[Removal], hidden: Hidden) -> Iterator[Doubt]:
+    """A sentence that the fix's docstring repeats may have been the only one to say what the tests ask for."""
+    texts = [removal.text for removal in removed if removal.why == DOCUMENTED]
+    if len(terms(" ".join(texts)) & terms(hidden.text) - terms(statement)) >= _LEAST_SHARED:
+        detail = "What the tests ask for was said only in words that the fix's docstring has too."
+        yield Doubt(reason=Reason.THIN_STATEMENT, detail=detail, evidence="\n".join(texts))
 
 
 def _is_code(path: str, hidden: Hidden) -> bool:

@@ -28,7 +28,7 @@ class Leaks:
         self._trees = trees
         self._is_data = data_of(task.candidate.test_patch)
         self._tested = "".join(tokens("\n".join(line for file in trees.tests for line in file.added)))
-        self._lines = FixLines(trees)
+        self.lines = FixLines(trees)
         code = [line for file in trees.source for line in file.added_work]
         self._fragments = {gram for line in code if not _HEADER.match(line) for gram in _fragments(tokens(line))}
         removed = "\n".join(line for file in trees.source for line in file.removed)
@@ -52,7 +52,7 @@ class Leaks:
         yield from (Leak("the name of a hidden test", name) for name in self.test_names(text))
 
     def in_body(self, text: str) -> Iterator[Leak]:
-        yield from (Leak("a line of the fix", line) for line in self._lines.within(text))
+        yield from (Leak("a line of the fix", line) for line in self.lines.within(text))
         for gram in dict.fromkeys(_fragments(tokens(text))):
             code = "".join(gram)
             if gram in self._fragments and code not in self._tested and not self._trees.base_has_text(code):

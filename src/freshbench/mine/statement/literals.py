@@ -13,6 +13,7 @@ from freshbench.model.statement import Need
 
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
 _TOKEN = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*|\d+(?:\.\d+)+|[^\W\d]\w+")
+_JOINED = re.compile(r"\b[^\W\d]\w*(?:-\w+)+")
 _RUN = 3
 """This many words in a row are no accident."""
 _LONGEST = 2000
@@ -22,14 +23,14 @@ _UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{2}")
 _READS_CALLS = {"call_args", "call_args_list", "mock_calls", "assert_any_call", "assert_has_calls"}
 _READS_CALLS |= {"assert_called_with", "assert_called_once_with", "assert_awaited_with", "assert_awaited_once_with"}
 # Any program may spell these, so that a test and a fix both do means nothing.
-_COMMON = re.compile(r"utf|ascii|latin\d?|strict|replace|ignore|[rwa][bt]|__\w+__", re.IGNORECASE)
+_COMMON = re.compile(r"utf|ascii|utf-\d+|latin-?\d?|strict|replace|ignore|[rwa][bt]|__\w+__", re.IGNORECASE)
 
 
 def needed_literals(trees: Trees, hidden: Hidden) -> Iterator[Need]:
     # A pattern's backslashes are not part of the message.
     texts = [re.sub(r"\\(\W)", r"\1", text[:_LONGEST]) for text in hidden.strings]
     sought = [piece for text in hidden.expected_messages() for piece in _plain_pieces(text)]
-    tokens = {token for text in texts for token in _TOKEN.findall(text)}
+    tokens = {token for text in texts for token in (*_TOKEN.findall(text), *_JOINED.findall(text))}
     old_texts = "\n".join(text for file in trees.source for _, text in _strings(file, new=False))
     # That a word stands in a data file at base does not say what the code should make of it.
     names = {last_name(node) for file in trees.source for node in ast.walk(file.old.tree)}
@@ -45,7 +46,8 @@ def needed_literals(trees: Trees, hidden: Hidden) -> Iterator[Need]:
                 shared += [one for one in sought if one not in old_texts and one.casefold() in text.casefold()]
                 yield from [_message(text, shared)] if shared else []
             else:
-                words = _TOKEN.findall(re.sub(r"\\[a-zA-Z]", " ", " ".join(parts)))
+                plain = re.sub(r"\\[a-zA-Z]", " ", " ".join(parts))
+                words = [plain] if _JOINED.fullmatch(plain) else _TOKEN.findall(plain)
                 if new := [word for word in words if word in tokens and word not in names]:
                     near = "\n".join([tested, *(known for place, known in old if place == owner)])
                     yield from (_value(word) for word in new if not (_COMMON.fullmatch(word) or has_word(near, word)))

@@ -118,7 +118,8 @@ def _post(
 def _parts(commit: Commit) -> Iterator[str]:
     """Its message, without the line that only names branches and without squashed commits that only tidy up."""
     generated = commit.is_merge and (_MERGE_LINE.match(commit.subject) or messages.branch_merge(commit))
-    message = commit.message.partition("\n")[2].strip() if generated else commit.message
+    message = commit.message.replace("\r\n", "\n")
+    message = message.partition("\n")[2].strip() if generated else message
     first, *squashed = _SQUASHED.split(message) if messages.number(commit) else [message]
     squashed = [part for part in squashed if not is_housekeeping(_without_type(part).partition("\n")[0])]
     yield from (_without_type(part) for part in (first, *squashed) if not _is_aside(part))

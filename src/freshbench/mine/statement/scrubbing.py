@@ -9,6 +9,7 @@ from freshbench.mine.statement.leaks import Leaks
 from freshbench.mine.statement.wording import is_housekeeping, terms, without_chores
 from freshbench.model.statement import Passage, Removal
 
+DOCUMENTED = "holds a line of the fix's docstring"
 _HOW = "says how the fix works"
 _SHOWN = 300
 # Words that tell little alone, values and whole names: any of them makes a sentence say something else.
@@ -97,6 +98,9 @@ class Scrubber:
             turned = why or turned
             if why or (turned and not _WANTS.search(sentence)):
                 self._remove(whole, why or f"follows a sentence that {turned}")
+                continue
+            if passage.kind != "issue" and self._leaks.lines.documents(sentence):
+                self._remove(whole, DOCUMENTED)
                 continue
             if sentence != without_chores(whole) and passage.kind != "issue":
                 self._remove(whole, f"its ending {_HOW}")

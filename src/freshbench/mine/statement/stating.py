@@ -14,7 +14,7 @@ from freshbench.mine.statement.wording import terms
 from freshbench.model.statement import Fairness, Passage, Removal, Writer
 from freshbench.model.task import Task
 
-STATEMENT_VERSION = 2
+STATEMENT_VERSION = 3
 """Raise it when the same texts could give another statement or another doubt."""
 _ENOUGH = 15
 """With this many telling words, a text needs no help from those that rank below it."""
@@ -78,6 +78,7 @@ class _Case:
             *gates.leaking([*self.leaks.everywhere(statement), *self.leaks.in_body(body)]),
             *gates.broad(self.task),
             *gates.thin(body, needs, self.trees, self.hidden),
+            *gates.wanting(statement, removed, self.hidden),
         )
         return self.task.updated(
             candidate=self.candidate.model_copy(update={"statement": statement, "statement_sources": sources}),
