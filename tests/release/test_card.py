@@ -10,6 +10,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.freshness import Gate
 from freshbench.model.snapshot import Check
 from freshbench.model.statement import Doubt, Fairness
+from freshbench.model.task import Task
 from freshbench.release import publish
 from freshbench.release.markdown import literal, table
 from support.records import CUTOFF, LANDED, accepted, mined, with_part
@@ -145,3 +146,14 @@ def test_an_approval_does_not_cover_a_later_doubt_of_the_same_reason(tmp_path):
     later = with_part(read, "fairness", doubts=(Doubt(reason="thin_statement", detail="The tests read a mock."),))
     with pytest.raises(InputError, match="no maintainer has lifted"):
         card(tmp_path, later.updated(decision=decision))
+
+
+def test_a_record_from_before_issues_and_statements_is_published_with_those_checks_not_run(tmp_path):
+    record = accepted().model_dump(mode="json")
+    for key in ("gate", "tracking", "passages", "profile", "fairness", "decision"):
+        del record[key]
+    for key in ("dates", "solution_public_at"):
+        record["change"].pop(key, None)
+    text = card(tmp_path, Task.model_validate(record))
+    assert "| Dates of issues and pull requests | not run |" in text
+    assert "| Fairness of the statement | not run |" in text
