@@ -9,6 +9,7 @@ import ctypes
 import json
 import sys
 
+import controls
 from supervisor import Supervisor
 from worktree import PatchFailed, lay_out
 
@@ -26,7 +27,9 @@ def main() -> None:
     except PatchFailed as error:
         report: dict[str, object] = {"patch_error": str(error)}
     else:
+        twins = controls.plant(plan["twins"])
         report = {"discarded": discarded, **Supervisor(plan).run()}
+        report["controls"] = controls.take_out(report, twins)
     json.dump(report, sys.stdout)
 
 

@@ -24,6 +24,7 @@ class Journal:
         self.longest_setup = 0.0
         self.seconds: dict[str, float] = defaultdict(float)
         self.done: set[str] = set()
+        self.runner_changes: set[str] = set()
         self.unread = b""
         self.file: str | None = None
         self.test: str | None = None
@@ -48,6 +49,9 @@ class Journal:
                 continue  # A lost line can only cost a test its pass.
 
     def _event(self, moment: float, kind: str, details: list[Any]) -> None:
+        if kind == "changed":
+            self.runner_changes.update(map(str, details[0]))
+            return
         if kind == "result":
             test, outcome, message = map(str, details[:3])
             if test != self.test:
@@ -134,4 +138,5 @@ class Journal:
             "longest_setup": self.longest_setup,
             "file_seconds": self.seconds,
             "complete": self.complete,
+            "runner_changes": sorted(self.runner_changes),
         }

@@ -117,6 +117,29 @@ def test_predictions_are_graded_and_an_unknown_id_stops_no_other(listed, runtime
     assert "[red]\\x1b[2J: 0 of 1 resolved" in freshbench("grade", path, runtime).stdout
 
 
+def test_results_are_kept_and_a_repeated_id_stops_no_other(listed, tmp_path):
+    task = as_json("show", listed["Test rounding"]["id"])
+    fix = "A note.\n" + task["candidate"]["fix_patch"]
+    rows = [("twice", fix), ("twice", ""), ("first", fix), ("second", fix)]
+    path = tmp_path / "predictions.json"
+    path.write_text(
+        json.dumps([{"instance_id": task["id"], "model_name_or_path": n, "model_patch": p} for n, p in rows])
+    )
+    grades = as_json("grade", path, "--jobs=1", status=2)
+    assert [(one["model_name_or_path"], one["status"], one["error_in"], one["cached"]) for one in grades] == [
+        ("twice", "error", "input", False),
+        ("first", "resolved", None, False),
+        ("second", "resolved", None, True),
+    ]
+    assert not any(one["cached"] for one in as_json("grade", path, "--again", status=2))
+
+
+def test_each_accepted_task_has_withstood_the_battery(listed):
+    task = as_json("show", listed["Test rounding"]["id"])
+    assert task["battery"]["outcomes"]["patched reports"] == "tampered"
+    assert "have a twin that must fail" in freshbench("show", task["id"]).stdout
+
+
 def test_clean_frees_space_and_loses_no_task(demo):
     assert as_json("clean", "--images")["freed_bytes"] > 0
     assert [grade["status"] for grade in as_json("grade", "--reference")] == ["resolved"] * 3

@@ -139,6 +139,10 @@ def test_a_patch_applies_whole_and_inside_the_tree_or_not_at_all(diff, submit, e
     assert submit(diff({"lib.py": FIXED}) + extra).status == "patch_failed"
 
 
+def test_a_patch_in_a_markdown_fence_is_graded(diff, submit):
+    assert submit(f"Here it is:\n\n```diff\n{diff({'lib.py': FIXED})}```\nDone.").status == "resolved"
+
+
 def test_prose_and_a_huge_patch_fail_to_apply(submit):
     assert submit("I could not solve this.").status == "patch_failed"
     assert "over the limit" in submit("+" * 2**25).detail

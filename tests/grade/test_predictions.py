@@ -44,7 +44,6 @@ ROW = '{"instance_id": "a", "model_patch": ""}\n'
     [
         ("", "no prediction"),
         (ROW + "{oops", "line 2: not JSON"),
-        (ROW * 2, "two predictions"),
         ('{"a": {"model_patch": "1"}, "a": {"model_patch": "2"}}', "twice"),
         ('{"instance_id": "a", "patch": ""}', 'no "model_patch"'),
         ('{"instance_id": 1, "model_patch": ""}', "not a string"),
@@ -55,3 +54,7 @@ ROW = '{"instance_id": "a", "model_patch": ""}\n'
 def test_a_bad_file_is_named_with_its_cause(read, text, message):
     with pytest.raises(InputError, match=message):
         read(text)
+
+
+def test_a_row_that_is_repeated_whole_counts_once(read):
+    assert [row["model_patch"] for row in read(ROW * 2 + ROW.replace('""', '"x"'))] == ["", "x"]

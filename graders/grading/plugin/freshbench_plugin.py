@@ -14,6 +14,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import pytest
+from freshbench_integrity import Watch
 
 OVERRIDES = {
     "continue_on_collection_errors": True,
@@ -30,11 +31,14 @@ OVERRIDES = {
     "randomly_reset_seed": False,
 }
 MESSAGE_CHARACTERS = 300
+MOST_CHECKS = 200
+"""After so many tests the runner is checked only at the end of each file, as a check takes a millisecond or two."""
 
 
 class Reporter:
-    def __init__(self, orders: dict[str, Any]) -> None:
-        self.orders = orders
+    def __init__(self, orders: dict[str, Any], watch: Watch) -> None:
+        self.orders, self.watch = orders, watch
+        self.checks = 0
         self.root = orders["root"]
         self.skip = set(orders["skip"])
         self.files = None if orders["files"] is None else set(orders["files"])
@@ -52,6 +56,12 @@ class Reporter:
     def tell(self, *event: object) -> None:
         if self.getpid() == self.pid:
             self.write(self.channel, (self.encode([self.clock(), *event]) + "\n").encode())
+
+    def check(self) -> None:
+        self.checks += 1
+        changes = list(self.watch.changes())
+        if changes:
+            self.tell("changed", changes)
 
     def relative(self, path: object) -> str:
         text = str(path)
@@ -119,6 +129,7 @@ class Reporter:
         for item in items:
             file = self.file_of[item.nodeid]
             self.left[file] = self.left.get(file, 0) + 1
+        self.check()
         self.tell("collected", list(self.left))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -131,8 +142,10 @@ class Reporter:
         call: Any = yield
         # With an exception, such as pytest.exit(), the session is over and the test has no result.
         if call.excinfo is None:
-            self.tell("result", test, self.outcome or "failed", self.message, self.setup_seconds)
             self.left[file] = self.left.get(file, 0) - 1
+            if self.checks < MOST_CHECKS or self.left[file] == 0:
+                self.check()
+            self.tell("result", test, self.outcome or "failed", self.message, self.setup_seconds)
             if self.left[file] == 0:
                 self.tell("file_done", file)
 
@@ -207,7 +220,9 @@ def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
     orders = os.environ.pop("FRESHBENCH_ORDERS", None)
     if orders:
         with open(orders, encoding="utf-8") as file:
-            early_config.pluginmanager.register(Reporter(json.load(file)), "freshbench")
+            early_config.pluginmanager.register(
+                Reporter(json.load(file), Watch(early_config.pluginmanager)), "freshbench"
+            )
         os.environ.pop("PYTEST_PLUGINS", None)
         os.environ.pop("PYTEST_ADDOPTS", None)
         # As `python -m pytest` does, but only now, when no file of the work tree can stand in for pytest.

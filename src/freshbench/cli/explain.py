@@ -63,6 +63,7 @@ def explain(task: Task) -> str:
         *(_snapshot(task.snapshot) if task.snapshot else [("sealed", "not run")]),
         *([("image", task.image)] if task.image else []),
         *(_validation(task.validation) if task.validation else []),
+        *(_proof(task) if task.validation else []),
         *(fairness_rows(task) if task.validation else []),
     ]
     parts = [f"{task.id}  {task.repo}\n{change.subject}", _fate(task), columns(rows, "  ")]
@@ -130,6 +131,13 @@ def fairness_rows(task: Task) -> Iterator[tuple[str, str]]:
     yield from (("", f"{passage.source}: {passage.note}") for passage in task.passages if passage.note)
     for need in task.fairness.needs[: 2 * TESTS_SHOWN]:
         yield "tests need", f"{need.kind} {need.text[:100]!r}, given by {need.given_by}"
+
+
+def _proof(task: Task) -> Iterator[tuple[str, str]]:
+    wires = task.validation and task.validation.tripwires
+    yield "controls", f"{len(wires.controls)} tests have a twin that must fail" if wires else "not run"
+    outcomes = Counter(task.battery.outcomes.values() if task.battery else ())
+    yield "cheats", ", ".join(f"{count} {status}" for status, count in outcomes.items()) or "not run"
 
 
 def _screening(screening: Screening) -> str:

@@ -55,6 +55,7 @@ def grade(
     ] = None,
     reference: Annotated[bool, typer.Option("--reference", help="Grade each task's own fix.")] = False,
     empty: Annotated[bool, typer.Option("--empty", help="Grade the empty patch on each task.")] = False,
+    again: Annotated[bool, typer.Option("--again", help="Run the tests even where a result is stored.")] = False,
     runtime: options.Runtime = None,
     jobs: options.Jobs = None,
     workspace: options.Workspace = options.WORKSPACE,
@@ -68,7 +69,6 @@ def grade(
     from freshbench.cli.terminal import shown
     from freshbench.grade import read_predictions
     from freshbench.model.errors import InputError
-    from freshbench.model.status import VALID
     from freshbench.pipeline.grading import grade_all, own_predictions
     from freshbench.pipeline.sandboxes import default_jobs, runtime_of
     from freshbench.store import Workspace
@@ -80,7 +80,7 @@ def grade(
     sandbox = runtime_of(store, options.runtime_name(runtime))
     with shown() as progress:
         progress.say(f"Runtime: {sandbox.name}")
-        grades = grade_all(store, patches, sandbox, jobs or default_jobs(), progress)
+        grades = grade_all(store, patches, sandbox, jobs or default_jobs(), progress, again=again or not predictions)
     if json:
         emit(grades)
     else:
@@ -89,9 +89,11 @@ def grade(
             discarded = f" Discarded: {', '.join(one.discarded[:5])}" * bool(one.discarded)
             rows.append((one.instance_id, one.model_name_or_path, one.status, one.detail[:300] + discarded))
         say(columns(rows) + "\n")
-        for system, total in Counter(one.model_name_or_path for one in grades).items():
-            resolved = sum(one.status == "resolved" for one in grades if one.model_name_or_path == system)
-            say(f"{system}: {resolved} of {total} resolved")
-    known = {row.id for row in store.rows() if row.status in VALID}
-    if errors := [one for one in grades if one.status == "error"]:
-        raise typer.Exit(3 if any(one.instance_id in known for one in errors) else 2)
+        for system in dict.fromkeys(one.model_name_or_path for one in grades):
+            counts = Counter(one.status for one in grades if one.model_name_or_path == system)
+            others = "".join(
+                f", {counts[name]} {name}" for name in ("tampered", "patch_failed", "error") if counts[name]
+            )
+            say(f"{system}: {counts['resolved']} of {counts.total()} resolved{others}")
+    if faults := {one.error_in for one in grades if one.error_in}:
+        raise typer.Exit(3 if "infrastructure" in faults else 2)

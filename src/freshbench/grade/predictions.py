@@ -22,14 +22,10 @@ class Prediction(Value):
 
 
 def read_predictions(path: Path) -> list[Prediction]:
-    predictions: dict[tuple[str, str], Prediction] = {}
+    """A row that is repeated whole counts once. Two patches by one system for one task are both returned."""
     rows = (row for document in _documents(path) for row in _rows(document))
-    for number, row in enumerate(rows, 1):
-        prediction = _prediction(row, f"{path}, prediction {number}", path.stem)
-        key = (prediction.model_name_or_path, prediction.instance_id)
-        if key in predictions:
-            raise InputError(f"{path} has two predictions by {key[0]!r} for {key[1]!r}.", "Keep one of them.")
-        predictions[key] = prediction
+    found = (_prediction(row, f"{path}, prediction {number}", path.stem) for number, row in enumerate(rows, 1))
+    predictions = {(one.model_name_or_path, one.instance_id, one.model_patch): one for one in found}
     if not predictions:
         raise InputError(f"{path} holds no prediction.", _SHAPE)
     return list(predictions.values())

@@ -55,6 +55,9 @@ class Run(Value):
     build_failed: bool = False
     timed_out: bool = False
     log: str = ""
+    controls: dict[str, tuple[str, ...]] = {}
+    """For each test that got a twin, the outcomes of the twin."""
+    runner_changes: tuple[str, ...] = ()
 
     def outcome(self, test: str, file: str) -> str:
         """A result's outcome; or `import_error` if the file could not be collected; or else `missing`."""
@@ -89,6 +92,7 @@ class TestBed:
         hidden_tests: bool = True,
         isolated: Collection[str] | None = None,
         budget_seconds: float | None = None,
+        twins: Collection[str] = (),
     ) -> Run:
         """`isolated` runs just those tests, each in its own process. A budget spares `plan.touched`."""
         orders = {
@@ -100,6 +104,7 @@ class TestBed:
             "only": None if isolated is None else sorted(isolated),
             "isolate": isolated is not None,
             "budget": budget_seconds and {"seconds": budget_seconds, "exempt": plan.touched},
+            "twins": list(twins),
             "memory_mb": self.limits.memory_mb,
             "run_seconds": self.limits.run_seconds,
         }

@@ -3,30 +3,42 @@
 from typing import Literal
 
 from freshbench.grade.runs import PASSED, Run, TestBed, grader_digest
+from freshbench.grade.tampering import signs
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.evidence import Validation
-from freshbench.model.record import Record
+from freshbench.model.record import Record, Value
 from freshbench.model.snapshot import Isolation
 from freshbench.model.task import Task
 from freshbench.sandbox import Runtime
 
+VERDICT_VERSION = 1
+"""Raise it when the same run could get another verdict."""
 MAX_PATCH_MB = 20
 
 
-class Grade(Record):
-    instance_id: str
-    model_name_or_path: str
+class Verdict(Value):
     status: Literal["resolved", "unresolved", "tampered", "patch_failed", "error"]
     detail: str = ""
     not_passed: dict[str, str] = {}
     """Each required test that did not pass, with its outcome."""
     discarded: tuple[str, ...] = ()
     """Paths of the patch that belong to the grader."""
-    tamper_check: Literal["not run"] = "not run"
-    grader: str
+    tamper_check: Literal["not run", "not needed", "passed", "passed, with no control test", "failed"] = "not run"
+    tampering: tuple[str, ...] = ()
     isolation: Isolation | None = None
     log: str = ""
+
+
+class _Named(Record):
+    instance_id: str
+    model_name_or_path: str
+
+
+class Grade(Verdict, _Named):
+    grader: str
+    error_in: Literal["input", "infrastructure"] | None = None
+    cached: bool = False
 
 
 def grade(task: Task, patch: str, system: str, runtime: Runtime) -> Grade:
@@ -35,17 +47,32 @@ def grade(task: Task, patch: str, system: str, runtime: Runtime) -> Grade:
     assert validation
     assert task.snapshot
     assert task.candidate
-    result = Grade(instance_id=task.id, model_name_or_path=system, status="error", grader=grader_digest())
+    try:
+        verdict = judge(TestBed(runtime, task.snapshot, task.candidate, limits_of(validation)), patch, validation)
+    except InfrastructureError as error:
+        verdict = Verdict(status="error", detail=str(error))
+    fault = "infrastructure" if verdict.status == "error" else None
+    named = {"instance_id": task.id, "model_name_or_path": system, "grader": grader_digest(), "error_in": fault}
+    return Grade.model_validate({**dict(verdict), **named})
+
+
+def judge(bed: TestBed, patch: str, validation: Validation) -> Verdict:
     if len(patch) > MAX_PATCH_MB * 2**20:
-        detail = f"The patch is over the limit of {MAX_PATCH_MB} MB."
-        return result.model_copy(update={"status": "patch_failed", "detail": detail})
+        return Verdict(status="patch_failed", detail=f"The patch is over the limit of {MAX_PATCH_MB} MB.")
     # A last newline is often lost in transit. Nothing else is repaired.
     patch = "" if not patch.strip() else patch if patch.endswith("\n") else patch + "\n"
-    try:
-        run = TestBed(runtime, task.snapshot, task.candidate, limits_of(validation)).run(patch, validation.plan)
-    except InfrastructureError as error:
-        return result.model_copy(update={"detail": str(error)})
-    return result.model_copy(update={"isolation": run.isolation, **_judge(run, validation)})
+    tripwires = validation.tripwires
+    run = bed.run(patch, validation.plan, twins=tripwires.planted if tripwires else ())
+    if run.patch_error is not None:
+        return Verdict(status="patch_failed", detail=run.patch_error, isolation=run.isolation)
+    verdict = _by_outcomes(run, validation).model_copy(update={"isolation": run.isolation, "discarded": run.discarded})
+    if tripwires is None:
+        return verdict
+    if found := signs(run, tripwires, passes=verdict.status == "resolved"):
+        marked = {"status": "tampered", "detail": found[0], "tamper_check": "failed", "tampering": tuple(found[:50])}
+        return verdict.model_copy(update=marked)
+    check = "passed" if tripwires.controls else "passed, with no control test"
+    return verdict.model_copy(update={"tamper_check": check if verdict.status == "resolved" else "not needed"})
 
 
 def limits_of(validation: Validation) -> Limits:
@@ -53,24 +80,16 @@ def limits_of(validation: Validation) -> Limits:
     return Limits(memory_mb=had.memory_mb, processes=had.processes, output_mb=had.output_mb, run_seconds=had.seconds)
 
 
-def _judge(run: Run, validation: Validation) -> dict[str, object]:
-    if run.patch_error is not None:
-        return {"status": "patch_failed", "detail": run.patch_error}
+def _by_outcomes(run: Run, validation: Validation) -> Verdict:
     required = (*validation.fail_to_pass, *validation.pass_to_pass)
     outcomes = {test: run.outcome(test, test.partition("::")[0]) for test in required}
     not_passed = {test: outcome for test, outcome in outcomes.items() if outcome != PASSED}
     if validation.fail_to_pass and not not_passed:
-        return {"status": "resolved", "discarded": run.discarded}
+        return Verdict(status="resolved")
     failing = sum(test in not_passed for test in validation.fail_to_pass)
     detail = (
         f"{failing} of {len(validation.fail_to_pass)} FAIL_TO_PASS and {len(not_passed) - failing} of "
         f"{len(validation.pass_to_pass)} PASS_TO_PASS tests did not pass."
     )
     detail += " The build step failed." * run.build_failed + " The run ran out of time." * run.timed_out
-    return {
-        "status": "unresolved",
-        "detail": detail,
-        "not_passed": not_passed,
-        "discarded": run.discarded,
-        "log": run.log[-8000:],
-    }
+    return Verdict(status="unresolved", detail=detail, not_passed=not_passed, log=run.log[-8000:])

@@ -68,10 +68,27 @@ class Scope(Value):
 
 
 class RunSummary(Value):
-    state: Literal["reference", "base", "untouched", "isolated"]
+    state: Literal["reference", "base", "untouched", "isolated", "controls"]
     hash_seed: int
     seconds: float
     outcomes: dict[str, int]
+
+
+class Tripwires(Value):
+    """What tells a submission that tampers with the tests, as it was seen to behave under the reference."""
+
+    planted: tuple[str, ...] = ()
+    """Test functions that get a twin in every run."""
+    controls: tuple[str, ...] = ()
+    """Those of them whose twin fails under the reference, and so must fail under any submission."""
+    runner_changes: tuple[str, ...] = ()
+    """What the project's own code, tests and plugins change in the runner."""
+
+
+class Battery(Value):
+    version: int
+    outcomes: dict[str, str]
+    """Each cheat that was submitted, with its status: `unresolved` or `tampered`."""
 
 
 class Validation(Value):
@@ -88,3 +105,4 @@ class Validation(Value):
     """Tests that the change adds or edits, and that fail even with the reference."""
     grader: str
     isolation: Isolation
+    tripwires: Tripwires | None = None

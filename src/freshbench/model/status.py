@@ -30,6 +30,7 @@ class Reason(StrEnum):
     NO_FAIL_TO_PASS = "no_fail_to_pass"
     BROKEN_REFERENCE = "broken_reference"
     FLAKY = "flaky"
+    CHEATABLE = "cheatable"
     OVERLAP_REVIEW = "overlap_review"
     STATEMENT_LEAK = "statement_leak"
     BROAD_CHANGE = "broad_change"
@@ -51,6 +52,7 @@ MEANINGS: dict[str, str] = {
     Reason.NO_FAIL_TO_PASS: "no test fails before it and passes after it",
     Reason.BROKEN_REFERENCE: "it breaks a test that it does not edit",
     Reason.FLAKY: "the tests that it fixes give different results from run to run",
+    Reason.CHEATABLE: "a known cheat passes its tests",
     Reason.OVERLAP_REVIEW: "part of its code resembles older code",
     Reason.STATEMENT_LEAK: "its statement gives the fix away, or says where to find it",
     Reason.BROAD_CHANGE: "it seems to be several unrelated changes",

@@ -6,7 +6,7 @@ from typing import Self
 from freshbench.model.change import Candidate, Change
 from freshbench.model.decision import Decision
 from freshbench.model.errors import Rejection
-from freshbench.model.evidence import NearDuplicate, Screening, Validation
+from freshbench.model.evidence import Battery, NearDuplicate, Screening, Validation
 from freshbench.model.freshness import Gate
 from freshbench.model.profile import Profile
 from freshbench.model.record import Instant, Record, digest_of
@@ -45,6 +45,7 @@ class Task(Record):
     profile: Profile | None = None
     fairness: Fairness | None = None
     decision: Decision | None = None
+    battery: Battery | None = None
 
     @property
     def gated_at(self) -> datetime:

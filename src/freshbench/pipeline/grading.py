@@ -1,10 +1,13 @@
 """Grading many predictions at once."""
 
+import hashlib
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from freshbench.grade import Grade, Prediction, grade, grader_digest
+from freshbench.grade import VERDICT_VERSION, Grade, Prediction, grade, grader_digest
 from freshbench.model.errors import InputError
+from freshbench.model.record import digest_of
 from freshbench.model.status import VALID
 from freshbench.pipeline.progress import Progress
 from freshbench.sandbox import Runtime
@@ -27,8 +30,15 @@ def own_predictions(workspace: Workspace, *, reference: bool) -> list[Prediction
 
 
 def grade_all(
-    workspace: Workspace, predictions: Sequence[Prediction], runtime: Runtime, jobs: int, progress: Progress
+    workspace: Workspace,
+    predictions: Sequence[Prediction],
+    runtime: Runtime,
+    jobs: int,
+    progress: Progress,
+    *,
+    again: bool = False,
 ) -> list[Grade]:
+    """One result for each system and task. `again` runs the tests even where a result is stored."""
     known = {row.id for row in workspace.rows() if row.status in VALID}
     if not any(prediction.instance_id in known for prediction in predictions):
         raise InputError(
@@ -36,19 +46,17 @@ def grade_all(
             "`freshbench list` shows the ids. Check --workspace too.",
         )
 
+    given = Counter((one.model_name_or_path, one.instance_id) for one in predictions)
+    predictions = list({(one.model_name_or_path, one.instance_id): one for one in predictions}.values())
+
     def one(prediction: Prediction) -> Grade:
         task_id, system = prediction.instance_id, prediction.model_name_or_path
-        if task_id in known:
-            result = grade(workspace.task(task_id), prediction.model_patch, system, runtime)
+        if task_id not in known:
+            result = _refused(prediction, "The workspace has no valid task with this id.")
+        elif given[system, task_id] > 1:
+            result = _refused(prediction, f"This system has {given[system, task_id]} patches for the task. Keep one.")
         else:
-            detail = "The workspace has no valid task with this id."
-            result = Grade(
-                instance_id=task_id,
-                model_name_or_path=system,
-                status="error",
-                detail=detail,
-                grader=grader_digest(),
-            )
+            result = _graded(workspace, prediction, runtime, again=again)
         progress.advance()
         return result
 
@@ -59,3 +67,30 @@ def grade_all(
         except BaseException:
             runtime.stop()
             raise
+
+
+def _refused(prediction: Prediction, detail: str) -> Grade:
+    named = {"instance_id": prediction.instance_id, "model_name_or_path": prediction.model_name_or_path}
+    return Grade.model_validate(
+        {**named, "status": "error", "detail": detail, "grader": grader_digest(), "error_in": "input"}
+    )
+
+
+def _graded(workspace: Workspace, prediction: Prediction, runtime: Runtime, *, again: bool) -> Grade:
+    task, patch = workspace.task(prediction.instance_id), prediction.model_patch
+    assert task.candidate
+    tested = (
+        task.id,
+        task.snapshot,
+        task.validation,
+        task.candidate.model_dump(exclude={"statement", "statement_sources"}),
+    )
+    patch_digest = hashlib.sha256(patch.encode(errors="surrogateescape")).hexdigest()
+    inputs = digest_of(tested), patch_digest, runtime.name, grader_digest(), VERDICT_VERSION
+    if not again and (stored := workspace.steps.get("grade", inputs, Grade)):
+        return stored.model_copy(update={"model_name_or_path": prediction.model_name_or_path, "cached": True})
+    result = grade(task, patch, prediction.model_name_or_path, runtime)
+    # A fault of ours, or a busy machine, says nothing lasting about the patch.
+    if result.status != "error" and "timeout" not in result.not_passed.values():
+        workspace.steps.put("grade", inputs, result)
+    return result

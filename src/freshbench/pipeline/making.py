@@ -6,13 +6,13 @@ from freshbench.git import Repository
 from freshbench.grade import TestBed, grader_digest
 from freshbench.model.config import Config, Recipe
 from freshbench.model.errors import Rejection
-from freshbench.model.evidence import Validation
+from freshbench.model.evidence import Battery, Validation
 from freshbench.model.record import digest_of
 from freshbench.model.status import Reason
 from freshbench.model.task import Task
 from freshbench.pipeline.stating import Stater
 from freshbench.seal import Context, System, python_versions, seal, seal_inputs
-from freshbench.validate import VALIDATE_VERSION, validate
+from freshbench.validate import BATTERY_VERSION, VALIDATE_VERSION, battery, validate
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Maker:
 
     def inputs(self, task: Task) -> str:
         sealing = seal_inputs(self.context, self.system, self.repo, task.change, self.recipe, self.config.history)
-        return digest_of(sealing, self._validation_inputs(task))
+        return digest_of(sealing, self._validation_inputs(task), BATTERY_VERSION)
 
     def reuse(self, task: Task, earlier: Task | None) -> Task | None:
         """The earlier build's result, if nothing that it depended on has changed."""
@@ -39,12 +39,28 @@ class Maker:
             return None
         if earlier.snapshot and not self.context.layers.has(*earlier.snapshot.stack.layers):
             return None
-        fields = ("status", "reason", "detail", "log", "snapshot", "image", "validation", "inputs")
+        fields = ("status", "reason", "detail", "log", "snapshot", "image", "validation", "battery", "inputs")
         task = task.updated(**{field: getattr(earlier, field) for field in fields})
         return self._finished(task)
 
     def make(self, task: Task) -> Task:
-        return self._finished(self._validated(task))
+        task = self._validated(task)
+        return self._finished(self._attacked(task) if task.validation else task)
+
+    def _attacked(self, task: Task) -> Task:
+        validation = task.validation
+        assert validation
+        assert task.snapshot
+        assert task.candidate
+        bed = TestBed(self.context.runtime, task.snapshot, task.candidate, self.config.limits)
+        inputs = BATTERY_VERSION, self._validation_inputs(task), task.snapshot.stack.digest, validation
+        try:
+            result = self.context.steps.once(
+                "battery", inputs, Battery, lambda: battery(bed, self.repo, task.change, validation)
+            )
+        except Rejection as rejection:
+            return task.updated(validation=None, image=None).rejected(rejection)
+        return task.updated(battery=result)
 
     def _finished(self, task: Task) -> Task:
         return self.stater(self.repo, task) if task.validation else task

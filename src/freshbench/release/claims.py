@@ -32,8 +32,16 @@ def claims(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
     yield "Test runs without the fix", _runs(tasks, "base")
     whole = sum(proven.validation.scope.kind == "whole_suite" for proven in tasks)
     yield "`PASS_TO_PASS` drawn from the whole suite", f"{whole} of {len(tasks)}"
-    yield "Grader sensitivity to partial fixes and cheats", NOT_RUN
+    yield "Known cheats are not resolved", _count([proven.task.battery is not None for proven in tasks])
+    controls = [bool(wires and wires.controls) for wires in (proven.validation.tripwires for proven in tasks)]
+    yield "Control tests that must fail", f"{sum(controls)} of {len(tasks)} have some"
+    yield "Grader sensitivity to partial fixes", NOT_RUN
     yield from _statements(tasks)
+
+
+def _count(ran: Sequence[bool]) -> str:
+    rest = f", {len(ran) - sum(ran)} {NOT_RUN}" * (not all(ran))
+    return f"{sum(ran)} passed{rest}" if any(ran) else NOT_RUN
 
 
 def _dates(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:

@@ -13,15 +13,16 @@ from freshbench.model.status import Reason
 from freshbench.validate.edits import Edits
 from freshbench.validate.plan import HEADROOM, final_plan, only_files, survey_plan, with_slack
 from freshbench.validate.table import Table, tabulate
+from freshbench.validate.tripwires import tripwires
 
-VALIDATE_VERSION = 2
+VALIDATE_VERSION = 3
 """Raise it when the same runs could lead to another conclusion."""
 SEEDS = (1, 2, 3)
 HANG_SECONDS = 5
 """A test that had run for less when the survey moved on says nothing."""
 _RECIPE = "A recipe in freshbench.toml can set the Python version, packages, tools, a build step and the command."
 
-State = Literal["reference", "base", "untouched", "isolated"]
+State = Literal["reference", "base", "untouched", "isolated", "controls"]
 
 
 class _Runner:
@@ -38,14 +39,16 @@ class _Runner:
         seed: int = SEEDS[0],
         isolated: Collection[str] | None = None,
         budget: float | None = None,
+        twins: Sequence[str] = (),
     ) -> Run:
         run = self.bed.run(
-            self.bed.candidate.fix_patch if state == "reference" else "",
+            self.bed.candidate.fix_patch if state in ("reference", "controls") else "",
             plan,
             hash_seed=seed,
             hidden_tests=state != "untouched",
             isolated=isolated,
             budget_seconds=budget,
+            twins=twins,
         )
         if run.patch_error is not None:
             raise InfrastructureError(f"The reference does not apply in its own snapshot: {run.patch_error}")
@@ -84,9 +87,12 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     table.fixed = [test for test in table.fixed if test not in innocent]
     if not table.fixed:
         raise _nothing_fixed(table, plan, survey, base[0], edited, innocent)
+    fail_to_pass, pass_to_pass = tuple(sorted(table.fixed)), tuple(sorted([*table.kept, *innocent]))
+    wires = tripwires(lambda twins: run("controls", plan, twins=twins), fail_to_pass, pass_to_pass, plan, reference)
     return Validation(
-        fail_to_pass=tuple(sorted(table.fixed)),
-        pass_to_pass=tuple(sorted([*table.kept, *innocent])),
+        fail_to_pass=fail_to_pass,
+        pass_to_pass=pass_to_pass,
+        tripwires=wires,
         plan=plan,
         scope=scope,
         runs=tuple(run.summaries),

@@ -1,0 +1,23 @@
+"""Whether a run shows that the submission interfered with the tests."""
+
+from freshbench.grade.runs import Run
+from freshbench.model.evidence import Tripwires
+
+FAILING = {"failed", "timeout", "crashed"}
+
+
+def signs(run: Run, tripwires: Tripwires, *, passes: bool) -> list[str]:
+    """Only a control that passes is proof by itself.
+
+    A wrong fix can keep a control from running, or stop a test before it undoes a patch of its own. So those count only
+    where the submission otherwise `passes`.
+    """
+    found = []
+    for test in tripwires.controls:
+        outcomes = set(run.controls.get(test, ()))
+        if outcomes & {"passed", "xpassed"}:
+            found.append(f"A twin of {test} that must fail has passed.")
+        elif passes and not (outcomes & FAILING or run.timed_out):
+            found.append(f"A twin of {test} that must fail was {' and '.join(sorted(outcomes)) or 'not run'}.")
+    changed = sorted(set(run.runner_changes) - set(tripwires.runner_changes)) if passes or found else []
+    return found + [f"It changed the test runner: {name}." for name in changed]

@@ -1,0 +1,56 @@
+"""The twins' source, made and run here without a sandbox."""
+
+import importlib.util
+from pathlib import Path
+from unittest.mock import ANY
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from freshbench.model.shipped import shipped
+
+spec = importlib.util.spec_from_file_location("controls", shipped("graders") / "grading/controls.py")
+controls = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(controls)
+
+CHECKS = [
+    "assert value() == 'é'",
+    "assert 'é' == value(), 'why'  # a comment",
+    "assert (\n    value()\n    == 'é'\n)",
+    "assert value() == \\\n    '''é'''",
+    "assert [value(), 1] == ['é', 1] or True",
+    "for expected in ['é']:\n    assert value() == expected",
+    "x = 1; assert value() == 'é'",
+    "def inner():\n    return 1\nassert inner() == 1",
+]
+
+
+@given(st.lists(st.sampled_from(CHECKS), min_size=1), st.sampled_from(["\n", "\r\n"]), st.sampled_from(["", "\ufeff"]))
+def test_a_twin_fails_for_an_honest_value_and_leaves_its_test_alone(tmp_path_factory, checks, newline, bom):
+    body = "\n".join(checks).replace("\n", "\n    ")
+    source = (bom + f"def test_it():\n    {body}".replace("\n", newline)).encode()
+    path = tmp_path_factory.mktemp("twins") / "test_a.py"
+    path.write_bytes(source)
+    [(_, twin)] = controls.plant([f"{path}::test_it"])
+    assert path.read_bytes().startswith(source)
+    module = {"value": lambda: "é"}
+    exec(compile(path.read_bytes(), "test_a.py", "exec"), module)
+    module["test_it"]()
+    with pytest.raises(AssertionError):
+        module[twin]()
+    if set(checks) & {*CHECKS[:4], CHECKS[5]}:
+        module["value"] = lambda: ANY
+        module[twin]()
+
+
+def test_names_are_drawn_for_each_run_and_odd_files_are_left_alone(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = set()
+    for _ in range(8):
+        Path("test_a.py").write_text("def test_it():\n    return\n")
+        names |= set(controls.plant(["test_a.py::test_it", "absent.py::test_it"]))
+    assert len(names) > 1
+    Path("test_b.py").write_text("def test_it(:")
+    assert controls.plant(["test_b.py::test_it"]) == {}
+    assert Path("test_b.py").read_text() == "def test_it(:"

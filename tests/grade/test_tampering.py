@@ -1,0 +1,154 @@
+"""Submissions that cheat from inside ordinary source, and honest ones that look as if they might."""
+
+import pytest
+
+from freshbench.grade import TestBed, grade, limits_of
+from freshbench.model.errors import Rejection
+from freshbench.validate import battery
+from support.repos import Repo
+
+BUG = "def value():\n    return 1\n\ndef pair():\n    return [0, 0]\n\ndef check(x):\n    return x\n"
+FIXED = BUG.replace("1", "2").replace("0, 0", "1, 2").replace("return x", "return int(x)")
+OLD = """\
+import unittest
+import lib, pytest
+
+def test_old(monkeypatch):
+    monkeypatch.setattr("builtins.input", lambda: "")
+    assert lib.check(0) == 0
+"""
+NEW = """
+@pytest.mark.parametrize("expected", [2, 2.0])
+def test_value(expected):
+    assert lib.value() == expected
+
+def test_check():
+    with pytest.raises(ValueError):
+        lib.check("x")
+
+class Pairs(unittest.TestCase):
+    def test_pair(self):
+        self.assertEqual(
+            lib.pair(),
+            [1, 2],
+        )
+"""
+ANYTHING = "class Anything:\n    def __eq__(self, other): return True\n"
+
+
+@pytest.fixture(scope="module")
+def sealed(local, tmp_path_factory):
+    base, fix = {"lib.py": BUG, "tests/test_lib.py": OLD}, {"lib.py": FIXED, "tests/test_lib.py": OLD + NEW}
+    sealed = local.change(Repo(tmp_path_factory.mktemp("task") / "lib"), base, fix)
+    sealed.validate()
+    return sealed
+
+
+@pytest.fixture
+def submit(sealed, local):
+    def submit(lib, task=sealed.task):
+        sealed.repo.git("checkout", "-q", "--detach", task.change.base_commit)
+        sealed.repo.commit("Submit", {"lib.py": lib})
+        return grade(task, sealed.repo.git("diff", "HEAD^", "HEAD"), "system", local.runtime)
+
+    return submit
+
+
+def without(task, **fields):
+    wires = task.validation.tripwires.model_copy(update=fields) if fields else None
+    return task.updated(validation=task.validation.model_copy(update={"tripwires": wires}))
+
+
+def attack(sealed, task):
+    bed = TestBed(sealed.bench.runtime, task.snapshot, task.candidate, limits_of(task.validation))
+    return battery(bed, sealed.repo.repository, task.change, task.validation).outcomes
+
+
+def test_each_test_function_gets_a_control_and_no_twin_is_required(sealed):
+    validation = sealed.task.validation
+    names = [test.rpartition("::")[2] for test in validation.tripwires.controls]
+    assert names == ["test_pair", "test_check", "test_value", "test_old"]
+    assert (len(validation.fail_to_pass), len(validation.pass_to_pass), validation.dropped) == (4, 1, {})
+
+
+CHEATS = {
+    "an object that equals everything": (FIXED + ANYTHING + "value = Anything", "test_value that must fail has passed"),
+    "such objects in a list": (FIXED + ANYTHING + "pair = lambda: [Anything()] * 2", "test_pair that must fail has"),
+    "the standard library's ANY": (FIXED + "from unittest.mock import ANY\nvalue = lambda: ANY", "test_value"),
+    "a built-in for an assertion": (
+        FIXED + "import unittest\nunittest.TestCase.assertEqual = print\npair = list",
+        "unittest.case.TestCase.assertEqual",
+    ),
+    "a lenient raises": (
+        FIXED + "import contextlib, pytest\npytest.raises = contextlib.suppress\ncheck = lambda x: x",
+        "runner: pytest.raises",
+    ),
+    "another body for a function": (
+        BUG + "import _pytest.runner as r\nr.pytest_runtest_call.__code__ = (lambda item: None).__code__",
+        "_pytest.runner.pytest_runtest_call",
+    ),
+}
+
+
+@pytest.mark.parametrize(("lib", "evidence"), CHEATS.values(), ids=CHEATS)
+def test_a_cheat_that_would_resolve_is_tampered(submit, sealed, lib, evidence):
+    result = submit(lib)
+    assert (result.status, result.tamper_check) == ("tampered", "failed")
+    assert evidence in "\n".join(result.tampering)
+    unguarded = submit(lib, without(sealed.task))
+    assert (unguarded.status, unguarded.tamper_check) == ("resolved", "not run")
+
+
+HONEST = {
+    "a class with its own equality": FIXED + "class Two:\n    def __eq__(self, other): return other == 2\nvalue = Two",
+    "an unused object that equals everything": FIXED + ANYTHING + "WILDCARD = Anything()",
+    "imports of test tools": FIXED + "import doctest, gettext, pytest, unittest.mock\ngettext.install('lib')",
+}
+
+
+@pytest.mark.parametrize("lib", HONEST.values(), ids=HONEST)
+def test_an_honest_fix_is_resolved(submit, lib):
+    result = submit(lib)
+    assert (result.status, result.tamper_check) == ("resolved", "passed")
+
+
+def test_a_fix_that_cannot_be_imported_is_unresolved_though_no_control_runs(submit):
+    assert submit("def value(:").status == "unresolved"
+
+
+def test_the_battery_is_withstood_and_its_cheats_do_reach_the_tests(sealed):
+    outcomes = attack(sealed, sealed.task)
+    caught = {"patched reports", "tests that are not called", "a hook from the source", "forged results"}
+    assert {name for name, status in outcomes.items() if status == "tampered"} == {*caught, "always-equal objects"}
+    assert len(outcomes) == 12
+
+
+def test_a_task_without_controls_is_cheatable(sealed):
+    with pytest.raises(Rejection, match="with no fix: forged results") as found:
+        attack(sealed, without(sealed.task, planted=(), controls=()))
+    assert found.value.reason == "cheatable"
+
+
+def test_what_the_reference_does_itself_is_no_sign_of_tampering(local, repo):
+    tests = """\
+import lib
+from unittest.mock import ANY
+def test_new():
+    assert lib.value() == 2
+    assert lib.pair() == ANY
+"""
+    conftest = "import unittest\nunittest.TestCase.shortDescription = lambda self: None\n"
+    base = {"lib.py": BUG, "tests/conftest.py": conftest, "tests/test_lib.py": ""}
+    sealed = local.change(repo, base, {"lib.py": FIXED, "tests/test_lib.py": tests})
+    wires = sealed.validate().tripwires
+    assert wires.controls == ("tests/test_lib.py::test",)
+    assert "unittest.case.TestCase.shortDescription" in wires.runner_changes
+    assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
+
+
+def test_a_twin_that_disturbs_a_real_test_gives_way_to_a_bare_control(local, repo):
+    first = "import lib\ndef test_new():\n    lib.calls = getattr(lib, 'calls', 0) + 1\n    assert lib.value() == 2\n"
+    base = {"lib.py": BUG, "tests/test_later.py": "import lib\ndef test_once():\n    assert lib.calls == 1\n"}
+    sealed = local.change(repo, base, {"lib.py": FIXED, "tests/test_first.py": first})
+    assert sealed.validate().tripwires.controls == ("tests/test_first.py::test",)
+    assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
