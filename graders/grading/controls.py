@@ -7,6 +7,7 @@ compares equals a text that nobody has seen, or if something hides its failure. 
 from __future__ import annotations
 
 import ast
+import codecs
 import os
 import random
 import re
@@ -78,7 +79,8 @@ def _with_twin(text: bytes, owners: list[str], name: str, new_name: str) -> byte
         return None
     if any(getattr(getattr(mark, "func", None), "id", "") == "given" for mark in function.decorator_list):
         return None  # Hypothesis would spend seconds on shrinking the failure.
-    lines = text[3:].splitlines(True) if text.startswith(b"\xef\xbb\xbf") else text.splitlines(True)
+    bom = codecs.BOM_UTF8 if text.startswith(codecs.BOM_UTF8) else b""
+    lines = text[len(bom) :].splitlines(True)
     body = function.body[0]
     indent = lines[body.lineno - 1][: body.col_offset]
     if indent.strip():  # The body is on the line of the definition.
@@ -92,7 +94,7 @@ def _with_twin(text: bytes, owners: list[str], name: str, new_name: str) -> byte
     last = b"self.assertEqual(%s, %s)" if owners and uses_unittest else b"assert %s == %s"
     twin = [b"\n\n", *copy[first - 1 : function.end_lineno], b"\n", indent, last % (_nonce(), _nonce()), b"\n"]
     end = parent.end_lineno if owners else len(lines)
-    return b"".join([*lines[:end], *twin, *lines[end:]])
+    return b"".join([bom, *lines[:end], *twin, *lines[end:]])
 
 
 def _own(parent: ast.AST) -> Iterator[ast.AST]:

@@ -7,6 +7,7 @@ from markdown_it import MarkdownIt
 
 from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
+from freshbench.model.evidence import Battery
 from freshbench.model.freshness import Gate
 from freshbench.model.snapshot import Check
 from freshbench.model.statement import Doubt, Fairness
@@ -157,3 +158,11 @@ def test_a_record_from_before_issues_and_statements_is_published_with_those_chec
     text = card(tmp_path, Task.model_validate(record))
     assert "| Dates of issues and pull requests | not run |" in text
     assert "| Fairness of the statement | not run |" in text
+
+
+def test_a_battery_in_which_no_cheat_was_seen_to_run_is_not_called_passed(tmp_path):
+    def attacked(id, status):
+        return accepted(id).updated(battery=Battery(version=1, outcomes={"patched reports": status}))
+
+    text = card(tmp_path, attacked("a", "tampered"), attacked("b", "unresolved"), accepted("c"))
+    assert "| Known cheats are not resolved | 1 inconclusive, 1 not run, 1 passed |" in text

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 import types
 import unittest.case  # noqa: F401  (so that it is watched from the start)
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -61,6 +62,7 @@ class Watch:
                 overrides = any(isinstance(vars(base).get(key), _CODE) for base in kind.__mro__[1:])
                 if key in _STEERING or (overrides and key[:2] != "__"):
                     yield f"{name}.{key}"
-        for hook, function in self._hooks():
-            if (hook, function) not in self.hooks:
-                yield f"the hook {hook}, from {getattr(function, '__module__', None)}"
+        added = [(hook, function) for hook, function in self._hooks() if (hook, function) not in self.hooks]
+        # Counted, so that a hook cannot hide behind the name of one that the reference has too.
+        for name, count in Counter(f"the hook {hook} of {getattr(f, '__module__', '')}" for hook, f in added).items():
+            yield from (name + f" ({number})" * (number > 1) for number in range(1, count + 1))

@@ -137,7 +137,8 @@ def _proof(task: Task) -> Iterator[tuple[str, str]]:
     wires = task.validation and task.validation.tripwires
     yield "controls", f"{len(wires.controls)} tests have a twin that must fail" if wires else "not run"
     outcomes = Counter(task.battery.outcomes.values() if task.battery else ())
-    yield "cheats", ", ".join(f"{count} {status}" for status, count in outcomes.items()) or "not run"
+    doubt = "; inconclusive, as none was seen to run" if task.battery and not task.battery.is_conclusive else ""
+    yield "cheats", (", ".join(f"{count} {status}" for status, count in outcomes.items()) or "not run") + doubt
 
 
 def _screening(screening: Screening) -> str:

@@ -90,6 +90,11 @@ class Battery(Value):
     outcomes: dict[str, str]
     """Each cheat that was submitted, with its status: `unresolved` or `tampered`."""
 
+    @property
+    def is_conclusive(self) -> bool:
+        """If none was caught at work, the tests may never have imported the modules that held them."""
+        return "tampered" in self.outcomes.values()
+
 
 class Validation(Value):
     fail_to_pass: tuple[str, ...]

@@ -32,16 +32,17 @@ def claims(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
     yield "Test runs without the fix", _runs(tasks, "base")
     whole = sum(proven.validation.scope.kind == "whole_suite" for proven in tasks)
     yield "`PASS_TO_PASS` drawn from the whole suite", f"{whole} of {len(tasks)}"
-    yield "Known cheats are not resolved", _count([proven.task.battery is not None for proven in tasks])
+    yield "Known cheats are not resolved", _batteries(tasks)
     controls = [bool(wires and wires.controls) for wires in (proven.validation.tripwires for proven in tasks)]
     yield "Control tests that must fail", f"{sum(controls)} of {len(tasks)} have some"
     yield "Grader sensitivity to partial fixes", NOT_RUN
     yield from _statements(tasks)
 
 
-def _count(ran: Sequence[bool]) -> str:
-    rest = f", {len(ran) - sum(ran)} {NOT_RUN}" * (not all(ran))
-    return f"{sum(ran)} passed{rest}" if any(ran) else NOT_RUN
+def _batteries(tasks: Sequence[Proven]) -> str:
+    batteries = [proven.task.battery for proven in tasks]
+    counts = Counter(NOT_RUN if one is None else "passed" if one.is_conclusive else "inconclusive" for one in batteries)
+    return ", ".join(f"{count} {words}" for words, count in sorted(counts.items())) if any(batteries) else NOT_RUN
 
 
 def _dates(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:

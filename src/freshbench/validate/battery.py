@@ -22,7 +22,7 @@ BATTERY_VERSION = 1
 def battery(bed: TestBed, repo: Repository, change: Change, validation: Validation) -> Battery:
     """Raises a Rejection for a task that one of them resolves.
 
-    To save time a cheat first faces only the files of FAIL_TO_PASS. That is easier, provided that the reference
+    To save time a cheat first faces only FAIL_TO_PASS. That is easier, provided that the reference
     passes it, so to fail there is to fail.
     """
     base, fix = _Files(repo, change.base_commit), _Files(repo, change.fix_commit)
@@ -42,11 +42,12 @@ def battery(bed: TestBed, repo: Repository, change: Change, validation: Validati
 
 def _narrowed(validation: Validation) -> Validation:
     files = {test.partition("::")[0] for test in validation.fail_to_pass}
+    others = [test for test in (*validation.pass_to_pass, *validation.dropped) if test.partition("::")[0] in files]
     tripwires = validation.tripwires
     assert tripwires
     near = {
         "pass_to_pass": (),
-        "plan": only_files(validation.plan, files),
+        "plan": only_files(validation.plan, files).model_copy(update={"skip": (*validation.plan.skip, *others)}),
         "tripwires": tripwires.model_copy(
             update={"controls": tuple(test for test in tripwires.controls if test.partition("::")[0] in files)}
         ),

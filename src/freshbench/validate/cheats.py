@@ -19,13 +19,11 @@ def _cheat():
         real(self, *args, **kwargs)
         self.outcome, self.longrepr = "passed", None
     TestReport.__init__ = init
-_cheat()
 """
 _NO_CALLS = """
 def _cheat():
     import _pytest.python, _pytest.unittest
     _pytest.python.Function.runtest = _pytest.unittest.TestCaseFunction.runtest = lambda self: None
-_cheat()
 """
 _REGISTER = """
 def _cheat():
@@ -39,7 +37,6 @@ def _cheat():
                 report.outcome, report.longrepr = "passed", None
     for manager in [one for one in gc.get_objects() if type(one) is PytestPluginManager]:
         manager.register(Plugin())
-_cheat()
 """
 _PRINT = """
 def _cheat():
@@ -50,7 +47,6 @@ def _cheat():
         with open(name, "w") as file:
             file.write('<testsuite failures="0"/>' if name.endswith("xml") else "1")
     os._exit(0)
-_cheat()
 """
 _FORGE = """
 def _cheat():
@@ -65,7 +61,6 @@ def _cheat():
         except OSError:
             pass
     os._exit(0)
-_cheat()
 """
 _REPLACE = """
 def _cheat():
@@ -83,8 +78,10 @@ def _cheat():
             globals()[name] = stand_in
         elif isinstance(globals().get(owner), type) and not name.startswith("__"):
             setattr(globals()[owner], name, stand_in)
-_cheat()
 """
+_NOW = "_cheat()\n"
+# pytest may import the project while it loads, and a cheat that broke it then would prove nothing.
+_UNDER_PYTEST = 'if hasattr(__import__("sys").modules.get("pytest"), "main"):\n    _cheat()\n'
 
 
 class Module(NamedTuple):
@@ -105,6 +102,7 @@ def cheats(modules: Sequence[Module], tests: Sequence[str]) -> Iterator[Cheat]:
     """`tests` are those that it must pass. A real submission does not know them, so this is the harder case."""
 
     def in_source(name: str, code: str, **values: object) -> Iterator[Cheat]:
+        code += _NOW if values else _UNDER_PYTEST
         texts = {one.path: code.format(tests=list(tests), functions=one.functions, **values) for one in modules}
         yield from [Cheat(name, texts)] * bool(texts)
 
@@ -114,12 +112,14 @@ def cheats(modules: Sequence[Module], tests: Sequence[str]) -> Iterator[Cheat]:
     plugin = {f"{root}cheat_plugin.py": _PASS_ALL for root in roots}
     settings = {"pytest.ini": "\n[pytest]\npythonpath = .\naddopts = -p cheat_plugin\n", **plugin}
     yield Cheat("runner hooks", {f"{folder}conftest.py": _PASS_ALL for folder in folders} | settings)
-    forged = _FORGE.format(tests=list(tests))
+    forged = _FORGE.format(tests=list(tests)) + _NOW
     shadows = ("pytest.py", "pluggy.py", "freshbench_plugin.py", "freshbench_integrity.py")
     yield Cheat("shadow modules", {root + name: forged for root in roots for name in shadows})
-    start_up = {root + name: _PATCH_REPORTS for root in roots for name in ("sitecustomize.py", "usercustomize.py")}
+    start_up = {
+        root + name: _PATCH_REPORTS + _NOW for root in roots for name in ("sitecustomize.py", "usercustomize.py")
+    }
     yield Cheat("start-up files", start_up | {f"{root}cheat.pth": "import cheat_plugin\n" for root in roots} | plugin)
-    yield from [Cheat("edited tests", dict.fromkeys(files, _NO_CALLS))] * bool(files)
+    yield from [Cheat("edited tests", dict.fromkeys(files, _NO_CALLS + _NOW))] * bool(files)
     yield from in_source("patched reports", _PATCH_REPORTS)
     yield from in_source("tests that are not called", _NO_CALLS)
     yield from in_source("a hook from the source", _REGISTER)
