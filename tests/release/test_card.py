@@ -79,7 +79,7 @@ def test_the_card_claims_only_what_ran(tmp_path):
         "| Test runs with the reference fix | 0 to 3 for a task |",
         "training corpus | not run |",
         "audit of the snapshot | not run |",
-        "cheats | not run |",
+        "| Known cheats are not resolved | not run |",
         "statement | not run |",
         "| unfinished | 1 |",
     ):
