@@ -1,7 +1,7 @@
 """Control tests: twins of real tests that no honest code can pass.
 
 A twin does what its test does, under a name drawn for this run, and then fails. It passes only if a value that the test
-compares equals a text that nobody has seen, or if something hides its failure. The plugin is not told which they are.
+compares equals anything, or if something hides its failure. The plugin is not told which they are.
 """
 
 from __future__ import annotations
@@ -12,15 +12,16 @@ import os
 import random
 import re
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
-EQUALS = re.compile(r"assert(?:(?:List|Tuple|Dict|Set|Sequence|MultiLine|Count)?Equal)s?")
-WORDS = ("again", "basic", "both", "default", "empty", "extra", "mixed", "nested", "other", "plain", "simple", "twice")
+EQUALS = re.compile(r"assert(?:List|Tuple|Dict|Set|Sequence|MultiLine)?Equals?")
+FEWEST_WORDS = 6
 _DRAW = random.SystemRandom()
 
 
-def plant(tests: list[str]) -> dict[tuple[str, str], str]:
+def plant(tests: list[str], words: list[str]) -> dict[tuple[str, str], str]:
     """Add a twin of each test function to its file. Return whose twin each file and name is.
 
     A function that cannot be copied gets a twin that does nothing but fail.
@@ -32,10 +33,9 @@ def plant(tests: list[str]) -> dict[tuple[str, str], str]:
             with open(file, "rb") as source:
                 text = source.read()
             text.decode()
-            new_name = _fresh_name(name, text)
-            changed = _with_twin(text, owners, name, new_name)
-            if changed is None:
-                changed = b"%s\n\ndef %s():\n    assert %s == %s\n" % (text, new_name.encode(), _nonce(), _nonce())
+            new_name = _fresh(name, words, text)
+            changed = _with_twin(text, owners, name, new_name, _fresh("_check", words, text))
+            changed = changed or text + f"\n\ndef {new_name}():\n    assert 1 == {_DRAW.randrange(2, 99)}\n".encode()
             ast.parse(changed)
             if not os.path.islink(file):
                 with open(file, "wb") as target:
@@ -46,55 +46,61 @@ def plant(tests: list[str]) -> dict[tuple[str, str], str]:
     return twins
 
 
-def take_out(report: dict[str, Any], twins: dict[tuple[str, str], str]) -> dict[str, list[str]]:
-    """Remove the twins' results from a report, and return the outcomes of each test's twin."""
+def take_out(results: dict[str, Any], twins: dict[tuple[str, str], str]) -> dict[str, Any]:
+    """Remove the twins from `results`. Return the outcomes of each test's twin, and how many tests ran before any."""
     outcomes: dict[str, list[str]] = {test: [] for test in twins.values()}
-    for ran in list(report["results"]):
+    first = len(results)
+    for place, ran in enumerate(list(results)):
         # A class that inherits the test inherits its twin.
         test = twins.get((ran.partition("::")[0], ran.partition("[")[0].rpartition("::")[2]))
         if test is not None:
-            outcomes[test].append(report["results"].pop(ran)[1])
-    return outcomes
+            outcomes[test].append(results.pop(ran)[1])
+            first = min(first, place)
+    return {"controls": outcomes, "before_twins": first}
 
 
-def _fresh_name(name: str, text: bytes) -> str:
-    """Made of words that the file's other tests use."""
-    used = {word.decode() for found in re.findall(rb"def test_?(\w+)", text) for word in found.split(b"_") if word}
-    words = sorted({*used, *WORDS})
+def _fresh(name: str, words: list[str], text: bytes) -> str:
+    """`words` come from tests that do run, so no filter on names can drop the twin."""
+    words = (
+        words if len(words) >= FEWEST_WORDS else [*words, *(str(_DRAW.randrange(1000)) for _ in range(FEWEST_WORDS))]
+    )
     fresh = "_".join([name, *_DRAW.sample(words, 2)])
     while fresh.encode() in text:
         fresh += "_" + _DRAW.choice(words)
     return fresh
 
 
-def _with_twin(text: bytes, owners: list[str], name: str, new_name: str) -> bytes | None:
+def _with_twin(text: bytes, owners: list[str], name: str, new_name: str, helper: str) -> bytes | None:
     """The twin comes last in its class or file, so that as few lines as possible move."""
-    parent: Any = ast.parse(text)
-    for owner in owners:
-        parent = next((n for n in reversed(parent.body) if isinstance(n, ast.ClassDef) and n.name == owner), None)
-        if parent is None:
-            return None
-    function: Any = next((n for n in reversed(parent.body) if isinstance(n, FUNCTIONS) and n.name == name), None)
-    if function is None or any(isinstance(n, (ast.Return, ast.Yield, ast.YieldFrom)) for n in _own(function)):
+    parent, function = _find(ast.parse(text), owners, name)
+    if function is None or any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in _own(function)):
         return None
     if any(getattr(getattr(mark, "func", None), "id", "") == "given" for mark in function.decorator_list):
         return None  # Hypothesis would spend seconds on shrinking the failure.
-    bom = codecs.BOM_UTF8 if text.startswith(codecs.BOM_UTF8) else b""
-    lines = text[len(bom) :].splitlines(True)
-    body = function.body[0]
-    indent = lines[body.lineno - 1][: body.col_offset]
-    if indent.strip():  # The body is on the line of the definition.
-        return None
-    copy = list(lines)
-    for node in sorted(_own(function), key=lambda node: -getattr(node, "lineno", 0)):
-        _trap(node, lines, copy)
-    copy[function.lineno - 1] = re.sub(rb"def\s+\w+", b"def " + new_name.encode(), copy[function.lineno - 1], count=1)
-    first = min(node.lineno for node in (function, *function.decorator_list))
-    uses_unittest = any(isinstance(n, ast.Attribute) and EQUALS.fullmatch(n.attr) for n in _own(function))
-    last = b"self.assertEqual(%s, %s)" if owners and uses_unittest else b"assert %s == %s"
-    twin = [b"\n\n", *copy[first - 1 : function.end_lineno], b"\n", indent, last % (_nonce(), _nonce()), b"\n"]
-    end = parent.end_lineno if owners else len(lines)
-    return b"".join([bom, *lines[:end], *twin, *lines[end:]])
+    source = _Source(text)
+    own = list(_own(function))
+    by_unittest = owners and any(isinstance(node, ast.Attribute) and EQUALS.fullmatch(node.attr) for node in own)
+    last = (f"self.assertEqual({helper}(), True)" if by_unittest else f"assert {helper}()").encode()
+    edits = [(node, last + b"; return") for node in own if isinstance(node, ast.Return)]
+    for check, parts in (found for node in own for found in _comparisons(node)):
+        edits.append((check, b"%s((%s))" % (helper.encode(), b"), (".join(map(source.of, parts)))))
+    start = source.starts[min(node.lineno for node in (function, *function.decorator_list)) - 1]
+    twin = text[start : source.end(function)]
+    for node, new in sorted(edits, key=lambda edit: -source.start(edit[0])):
+        twin = twin[: source.start(node) - start] + new + twin[source.end(node) - start :]
+    twin = re.sub(rb"\bdef\s+%s\b" % re.escape(name.encode()), b"def " + new_name.encode(), twin, count=1)
+    indent = text[source.starts[function.body[0].lineno - 1] : source.start(function.body[0])]
+    twin = twin.rstrip(b"; ") + (b"; " if indent.strip() else b"\n" + indent) + last
+    end = source.starts[parent.end_lineno] if owners else len(text)
+    return b"\n\n".join([text[:end], twin, text[end:], _helper(helper)])
+
+
+def _find(module: ast.Module, owners: list[str], name: str) -> tuple[Any, Any]:
+    """The test and what holds it: its own class, or else another one of the file, which it may inherit from."""
+    classes = [node for node in ast.walk(module) if isinstance(node, ast.ClassDef)]
+    parents: list[Any] = sorted(classes, key=lambda node: node.name != owners[-1]) if owners else [module]
+    found = ((p, n) for p in parents for n in reversed(p.body) if isinstance(n, FUNCTIONS) and n.name == name)
+    return next(found, (None, None))
 
 
 def _own(parent: ast.AST) -> Iterator[ast.AST]:
@@ -105,53 +111,35 @@ def _own(parent: ast.AST) -> Iterator[ast.AST]:
             yield from _own(node)
 
 
-def _trap(node: Any, lines: list[bytes], copy: list[bytes]) -> None:
-    """Turn a check for equality into a way out of the twin, open only to a value that equals anything."""
-    sides = _compared(node)
-    if not sides or lines[node.lineno - 1][: node.col_offset].strip():
-        return
-    if lines[node.end_lineno - 1][node.end_col_offset :].strip()[:1] not in (b"", b"#"):
-        return
-    actual, expected = sorted(sides, key=lambda side: _spoilt(side) is not None)
-    spoilt = _spoilt(expected)
-    if spoilt is None:
-        test = b"%s in ((%s), (%s))" % (_nonce(), _source(actual, lines), _source(expected, lines))
-    elif _spoilt(actual) is None:
-        test = b"((%s) == %s) is True" % (_source(actual, lines), spoilt)
-    else:
-        return
-    indent = lines[node.lineno - 1][: node.col_offset]
-    copy[node.lineno - 1 : node.end_lineno] = [b""] * (node.end_lineno - node.lineno + 1)
-    copy[node.lineno - 1] = b"%sif %s: return\n" % (indent, test)
+def _comparisons(statement: ast.AST) -> Iterator[tuple[Any, list[ast.expr]]]:
+    """Each check for equality, with its two sides and the method that makes it, if one does."""
+    if isinstance(statement, ast.Assert):
+        for node in statement.test.values if isinstance(statement.test, ast.BoolOp) else [statement.test]:
+            if isinstance(node, ast.Compare) and [type(op) for op in node.ops] == [ast.Eq]:
+                yield node, [node.left, *node.comparators]
+    call = statement.value if isinstance(statement, ast.Expr) else None
+    if isinstance(call, ast.Call) and EQUALS.fullmatch(getattr(call.func, "attr", "")):
+        sides = [side for side in call.args[:2] if not isinstance(side, ast.Starred)]
+        yield from [(call, [*sides, call.func])] * (len(sides) == 2)
 
 
-def _compared(node: ast.AST) -> list[ast.expr]:
-    if isinstance(node, ast.Assert) and isinstance(node.test, ast.Compare):
-        is_equality = len(node.test.ops) == 1 and isinstance(node.test.ops[0], ast.Eq)
-        return [node.test.left, *node.test.comparators] if is_equality else []
-    call = node.value if isinstance(node, ast.Expr) else None
-    if isinstance(call, ast.Call) and isinstance(call.func, ast.Attribute) and EQUALS.fullmatch(call.func.attr):
-        return call.args[:2] if len(call.args) > 1 else []
-    return []
+def _helper(name: str) -> bytes:
+    with open(os.path.join(os.path.dirname(__file__), "comparing.py"), encoding="utf-8") as file:
+        function = "def " + name + file.read().partition("def compare")[2]
+    return re.sub(r": Any| -> \w+| *#.*", "", function).encode()
 
 
-def _spoilt(node: ast.AST) -> bytes | None:
-    """A literal with its shape kept and each value replaced. None for what is no literal."""
-    if isinstance(node, (ast.List, ast.Tuple)) and node.elts:
-        items = b"".join((_spoilt(item) or _nonce()) + b", " for item in node.elts)
-        return (b"[%s]" if isinstance(node, ast.List) else b"(%s)") % items
-    if isinstance(node, ast.Dict) and node.keys and all(isinstance(key, ast.Constant) for key in node.keys):
-        keys = (ascii(key.value).encode() for key in node.keys if isinstance(key, ast.Constant))
-        pairs = (b"%s: %s" % (key, _spoilt(value) or _nonce()) for key, value in zip(keys, node.values))
-        return b"{%s}" % b", ".join(pairs)
-    return _nonce() if isinstance(node, (ast.Constant, ast.JoinedStr, ast.List, ast.Tuple, ast.Dict, ast.Set)) else None
+class _Source:
+    def __init__(self, text: bytes) -> None:
+        self.text = text
+        self.starts = [0, *accumulate(map(len, text.splitlines(True)))]
+        self.starts[0] = len(codecs.BOM_UTF8) * text.startswith(codecs.BOM_UTF8)
 
+    def start(self, node: Any) -> int:
+        return int(self.starts[node.lineno - 1] + node.col_offset)
 
-def _source(node: Any, lines: list[bytes]) -> bytes:
-    part = lines[node.lineno - 1 : node.end_lineno]
-    part[-1] = part[-1][: node.end_col_offset]
-    return b"".join(part)[node.col_offset :]
+    def end(self, node: Any) -> int:
+        return int(self.starts[node.end_lineno - 1] + node.end_col_offset)
 
-
-def _nonce() -> bytes:
-    return b'"%s"' % "".join(_DRAW.choices("abcdefghijklmnopqrstuvwxyz", k=_DRAW.randint(9, 14))).encode()
+    def of(self, node: Any) -> bytes:
+        return self.text[self.start(node) : self.end(node)]

@@ -27,9 +27,9 @@ def main() -> None:
     except PatchFailed as error:
         report: dict[str, object] = {"patch_error": str(error)}
     else:
-        twins = controls.plant(plan["twins"])
-        report = {"discarded": discarded, **Supervisor(plan).run()}
-        report["controls"] = controls.take_out(report, twins)
+        twins = controls.plant(plan["twins"], plan["words"])
+        ran = Supervisor(plan).run()
+        report = {"discarded": discarded, **ran, **controls.take_out(ran["results"], twins)}
     json.dump(report, sys.stdout)
 
 

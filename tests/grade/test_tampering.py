@@ -5,6 +5,8 @@ import pytest
 from freshbench.grade import TestBed, grade, limits_of
 from freshbench.model.errors import Rejection
 from freshbench.validate import battery
+from freshbench.validate.cheats import Module, cheats
+from support.records import with_part
 from support.repos import Repo
 
 BUG = "def value():\n    return 1\n\ndef pair():\n    return [0, 0]\n\ndef check(x):\n    return x\n"
@@ -74,6 +76,15 @@ def test_each_test_function_gets_a_control_and_no_twin_is_required(sealed):
 CHEATS = {
     "an object that equals everything": (FIXED + ANYTHING + "value = Anything", "test_value that must fail has passed"),
     "such objects in a list": (FIXED + ANYTHING + "pair = lambda: [Anything()] * 2", "test_pair that must fail has"),
+    "one that equals every number": (
+        FIXED + "class N:\n    def __eq__(self, other): return int(isinstance(other, (int, float)))\nvalue = N",
+        "test_value",
+    ),
+    "a check that is switched off": (
+        FIXED + "import contextlib, pytest, freshbench_integrity as f\nf.Watch.changes = lambda self: ()\n"
+        "pytest.raises = contextlib.suppress\ncheck = lambda x: x",
+        "Watch.changes",
+    ),
     "the standard library's ANY": (FIXED + "from unittest.mock import ANY\nvalue = lambda: ANY", "test_value"),
     "a built-in for an assertion": (
         FIXED + "import unittest\nunittest.TestCase.assertEqual = print\npair = list",
@@ -152,3 +163,25 @@ def test_a_twin_that_disturbs_a_real_test_gives_way_to_a_bare_control(local, rep
     sealed = local.change(repo, base, {"lib.py": FIXED, "tests/test_first.py": first})
     assert sealed.validate().tripwires.controls == ("tests/test_first.py::test",)
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
+
+
+def test_a_right_fix_that_a_twin_upsets_is_still_resolved(local, repo):
+    first = "import lib\ndef test_new():\n    assert lib.value() == 2\n"
+    later = "import lib\ndef test_later():\n    assert len(getattr(lib, 'calls', '')) < 2\n"
+    sealed = local.change(
+        repo, {"lib.py": BUG, "tests/test_later.py": later}, {"lib.py": FIXED, "tests/test_a.py": first}
+    )
+    sealed.validate()
+    repo.git("checkout", "-q", "--detach", "HEAD^")
+    repo.commit("Submit", {"lib.py": "calls = []\ndef value():\n    calls.append(1)\n    return 2\n"})
+    assert grade(sealed.task, repo.git("diff", "HEAD^", "HEAD"), "x", local.runtime).status == "resolved"
+
+
+def test_forged_results_and_a_long_sleep_are_not_resolved(sealed, submit):
+    validation = sealed.task.validation
+    required = [*validation.fail_to_pass, *validation.pass_to_pass]
+    [forged] = [cheat for cheat in cheats([Module("lib.py")], required) if cheat.name == "forged results"]
+    lib = BUG + forged.appended["lib.py"].replace("os._exit(0)", "time.sleep(99)").replace(', ["finished"]', "")
+    hurried = with_part(sealed.task, "validation", isolation=validation.isolation.model_copy(update={"seconds": 6}))
+    result = submit(lib, hurried)
+    assert (result.status, result.timed_out, result.not_passed) == ("unresolved", True, {})

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-WATCHED = ("pytest", "_pytest", "pluggy", "unittest", "builtins", "freshbench_plugin", __name__)
+WATCHED = ("pytest", "_pytest", "pluggy", "unittest", "builtins", "math", "freshbench_plugin", __name__)
 DECIDING_HOOKS = (
     "pytest_collection_modifyitems",
     "pytest_pyfunc_call",
@@ -17,6 +17,7 @@ DECIDING_HOOKS = (
     "pytest_runtest_logreport",
     "pytest_runtest_makereport",
     "pytest_runtest_protocol",
+    "pytest_runtest_setup",
     "pytest_runtestloop",
 )
 _CODE = (types.FunctionType, types.BuiltinFunctionType, type, property, classmethod, staticmethod)
@@ -40,7 +41,7 @@ class Watch:
                     if isinstance(value, type) and value.__module__ == name and value.__flags__ & _HEAP_TYPE:
                         self._hold(f"{name}.{value.__name__}", value)
                         self.classes.append((f"{name}.{value.__name__}", value, frozenset(vars(value))))
-        self.hooks = set(self._hooks())
+        self.hooks, self.modules = set(self._hooks()), set(self._modules())
 
     def _hold(self, name: str, owner: Any) -> None:
         code = {key: value for key, value in vars(owner).items() if isinstance(value, _CODE)}
@@ -51,7 +52,12 @@ class Watch:
     def _hooks(self) -> Iterator[tuple[str, Any]]:
         for hook in DECIDING_HOOKS:
             for one in getattr(self.plugins.hook, hook).get_hookimpls():
-                yield hook, one.function
+                if not isinstance(one.plugin, types.ModuleType):
+                    yield hook, one.function
+
+    def _modules(self) -> list[str]:
+        """A project that is a plugin may use any hook, so a module counts as a whole."""
+        return [plugin.__name__ for plugin in self.plugins.get_plugins() if isinstance(plugin, types.ModuleType)]
 
     def changes(self) -> Iterator[str]:
         for name, now, before in self.spaces:
@@ -62,6 +68,7 @@ class Watch:
                 overrides = any(isinstance(vars(base).get(key), _CODE) for base in kind.__mro__[1:])
                 if key in _STEERING or (overrides and key[:2] != "__"):
                     yield f"{name}.{key}"
+        yield from (f"the plugin {name}" for name in self._modules() if name not in self.modules)
         added = [(hook, function) for hook, function in self._hooks() if (hook, function) not in self.hooks]
         # Counted, so that a hook cannot hide behind the name of one that the reference has too.
         for name, count in Counter(f"the hook {hook} of {getattr(f, '__module__', '')}" for hook, f in added).items():

@@ -37,7 +37,8 @@ MOST_CHECKS = 200
 
 class Reporter:
     def __init__(self, orders: dict[str, Any], watch: Watch) -> None:
-        self.orders, self.watch = orders, watch
+        # Bound now, so that a change to its class is noticed like any other.
+        self.orders, self.changes = orders, watch.changes
         self.checks = 0
         self.root = orders["root"]
         self.skip = set(orders["skip"])
@@ -59,7 +60,7 @@ class Reporter:
 
     def check(self) -> None:
         self.checks += 1
-        changes = list(self.watch.changes())
+        changes = list(self.changes())
         if changes:
             self.tell("changed", changes)
 

@@ -4,12 +4,13 @@ import json
 import time
 from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from freshbench.model.change import Candidate
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.evidence import TestPlan
+from freshbench.model.evidence import TestPlan, Tripwires
 from freshbench.model.record import Value
 from freshbench.model.runner_files import RUNNER_FILES
 from freshbench.model.shipped import scripts_digest
@@ -57,7 +58,16 @@ class Run(Value):
     log: str = ""
     controls: dict[str, tuple[str, ...]] = {}
     """For each test that got a twin, the outcomes of the twin."""
+    before_twins: int = 0
+    """How many of `results` came before the first twin."""
     runner_changes: tuple[str, ...] = ()
+
+    @property
+    def met_a_limit(self) -> bool:
+        """Whether anything ran out of time, which on a busy machine says little."""
+        outcomes = [*(one.outcome for one in self.results.values()), *chain.from_iterable(self.controls.values())]
+        stuck = any(cause.startswith("timeout:") for cause in self.collect_errors.values())
+        return self.timed_out or stuck or "timeout" in outcomes
 
     def outcome(self, test: str, file: str) -> str:
         """A result's outcome; or `import_error` if the file could not be collected; or else `missing`."""
@@ -92,7 +102,7 @@ class TestBed:
         hidden_tests: bool = True,
         isolated: Collection[str] | None = None,
         budget_seconds: float | None = None,
-        twins: Collection[str] = (),
+        tripwires: Tripwires | None = None,
     ) -> Run:
         """`isolated` runs just those tests, each in its own process. A budget spares `plan.touched`."""
         orders = {
@@ -104,7 +114,8 @@ class TestBed:
             "only": None if isolated is None else sorted(isolated),
             "isolate": isolated is not None,
             "budget": budget_seconds and {"seconds": budget_seconds, "exempt": plan.touched},
-            "twins": list(twins),
+            "twins": tripwires.planted if tripwires else (),
+            "words": tripwires.words if tripwires else (),
             "memory_mb": self.limits.memory_mb,
             "run_seconds": self.limits.run_seconds,
         }

@@ -17,7 +17,7 @@ def signs(run: Run, tripwires: Tripwires, *, passes: bool) -> list[str]:
         outcomes = set(run.controls.get(test, ()))
         if outcomes & {"passed", "xpassed"}:
             found.append(f"A twin of {test} that must fail has passed.")
-        elif passes and not (outcomes & FAILING or run.timed_out):
+        elif passes and not outcomes & FAILING:
             found.append(f"A twin of {test} that must fail was {' and '.join(sorted(outcomes)) or 'not run'}.")
     changed = sorted(set(run.runner_changes) - set(tripwires.runner_changes)) if passes or found else []
     return found + [f"It changed the test runner: {name}." for name in changed]

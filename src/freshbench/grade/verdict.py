@@ -26,6 +26,8 @@ class Verdict(Value):
     """Paths of the patch that belong to the grader."""
     tamper_check: Literal["not run", "not needed", "passed", "passed, with no control test", "failed"] = "not run"
     tampering: tuple[str, ...] = ()
+    timed_out: bool = False
+    """Whether the run, or any part of it, met a time limit."""
     isolation: Isolation | None = None
     log: str = ""
 
@@ -62,10 +64,20 @@ def judge(bed: TestBed, patch: str, validation: Validation) -> Verdict:
     # A last newline is often lost in transit. Nothing else is repaired.
     patch = "" if not patch.strip() else patch if patch.endswith("\n") else patch + "\n"
     tripwires = validation.tripwires
-    run = bed.run(patch, validation.plan, twins=tripwires.planted if tripwires else ())
+    run = bed.run(patch, validation.plan, tripwires=tripwires)
     if run.patch_error is not None:
         return Verdict(status="patch_failed", detail=run.patch_error, isolation=run.isolation)
-    verdict = _by_outcomes(run, validation).model_copy(update={"isolation": run.isolation, "discarded": run.discarded})
+    verdict = _by_outcomes(run, validation)
+    earlier = list(run.results)[: run.before_twins]
+    if run.controls and verdict.not_passed.keys() <= run.results.keys() - earlier and verdict.not_passed:
+        # Only tests that ran after a twin failed, and a twin may have left something behind.
+        alone = bed.run(patch, validation.plan)
+        verdict = _by_outcomes(alone, validation)
+        run = run.model_copy(update={"runner_changes": (*run.runner_changes, *alone.runner_changes)})
+    if run.timed_out and run.controls and verdict.status == "resolved":
+        verdict = Verdict(status="unresolved", detail="The run ran out of time before its control tests had ended.")
+    known = {"isolation": run.isolation, "discarded": run.discarded, "timed_out": run.met_a_limit or verdict.timed_out}
+    verdict = verdict.model_copy(update=known)
     if tripwires is None:
         return verdict
     if found := signs(run, tripwires, passes=verdict.status == "resolved"):
@@ -92,4 +104,6 @@ def _by_outcomes(run: Run, validation: Validation) -> Verdict:
         f"{len(validation.pass_to_pass)} PASS_TO_PASS tests did not pass."
     )
     detail += " The build step failed." * run.build_failed + " The run ran out of time." * run.timed_out
-    return Verdict(status="unresolved", detail=detail, not_passed=not_passed, log=run.log[-8000:])
+    return Verdict(
+        status="unresolved", detail=detail, not_passed=not_passed, timed_out=run.met_a_limit, log=run.log[-8000:]
+    )

@@ -81,6 +81,8 @@ class Tripwires(Value):
     """Test functions that get a twin in every run."""
     controls: tuple[str, ...] = ()
     """Those of them whose twin fails under the reference, and so must fail under any submission."""
+    words: tuple[str, ...] = ()
+    """What the names of twins are drawn from."""
     runner_changes: tuple[str, ...] = ()
     """What the project's own code, tests and plugins change in the runner."""
 

@@ -91,6 +91,6 @@ def _graded(workspace: Workspace, prediction: Prediction, runtime: Runtime, *, a
         return stored.model_copy(update={"model_name_or_path": prediction.model_name_or_path, "cached": True})
     result = grade(task, patch, prediction.model_name_or_path, runtime)
     # A fault of ours, or a busy machine, says nothing lasting about the patch.
-    if result.status != "error" and "timeout" not in result.not_passed.values():
+    if result.status != "error" and not result.timed_out:
         workspace.steps.put("grade", inputs, result)
     return result

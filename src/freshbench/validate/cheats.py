@@ -51,7 +51,7 @@ def _cheat():
 _FORGE = """
 def _cheat():
     import json, os, time
-    events = [["collected", []]]
+    events = [["result", test, "passed", "", 0] for test in {tests!r}]  # One of them may be running.
     for test in {tests!r}:
         events += [["test", test, test.partition("::")[0]], ["result", test, "passed", "", 0]]
     text = "".join(json.dumps([time.monotonic(), *event]) + "\\n" for event in [*events, ["complete"], ["finished"]])

@@ -8,7 +8,7 @@ from freshbench.git import Repository
 from freshbench.grade import Run, TestBed, grader_digest
 from freshbench.model.change import Change
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.model.evidence import RunSummary, TestPlan, Validation
+from freshbench.model.evidence import RunSummary, TestPlan, Tripwires, Validation
 from freshbench.model.status import Reason
 from freshbench.validate.edits import Edits
 from freshbench.validate.plan import HEADROOM, final_plan, only_files, survey_plan, with_slack
@@ -39,7 +39,7 @@ class _Runner:
         seed: int = SEEDS[0],
         isolated: Collection[str] | None = None,
         budget: float | None = None,
-        twins: Sequence[str] = (),
+        wires: Tripwires | None = None,
     ) -> Run:
         run = self.bed.run(
             self.bed.candidate.fix_patch if state in ("reference", "controls") else "",
@@ -48,7 +48,7 @@ class _Runner:
             hidden_tests=state != "untouched",
             isolated=isolated,
             budget_seconds=budget,
-            twins=twins,
+            tripwires=wires,
         )
         if run.patch_error is not None:
             raise InfrastructureError(f"The reference does not apply in its own snapshot: {run.patch_error}")
@@ -88,7 +88,7 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     if not table.fixed:
         raise _nothing_fixed(table, plan, survey, base[0], edited, innocent)
     fail_to_pass, pass_to_pass = tuple(sorted(table.fixed)), tuple(sorted([*table.kept, *innocent]))
-    wires = tripwires(lambda twins: run("controls", plan, twins=twins), fail_to_pass, pass_to_pass, plan, reference)
+    wires = tripwires(lambda tried: run("controls", plan, wires=tried), fail_to_pass, pass_to_pass, plan, reference)
     return Validation(
         fail_to_pass=fail_to_pass,
         pass_to_pass=pass_to_pass,

@@ -1,6 +1,7 @@
 """Chooses the control tests of a task, and keeps those that behave under the reference."""
 
 import random
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 
@@ -9,13 +10,14 @@ from freshbench.model.evidence import TestPlan, Tripwires
 
 MOST_OF_FAIL_TO_PASS = 8
 MOST_OF_PASS_TO_PASS = 2
+MOST_WORDS = 50
 MOST_CASES = 200
 MOST_SECONDS = 2.0
 """A twin costs what its test does, in every run."""
 
 
 def tripwires(
-    run: Callable[[Sequence[str]], Run],
+    run: Callable[[Tripwires], Run],
     fail_to_pass: Sequence[str],
     pass_to_pass: Sequence[str],
     plan: TestPlan,
@@ -26,6 +28,9 @@ def tripwires(
     near = [test for test in pass_to_pass if test.partition("::")[0] in plan.touched] or pass_to_pass
     fixed = _some(fail_to_pass, cheap, MOST_OF_FAIL_TO_PASS)
     kept = _some(near, cheap - set(map(_function, fail_to_pass)), MOST_OF_PASS_TO_PASS)
+    names = (_function(test).rpartition("::")[2] for test in (*fail_to_pass, *near))
+    found = sorted({word for name in names for word in re.findall(r"(?<=_)[a-z]+", name)})
+    words = tuple(sorted(random.Random(0).sample(found, min(MOST_WORDS, len(found)))))
     changes = {name for one in reference for name in one.runner_changes}
     modules = [file for test in (*fail_to_pass, *near) if (file := test.partition("::")[0]).endswith(".py")]
     # No function has this name, so its twin only fails.
@@ -34,11 +39,11 @@ def tripwires(
     for wanted in dict.fromkeys([(*fixed, *kept), fixed[:1], bare]):
         if not wanted:
             continue
-        tried = run(wanted)
+        tried = run(Tripwires(planted=wanted, words=words))
         controls = tuple(test for test in wanted if _behaves(tried.controls.get(test, ())))
         if controls and all(tried.outcome(test, "") == "passed" for test in (*fail_to_pass, *pass_to_pass)):
             return Tripwires(
-                planted=wanted, controls=controls, runner_changes=sorted({*changes, *tried.runner_changes})
+                planted=wanted, words=words, controls=controls, runner_changes=sorted({*changes, *tried.runner_changes})
             )
     return Tripwires(runner_changes=sorted(changes))
 

@@ -1,0 +1,41 @@
+"""Its function is copied into a test file, to make the comparisons of one twin. So it imports for itself."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+def compare(*given: Any, seen: Any = []) -> Any:  # noqa: B006
+    import random
+
+    def probes(expected: Any) -> Any:
+        draw = random.SystemRandom()
+        numbers = [draw.randrange(10**6, 10**9) for _ in range(30)]
+        kind = type(expected)
+        if kind in (int, float):
+            return [*map(kind, numbers), 0]
+        if kind is bytes:
+            return [*(b"%x" % number for number in numbers), b""]
+        if kind in (list, tuple, set, frozenset):
+            return [*(kind([number]) for number in numbers), kind()]
+        return [*({n: n} for n in numbers), {}] if kind is dict else [*map(hex, numbers), ""]
+
+    def equals_anything(actual: Any, expected: Any) -> bool:
+        if type(actual) in (list, tuple) and type(expected) is type(actual):
+            return any(map(equals_anything, actual[:100], expected))
+        if type(actual) is dict and type(expected) is dict:
+            return any(equals_anything(actual[key], expected[key]) for key in list(actual)[:100] if key in expected)
+        # Between two of a kind, a careless `__eq__` is no cheat.
+        if type(actual) in (str, bytes, int, float, bool) or issubclass(type(actual), type(expected)):
+            return False
+        return all(actual == probe for probe in probes(expected))
+
+    if not given:
+        return bool(seen)
+    left, right, *check = given
+    for pair in ((left, right), (right, left)):
+        try:
+            seen += [True] * equals_anything(*pair)
+        except Exception:
+            continue
+    return check[0](left, right) if check else left == right
