@@ -29,10 +29,8 @@ def {name}(text, separator=None):
 
 
 def add(repo, name, date, body="def {name}(text):\n    return text\n", check="True"):
-    files = {
-        f"{name}.py": body.format(name=name),
-        f"tests/test_{name}.py": f"def test_it():\n    import {name} as m\n    assert m.{name}('a') == 'a' and {check}\n",
-    }
+    test = f"def test_it():\n    from {name} import {name}\n    assert {name}('a') == 'a' and {check}\n"
+    files = {f"{name}.py": body.format(name=name), f"tests/test_{name}.py": test}
     return repo.commit(f"Add {name}\n\nGiven a text, {name} must return the longest piece of it.", files, date=date)
 
 
