@@ -134,8 +134,8 @@ def test_results_are_kept_and_a_repeated_id_stops_no_other(listed, tmp_path):
     assert not any(one["cached"] for one in as_json("grade", path, "--again", status=2))
 
 
-def test_each_accepted_task_has_withstood_the_battery(listed):
-    task = as_json("show", listed["Test rounding"]["id"])
+def test_an_accepted_task_has_withstood_the_battery(listed):
+    task = as_json("show", listed["Merge pull request #12 from contributor/singular"]["id"])
     assert task["battery"]["outcomes"]["patched reports"] == "tampered"
     assert "have a twin that must fail" in freshbench("show", task["id"]).stdout
 
