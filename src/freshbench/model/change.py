@@ -72,3 +72,7 @@ class Candidate(Value):
     test_files: tuple[str, ...]
     statement: str
     statement_sources: tuple[str, ...]
+
+    def without_statement(self) -> dict[str, object]:
+        """For the key of work that a rewritten statement must not repeat."""
+        return self.model_dump(exclude={"statement", "statement_sources"})

@@ -26,13 +26,15 @@ def catch_up(workspace: Workspace) -> None:
 
 def require_known_rejections(workspace: Workspace) -> None:
     """A rejection with a slip in its hash would let the task be published."""
-    builds, tasks = workspace.builds(), workspace.tasks()
-    mirrors = [Repository(workspace.mirror(build)) for build in builds]
+    builds = workspace.builds()
     ours = {"", *(build.repo for build in builds)}
-    for decisions in {one.path: one for one in map(workspace.decisions, builds)}.values():
-        for decision in decisions:
-            if decision.verdict == "reject" and decision.repo in ours and (fault := _astray(decision, tasks, mirrors)):
-                raise InputError(f"{decisions.path} rejects {decision.commit}, {fault[0]}", fault[1])
+    files = {one.path: one for one in map(workspace.decisions, builds)}
+    rejections = [(path, one) for path in files for one in files[path] if one.verdict == "reject" and one.repo in ours]
+    tasks = workspace.tasks() if rejections else []
+    mirrors = [Repository(workspace.mirror(build)) for build in builds]
+    for path, decision in rejections:
+        if fault := _astray(decision, tasks, mirrors):
+            raise InputError(f"{path} rejects {decision.commit}, {fault[0]}", fault[1])
 
 
 def _astray(decision: Decision, tasks: Sequence[Task], mirrors: Sequence[Repository]) -> tuple[str, str] | None:

@@ -79,12 +79,7 @@ def _refused(prediction: Prediction, detail: str) -> Grade:
 def _graded(workspace: Workspace, prediction: Prediction, runtime: Runtime, *, again: bool) -> Grade:
     task, patch = workspace.task(prediction.instance_id), prediction.model_patch
     assert task.candidate
-    tested = (
-        task.id,
-        task.snapshot,
-        task.validation,
-        task.candidate.model_dump(exclude={"statement", "statement_sources"}),
-    )
+    tested = task.id, task.snapshot, task.validation, task.candidate.without_statement()
     patch_digest = hashlib.sha256(patch.encode(errors="surrogateescape")).hexdigest()
     inputs = digest_of(tested), patch_digest, runtime.name, grader_digest(), VERDICT_VERSION
     if not again and (stored := workspace.steps.get("grade", inputs, Grade)):

@@ -26,7 +26,7 @@ class Maker:
 
     def _validation_inputs(self, task: Task) -> object:
         assert task.candidate
-        tested = task.candidate.model_dump(exclude={"statement", "statement_sources"})
+        tested = task.candidate.without_statement()
         return VALIDATE_VERSION, grader_digest(), self.context.runtime.name, self.config.limits, tested
 
     def inputs(self, task: Task) -> str:

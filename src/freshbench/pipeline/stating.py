@@ -78,7 +78,7 @@ def _stated(steps: Steps, repo: Repository, task: Task, written: tuple[Writer, s
 
     # Which syntax can be read depends on our own interpreter.
     versions = STATEMENT_VERSION, sys.version_info[:2]
-    change = task.change, task.candidate.model_dump(exclude={"statement", "statement_sources"})
+    change = task.change, task.candidate.without_statement()
     inputs = versions, change, task.validation.fail_to_pass, task.passages, task.tracking, written
     result = steps.once("statement", inputs, _Stated, make)
     candidate = task.candidate.model_copy(update=result.model_dump(exclude={"fairness"}))

@@ -64,15 +64,14 @@ def _outcome(bed: TestBed, cheat: Cheat, base: "_Files", validation: Validation)
 
 class _Files:
     def __init__(self, repo: Repository, commit: str) -> None:
-        self._repo = repo
-        self._entries = {entry.path: entry for entry in repo.entries(commit)}
+        self._repo, self._commit = repo, commit
+        self._paths = {entry.path for entry in repo.entries(commit)}
 
     def __contains__(self, path: str) -> bool:
-        return path in self._entries
+        return path in self._paths
 
     def __getitem__(self, path: str) -> bytes:
-        entry = self._entries.get(path)
-        return next((content or b"" for _, content in self._repo.blobs([entry.oid])), b"") if entry else b""
+        return (path in self and self._repo.read(self._commit, path)) or b""
 
 
 def _modules(source_files: tuple[str, ...], base: _Files, fix: _Files) -> Iterator[Module]:
