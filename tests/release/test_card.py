@@ -1,5 +1,3 @@
-import os
-
 import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
@@ -14,17 +12,7 @@ from freshbench.model.statement import Doubt, Fairness
 from freshbench.model.task import Task
 from freshbench.release import publish
 from freshbench.release.markdown import literal, table
-from support.records import CUTOFF, LANDED, accepted, mined, with_part
-
-# Read when `datasets` is first imported.
-os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
-
-
-@pytest.fixture
-def load(tmp_path):
-    from datasets import load_dataset
-
-    return lambda release, **options: load_dataset(str(release.path), cache_dir=str(tmp_path / "cache"), **options)
+from support.records import CUTOFF, LANDED, accepted, dated, mined, with_part
 
 
 def card(tmp_path, *tasks):
@@ -56,7 +44,9 @@ def test_datasets_gives_back_the_accepted_tasks_unchanged(tmp_path, load):
     }.items() <= first.items()
 
 
-@pytest.mark.parametrize("version", ["2026.10", "2026-01-01", "1e3", "null", "default", "v.zip", "V_" * 31 + "VV"])
+@pytest.mark.parametrize(
+    "version", ["2026.10", "2026-01-01", "1e3", "null", "default", "anchor", "v.zip", "V_" * 31 + "VV"]
+)
 def test_every_kind_of_allowed_version_loads(tmp_path, load, version):
     release = publish([accepted()], version, tmp_path / "releases")
     assert load(release, name=version, split="test")["instance_id"] == ["t1"]
@@ -166,3 +156,21 @@ def test_a_battery_in_which_no_cheat_was_seen_to_run_is_not_called_passed(tmp_pa
 
     text = card(tmp_path, attacked("a", "tampered"), attacked("b", "unresolved"), accepted("c"))
     assert "| Known cheats are not resolved | 1 inconclusive, 1 not run, 1 passed |" in text
+
+
+def test_datasets_loads_each_set_and_a_view_without_answers(issue, load):
+    tasks = [dated("old", "2026-01-05", statement="Old."), dated("new", "2026-06-05", statement="New.")]
+    issue("v1", tasks[:1])
+    release = issue("v2", tasks, frontier_months=1)
+    assert load(release, name="anchor", split="test")["instance_id"] == ["old"]
+    assert load(release, name="frontier", split="test")["instance_id"] == ["new"]
+    solver = load(release, name="solver", split="test")
+    assert solver["problem_statement"] == ["New.", "Old."]
+    assert set(solver.column_names) == {"instance_id", "problem_statement", "image", "snapshot_digest", "canary"}
+
+
+def test_every_file_holds_the_canary_and_no_statement_does(issue):
+    first, second = issue("v1", [dated("a")]), issue("v2", [dated("a"), dated("b")])
+    assert first.canary == second.canary
+    assert all(first.canary.encode() in path.read_bytes() for path in second.path.rglob("*") if path.is_file())
+    assert "canary" not in second.tasks[0].candidate.statement

@@ -14,6 +14,7 @@ from freshbench.model.snapshot import Check
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task
 from freshbench.release import check_version, folder, publish
+from freshbench.release.checking import open_release
 from freshbench.release.manifest import Manifest, as_json
 from support.records import CUTOFF, accepted, mined, with_part
 
@@ -53,7 +54,9 @@ def test_the_manifest_accounts_for_every_task_and_file(tmp_path):
     assert {name: entry["sha256"] for name, entry in manifest.pop("files").items()} == {
         name: hashlib.sha256(content).hexdigest() for name, content in files.items()
     }
-    assert manifest.pop("digest") == release.digest == digest_of(manifest)
+    assert (manifest.pop("digest"), manifest.pop("registry")) == (release.digest, None)
+    entries = [{k: v for k, v in one.items() if k not in ("digest", "row", "image")} for one in manifest["tasks"]]
+    assert release.digest == digest_of({**manifest, "tasks": entries})
     assert manifest["cutoff"] == "2025-12-31T23:59:59Z"
     assert manifest["funnel"] == {
         "seen": 5,
@@ -133,12 +136,13 @@ def drop_row(path):
         (lambda path: overwrite(path / "README.md", b"edited"), "README.md was changed"),
         (lambda path: overwrite(path / "data/.more", b""), "more was added"),
         (lambda path: (path / "evidence/t1.json").unlink(), "t1.json was removed"),
-        (lambda path: (path / "manifest.json").unlink(), "no manifest.json"),
+        (lambda path: (path / "manifest.json").unlink(), "manifest.json is missing"),
         (lambda path: (path / "link").symlink_to("nowhere"), "not a plain file"),
         (edit_manifest(b'"seen": 2', b'"seen": 3'), "manifest.json was changed"),
         (edit_manifest(b'"seen": 2', b'"seen":  2'), "manifest.json was changed"),
-        (edit_manifest(b'"format": 1', b'"format": 2'), "format 2"),
-        (edit_and_relist("evidence/t1.json"), "t1.json is not what"),
+        (edit_manifest(b'"format": 2', b'"format": 3'), "format 3"),
+        (edit_and_relist("evidence/t1.json"), "t1.json is not the record"),
+        (edit_and_relist("solver/test.parquet"), "parquet is not what"),
         (edit_and_relist("data/test.parquet"), "parquet is not what"),
         (drop_row, "parquet is not what"),
     ],
@@ -173,7 +177,7 @@ def test_of_two_publishers_at_once_one_wins(tmp_path, monkeypatch, second, loser
 
     with ThreadPoolExecutor(2) as pool:
         assert set(pool.map(attempt, ["t1", second])) == {"True", loser}
-    assert [len(folder.read_intact(path).tasks) for path in tmp_path.iterdir()] == [1]
+    assert [len(open_release(path).tasks) for path in tmp_path.iterdir()] == [1]
 
 
 def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):

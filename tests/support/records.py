@@ -1,9 +1,11 @@
 """Sample task records."""
 
+import hashlib
 from datetime import UTC, datetime
 
 from freshbench.model.change import Candidate, Change, Layout
 from freshbench.model.evidence import RunSummary, Scope, Screening, TestPlan, Validation
+from freshbench.model.profile import Profile, Size
 from freshbench.model.snapshot import Base, Check, Environment, Isolation, Snapshot, Stack, TestCommand
 from freshbench.model.status import Status
 from freshbench.model.task import Task
@@ -72,6 +74,16 @@ def accepted(id="t1", **fields):
             grader="9" * 64,
             isolation=Isolation(runtime="local", memory_mb=512, processes=64, output_mb=1, seconds=60),
         ),
+    )
+
+
+def dated(id, day="2026-03-01", *, category="bug_fix", size="small", **fields):
+    """An accepted task with a commit of its own, a date and a profile."""
+    moment = datetime.fromisoformat(day).replace(tzinfo=UTC)
+    own = {"fix_commit": hashlib.sha1(id.encode()).hexdigest(), "first_public_at": moment, "landed_at": moment}
+    extent = Size(files=1, hunks=1, added=1, removed=1, label=size)
+    return accepted(id, **own | fields).updated(
+        profile=Profile(category=category, category_from="label", size=extent, licence="MIT")
     )
 
 

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from freshbench.cli import audit, building, reading, review, running, screening, upkeep
+from freshbench.cli import audit, building, checking, reading, releasing, review, running, screening, serving, upkeep
 
 app = typer.Typer(
     help="Build coding benchmarks that a model cannot have seen and cannot look up.",
@@ -26,7 +26,16 @@ app.command()(running.shell)
 app.command()(running.grade)
 app.command()(screening.screen)
 app.add_typer(audit.app, name="audit")
-app.command()(building.publish)
+app.command()(releasing.publish)
+app.command()(releasing.refresh)
+app.command()(releasing.retire)
+app.command()(releasing.reveal)
+app.command()(releasing.push)
+app.command()(releasing.bundle)
+app.command()(checking.verify)
+app.command()(checking.diff)
+app.command("slice")(serving.slice_tasks)
+app.command()(serving.export)
 app.command()(upkeep.doctor)
 app.command()(upkeep.clean)
 

@@ -1,4 +1,4 @@
-"""The commands that make tasks and releases."""
+"""The commands that make tasks."""
 
 import sys
 from pathlib import Path
@@ -7,15 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.releasing import partly_read, published
 
 if TYPE_CHECKING:
     from freshbench.model.config import Config
-    from freshbench.release import Release
 
 _REPO_HELP = "A URL, owner/name on GitHub, a clone or a bare repository. It is never written to."
-ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="The settings. Default: ./freshbench.toml.")
-]
 
 
 def demo(
@@ -33,7 +30,7 @@ def demo(
 def init(
     repos: Annotated[list[str], typer.Argument(metavar="REPO...", help=_REPO_HELP)],
     cutoff: options.Cutoff = None,
-    config: ConfigFile = None,
+    config: options.ConfigFile = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
@@ -65,16 +62,12 @@ def build(
         list[Path] | None, typer.Option(metavar="FILE", help="Issues as JSON, JSON Lines or CSV. Repeatable.")
     ] = None,
     github_url: Annotated[str | None, typer.Option(metavar="URL", help="The address of GitHub Enterprise.")] = None,
-    margin_days: Annotated[
-        int | None, typer.Option(min=0, max=3650, metavar="N", help="Keep this many days clear of the cutoff.")
-    ] = None,
-    gate_on: Annotated[
-        str | None, typer.Option(metavar="anything|solution", help="What must be newer than the cutoff.")
-    ] = None,
+    margin_days: options.MarginDays = None,
+    gate_on: options.GateOn = None,
     runtime: options.Runtime = None,
     jobs: options.Jobs = None,
     publish: Annotated[str | None, typer.Option(metavar="VERSION", help="Publish the accepted tasks.")] = None,
-    config: ConfigFile = None,
+    config: options.ConfigFile = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
     corpus: options.Corpus = None,
@@ -129,7 +122,7 @@ def run_build(
         funnel = freshbench.build(settings, workspace, commits=commits, jobs=jobs, progress=progress)
     say(f"\n{funnel_text(funnel)}\n", sys.stderr if quiet else None)
     release = None
-    partial = _partial(workspace)
+    partial = partly_read(workspace)
     if funnel.errors or partial:
         # A release cannot be changed, so one that lacks tasks or dates by accident is not made unasked.
         unpublished = f" Nothing was published; `freshbench publish {version}` would go ahead."
@@ -138,38 +131,7 @@ def run_build(
             advice = f"The issues of {', '.join(partial)} were read only in part; `freshbench status` says why."
         say(advice + unpublished * (version is not None), sys.stderr)
     elif version is not None:
-        release = freshbench.publish(version, workspace)
-        say(_published(release), sys.stderr if quiet else None)
+        with shown() as progress:
+            release = freshbench.publish(version, workspace, progress=progress)
+        say(published(release), sys.stderr if quiet else None)
     return {**funnel.model_dump(), "partial": partial, "release": release}
-
-
-def publish(
-    version: Annotated[str, typer.Argument(help="A name such as 2026.1.")],
-    workspace: options.Workspace = options.WORKSPACE,
-    json: options.Json = False,
-) -> None:
-    """Write the accepted tasks as an immutable release."""
-    import freshbench
-    from freshbench.cli.output import emit, say
-
-    release = freshbench.publish(version, workspace)
-    if partial := _partial(workspace):
-        say(
-            f"The issues of {', '.join(partial)} were read only in part, so a task may be older than it says.",
-            sys.stderr,
-        )
-    if json:
-        emit(release)
-    else:
-        say(_published(release))
-
-
-def _partial(workspace: Path) -> list[str]:
-    from freshbench.store import Workspace
-
-    return [build.repo for build in Workspace.open(workspace).builds() if build.partial]
-
-
-def _published(release: "Release") -> str:
-    verb = "Published" if release.created else "Already published:"
-    return f"{verb} {release.version} at {release.path} (tasks: {release.tasks}, digest: {release.digest[:16]})"

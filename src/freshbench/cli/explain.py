@@ -67,6 +67,7 @@ def explain(task: Task) -> str:
         *(_profile(task.profile) if task.profile else []),
         ("novel", _screening(task.screening) if task.screening else "not run"),
         *(_corpora(task.corpus_screening) if task.candidate else []),
+        *([("releases", f"{found.verdict}. {found.detail}")] if (found := task.release_screening) else []),
         *(_snapshot(task.snapshot) if task.snapshot else [("sealed", "not run")]),
         *([("audit", audit_report.summary(task.audit) if task.audit else "not run")] if task.snapshot else []),
         *([("image", task.image)] if task.image else []),

@@ -27,6 +27,22 @@ Corpus = Annotated[
 Column = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Search only this column of a corpus's rows. Repeatable.")
 ]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="The settings. Default: ./freshbench.toml.")
+]
+MarginDays = Annotated[
+    int | None, typer.Option(min=0, max=3650, metavar="N", help="Keep this many days clear of the cutoff.")
+]
+GateOn = Annotated[str | None, typer.Option(metavar="anything|solution", help="What must be newer than the cutoff.")]
+_RELEASE = "A version in the workspace, a release's folder, or a bundle."
+ReleaseName = Annotated[str, typer.Argument(metavar="RELEASE", help=_RELEASE)]
+Release = Annotated[str | None, typer.Option("--release", metavar="RELEASE", help=_RELEASE)]
+Slice = Annotated[str | None, typer.Option("--slice", metavar="SLICE", help="A slice's file, or its digest's start.")]
+Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Take the snapshots from this bundle.")]
+Registry = Annotated[str | None, typer.Option(metavar="REGISTRY/NAME", help="Pull the snapshots from there.")]
+Clones = Annotated[
+    list[str] | None, typer.Option("--repo", metavar="REPO", help="Rebuild missing snapshots from it. Repeatable.")
+]
 TaskName = Annotated[str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task id or a commit, or its start.")]
 
 

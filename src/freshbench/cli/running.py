@@ -72,27 +72,47 @@ def grade(
     jobs: options.Jobs = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
+    slice_name: options.Slice = None,
+    release: options.Release = None,
+    bundle: options.Bundle = None,
+    registry: options.Registry = None,
+    repo: options.Clones = None,
 ) -> None:
     """Test patches, each in a fresh sandbox.
 
-    Example: freshbench grade predictions.jsonl
+    Example: freshbench grade predictions.jsonl --slice 1a2b3c4d
     """
     from freshbench.cli.output import columns, emit, say
     from freshbench.cli.terminal import shown
     from freshbench.grade import read_predictions
     from freshbench.model.errors import InputError
+    from freshbench.pipeline.finding import select
     from freshbench.pipeline.grading import grade_all, own_predictions
     from freshbench.pipeline.sandboxes import default_jobs, runtime_of
+    from freshbench.pipeline.scoring import grade_selection
+    from freshbench.pipeline.supplying import Places
+    from freshbench.release.identity import installed_grader
     from freshbench.store import Workspace
 
     if bool(predictions) + reference + empty != 1:
         raise InputError("Say what to grade.", "Give one of: a file of predictions, --reference, --empty.")
-    store = Workspace.open(workspace)
-    patches = read_predictions(predictions) if predictions else own_predictions(store, reference=reference)
+    if release is None and slice_name is None and bundle:
+        release = str(bundle)
+    selection = None if release is None and slice_name is None else select(Workspace(workspace), slice_name, release)
+    store = Workspace.create(workspace) if selection else Workspace.open(workspace)
+    chosen = [proven.task for proven in selection.tasks] if selection else []
+    patches = (
+        read_predictions(predictions) if predictions else own_predictions(store, reference=reference, tasks=chosen)
+    )
     sandbox = runtime_of(store, options.runtime_name(runtime))
     with shown() as progress:
         progress.say(f"Runtime: {sandbox.name}")
-        grades = grade_all(store, patches, sandbox, jobs or default_jobs(), progress, again=again or not predictions)
+        jobs, again = jobs or default_jobs(), again or not predictions
+        if selection:
+            places = Places(bundle, registry, repo or ())
+            grades = grade_selection(store, selection, patches, places, sandbox, jobs, progress, again=again)
+        else:
+            grades = grade_all(store, patches, sandbox, jobs, progress, again=again)
     if json:
         emit(grades)
     else:
@@ -107,5 +127,8 @@ def grade(
                 f", {counts[name]} {name}" for name in ("tampered", "patch_failed", "error") if counts[name]
             )
             say(f"{system}: {counts['resolved']} of {counts.total()} resolved{others}")
+        if selection:
+            where = selection.edition.manifest.version
+            say(f"On freshbench {where}, tasks {selection.digest[:16]}, grader {installed_grader()[:16]}.")
     if faults := {one.error_in for one in grades if one.error_in}:
         raise typer.Exit(3 if "infrastructure" in faults else 2)

@@ -11,6 +11,7 @@ from freshbench.cli.options import CONFIG
 from freshbench.git.source import locate
 from freshbench.model.config import Config, Limits, RepoConfig, Sizes
 from freshbench.model.errors import InputError
+from freshbench.model.lineage import Policy
 from freshbench.model.record import FORMAT
 from freshbench.pipeline.survey import window_of
 from freshbench.store import Workspace, load_config
@@ -71,6 +72,22 @@ def settings_of(
     return config.model_copy(update={**given, "repos": tuple(chosen)})
 
 
+def settings_for_refresh(file: Path | None, workspace: Path) -> Config:
+    """The file's, if it lists repositories, and else those that the workspace was built with."""
+    config, saved = settings_of(file, (), {}), Workspace(workspace).settings()
+    if config.repos:
+        return config.model_copy(update={"cutoff": config.cutoff or saved.cutoff})
+    return saved.model_copy(
+        update={key: getattr(config, key) for key in config.model_fields_set - {"repos"} if getattr(config, key)}
+    )
+
+
+def settings_for_release(file: Path | None, workspace: Path) -> Config:
+    """The file's, if it says anything about releases."""
+    config = settings_of(file, (), {})
+    return config if "release" in config.model_fields_set else Workspace.open(workspace).settings()
+
+
 def _entry(config: Config, source: str) -> RepoConfig:
     def place(text: str) -> object:
         try:
@@ -96,6 +113,7 @@ def write_template(path: Path, repos: Sequence[str], cutoff: str | None, workspa
     text = _TOP.format(format=FORMAT, cutoff=_quoted(str(cutoff)), salt=_quoted(_salt(path, workspace)))
     for name, section in (("limits", Limits()), ("sizes", Sizes())):
         text += f"\n# [{name}]\n" + "".join(f"# {key} = {value}\n" for key, value in section)
+    text += "\n# [release]\n" + "".join(f"# {key} = {value}\n" for key, value in Policy())
     text += "".join(_REPO.format(source=_quoted(source)) for source in sources)
     path.write_text(text, encoding="utf-8")
 

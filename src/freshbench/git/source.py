@@ -39,14 +39,14 @@ def locate(source: str) -> Path | str:
     if _host_and_path(source):
         return source
     raise InputError(
-        f"{_public(source)!r} is not a repository: there is no such folder.",
+        f"{without_login(source)!r} is not a repository: there is no such folder.",
         "Give a clone, a bare repository, a URL, or owner/name for one on GitHub.",
     )
 
 
 def open_source(source: str, mirrors: Path, branch: str | None = None) -> Source:
     place = locate(source)
-    folder = mirrors / hashlib.sha256(os.fsencode(_public(str(place)))).hexdigest()[:16]
+    folder = mirrors / hashlib.sha256(os.fsencode(without_login(str(place)))).hexdigest()[:16]
     mirror = Repository(folder)
     name, address = _borrow(place, mirror) if isinstance(place, Path) else (_fetch(place, mirror), place)
     names = [f"refs/{kind}/{branch}" for kind in ("heads", "remotes/origin", "remotes", "tags")]
@@ -73,7 +73,7 @@ def _host_and_path(address: str) -> tuple[str, str] | None:
     return (scp["host"], scp["path"]) if scp else None
 
 
-def _public(text: str) -> str:
+def without_login(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
@@ -131,7 +131,7 @@ def _fetch(address: str, mirror: Repository) -> str:
     assert parts
     if not may_contact(parts[0]):
         raise InputError(
-            f"{NO_REMOTE} is set, so {_public(address)} cannot be fetched.",
+            f"{NO_REMOTE} is set, so {without_login(address)} cannot be fetched.",
             "Unset it, or give the path of a clone.",
         )
     _initialise(mirror)
@@ -145,13 +145,13 @@ def _fetch(address: str, mirror: Repository) -> str:
             env=env,
         )
     except GitError as error:
-        cause = f"Cannot fetch {_public(address)}: {_public(error.cause)}"
+        cause = f"Cannot fetch {without_login(address)}: {without_login(error.cause)}"
         wrong = r"not found|not exported|not appear to be|Authentication|could not read Username|denied|remote ref"
         if re.search(wrong, error.cause):
             raise InputError(cause, "Check the name. A private repository needs credentials in git.") from None
         raise InfrastructureError(cause, "Check the network, or give the path of a clone.") from None
     if mirror.text("rev-parse", "--is-shallow-repository") == "true":
-        raise InputError(f"{_public(address)} serves a shallow clone.", "Give a repository with full history.")
+        raise InputError(f"{without_login(address)} serves a shallow clone.", "Give a repository with full history.")
     return _name(address) or parts[0]
 
 

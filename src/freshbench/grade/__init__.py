@@ -1,7 +1,7 @@
 """The one path by which any patch is tested: the reference, the empty patch and every submission."""
 
 from freshbench.grade.predictions import Prediction, read_predictions
-from freshbench.grade.runs import PROBE_FILE, Condition, Run, TestBed, Trial, grader_digest
+from freshbench.grade.runs import PROBE_FILE, Condition, Run, TestBed, Trial, grader_digest, hidden_patch, orders_of
 from freshbench.grade.tampering import FAILING
 from freshbench.grade.verdict import VERDICT_VERSION, Grade, Verdict, grade, judge, limits_of
 
@@ -18,7 +18,9 @@ __all__ = [
     "Verdict",
     "grade",
     "grader_digest",
+    "hidden_patch",
     "judge",
     "limits_of",
+    "orders_of",
     "read_predictions",
 ]

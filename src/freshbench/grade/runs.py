@@ -121,6 +121,36 @@ class Run(Value):
         return "import_error" if any(inside) else "missing"
 
 
+def hidden_patch(candidate: Candidate) -> str:
+    return candidate.test_patch + candidate.runner_patch
+
+
+def orders_of(
+    snapshot: Snapshot, candidate: Candidate, limits: Limits, plan: TestPlan, tripwires: Tripwires | None
+) -> dict[str, object]:
+    """What the grader is told for a submission."""
+    return {
+        **plan.model_dump(mode="json"),
+        **snapshot.tests.model_dump(),
+        "first": [*plan.touched, *plan.related],
+        "protected": f"(?:{candidate.layout.pattern})|(?:{RUNNER_FILES})",
+        "hash_seed": GRADING_SEED,
+        "probe_file": PROBE_FILE,
+        "twins": tripwires.planted if tripwires else (),
+        "words": tripwires.words if tripwires else (),
+        "memory_mb": limits.memory_mb,
+        "processes": limits.processes,
+        "disk_mb": disk_mb(limits.memory_mb),
+        "run_seconds": limits.run_seconds,
+        **dict.fromkeys(("last", "conditions", "variants"), ()),
+        "only": None,
+        "budget": None,
+        "stop_at_failure": False,
+        "isolate": False,
+        "probes": 0,
+    }
+
+
 @dataclass(frozen=True)
 class TestBed:
     """A task's snapshot and hidden tests, ready to take patches."""
@@ -155,28 +185,18 @@ class TestBed:
         """
         only = until_failure if isolated is None else isolated
         orders = {
-            **plan.model_dump(mode="json"),
-            "first": [*plan.touched, *plan.related],
+            **orders_of(self.snapshot, self.candidate, self.limits, plan, tripwires),
             "last": list(last),
-            **self.snapshot.tests.model_dump(),
-            "protected": f"(?:{self.candidate.layout.pattern})|(?:{RUNNER_FILES})",
             "hash_seed": hash_seed,
             "only": None if only is None else sorted(only),
             "stop_at_failure": until_failure is not None or bool(trials),
             "conditions": list(conditions),
             "probes": probes,
-            "probe_file": PROBE_FILE,
             "variants": [trial._asdict() for trial in trials],
             "isolate": isolated is not None,
             "budget": budget_seconds and {"seconds": budget_seconds, "exempt": plan.touched},
-            "twins": tripwires.planted if tripwires else (),
-            "words": tripwires.words if tripwires else (),
-            "memory_mb": self.limits.memory_mb,
-            "processes": self.limits.processes,
-            "disk_mb": disk_mb(self.limits.memory_mb),
-            "run_seconds": self.limits.run_seconds,
         }
-        hidden = self.candidate.test_patch + self.candidate.runner_patch if hidden_tests else ""
+        hidden = hidden_patch(self.candidate) if hidden_tests else ""
         files = {
             "plan.json": json.dumps(orders).encode(),
             "submission.patch": patch.encode(errors="surrogateescape"),

@@ -43,6 +43,11 @@ class Grade(Verdict, _Named):
     grader: str
     error_in: Literal["input", "infrastructure"] | None = None
     cached: bool = False
+    release: str | None = None
+    slice: str | None = None
+    """The digests of the release and of the list of tasks, where it was graded on one."""
+    rebuilt: bool = False
+    """Whether it ran in a snapshot that was rebuilt from the locks, and differs from the published one."""
 
 
 def grade(task: Task, patch: str, system: str, runtime: Runtime) -> Grade:

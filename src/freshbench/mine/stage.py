@@ -1,7 +1,7 @@
 """The mining stage: every change of a window, each with a candidate or the reason why it has none."""
 
 import traceback
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 
@@ -18,7 +18,7 @@ from freshbench.mine.repeats import Repeats
 from freshbench.mine.roles import is_source
 from freshbench.mine.series import join_series, spans_to_read
 from freshbench.mine.tracker.linking import Linker
-from freshbench.model.change import Layout
+from freshbench.model.change import Change, Layout
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Window, show
 from freshbench.model.errors import Rejection, storable
@@ -26,6 +26,8 @@ from freshbench.model.freshness import Gate
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task
 
+MINE_VERSION = 1
+"""Raise it when the same change could get another record."""
 # How far before the window content is compared. Older code that comes back is for screening to find.
 _LOOK_BACK = timedelta(days=730)
 
@@ -42,10 +44,11 @@ def mine(
     only: Collection[str] = (),
     gate: Gate | None = None,
     linker: Linker | None = None,
+    known: Callable[[Change], bool] = lambda _: False,
 ) -> list[Task]:
     """One task for each change that is reachable from `tip` and landed in `window`, oldest first.
 
-    `only` keeps the changes that hold one of those commits, and alters no verdict.
+    `only` keeps the changes that hold one of those commits, and `known` ones are left out. Neither alters a verdict.
     Without a `linker`, git alone is read.
     """
     linker = linker or Linker([], name=name, since=window.start)
@@ -59,7 +62,8 @@ def mine(
     for landing in landings:
         landed_at = landed_in(landing, window)
         if landed_at and (not only or any(commit.oid in only for commit in landing.commits)):
-            change = describe(landing, landed_at)
+            if known(change := describe(landing, landed_at)):
+                continue
             task = Task(id=task_id(salt, change.fix_commit), repo=name, change=change, cutoff=window.start)
             tasks[landing] = _gate(task.updated(gate=gate or Gate()), landing)
 

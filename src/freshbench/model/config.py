@@ -58,7 +58,7 @@ def _github(value: object) -> object:
     raise ValueError('give a name such as "pallets/click", or false')
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
@@ -76,13 +76,13 @@ class Recipe(Section):
     """Overrides for what is otherwise detected."""
 
     python: Annotated[str, BeforeValidator(_python)] | None = None
-    packages: Annotated[tuple[Annotated[str, AfterValidator(_requirement)], ...], BeforeValidator(_listed)] = ()
+    packages: Annotated[tuple[Annotated[str, AfterValidator(_requirement)], ...], BeforeValidator(listed)] = ()
     """Installed beside the detected ones. One that has the same name replaces the detected one."""
-    tools: Annotated[tuple[Annotated[str, AfterValidator(_tool)], ...], BeforeValidator(_listed)] = ()
+    tools: Annotated[tuple[Annotated[str, AfterValidator(_tool)], ...], BeforeValidator(listed)] = ()
     """Packages of conda-forge."""
     build: str | None = None
     """A shell command that runs offline when the snapshot is made, and again before each test run."""
-    test_paths: Annotated[tuple[Annotated[str, AfterValidator(_inside)], ...], BeforeValidator(_listed)] = ()
+    test_paths: Annotated[tuple[Annotated[str, AfterValidator(_inside)], ...], BeforeValidator(listed)] = ()
     """Folders and files that hold the tests, in place of the detected folders."""
     test_command: str | None = None
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = {}
@@ -94,7 +94,7 @@ class RepoConfig(Section):
     branch: str | None = None
     github: Annotated[str | bool, BeforeValidator(_github)] = True
     """Its `owner/name` there. True takes that from its address, and false leaves GitHub out."""
-    issues: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    issues: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     """Files of issues."""
     recipe: Recipe = Recipe()
 
@@ -122,6 +122,18 @@ class Sizes(Section):
     """The fix and the tests together."""
 
 
+class ReleaseSettings(Section):
+    """Each of the first four that is not set stays as it was in the previous release."""
+
+    anchor_size: Annotated[int, Field(ge=0, le=100_000)] | None = None
+    frontier_months: Annotated[int, Field(ge=1, le=1200)] | None = None
+    frontier_cap: PositiveInt | None = None
+    """The most tasks of one repository."""
+    holdout_share: Annotated[float, Field(ge=0, lt=1)] | None = None
+    registry: str | None = None
+    """The repository of images that snapshots are pushed to."""
+
+
 class Config(Section):
     format: Annotated[int, Field(ge=1, le=FORMAT)] = FORMAT
     cutoff: DateText | None = None
@@ -140,10 +152,11 @@ class Config(Section):
     """The secret behind task ids. Without it, each workspace draws its own."""
     min_sensitivity: Annotated[float, Field(ge=0, le=1)] = 0.5
     max_variants: Annotated[int, Field(ge=1, le=1000)] = 40
-    corpora: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
-    corpus_columns: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    corpora: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    corpus_columns: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     limits: Limits = Limits()
     sizes: Sizes = Sizes()
+    release: ReleaseSettings = ReleaseSettings()
     repos: tuple[RepoConfig, ...] = ()
     _folder: Path | None = PrivateAttr(None)
 

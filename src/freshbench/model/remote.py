@@ -7,8 +7,10 @@ NO_REMOTE = "FRESHBENCH_NO_REMOTE"
 
 
 def may_contact(host: str) -> bool:
-    if os.environ.get(NO_REMOTE, "").strip().lower() in ("", "0", "false", "no"):
-        return True
+    return os.environ.get(NO_REMOTE, "").strip().lower() in ("", "0", "false", "no") or is_loopback(host)
+
+
+def is_loopback(host: str) -> bool:
     try:
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:

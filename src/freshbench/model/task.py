@@ -57,7 +57,11 @@ class Task(Record):
     """The threshold that it was gated on."""
     audit: Audit | None = None
     corpus_screening: CorpusScreening | None = Field(default=None, exclude_if=lambda value: value is None)
-    """Left out when there is none: releases hold the digests of such records."""
+    release_screening: CorpusScreening | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Against the releases that there were when it was first mined.
+
+    Both are left out when there is none: releases hold the digests of such records.
+    """
 
     @property
     def whole_validation(self) -> Validation | None:
@@ -86,10 +90,17 @@ class Task(Record):
         return any(verdict in ("exact", "likely") for verdict in judged)
 
     @property
+    def repeats_a_release(self) -> bool:
+        """Two fixes may share an issue or a test, so those only hold the task."""
+        return bool(self.release_screening and self.release_screening.parts["fix"] in ("exact", "likely"))
+
+    @property
     def _corpus_doubts(self) -> list[Doubt]:
-        if not (found := self.corpus_screening) or found.verdict not in FLAGGED:
-            return []
-        return [Doubt(reason=Reason.OVERLAP_REVIEW, detail=found.detail, evidence=found.matches[0].excerpt)]
+        return [
+            Doubt(reason=Reason.OVERLAP_REVIEW, detail=found.detail, evidence=found.matches[0].excerpt)
+            for found in (self.corpus_screening, self.release_screening)
+            if found and found.verdict in FLAGGED
+        ]
 
     @property
     def gated_at(self) -> datetime:

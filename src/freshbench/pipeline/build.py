@@ -13,16 +13,19 @@ from freshbench.model.status import Status
 from freshbench.model.task import Task
 from freshbench.pipeline.auditing import audit_valid_tasks
 from freshbench.pipeline.making import Maker
+from freshbench.pipeline.mining import gate_of
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.publishing import drop_near_duplicates
+from freshbench.pipeline.repeats import gate_on_releases
 from freshbench.pipeline.sandboxes import context_of, default_jobs, runtime_of
 from freshbench.pipeline.screening import gate_on_corpora, open_corpora
 from freshbench.pipeline.server import prefect_api
 from freshbench.pipeline.stating import Stater
-from freshbench.pipeline.survey import Mined, gate_of, survey, window_of
+from freshbench.pipeline.survey import Mined, survey, window_of
 from freshbench.sandbox import Runtime
 from freshbench.seal import system_stack
 from freshbench.store import Workspace
+from freshbench.store.config_file import anchored
 
 Pending = dict[str, tuple[Maker, Task]]
 
@@ -37,27 +40,56 @@ def build(
 ) -> Funnel:
     """Mine, screen, seal and validate. Running it again resumes; `commits` narrows it to their changes."""
     progress = progress or Progress()
+    store = open_for_building(config, Path(workspace))
+    with store.writing():
+        found = look(store, config, commits, jobs, progress)
+        return finish(store, config, found, jobs, progress, whole=not commits)[0]
+
+
+def open_for_building(config: Config, root: Path) -> Workspace:
+    """Wrong settings are refused before a workspace is made."""
     if not config.repos:
         raise InputError(
             "No repository is given.",
             "Name one, as in `freshbench build pallets/click`, or run `freshbench init`.",
         )
-    window = window_of(config)
+    window_of(config)
     for repo in config.repos:
         locate(repo.source)
-    store = Workspace.create(Path(workspace))
-    with store.writing():
-        corpora = open_corpora(store, config.corpora)
-        found = survey(store, config, window, commits, progress)
-        found = gate_on_corpora(store, found, corpora, config.corpus_columns, jobs, progress)
-        runtime = runtime_of(store, config.runtime)
-        progress.say(f"Runtime: {runtime.name}")
-        if pending := _record(store, config, found, runtime, progress, whole=not commits):
-            _make_all(store, pending, runtime, jobs or default_jobs(), progress)
-        audit_valid_tasks(store, progress)
-        progress.doing("Comparing the tasks with each other")
-        ours = {task.id for mined in found for task in mined.tasks}
-        return Funnel.of((task.status, task.reason) for task in drop_near_duplicates(store) if task.id in ours)
+    return Workspace.create(root)
+
+
+def look(
+    store: Workspace,
+    config: Config,
+    commits: Sequence[str],
+    jobs: int | None,
+    progress: Progress,
+    *,
+    only_new: bool = False,
+) -> list[Mined]:
+    """Mine and screen. No task's record is written yet."""
+    corpora = open_corpora(store, config.corpora)
+    found = survey(store, config, window_of(config), commits, progress, only_new=only_new)
+    found = gate_on_corpora(store, found, corpora, config.corpus_columns, jobs, progress)
+    return gate_on_releases(store, found, jobs, progress)
+
+
+def finish(
+    store: Workspace, config: Config, found: Sequence[Mined], jobs: int | None, progress: Progress, *, whole: bool
+) -> tuple[Funnel, int]:
+    """Seal and validate. Returns the funnel of `found`, and how many candidates needed work."""
+    runtime = runtime_of(store, config.runtime)
+    progress.say(f"Runtime: {runtime.name}")
+    store.save_settings(anchored(config, Path.cwd()))
+    if pending := _record(store, config, found, runtime, progress, whole=whole):
+        _make_all(store, pending, runtime, jobs or default_jobs(), progress)
+    audit_valid_tasks(store, progress)
+    progress.doing("Comparing the tasks with each other")
+    ours = {task.id for mined in found for task in mined.tasks}
+    return Funnel.of((task.status, task.reason) for task in drop_near_duplicates(store) if task.id in ours), len(
+        pending
+    )
 
 
 def _record(

@@ -21,7 +21,8 @@ class Cleaned(Value):
 def clean(workspace: Workspace, *, all_images: bool) -> Cleaned:
     """Keep the layers of every valid or released task. An image can be made again from its layers."""
     with workspace.writing(), workspace.sandboxes(alone=True):
-        released = [read_record(path, Task) for path in workspace.releases.glob("[!.]*/evidence/*.json")]
+        folders = workspace.releases, workspace.holdouts
+        released = [read_record(path, Task) for folder in folders for path in folder.glob("[!.]*/evidence/*.json")]
         tasks = [task for task in (*workspace.tasks(), *released) if task.validation]
         stacks = [task.snapshot.stack for task in tasks if task.snapshot]
         used = {digest for s in stacks for digest in (s.base.digest, *(layer.digest for layer in s.layers))}

@@ -1,33 +1,115 @@
 """The last gate, which looks at all of a workspace's tasks together, and the release."""
 
 import os
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from freshbench import release
+from freshbench.audit import AUDIT_VERSION
+from freshbench.model.config import ReleaseSettings
 from freshbench.model.dates import show
-from freshbench.model.errors import InputError
+from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.lineage import Recheck
+from freshbench.model.snapshot import Base
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task
 from freshbench.pipeline.auditing import audit_valid_tasks
 from freshbench.pipeline.following import follow_decisions, require_known_rejections
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.settling import settled
+from freshbench.pipeline.shipping import push
+from freshbench.release.drafting import Orders
+from freshbench.release.edition import Edition
+from freshbench.release.identity import installed_grader
+from freshbench.release.lineage import Lineage
+from freshbench.sandbox import Layers
+from freshbench.sandbox.base import base_archive
+from freshbench.sandbox.engine import connect
+from freshbench.sandbox.images import Images
+from freshbench.sandbox.oci import Blob
+from freshbench.sandbox.registry import repository_name
 from freshbench.screen import near_duplicates
 from freshbench.store import Workspace
 
 
-def publish(version: str, workspace: str | os.PathLike[str] = ".freshbench") -> release.Release:
-    """Write the workspace's accepted tasks to `releases/VERSION`."""
+def publish(
+    version: str,
+    workspace: str | os.PathLike[str] = ".freshbench",
+    *,
+    settings: ReleaseSettings | None = None,
+    new_anchor: bool = False,
+    progress: Progress | None = None,
+) -> release.Release:
+    """Write the next release to `releases/VERSION`. Without `settings`, those of the latest build hold."""
     release.check_version(version)
     opened = Workspace.open(Path(workspace))
     with opened.writing():
-        require_known_rejections(opened)
-        follow_decisions(opened)
-        # A build that was interrupted has not audited or compared its tasks yet.
-        audit_valid_tasks(opened, Progress())
-        tasks = drop_near_duplicates(opened)
-        _require_one_cutoff(tasks)
-        return release.publish(tasks, version, opened.releases)
+        settings = settings or opened.settings().release
+        return publish_settled(opened, settle(opened), version, settings, new_anchor=new_anchor, progress=progress)
+
+
+def settle(workspace: Workspace) -> list[Task]:
+    """Every record, with the status that it is published under."""
+    require_known_rejections(workspace)
+    follow_decisions(workspace)
+    # A build that was interrupted has not audited or compared its tasks yet.
+    audit_valid_tasks(workspace, Progress())
+    tasks = drop_near_duplicates(workspace)
+    _require_one_cutoff(tasks)
+    return tasks
+
+
+def publish_settled(
+    workspace: Workspace,
+    tasks: Sequence[Task],
+    version: str,
+    settings: ReleaseSettings,
+    *,
+    new_anchor: bool = False,
+    progress: Progress | None = None,
+) -> release.Release:
+    orders = replace(orders_for(workspace, version, settings), new_anchor=new_anchor)
+
+    def first(edition: Edition) -> None:
+        """A release must never name images that are not there."""
+        if orders.registry:
+            push(workspace, edition, orders.registry, progress or Progress())
+
+    published = release.publish(tasks, version, workspace.releases, orders, first)
+    if published.created:
+        workspace.save_settings(workspace.settings().model_copy(update={"release": settings}))
+    return published
+
+
+def orders_for(workspace: Workspace, version: str, settings: ReleaseSettings) -> Orders:
+    previous, layers = Lineage(workspace.releases, before=version).latest, Layers(workspace.layers)
+    stored = (
+        workspace.steps.get("recheck", recheck_key(version, previous, name), Recheck)
+        for name in (previous.by_id if previous else ())
+        if previous
+    )
+
+    def archive_of(base: Base) -> Blob | None:
+        if base.origin in ("registry", "engine") and not layers.path(base.digest).exists():
+            with suppress(InfrastructureError):
+                Images(connect(), layers, workspace.label).export(base)
+        return base_archive(base, layers) if layers.path(base.digest).exists() else None
+
+    return Orders(
+        policy=settings.model_dump(exclude={"registry"}, exclude_none=True),
+        notices=workspace.notices(),
+        rechecks={result.id: result for result in stored if result},
+        secret=workspace.settings().id_salt or workspace.id_salt,
+        sources={build.repo: build.origin for build in workspace.builds() if build.origin},
+        registry=settings.registry and repository_name(settings.registry),
+        base_archive=archive_of,
+    )
+
+
+def recheck_key(version: str, previous: Edition, task_id: str) -> object:
+    return version, previous.manifest.digest, task_id, installed_grader(), AUDIT_VERSION
 
 
 def _require_one_cutoff(tasks: list[Task]) -> None:
@@ -41,12 +123,13 @@ def _require_one_cutoff(tasks: list[Task]) -> None:
         )
 
 
-def drop_near_duplicates(workspace: Workspace) -> list[Task]:
+def drop_near_duplicates(workspace: Workspace, *, save: bool = True) -> list[Task]:
     """Only a valid task can displace another, so this comes after validation. Returns every record."""
     tasks = workspace.tasks()
     twins = near_duplicates([task for task in tasks if task.validation and task.reason != Reason.LEAK])
     for place, task in enumerate(tasks):
         if task.validation and task.status != Status.ERROR and task.near_duplicate != twins.get(task.id):
             tasks[place] = settled(task.updated(near_duplicate=twins.get(task.id)))
-            workspace.save(tasks[place])
+            if save:
+                workspace.save(tasks[place])
     return tasks

@@ -2,24 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from pathlib import Path
 
-from freshbench.git.source import Source, open_source
-from freshbench.mine import mine
+from freshbench.git.source import Source, open_source, without_login
 from freshbench.mine.tracker.linking import Linker
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import Window, period_end, show
-from freshbench.model.errors import InputError, Rejection
-from freshbench.model.evidence import Screening
-from freshbench.model.freshness import Gate
-from freshbench.model.record import digest_of
-from freshbench.model.status import Reason
+from freshbench.model.errors import InputError
 from freshbench.model.task import Task
+from freshbench.pipeline.mining import mine_repository
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.settling import overlap_detail
 from freshbench.pipeline.tracking import is_partial, trackers_of, tracking_notes
-from freshbench.screen import SCREEN_VERSION, screen_history
 from freshbench.store import Build, Workspace
+from freshbench.store.config_file import anchored
 
 
 @dataclass(frozen=True)
@@ -28,6 +23,8 @@ class Mined:
     source: Source
     build: Build
     tasks: list[Task]
+    new: int = 0
+    """How many of them were mined now."""
 
 
 def window_of(config: Config) -> Window:
@@ -44,16 +41,18 @@ def window_of(config: Config) -> Window:
     return window
 
 
-def gate_of(config: Config) -> Gate:
-    return Gate(on=config.gate_on, margin_days=config.margin_days)
-
-
 def survey(
-    workspace: Workspace, config: Config, window: Window, commits: Sequence[str], progress: Progress
+    workspace: Workspace,
+    config: Config,
+    window: Window,
+    commits: Sequence[str],
+    progress: Progress,
+    *,
+    only_new: bool = False,
 ) -> list[Mined]:
     opened: list[tuple[RepoConfig, Source, Build]] = []
     known = {build.repo: build.root for build in workspace.builds()}
-    for repo in config.repos:
+    for repo, absolute in zip(config.repos, anchored(config, Path.cwd()).repos, strict=True):
         progress.doing("Reading a repository")
         source = open_source(repo.source, workspace.repos, repo.branch)
         build = Build(
@@ -63,6 +62,8 @@ def survey(
             tip=source.tip,
             window=window,
             decisions=workspace.decisions_path(config),
+            config=absolute.model_copy(update={"source": without_login(absolute.source)}),
+            origin=source.origin and "https://{}/{}".format(*source.origin),
         )
         workspace.decisions(build)  # a damaged file is reported before any work is done
         if known.get(build.repo, build.root) != build.root or any(build.repo == b.repo for _, _, b in opened):
@@ -81,27 +82,18 @@ def survey(
     for (repo, source, build), sources in zip(opened, trackers, strict=True):
         progress.doing(f"Reading the issues of {build.repo}")
         linker = Linker(sources, name=build.repo, since=window.start)
-        progress.doing(f"Mining {build.repo}")
-        tasks = mine(
-            source.repo,
-            name=build.repo,
-            tip=source.tip,
-            window=window,
-            salt=config.id_salt or workspace.id_salt,
-            sizes=config.sizes,
-            test_paths=repo.recipe.test_paths,
-            only=only,
-            gate=gate_of(config),
-            linker=linker,
+        earlier, new = mine_repository(
+            workspace, config, repo, source, build, linker, progress, only=only, only_new=only_new
         )
-        progress.doing(f"Screening {build.repo} against its history")
-        tasks = _screened(workspace, source, tasks, window.start + gate_of(config).margin)
-        progress.say(f"{build.repo}: changes: {len(tasks)}, candidates: {sum(t.unfinished for t in tasks)}")
+        tasks = sorted([*earlier, *new], key=lambda task: task.change.landed_at)
+        counts = f"changes: {len(tasks)}, " + f"new: {len(new)}, " * only_new
+        progress.say(f"{build.repo}: {counts}candidates: {sum(task.unfinished for task in tasks)}")
         notes = tuple(tracking_notes(linker, tasks))
         for note in notes:
             progress.say(f"  {note}")
         partial = is_partial(linker, tasks)
-        found.append(Mined(repo, source, build.model_copy(update={"tracking": notes, "partial": partial}), tasks))
+        noted = build.model_copy(update={"tracking": notes, "partial": partial})
+        found.append(Mined(repo, source, noted, tasks, len(new)))
     _require_changes(found, resolved, window)
     return found
 
@@ -120,32 +112,3 @@ def _require_changes(found: Sequence[Mined], asked: dict[str, set[str]], window:
             f"The window is empty: no change landed {window}. The newest commit is of {show(newest)}.",
             "Widen the window with --cutoff or --until, or fetch newer history.",
         )
-
-
-def _screened(workspace: Workspace, source: Source, tasks: list[Task], before: datetime) -> list[Task]:
-    refs = digest_of(source.repo.text("for-each-ref"), source.tip)
-    keys = {
-        task.id: (
-            SCREEN_VERSION,
-            refs,
-            before,
-            task.change.commits,
-            task.change.base_commit,
-            task.candidate.source_files,
-        )
-        for task in tasks
-        if task.unfinished and task.candidate
-    }
-    results = {id: found for id, key in keys.items() if (found := workspace.steps.get("screen", key, Screening))}
-    if new := [task for task in tasks if task.id in keys and task.id not in results]:
-        for id, screening in screen_history(source.repo, new, tip=source.tip, before=before).items():
-            workspace.steps.put("screen", keys[id], screening)
-            results[id] = screening
-    return [_gated(task, results[task.id]) if task.id in keys else task for task in tasks]
-
-
-def _gated(task: Task, screening: Screening) -> Task:
-    task = task.updated(screening=screening)
-    if screening.verdict not in ("exact", "likely"):
-        return task
-    return task.rejected(Rejection(Reason.OVERLAP, overlap_detail(screening), screening.matches[0].excerpt))

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from freshbench.model.audit import LEFT_TO_AUDIT
+from freshbench.model.corpus import CorpusScreening
 from freshbench.model.evidence import Verdict
 from freshbench.model.task import Task
 from freshbench.release.gates import Proven
@@ -29,6 +30,8 @@ def claims(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
     if repeats := sum(proven.task.near_duplicate is not None for proven in tasks):
         yield "Fix nearly the same as an earlier one", f"{repeats} found"
     yield from _corpora(tasks)
+    if any(proven.task.release_screening for proven in tasks):
+        yield "Screening against earlier releases", _screened([one.task.release_screening for one in tasks])
     yield from _snapshot_checks(tasks)
     audits = [proven.task.audit for proven in tasks]
     yield "Content audit of the snapshot", _counted([one.verdict if one else NOT_RUN for one in audits])
@@ -51,11 +54,14 @@ def _counted(results: Sequence[str]) -> str:
     return NOT_RUN if set(counts) == {NOT_RUN} else ", ".join(f"{counts[words]} {words}" for words in sorted(counts))
 
 
+def _screened(results: Sequence[CorpusScreening | None]) -> str:
+    words = {"clean": "clean", "too_small": "not judged"}
+    return _counted([words.get(one.verdict, "approved despite a doubt") if one else NOT_RUN for one in results])
+
+
 def _corpora(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
     results = [proven.task.corpus_screening for proven in tasks]
-    words = {"clean": "clean", "too_small": "not judged"}
-    verdicts = [words.get(one.verdict, "approved despite a doubt") if one else NOT_RUN for one in results]
-    yield "Screening against a training corpus", _counted(verdicts)
+    yield "Screening against a training corpus", _screened(results)
     used = Counter(corpus for one in results if one for corpus in one.corpora)
     for corpus, count in sorted(used.items(), key=lambda item: (item[0].name, item[0].digest)):
         extent = f"{corpus.documents} documents" + ", read only in part" * (not corpus.is_whole)

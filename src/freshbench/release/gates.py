@@ -26,34 +26,30 @@ class Proven(NamedTuple):
     validation: Validation
 
 
-def publishable(tasks: Sequence[Task]) -> list[Proven]:
-    """The accepted tasks, sorted by id. One that is unfit stops them all, so none is dropped silently."""
-    accepted = sorted((task for task in tasks if task.status == Status.ACCEPTED), key=lambda task: task.id)
-    if not accepted:
-        raise InputError(
-            "There is no accepted task to publish.",
-            "Run `freshbench build` first; `freshbench status` shows where changes were lost.",
-        )
+def proven_of(task: Task) -> Proven:
+    if not (task.candidate and task.screening and task.snapshot and task.validation):
+        raise ValueError(f"has no {' and no '.join(p for p in Proven._fields[1:] if getattr(task, p) is None)}")
+    return Proven(task, task.candidate, task.screening, task.snapshot, task.validation)
+
+
+def require_fit(tasks: Sequence[Task]) -> None:
+    """One accepted task that is unfit stops them all, so none is dropped silently."""
     records = Counter(task.id for task in tasks)
     faults = [f"{name} has {count} records" for name, count in records.items() if count > 1]
-    proven = []
-    for task in accepted:
-        if task.candidate and task.screening and task.snapshot and task.validation:
-            proven.append(Proven(task, task.candidate, task.screening, task.snapshot, task.validation))
-            faults += [f"{task.id} {fault}" for fault in _faults(proven[-1])]
-        else:
-            lacking = [part for part in Proven._fields[1:] if getattr(task, part) is None]
-            faults.append(f"{task.id} has no {' and no '.join(lacking)}")
+    for task in sorted((task for task in tasks if task.status == Status.ACCEPTED), key=lambda task: task.id):
+        try:
+            faults += [f"{task.id} {fault}" for fault in unfit(proven_of(task))]
+        except ValueError as lack:
+            faults.append(f"{task.id} {lack}")
     if faults:
         more = [f"and {len(faults) - _MOST_SHOWN} more"] if len(faults) > _MOST_SHOWN else []
         raise InputError(
             "\n  ".join(["Some accepted tasks are not fit to publish:", *faults[:_MOST_SHOWN], *more]),
             "Run `freshbench build` again, and look at each with `freshbench show`.",
         )
-    return proven
 
 
-def _faults(proven: Proven) -> Iterator[str]:
+def unfit(proven: Proven) -> Iterator[str]:
     task, _, screening, snapshot, validation = proven
     if not re.fullmatch(r"\w[\w.+-]*", task.id) or len(task.id.encode()) > 240:
         yield "has an id that cannot name a file"
@@ -63,6 +59,8 @@ def _faults(proven: Proven) -> Iterator[str]:
         yield f"overlaps older code ({screening.verdict})"
     if task.is_in_a_corpus:
         yield "is in a corpus"
+    if task.repeats_a_release:
+        yield "repeats a task of an earlier release"
     if screening.before < task.cutoff:
         yield f"was screened only up to {show(screening.before)}, before its cutoff"
     for check in snapshot.checks:

@@ -1,18 +1,24 @@
 """Putting a release in place once, whole or not at all."""
 
 import os
+import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.funnel import Funnel
+from freshbench.model.lineage import Retirement
 from freshbench.model.record import Value
+from freshbench.model.status import Status
 from freshbench.model.task import Task
 from freshbench.release import folder
-from freshbench.release.gates import publishable
-from freshbench.release.manifest import TABLE, Manifest, describe
-from freshbench.release.table import same_rows
+from freshbench.release.checking import open_release
+from freshbench.release.drafting import Draft, Orders, draft
+from freshbench.release.edition import Edition
+from freshbench.release.lineage import Lineage
+from freshbench.release.manifest import Manifest
 from freshbench.release.version import check_version
 
 
@@ -23,36 +29,87 @@ class Release(Value):
     tasks: int
     created: bool
     """False where the same release was there already."""
+    anchor: int = 0
+    frontier: int = 0
+    holdout: int = 0
+    retired: tuple[Retirement, ...] = ()
+    """By this release."""
+    left_out: dict[str, str] = {}
 
 
-def publish(tasks: Sequence[Task], version: str, releases: Path) -> Release:
-    """Write the accepted tasks to `releases/version`. The others count in the funnel."""
+class Taken(InputError):
+    """The version exists with other content."""
+
+
+def publish(
+    tasks: Sequence[Task],
+    version: str,
+    releases: Path,
+    orders: Orders | None = None,
+    first: Callable[[Edition], None] = lambda _: None,
+) -> Release:
+    """Write the release that follows the latest in `releases`. Tasks that are not accepted count in the funnel.
+
+    `first` is called once nothing speaks against the release, and before it appears.
+    """
     check_version(version)
-    proven = publishable(tasks)
-    manifest = describe(proven, version, Funnel.of((task.status, task.reason) for task in tasks))
-    target = releases / version
+    target, lineage = releases / version, Lineage(releases, before=version)
+    if found := existing(tasks, version, releases, orders or Orders()):
+        first(found)
+        return _summary(found.manifest, target, created=False)
+    drafted = draft(tasks, version, lineage, orders or Orders())
+    first(drafted.public)
     try:
-        releases.mkdir(parents=True, exist_ok=True)
-        # No version starts with a dot, so what a killed publisher leaves is never taken for a release.
-        with tempfile.TemporaryDirectory(prefix=".publishing-", dir=releases) as scratch:
-            draft = Path(scratch, version)
-            manifest = folder.write(draft, manifest, proven)
-            created = _claim(draft, target)
-            if not created:
-                _require_same(target, draft, manifest)
+        created = _write(drafted, target, lineage.holdouts / version)
     except OSError as error:
         raise InfrastructureError(
             f"Cannot write the release {target}: {error}.", "Check the folder's permissions and free space."
         ) from error
-    return Release(path=target, version=version, digest=manifest.digest, tasks=len(proven), created=created)
+    if not created:
+        _require_same(open_release(target).manifest, drafted.public.manifest)
+    return _summary(drafted.public.manifest, target, created=created)
 
 
-def _claim(draft: Path, target: Path) -> bool:
+def existing(tasks: Sequence[Task], version: str, releases: Path, orders: Orders) -> Edition | None:
+    """The release of that name, provided that it is what would be published now."""
+    if not os.path.lexists(releases / version):
+        return None
+    found = open_release(releases / version)
+    if found.manifest.format == 1:
+        accepted = {task.id: task for task in tasks if task.status == Status.ACCEPTED}
+        funnel = Funnel.of((task.status, task.reason) for task in tasks)
+        if (accepted, funnel) == ({name: one.task for name, one in found.by_id.items()}, found.manifest.funnel):
+            return found
+    anchor = found.manifest.anchor
+    is_drawn = bool(anchor and anchor.drawn_in == version)
+    orders = replace(
+        orders, policy={**dict(found.manifest.policy), **orders.policy}, new_anchor=orders.new_anchor or is_drawn
+    )
+    _require_same(found.manifest, draft(tasks, version, Lineage(releases, before=version), orders).public.manifest)
+    return found
+
+
+def _write(drafted: Draft, target: Path, private: Path) -> bool:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    # No version starts with a dot, so what a killed publisher leaves is never taken for a release.
+    with tempfile.TemporaryDirectory(prefix=".publishing-", dir=target.parent) as scratch:
+        folder.write(Path(scratch, "public"), drafted.public)
+        if drafted.private:
+            # First, so that no release is without its holdout. One without a release is left from a killed publisher.
+            folder.write(Path(scratch, "private"), drafted.private)
+            private.parent.mkdir(exist_ok=True)
+            if not os.path.lexists(target):
+                shutil.rmtree(private, ignore_errors=True)
+                Path(scratch, "private").rename(private)
+        return _claim(Path(scratch, "public"), target)
+
+
+def _claim(written: Path, target: Path) -> bool:
     """A rename fails on a folder that has content, so of two publishers exactly one wins."""
     if os.path.lexists(target):
         return False
     try:
-        draft.rename(target)
+        written.rename(target)
     except OSError:
         if os.path.lexists(target):
             return False
@@ -60,34 +117,39 @@ def _claim(draft: Path, target: Path) -> bool:
     return True
 
 
-def _require_same(target: Path, draft: Path, wanted: Manifest) -> None:
-    try:
-        found = folder.read_intact(target)
-        if found.digest != wanted.digest:
-            raise InputError(
-                f"Release {wanted.version} exists with other content: {_difference(found, wanted)}.",
-                "A release never changes. Publish under a new version.",
-            )
-        # The manifest's list of files can be edited along with a file, so the draft is the witness.
-        for name in sorted(found.files.keys() | wanted.files.keys()):
-            if found.files.get(name) == wanted.files.get(name):
-                continue
-            if not (name == TABLE and name in found.files and same_rows(target / name, draft / name)):
-                raise folder.Damaged(f"{name} is not what this freshbench writes for these tasks")
-    except folder.Damaged as damage:
-        raise InputError(
-            f"{target} exists, but is not an intact release: {damage}.",
-            "Publish under a new version, or move that folder away and publish again.",
-        ) from None
+def _require_same(found: Manifest, wanted: Manifest) -> None:
+    if found.digest != wanted.digest:
+        raise Taken(
+            f"Release {wanted.version} exists with other content: {_difference(found, wanted)}.",
+            "A release never changes. Publish under a new version.",
+        )
 
 
 def _difference(old: Manifest, new: Manifest) -> str:
-    before, after = ({entry.id: entry for entry in manifest.tasks} for manifest in (old, new))
+    before, after = ({entry.id: entry.stable for entry in manifest.tasks} for manifest in (old, new))
     counts = {
         "added": len(after.keys() - before.keys()),
         "removed": len(before.keys() - after.keys()),
         "changed": sum(before[name] != after[name] for name in before.keys() & after.keys()),
     }
     if not any(counts.values()):
-        return f"the same tasks, but another {'funnel' if old.funnel != new.funnel else 'version'}"
+        differing = (
+            name for name in ("funnel", "policy", "grader", "anchor") if getattr(old, name) != getattr(new, name)
+        )
+        return f"the same tasks, but another {next(differing, 'manifest')}"
     return ", ".join(f"{n} {'task' if n == 1 else 'tasks'} {fate}" for fate, n in counts.items() if n)
+
+
+def _summary(manifest: Manifest, path: Path, *, created: bool) -> Release:
+    return Release(
+        path=path,
+        version=manifest.version,
+        digest=manifest.digest,
+        tasks=len(manifest.tasks),
+        created=created,
+        anchor=len(manifest.members("anchor")),
+        frontier=len(manifest.members("frontier")),
+        holdout=len(manifest.holdout),
+        retired=tuple(one for one in manifest.retired if one.release == manifest.version),
+        left_out=manifest.left_out,
+    )

@@ -1,12 +1,13 @@
 """The tasks as rows of a Parquet file, under SWE-bench's column names where those fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import zip_longest
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from freshbench.model.lineage import SETS
 from freshbench.model.profile import Profile
+from freshbench.release.edition import Edition
 from freshbench.release.gates import Proven
 
 Cell = str | float | tuple[str, ...] | None
@@ -19,9 +20,8 @@ class Column(NamedTuple):
     name: str
     reader: Literal["solver", "harness", "grader", "analyst"]
     meaning: str
-    value: Callable[[Proven], Cell]
-    is_list: bool = False
-    is_number: bool = False
+    value: Callable[[Proven], Cell] | None = None
+    kind: Literal["text", "list", "number", "flag"] = "text"
 
 
 def instant(moment: datetime) -> str:
@@ -33,7 +33,7 @@ def _profiled(value: Callable[[Profile], Cell]) -> Callable[[Proven], Cell]:
     return lambda p: value(p.task.profile) if p.task.profile else None
 
 
-COLUMNS = (
+_OF_THE_TASK = (
     Column("instance_id", "solver", "the task's opaque id", lambda p: p.task.id),
     Column("problem_statement", "solver", "what to do", lambda p: p.candidate.statement),
     Column("repo", "harness", "the repository", lambda p: p.task.repo),
@@ -42,8 +42,8 @@ COLUMNS = (
     Column("snapshot_digest", "harness", "names the file system", lambda p: p.snapshot.stack.digest),
     Column("patch", "grader", "the reference fix", lambda p: p.candidate.fix_patch),
     Column("test_patch", "grader", "the hidden tests", lambda p: p.candidate.test_patch),
-    Column("FAIL_TO_PASS", "grader", "tests to make pass", lambda p: p.validation.fail_to_pass, is_list=True),
-    Column("PASS_TO_PASS", "grader", "tests to keep passing", lambda p: p.validation.pass_to_pass, is_list=True),
+    Column("FAIL_TO_PASS", "grader", "tests to make pass", lambda p: p.validation.fail_to_pass, kind="list"),
+    Column("PASS_TO_PASS", "grader", "tests to keep passing", lambda p: p.validation.pass_to_pass, kind="list"),
     Column("grader_digest", "grader", "the grader that validated it", lambda p: p.validation.grader),
     Column("fix_commit", "analyst", "the commit that landed the fix", lambda p: p.task.change.fix_commit),
     Column(
@@ -74,36 +74,54 @@ COLUMNS = (
         "analyst",
         "the share of wrong variants of the fix that the tests reject; null where none was tried",
         lambda p: p.task.sensitivity.score if p.task.sensitivity else None,
-        is_number=True,
+        kind="number",
     ),
 )
+_OF_THE_RELEASE = (
+    Column("in_anchor", "analyst", "whether it is in the anchor set", kind="flag"),
+    Column("in_frontier", "analyst", "whether it is in the frontier set", kind="flag"),
+    Column("canary", "harness", "marks a copy of the row"),
+)
+COLUMNS = (*_OF_THE_TASK, *_OF_THE_RELEASE)
+SOLVER_COLUMNS = tuple(c for c in COLUMNS if c.reader == "solver" or c.name in ("image", "snapshot_digest", "canary"))
 
 
-def row(proven: Proven) -> dict[str, Cell]:
-    return {column.name: column.value(proven) for column in COLUMNS}
+def row(proven: Proven, edition: Edition) -> dict[str, Cell]:
+    sets = {f"in_{name}": name in edition.sets[proven.task.id] for name in SETS}
+    return {**{c.name: c.value(proven) for c in COLUMNS if c.value}, **sets, "canary": edition.canary}
 
 
-def write_table(tasks: Sequence[Proven], path: Path) -> None:
+def write_table(
+    tasks: Sequence[Proven],
+    edition: Edition,
+    path: Path,
+    columns: Sequence[Column] = COLUMNS,
+    images: Mapping[str, str] | None = None,
+) -> None:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
     # Stated, as a column that is all null or all empty would otherwise get another type.
-    kinds = (pa.list_(pa.string()) if c.is_list else pa.float64() if c.is_number else pa.string() for c in COLUMNS)
-    schema = pa.schema(zip((column.name for column in COLUMNS), kinds, strict=True))
+    kinds = {"text": pa.string(), "list": pa.list_(pa.string()), "number": pa.float64(), "flag": pa.bool_()}
+    schema = pa.schema((column.name, kinds[column.kind]) for column in columns)
     with path.open("wb") as file, pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        # The footer is not compressed, so a search of the file's bytes finds it there.
+        writer.add_key_value_metadata({"canary": edition.canary})
         for start in range(0, len(tasks), _ROWS_IN_GROUP):
-            rows = [row(proven) for proven in tasks[start : start + _ROWS_IN_GROUP]]
+            rows = [
+                row(proven, edition) | ({"image": images[proven.task.id]} if images else {})
+                for proven in tasks[start : start + _ROWS_IN_GROUP]
+            ]
             writer.write_table(pa.Table.from_pylist(rows, schema))
 
 
-def same_rows(one: Path, other: Path) -> bool:
-    """Versions of pyarrow write the same rows as different bytes."""
+def read_table(path: Path) -> Iterator[dict[str, Any]]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with one.open("rb") as first, other.open("rb") as second:
+    with path.open("rb") as file:
         try:
-            batches = (pq.ParquetFile(file).iter_batches(1, use_threads=False) for file in (first, second))
-            return all(a is not None and b is not None and a.equals(b) for a, b in zip_longest(*batches))
-        except (pa.ArrowException, OSError):
-            return False
+            for batch in pq.ParquetFile(file).iter_batches(_ROWS_IN_GROUP, use_threads=False):
+                yield from batch.to_pylist()
+        except pa.ArrowException as error:
+            raise ValueError(str(error)) from None

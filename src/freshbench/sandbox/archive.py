@@ -7,7 +7,7 @@ import shutil
 import stat
 import tarfile
 import uuid
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Self
@@ -17,6 +17,7 @@ from freshbench.model.snapshot import HOME, PROJECT, TESTBED, UID, Layer
 
 # Any real time would date the task. Zip files, which some tests write, cannot hold a time before 1980.
 MTIME = 946_684_800
+CHUNK_BYTES = 2**20
 WRITABLE = (TESTBED, PROJECT, HOME, "/job")
 """The folders that belong to the sandbox's user."""
 
@@ -137,6 +138,28 @@ class Layers:
         path.chmod(0o644)
         path.replace(self.path(digest))
         return digest
+
+    def chunks(self, digest: str) -> Iterator[bytes]:
+        with self.existing(digest).open("rb") as file:
+            yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+
+    def receive(self, name: str, sha256: str, size: int, chunks: Iterable[bytes]) -> bool:
+        """Keep an archive from elsewhere if it is the one that was promised, and return whether it is."""
+        digest = hashlib.sha256()
+        with self.scratch() as path:
+            with path.open("wb") as file:
+                for chunk in chunks:
+                    if file.tell() + len(chunk) > size:
+                        return False
+                    digest.update(chunk)
+                    file.write(chunk)
+                file.flush()
+                os.fsync(file.fileno())
+            if digest.hexdigest() != sha256:
+                return False
+            path.chmod(0o644)
+            path.replace(self.path(name))
+        return True
 
     def write(
         self, name: str, roots: Sequence[str], fill: Callable[[Archive], None], *, writable: bool = False

@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import hashlib
 import lzma
 import os
 import platform
@@ -24,6 +25,7 @@ from freshbench.model.shipped import shipped
 from freshbench.model.snapshot import Base
 from freshbench.sandbox.archive import Layers
 from freshbench.sandbox.engine import engine_errors
+from freshbench.sandbox.oci import Blob
 
 _COMPRESSED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open, b"BZ": bz2.open}
 
@@ -72,6 +74,15 @@ def from_image(api: docker.APIClient, reference: str) -> Base:
         platform=f"{image['Os']}/{image['Architecture']}",
         env=dict(pair.partition("=")[::2] for pair in (image.get("Config") or {}).get("Env") or ()),
     )
+
+
+def base_archive(base: Base, layers: Layers) -> Blob:
+    """The files of an image lie under the image's id, which is not their digest."""
+    path = layers.existing(base.digest)
+    if base.origin in ("archive", "debian"):
+        return Blob(sha256=base.digest, size=path.stat().st_size)
+    with path.open("rb") as file:
+        return Blob(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=path.stat().st_size)
 
 
 def from_archive(path: Path, layers: Layers) -> Base:

@@ -1,20 +1,26 @@
 """Docker images made from our layers. No Dockerfile runs, so an image holds the layers and nothing else."""
 
 import json
+import tarfile
 import tempfile
 import threading
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import docker
 from docker.errors import APIError, NotFound
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import digest_of
-from freshbench.model.snapshot import TESTBED, UID, Base, Stack
-from freshbench.sandbox.archive import Archive, Layers
-from freshbench.sandbox.base import pull
+from freshbench.model.snapshot import Base, Stack
+from freshbench.sandbox.archive import MTIME, Archive, Layers
+from freshbench.sandbox.base import base_archive, pull
 from freshbench.sandbox.engine import LABEL, engine_errors
+from freshbench.sandbox.oci import configuration, settings
+
+
+def image_name(label: str, stack: Stack) -> str:
+    return f"freshbench/{label}:{stack.digest[:24]}"
 
 
 class Images:
@@ -27,7 +33,7 @@ class Images:
             self.loads_increments = "io.containerd.snapshotter" not in str(api.info().get("DriverStatus"))
 
     def name(self, stack: Stack) -> str:
-        return f"freshbench/{self.label}:{stack.digest[:24]}"
+        return image_name(self.label, stack)
 
     def ensure(self, stack: Stack) -> str:
         name = self.name(stack)
@@ -42,8 +48,10 @@ class Images:
         with engine_errors(f"export {base.reference}"), self.layers.scratch() as path:
             container = self.api.create_container(image, ["true"], labels={LABEL: self.label})["Id"]
             try:
-                with path.open("wb") as file:
-                    file.writelines(self.api.export(container))
+                with tempfile.TemporaryFile(dir=path.parent) as exported:
+                    exported.writelines(self.api.export(container))
+                    exported.seek(0)
+                    _undated(exported, path)
             finally:
                 self.api.remove_container(container, v=True)
             path.replace(self.layers.path(base.digest))
@@ -61,22 +69,18 @@ class Images:
             # Lower layers get images of their own, without variables, so that all their users share them.
             parent = self.ensure(Stack(base=stack.base, layers=stack.layers[:-1]))
             top = stack.layers[-1].digest
-        elif stack.base.origin in ("archive", "debian"):
+        elif stack.base.origin in ("archive", "debian") or self._has_only_the_files(stack.base):
             top = stack.base.digest
         else:
             parent = self._base_image(stack.base)
-        config = {
-            "User": f"{UID}:{UID}",
-            "WorkingDir": TESTBED,
-            "Env": [f"{key}={value}" for key, value in stack.env.items()],
-            "Entrypoint": [],
-            "Cmd": ["/bin/bash"],
-            "Labels": {LABEL: self.label},
-        }
+        config = settings(stack, self.label)
         if parent is None or self.loads_increments:
             self._load(name, parent, top, stack.base, config)
         else:
             self._commit(name, parent, top, config)
+
+    def _has_only_the_files(self, base: Base) -> bool:
+        return self.layers.path(base.digest).exists() and self._inspect(f"sha256:{base.digest}") is None
 
     def _base_image(self, base: Base) -> str:
         wanted = f"sha256:{base.digest}"
@@ -91,15 +95,9 @@ class Images:
 
     def _load(self, name: str, parent: str | None, top: str | None, base: Base, config: dict[str, Any]) -> None:
         ids = list(self.api.inspect_image(parent)["RootFS"]["Layers"]) if parent else []
-        ids += [f"sha256:{top}"] if top else []
-        image = {
-            "architecture": base.platform.split("/")[1],
-            "os": "linux",
-            "created": "2000-01-01T00:00:00Z",
-            "config": config,
-            "rootfs": {"type": "layers", "diff_ids": ids},
-            "history": [{"created": "2000-01-01T00:00:00Z", "created_by": "freshbench"} for _ in ids],
-        }
+        if top:
+            ids.append(f"sha256:{base_archive(base, self.layers).sha256 if top == base.digest else top}")
+        image = configuration(base.platform, config, ids)
         config_file = f"{digest_of(image)}.json"
         manifest = [{"Config": config_file, "RepoTags": [name], "Layers": [f"{id[7:]}.tar" for id in ids]}]
         with tempfile.TemporaryDirectory() as folder:
@@ -108,7 +106,7 @@ class Images:
                 archive.add("/manifest.json", json.dumps(manifest).encode())
                 archive.add(f"/{config_file}", json.dumps(image).encode())
                 if top:
-                    archive.add_tree(self.layers.existing(top), f"/{top}.tar")
+                    archive.add_tree(self.layers.existing(top), f"/{ids[-1][7:]}.tar")
             with bundle.open("rb") as file:
                 for message in self.api.load_image(file):
                     if "error" in message:
@@ -131,3 +129,13 @@ class Images:
             self.api.commit(container, repository, tag, conf=config)
         finally:
             self.api.remove_container(container, v=True, force=True)
+
+
+def _undated(exported: IO[bytes], path: Path) -> None:
+    """Docker adds folders and empty files to a container, and their dates would make each export another."""
+    with tarfile.open(fileobj=exported) as source, tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as target:
+        for member in source:
+            if not (member.isreg() and member.size):
+                member.mtime = MTIME
+            member.pax_headers = {key: text for key, text in member.pax_headers.items() if not key.endswith("time")}
+            target.addfile(member, source.extractfile(member) if member.isreg() else None)

@@ -128,6 +128,8 @@ class LocalRuntime:
         for layer in (layer for layer in stack.layers if not layer.writable):
             folder = self.roots.unpacked(layer.digest)
             mounts += [(folder / root[1:], root) for root in layer.roots]
+            if not all((folder / root[1:]).resolve().is_relative_to(folder.resolve()) for root in layer.roots):
+                raise InfrastructureError(f"The layer {layer.digest[:12]} leads out of its folder.", "Do not use it.")
         writable = [self.roots.layers.existing(layer.digest) for layer in stack.layers if layer.writable]
         return command_line(
             mounts,

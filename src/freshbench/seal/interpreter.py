@@ -35,11 +35,14 @@ class Interpreter(Value):
         return ".".join(self.version.split(".")[:2])
 
 
-def interpreter(context: Context, system: System, python: str, tools: Sequence[str]) -> Interpreter:
+def interpreter(
+    context: Context, system: System, python: str, tools: Sequence[str], locked: Sequence[str] = ()
+) -> Interpreter:
     minor = ".".join(python.split(".")[:2])
     # The ABI keeps out free-threaded builds and other implementations.
     specs = [f"python {python}.*", f"python_abi {minor}.* *_cp{minor.replace('.', '')}", *sorted(tools)]
     specs += [] if system.has_git else ["git"]
+    specs = [_exactly(package) for package in locked] or specs
     inputs = (seal_version(), system.stack.base.platform, specs)
     cached = Layers(context.cache / "layers")
 
@@ -59,6 +62,11 @@ def interpreter(context: Context, system: System, python: str, tools: Sequence[s
     except _Unsolvable as error:
         detail = f"conda-forge cannot supply Python {python}{''.join(f', {tool}' for tool in tools)}."
         raise Rejection(Reason.ENVIRONMENT, f"{detail} Check `python` and `tools` in the recipe.", str(error)) from None
+
+
+def _exactly(package: str) -> str:
+    named, _, sha256 = package.partition(" ")
+    return "{} =={} {}".format(*named.split("=", 2)) + f"[sha256={sha256}]" * bool(sha256)
 
 
 class _Unsolvable(Exception):

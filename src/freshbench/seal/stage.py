@@ -57,15 +57,19 @@ def seal(
     *,
     python: str,
     history: HistoryMode,
+    locked: Environment | None = None,
 ) -> Snapshot:
+    """With `locked`, nothing is resolved: those very packages are installed."""
+
     def make() -> Snapshot:
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                return _seal(context, system, repo, change, candidate, recipe, python, history, Path(scratch))
+                return _seal(context, system, repo, change, candidate, recipe, python, history, locked, Path(scratch))
         except UnsafePath as path:
             raise Rejection(Reason.ENVIRONMENT, f"The path {str(path)!r} leads out of its folder.") from None
 
-    inputs = (seal_inputs(context, system, repo, change, recipe, history), candidate.layout, python)
+    inputs: tuple[object, ...] = (seal_inputs(context, system, repo, change, recipe, history), candidate.layout, python)
+    inputs += (locked,) if locked else ()
     return context.steps.once("snapshot", inputs, Snapshot, make, lambda s: context.layers.has(*s.stack.layers))
 
 
@@ -78,6 +82,7 @@ def _seal(
     recipe: Recipe,
     python_version: str,
     mode: HistoryMode,
+    locked: Environment | None,
     scratch: Path,
 ) -> Snapshot:
     project = Project(repo, change.base_commit, candidate.layout)
@@ -87,7 +92,7 @@ def _seal(
     with Archive(checkout) as archive:
         add_checkout(archive, project, history)
 
-    python = interpreter(context, system, python_version, recipe.tools)
+    python = interpreter(context, system, python_version, recipe.tools, locked.conda_packages if locked else ())
     stack = system.stack.plus(python.layer).model_copy(update={"env": {**system.stack.env, **recipe.env}})
     platform = stack.base.platform
     uv = Uv(python.version, platform, context.wheels / digest_of(python.version, platform, project.date)[:16])
@@ -104,7 +109,7 @@ def _seal(
     pins = constraints_of(declared.pins(project))
     for line in recipe.packages:
         pins.pop(requirements.name_of(line), None)
-    lock = builder.lock(wanted, pins, editable.name)
+    lock = builder.restore(locked.lock) if locked else builder.lock(wanted, pins, editable.name)
     installed = packages(builder, python, lock.text, project, editable.name)
     stack = stack.plus(installed.layer, *shared)
 

@@ -25,12 +25,15 @@ class System(Value):
 
 
 def system_stack(context: Context, base_image: str | None, say: Callable[[str], None]) -> System:
-    base = _base(context, base_image, say)
+    return with_user(context, _base(context, base_image, say))
+
+
+def with_user(context: Context, base: Base) -> System:
     return context.steps.once(
         "system",
         (seal_version(), base),
         System,
-        lambda: _with_user(context, base),
+        lambda: _add_user(context, base),
         lambda system: context.layers.has(*system.stack.layers),
     )
 
@@ -80,7 +83,7 @@ def _debian(context: Context, say: Callable[[str], None]) -> Base:
     return base
 
 
-def _with_user(context: Context, base: Base) -> System:
+def _add_user(context: Context, base: Base) -> System:
     path = base.env.get("PATH", _PATH)
     seen = context.runtime.run(Stack(base=base, env={"PATH": path}), Job(["/bin/sh", "-c", _LOOK], Limits()))
     parts = seen.stdout.decode(errors="replace").split("\n=\n")

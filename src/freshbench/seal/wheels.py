@@ -7,6 +7,7 @@ import tempfile
 import tomllib
 import zipfile
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
@@ -46,6 +47,16 @@ class Builder:
         return self.context.steps.once(
             "lock", inputs, Lock, lambda: lock(self.uv, wanted, pins, project, self.as_of, self._from_sdist)
         )
+
+    def restore(self, text: str) -> Lock:
+        """A lock from elsewhere. The wheels that were built from sdists for it are built again, under its hashes."""
+        pinned = tuple(re.findall(r"^[\w.-]+==[^\s;]+", text, re.MULTILINE))
+        if stray := re.search(r"^(?![\w.-]+==|\s+--hash=|\s*$).*", text, re.MULTILINE):
+            raise Rejection(Reason.ENVIRONMENT, f"The lock has a line that is no pinned package: {stray[0][:200]}")
+        if pinned:
+            with suppress(Rejection):  # The project itself was left out, which a resolver may take for a gap.
+                lock(self.uv, Wanted(required=pinned), {}, _NO_PROJECT, self.as_of, self._from_sdist)
+        return Lock(text=text)
 
     def build(
         self, pyproject: dict[str, Any], archives: Sequence[Path] = (), sdist: tuple[str, bytes] | None = None

@@ -27,14 +27,18 @@ def load_config(path: str | os.PathLike[str]) -> Config:
         repos = [repos]
     if isinstance(repos, list):
         data["repos"] = [{"source": repo} if isinstance(repo, str) else repo for repo in repos]
-    config = checked(data, str(file))
+    return anchored(checked(data, str(file)), file.parent).found_in(file.parent)
+
+
+def anchored(config: Config, start: Path) -> Config:
+    """With its relative paths taken from that folder."""
 
     def beside(name: str) -> str:
-        found = file.parent / name
+        found = start / name
         return str(found) if name and found.exists() else name
 
     def from_here(name: str) -> str:
-        return str(file.parent / os.path.expanduser(name))
+        return str(start / os.path.expanduser(name))
 
     def corpus(name: str) -> str:
         """A path or a pattern, unless it is a dataset or a repository that lies elsewhere."""
@@ -53,7 +57,7 @@ def load_config(path: str | os.PathLike[str]) -> Config:
         "corpora": tuple(map(corpus, config.corpora)),
         "decisions": config.decisions and from_here(config.decisions),
     }
-    return config.model_copy(update={"repos": repos, **paths}).found_in(file.parent)
+    return config.model_copy(update={"repos": repos, **paths})
 
 
 def checked(data: dict[str, Any], place: str) -> Config:

@@ -7,9 +7,10 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.model.config import Config
+from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
+from freshbench.model.lineage import Notice
 from freshbench.model.record import Record, digest_of
 from freshbench.model.task import Task
 from freshbench.store.decisions import FILE_NAME, Decisions
@@ -25,6 +26,11 @@ def cache_folder() -> Path:
 
 class _Identity(Record):
     id_salt: str
+
+
+class _Settings(Record):
+    config: Config
+    folder: Path | None
 
 
 class Build(Record):
@@ -43,6 +49,9 @@ class Build(Record):
     """What each source of issues gave or failed to give, as sentences."""
     partial: bool = False
     """Whether dates are lacking that a source of issues should have given."""
+    config: RepoConfig | None = None
+    origin: str | None = None
+    """Its public address."""
 
 
 class Row(NamedTuple):
@@ -76,6 +85,8 @@ class Workspace:
         self.repos = self.root / "repos"
         self.wheels = self.root / "wheels"
         self.releases = self.root / "releases"
+        self.holdouts = self.root / "holdouts"
+        self.slices = self.root / "slices"
         self.prefect = self.root / "prefect"
         self.github = self.root / "github"
         self.drafts = self.root / "drafts"
@@ -83,6 +94,8 @@ class Workspace:
         self.hits = self.scans / "hits.parquet"
         self._tasks = self.root / "tasks"
         self._builds = self.root / "builds"
+        self._notices = self.root / "notices"
+        self._settings = self.root / "settings.json"
         self._identity = self.root / "workspace.json"
 
     @classmethod
@@ -179,6 +192,28 @@ class Workspace:
 
     def save_build(self, build: Build) -> None:
         write_record(self._builds / f"{digest_of(build.repo)[:16]}.json", build)
+
+    def save_settings(self, config: Config) -> None:
+        """Repositories are kept with their builds, and the end of the window was for that build alone."""
+        kept = config.model_copy(update={"repos": (), "until": None})
+        write_record(self._settings, _Settings(config=kept, folder=config.folder))
+
+    def settings(self) -> Config:
+        """Those of the latest build, with every repository that has been built here."""
+        if not self._settings.exists():
+            return Config()
+        saved = read_record(self._settings, _Settings)
+        config = saved.config.model_copy(update={"repos": tuple(one.config for one in self.builds() if one.config)})
+        return config.found_in(saved.folder) if saved.folder else config
+
+    def save_notice(self, notice: Notice) -> None:
+        write_record(self._notices / f"{notice.id}.json", notice)
+
+    def forget_notice(self, task_id: str) -> None:
+        (self._notices / f"{task_id}.json").unlink()
+
+    def notices(self) -> dict[str, Notice]:
+        return {path.stem: read_record(path, Notice) for path in self._notices.glob("*.json")}
 
     def mirror(self, build: Build) -> Path:
         return self.repos / build.mirror

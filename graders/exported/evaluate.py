@@ -1,0 +1,77 @@
+"""Grade a submission inside another harness's container: `evaluate.py [PATCH]`, as root.
+
+Without a patch, the submission is what the work tree holds. Either way only a diff reaches the grader, which runs as
+the solver's user in a restored tree. One line is printed for each required test, and the status is 0 if all passed.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from typing import Any
+
+from rules import judged
+
+UID = 1000
+HERE = os.path.dirname(os.path.abspath(__file__))
+# Only what the snapshot's own build wrote is spared. A submission's .gitignore could hide a conftest.py.
+UNTRACKED = "git ls-files -z --others --exclude-from=.git/info/exclude"
+DIFF = f"""
+git read-tree HEAD && git add --update && {UNTRACKED} | git update-index --add --replace -z --stdin &&
+git diff-index --cached --binary HEAD
+"""
+RESTORE = f"""
+git reset --quiet --hard && {UNTRACKED} | xargs -0 rm -rf -- &&
+find . -name __pycache__ -prune -exec rm -rf -- {{}} + &&
+git clean -fdq && git checkout --quiet -- .
+"""
+
+
+def main() -> None:
+    with open(f"{HERE}/task.json", encoding="utf-8") as file:
+        task = json.load(file)
+    os.chdir("/testbed")
+    env = {**task["env"], "HOSTNAME": "localhost"}
+    # What the harness wrote belongs to root.
+    subprocess.run(["find", ".", "!", "-uid", str(UID), "-exec", "chown", "-h", f"{UID}:{UID}", "{}", "+"], check=True)
+    if len(sys.argv) > 1:
+        with open(sys.argv[1], "rb") as given:
+            patch = given.read()
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            os.chown(folder, UID, UID)
+            patch = _as_solver(["/bin/sh", "-c", DIFF], {**env, "GIT_INDEX_FILE": f"{folder}/index"})
+    with open("/job/submission.patch", "wb") as submission:
+        submission.write(patch)
+
+    def run(with_twins: bool) -> dict[str, Any]:
+        _as_solver(["/bin/sh", "-c", RESTORE], env)
+        with open("/job/plan.json", "w", encoding="utf-8") as plan:
+            json.dump({**task["plan"], **({} if with_twins else {"twins": [], "words": []})}, plan)
+        report: dict[str, Any] = json.loads(_as_solver([sys.executable, "-BESs", "/job/grading/grade.py"], env))
+        # The tests' output is the submission's to write, so it must not pass for a status line or a marker.
+        text = (report.get("patch_error") or report.get("log", ""))[-8000:].replace(">>>>>", ">")
+        print("".join(f"| {line} |\n" for line in text.encode("ascii", "backslashreplace").decode().splitlines()))
+        return report
+
+    status, failed = judged(task, run)
+    for test, name in task["names"].items():
+        print("FAILED" if test in failed else "PASSED", name)
+    print(f"freshbench: {status}.")
+    sys.exit(status != "resolved")
+
+
+def _as_solver(command: list[str], env: dict[str, str]) -> bytes:
+    def drop() -> None:
+        os.setgroups([])
+        os.setgid(UID)
+        os.setuid(UID)
+
+    return subprocess.run(command, env=env, preexec_fn=drop, stdout=subprocess.PIPE, check=True).stdout
+
+
+if __name__ == "__main__":
+    main()

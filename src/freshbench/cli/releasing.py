@@ -1,0 +1,241 @@
+"""The commands of a maintainer who publishes."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from freshbench.cli import options
+
+if TYPE_CHECKING:
+    from freshbench.model.config import Config, ReleaseSettings
+    from freshbench.release import Release
+
+Push = Annotated[str | None, typer.Option(metavar="REGISTRY/NAME", help="Push the snapshots there first.")]
+AnchorSize = Annotated[int | None, typer.Option(metavar="N", help="Tasks to draw, where an anchor is drawn.")]
+Months = Annotated[int | None, typer.Option(metavar="N", help="The length of the frontier's window.")]
+Cap = Annotated[int | None, typer.Option(metavar="N", help="The most frontier tasks of one repository.")]
+Holdout = Annotated[float | None, typer.Option(metavar="SHARE", help="Keep this share of the new tasks private.")]
+
+
+def publish(
+    version: Annotated[str, typer.Argument(help="A name such as 2026.1.")],
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+    anchor_size: AnchorSize = None,
+    new_anchor: Annotated[
+        bool, typer.Option("--new-anchor", help="Draw the anchor anew. Old scores lose their link.")
+    ] = False,
+    frontier_months: Months = None,
+    frontier_cap: Cap = None,
+    holdout: Holdout = None,
+    push: Push = None,
+    bundle: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write it with its snapshots as one file.")
+    ] = None,
+    config: options.ConfigFile = None,
+) -> None:
+    """Write an immutable release, with the anchor of the one before and a rolled frontier.
+
+    Example: freshbench publish 2026.1 --push registry.example.com/team/bench
+    """
+    import freshbench
+    from freshbench.cli.output import emit, say
+    from freshbench.cli.settings import settings_for_release
+    from freshbench.cli.terminal import shown
+    from freshbench.pipeline import shipping
+    from freshbench.pipeline.finding import find_release
+    from freshbench.store import Workspace
+
+    settings = _with_flags(
+        settings_for_release(config, workspace), anchor_size, frontier_months, frontier_cap, holdout, push
+    )
+    if bundle:
+        shipping.check_bundle_path(bundle)
+    with shown() as progress:
+        release = freshbench.publish(version, workspace, settings=settings, new_anchor=new_anchor, progress=progress)
+        if bundle:
+            store = Workspace.open(workspace)
+            with store.sandboxes():
+                shipping.bundle(store, find_release(store, version), bundle, progress)
+    if partial := partly_read(workspace):
+        say(
+            f"The issues of {', '.join(partial)} were read only in part, so a task may be older than it says.",
+            sys.stderr,
+        )
+    if json:
+        emit(release)
+    else:
+        say(published(release))
+
+
+def refresh(
+    version: Annotated[str | None, typer.Argument(help="Default: the quarter, as in 2026-Q2.")] = None,
+    cutoff: options.Cutoff = None,
+    until: options.Until = None,
+    anchor_size: AnchorSize = None,
+    frontier_months: Months = None,
+    frontier_cap: Cap = None,
+    holdout: Holdout = None,
+    push: Push = None,
+    runtime: options.Runtime = None,
+    jobs: options.Jobs = None,
+    config: options.ConfigFile = None,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Build what is new, check what stays, roll the frontier and publish.
+
+    Example: freshbench refresh --until 2026-Q2
+    """
+    from freshbench.cli.output import emit, funnel_text, say
+    from freshbench.cli.settings import settings_for_refresh
+    from freshbench.cli.terminal import shown
+    from freshbench.pipeline import refreshing
+
+    flags = {"cutoff": cutoff, "until": until, "runtime": runtime and options.runtime_name(runtime)}
+    settings = settings_for_refresh(config, workspace)
+    release = _with_flags(settings, anchor_size, frontier_months, frontier_cap, holdout, push)
+    settings = settings.model_copy(update={"release": release, **{k: v for k, v in flags.items() if v is not None}})
+    with shown() as progress:
+        done = refreshing.refresh(settings, workspace, version, jobs=jobs, progress=progress)
+    if json:
+        emit(done)
+        return
+    say(f"\n{funnel_text(done.funnel)}\n")
+    say(f"New changes mined: {done.mined}. Built: {done.built}. Published tasks checked again: {done.rechecked}.")
+    say(published(done.release))
+    if done.previous:
+        say(f"Next: freshbench diff {done.previous} {done.release.version}")
+
+
+def retire(
+    name: options.TaskName,
+    reason: Annotated[str | None, typer.Option(metavar="saturated|broken|leaked|aged_out", help="Why.")] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="Published with the reason.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Take it back, before the next release.")] = False,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Have a published task leave with the next release.
+
+    Example: freshbench retire fb-1a2b --reason saturated --note "Every system solves it."
+    """
+    from typing import get_args
+
+    from freshbench.cli.output import emit, say
+    from freshbench.model.errors import InputError, storable
+    from freshbench.model.lineage import Cause
+    from freshbench.pipeline import retiring
+    from freshbench.store import Workspace
+
+    if undo == bool(reason):
+        raise InputError("Say why it leaves.", f"Give either --undo or a --reason: {', '.join(get_args(Cause))}.")
+    store = Workspace.open(workspace)
+    if reason:
+        cause = cast(Cause, options.one_of("_".join(reason.replace("-", " ").split()), "--reason", *get_args(Cause)))
+        task_id = retiring.retire(store, name, cause, storable(note)).id
+    else:
+        task_id = retiring.spare(store, name)
+    if json:
+        emit({"id": task_id, "leaves": not undo})
+    else:
+        say(f"{task_id} {'stays in' if undo else 'leaves with'} the next release.")
+
+
+def reveal(
+    version: Annotated[str, typer.Argument(help="The release whose holdout it is.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, to publish beside the release.")],
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Write out a private holdout, so that anyone can check it against the release."""
+    from freshbench.cli.output import emit, say
+    from freshbench.pipeline import retiring
+    from freshbench.store import Workspace
+
+    private = retiring.reveal(Workspace.open(workspace), version, out)
+    if json:
+        emit({"path": out.absolute(), "tasks": list(private.by_id)})
+    else:
+        say(
+            f"Revealed at {out} (tasks: {len(private.tasks)}). To check it: freshbench verify {version} --holdout {out}"
+        )
+
+
+def push(
+    release: options.ReleaseName,
+    registry: Annotated[str, typer.Argument(metavar="REGISTRY/NAME", help="Credentials are those of `docker login`.")],
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Push the snapshots of a release that exists."""
+    from freshbench.cli.output import emit, say
+    from freshbench.cli.terminal import shown
+    from freshbench.pipeline import shipping
+    from freshbench.pipeline.finding import find_release
+    from freshbench.store import Workspace
+
+    edition, store = find_release(Workspace(workspace), release), Workspace.create(workspace)
+    with shown() as progress, store.sandboxes():
+        images = shipping.push(store, edition, registry, progress)
+    if json:
+        emit({"images": images})
+    else:
+        say(f"Images pushed: {len(images)}. Others name the place with --registry {registry}")
+
+
+def bundle(
+    release: options.ReleaseName,
+    file: Annotated[Path, typer.Argument(help="A new tar archive.")],
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Write a release that exists and its snapshots as one file, for use with no network."""
+    from freshbench.cli.output import emit, say
+    from freshbench.cli.terminal import shown
+    from freshbench.pipeline import shipping
+    from freshbench.pipeline.finding import find_release
+    from freshbench.store import Workspace
+
+    edition, store = find_release(Workspace(workspace), release), Workspace.create(workspace)
+    with shown() as progress, store.sandboxes():
+        shipping.bundle(store, edition, file, progress)
+    if json:
+        emit({"path": file.absolute(), "bytes": file.stat().st_size})
+    else:
+        say(f"Wrote {file} ({file.stat().st_size / 2**20:.0f} MB).")
+
+
+def _with_flags(config: "Config", *flags: object) -> "ReleaseSettings":
+    from freshbench.model.config import ReleaseSettings
+    from freshbench.store.config_file import checked
+
+    given = {key: value for key, value in zip(ReleaseSettings.model_fields, flags, strict=True) if value is not None}
+    return checked({"release": {**dict(config.release), **given}}, "The options").release
+
+
+def partly_read(workspace: Path) -> list[str]:
+    from freshbench.store import Workspace
+
+    return [build.repo for build in Workspace.open(workspace).builds() if build.partial]
+
+
+def published(release: "Release") -> str:
+    verb = "Published" if release.created else "Already published:"
+    lines = [
+        f"{verb} {release.version} at {release.path} (tasks: {release.tasks}, digest: {release.digest[:16]})",
+        f"Anchor: {release.anchor}. Frontier: {release.frontier}."
+        + f" Private: {release.holdout}." * bool(release.holdout),
+    ]
+    if left := sum(one.sets == ("frontier",) and one.reason == "aged_out" for one in release.retired):
+        lines.append(f"Aged out of the frontier: {left}.")
+    for one in release.retired:
+        if one.sets != ("frontier",) or one.reason != "aged_out":
+            lines.append(f"Retired from the {' and the '.join(one.sets)} as {one.reason}: {one.id}. {one.detail}")
+    if release.left_out:
+        lines.append(
+            f"Accepted, but beyond the frontier's window or cap: {len(release.left_out)}. The manifest lists them."
+        )
+    return "\n".join(lines)

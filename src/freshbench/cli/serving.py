@@ -1,0 +1,107 @@
+"""The commands that hand tasks to an evaluator."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from freshbench.cli import options
+
+
+def _many(metavar: str, what: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=f"{what} Repeatable.")
+    return option
+
+
+def slice_tasks(
+    after: Annotated[
+        str | None, typer.Option(metavar="DATE", help="The last period that the model may have seen.")
+    ] = None,
+    model: Annotated[list[str] | None, _many("NAME", "Take the cutoff that its maker states.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="The last period to include.")] = None,
+    margin_days: options.MarginDays = None,
+    gate_on: options.GateOn = None,
+    sets: Annotated[list[str] | None, typer.Option("--set", metavar="anchor|frontier", help="Only this set.")] = None,
+    repo: Annotated[list[str] | None, _many("NAME", "Only this repository.")] = None,
+    category: Annotated[list[str] | None, _many("NAME", "Such as bug_fix or feature.")] = None,
+    difficulty: Annotated[list[str] | None, _many("easy|medium|hard", "By the size of the reference fix.")] = None,
+    release: options.Release = None,
+    models: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="More cutoffs. Default: ./freshbench-models.toml.")
+    ] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: under slices/ in the workspace.")] = None,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Save the list of the tasks that were first public after a cutoff.
+
+    Example: freshbench slice --model gpt-4.1 --set frontier
+    """
+    from freshbench.cli.output import emit, say
+    from freshbench.pipeline.slicing import described, filters_of, make_slice
+
+    def split(values: list[str] | None) -> list[str]:
+        return [part for value in values or () for part in value.split(",")]
+
+    lists = {"sets": sets, "repos": repo, "categories": category, "difficulties": difficulty}
+    gate = {
+        "margin_days": margin_days or 0,
+        "gate_on": options.one_of(gate_on or "anything", "--gate-on", "anything", "solution"),
+    }
+    filters = filters_of(
+        after, model or [], models, until, **gate, **{key: split(value) for key, value in lists.items()}
+    )
+    made, path = make_slice(workspace, release, filters, out)
+    if json:
+        emit({**made.model_dump(), "path": path.absolute()})
+    else:
+        say("\n".join(described(made)))
+        say(f"Saved as {path}. Next: freshbench grade PREDICTIONS --slice {out or made.digest[:16]}")
+
+
+def export(
+    kind: Annotated[str, typer.Option("--format", metavar="hf|swebench|harbor", help="The tool to write for.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    slice_name: options.Slice = None,
+    release: options.Release = None,
+    registry: Annotated[
+        str | None, typer.Option(metavar="REGISTRY/NAME", help="Name the images by digest there.")
+    ] = None,
+    bundle: options.Bundle = None,
+    push: Annotated[str | None, typer.Option(metavar="OWNER/NAME", help="Push an hf export to the Hub.")] = None,
+    public: Annotated[bool, typer.Option("--public", help="The dataset on the Hub may be public.")] = False,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Write a release or a slice for another harness.
+
+    Example: freshbench export --format swebench --out swebench --slice 1a2b3c4d
+    """
+    from freshbench.cli.output import emit, say
+    from freshbench.cli.terminal import shown
+    from freshbench.model.errors import InputError
+    from freshbench.pipeline import exporting
+    from freshbench.pipeline.finding import select
+    from freshbench.pipeline.supplying import Places
+    from freshbench.release.exports import EXPORTERS, hf
+    from freshbench.store import Workspace
+
+    aliases = {"huggingface": "hf", "swe-bench": "swebench"}
+    kind = options.one_of(aliases.get(kind.lower(), kind), "--format", *EXPORTERS)
+    if push is not None and kind != "hf":
+        raise InputError("Only an hf export can be pushed.", "Snapshots go to a registry with `freshbench push`.")
+    selection = select(Workspace(workspace), slice_name, release)
+    is_whole = selection.edition.path and len(selection.tasks) == len(selection.edition.tasks)
+    tag = selection.edition.manifest.version + ("" if is_whole else f"-{selection.digest[:12]}")
+
+    def first(folder: Path) -> None:
+        if push is not None:
+            hf.push(folder, push, tag, public=public)
+
+    with shown() as progress:
+        done = exporting.export(workspace, selection, kind, out, Places(bundle, registry), progress, first)
+    if json:
+        emit({**done.model_dump(), "tag": push and tag})
+        return
+    say(f"Wrote {out} (tasks: {done.tasks}, digest: {done.digest[:16]})." + f" Pushed to {push} as {tag}." * bool(push))
+    say("\n  - ".join(["What this harness does not keep:", *done.not_kept]))

@@ -1,0 +1,86 @@
+"""From what a user calls a release or a slice to its tasks."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from freshbench.model.errors import InputError
+from freshbench.pipeline.publishing import drop_near_duplicates
+from freshbench.release.bundle import open_bundle
+from freshbench.release.checking import open_release
+from freshbench.release.drafting import Orders, draft
+from freshbench.release.edition import Edition
+from freshbench.release.gates import Proven
+from freshbench.release.identity import list_digest
+from freshbench.release.lineage import Lineage
+from freshbench.release.manifest import MANIFEST
+from freshbench.release.slices import Slice, read_slice
+from freshbench.release.version import is_version
+from freshbench.store import Workspace
+
+_EVERYTHING = {"anchor_size": 0, "frontier_months": 1200, "frontier_cap": 10**6}
+
+
+class Selection(NamedTuple):
+    edition: Edition
+    tasks: Sequence[Proven]
+
+    @property
+    def digest(self) -> str:
+        return list_digest(self.edition.contents[proven.task.id] for proven in self.tasks)
+
+
+def find_release(workspace: Workspace, name: str | None) -> Edition:
+    """A version of the workspace, a folder or a bundle. With no name, the latest, or else the accepted tasks."""
+    if name is None:
+        return Lineage(workspace.releases).latest or _unpublished(workspace)
+    path = workspace.releases / name if is_version(name) and (workspace.releases / name).exists() else Path(name)
+    if not name or not path.exists():
+        here = sorted(one.name for one in workspace.releases.glob("*") if is_version(one.name))
+        raise InputError(
+            f"There is no release {name!r}.",
+            "Give a release's folder or bundle"
+            + f", or a version of this workspace: {', '.join(here)}" * bool(here)
+            + ".",
+        )
+    if path.name == MANIFEST and path.is_file():
+        path = path.parent
+    return open_release(path) if path.is_dir() else open_bundle(path)
+
+
+def select(workspace: Workspace, slice_name: str | None, release: str | None) -> Selection:
+    if slice_name is None:
+        edition = find_release(workspace, release)
+        return Selection(edition, edition.tasks)
+    saved = _find_slice(workspace, slice_name)
+    if release is not None:
+        edition = find_release(workspace, release)
+    elif saved.release is None:
+        edition = _unpublished(workspace)
+    else:
+        places = filter(None, [saved.release_path, workspace.releases / saved.release.version])
+        if (place := next((path for path in places if path.exists()), None)) is None:
+            raise InputError(
+                f"The slice is of the release {saved.release.version}, which is not here.", "Name it with --release."
+            )
+        edition = find_release(workspace, str(place))
+    return Selection(edition, saved.of(edition))
+
+
+def _find_slice(workspace: Workspace, name: str) -> Slice:
+    start = name.strip().lower()
+    own = list(workspace.slices.glob(f"{start[:16]}*.json")) if re.fullmatch("[0-9a-f]{4,64}", start) else []
+    if len(own) == 1 and (saved := read_slice(own[0])).digest.startswith(start):
+        return saved
+    if not Path(name).is_file():
+        raise InputError(
+            f"{name!r} fits {len(own)} slices." if len(own) > 1 else f"There is no slice {name!r}.",
+            "Give the file or the digest that `freshbench slice` printed.",
+        )
+    return read_slice(Path(name))
+
+
+def _unpublished(workspace: Workspace) -> Edition:
+    tasks = drop_near_duplicates(Workspace.open(workspace.root), save=False)
+    return draft(tasks, "unpublished", None, Orders(policy=_EVERYTHING)).public

@@ -1,0 +1,58 @@
+"""Screening new candidates against the tasks of earlier releases."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from freshbench.model.corpus import CorpusScreening
+from freshbench.model.errors import Rejection
+from freshbench.model.status import Reason
+from freshbench.model.task import Task
+from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.screening import scan
+from freshbench.pipeline.survey import Mined
+from freshbench.release.gates import Proven
+from freshbench.release.lineage import Lineage
+from freshbench.screen.corpus.material import of_task
+from freshbench.screen.corpus.sources.documents import Document, Reading, Shard, Source
+from freshbench.screen.corpus.sources.rows import documents_of
+from freshbench.store import Workspace
+
+
+def gate_on_releases(workspace: Workspace, found: Sequence[Mined], jobs: int | None, progress: Progress) -> list[Mined]:
+    """Each is screened once, when it is first mined, so that no task ever meets itself. Retired tasks count too."""
+    results = {task.change.fix_commit: task.release_screening for task in workspace.tasks() if task.candidate}
+    candidates = [(mined.source.repo, task) for mined in found for task in mined.tasks if task.unfinished]
+    new = [(repo, task) for repo, task in candidates if task.change.fix_commit not in results]
+    editions = Lineage(workspace.releases).editions() if new else []
+    released = {proven.task.change.fix_commit: proven for edition in editions for proven in edition.tasks}
+    results = {commit: proven.task.release_screening for commit, proven in released.items()} | results
+    if released and (new := [(repo, task) for repo, task in new if task.change.fix_commit not in released]):
+        progress.say(f"Screening {len(new)} new candidates against {len(released)} tasks of earlier releases.")
+        materials, hits = [of_task(repo, task) for repo, task in new], workspace.scans / "releases.parquet"
+        corpus = _corpus([released[commit] for commit in sorted(released)])
+        scanned = scan(workspace, materials, [corpus], hits=hits, jobs=jobs, progress=Progress())
+        results |= {task.change.fix_commit: scanned[task.id] for _, task in new}
+    return [
+        replace(mined, tasks=[_gated(task, results.get(task.change.fix_commit)) for task in mined.tasks])
+        for mined in found
+    ]
+
+
+def _corpus(tasks: Sequence[Proven]) -> Source:
+    def read(reading: Reading) -> Iterator[Document]:
+        for proven in tasks:
+            texts = {"patch": proven.candidate.fix_patch, "test_patch": proven.candidate.test_patch}
+            yield from documents_of(texts, f"the released task {proven.task.id}", 0, reading)
+
+    return Source("earlier releases", [Shard(read, None)])
+
+
+def _gated(task: Task, result: CorpusScreening | None) -> Task:
+    if not (result and task.unfinished):
+        return task
+    task = task.updated(release_screening=result)
+    return (
+        task.rejected(Rejection(Reason.DUPLICATE, result.detail, result.matches[0].excerpt))
+        if task.repeats_a_release
+        else task
+    )

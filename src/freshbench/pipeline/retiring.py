@@ -1,0 +1,64 @@
+"""A maintainer's own changes to what later releases hold: retiring a task, and revealing a holdout."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from freshbench.model.errors import InputError
+from freshbench.model.lineage import Cause, Notice
+from freshbench.model.record import Record
+from freshbench.pipeline.lookup import SHORTEST
+from freshbench.release.edition import Edition
+from freshbench.release.lineage import Lineage
+from freshbench.store import Workspace
+from freshbench.store.files import write_record
+
+
+def retire(workspace: Workspace, name: str, reason: Cause, note: str) -> Notice:
+    with workspace.writing():
+        notice = Notice(id=_released(workspace, name), reason=reason, detail=note.strip() or "A maintainer retired it.")
+        workspace.save_notice(notice)
+        return notice
+
+
+def spare(workspace: Workspace, name: str) -> str:
+    """Take back a notice that no release has followed yet."""
+    with workspace.writing():
+        if (task_id := _released(workspace, name)) not in workspace.notices():
+            raise InputError(f"{task_id} is not set to be retired.", "There is nothing to undo.")
+        workspace.forget_notice(task_id)
+        return task_id
+
+
+def _released(workspace: Workspace, name: str) -> str:
+    start, latest = name.strip().lower(), Lineage(workspace.releases).latest
+    tasks = [proven.task for proven in latest.tasks] if latest and len(start) >= SHORTEST else []
+    found = [task.id for task in tasks if any(key.startswith(start) for key in (task.id, *task.change.commits))]
+    if len(found) > 1:
+        raise InputError(f"{name!r} fits {len(found)} tasks.", "Give more of it.")
+    if not found:
+        raise InputError(
+            f"No task of the latest release is called {name!r}.",
+            "Give its id or its commit. A task that is not published is rejected with `freshbench review`.",
+        )
+    return found[0]
+
+
+def reveal(workspace: Workspace, version: str, out: Path) -> Edition:
+    """Copy the holdout to `out`. Its tasks may join the frontier from then on."""
+    with workspace.writing():
+        lineage = Lineage(workspace.releases)
+        having = {manifest.version: manifest for manifest in lineage.manifests if manifest.holdout}
+        if version not in having:
+            raise InputError(
+                f"No release {version!r} here has a holdout.", f"Those that do: {', '.join(having) or 'none'}."
+            )
+        if out.exists():
+            raise InputError(f"{out} exists already.", "Give --out a new folder.")
+        private = lineage.holdout(having[version])
+        assert private.path
+        out.absolute().parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".revealing-", dir=out.absolute().parent) as scratch:
+            shutil.copytree(private.path, Path(scratch, "copy")).rename(out)
+        write_record(lineage.revealed(version), Record())
+        return private

@@ -1,0 +1,46 @@
+"""Sending the snapshots of a release to a registry, or into a bundle."""
+
+from pathlib import Path
+
+from freshbench.model.errors import InputError
+from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.supplying import Places, require_here
+from freshbench.release.bundle import write_bundle
+from freshbench.release.edition import Edition
+from freshbench.release.folder import listed
+from freshbench.release.images import images_of
+from freshbench.sandbox import Layers
+from freshbench.sandbox.registry import Registry
+from freshbench.store import Workspace
+
+
+def push(workspace: Workspace, edition: Edition, address: str, progress: Progress) -> dict[str, str]:
+    """Returns each task's image, by digest. The registry checks every layer against its own."""
+    with Registry(address) as registry:
+        images = images_of(edition)
+        require_here(workspace, edition, edition.tasks, Places(), progress)
+        progress.doing(f"Pushing to {registry.name}", len(images))
+        for image in images.values():
+            registry.push(image, Layers(workspace.layers))
+            progress.advance()
+        return {name: f"{registry.name}@{image.digest}" for name, image in images.items()}
+
+
+def check_bundle_path(path: Path) -> None:
+    if path.exists() or not path.absolute().parent.is_dir():
+        cause = "exists already" if path.exists() else "is in no folder"
+        raise InputError(f"{path} {cause}.", "Name a new file in a folder that exists.")
+
+
+def bundle(workspace: Workspace, edition: Edition, path: Path, progress: Progress) -> None:
+    check_bundle_path(path)
+    if not (edition.path and edition.path.is_dir()):
+        raise InputError(f"{edition.path} is a bundle already.", "Copy it.")
+    blobs = {name: blob for image in images_of(edition).values() for name, blob in image.layers.items()}
+    require_here(workspace, edition, edition.tasks, Places(), progress)
+    progress.doing(f"Writing {path.name}")
+    layers = Layers(workspace.layers)
+    for name, blob in blobs.items():
+        if listed(layers.path(name)).sha256 != blob.sha256:
+            raise InputError(f"{layers.path(name)} is not what the release names.", "Remove it, and get it again.")
+    write_bundle(edition, layers, path)

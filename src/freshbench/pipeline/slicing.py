@@ -1,0 +1,50 @@
+"""Making a slice, and saving it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from freshbench.model.dates import period_end, show
+from freshbench.model.errors import InputError
+from freshbench.pipeline.finding import find_release
+from freshbench.release.cutoffs import cutoff_of
+from freshbench.release.manifest import as_json
+from freshbench.release.slices import Filters, Slice, cut, read_slice
+from freshbench.store import Workspace
+from freshbench.store.files import write_file
+
+
+def filters_of(after: str | None, models: list[str], table: Path | None, until: str | None, **others: Any) -> Filters:
+    """Of several cutoffs the latest holds, so that the tasks are fresh for all."""
+    known = [cutoff_of(name, table) for name in models]
+    ends = [*(period_end(model.cutoff) for model in known), *([] if after is None else [period_end(after)])]
+    if not ends:
+        raise InputError("No cutoff is given.", "Give --after DATE or --model NAME.")
+    deciding = next((model for model in known if period_end(model.cutoff) == max(ends)), None)
+    return Filters(after=max(ends), model=deciding, until=None if until is None else period_end(until), **others)
+
+
+def make_slice(root: Path, release: str | None, filters: Filters, out: Path | None = None) -> tuple[Slice, Path]:
+    made = cut(find_release(Workspace(root), release), filters)
+    path = out or Workspace.create(root).slices / f"{made.digest[:16]}.json"
+    if out and out.exists() and read_slice(out).digest != made.digest:
+        raise InputError(f"{out} holds another slice.", "Give --out a new file.")
+    write_file(path, as_json(made))
+    return made, path
+
+
+def described(made: Slice) -> Iterator[str]:
+    filters = made.filters
+    source = f"the release {made.release.version}" if made.release else "this workspace, which has no release"
+    yield f"Tasks: {made.count} of {source}, first public at or after {show(filters.after)}."
+    if filters.margin_days:
+        yield f"The first {filters.margin_days} days after that are left out."
+    if filters.model:
+        yield f"The cutoff of {filters.model.name} is {filters.model.cutoff}, according to {filters.model.source}"
+    if made.smallest_gap is None:
+        yield "That is too few to tell any two systems apart."
+    else:
+        yield f"They can resolve a gap of {100 * made.smallest_gap:.1f} points between scores (5% level, 80% power)."
+    if made.screened_before < filters.after:
+        yield f"Their fixes were screened for copies of older code only up to {show(made.screened_before)}."
+    yield f"Digest: {made.digest}"

@@ -1,0 +1,162 @@
+"""Getting the snapshots of a release into a workspace: from a bundle or a registry, or by rebuilding them."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from freshbench.git import Repository
+from freshbench.git.source import open_source
+from freshbench.grade import limits_of
+from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError, Rejection
+from freshbench.model.snapshot import Stack
+from freshbench.model.task import Task
+from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.sandboxes import context_of
+from freshbench.release.bundle import take_layers
+from freshbench.release.edition import Edition
+from freshbench.release.gates import Proven
+from freshbench.sandbox import Layers, Runtime
+from freshbench.sandbox.oci import Blob, blobs_of
+from freshbench.sandbox.registry import Registry
+from freshbench.seal import rebuild
+from freshbench.store import Workspace
+
+_WAYS = "Give --bundle FILE or --registry NAME, or --repo with a clone to rebuild it from the locks."
+
+
+@dataclass(frozen=True)
+class Places:
+    """Where to look, besides the workspace and what the release itself names."""
+
+    bundle: Path | None = None
+    registry: str | None = None
+    repos: Sequence[str] = ()
+
+
+class Supplied(NamedTuple):
+    task: Task
+    """With the snapshot that is here."""
+    differing: tuple[str, ...] = ()
+    """The layers that came out otherwise when it was rebuilt."""
+    is_rebuilt: bool = False
+
+
+def fetch(
+    workspace: Workspace, edition: Edition, tasks: Sequence[Proven], places: Places, progress: Progress
+) -> list[Proven]:
+    """Get the published bytes wherever they are to be had, and return the tasks that still lack some."""
+    layers = Layers(workspace.layers)
+
+    def missing(some: Iterable[Proven] = tasks) -> dict[str, Blob]:
+        return {
+            name: blob
+            for proven in some
+            for name, blob in _parts(proven.snapshot.stack, edition).items()
+            if not layers.path(name).exists()
+        }
+
+    if edition.path and edition.path.is_dir():
+        # It may lie in the workspace that published it.
+        theirs = Layers(Workspace(edition.path.absolute().parent.parent).layers)
+        for name, blob in missing().items():
+            if theirs.path(name).is_file():
+                layers.receive(name, blob.sha256, blob.size, theirs.chunks(name))
+    for bundle in (places.bundle, edition.path if edition.path and edition.path.is_file() else None):
+        if bundle and (wanted := missing()):
+            progress.doing(f"Reading {bundle.name}")
+            take_layers(bundle, wanted, layers)
+    if (address := places.registry or edition.manifest.registry) and (wanted := missing()):
+        progress.doing("Pulling layers", len(wanted))
+        try:
+            with Registry(address) as registry:
+                for name, blob in wanted.items():
+                    registry.pull(name, blob, layers)
+                    progress.advance()
+        except FreshbenchError as error:
+            if places.registry or not places.repos:
+                raise type(error)(error.cause, f"{error.remedy} {_WAYS}") from None
+            progress.say(error.cause)
+    return [proven for proven in tasks if missing([proven]) or not _has_base(proven.snapshot.stack, layers)]
+
+
+def require_here(
+    workspace: Workspace, edition: Edition, tasks: Sequence[Proven], places: Places, progress: Progress
+) -> None:
+    """For whoever passes the snapshots on, which must be the published ones."""
+    if lacking := fetch(workspace, edition, tasks, places, progress):
+        raise InputError(
+            f"The snapshots of {len(lacking)} tasks are not here; the first is {lacking[0].task.id}.",
+            "Name the --workspace that built them, or one that has verified the release with --deep.",
+        )
+
+
+def supply(
+    workspace: Workspace,
+    edition: Edition,
+    tasks: Sequence[Proven],
+    places: Places,
+    runtime: Runtime,
+    progress: Progress,
+) -> list[Supplied]:
+    lacking = fetch(workspace, edition, tasks, places, progress)
+    rebuilt = {one.task.id: one for one in _rebuilt(workspace, edition, lacking, places, runtime, progress)}
+    return [rebuilt.get(proven.task.id) or Supplied(proven.task) for proven in tasks]
+
+
+def _parts(stack: Stack, edition: Edition) -> dict[str, Blob]:
+    return blobs_of(stack, edition.manifest.bases.get(stack.base.digest))
+
+
+def _has_base(stack: Stack, layers: Layers) -> bool:
+    """A runtime gets an image for itself."""
+    return stack.base.origin in ("registry", "engine") or layers.path(stack.base.digest).exists()
+
+
+def _rebuilt(
+    workspace: Workspace,
+    edition: Edition,
+    tasks: Sequence[Proven],
+    places: Places,
+    runtime: Runtime,
+    progress: Progress,
+) -> Iterator[Supplied]:
+    if not tasks:
+        return
+    clones = [open_source(source, workspace.repos).repo for source in places.repos]
+    clones += [Repository(workspace.mirror(build)) for build in workspace.builds()]
+    repos = [_holding(workspace, edition, proven.task, clones) for proven in tasks]
+    progress.doing("Rebuilding snapshots from their locks", len(tasks))
+    for (task, candidate, _, published, validation), repo in zip(tasks, repos, strict=True):
+        context = context_of(workspace, runtime, limits_of(validation))
+        try:
+            made = rebuild(context, repo, task.change, candidate, published, progress.say)
+        except Rejection as failure:
+            cause = f"Cannot rebuild the snapshot of {task.id}. {failure.detail} {failure.log[-500:]}"
+            raise InfrastructureError(cause.strip(), "Give --bundle FILE or --registry NAME.") from None
+        known = {published.stack.base.digest, *(layer.digest for layer in published.stack.layers)}
+        names = {made.stack.base.digest: "base", **{layer.digest: layer.name for layer in made.stack.layers}}
+        differing = tuple(name for digest, name in names.items() if digest not in known)
+        if made.stack.digest == published.stack.digest:
+            yield Supplied(task, is_rebuilt=True)
+        else:
+            yield Supplied(task.updated(snapshot=made), differing or ("settings",), is_rebuilt=True)
+        progress.advance()
+
+
+def _holding(workspace: Workspace, edition: Edition, task: Task, clones: list[Repository]) -> Repository:
+    def having() -> Repository | None:
+        commits = task.change.base_commit, task.change.fix_commit
+        return next((repo for repo in clones if all(map(repo.commit, commits))), None)
+
+    address, cause = edition.manifest.sources.get(task.repo, ""), ""
+    if not having() and address.startswith("https://"):
+        try:
+            clones.append(open_source(address, workspace.repos).repo)
+        except FreshbenchError as error:
+            cause = f" {error.cause}"
+    if repo := having():
+        return repo
+    raise InputError(
+        f"The snapshot of {task.id} is not here, nor is a clone of {task.repo} with its commits.{cause}", _WAYS
+    )

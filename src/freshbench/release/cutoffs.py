@@ -1,0 +1,75 @@
+"""The training cutoffs that makers have stated for their models. No date is ever inferred."""
+
+import difflib
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated
+
+from pydantic import BeforeValidator, StringConstraints, ValidationError
+
+from freshbench.model.config import DateText, Section, listed
+from freshbench.model.dates import period_end
+from freshbench.model.errors import InputError
+from freshbench.model.shipped import shipped
+from freshbench.store.files import check_format
+from freshbench.store.toml import read_toml
+
+OWN_FILE = Path("freshbench-models.toml")
+_SHAPE = 'Each entry is [[models]] with a name, a cutoff such as "2025-06", a source, and any aliases.'
+Text = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+
+
+class Model(Section):
+    name: Text
+    cutoff: DateText
+    source: Text
+    aliases: Annotated[tuple[Text, ...], BeforeValidator(listed)] = ()
+
+
+def cutoff_of(name: str, own: Path | None = None) -> Model:
+    """The user's file, if there is one, comes before ours."""
+    own = own or (OWN_FILE if OWN_FILE.exists() else None)
+    known = {**_table(shipped("tasks/models.toml")), **(_table(own) if own else {})}
+    if found := known.get(_key(name)) or known.get(_key(name.rpartition("/")[2])):
+        return found
+    near = dict.fromkeys(known[key].name for key in difflib.get_close_matches(_key(name), known, 3))
+    raise InputError(
+        f"No cutoff is known for {name!r}, and none is guessed."
+        + f" Known names like it: {', '.join(near)}." * bool(near),
+        f"Give --after DATE, or add the model to {own or OWN_FILE}. {_SHAPE}",
+    )
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s._-]+", "-", name.strip().lower())
+
+
+def _table(file: Path) -> dict[str, Model]:
+    table: dict[str, Model] = {}
+    for model in _models(file):
+        for name in (model.name, *model.aliases):
+            if period_end(table.setdefault(_key(name), model).cutoff) != period_end(model.cutoff):
+                raise InputError(f"{file} gives {name} two cutoffs.", "Keep one of them.")
+    return table
+
+
+def _models(file: Path) -> Iterator[Model]:
+    data = read_toml(file, 1, _SHAPE)
+    if isinstance(version := data.pop("format", 1), int):
+        check_format(version, file)
+    entries = data.pop("models", [])
+    if data:
+        raise InputError(f"{file}: unknown key {next(iter(data))}.", _SHAPE)
+    for number, entry in enumerate(entries if isinstance(entries, list) else [entries], 1):
+        try:
+            model = Model.model_validate(entry)
+            period_end(model.cutoff)
+        except ValidationError as error:
+            fault = error.errors()[0]
+            raise InputError(
+                f"{file}, model {number}: {' '.join(map(str, fault['loc']))}: {fault['msg']}.", _SHAPE
+            ) from None
+        except InputError as error:
+            raise InputError(f"{file}, model {number}: {error.cause}", error.remedy) from None
+        yield model

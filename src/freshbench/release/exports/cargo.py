@@ -1,0 +1,35 @@
+"""What an exporter is given."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from freshbench.release.edition import Edition
+from freshbench.release.gates import Proven
+from freshbench.release.identity import installed_grader, list_digest
+from freshbench.release.markdown import literal
+
+
+@dataclass(frozen=True)
+class Cargo:
+    edition: Edition
+    tasks: Sequence[Proven]
+    images: Mapping[str, str]
+    """By task id."""
+
+    @property
+    def digest(self) -> str:
+        return list_digest(self.edition.contents[proven.task.id] for proven in self.tasks)
+
+    def about(self, usage: str, not_kept: Sequence[str]) -> str:
+        """The text of a README."""
+        manifest = self.edition.manifest
+        paragraphs = [
+            f"# freshbench {literal(manifest.version)}",
+            self.edition.canary,
+            f"Tasks: {len(self.tasks)}, with the digest `{self.digest}`. Grader: `{installed_grader()}`. "
+            "Quote both with a score. The code stays under its repositories' licences.",
+            usage,
+            "## What this harness does not keep",
+            "\n".join(f"- {line}" for line in not_kept),
+        ]
+        return "\n\n".join(paragraphs) + "\n"

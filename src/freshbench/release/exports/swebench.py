@@ -1,0 +1,66 @@
+"""A dataset for the swebench package, version 5, and for mini-swe-agent."""
+
+import hashlib
+import json
+from pathlib import Path
+
+from freshbench.release.exports.cargo import Cargo
+from freshbench.release.exports.script import EVALUATE, line_name, unpacking
+from freshbench.release.gates import Proven
+from freshbench.release.header import configuration, header
+from freshbench.release.table import instant
+
+NOT_KEPT = (
+    "No network: the harness gives its containers one, and so does mini-swe-agent unless you pass the setting above. "
+    "An agent or a patch can then fetch the fix.",
+    "Limits: nothing bounds memory or processes but the grader's own watch, and the container has SYS_ADMIN.",
+    "Only a diff crosses: the harness applies the patch as root, and also one that fits only loosely.",
+    "The verdict is computed outside: here root computes it in the container, while the tests run as the solver.",
+    "Statuses: tampering reads as every test failing, and an empty patch is not run.",
+    "Results are tied to the patch: the harness reuses a report under the same run id, so take a new one each time.",
+    "Answers kept apart: each row holds the fix and the tests, so give a solver only `problem_statement`.",
+)
+_USAGE = """\
+    mini-extra swebench --subset FOLDER --split test --model MODEL -c swebench.yaml \\
+        -c 'environment.run_args=["--rm", "--network=none"]' --output run
+    swebench eval FOLDER/test.jsonl -p run/preds.json --run-id NEW_ID"""
+
+
+def export(cargo: Cargo, folder: Path) -> None:
+    digest = hashlib.sha256()
+    with (folder / "test.jsonl").open("wb") as file:
+        for proven in cargo.tasks:
+            # ASCII, since the harness splits lines at U+2028 too.
+            line = json.dumps(_row(cargo, proven)).encode() + b"\n"
+            digest.update(line)
+            file.write(line)
+    top = header("freshbench", [configuration("default", digest.hexdigest(), {"test": "test.jsonl"})])
+    (folder / "README.md").write_text(f"{top}\n{cargo.about(_USAGE, NOT_KEPT)}", encoding="utf-8")
+
+
+def _row(cargo: Cargo, proven: Proven) -> dict[str, object]:
+    task, canary = proven.task, cargo.edition.canary
+    markers = ": '>>>>> Start Test Output'", ": '>>>>> End Test Output'"
+    script = ["#!/bin/bash", "set -uxo pipefail", f"# {canary}", unpacking(proven), markers[0], EVALUATE, markers[1]]
+    return {
+        "instance_id": task.id,
+        "repo": task.repo,
+        "version": cargo.edition.manifest.version,
+        "base_commit": task.change.base_commit,
+        "environment_setup_commit": task.change.base_commit,
+        "created_at": instant(task.change.first_public_at),
+        "problem_statement": proven.candidate.statement,
+        "hints_text": "",
+        "image": cargo.images[task.id],
+        "image_name": cargo.images[task.id],
+        "patch": proven.candidate.fix_patch,
+        "test_patch": proven.candidate.test_patch,
+        # As JSON in a string, so that a column of empty lists has a type.
+        "FAIL_TO_PASS": json.dumps([line_name(test) for test in proven.validation.fail_to_pass]),
+        "PASS_TO_PASS": json.dumps([line_name(test) for test in proven.validation.pass_to_pass]),
+        "log_parser": "parse_log_pytest_v2",
+        "eval_type": "pass_and_fail",
+        "eval_script": "\n".join(script) + "\n",
+        "sets": " ".join(cargo.edition.sets[task.id]),
+        "canary": canary,
+    }

@@ -1,0 +1,47 @@
+"""What a later build says about a task that is already published."""
+
+from freshbench.model.lineage import Cause, Notice
+from freshbench.model.status import Reason, Status
+from freshbench.model.task import Task
+
+_OF_THE_CUTOFF = (Reason.BEFORE_CUTOFF, Reason.OVERLAP, Reason.OVERLAP_REVIEW)
+_OF_THE_STATEMENT = (Reason.STATEMENT_LEAK, Reason.THIN_STATEMENT, Reason.NARROW_TESTS)
+_OF_THE_SNAPSHOT = (
+    *(Reason.LEAK, Reason.NO_FAIL_TO_PASS, Reason.BROKEN_REFERENCE),
+    *(Reason.FLAKY, Reason.CHEATABLE, Reason.WEAK_TESTS),
+)
+
+
+def notice_from(released: Task, current: Task) -> Notice | None:
+    """A retirement is for good, so it needs a verdict on the very thing that was published.
+
+    One under another cutoff, snapshot or statement is none, nor is a change of settings or a fault of ours.
+    """
+    if current.status not in (Status.REJECTED, Status.HELD) or (reason := _cause(released, current)) is None:
+        return None
+    return Notice(id=released.id, reason=reason, detail=f"Now {current.status} as {current.reason}. {current.detail}")
+
+
+def _cause(released: Task, current: Task) -> Cause | None:
+    reason = current.reason
+    if reason in (Reason.MAINTAINER, Reason.REVERT):
+        return "broken"
+    if current.is_in_a_corpus:
+        return "leaked"
+    if reason in _OF_THE_CUTOFF:
+        return "leaked" if (current.cutoff, current.gate) == (released.cutoff, released.gate) else None
+    if reason in _OF_THE_STATEMENT:
+        is_same = _statement(current) == _statement(released)
+    else:
+        is_same = reason in _OF_THE_SNAPSHOT and _snapshot(current) == _snapshot(released)
+    if not is_same:
+        return None
+    return "leaked" if reason in (Reason.LEAK, Reason.STATEMENT_LEAK) else "broken"
+
+
+def _statement(task: Task) -> str | None:
+    return task.candidate.statement if task.candidate else None
+
+
+def _snapshot(task: Task) -> object:
+    return (task.snapshot.stack.digest, task.snapshot.tests) if task.snapshot else None

@@ -1,0 +1,159 @@
+"""Pushing and pulling by digest, in the OCI distribution protocol. It needs no engine."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any, Self
+
+import httpx
+from docker import auth
+from docker.errors import DockerException
+
+from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.remote import NO_REMOTE, is_loopback, may_contact
+from freshbench.sandbox.archive import CHUNK_BYTES, Layers
+from freshbench.sandbox.oci import MANIFEST_TYPE, Blob, Image
+
+_PART = r"[a-z0-9]+(?:(?:\.|_|__|-+)[a-z0-9]+)*"
+_NAME = re.compile(rf"(?P<host>[a-z0-9.-]+(?::\d{{1,5}})?|\[::1\](?::\d{{1,5}})?)/(?P<path>{_PART}(?:/{_PART})*)")
+
+
+def repository_name(given: str) -> str:
+    """HOST/PATH in lower case. The host is never implied, so that nothing goes to a public one by a slip."""
+    name = re.sub(r"^(https?|docker|oci)://", "", given.strip().lower()).rstrip("/")
+    found = _NAME.fullmatch(name) if len(name) < 256 else None
+    if not found or not (found["host"] == "localhost" or set(found["host"]) & {".", ":"}):
+        raise InputError(
+            f"{given!r} does not name a repository of images.",
+            "Give the registry's host and a path, with no tag, as in registry.example.com/team/bench.",
+        )
+    return name
+
+
+class Registry:
+    """One repository of images. Credentials are those of `docker login`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = repository_name(name)
+        self._host, _, self._path = self.name.partition("/")
+        # Docker's own registry serves its API under another name.
+        api = f"registry-1.{auth.INDEX_NAME}" if self._host == auth.INDEX_NAME else self._host
+        scheme = "http" if is_loopback(re.sub(r":\d+$", "", api)) else "https"
+        self._root = f"{scheme}://{api}/v2/{self._path}"
+        self._client = httpx.Client(
+            timeout=httpx.Timeout(300, connect=20),
+            follow_redirects=True,
+            trust_env=scheme == "https",
+            event_hooks={"request": [_require_permitted]},
+        )
+        self._authorization: dict[str, str] = {}
+        self._present: set[str] = set()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._client.close()
+
+    def push(self, image: Image, layers: Layers) -> None:
+        """What the registry has already is not sent again. The tag keeps the image from being collected."""
+        for name, blob in image.layers.items():
+            self._upload(blob, partial(layers.chunks, name))
+        self._upload(Blob.of(image.config), lambda: [image.config])
+        url, kind = f"{self._root}/manifests/{image.tag}", {"Content-Type": MANIFEST_TYPE}
+        with self._ask("PUT", url, lambda: [image.manifest], len(image.manifest), kind) as answer:
+            if answer.headers.get("Docker-Content-Digest", image.digest) != image.digest:
+                raise InfrastructureError(f"{self.name} rewrote an image.", "Use a registry that keeps OCI manifests.")
+
+    def pull(self, name: str, blob: Blob, layers: Layers) -> None:
+        with self._ask("GET", f"{self._root}/blobs/sha256:{blob.sha256}") as answer:
+            if not layers.receive(name, blob.sha256, blob.size, answer.iter_bytes(CHUNK_BYTES)):
+                raise InfrastructureError(
+                    f"What {self.name} sent as {blob.sha256[:12]} has another digest.", "Try again, or push it anew."
+                )
+
+    def _upload(self, blob: Blob, content: Callable[[], Iterable[bytes]]) -> None:
+        if blob.sha256 in self._present:
+            return
+        with self._ask("HEAD", f"{self._root}/blobs/sha256:{blob.sha256}", allow=404) as answer:
+            is_missing = answer.status_code == 404
+        if is_missing:
+            with self._ask("POST", f"{self._root}/blobs/uploads/") as answer:
+                place = answer.url.join(answer.headers.get("Location", ""))
+            url = str(place.copy_add_param("digest", f"sha256:{blob.sha256}"))
+            with self._ask("PUT", url, content, blob.size, {"Content-Type": "application/octet-stream"}):
+                pass
+        self._present.add(blob.sha256)
+
+    @contextmanager
+    def _ask(
+        self,
+        method: str,
+        url: str,
+        content: Callable[[], Iterable[bytes]] | None = None,
+        size: int = 0,
+        headers: dict[str, str] | None = None,
+        allow: int = 0,
+    ) -> Iterator[httpx.Response]:
+        """A token has one scope and expires, so any request may be the one that has to log in."""
+        try:
+            is_ours = httpx.URL(url).netloc == httpx.URL(self._root).netloc
+            for is_last in (False, True):
+                sent = {**(headers or {}), **(self._authorization if is_ours else {})}
+                sent |= {"Content-Length": str(size)} if content else {}
+                with self._client.stream(method, url, content=content() if content else None, headers=sent) as answer:
+                    if answer.status_code == 401 and is_ours and not is_last:
+                        self._log_in(answer.headers.get("WWW-Authenticate", ""))
+                        continue
+                    if not answer.is_success and answer.status_code != allow:
+                        raise self._refusal(answer)
+                    yield answer
+                    return
+        except (httpx.HTTPError, httpx.InvalidURL, httpx.StreamError) as error:
+            raise InfrastructureError(
+                f"Cannot reach {self.name}: {error}.", "Check the name and the network. Only loopback may lack TLS."
+            ) from None
+
+    def _log_in(self, challenge: str) -> None:
+        try:
+            known: dict[str, Any] = auth.load_config().resolve_authconfig(self._host) or {}
+        except DockerException as error:
+            raise InfrastructureError(f"Cannot read Docker's credentials: {error}.", "Log in again.") from None
+        known = {key.lower(): value for key, value in known.items()}
+        basic = httpx.BasicAuth(known["username"], known["password"]) if known.get("password") else None
+        asked = {key.lower(): value for key, value in re.findall(r'(\w+)="([^"]*)"', challenge)}
+        if not challenge.lower().startswith("bearer") or "realm" not in asked:
+            signed = next(basic.auth_flow(httpx.Request("GET", self._root))) if basic else None
+            self._authorization = {"Authorization": signed.headers["Authorization"]} if signed else {}
+            return
+        realm = httpx.URL(asked["realm"])
+        if realm.scheme != "https" and not is_loopback(realm.host):
+            raise InfrastructureError(f"{self.name} asks for a login without TLS.", "Mend the registry's settings.")
+        wanted = {key: asked[key] for key in ("service", "scope") if key in asked}
+        if refresh := known.get("identitytoken"):
+            grant = {"grant_type": "refresh_token", "refresh_token": refresh, "client_id": "freshbench"}
+            answer = self._client.post(realm, data={**wanted, **grant})
+        else:
+            answer = self._client.get(realm.copy_merge_params(wanted), auth=basic)
+        try:
+            token = answer.json().get("token") or answer.json()["access_token"]
+        except (ValueError, KeyError, AttributeError):
+            raise self._refusal(answer) from None
+        self._authorization = {"Authorization": f"Bearer {token}"}
+
+    def _refusal(self, answer: httpx.Response) -> Exception:
+        if answer.status_code in (401, 403):
+            return InputError(f"{self.name} denies access.", f"Check the name, and run `docker login {self._host}`.")
+        if answer.status_code == 404:
+            return InfrastructureError(
+                f"{self.name} lacks a part of this release.", "Check the name, or push the release there."
+            )
+        said = next(answer.iter_bytes(300), b"").decode(errors="replace").strip()
+        return InfrastructureError(f"{self.name} answered {answer.status_code}: {said}", "Try again later.")
+
+
+def _require_permitted(request: httpx.Request) -> None:
+    """Redirects and token servers too."""
+    if not may_contact(request.url.host):
+        raise InputError(f"{NO_REMOTE} is set, so {request.url.host} cannot be contacted.", "Unset it.")

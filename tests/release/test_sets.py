@@ -1,0 +1,190 @@
+"""The anchor, the frontier, and the ways out of them."""
+
+import shutil
+from collections import Counter
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from freshbench.model.errors import InputError, Rejection
+from freshbench.model.lineage import Notice
+from freshbench.model.snapshot import TestCommand
+from freshbench.model.status import Reason, Status
+from freshbench.release import drafting, publish
+from freshbench.release.differences import differences
+from freshbench.release.sets import draw, rolling_window
+from support.records import CUTOFF, dated, with_part
+
+SAMPLES = Path(__file__).parent / "samples"
+Q1 = [dated("a", "2026-01-10"), dated("b", "2026-02-10"), dated("c", "2026-03-10")]
+Q2 = [*Q1, dated("d", "2026-05-10"), dated("e", "2026-06-10")]
+Q3 = [*Q2, dated("f", "2026-09-10")]
+
+
+def sets(edition):
+    return "".join(edition.manifest.members("anchor")), "".join(edition.manifest.members("frontier"))
+
+
+def fates(edition):
+    return [(one.id, one.sets, one.reason, one.release) for one in edition.manifest.retired]
+
+
+def test_the_anchor_stays_while_the_frontier_rolls(issue):
+    releases = [issue("q1", Q1, anchor_size=1, frontier_months=4), issue("q2", Q2), issue("q3", Q3)]
+    assert list(map(sets, releases)) == [("b", "abc"), ("b", "cde"), ("b", "ef")]
+    assert len({release.manifest.anchor for release in releases}) == 1
+    assert [(one.manifest.pool.version, one.manifest.grader.version) for one in releases] == [(1, 1), (2, 1), (3, 1)]
+    assert [(name, release) for name, _, reason, release in fates(releases[2]) if reason == "aged_out"] == [
+        *(("a", "q2"), ("b", "q2"), ("c", "q3"), ("d", "q3"))
+    ]
+    assert sorted(path.stem for path in (releases[0].path / "evidence").iterdir()) == ["a", "b", "c"]
+    moved = differences(releases[0], releases[2])
+    assert [(one.id, one.reason) for one in moved.added] == [("e", "new"), ("f", "new")]
+    assert [(one.id, one.reason) for one in moved.removed] == [(name, "aged_out") for name in "abc"]
+    assert moved.same_anchor
+    assert {one.reason for one in differences(releases[2], releases[0]).removed} == {"not_recorded"}
+
+
+def test_the_cap_keeps_a_repository_s_newest_and_accounts_for_the_rest(issue):
+    other = dated("x", "2026-01-02", repo="acme/other")
+    first = issue("q1", [*Q1, other], anchor_size=0, frontier_cap=2)
+    assert (sets(first), list(first.manifest.left_out)) == (("", "bcx"), ["a"])
+    second = issue("q2", [*Q2, other])
+    assert sets(second) == ("", "dex")
+    assert all("cap of 2" in one.detail for one in second.manifest.retired)
+    assert [one.reason for one in differences(second, issue("wide", Q2, frontier_cap=9)).added] == ["returned"] * 3
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("rst"), st.sampled_from(["bug_fix", "feature"]), st.sampled_from(["small", "large"])),
+        min_size=1,
+        max_size=40,
+    ),
+    st.integers(0, 45),
+)
+def test_each_stratum_gets_its_share(strata, size):
+    tasks = {f"t{n}": dated(f"t{n}", repo=r, category=c, size=s) for n, (r, c, s) in enumerate(strata)}
+    drawn = draw(list(tasks.values()), size)
+    assert len(drawn) == min(size, len(tasks))
+    assert drawn == draw(list(reversed(tasks.values())), size)
+    for depth in (1, 2, 3):
+        got = Counter(strata[int(name[1:])][:depth] for name in drawn)
+        for stratum, count in Counter(one[:depth] for one in strata).items():
+            assert abs(got[stratum] - count * len(drawn) / len(tasks)) < 1
+
+
+@given(st.datetimes(datetime(2000, 1, 1), datetime(2100, 1, 1), timezones=st.just(UTC)), st.integers(1, 1200))  # noqa: DTZ001
+def test_the_window_holds_the_newest_task_and_whole_months(newest, months):
+    window = rolling_window(newest, months)
+    assert newest in window
+    assert (window.end - timedelta(seconds=1)).month == newest.month
+    assert (window.end.year - window.start.year) * 12 + window.end.month - window.start.month == months
+
+
+def test_an_anchor_task_is_frozen_and_a_frontier_task_follows_its_record(issue):
+    first = issue("q1", Q1, anchor_size=1)
+    second = issue("q2", [with_part(task, "candidate", statement="Rewritten.") for task in Q1])
+    assert [one.candidate.statement == "Rewritten." for one in second.tasks] == [True, False, True]
+    changed = differences(first, second).changed
+    assert [(one.id, one.parts, one.affects_scores) for one in changed] == [(n, ("statement",), True) for n in "ac"]
+
+
+def test_the_anchor_outlives_the_cutoff_and_the_workspace(issue):
+    issue("q1", Q1, anchor_size=1)
+    later = CUTOFF.replace(month=3)
+    elsewhere = dated("c", "2026-03-10", cutoff=later).updated(id="salted-otherwise")
+    second = issue("q2", [elsewhere, dated("d", "2026-05-10", cutoff=later)])
+    assert sets(second) == ("b", "cd")
+    assert second.manifest.cutoff == CUTOFF
+    assert all("before the cutoff" in one.detail for one in second.manifest.retired)
+
+
+def test_a_retired_anchor_leaves_both_sets_and_is_not_replaced_or_readmitted(issue):
+    first = issue("q1", Q1, anchor_size=2)
+    second = issue("q2", Q2, notices=[Notice(id="a", reason="saturated", detail="All solve it.")])
+    third = issue("q3", Q3)
+    assert (sets(first)[0], sets(second), sets(third)) == ("ac", ("c", "bcde"), ("c", "bcdef"))
+    assert fates(third) == [("a", ("anchor", "frontier"), "saturated", "q2")]
+    assert third.manifest.anchor.drawn == ("a", "c")
+    assert (differences(first, third).same_anchor, differences(first, third).shared_anchor) == (False, 1)
+    assert "| q2 | anchor and frontier | `saturated` | 1 |" in (third.path / "README.md").read_text()
+
+
+def test_a_new_anchor_is_drawn_only_on_request_and_on_record(issue):
+    issue("q1", Q1, anchor_size=1)
+    assert sets(issue("q2", Q2, anchor_size=3))[0] == "b"
+    third = issue("q3", Q3, new_anchor=True, anchor_size=1)
+    assert (sets(third)[0], third.manifest.anchor.version) == ("d", 2)
+    assert fates(third) == [("b", ("anchor",), "aged_out", "q3")]
+    assert issue("q3", Q3).manifest == third.manifest
+
+
+def rejected(reason, **fields):
+    return Q1[0].updated(**fields).rejected(Rejection(reason, "Because."))
+
+
+@pytest.mark.parametrize(
+    ("now", "reason"),
+    [
+        (rejected(Reason.LEAK), "leaked"),
+        (rejected(Reason.BEFORE_CUTOFF), "leaked"),
+        (rejected(Reason.STATEMENT_LEAK).updated(status=Status.HELD), "leaked"),
+        (rejected(Reason.FLAKY), "broken"),
+        (rejected(Reason.MAINTAINER), "broken"),
+        (rejected(Reason.ENVIRONMENT, snapshot=None), None),
+        (rejected(Reason.TOO_LARGE), None),
+        (rejected(Reason.OVERLAP, cutoff=CUTOFF + timedelta(days=1)), None),
+        (with_part(rejected(Reason.FLAKY), "snapshot", tests=TestCommand(command="other")), None),
+        (with_part(rejected(Reason.STATEMENT_LEAK), "candidate", statement="Another."), None),
+        (Q1[0].updated(status=Status.ERROR, reason="The engine went away."), None),
+    ],
+)
+def test_only_a_verdict_on_what_was_published_retires_it(issue, now, reason):
+    issue("q1", Q1)
+    second = issue("q2", [now, *Q1[1:]])
+    assert [one.reason for one in second.manifest.retired] == [reason] * bool(reason)
+    assert ("a" in second.by_id) == (reason is None)
+
+
+def test_the_grader_has_a_version_of_its_own(issue, monkeypatch):
+    issue("v1", Q1)
+    monkeypatch.setattr(drafting, "installed_grader", lambda: "e" * 64)
+    second = issue("v2", Q1).manifest
+    assert (second.pool.version, second.grader.version) == (1, 2)
+
+
+def test_timings_and_the_name_of_an_image_do_not_change_the_digest(tmp_path):
+    def digest(place, seconds, **fields):
+        runs = tuple(run.model_copy(update={"seconds": seconds}) for run in Q1[0].validation.runs)
+        task = with_part(Q1[0], "validation", runs=runs, **fields).updated(image=f"freshbench/{place}:1")
+        return publish([task], "v1", tmp_path / place).digest
+
+    assert digest("one", 1.5) == digest("other", 2.0) != digest("third", 1.5, dropped={"test": "flaky"})
+
+
+def test_an_earlier_release_can_be_published_again(issue):
+    first = issue("q1", Q1, frontier_months=2)
+    issue("q2", Q2)
+    assert issue("q1", Q1).manifest == first.manifest
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "evidence/a.json"])
+def test_nothing_follows_a_half_copied_release(issue, name):
+    path = issue("q1", Q1).path
+    (path / name).unlink()
+    with pytest.raises(InputError, match="not an intact release"):
+        issue("q2", Q2)
+    assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_release_of_format_1_is_kept_and_followed(issue, tmp_path):
+    shutil.copytree(SAMPLES / "format-1", tmp_path / "releases/format-1")
+    old = issue("format-1", [one.task for one in drafting.Lineage(tmp_path / "releases").latest.tasks])
+    new = issue("next", [dated("n", "2026-04-01")])
+    assert (old.manifest.format, new.manifest.previous) == (1, old.manifest.named)
+    assert sets(new) == ("nt1t2", "nt1t2")
+    assert not differences(old, new).changed
