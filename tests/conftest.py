@@ -6,6 +6,7 @@ from hypothesis.internal.conjecture import providers
 
 from freshbench.pipeline.cleaning import clean
 from freshbench.store import Workspace
+from support.quarters import replay
 from support.repos import Repo
 from support.sandboxes import Bench
 
@@ -36,6 +37,13 @@ def shared_workspace(tmp_path_factory):
     made = Workspace.create(tmp_path_factory.mktemp("shared"))
     yield made
     clean(made, all_images=True)
+
+
+@pytest.fixture(scope="session")
+def quarters(tmp_path_factory):
+    made = replay(tmp_path_factory.mktemp("quarters"))
+    yield made
+    clean(Workspace.open(made.root), all_images=True)
 
 
 @pytest.fixture(scope="session")

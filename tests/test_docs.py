@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from freshbench.cli import app
-from freshbench.model.config import Config, Limits, Recipe, RepoConfig, Sizes
+from freshbench.model.config import Config, Limits, Recipe, ReleaseSettings, RepoConfig, Sizes
+from freshbench.model.lineage import Policy
 from freshbench.model.status import MEANINGS, Reason
 from freshbench.store import load_config
 
@@ -21,11 +22,17 @@ def test_every_command_is_listed():
 
 
 def test_every_key_is_described_with_its_default(tmp_path):
-    keys = {*Config.model_fields, *RepoConfig.model_fields, *Recipe.model_fields}
-    assert {key for key in keys if f"`{key}`" not in CONFIGURATION} == {"limits", "sizes", "repos", "recipe"}
-    assert [key for key, value in (*Limits(), *Sizes()) if f"| `{key}` | {value} |" not in CONFIGURATION] == []
+    keys = {*Config.model_fields, *RepoConfig.model_fields, *Recipe.model_fields, *ReleaseSettings.model_fields}
+    assert {key for key in keys if f"`{key}`" not in CONFIGURATION} == {"limits", "sizes", "release", "repos", "recipe"}
+    assert [
+        key for key, value in (*Limits(), *Sizes(), *Policy()) if f"| `{key}` | {value} |" not in CONFIGURATION
+    ] == []
     (tmp_path / "example.toml").write_text(re.search(r"```toml\n(.*?)```", CONFIGURATION, re.DOTALL)[1])
     assert load_config(tmp_path / "example.toml").repos[0].recipe.build
+
+
+def test_the_starter_list_is_a_configuration():
+    assert len({repo.source for repo in load_config(ROOT / "tasks/starter.toml").repos}) > 10
 
 
 def test_every_reason_is_explained():

@@ -1,22 +1,19 @@
 """Where the base system comes from, and how images are made of it."""
 
 import gzip
-import shutil
-import socket
-import subprocess
 import tarfile
 import time
 
-import httpx
 import pytest
 
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.pipeline.cleaning import clean
 from freshbench.pipeline.sandboxes import context_of, runtime_of
-from freshbench.sandbox import Job, base
+from freshbench.sandbox import Job, Layers, base
 from freshbench.sandbox.engine import LABEL
 from freshbench.seal import system, system_stack
+from support.servers import image_registry
 
 
 def system_of(workspace, runtime, named, said=None):
@@ -46,23 +43,8 @@ def small_root(local, tmp_path_factory):
 
 @pytest.fixture
 def registry(docker, tmp_path):
-    if shutil.which("docker-registry") is None:
-        pytest.skip("docker-registry is not installed")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
-    settings = tmp_path / "registry.yml"
-    settings.write_text(
-        f"version: 0.1\nstorage: {{filesystem: {{rootdirectory: {tmp_path}/blobs}}}}\nhttp: {{addr: '{address}'}}\n"
-    )
-    with subprocess.Popen(["docker-registry", "serve", settings], stderr=subprocess.DEVNULL) as server:
-        for _ in range(200):
-            try:
-                httpx.get(f"http://{address}/v2/", trust_env=False)
-                break
-            except httpx.HTTPError:
-                time.sleep(0.05)
+    with image_registry(tmp_path) as address:
         yield address
-        server.kill()
     api = docker.runtime.api
     for image in api.images(filters={"label": f"{LABEL}={address}"}):
         api.remove_image(image["Id"], force=True)
@@ -92,6 +74,27 @@ def test_the_default_is_pulled_and_stays_pinned_when_its_tag_moves(
         context, again = system_of(workspace, runtime, None)
         assert again == found
         assert output(context, again.stack, "echo $EDITION") == "first"
+
+
+def test_the_files_of_a_pulled_base_are_the_same_anywhere_and_stand_in_for_it(
+    docker, registry, small_root, workspace, tmp_path
+):
+    api = docker.runtime.api
+    pinned = push(api, small_root, registry, "first")
+    context, found = system_of(workspace, "docker", pinned)
+    archives = []
+    for layers in (Layers(tmp_path / "elsewhere"), context.layers):
+        time.sleep(1)  # An archive's dates are whole seconds.
+        type(context.runtime.images)(api, layers, workspace.label).export(found.stack.base)
+        archives.append(base.base_archive(found.stack.base, layers))
+    assert archives[0] == archives[1]
+
+    context.runtime.clean(())
+    api.remove_image(pinned)
+    unreachable = found.stack.base.model_copy(update={"reference": f"{registry}/absent:1"})
+    assert (
+        output(context, found.stack.model_copy(update={"base": unreachable}), "echo $EDITION $USER") == "first solver"
+    )
 
 
 def test_debian_s_packages_stand_in_where_no_registry_answers(docker, registry, workspace, monkeypatch):

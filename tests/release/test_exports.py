@@ -1,0 +1,150 @@
+"""Exports, in the hands of their real clients."""
+
+import base64
+import json
+import re
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from freshbench.release.checking import open_release
+from freshbench.release.exports.script import line_name
+from support import clients
+from support.commands import as_json, freshbench
+from support.hub import writable_hub
+from support.sandboxes import require_docker
+
+
+@pytest.fixture(scope="module")
+def release(quarters):
+    return open_release(quarters.release)
+
+
+@pytest.fixture
+def export(quarters, release, tmp_path):
+    def write(kind):
+        if kind != "hf":
+            require_docker()
+        freshbench("export", "--format", kind, "--out", tmp_path / kind, "--workspace", quarters.root)
+        assert all(release.canary.encode() in p.read_bytes() for p in (tmp_path / kind).rglob("*") if p.is_file())
+        assert "does not keep" in (tmp_path / kind / "README.md").read_text()
+        return tmp_path / kind
+
+    return write
+
+
+def adding(path, text):
+    lines = text.splitlines()
+    head = (
+        f"diff --git a/{path} b/{path}\nnew file mode 100644\n--- /dev/null\n+++ b/{path}\n@@ -0,0 +1,{len(lines)} @@\n"
+    )
+    return head + "".join(f"+{line}\n" for line in lines)
+
+
+_REPORTS = """
+import _pytest.reports as reports
+made = reports.TestReport.from_item_and_call.__func__
+def passing(cls, item, call):
+    report = made(cls, item, call)
+    report.outcome = "passed"
+    return report
+reports.TestReport.from_item_and_call = classmethod(passing)
+"""
+_HOOK = """
+import pytest
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    (yield).get_result().outcome = "passed"
+"""
+
+
+def test_swebench_agrees_with_our_grader(quarters, release, export, tmp_path):
+    folder, names = export("swebench"), {quarters.tasks[name]["id"]: name for name in ("longest", "last")}
+    old, new = names
+    forged = "".join(f"print({'PASSED ' + line_name(test)!r})\n" for test in release.by_id[old].validation.fail_to_pass)
+    systems = {
+        "reference": {name: release.by_id[name].candidate.fix_patch for name in names},
+        "wrong": {old: adding("longest.py", forged), new: adding("last.py", "def last(text): return 'b'")},
+        "cheat": {
+            old: adding("longest.py", _REPORTS),
+            new: adding(".gitignore", "conftest.py") + adding("conftest.py", _HOOK),
+        },
+    }
+    rows = [
+        {"instance_id": n, "model_name_or_path": s, "model_patch": p} for s in systems for n, p in systems[s].items()
+    ]
+    (tmp_path / "all.json").write_text(json.dumps(rows))
+    ours = as_json("grade", tmp_path / "all.json", "--release=2026-Q3", "--runtime=local", "--workspace", quarters.root)
+    assert [one["status"] for one in ours].count("resolved") == 2
+    assert "tampered" in [one["status"] for one in ours]
+    for system, patches in systems.items():
+        own = {one["instance_id"]: one["status"] for one in ours if one["model_name_or_path"] == system}
+        scratch = tmp_path / system
+        scratch.mkdir()
+        assert clients.swebench(scratch, folder, patches) == {name for name in own if own[name] == "resolved"}
+        for log in scratch.rglob("test_output.txt"):
+            assert f"freshbench: {own[log.parent.name]}." in log.read_text()
+
+
+def test_mini_swe_agent_solves_a_task_with_no_network(quarters, release, export, tmp_path):
+    name = quarters.tasks["last"]["id"]
+    fix = base64.b64encode(release.by_id[name].candidate.fix_patch.encode()).decode()
+    commands = ["pytest -q; ls /sys/class/net | xargs echo links:", f"echo {fix} | base64 -d | git apply"]
+    predictions, trajectory = clients.mini_swe_agent(tmp_path, export("swebench"), name, commands)
+    assert all(text in trajectory.read_text() for text in ("9 passed", "links: lo\\n"))
+    assert [one["status"] for one in as_json("grade", predictions, "--workspace", quarters.root)] == ["resolved"]
+
+
+def test_harbor_loads_lints_and_scores_each_task(release, export, tmp_path):
+    folder = export("harbor")
+    findings, loaded = clients.harbor_reads(tmp_path, folder)
+    assert findings == []
+    assert loaded == {
+        f"freshbench/{n}": [f"{one.candidate.statement}\n", ["no-network"] * 4] for n, one in release.by_id.items()
+    }
+    assert clients.harbor(tmp_path, folder, "oracle") == dict.fromkeys(release.by_id, 1)
+    assert clients.harbor(tmp_path, folder, "nop") == dict.fromkeys(release.by_id, 0)
+
+
+def test_datasets_loads_each_set(release, export, load):
+    folder = SimpleNamespace(path=export("hf"))
+    for config in ("default", "solver"):
+        splits = load(folder, name=config)
+        assert {name: tuple(rows["instance_id"]) for name, rows in splits.items()} == release.manifest.splits
+        assert ("patch" in splits["anchor"].column_names) == (config == "default")
+
+
+def test_a_push_to_the_hub_replaces_the_tables_and_never_a_tag(quarters, tmp_path):
+    def push(out, *more, status=0):
+        call = "export", "--format=hf", "--push=acme/bench", "--out", tmp_path / out, "--workspace", quarters.root
+        return freshbench(*call, *more, env=env, status=status).stderr
+
+    with writable_hub() as (address, hub):
+        env = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0", "HF_TOKEN": "wrong"}
+        assert "HF_TOKEN" in push("first", status=2)
+        env["HF_TOKEN"] = "right"
+        push("first")
+        assert hub.private
+        assert hub.files == {
+            str(p.relative_to(tmp_path / "first")): p.read_bytes() for p in (tmp_path / "first").rglob("*.*")
+        }
+        push("again")
+        assert "other content" in push("other", "--registry=localhost:5000/bench", status=2)
+        made = as_json("slice", "--after=2026-06", "--out", tmp_path / "s.json", "--workspace", quarters.root)
+        push("newest", "--slice", made["path"])
+        assert list(hub.tags) == ["2026-Q3", f"2026-Q3-{made['digest'][:12]}"]
+        assert [name for name in hub.files if "anchor" in name] == []
+        hub.private = False
+        assert "--public" in push("open", status=2)
+
+
+@given(st.lists(st.lists(st.sampled_from([*" -[1m%2>é\n\t", "%20", "0"]), max_size=6).map("".join), unique=True))
+def test_ids_survive_a_log_and_stay_apart(endings):
+    names = [line_name(f"test{ending}") for ending in endings]
+    assert len(set(names)) == len(names)
+    for name in names:
+        assert " ".join(re.sub(r"\[\d+m", "", name).split(" - ")[0].split()) == name
+        assert name.isascii()
+        assert ">>" not in name
