@@ -6,8 +6,10 @@ the solver's user in a restored tree. One line is printed for each required test
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -26,7 +28,8 @@ git diff-index --cached --binary HEAD
 RESTORE = f"""
 git reset --quiet --hard && {UNTRACKED} | xargs -0 rm -rf -- &&
 find . -name __pycache__ -prune -exec rm -rf -- {{}} + &&
-git clean -fdq && git checkout --quiet -- .
+git clean -fdq && git checkout --quiet -- . &&
+(find /tmp /var/tmp /dev/shm /run/lock "$HOME" -mindepth 1 -maxdepth 1 -uid {UID} -exec rm -rf -- {{}} + || true)
 """
 
 
@@ -47,21 +50,36 @@ def main() -> None:
     with open("/job/submission.patch", "wb") as submission:
         submission.write(patch)
 
+    earlier = _solver_s()
+
     def run(with_twins: bool) -> dict[str, Any]:
         _as_solver(["/bin/sh", "-c", RESTORE], env)
         with open("/job/plan.json", "w", encoding="utf-8") as plan:
             json.dump({**task["plan"], **({} if with_twins else {"twins": [], "words": []})}, plan)
         report: dict[str, Any] = json.loads(_as_solver([sys.executable, "-BESs", "/job/grading/grade.py"], env))
+        for process in _solver_s() - earlier:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process, signal.SIGKILL)
         # The tests' output is the submission's to write, so it must not pass for a status line or a marker.
         text = (report.get("patch_error") or report.get("log", ""))[-8000:].replace(">>>>>", ">")
         print("".join(f"| {line} |\n" for line in text.encode("ascii", "backslashreplace").decode().splitlines()))
         return report
 
-    status, failed = judged(task, run)
+    status, failed = judged(task, run if len(patch) <= task["most_patch_bytes"] else lambda _: {"patch_error": ""})
     for test, name in task["names"].items():
         print("FAILED" if test in failed else "PASSED", name)
     print(f"freshbench: {status}.")
     sys.exit(status != "resolved")
+
+
+def _solver_s() -> set[int]:
+    """The solver's processes, one of which may be what keeps the container alive."""
+    found = set()
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError), open(f"/proc/{name}/status", "rb") as file:
+            if b"\nUid:\t%d\t" % UID in file.read():
+                found.add(int(name))
+    return found
 
 
 def _as_solver(command: list[str], env: dict[str, str]) -> bytes:

@@ -88,3 +88,19 @@ def test_a_second_publisher_is_refused(filled):
     with filled.writing():
         assert "Another freshbench command" in freshbench("publish", "v1", status=2).stderr
     assert not filled.releases.exists()
+
+
+def test_a_slice_from_before_the_release_does_not_export_its_holdout(filled):
+    digest = as_json("slice", "--after=2025")["digest"]
+    freshbench("publish", "v1", "--holdout=0.25")
+    assert "make the slice again" in freshbench("export", "--format=hf", "--out=x", "--slice", digest, status=2).stderr
+
+
+def test_nothing_is_written_into_a_release_or_beside_one(filled):
+    assert "does not name a repository" in freshbench("publish", "v1", "--push=", status=2).stderr
+    freshbench("publish", "v1")
+    inside = "slice", "--after=2025", "--release=.", "--workspace=.freshbench"
+    assert "nothing may be added" in freshbench(*inside, cwd=filled.releases / "v1", status=2).stderr
+    assert (
+        "nothing may be added" in freshbench("export", "--format=hf", "--out", filled.releases / "x", status=2).stderr
+    )

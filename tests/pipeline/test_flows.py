@@ -57,7 +57,7 @@ def test_the_deployed_flows_run_and_leave_their_pages(quarters, tmp_path):
             ]
         prefect("worker", "start", "--pool=freshbench", "--run-once")
         states = {one["id"]: one["state_type"] for one in post("flow_runs/filter")}
-        pages = {one["flow_run_id"]: one["data"] for one in post("artifacts/filter")}
+        pages = {one["flow_run_id"]: one["data"] for one in post("artifacts/filter") if one["type"] == "markdown"}
 
     assert [states[run] for run in runs.values()] == ["COMPLETED"] * 3 + ["FAILED"]
     assert len(list(workspace.releases.iterdir())) == 4

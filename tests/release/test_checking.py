@@ -69,3 +69,20 @@ def test_every_missing_file_is_named(tmp_path):
     with pytest.raises(Damaged) as caught:
         open_release(path)
     assert [one.location for one in caught.value.findings] == ["evidence/a.json", "evidence/b.json"]
+
+
+@pytest.mark.parametrize(
+    ("name", "edit", "says"),
+    [
+        ("data/more.parquet", lambda _: b"rows", "lists other files"),
+        ("README.md", lambda text: text.replace(b"path: solver/", b"path: data/"), "loads other data"),
+    ],
+)
+def test_the_list_of_files_is_not_taken_on_trust(tmp_path, name, edit, says):
+    path = writable(publish([dated("a")], "v1", tmp_path).path)
+    (path / name).write_bytes(edit((path / "README.md").read_bytes()))
+    manifest = json.loads((path / "manifest.json").read_text())
+    manifest["files"][name] = listed(path / name).model_dump()
+    (path / "manifest.json").write_bytes(as_json(manifest))
+    with pytest.raises(Damaged, match=says):
+        open_release(path)

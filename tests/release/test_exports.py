@@ -69,7 +69,7 @@ def test_swebench_agrees_with_our_grader(quarters, release, export, tmp_path):
         "wrong": {old: adding("longest.py", forged), new: adding("last.py", "def last(text): return 'b'")},
         "cheat": {
             old: adding("longest.py", _REPORTS),
-            new: adding(".gitignore", "conftest.py") + adding("conftest.py", _HOOK),
+            new: adding("tests/.gitignore", "conftest.py") + adding("tests/conftest.py", _HOOK),
         },
     }
     rows = [
@@ -88,11 +88,12 @@ def test_swebench_agrees_with_our_grader(quarters, release, export, tmp_path):
             assert f"freshbench: {own[log.parent.name]}." in log.read_text()
 
 
-def test_mini_swe_agent_solves_a_task_with_no_network(quarters, release, export, tmp_path):
+@pytest.mark.parametrize("stock", [True, False])
+def test_mini_swe_agent_solves_a_task_with_no_network(quarters, release, export, tmp_path, stock):
     name = quarters.tasks["last"]["id"]
     fix = base64.b64encode(release.by_id[name].candidate.fix_patch.encode()).decode()
     commands = ["pytest -q; ls /sys/class/net | xargs echo links:", f"echo {fix} | base64 -d | git apply"]
-    predictions, trajectory = clients.mini_swe_agent(tmp_path, export("swebench"), name, commands)
+    predictions, trajectory = clients.mini_swe_agent(tmp_path, export("swebench"), name, commands, stock=stock)
     assert all(text in trajectory.read_text() for text in ("9 passed", "links: lo\\n"))
     assert [one["status"] for one in as_json("grade", predictions, "--workspace", quarters.root)] == ["resolved"]
 

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError, Rejection
 from freshbench.model.lineage import Notice
 from freshbench.model.snapshot import TestCommand
@@ -16,6 +17,7 @@ from freshbench.model.status import Reason, Status
 from freshbench.release import drafting, publish
 from freshbench.release.differences import differences
 from freshbench.release.sets import draw, rolling_window
+from freshbench.release.slices import Filters, cut
 from support.records import CUTOFF, dated, with_part
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -188,3 +190,42 @@ def test_a_release_of_format_1_is_kept_and_followed(issue, tmp_path):
     assert (old.manifest.format, new.manifest.previous) == (1, old.manifest.named)
     assert sets(new) == ("nt1t2", "nt1t2")
     assert not differences(old, new).changed
+
+
+def test_a_date_that_is_found_later_holds_though_the_record_is_frozen(issue):
+    first = issue("q1", Q1)
+    redated = with_part(Q1[2], "change", first_public_at=CUTOFF + timedelta(days=3))
+    copied = with_part(Q1[1], "screening", verdict="exact").updated(cutoff=period_end("2026-01"))
+    second = issue("q2", [redated, copied.rejected(Rejection(Reason.OVERLAP, ""))])
+    third = issue("q3", Q2[3:])
+    assert (second.manifest.anchor, sets(second)[1]) == (first.manifest.anchor, "")
+    assert cut(third, Filters(after=period_end("2026-01"))).tasks == ("d", "e")
+    assert [(one.id, one.parts) for one in differences(first, second).changed] == [("b", ("date",)), ("c", ("date",))]
+    with pytest.raises(InputError, match="now known to be older"):
+        cut(first, Filters(after=period_end("2026-01"))).of(third)
+
+
+def test_a_task_that_proves_older_than_its_own_cutoff_is_leaked_under_any_later_one(issue):
+    issue("q1", Q1)
+    older = with_part(
+        rejected(Reason.BEFORE_CUTOFF, cutoff=CUTOFF + timedelta(days=1)),
+        "change",
+        first_public_at=CUTOFF.replace(2025),
+    )
+    assert fates(issue("q2", [older])) == [("a", ("anchor", "frontier"), "leaked", "q2")]
+
+
+def test_a_holdout_outlives_its_release_and_takes_only_unseen_tasks_of_a_set(issue, tmp_path):
+    first = issue("q1", Q2, anchor_size=0, frontier_months=2, holdout_share=0.5)
+    assert (len(first.tasks), len(first.manifest.holdout), list(first.manifest.left_out)) == (1, 1, ["a", "b", "c"])
+    issue("q2", Q3, holdout_share=0)
+    shutil.rmtree(first.path)
+    elsewhere = [task.updated(id=task.id.upper()) for task in Q3[3:]]
+    third = issue("q3", elsewhere, frontier_months=12, holdout_share=0.9)
+    assert (list(third.by_id), third.manifest.holdout) == ([first.tasks[0].task.id.upper(), "f"], ())
+
+
+def test_a_build_that_lacks_a_date_makes_no_task_fresher(issue):
+    issue("q1", Q1, anchor_size=0)
+    second = issue("q2", [*Q1[1:], dated("a", "2026-03-20")])
+    assert cut(second, Filters(after=period_end("2026-02"))).tasks == ("c",)

@@ -64,13 +64,14 @@ def swebench(scratch, export, patches):
     return set(summary["resolved_ids"])
 
 
-def mini_swe_agent(scratch, export, task_id, commands):
+def mini_swe_agent(scratch, export, task_id, commands, *, stock=False):
     """Its prediction and its trajectory, once a scripted model has given these commands and submitted."""
-    submit = "git add -A && echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git diff --cached"
+    submit = "git add -f *.py && git add -A && echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT && git diff --cached"
     steps = [{"role": "assistant", "content": "", "extra": {"actions": [{"command": c}]}} for c in (*commands, submit)]
     model = {"model_class": "deterministic", "model_name": "scripted", "outputs": steps}
     (scratch / "model.yaml").write_text(json.dumps({"model": model}))
-    settings = "-c", "swebench.yaml", "-c", "model.yaml", "-c", 'environment.run_args=["--rm", "--network=none"]'
+    ours = 'environment.run_args=["--rm", "--network=none"]' if stock else export / "mini-swe-agent.yaml"
+    settings = "-c", "swebench.yaml", "-c", "model.yaml", "-c", ours
     call(
         scratch,
         "mini-extra",

@@ -49,11 +49,15 @@ def test_it(note):
 def add(repo, name, day):
     files = {f"{name}.py": BODIES[name], f"tests/test_{name}.py": TEST.format(name=name)}
     message = f"Add {name}\n\nGiven a text of one word, {name} must return that word \u2028 and nothing else."
+    repo.write(files)
+    repo.git("add", "--force", ".")
     return repo.commit(message, files, date=f"2026-{day}T12:00:00Z")
 
 
 def start(folder):
     repo = Repo(folder)
+    # A fix may add a file that git was told to ignore.
+    repo.write({".gitignore": "last.py\n"})
     files = {"lib.py": f"name = '{folder.name}'", "tests/test_lib.py": "def test_lib():\n    import lib\n"}
     repo.commit("Start", files, date="2025-12-10T12:00:00Z")
     return repo

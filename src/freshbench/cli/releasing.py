@@ -44,6 +44,7 @@ def publish(
     from freshbench.cli.output import emit, say
     from freshbench.cli.settings import settings_for_release
     from freshbench.cli.terminal import shown
+    from freshbench.model.errors import FreshbenchError, InfrastructureError
     from freshbench.pipeline import shipping
     from freshbench.pipeline.finding import find_release
     from freshbench.store import Workspace
@@ -57,8 +58,12 @@ def publish(
         release = freshbench.publish(version, workspace, settings=settings, new_anchor=new_anchor, progress=progress)
         if bundle:
             store = Workspace.open(workspace)
-            with store.sandboxes():
-                shipping.bundle(store, find_release(store, version), bundle, progress)
+            try:
+                with store.sandboxes():
+                    shipping.bundle(store, find_release(store, version), bundle, progress)
+            except (FreshbenchError, OSError) as error:
+                cause = f"{version} is published, but its bundle was not written. {error}"
+                raise InfrastructureError(cause, f"Then run `freshbench bundle {version} FILE`.") from None
     if partial := partly_read(workspace):
         say(
             f"The issues of {', '.join(partial)} were read only in part, so a task may be older than it says.",
@@ -90,16 +95,16 @@ def refresh(
     Example: freshbench refresh --until 2026-Q2
     """
     from freshbench.cli.output import emit, funnel_text, say
-    from freshbench.cli.settings import settings_for_refresh
+    from freshbench.cli.settings import settings_for_release
     from freshbench.cli.terminal import shown
     from freshbench.pipeline import refreshing
 
     flags = {"cutoff": cutoff, "until": until, "runtime": runtime and options.runtime_name(runtime)}
-    settings = settings_for_refresh(config, workspace)
+    settings = settings_for_release(config, workspace)
     release = _with_flags(settings, anchor_size, frontier_months, frontier_cap, holdout, push)
-    settings = settings.model_copy(update={"release": release, **{k: v for k, v in flags.items() if v is not None}})
+    settings = settings.model_copy(update={key: value for key, value in flags.items() if value is not None})
     with shown() as progress:
-        done = refreshing.refresh(settings, workspace, version, jobs=jobs, progress=progress)
+        done = refreshing.refresh(settings, workspace, version, settings=release, jobs=jobs, progress=progress)
     if json:
         emit(done)
         return
@@ -112,7 +117,7 @@ def refresh(
 
 def retire(
     name: options.TaskName,
-    reason: Annotated[str | None, typer.Option(metavar="saturated|broken|leaked|aged_out", help="Why.")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="saturated|broken|leaked", help="Why.")] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="Published with the reason.")] = "",
     undo: Annotated[bool, typer.Option("--undo", help="Take it back, before the next release.")] = False,
     workspace: options.Workspace = options.WORKSPACE,
@@ -122,8 +127,6 @@ def retire(
 
     Example: freshbench retire fb-1a2b --reason saturated --note "Every system solves it."
     """
-    from typing import get_args
-
     from freshbench.cli.output import emit, say
     from freshbench.model.errors import InputError, storable
     from freshbench.model.lineage import Cause
@@ -131,10 +134,10 @@ def retire(
     from freshbench.store import Workspace
 
     if undo == bool(reason):
-        raise InputError("Say why it leaves.", f"Give either --undo or a --reason: {', '.join(get_args(Cause))}.")
+        raise InputError("Say why it leaves.", "Give either --undo or a --reason: saturated, broken or leaked.")
     store = Workspace.open(workspace)
     if reason:
-        cause = cast(Cause, options.one_of("_".join(reason.replace("-", " ").split()), "--reason", *get_args(Cause)))
+        cause = cast(Cause, options.one_of(reason, "--reason", "saturated", "broken", "leaked"))
         task_id = retiring.retire(store, name, cause, storable(note)).id
     else:
         task_id = retiring.spare(store, name)
@@ -146,7 +149,7 @@ def retire(
 
 def reveal(
     version: Annotated[str, typer.Argument(help="The release whose holdout it is.")],
-    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, to publish beside the release.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="A new folder, to publish like a release.")],
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
@@ -229,6 +232,10 @@ def published(release: "Release") -> str:
         f"Anchor: {release.anchor}. Frontier: {release.frontier}."
         + f" Private: {release.holdout}." * bool(release.holdout),
     ]
+    if release.anchor_drawn_in not in (None, release.version):
+        lines.append(f"The anchor is that of {release.anchor_drawn_in}; only `publish --new-anchor` draws another.")
+    if release.registry:
+        lines.append(f"Its snapshots are at {release.registry}.")
     if left := sum(one.sets == ("frontier",) and one.reason == "aged_out" for one in release.retired):
         lines.append(f"Aged out of the frontier: {left}.")
     for one in release.retired:

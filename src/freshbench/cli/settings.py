@@ -13,6 +13,7 @@ from freshbench.model.config import Config, Limits, RepoConfig, Sizes
 from freshbench.model.errors import InputError
 from freshbench.model.lineage import Policy
 from freshbench.model.record import FORMAT
+from freshbench.pipeline.configuring import standing_settings
 from freshbench.pipeline.survey import window_of
 from freshbench.store import Workspace, load_config
 
@@ -72,20 +73,8 @@ def settings_of(
     return config.model_copy(update={**given, "repos": tuple(chosen)})
 
 
-def settings_for_refresh(file: Path | None, workspace: Path) -> Config:
-    """The file's, if it lists repositories, and else those that the workspace was built with."""
-    config, saved = settings_of(file, (), {}), Workspace(workspace).settings()
-    if config.repos:
-        return config.model_copy(update={"cutoff": config.cutoff or saved.cutoff})
-    return saved.model_copy(
-        update={key: getattr(config, key) for key in config.model_fields_set - {"repos"} if getattr(config, key)}
-    )
-
-
 def settings_for_release(file: Path | None, workspace: Path) -> Config:
-    """The file's, if it says anything about releases."""
-    config = settings_of(file, (), {})
-    return config if "release" in config.model_fields_set else Workspace.open(workspace).settings()
+    return standing_settings(Workspace(workspace), file or (CONFIG if CONFIG.exists() else None))
 
 
 def _entry(config: Config, source: str) -> RepoConfig:

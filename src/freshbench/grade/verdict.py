@@ -43,6 +43,8 @@ class Grade(Verdict, _Named):
     grader: str
     error_in: Literal["input", "infrastructure"] | None = None
     cached: bool = False
+    graded_by: str | None = None
+    """The digest of `grader` together with the rules of the verdict, as a release names it."""
     release: str | None = None
     slice: str | None = None
     """The digests of the release and of the list of tasks, where it was graded on one."""

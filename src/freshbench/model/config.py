@@ -159,13 +159,18 @@ class Config(Section):
     release: ReleaseSettings = ReleaseSettings()
     repos: tuple[RepoConfig, ...] = ()
     _folder: Path | None = PrivateAttr(None)
+    _file: Path | None = PrivateAttr(None)
+
+    @property
+    def file(self) -> Path | None:
+        return self._file
 
     @property
     def folder(self) -> Path | None:
         """That of the file that it was read from."""
         return self._folder
 
-    def found_in(self, folder: Path) -> Self:
+    def found_in(self, folder: Path, file: Path | None = None) -> Self:
         copy = self.model_copy()
-        copy._folder = folder.absolute()
+        copy._folder, copy._file = folder.absolute(), file and file.absolute()
         return copy

@@ -3,7 +3,8 @@
 from typing import Literal
 
 from freshbench.model.audit import Audit
-from freshbench.model.record import Record, Value
+from freshbench.model.record import Instant, Record, Value
+from freshbench.model.task import Task
 
 SetName = Literal["anchor", "frontier"]
 SETS: tuple[SetName, ...] = ("anchor", "frontier")
@@ -37,6 +38,22 @@ class Retirement(Value):
     detail: str
     release: str
     """The first that lacks it there."""
+
+
+class Correction(Value):
+    """A published task is known to be older than its record says."""
+
+    first_public_at: Instant
+    solution_public_at: Instant
+    detail: str
+
+    def of(self, task: Task) -> Task:
+        own = task.change
+        dates = {
+            "first_public_at": min(self.first_public_at, own.first_public_at),
+            "solution_public_at": min(self.solution_public_at, own.solution_public_at or own.first_public_at),
+        }
+        return task.updated(change=task.change.model_copy(update=dates))
 
 
 class Repetition(Value):

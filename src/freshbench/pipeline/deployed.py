@@ -9,6 +9,7 @@ from prefect.artifacts import create_markdown_artifact
 
 from freshbench.model.errors import FreshbenchError, InputError
 from freshbench.model.task import Task
+from freshbench.pipeline.configuring import standing_settings
 from freshbench.pipeline.finding import find_release
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.refreshing import refresh
@@ -17,7 +18,7 @@ from freshbench.pipeline.verifying import Depth, verify
 from freshbench.release.differences import differences
 from freshbench.release.lineage import Lineage
 from freshbench.release.markdown import literal, table
-from freshbench.store import Workspace, load_config
+from freshbench.store import Workspace
 
 MOST_ROWS = 500
 
@@ -41,10 +42,10 @@ class _Logged(Progress):
 def refresh_flow(
     workspace: str, config: str | None = None, version: str | None = None, until: str | None = None
 ) -> str:
-    """Build what is new, check what stays, and publish. Without `config`, the latest build's settings hold."""
+    """Build what is new, check what stays, and publish. Without `config`, those that it was built with hold."""
     with _page("freshbench-refresh") as page:
         store = Workspace(Path(workspace))
-        settings = load_config(config) if config else Workspace.open(store.root).settings()
+        settings = standing_settings(store, Path(config) if config else None)
         done = refresh(
             settings.model_copy(update={"until": until or settings.until}), store.root, version, progress=_Logged()
         )
@@ -122,8 +123,8 @@ def _page(key: str) -> Iterator[list[str]]:
     parts: list[str] = []
     try:
         yield parts
-    except FreshbenchError as error:
-        parts += ["## Failed", literal(error.cause), literal(error.remedy)]
+    except Exception as error:
+        parts += ["## Failed", *map(literal, (str(error) or repr(error)).splitlines())]
         raise
     finally:
         if parts:

@@ -15,6 +15,7 @@ from freshbench.release.images import images_of
 from freshbench.sandbox.images import image_name
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import Workspace
+from freshbench.store.places import require_outside_releases
 
 
 class Exported(Value):
@@ -38,8 +39,13 @@ def export(
     """`first` gets the finished folder before it appears, so that the same command can be run again if it fails."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists, and is not an empty folder.", "Give --out a new one.")
+    require_outside_releases(out)
     write, not_kept = EXPORTERS[kind]
-    cargo = Cargo(selection.edition, selection.tasks, _images(root, selection, places, kind != "hf", progress))
+    cargo = Cargo(
+        selection.edition,
+        list(map(selection.edition.dated, selection.tasks)),
+        _images(root, selection, places, kind != "hf", progress),
+    )
     target = out.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".exporting-", dir=target.parent) as scratch:

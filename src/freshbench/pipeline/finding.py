@@ -54,10 +54,9 @@ def select(workspace: Workspace, slice_name: str | None, release: str | None) ->
         edition = find_release(workspace, release)
         return Selection(edition, edition.tasks)
     saved = _find_slice(workspace, slice_name)
-    if release is not None:
+    if release is not None or saved.release is None:
+        # A slice from before the first release must not get round its holdout and its retirements.
         edition = find_release(workspace, release)
-    elif saved.release is None:
-        edition = _unpublished(workspace)
     else:
         places = filter(None, [saved.release_path, workspace.releases / saved.release.version])
         if (place := next((path for path in places if path.exists()), None)) is None:

@@ -11,6 +11,7 @@ from freshbench.model.record import digest_of
 from freshbench.model.status import VALID
 from freshbench.model.task import Task
 from freshbench.pipeline.progress import Progress
+from freshbench.release.identity import installed_grader
 from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
 
@@ -66,7 +67,7 @@ def grade_all(
             task = tasks[task_id] if tasks else workspace.task(task_id)
             result = _graded(workspace, task, prediction, runtime, again=again)
         progress.advance()
-        return result
+        return result.model_copy(update={"graded_by": installed_grader()})
 
     progress.doing("Grading", len(predictions))
     with workspace.sandboxes(), ThreadPoolExecutor(jobs) as pool:

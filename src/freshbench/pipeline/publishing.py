@@ -77,10 +77,7 @@ def publish_settled(
         if orders.registry:
             push(workspace, edition, orders.registry, progress or Progress())
 
-    published = release.publish(tasks, version, workspace.releases, orders, first)
-    if published.created:
-        workspace.save_settings(workspace.settings().model_copy(update={"release": settings}))
-    return published
+    return release.publish(tasks, version, workspace.releases, orders, first)
 
 
 def orders_for(workspace: Workspace, version: str, settings: ReleaseSettings) -> Orders:
@@ -103,7 +100,7 @@ def orders_for(workspace: Workspace, version: str, settings: ReleaseSettings) ->
         rechecks={result.id: result for result in stored if result},
         secret=workspace.settings().id_salt or workspace.id_salt,
         sources={build.repo: build.origin for build in workspace.builds() if build.origin},
-        registry=settings.registry and repository_name(settings.registry),
+        registry=None if settings.registry is None else repository_name(settings.registry),
         base_archive=archive_of,
     )
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from freshbench.model.config import Config
+from freshbench.model.config import Config, ReleaseSettings
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.funnel import Funnel
 from freshbench.model.lineage import Recheck
@@ -37,14 +37,22 @@ class Refreshed(Value):
 
 
 def refresh(
-    config: Config, root: Path, version: str | None = None, *, jobs: int | None = None, progress: Progress | None = None
+    config: Config,
+    root: Path,
+    version: str | None = None,
+    *,
+    settings: ReleaseSettings | None = None,
+    jobs: int | None = None,
+    progress: Progress | None = None,
 ) -> Refreshed:
     """Without a version, the release is named after the quarter. Running it again resumes."""
     progress = progress or Progress()
     if version is not None:
         check_version(version)
-    if config.release.registry:
-        repository_name(config.release.registry)
+    # They are for this release alone, and so are not among the settings that the workspace keeps.
+    ordered = config.model_copy(update={"release": settings or config.release})
+    if ordered.release.registry is not None:
+        repository_name(ordered.release.registry)
     workspace = open_for_building(config, root)
     with workspace.writing():
         found = look(workspace, config, (), jobs, progress, only_new=True)
@@ -57,17 +65,17 @@ def refresh(
         funnel, built = finish(workspace, config, found, jobs, progress, whole=True)
         _require_whole(workspace, funnel)
         tasks = settle(workspace)
-        version = version or _named(workspace, config, tasks)
+        version = version or _named(workspace, ordered, tasks)
         lineage = Lineage(workspace.releases, before=version)
         is_published = (workspace.releases / version).exists()
-        rechecked = 0 if is_published else _recheck(workspace, config, tasks, version, lineage, jobs, progress)
+        rechecked = 0 if is_published else _recheck(workspace, ordered, tasks, version, lineage, jobs, progress)
         return Refreshed(
             funnel=funnel,
             mined=sum(mined.new for mined in found),
             built=built,
             rechecked=rechecked,
             previous=lineage.latest and lineage.latest.manifest.version,
-            release=publish_settled(workspace, tasks, version, config.release, progress=progress),
+            release=publish_settled(workspace, tasks, version, ordered.release, progress=progress),
         )
 
 

@@ -12,6 +12,7 @@ from freshbench.release.edition import Edition
 from freshbench.release.lineage import Lineage
 from freshbench.store import Workspace
 from freshbench.store.files import write_record
+from freshbench.store.places import require_outside_releases
 
 
 def retire(workspace: Workspace, name: str, reason: Cause, note: str) -> Notice:
@@ -48,14 +49,15 @@ def reveal(workspace: Workspace, version: str, out: Path) -> Edition:
     """Copy the holdout to `out`. Its tasks may join the frontier from then on."""
     with workspace.writing():
         lineage = Lineage(workspace.releases)
-        having = {manifest.version: manifest for manifest in lineage.manifests if manifest.holdout}
+        having = lineage.having_holdouts
         if version not in having:
             raise InputError(
                 f"No release {version!r} here has a holdout.", f"Those that do: {', '.join(having) or 'none'}."
             )
         if out.exists():
             raise InputError(f"{out} exists already.", "Give --out a new folder.")
-        private = lineage.holdout(having[version])
+        require_outside_releases(out)
+        private = lineage.holdout(version)
         assert private.path
         out.absolute().parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".revealing-", dir=out.absolute().parent) as scratch:

@@ -47,7 +47,11 @@ def grade_selection(
     tasks = {one.task.id: one.task for one in supplied}
     graded = grade_all(workspace, inside, runtime, jobs, progress, again=again, tasks=tasks)
     results = {(one.model_name_or_path, one.instance_id): one for one in graded}
-    named = {"release": edition.manifest.digest if edition.path else None, "slice": selection.digest}
+    named = {
+        "release": edition.manifest.digest if edition.path else None,
+        "slice": selection.digest,
+        "graded_by": installed_grader(),
+    }
     return [
         (results.get((system, name)) or _absent(system, name)).model_copy(update={**named, "rebuilt": name in rebuilt})
         for system in dict.fromkeys(one.model_name_or_path for one in predictions)

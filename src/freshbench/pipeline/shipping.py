@@ -12,6 +12,7 @@ from freshbench.release.images import images_of
 from freshbench.sandbox import Layers
 from freshbench.sandbox.registry import Registry
 from freshbench.store import Workspace
+from freshbench.store.places import require_outside_releases
 
 
 def push(workspace: Workspace, edition: Edition, address: str, progress: Progress) -> dict[str, str]:
@@ -27,6 +28,7 @@ def push(workspace: Workspace, edition: Edition, address: str, progress: Progres
 
 
 def check_bundle_path(path: Path) -> None:
+    require_outside_releases(path)
     if path.exists() or not path.absolute().parent.is_dir():
         cause = "exists already" if path.exists() else "is in no folder"
         raise InputError(f"{path} {cause}.", "Name a new file in a folder that exists.")

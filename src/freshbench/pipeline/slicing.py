@@ -12,6 +12,7 @@ from freshbench.release.manifest import as_json
 from freshbench.release.slices import Filters, Slice, cut, read_slice
 from freshbench.store import Workspace
 from freshbench.store.files import write_file
+from freshbench.store.places import require_outside_releases
 
 
 def filters_of(after: str | None, models: list[str], table: Path | None, until: str | None, **others: Any) -> Filters:
@@ -27,6 +28,7 @@ def filters_of(after: str | None, models: list[str], table: Path | None, until: 
 def make_slice(root: Path, release: str | None, filters: Filters, out: Path | None = None) -> tuple[Slice, Path]:
     made = cut(find_release(Workspace(root), release), filters)
     path = out or Workspace.create(root).slices / f"{made.digest[:16]}.json"
+    require_outside_releases(path)
     if out and out.exists() and read_slice(out).digest != made.digest:
         raise InputError(f"{out} holds another slice.", "Give --out a new file.")
     write_file(path, as_json(made))

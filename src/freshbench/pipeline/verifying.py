@@ -107,6 +107,8 @@ def _gaps(
         yield NotChecked(
             location="validation and audit", reason="the release has faults" if depth else "they need --deep"
         )
+    if depth and private:
+        yield NotChecked(location="validation and audit of the holdout", reason="verify its folder as a release")
     if edition.manifest.holdout and not private:
         yield NotChecked(location="the holdout", reason="its revealed folder is needed, with --holdout")
 

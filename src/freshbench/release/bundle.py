@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from gzip import BadGzipFile
 from hashlib import sha256
 from lzma import LZMAError
 from pathlib import Path, PurePosixPath
@@ -24,6 +25,8 @@ from freshbench.sandbox.oci import MANIFEST_TYPE, Blob
 
 MAX_RELEASE_GB = 16
 _RELEASE, _BLOBS = "release", "blobs/sha256"
+_CLASHES = NotADirectoryError, FileExistsError, IsADirectoryError
+_BROKEN = tarfile.TarError, EOFError, zlib.error, LZMAError, BadGzipFile, *_CLASHES
 
 
 def write_bundle(edition: Edition, layers: Layers, path: Path) -> None:
@@ -108,15 +111,15 @@ def _layout(edition: Edition) -> dict[str, bytes]:
 @contextmanager
 def _members(path: Path) -> Iterator[Iterator[tuple[PurePosixPath, tarfile.TarInfo, tarfile.TarFile]]]:
     """It may have been compressed since."""
-    if not path.is_file() or not tarfile.is_tarfile(path):
-        raise InputError(
-            f"{path} is not a bundle.", "Give a release's folder, or a file that `freshbench bundle` wrote."
-        )
     try:
+        if not path.is_file() or not tarfile.is_tarfile(path):
+            raise InputError(
+                f"{path} is not a bundle.", "Give a release's folder, or a file that `freshbench bundle` wrote."
+            )
         with tarfile.open(path) as archive:
             named = ((PurePosixPath(member.name), member, archive) for member in archive if not member.isdir())
             yield (one for one in named if one[0].parts)
-    except (tarfile.TarError, EOFError, zlib.error, LZMAError, NotADirectoryError, FileExistsError, IsADirectoryError):
+    except _BROKEN:
         raise Damaged(path, [damage("the archive", "is cut short or damaged")]) from None
 
 

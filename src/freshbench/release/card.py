@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from freshbench.model.dates import show
 from freshbench.model.funnel import Funnel
@@ -85,25 +86,40 @@ from datasets import load_dataset
 tasks = load_dataset("path/to/this/folder", split="{split}")
 ```
 
-A second argument selects {others}. `evidence/` has the whole record of each task, and `{manifest}`
-the digest of each task and file. `freshbench verify FOLDER` checks them, and with `--deep` repeats the validation and
-the audit."""
+A second argument selects a part: {others}.
+
+`evidence/` has the whole record of each task, and `{manifest}` the digest of each task and file.
+`freshbench verify FOLDER` checks them, and with `--deep` repeats the validation and the audit."""
+
+
+def configurations(manifest: Manifest) -> list[dict[str, Any]]:
+    """What `datasets` is told to load."""
+    whole = configuration(manifest.version, manifest.digest, {SPLIT: TABLE}, default=True)
+    parts = [
+        configuration(name, manifest.digest, {SPLIT: TABLE}, filters=[[f"in_{name}", "==", True]])
+        for name in SETS
+        if manifest.members(name)
+    ]
+    parts.append(configuration("solver", manifest.digest, {SPLIT: SOLVER_TABLE}))
+    for config in parts:
+        config["config_name"] += "-only" * (config["config_name"] == manifest.version)
+    return [whole, *parts] if manifest.format > 1 else [whole]
 
 
 def card(edition: Edition) -> str:
     manifest = edition.manifest
-    parts = {name: {"filters": [[f"in_{name}", "==", True]]} for name in SETS if manifest.members(name)}
-    configs = [
-        configuration(manifest.version, manifest.digest, {SPLIT: TABLE}),
-        *(configuration(name, manifest.digest, {SPLIT: TABLE}, **options) for name, options in parts.items()),
-        configuration("solver", manifest.digest, {SPLIT: SOLVER_TABLE}),
-    ]
-    for config in configs[1:]:
-        config["config_name"] += "-only" * (config["config_name"] == manifest.version)
-    others = " or ".join(f'`"{config["config_name"]}"`' for config in configs[1:])
+    configs = configurations(manifest)
+    others = ", ".join(f"`{config['config_name']}`" for config in configs[1:])
     loading = _LOADING.format(split=SPLIT, others=others, manifest=MANIFEST)
     top = header(f"freshbench {manifest.version}", configs)
-    return page(edition, edition.tasks, top, loading, manifest.digest, " and the files under `evidence/`")
+    return page(
+        edition,
+        list(map(edition.dated, edition.tasks)),
+        top,
+        loading,
+        manifest.digest,
+        " and the files under `evidence/`",
+    )
 
 
 def page(edition: Edition, tasks: Sequence[Proven], top: str, loading: str, digest: str, more: str = "") -> str:
@@ -167,6 +183,8 @@ def _sets(edition: Edition, tasks: Sequence[Proven]) -> Iterator[str]:
         yield "A task that leaves the anchor is not replaced. Compare two scores on the tasks that both releases have."
         lines = ((literal(release), sets, f"`{reason}`", count) for (sets, reason, release), count in gone.items())
         yield table(("Retired in", "From", "Reason", "Tasks"), lines)
+    if manifest.corrected:
+        yield f"Tasks that are older than their evidence says, and have the earlier date here: {len(manifest.corrected)}."
     if manifest.left_out:
         yield f"Accepted tasks that fit no set, and are left out: {len(manifest.left_out)}."
     if manifest.holdout:

@@ -7,15 +7,19 @@ from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from freshbench.model.audit import Finding
 from freshbench.model.errors import InputError, storable
 from freshbench.model.record import digest_of
 from freshbench.model.task import Task
+from freshbench.release.card import configurations
 from freshbench.release.edition import Edition
 from freshbench.release.folder import listed
 from freshbench.release.gates import Proven, proven_of, unfit
 from freshbench.release.identity import content_digest, stable_digest
 from freshbench.release.manifest import (
+    CARD,
     MANIFEST,
     RELEASE_FORMAT,
     SOLVER_TABLE,
@@ -87,7 +91,7 @@ def open_release(folder: Path) -> Edition:
             cause = str(fault) if type(fault) is ValueError else "is not the record that the manifest names"
             findings.append(damage(entry.evidence, cause))
     edition = Edition(manifest, tuple(tasks), folder)
-    if findings := findings or list(_tables(folder, edition)):
+    if findings := findings or [*_tables(folder, edition), *_card(folder, manifest)]:
         raise Damaged(folder, findings)
     return edition
 
@@ -100,8 +104,12 @@ def unsound(edition: Edition) -> Iterator[Finding]:
 
 def _files(folder: Path, manifest: Manifest) -> Iterator[Finding]:
     found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
-    for name in sorted(found.keys() | manifest.files.keys()):
-        path, wanted = found.get(name), manifest.files.get(name)
+    # No digest covers the list of files, so the names are not taken from it.
+    names = {CARD, *(TABLE, SOLVER_TABLE)[: manifest.format], *(entry.evidence for entry in manifest.tasks)}
+    if names != manifest.files.keys():
+        yield damage(MANIFEST, "lists other files than the release has")
+    for name in sorted(found.keys() | names):
+        path, wanted = found.get(name), manifest.files.get(name) if name in names else None
         if path is None:
             yield damage(name, "was removed")
         elif path.is_symlink() or not (path.is_file() or (path.is_dir() and not wanted)):
@@ -114,8 +122,6 @@ def _files(folder: Path, manifest: Manifest) -> Iterator[Finding]:
 
 
 def _task(folder: Path, manifest: Manifest, entry: TaskEntry) -> Proven:
-    if entry.evidence not in manifest.files:
-        raise ValueError("was removed")
     record = json.loads((folder / entry.evidence).read_bytes())
     if digest_of(record) != entry.digest or (manifest.format > 1 and stable_digest(record) != entry.stable):
         raise ValueError("is not the record that the manifest names")
@@ -149,6 +155,7 @@ def _tables(folder: Path, edition: Edition) -> Iterator[Finding]:
             return False
         wanted = row(edition.by_id[entry.id], edition)
         is_named = digest_of(found) == entry.row if name == TABLE else found.keys() == visible
+        is_named &= name != TABLE or manifest.format == 1 or found.keys() == wanted.keys()
         return is_named and digest_of(found) == digest_of({key: wanted.get(key) for key in found})
 
     for name in (TABLE, SOLVER_TABLE)[: manifest.format]:
@@ -157,8 +164,18 @@ def _tables(folder: Path, edition: Edition) -> Iterator[Finding]:
                 yield damage(name, "is not what the records give")
         except (OSError, ValueError):
             yield damage(name, "is not what the records give")
-    # The card is the witness for the one thing in the manifest that no digest covers.
-    if manifest.format > 1:
-        stated = re.search(rb"^\| Snapshots \| `(.*)` \|$", (folder / "README.md").read_bytes(), re.MULTILINE)
-        if manifest.registry != (stated[1].decode(errors="replace") if stated else None):
-            yield damage(MANIFEST, "names another registry than the card")
+
+
+def _card(folder: Path, manifest: Manifest) -> Iterator[Finding]:
+    """Its header decides what `datasets` loads. And it is the witness for the one key that no digest covers."""
+    text = (folder / CARD).read_bytes()
+    try:
+        top = yaml.safe_load(text.partition(b"\n---\n")[0])
+        is_right = top.keys() == {"pretty_name", "tags", "configs"} and top["configs"] == configurations(manifest)
+    except (yaml.YAMLError, *_MALFORMED):
+        is_right = False
+    if not is_right:
+        yield damage(CARD, "has a header that loads other data")
+    stated = re.search(rb"^\| Snapshots \| `(.*)` \|$", text, re.MULTILINE)
+    if manifest.registry != (stated[1].decode(errors="replace") if stated else None):
+        yield damage(MANIFEST, "names another registry than the card")

@@ -99,7 +99,7 @@ def _why_it_went(proven: Proven, sets: tuple[SetName, ...], old: Edition, new: E
 
 def _changed(old: Edition, new: Edition) -> Iterator[Changed]:
     for name in sorted(old.by_id.keys() & new.by_id.keys()):
-        before, after = old.by_id[name], new.by_id[name]
+        before, after = old.dated(old.by_id[name]), new.dated(new.by_id[name])
         if len({stable_digest(one.task.model_dump(mode="json")) for one in (before, after)}) > 1:
             parts = tuple(part for part, of in _PARTS.items() if of(before) != of(after)) or ("evidence",)
             differs = old.contents[name] != new.contents[name]

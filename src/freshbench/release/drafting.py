@@ -47,8 +47,16 @@ def draft(current: Sequence[Task], version: str, lineage: Lineage | None, orders
     previous = lineage.latest if lineage else None
     before = previous.manifest if previous else None
     policy = Policy.model_validate({**dict(before.policy if before else {}), **orders.policy})
-    joining, held = _divided(newcomers(current, previous), version, lineage, policy, orders)
-    sets = compose(version, current, joining, previous, policy, orders.notices, new_anchor=orders.new_anchor)
+    joining, unseen = _offered(current, lineage)
+
+    def composed() -> Sets:
+        return compose(version, current, joining, previous, policy, orders.notices, new_anchor=orders.new_anchor)
+
+    entering = [task for task in composed().tasks if task.id in unseen] if policy.holdout_share else []
+    held = holdout.pick(entering, policy.holdout_share, orders.secret, version)
+    hidden = {task.id for task in held}
+    joining = [task for task in joining if task.id not in hidden]
+    sets = composed()
     if not sets.tasks:
         raise InputError(
             "There is no accepted task to publish.",
@@ -72,6 +80,8 @@ def draft(current: Sequence[Task], version: str, lineage: Lineage | None, orders
         anchor=_anchor(sets, public, before),
         frontier=sets.window,
         retired=(*(before.retired if before else ()), *sets.retired),
+        corrected=sets.corrected,
+        holdouts=(*(before.holdouts if before else ()), *[version] * bool(held)),
         left_out=sets.left_out,
         holdout=holdout.commitments(private.manifest) if private else (),
         registry=orders.registry,
@@ -79,20 +89,16 @@ def draft(current: Sequence[Task], version: str, lineage: Lineage | None, orders
     return Draft(public, private and _with(private, holdout_of=public.manifest.named))
 
 
-def _divided(
-    offered: Sequence[Task], version: str, lineage: Lineage | None, policy: Policy, orders: Orders
-) -> tuple[list[Task], list[Task]]:
-    """Those that may be published, and this release's holdout. An earlier one stays out until it is revealed."""
-    is_revealed: dict[str, bool] = {}
-    met = set[str]()
-    if lineage and lineage.latest:
-        is_revealed = {one.task.change.fix_commit: shown for edition, shown in lineage.private for one in edition.tasks}
-        met = {*lineage.latest.manifest.left_out, *(one.id for one in lineage.latest.manifest.retired)}
-    offered = [task for task in offered if is_revealed.get(task.change.fix_commit, True)]
-    unseen = [task for task in offered if task.change.fix_commit not in is_revealed and task.id not in met]
-    held = holdout.pick(unseen, policy.holdout_share, orders.secret, version)
-    private = {task.id for task in held}
-    return [task for task in offered if task.id not in private], held
+def _offered(current: Sequence[Task], lineage: Lineage | None) -> tuple[list[Task], set[str]]:
+    """The tasks that may join, and the ids of those that no release has named. A holdout stays out until revealed."""
+    previous = lineage.latest if lineage else None
+    private = lineage.private if lineage else []
+    is_revealed = {one.task.change.fix_commit: shown for edition, shown in private for one in edition.tasks}
+    offered = [task for task in newcomers(current, previous) if is_revealed.get(task.change.fix_commit, True)]
+    named = set(is_revealed)
+    if previous:
+        named |= {*previous.manifest.left_out, *(one.fix_commit for one in previous.manifest.retired)}
+    return offered, {task.id for task in offered if named.isdisjoint((task.id, task.change.fix_commit))}
 
 
 def _anchor(sets: Sets, public: Edition, before: Manifest | None) -> Anchor | None:

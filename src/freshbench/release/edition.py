@@ -34,6 +34,11 @@ class Edition:
         members = {name: set(self.manifest.members(name)) for name in SETS}
         return {task_id: tuple(name for name in SETS if task_id in members[name]) for task_id in self.by_id}
 
+    def dated(self, proven: Proven) -> Proven:
+        """With the earliest dates that are known."""
+        correction = self.manifest.corrected.get(proven.task.id)
+        return proven._replace(task=correction.of(proven.task)) if correction else proven
+
     @cached_property
     def canary(self) -> str:
         return self.manifest.canary or new_canary(self.by_id)

@@ -5,6 +5,7 @@ from typing import Any
 
 from freshbench.grade import VERDICT_VERSION, grader_digest
 from freshbench.model.record import digest_of
+from freshbench.model.shipped import scripts_digest
 from freshbench.release.gates import Proven
 
 # Named one by one, so that a field which records gain later leaves the digests of published tasks alone.
@@ -54,3 +55,8 @@ def list_digest(contents: Iterable[str]) -> str:
 def installed_grader() -> str:
     """Both halves: the scripts in the sandbox, and the rules of the verdict outside it."""
     return digest_of(grader_digest(), VERDICT_VERSION)
+
+
+def exported_grader() -> str:
+    """The same with what runs it in another harness."""
+    return digest_of(installed_grader(), scripts_digest("exported"))

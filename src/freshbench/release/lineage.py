@@ -1,5 +1,6 @@
 """The releases of one benchmark, in their order, and their holdouts."""
 
+import re
 from functools import cached_property
 from pathlib import Path
 
@@ -35,19 +36,26 @@ class Lineage:
         return open_release(self.releases / self.manifests[-1].version) if self.manifests else None
 
     def editions(self) -> list[Edition]:
-        """Every release, and every holdout that is here."""
+        """Every release that is here."""
         older = [open_release(self.releases / manifest.version) for manifest in self.manifests[:-1]]
-        return [*older, *filter(None, [self.latest]), *(private for private, _ in self.private)]
+        return [*older, *filter(None, [self.latest])]
 
     @cached_property
     def private(self) -> list[tuple[Edition, bool]]:
-        """Each holdout, and whether it has been revealed."""
-        return [(self.holdout(one), self.revealed(one.version).exists()) for one in self.manifests if one.holdout]
+        """Each holdout, and whether it has been revealed. Its release may have been moved away."""
+        shown = {name: self.revealed(name).exists() for name in self.having_holdouts}
+        return [
+            (self.holdout(name), shown[name]) for name in shown if not shown[name] or (self.holdouts / name).exists()
+        ]
 
-    def holdout(self, public: Manifest) -> Edition:
-        if not (folder := self.holdouts / public.version).is_dir():
+    @property
+    def having_holdouts(self) -> tuple[str, ...]:
+        return tuple(filter(is_version, self.manifests[-1].holdouts)) if self.manifests else ()
+
+    def holdout(self, version: str) -> Edition:
+        if not (folder := self.holdouts / version).is_dir():
             raise InputError(
-                f"The holdout of {public.version} is not at {folder}, so its tasks cannot be kept private.",
+                f"The holdout of {version} is not at {folder}, so its tasks cannot be kept private.",
                 "Put that folder back.",
             )
         return open_release(folder)
@@ -64,5 +72,5 @@ def _under_its_name(folder: Path) -> Manifest:
 
 
 def _order(manifest: Manifest) -> tuple[object, ...]:
-    """Format 1 has no sequence."""
-    return manifest.sequence, max(entry.first_public_at for entry in manifest.tasks), manifest.version
+    """Format 1 has no sequence, so its versions decide: 2026.9 comes before 2026.10."""
+    return manifest.sequence, re.sub(r"\d+", lambda number: number[0].zfill(64), manifest.version)

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from freshbench.model.dates import Window
 from freshbench.model.funnel import Funnel
-from freshbench.model.lineage import Policy, Retirement, SetName
+from freshbench.model.lineage import Correction, Policy, Retirement, SetName
 from freshbench.model.record import Instant, Value, digest_of
 from freshbench.sandbox.oci import Blob
 
@@ -95,10 +95,13 @@ class Manifest(Value):
     frontier: Window | None = None
     retired: tuple[Retirement, ...] = ()
     """In this release and in all before it."""
+    corrected: dict[str, Correction] = {}
     left_out: dict[str, str] = {}
     """Accepted tasks that fit no set, each with the cause."""
     holdout: tuple[str, ...] = ()
     """A salted digest of each private task."""
+    holdouts: tuple[str, ...] = ()
+    """The releases so far that have one."""
     holdout_of: Named | None = None
     salts: dict[str, str] = {}
     """These two are set in the folder of the private tasks themselves."""

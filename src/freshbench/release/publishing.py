@@ -35,6 +35,8 @@ class Release(Value):
     retired: tuple[Retirement, ...] = ()
     """By this release."""
     left_out: dict[str, str] = {}
+    registry: str | None = None
+    anchor_drawn_in: str | None = None
 
 
 class Taken(InputError):
@@ -152,4 +154,6 @@ def _summary(manifest: Manifest, path: Path, *, created: bool) -> Release:
         holdout=len(manifest.holdout),
         retired=tuple(one for one in manifest.retired if one.release == manifest.version),
         left_out=manifest.left_out,
+        registry=manifest.registry,
+        anchor_drawn_in=manifest.anchor.drawn_in if manifest.anchor else None,
     )

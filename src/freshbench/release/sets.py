@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from freshbench.model.dates import Window, show
-from freshbench.model.lineage import SETS, Notice, Policy, Retirement
+from freshbench.model.lineage import SETS, Correction, Notice, Policy, Retirement
 from freshbench.model.status import Status
 from freshbench.model.task import Task
 from freshbench.release.edition import Edition
-from freshbench.release.standing import notice_from
+from freshbench.release.standing import correction_from, notice_from
 
 
 class Sets(NamedTuple):
@@ -21,6 +21,7 @@ class Sets(NamedTuple):
     is_drawn: bool
     """Whether the anchor is new."""
     retired: list[Retirement]
+    corrected: dict[str, Correction]
     left_out: dict[str, str]
 
 
@@ -46,8 +47,9 @@ def compose(
     """`current` is every record of the workspace, and `joining` those of them that are on offer."""
     is_drawn = new_anchor or not (previous and previous.manifest.anchor)
     frozen = set(previous.manifest.members("anchor") if previous and not is_drawn else ())
-    staying, leaving = _carried(current, previous, notices, frozen)
-    pool = sorted([*staying, *(task for task in joining if task.id not in notices)], key=lambda task: task.id)
+    staying, leaving, corrected = _carried(current, previous, notices, frozen)
+    records = sorted([*staying, *(task for task in joining if task.id not in notices)], key=lambda task: task.id)
+    pool = [corrected[task.id].of(task) if task.id in corrected else task for task in records]
     cutoff = max((task.cutoff for task in current or pool), default=None)
     causes = {
         t.id: f"It was public before the cutoff, {show(cutoff)}." for t in pool if cutoff and not t.is_fresh(cutoff)
@@ -80,31 +82,36 @@ def compose(
     kept = members["anchor"] | members["frontier"]
     accounted = {one.id for one in previous.manifest.retired} if previous else set()
     return Sets(
-        tasks=[task for task in pool if task.id in kept],
+        tasks=[task for task in records if task.id in kept],
         anchor=tuple(sorted(anchor)),
         frontier=tuple(sorted(members["frontier"])),
         window=window,
         is_drawn=is_drawn,
         retired=retired,
+        corrected={name: dates for name, dates in corrected.items() if name in kept},
         left_out={t.id: causes[t.id] for t in joining if t.id in causes and t.id not in kept and t.id not in accounted},
     )
 
 
 def _carried(
     current: Sequence[Task], previous: Edition | None, notices: Mapping[str, Notice], frozen: set[str]
-) -> tuple[list[Task], dict[str, Notice]]:
-    """The record that each released task goes on with, or the cause of its end."""
+) -> tuple[list[Task], dict[str, Notice], dict[str, Correction]]:
+    """The record that each released task goes on with, or the cause of its end, and any earlier dates for it."""
     now = {task.change.fix_commit: task for task in current}
-    staying, leaving = [], {}
+    staying, leaving, corrected = [], {}, dict(previous.manifest.corrected if previous else {})
     for released in (proven.task for proven in (previous.tasks if previous else ())):
         task = now.get(released.change.fix_commit)
         if notice := notices.get(released.id) or (notice_from(released, task) if task else None):
             leaving[released.id] = notice
-        elif task and task.id == released.id and task.status == Status.ACCEPTED and task.id not in frozen:
-            staying.append(task)
-        else:
-            staying.append(released)
-    return staying, leaving
+            continue
+        # A later build may know an earlier date, or lack one that was known.
+        follows = task and task.id == released.id and task.status == Status.ACCEPTED and task.id not in frozen
+        record, other = (task, released) if task and follows else (released, task)
+        staying.append(record)
+        known = corrected[record.id].of(record) if record.id in corrected else record
+        if correction := correction_from(known, other) if other else None:
+            corrected[record.id] = correction
+    return staying, leaving, corrected
 
 
 def draw(tasks: Sequence[Task], size: int) -> set[str]:

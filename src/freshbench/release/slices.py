@@ -60,27 +60,34 @@ class Slice(Record):
 
     def of(self, edition: Edition) -> list[Proven]:
         contents = edition.contents
-        if any(name not in contents for name in self.tasks) or self.digest != list_digest(
-            map(contents.__getitem__, self.tasks)
-        ):
+        if self.digest != list_digest(contents.get(name, "") for name in self.tasks):
             raise InputError(
                 f"The slice {self.digest[:16]} does not name these tasks: its list was edited, or they have changed.",
                 "Name its own release with --release, or make the slice again.",
             )
-        return [edition.by_id[name] for name in self.tasks]
+        tasks = [edition.by_id[name] for name in self.tasks]
+        if old := next(
+            (one for one in tasks if self.filters.date_of(edition.dated(one).task) < self.filters.after), None
+        ):
+            raise InputError(
+                f"{old.task.id} is now known to be older than the slice's cutoff.", "Make the slice again."
+            )
+        return tasks
 
 
 def cut(edition: Edition, filters: Filters) -> Slice:
     tasks = _filtered(edition, filters)
-    start = filters.after + timedelta(days=filters.margin_days)
+    start, margin = filters.after, timedelta(days=filters.margin_days)
     fresh = [
         p
         for p in tasks
-        if start <= filters.date_of(p.task) and not (filters.until and filters.date_of(p.task) >= filters.until)
+        if start <= filters.date_of(p.task) - margin
+        and not (filters.until and filters.date_of(p.task) >= filters.until)
     ]
     if not fresh:
         newest = max(filters.date_of(proven.task) for proven in tasks or edition.tasks)
         until = f" and before {show(filters.until)}" if filters.until else ""
+        until = f", with a margin of {margin.days} days" * bool(margin) + until
         cause = f"none was first public at or after {show(start)}{until}" if tasks else "no task passes all the filters"
         among = " that passes the filters" * (0 < len(tasks) < len(edition.tasks))
         raise InputError(
@@ -114,7 +121,7 @@ def _filtered(edition: Edition, filters: Filters) -> list[Proven]:
             lambda t: [DIFFICULTIES[t.profile.size.label]] if t.profile else [],
         ),
     ]
-    tasks = list(edition.tasks)
+    tasks = list(map(edition.dated, edition.tasks))
     for what, given, known, values in rules:
         if wanted := {_one_of(name, known, what) for name in given}:
             tasks = [proven for proven in tasks if wanted.intersection(values(proven.task))]

@@ -1,6 +1,10 @@
 """What a later build says about a task that is already published."""
 
-from freshbench.model.lineage import Cause, Notice
+from datetime import datetime
+
+from freshbench.model.corpus import FLAGGED
+from freshbench.model.dates import show
+from freshbench.model.lineage import Cause, Correction, Notice
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task
 
@@ -17,9 +21,35 @@ def notice_from(released: Task, current: Task) -> Notice | None:
 
     One under another cutoff, snapshot or statement is none, nor is a change of settings or a fault of ours.
     """
+    if not released.updated(change=current.change).is_fresh(released.cutoff):
+        return Notice(id=released.id, reason="leaked", detail=f"It was public before its cutoff: {_date(current)}.")
     if current.status not in (Status.REJECTED, Status.HELD) or (reason := _cause(released, current)) is None:
         return None
     return Notice(id=released.id, reason=reason, detail=f"Now {current.status} as {current.reason}. {current.detail}")
+
+
+def correction_from(released: Task, current: Task) -> Correction | None:
+    """For a task that is still fresh for its own cutoff, but not for all that its record suggests."""
+    own, new, detail = _dates(released), _dates(current), f"Another build dates it by {_date(current)}."
+    is_copy = current.screening and current.screening.verdict in FLAGGED and current.status != Status.ACCEPTED
+    if is_copy and current.cutoff > released.cutoff:
+        # All that is known is that the older code came between the two cutoffs.
+        new = (released.cutoff + released.gate.margin,) * 2
+        detail = f"Its fix resembles code that was public before {show(current.cutoff)}."
+    first, solution = map(min, own, new)
+    return (
+        None
+        if (first, solution) == own
+        else Correction(first_public_at=first, solution_public_at=solution, detail=detail)
+    )
+
+
+def _dates(task: Task) -> tuple[datetime, datetime]:
+    return task.change.first_public_at, task.change.solution_public_at or task.change.first_public_at
+
+
+def _date(task: Task) -> str:
+    return f"the {task.change.dated_by}, {show(task.change.first_public_at)}"
 
 
 def _cause(released: Task, current: Task) -> Cause | None:

@@ -88,7 +88,7 @@ SOLVER_COLUMNS = tuple(c for c in COLUMNS if c.reader == "solver" or c.name in (
 
 def row(proven: Proven, edition: Edition) -> dict[str, Cell]:
     sets = {f"in_{name}": name in edition.sets[proven.task.id] for name in SETS}
-    return {**{c.name: c.value(proven) for c in COLUMNS if c.value}, **sets, "canary": edition.canary}
+    return {**{c.name: c.value(edition.dated(proven)) for c in COLUMNS if c.value}, **sets, "canary": edition.canary}
 
 
 def write_table(

@@ -42,8 +42,8 @@ class Archive:
     def add_link(self, path: str, target: str) -> None:
         self._put(path, tarfile.SYMTYPE, 0o777, target=target)
 
-    def add_folder(self, path: str) -> None:
-        self._put(path, tarfile.DIRTYPE, 0o755)
+    def add_folder(self, path: str, mode: int = 0o755) -> None:
+        self._put(path, tarfile.DIRTYPE, mode)
 
     def add_tree(self, source: Path, path: str, keep: Callable[[str], bool] = lambda _: True) -> None:
         """Add a file, link or whole folder of the host. `keep` is asked about each path in the archive."""

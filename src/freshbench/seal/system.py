@@ -102,6 +102,8 @@ def _add_user(context: Context, base: Base) -> System:
         archive.add("/etc/group", table(parts[1], f"{USER}:x:{UID}:"))
         for folder in (HOME, TESTBED, PROJECT):
             archive.add_folder(folder)
+        # Harnesses point BASH_ENV at /root/.bashrc, and bash's complaint would head the output of every command.
+        archive.add_folder("/root", 0o711)
 
     env = {
         **base.env,

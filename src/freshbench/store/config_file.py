@@ -27,7 +27,7 @@ def load_config(path: str | os.PathLike[str]) -> Config:
         repos = [repos]
     if isinstance(repos, list):
         data["repos"] = [{"source": repo} if isinstance(repo, str) else repo for repo in repos]
-    return anchored(checked(data, str(file)), file.parent).found_in(file.parent)
+    return anchored(checked(data, str(file)), file.parent).found_in(file.parent, file)
 
 
 def anchored(config: Config, start: Path) -> Config:

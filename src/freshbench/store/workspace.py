@@ -15,6 +15,7 @@ from freshbench.model.record import Record, digest_of
 from freshbench.model.task import Task
 from freshbench.store.decisions import FILE_NAME, Decisions
 from freshbench.store.files import check_format, locked, read_record, write_record
+from freshbench.store.places import require_outside_releases
 from freshbench.store.steps import Steps
 
 
@@ -31,6 +32,7 @@ class _Identity(Record):
 class _Settings(Record):
     config: Config
     folder: Path | None
+    file: Path | None = None
 
 
 class Build(Record):
@@ -114,6 +116,7 @@ class Workspace:
         """Open the workspace, making it first if there is none."""
         workspace = cls(root)
         if not workspace._identity.exists():
+            require_outside_releases(root)
             # `clean` deletes folders by name, so a folder of the user's must never become a workspace.
             if root.exists() and (not root.is_dir() or any(p.name[0] != "." for p in root.iterdir())):
                 raise InputError(
@@ -196,7 +199,7 @@ class Workspace:
     def save_settings(self, config: Config) -> None:
         """Repositories are kept with their builds, and the end of the window was for that build alone."""
         kept = config.model_copy(update={"repos": (), "until": None})
-        write_record(self._settings, _Settings(config=kept, folder=config.folder))
+        write_record(self._settings, _Settings(config=kept, folder=config.folder, file=config.file))
 
     def settings(self) -> Config:
         """Those of the latest build, with every repository that has been built here."""
@@ -204,7 +207,7 @@ class Workspace:
             return Config()
         saved = read_record(self._settings, _Settings)
         config = saved.config.model_copy(update={"repos": tuple(one.config for one in self.builds() if one.config)})
-        return config.found_in(saved.folder) if saved.folder else config
+        return config.found_in(saved.folder, saved.file) if saved.folder else config
 
     def save_notice(self, notice: Notice) -> None:
         write_record(self._notices / f"{notice.id}.json", notice)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from freshbench.release.edition import Edition
 from freshbench.release.gates import Proven
-from freshbench.release.identity import installed_grader, list_digest
+from freshbench.release.identity import exported_grader, list_digest
 from freshbench.release.markdown import literal
 
 
@@ -26,7 +26,7 @@ class Cargo:
         paragraphs = [
             f"# freshbench {literal(manifest.version)}",
             self.edition.canary,
-            f"Tasks: {len(self.tasks)}, with the digest `{self.digest}`. Grader: `{installed_grader()}`. "
+            f"Tasks: {len(self.tasks)}, with the digest `{self.digest}`. Grader: `{exported_grader()}`. "
             "Quote both with a score. The code stays under its repositories' licences.",
             usage,
             "## What this harness does not keep",

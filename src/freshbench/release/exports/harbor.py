@@ -10,7 +10,7 @@ from freshbench.model.snapshot import TESTBED, USER
 from freshbench.release.exports.cargo import Cargo
 from freshbench.release.exports.script import EVALUATE, unpacking
 from freshbench.release.gates import Proven
-from freshbench.release.identity import installed_grader
+from freshbench.release.identity import exported_grader
 from freshbench.release.table import instant
 
 NOT_KEPT = (
@@ -19,6 +19,7 @@ NOT_KEPT = (
     "Limits: Harbor bounds memory, but not processes or output.",
     "The verdict is computed outside: here it is computed in the verifier's container, by root, while the tests run "
     "as the solver.",
+    "A fresh sandbox for each run: if the tests must run again without control tests, the container is only cleared.",
     "Statuses: the reward is 1 or 0. The verifier's log says whether a 0 was tampering.",
     "Answers kept apart: `tests/` and `solution/` lie beside the instruction, so keep the folder from the agent.",
 )
@@ -65,7 +66,9 @@ def _settings(cargo: Cargo, proven: Proven) -> dict[str, Any]:
     # The agent may have made commits of its own.
     start = task.change.base_commit if proven.snapshot.history == "full" else "$(git rev-list --max-parents=0 HEAD)"
     collect = (
-        f'cd {TESTBED} && export GIT_INDEX_FILE="$(mktemp -d)/index" && git read-tree {start} && git add --all && '
+        f'cd {TESTBED} && export GIT_INDEX_FILE="$(mktemp -d)/index" && git read-tree {start} && git add --update && '
+        # As for any submission, files count whatever .gitignore says, except those of the snapshot's own build.
+        "git ls-files -z --others --exclude-from=.git/info/exclude | git update-index --add --replace -z --stdin && "
         f"git diff-index --cached --binary {start} >{_PATCH}"
     )
     profile = task.profile
@@ -77,7 +80,7 @@ def _settings(cargo: Cargo, proven: Proven) -> dict[str, Any]:
                 "release": cargo.edition.manifest.version,
                 "tasks_digest": cargo.digest,
                 "task_digest": cargo.edition.contents[task.id],
-                "grader": installed_grader(),
+                "grader": exported_grader(),
                 "sets": list(cargo.edition.sets[task.id]),
                 "repo": task.repo,
                 "first_public_at": instant(task.change.first_public_at),

@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from freshbench.grade import hidden_patch, limits_of, orders_of
+from freshbench.grade.verdict import MAX_PATCH_MB
 from freshbench.model.shipped import scripts
 from freshbench.model.snapshot import PYTHON
 from freshbench.release.gates import Proven
@@ -30,6 +31,7 @@ def unpacking(proven: Proven) -> str:
         "plan": orders_of(proven.snapshot, proven.candidate, limits_of(validation), validation.plan, wires),
         "names": {test: line_name(test) for test in (*validation.fail_to_pass, *validation.pass_to_pass)},
         "tripwires": wires and wires.model_dump(),
+        "most_patch_bytes": MAX_PATCH_MB << 20,
         "env": proven.snapshot.stack.env,
     }
     files = {f"{kind}/{name}": text for kind in ("grading", "exported") for name, text in scripts(kind).items()}

@@ -11,19 +11,27 @@ from freshbench.release.header import configuration, header
 from freshbench.release.table import instant
 
 NOT_KEPT = (
-    "No network: the harness gives its containers one, and so does mini-swe-agent unless you pass the setting above. "
+    "No network: the harness gives its containers one, and so does mini-swe-agent without the settings above. "
     "An agent or a patch can then fetch the fix.",
     "Limits: nothing bounds memory or processes but the grader's own watch, and the container has SYS_ADMIN.",
     "Only a diff crosses: the harness applies the patch as root, and also one that fits only loosely.",
     "The verdict is computed outside: here root computes it in the container, while the tests run as the solver.",
+    "A fresh sandbox for each run: if the tests must run again without control tests, the container is only cleared.",
     "Statuses: tampering reads as every test failing, and an empty patch is not run.",
     "Results are tied to the patch: the harness reuses a report under the same run id, so take a new one each time.",
     "Answers kept apart: each row holds the fix and the tests, so give a solver only `problem_statement`.",
 )
 _USAGE = """\
-    mini-extra swebench --subset FOLDER --split test --model MODEL -c swebench.yaml \\
-        -c 'environment.run_args=["--rm", "--network=none"]' --output run
+    mini-extra swebench --subset FOLDER --split test --model MODEL --output run \\
+        -c swebench.yaml -c FOLDER/mini-swe-agent.yaml
     swebench eval FOLDER/test.jsonl -p run/preds.json --run-id NEW_ID"""
+_MINI_SWE_AGENT = """\
+environment:
+  run_args: ["--rm", "--network=none"]
+  env:
+    # The image needs no start-up file, and its user may not be able to read root's.
+    BASH_ENV: ""
+"""
 
 
 def export(cargo: Cargo, folder: Path) -> None:
@@ -34,6 +42,7 @@ def export(cargo: Cargo, folder: Path) -> None:
             line = json.dumps(_row(cargo, proven)).encode() + b"\n"
             digest.update(line)
             file.write(line)
+    (folder / "mini-swe-agent.yaml").write_text(f"# {cargo.edition.canary}\n{_MINI_SWE_AGENT}", encoding="utf-8")
     top = header("freshbench", [configuration("default", digest.hexdigest(), {"test": "test.jsonl"})])
     (folder / "README.md").write_text(f"{top}\n{cargo.about(_USAGE, NOT_KEPT)}", encoding="utf-8")
 

@@ -1,0 +1,30 @@
+import shutil
+from types import SimpleNamespace
+
+from freshbench.model.lineage import Notice
+from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.repeats import gate_on_releases
+from freshbench.pipeline.survey import Mined
+from freshbench.release import publish
+from freshbench.release.drafting import Orders
+from support.quarters import add, start
+from support.records import dated
+from support.sandboxes import last_change
+
+
+def test_a_match_in_a_holdout_neither_names_nor_quotes_it(workspace, tmp_path):
+    repo = start(tmp_path / "lib")
+    add(repo, "longest", "03-01")
+    new = last_change(repo)
+    twins = [dated(name, fix_patch=new.candidate.fix_patch) for name in ("task-one", "task-two")]
+    publish(twins, "v1", workspace.releases, Orders({"holdout_share": 0.5}))
+    private = next((workspace.holdouts / "v1/evidence").iterdir()).stem
+    retired = {task.id: Notice(id=task.id, reason="broken", detail="") for task in twins}
+    publish([dated("other")], "v2", workspace.releases, Orders({"holdout_share": 0}, notices=retired))
+    shutil.rmtree(workspace.releases / "v1")
+
+    mined = Mined(None, SimpleNamespace(repo=repo.repository), None, [new])
+    (screened,) = gate_on_releases(workspace, [mined], 1, Progress())[0].tasks
+    assert screened.reason == "duplicate"
+    assert {(one.location, one.excerpt) for one in screened.release_screening.matches} == {("a task of a holdout", "")}
+    assert private not in screened.model_dump_json()
