@@ -184,7 +184,7 @@ def _sets(edition: Edition, tasks: Sequence[Proven]) -> Iterator[str]:
         lines = ((literal(release), sets, f"`{reason}`", count) for (sets, reason, release), count in gone.items())
         yield table(("Retired in", "From", "Reason", "Tasks"), lines)
     if manifest.corrected:
-        yield f"Tasks that are older than their evidence says, and have the earlier date here: {len(manifest.corrected)}."
+        yield f"Tasks with an earlier date here than in their evidence: {len(manifest.corrected)}."
     if manifest.left_out:
         yield f"Accepted tasks that fit no set, and are left out: {len(manifest.left_out)}."
     if manifest.holdout:
