@@ -56,6 +56,13 @@ def test_a_version_that_exists_is_refused_before_anything_is_built(quarters, cop
     assert copied.rows() == rows
 
 
+def test_a_damaged_release_is_refused_before_anything_is_mined(copied):
+    (copied.releases / "2026-Q3/README.md").unlink()
+    rows = copied.rows()
+    assert "not an intact" in freshbench("refresh", "--until=2026-Q1", "--workspace", copied.root, status=2).stderr
+    assert copied.rows() == rows
+
+
 def spoil(workspace, tasks, version):
     """Publish records that claim what their snapshots do not bear out."""
     for task in tasks:

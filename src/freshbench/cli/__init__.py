@@ -6,7 +6,20 @@ import sys
 
 import typer
 
-from freshbench.cli import audit, building, checking, reading, releasing, review, running, screening, serving, upkeep
+from freshbench.cli import (
+    audit,
+    building,
+    checking,
+    reading,
+    releasing,
+    retiring,
+    review,
+    running,
+    screening,
+    serving,
+    shipping,
+    upkeep,
+)
 
 app = typer.Typer(
     help="Build coding benchmarks that a model cannot have seen and cannot look up.",
@@ -28,10 +41,10 @@ app.command()(screening.screen)
 app.add_typer(audit.app, name="audit")
 app.command()(releasing.publish)
 app.command()(releasing.refresh)
-app.command()(releasing.retire)
-app.command()(releasing.reveal)
-app.command()(releasing.push)
-app.command()(releasing.bundle)
+app.command()(retiring.retire)
+app.command()(retiring.reveal)
+app.command()(shipping.push)
+app.command()(shipping.bundle)
 app.command()(checking.verify)
 app.command()(checking.diff)
 app.command("slice")(serving.slice_tasks)

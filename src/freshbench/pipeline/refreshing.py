@@ -55,6 +55,7 @@ def refresh(
         repository_name(ordered.release.registry)
     workspace = open_for_building(config, root)
     with workspace.writing():
+        Lineage(workspace.releases).check()
         found = look(workspace, config, (), jobs, progress, only_new=True)
         known = {row.id for row in workspace.rows()}
         is_new = any(task.id not in known for mined in found for task in mined.tasks)

@@ -35,6 +35,10 @@ class Lineage:
     def latest(self) -> Edition | None:
         return open_release(self.releases / self.manifests[-1].version) if self.manifests else None
 
+    def check(self) -> None:
+        """Raise now if no release could follow."""
+        _ = self.latest, self.private
+
     def editions(self) -> list[Edition]:
         """Every release that is here."""
         older = [open_release(self.releases / manifest.version) for manifest in self.manifests[:-1]]
