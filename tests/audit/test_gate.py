@@ -9,7 +9,7 @@ from freshbench.model.errors import InputError
 from freshbench.pipeline.auditing import audit_task, audit_valid_tasks
 from freshbench.pipeline.progress import Progress
 from freshbench.release.claims import claims
-from freshbench.release.gates import publishable
+from freshbench.release.gates import proven_of, require_fit
 from support import records
 from support.commands import as_json, freshbench
 from support.leaks import BASE, FIXED, SOURCE, TEST_FILE, TESTS, shown
@@ -59,7 +59,7 @@ def test_a_sealed_task_gets_a_clean_report_on_its_digest(workspace, stored):
     task = audited(workspace)
     assert (task.status, task.audit.verdict, task.audit.digest) == ("accepted", "clean", task.snapshot.stack.digest)
     assert task.audit.read["documents"] > 1000
-    assert dict(claims(publishable([task])))["Content audit of the snapshot"] == "1 clean"
+    assert dict(claims([proven_of(task)]))["Content audit of the snapshot"] == "1 clean"
 
 
 def test_a_layer_that_changes_after_a_clean_audit_loses_the_task(workspace, stored):
@@ -82,10 +82,10 @@ def test_the_command_exits_with_1_on_a_finding(workspace, stored):
 def test_a_status_is_not_trusted_over_the_report(workspace, stored):
     clean = audit_task(workspace, stored)
     with pytest.raises(InputError, match="audit of another snapshot"):
-        publishable([stored.updated(audit=clean.model_copy(update={"digest": "0" * 64}))])
+        require_fit([stored.updated(audit=clean.model_copy(update={"digest": "0" * 64}))])
     plant(workspace, stored)
     with pytest.raises(InputError, match="a finding in its audit"):
-        publishable([stored.updated(audit=audit_task(workspace, stored))])
+        require_fit([stored.updated(audit=audit_task(workspace, stored))])
 
 
 def test_a_snapshot_without_its_layers_is_not_called_clean(workspace, stored):
