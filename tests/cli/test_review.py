@@ -68,6 +68,16 @@ def test_decisions_survive_a_rebuild_and_the_card_counts_an_approval(desk):
     assert [desk.fate(desk.thin), desk.fate(desk.good)] == [("held", "thin_statement"), ("accepted", None)]
 
 
+def test_a_published_task_returns_when_its_rejection_is_taken_back(desk):
+    [good] = desk.published("v1")[0]
+    desk.run("review", desk.thin, "--approve")
+    desk.run("review", desk.good, "--reject")
+    assert good not in desk.published("v2")[0]
+    desk.run("review", desk.good, "--reset")
+    assert good in desk.published("v3")[0]
+    assert "anchor is not the same" in desk.run("diff", "v1", "v3").stdout
+
+
 def test_a_rewrite_passes_the_same_gates(desk):
     leak = desk.run("review", desk.thin, "--statement", "-", "--approve", stdin=LEAKY, status=1).stdout
     assert "a line of the fix: return text[: max(width, 0)].rstrip()" in leak

@@ -1,6 +1,7 @@
 """A maintainer's folder: settings, the repository `project`, and a workspace."""
 
 import json
+import shutil
 
 from freshbench.pipeline.cleaning import clean
 from freshbench.store import Workspace
@@ -25,6 +26,7 @@ class Desk:
 
     def reset(self):
         self.decisions.unlink(missing_ok=True)
+        shutil.rmtree(self.store.releases, ignore_errors=True)
         for task in self.as_built:
             self.store.save(task)
         return self

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from freshbench.model.audit import Audit
 from freshbench.model.record import Instant, Record, Value
 from freshbench.model.task import Task
@@ -26,6 +28,8 @@ class Notice(Record):
     id: str
     reason: Cause
     detail: str
+    is_open: bool = False
+    """Whether a maintainer's decision can bring it back."""
 
 
 class Retirement(Value):
@@ -38,6 +42,8 @@ class Retirement(Value):
     detail: str
     release: str
     """The first that lacks it there."""
+    is_open: bool = Field(default=False, exclude_if=lambda value: not value)
+    """Whether it may join the frontier again once it is accepted."""
 
 
 class Correction(Value):

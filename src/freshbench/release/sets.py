@@ -30,7 +30,7 @@ def newcomers(current: Sequence[Task], previous: Edition | None) -> list[Task]:
     taken = set[str]()
     if previous:
         taken = {proven.task.change.fix_commit for proven in previous.tasks}
-        taken |= {one.fix_commit for one in previous.manifest.retired if one.reason != "aged_out"}
+        taken |= {one.fix_commit for one in previous.manifest.retired if one.reason != "aged_out" and not one.is_open}
     return [task for task in current if task.status == Status.ACCEPTED and task.change.fix_commit not in taken]
 
 
@@ -77,6 +77,7 @@ def compose(
                     reason=notice.reason if notice else "aged_out",
                     detail=notice.detail if notice else aged,
                     release=version,
+                    is_open=bool(notice and notice.is_open),
                 )
             )
     kept = members["anchor"] | members["frontier"]

@@ -17,7 +17,7 @@ _OF_THE_SNAPSHOT = (
 
 
 def notice_from(released: Task, current: Task) -> Notice | None:
-    """A retirement is for good, so it needs a verdict on the very thing that was published.
+    """Most retirements are for good, so one needs a verdict on the very thing that was published.
 
     One under another cutoff, snapshot or statement is none, nor is a change of settings or a fault of ours.
     """
@@ -25,7 +25,9 @@ def notice_from(released: Task, current: Task) -> Notice | None:
         return Notice(id=released.id, reason="leaked", detail=f"It was public before its cutoff: {_date(current)}.")
     if current.status not in (Status.REJECTED, Status.HELD) or (reason := _cause(released, current)) is None:
         return None
-    return Notice(id=released.id, reason=reason, detail=f"Now {current.status} as {current.reason}. {current.detail}")
+    detail = f"Now {current.status} as {current.reason}. {current.detail}"
+    is_decided = current.status == Status.HELD or current.reason == Reason.MAINTAINER
+    return Notice(id=released.id, reason=reason, detail=detail, is_open=is_decided and reason == "broken")
 
 
 def correction_from(released: Task, current: Task) -> Correction | None:
