@@ -10,6 +10,7 @@ from freshbench.cli import (
     audit,
     building,
     checking,
+    evaluating,
     reading,
     releasing,
     retiring,
@@ -49,6 +50,7 @@ app.command()(checking.verify)
 app.command()(checking.diff)
 app.command("slice")(serving.slice_tasks)
 app.command()(serving.export)
+app.command()(evaluating.run)
 app.command()(upkeep.doctor)
 app.command()(upkeep.clean)
 

@@ -43,7 +43,16 @@ Registry = Annotated[str | None, typer.Option(metavar="REGISTRY/NAME", help="Pul
 Clones = Annotated[
     list[str] | None, typer.Option("--repo", metavar="REPO", help="Rebuild missing snapshots from it. Repeatable.")
 ]
+Models = Annotated[Path | None, typer.Option(metavar="FILE", help="More cutoffs. Default: ./freshbench-models.toml.")]
+Results = Annotated[
+    list[Path] | None, typer.Option(metavar="PATH", help="Results to calibrate on. Default: the workspace's runs.")
+]
 TaskName = Annotated[str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task id or a commit, or its start.")]
+
+
+def many(metavar: str, what: str) -> typer.models.OptionInfo:
+    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=f"{what} Repeatable.")
+    return option
 
 
 def runtime_name(given: str | None) -> str:

@@ -8,27 +8,22 @@ import typer
 from freshbench.cli import options
 
 
-def _many(metavar: str, what: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=f"{what} Repeatable.")
-    return option
-
-
 def slice_tasks(
     after: Annotated[
         str | None, typer.Option(metavar="DATE", help="The last period that the model may have seen.")
     ] = None,
-    model: Annotated[list[str] | None, _many("NAME", "Take the cutoff that its maker states.")] = None,
+    model: Annotated[list[str] | None, options.many("NAME", "Take the cutoff that its maker states.")] = None,
     until: Annotated[str | None, typer.Option(metavar="DATE", help="The last period to include.")] = None,
     margin_days: options.MarginDays = None,
     gate_on: options.GateOn = None,
     sets: Annotated[list[str] | None, typer.Option("--set", metavar="anchor|frontier", help="Only this set.")] = None,
-    repo: Annotated[list[str] | None, _many("NAME", "Only this repository.")] = None,
-    category: Annotated[list[str] | None, _many("NAME", "Such as bug_fix or feature.")] = None,
-    difficulty: Annotated[list[str] | None, _many("easy|medium|hard", "By the size of the reference fix.")] = None,
-    release: options.Release = None,
-    models: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="More cutoffs. Default: ./freshbench-models.toml.")
+    repo: Annotated[list[str] | None, options.many("NAME", "Only this repository.")] = None,
+    category: Annotated[list[str] | None, options.many("NAME", "Such as bug_fix or feature.")] = None,
+    difficulty: Annotated[
+        list[str] | None, options.many("easy|medium|hard", "By the size of the reference fix.")
     ] = None,
+    release: options.Release = None,
+    models: options.Models = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: under slices/ in the workspace.")] = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,

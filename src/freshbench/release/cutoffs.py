@@ -27,11 +27,18 @@ class Model(Section):
     aliases: Annotated[tuple[Text, ...], BeforeValidator(listed)] = ()
 
 
-def cutoff_of(name: str, own: Path | None = None) -> Model:
+def known_models(own: Path | None = None) -> dict[str, Model]:
     """The user's file, if there is one, comes before ours."""
     own = own or (OWN_FILE if OWN_FILE.exists() else None)
-    known = {**_table(shipped("tasks/models.toml")), **(_table(own) if own else {})}
-    if found := known.get(_key(name)) or known.get(_key(name.rpartition("/")[2])):
+    return {**_table(shipped("tasks/models.toml")), **(_table(own) if own else {})}
+
+
+def look_up(name: str, known: dict[str, Model]) -> Model | None:
+    return known.get(_key(name)) or known.get(_key(name.rpartition("/")[2]))
+
+
+def cutoff_of(name: str, own: Path | None = None) -> Model:
+    if found := look_up(name, known := known_models(own)):
         return found
     near = dict.fromkeys(known[key].name for key in difflib.get_close_matches(_key(name), known, 3))
     raise InputError(

@@ -6,11 +6,13 @@ import sys
 import threading
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
+from socket import SHUT_RDWR
 from typing import Any, Literal
 
 import docker
 from docker.errors import APIError
 from docker.types import Ulimit
+from docker.utils.socket import demux_adaptor, frames_iter
 
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
@@ -18,6 +20,7 @@ from freshbench.model.network import NO_NETWORK, NetworkPolicy
 from freshbench.model.snapshot import TESTBED, Base, Stack
 from freshbench.sandbox import egress
 from freshbench.sandbox.archive import Layers
+from freshbench.sandbox.conversation import Conversation
 from freshbench.sandbox.engine import LABEL, engine_errors, send_files
 from freshbench.sandbox.images import Images
 from freshbench.sandbox.owned import Owned
@@ -67,6 +70,26 @@ class DockerRuntime:
             refused = proxy.finish() if proxy else ()
         self.owned.refuse_if_stopped()
         return capture.outcome(status, self.name, job.network, refused)
+
+    @contextmanager
+    def converse(self, stack: Stack, job: Job) -> Iterator[Conversation]:
+        # The engine closes the job's input when we hang up, also if we are killed.
+        with self._sandbox(stack, job, stdin_open=True) as (container, proxy):
+            send_files(self.api, container, job.files, job.archives)
+            streams = dict.fromkeys(("stdin", "stdout", "stderr", "stream"), 1)
+            with closing(self.api.attach_socket(container, streams)) as attached:
+                socket: Any = getattr(attached, "_sock", attached)
+                self.api.start(container)
+                output = (demux_adaptor(*frame) for frame in frames_iter(attached, tty=False))
+                conversation = Conversation(socket.sendall, output, job.limits.output_mb * 2**20)
+                try:
+                    yield conversation
+                finally:
+                    with suppress(OSError):
+                        socket.shutdown(SHUT_RDWR)
+                    self.owned.kill(container)
+            conversation.refused = proxy.finish() if proxy else ()
+        self.owned.refuse_if_stopped()
 
     def shell(
         self,

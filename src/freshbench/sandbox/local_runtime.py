@@ -22,7 +22,9 @@ from freshbench.model.network import NO_NETWORK, NetworkPolicy
 from freshbench.model.snapshot import Stack
 from freshbench.sandbox.base import host_platform
 from freshbench.sandbox.bubblewrap import SETUP_FAILED, base_mounts, command_line, with_etc
+from freshbench.sandbox.conversation import Conversation
 from freshbench.sandbox.names import name_files
+from freshbench.sandbox.pipes import talking_to
 from freshbench.sandbox.roots import Roots
 from freshbench.sandbox.runtime import Capture, Job, Outcome, Told
 
@@ -82,14 +84,29 @@ class LocalRuntime:
                     process.kill()
                     self._running.discard(process)
         outcome = capture.outcome(process.returncode, self.name, job.network)
-        if self._stopped:
-            raise InfrastructureError("The run was interrupted.")
+        self._refuse_if_stopped()
         if outcome.status != 0 and (outcome.log.startswith("bwrap: ") or SETUP_FAILED in outcome.log):
             raise InfrastructureError(
                 f"The sandbox did not start: {outcome.log.strip()[-1000:]}",
                 "Run `freshbench doctor`. A work tree must fit in limits.memory_mb.",
             )
         return outcome
+
+    @contextmanager
+    def converse(self, stack: Stack, job: Job) -> Iterator[Conversation]:
+        with tempfile.TemporaryDirectory() as folder:
+            packed = Path(folder, "job.tar")
+            job.pack(packed)
+            line = self._line(stack, job, [packed, *job.archives], Path(folder))
+            with talking_to(line, job.limits.output_mb * 2**20) as (process, conversation):
+                self._running.add(process)
+                try:
+                    self._refuse_if_stopped()
+                    with _memory_limit(process.pid, job.limits):
+                        yield conversation
+                finally:
+                    self._running.discard(process)
+        self._refuse_if_stopped()
 
     def shell(
         self,
@@ -114,6 +131,10 @@ class LocalRuntime:
         self._stopped = True
         for process in list(self._running):
             process.kill()
+
+    def _refuse_if_stopped(self) -> None:
+        if self._stopped:
+            raise InfrastructureError("The run was interrupted.")
 
     def _line(
         self, stack: Stack, job: Job, archives: Sequence[Path], scratch: Path, own_terminal: bool = False

@@ -1,6 +1,7 @@
 """What a runtime must do."""
 
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -10,10 +11,10 @@ from freshbench.model.network import NO_NETWORK, NetworkPolicy, Refusal
 from freshbench.model.shipped import scripts
 from freshbench.model.snapshot import PYTHON, Isolation, Stack
 from freshbench.sandbox.archive import Archive
+from freshbench.sandbox.conversation import LOG_BYTES, Conversation
 
 JOB = "/job"
 HOSTNAME = "localhost"
-LOG_BYTES = 64_000
 
 Told = Callable[[Sequence[Refusal]], None]
 
@@ -120,6 +121,9 @@ class Runtime(Protocol):
         """Raise if this runtime cannot enforce it, as `run` and `shell` do."""
 
     def run(self, stack: Stack, job: Job) -> Outcome: ...
+
+    def converse(self, stack: Stack, job: Job) -> AbstractContextManager[Conversation]:
+        """Start a job that reads its input. It has no limit on time, and is ended with the context."""
 
     def shell(
         self,

@@ -89,6 +89,7 @@ class Workspace:
         self.releases = self.root / "releases"
         self.holdouts = self.root / "holdouts"
         self.slices = self.root / "slices"
+        self.runs = self.root / "runs"
         self.prefect = self.root / "prefect"
         self.github = self.root / "github"
         self.drafts = self.root / "drafts"

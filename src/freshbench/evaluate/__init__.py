@@ -1,0 +1,1 @@
+"""Running agents on tasks, and saying what their scores support."""

@@ -1,0 +1,1 @@
+"""One trial of an agent in a sealed snapshot."""

@@ -1,0 +1,46 @@
+"""Tokens and cost, as the agent or its log states them."""
+
+import math
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from freshbench.audit.trajectory.records import Node, read_records
+from freshbench.model.results import Usage
+
+_Stated = tuple[float | None, float | None, float | None]
+
+
+def usage_in(files: Iterable[Path]) -> Usage:
+    """The first file that states any decides. In a stream of records, the last total does."""
+    for file in files:
+        records = (record for record in read_records(file) if isinstance(record, Node))
+        found = [stated for record in records for stated in _stated(record) if stated != (None, None, None)]
+        if found:
+            read, written, cost = found[-1]
+            tokens = (None if count is None else int(count) for count in (read, written))
+            return Usage(input_tokens=next(tokens), output_tokens=next(tokens), cost=cost)
+    return Usage()
+
+
+def _stated(record: Node) -> Iterator[_Stated]:
+    yield _sum(record["input_tokens"]), _sum(record["output_tokens"]), _sum(record["cost"])
+    atif = record["final_metrics"]
+    yield _sum(atif["total_prompt_tokens"]), _sum(atif["total_completion_tokens"]), _sum(atif["total_cost_usd"])
+    if record["type"].value == "result":  # Claude Code
+        used = record["usage"]
+        read = _sum(used["input_tokens"], used["cache_read_input_tokens"], used["cache_creation_input_tokens"])
+        yield read, _sum(used["output_tokens"]), _sum(record["total_cost_usd"])
+    if totals := record["info"]["model_stats"]:  # SWE-agent and mini-swe-agent
+        messages = record["messages"].items() if isinstance(record["messages"].value, list) else ()
+        calls = [usage for message in messages if (usage := message["extra"]["response"]["usage"] or message["usage"])]
+        yield (
+            _sum(totals["tokens_sent"], *(call["prompt_tokens"] or call["input_tokens"] for call in calls)),
+            _sum(totals["tokens_received"], *(call["completion_tokens"] or call["output_tokens"] for call in calls)),
+            # Both write 0 for a model whose price they do not know.
+            _sum(totals["instance_cost"]) or None,
+        )
+
+
+def _sum(*nodes: Node) -> float | None:
+    numbers = [node.value for node in nodes if type(node.value) in (int, float) and 0 <= node.value < 1e15]
+    return math.fsum(numbers) if numbers else None

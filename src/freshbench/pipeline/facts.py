@@ -1,0 +1,19 @@
+"""What a report may know about released tasks."""
+
+from freshbench.model.results import Facts
+from freshbench.release.edition import Edition
+from freshbench.release.gates import Proven
+from freshbench.release.slices import DIFFICULTIES
+
+
+def facts_of(edition: Edition, proven: Proven) -> Facts:
+    task = edition.dated(proven).task
+    return Facts(
+        repo=task.repo,
+        first_public_at=task.change.first_public_at,
+        sets=edition.sets[task.id] if edition.path else (),
+        category=task.profile.category if task.profile else None,
+        difficulty=DIFFICULTIES[task.profile.size.label] if task.profile else None,
+        content=edition.contents[task.id],
+        statement_bytes=len(proven.candidate.statement.encode(errors="replace")),
+    )

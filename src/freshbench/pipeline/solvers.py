@@ -1,0 +1,118 @@
+"""From the options of `run` to a solver, and to the name of the whole system."""
+
+import posixpath
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from freshbench.evaluate.agents import mini
+from freshbench.evaluate.agents.command import CommandAgent
+from freshbench.evaluate.agents.handover import Handover
+from freshbench.evaluate.agents.masking import Masks
+from freshbench.evaluate.agents.trial import Solver
+from freshbench.model.dates import period_end, show
+from freshbench.model.errors import InputError
+from freshbench.model.network import NetworkPolicy
+from freshbench.model.record import digest_of
+from freshbench.model.results import Budget, Setup
+from freshbench.model.snapshot import HOME, TESTBED
+from freshbench.pipeline.finding import Selection
+from freshbench.release.cutoffs import known_models, look_up
+from freshbench.release.identity import installed_grader
+from freshbench.sandbox import Runtime
+from freshbench.store.places import require_outside_releases
+
+
+def handover(
+    env: Sequence[str],
+    secrets: Sequence[str],
+    secret_files: Sequence[Path],
+    files: Sequence[Path],
+    scratch: Path,
+    answers: Sequence[Path],
+) -> Handover:
+    given = Handover()
+    for variable in (*env, *secrets):
+        given.add_variable(variable, secret=variable in secrets)
+    for path in secret_files:
+        given.add_secret_file(path)
+    given.add_files(sorted(set(files)), scratch / "files.tar", answers)
+    return given
+
+
+def solver_of(
+    command: str,
+    model: str | None,
+    budget: Budget,
+    configs: Sequence[str],
+    given: Handover,
+    network: NetworkPolicy,
+    logs: Sequence[str],
+) -> Solver:
+    if command.strip().lower() == mini.NAME:
+        return Solver(mini.MiniAgent(model, budget, configs), given, network)
+    if configs or budget.cost is not None or budget.steps is not None:
+        raise InputError(
+            f"--max-cost, --max-steps and --mini-config are for --agent {mini.NAME}.",
+            "Another agent can be held only to --time-limit. Put its own limits in its command.",
+        )
+    paths = [posixpath.normpath(posixpath.join(TESTBED, HOME + p[1:] if p[:2] == "~/" else p)) for p in logs]
+    if wide := next((path for path in paths if path.strip("/") in ("", TESTBED[1:], "job")), None):
+        raise InputError(f"--trajectory names all of {wide}.", "Name the file or folder of the agent's log.")
+    return Solver(CommandAgent(command, model, budget, Masks(given.secrets)), given, network, paths)
+
+
+def cutoff_for(given: str | None, model: str | None, table: Path | None) -> datetime | None:
+    known = look_up(model, known_models(table)) if model and given is None else None
+    return period_end(given) if given is not None else period_end(known.cutoff) if known else None
+
+
+def setup_of(
+    solver: Solver,
+    selection: Selection,
+    runtime: Runtime,
+    name: str | None,
+    harness: str | None,
+    cutoff: datetime | None,
+) -> Setup:
+    agent, manifest, mask = solver.agent, selection.edition.manifest, solver.masks.text
+    inputs = digest_of(solver.given.identity, solver.logs)
+    fields: dict[str, Any] = {
+        "system": mask(name or agent.model or harness or " ".join(agent.harness.split())[:60]),
+        "model": agent.model and mask(agent.model),
+        "harness": mask(harness or agent.harness + f", given {inputs[:8]}" * bool(solver.given.identity)),
+        "budget": agent.budget,
+        "network": solver.network.mode,
+        "allowed": tuple(map(str, solver.network.allow)),
+        "runtime": runtime.name,
+        "slice": selection.digest,
+    }
+    return Setup(
+        **fields,
+        release=manifest.digest if selection.edition.path else None,
+        release_version=manifest.version if selection.edition.path else None,
+        graded_by=installed_grader(),
+        cutoff=cutoff,
+        run=digest_of(fields, agent.identity, inputs),
+    )
+
+
+def cautions(setup: Setup, selection: Selection) -> Iterator[str]:
+    yield f"Runtime: {setup.runtime}"
+    if setup.network == "open":
+        yield "The network is open, so every success is counted apart as retrieval-assisted."
+    dates = [selection.edition.dated(proven).task.change.first_public_at for proven in selection.tasks]
+    if setup.cutoff and (older := sum(date < setup.cutoff for date in dates)):
+        yield f"Tasks that were public before the model's cutoff, {show(setup.cutoff)}: {older} of {len(dates)}."
+
+
+def require_free(out: Path, setup: Setup) -> None:
+    """Before any money is spent. Only an earlier state of the same run is replaced."""
+    require_outside_releases(out)
+    if out.is_dir() or not out.absolute().parent.is_dir():
+        raise InputError(f"Cannot write {out}.", "Give --out a file in a folder that exists.")
+    if out.exists():
+        with out.open("rb") as file:
+            if (start := file.read(2**20)) and setup.run.encode() not in start:
+                raise InputError(f"{out} holds something other than this run's results.", "Give --out a new file.")
