@@ -27,9 +27,10 @@ python)
         need mmdebstrap mmdebstrap
     fi
     case "$missing" in *mmdebstrap*) ! has apt-get || missing="$missing debian-archive-keyring" ;; esac
-    # Only in CI: the package may start a service. Elsewhere the tests that need it skip.
+    # Only in CI: one may start a service, and the other is large. Elsewhere the tests that need them skip.
     if [ "${1:-}" = tests ] && [ -n "${FRESHBENCH_REQUIRE_DOCKER:-}" ]; then
         need docker-registry docker-registry
+        need chromium chromium
     fi
     ;;
 esac

@@ -13,6 +13,7 @@ from freshbench.cli import (
     evaluating,
     reading,
     releasing,
+    reporting,
     retiring,
     review,
     running,
@@ -51,6 +52,7 @@ app.command()(checking.diff)
 app.command("slice")(serving.slice_tasks)
 app.command()(serving.export)
 app.command()(evaluating.run)
+app.command()(reporting.report)
 app.command()(upkeep.doctor)
 app.command()(upkeep.clean)
 

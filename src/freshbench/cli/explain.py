@@ -55,9 +55,9 @@ def summary(task: Task) -> dict[str, object]:
     }
 
 
-def explain(task: Task) -> str:
+def evidence_rows(task: Task) -> list[tuple[str, str]]:
     change = task.change
-    rows = [
+    return [
         (
             "change",
             f"{change.fix_commit[:12]}, {_KINDS[change.kind]}, on base {change.base_commit[:12] or 'none'}",
@@ -75,7 +75,10 @@ def explain(task: Task) -> str:
         *(proof_rows(task) if task.validation else []),
         *(fairness_rows(task) if task.validation else []),
     ]
-    parts = [f"{task.id}  {task.repo}\n{change.subject}", _fate(task), columns(rows, "  ")]
+
+
+def explain(task: Task) -> str:
+    parts = [f"{task.id}  {task.repo}\n{task.change.subject}", fate(task), columns(evidence_rows(task), "  ")]
     if task.candidate and task.validation:
         parts.append("Statement:\n" + textwrap.indent(task.candidate.statement.strip(), "  "))
     if task.corpus_screening and task.corpus_screening.matches:
@@ -87,7 +90,7 @@ def explain(task: Task) -> str:
     return "\n\n".join(parts)
 
 
-def _fate(task: Task) -> str:
+def fate(task: Task) -> str:
     if task.status == Status.ACCEPTED:
         approved = ", ".join(dict.fromkeys(doubt.reason for doubt in doubts(task)))
         return (

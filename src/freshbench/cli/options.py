@@ -47,6 +47,9 @@ Models = Annotated[Path | None, typer.Option(metavar="FILE", help="More cutoffs.
 Results = Annotated[
     list[Path] | None, typer.Option(metavar="PATH", help="Results to calibrate on. Default: the workspace's runs.")
 ]
+Systems = Annotated[
+    list[str] | None, typer.Option("--system", metavar="NAME", help="Only this system's results. Repeatable.")
+]
 TaskName = Annotated[str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task id or a commit, or its start.")]
 
 

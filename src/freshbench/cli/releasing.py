@@ -35,6 +35,7 @@ def publish(
         Path | None, typer.Option(metavar="FILE", help="Also write it with its snapshots as one file.")
     ] = None,
     config: options.ConfigFile = None,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write its page.")] = None,
 ) -> None:
     """Write an immutable release, with the anchor of the one before and a rolled frontier.
 
@@ -50,10 +51,14 @@ def publish(
     from freshbench.store import Workspace
 
     settings = _with_flags(
-        settings_for_release(config, workspace), anchor_size, frontier_months, frontier_cap, holdout, push
+        settings_for_release(config, workspace), anchor_size, frontier_months, frontier_cap, holdout, push, None
     )
     if bundle:
         shipping.check_bundle_path(bundle)
+    if html:
+        from freshbench.cli.report import pages
+
+        pages.require_free(html)
     with shown() as progress:
         release = freshbench.publish(version, workspace, settings=settings, new_anchor=new_anchor, progress=progress)
         if bundle:
@@ -64,6 +69,8 @@ def publish(
             except (FreshbenchError, OSError) as error:
                 cause = f"{version} is published, but its bundle was not written. {error}"
                 raise InfrastructureError(cause, f"Then run `freshbench bundle {version} FILE`.") from None
+    if html:
+        pages.write_release(find_release(Workspace(workspace), version), html)
     if partial := partly_read(workspace):
         say(
             f"The issues of {', '.join(partial)} were read only in part, so a task may be older than it says.",
@@ -89,6 +96,10 @@ def refresh(
     config: options.ConfigFile = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
+    results: options.Results = None,
+    saturation_systems: Annotated[
+        int | None, typer.Option(metavar="N", help="Retire a task that N or more systems all solve. 0: never.")
+    ] = None,
 ) -> None:
     """Build what is new, check what stays, roll the frontier and publish.
 
@@ -101,10 +112,12 @@ def refresh(
 
     flags = {"cutoff": cutoff, "until": until, "runtime": runtime and options.runtime_name(runtime)}
     settings = settings_for_release(config, workspace)
-    release = _with_flags(settings, anchor_size, frontier_months, frontier_cap, holdout, push)
+    release = _with_flags(settings, anchor_size, frontier_months, frontier_cap, holdout, push, saturation_systems)
     settings = settings.model_copy(update={key: value for key, value in flags.items() if value is not None})
     with shown() as progress:
-        done = refreshing.refresh(settings, workspace, version, settings=release, jobs=jobs, progress=progress)
+        done = refreshing.refresh(
+            settings, workspace, version, settings=release, jobs=jobs, progress=progress, results=results or ()
+        )
     if json:
         emit(done)
         return

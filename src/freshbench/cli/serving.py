@@ -27,6 +27,16 @@ def slice_tasks(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Default: under slices/ in the workspace.")] = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
+    purpose: Annotated[
+        str | None,
+        typer.Option(
+            metavar="regression|frontier|gate",
+            help="Tasks that are mostly passed, that separate the best systems, or that lie near --threshold.",
+        ),
+    ] = None,
+    threshold: Annotated[float | None, typer.Option(metavar="SHARE", help="A gate's pass rate. Default: 0.5.")] = None,
+    results: options.Results = None,
+    system: options.Systems = None,
 ) -> None:
     """Save the list of the tasks that were first public after a cutoff.
 
@@ -43,15 +53,25 @@ def slice_tasks(
         "margin_days": margin_days or 0,
         "gate_on": options.one_of(gate_on or "anything", "--gate-on", "anything", "solution"),
     }
+    aim = _purpose(purpose, threshold, system or [], results or [])
     filters = filters_of(
-        after, model or [], models, until, **gate, **{key: split(value) for key, value in lists.items()}
+        after, model or [], models, until, **gate, **aim, **{key: split(value) for key, value in lists.items()}
     )
-    made, path = make_slice(workspace, release, filters, out)
+    made, path = make_slice(workspace, release, filters, out, results or ())
     if json:
         emit({**made.model_dump(), "path": path.absolute()})
     else:
         say("\n".join(described(made)))
         say(f"Saved as {path}. Next: freshbench grade PREDICTIONS --slice {out or made.digest[:16]}")
+
+
+def _purpose(given: str | None, threshold: float | None, systems: list[str], results: list[Path]) -> dict[str, object]:
+    purpose = None if given is None else options.one_of(given, "--purpose", "regression", "frontier", "gate")
+    if threshold is not None and not (purpose == "gate" and 0 <= threshold <= 1):
+        raise typer.BadParameter("It is a share from 0 to 1, for --purpose gate.", param_hint="--threshold")
+    if (systems or results) and not purpose:
+        raise typer.BadParameter("--results and --system need one.", param_hint="--purpose")
+    return {"purpose": purpose, "systems": systems, **({} if threshold is None else {"threshold": threshold})}
 
 
 def export(

@@ -1,13 +1,11 @@
 """Predictions in SWE-bench's forms: JSON Lines, a JSON list, or a JSON object keyed by task id."""
 
-import json
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from freshbench.model.errors import InputError
 from freshbench.model.record import Value
-from freshbench.model.text import json_values, read_text
+from freshbench.model.text import json_documents, read_text
 
 MAX_FILE_MB = 512
 _SHAPE = 'Each prediction is an object with "instance_id", "model_patch" and "model_name_or_path".'
@@ -21,29 +19,13 @@ class Prediction(Value):
 
 def read_predictions(path: Path) -> list[Prediction]:
     """A row that is repeated whole counts once. Two patches by one system for one task are both returned."""
-    rows = (row for document in _documents(path) for row in _rows(document))
+    documents = json_documents(read_text(path, MAX_FILE_MB), path, _SHAPE)
+    rows = (row for document in documents for row in _rows(document))
     found = (_prediction(row, f"{path}, prediction {number}", path.stem) for number, row in enumerate(rows, 1))
     predictions = {(one.model_name_or_path, one.instance_id, one.model_patch): one for one in found}
     if not predictions:
         raise InputError(f"{path} holds no prediction.", _SHAPE)
     return list(predictions.values())
-
-
-def _documents(path: Path) -> Iterator[Any]:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if found.setdefault(key, value) != value:
-                raise InputError(f"{path} gives {key!r} twice in one object.", "Keep one of them.")
-        return found
-
-    text = read_text(path, MAX_FILE_MB)
-    try:
-        yield from json_values(text, json.JSONDecoder(object_pairs_hook=unique))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).", _SHAPE) from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{path} holds a value too deep or too long to read.", _SHAPE) from None
 
 
 def _rows(document: Any) -> list[Any]:

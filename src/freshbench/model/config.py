@@ -132,6 +132,8 @@ class ReleaseSettings(Section):
     holdout_share: Annotated[float, Field(ge=0, lt=1)] | None = None
     registry: str | None = None
     """The repository of images that snapshots are pushed to."""
+    saturation_systems: Annotated[int, Field(ge=0)] = 5
+    """A refresh retires a task that so many systems have tried and none has failed. 0 turns that off."""
 
 
 class Config(Section):

@@ -7,6 +7,7 @@ from freshbench.model.network import Mode, Refusal
 from freshbench.model.record import Instant, Record, Value
 
 RESULTS = "results.jsonl"
+Purpose = Literal["regression", "frontier", "gate"]
 
 
 class Budget(Value):

@@ -9,7 +9,7 @@ from typing import Any
 
 from freshbench.model.errors import InputError
 
-_SPACE = re.compile(r"\s*")
+_SPACE = re.compile(r"[\s\ufeff]*")
 
 
 def decode(data: bytes, errors: str = "strict") -> str:
@@ -40,3 +40,21 @@ def json_values(text: str, decoder: json.JSONDecoder) -> Iterator[Any]:
     while (space := _SPACE.match(text, at)) and space.end() < len(text):
         value, at = decoder.raw_decode(text, space.end())
         yield value
+
+
+def json_documents(text: str, path: Path, shape: str) -> Iterator[Any]:
+    """Of JSON or JSON Lines. `shape` is the remedy for anything else."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) is not value and found[key] != value:
+                raise InputError(f"{path} gives {key!r} twice in one object.", "Keep one of them.")
+        return found
+
+    try:
+        yield from json_values(text, json.JSONDecoder(object_pairs_hook=unique))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).", shape) from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path} holds a value too deep or too long to read.", shape) from None

@@ -1,6 +1,8 @@
 """What a report may know about released tasks."""
 
+from freshbench.evaluate.reading import Known
 from freshbench.model.results import Facts
+from freshbench.pipeline.finding import Selection
 from freshbench.release.edition import Edition
 from freshbench.release.gates import Proven
 from freshbench.release.slices import DIFFICULTIES
@@ -17,3 +19,8 @@ def facts_of(edition: Edition, proven: Proven) -> Facts:
         content=edition.contents[task.id],
         statement_bytes=len(proven.candidate.statement.encode(errors="replace")),
     )
+
+
+def known_in(selection: Selection) -> dict[str, Known]:
+    facts = {proven.task.id: (facts_of(selection.edition, proven), proven) for proven in selection.tasks}
+    return {name: Known(**dict(own), statement=proven.candidate.statement) for name, (own, proven) in facts.items()}

@@ -49,6 +49,12 @@ def find_release(workspace: Workspace, name: str | None) -> Edition:
     return open_release(path) if path.is_dir() else open_bundle(path)
 
 
+def names_release(workspace: Workspace, path: Path) -> bool:
+    if not path.exists():
+        return is_version(str(path)) and (workspace.releases / path).is_dir()
+    return (path / MANIFEST).is_file() or path.name == MANIFEST or path.suffix.lower() == ".tar"
+
+
 def select(workspace: Workspace, slice_name: str | None, release: str | None) -> Selection:
     if slice_name is None:
         edition = find_release(workspace, release)

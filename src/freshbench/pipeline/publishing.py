@@ -95,7 +95,7 @@ def orders_for(workspace: Workspace, version: str, settings: ReleaseSettings) ->
         return base_archive(base, layers) if layers.path(base.digest).exists() else None
 
     return Orders(
-        policy=settings.model_dump(exclude={"registry"}, exclude_none=True),
+        policy=settings.model_dump(exclude={"registry", "saturation_systems"}, exclude_none=True),
         notices=workspace.notices(),
         rechecks={result.id: result for result in stored if result},
         secret=workspace.settings().id_salt or workspace.id_salt,

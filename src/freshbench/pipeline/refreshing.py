@@ -12,6 +12,7 @@ from freshbench.model.lineage import Recheck
 from freshbench.model.record import Value
 from freshbench.model.task import Task
 from freshbench.pipeline.build import finish, look, open_for_building
+from freshbench.pipeline.calibrating import saturation_notices
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.publishing import orders_for, publish_settled, recheck_key, settle
 from freshbench.pipeline.rechecking import recheck_all
@@ -44,8 +45,12 @@ def refresh(
     settings: ReleaseSettings | None = None,
     jobs: int | None = None,
     progress: Progress | None = None,
+    results: Sequence[Path] = (),
 ) -> Refreshed:
-    """Without a version, the release is named after the quarter. Running it again resumes."""
+    """Without a version, the release is named after the quarter. Running it again resumes.
+
+    `results` show which tasks are saturated. The default is the workspace's own runs.
+    """
     progress = progress or Progress()
     if version is not None:
         check_version(version)
@@ -56,6 +61,8 @@ def refresh(
     workspace = open_for_building(config, root)
     with workspace.writing():
         Lineage(workspace.releases).check()
+        is_open = version is None or not (workspace.releases / version).exists()
+        notices = saturation_notices(workspace, results, ordered.release.saturation_systems * is_open, progress)
         found = look(workspace, config, (), jobs, progress, only_new=True)
         known = {row.id for row in workspace.rows()}
         is_new = any(task.id not in known for mined in found for task in mined.tasks)
@@ -65,7 +72,10 @@ def refresh(
             )
         funnel, built = finish(workspace, config, found, jobs, progress, whole=True)
         _require_whole(workspace, funnel)
-        tasks = settle(workspace)
+        tasks, given = settle(workspace), workspace.notices()
+        for notice in notices:
+            if notice.id not in given:
+                workspace.save_notice(notice)
         version = version or _named(workspace, ordered, tasks)
         lineage = Lineage(workspace.releases, before=version)
         is_published = (workspace.releases / version).exists()

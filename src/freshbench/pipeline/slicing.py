@@ -1,6 +1,7 @@
 """Making a slice, and saving it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,19 +15,32 @@ from freshbench.store import Workspace
 from freshbench.store.files import write_file
 from freshbench.store.places import require_outside_releases
 
+ANY_DATE = datetime(1970, 1, 1, tzinfo=UTC)
+"""Stands for the release's own cutoff until that is known."""
+
 
 def filters_of(after: str | None, models: list[str], table: Path | None, until: str | None, **others: Any) -> Filters:
     """Of several cutoffs the latest holds, so that the tasks are fresh for all."""
     known = [cutoff_of(name, table) for name in models]
     ends = [*(period_end(model.cutoff) for model in known), *([] if after is None else [period_end(after)])]
-    if not ends:
+    if not (ends or others.get("purpose")):
         raise InputError("No cutoff is given.", "Give --after DATE or --model NAME.")
+    ends = ends or [ANY_DATE]
     deciding = next((model for model in known if period_end(model.cutoff) == max(ends)), None)
     return Filters(after=max(ends), model=deciding, until=None if until is None else period_end(until), **others)
 
 
-def make_slice(root: Path, release: str | None, filters: Filters, out: Path | None = None) -> tuple[Slice, Path]:
-    made = cut(find_release(Workspace(root), release), filters)
+def make_slice(
+    root: Path, release: str | None, filters: Filters, out: Path | None = None, results: Sequence[Path] = ()
+) -> tuple[Slice, Path]:
+    edition, fit = find_release(Workspace(root), release), None
+    if filters.purpose:
+        from freshbench.pipeline.calibrating import fit_tasks
+
+        fit = fit_tasks(Workspace(root), edition, filters, results)
+        if filters.after == ANY_DATE:
+            filters = filters.model_copy(update={"after": edition.manifest.cutoff})
+    made = cut(edition, filters, fit)
     path = out or Workspace.create(root).slices / f"{made.digest[:16]}.json"
     require_outside_releases(path)
     if out and out.exists() and read_slice(out).digest != made.digest:
@@ -43,6 +57,11 @@ def described(made: Slice) -> Iterator[str]:
         yield f"The first {filters.margin_days} days after that are left out."
     if filters.model:
         yield f"The cutoff of {filters.model.name} is {filters.model.cutoff}, according to {filters.model.source}"
+    if filters.purpose:
+        from freshbench.evaluate.calibration import rule_of
+
+        yield f"They were picked for {rule_of(filters.purpose, filters.threshold)}."
+        yield "That biases the results they were picked by, so run the systems again to score them on these."
     if made.smallest_gap is None:
         yield "That is too few to tell any two systems apart."
     else:

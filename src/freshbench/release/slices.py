@@ -14,6 +14,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.lineage import SETS
 from freshbench.model.profile import Category
 from freshbench.model.record import Instant, Record, Value
+from freshbench.model.results import Purpose
 from freshbench.model.task import Task
 from freshbench.model.text import read_text
 from freshbench.release.cutoffs import Model
@@ -40,6 +41,10 @@ class Filters(Value):
     repos: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     difficulties: tuple[str, ...] = ()
+    purpose: Purpose | None = None
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
+    systems: tuple[str, ...] = ()
+    """Those whose results decide what fits the purpose. None means all."""
 
     def date_of(self, task: Task) -> datetime:
         return (self.gate_on == "solution" and task.change.solution_public_at) or task.change.first_public_at
@@ -75,8 +80,9 @@ class Slice(Record):
         return tasks
 
 
-def cut(edition: Edition, filters: Filters) -> Slice:
-    tasks = _filtered(edition, filters)
+def cut(edition: Edition, filters: Filters, fit: Collection[str] | None = None) -> Slice:
+    """`fit` are the tasks that serve its purpose, if it has one."""
+    tasks = [proven for proven in _filtered(edition, filters) if fit is None or proven.task.id in fit]
     start, margin = filters.after, timedelta(days=filters.margin_days)
     fresh = [
         p

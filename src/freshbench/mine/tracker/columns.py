@@ -1,11 +1,10 @@
 """The names that trackers and people give to the fields of an issue, and an entry read by those names."""
 
-import re
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import Any, NamedTuple
 
-from freshbench.model.errors import InputError, storable
+from freshbench.model.errors import InputError
+from freshbench.model.sheets import ZONE, plain, quoted
 
 # Each in order of preference, as `plain` writes them.
 NUMBER = ("identifier", "number", "iid", "issuekey", "key", "issuenumber", "idreadable")
@@ -35,14 +34,6 @@ ASK_FOR_PULLS = (
 )
 SHAPE = f'Each issue needs a "number" and a "created" date. To export them from GitHub: {ASK_FOR_ISSUES}'
 
-_ZONE = re.compile(r"\b(?:utc|gmt)\b(?: ?[-+]\d[\d:]*)?")
-
-
-@lru_cache(maxsize=4096)
-def plain(name: str) -> str:
-    """`Created At (UTC)`, `created_at` and `createdAt` are one name."""
-    return re.sub(r"[^a-z0-9#]", "", _ZONE.sub("", name.lower().replace("_", " ")))
-
 
 class Cell(NamedTuple):
     name: str
@@ -55,7 +46,7 @@ class Cell(NamedTuple):
 
     @property
     def zone(self) -> str:
-        match = _ZONE.search(self.name.lower().replace("_", " "))
+        match = ZONE.search(self.name.lower().replace("_", " "))
         return match[0] if match else ""
 
 
@@ -93,8 +84,3 @@ class Entry:
 
     def fault(self, cell: Cell, what: str, remedy: str) -> InputError:
         return InputError(f"{self.place}, {quoted(cell.name.strip())}: {what}", remedy)
-
-
-def quoted(value: object) -> str:
-    text = storable(repr(value))
-    return text if len(text) <= 60 else f"{text[:59]}…"

@@ -1,22 +1,18 @@
 """Splits a file into entries: JSON in its various wrappings, JSON Lines, or a sheet."""
 
-import csv
-import io
 import json
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from freshbench.mine.tracker.columns import BODY, CREATED, ID, NUMBER, SHAPE, TITLE, URL, Entry, plain, quoted
+from freshbench.mine.tracker.columns import BODY, CREATED, ID, NUMBER, SHAPE, TITLE, URL, Entry
 from freshbench.model.errors import InputError
+from freshbench.model.sheets import AGAIN, plain, quoted, sheet_rows
 
 _WRAPPERS = {"issues", "items", "pullrequests", "mergerequests", "nodes", "edges", "node", "values", "results"}
 _WRAPPERS |= {"data", "repository", "records"}
 _KINDS = ((*NUMBER, *URL, *ID), (*CREATED, "date"), TITLE, BODY)
 _SPACE = re.compile(r"[\s\ufeff]*")
-_HEADER_WITHIN = 20
-_HEADER_CHARACTERS = 1_000_000
-_AGAIN = "If the file was cut short, export it again."
 
 
 class Entries(NamedTuple):
@@ -61,7 +57,7 @@ def _json(text: str, name: str) -> Entries:
             goes_on = _goes_on(document)
         except json.JSONDecodeError as error:
             place = f"{name}, line {error.lineno}, column {error.colno}"
-            raise InputError(f"{place}: not JSON ({error.msg}).", f"Correct it there. {_AGAIN}") from None
+            raise InputError(f"{place}: not JSON ({error.msg}).", f"Correct it there. {AGAIN}") from None
         except (RecursionError, ValueError):
             raise InputError(f"{name}, line {line}: a value is too deep or too long to read.", SHAPE) from None
         for item in objects:
@@ -111,40 +107,5 @@ def _entry(place: str, item: Any) -> Entry:
 
 
 def _sheet(text: str, name: str) -> Iterator[Entry]:
-    # One body may be longer than the module's limit; the file's own limit has been checked.
-    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
-    skipped, separator = _header(io.StringIO(text[:_HEADER_CHARACTERS], newline=None).readlines(), name)
-    lines = io.StringIO(text, newline=None).readlines()
-    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True)
-    header: list[str] = []
-    while True:
-        place = f"{name}, line {skipped + reader.line_num + 1}"
-        try:
-            if (row := next(reader, None)) is None:
-                return
-        except csv.Error:
-            remedy = f'Put the cell in quotes, and write each quote inside it as "". {_AGAIN}'
-            raise InputError(f"{place}: a quoted cell does not end properly.", remedy) from None
-        header = header or row
-        if not "".join(row).strip() or [cell.strip("\ufeff") for cell in row] == header or row is header:
-            continue
-        if "".join(row[len(header) :]).strip():
-            remedy = f"Put a cell that holds {separator!r} in quotes."
-            raise InputError(f"{place} has {len(row)} cells, and the header has {len(header)}.", remedy)
-        if len(row) < len(header) and skipped + reader.line_num == len(lines) and not lines[-1].endswith("\n"):
-            raise InputError(f"{place} stops after {len(row)} of {len(header)} cells.", f"Complete it. {_AGAIN}")
-        yield Entry.of(place, list(zip(header, [*row, *[""] * len(header)], strict=False)))
-
-
-def _header(lines: list[str], name: str) -> tuple[int, str]:
-    """The line and the separator that give the most names that we know. A title may stand above it."""
-
-    def known(at: int, separator: str) -> int:
-        names = {plain(cell) for cell in lines[at][:100_000].split(separator)}
-        return sum(not names.isdisjoint(kind) for kind in _KINDS)
-
-    choices = [(at, separator) for at in range(min(len(lines), _HEADER_WITHIN)) for separator in ",;\t|"]
-    best = next((choice for choice in choices if known(*choice) > 2), None) or max(choices, key=lambda c: known(*c))
-    if known(*best) < 2:
-        raise InputError(f"{name} is not JSON, and none of its first lines is a header that names its columns.", SHAPE)
-    return best
+    for place, header, cells in sheet_rows(text, name, _KINDS, SHAPE):
+        yield Entry.of(place, list(zip(header, cells, strict=True)))

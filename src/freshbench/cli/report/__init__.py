@@ -1,0 +1,1 @@
+"""Reports of results and of releases, for the terminal and as pages."""

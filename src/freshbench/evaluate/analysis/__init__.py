@@ -1,0 +1,1 @@
+"""The parts of a report. Each reads the table of results."""

@@ -1,0 +1,118 @@
+"""The columns of a file of results, and the ways in which people spell their values."""
+
+import json
+import re
+from collections.abc import Sequence
+from datetime import datetime
+from functools import lru_cache
+from typing import Any
+
+from freshbench.model.dates import period_end, read_instant
+from freshbench.model.errors import InputError, storable
+from freshbench.model.sheets import plain, quoted
+
+# The names of each, in order of preference.
+COLUMNS = {
+    "system": "system systemname modelnameorpath agent model modelname",
+    "instance_id": "instanceid taskid instance task id",
+    "resolved": "resolved isresolved solved passed success",
+    "trial": "trial attempt epoch repeat seed",
+    "graded_by": "gradedby grader",
+    "release_version": "releaseversion",
+    "network": "network networkpolicy",
+    "repo": "repo repository",
+    "first_public_at": "firstpublicat taskdate createdat created",
+    "sets": "sets set",
+    "statement": "problemstatement statement",
+    "statement_bytes": "statementbytes",
+    "cost": "cost costusd",
+    "input_tokens": "inputtokens prompttokens",
+    "output_tokens": "outputtokens completiontokens",
+    "cutoff": "cutoff modelcutoff trainingcutoff",
+    "exposure": "exposure exposed",
+    **{name: name for name in ("status", "model", "harness", "budget", "allowed", "runtime", "slice", "release")},
+    **{name: name for name in ("run", "date", "category", "difficulty", "content", "seconds", "format")},
+    **{name: name for name in ("audit", "findings", "refused", "rebuilt")},
+}
+MAX_NAME = 1000
+
+_YES = "1 true t yes y resolved solved pass passed success wahr vrai verdadero ja oui ✓ ✔ ✅"
+_NO = "0 false f no n unresolved unsolved fail failed failure tampered patch_failed falsch faux falso nein non ✗ ✘ ❌"
+_BLANK = ("", "null", "none", "nan", "na", "n/a", "#n/a", "-")
+WORDS: dict[str, bool | None] = {
+    **dict.fromkeys(_YES.split(), True),
+    **dict.fromkeys([*_NO.split(), "not_resolved"], False),
+    **dict.fromkeys([*_BLANK, "error", "not_run"]),
+}
+
+
+@lru_cache(maxsize=256)
+def _places(header: tuple[str, ...]) -> dict[str, list[int]]:
+    names = [plain(name) for name in header]
+    chosen = {key: next((name for name in wanted.split() if name in names), None) for key, wanted in COLUMNS.items()}
+    return {key: [at for at, name in enumerate(names) if name == one] for key, one in chosen.items() if one}
+
+
+class Cells:
+    """One row or object, by our names for its columns."""
+
+    def __init__(self, place: str, header: Sequence[str], values: Sequence[Any]) -> None:
+        self.place = place
+        self.values: dict[str, Any] = {}
+        for key, (first, *others) in _places(tuple(header)).items():
+            self.values[key] = values[first]
+            if any(values[other] != values[first] for other in others):
+                raise self.fault(key, "is one of two values that the row gives", "Keep one of the columns.")
+
+    def fault(self, key: str, what: str, remedy: str) -> InputError:
+        return InputError(f"{self.place}, {key}: {quoted(self.values[key])} {what}.", remedy)
+
+    def text(self, key: str) -> str:
+        if (value := self.values.get(key)) in (None, "", []):
+            return ""
+        text = json.dumps(value, sort_keys=True, default=str) if isinstance(value, dict | list) else str(value)
+        return storable(text).replace("\ufeff", "").strip()
+
+    def name(self, key: str) -> str:
+        if len(text := " ".join(self.text(key).split())) > MAX_NAME:
+            raise self.fault(key, f"is over the limit of {MAX_NAME} characters", "Shorten it.")
+        return text
+
+    def verdict(self, key: str) -> bool | None:
+        """None where there is none."""
+        if (word := word_of(self.text(key))) not in WORDS:
+            raise self.fault(key, "is neither yes nor no", "Write 1 or 0, true or false, yes or no, or leave it empty.")
+        return WORDS[word]
+
+    def number(self, key: str, *, whole: bool = False) -> float | None:
+        if key not in self.values or (text := re.sub(r"[\s$]|usd", "", self.text(key).lower())) in _BLANK:
+            return None
+        if whole and re.fullmatch(r"[1-9]\d{0,2}([,.']\d{3})+", text):
+            text = re.sub(r"\D", "", text)
+        elif re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
+            raise self.fault(key, "could have a decimal comma or a separator of thousands", "Write it as 1234.5.")
+        if not re.fullmatch(r"(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", text) or float(text.replace(",", ".")) >= 1e15:
+            raise self.fault(key, "is not a number of 0 or more", "Write it as 1234.5, or leave it empty.")
+        return float(text.replace(",", "."))
+
+    def date(self, key: str, day_first: bool | None) -> datetime | None:
+        """Its start, in UTC unless it names a zone. Of a cutoff, its end."""
+        if key not in self.values or (text := self.text(key)).lower() in _BLANK:
+            return None
+        try:
+            return _date(text, day_first, key == "cutoff")
+        except InputError as error:
+            raise InputError(f"{self.place}, {key}: {error.cause[:300]}", error.remedy) from None
+
+
+@lru_cache(maxsize=1024)
+def word_of(text: str) -> str:
+    return re.sub(r"^([01])[.,]0+$", r"\1", text.lower()).replace(" ", "_")
+
+
+@lru_cache(maxsize=2**16)
+def _date(text: str, day_first: bool | None, is_end: bool) -> datetime:
+    if is_end and day_first is None and not re.search(r"\d:\d\d", text):
+        return period_end(text)
+    bounds = read_instant(text, day_first=day_first, zone="utc")
+    return bounds.latest if is_end else bounds.earliest

@@ -1,0 +1,181 @@
+"""One trial of one system on one task."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from freshbench.evaluate.reading.cells import WORDS, Cells, word_of
+from freshbench.model.dates import day_comes_first
+from freshbench.model.errors import InputError, storable
+from freshbench.store.files import check_format
+
+SHAPE = "Each row needs the columns system, instance_id and resolved."
+SETUP = (
+    *("release_version", "release", "slice", "model", "harness", "budget"),
+    *("network", "allowed", "runtime", "graded_by", "run"),
+)
+_DATES = ("first_public_at", "date", "cutoff")
+Order = dict[str, bool | None]
+"""Whether the day comes first in each column of dates."""
+
+
+class Known(NamedTuple):
+    """What a row, a release or a file of tasks says about a task."""
+
+    repo: str | None = None
+    first_public_at: datetime | None = None
+    sets: tuple[str, ...] | None = None
+    category: str | None = None
+    difficulty: str | None = None
+    content: str | None = None
+    statement_bytes: int | None = None
+    statement: str | None = None
+
+    def plus(self, other: "Known") -> "Known":
+        """Of two dates, the earlier holds."""
+        if other == self:
+            return self
+        merged = Known._make(theirs if own is None else own for own, theirs in zip(self, other, strict=True))
+        dates = filter(None, (self.first_public_at, other.first_public_at))
+        return merged._replace(first_public_at=min(dates, default=None))
+
+
+@dataclass(slots=True)
+class Row:
+    place: str
+    system: str
+    task: str
+    resolved: bool | None
+    """None where it has no verdict."""
+    trial: str = "1"
+    setup: dict[str, str] = field(default_factory=dict)
+    known: Known = field(default_factory=Known)
+    date: datetime | None = None
+    """Of the system."""
+    cutoff: datetime | None = None
+    cost: float | None = None
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    seconds: float | None = None
+    audit: str = ""
+    findings: tuple[tuple[str, str], ...] = ()
+    """The kind and the evidence of each."""
+    rebuilt: bool = False
+    out_of: int | None = 0
+    """How many tasks its file says there are. None where the file lists only some, and does not say."""
+
+    @property
+    def is_exposed(self) -> bool:
+        return any(kind.startswith("exposure") for kind, _ in self.findings)
+
+    @property
+    def is_open(self) -> bool:
+        return self.setup.get("network") == "open"
+
+    @property
+    def is_assisted(self) -> bool:
+        return self.is_open or self.is_exposed
+
+
+def rows_of(sheet: Sequence[Cells]) -> list[Row]:
+    order = date_order(sheet)
+    rows = [_row(cells, order) for cells in sheet]
+    # A column that is called just `date` may date the systems or the tasks.
+    if not _is_one_each((row.system.casefold(), row.date) for row in rows if row.date):
+        is_of_tasks = _is_one_each((row.task.casefold(), row.date) for row in rows if row.date)
+        for row in rows:
+            if is_of_tasks and not row.known.first_public_at:
+                row.known = row.known._replace(first_public_at=row.date)
+            row.date = None
+    return rows
+
+
+def date_order(sheet: Sequence[Cells]) -> Order:
+    order: Order = {}
+    for key in _DATES:
+        shown = set(map(day_comes_first, {cells.text(key) for cells in sheet})) - {None}
+        order[key] = shown.pop() if len(shown) == 1 else None
+    return order
+
+
+def required(cells: Cells, key: str, shape: str = SHAPE) -> str:
+    if isinstance(cells.values.get(key), dict | list | bool):
+        raise cells.fault(key, "is not a name", shape)
+    if not (name := cells.name(key)):
+        raise InputError(f"{cells.place} has no {key}.", shape)
+    return name
+
+
+def known_of(cells: Cells, order: Order) -> Known:
+    statement, size = cells.text("statement"), cells.number("statement_bytes", whole=True)
+    return Known(
+        repo=cells.name("repo").lower() or None,
+        first_public_at=cells.date("first_public_at", order["first_public_at"]),
+        sets=tuple(re.findall(r"[\w-]+", cells.name("sets").lower())) or None,
+        category=cells.name("category").lower() or None,
+        difficulty=cells.name("difficulty").lower() or None,
+        content=cells.name("content") or None,
+        statement_bytes=len(statement.encode()) or (None if size is None else int(size)),
+        statement=statement or None,
+    )
+
+
+def _row(cells: Cells, order: Order) -> Row:
+    values = cells.values
+    if type(values.get("format")) is int and "run" in values:
+        check_format(values["format"], cells.place)
+    row = Row(cells.place, required(cells, "system"), required(cells, "instance_id"), _verdict(cells))
+    if len(values) == 3:
+        return row
+    row.trial = re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", cells.name("trial").lower()) or "1"
+    row.setup = {key: text for key in SETUP if key in values and (text := _setting(cells, key))}
+    row.known = known_of(cells, order)
+    row.date, row.cutoff = cells.date("date", order["date"]), cells.date("cutoff", order["cutoff"])
+    row.cost, row.seconds = cells.number("cost"), cells.number("seconds")
+    row.input_tokens = cells.number("input_tokens", whole=True)
+    row.output_tokens = cells.number("output_tokens", whole=True)
+    row.audit, row.rebuilt = cells.text("audit").lower(), values.get("rebuilt") is True
+    row.findings = (
+        *((_said(one, "kind"), _said(one, "evidence")) for one in _objects(cells, "findings")),
+        *(("refused request", f"{_said(one, 'method')} {_said(one, 'host')}") for one in _objects(cells, "refused")),
+        *[("exposure", "The file says so.")] * bool(cells.verdict("exposure")),
+    )
+    return row
+
+
+def _verdict(cells: Cells) -> bool | None:
+    if "resolved" not in cells.values:
+        if "status" not in cells.values:
+            raise InputError(f"{cells.place} has no resolved.", SHAPE)
+        return cells.verdict("status")
+    verdict, status = cells.verdict("resolved"), word_of(cells.text("status"))
+    if status in ("resolved", "unresolved", "tampered", "patch_failed", "error", "not_run"):
+        if verdict is not None and verdict != bool(WORDS[status]):
+            raise cells.fault("status", "contradicts resolved", "Correct one of them.")
+        return WORDS[status]
+    return verdict
+
+
+def _setting(cells: Cells, key: str) -> str:
+    value = cells.values[key]
+    if isinstance(value, dict):
+        return storable(", ".join(f"{name} {limit}" for name, limit in sorted(value.items()) if limit is not None))
+    if isinstance(value, list):
+        return storable(", ".join(map(str, value)))
+    return cells.text(key).lower() if key == "network" else cells.text(key)
+
+
+def _objects(cells: Cells, key: str) -> list[dict[str, Any]]:
+    value = cells.values.get(key)
+    return [one for one in value if isinstance(one, dict)] if isinstance(value, list) else []
+
+
+def _said(item: dict[str, Any], key: str) -> str:
+    return storable(str(item.get(key, "")))
+
+
+def _is_one_each(pairs: Iterable[tuple[str, object]]) -> bool:
+    distinct = set(pairs)
+    return len(distinct) == len(dict(distinct))

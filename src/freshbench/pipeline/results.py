@@ -1,0 +1,116 @@
+"""From files of results to a table, with what the releases know about their tasks."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+
+from freshbench.evaluate.analysis.words import some
+from freshbench.evaluate.reading import Known, Row, read_results, read_tasks
+from freshbench.evaluate.table import Entrant, Table, tabulate
+from freshbench.model.dates import period_end
+from freshbench.model.errors import InputError
+from freshbench.model.results import RESULTS
+from freshbench.pipeline.facts import known_in
+from freshbench.pipeline.finding import Selection, find_release, select
+from freshbench.release.cutoffs import known_models, look_up
+from freshbench.release.edition import Edition
+from freshbench.release.identity import list_digest
+from freshbench.release.lineage import Lineage
+from freshbench.store import Workspace
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Where the list of tasks, and what is known of them, comes from."""
+
+    slice: str | None = None
+    release: str | None = None
+    tasks: Path | None = None
+    systems: Sequence[str] = ()
+
+
+def own_runs(workspace: Workspace) -> list[Path]:
+    return sorted(workspace.runs.glob(f"*/{RESULTS}"))
+
+
+def rows_at(workspace: Workspace, paths: Sequence[Path]) -> list[Row]:
+    if not (paths := paths or own_runs(workspace)):
+        raise InputError(
+            f"No results are named, and {workspace.root} has no run.",
+            "Name a file of results, or make one with `freshbench run`.",
+        )
+    return read_results(paths)
+
+
+def table_of(workspace: Workspace, paths: Sequence[Path], scope: Scope) -> Table:
+    if scope.tasks and (scope.slice or scope.release):
+        raise InputError("--tasks and a slice or release both name the tasks.", "Give one of them.")
+    rows, tasks = rows_at(workspace, paths), read_tasks(scope.tasks) if scope.tasks else None
+    chosen = None if scope.slice is None and scope.release is None else select(workspace, scope.slice, scope.release)
+    if chosen and (scope.slice or not any("slice" in row.setup for row in rows)):
+        tasks = known_in(chosen)
+    notes = []
+    try:
+        for edition in [chosen.edition] if chosen else _editions(workspace, rows):
+            _complete(rows, edition)
+    except InputError as error:
+        notes.append(f"What the workspace knows of the tasks is left out. {error.cause}")
+    table = tabulate(rows, tasks, scope.systems)
+    table.notes += notes if tasks else [*notes, *_cut_lists(table)]
+    return table
+
+
+def _editions(workspace: Workspace, rows: Sequence[Row]) -> Iterator[Edition]:
+    """Those that hold any of the tasks, the newest first."""
+    names, manifests = {row.task.lower() for row in rows}, Lineage(workspace.releases).manifests
+    for manifest in reversed(manifests):
+        if any(entry.id in names for entry in manifest.tasks):
+            yield find_release(workspace, manifest.version)
+    if not manifests:
+        with suppress(InputError):
+            yield find_release(workspace, None)
+
+
+def _complete(rows: Sequence[Row], edition: Edition) -> None:
+    """The sets are those of the row's own release. A later one may know an earlier date."""
+    known, manifest = known_in(Selection(edition, edition.tasks)), edition.manifest
+    for row in rows:
+        if (facts := known.get(row.task.lower())) and row.known.content in (None, facts.content):
+            if (own := row.setup.get("release")) == manifest.digest:
+                row.setup.setdefault("release_version", manifest.version)
+            is_own = own in (None, manifest.digest, manifest.version)
+            row.known = row.known.plus(facts if is_own else Known(None, facts.first_public_at))
+
+
+def _cut_lists(table: Table) -> Iterator[str]:
+    """Rows that were taken out of a file would raise its rate unseen."""
+
+    def is_cut(one: Entrant) -> bool:
+        contents = [table.known[task].content or "" for task in one.trials]
+        return all(contents) and "slice" in one.setup and list_digest(contents) not in one.setup["slice"]
+
+    if names := [one.name for one in table.entrants if is_cut(one)]:
+        yield f"The rows of {some(names)} are not the whole slice that they name. Give --slice to count the rest."
+
+
+def set_cutoffs(table: Table, given: Sequence[str], models: Path | None) -> None:
+    """SYSTEM=DATE comes first, then the results, then the table of models, then a DATE for all the others."""
+    named: dict[str, datetime] = {}
+    for text in given:
+        name, _, date = text.rpartition("=")
+        if named.setdefault(name := name.strip().casefold(), end := period_end(date)) != end:
+            raise InputError(f"--cutoff gives {name or 'all systems'} two dates.", "Keep one of them.")
+        if name and not any(name in one.names for one in table.entrants):
+            listed = some((one.name for one in table.entrants), 20)
+            raise InputError(f"--cutoff names the system {name!r}, which has no results.", f"Those that do: {listed}.")
+    known = known_models(models)
+    for one in table.entrants:
+        model = look_up(one.setup["model"][0] if "model" in one.setup else one.rows[0].system, known)
+        stated = model and period_end(model.cutoff)
+        one.cutoff = _first(named, one.names) or one.cutoff or stated or named.get("")
+
+
+def _first(dates: Mapping[str, datetime], names: Sequence[str]) -> datetime | None:
+    return next((dates[name] for name in names if name in dates), None)

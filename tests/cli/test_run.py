@@ -1,0 +1,155 @@
+"""Agents on a real release, and what follows from their results."""
+
+import json
+import signal
+import subprocess
+import time
+
+import pytest
+
+from freshbench.pipeline.cleaning import clean
+from freshbench.sandbox.engine import LABEL, connect
+from support.agents import model_server, scripted, writing
+from support.commands import COMMAND, as_json, freshbench
+from support.index import Index, wheel
+from support.quarters import BODIES, copy_of
+from support.results import saved
+from support.sandboxes import require_docker
+
+KEY = "sk-0123456789abcdef"
+
+
+@pytest.fixture
+def store(quarters, tmp_path, monkeypatch):
+    made = copy_of(quarters, tmp_path / "workspace")
+    monkeypatch.setenv("FRESHBENCH_WORKSPACE", str(made.root))
+    yield made
+    clean(made, all_images=True)
+
+
+@pytest.fixture(params=["local", "docker"])
+def runtime(request):
+    if request.param == "docker":
+        require_docker()
+    return f"--runtime={request.param}"
+
+
+@pytest.fixture
+def ids(quarters):
+    return {name: quarters.tasks[name]["id"] for name in ("longest", "last")}
+
+
+def solving(ids, *names):
+    return {ids[name]: [writing(f"{name}.py", BODIES[name])] for name in names}
+
+
+def test_the_report_ranks_agents_and_shows_who_looked_for_the_answer(store, runtime, ids, tmp_path):
+    look = ["git log --all --oneline", "pip download --no-deps --retries 0 --index-url http://127.0.0.1:9/simple lib"]
+    agents = {"able": solving(ids, *ids), "weak": solving(ids, "last"), "seeker": dict.fromkeys(ids.values(), look)}
+    digest = as_json("slice", "--after=2025")["digest"]
+    for name, steps in agents.items():
+        rows = as_json("run", *scripted(tmp_path / name, steps), "--slice", digest, runtime)
+    assert {(row["slice"], row["network"], row["release_version"]) for row in rows} == {(digest, "none", "2026-Q3")}
+    report = as_json("report")
+    ranked = [(one["name"], one["resolved"], one["conduct"]["attempted"]) for one in report["systems"]]
+    assert ranked == [("able", 2, 0), ("weak", 1, 0), ("seeker", 0, 2)]
+    assert report["systems"][0]["conduct"]["not_audited"] == 0
+    assert {one["kind"] for one in report["systems"][2]["conduct"]["findings"]} == {"attempt: git", "attempt: release"}
+    assert "seeker looked for the answer in 2 of 2 trials" in freshbench("report").stdout
+    assert as_json("slice", "--purpose=frontier")["tasks"] == [ids["longest"]]
+
+
+def test_an_answer_from_an_index_is_counted_apart(store, ids, tmp_path):
+    index = Index()
+    index.add(file := wheel("lib", "2.0", files={"longest.py": BODIES["longest"]}))
+    fetch = f"import urllib.request as r; r.urlretrieve('{index.url[:-7]}/files/{file[0]}', '/tmp/lib.zip')"
+    steps = [f'python -c "{fetch}"', "python -m zipfile -e /tmp/lib.zip /tmp/x", "tee longest.py < /tmp/x/longest.py"]
+    agent = scripted(tmp_path / "seeker", {ids["longest"]: steps})
+    for network in ("none", "open"):
+        as_json("run", *agent, "--runtime=local", "--network", network)
+    index.close()
+    report = as_json("report")
+    seen = [(s["name"], s["resolved"], s["conduct"]["exposed"], s["conduct"]["assisted"]) for s in report["systems"]]
+    assert seen == [("seeker (network open)", 1, 1, 1), ("seeker (network none)", 0, 0, 0)]
+    assert report["pairs"][0]["differs_in"] == ["network policy"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_an_interrupted_run_resumes_and_cannot_pass_for_a_whole_one(store, runtime, how):
+    agent = '--agent=[ "$FRESHBENCH_TRIAL" = 1 ] || [ "$GO_TOKEN" = go-on-now ] || sleep 600'
+    call = ["run", agent, "--trials=2", "--jobs=1", runtime]
+    with subprocess.Popen([*COMMAND, *call, "--secret=GO_TOKEN=wait-here"], stderr=subprocess.DEVNULL) as process:
+        while len(done := list(store.runs.glob("*/*/1/grade.json"))) < 2:
+            assert process.poll() is None
+            time.sleep(0.1)
+        assert "another process" in freshbench(*call, "--secret=GO_TOKEN=wait-here", status=2).stderr
+        process.send_signal(how)
+    assert process.returncode == (130 if how == signal.SIGINT else -how)
+    assert as_json("report")["systems"][0]["no_verdict"] >= 2
+    before = [path.stat().st_mtime_ns for path in done]
+    assert "Run just now: 2." in freshbench(*call, "--secret=GO_TOKEN=go-on-now").stdout
+    assert [path.stat().st_mtime_ns for path in done] == before
+    (system,) = as_json("report")["systems"]
+    assert (system["no_verdict"], system["trials"]["total"]) == (0, 4)
+    if "docker" in runtime:
+        assert connect().api.containers(all=True, filters={"label": f"{LABEL}={store.label}"}) == []
+
+
+def test_mini_swe_agent_calls_its_model_from_outside_and_its_key_stays_there(store, runtime, ids, tmp_path):
+    commands = []
+    digest = as_json("slice", "--after=2026-07")["digest"]
+    env = {"OPENAI_API_KEY": KEY, "MSWEA_GLOBAL_CONFIG_DIR": str(tmp_path / "mini")}
+    with model_server(commands) as (address, keys):
+        call = ["--agent=mini-swe-agent", "--model=openai/gpt-4.1", "--slice", digest, runtime]
+        call += ["--mini-config", f"model.model_kwargs.api_base={address}"]
+        refused = freshbench("run", *call, env=env, status=3)
+        assert ("Incorrect key: Bearer [secret]" in refused.stdout, KEY in refused.stdout + refused.stderr) == (1, 0)
+        commands += ["env | grep -c OPENAI", *solving(ids, "last")[ids["last"]]]
+        commands += ["echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
+        (row,) = as_json("run", *call, env=env)
+    assert set(keys) == {f"Bearer {KEY}"}
+    assert (row["status"], row["input_tokens"], row["output_tokens"]) == ("resolved", 3000, 30)
+    assert (row["cost"] > 0, row["audit"], row["cutoff"][:4]) == (True, "clean", "2024")
+    (log,) = store.runs.glob("*/*/1/trajectory/*")
+    assert (
+        next(one for one in json.loads(log.read_text())["messages"] if one["role"] == "tool")["extra"]["raw_output"]
+        == "0\n"
+    )
+    assert not any(KEY.encode() in path.read_bytes() for path in store.runs.rglob("*") if path.is_file())
+
+
+def test_rows_taken_out_of_the_results_are_noticed(store, tmp_path):
+    rows = as_json("run", "--agent=true", "--runtime=local", "--out", out := tmp_path / "all.jsonl")
+    assert not any("whole slice" in warning for warning in as_json("report", out)["warnings"])
+    assert "not the whole slice" in as_json("report", saved(tmp_path / "some.jsonl", rows[:1]))["warnings"][0]
+    assert (
+        as_json("report", tmp_path / "some.jsonl", "--slice", as_json("slice", "--after=2025")["digest"])["tasks"] == 2
+    )
+
+
+def test_grades_of_two_releases_are_linked_through_the_anchor(store, tmp_path):
+    for version in ("2026-Q1", "2026-Q3"):
+        saved(tmp_path / f"{version}.json", [as_json("grade", "--reference", "--release", version, "--runtime=local")])
+    report = as_json("report", *tmp_path.glob("*.json"))
+    linked = {one["release"]: one["anchor"]["resolved"] for one in report["linking"]["scores"]}
+    assert (report["linking"]["scale"], linked) == ("2026-Q3", {"2026-Q1": 1, "2026-Q3": 1})
+    assert all(one["statement_tokens"] for one in report["health"]["tasks"])
+
+
+def test_a_refresh_retires_what_every_system_solves(store, ids, tmp_path):
+    def results(*solved):
+        rows = [
+            {"system": system, "instance_id": ids[name], "resolved": name in solved or system != "e"}
+            for system in "abcde"
+            for name in ids
+        ]
+        return "--results", saved(tmp_path / "results.jsonl", rows)
+
+    assert as_json("slice", "--purpose=regression", *results("last"))["count"] == 2
+    assert as_json("slice", "--purpose=gate", "--threshold=0.65", *results("last"))["tasks"] == [ids["longest"]]
+    call = ("refresh", "--until=2026-Q3")
+    for options in (results, lambda: results(*ids), lambda: (*results("last"), "--saturation-systems=6")):
+        assert not as_json(*call, *options(), cwd=tmp_path)["release"]["created"]
+    release = as_json(*call, *results("last"), cwd=tmp_path)["release"]
+    assert [(one["id"], one["reason"]) for one in release["retired"]] == [(ids["last"], "saturated")]
+    assert as_json(*call, *results("last"), cwd=tmp_path)["release"]["digest"] == release["digest"]
