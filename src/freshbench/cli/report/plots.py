@@ -136,6 +136,11 @@ def _bars(axes: Axes, places: Sequence[float], rates: Sequence[Any], form: str, 
     return axes.errorbar(places, heights, [below, above], fmt=form, color=colour, elinewidth=0.8, markersize=5)
 
 
+def _colours(systems: Sequence[Score], shown: Sequence[Score]) -> dict[str, str]:
+    """Where there are enough, a system has the same in every plot."""
+    return dict(zip((one.name for one in (shown if systems[MOST_LINES:] else systems)), COLOURS, strict=False))
+
+
 def _legend(axes: Axes, marks: Sequence[Any], systems: Sequence[Score]) -> None:
     names = [_label(one.name) for one in systems]
     axes.figure.legend(marks, names, loc="outside lower left", frameon=False, labelspacing=0.25)
@@ -144,6 +149,7 @@ def _legend(axes: Axes, marks: Sequence[Any], systems: Sequence[Score]) -> None:
 def _over_time(systems: Sequence[Score]) -> Plot:
     dated = [one for one in systems if "window" in one.by]
     shown, released = dated[:MOST_LINES], [one for one in systems if one.date]
+    colours = _colours(systems, shown)
 
     def by_task(axes: Axes) -> None:
         lines = [{_middle(k): rate for k, rate in one.by["window"].items() if k != "not known"} for one in shown]
@@ -152,9 +158,9 @@ def _over_time(systems: Sequence[Score]) -> Plot:
         for at, (one, line) in enumerate(zip(shown, lines, strict=True)):
             # Side by side, so that no interval hides another.
             aside = (at - (len(shown) - 1) / 2) * reach / 120
-            marks.append(_bars(axes, [day + aside for day in line], list(line.values()), "o-", COLOURS[at]))
+            marks.append(_bars(axes, [day + aside for day in line], list(line.values()), "o-", colours[one.name]))
             if one.cutoff:
-                axes.axvline(_day(one.cutoff), color=COLOURS[at], linestyle=(3 * at, (3, 5)), linewidth=1.4)
+                axes.axvline(_day(one.cutoff), color=colours[one.name], linestyle=(3 * at, (3, 5)), linewidth=1.4)
         axes.set(xlim=(min(days) - reach / 8, max(days) + reach / 8), xlabel="when the tasks were first public")
         _dated(axes)
         _legend(axes, marks, shown)
@@ -177,13 +183,14 @@ def _over_time(systems: Sequence[Score]) -> Plot:
 def _cost(systems: Sequence[Score]) -> Plot:
     priced = sorted((one for one in systems if one.spent.cost is not None), key=lambda one: (one.spent.cost, -one.rate))
     best = list(_unbeaten(priced))
-    named = priced if len(priced) <= MOST_LINES else best[-MOST_LINES:]
+    named = priced if len(systems) <= MOST_LINES else best[-MOST_LINES:]
+    colours = _colours(systems, named)
 
     def draw(axes: Axes) -> None:
         axes.step([one.spent.cost or 0 for one in best], [one.rate for one in best], where="post", color="#bcccdc")
         if others := [one for one in priced if not any(one is other for other in named)]:
             _bars(axes, [one.spent.cost or 0 for one in others], others, "o", "#9aa5b1")
-        marks = [_bars(axes, [one.spent.cost or 0], [one], "o", COLOURS[at]) for at, one in enumerate(named)]
+        marks = [_bars(axes, [one.spent.cost or 0], [one], "o", colours[one.name]) for one in named]
         dearest = priced[-1].spent.cost or 1
         axes.set(xlabel="mean cost of a trial, in US dollars", ylim=(-0.03, 1.03), xlim=(-dearest / 40, dearest * 1.08))
         _percent(axes.yaxis)
@@ -205,8 +212,13 @@ def _unbeaten(by_cost: Sequence[Score]) -> Iterator[Score]:
 def _difficulty(report: Report) -> Plot:
     values = [round(one.difficulty, 9) for one in report.health.tasks if one.difficulty is not None]
 
+    # Few systems give only a few values, and other bins would show gaps that are not there.
+    steps = next((n for n in range(1, 17) if all(abs(one * n - round(one * n)) < 1e-6 for one in set(values))), None)
+    edges = [(step - 0.5) / steps for step in range(steps + 2)] if steps else [step / 10 for step in range(11)]
+
     def draw(axes: Axes) -> None:
-        axes.hist(values, [step / 10 for step in range(11)], color=COLOURS[0], edgecolor="white")
+        axes.set_xticks([0, 0.25, 0.5, 0.75, 1])
+        axes.hist(values, edges, color=COLOURS[0], edgecolor="white")
         axes.set(xlabel="difficulty: the share of systems that fail the task", ylabel="tasks")
         axes.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axes.yaxis.set_major_locator(MaxNLocator(integer=True))

@@ -13,7 +13,7 @@ from freshbench.evaluate.entrants import setting
 from freshbench.evaluate.report import Report
 from freshbench.evaluate.statistics import Rate
 
-ALL_PAIRS_UP_TO = 10
+ALL_PAIRS_UP_TO, UNFOLDED_UP_TO = 10, 36
 NONE = "-"
 
 
@@ -173,7 +173,12 @@ def _breakdowns(systems: Sequence[Score]) -> Iterator[str | Grid]:
             (group, one.name, rate) for group in groups for one in systems if (rate := one.by.get(kind, {}).get(group))
         ]
         rows = [(group, name, _percent(rate.rate), span(rate), _count(rate)) for group, name, rate in rates]
-        yield Grid((kind, "system", "rate", "95% interval", "resolved"), rows, f"By {kind}", is_detail=len(rows) > 24)
+        yield Grid(
+            (kind, "system", "rate", "95% interval", "resolved"),
+            rows,
+            f"By {kind}",
+            is_detail=len(rows) > UNFOLDED_UP_TO,
+        )
 
 
 def _contamination(report: Report) -> Iterator[str | Grid]:

@@ -76,6 +76,8 @@ def _splits(one: Entrant, table: Table) -> Iterator[_Of | str]:
 def _contrast(split: _Of, gap: Gap, adjusted: float) -> Contrast:
     is_sign, (older, newer) = adjusted < ALPHA and gap.gap > 0, _WORDS[split.kind]
     verdict = "That is a sign of contamination, or of easier tasks" if is_sign else "That is no sign of contamination"
+    if adjusted < ALPHA and not is_sign:
+        verdict = "It does better on the newer tasks, which is no sign of contamination"
     sentence = (
         f"{split.system} resolves {points(split.older.rate)}% of {split.older.total} {older} and "
         f"{points(split.newer.rate)}% of {split.newer.total} {newer}, a gap of {points(gap.gap)} points "
