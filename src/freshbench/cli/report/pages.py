@@ -14,7 +14,7 @@ from freshbench.evaluate.analysis.words import counted
 from freshbench.evaluate.report import Report
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
-from freshbench.model.status import MEANINGS
+from freshbench.model.status import MEANINGS, Reason
 from freshbench.release.edition import Edition
 from freshbench.store.files import write_file
 from freshbench.store.places import require_outside_releases
@@ -41,6 +41,10 @@ def write_report(report: Report, path: Path) -> None:
 
 def write_release(edition: Edition, path: Path) -> None:
     manifest, funnel = edition.manifest, edition.manifest.funnel
+    # A manifest sorts its keys by name, and not by stage.
+    stages = {reason.value: at for at, reason in enumerate(Reason)}
+    in_order = dict(sorted(funnel.rejected.items(), key=lambda loss: stages.get(loss[0], len(stages))))
+    funnel = funnel.model_copy(update={"rejected": in_order})
     losses = [(reason, str(count), MEANINGS.get(reason, "")) for reason, count in funnel.rejected.items()]
     losses += [(reason, str(count), f"held: {MEANINGS.get(reason, '')}") for reason, count in funnel.held.items()]
     retired = [(one.id, one.release, ", ".join(one.sets), one.reason, one.detail) for one in manifest.retired]
