@@ -118,6 +118,13 @@ def test_mini_swe_agent_calls_its_model_from_outside_and_its_key_stays_there(sto
     assert not any(KEY.encode() in path.read_bytes() for path in store.runs.rglob("*") if path.is_file())
 
 
+def test_a_secret_in_the_fix_changes_what_is_stored_and_not_what_is_graded(store, ids, tmp_path):
+    agent = scripted(tmp_path / "able", solving(ids, *ids))
+    rows = as_json("run", *agent, "--runtime=local", "--secret=WORD=rpartition")
+    assert sorted((row["status"], row["patch_masked"]) for row in rows) == [("resolved", False), ("resolved", True)]
+    assert not any(b"rpartition" in path.read_bytes() for path in store.runs.rglob("*") if path.is_file())
+
+
 def test_rows_taken_out_of_the_results_are_noticed(store, tmp_path):
     rows = as_json("run", "--agent=true", "--runtime=local", "--out", out := tmp_path / "all.jsonl")
     assert not any("whole slice" in warning for warning in as_json("report", out)["warnings"])

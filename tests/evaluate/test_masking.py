@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 from urllib.parse import quote
 
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freshbench.evaluate.agents.handover import Handover
-from freshbench.evaluate.agents.masking import Masks, secrets_in
+from freshbench.evaluate.agents.masking import Masks, secrets_in, secrets_of_file
 from freshbench.evaluate.agents.usage import usage_in
 from freshbench.model.errors import InputError
 
@@ -22,7 +23,32 @@ def test_a_secret_is_masked_in_the_forms_that_logs_give_it(secret, before):
 
 def test_a_command_line_shows_its_secrets():
     command = "API_KEY=one MAX_TOKENS=9 go --auth-token two --key $KEY -H 'Bearer three' https://me:four@host.test"
-    assert secrets_in(command) == ["one", "two", "three", "four"]
+    assert set(secrets_in(command)) == {"one", "two", "three", "four"}
+    assert secrets_in("go --token-limit 100000 PASS_AT_K=100000 --key-file key.json") == []
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        *("curl -H 'x-api-key: K'", "curl -H 'Authorization: token K'", """go '{"api_key":"K"}'""", "go --secretKey K"),
+        *("API_KEYS=other,K go", "git clone https://K@host.test", "go --api-key \\\n\tK", "go api_key=K,t=1"),
+        "go $(login --token K)",
+    ],
+)
+def test_a_key_is_found_however_the_command_gives_it(command):
+    key = "sk-0123456789abcdef"
+    assert key in secrets_in(re.sub(r"\bK\b", key, command))
+
+
+@pytest.mark.parametrize("text", ["K", "# mine\nK\n", "machine h login me password K", "h:1:db:me:K", "TOKEN='K'"])
+@pytest.mark.parametrize("key", ["c2VjcmV0a2V5MTIzNA==", "p@ss:w0rd!x9z"])
+def test_the_key_in_a_file_is_masked(text, key):
+    assert Masks(secrets_of_file(re.sub(r"\bK\b", key, text))).text(f"machine {key}") == "machine [secret]"
+
+
+def test_a_long_key_is_masked_in_lines_of_base64():
+    key = bytes(range(256)).hex()[:110]
+    assert len(Masks([key]).data(base64.encodebytes(key.encode())).replace(b"[secret]", b"")) < 50
 
 
 def test_the_workspace_cannot_be_passed_to_the_agent(tmp_path):
@@ -52,7 +78,7 @@ def test_an_error_does_not_repeat_a_key_that_was_given_for_a_name():
 )
 def test_usage_is_read_from_each_kind_of_log(tmp_path, log):
     (tmp_path / "log.json").write_text(json.dumps(log))
-    assert dict(usage_in([tmp_path / "absent", tmp_path / "log.json"])) == {
+    assert dict(usage_in([tmp_path / "absent"], [tmp_path / "log.json"])) == {
         "input_tokens": 30,
         "output_tokens": 4,
         "cost": 0.5,

@@ -87,6 +87,8 @@ def test_a_repeated_row_counts_once_and_is_said(tmp_path):
         (f"{HEAD}\n", "holds no result"),
         ("just,some\nwords,here\n", "none of its first lines is a header"),
         ("system,instance_id\na,t\n", "line 2 has no resolved"),
+        ("system,instance_id,status,score\na,t,success,0\n", "line 2 has no resolved"),
+        (f"{HEAD},audit\na,t,1,findings\n", "no finding that can be read"),
         ("instance_id,resolved\nt,1\n", "line 2 has no system"),
         (f"{HEAD}\na,t,1\na,t,0\n", r"both resolved and not: .*line 2, and .*line 3(?s:.*)trial"),
         (f"{HEAD}\na,t,0.5\n", "line 2, resolved: '0.5' is neither yes nor no"),
@@ -129,6 +131,22 @@ def test_the_reports_of_swebench_count_every_task(tmp_path):
     assert (made.pairs[0].only_a, made.pairs[0].only_b) == (tuple(ids[1:3]), tuple(ids[:1]))
     assert made.systems[0].by["repository"]["acme/lib"].total == 4
     assert not any("Repeated" in warning for warning in made.warnings)
+
+
+def test_a_task_that_swebench_only_logged_counts(tmp_path):
+    for name in "abc":
+        (folder := tmp_path / "run/model" / name).mkdir(parents=True)
+        (folder / "run_instance.log").touch()
+    saved(folder / "report.json", [{"c": {"resolved": True}}])
+    made = report_of(tabulate(read_results([tmp_path])))
+    assert (tally(made), "had no patch" in made.warnings[0]) == ({"model.run": (1, 3)}, True)
+
+
+@pytest.mark.parametrize("spelt", [json.dumps, repr])
+def test_an_exposure_survives_a_spreadsheet(tmp_path, spelt):
+    rows = [[*HEAD.split(","), "findings", "network"], ["a", "t", 1, spelt([{"kind": "exposure"}]), "off"]]
+    csv.writer(text := io.StringIO()).writerows([*rows, ["b", "t", 1, "[]", "Full"]])
+    assert [one.conduct.assisted for one in report(tmp_path, text.getvalue()).systems] == [1, 1]
 
 
 def test_a_file_of_tasks_fixes_the_list(tmp_path):

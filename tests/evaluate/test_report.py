@@ -59,10 +59,12 @@ def test_trials_and_cost(tmp_path):
 
 @pytest.mark.parametrize("key", ["model", "harness", "budget", "network", "slice", "graded_by"])
 def test_setups_that_differ_are_not_compared_or_merged_without_a_warning(tmp_path, key):
-    same = dict.fromkeys(["model", "harness", "budget", "network", "slice", "graded_by"], "x")
+    same = dict.fromkeys(["model", "harness", "budget", "network", "slice", "graded_by"], "none")
     assert reported(tmp_path, given(grid(a="10", b="11"), **same)).warnings == ()
     for name in "ba":
-        made = reported(tmp_path, given(grid(a="10"), **same) + given(grid(**{name: "11"}), **same | {key: "y"}))
+        made = reported(
+            tmp_path, given(grid(a="10"), **same) + given(grid(**{name: "11"}), **same | {key: "allowlist"})
+        )
         assert [word[:4] for word in made.pairs[0].differs_in] == [key[:4]]
         assert f"differ in {key[:4]}" in made.warnings[-1]
 
@@ -154,6 +156,21 @@ def test_releases_without_a_common_anchor_are_not_linked(tmp_path):
 
 
 FIELD = grid(a="1011111110", b="1011111100", c="1011100000", d="1011000001", e="1010000001")
+
+
+@pytest.mark.parametrize("failure", [[], [{"resolved": None}]], ids=["left out", "blank"])
+def test_a_list_of_successes_says_as_much_as_the_whole(tmp_path, failure):
+    listed = [row | change for row in FIELD for change in ([{}] if row["resolved"] else failure)]
+    assert reported(tmp_path, listed).health.ceiling == ("t00", "t02")
+
+
+def test_crashes_and_retries_are_said_and_tell_nothing_of_a_task(tmp_path):
+    made = reported(tmp_path, given(grid(a="10"), retries=4) + given(grid(b="00"), crashed=True))
+    assert made.warnings[:2] == (
+        "a was started again after a crash in 2 of 2 trials.",
+        "b failed without changing anything in 2 of 2 trials.",
+    )
+    assert made.health.ceiling == ("t00",)
 
 
 def test_health(tmp_path):

@@ -27,7 +27,7 @@ def sealed(either, tmp_path_factory):
 def attempt(sealed, tmp_path):
     def run(command, seconds=120, given=None, logs=()):
         solver = solver_of(command, None, Budget(seconds=seconds), (), given or Handover(), NO_NETWORK, logs)
-        made = solver.attempt(sealed.bench.runtime, sealed.task, answer_of(sealed.task), 1, tmp_path)
+        made, _ = solver.attempt(sealed.bench.runtime, sealed.task, answer_of(sealed.task), 1, tmp_path)
         return made, (tmp_path / "patch.diff").read_text()
 
     return run

@@ -82,7 +82,9 @@ def paired(differences: Floats) -> Gap:
     """The exact test of the differences' signs, which is McNemar's for one trial, and Bonett and Price's interval."""
     size = len(differences) + 2
     middle = float(differences.sum()) / size
-    half = Z * math.sqrt(((float((differences**2).sum()) + 2) / size - middle**2) / size)
+    # They add a win for each side. Over several trials, that is as large as the largest that was seen.
+    added = float(np.abs(differences).max(initial=0)) or 1.0
+    half = Z * math.sqrt(((float((differences**2).sum()) + 2 * added**2) / size - middle**2) / size)
     return Gap(
         gap=round(float(differences.mean()), 12) + 0.0 if len(differences) else 0.0,
         ci_low=max(middle - half, -1.0),

@@ -44,6 +44,18 @@ class Entrant:
     def rate(self) -> float:
         return share(list(self.scores.values()))
 
+    @cached_property
+    def telling(self) -> dict[str, list[Row]]:
+        """The trials that say something about a task: they have a verdict, and the agent did not crash.
+
+        Results that name no failure at all are a list of successes, and then what they leave out has failed.
+        """
+        if "slice" in self.setup or any(row.resolved is False or row.is_pending for row in self.rows):
+            judged = {task: [r for r in rows if r.resolved is not None] for task, rows in self.trials.items()}
+        else:
+            judged = {task: rows or [Row("", self.name, task, False)] for task, rows in self.trials.items()}
+        return {task: kept for task, rows in judged.items() if (kept := [row for row in rows if not row.crashed])}
+
     @property
     def names(self) -> tuple[str, str]:
         return names_of(self.name, self.rows)
@@ -82,7 +94,7 @@ def tabulate(rows: Sequence[Row], scope: Mapping[str, Known] | None = None, only
 
     `only` chooses some systems, and leaves the lists as they are.
     """
-    notes: list[str] = []
+    notes = list(dict.fromkeys(row.note for row in rows if row.note))[:10]
     rows = _within(rows, scope, notes) if scope else _spelt_alike(rows, notes)
     if partial := next((row for row in rows if row.out_of is None and not scope), None):
         raise InputError(

@@ -71,6 +71,8 @@ class Attempt(Usage, Record):
     """How many crashed attempts came before it."""
     no_patch: str | None = None
     """Why no diff could be taken."""
+    patch_masked: bool = False
+    """The stored diff differs from the agent's, as it held a secret."""
     left_out: tuple[str, ...] = ()
     """New or changed paths that are not in the diff."""
     refused: tuple[Refusal, ...] = ()

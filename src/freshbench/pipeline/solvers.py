@@ -76,7 +76,9 @@ def setup_of(
     harness: str | None,
     cutoff: datetime | None,
 ) -> Setup:
-    agent, manifest, mask = solver.agent, selection.edition.manifest, solver.masks.text
+    agent, manifest = solver.agent, selection.edition.manifest
+    # The name of a model may well be among the variables that are masked on a guess.
+    mask = Masks([*solver.given.secrets, *agent.secrets]).text
     inputs = digest_of(solver.given.identity, solver.logs)
     fields: dict[str, Any] = {
         "system": mask(name or agent.model or harness or " ".join(agent.harness.split())[:60]),

@@ -85,20 +85,32 @@ class Trials:
 
     def _trial(self, supplied: Supplied, trial: int, runtime: Runtime, retry: bool) -> None:
         task, folder = supplied.task, self._place(supplied.task.id, trial)
-        attempt = self._attempt(folder)
+        attempt, patch = self._attempt(folder), None
         if attempt is None or (retry and attempt.crashed):
             retries = attempt.retries + 1 if attempt else 0
-            for name in ("grade.json", "attempt.json"):
-                (folder / name).unlink(missing_ok=True)
-            attempt = self.solver.attempt(runtime, task, answer_of(task), trial, folder)
+            attempt, patch = self.solver.attempt(runtime, task, answer_of(task), trial, folder)
+            (folder / "grade.json").unlink(missing_ok=True)
             write_record(folder / "attempt.json", attempt.model_copy(update={"retries": retries}))
             self.ran += 1
         if attempt.no_patch is not None:
             return
-        graded = grade(task, (folder / PATCH).read_bytes().decode(errors="surrogateescape"), self.setup.system, runtime)
+        caveat = " The stored diff was graded, in which a secret is masked." * (attempt.patch_masked and patch is None)
+        if patch is None:
+            # A retry that was cut off may have left its diff beside the record of the crash.
+            patch = b"" if attempt.crashed else (folder / PATCH).read_bytes()
+        graded = grade(task, patch.decode(errors="surrogateescape"), self.setup.system, runtime)
+        mask = self.solver.masks.text
         if graded.status == "error":
-            raise InfrastructureError(graded.detail)
-        known = {"graded_by": self.setup.graded_by, "slice": self.setup.slice, "rebuilt": bool(supplied.differing)}
+            raise InfrastructureError(mask(graded.detail))
+        said = {"detail": (mask(graded.detail) + caveat).strip(), "log": mask(graded.log)}
+        lists = {key: tuple(map(mask, getattr(graded, key))) for key in ("discarded", "tampering")}
+        known = {
+            **said,
+            **lists,
+            "graded_by": self.setup.graded_by,
+            "slice": self.setup.slice,
+            "rebuilt": bool(supplied.differing),
+        }
         write_record(folder / "grade.json", graded.model_copy(update=known))
 
     def _save(self) -> list[Result]:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from freshbench.evaluate.agents.masking import SHORTEST, is_secret_name, secrets_in
+from freshbench.evaluate.agents.masking import SHORTEST, is_secret_name, secrets_in, secrets_of_file
 from freshbench.model.errors import InputError
 from freshbench.model.text import read_text
 from freshbench.sandbox.archive import Archive
@@ -22,6 +22,8 @@ class Handover:
     secret_files: dict[str, bytes] = field(default_factory=dict)
     archives: list[Path] = field(default_factory=list)
     secrets: list[str] = field(default_factory=list)
+    guessed: list[str] = field(default_factory=list)
+    """Long values from the user's environment, which may be keys under any name."""
     identity: dict[str, str | None] = field(default_factory=dict)
     """What a trial depends on. A key is left out of it, so that a new one does not start the run anew."""
 
@@ -38,16 +40,15 @@ class Handover:
         if secret and len(value.strip()) < SHORTEST:
             raise InputError(f"{name} has under {SHORTEST} characters, too few to mask.", "Pass it with --env.")
         secret = secret or is_secret_name(name)
-        self.secrets += [*secrets_in(value), *([value] if secret or not is_spelt else [])]
+        self.secrets += [*secrets_in(value), *[value] * secret]
+        self.guessed += [value] * (not is_spelt and len(value) >= 2 * SHORTEST)
         self.identity[f"${name}"] = None if secret else value
 
     def add_secret_file(self, path: Path) -> None:
         text = read_text(path, 1)
         place = self._place(path)
         self.secret_files[place], self.identity[place] = path.read_bytes(), None
-        pairs = re.findall(r"""([\w.-]+)["']?\s*[:=]\s*["']?([^\s"',]+)""", text)
-        self.secrets += [value for name, value in pairs if is_secret_name(name)]
-        self.secrets += [*secrets_in(text), *re.findall(r"[\w./+~-]{20,}", text), *text.split()[:1] * (not pairs)]
+        self.secrets += secrets_of_file(text)
 
     def add_files(self, paths: Sequence[Path], archive: Path, answers: Sequence[Path]) -> None:
         """Pack them into `archive`. `answers` are the places that a solver must not see."""

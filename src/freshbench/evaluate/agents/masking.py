@@ -10,25 +10,40 @@ MASK = b"[secret]"
 SHORTEST = 6
 """Masking anything shorter would garble ordinary text."""
 
-_WORDS = r"key|apikey|token|secret|password|passwd|pass|passphrase|credentials?|auth|authorization|cookie|pat"
-_NAME = re.compile(rf"(?:^|[^a-z])(?:{_WORDS})(?:$|[^a-z])|(?:apikey|token|secret|password)$")
-_SETTING = re.compile(r"""(?:(?<![\w-])([\w.-]+)=|(?<!\S)(--[\w-]+) +|\b(Bearer) +)["']?(?=([^\s"';&|]+))""")
-_IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^/\s@]+)@")
+_PIECE = 24
+_NAME = re.compile(
+    r".*(?:secret|password|passwd|passphrase|credential|api ?key).*"
+    r"|(?:.* )?(?:keys?|\w*token|pass|auth|authorization|cookie|pat)"
+)
+_SETTING = re.compile(
+    r"""(?<![\w.-])(?=(?:([\w.-]+)\\?["']?\s*[=:]\s*|(--[\w-]+|[Bb]earer)(?:\s|\\\n)+)"""
+    r"""(?:(?i:bearer|basic|token)\s+)?(?:\\?"([^"\\]+)|'([^']+)|([^\s"';&|]+)))"""
+)
+_IN_ADDRESS = re.compile(r"://(?:[^/\s:@]*:([^/\s@]+)|([^/\s:@]{16,}))@")
 
 
 def is_secret_name(name: str) -> bool:
-    """`API_KEY` and `--auth-token` are; `MAX_TOKENS` and `AUTHOR` are not."""
-    return bool(_NAME.search(name.lower())) and not name.lower().endswith(("file", "path", "sock", "dir"))
+    """`API_KEY` and `--authToken` are; `MAX_TOKENS`, `TOKEN_LIMIT` and `AUTHOR` are not."""
+    words = " ".join(re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)).lower()
+    return bool(_NAME.fullmatch(words)) and not words.endswith(("file", "path", "sock", "dir"))
 
 
 def secrets_in(text: str) -> list[str]:
     """Those that a command line or a setting spells out."""
-    named = (
-        value
-        for name, flag, bearer, value in _SETTING.findall(text)
-        if (bearer or is_secret_name(name or flag)) and not value.startswith(("$", "-"))
-    )
-    return [*named, *_IN_ADDRESS.findall(text)]
+    found = [password or token for password, token in _IN_ADDRESS.findall(text)]
+    for name, flag, *forms in _SETTING.findall(text):
+        value = "".join(forms)
+        if (flag.lower() == "bearer" or is_secret_name(name or flag)) and not value.startswith(("$", "-")):
+            # It may be one of a list, or end at a bracket.
+            found += [value, *(part for part in re.split(r"[,)}\]]", value) if "=" not in part.rstrip("="))]
+    return list(dict.fromkeys(filter(None, found)))
+
+
+def secrets_of_file(text: str) -> list[str]:
+    """Every line, and whatever in it could be the key, as in a .env, .netrc or .pgpass file."""
+    lines = [line for line in map(str.strip, text.splitlines()) if not line.startswith("#")]
+    named = re.findall(r"\bpassword\s+(\S+)|^(?:[^:\n]*:){4}(.+)", text, re.MULTILINE)
+    return [*lines, *secrets_in(text), *re.findall(r"[\w./+~-]{20,}", text), *map("".join, named)]
 
 
 class Masks:
@@ -62,4 +77,6 @@ def _forms(secret: str) -> Iterator[bytes]:
             yield form.encode(errors="surrogateescape")
     for before in range(3):
         # Without the characters that also depend on what stands around it.
-        yield base64.b64encode(bytes(before) + raw)[(0, 2, 3)[before] : (before + len(raw)) * 4 // 3]
+        yield (packed := base64.b64encode(bytes(before) + raw)[(0, 2, 3)[before] : (before + len(raw)) * 4 // 3])
+        # A long one is broken into lines.
+        yield from (packed[at : at + _PIECE] for at in range(0, len(packed) - _PIECE, _PIECE // 4))

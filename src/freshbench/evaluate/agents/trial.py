@@ -40,17 +40,17 @@ class Solver:
 
     @cached_property
     def masks(self) -> Masks:
-        return Masks([*self.given.secrets, *self.agent.secrets])
+        return Masks([*self.given.secrets, *self.given.guessed, *self.agent.secrets])
 
-    def attempt(self, runtime: Runtime, task: Task, answer: Answer, trial: int, folder: Path) -> Attempt:
-        """Nothing is written before it is masked."""
+    def attempt(self, runtime: Runtime, task: Task, answer: Answer, trial: int, folder: Path) -> tuple[Attempt, bytes]:
+        """Nothing is written before it is masked. Also returns the diff as the agent left it, which is what counts."""
         mask = self.masks.text
         try:
             with opened(runtime, task, trial, self.network, self.given) as desk:
                 started = time.monotonic()
                 ran = self.agent.work(desk)
                 seconds = round(time.monotonic() - started, 2)
-                inside = self.masks if ran.trajectory is None else Masks(self.given.secrets)
+                inside = self.masks if ran.trajectory is None else Masks([*self.given.secrets, *self.given.guessed])
                 left = desk.leave([USAGE, TRAJECTORY, *self.logs], inside)
         except FreshbenchError as error:
             raise type(error)(mask(error.cause), error.remedy) from None
@@ -59,19 +59,20 @@ class Solver:
             raise InputError(f"The agent did not start: {said or f'status {ran.status}'}", HOW_TO_PASS)
         logs, lost = self._store(ran, left, folder)
         attempt = Attempt(
-            **dict(usage_in([folder / "usage.json", *logs, folder / STDOUT])),
+            **dict(usage_in([folder / "usage.json"], logs, [folder / STDOUT])),
             seconds=seconds,
             agent_status=ran.status,
             timed_out=ran.timed_out,
             crashed=ran.status != 0 and ran.trajectory is None and not (ran.timed_out or left.patch or left.no_patch),
             no_patch=left.no_patch and mask(left.no_patch),
+            patch_masked=self.masks.patch(left.patch) != left.patch,
             left_out=tuple(map(mask, left.left_out)),
             refused=tuple(
                 one.model_copy(update={"host": _host(one.host, self.masks), "method": mask(one.method)})
                 for one in desk.conversation.refused
             ),
         )
-        return _audited(attempt, folder, bool(logs), lost, answer)
+        return _audited(attempt, folder, bool(logs), lost, answer), left.patch
 
     def _store(self, ran: Ran, left: Left, folder: Path) -> tuple[list[Path], list[str]]:
         """Returns the files of the trajectory, and the names of any that were not kept."""

@@ -10,16 +10,23 @@ from freshbench.model.results import Usage
 _Stated = tuple[float | None, float | None, float | None]
 
 
-def usage_in(files: Iterable[Path]) -> Usage:
-    """The first file that states any decides. In a stream of records, the last total does."""
-    for file in files:
-        records = (record for record in read_records(file) if isinstance(record, Node))
-        found = [stated for record in records for stated in _stated(record) if stated != (None, None, None)]
-        if found:
-            read, written, cost = found[-1]
-            tokens = (None if count is None else int(count) for count in (read, written))
-            return Usage(input_tokens=next(tokens), output_tokens=next(tokens), cost=cost)
-    return Usage()
+def usage_in(*groups: Iterable[Path]) -> Usage:
+    """For each figure, the first group that states it decides, and its files add up."""
+    totals = [list(map(_last, files)) for files in groups]
+
+    def figure(at: int) -> float | None:
+        stated = ([value for total in group if (value := total[at]) is not None] for group in totals)
+        return next((math.fsum(values) for values in stated if values), None)
+
+    read, written = (None if count is None else int(count) for count in map(figure, (0, 1)))
+    return Usage(input_tokens=read, output_tokens=written, cost=figure(2))
+
+
+def _last(file: Path) -> _Stated:
+    """In a stream of records, the last total holds."""
+    records = (record for record in read_records(file) if isinstance(record, Node))
+    found = [stated for record in records for stated in _stated(record) if stated != (None, None, None)]
+    return found[-1] if found else (None, None, None)
 
 
 def _stated(record: Node) -> Iterator[_Stated]:

@@ -9,6 +9,11 @@ from freshbench.evaluate.analysis.words import counted, points, some
 from freshbench.evaluate.entrants import setting
 from freshbench.evaluate.table import Table
 
+_MISHAPS = {
+    "crashed": "failed without changing anything",
+    "timed_out": "ran out of time",
+    "retried": "was started again after a crash",
+}
 _NEEDED = ("model", "harness", "budget", "network", "slice", "graded_by")
 
 
@@ -19,6 +24,9 @@ def cautions_of(table: Table, scores: Sequence[Score]) -> Iterator[str]:
     for entrant in table.entrants:
         if mixed := [words for key, words in SETTINGS.items() if len(entrant.setup.get(key, ())) > 1]:
             yield f"The results of {entrant.name} mix more than one {', '.join(mixed)}."
+        for key, words in _MISHAPS.items():
+            if count := sum(getattr(row, key) for row in entrant.rows):
+                yield f"{entrant.name} {words} in {count} of {counted(len(entrant.rows), 'trial')}."
         if rebuilt := sum(row.rebuilt for row in entrant.rows):
             yield f"{entrant.name} ran {counted(rebuilt, 'trial')} in snapshots that differ from the published ones."
     if len(scores) == 1:

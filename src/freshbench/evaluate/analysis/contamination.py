@@ -5,7 +5,7 @@ from typing import Literal
 
 from freshbench.evaluate.analysis.words import chance, points, span
 from freshbench.evaluate.statistics import ALPHA, Gap, Rate, holm, unpaired
-from freshbench.evaluate.table import Entrant, Table
+from freshbench.evaluate.table import Entrant, Table, share
 from freshbench.model.record import Value
 
 CAVEAT = (
@@ -53,11 +53,14 @@ def contamination_of(table: Table) -> Contamination:
 
 def _splits(one: Entrant, table: Table) -> Iterator[_Of | str]:
     def split(kind: Kind, older: list[str], newer: list[str]) -> _Of:
-        before, after = (Rate.of([one.scores[task] for task in tasks]) for tasks in (older, newer))
+        before, after = (Rate.of([judged[task] for task in tasks]) for tasks in (older, newer))
         return _Of(system=one.name, kind=kind, older=before, newer=after)
 
     # A run that was cut short would look worse on whichever tasks came last.
-    judged = [task for task, rows in one.trials.items() if rows and all(row.resolved is not None for row in rows)]
+    judged = {task: share([bool(row.resolved) for row in rows]) for task, rows in one.telling.items()}
+    if not judged:
+        yield "No trial has a verdict, or the agent crashed in all."
+        return
     dates = {task: date for task in judged if (date := table.known[task].first_public_at)}
     if not dates:
         yield "Before and after the cutoff: the tasks have no dates. Give --tasks or --release."
@@ -75,7 +78,7 @@ def _splits(one: Entrant, table: Table) -> Iterator[_Of | str]:
 
 def _contrast(split: _Of, gap: Gap, adjusted: float) -> Contrast:
     is_sign, (older, newer) = adjusted < ALPHA and gap.gap > 0, _WORDS[split.kind]
-    verdict = "That is a sign of contamination, or of easier tasks" if is_sign else "That is no sign of contamination"
+    verdict = "That is a sign of contamination, or of easier tasks" if is_sign else "That is within the noise"
     if adjusted < ALPHA and not is_sign:
         verdict = "It does better on the newer tasks, which is no sign of contamination"
     sentence = (

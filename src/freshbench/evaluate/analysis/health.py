@@ -63,8 +63,8 @@ def items_of(table: Table, counter: Counter | None = None) -> list[Item]:
     fair = [
         {
             task: share(verdicts)
-            for task, rows in one.trials.items()
-            if (verdicts := [row.resolved for row in rows if row.resolved is not None and not row.is_assisted])
+            for task, rows in one.telling.items()
+            if (verdicts := [bool(row.resolved) for row in rows if not row.is_assisted])
         }
         for one in table.entrants
     ]
@@ -111,7 +111,7 @@ def _inversion(own: Floats, rest: Floats, correlation: float | None) -> Flag | N
 
 def _saturation(table: Table, pairs: Sequence[Pair]) -> Saturation | None:
     top = tuple(one.name for one in table.entrants[:TOP])
-    if not (among := [pair for pair in pairs if pair.a in top and pair.b in top]):
+    if not (among := [pair for pair in pairs if pair.a in top and pair.b in top and pair.tasks]):
         return None
     apart = sum(value < ALPHA for value in holm([pair.p_value for pair in among]))
     separating, headroom = {task for pair in among for task in (*pair.only_a, *pair.only_b)}, 1 - table.entrants[0].rate

@@ -101,4 +101,6 @@ def _sentence(names: tuple[str, str], tasks: int, gap: Gap, adjusted: float, cou
         verdict = f"Among so many comparisons, that is within the noise ({test}; alone, {chance(gap.p_value)})."
     else:
         verdict = f"That is within the noise ({test}): these tasks do not show which is better."
+    if (gap.p_value < ALPHA) == (gap.ci_low <= 0 <= gap.ci_high):
+        verdict += " The interval is approximate, and the exact test decides."
     return f"{names[0]} is {how} {names[1]} on {counted(tasks, 'task')} (95% interval {span(gap)}). {verdict}"

@@ -1,8 +1,10 @@
 """The columns of a file of results, and the ways in which people spell their values."""
 
+import ast
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
@@ -14,7 +16,7 @@ from freshbench.model.sheets import plain, quoted
 # The names of each, in order of preference.
 COLUMNS = {
     "system": "system systemname modelnameorpath agent model modelname",
-    "instance_id": "instanceid taskid instance task id",
+    "instance_id": "instanceid taskid problemid instance task problem id",
     "resolved": "resolved isresolved solved passed success",
     "trial": "trial attempt epoch repeat seed",
     "graded_by": "gradedby grader",
@@ -29,10 +31,11 @@ COLUMNS = {
     "input_tokens": "inputtokens prompttokens",
     "output_tokens": "outputtokens completiontokens",
     "cutoff": "cutoff modelcutoff trainingcutoff",
+    "timed_out": "timedout",
     "exposure": "exposure exposed",
     **{name: name for name in ("status", "model", "harness", "budget", "allowed", "runtime", "slice", "release")},
     **{name: name for name in ("run", "date", "category", "difficulty", "content", "seconds", "format")},
-    **{name: name for name in ("audit", "findings", "refused", "rebuilt")},
+    **{name: name for name in ("audit", "findings", "refused", "rebuilt", "crashed", "retries")},
 }
 MAX_NAME = 1000
 
@@ -78,6 +81,15 @@ class Cells:
             raise self.fault(key, f"is over the limit of {MAX_NAME} characters", "Shorten it.")
         return text
 
+    def nested(self, key: str) -> Any:
+        """A sheet holds a list or an object as JSON, or as Python prints it."""
+        if not isinstance(value := self.values.get(key), str) or not value.lstrip().startswith(("[", "{", "(")):
+            return value
+        for read in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                return read(value.strip())
+        return value
+
     def verdict(self, key: str) -> bool | None:
         """None where there is none."""
         if (word := word_of(self.text(key))) not in WORDS:
@@ -87,6 +99,8 @@ class Cells:
     def number(self, key: str, *, whole: bool = False) -> float | None:
         if key not in self.values or (text := re.sub(r"[\s$]|usd", "", self.text(key).lower())) in _BLANK:
             return None
+        if whole and re.fullmatch(r"[1-9]\d{0,2}\.000", text):
+            raise self.fault(key, "could have a decimal point or a separator of thousands", "Write it as 1234.")
         if whole and re.fullmatch(r"[1-9]\d{0,2}([,.']\d{3})+", text):
             text = re.sub(r"\D", "", text)
         elif re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):

@@ -6,7 +6,7 @@ from typing import Any
 
 from freshbench.evaluate.reading.cells import COLUMNS, Cells
 from freshbench.evaluate.reading.rows import SHAPE, Known, Row, date_order, known_of, required, rows_of
-from freshbench.evaluate.reading.swebench import reported
+from freshbench.evaluate.reading.swebench import LOG, reported, unreported
 from freshbench.model.errors import InputError, storable
 from freshbench.model.results import RESULTS
 from freshbench.model.sheets import Kinds, quoted, sheet_rows
@@ -62,13 +62,19 @@ def _files(path: Path) -> list[Path]:
     else:
         found = [one for one in path.iterdir() if one.suffix.lower() in (".csv", ".tsv", ".json", ".jsonl")]
         found = [one for one in [*found, *path.glob(f"*/{RESULTS}")] if not one.name.startswith(".")]
-        found = found or list(path.rglob("report.json"))
+        found = found or [
+            *path.rglob("report.json"),
+            *(log for log in path.rglob(LOG) if not log.with_name("report.json").exists()),
+        ]
     if not found:
         raise InputError(f"{path} holds no results.", "Name a file of results, or make one with `freshbench run`.")
     return sorted(found)
 
 
 def _items(path: Path, kinds: Kinds, shape: str) -> Iterator[Cells | list[Row]]:
+    if path.name == LOG and path.is_file():
+        yield [unreported(path)]
+        return
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
         raise InputError(f"{path} is not a text file.", "Save it as CSV or JSON Lines.")
     text, name, count = read_text(path, MAX_FILE_MB), storable(str(path)), 0

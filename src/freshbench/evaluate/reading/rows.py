@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from freshbench.evaluate.reading.cells import WORDS, Cells, word_of
 from freshbench.model.dates import day_comes_first
 from freshbench.model.errors import InputError, storable
+from freshbench.model.sheets import quoted
 from freshbench.store.files import check_format
 
 SHAPE = "Each row needs the columns system, instance_id and resolved."
@@ -16,6 +17,8 @@ SETUP = (
     *("release_version", "release", "slice", "model", "harness", "budget"),
     *("network", "allowed", "runtime", "graded_by", "run"),
 )
+_STATUSES = ("resolved", "unresolved", "tampered", "patch_failed", "error", "not_run")
+_NETWORKS = {"none": "no off false 0 offline", "allowlist": "", "open": "yes on true 1 full online internet host"}
 _DATES = ("first_public_at", "date", "cutoff")
 Order = dict[str, bool | None]
 """Whether the day comes first in each column of dates."""
@@ -62,7 +65,14 @@ class Row:
     audit: str = ""
     findings: tuple[tuple[str, str], ...] = ()
     """The kind and the evidence of each."""
+    is_pending: bool = False
+    """It says that it has not run, or met an error."""
     rebuilt: bool = False
+    crashed: bool = False
+    timed_out: bool = False
+    retried: bool = False
+    note: str = ""
+    """What its file calls for a warning about."""
     out_of: int | None = 0
     """How many tasks its file says there are. None where the file lists only some, and does not say."""
 
@@ -127,6 +137,7 @@ def _row(cells: Cells, order: Order) -> Row:
     if type(values.get("format")) is int and "run" in values:
         check_format(values["format"], cells.place)
     row = Row(cells.place, required(cells, "system"), required(cells, "instance_id"), _verdict(cells))
+    row.is_pending = "status" in values and word_of(cells.text("status")) in ("error", "not_run")
     if len(values) == 3:
         return row
     row.trial = re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", cells.name("trial").lower()) or "1"
@@ -136,22 +147,29 @@ def _row(cells: Cells, order: Order) -> Row:
     row.cost, row.seconds = cells.number("cost"), cells.number("seconds")
     row.input_tokens = cells.number("input_tokens", whole=True)
     row.output_tokens = cells.number("output_tokens", whole=True)
-    row.audit, row.rebuilt = cells.text("audit").lower(), values.get("rebuilt") is True
+    row.audit, row.retried = cells.text("audit").lower(), bool(cells.number("retries", whole=True))
+    row.rebuilt, row.crashed, row.timed_out = (bool(cells.verdict(k)) for k in ("rebuilt", "crashed", "timed_out"))
+    if (network := row.setup.get("network", "none")) not in _NETWORKS:
+        row.note = f"The network policy {quoted(network)} is not none, allowlist or open. It is not taken for open."
     row.findings = (
         *((_said(one, "kind"), _said(one, "evidence")) for one in _objects(cells, "findings")),
         *(("refused request", f"{_said(one, 'method')} {_said(one, 'host')}") for one in _objects(cells, "refused")),
         *[("exposure", "The file says so.")] * bool(cells.verdict("exposure")),
     )
+    if row.audit == "findings" and not row.findings:
+        raise cells.fault("audit", "comes with no finding that can be read", "Keep the column findings, as JSON.")
     return row
 
 
 def _verdict(cells: Cells) -> bool | None:
+    status = word_of(cells.text("status"))
     if "resolved" not in cells.values:
-        if "status" not in cells.values:
+        # Any other status, such as "success", may be that of the job.
+        if status not in _STATUSES:
             raise InputError(f"{cells.place} has no resolved.", SHAPE)
-        return cells.verdict("status")
-    verdict, status = cells.verdict("resolved"), word_of(cells.text("status"))
-    if status in ("resolved", "unresolved", "tampered", "patch_failed", "error", "not_run"):
+        return WORDS[status]
+    verdict = cells.verdict("resolved")
+    if status in _STATUSES:
         if verdict is not None and verdict != bool(WORDS[status]):
             raise cells.fault("status", "contradicts resolved", "Correct one of them.")
         return WORDS[status]
@@ -159,17 +177,22 @@ def _verdict(cells: Cells) -> bool | None:
 
 
 def _setting(cells: Cells, key: str) -> str:
-    value = cells.values[key]
+    value = cells.nested(key)
     if isinstance(value, dict):
-        return storable(", ".join(f"{name} {limit}" for name, limit in sorted(value.items()) if limit is not None))
-    if isinstance(value, list):
+        return storable(
+            ", ".join(f"{name} {limit}" for name, limit in sorted(value.items(), key=str) if limit is not None)
+        )
+    if isinstance(value, list | tuple):
         return storable(", ".join(map(str, value)))
-    return cells.text(key).lower() if key == "network" else cells.text(key)
+    if key != "network":
+        return cells.text(key)
+    word = cells.text(key).lower()
+    return next((policy for policy, words in _NETWORKS.items() if word in words.split()), word)
 
 
 def _objects(cells: Cells, key: str) -> list[dict[str, Any]]:
-    value = cells.values.get(key)
-    return [one for one in value if isinstance(one, dict)] if isinstance(value, list) else []
+    value = cells.nested(key)
+    return [one for one in value if isinstance(one, dict)] if isinstance(value, list | tuple) else []
 
 
 def _said(item: dict[str, Any], key: str) -> str:

@@ -12,6 +12,8 @@ _LISTED = (
     *("error_ids", "infra_failure_ids", "incomplete_ids", "submitted_ids", "completed_ids"),
     *("no_generation", "generated", "no_logs", "with_logs", "applied", "no_apply"),
 )
+LOG = "run_instance.log"
+_OF_LOGS = "SWE-bench's logs lack the tasks that had no patch. To count those, give its summary or --tasks."
 _REMEDY = "Give the report as the harness wrote it."
 
 
@@ -46,6 +48,11 @@ def _summary(document: dict[str, Any], path: Path) -> list[Row]:
     return list(distinct.values())
 
 
+def unreported(log: Path) -> Row:
+    """The harness leaves only its log where a patch does not apply, or the tests do not end."""
+    return _single(log.absolute().parent.name, {"resolved": None}, log)
+
+
 def _single(name: str, report: dict[str, Any], path: Path) -> Row:
     """The harness writes it to RUN/MODEL/TASK/report.json."""
     cells = Cells(str(path), ["id", "resolved"], [name, report["resolved"]])
@@ -53,7 +60,7 @@ def _single(name: str, report: dict[str, Any], path: Path) -> Row:
     is_in_logs = folder.name.lower() == name.lower()
     system = storable(f"{folder.parent.name}.{folder.parent.parent.name}") if is_in_logs else _name(path)
     verdict = None if report.get("infra_failure") else cells.verdict("resolved")
-    return Row(str(path), system, required(cells, "instance_id", _REMEDY), verdict)
+    return Row(str(path), system, required(cells, "instance_id", _REMEDY), verdict, note=_OF_LOGS * is_in_logs)
 
 
 def _name(path: Path) -> str:
