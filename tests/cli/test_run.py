@@ -76,7 +76,7 @@ def test_an_answer_from_an_index_is_counted_apart(store, ids, tmp_path):
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_an_interrupted_run_resumes_and_cannot_pass_for_a_whole_one(store, runtime, how):
-    agent = '--agent=[ "$FRESHBENCH_TRIAL" = 1 ] || [ "$GO_TOKEN" = go-on-now ] || sleep 600'
+    agent = '--agent=[ "$FRESHBENCH_TRIAL" = 1 ] || [ ${#GO_TOKEN} = 11 ] || sleep 600'
     call = ["run", agent, "--trials=2", "--jobs=1", runtime]
     with subprocess.Popen([*COMMAND, *call, "--secret=GO_TOKEN=wait-here"], stderr=subprocess.DEVNULL) as process:
         while len(done := list(store.runs.glob("*/*/1/grade.json"))) < 2:
@@ -87,7 +87,7 @@ def test_an_interrupted_run_resumes_and_cannot_pass_for_a_whole_one(store, runti
     assert process.returncode == (130 if how == signal.SIGINT else -how)
     assert as_json("report")["systems"][0]["no_verdict"] >= 2
     before = [path.stat().st_mtime_ns for path in done]
-    assert "Run just now: 2." in freshbench(*call, "--secret=GO_TOKEN=go-on-now").stdout
+    assert "Run just now: 2." in freshbench(*call, "--secret=GO_TOKEN=go-on-again").stdout
     assert [path.stat().st_mtime_ns for path in done] == before
     (system,) = as_json("report")["systems"]
     assert (system["no_verdict"], system["trials"]["total"]) == (0, 4)

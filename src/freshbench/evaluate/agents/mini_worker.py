@@ -110,6 +110,9 @@ def main() -> None:
 
         sandbox = Sandbox(host, settings["environment"])
         agent = sandbox.agent = Reporting(get_model(name, settings["model"]), sandbox, **settings["agent"])
+        # mini-swe-agent 2.4 looks for `completion_cost` in a module that newer releases of LiteLLM lack.
+        if (litellm := sys.modules.get("litellm")) and not hasattr(litellm, "cost_calculator"):
+            vars(litellm)["cost_calculator"] = litellm
     except Exception as error:
         # A parser's message may quote a line of the file, with a key that is not known yet.
         cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0]}"
