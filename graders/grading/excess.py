@@ -11,6 +11,7 @@ import time
 TEMPORARY = ("/tmp", "/var/tmp", "/run/lock", "/dev/shm")
 WRITABLE = ("/testbed", "/home", "/job", "/opt/project", *TEMPORARY)
 SPARE_PROCESSES = 8
+LEAST_FREE_BYTES = 4 * 2**20
 SECONDS_BETWEEN_COUNTS = 2.0
 
 
@@ -34,6 +35,12 @@ class Excess:
             if _used() - self.before > self.most_bytes:
                 return "disk"
             self.counted = started + 20 * (time.monotonic() - started)
+        disk = os.statvfs(".")
+        if disk.f_blocks and disk.f_bavail * disk.f_frsize < LEAST_FREE_BYTES:
+            if _used() - self.before > self.most_bytes:
+                return "disk"
+            # Tests would fail through no fault of the code, so there must be no report.
+            raise SystemExit("The disk under the sandbox is full.")
         return None
 
     def cleared(self, keep: set[str]) -> bool:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 import json
 import sys
+import time
 from typing import Any
 
 import controls
@@ -29,11 +30,17 @@ def main() -> None:
     except PatchFailed as error:
         report: dict[str, object] = {"patch_error": str(error)}
     else:
+        started = time.monotonic()
         report = {"discarded": discarded, **({"trials": try_all(plan)} if plan["variants"] else _test(plan))}
+        report["test_seconds"] = time.monotonic() - started
     json.dump(report, sys.stdout)
 
 
 def _test(plan: dict[str, Any]) -> dict[str, Any]:
+    if plan.get("junit"):
+        from junit import Command
+
+        return Command(plan).run()
     twins = controls.plant(plan["twins"], plan["words"])
     if plan["probes"]:
         with open(plan["probe_file"], "wb") as file:

@@ -36,7 +36,7 @@ def interfaces() -> list[str]:
 def main() -> None:
     job, outbox = orders(), Outbox()
     objects = sorted(git("cat-file", "--batch-all-objects", "--batch-check=%(objectname)"))
-    where = subprocess.check_output(["python", "-c", WHERE, *job["imports"]], cwd="/tmp")
+    where = subprocess.check_output(["python", "-c", WHERE, *job["imports"]], cwd="/tmp") if job["project"] else b"{}"
     outbox.close(
         {
             "uid": os.getuid(),
@@ -46,7 +46,7 @@ def main() -> None:
             "remotes": git("remote"),
             "dirty": git("status", "--porcelain")[:20],
             "imports": json.loads(where.splitlines()[-1]),
-            "copies": find_copies("/", job["project"], job["skip"]),
+            "copies": find_copies("/", job["project"], job["skip"]) if job["project"] else None,
         }
     )
 

@@ -112,11 +112,10 @@ def test_the_least_recently_used_index_goes_first(audit, tmp_path, monkeypatch):
 
 def test_eviction_takes_what_a_killed_audit_left_and_spares_a_running_one(tmp_path, monkeypatch):
     monkeypatch.setattr(eviction, "MOST_CACHE_BYTES", 0)
-    spared = ["format-1/running.partial/lines", "scratch-running/a"]
-    for name in (*spared, "format-1/killed.partial/lines", "format-1/seen/note", "scratch-killed/a"):
+    spared = ["format-1/running.partial/lines"]
+    for name in (*spared, "format-1/killed.partial/lines", "format-1/seen/note"):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text("text")
-    os.utime(tmp_path / "scratch-killed", (0, 0))
     with locked(tmp_path / "format-1/running.lock"):
         eviction.evict(tmp_path, set())
     files = [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".lock"]

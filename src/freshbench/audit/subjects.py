@@ -21,6 +21,7 @@ from freshbench.audit.searching.keys import KEY, in_names
 from freshbench.audit.searching.search import search
 from freshbench.model.audit import Audit, Finding, NotChecked
 from freshbench.model.errors import InputError, storable
+from freshbench.model.leftovers import scratch_in
 from freshbench.model.snapshot import Stack
 from freshbench.sandbox import Layers
 from freshbench.sandbox.engine import connect, engine_errors
@@ -85,7 +86,7 @@ def audit_folder(folder: Path, answer: Answer) -> Audit:
 @contextmanager
 def _shelf(cache: Path) -> Iterator[Shelf]:
     cache.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=cache, prefix="scratch-") as scratch:
+    with scratch_in(cache) as scratch:
         yield Shelf(cache, Path(scratch))
 
 

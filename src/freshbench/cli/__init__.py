@@ -1,7 +1,5 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
-import os
-import signal
 import sys
 
 import typer
@@ -73,19 +71,11 @@ def _options(
 
 
 def main() -> None:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from freshbench.cli.ending import tidily
+
     try:
-        app(prog_name="freshbench")
-    except SystemExit as end:
-        if end.code == 130:
-            # Prefect's threads would hold up the exit, sending to a server that has gone.
-            print(
-                "Interrupted. Finished work is kept; run the command again to go on.",
-                file=sys.stderr,
-                flush=True,
-            )
-            os._exit(130)
-        raise
+        with tidily():
+            app(prog_name="freshbench")
     except Exception as error:
         from freshbench.cli.output import report
 

@@ -72,6 +72,8 @@ def build(
     json: options.Json = False,
     corpus: options.Corpus = None,
     column: options.Column = None,
+    scheduler: options.Scheduler = None,
+    via: options.Via = None,
 ) -> None:
     """Mine, screen, seal and validate. Run it again to resume.
 
@@ -83,6 +85,8 @@ def build(
     flags = {
         "cutoff": cutoff,
         "until": until,
+        "scheduler": scheduler,
+        "via": via,
         "runtime": runtime and options.runtime_name(runtime),
         "github_url": github_url,
         "margin_days": margin_days,

@@ -144,6 +144,8 @@ def fairness_rows(task: Task) -> Iterator[tuple[str, str]]:
     sources = ", ".join(re.sub(r"(?<=^commit \w{12})\w+", "", source) for source in task.candidate.statement_sources)
     yield "statement", f"from {sources or 'nothing'}"
     yield from (("", f"{passage.source}: {passage.note}") for passage in task.passages if passage.note)
+    if task.snapshot and task.snapshot.tests.junit:
+        yield "tests need", "found by new words alone; the checks that read Python's syntax were not run"
     for need in task.fairness.needs[: 2 * TESTS_SHOWN]:
         yield "tests need", f"{need.kind} {need.text[:100]!r}, given by {need.given_by}"
 
@@ -169,10 +171,8 @@ def _snapshot(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
     }
     yield "sealed", "; ".join(f"{result}: {names}" for result, names in by_result.items())
     sources = ", ".join(environment.sources) or "no list of the repository"
-    yield (
-        "environment",
-        f"Python {environment.python}, packages as of {environment.as_of[:10]} from {sources}",
-    )
+    installed = f"Python {environment.python}, packages as of {environment.as_of[:10]} from {sources}"
+    yield "environment", f"{snapshot.stack.base.reference}, by the recipe" if snapshot.tests.junit else installed
     yield "command", snapshot.tests.command
     yield from (("removed", path) for path in environment.removed_copies)
     yield from (("note", note) for note in snapshot.notes)

@@ -15,6 +15,10 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as one page.")]
 Runtime = Annotated[str | None, typer.Option(metavar="auto|docker|local", help="Where code runs. auto prefers Docker.")]
 Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Sandboxes at a time. Default: one a core.")]
+Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the slow parts on this Dask cluster.")]
+Via = Annotated[
+    str | None, typer.Option(metavar="REGISTRY/NAME", help="Move its layers through this private repository.")
+]
 Cutoff = Annotated[
     str | None,
     typer.Option(metavar="DATE", help="The last period that a model may have seen: 2025-12-31, 2025-12, 2025-Q4."),

@@ -100,6 +100,8 @@ def refresh(
     saturation_systems: Annotated[
         int | None, typer.Option(metavar="N", help="Retire a task that N or more systems all solve. 0: never.")
     ] = None,
+    scheduler: options.Scheduler = None,
+    via: options.Via = None,
 ) -> None:
     """Build what is new, check what stays, roll the frontier and publish.
 
@@ -111,6 +113,7 @@ def refresh(
     from freshbench.pipeline import refreshing
 
     flags = {"cutoff": cutoff, "until": until, "runtime": runtime and options.runtime_name(runtime)}
+    flags |= {"scheduler": scheduler, "via": via}
     settings = settings_for_release(config, workspace)
     release = _with_flags(settings, anchor_size, frontier_months, frontier_cap, holdout, push, saturation_systems)
     settings = settings.model_copy(update={key: value for key, value in flags.items() if value is not None})

@@ -28,6 +28,7 @@ def screen(
     jobs: Annotated[int | None, typer.Option(min=1, metavar="N", help="Workers. Default: one a core.")] = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
+    scheduler: options.Scheduler = None,
 ) -> None:
     """Search corpora for each task's fix, hidden tests and statement. Exits with 1 on an overlap.
 
@@ -62,6 +63,7 @@ def screen(
             hits=hits,
             jobs=jobs,
             progress=progress,
+            scheduler=scheduler,
         )
     if json:
         emit([{"instance_id": name, **result.model_dump()} for name, result in results.items()])

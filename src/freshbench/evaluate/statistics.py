@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special, stats
+from scipy import special
 
 from freshbench.model.record import Value
 
@@ -116,6 +116,8 @@ def _step(sizes: Floats) -> int:
 
 def unpaired(first: Rate, second: Rate) -> Gap:
     """Newcombe's interval and Fisher's exact test, for rates on different tasks."""
+    from scipy import stats
+
     gap = first.rate - second.rate
     # Means of trials are rounded towards each other, so that rounding never makes a gap.
     rounded = (math.floor, math.ceil) if gap > 0 else (math.ceil, math.floor)

@@ -1,8 +1,11 @@
 """A private mirror of the repository that the user names. The original is only ever read."""
 
+import fcntl
 import hashlib
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -48,7 +51,8 @@ def open_source(source: str, mirrors: Path, branch: str | None = None) -> Source
     place = locate(source)
     folder = mirrors / hashlib.sha256(os.fsencode(without_login(str(place)))).hexdigest()[:16]
     mirror = Repository(folder)
-    name, address = _borrow(place, mirror) if isinstance(place, Path) else (_fetch(place, mirror), place)
+    with _alone_in(folder):
+        name, address = _borrow(place, mirror) if isinstance(place, Path) else (_fetch(place, mirror), place)
     names = [f"refs/{kind}/{branch}" for kind in ("heads", "remotes/origin", "remotes", "tags")]
     tip = next(filter(None, map(mirror.commit, names if branch else [_TIP])), None)
     if tip is None and branch:
@@ -60,6 +64,17 @@ def open_source(source: str, mirrors: Path, branch: str | None = None) -> Source
         )
     parts = _host_and_path(address)
     return Source(name, mirror, tip, parts and (parts[0].lower(), name))
+
+
+@contextmanager
+def _alone_in(mirror: Path) -> Iterator[None]:
+    """Any lock of git's that is there then is left from a process that was killed, and would stop every fetch."""
+    mirror.mkdir(parents=True, exist_ok=True)
+    with (mirror / "in-use").open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        for stale in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")):
+            stale.unlink(missing_ok=True)
+        yield
 
 
 def _host_and_path(address: str) -> tuple[str, str] | None:
@@ -155,6 +170,12 @@ def _fetch(address: str, mirror: Repository) -> str:
     return _name(address) or parts[0]
 
 
+def empty_mirror(folder: Path) -> Repository:
+    """Made if it is not there."""
+    with _alone_in(folder):
+        _initialise(mirror := Repository(folder))
+    return mirror
+
+
 def _initialise(mirror: Repository) -> None:
-    mirror.git_dir.parent.mkdir(parents=True, exist_ok=True)
     mirror.run("init", "--quiet", "--bare", "--template=", "--object-format=sha1")

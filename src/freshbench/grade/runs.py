@@ -12,7 +12,6 @@ from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.evidence import TestPlan, Tripwires
 from freshbench.model.record import Value
-from freshbench.model.runner_files import RUNNER_FILES
 from freshbench.model.shipped import scripts_digest
 from freshbench.model.snapshot import Isolation, Snapshot
 from freshbench.sandbox import Job, Runtime
@@ -56,6 +55,8 @@ class Run(Value):
     isolation: Isolation
     seconds: float
     hash_seed: int
+    test_seconds: float = 0
+    """The part of `seconds` in which the test command or the build step ran."""
     patch_error: str | None = None
     discarded: tuple[str, ...] = ()
     results: dict[str, Result] = {}
@@ -133,7 +134,7 @@ def orders_of(
         **plan.model_dump(mode="json"),
         **snapshot.tests.model_dump(),
         "first": [*plan.touched, *plan.related],
-        "protected": f"(?:{candidate.layout.pattern})|(?:{RUNNER_FILES})",
+        "protected": f"(?:{candidate.layout.pattern})|(?:{candidate.layout.runner_pattern})",
         "hash_seed": GRADING_SEED,
         "probe_file": PROBE_FILE,
         "twins": tripwires.planted if tripwires else (),
@@ -177,11 +178,12 @@ class TestBed:
         last: Collection[str] = (),
         until_failure: Collection[str] | None = None,
         trials: Sequence[Trial] = (),
+        stripped: bool = False,
     ) -> Run:
         """`isolated` runs just those tests, each in its own process; `until_failure` runs just those, in one.
 
         A budget spares `plan.touched`. `conditions` are made unlike grading's. `trials` replace the usual run.
-        The tests in `last` run after all others.
+        The tests in `last` run after all others. `stripped` removes the test files, for a command that writes JUnit.
         """
         only = until_failure if isolated is None else isolated
         orders = {
@@ -193,6 +195,7 @@ class TestBed:
             "conditions": list(conditions),
             "probes": probes,
             "variants": [trial._asdict() for trial in trials],
+            "without": self.candidate.layout.pattern if stripped else None,
             "isolate": isolated is not None,
             "budget": budget_seconds and {"seconds": budget_seconds, "exempt": plan.touched},
         }

@@ -6,7 +6,7 @@ from functools import lru_cache
 from freshbench.git import Entry, Repository
 from freshbench.git.diffs import ABSENT, Edit, Span
 from freshbench.mine.graph import Landing
-from freshbench.mine.layout import detect_layout
+from freshbench.mine.layout import detect_layout, matching
 from freshbench.mine.roles import is_source
 from freshbench.mine.shipped import ShippedModules
 from freshbench.mine.split import joined, split
@@ -16,10 +16,13 @@ from freshbench.model.config import Sizes
 
 
 class Candidates:
-    def __init__(self, repo: Repository, sizes: Sizes, test_paths: Sequence[str]) -> None:
+    def __init__(
+        self, repo: Repository, sizes: Sizes, test_paths: Sequence[str], runner_files: Sequence[str] = ()
+    ) -> None:
         self._repo = repo
         self._sizes = sizes
         self._test_paths = tuple(test_paths)
+        self._runner = matching(runner_files) if runner_files else None
         self._shipped = ShippedModules(repo)
         # One change's fix is usually the next one's base, and has the same paths.
         self._latest: tuple[str, dict[str, Entry]] = ("", {})
@@ -62,4 +65,5 @@ class Candidates:
         paths = frozenset(entry.path for entry in entries)
         layout = self._detect(paths, self._test_paths)
         shipped = self._shipped.among(entries, layout)
-        return self._detect(paths, self._test_paths, frozenset(shipped)) if shipped else layout
+        layout = self._detect(paths, self._test_paths, frozenset(shipped)) if shipped else layout
+        return layout.model_copy(update={"runner": self._runner}) if self._runner else layout

@@ -25,7 +25,7 @@ def detect_layout(paths: Iterable[str], test_paths: Sequence[str] = (), shipped:
     files = set(paths)
     if test_paths:
         named = sorted(set(test_paths))
-        folders = _outermost(path for path in named if path not in files)
+        folders = _outermost(path for path in named if path not in files and "*" not in path)
         rules = [TEST_FILE.pattern]
     else:
         named = folders = _outermost(filter(is_utf8, _test_folders(files)))
@@ -34,8 +34,21 @@ def detect_layout(paths: Iterable[str], test_paths: Sequence[str] = (), shipped:
     if exempt := sorted(filter(is_utf8, shipped)):
         pattern = rf"(?!(?:{_either(exempt)})\Z)(?:{pattern})"
     if named:
-        pattern = f"(?:{_either(named)})(?:/.*)?|{pattern}"
+        pattern = f"{matching(named, are_patterns=bool(test_paths))}|{pattern}"
     return Layout(test_dirs=tuple(folders), pattern=pattern)
+
+
+def matching(paths: Sequence[str], *, are_patterns: bool = True) -> str:
+    """These and all below them. `*` stays within a name and `**` does not; a pattern with no slash holds anywhere."""
+
+    def one(path: str) -> str:
+        if not (are_patterns and "*" in path):
+            return re.escape(path)
+        wild = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
+        parts = re.split(r"(\*\*/?|\*)", path if "/" in path else f"**/{path}")
+        return "".join(wild.get(part) or re.escape(part) for part in parts)
+
+    return f"(?:{'|'.join(map(one, paths))})(?:/.*)?"
 
 
 def is_utf8(path: str) -> bool:

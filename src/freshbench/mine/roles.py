@@ -4,7 +4,6 @@ import re
 
 from freshbench.git.diffs import Edit
 from freshbench.model.change import Layout
-from freshbench.model.runner_files import is_runner_file
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _PROSE = r"\.(?:md|markdown|rst|txt|adoc)"
@@ -42,5 +41,5 @@ def is_source(edit: Edit, layout: Layout) -> bool:
     """Runner files and submodule pointers are not source, since no submission can change them."""
     path = edit.path
     return bool(edit.blobs) and not (
-        layout.is_test(path) or is_runner_file(path) or is_changelog(path) or _SUPPORT.fullmatch(path)
+        layout.is_test(path) or layout.is_runner(path) or is_changelog(path) or _SUPPORT.fullmatch(path)
     )

@@ -10,7 +10,6 @@ from freshbench.mine.layout import is_utf8
 from freshbench.model.change import Layout
 from freshbench.model.config import Sizes
 from freshbench.model.errors import Rejection
-from freshbench.model.runner_files import is_runner_file
 from freshbench.model.status import Reason
 
 Part = Literal["tests", "runner", "fix"]
@@ -77,7 +76,7 @@ def _files(repo: Repository, span: Span, layout: Layout) -> Iterator[FilePatch]:
         return file_patches(repo, span, renames=renames, binary=binary)
 
     def part(path: str) -> Part:
-        return "tests" if layout.is_test(path) else "runner" if is_runner_file(path) else "fix"
+        return "tests" if layout.is_test(path) else "runner" if layout.is_runner(path) else "fix"
 
     for paths in patches(True, False):
         # A rename from one part to another becomes a removal in one and an addition in the other.

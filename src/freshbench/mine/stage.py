@@ -41,6 +41,7 @@ def mine(
     salt: str,
     sizes: Sizes,
     test_paths: Sequence[str] = (),
+    runner_files: Sequence[str] = (),
     only: Collection[str] = (),
     gate: Gate | None = None,
     linker: Linker | None = None,
@@ -54,7 +55,7 @@ def mine(
     linker = linker or Linker([], name=name, since=window.start)
     history = read_history(repo, tip)
     tip = next(reversed(history))
-    candidates = Candidates(repo, sizes, test_paths)
+    candidates = Candidates(repo, sizes, test_paths, runner_files)
     layout = candidates.layout(tip)
     landings = _landings(repo, history, tip, layout, name, window, linker)
 

@@ -4,8 +4,11 @@ import re
 from collections.abc import Iterable
 from typing import Literal, Self
 
+from pydantic import Field
+
 from freshbench.model.freshness import Sighting
 from freshbench.model.record import Instant, Value
+from freshbench.model.runner_files import RUNNER_FILES
 
 
 class Change(Value):
@@ -48,6 +51,16 @@ class Layout(Value):
 
     The grader uses it too, so it holds only syntax that Python 3.8 knows.
     """
+
+    runner: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """Matches the files that a recipe adds to those which steer the test runner."""
+
+    @property
+    def runner_pattern(self) -> str:
+        return f"{RUNNER_FILES}|{self.runner}" if self.runner else RUNNER_FILES
+
+    def is_runner(self, path: str) -> bool:
+        return re.fullmatch(self.runner_pattern, path, re.DOTALL) is not None
 
     def is_test(self, path: str) -> bool:
         return re.fullmatch(self.pattern, path, re.DOTALL) is not None

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from packaging.requirements import InvalidRequirement, Requirement
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr, model_validator
 
 from freshbench.model.record import FORMAT, Value
 
@@ -83,9 +83,26 @@ class Recipe(Section):
     build: str | None = None
     """A shell command that runs offline when the snapshot is made, and again before each test run."""
     test_paths: Annotated[tuple[Annotated[str, AfterValidator(_inside)], ...], BeforeValidator(listed)] = ()
-    """Folders and files that hold the tests, in place of the detected folders."""
+    """Folders, files and patterns that hold the tests, in place of the detected folders."""
     test_command: str | None = None
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = {}
+    image: str | None = None
+    """In place of `base_image`."""
+    dockerfile: str | None = None
+    junit: Annotated[str, Field(min_length=1)] | None = None
+    """The path or pattern of the reports that `test_command` writes. With it, nothing of Python's is installed."""
+    runner_files: Annotated[tuple[Annotated[str, AfterValidator(_inside)], ...], BeforeValidator(listed)] = ()
+    """More files that steer the tests, and so belong to the grader."""
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if self.image and self.dockerfile:
+            raise ValueError("give `image` or `dockerfile`, and not both")
+        if self.junit and not self.test_command:
+            raise ValueError("`junit` needs the `test_command` that writes it")
+        if self.junit and (self.python or self.packages):
+            raise ValueError("with `junit`, put Python and packages into the image")
+        return self
 
 
 class RepoConfig(Section):
@@ -156,6 +173,10 @@ class Config(Section):
     max_variants: Annotated[int, Field(ge=1, le=1000)] = 40
     corpora: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
     corpus_columns: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    scheduler: str | None = None
+    """The address of a Dask scheduler, whose workers do the slow parts."""
+    via: str | None = None
+    """A repository of images through which layers go to and from them."""
     limits: Limits = Limits()
     sizes: Sizes = Sizes()
     release: ReleaseSettings = ReleaseSettings()

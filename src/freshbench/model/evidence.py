@@ -68,7 +68,7 @@ class Scope(Value):
 
 
 class RunSummary(Value):
-    state: Literal["reference", "base", "untouched", "isolated", "controls", "varied"]
+    state: Literal["reference", "base", "untouched", "stripped", "isolated", "controls", "varied"]
     hash_seed: int
     seconds: float
     outcomes: dict[str, int]

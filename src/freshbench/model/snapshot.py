@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import SerializerFunctionWrapHandler, model_serializer
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from freshbench.model.network import Mode
 from freshbench.model.record import Record, Value, digest_of
@@ -84,9 +84,10 @@ class TestCommand(Value):
     __test__ = False
 
     command: str
-    """A shell command that ends up running pytest."""
+    """A shell command that ends up running pytest, or that writes `junit`."""
     build: str | None = None
     """A shell command that runs first, after the patch is applied."""
+    junit: str | None = Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Snapshot(Value):

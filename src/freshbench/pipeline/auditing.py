@@ -58,8 +58,18 @@ def _report(workspace: Workspace, task: Task) -> Audit:
     if not (has_base and layers.has(*stack.layers)):
         absent = NotChecked(location="the snapshot", reason="its layers are not in the workspace")
         return task.audit or Audit(subject=task.id, version=AUDIT_VERSION, digest=stack.digest, not_checked=(absent,))
-    # A layer that was written to since is read again.
+    return workspace.steps.once("audit", _inputs(workspace, task), Audit, lambda: audit_task(workspace, task))
+
+
+def keep_audit(workspace: Workspace, task: Task, audit: Audit) -> None:
+    """One that a worker made of the same layers."""
+    workspace.steps.put("audit", _inputs(workspace, task), audit)
+
+
+def _inputs(workspace: Workspace, task: Task) -> object:
+    """A layer that was written to since is read again."""
+    assert task.snapshot
+    stack, layers = task.snapshot.stack, Layers(workspace.layers)
     paths = [layers.path(digest) for digest in (stack.base.digest, *(layer.digest for layer in stack.layers))]
     states = [(found.st_size, found.st_mtime_ns) for found in (path.stat() for path in paths if path.exists())]
-    inputs = AUDIT_VERSION, task.id, stack.digest, states, replace(answer_of(task), statement="")
-    return workspace.steps.once("audit", inputs, Audit, lambda: audit_task(workspace, task))
+    return AUDIT_VERSION, task.id, stack.digest, states, replace(answer_of(task), statement="")

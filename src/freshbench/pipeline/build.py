@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from freshbench.git.source import locate
-from freshbench.model.config import Config
+from freshbench.model.config import Config, Recipe
 from freshbench.model.errors import InputError, storable
 from freshbench.model.funnel import Funnel
 from freshbench.model.status import Status
 from freshbench.model.task import Task
 from freshbench.pipeline.auditing import audit_valid_tasks
-from freshbench.pipeline.making import Maker
+from freshbench.pipeline.making import Maker, Tester
 from freshbench.pipeline.mining import gate_of
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.publishing import drop_near_duplicates
@@ -23,7 +23,8 @@ from freshbench.pipeline.server import prefect_api
 from freshbench.pipeline.stating import Stater
 from freshbench.pipeline.survey import Mined, survey, window_of
 from freshbench.sandbox import Runtime
-from freshbench.seal import system_stack
+from freshbench.sandbox.registry import repository_name
+from freshbench.seal import Context, System, built_system, system_stack
 from freshbench.store import Workspace
 from freshbench.store.config_file import anchored
 
@@ -56,6 +57,15 @@ def open_for_building(config: Config, root: Path) -> Workspace:
     window_of(config)
     for repo in config.repos:
         locate(repo.source)
+    if config.via and not config.scheduler:
+        raise InputError("`via` is how layers reach workers, and there are none.", "Give --scheduler too.")
+    if config.scheduler:
+        from freshbench.pipeline.cluster.connection import connected
+
+        if config.via:
+            repository_name(config.via)
+        with connected(config.scheduler):
+            pass
     return Workspace.create(root)
 
 
@@ -71,7 +81,7 @@ def look(
     """Mine and screen. No task's record is written yet."""
     corpora = open_corpora(store, config.corpora)
     found = survey(store, config, window_of(config), commits, progress, only_new=only_new)
-    found = gate_on_corpora(store, found, corpora, config.corpus_columns, jobs, progress)
+    found = gate_on_corpora(store, found, corpora, config.corpus_columns, jobs, progress, config.scheduler)
     return gate_on_releases(store, found, jobs, progress)
 
 
@@ -83,7 +93,7 @@ def finish(
     progress.say(f"Runtime: {runtime.name}")
     store.save_settings(anchored(config, Path.cwd()))
     if pending := _record(store, config, found, runtime, progress, whole=whole):
-        _make_all(store, pending, runtime, jobs or default_jobs(), progress)
+        _make_all(store, config, pending, runtime, jobs or default_jobs(), progress)
     audit_valid_tasks(store, progress)
     progress.doing("Comparing the tasks with each other")
     ours = {task.id for mined in found for task in mined.tasks}
@@ -104,8 +114,11 @@ def _record(
     """Save what is known now, and return the candidates that still need work."""
     context = context_of(store, runtime, config.limits)
     progress.doing("Preparing the base system")
-    needed = any(task.unfinished for mined in found for task in mined.tasks)
-    system = system_stack(context, config.base_image, progress.say) if needed else None
+    systems = {
+        mined.build.repo: _system(store, context, mined.config.recipe, config, progress)
+        for mined in found
+        if any(task.unfinished for task in mined.tasks)
+    }
     stored = {task.id: task for task in store.tasks()}
     pending: Pending = {}
     for mined in found:
@@ -121,8 +134,10 @@ def _record(
         stater = Stater(store.steps, config, store.decisions(mined.build))
         progress.doing(f"Checking the finished tasks of {mined.build.repo}")
         for task in mined.tasks:
-            if task.unfinished and system:
-                maker = Maker(context, system, config, mined.source.repo, mined.config.recipe, stater)
+            if task.unfinished:
+                maker = Maker(
+                    Tester(context, systems[task.repo], config, mined.source.repo, mined.config.recipe), stater
+                )
                 task = maker.reuse(task, stored.get(task.id)) or task
                 if task.unfinished:
                     pending[task.id] = maker, task
@@ -131,7 +146,15 @@ def _record(
     return pending
 
 
-def _make_all(store: Workspace, pending: Pending, runtime: Runtime, jobs: int, progress: Progress) -> None:
+def _system(store: Workspace, context: Context, recipe: Recipe, config: Config, progress: Progress) -> System:
+    if recipe.dockerfile:
+        return built_system(context, Path(recipe.dockerfile), store.label, progress.say)
+    return system_stack(context, recipe.image or config.base_image, progress.say)
+
+
+def _make_all(
+    store: Workspace, config: Config, pending: Pending, runtime: Runtime, jobs: int, progress: Progress
+) -> None:
     def finish(task: Task) -> None:
         store.save(task)
         progress.advance(task)
@@ -151,4 +174,9 @@ def _make_all(store: Workspace, pending: Pending, runtime: Runtime, jobs: int, p
         from freshbench.pipeline.flow import run_flow
 
         progress.doing("Sealing and validating", len(pending))
-        run_flow(list(pending), make, fail, runtime.stop, jobs)
+        if config.scheduler:
+            from freshbench.pipeline.cluster.building import Spread
+
+            Spread(config.scheduler, config.via, store, pending, finish, fail, progress)()
+        else:
+            run_flow(list(pending), make, fail, runtime.stop, jobs)

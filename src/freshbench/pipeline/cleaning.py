@@ -28,7 +28,6 @@ def clean(workspace: Workspace, *, all_images: bool) -> Cleaned:
         used = {digest for s in stacks for digest in (s.base.digest, *(layer.digest for layer in s.layers))}
         unused = [
             *(path for path in workspace.layers.glob("*") if path.stem not in used),
-            *workspace.releases.glob(".publishing-*"),
             workspace.unpacked,
             workspace.indexes,
             workspace.prefect,

@@ -1,10 +1,10 @@
 """Writing a selection of tasks in another tool's format."""
 
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.leftovers import scratch_in
 from freshbench.model.record import Value
 from freshbench.pipeline.finding import Selection
 from freshbench.pipeline.progress import Progress
@@ -48,7 +48,7 @@ def export(
     )
     target = out.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".exporting-", dir=target.parent) as scratch:
+    with scratch_in(target.parent) as scratch:
         (folder := Path(scratch, "export")).mkdir()
         write(cargo, folder)
         first(folder)

@@ -1,6 +1,7 @@
 """The slow part of a build, for one candidate: seal it and validate it."""
 
 from dataclasses import dataclass
+from typing import Protocol
 
 from freshbench.git import Repository
 from freshbench.grade import TestBed, grader_digest
@@ -22,14 +23,23 @@ _RESULTS = (
 )
 
 
+class Hands(Protocol):
+    """What needs sandboxes, and may be done on another machine."""
+
+    def validated(self, task: Task) -> Task: ...
+
+    def proven(self, task: Task) -> Task: ...
+
+
 @dataclass(frozen=True)
-class Maker:
+class Tester:
+    __test__ = False
+
     context: Context
     system: System
     config: Config
     repo: Repository
     recipe: Recipe
-    stater: Stater
 
     def _validation_inputs(self, task: Task) -> object:
         assert task.candidate
@@ -40,35 +50,13 @@ class Maker:
         sealing = seal_inputs(self.context, self.system, self.repo, task.change, self.recipe, self.config.history)
         return digest_of(sealing, self._validation_inputs(task), PROOF_VERSIONS, self.config.max_variants)
 
-    def reuse(self, task: Task, earlier: Task | None) -> Task | None:
-        """The earlier build's result, if nothing that it depended on has changed."""
-        if earlier is None or earlier.inputs != self.inputs(task):
-            return None
-        if earlier.snapshot and not self.context.layers.has(*earlier.snapshot.stack.layers):
-            return None
-        task = task.updated(**{field: getattr(earlier, field) for field in _RESULTS})
-        if task.validation is None:
-            return task
-        task = self._stated(task)
-        is_proven = earlier.sensitivity is not None and not task.needs_proving_again
-        return task if is_proven else None
-
-    def make(self, task: Task) -> Task:
-        task = self._validated(task)
-        if task.validation is None:
-            return task
-        task = self._stated(task)
+    def proven(self, task: Task) -> Task:
         try:
-            task = Prover(self.context.steps, self.context.runtime, self.repo, task)(self.config.max_variants)
+            return Prover(self.context.steps, self.context.runtime, self.repo, task)(self.config.max_variants)
         except Rejection as rejection:
             return task.updated(validation=None, image=None).rejected(rejection)
-        # A writer that failed leaves the statement of the rules, which a maintainer may still approve.
-        return task if task.status == Status.ERROR else settled(task)
 
-    def _stated(self, task: Task) -> Task:
-        return self.stater(self.repo, task.updated(min_sensitivity=self.config.min_sensitivity))
-
-    def _validated(self, task: Task) -> Task:
+    def validated(self, task: Task) -> Task:
         """Try the other Python when the tests cannot run, or when the reference fails some of its own.
 
         That failure may be the interpreter's doing, or a fault of the reference that this interpreter half hides.
@@ -107,3 +95,35 @@ class Maker:
         except Rejection as rejection:
             return task.rejected(rejection)
         return task.updated(validation=validation, image=context.runtime.image(snapshot.stack))
+
+
+@dataclass(frozen=True)
+class Maker:
+    tester: Tester
+    stater: Stater
+
+    def reuse(self, task: Task, earlier: Task | None) -> Task | None:
+        """The earlier build's result, if nothing that it depended on has changed."""
+        if earlier is None or earlier.inputs != self.tester.inputs(task):
+            return None
+        if earlier.snapshot and not self.tester.context.layers.has(*earlier.snapshot.stack.layers):
+            return None
+        task = task.updated(**{field: getattr(earlier, field) for field in _RESULTS})
+        if task.validation is None:
+            return task
+        task = self._stated(task)
+        is_proven = earlier.sensitivity is not None and not task.needs_proving_again
+        return task if is_proven else None
+
+    def make(self, task: Task, hands: Hands | None = None) -> Task:
+        """The statement is always written here, where the maintainer's decisions and writer are."""
+        hands = hands or self.tester
+        task = hands.validated(task)
+        if task.validation is None:
+            return task
+        task = hands.proven(self._stated(task))
+        # A writer that failed leaves the statement of the rules, which a maintainer may still approve.
+        return task if task.validation is None or task.status == Status.ERROR else settled(task)
+
+    def _stated(self, task: Task) -> Task:
+        return self.stater(self.tester.repo, task.updated(min_sensitivity=self.tester.config.min_sensitivity))

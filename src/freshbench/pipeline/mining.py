@@ -40,7 +40,8 @@ def mine_repository(
     """The records from earlier, and those made now. There are earlier ones only with `only_new`."""
     salt, gate = config.id_salt or workspace.id_salt, gate_of(config)
     trackers = [(harvest.source, harvest.state) for harvest in linker.harvests]
-    settings = build.repo, build.window.start, gate, salt, config.sizes, repo.recipe.test_paths, trackers
+    paths = repo.recipe.test_paths, repo.recipe.runner_files
+    settings = build.repo, build.window.start, gate, salt, config.sizes, paths, trackers
     earlier: list[Task] = []
 
     def key(change: Change) -> object:
@@ -60,6 +61,7 @@ def mine_repository(
         salt=salt,
         sizes=config.sizes,
         test_paths=repo.recipe.test_paths,
+        runner_files=repo.recipe.runner_files,
         only=only,
         gate=gate,
         linker=linker,

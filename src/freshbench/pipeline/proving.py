@@ -43,6 +43,8 @@ class Prover:
         """Raises a Rejection for a task that a cheat resolves."""
         whole = self.task.whole_validation
         assert whole
+        if self._bed.snapshot.tests.junit:
+            return self.task.updated(sensitivity=self._sensitivity(whole, most_variants))
         statement = self._bed.candidate.statement
 
         def rewrite() -> _Tried:

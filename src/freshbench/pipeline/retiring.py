@@ -1,10 +1,10 @@
 """A maintainer's own changes to what later releases hold: retiring a task, and revealing a holdout."""
 
 import shutil
-import tempfile
 from pathlib import Path
 
 from freshbench.model.errors import InputError
+from freshbench.model.leftovers import scratch_in
 from freshbench.model.lineage import Cause, Notice
 from freshbench.model.record import Record
 from freshbench.pipeline.lookup import SHORTEST
@@ -60,7 +60,7 @@ def reveal(workspace: Workspace, version: str, out: Path) -> Edition:
         private = lineage.holdout(version)
         assert private.path
         out.absolute().parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".revealing-", dir=out.absolute().parent) as scratch:
+        with scratch_in(out.absolute().parent) as scratch:
             shutil.copytree(private.path, Path(scratch, "copy")).rename(out)
         write_record(lineage.revealed(version), Record())
         return private

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from freshbench.git import Repository
@@ -82,16 +83,28 @@ def scan(
     hits: Path | None = None,
     jobs: int | None,
     progress: Progress,
+    scheduler: str | None = None,
 ) -> dict[str, CorpusScreening]:
     progress.doing("Indexing the tasks")
     from freshbench.screen.corpus.screening import Screen
 
     index = Screen(materials, decoys, columns)
     progress.doing("Scanning the shards of the corpora", sum(len(source.shards) for source in sources))
-    steps = Steps(workspace.scans)
+    steps, elsewhere = Steps(workspace.scans), None
+    if scheduler:
+        from freshbench.pipeline.cluster.scanning import scanned_on
+
+        elsewhere = partial(scanned_on, scheduler)
     found = index.run(
-        sources, steps=steps, hits=hits or workspace.hits, jobs=jobs or default_jobs(), advance=progress.advance
+        sources,
+        steps=steps,
+        hits=hits or workspace.hits,
+        jobs=jobs or default_jobs(),
+        advance=progress.advance,
+        elsewhere=elsewhere,
     )
+    if index.left_to_us:
+        progress.say(f"Shards that the workers could not read, and that were scanned here: {index.left_to_us}.")
     for line in scan_notes(next(iter(found.values()))):
         progress.say(line)
     return found
@@ -116,6 +129,7 @@ def gate_on_corpora(
     columns: Sequence[str],
     jobs: int | None,
     progress: Progress,
+    scheduler: str | None = None,
 ) -> list[Mined]:
     """One scan for the candidates of all repositories, before any is sealed."""
     candidates = [(mined.source.repo, task) for mined in found for task in mined.tasks if task.unfinished]
@@ -123,7 +137,7 @@ def gate_on_corpora(
         return list(found)
     candidates.sort(key=lambda one: (one[1].change.first_public_at, one[1].id))
     materials = [of_task(repo, task) for repo, task in candidates]
-    results = scan(workspace, materials, sources, columns=columns, jobs=jobs, progress=progress)
+    results = scan(workspace, materials, sources, columns=columns, jobs=jobs, progress=progress, scheduler=scheduler)
     return [replace(mined, tasks=[_gated(task, results.get(task.id)) for task in mined.tasks]) for mined in found]
 
 

@@ -10,6 +10,7 @@ from typing import Any
 from freshbench.evaluate.agents.trial import PATCH, Solver
 from freshbench.grade import Grade, grade
 from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.leftovers import sweep
 from freshbench.model.results import RESULTS, Attempt, Result, Setup
 from freshbench.pipeline.auditing import answer_of
 from freshbench.pipeline.facts import facts_of
@@ -152,6 +153,7 @@ class Trials:
                 stack.enter_context(locked(self.folder / ".lock", wait=False))
             except BlockingIOError:
                 raise InputError("This very run is going on in another process.", "Wait for it to end.") from None
+            sweep(self.folder, depth=4)
             done = (int(path.parent.name) for path in self.folder.glob("*/*/attempt.json"))
             self.count = max(self.count, *done, 1)
             try:

@@ -2,7 +2,6 @@
 
 import json
 import tarfile
-import uuid
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +15,7 @@ from tempfile import TemporaryDirectory
 
 from freshbench.model.audit import Finding
 from freshbench.model.errors import InputError
+from freshbench.model.leftovers import partial_in, sweep
 from freshbench.release.checking import Damaged, damage, open_release
 from freshbench.release.edition import Edition
 from freshbench.release.images import images_of
@@ -32,7 +32,8 @@ _BROKEN = tarfile.TarError, EOFError, zlib.error, LZMAError, BadGzipFile, *_CLAS
 def write_bundle(edition: Edition, layers: Layers, path: Path) -> None:
     """The same release gives the same bytes."""
     assert edition.path
-    partial_path = path.with_name(f".{uuid.uuid4().hex}.partial")
+    sweep(path.parent)
+    partial_path = partial_in(path.parent)
     try:
         with Archive(partial_path) as archive:
             archive.add_tree(edition.path, f"/{_RELEASE}")

@@ -116,6 +116,8 @@ def _statements(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
     counts = {"passed": len(checked) - doubted, "approved despite a doubt": doubted, NOT_RUN: len(tasks) - len(checked)}
     result = ", ".join(f"{count} {words}" for words, count in counts.items() if count)
     yield "Fairness of the statement", result if checked else NOT_RUN
+    if others := sum(bool(proven.snapshot.tests.junit) for proven in tasks):
+        yield "Names, errors and messages that the tests need, from Python's syntax", f"{others} {NOT_RUN}"
     writers = Counter(fairness.writer for fairness in checked)
     if set(writers) - {"rules"}:
         yield "Statements written by", ", ".join(f"{writer}: {count}" for writer, count in sorted(writers.items()))

@@ -17,9 +17,9 @@ _DECIDING: dict[str, Any] = {
         "fix_patch": True,
         "test_patch": True,
         "runner_patch": True,
-        "layout": {"pattern"},
+        "layout": {"pattern", "runner"},
     },
-    "snapshot": {"tests": {"command", "build"}},
+    "snapshot": {"tests": {"command", "build", "junit"}},
     "validation": {
         "fail_to_pass": True,
         "pass_to_pass": True,

@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.funnel import Funnel
+from freshbench.model.leftovers import scratch_in
 from freshbench.model.lineage import Retirement
 from freshbench.model.record import Value
 from freshbench.model.status import Status
@@ -94,7 +94,7 @@ def existing(tasks: Sequence[Task], version: str, releases: Path, orders: Orders
 def _write(drafted: Draft, target: Path, private: Path) -> bool:
     target.parent.mkdir(parents=True, exist_ok=True)
     # No version starts with a dot, so what a killed publisher leaves is never taken for a release.
-    with tempfile.TemporaryDirectory(prefix=".publishing-", dir=target.parent) as scratch:
+    with scratch_in(target.parent) as scratch:
         folder.write(Path(scratch, "public"), drafted.public)
         if drafted.private:
             # First, so that no release is without its holdout. One without a release is left from a killed publisher.

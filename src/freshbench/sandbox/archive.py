@@ -6,13 +6,13 @@ import os
 import shutil
 import stat
 import tarfile
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Self
 
 from freshbench.model.errors import InfrastructureError
+from freshbench.model.leftovers import partial_in
 from freshbench.model.snapshot import HOME, PROJECT, TESTBED, UID, Layer
 
 # Any real time would date the task. Zip files, which some tests write, cannot hold a time before 1980.
@@ -125,7 +125,7 @@ class Layers:
     def scratch(self) -> Iterator[Path]:
         """A temporary path on the same file system, so that it can be renamed into place."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        path = self.folder / f".{uuid.uuid4().hex}.partial"
+        path = partial_in(self.folder)
         try:
             yield path
         finally:

@@ -16,6 +16,7 @@ from docker.utils.socket import demux_adaptor, frames_iter
 
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
+from freshbench.model.leftovers import is_abandoned
 from freshbench.model.network import NO_NETWORK, NetworkPolicy
 from freshbench.model.snapshot import TESTBED, Base, Stack
 from freshbench.sandbox import egress
@@ -27,6 +28,8 @@ from freshbench.sandbox.owned import Owned
 from freshbench.sandbox.runtime import Capture, Job, Outcome, Told
 
 KILLED = 137
+_ENDED = KILLED, 255
+"""The second is what a container has after its engine was restarted."""
 
 ProxyBase = Callable[[Layers], Base]
 """Supplies a system that has squid. It is called only for an allowlist."""
@@ -39,6 +42,8 @@ class DockerRuntime:
         self.api, self.label, self.proxy_base = api, label, proxy_base
         self.images = Images(api, layers, label)
         self.owned = Owned(api, label)
+        with engine_errors("list its containers"):
+            self._swept = self.owned.clean(is_abandoned)
 
     def image(self, stack: Stack) -> str:
         return self.images.ensure(stack)
@@ -67,9 +72,17 @@ class DockerRuntime:
                     status = self.api.wait(container, job.limits.run_seconds + 60)["StatusCode"] if within else KILLED
                 finally:
                     timer.cancel()
+            if status in _ENDED and not capture.exceeded:
+                self._require_own_end(container, status)
             refused = proxy.finish() if proxy else ()
         self.owned.refuse_if_stopped()
         return capture.outcome(status, self.name, job.network, refused)
+
+    def _require_own_end(self, container: str, status: int) -> None:
+        """Nothing inside can kill the first process but the memory limit, so this says nothing about the task."""
+        self.owned.refuse_if_stopped()
+        if not self.api.inspect_container(container)["State"]["OOMKilled"]:
+            raise InfrastructureError(f"A container was ended from outside, with status {status}.", "Run it again.")
 
     @contextmanager
     def converse(self, stack: Stack, job: Job) -> Iterator[Conversation]:
@@ -119,7 +132,7 @@ class DockerRuntime:
         """Remove this workspace's containers and networks, and its images but those named. Return how many went."""
         ours: dict[str, Any] = {"label": f"{LABEL}={self.label}"}
         with engine_errors("remove what we made"):
-            removed = self.owned.clean()
+            removed, self._swept = self._swept + self.owned.clean(), 0
             tags = [tag for image in self.api.images(filters=ours) for tag in image.get("RepoTags") or ()]
             # A user's own image that is built on ours inherits the label, but not the name.
             for tag in (tag for tag in tags if tag.startswith(f"freshbench/{self.label}:") and tag not in keep):

@@ -1,5 +1,6 @@
 """Reaching the Docker engine, and turning its failures into ours."""
 
+import secrets
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -9,6 +10,8 @@ import docker
 from docker.errors import DockerException
 
 from freshbench.model.errors import InfrastructureError
+from freshbench.model.leftovers import owner
+from freshbench.sandbox.pulse import Pulse, patience
 from freshbench.sandbox.runtime import pack_files
 
 LABEL = "org.freshbench.workspace"
@@ -26,8 +29,11 @@ def engine_errors(doing: str, remedy: str = "Check that `docker info` works and 
 
 def connect() -> docker.APIClient:
     try:
-        api = docker.from_env(timeout=600, max_pool_size=64).api
-        info = api.info()
+        api = docker.from_env(timeout=patience(), max_pool_size=64).api
+        info, api.timeout = api.info(), 600
+        # Its connection would not be among those that are watched.
+        api.close()
+        Pulse(api)
     except (DockerException, OSError) as error:
         raise InfrastructureError(
             f"No Docker engine answers ({_root_cause(error)}).",
@@ -41,6 +47,11 @@ def connect() -> docker.APIClient:
             "Use a Linux engine with the memory and pids cgroup controllers.",
         )
     return api
+
+
+def own_name() -> str:
+    """For a container or a network."""
+    return f"freshbench-{owner()}-{secrets.token_hex(6)}"
 
 
 def send_files(

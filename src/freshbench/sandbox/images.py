@@ -15,7 +15,7 @@ from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Base, Stack
 from freshbench.sandbox.archive import MTIME, Archive, Layers
 from freshbench.sandbox.base import base_archive, pull
-from freshbench.sandbox.engine import LABEL, engine_errors
+from freshbench.sandbox.engine import LABEL, engine_errors, own_name
 from freshbench.sandbox.oci import configuration, settings
 
 
@@ -46,7 +46,7 @@ class Images:
         """Put a base image's files among the layers, where the local runtime finds them."""
         image = self.ensure(Stack(base=base))
         with engine_errors(f"export {base.reference}"), self.layers.scratch() as path:
-            container = self.api.create_container(image, ["true"], labels={LABEL: self.label})["Id"]
+            container = self.api.create_container(image, ["true"], name=own_name(), labels={LABEL: self.label})["Id"]
             try:
                 with tempfile.TemporaryFile(dir=path.parent) as exported:
                     exported.writelines(self.api.export(container))
@@ -116,6 +116,7 @@ class Images:
         container = self.api.create_container(
             parent,
             ["true"],
+            name=own_name(),
             entrypoint=[""],
             working_dir="/",
             labels=config["Labels"],

@@ -85,6 +85,10 @@ class LocalRuntime:
                     self._running.discard(process)
         outcome = capture.outcome(process.returncode, self.name, job.network)
         self._refuse_if_stopped()
+        if outcome.status < 0 and not outcome.exceeded:
+            raise InfrastructureError(
+                f"A sandbox was ended from outside, by signal {-outcome.status}.", "Run it again."
+            )
         if outcome.status != 0 and (outcome.log.startswith("bwrap: ") or SETUP_FAILED in outcome.log):
             raise InfrastructureError(
                 f"The sandbox did not start: {outcome.log.strip()[-1000:]}",

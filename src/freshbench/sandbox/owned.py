@@ -1,7 +1,6 @@
 """The containers and networks that we make in Docker: labelled, unprivileged, and removed after use."""
 
-import secrets
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
@@ -11,7 +10,7 @@ from docker.types import LogConfig
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.snapshot import UID
-from freshbench.sandbox.engine import LABEL, engine_errors
+from freshbench.sandbox.engine import LABEL, engine_errors, own_name
 from freshbench.sandbox.interrupts import uninterrupted
 from freshbench.sandbox.runtime import HOSTNAME
 
@@ -39,6 +38,7 @@ class Owned:
                 container: str = self.api.create_container(
                     image,
                     list(command),
+                    name=own_name(),
                     hostname=HOSTNAME,
                     user=f"{UID}:{UID}",
                     host_config=config,
@@ -56,7 +56,7 @@ class Owned:
     def network(self, driver: str = "bridge", **options: Any) -> Iterator[str]:
         """Yield the name of a new network."""
         self.refuse_if_stopped()
-        name = f"freshbench-{self.label}-{secrets.token_hex(6)}"
+        name = own_name()
         self._networks.add(name)
         try:
             with engine_errors(f"make a {driver} network", _NETWORK_REMEDY), uninterrupted():
@@ -82,12 +82,12 @@ class Owned:
         if self._stopped:
             raise InfrastructureError("The run was interrupted.")
 
-    def clean(self) -> int:
-        """Remove all that has our label, whichever process made it. Return how many went."""
+    def clean(self, which: Callable[[str], bool] = lambda _: True) -> int:
+        """Remove what has our label and such a name, whichever process made it. Return how many went."""
         ours: dict[str, Any] = {"label": f"{LABEL}={self.label}"}
-        containers = [self._remove_container(found["Id"]) for found in self.api.containers(all=True, filters=ours)]
-        networks = [self._remove_network(found["Id"]) for found in self.api.networks(filters=ours)]
-        return sum(containers + networks)
+        containers = [one for one in self.api.containers(all=True, filters=ours) if which(str(one["Names"]))]
+        removed = sum(self._remove_container(one["Id"]) for one in containers)
+        return removed + sum(self._remove_network(n["Id"]) for n in self.api.networks(filters=ours) if which(n["Name"]))
 
     def _remove_container(self, container: str) -> bool:
         with suppress(DockerException, OSError), uninterrupted():

@@ -59,8 +59,8 @@ class Registry:
     def push(self, image: Image, layers: Layers) -> None:
         """What the registry has already is not sent again. The tag keeps the image from being collected."""
         for name, blob in image.layers.items():
-            self._upload(blob, partial(layers.chunks, name))
-        self._upload(Blob.of(image.config), lambda: [image.config])
+            self.upload(blob, partial(layers.chunks, name))
+        self.upload(Blob.of(image.config), lambda: [image.config])
         url, kind = f"{self._root}/manifests/{image.tag}", {"Content-Type": MANIFEST_TYPE}
         with self._ask("PUT", url, lambda: [image.manifest], len(image.manifest), kind) as answer:
             if answer.headers.get("Docker-Content-Digest", image.digest) != image.digest:
@@ -73,7 +73,7 @@ class Registry:
                     f"What {self.name} sent as {blob.sha256[:12]} has another digest.", "Try again, or push it anew."
                 )
 
-    def _upload(self, blob: Blob, content: Callable[[], Iterable[bytes]]) -> None:
+    def upload(self, blob: Blob, content: Callable[[], Iterable[bytes]]) -> None:
         if blob.sha256 in self._present:
             return
         with self._ask("HEAD", f"{self._root}/blobs/sha256:{blob.sha256}", allow=404) as answer:

@@ -2,12 +2,12 @@
 
 import shutil
 import subprocess
-import tempfile
 import threading
 from collections.abc import Callable
 from pathlib import Path
 
 from freshbench.model.errors import InfrastructureError
+from freshbench.model.leftovers import partial_in
 from freshbench.model.snapshot import Base
 from freshbench.sandbox.archive import Layers
 from freshbench.sandbox.names import hosts_file
@@ -29,7 +29,7 @@ class Roots:
         with self._lock:
             if not target.exists():
                 self.folder.mkdir(parents=True, exist_ok=True)
-                partial = Path(tempfile.mkdtemp(dir=self.folder, prefix=".", suffix=".partial"))
+                (partial := partial_in(self.folder)).mkdir(0o700)
                 try:
                     _extract(self.layers.existing(digest), partial)
                     finish(partial)

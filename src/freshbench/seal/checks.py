@@ -19,15 +19,18 @@ def inspect(
     context: Context,
     stack: Stack,
     project: Project,
-    name: str,
+    name: str | None,
     history: History,
     changed: Sequence[str],
     fix: str,
 ) -> tuple[Check, ...]:
-    """`changed` are the fix's source files. Raises a Rejection unless every check passes."""
+    """`changed` are the fix's source files. Raises a Rejection unless every check passes.
+
+    Without the `name` of a Python project, the checks of its modules are not run.
+    """
     orders = {
-        "imports": sorted({place[1] for place in map(project.place, changed) if place}),
-        "project": project.fingerprint(name),
+        "imports": sorted({place[1] for place in map(project.place, changed) if place and name is not None}),
+        "project": None if name is None else project.fingerprint(name),
         "skip": _NOT_SEARCHED,
     }
     seen = context.call("probe.py", orders, stack, failure="Python or git does not start in the snapshot.").answer
@@ -67,7 +70,7 @@ def judge(seen: dict[str, Any], history: History, fix: str) -> tuple[Check, ...]
     for name, claim, found, reason in table:
         if found:
             raise Rejection(reason, f"The snapshot fails the {name} check ({claim}): found {found}.")
-    idle = [] if seen["imports"] else ["imports"]
+    idle = ["imports"] * (not seen["imports"]) + ["copies"] * (seen["copies"] is None)
     return (
         *(Check(name=n, result="not run" if n in idle else "passed", detail=claim) for n, claim, _, _ in table),
         Check(name=LEFT_TO_AUDIT, result="not run", detail="a search of every file for the text of the fix"),

@@ -17,7 +17,7 @@ _TEST_FILES = ("test*.py", "*_test.py", "*_tests.py")
 def detect_command(project: Project, candidate: Candidate, recipe: Recipe) -> TestCommand:
     """`project` is the fix commit: its tests and their configuration are the ones that run."""
     if recipe.test_command:
-        return TestCommand(command=recipe.test_command, build=recipe.build)
+        return TestCommand(command=recipe.test_command, build=recipe.build, junit=recipe.junit)
     settings = project.pytest_settings
     names = _words(settings.get("python_files")) or _TEST_FILES
     modules = [
@@ -25,7 +25,7 @@ def detect_command(project: Project, candidate: Candidate, recipe: Recipe) -> Te
         for path in project.files
         if candidate.layout.is_test(path) and any(fnmatch.fnmatch(path.split("/")[-1], name) for name in names)
     ]
-    roots = list(recipe.test_paths) or _roots(project, candidate, settings, modules)
+    roots = [path for path in recipe.test_paths if "*" not in path] or _roots(project, candidate, settings, modules)
     unusual = [path for path in modules if not fnmatch.fnmatch(path.split("/")[-1], "test_*.py")]
     widen = not settings and any(not path.endswith("_test.py") for path in unusual)
     options = ["-o", f"python_files={' '.join(_TEST_FILES)}"] if widen else []

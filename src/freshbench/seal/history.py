@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from freshbench.git import GitError, Repository
+from freshbench.model.leftovers import scratch_in
 from freshbench.model.snapshot import TESTBED, Layer
 from freshbench.sandbox import Archive
 from freshbench.seal.context import Context
@@ -106,7 +107,7 @@ def _add_pack(archive: Archive, repo: Repository, rows: Sequence[str]) -> None:
     if not rows:
         return
     # pack-objects moves its files from the repository's own folder, so this must be on the same disk.
-    with tempfile.TemporaryDirectory(dir=repo.git_dir) as folder:
+    with scratch_in(repo.git_dir) as folder:
         listing = "".join(f"{row}\n" for row in rows).encode("latin-1")
         repo.run("pack-objects", "-q", "--threads=1", "--delta-base-offset", f"{folder}/pack", stdin=listing)
         for file in sorted(Path(folder).iterdir()):

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from freshbench.git import Repository
 from freshbench.model.change import Candidate, Change
 from freshbench.model.config import Recipe
+from freshbench.model.errors import Rejection
 from freshbench.model.snapshot import Snapshot
+from freshbench.model.status import Reason
 from freshbench.seal.context import Context
 from freshbench.seal.stage import seal
 from freshbench.seal.system import System, system_stack, with_user
@@ -22,7 +24,9 @@ def rebuild(
     """Every package is the locked one, by its hash. The base system and git's packs may still differ in bytes."""
     system = _system(context, published, say)
     env = {key: value for key, value in published.stack.env.items() if system.stack.env.get(key) != value}
-    recipe = Recipe(build=published.tests.build, test_command=published.tests.command, env=env)
+    recipe = Recipe(
+        build=published.tests.build, test_command=published.tests.command, junit=published.tests.junit, env=env
+    )
     locked = published.environment
     made = seal(
         context, system, repo, change, candidate, recipe, python=locked.python, history=published.history, locked=locked
@@ -34,4 +38,6 @@ def _system(context: Context, published: Snapshot, say: Callable[[str], None]) -
     base = published.stack.base
     if base.origin == "registry" or context.layers.path(base.digest).exists():
         return with_user(context, base)
+    if published.tests.junit and base.origin != "debian":
+        raise Rejection(Reason.ENVIRONMENT, f"Its tools are in the maintainer's own image, {base.reference}.")
     return system_stack(context, None, say)

@@ -11,31 +11,29 @@ from freshbench.model.change import Candidate, Change
 from freshbench.model.config import History as HistoryMode
 from freshbench.model.config import Recipe
 from freshbench.model.errors import Rejection
-from freshbench.model.record import digest_of
 from freshbench.model.snapshot import PROJECT, TESTBED, Environment, Layer, Snapshot
 from freshbench.model.status import Reason
 from freshbench.sandbox import Archive
 from freshbench.sandbox.archive import UnsafePath
-from freshbench.seal import declared, requirements
 from freshbench.seal.checks import inspect
 from freshbench.seal.command import detect_command
 from freshbench.seal.context import Context, Reply, seal_version
-from freshbench.seal.editable import Editable, install_editable
+from freshbench.seal.editable import Editable
 from freshbench.seal.history import GIT, add_checkout, ancestor_tags, plan_history
+from freshbench.seal.installing import Installed, install
 from freshbench.seal.interpreter import interpreter
-from freshbench.seal.locking import constraints_of
-from freshbench.seal.packages import packages
 from freshbench.seal.project import Project
 from freshbench.seal.pythons import likely_pythons
-from freshbench.seal.system import System
-from freshbench.seal.uv import Uv
-from freshbench.seal.wheels import Builder
+from freshbench.seal.system import System, without_python
+
+GRADING_PYTHON = "3.12"
+"""For a project in another language."""
 
 
 def python_versions(repo: Repository, change: Change, candidate: Candidate, recipe: Recipe) -> list[str]:
     """The versions to try, in order."""
-    if recipe.python:
-        return [recipe.python]
+    if recipe.python or recipe.junit:
+        return [recipe.python or GRADING_PYTHON]
     return likely_pythons(Project(repo, change.base_commit, candidate.layout))
 
 
@@ -93,27 +91,15 @@ def _seal(
         add_checkout(archive, project, history)
 
     python = interpreter(context, system, python_version, recipe.tools, locked.conda_packages if locked else ())
-    stack = system.stack.plus(python.layer).model_copy(update={"env": {**system.stack.env, **recipe.env}})
-    platform = stack.base.platform
-    uv = Uv(python.version, platform, context.wheels / digest_of(python.version, platform, project.date)[:16])
-    builder = Builder(context, stack, uv, project.date)
-    older = [context.layers.path(layer.digest) for layer in shared]
-    editable = install_editable(builder, project, [*older, checkout], scratch)
+    env = without_python(system.stack.env, recipe.env) if recipe.junit else {**system.stack.env, **recipe.env}
+    stack = system.stack.plus(python.layer).model_copy(update={"env": env})
+    archives = [*(context.layers.path(layer.digest) for layer in shared), checkout]
+    installed = (
+        Installed() if recipe.junit else install(context, stack, python, project, recipe, locked, archives, scratch)
+    )
+    stack, editable = stack.plus(*installed.layers, *shared), installed.editable
 
-    markers = requirements.marker_values(python.version, platform)
-    listings = declared.listings(project)
-    if editable.metadata is not None:
-        others = [listing for listing in listings if listing.kind not in ("runtime", "extra")]
-        listings = [*requirements.from_metadata(editable.metadata, markers), *others]
-    wanted = requirements.choose(listings, editable.name, project.test_imports(), markers, recipe.packages)
-    pins = constraints_of(declared.pins(project))
-    for line in recipe.packages:
-        pins.pop(requirements.name_of(line), None)
-    lock = builder.restore(locked.lock) if locked else builder.lock(wanted, pins, editable.name)
-    installed = packages(builder, python, lock.text, project, editable.name)
-    stack = stack.plus(installed.layer, *shared)
-
-    generated = list(editable.generated)
+    generated = list(editable.generated if editable else ())
     if recipe.build:
         with Archive(scratch / "unbuilt.tar") as archive:
             _fill(archive, checkout, editable, generated)
@@ -133,24 +119,35 @@ def _seal(
         environment=Environment(
             python=python.version,
             conda_packages=python.packages,
-            lock=lock.text,
+            lock=installed.lock,
             as_of=project.date.isoformat(),
-            sources=(*wanted.sources, *["the lock file"] * bool(pins)),
+            sources=installed.sources,
             removed_copies=installed.removed_copies,
         ),
         tests=detect_command(Project(repo, change.fix_commit, candidate.layout), candidate, recipe),
         history=mode,
-        checks=inspect(context, stack, project, editable.name, history, candidate.source_files, change.fix_commit),
-        notes=(*history.notes, *editable.notes, *wanted.notes, *lock.notes),
+        checks=inspect(
+            context,
+            stack,
+            project,
+            editable.name if editable else None,
+            history,
+            candidate.source_files,
+            change.fix_commit,
+        ),
+        notes=(*history.notes, *installed.notes),
     )
 
 
-def _fill(archive: Archive, checkout: Path, editable: Editable, generated: Sequence[Reply]) -> None:
+def _fill(archive: Archive, checkout: Path, editable: Editable | None, generated: Sequence[Reply]) -> None:
     """Files that a build wrote are hidden from git, so that they stay out of a solver's diff."""
     with tarfile.open(checkout) as source:
         for member in source:
             archive.add_member(f"/{member.name}", member, source)
-    editable.add_to(archive)
+    if editable:
+        editable.add_to(archive)
+    else:
+        archive.add_folder(PROJECT)
     names = sorted({name for reply in generated for name in reply.names("files") if name.isprintable()})
     patterns = ["__pycache__/", *("/" + re.sub(r"([][*?\\ ])", r"\\\1", name) for name in names)]
     archive.add(f"{GIT}/info/exclude", "\n".join([*patterns, ""]).encode())

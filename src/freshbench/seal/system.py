@@ -1,7 +1,7 @@
 """The bottom of every snapshot: the base system and the unprivileged user."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from freshbench.model.config import Limits
@@ -11,7 +11,9 @@ from freshbench.model.snapshot import HOME, PROJECT, PYTHON, TESTBED, UID, USER,
 from freshbench.sandbox import Archive, Job, Layers
 from freshbench.sandbox.base import default_base, from_archive, from_debian, from_image, host_platform
 from freshbench.sandbox.docker_runtime import DockerRuntime
+from freshbench.sandbox.dockerfile import context_digest, from_dockerfile
 from freshbench.sandbox.engine import connect
+from freshbench.sandbox.images import Images
 from freshbench.seal.context import Context, seal_version
 from freshbench.store import Steps
 
@@ -26,6 +28,21 @@ class System(Value):
 
 def system_stack(context: Context, base_image: str | None, say: Callable[[str], None]) -> System:
     return with_user(context, _base(context, base_image, say))
+
+
+def built_system(context: Context, dockerfile: Path, label: str, say: Callable[[str], None]) -> System:
+    """Built again only when the Dockerfile or its folder changes. Its files are kept, for either runtime."""
+    digest = context_digest(dockerfile)
+
+    def make() -> Base:
+        say(f"Building {dockerfile}.")
+        base = from_dockerfile(api := connect(), dockerfile, digest, label)
+        Images(api, context.layers, label).export(base)
+        return base
+
+    return with_user(
+        context, context.steps.once("base", digest, Base, make, lambda b: context.layers.path(b.digest).exists())
+    )
 
 
 def with_user(context: Context, base: Base) -> System:
@@ -81,6 +98,13 @@ def _debian(context: Context, say: Callable[[str], None]) -> Base:
     base = Steps(context.cache / "steps").once("base", inputs, Base, make, lambda b: cached.path(b.digest).exists())
     context.layers.borrow(cached, base.digest)
     return base
+
+
+def without_python(env: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
+    """The variables for another language, with the recipe's `own`. Our interpreter, git and tools come last."""
+    env = {key: value for key, value in {**env, **own}.items() if (key, value) != ("VIRTUAL_ENV", VENV)}
+    ours = f"{PROJECT}/bin", f"{VENV}/bin", f"{PYTHON}/bin"
+    return {**env, "PATH": ":".join([*(part for part in env["PATH"].split(":") if part not in ours), ours[-1]])}
 
 
 def _add_user(context: Context, base: Base) -> System:

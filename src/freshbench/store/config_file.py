@@ -8,7 +8,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
-from freshbench.model.config import Config
+from freshbench.model.config import Config, RepoConfig
 from freshbench.model.errors import InputError
 from freshbench.store.files import check_format
 from freshbench.store.toml import read_toml
@@ -48,10 +48,13 @@ def anchored(config: Config, start: Path) -> Config:
         repo, mark, date = name.rpartition("@")
         return f"{beside(repo)}@{date}" if mark and not os.path.exists(from_here(name)) else name and from_here(name)
 
-    repos = tuple(
-        repo.model_copy(update={"source": beside(repo.source), "issues": tuple(map(from_here, repo.issues))})
-        for repo in config.repos
-    )
+    def placed(repo: RepoConfig) -> RepoConfig:
+        image, dockerfile = repo.recipe.image, repo.recipe.dockerfile
+        own = {"image": image and beside(image), "dockerfile": dockerfile and from_here(dockerfile)}
+        paths = {"source": beside(repo.source), "issues": tuple(map(from_here, repo.issues))}
+        return repo.model_copy(update={**paths, "recipe": repo.recipe.model_copy(update=own)})
+
+    repos = tuple(map(placed, config.repos))
     paths = {
         "base_image": config.base_image and beside(config.base_image),
         "corpora": tuple(map(corpus, config.corpora)),
@@ -73,8 +76,10 @@ def _explained(error: ErrorDetails, place: str) -> InputError:
     if error["type"] == "missing":
         return InputError(f"{place}: {key} is missing.", "Add it.")
     if error["type"] != "extra_forbidden":
+        given = error["input"]
         wanted = error["msg"].removeprefix("Value error, ").replace("a valid tuple", "a list")
-        return InputError(f"{place}: {key} cannot be {error['input']!r}.", f"{wanted[0].upper()}{wanted[1:]}.")
+        what = "does not fit together" if error["type"] == "value_error" and key.endswith("recipe") else None
+        return InputError(f"{place}: {key} {what or f'cannot be {given!r}'}.", f"{wanted[0].upper()}{wanted[1:]}.")
     keys = _keys(Config)
     here = [known[-1] for known in keys if list(known[:-1]) == names[:-1]]
     elsewhere = [known for known in keys if known[-1] == names[-1]]

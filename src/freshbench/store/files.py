@@ -3,7 +3,6 @@
 import fcntl
 import json
 import os
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from freshbench.model.errors import InputError
+from freshbench.model.leftovers import partial_in
 from freshbench.model.record import FORMAT, Record
 
 R = TypeVar("R", bound=BaseModel)
@@ -23,7 +23,7 @@ def write_record(path: Path, record: Record) -> None:
 
 def write_file(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    partial = partial_in(path.parent)
     try:
         with partial.open("wb") as file:
             file.write(content)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from freshbench.model.errors import Rejection
+from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.record import Record, digest_of
 from freshbench.model.status import Reason
 from freshbench.store.files import locked, read_record, write_record
@@ -59,7 +59,18 @@ class Steps:
             try:
                 value = make()
             except Rejection as found:
+                if _is_for_lack_of_room(found):
+                    cause = f"A disk is full. {found.detail}"
+                    raise InfrastructureError(
+                        cause, "Make room, or raise limits.memory_mb, and run it again."
+                    ) from None
                 write_record(path, _Step(rejection=(found.reason, found.detail, found.log)))
                 raise
             self.put(name, inputs, value)
             return value
+
+
+def _is_for_lack_of_room(found: Rejection) -> bool:
+    """Tests that meet the sandbox's own limit are at fault themselves, and the rejection names that limit."""
+    is_full = any(words in found.detail + found.log for words in ("No space left on device", "Disk quota exceeded"))
+    return is_full and found.reason == Reason.ENVIRONMENT and "limits." not in found.detail

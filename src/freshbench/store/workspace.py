@@ -3,13 +3,14 @@
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
+from freshbench.model.leftovers import sweep
 from freshbench.model.lineage import Notice
 from freshbench.model.record import Record, digest_of
 from freshbench.model.task import Task
@@ -140,9 +141,17 @@ class Workspace:
         """Marks this workspace's containers and images."""
         return digest_of("label", self.id_salt)[:12]
 
-    def writing(self) -> AbstractContextManager[None]:
+    @contextmanager
+    def writing(self) -> Iterator[None]:
         """Only one command at a time may change a workspace. Readers never wait."""
-        return self._lock(".write.lock", "changing")
+        with self._lock(".write.lock", "changing"):
+            self.sweep()
+            yield
+
+    def sweep(self) -> None:
+        """Remove what killed commands were writing."""
+        for folder in (self.root, cache_folder()):
+            sweep(folder, depth=3)
 
     def sandboxes(self, *, alone: bool = False) -> AbstractContextManager[None]:
         """Held by all who run sandboxes outside a build, and alone by whoever removes their parts."""
@@ -170,9 +179,22 @@ class Workspace:
         return read_record(self._tasks / f"{task_id}.json", Task)
 
     def tasks(self, *statuses: str) -> list[Task]:
-        return [self.task(row.id) for row in self.rows() if not statuses or row.status in statuses]
+        found = []
+        for row in self.rows():
+            with suppress(FileNotFoundError):
+                found += [self.task(row.id)] if not statuses or row.status in statuses else []
+        return found
 
     def rows(self) -> list[Row]:
+        while True:
+            try:
+                return self._rows()
+            except FileNotFoundError as error:
+                # A build may drop a record while we list them.
+                if os.path.lexists(error.filename):
+                    raise
+
+    def _rows(self) -> list[Row]:
         import duckdb
 
         paths = sorted(self._tasks.glob("*.json"))
@@ -199,7 +221,7 @@ class Workspace:
 
     def save_settings(self, config: Config) -> None:
         """Repositories are kept with their builds, and the end of the window was for that build alone."""
-        kept = config.model_copy(update={"repos": (), "until": None})
+        kept = config.model_copy(update={"repos": (), "until": None, "scheduler": None, "via": None})
         write_record(self._settings, _Settings(config=kept, folder=config.folder, file=config.file))
 
     def settings(self) -> Config:

@@ -11,7 +11,7 @@ from freshbench.model.status import Reason
 
 SEEDS = (1, 2, 3)
 
-State = Literal["reference", "base", "untouched", "isolated", "controls"]
+State = Literal["reference", "base", "untouched", "stripped", "isolated", "controls"]
 
 
 class Runner:
@@ -30,10 +30,11 @@ class Runner:
         conditions: Collection[Condition] = (),
     ) -> Run:
         run = self.bed.run(
-            self.bed.candidate.fix_patch if state in ("reference", "controls") else "",
+            self.bed.candidate.fix_patch if state in ("reference", "stripped", "controls") else "",
             plan,
             hash_seed=seed,
-            hidden_tests=state != "untouched",
+            hidden_tests=state not in ("untouched", "stripped"),
+            stripped=state == "stripped",
             isolated=isolated,
             budget_seconds=budget,
             tripwires=wires,

@@ -1,7 +1,7 @@
 """How many wrong versions of its reference a task's tests reject."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from freshbench.grade import TestBed, Trial, judge
@@ -21,13 +21,13 @@ MOST_DIFF_CHARACTERS = 20_000
 def sensitivity(bed: TestBed, reference: Reference, validation: Validation, most: int) -> Sensitivity:
     started = time.monotonic()
     chosen, possible = variants(reference.files, most)
-    tester = _Tester(bed, reference, validation)
+    tester = (_Grading if bed.snapshot.tests.junit else _Tester)(bed, reference, validation)
     survivors = [
         Survivor(
             path=variant.file.path,
             line=variant.line,
             what=variant.what,
-            reached=not tester.is_unreached(tester.probes.of(variant)),
+            reached=tester.may_reach(variant),
             diff=storable(variant.file.diff(variant.text))[:MOST_DIFF_CHARACTERS],
         )
         for variant in tester.survivors(chosen)
@@ -43,6 +43,26 @@ def sensitivity(bed: TestBed, reference: Reference, validation: Validation, most
         unreached=tester.unreached(),
         seconds=round(time.monotonic() - started, 2),
     )
+
+
+class _Grading:
+    """Where the tests can only be run whole, each variant is graded as a submission is."""
+
+    def __init__(self, bed: TestBed, reference: Reference, validation: Validation) -> None:
+        self._bed, self._reference, self._validation = bed, reference, validation
+
+    def survivors(self, chosen: Sequence[Variant]) -> Iterator[Variant]:
+        for variant in chosen:
+            verdict = judge(self._bed, self._reference.patch({variant.file.path: variant.text}), self._validation)
+            if verdict.status == "patch_failed":
+                raise InfrastructureError(f"A variant of the reference does not apply: {verdict.detail}")
+            yield from [variant] * (verdict.status == "resolved")
+
+    def may_reach(self, variant: Variant) -> bool:
+        return True
+
+    def unreached(self) -> None:
+        return None
 
 
 class _Tester:
@@ -62,6 +82,9 @@ class _Tester:
         tests = (*validation.fail_to_pass, *validation.pass_to_pass)
         found = Reach.of(self._bed, self._probed, self.probes, validation.plan, tests, last=validation.fail_to_pass)
         return found.beside(self._near)
+
+    def may_reach(self, variant: Variant) -> bool:
+        return not self.is_unreached(self.probes.of(variant))
 
     def is_unreached(self, probe: int | None) -> bool:
         if probe is None or self._near.met.get(probe):

@@ -9,12 +9,14 @@ from freshbench.model.change import Change
 from freshbench.model.errors import Rejection
 from freshbench.model.evidence import TestPlan, Validation
 from freshbench.model.status import Reason
+from freshbench.validate.by_report import validate_by_report
 from freshbench.validate.edits import Edits
 from freshbench.validate.plan import HEADROOM, final_plan, only_files, survey_plan, with_slack
 from freshbench.validate.runner import SEEDS, Runner
 from freshbench.validate.stability import unstable
 from freshbench.validate.table import Table, tabulate
 from freshbench.validate.tripwires import tripwires
+from freshbench.validate.wording import log_of, some
 
 VALIDATE_VERSION = 4
 """Raise it when the same runs could lead to another conclusion."""
@@ -25,6 +27,8 @@ _RECIPE = "A recipe in freshbench.toml can set the Python version, packages, too
 
 def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     """Raises a Rejection for a change that is no valid task."""
+    if bed.snapshot.tests.junit:
+        return validate_by_report(bed)
     run, edited, layout = Runner(bed), Edits(repo, change, bed.candidate), bed.candidate.layout
     plan = survey_plan(repo, change, bed.candidate, bed.limits)
     survey = run("reference", plan, budget=bed.limits.suite_seconds)
@@ -57,7 +61,7 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     fail_to_pass = tuple(sorted({*table.fixed} - varying.keys()))
     pass_to_pass = tuple(sorted({*table.kept, *innocent} - varying.keys()))
     if not fail_to_pass:
-        detail = f"These depend on the order of the tests, the time zone or the clock: {_some(table.fixed)}."
+        detail = f"These depend on the order of the tests, the time zone or the clock: {some(table.fixed)}."
         raise Rejection(Reason.FLAKY, detail, "\n".join(f"{test}: {varying[test]}" for test in table.fixed[:20]))
     wires = tripwires(lambda tried: run("controls", plan, wires=tried), fail_to_pass, pass_to_pass, plan, reference)
     return Validation(
@@ -132,8 +136,8 @@ def _require_nothing_broken(tests: Sequence[str], reference: Run) -> None:
     if tests:
         raise Rejection(
             Reason.BROKEN_REFERENCE,
-            f"These pass before the change and fail after it, though it does not edit them: {_some(tests)}.",
-            _log(tests, reference),
+            f"These pass before the change and fail after it, though it does not edit them: {some(tests)}.",
+            log_of(tests, reference),
         )
 
 
@@ -146,16 +150,16 @@ def _nothing_fixed(
     fixed_once = [test for test in table.unstable if base.outcome(test, table.file_of[test]) != "passed"]
     if flaky := own(table.unstable) or [test for test in fixed_once if test in survey.results]:
         outcomes = "\n".join(f"{test}: {table.dropped[test]}" for test in flaky[:20])
-        return Rejection(Reason.FLAKY, f"These differ from run to run: {_some(flaky)}.", outcomes)
+        return Rejection(Reason.FLAKY, f"These differ from run to run: {some(flaky)}.", outcomes)
     if broken := own(table.broken):
-        detail = f"Its own tests pass before it and fail after it: {_some(broken)}."
-        return Rejection(Reason.BROKEN_REFERENCE, detail, _log(broken, survey))
+        detail = f"Its own tests pass before it and fail after it: {some(broken)}."
+        return Rejection(Reason.BROKEN_REFERENCE, detail, log_of(broken, survey))
     uncollected = [name for name in survey.collect_errors if name.partition("::")[0] in plan.touched]
     if failing := [*uncollected, *own(table.failing)]:
-        detail = f"Its own tests fail here even with the reference: {_some(failing)}. {_RECIPE}"
-        return Rejection(Reason.ENVIRONMENT, detail, _log(failing, survey))
+        detail = f"Its own tests fail here even with the reference: {some(failing)}. {_RECIPE}"
+        return Rejection(Reason.ENVIRONMENT, detail, log_of(failing, survey))
     if innocent:
-        detail = f"These fail at base only through an import or another test: {_some(list(innocent))}."
+        detail = f"These fail at base only through an import or another test: {some(list(innocent))}."
         return Rejection(Reason.NO_FAIL_TO_PASS, detail, base.log)
     counts = Counter(result.outcome for result in base.results.values() if result.file in plan.touched)
     seen = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()) or "none is collected"
@@ -163,13 +167,3 @@ def _nothing_fixed(
     if plan.files is not None:
         detail += " Some other files did not fit in limits.suite_seconds, and were not run."
     return Rejection(Reason.NO_FAIL_TO_PASS, detail, base.log)
-
-
-def _some(tests: Sequence[str]) -> str:
-    return ", ".join(tests[:3]) + (f" and {len(tests) - 3} more" if len(tests) > 3 else "")
-
-
-def _log(tests: Sequence[str], run: Run) -> str:
-    """The runner's output, then the lines that matter, since the end of a log is what gets read."""
-    causes = {**run.collect_errors, **{test: result.message for test, result in run.results.items()}}
-    return "\n".join([run.log, *(f"{test}: {causes[test]}" for test in tests[:20] if test in causes)])

@@ -1,7 +1,6 @@
 """Keeps a folder of indexes within its size."""
 
 import shutil
-import time
 from collections.abc import Set
 from contextlib import suppress
 from pathlib import Path
@@ -10,7 +9,6 @@ from typing import NamedTuple
 from freshbench.store.files import locked
 
 MOST_CACHE_BYTES = 4 << 30
-ABANDONED_SECONDS = 24 * 3600
 
 
 class _Entry(NamedTuple):
@@ -36,10 +34,6 @@ def evict(cache: Path, in_use: Set[str]) -> None:
         with suppress(OSError, ValueError):
             if not (note.parent.parent / note.read_text()).exists():
                 note.unlink()
-    for scratch in cache.glob("scratch-*"):
-        with suppress(OSError):
-            if time.time() - scratch.stat().st_mtime > ABANDONED_SECONDS:
-                shutil.rmtree(scratch)
 
 
 def _entries(cache: Path) -> list[_Entry]:

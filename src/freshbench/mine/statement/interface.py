@@ -1,7 +1,7 @@
 """The section that gives a solver what the hidden tests need and nothing else tells."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from freshbench.mine.statement.hidden import Hidden
 from freshbench.mine.statement.literals import needed_calls, needed_errors, needed_literals
@@ -13,6 +13,7 @@ from freshbench.model.statement import Need
 HEADING = "## Interface"
 MOST_VALUES = 8
 """A longer list of keywords or translations is the fix itself."""
+_NOT_CODE = re.compile(r""""(?:[^"\\\n]|\\.)*"|//.*|(?:^|\s)#\s.*|^\s*/?\*[*\s].*""", re.MULTILINE)
 _LISTS = {
     ("name", "parameter"): "The tests use these names:",
     ("exception",): "The tests expect these errors or warnings:",
@@ -30,7 +31,21 @@ def find_needs(trees: Trees, hidden: Hidden) -> list[Need]:
         for need in find(trees, hidden):
             if need.kind not in ("value", "exception") or need.text not in named:
                 found.setdefault(need.text, need)
+    for need in _new_words(trees):
+        found.setdefault(need.text, need)
     return list(found.values())
+
+
+def _new_words(trees: Trees) -> Iterator[Need]:
+    """In a language that we cannot parse: the words of code that the fix and the tests add, and the base lacks."""
+    if any(file.is_python for file in trees.tests):
+        return
+    added = "\n".join(line for file in trees.source if not file.is_python for line in file.added)
+    used = "\n".join(line for file in trees.tests for line in file.added)
+    in_code = (set(re.findall(r"[^\W\d]\w{2,}", _NOT_CODE.sub(" ", text))) for text in (added, used))
+    for word in sorted(set.intersection(*in_code)):
+        if not trees.base_has(word):
+            yield Need(kind="name", text=word, words=(word,), line=f"`{word}`")
 
 
 def disclose(body: str, needs: Sequence[Need]) -> tuple[str, tuple[Need, ...]]:

@@ -14,7 +14,7 @@ from freshbench.mine.statement.wording import terms
 from freshbench.model.statement import Fairness, Passage, Removal, Writer
 from freshbench.model.task import Task
 
-STATEMENT_VERSION = 3
+STATEMENT_VERSION = 4
 """Raise it when the same texts could give another statement or another doubt."""
 _ENOUGH = 15
 """With this many telling words, a text needs no help from those that rank below it."""

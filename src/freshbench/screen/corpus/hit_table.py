@@ -1,6 +1,5 @@
 """Every hit of a scan as a Parquet file, for DuckDB."""
 
-import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,6 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from freshbench.model.leftovers import partial_in
 from freshbench.model.record import FORMAT
 
 _TEXT = ("instance_id", "part", "path", "channel", "corpus", "file", "label", "excerpt")
@@ -28,7 +28,7 @@ _ROWS_IN_GROUP = 10_000
 def hit_table(path: Path) -> Iterator[Callable[[Mapping[str, object]], None]]:
     """Yields the function that adds a row. The file appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial, rows = path.with_name(f".{uuid.uuid4().hex}.partial"), list[Mapping[str, object]]()
+    partial, rows = partial_in(path.parent), list[Mapping[str, object]]()
     try:
         # Unbuffered, or each forked worker would hold a copy of what is not yet written.
         with partial.open("wb", buffering=0) as file, pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:

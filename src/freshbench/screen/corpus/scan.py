@@ -11,7 +11,7 @@ from freshbench.model.record import Value
 from freshbench.overlap.channels import passage, tokens
 from freshbench.overlap.kernel.matcher import Matcher
 from freshbench.screen.corpus.rules import RULES
-from freshbench.screen.corpus.sources.documents import Document, Reading, Shard
+from freshbench.screen.corpus.sources.documents import Document, Reading, Shard, Trouble
 from freshbench.screen.corpus.sources.rows import label
 from freshbench.screen.corpus.targets import Target
 from freshbench.screen.corpus.twins import Twins
@@ -45,6 +45,10 @@ class Scanned(Value):
     hits: tuple[Hit, ...]
     twins: tuple[Hit, ...]
 
+    @property
+    def has_losses(self) -> bool:
+        return any(Trouble[name].effect == "lost" for name in self.troubles)
+
 
 class Scanner:
     def __init__(self, targets: Sequence[Target], twins: Twins, columns: Sequence[str]) -> None:
@@ -54,6 +58,9 @@ class Scanner:
         # Compiled here, and not once in each worker.
         list(self._matcher.match([b""]))
         tokens(b"")
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return Scanner, (self._targets, self._twins, self._columns)
 
     def scan(self, shard: Shard) -> Scanned:
         reading, documents, size, digest = Reading(self._columns), 0, 0, 0

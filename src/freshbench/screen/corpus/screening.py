@@ -18,7 +18,7 @@ from freshbench.screen.corpus.material import Material
 from freshbench.screen.corpus.rules import RULES
 from freshbench.screen.corpus.scan import Scanned, Scanner
 from freshbench.screen.corpus.sources import KINDS
-from freshbench.screen.corpus.sources.documents import Source, Trouble
+from freshbench.screen.corpus.sources.documents import Shard, Source
 from freshbench.screen.corpus.tally import Tally
 from freshbench.screen.corpus.targets import targets_of
 from freshbench.screen.corpus.workers import in_order
@@ -33,6 +33,9 @@ _METHOD: dict[str, str | int | float] = {
     **{f"minhash_{key}": value for key, value in METHOD.items()},
 }
 
+Elsewhere = Callable[[Scanner, Sequence[Shard]], Generator[Scanned | None, None, None]]
+"""Scans shards on other machines. It gives None for one that it cannot."""
+
 
 class Screen:
     """The index of some tasks, which serves any number of scans."""
@@ -46,6 +49,7 @@ class Screen:
         self._scanner = Scanner(self._targets, self._twins, columns)
         self._digest = digest_of(_METHOD, ascii(RULES), [one.digest for one in self._materials], self._columns)
         self._repeats = self._twins.among_tasks()
+        self.left_to_us = 0
 
     def run(
         self,
@@ -55,12 +59,17 @@ class Screen:
         hits: Path,
         jobs: int = 1,
         advance: Callable[[], None] = lambda: None,
+        elsewhere: Elsewhere | None = None,
     ) -> dict[str, CorpusScreening]:
         """By task id. Each shard's result is kept in `steps`, so a second run reads only what the first did not."""
         if not sources:
             raise InputError("No corpus is given, so nothing could be called clean.", f"Give --corpus: {KINDS}.")
         findings, corpora = Findings(self._materials, self._targets), []
-        with _frozen_heap(), hit_table(hits) as write, closing(self._scanned(sources, steps, jobs)) as results:
+        with (
+            _frozen_heap(),
+            hit_table(hits) as write,
+            closing(self._scanned(sources, steps, jobs, elsewhere)) as results,
+        ):
             for source in sources:
                 tally = Tally(source.name)
                 for shard in source.shards:
@@ -79,22 +88,33 @@ class Screen:
             for task in range(self._tasks)
         }
 
-    def _scanned(self, sources: Sequence[Source], steps: Steps, jobs: int) -> Generator[Scanned, None, None]:
+    def _scanned(
+        self, sources: Sequence[Source], steps: Steps, jobs: int, elsewhere: Elsewhere | None
+    ) -> Generator[Scanned, None, None]:
         shards = [shard for source in sources for shard in source.shards]
 
-        def work(number: int) -> Scanned:
-            shard = shards[number]
-            inputs = self._digest, shard.identity
+        def stored(shard: Shard) -> Scanned | None:
             with suppress(InputError, ValueError):  # A result that is damaged is made again.
-                if shard.identity and (stored := steps.get("shards", inputs, Scanned)):
-                    return stored
-            scanned = self._scanner.scan(shard)
+                return steps.get("shards", (self._digest, shard.identity), Scanned) if shard.identity else None
+            return None
+
+        def kept(shard: Shard, scanned: Scanned) -> Scanned:
             # What could not be read may be readable the next time.
-            if shard.identity and not any(Trouble[name].effect == "lost" for name in scanned.troubles):
-                steps.put("shards", inputs, scanned)
+            if shard.identity and not scanned.has_losses:
+                steps.put("shards", (self._digest, shard.identity), scanned)
             return scanned
 
-        return in_order(work, len(shards), jobs)
+        def work(number: int) -> Scanned:
+            return stored(shard := shards[number]) or kept(shard, self._scanner.scan(shard))
+
+        if elsewhere and (due := [shard for shard in shards if shard.identity and not stored(shard)]):
+            with closing(elsewhere(self._scanner, due)) as results:
+                for shard, scanned in zip(due, results, strict=True):
+                    self.left_to_us += scanned is None
+                    if scanned:
+                        kept(shard, scanned)
+        # Dask's threads may be running, which a fork would not survive.
+        return in_order(work, len(shards), 1 if elsewhere else jobs)
 
     def _row(self, found: Found, is_twin: bool) -> dict[str, object]:
         target = None if is_twin else self._targets[found.hit.target]

@@ -74,6 +74,8 @@ class Shard(NamedTuple):
     """It changes when the content may have. None if that cannot be told, and then no result is kept."""
     continues: bool = False
     """Whether its rows follow those of the shard before it."""
+    is_at_hand: Callable[[], bool] | None = None
+    """Asked on another machine: whether it has the same data. None if only this one can read it."""
 
 
 class Source(NamedTuple):

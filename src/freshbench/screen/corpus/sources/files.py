@@ -25,6 +25,8 @@ class _File(NamedTuple):
     size: int = 0
     state: tuple[int, ...] = ()
     trouble: Trouble | None = None
+    place: str = ""
+    """Its absolute path. `path` is as the user gave it."""
 
 
 def is_workspace(folder: Path) -> bool:
@@ -74,7 +76,13 @@ def _walk(top: Path) -> Iterator[_File]:
         try:
             found = path.stat()
             if stat.S_ISREG(found.st_mode):
-                yield _File(str(path), found.st_size, (found.st_ino, found.st_mtime_ns, found.st_ctime_ns))
+                yield _File(
+                    str(path),
+                    found.st_size,
+                    (found.st_ino, found.st_mtime_ns, found.st_ctime_ns),
+                    None,
+                    str(path.absolute()),
+                )
             elif not stat.S_ISDIR(found.st_mode):
                 yield _File(str(path), trouble=Trouble.SPECIAL)
             elif is_bare(path):
@@ -94,7 +102,15 @@ def _together(files: Sequence[_File]) -> Shard:
             yield from _opened(file, read_file, reading)
 
     identity = [(os.path.abspath(file.path), *file) for file in files]
-    return Shard(read, ascii(identity))
+    return Shard(read, ascii(identity), is_at_hand=partial(_are_the_same, files))
+
+
+def _are_the_same(files: Sequence[_File]) -> bool:
+    """By size and time, which a shared disk or a faithful copy keeps."""
+    with suppress(OSError):
+        states = ((file, os.stat(file.place)) for file in files if not file.trouble)
+        return all((found.st_size, found.st_mtime_ns) == (file.size, file.state[1]) for file, found in states)
+    return False
 
 
 def _split(file: _File) -> list[Shard]:
@@ -112,7 +128,7 @@ def _split(file: _File) -> list[Shard]:
             parts = [partial(_read_range, start=start) for start in range(0, file.size, SHARD_BYTES)]
     identity = ascii((os.path.abspath(file.path), *file))
     shards = [
-        Shard(partial(_opened, file, part), (identity, part.keywords), continues=number > 0)
+        Shard(partial(_opened, file, part), (identity, part.keywords), number > 0, partial(_are_the_same, [file]))
         for number, part in enumerate(parts)
     ]
     return shards or [_together([file])]
@@ -131,7 +147,7 @@ def _opened(
         reading.note(file.trouble, file.path)
         return
     try:
-        with open(file.path, "rb", buffering=streams.CHUNK_BYTES) as stream:
+        with open(file.place, "rb", buffering=streams.CHUNK_BYTES) as stream:
             assert isinstance(stream, BufferedReader)
             yield from read(stream, file.path, reading)
     except OSError:

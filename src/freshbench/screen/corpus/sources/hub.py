@@ -48,7 +48,8 @@ def hub_shards(source: str) -> list[Shard]:
             for split_name, rows in {split: found}.items() if split else found.items():
                 for number in range(rows.num_shards):
                     place = "/".join(filter(None, [f"hf:{name}", one, str(split_name), str(number)]))
-                    shards.append(Shard(partial(_read, rows, number, place), revision and (source, revision, place)))
+                    identity, anywhere = revision and (source, revision, place), (lambda: True) if revision else None
+                    shards.append(Shard(partial(_read, rows, number, place), identity, is_at_hand=anywhere))
     return shards
 
 

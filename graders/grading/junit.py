@@ -1,0 +1,91 @@
+"""Run a test command of any language, and read the JUnit XML that it writes."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import re
+import subprocess
+import time
+from collections.abc import Iterator
+from typing import Any
+from xml.etree import ElementTree
+
+from supervisor import Supervisor
+
+MOST_BYTES = 64 * 2**20
+# A pass after a retry is no pass.
+FAILURES = ("failure", "error", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
+STATES = {
+    **dict.fromkeys(("fail", "failed", "failure", "error"), "failed"),
+    **dict.fromkeys(("notrun", "disabled", "skipped", "suppressed", "ignored"), "skipped"),
+}
+
+
+class Command(Supervisor):
+    def run(self) -> dict[str, Any]:
+        if self.plan.get("without"):
+            _remove_tracked(self.plan["without"])
+        self.is_late = False
+        report = super().run()
+        return {**report, "timed_out": report["timed_out"] or self.is_late}
+
+    def _attempts(self) -> None:
+        # A submission may bring a report of its own.
+        for path in self._reports():
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+        if self._reports():
+            self.head += b"A report was there before the tests ran, and cannot be removed.\n"
+            return
+        limit = time.monotonic() + self.plan["test_seconds"]
+        self.is_late = self._shell(self.plan["command"], {}, lambda: time.monotonic() > limit) is None
+        room, results = MOST_BYTES, self.journal.results
+        for path in self._reports():
+            try:
+                with open(path, "rb") as file:
+                    content = file.read(room + 1)
+                room = max(room - len(content), 0)
+                for test, result in results_in(content):
+                    if results.setdefault(test, result)[1] == "passed":
+                        results[test] = result
+            except (OSError, ValueError, LookupError, RecursionError, ElementTree.ParseError) as error:
+                self.tail += f"\nCannot read {path}: {error}\n".encode(errors="replace")
+        self.journal.collected = {result[0] for result in results.values()}
+        self.journal.complete = not self.is_late
+
+    def _reports(self) -> list[str]:
+        return sorted(filter(os.path.isfile, glob.glob(self.plan["junit"], recursive=True)))
+
+
+def results_in(content: bytes) -> list[tuple[str, list[Any]]]:
+    """Each test's id, with its group, outcome, seconds and message."""
+    if b"<!ENTITY" in content.replace(b"\0", b""):
+        raise ValueError("it declares entities")
+    return list(_cases(ElementTree.fromstring(re.sub(rb"^(\xef\xbb\xbf)?\s*", b"", content)), ""))
+
+
+def _cases(element: ElementTree.Element, suite: str) -> Iterator[tuple[str, list[Any]]]:
+    if _tag(element) != "testcase":
+        for child in element:
+            yield from _cases(child, element.get("name", suite) if _tag(element) == "testsuite" else suite)
+        return
+    inside = {_tag(child): child for child in element}
+    failures = [inside[tag] for tag in FAILURES if tag in inside]
+    stated = next(filter(None, (STATES.get(element.get(key, "").lower()) for key in ("status", "result"))), "passed")
+    outcome = "failed" if failures else "skipped" if "skipped" in inside else stated
+    message = (failures[0].get("message") or failures[0].text or "")[:500] if failures else ""
+    group = element.get("classname") or suite
+    yield f"{group}::{element.get('name', '')}", [group, outcome, 0, message]
+
+
+def _tag(element: ElementTree.Element) -> str:
+    return element.tag.rpartition("}")[2]
+
+
+def _remove_tracked(pattern: str) -> None:
+    for path in map(os.fsdecode, subprocess.check_output(["git", "ls-files", "-z"]).split(b"\0")[:-1]):
+        if re.fullmatch(pattern, path, re.DOTALL):
+            with contextlib.suppress(OSError):
+                os.unlink(path)

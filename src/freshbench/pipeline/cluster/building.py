@@ -1,0 +1,137 @@
+"""The flow of a build, with its tasks on Dask."""
+
+import contextvars
+import os
+import queue
+import threading
+import warnings
+from collections import Counter
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from prefect import flow, task
+from prefect.cache_policies import NO_CACHE
+from prefect.context import FlowRunContext
+from prefect_dask import DaskTaskRunner
+
+from freshbench.model.errors import InputError
+from freshbench.model.leftovers import owner
+from freshbench.model.remote import is_loopback
+from freshbench.model.task import Task
+from freshbench.pipeline.cluster import worker
+from freshbench.pipeline.cluster.connection import CLIENT, Crew, WorkerLost, checked_address, scheduler_errors
+from freshbench.pipeline.cluster.link import Link, Remote
+from freshbench.pipeline.cluster.placement import Placement
+from freshbench.pipeline.making import Maker
+from freshbench.pipeline.progress import Progress
+from freshbench.store import Workspace
+
+MOST_LOSSES = 3
+"""Then it may be the task that kills its workers."""
+_current = contextvars.ContextVar["Spread"]("spread")
+
+
+# Prefect sends the flow to the workers too, so these two must be importable and hold nothing.
+def _build() -> None:
+    _current.get().run()
+
+
+def _work(task_id: str, order: str) -> str:
+    return worker.work(order)
+
+
+class Spread:
+    """A thread of ours stands for each thread of a worker, and sees one candidate at a time through."""
+
+    def __init__(
+        self,
+        address: str,
+        via: str | None,
+        workspace: Workspace,
+        pending: Mapping[str, tuple[Maker, Task]],
+        finish: Callable[[Task], None],
+        fail: Callable[[str, BaseException], None],
+        progress: Progress,
+    ) -> None:
+        self._address, self._via, self._workspace = checked_address(address), via, workspace
+        self._pending, self._finish, self._fail, self._progress = pending, finish, fail, progress
+        self._placement = Placement((name, self._repo(name)) for name in pending)
+        self._disks: dict[str, tuple[str, Link]] = {}
+        self._busy, self._losses = Counter[str](), Counter[str]()
+        self._ended = queue.Queue[tuple[str, str, Task | Exception]]()
+        self._task: Any = task(name="seal-and-validate", task_run_name="{task_id}", retries=1, cache_policy=NO_CACHE)(
+            _work
+        )
+
+    def __call__(self) -> None:
+        _current.set(self)
+        warnings.filterwarnings("ignore", module="distributed")
+        runner: Any = DaskTaskRunner(address=self._address, client_kwargs=CLIENT)
+        flow(name="freshbench-build", task_runner=runner)(_build)()
+
+    def run(self) -> None:
+        context: Any = FlowRunContext.get()
+        with scheduler_errors(self._address):
+            crew = Crew(context.task_runner.client, self._address)
+        left = len(self._pending)
+        try:
+            while left:
+                self._hand_out(crew, crew.threads())
+                with suppress(queue.Empty):
+                    left -= self._settle(*self._ended.get(timeout=0.5))
+        finally:
+            stopping = threading.Thread(target=_stop, args=(crew,), daemon=True)
+            stopping.start()
+            stopping.join(1.5)
+
+    def _repo(self, name: str) -> str:
+        return self._pending[name][0].tester.repo.git_dir.name
+
+    def _hand_out(self, crew: Crew, threads: dict[str, int]) -> None:
+        for address in self._disks.keys() - threads.keys():
+            disk, _ = self._disks.pop(address)
+            self._progress.say(f"The worker {address} has gone. Others take its tasks.")
+            if all(other != disk for other, _ in self._disks.values()):
+                self._placement.leave(disk)
+        for address in sorted(threads.keys() - self._disks.keys()):
+            self._welcome(crew, address)
+        for address, (disk, link) in self._disks.items():
+            while self._busy[address] < threads[address] and (name := self._placement.take(disk)):
+                self._busy[address] += 1
+                run = contextvars.copy_context().run
+                threading.Thread(target=run, args=(self._make, link, name), daemon=True).start()
+
+    def _welcome(self, crew: Crew, address: str) -> None:
+        if not (os.environ.get("PREFECT_API_URL") or all(map(is_loopback, crew.hosts()))):
+            raise InputError(
+                "Workers on other machines cannot reach the build's private Prefect server.",
+                "Set PREFECT_API_URL to one that they can, such as that of infra/compose.yaml.",
+            )
+        with suppress(WorkerLost):
+            disk, repos = crew.greet(address, worker.hello)
+            self._disks[address] = disk, Link(crew, address, self._workspace, self._via)
+            self._placement.join(disk, repos)
+
+    def _make(self, link: Link, name: str) -> None:
+        maker, candidate = self._pending[name]
+        try:
+            self._ended.put((link.address, name, maker.make(candidate, Remote(link, maker.tester, self._task))))
+        except Exception as error:
+            self._ended.put((link.address, name, error))
+
+    def _settle(self, address: str, name: str, outcome: Task | Exception) -> bool:
+        """Returns whether that is the end of it."""
+        self._busy[address] -= 1
+        self._losses[name] += isinstance(outcome, WorkerLost)
+        if isinstance(outcome, WorkerLost) and self._losses[name] < MOST_LOSSES:
+            self._placement.put_back(name, self._repo(name))
+            return False
+        self._finish(outcome) if isinstance(outcome, Task) else self._fail(name, outcome)
+        return True
+
+
+def _stop(crew: Crew) -> None:
+    """After Ctrl-C their sandboxes would run on."""
+    with suppress(Exception):
+        crew.client.run(worker.stop, owner(), on_error="ignore")

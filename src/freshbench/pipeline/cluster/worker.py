@@ -1,0 +1,140 @@
+"""What runs on a worker. It has a workspace and a runtime of its own."""
+
+import os
+from collections import defaultdict
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+from weakref import WeakSet
+
+from freshbench.git import Repository
+from freshbench.git.source import empty_mirror
+from freshbench.model.audit import Audit
+from freshbench.model.config import Config, Recipe, RuntimeName
+from freshbench.model.errors import InfrastructureError
+from freshbench.model.leftovers import owner
+from freshbench.model.record import Value
+from freshbench.model.task import Task
+from freshbench.pipeline.auditing import audit_task
+from freshbench.pipeline.cluster.connection import code_digest
+from freshbench.pipeline.cluster.mirrors import objects_of, unpack_mirror
+from freshbench.pipeline.making import Tester
+from freshbench.pipeline.sandboxes import context_of, runtime_of
+from freshbench.sandbox import Layers, Runtime
+from freshbench.sandbox.oci import Blob
+from freshbench.sandbox.registry import Registry
+from freshbench.seal import System
+from freshbench.store import Steps, Workspace, cache_folder
+
+CHUNK_BYTES = 8 << 20
+_RESULTS = ("snapshot", "validation", "strictness", "battery", "sensitivity")
+_running = defaultdict[str, WeakSet[Runtime]](WeakSet)
+
+
+class Order(Value):
+    do: Literal["validate", "prove"]
+    build: str
+    """Names the sender."""
+    task: Task
+    config: Config
+    runtime: RuntimeName
+    recipe: Recipe
+    system: System
+    mirror: str
+
+
+class Done(Value):
+    task: Task
+    audit: Audit | None
+    steps: dict[str, str]
+    """By their paths, so that the sender can go on without us."""
+
+
+class _Noted(Steps):
+    def __init__(self, folder: Path) -> None:
+        super().__init__(folder)
+        self.used: set[Path] = set()
+
+    def _path(self, name: str, inputs: object) -> Path:
+        path = super()._path(name, inputs)
+        if name in _RESULTS:
+            self.used.add(path)
+        return path
+
+
+def _workspace() -> Workspace:
+    return Workspace.create(Path(os.environ.get("FRESHBENCH_WORKER_DIR") or cache_folder() / "worker"))
+
+
+def _layers() -> Layers:
+    return Layers(_workspace().layers)
+
+
+def hello() -> tuple[str, tuple[str, list[str]]]:
+    """The digest of its code, the name of its disk, and the repositories there."""
+    (workspace := _workspace()).sweep()
+    return code_digest(), (workspace.label, [path.name for path in workspace.repos.glob("*")])
+
+
+def lacking(names: list[str]) -> list[str]:
+    return [name for name in names if not _layers().path(name).exists()]
+
+
+def take(name: str, blob: Blob, offset: int, data: bytes) -> None:
+    """The pieces of a layer come in order. It is kept after the last, if it is the one that was promised."""
+    (layers := _layers()).folder.mkdir(exist_ok=True)
+    with (inbox := layers.folder / f".{owner()}.{name}.partial").open("r+b" if offset else "w+b") as file:
+        file.seek(offset)
+        file.write(data)
+        if file.tell() < blob.size:
+            return
+        file.seek(0)
+        is_whole = layers.receive(name, blob.sha256, blob.size, iter(lambda: file.read(CHUNK_BYTES), b""))
+    inbox.unlink()
+    if not is_whole:
+        raise InfrastructureError(f"The layer {name[:12]} was damaged on its way to a worker.", "Run it again.")
+
+
+def give(name: str, offset: int) -> bytes:
+    with _layers().existing(name).open("rb") as file:
+        file.seek(offset)
+        return file.read(CHUNK_BYTES)
+
+
+def pull(via: str, name: str, blob: Blob) -> None:
+    with Registry(via) as registry:
+        registry.pull(name, blob, _layers())
+
+
+def push(via: str, name: str, blob: Blob) -> None:
+    with Registry(via) as registry:
+        registry.upload(blob, lambda: _layers().chunks(name))
+
+
+def objects(mirror: str) -> list[str]:
+    return list(objects_of(empty_mirror(_workspace().repos / mirror)))
+
+
+def adopt(mirror: str, name: str) -> None:
+    unpack_mirror(_layers().existing(name), Repository(_workspace().repos / mirror))
+    _layers().path(name).unlink(missing_ok=True)
+
+
+def work(sent: str) -> str:
+    """From an Order to what is Done, as JSON: Prefect would walk through every field of a record."""
+    order, workspace = Order.model_validate_json(sent), _workspace()
+    workspace.steps = steps = _Noted(workspace.steps.folder)
+    with workspace.sandboxes():
+        _running[order.build].add(runtime := runtime_of(workspace, order.runtime))
+        context, repo = context_of(workspace, runtime, order.config.limits), Repository(workspace.repos / order.mirror)
+        tester = Tester(context, order.system, order.config, repo, order.recipe)
+        task = tester.validated(order.task) if order.do == "validate" else tester.proven(order.task)
+        audit = audit_task(workspace, task) if order.do == "prove" and task.validation else None
+    kept = {str(path.relative_to(steps.folder)): path.read_text() for path in steps.used if path.exists()}
+    return Done(task=task, audit=audit, steps=kept).model_dump_json()
+
+
+def stop(build: str) -> None:
+    with suppress(KeyError):
+        for runtime in list(_running.pop(build)):
+            runtime.stop()

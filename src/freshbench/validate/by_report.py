@@ -1,0 +1,107 @@
+"""Validating a task whose test command writes JUnit XML. The command can only be run whole."""
+
+import math
+import re
+from collections.abc import Collection, Sequence
+
+from freshbench.grade import Run, TestBed, grader_digest
+from freshbench.model.change import Candidate
+from freshbench.model.errors import Rejection
+from freshbench.model.evidence import Scope, TestPlan, Validation
+from freshbench.model.status import Reason
+from freshbench.validate.runner import SEEDS, Runner
+from freshbench.validate.wording import log_of, some
+
+HEADROOM = 5
+NOT_HIDDEN = "it is not in a test file, so a submission could edit it"
+
+
+def validate_by_report(bed: TestBed) -> Validation:
+    """Raises a Rejection for a change that is no valid task."""
+    run = Runner(bed)
+    first = run("reference", TestPlan(test_seconds=bed.limits.run_seconds))
+    if not first.results:
+        cause = "The build step fails" if first.build_failed else f"No test is reported in {bed.snapshot.tests.junit}"
+        raise Rejection(Reason.ENVIRONMENT, f"{cause} with the reference. Check the recipe.", first.log)
+    plan = TestPlan(test_seconds=60 * math.ceil(HEADROOM * first.seconds / 60))
+    reference, base, untouched = [first], [run("base", plan)], run("untouched", plan)
+    dropped = _outside_test_files(run, plan, first, untouched)
+    if _fixed(reference, base, untouched, dropped):
+        reference += [run("reference", plan, seed) for seed in SEEDS[1:]]
+        base += [run("base", plan, seed) for seed in SEEDS[1:]]
+    elif not base[0].timed_out:
+        raise _nothing_fixed(first, base[0], dropped)
+
+    def before(test: str) -> set[str]:
+        """Where the hidden tests do not compile, the old ones still have their old result."""
+        return {(one if test in one.results else untouched).outcome(test, "") for one in base}
+
+    passing = [test for test in first.results if _outcomes(reference, test) == {"passed"} and test not in dropped]
+    failing = [test for test in first.results if _outcomes(reference, test) == {"failed"} and test not in dropped]
+    if broken := [test for test in failing if before(test) == {"passed"}]:
+        detail = f"These pass before the change and fail after it: {some(broken)}."
+        raise Rejection(Reason.BROKEN_REFERENCE, detail, log_of(broken, first))
+    if not (fixed := _fixed(reference, base, untouched, dropped)):
+        unsure = _fixed([first], base[:1], untouched, dropped)
+        if not unsure:
+            raise _nothing_fixed(first, base[0], dropped)
+        raise Rejection(Reason.FLAKY, f"These differ from run to run: {some(unsure)}.", log_of(unsure, reference[-1]))
+    kept = [test for test in passing if before(test) == {"passed"}]
+    for test in first.results.keys() - {*fixed, *kept, *dropped}:
+        seen = (" or ".join(sorted(_outcomes(runs, test))) for runs in (base, reference))
+        dropped[test] = "at base {}; with the reference {}".format(*seen)
+    unreported = "at base, the hidden tests keep it from running"
+    return Validation(
+        fail_to_pass=tuple(fixed),
+        pass_to_pass=tuple(sorted(kept)),
+        plan=plan,
+        scope=Scope(kind="whole_suite", budget_seconds=plan.test_seconds, files_run=len(first.collected)),
+        runs=tuple(run.summaries),
+        dropped=dict(sorted(dropped.items())),
+        not_fail_to_pass={test: unreported for test in sorted(kept) if test not in base[0].results},
+        grader=grader_digest(),
+        isolation=first.isolation,
+    )
+
+
+def _outcomes(runs: Sequence[Run], test: str) -> set[str]:
+    return {run.results[test].outcome if test in run.results else "missing" for run in runs}
+
+
+def _fixed(reference: Sequence[Run], base: Sequence[Run], untouched: Run, dropped: Collection[str]) -> list[str]:
+    """A test that is missing at base counts as failing only if it is new, or failed before."""
+
+    def fails(test: str) -> bool:
+        is_sound = _outcomes([untouched], test) == {"passed"} or untouched.timed_out
+        return _outcomes(base, test) <= ({"failed"} if is_sound else {"failed", "missing"})
+
+    tests = (test for test in reference[0].results if test not in dropped)
+    return sorted(test for test in tests if _outcomes(reference, test) == {"passed"} and fails(test))
+
+
+def _outside_test_files(run: Runner, plan: TestPlan, reference: Run, untouched: Run) -> dict[str, str]:
+    """Many languages keep some tests among the source. Those still run when the test files are gone.
+
+    Where nothing runs then, a new one is known by its name, which the fix has and the hidden tests do not.
+    """
+    candidate = run.bed.candidate
+    inline = run("stripped", plan).results
+    new = (test for test in reference.results if test not in untouched.results)
+    return dict.fromkeys([*inline, *(test for test in new if _is_named_by_the_fix(test, candidate))], NOT_HIDDEN)
+
+
+def _is_named_by_the_fix(test: str, candidate: Candidate) -> bool:
+    def added(patch: str) -> set[str]:
+        return set(re.findall(r"\w+", "\n".join(line for line in patch.split("\n") if line.startswith("+"))))
+
+    words = set(re.findall(r"[^\W\d]\w*", test.rpartition("::")[2]))
+    return bool(words & added(candidate.fix_patch)) and not words <= added(candidate.test_patch)
+
+
+def _nothing_fixed(reference: Run, base: Run, dropped: Collection[str]) -> Rejection:
+    detail = "No test of its test files goes from failing to passing."
+    if inline := [test for test in dropped if test in reference.results and base.outcome(test, "") != "passed"]:
+        detail += f" These lie among the source, where they cannot be hidden: {some(inline)}."
+    failing = [test for test, result in reference.results.items() if result.outcome == "failed"]
+    detail += f" These fail here even with the reference: {some(failing)}." * bool(failing)
+    return Rejection(Reason.NO_FAIL_TO_PASS, detail, log_of(failing, reference) if failing else base.log)

@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+from freshbench.pipeline.cluster.placement import Placement
+from freshbench.store import Workspace
+from support.cluster import cluster
+from support.commands import as_json, freshbench
+from support.faults import started, wait_until
+from support.quarters import BODIES, SETTINGS, add, start
+from support.servers import free_port, image_registry
+
+
+def test_a_repository_stays_on_its_disk_until_it_is_worth_a_copy():
+    placement = Placement([*((f"a{n}", "a") for n in range(6)), ("b0", "b"), ("b1", "b"), ("c0", "c")])
+    placement.join("one", ["b"])
+    placement.join("two", [])
+    assert [placement.take(disk) for disk in ("one", "two", "one", "one", "one")] == ["b0", "a0", "b1", "c0", "a1"]
+    placement.join("three", [])
+    assert [placement.take(disk) for disk in ("two", "three")] == ["a2", None]
+    placement.leave("one")
+    placement.leave("two")
+    placement.put_back("a2", "a")
+    assert [placement.take(disk) for disk in ("two", "three", "three")] == [None, "a2", "a3"]
+
+
+@pytest.fixture(scope="module")
+def workers(tmp_path_factory):
+    with cluster(tmp_path_factory.mktemp("cluster"), "one", "two") as made:
+        yield made
+
+
+def test_shards_are_scanned_on_the_workers_with_the_same_result(workers, tmp_path):
+    added = "".join(f"+{line}\n" for line in BODIES["longest"].splitlines())
+    row = {"instance_id": "t", "patch": f"--- /dev/null\n+++ b/a.py\n@@ -0,0 +1,7 @@\n{added}"}
+    (tmp_path / "tasks.jsonl").write_text(json.dumps(row))
+    for name, text in (("a", "x = 1\n"), ("b", BODIES["longest"])):
+        (tmp_path / f"{name}.py").write_text(text)
+    start(tmp_path / "lib")
+    call = ("screen", "tasks.jsonl", "--corpus", "a.py", "b.py", "lib@2026", "--json")
+    there = freshbench(*call, "--scheduler", workers.address, "--workspace=there", cwd=tmp_path, status=1)
+    assert there.stdout == freshbench(*call, "--workspace=here", cwd=tmp_path, status=1).stdout
+    assert "were scanned here: 1." in there.stderr
+
+
+def test_workers_give_the_release_of_one_machine_though_one_is_killed(workers, quarters, tmp_path):
+    add(start(tmp_path / "lib"), "longest", "01-15")
+    (tmp_path / "freshbench.toml").write_text(SETTINGS)
+    with started(tmp_path, "build", "--publish=2026-Q1", "--scheduler", workers.address) as process:
+        wait_until(lambda: list(workers.folder.glob("*/steps/snapshot/*.json")), process)
+        workers.kill(next(workers.folder.glob("*/steps/snapshot/*.json")).parents[2].name)
+    assert process.returncode == 0
+    assert len(list(workers.folder.glob("*/steps/snapshot/*.json"))) == 2
+    digests = [
+        json.loads((root / "releases/2026-Q1/manifest.json").read_text())["digest"]
+        for root in (tmp_path / ".freshbench", quarters.root)
+    ]
+    assert digests[0] == digests[1]
+    assert not (tmp_path / ".freshbench/steps/interpreter").exists()
+    assert [one["status"] for one in as_json("grade", "--reference", "--runtime=local", cwd=tmp_path)] == ["resolved"]
+
+
+def test_layers_can_go_through_a_registry(workers, tmp_path):
+    add(start(tmp_path / "lib"), "first", "01-15")
+    (tmp_path / "freshbench.toml").write_text(SETTINGS)
+    with image_registry(tmp_path) as address:
+        assert as_json("build", "--scheduler", workers.address, f"--via={address}/team/work", cwd=tmp_path)["accepted"]
+    (task,) = Workspace.open(tmp_path / ".freshbench").tasks()
+    stored = {path.parent.name for path in (tmp_path / "blobs").rglob("data")}
+    assert {layer.digest for layer in task.snapshot.stack.layers[1:]} <= stored
+
+
+def test_a_wrong_address_is_refused_before_any_work(tmp_path):
+    start(tmp_path / "lib")
+    call = ("build", "lib", "--cutoff=2025")
+    assert "not the address" in freshbench(*call, "--scheduler=http://127.0.0.1:1", cwd=tmp_path, status=2).stderr
+    assert "not answer" in freshbench(*call, f"--scheduler=127.0.0.1:{free_port()}", cwd=tmp_path, status=3).stderr
+    assert not (tmp_path / ".freshbench").exists()

@@ -1,0 +1,55 @@
+"""A real Dask scheduler, and workers that each have a process and a workspace of their own."""
+
+import os
+import signal
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
+
+from distributed import Client
+
+from freshbench.pipeline.cleaning import clean
+from freshbench.store import Workspace
+from support.servers import free_port
+
+
+class Cluster:
+    def __init__(self, folder):
+        self.folder, self.processes, port = folder, {}, free_port()
+        self.address = f"tcp://127.0.0.1:{port}"
+        self._start("scheduler", "scheduler", f"--port={port}")
+
+    def add_worker(self, name):
+        self._start(name, "worker", self.address, "--nthreads=1", "--no-nanny", "--memory-limit=0")
+
+    def wait_for(self, workers):
+        with Client(self.address, timeout=120, set_as_default=False) as client:
+            client.wait_for_workers(workers, timeout=120)
+
+    def kill(self, name):
+        with suppress(ProcessLookupError):
+            os.kill(self.processes[name].pid, signal.SIGKILL)
+        self.processes[name].wait()
+
+    def _start(self, name, *args):
+        (home := self.folder / f"{name}-home").mkdir(parents=True, exist_ok=True)
+        local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+        env = {**os.environ, "FRESHBENCH_WORKER_DIR": str(self.folder / name), "TMPDIR": str(home)}
+        with (home / "log").open("w") as log:
+            command = [sys.executable, "-m", "dask", *args, *local]
+            self.processes[name] = subprocess.Popen(command, env=env, cwd=home, stdout=log, stderr=log)
+
+
+@contextmanager
+def cluster(folder, *workers):
+    made = Cluster(folder)
+    try:
+        for name in workers:
+            made.add_worker(name)
+        made.wait_for(len(workers))
+        yield made
+    finally:
+        for name in reversed(made.processes):
+            made.kill(name)
+        for marker in folder.glob("*/workspace.json"):
+            clean(Workspace.open(marker.parent), all_images=True)
