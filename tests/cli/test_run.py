@@ -8,9 +8,9 @@ import time
 import pytest
 
 from freshbench.pipeline.cleaning import clean
-from freshbench.sandbox.engine import LABEL, connect
 from support.agents import model_server, scripted, writing
 from support.commands import COMMAND, as_json, freshbench
+from support.faults import Process, containers
 from support.index import Index, wheel
 from support.quarters import BODIES, copy_of
 from support.results import saved
@@ -78,7 +78,7 @@ def test_an_answer_from_an_index_is_counted_apart(store, ids, tmp_path):
 def test_an_interrupted_run_resumes_and_cannot_pass_for_a_whole_one(store, runtime, how):
     agent = '--agent=[ "$FRESHBENCH_TRIAL" = 1 ] || [ ${#GO_TOKEN} = 11 ] || sleep 600'
     call = ["run", agent, "--trials=2", "--jobs=1", runtime]
-    with subprocess.Popen([*COMMAND, *call, "--secret=GO_TOKEN=wait-here"], stderr=subprocess.DEVNULL) as process:
+    with Process([*COMMAND, *call, "--secret=GO_TOKEN=wait-here"], stderr=subprocess.DEVNULL) as process:
         while len(done := list(store.runs.glob("*/*/1/grade.json"))) < 2:
             assert process.poll() is None
             time.sleep(0.1)
@@ -92,7 +92,7 @@ def test_an_interrupted_run_resumes_and_cannot_pass_for_a_whole_one(store, runti
     (system,) = as_json("report")["systems"]
     assert (system["no_verdict"], system["trials"]["total"]) == (0, 4)
     if "docker" in runtime:
-        assert connect().api.containers(all=True, filters={"label": f"{LABEL}={store.label}"}) == []
+        assert containers(store.root) == []
 
 
 def test_mini_swe_agent_calls_its_model_from_outside_and_its_key_stays_there(store, runtime, ids, tmp_path):

@@ -51,7 +51,7 @@ def built(docker, tmp_path_factory):
     repo.commit("Start", {"run.sh": RUN, "lib.sh": LIB, "old.check": OLD}, date="2025-12-01T12:00:00Z")
     fix = {
         "lib.sh": SHOUT + LIB + "test_inline_new() { shout a; }\n",
-        "new.check": '# needs shout\ntest_loud() { [ "$(shout hi)" = "HI!" ]; }\n',
+        "new.check": '# needs shout\ntest_loud() { shout hi | grep -qx "HI!"; }\n',
     }
     repo.commit(
         "Let a word be loud\n\nThe word hi must come out as HI with one exclamation mark.",

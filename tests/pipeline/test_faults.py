@@ -23,7 +23,7 @@ from freshbench.sandbox import Job
 from freshbench.sandbox.engine import LABEL
 from freshbench.store import Steps, Workspace
 from support.commands import COMMAND, as_json, freshbench
-from support.faults import containers, environment, leftovers, processes, started, wait_until
+from support.faults import Process, containers, environment, leftovers, processes, started, wait_until
 from support.quarters import SETTINGS, add, start
 from support.sandboxes import require_docker
 
@@ -67,7 +67,7 @@ stack = Stack.model_validate_json({docker.system.stack.model_dump_json()!r})
 runtime_of(Workspace(Path({str(docker.workspace.root)!r})), "docker").run(stack, Job(["sleep", "600"], Limits()))
 """
     ours = docker.workspace.root
-    with subprocess.Popen([COMMAND[0], "-c", hold]) as process:
+    with Process([COMMAND[0], "-c", hold]) as process:
         wait_until(lambda: [one for one in containers(ours) if one["State"] == "running"], process)
         runtime_of(docker.workspace, "docker")
         process.kill()

@@ -14,6 +14,15 @@ from support.commands import COMMAND
 MARK = "FRESHBENCH_TEST_MARK"
 
 
+class Process(subprocess.Popen):
+    """A test that fails does not wait for it."""
+
+    def __exit__(self, kind, *more):
+        if kind:
+            self.kill()
+        super().__exit__(kind, *more)
+
+
 def environment(folder):
     """Whatever it starts inherits the mark, and its temporary files can be told from others."""
     (folder / "tmp").mkdir(exist_ok=True)
@@ -22,7 +31,7 @@ def environment(folder):
 
 def started(folder, *args):
     quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    return subprocess.Popen([*COMMAND, *map(str, args)], cwd=folder, env=environment(folder), process_group=0, **quiet)
+    return Process([*COMMAND, *map(str, args)], cwd=folder, env=environment(folder), process_group=0, **quiet)
 
 
 def wait_until(is_so, process):
@@ -32,7 +41,7 @@ def wait_until(is_so, process):
 
 
 def containers(root):
-    return connect().api.containers(all=True, filters={"label": f"{LABEL}={Workspace.open(root).label}"})
+    return connect().containers(all=True, filters={"label": f"{LABEL}={Workspace.open(root).label}"})
 
 
 def processes(folder):

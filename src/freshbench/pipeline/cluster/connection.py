@@ -105,7 +105,7 @@ class Crew:
         try:
             while not future.done():
                 with suppress(TimeoutError):
-                    distributed.wait(future, timeout=1)
+                    future.exception(timeout=1)
                 if not future.done() and not is_there():
                     raise OSError("its worker has gone")
             return future.result()
