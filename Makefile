@@ -10,7 +10,7 @@ demo: setup
 
 test: setup
 	sh infra/system-packages.sh tests
-	FRESHBENCH_NO_REMOTE=1 $(BIN)/pytest
+	FRESHBENCH_NO_REMOTE=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
 
 lint: setup
 	$(BIN)/ruff check .

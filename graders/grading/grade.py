@@ -30,10 +30,13 @@ def main() -> None:
     except PatchFailed as error:
         report: dict[str, object] = {"patch_error": str(error)}
     else:
-        started = time.monotonic()
-        report = {"discarded": discarded, **({"trials": try_all(plan)} if plan["variants"] else _test(plan))}
-        report["test_seconds"] = time.monotonic() - started
+        report = {"discarded": discarded, **(_try(plan) if plan["variants"] else _test(plan))}
     json.dump(report, sys.stdout)
+
+
+def _try(plan: dict[str, Any]) -> dict[str, Any]:
+    started = time.monotonic()
+    return {"trials": try_all(plan), "test_seconds": time.monotonic() - started}
 
 
 def _test(plan: dict[str, Any]) -> dict[str, Any]:

@@ -34,6 +34,7 @@ class Supervisor:
         self.exceeded: str | None = None
         self.excesses: list[str] = []
         self.head = self.tail = b""
+        self.seconds = 0.0
 
     def run(self) -> dict[str, Any]:
         build_failed = bool(self.plan["build"]) and self._shell(self.plan["build"], {}, lambda: False) != 0
@@ -46,6 +47,7 @@ class Supervisor:
             "timed_out": self.exceeded == "time",
             "exceeded": self.exceeded,
             "excesses": self.excesses,
+            "test_seconds": self.seconds,
             "log": log.decode(errors="replace"),
         }
 
@@ -94,7 +96,7 @@ class Supervisor:
 
     def _shell(self, command: str, env: dict[str, str], overdue: Callable[[], bool]) -> int | None:
         """The command's exit status, or None if we had to kill it."""
-        process = start(command, env, self.plan, subprocess.PIPE)
+        started, process = time.monotonic(), start(command, env, self.plan, subprocess.PIPE)
         assert process.stdout
         output = process.stdout.fileno()
         os.set_blocking(output, False)
@@ -104,9 +106,14 @@ class Supervisor:
             if self.exceeded:
                 break
             select.select([output], [], [], 0.1)
-            if self._keep(output) < 4096:
-                time.sleep(0.02)
-            status = _reap(process.pid)
+            is_quiet = self._keep(output) < 4096
+            # Most runs are short, so their end is looked for often.
+            for _ in range(5 if is_quiet else 1):
+                status = _reap(process.pid)
+                if status is not None or not is_quiet:
+                    break
+                time.sleep(0.004)
+        self.seconds += time.monotonic() - started
         self.exceeded = self.exceeded or self.excess()
         _kill_all(process.pid)
         self._keep(output)

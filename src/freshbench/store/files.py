@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,10 +11,11 @@ from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from freshbench.model.errors import InputError
+from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.leftovers import partial_in
 from freshbench.model.record import FORMAT, Record
 
+LEAST_FREE_BYTES = 8 << 20
 R = TypeVar("R", bound=BaseModel)
 
 
@@ -32,6 +34,14 @@ def write_file(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def require_room(folder: Path) -> None:
+    """There, and where temporary files go. What was worked out beside a full disk is not to be trusted."""
+    for place in (next(one for one in (folder, *folder.absolute().parents) if one.exists()), tempfile.gettempdir()):
+        disk = os.statvfs(place)
+        if disk.f_blocks and (disk.f_bfree if os.geteuid() == 0 else disk.f_bavail) * disk.f_frsize < LEAST_FREE_BYTES:
+            raise InfrastructureError(f"The disk of {place} is full.", "Make room, and run the command again to go on.")
 
 
 def read_record(path: Path, kind: type[R]) -> R:

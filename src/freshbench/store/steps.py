@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.record import Record, digest_of
 from freshbench.model.status import Reason
-from freshbench.store.files import locked, read_record, write_record
+from freshbench.store.files import locked, read_record, require_room, write_record
 
 V = TypeVar("V", bound=BaseModel)
 
@@ -37,6 +37,7 @@ class Steps:
         return kind.model_validate(step.value)
 
     def put(self, name: str, inputs: object, value: BaseModel) -> None:
+        require_room(self.folder)
         write_record(self._path(name, inputs), _Step(value=value.model_dump(mode="json")))
 
     def once(
@@ -59,6 +60,7 @@ class Steps:
             try:
                 value = make()
             except Rejection as found:
+                require_room(self.folder)
                 if _is_for_lack_of_room(found):
                     cause = f"A disk is full. {found.detail}"
                     raise InfrastructureError(

@@ -15,7 +15,7 @@ from freshbench.model.lineage import Notice
 from freshbench.model.record import Record, digest_of
 from freshbench.model.task import Task
 from freshbench.store.decisions import FILE_NAME, Decisions
-from freshbench.store.files import check_format, locked, read_record, write_record
+from freshbench.store.files import check_format, locked, read_record, require_room, write_record
 from freshbench.store.places import require_outside_releases
 from freshbench.store.steps import Steps
 
@@ -146,7 +146,12 @@ class Workspace:
         """Only one command at a time may change a workspace. Readers never wait."""
         with self._lock(".write.lock", "changing"):
             self.sweep()
-            yield
+            try:
+                yield
+            except Exception:
+                # git, SQLite and Docker each have their own words for it.
+                require_room(self.root)
+                raise
 
     def sweep(self) -> None:
         """Remove what killed commands were writing."""

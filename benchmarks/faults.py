@@ -1,0 +1,79 @@
+"""Whether a build gives the same release after kills at random moments, and on a cluster that loses a worker.
+
+    PYTHONPATH=tests python benchmarks/faults.py kills|cluster CONFIG WORKSPACE
+
+WORKSPACE holds the release v1, built from CONFIG without a fault. CONFIG must set id_salt.
+"""
+
+import json
+import os
+import random
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from freshbench.pipeline.cleaning import clean
+from freshbench.store import Workspace, load_config
+from support.cluster import cluster
+from support.commands import freshbench
+from support.faults import environment, leftovers, started, wait_until
+
+part, config, reference = sys.argv[1], Path(sys.argv[2]).absolute(), Path(sys.argv[3])
+BUILD = "build", "--config", config, "--publish=v1"
+KILLS, INTERRUPTS, LATEST_SECONDS = 20, 5, 14
+
+
+def outcome(root):
+    def lists(task):
+        return task.validation and (task.validation.fail_to_pass, task.validation.pass_to_pass)
+
+    verdicts = [(task.id, task.status, task.reason, lists(task)) for task in Workspace.open(root).tasks()]
+    return verdicts, json.loads((root / "releases/v1/manifest.json").read_text())["digest"]
+
+
+def compared(folder):
+    root = folder / ".freshbench"
+    (verdicts, digest), (wanted, published) = outcome(root), outcome(reference)
+    left = leftovers(folder, root, docker=load_config(config).runtime != "local")
+    print(f"same tasks and verdicts: {verdicts == wanted}; same digest: {digest == published}; left: {left}")
+    clean(Workspace.open(root), all_images=True)
+
+
+def kills(folder):
+    """Every other kill takes the whole process group. Then come interrupts, which are timed."""
+    random.seed(0)
+    signals = [signal.SIGKILL] * KILLS + [signal.SIGINT] * INTERRUPTS
+    random.shuffle(signals)
+    while signals:
+        (own := Path(tempfile.mkdtemp(dir=folder))).chmod(0o755)
+        while signals:
+            with started(own, *BUILD) as process:
+                try:
+                    status = process.wait(seconds := random.uniform(0.5, LATEST_SECONDS))
+                    assert status == 0
+                    break
+                except subprocess.TimeoutExpired:
+                    (os.kill if len(signals) % 2 else os.killpg)(process.pid, sent := signals.pop())
+                    since = time.monotonic()
+            print(
+                f"{sent.name} at {seconds:.1f} s: status {process.returncode}, {time.monotonic() - since:.1f} s later"
+            )
+        freshbench(*BUILD, cwd=own, env=environment(own))
+        compared(own)
+
+
+def on_a_cluster(folder):
+    with cluster(folder / "cluster", "one", "two") as made:
+        with started(folder, *BUILD, "--scheduler", made.address) as process:
+            wait_until(lambda: len(list(made.folder.glob("*/steps/validation/*.json"))) > 1, process)
+            made.kill(next(made.folder.glob("*/steps/validation/*.json")).parents[2].name)
+        sealed = {name: len(list(made.folder.glob(f"{name}/steps/snapshot/*.json"))) for name in ("one", "two")}
+        print(f"status {process.returncode}; snapshots on each worker: {sealed}")
+    compared(folder)
+
+
+with tempfile.TemporaryDirectory() as temporary:
+    {"kills": kills, "cluster": on_a_cluster}[part](Path(temporary))
