@@ -3,7 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint setup
+.PHONY: demo test lint docs setup
 
 demo: setup
 	$(BIN)/freshbench demo
@@ -17,6 +17,9 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: setup
+	PYTHONPATH=tests $(BIN)/python -m support.reference > docs/reference.md
 
 setup: $(VENV)/.installed
 	@sh infra/system-packages.sh

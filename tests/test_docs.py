@@ -4,12 +4,14 @@ import re
 from pathlib import Path
 
 import pytest
+import yaml
 
 from freshbench.cli import app
 from freshbench.model.config import Config, Limits, Recipe, ReleaseSettings, RepoConfig, Sizes
 from freshbench.model.lineage import Policy
 from freshbench.model.status import MEANINGS, Reason
 from freshbench.store import load_config
+from support.reference import reference
 
 ROOT = Path(__file__).parents[1]
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
@@ -19,6 +21,25 @@ CONFIGURATION = PAGES[ROOT / "docs/configuration.md"]
 def test_every_command_is_listed():
     names = [command.name or command.callback.__name__ for command in app.registered_commands]
     assert [name for name in names if f"| `{name}" not in PAGES[ROOT / "docs/commands.md"]] == []
+
+
+def test_the_reference_is_what_help_prints():
+    assert PAGES[ROOT / "docs/reference.md"] == reference(), "run `make docs`"
+
+
+def test_every_option_in_a_command_of_the_docs_exists():
+    helps = dict(re.findall(r"^## (\w+).*?```(.*?)```", reference().replace("## audit ", "## audit_"), re.M | re.S))
+    for text in PAGES.values():
+        for name, rest in re.findall(r"(?:^    |`)freshbench ((?:audit )?\w+)([^`#\n]*)", text, re.MULTILINE):
+            options = re.findall(r"(?<= )--[a-z-]+", rest.partition(" -- ")[0])
+            assert [one for one in options if one not in helps[name.replace(" ", "_")]] == [], name
+
+
+def test_the_cluster_listens_on_loopback_unless_told_otherwise():
+    services = yaml.safe_load((ROOT / "infra/compose.yaml").read_text())["services"]
+    for service in services.values():
+        hosts = re.findall(r"(?:--host |listen_addresses=|--dashboard-address )(\S+)", service["command"])
+        assert {re.sub(r"^\$\{\w+:-|\}|:\d+$", "", host) for host in hosts} == {"127.0.0.1"}
 
 
 def test_every_key_is_described_with_its_default(tmp_path):

@@ -1,0 +1,29 @@
+"""The command reference, from `--help`. `make docs` writes it."""
+
+from typer.main import get_command
+
+from freshbench.cli import app
+
+HEAD = """\
+# Command reference
+
+This is the text of `--help`; `make docs` writes it. [Commands](commands.md) has what they share: dates, statuses, exit
+statuses and variables.
+"""
+
+
+def sections(command, names):
+    context = command.context_class(command, info_name=" ".join(names), terminal_width=116, max_content_width=116)
+    if inner := getattr(command, "commands", None):
+        for name, one in inner.items():
+            yield from sections(one, [*names, name])
+    else:
+        yield f"## {' '.join(names[1:])}\n\n```\n{command.get_help(context)}\n```\n"
+
+
+def reference():
+    return "\n".join([HEAD, *sections(get_command(app), ["freshbench"])])
+
+
+if __name__ == "__main__":
+    print(reference(), end="")
