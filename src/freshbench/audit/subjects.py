@@ -85,9 +85,8 @@ def audit_folder(folder: Path, answer: Answer) -> Audit:
 
 @contextmanager
 def _shelf(cache: Path) -> Iterator[Shelf]:
-    cache.mkdir(parents=True, exist_ok=True)
     with scratch_in(cache) as scratch:
-        yield Shelf(cache, Path(scratch))
+        yield Shelf(cache, scratch)
 
 
 @contextmanager

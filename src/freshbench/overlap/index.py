@@ -38,14 +38,16 @@ class Index:
             hashes, starts, ends = grams_of_each([text for _, text in batch])
             at = np.flatnonzero(self._maybe[(hashes >> self._shift).view(np.int64)])
             for (key, _), low, high in zip(batch, at.searchsorted(starts), at.searchsorted(ends), strict=True):
-                if low < high and len(postings := self._find(union([hashes[at[low:high]]]))):
+                if low < high and len(postings := places_of(union([hashes[at[low:high]]]), self.grams)):
                     yield key, postings
 
-    def _find(self, grams: Hashes) -> Positions:
-        first = self.grams.searchsorted(grams, "left")
-        counts = self.grams.searchsorted(grams, "right") - first
-        postings: Positions = np.repeat(first - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
-        return postings
+
+def places_of(wanted: Hashes, ordered: Hashes) -> Positions:
+    """Every place of each wanted gram in `ordered`, which is sorted and may repeat one."""
+    first = ordered.searchsorted(wanted, "left")
+    counts = ordered.searchsorted(wanted, "right") - first
+    places: Positions = np.repeat(first - (counts.cumsum() - counts), counts) + np.arange(counts.sum())
+    return places
 
 
 def _batches(documents: Iterable[tuple[Key, bytes]]) -> Iterator[list[tuple[Key, bytes]]]:

@@ -36,6 +36,7 @@ from freshbench.store.files import check_format
 
 MAX_MANIFEST_MB = 256
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+_ANOTHER_RECORD = "is not the record that the manifest names"
 
 
 class Damaged(InputError):
@@ -88,7 +89,7 @@ def open_release(folder: Path) -> Edition:
         try:
             tasks.append(_task(folder, manifest, entry))
         except _MALFORMED as fault:
-            cause = str(fault) if type(fault) is ValueError else "is not the record that the manifest names"
+            cause = str(fault) if type(fault) is ValueError else _ANOTHER_RECORD
             findings.append(damage(entry.evidence, cause))
     edition = Edition(manifest, tuple(tasks), folder)
     if findings := findings or [*_tables(folder, edition), *_card(folder, manifest)]:
@@ -124,7 +125,7 @@ def _files(folder: Path, manifest: Manifest) -> Iterator[Finding]:
 def _task(folder: Path, manifest: Manifest, entry: TaskEntry) -> Proven:
     record = json.loads((folder / entry.evidence).read_bytes())
     if digest_of(record) != entry.digest or (manifest.format > 1 and stable_digest(record) != entry.stable):
-        raise ValueError("is not the record that the manifest names")
+        raise ValueError(_ANOTHER_RECORD)
     check_format(record["format"], folder / entry.evidence)
     proven = proven_of(Task.model_validate(record))
     task, stack = proven.task, proven.snapshot.stack
@@ -142,7 +143,7 @@ def _task(folder: Path, manifest: Manifest, entry: TaskEntry) -> Proven:
         base = manifest.bases.get(stack.base.digest)
         said += [(entry.content, content_digest(proven)), (entry.image_digest, base and image_of(stack, base).digest)]
     if any(claimed != found for claimed, found in said):
-        raise ValueError("is not the record that the manifest names")
+        raise ValueError(_ANOTHER_RECORD)
     return proven
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from freshbench.git import Repository
+from freshbench.git.diffs import blob_sizes
 
 MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
 
@@ -19,12 +20,9 @@ class Blobs:
         self._repo = repo
         self._oids = oids
         # Sizes come first, so that a huge blob is never loaded.
-        asked = "".join(f"{oid}\n" for oid in oids).encode()
-        answers = repo.run("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=asked).splitlines()
-        self.missing = {number for number, size in enumerate(answers) if not size.isdigit()}
-        self.too_large = {
-            number for number, size in enumerate(answers) if size.isdigit() and int(size) > MAX_DOCUMENT_BYTES
-        }
+        sizes = blob_sizes(repo, oids)
+        self.missing = {number for number, oid in enumerate(oids) if oid not in sizes}
+        self.too_large = {number for number, oid in enumerate(oids) if sizes.get(oid, 0) > MAX_DOCUMENT_BYTES}
         self.binary: set[int] = set()
         """Complete once `texts` has been read to its end."""
 

@@ -9,15 +9,9 @@ import numpy as np
 from freshbench.git import Repository
 from freshbench.model.task import Task
 from freshbench.overlap.index import Index
-from freshbench.overlap.patches import hunks
-from freshbench.overlap.views import NEW_TEXT, Edit, Hunk, Views, views_of
+from freshbench.overlap.views import NEW_TEXT, Views, views_of
 from freshbench.screen.blobs import Blobs
-
-# With whitespace ignored, a re-indented line is not an added one. The rest overrides the clone's settings.
-_DIFF = (
-    *("diff", "--ignore-all-space", "--unified=0", "--inter-hunk-context=0", "--diff-algorithm=histogram"),
-    *("--indent-heuristic", "--text", "--no-color", "--no-ext-diff", "--no-textconv"),
-)
+from freshbench.screen.edits import read_edits, tree_of
 
 
 class Fix(NamedTuple):
@@ -41,32 +35,6 @@ def read_fixes(repo: Repository, tasks: Sequence[Task]) -> list[Fix]:
         for oid in base.values():
             readers[oid] |= 1 << number
     return _without_base_trees(repo, fixes, readers)
-
-
-def tree_of(repo: Repository, commit: str) -> dict[str, str]:
-    return {e.path: e.oid for e in repo.entries(commit) if e.mode != "160000"} if commit else {}
-
-
-def read_edits(
-    repo: Repository, paths: Sequence[str], base: dict[str, str], fixed: dict[str, str]
-) -> tuple[list[Edit], tuple[str, ...]]:
-    """With the paths that could not be read."""
-    oids = [tree[path] for path in paths if path in fixed for tree in (base, fixed) if path in tree]
-    blobs = Blobs(repo, oids)
-    texts: dict[str | None, bytes] = {oids[number]: text for number, text in blobs.texts()}
-    lost = {oids[number] for number in blobs.missing | blobs.too_large}
-    unread = tuple(path for path in paths if base.get(path) in lost or fixed.get(path) in lost)
-    edits = []
-    for path in paths:
-        before, after = texts.get(base.get(path), b""), texts.get(fixed.get(path), b"")
-        if not after or path in unread:
-            continue
-        if before:
-            changed = tuple(hunks(repo.run(*_DIFF, base[path], fixed[path])))
-        else:
-            changed = (Hunk(range(0), range(after.count(b"\n") + 1)),)
-        edits.append(Edit(path, before, after, changed))
-    return edits, unread
 
 
 def _without_base_trees(repo: Repository, fixes: list[Fix], readers: dict[str, int]) -> list[Fix]:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from freshbench.git import Repository
+from freshbench.model.corpus import FLAGGED
 from freshbench.model.evidence import Match, Screening
 from freshbench.model.task import Task
 from freshbench.overlap.excerpt import excerpt
@@ -55,7 +56,7 @@ class _History:
             "skipped_too_large": len(self.blobs.too_large),
         }
         documents = len(self._documents) - sum(skipped.values())
-        flagged = finding.verdict not in ("clean", "too_small")
+        flagged = finding.verdict in FLAGGED
         doubt = "" if flagged else self._doubt(fix, finding, documents)
         shown = finding.sources[:_MOST_MATCHES] if flagged else ()
         return Screening(

@@ -5,9 +5,10 @@ from datetime import datetime
 from typing import NamedTuple
 
 from freshbench.git import Repository
+from freshbench.git.diffs import ABSENT, SUBMODULE
 
 _COMMITS_AT_ONCE = 2000
-_NO_BLOB = ("000000", "160000")
+_NO_BLOB = (ABSENT, SUBMODULE)
 
 
 class OldFile(NamedTuple):

@@ -27,14 +27,14 @@ class Leaks:
         assert task.candidate
         self._trees = trees
         self._is_data = data_of(task.candidate.test_patch)
-        self._tested = "".join(tokens("\n".join(line for file in trees.tests for line in file.added)))
+        tests = "\n".join(line for file in trees.tests for line in file.added)
+        self._tested = "".join(tokens(tests))
         self.lines = FixLines(trees)
         code = [line for file in trees.source for line in file.added_work]
         self._fragments = {gram for line in code if not _HEADER.match(line) for gram in _fragments(tokens(line))}
         removed = "\n".join(line for file in trees.source for line in file.removed)
         needed = "\n".join(need.line for need in needs)
         self._private = set(_NAME.findall("\n".join(code))) - set(_NAME.findall(f"{removed}\n{needed}")) - hidden.names
-        tests = "\n".join(line for file in trees.tests for line in file.added)
         self._tests = set(re.findall(r"^\s*(?:async )?(?:def (?=test)|class (?=Test|\w+Tests?\b))(\w+)", tests, re.M))
         self._tests |= {file.path.rpartition("/")[2] for file in trees.tests if trees.is_new(file) and "_" in file.path}
         refs = [link.ref for link in task.tracking.links] + [missing.ref for missing in task.tracking.unread]
@@ -58,7 +58,7 @@ class Leaks:
             if gram in self._fragments and code not in self._tested and not self._trees.base_has_text(code):
                 yield Leak("code of the fix", code)
                 break
-        for name in sorted(self._private.intersection(_NAME.findall(text))):
+        for name in self.newly_used(text):
             if not self._trees.base_has(name):
                 yield Leak("a private name that only the fix has", name)
 

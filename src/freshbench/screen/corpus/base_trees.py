@@ -8,9 +8,10 @@ import numpy as np
 from freshbench.git import Repository
 from freshbench.overlap.channels import every_gram
 from freshbench.overlap.grams import union
+from freshbench.overlap.index import places_of
 from freshbench.overlap.tokens import Hashes
 from freshbench.screen.blobs import Blobs
-from freshbench.screen.fixes import tree_of
+from freshbench.screen.edits import tree_of
 
 _SIEVE_SHIFT, _ODD = np.uint64(42), np.uint64(0x9E3779B97F4A7C15)
 
@@ -30,9 +31,7 @@ def known_grams(repo: Repository, commits: Sequence[str], wanted: Sequence[Hashe
     oids = list(readers)
     for blob, text in Blobs(repo, oids).texts():
         held = union(one[sieve[one * _ODD >> _SIEVE_SHIFT]] for one in every_gram([text]))
-        first = grams.searchsorted(held)
-        counts = grams.searchsorted(held, "right") - first
-        postings = np.repeat(first - counts.cumsum() + counts, counts) + np.arange(counts.sum())
+        postings = places_of(held, grams)
         can_read = np.zeros(len(commits), np.bool_)
         can_read[readers[oids[blob]]] = True
         seen[postings] |= can_read[owners[postings]]

@@ -12,7 +12,7 @@ from freshbench.model.errors import storable
 from freshbench.model.task import Task
 from freshbench.overlap.patches import Line, loose_hunk_lines
 from freshbench.overlap.views import Edit, Hunk
-from freshbench.screen.fixes import read_edits, tree_of
+from freshbench.screen.edits import read_edits, tree_of
 
 NOT_CODE = re.compile(
     r"(?i).*(?<!cmakelists)\.(md|rst|txt|adoc|lock)|(.*/)?(changes|changelog|news|history|authors|readme)"

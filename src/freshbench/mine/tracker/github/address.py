@@ -1,6 +1,5 @@
 """Where a forge's GraphQL API is, from any address that people know it by."""
 
-import ipaddress
 import os
 import re
 from dataclasses import dataclass
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 import httpx
 
 from freshbench.model.errors import InputError
+from freshbench.model.remote import is_loopback
 
 _VARIABLE = "GITHUB_GRAPHQL_URL"
 _REMEDY = "Give the address of your GitHub, such as https://github.example.com, or leave it out for github.com."
@@ -26,10 +26,7 @@ class Address:
 
     @property
     def loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
+        return is_loopback(self.host)
 
     def serves(self, host: str) -> bool:
         return _plain(host) == self.host

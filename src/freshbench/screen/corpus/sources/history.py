@@ -6,6 +6,7 @@ from datetime import datetime
 from functools import partial
 
 from freshbench.git import Repository
+from freshbench.git.diffs import blob_sizes
 from freshbench.screen.blobs import is_binary
 from freshbench.screen.corpus.sources.documents import Document, Reading, Shard, Trouble, pieces
 from freshbench.screen.corpus.sources.formats import is_pointer, read_file
@@ -22,12 +23,11 @@ def history_shards(repo: Repository, name: str, tip: str, before: datetime) -> l
 
 
 def _read(repo: Repository, name: str, files: Sequence[OldFile], reading: Reading) -> Iterator[Document]:
-    asked = "".join(f"{file.oid}\n" for file in files).encode()
-    sizes = repo.run("cat-file", "--batch-check=%(objectsize)", "--buffer", stdin=asked).splitlines()
+    sizes = blob_sizes(repo, (file.oid for file in files))
     places = {}
-    for file, size in zip(files, sizes, strict=True):
+    for file in files:
         place = f"{name}@{file.commit[:12]}:{file.path}"
-        if size.isdigit() and int(size) > LARGEST_BLOB:
+        if sizes.get(file.oid, 0) > LARGEST_BLOB:
             reading.note(Trouble.TOO_LARGE, place)
         else:
             places[file.oid] = place

@@ -1,0 +1,41 @@
+"""The files of a change, before and after it."""
+
+from collections.abc import Sequence
+
+from freshbench.git import Repository
+from freshbench.git.diffs import SUBMODULE
+from freshbench.overlap.patches import hunks
+from freshbench.overlap.views import Edit, Hunk
+from freshbench.screen.blobs import Blobs
+
+# With whitespace ignored, a re-indented line is not an added one. The rest overrides the clone's settings.
+_DIFF = (
+    *("diff", "--ignore-all-space", "--unified=0", "--inter-hunk-context=0", "--diff-algorithm=histogram"),
+    *("--indent-heuristic", "--text", "--no-color", "--no-ext-diff", "--no-textconv"),
+)
+
+
+def tree_of(repo: Repository, commit: str) -> dict[str, str]:
+    return {e.path: e.oid for e in repo.entries(commit) if e.mode != SUBMODULE} if commit else {}
+
+
+def read_edits(
+    repo: Repository, paths: Sequence[str], base: dict[str, str], fixed: dict[str, str]
+) -> tuple[list[Edit], tuple[str, ...]]:
+    """With the paths that could not be read."""
+    oids = [tree[path] for path in paths if path in fixed for tree in (base, fixed) if path in tree]
+    blobs = Blobs(repo, oids)
+    texts: dict[str | None, bytes] = {oids[number]: text for number, text in blobs.texts()}
+    lost = {oids[number] for number in blobs.missing | blobs.too_large}
+    unread = tuple(path for path in paths if base.get(path) in lost or fixed.get(path) in lost)
+    edits = []
+    for path in paths:
+        before, after = texts.get(base.get(path), b""), texts.get(fixed.get(path), b"")
+        if not after or path in unread:
+            continue
+        if before:
+            changed = tuple(hunks(repo.run(*_DIFF, base[path], fixed[path])))
+        else:
+            changed = (Hunk(range(0), range(after.count(b"\n") + 1)),)
+        edits.append(Edit(path, before, after, changed))
+    return edits, unread
