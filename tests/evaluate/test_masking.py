@@ -46,6 +46,10 @@ def test_the_key_in_a_file_is_masked(text, key):
     assert Masks(secrets_of_file(re.sub(r"\bK\b", key, text))).text(f"machine {key}") == "machine [secret]"
 
 
+def test_a_key_is_found_at_the_end_of_a_long_list():
+    assert secrets_in("a=1," * 20_000 + "token=0123456789") == ["0123456789"]
+
+
 def test_a_long_key_is_masked_in_lines_of_base64():
     key = bytes(range(256)).hex()[:110]
     assert len(Masks([key]).data(base64.encodebytes(key.encode())).replace(b"[secret]", b"")) < 50

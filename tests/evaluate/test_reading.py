@@ -1,6 +1,8 @@
 import csv
 import io
 import json
+import sys
+import unicodedata
 
 import pytest
 from hypothesis import given
@@ -37,16 +39,45 @@ def tally(made):
         "Resolved, Cost (USD), Instance ID, System\nTRUE,$0.50,t1,a\nno,1.25,t2,a\n0.0,2,T1,b\nFalse,2.0, t2 ,B",
         json.dumps(list(csv.DictReader(io.StringIO(CLEAN))), indent=1),
         json.dumps({"results": list(csv.DictReader(io.StringIO(CLEAN)))}),
+        json.dumps({"Results": list(csv.DictReader(io.StringIO(CLEAN)))}),
+        json.dumps(list(csv.DictReader(io.StringIO(CLEAN)))).replace("[", "[\t"),
     ],
 )
 def test_a_file_as_people_save_it_gives_the_same_report(tmp_path, text):
     assert report(tmp_path, text) == report(tmp_path, CLEAN)
 
 
+@pytest.mark.parametrize(
+    ("column", "clean", "spelt"),
+    [
+        *(("cost", "1234.5", spelt) for spelt in ("1,234.5", "1.234,5", "1'234.50")),
+        ("seconds", "1234567", "1,234,567"),
+        *(("cutoff", "2026-01-31", spelt) for spelt in ("46053", "31-Jan-26")),
+        ("category", "caf\u00e9", "cafe\u0301"),
+        ("slice", "caf\u00e9", "CAFE\u0301"),
+        *(
+            ("findings", "[{'kind': 'exposure'}]", spelt)
+            for spelt in ("[{'Kind': 'Exposure'}]", "{'kind': 'exposure'}")
+        ),
+    ],
+)
+def test_a_cell_in_another_spelling_gives_the_same_report(tmp_path, column, clean, spelt):
+    start = f'{HEAD},{column}\na,t,1,"{clean}"\na,u,1,'
+    assert report(tmp_path, f'{start}"{spelt}"\n') == report(tmp_path, f'{start}"{clean}"\n')
+
+
+@pytest.mark.parametrize("total", [4, 4.0, "4"])
+def test_a_summary_keeps_its_total_however_it_is_written(tmp_path, total):
+    summary = {"Total_Instances": total, "Resolved_IDs": ["t"], "unresolved_ids": ["u"]}
+    assert tally(report(tmp_path, json.dumps(summary))) == {"file0": (1, 4)}
+
+
 @given(st.text(st.characters(categories=["L", "N", "P", "S"]), min_size=1), st.sampled_from(",;\t|"))
 def test_any_name_survives_a_sheet(tmp_path_factory, name, separator):
     csv.writer(text := io.StringIO(), delimiter=separator).writerows([HEAD.split(","), [name, "t", "yes"]])
-    assert tally(report(tmp_path_factory.getbasetemp(), text.getvalue())) == {name: (1, 1)}
+    assert tally(report(tmp_path_factory.getbasetemp(), text.getvalue())) == {
+        unicodedata.normalize("NFC", name): (1, 1)
+    }
 
 
 values = st.recursive(
@@ -96,6 +127,10 @@ def test_a_repeated_row_counts_once_and_is_said(tmp_path):
         (f"{HEAD},resolved\na,t,1,0\n", "one of two values"),
         (f'{HEAD},cost\na,t,1,"1,234"\n', "decimal comma"),
         (f"{HEAD},cost\na,t,1,-1\n", "not a number of 0 or more"),
+        (f"{HEAD},cost\na,t,1,{'1' * 200_000}x\n", "not a number of 0 or more"),
+        (f"{HEAD},findings\na,t,1,[{{'kind': 'expo\n", "findings: .* cut short"),
+        (f"{HEAD},findings\na,t,1,[{{'kind': 0x{'f' * 5000}}}]\n", "findings: .* damaged"),
+        ('{"resolved_ids": ["t"], "total_instances": "all"}', "total_instances: 'all' is not a number"),
         (f"{HEAD},created_at\na,t,1,01/02/2026\n", "line 2, first_public_at"),
         (f"{HEAD},cutoff\na,t,1,2025\na,u,1,2026\n", "more than one cutoff"),
         ('{"system": "a", "instance_id": "t", "resolved": true}\n{"sys', "line 2: not JSON"),
@@ -110,6 +145,12 @@ def test_a_repeated_row_counts_once_and_is_said(tmp_path):
 def test_what_cannot_be_read_for_sure_is_refused(tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         report(tmp_path, text)
+
+
+def test_a_value_of_any_depth_is_refused(tmp_path):
+    for depth in range(sys.getrecursionlimit() - 200, sys.getrecursionlimit()):
+        with pytest.raises(InputError, match=r"too deep|not a number"):
+            report(tmp_path, f'{{"system": "a", "id": "t", "resolved": 1, "cost": {"[" * depth}{"]" * depth}}}')
 
 
 def test_a_column_called_date_dates_whichever_it_is_constant_for(tmp_path):

@@ -36,6 +36,10 @@ def test_a_null_patch_is_empty_and_the_file_names_the_system(read):
     ]
 
 
+def test_spaces_around_a_name_make_no_second_system(read):
+    assert read('{"instance_id": "t", "model_patch": "", "model_name_or_path": " m "}')[0]["model_name_or_path"] == "m"
+
+
 ROW = '{"instance_id": "a", "model_patch": ""}\n'
 
 

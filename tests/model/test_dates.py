@@ -132,3 +132,8 @@ def test_any_text_gives_bounds_or_a_message(text, day_first):
     except InputError as error:
         earliest, latest = "", error.remedy
     assert earliest <= latest
+
+
+def test_a_long_run_of_spaces_is_refused_at_once():
+    with pytest.raises(InputError, match="is not a date"):
+        period_end(f"18:00{' ' * 1_000_000}x")

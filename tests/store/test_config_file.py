@@ -65,6 +65,10 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):
         ("format = 2\nnew_key = 1", "Upgrade freshbench"),
         ("cutoff = 2025\nCUTOFF = 2024", "twice"),
         (b"# caf\xe9", "line 1: the text is not UTF-8"),
+        ('decisions = "~\\u0000"', "holds \\u0000"),
+        pytest.param(f"margin_days = {'9' * 5000}", "number too long", id="digits"),
+        pytest.param(f"margin_days = 0x{'f' * 5000}", "number too long", id="hexadecimal"),
+        pytest.param(f"cutoff{'.a' * 600} = 1", "nested over 20 deep", id="deep"),
         pytest.param("#" * 2**21, "over the limit of 1 MB", id="huge"),
     ],
 )
@@ -76,3 +80,7 @@ def test_a_mistake_is_named_with_its_remedy(load, text, message):
 def test_a_relative_path_is_taken_from_the_file_s_folder(load, tmp_path):
     (tmp_path / "clone").mkdir()
     assert [repo.source for repo in load('repos = ["clone", "a/b"]').repos] == [str(tmp_path / "clone"), "a/b"]
+
+
+def test_a_name_too_long_for_a_file_is_not_taken_for_one(load):
+    assert load(f'repos = "{"a" * 300}"').repos[0].source == "a" * 300

@@ -1,6 +1,7 @@
 """Results as a table of systems and tasks. Each system answers for a whole list of tasks."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -96,6 +97,7 @@ def tabulate(rows: Sequence[Row], scope: Mapping[str, Known] | None = None, only
     """
     notes = list(dict.fromkeys(row.note for row in rows if row.note))[:10]
     rows = _within(rows, scope, notes) if scope else _spelt_alike(rows, notes)
+    rows = _set_up_alike(rows)
     if partial := next((row for row in rows if row.out_of is None and not scope), None):
         raise InputError(
             f"{partial.place} does not say which tasks were left unresolved.", "Name all the tasks with --tasks FILE."
@@ -151,6 +153,18 @@ def _spelt_alike(rows: Sequence[Row], notes: list[str]) -> list[Row]:
         return row if name == row.task else replace(row, task=name)
 
     return list(map(spelt, rows))
+
+
+def _set_up_alike(rows: list[Row]) -> list[Row]:
+    """Letter case makes no second setup, nor does the way in which an accent is encoded."""
+    first: dict[tuple[str, str], str] = {}
+    spelt = {
+        (key, value): first.setdefault((key, unicodedata.normalize("NFC", value.casefold())), value)
+        for key, value in dict.fromkeys(pair for row in rows for pair in row.setup.items())
+    }
+    if len(first) == len(spelt):
+        return rows
+    return [replace(row, setup={key: spelt[key, value] for key, value in row.setup.items()}) for row in rows]
 
 
 def _listing(row: Row) -> Listing:

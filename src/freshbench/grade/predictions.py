@@ -54,4 +54,8 @@ def _prediction(row: Any, place: str, default_name: str) -> Prediction:
             value.encode(errors="surrogateescape" if key == "model_patch" else "strict")
         except UnicodeEncodeError:
             raise InputError(f'{place}: "{key}" holds half a character.', "Write it as UTF-8.") from None
-    return Prediction.model_construct(**{**values, "instance_id": values["instance_id"].strip().lower()})
+    return Prediction.model_construct(
+        instance_id=values["instance_id"].strip().lower(),
+        model_name_or_path=values["model_name_or_path"].strip() or default_name,
+        model_patch=values["model_patch"],
+    )

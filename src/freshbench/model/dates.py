@@ -158,7 +158,7 @@ def _offset(zone: str) -> timedelta | None:
 
 
 def _instant(text: str) -> datetime:
-    moment = datetime.fromisoformat(re.sub(r"\s*(UTC|Z)$", "Z", text.strip().upper()))
+    moment = datetime.fromisoformat(re.sub(r"(?<!\s)\s*(UTC|Z)$", "Z", text.strip().upper()))
     if moment.tzinfo is None:
         raise InputError(
             f"{text!r} is ambiguous: it has a time but no time zone.",

@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.errors import InputError
 from freshbench.store.files import check_format
-from freshbench.store.toml import read_toml
+from freshbench.store.toml import read_toml, values_in
 
 MAX_MB = 1
 
@@ -20,6 +20,8 @@ def load_config(path: str | os.PathLike[str]) -> Config:
     """Relative paths in the file are taken from its own folder."""
     file = Path(path)
     data = read_toml(file, MAX_MB, 'Text and dates go in straight quotes, as in cutoff = "2025-12".')
+    if any(isinstance(value, str) and "\0" in value for value in values_in(data)):
+        raise InputError(f"{file} holds \\u0000, which no name, path or command can.", "Remove it.")
     if isinstance(data.get("format"), int):
         check_format(data["format"], file)
     repos = data.get("repos", [])
@@ -35,7 +37,7 @@ def anchored(config: Config, start: Path) -> Config:
 
     def beside(name: str) -> str:
         found = start / name
-        return str(found) if name and found.exists() else name
+        return str(found) if name and os.path.exists(found) else name
 
     def from_here(name: str) -> str:
         return str(start / os.path.expanduser(name))

@@ -2,11 +2,14 @@
 
 import re
 import tomllib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from freshbench.model.errors import InputError
 from freshbench.model.text import read_text
+
+MAX_DEPTH = 20
 
 
 def toml_text(file: Path, limit_mb: int) -> str:
@@ -16,9 +19,23 @@ def toml_text(file: Path, limit_mb: int) -> str:
 def read_toml(file: Path, limit_mb: int, remedy: str) -> dict[str, Any]:
     try:
         data: dict[str, Any] = _plain_keys(tomllib.loads(toml_text(file, limit_mb)), file)
+        # A message may quote any value, and Python refuses to print a number of thousands of digits.
+        repr(list(values_in(data)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise InputError(f"{file} is not valid TOML: {error}.", remedy) from None
+    except ValueError:
+        raise InputError(f"{file} holds a number too long to read.", "Shorten it, or put it in quotes.") from None
     return data
+
+
+def values_in(value: object, depth: int = 0) -> Iterator[object]:
+    if depth > MAX_DEPTH:
+        raise RecursionError(f"it is nested over {MAX_DEPTH} deep")
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from values_in(item, depth + 1)
+    else:
+        yield value
 
 
 def plain_key(written: str) -> str:

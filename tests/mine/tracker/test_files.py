@@ -215,6 +215,14 @@ def test_a_look_up_answers_for_each_reference():
         ([issue(mergedAt="2026-01-13", mergeCommit={"oid": "abc"})], "'mergeCommit': 'abc' is not a commit's hash"),
         ([issue(mergedAt="2026-01-13", commits=[{"oid": "a" * 40}])], "'commits': .* lacks its hash or its dates"),
         ([issue(mergedAt="2026-01-13", closingIssuesReferences=[{"id": "I_a"}])], "has no number"),
+        (
+            [
+                issue(
+                    closedByPullRequestsReferences=[{"number": 7, "repository": {"name": "é", "owner": {"login": "é"}}}]
+                )
+            ],
+            "no valid repository",
+        ),
         ([{"id": "I_kwDO", "createdAt": "2026-01-12"}], "'id': 'I_kwDO' is neither a number .* --json number"),
         ([issue(body={"type": "doc"})], "'body': it is not text"),
         ([issue(), issue(title="Other")], "entry 2 gives #1 again, and differs from entry 1"),

@@ -15,10 +15,8 @@ _NAME = re.compile(
     r".*(?:secret|password|passwd|passphrase|credential|api ?key).*"
     r"|(?:.* )?(?:keys?|\w*token|pass|auth|authorization|cookie|pat)"
 )
-_SETTING = re.compile(
-    r"""(?<![\w.-])(?=(?:([\w.-]+)\\?["']?\s*[=:]\s*|(--[\w-]+|[Bb]earer)(?:\s|\\\n)+)"""
-    r"""(?:(?i:bearer|basic|token)\s+)?(?:\\?"([^"\\]+)|'([^']+)|([^\s"';&|]+)))"""
-)
+_SETTING = re.compile(r"""(?<![\w.-])(?=(([\w.-]+)\\?["']?\s*[=:]\s*|(--[\w-]+|[Bb]earer)(?:\s|\\\n)+))""")
+_VALUE = re.compile(r"""(?:(?i:bearer|basic|token)\s+)?(?:\\?"([^"\\]+)|'([^']+)|([^\s"';&|]+))""")
 _IN_ADDRESS = re.compile(r"://(?:[^/\s:@]*:([^/\s@]+)|([^/\s:@]{16,}))@")
 
 
@@ -31,9 +29,11 @@ def is_secret_name(name: str) -> bool:
 def secrets_in(text: str) -> list[str]:
     """Those that a command line or a setting spells out."""
     found = [password or token for password, token in _IN_ADDRESS.findall(text)]
-    for name, flag, *forms in _SETTING.findall(text):
-        value = "".join(forms)
-        if (flag.lower() == "bearer" or is_secret_name(name or flag)) and not value.startswith(("$", "-")):
+    for setting in _SETTING.finditer(text):
+        _, name, flag = setting.groups("")
+        # Each value of a long list runs to the list's end, so only those of secrets are read.
+        given = (flag.lower() == "bearer" or is_secret_name(name or flag)) and _VALUE.match(text, setting.end(1))
+        if given and not (value := "".join(given.groups(""))).startswith(("$", "-")):
             # It may be one of a list, or end at a bracket.
             found += [value, *(part for part in re.split(r"[,)}\]]", value) if "=" not in part.rstrip("="))]
     return list(dict.fromkeys(filter(None, found)))

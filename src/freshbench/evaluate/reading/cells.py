@@ -3,13 +3,14 @@
 import ast
 import json
 import re
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
-from freshbench.model.dates import period_end, read_instant
+from freshbench.model.dates import read_instant
 from freshbench.model.errors import InputError, storable
 from freshbench.model.sheets import plain, quoted
 
@@ -32,12 +33,15 @@ COLUMNS = {
     "output_tokens": "outputtokens completiontokens",
     "cutoff": "cutoff modelcutoff trainingcutoff",
     "timed_out": "timedout",
+    "total_instances": "totalinstances",
     "exposure": "exposure exposed",
     **{name: name for name in ("status", "model", "harness", "budget", "allowed", "runtime", "slice", "release")},
     **{name: name for name in ("run", "date", "category", "difficulty", "content", "seconds", "format")},
     **{name: name for name in ("audit", "findings", "refused", "rebuilt", "crashed", "retries")},
 }
 MAX_NAME = 1000
+# A second mark shows that the first separates thousands.
+_GROUPED = re.compile(r"[1-9]\d{0,2}([,.'])\d{3}(?=[,.'])(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 _YES = "1 true t yes y resolved solved pass passed success wahr vrai verdadero ja oui ✓ ✔ ✅"
 _NO = "0 false f no n unresolved unsolved fail failed failure tampered patch_failed falsch faux falso nein non ✗ ✘ ❌"
@@ -54,6 +58,11 @@ def _places(header: tuple[str, ...]) -> dict[str, list[int]]:
     names = [plain(name) for name in header]
     chosen = {key: next((name for name in wanted.split() if name in names), None) for key, wanted in COLUMNS.items()}
     return {key: [at for at, name in enumerate(names) if name == one] for key, one in chosen.items() if one}
+
+
+def lowered(value: Any) -> Any:
+    """An object with its own keys in lower case. Anything else stays as it is."""
+    return {str(key).strip().lower(): one for key, one in value.items()} if isinstance(value, dict) else value
 
 
 class Cells:
@@ -79,7 +88,7 @@ class Cells:
     def name(self, key: str) -> str:
         if len(text := " ".join(self.text(key).split())) > MAX_NAME:
             raise self.fault(key, f"is over the limit of {MAX_NAME} characters", "Shorten it.")
-        return text
+        return unicodedata.normalize("NFC", text)
 
     def nested(self, key: str) -> Any:
         """A sheet holds a list or an object as JSON, or as Python prints it."""
@@ -87,7 +96,8 @@ class Cells:
             return value
         for read in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return read(value.strip())
+                repr(found := read(value.strip()))  # Python refuses to print a number of thousands of digits.
+                return found
         return value
 
     def verdict(self, key: str) -> bool | None:
@@ -103,9 +113,11 @@ class Cells:
             raise self.fault(key, "could have a decimal point or a separator of thousands", "Write it as 1234.")
         if whole and re.fullmatch(r"[1-9]\d{0,2}([,.']\d{3})+", text):
             text = re.sub(r"\D", "", text)
+        elif grouped := _GROUPED.fullmatch(text):
+            text = text.replace(grouped[1], "")
         elif re.fullmatch(r"[1-9]\d{0,2},\d{3}", text):
             raise self.fault(key, "could have a decimal comma or a separator of thousands", "Write it as 1234.5.")
-        if not re.fullmatch(r"(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?", text) or float(text.replace(",", ".")) >= 1e15:
+        if not re.fullmatch(r"(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", text) or float(text.replace(",", ".")) >= 1e15:
             raise self.fault(key, "is not a number of 0 or more", "Write it as 1234.5, or leave it empty.")
         return float(text.replace(",", "."))
 
@@ -126,7 +138,5 @@ def word_of(text: str) -> str:
 
 @lru_cache(maxsize=2**16)
 def _date(text: str, day_first: bool | None, is_end: bool) -> datetime:
-    if is_end and day_first is None and not re.search(r"\d:\d\d", text):
-        return period_end(text)
     bounds = read_instant(text, day_first=day_first, zone="utc")
     return bounds.latest if is_end else bounds.earliest

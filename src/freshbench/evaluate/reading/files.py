@@ -1,10 +1,11 @@
 """From paths to rows."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from freshbench.evaluate.reading.cells import COLUMNS, Cells
+from freshbench.evaluate.reading.cells import COLUMNS, Cells, lowered
 from freshbench.evaluate.reading.rows import SHAPE, Known, Row, date_order, known_of, required, rows_of
 from freshbench.evaluate.reading.swebench import LOG, reported, unreported
 from freshbench.model.errors import InputError, storable
@@ -17,6 +18,16 @@ _KINDS = [COLUMNS[key].split() for key in ("system", "instance_id")] + [[*COLUMN
 _TASKS = "Each row of --tasks needs an instance_id."
 
 
+@contextmanager
+def _shallow() -> Iterator[None]:
+    """A value that JSON's reader can just hold may be too deep to compare or print."""
+    try:
+        yield
+    except RecursionError:
+        raise InputError("A file holds a value too deep to read.", "Check that it is the right file.") from None
+
+
+@_shallow()
 def read_results(paths: Sequence[Path]) -> list[Row]:
     rows: list[Row] = []
     for file in {file.resolve(): file for path in paths for file in _files(path)}.values():
@@ -33,6 +44,7 @@ def read_results(paths: Sequence[Path]) -> list[Row]:
     return rows
 
 
+@_shallow()
 def read_tasks(path: Path) -> dict[str, Known]:
     items = _parquet(path) if path.suffix.lower() == ".parquet" else _items(path, _KINDS[1:2], _TASKS)
     sheet = [item for item in items if isinstance(item, Cells)]
@@ -78,7 +90,7 @@ def _items(path: Path, kinds: Kinds, shape: str) -> Iterator[Cells | list[Row]]:
     if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers", ".parquet"):
         raise InputError(f"{path} is not a text file.", "Save it as CSV or JSON Lines.")
     text, name, count = read_text(path, MAX_FILE_MB), storable(str(path)), 0
-    if not (start := text[:10_000].lstrip("\ufeff \t\r\n")).startswith(("{", "[{", "[\n", "[\r", "[ ", "[]")):
+    if not (start := text[:10_000].lstrip("\ufeff \t\r\n")).startswith(("{", "[{", "[\n", "[\r", "[ ", "[\t", "[]")):
         _require_few(text.count("\n") - text.count('"') - 100, path)
         yield from (Cells(*row) for row in sheet_rows(text, name, kinds, shape)) if start else ()
         return
@@ -94,7 +106,7 @@ def _items(path: Path, kinds: Kinds, shape: str) -> Iterator[Cells | list[Row]]:
 
 
 def _unwrapped(document: Any) -> list[Any]:
-    match document:
+    match lowered(document):
         case list(items) | {"results": list(items)} | {"data": list(items)} | {"rows": list(items)}:
             return items
     return [document]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from freshbench.evaluate.reading.cells import WORDS, Cells, word_of
+from freshbench.evaluate.reading.cells import WORDS, Cells, lowered, word_of
 from freshbench.model.dates import day_comes_first
 from freshbench.model.errors import InputError, storable
 from freshbench.model.sheets import quoted
@@ -152,7 +152,7 @@ def _row(cells: Cells, order: Order) -> Row:
     if (network := row.setup.get("network", "none")) not in _NETWORKS:
         row.note = f"The network policy {quoted(network)} is not none, allowlist or open. It is not taken for open."
     row.findings = (
-        *((_said(one, "kind"), _said(one, "evidence")) for one in _objects(cells, "findings")),
+        *((_said(one, "kind").strip().lower(), _said(one, "evidence")) for one in _objects(cells, "findings")),
         *(("refused request", f"{_said(one, 'method')} {_said(one, 'host')}") for one in _objects(cells, "refused")),
         *[("exposure", "The file says so.")] * bool(cells.verdict("exposure")),
     )
@@ -192,7 +192,9 @@ def _setting(cells: Cells, key: str) -> str:
 
 def _objects(cells: Cells, key: str) -> list[dict[str, Any]]:
     value = cells.nested(key)
-    return [one for one in value if isinstance(one, dict)] if isinstance(value, list | tuple) else []
+    if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
+        raise cells.fault(key, "is damaged or cut short", "Give the results as JSON, since a sheet cuts long cells.")
+    return [lowered(one) for one in (value if isinstance(value, list | tuple) else [value]) if isinstance(one, dict)]
 
 
 def _said(item: dict[str, Any], key: str) -> str:

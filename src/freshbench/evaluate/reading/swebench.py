@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from freshbench.evaluate.reading.cells import Cells
+from freshbench.evaluate.reading.cells import Cells, lowered
 from freshbench.evaluate.reading.rows import Row, required
 from freshbench.model.errors import InputError, storable
 
@@ -21,10 +21,11 @@ def reported(document: Any, path: Path) -> list[Row] | None:
     """None if it is no such report."""
     if not isinstance(document, dict) or not document:
         return None
-    if "resolved_ids" in document or isinstance(document.get("resolved"), list):
-        return _summary(document, path)
-    if all(isinstance(one, dict) and "resolved" in one and "system" not in one for one in document.values()):
-        return [_single(name, report, path) for name, report in document.items()]
+    if "resolved_ids" in (fields := lowered(document)) or isinstance(fields.get("resolved"), list):
+        return _summary(fields, path)
+    reports = map(lowered, document.values())
+    if all(isinstance(one, dict) and "resolved" in one and "system" not in one for one in reports):
+        return [_single(name, lowered(report), path) for name, report in document.items()]
     return None
 
 
@@ -34,8 +35,9 @@ def _summary(document: dict[str, Any], path: Path) -> list[Row]:
             raise InputError(f"{path}: {key} is not a list.", _REMEDY)
         return [required(Cells(f"{path}, {key}", ["id"], [name]), "instance_id", _REMEDY) for name in listed]
 
-    total = document.get("total_instances")
-    out_of = total if type(total) is int else 0 if "unresolved_ids" in document else None
+    cells = Cells(str(path), ["total_instances"], [document.get("total_instances")])
+    total = cells.number("total_instances", whole=True)
+    out_of = int(total) if total is not None else 0 if "unresolved_ids" in document else None
     verdicts = {**_JUDGED, **dict.fromkeys(_LISTED)}
     rows = [
         Row(f"{path}, {key}", _name(path), task, verdict, out_of=out_of)

@@ -58,7 +58,9 @@ def linked(entry: Entry, column: str) -> Iterator[Ref]:
         for item in listed(cell.value):
             ref = (_ref(item.get("url")) or _numbered(item)) if isinstance(item, dict) else _ref(item)
             if ref is None:
-                raise entry.fault(cell, f"{quoted(item)} has no number.", "Export the file again.")
+                raise entry.fault(
+                    cell, f"{quoted(item)} has no number, or no valid repository.", "Export the file again."
+                )
             yield ref
 
 
