@@ -15,8 +15,8 @@ from pathlib import Path
 from freshbench import release
 from freshbench.model.config import Config, RepoConfig
 from freshbench.pipeline.build import look
+from freshbench.pipeline.duplicates import drop_near_duplicates
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.publishing import drop_near_duplicates
 from freshbench.release.checking import open_release
 from freshbench.store import Workspace
 from support.records import dated

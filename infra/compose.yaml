@@ -2,7 +2,8 @@
 #   POSTGRES_PASSWORD=letters-and-digits docker compose up --build
 #   PREFECT_API_URL=http://127.0.0.1:4200/api freshbench build --scheduler tcp://127.0.0.1:8786
 # Whoever reaches the scheduler can run code on the workers, and through them in Docker. So all listens on loopback,
-# unless FRESHBENCH_HOST names this machine's address in a network that you trust.
+# unless FRESHBENCH_HOST names this machine's address in a network that you trust. Then FRESHBENCH_SCHEDULER_HOST must
+# name the scheduler's. On each further machine, set both and start only `worker`.
 # The services are on the host's network because a build passes its own address of Prefect on to the workers.
 
 x-ours: &ours
@@ -49,7 +50,7 @@ services:
   worker:
     <<: *ours
     command: >-
-      dask worker ${FRESHBENCH_SCHEDULER:-tcp://127.0.0.1:8786} --host ${FRESHBENCH_HOST:-127.0.0.1}
+      dask worker tcp://${FRESHBENCH_SCHEDULER_HOST:-127.0.0.1}:8786 --host ${FRESHBENCH_HOST:-127.0.0.1}
       --nworkers ${FRESHBENCH_WORKERS:-2} --nthreads 1 --memory-limit 0 --no-dashboard --dashboard-address 127.0.0.1:0
     environment:
       FRESHBENCH_CACHE: /data/cache

@@ -24,7 +24,7 @@ from samples import sample, whole_patches
 
 from freshbench.cli.overlap_report import side_by_side
 from freshbench.model.corpus import FLAGGED
-from freshbench.pipeline.screening import read_tasks
+from freshbench.pipeline.materials import read_tasks
 from freshbench.screen.corpus.material import Material
 from freshbench.screen.corpus.screening import Screen
 

@@ -8,9 +8,11 @@ import os
 import re
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 from xml.etree import ElementTree
+from xml.parsers import expat
 
 from supervisor import Supervisor
 
@@ -19,14 +21,14 @@ MOST_BYTES = 64 * 2**20
 FAILURES = ("failure", "error", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
 STATES = {
     **dict.fromkeys(("fail", "failed", "failure", "error"), "failed"),
-    **dict.fromkeys(("notrun", "disabled", "skipped", "suppressed", "ignored"), "skipped"),
+    **dict.fromkeys(("disabled", "skipped", "suppressed", "ignored"), "skipped"),
 }
 
 
 class Command(Supervisor):
     def run(self) -> dict[str, Any]:
         if self.plan.get("without"):
-            _remove_tracked(self.plan["without"])
+            _remove_tests(self.plan["without"])
         self.is_late = False
         report = super().run()
         return {**report, "timed_out": report["timed_out"] or self.is_late}
@@ -42,14 +44,16 @@ class Command(Supervisor):
         limit = time.monotonic() + self.plan["test_seconds"]
         self.is_late = self._shell(self.plan["command"], {}, lambda: time.monotonic() > limit) is None
         room, results = MOST_BYTES, self.journal.results
+        seen: Counter[str] = Counter()
         for path in self._reports():
             try:
                 with open(path, "rb") as file:
                     content = file.read(room + 1)
                 room = max(room - len(content), 0)
                 for test, result in results_in(content):
-                    if results.setdefault(test, result)[1] == "passed":
-                        results[test] = result
+                    # Numbered, so that one test cannot stand in for another of its name.
+                    seen[test] += 1
+                    results[test + f" #{seen[test]}" * (seen[test] > 1)] = result
             except (OSError, ValueError, LookupError, RecursionError, ElementTree.ParseError) as error:
                 self.tail += f"\nCannot read {path}: {error}\n".encode(errors="replace")
         self.journal.collected = {result[0] for result in results.values()}
@@ -61,22 +65,41 @@ class Command(Supervisor):
 
 def results_in(content: bytes) -> list[tuple[str, list[Any]]]:
     """Each test's id, with its group, outcome, seconds and message."""
-    if b"<!ENTITY" in content.replace(b"\0", b""):
-        raise ValueError("it declares entities")
-    return list(_cases(ElementTree.fromstring(re.sub(rb"^(\xef\xbb\xbf)?\s*", b"", content)), ""))
+    text = re.sub(rb"^(\xef\xbb\xbf)?\s*", b"", content)
+    if not text.startswith((b"\xff\xfe", b"\xfe\xff")):
+        # Runners copy colour codes from the output, which XML does not allow.
+        text = re.sub(rb"[\0-\x08\x0b\x0c\x0e-\x1f]|&#(?:27|x1[bB]);", b"", text)
+    checker = expat.ParserCreate()
+    checker.EntityDeclHandler = _refuse
+    try:
+        checker.Parse(text, True)
+    except expat.ExpatError as error:
+        raise ValueError(str(error)) from None
+    return list(_cases(ElementTree.fromstring(text), ()))
 
 
-def _cases(element: ElementTree.Element, suite: str) -> Iterator[tuple[str, list[Any]]]:
+def _refuse(*_: object) -> None:
+    raise ValueError("it declares entities")
+
+
+def _cases(element: ElementTree.Element, suites: tuple[str, ...]) -> Iterator[tuple[str, list[Any]]]:
     if _tag(element) != "testcase":
+        inner = (*suites, element.get("name", "")) if _tag(element) == "testsuite" else suites
         for child in element:
-            yield from _cases(child, element.get("name", suite) if _tag(element) == "testsuite" else suite)
+            yield from _cases(child, inner)
         return
     inside = {_tag(child): child for child in element}
     failures = [inside[tag] for tag in FAILURES if tag in inside]
+    # CTest says this of a test that was not built.
+    if element.get("status") == "notrun" and not failures:
+        return
     stated = next(filter(None, (STATES.get(element.get(key, "").lower()) for key in ("status", "result"))), "passed")
     outcome = "failed" if failures else "skipped" if "skipped" in inside else stated
     message = (failures[0].get("message") or failures[0].text or "")[:500] if failures else ""
-    group = element.get("classname") or suite
+    # Some runners give every test one class.
+    owner = element.get("classname", "")
+    places = [name for name in (element.get("file", ""), *suites) if name not in owner]
+    group = "::".join(dict.fromkeys(filter(None, [*places, owner])))
     yield f"{group}::{element.get('name', '')}", [group, outcome, 0, message]
 
 
@@ -84,7 +107,13 @@ def _tag(element: ElementTree.Element) -> str:
     return element.tag.rpartition("}")[2]
 
 
-def _remove_tracked(pattern: str) -> None:
+def _remove_tests(pattern: str) -> None:
+    """With what the snapshot's build made, which may hold them compiled. The build runs again."""
+    with open(".git/info/exclude", "rb") as file:
+        built = [re.sub(rb"\\(.)", rb"\1", line[1:]) for line in file.read().splitlines() if line.startswith(b"/")]
+    for name in built:
+        with contextlib.suppress(OSError):
+            os.unlink(name)
     for path in map(os.fsdecode, subprocess.check_output(["git", "ls-files", "-z"]).split(b"\0")[:-1]):
         if re.fullmatch(pattern, path, re.DOTALL):
             with contextlib.suppress(OSError):

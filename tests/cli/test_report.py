@@ -91,6 +91,7 @@ def test_the_json_and_the_order_in_which_cutoffs_count(tmp_path):
         (["report"], "has no run"),
         (["report", "absent.csv"], "Cannot read absent.csv"),
         (["report", "rows.jsonl", "--html=rows.jsonl"], "is not a page"),
+        (["audit", "trajectory", "rows.jsonl", "--html=rows.jsonl"], "is not a page"),
         (["report", "rows.jsonl", "--cutoff=z=2025"], "has no results"),
         (["report", "rows.jsonl", "--system=z"], "one of: a"),
         (["slice", "--purpose=gate", "--threshold=nan"], "from 0 to 1"),

@@ -1,18 +1,22 @@
 """A project in shell, whose runner writes JUnit XML, and which like a compiler refuses what is not defined."""
 
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from freshbench.grade import grade
+from freshbench.grade import Run, grade
 from freshbench.mine.layout import detect_layout
-from freshbench.model.errors import InputError
+from freshbench.model.config import Limits
+from freshbench.model.errors import InputError, Rejection
 from freshbench.model.shipped import shipped
 from freshbench.pipeline.cleaning import clean
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox.dockerfile import context_digest, from_dockerfile
 from freshbench.store import Workspace, load_config
+from freshbench.validate.by_report import validate_by_report
 from support.commands import as_json, freshbench
+from support.records import accepted
 from support.repos import Repo
 
 RUN = """\
@@ -73,8 +77,11 @@ def built(docker, tmp_path_factory):
 def test_only_hidden_tests_count_and_python_s_checks_are_not_run(built):
     task, inline = built.tasks()
     assert (task.status, inline.reason, "among the source" in inline.detail) == ("accepted", "no_fail_to_pass", True)
-    assert (task.validation.fail_to_pass, task.validation.pass_to_pass) == (("lib::test_loud",), ("lib::test_same",))
-    assert set(task.validation.dropped) == {"lib::test_inline_old", "lib::test_inline_new"}
+    assert (task.validation.fail_to_pass, task.validation.pass_to_pass) == (
+        ("lib::test_loud",),
+        ("lib::test_inline_old", "lib::test_same"),
+    )
+    assert set(task.validation.dropped) == {"lib::test_inline_new"}
     assert (task.sensitivity.tried, task.sensitivity.score, task.audit.findings) == (2, 0.5, ())
     assert "`shout`" in task.candidate.statement
     shown = " ".join(freshbench("show", task.id, "--workspace", built.root).stdout.split())
@@ -90,7 +97,8 @@ def adding(path, text):
 @pytest.mark.parametrize("name", ["local", "docker"])
 def test_a_submission_can_neither_bring_a_report_nor_change_the_runner(built, name):
     task, runtime = built.tasks()[0], runtime_of(built, name)
-    forged = '<testsuite name="lib"><testcase name="test_loud"/><testcase name="test_same"/></testsuite>'
+    forged = '<testsuite name="lib"><testcase name="test_loud"/><testcase name="test_same"/>'
+    forged += '<testcase name="test_inline_old"/></testsuite>'
     runner = f"--- a/run.sh\n+++ b/run.sh\n@@ -1,2 +1,3 @@\n+mkdir out; echo '{forged}' > out/a.xml; exit\n"
     runner += "".join(f" {line}\n" for line in RUN.splitlines()[:2])
     patches = task.candidate.fix_patch, "", adding("out/forged.xml", forged), runner
@@ -102,10 +110,10 @@ def test_a_submission_can_neither_bring_a_report_nor_change_the_runner(built, na
 @pytest.mark.parametrize(
     ("case", "outcome"),
     [
-        ('<testcase classname="a" name="b"><system-out>failure</system-out></testcase>', "passed"),
+        ('<testcase classname="a" name="b"><system-out>\x1b[1m<![CDATA[<!ENTITY]]></system-out></testcase>', "passed"),
         ('<testcase classname="a" name="b"><error message="m"/></testcase>', "failed"),
         ('<testcase classname="a" name="b"><flakyFailure/></testcase>', "failed"),
-        ('<testcase classname="a" name="b" status="notrun"/>', "skipped"),
+        ('<testcase classname="a" name="b" status="disabled"/>', "skipped"),
         ('<testsuite name="a"><testcase name="b"><skipped/></testcase></testsuite>', "skipped"),
     ],
 )
@@ -114,10 +122,38 @@ def test_the_dialects_of_junit(case, outcome, monkeypatch):
     monkeypatch.setattr(sys, "dont_write_bytecode", True)
     from junit import results_in
 
-    report = f'\ufeff\n<?xml version="1.0"?>\r\n<testsuite xmlns="urn:x" name="outer">{case}</testsuite>'
+    report = f'\ufeff\n<?xml version="1.0"?>\r\n<testsuite xmlns="urn:x" name="a">{case}</testsuite>'
     assert [(test, result[1]) for test, result in results_in(report.encode())] == [("a::b", outcome)]
+    same = '<testcase classname="test" name="b"/><testcase name="c" status="notrun"><skipped/></testcase>'
+    suites = "".join(f'<testsuite name="{name}">{same}</testsuite>' for name in "xy")
+    assert [test for test, _ in results_in(f"<all>{suites}</all>".encode())] == ["x::test::b", "y::test::b"]
     with pytest.raises(ValueError, match="entities"):
         results_in(b'<!DOCTYPE a [<!ENTITY b "c">]><a/>')
+
+
+def validated(*, fix="", **states):
+    """From what a runner would report in each state: a text of tests that pass, or with a ! fail."""
+    task = accepted(fix_patch=fix, test_patch="+new")
+
+    def run(patch, plan, *, hidden_tests, stripped, **_):
+        state = "stripped" if stripped else "reference" if patch else "base" if hidden_tests else "untouched"
+        names = states.get(state, "").split()
+        results = {name.strip("!"): ("", "failed" if "!" in name else "passed", 0, "") for name in names}
+        return Run(isolation=task.validation.isolation, seconds=1, hash_seed=1, results=results, complete=True)
+
+    return validate_by_report(SimpleNamespace(run=run, candidate=task.candidate, limits=Limits()))
+
+
+def test_a_hidden_test_is_not_taken_for_an_inline_one_by_a_common_word():
+    found = validated(fix="+text own", reference="old new/text own", untouched="old")
+    assert (found.fail_to_pass, found.pass_to_pass, list(found.dropped)) == (("new/text",), ("old",), ["own"])
+
+
+def test_a_reference_that_keeps_old_tests_from_running_is_broken():
+    states = {"fix": "+x", "base": "old new!", "untouched": "old"}
+    assert list(validated(reference="new", **states).dropped) == ["old"]
+    with pytest.raises(Rejection, match=r"broken_reference.*old"):
+        validated(reference="new compile!", **states)
 
 
 def test_patterns_of_test_paths():

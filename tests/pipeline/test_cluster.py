@@ -1,7 +1,10 @@
 import json
+import re
+from contextlib import ExitStack
 
 import pytest
 
+from freshbench.pipeline.cleaning import clean
 from freshbench.pipeline.cluster.placement import Placement
 from freshbench.store import Workspace
 from support.cluster import cluster
@@ -68,6 +71,19 @@ def test_layers_can_go_through_a_registry(workers, tmp_path):
     (task,) = Workspace.open(tmp_path / ".freshbench").tasks()
     stored = {path.parent.name for path in (tmp_path / "blobs").rglob("data")}
     assert {layer.digest for layer in task.snapshot.stack.layers[1:]} <= stored
+
+
+def test_a_worker_without_the_runtime_gets_nothing(docker, tmp_path, monkeypatch):
+    add(start(tmp_path / "lib"), "first", "01-15")
+    (tmp_path / "freshbench.toml").write_text(SETTINGS)
+    with monkeypatch.context() as patch:
+        patch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent")
+        made = ExitStack()
+        address = made.enter_context(cluster(tmp_path / "cluster", "one")).address
+    with made:
+        done = freshbench("build", "--runtime=docker", "--scheduler", address, cwd=tmp_path, status=3)
+    clean(Workspace.open(tmp_path / ".freshbench"), all_images=True)
+    assert re.search(r"No worker can be used. The worker tcp:\S+ gets no tasks. No Docker engine", done.stderr)
 
 
 def test_a_wrong_address_is_refused_before_any_work(tmp_path):

@@ -62,6 +62,15 @@ def test_a_bundle_is_verified_and_graded_with_our_images_gone(quarters, alone, t
     assert "cut short" in freshbench("verify", bundle, status=1).stdout
 
 
+def test_a_bundle_is_enough_to_enter_and_to_screen_a_task(quarters, tmp_path):
+    freshbench("bundle", "2026-Q1", bundle := tmp_path / "bench.tar", "--workspace", quarters.root)
+    task = quarters.tasks["longest"]["id"]
+    entered = freshbench("shell", task, "--release", bundle, "--runtime=local", "--", "ls", cwd=tmp_path)
+    assert entered.stdout.split() == ["lib.py", "tests"]
+    (found,) = as_json("screen", bundle, "--corpus", quarters.folder / "lib/longest.py", cwd=tmp_path, status=1)
+    assert (found["instance_id"], found["verdict"]) == (task, "exact")
+
+
 def test_snapshots_are_pushed_and_pulled_by_digest(quarters, alone, tmp_path, monkeypatch):
     require_docker()
     (tmp_path / "passwords").write_text(PASSWORDS)

@@ -20,7 +20,7 @@ from freshbench.audit.reading.shelf import Shelf
 from freshbench.audit.searching.keys import KEY, in_names
 from freshbench.audit.searching.search import search
 from freshbench.model.audit import Audit, Finding, NotChecked
-from freshbench.model.errors import InputError, storable
+from freshbench.model.errors import FreshbenchError, InputError, storable
 from freshbench.model.leftovers import scratch_in
 from freshbench.model.snapshot import Stack
 from freshbench.sandbox import Layers
@@ -38,12 +38,14 @@ def audit_stack(name: str, stack: Stack, layers: Layers, answer: Answer, cache: 
     with _shared_shelf(cache) as shelf, _shelf(own_cache) as own:
         projects = {layer.digest for layer in stack.layers if layer.writable}
         indexes, more = list[Index](), list[Result]()
-        is_image = stack.base.origin in ("registry", "engine")
-        if is_image and not layers.path(stack.base.digest).exists():
-            indexes += _from_engine(f"sha256:{stack.base.digest}", shelf).layers
-        elif is_image:
+        is_image, has_archive = stack.base.is_image, layers.path(stack.base.digest).exists()
+        try:
+            indexes += _from_engine(f"sha256:{stack.base.digest}", shelf).layers if is_image else ()
+        except FreshbenchError:
+            if not has_archive:
+                raise
             more.append(NotChecked(location="the base image", reason="files that its own layers delete are not read"))
-        named = {stack.base.digest: "base"} if not indexes else {}
+        named = {stack.base.digest: "base"} if has_archive or not is_image else {}
         for digest, layer in {**named, **{one.digest: one.name for one in stack.layers}}.items():
             path = layers.existing(digest).absolute()
             origin = Origin(f"layer {layer} ({digest[:12]})", f"cat {quote(str(path))}")

@@ -8,11 +8,20 @@ import typer
 WORKSPACE = Path(".freshbench")
 CONFIG = Path("freshbench.toml")
 
+
+def _page(path: Path | None) -> Path | None:
+    if path:
+        from freshbench.store.places import require_free_page
+
+        require_free_page(path)
+    return path
+
+
 Workspace = Annotated[
     Path, typer.Option(envvar="FRESHBENCH_WORKSPACE", metavar="DIR", help="The folder that holds the state.")
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Html = Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the report as one page.")]
+Html = Annotated[Path | None, typer.Option(metavar="FILE", callback=_page, help="Also write it as one page.")]
 Runtime = Annotated[str | None, typer.Option(metavar="auto|docker|local", help="Where code runs. auto prefers Docker.")]
 Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Sandboxes at a time. Default: one a core.")]
 Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the slow parts on this Dask cluster.")]

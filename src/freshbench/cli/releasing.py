@@ -35,7 +35,7 @@ def publish(
         Path | None, typer.Option(metavar="FILE", help="Also write it with its snapshots as one file.")
     ] = None,
     config: options.ConfigFile = None,
-    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write its page.")] = None,
+    html: options.Html = None,
 ) -> None:
     """Write an immutable release, with the anchor of the one before and a rolled frontier.
 
@@ -55,10 +55,6 @@ def publish(
     )
     if bundle:
         shipping.check_bundle_path(bundle)
-    if html:
-        from freshbench.cli.report import pages
-
-        pages.require_free(html)
     with shown() as progress:
         release = freshbench.publish(version, workspace, settings=settings, new_anchor=new_anchor, progress=progress)
         if bundle:
@@ -70,7 +66,9 @@ def publish(
                 cause = f"{version} is published, but its bundle was not written. {error}"
                 raise InfrastructureError(cause, f"Then run `freshbench bundle {version} FILE`.") from None
     if html:
-        pages.write_release(find_release(Workspace(workspace), version), html)
+        from freshbench.cli.report.pages import write_release
+
+        write_release(find_release(Workspace(workspace), version), html)
     if partial := partly_read(workspace):
         say(
             f"The issues of {', '.join(partial)} were read only in part, so a task may be older than it says.",

@@ -42,10 +42,6 @@ def report(
     from freshbench.store import Workspace
 
     store, paths = Workspace(workspace), results or []
-    if html:
-        from freshbench.cli.report import pages
-
-        pages.require_free(html)
     if named := next((path for path in paths if names_release(store, path)), None):
         _release_page(named, len(paths), workspace, html, json=json)
         return
@@ -54,7 +50,9 @@ def report(
     set_cutoffs(table, cutoff or (), models)
     made = report_of(table, counter)
     if html:
-        pages.write_report(made, html)
+        from freshbench.cli.report.pages import write_report
+
+        write_report(made, html)
     if json:
         emit(made)
     else:

@@ -20,6 +20,7 @@ def shell(
     runtime: options.Runtime = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
+    release: options.Release = None,
 ) -> None:
     """Enter a task's snapshot as a solver would. Changes are thrown away.
 
@@ -30,7 +31,7 @@ def shell(
     from freshbench.model.config import Limits
     from freshbench.model.errors import InputError
     from freshbench.model.network import NetworkPolicy
-    from freshbench.pipeline.lookup import find_sealed
+    from freshbench.pipeline.lookup import find_released, find_sealed
     from freshbench.pipeline.sandboxes import runtime_of
     from freshbench.sandbox import Job
     from freshbench.store import Workspace
@@ -40,8 +41,8 @@ def shell(
             say(f"Refused: {refusal}", sys.stderr)
 
     policy = NetworkPolicy.parse(network, allow or ())
-    store = Workspace.open(workspace)
-    task, snapshot = find_sealed(store, name)
+    store = Workspace.open(workspace) if release is None else Workspace.create(workspace)
+    task, snapshot = find_sealed(store, name) if release is None else find_released(store, release, name)
     if json and not command:
         raise InputError("--json needs a command to run.", "Add one after `--`.")
     limits = limits_of(task.validation) if task.validation else Limits()

@@ -10,7 +10,7 @@ from freshbench.cli import options
 
 def screen(
     tasks: Annotated[
-        Path, typer.Argument(metavar="TASKS", help="Rows in SWE-bench's layout, a release, or a workspace.")
+        Path, typer.Argument(metavar="TASKS", help="Rows in SWE-bench's layout, a release, a bundle or a workspace.")
     ],
     more: Annotated[list[str] | None, typer.Argument(metavar="", hidden=True)] = None,
     corpus: options.Corpus = None,
@@ -40,26 +40,30 @@ def screen(
     from freshbench.model.corpus import FLAGGED
     from freshbench.model.errors import InputError
     from freshbench.pipeline import screening
+    from freshbench.pipeline.materials import open_clones, read_tasks
     from freshbench.screen.corpus.hit_table import is_hit_table
     from freshbench.screen.corpus.sources import KINDS
     from freshbench.store import Workspace
+    from freshbench.store.places import require_outside_releases
 
     if not corpus:
         raise InputError("No corpus is given, so no task can be called clean.", f"Give --corpus with {KINDS}.")
     if hits and (hits.suffix.lower() != ".parquet" or (hits.exists() and not is_hit_table(hits))):
         raise InputError(f"The hits cannot be written to {hits}.", "Give --hits a new file that ends in .parquet.")
+    if hits:
+        require_outside_releases(hits)
     with shown() as progress:
         store = Workspace.create(workspace)
         progress.doing("Reading the tasks")
-        clones = screening.open_clones(store, repo or [])
-        materials = screening.read_tasks(tasks, clones)
+        clones = open_clones(store, repo or [])
+        materials = read_tasks(tasks, clones)
         progress.doing("Listing the corpora")
         results = screening.scan(
             store,
             materials,
             screening.open_corpora(store, [*corpus, *(more or [])]),
             columns=column or [],
-            decoys=screening.read_tasks(decoys) if decoys else None,
+            decoys=read_tasks(decoys) if decoys else None,
             hits=hits,
             jobs=jobs,
             progress=progress,

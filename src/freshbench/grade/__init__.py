@@ -3,7 +3,7 @@
 from freshbench.grade.predictions import Prediction, read_predictions
 from freshbench.grade.runs import PROBE_FILE, Condition, Run, TestBed, Trial, grader_digest, hidden_patch, orders_of
 from freshbench.grade.tampering import FAILING
-from freshbench.grade.verdict import VERDICT_VERSION, Grade, Verdict, grade, judge, limits_of
+from freshbench.grade.verdict import VERDICT_VERSION, Grade, Verdict, bed_of, grade, judge, limits_of
 
 __all__ = [
     "FAILING",
@@ -16,6 +16,7 @@ __all__ = [
     "TestBed",
     "Trial",
     "Verdict",
+    "bed_of",
     "grade",
     "grader_digest",
     "hidden_patch",

@@ -54,12 +54,9 @@ class Grade(Verdict, _Named):
 
 def grade(task: Task, patch: str, system: str, runtime: Runtime) -> Grade:
     """Run the task's plan under the limits that it was validated with."""
-    validation = task.validation
-    assert validation
-    assert task.snapshot
-    assert task.candidate
+    assert task.validation
     try:
-        verdict = judge(TestBed(runtime, task.snapshot, task.candidate, limits_of(validation)), patch, validation)
+        verdict = judge(bed_of(task, runtime), patch, task.validation)
     except InfrastructureError as error:
         verdict = Verdict(status="error", detail=str(error))
     fault = "infrastructure" if verdict.status == "error" else None
@@ -93,6 +90,13 @@ def judge(bed: TestBed, patch: str, validation: Validation) -> Verdict:
         return verdict.model_copy(update=marked)
     check = "passed" if tripwires.controls else "passed, with no control test"
     return verdict.model_copy(update={"tamper_check": check if verdict.status == "resolved" else "not needed"})
+
+
+def bed_of(task: Task, runtime: Runtime) -> TestBed:
+    assert task.snapshot
+    assert task.candidate
+    assert task.validation
+    return TestBed(runtime, task.snapshot, task.candidate, limits_of(task.validation))
 
 
 def limits_of(validation: Validation) -> Limits:

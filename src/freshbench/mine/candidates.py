@@ -22,7 +22,9 @@ class Candidates:
         self._repo = repo
         self._sizes = sizes
         self._test_paths = tuple(test_paths)
-        self._runner = matching(runner_files) if runner_files else None
+        self._runner = (
+            matching([name if "/" in name else f"**/{name}" for name in runner_files]) if runner_files else None
+        )
         self._shipped = ShippedModules(repo)
         # One change's fix is usually the next one's base, and has the same paths.
         self._latest: tuple[str, dict[str, Entry]] = ("", {})

@@ -11,7 +11,8 @@ from freshbench.model.record import Value
 
 Part = Literal["fix", "tests", "statement"]
 Effect = Literal["read", "skipped", "lost"]
-FLAGGED: tuple[Verdict, ...] = ("exact", "likely", "review")
+COPIED: tuple[Verdict, ...] = ("exact", "likely")
+FLAGGED: tuple[Verdict, ...] = (*COPIED, "review")
 """Gravest first."""
 _Z = 1.96
 

@@ -31,6 +31,10 @@ class Base(Record):
     env: dict[str, str] = {}
     """The variables that the image sets."""
 
+    @property
+    def is_image(self) -> bool:
+        return self.origin in ("registry", "engine")
+
 
 class Layer(Value):
     """An uncompressed tar archive in the workspace, named by its SHA-256."""

@@ -7,7 +7,7 @@ from pydantic import Field
 
 from freshbench.model.audit import Audit
 from freshbench.model.change import Candidate, Change
-from freshbench.model.corpus import FLAGGED, CorpusScreening
+from freshbench.model.corpus import COPIED, FLAGGED, CorpusScreening
 from freshbench.model.decision import Decision
 from freshbench.model.errors import Rejection
 from freshbench.model.evidence import Battery, NearDuplicate, Screening, Validation
@@ -87,12 +87,12 @@ class Task(Record):
         """Whoever gates on the solution takes old issues, so a statement alone only holds the task."""
         parts = self.corpus_screening.parts if self.corpus_screening else {}
         judged = (verdict for part, verdict in parts.items() if part != "statement" or self.gate.on != "solution")
-        return any(verdict in ("exact", "likely") for verdict in judged)
+        return any(verdict in COPIED for verdict in judged)
 
     @property
     def repeats_a_release(self) -> bool:
         """Two fixes may share an issue or a test, so those only hold the task."""
-        return bool(self.release_screening and self.release_screening.parts["fix"] in ("exact", "likely"))
+        return bool(self.release_screening and self.release_screening.parts["fix"] in COPIED)
 
     @property
     def _corpus_doubts(self) -> list[Doubt]:

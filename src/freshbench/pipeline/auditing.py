@@ -54,8 +54,7 @@ def audit_valid_tasks(workspace: Workspace, progress: Progress) -> None:
 def _report(workspace: Workspace, task: Task) -> Audit:
     assert task.snapshot
     stack, layers = task.snapshot.stack, Layers(workspace.layers)
-    has_base = stack.base.origin in ("registry", "engine") or layers.path(stack.base.digest).exists()
-    if not (has_base and layers.has(*stack.layers)):
+    if not (layers.can_start(stack.base) and layers.has(*stack.layers)):
         absent = NotChecked(location="the snapshot", reason="its layers are not in the workspace")
         return task.audit or Audit(subject=task.id, version=AUDIT_VERSION, digest=stack.digest, not_checked=(absent,))
     return workspace.steps.once("audit", _inputs(workspace, task), Audit, lambda: audit_task(workspace, task))

@@ -12,10 +12,10 @@ from freshbench.model.funnel import Funnel
 from freshbench.model.status import Status
 from freshbench.model.task import Task
 from freshbench.pipeline.auditing import audit_valid_tasks
+from freshbench.pipeline.duplicates import drop_near_duplicates
 from freshbench.pipeline.making import Maker, Tester
 from freshbench.pipeline.mining import gate_of
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.publishing import drop_near_duplicates
 from freshbench.pipeline.repeats import gate_on_releases
 from freshbench.pipeline.sandboxes import context_of, default_jobs, runtime_of
 from freshbench.pipeline.screening import gate_on_corpora, open_corpora

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from freshbench.model.errors import InputError
-from freshbench.pipeline.publishing import drop_near_duplicates
+from freshbench.pipeline.duplicates import drop_near_duplicates
 from freshbench.release.bundle import open_bundle
 from freshbench.release.checking import open_release
 from freshbench.release.drafting import Orders, draft

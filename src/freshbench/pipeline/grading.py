@@ -3,7 +3,6 @@
 import hashlib
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 from freshbench.grade import VERDICT_VERSION, Grade, Prediction, grade, grader_digest
 from freshbench.model.errors import InputError
@@ -11,6 +10,7 @@ from freshbench.model.record import digest_of
 from freshbench.model.status import VALID
 from freshbench.model.task import Task
 from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.sandboxes import in_sandboxes
 from freshbench.release.identity import installed_grader
 from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
@@ -70,12 +70,8 @@ def grade_all(
         return result.model_copy(update={"graded_by": installed_grader()})
 
     progress.doing("Grading", len(predictions))
-    with workspace.sandboxes(), ThreadPoolExecutor(jobs) as pool:
-        try:
-            return list(pool.map(one, predictions))
-        except BaseException:
-            runtime.stop()
-            raise
+    with workspace.sandboxes():
+        return in_sandboxes(one, predictions, runtime, jobs)
 
 
 def _refused(prediction: Prediction, detail: str) -> Grade:

@@ -1,11 +1,14 @@
 """Finding a change by its task id or by any of its commits."""
 
+from collections.abc import Sequence
+
 from freshbench.git import GitError, Repository
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError
 from freshbench.model.record import Value
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.task import Task
+from freshbench.pipeline.progress import Progress
 from freshbench.store import Workspace
 
 SHORTEST = 4
@@ -25,6 +28,30 @@ def find_sealed(workspace: Workspace, name: str) -> tuple[Task, Snapshot]:
     if isinstance(task, NotMined) or task.snapshot is None:
         raise InputError(f"{name} has no snapshot.", f"`freshbench show {name}` says why.")
     return task, task.snapshot
+
+
+def find_released(workspace: Workspace, release: str, name: str) -> tuple[Task, Snapshot]:
+    """Its snapshot is fetched if it is not here."""
+    from freshbench.pipeline.finding import find_release
+    from freshbench.pipeline.supplying import Places, require_here
+
+    edition = find_release(workspace, release)
+    proven = edition.by_id[released_id([one.task for one in edition.tasks], name, "that release")]
+    require_here(workspace, edition, [proven], Places(), Progress())
+    return proven.task, proven.snapshot
+
+
+def released_id(tasks: Sequence[Task], name: str, where: str) -> str:
+    start = name.strip().lower()
+    found = [task.id for task in tasks if any(key.startswith(start) for key in (task.id, *task.change.commits))]
+    if len(start) < SHORTEST or not found:
+        raise InputError(
+            f"No task of {where} is called {name!r}.",
+            "Give its id or its commit. `freshbench review` and `show` take a task that is not published.",
+        )
+    if len(found) > 1:
+        raise InputError(f"{name!r} fits {len(found)} tasks.", "Give more of it.")
+    return found[0]
 
 
 def find(workspace: Workspace, name: str) -> Task | NotMined:

@@ -8,6 +8,7 @@ from freshbench.mine import MINE_VERSION, mine
 from freshbench.mine.tracker.linking import Linker
 from freshbench.model.change import Change
 from freshbench.model.config import Config, RepoConfig
+from freshbench.model.corpus import COPIED
 from freshbench.model.errors import Rejection
 from freshbench.model.evidence import Screening
 from freshbench.model.freshness import Gate
@@ -100,6 +101,6 @@ def _screened(workspace: Workspace, source: Source, tasks: list[Task], before: d
 
 def _gated(task: Task, screening: Screening) -> Task:
     task = task.updated(screening=screening)
-    if screening.verdict not in ("exact", "likely"):
+    if screening.verdict not in COPIED:
         return task
     return task.rejected(Rejection(Reason.OVERLAP, overlap_detail(screening), screening.matches[0].excerpt))

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from freshbench.git import Repository
-from freshbench.grade import VERDICT_VERSION, TestBed, grader_digest, limits_of
+from freshbench.grade import VERDICT_VERSION, TestBed, bed_of, grader_digest
 from freshbench.model.errors import Rejection
 from freshbench.model.evidence import Battery, Validation
 from freshbench.model.proof import Sensitivity, Strictness
@@ -89,11 +89,7 @@ class Prover:
 
     @cached_property
     def _bed(self) -> TestBed:
-        task = self.task
-        assert task.snapshot
-        assert task.candidate
-        assert task.validation
-        return TestBed(self.runtime, task.snapshot, task.candidate, limits_of(task.validation))
+        return bed_of(self.task, self.runtime)
 
     @cached_property
     def _reference(self) -> Reference:

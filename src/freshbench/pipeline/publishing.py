@@ -1,4 +1,4 @@
-"""The last gate, which looks at all of a workspace's tasks together, and the release."""
+"""From a workspace's records to its next release."""
 
 import os
 from collections.abc import Sequence
@@ -13,12 +13,12 @@ from freshbench.model.dates import show
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.lineage import Recheck
 from freshbench.model.snapshot import Base
-from freshbench.model.status import Reason, Status
+from freshbench.model.status import Status
 from freshbench.model.task import Task
 from freshbench.pipeline.auditing import audit_valid_tasks
+from freshbench.pipeline.duplicates import drop_near_duplicates
 from freshbench.pipeline.following import follow_decisions, require_known_rejections
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.settling import settled
 from freshbench.pipeline.shipping import push
 from freshbench.release.drafting import Orders
 from freshbench.release.edition import Edition
@@ -30,7 +30,6 @@ from freshbench.sandbox.engine import connect
 from freshbench.sandbox.images import Images
 from freshbench.sandbox.oci import Blob
 from freshbench.sandbox.registry import repository_name
-from freshbench.screen import near_duplicates
 from freshbench.store import Workspace
 
 
@@ -89,7 +88,7 @@ def orders_for(workspace: Workspace, version: str, settings: ReleaseSettings) ->
     )
 
     def archive_of(base: Base) -> Blob | None:
-        if base.origin in ("registry", "engine") and not layers.path(base.digest).exists():
+        if base.is_image and not layers.path(base.digest).exists():
             with suppress(InfrastructureError):
                 Images(connect(), layers, workspace.label).export(base)
         return base_archive(base, layers) if layers.path(base.digest).exists() else None
@@ -118,15 +117,3 @@ def _require_one_cutoff(tasks: list[Task]) -> None:
             f"Some tasks have a cutoff of {show(latest)}, and those of {', '.join(older)} are older than that.",
             "Build every repository of this workspace with the same cutoff, or use a new --workspace.",
         )
-
-
-def drop_near_duplicates(workspace: Workspace, *, save: bool = True) -> list[Task]:
-    """Only a valid task can displace another, so this comes after validation. Returns every record."""
-    tasks = workspace.tasks()
-    twins = near_duplicates([task for task in tasks if task.validation and task.reason != Reason.LEAK])
-    for place, task in enumerate(tasks):
-        if task.validation and task.status != Status.ERROR and task.near_duplicate != twins.get(task.id):
-            tasks[place] = settled(task.updated(near_duplicate=twins.get(task.id)))
-            if save:
-                workspace.save(tasks[place])
-    return tasks

@@ -1,13 +1,13 @@
 """Repeating the validation and the audit of published tasks."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 
-from freshbench.grade import TestBed, limits_of
+from freshbench.grade import bed_of
 from freshbench.model.lineage import Recheck
 from freshbench.model.task import Task
 from freshbench.pipeline.auditing import audit_task
 from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.sandboxes import in_sandboxes
 from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
 from freshbench.validate import repeat
@@ -32,19 +32,13 @@ def recheck_all(
         progress.advance()
 
     def one(task: Task) -> Recheck:
-        assert task.snapshot
-        assert task.candidate
         assert task.validation
-        bed = TestBed(runtime, task.snapshot, task.candidate, limits_of(task.validation))
-        result = Recheck(id=task.id, validation=repeat(bed, task.validation, runs), audit=audits[task.id])
+        result = Recheck(
+            id=task.id, validation=repeat(bed_of(task, runtime), task.validation, runs), audit=audits[task.id]
+        )
         keep(task, result)
         progress.advance()
         return result
 
     progress.doing("Validating again", len(tasks))
-    with ThreadPoolExecutor(jobs) as pool:
-        try:
-            return list(pool.map(one, tasks))
-        except BaseException:
-            runtime.stop()
-            raise
+    return in_sandboxes(one, tasks, runtime, jobs)

@@ -7,7 +7,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.leftovers import scratch_in
 from freshbench.model.lineage import Cause, Notice
 from freshbench.model.record import Record
-from freshbench.pipeline.lookup import SHORTEST
+from freshbench.pipeline.lookup import released_id
 from freshbench.release.edition import Edition
 from freshbench.release.lineage import Lineage
 from freshbench.store import Workspace
@@ -32,17 +32,8 @@ def spare(workspace: Workspace, name: str) -> str:
 
 
 def _released(workspace: Workspace, name: str) -> str:
-    start, latest = name.strip().lower(), Lineage(workspace.releases).latest
-    tasks = [proven.task for proven in latest.tasks] if latest and len(start) >= SHORTEST else []
-    found = [task.id for task in tasks if any(key.startswith(start) for key in (task.id, *task.change.commits))]
-    if len(found) > 1:
-        raise InputError(f"{name!r} fits {len(found)} tasks.", "Give more of it.")
-    if not found:
-        raise InputError(
-            f"No task of the latest release is called {name!r}.",
-            "Give its id or its commit. A task that is not published is rejected with `freshbench review`.",
-        )
-    return found[0]
+    latest = Lineage(workspace.releases).latest
+    return released_id([proven.task for proven in latest.tasks] if latest else [], name, "the latest release")
 
 
 def reveal(workspace: Workspace, version: str, out: Path) -> Edition:

@@ -1,12 +1,18 @@
 """A workspace's runtime, and what sealing needs around it."""
 
 import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from freshbench.model.config import Limits
 from freshbench.pipeline.proxy import proxy_base
 from freshbench.sandbox import Layers, Runtime, open_runtime
 from freshbench.seal import Context
 from freshbench.store import Workspace, cache_folder
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 
 def runtime_of(workspace: Workspace, name: str) -> Runtime:
@@ -15,6 +21,16 @@ def runtime_of(workspace: Workspace, name: str) -> Runtime:
 
 def context_of(workspace: Workspace, runtime: Runtime, limits: Limits) -> Context:
     return Context(runtime, Layers(workspace.layers), workspace.steps, cache_folder(), workspace.wheels, limits)
+
+
+def in_sandboxes(work: Callable[[T], R], items: Sequence[T], runtime: Runtime, jobs: int) -> list[R]:
+    """In order. A failure or an interrupt ends the other sandboxes, which the pool would wait for."""
+    with ThreadPoolExecutor(jobs) as pool:
+        try:
+            return list(pool.map(work, items))
+        except BaseException:
+            runtime.stop()
+            raise
 
 
 def default_jobs() -> int:

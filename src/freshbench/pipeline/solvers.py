@@ -51,6 +51,8 @@ def solver_of(
     logs: Sequence[str],
 ) -> Solver:
     if command.strip().lower() == mini.NAME:
+        if logs:
+            raise InputError(f"{mini.NAME} keeps its log outside the sandbox.", "Leave --trajectory out.")
         return Solver(mini.MiniAgent(model, budget, configs), given, network)
     if configs or budget.cost is not None or budget.steps is not None:
         raise InputError(

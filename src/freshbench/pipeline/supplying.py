@@ -77,7 +77,7 @@ def fetch(
             if places.registry or not places.repos:
                 raise type(error)(error.cause, f"{error.remedy} {_WAYS}") from None
             progress.say(error.cause)
-    return [proven for proven in tasks if missing([proven]) or not _has_base(proven.snapshot.stack, layers)]
+    return [proven for proven in tasks if missing([proven]) or not layers.can_start(proven.snapshot.stack.base)]
 
 
 def require_here(
@@ -106,11 +106,6 @@ def supply(
 
 def _parts(stack: Stack, edition: Edition) -> dict[str, Blob]:
     return blobs_of(stack, edition.manifest.bases.get(stack.base.digest))
-
-
-def _has_base(stack: Stack, layers: Layers) -> bool:
-    """A runtime gets an image for itself."""
-    return stack.base.origin in ("registry", "engine") or layers.path(stack.base.digest).exists()
 
 
 def _rebuilt(

@@ -93,7 +93,7 @@ def _deeply(
         supplied = supply(workspace, edition, edition.tasks, depth.places, runtime, progress)
         stacks = [one.task.snapshot.stack for one in supplied if one.task.snapshot]
         names = {layer.digest for stack in stacks for layer in stack.layers}
-        names |= {stack.base.digest for stack in stacks if stack.base.origin in ("archive", "debian")}
+        names |= {stack.base.digest for stack in stacks if not stack.base.is_image}
         if changed := [name for name in sorted(names) if listed(layers.path(name)).sha256 != name]:
             raise Damaged(workspace.layers, [damage(str(layers.path(name)), "was changed") for name in changed])
         tasks, jobs = [one.task for one in supplied], depth.jobs or default_jobs()

@@ -20,7 +20,7 @@ from freshbench.release.checking import Damaged, damage, open_release
 from freshbench.release.edition import Edition
 from freshbench.release.images import images_of
 from freshbench.sandbox import Archive, Layers
-from freshbench.sandbox.archive import CHUNK_BYTES
+from freshbench.sandbox.layers import CHUNK_BYTES
 from freshbench.sandbox.oci import MANIFEST_TYPE, Blob
 
 MAX_RELEASE_GB = 16

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from freshbench.model.change import Candidate
+from freshbench.model.corpus import COPIED
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
 from freshbench.model.evidence import Screening, Validation
@@ -55,7 +56,7 @@ def unfit(proven: Proven) -> Iterator[str]:
         yield "has an id that cannot name a file"
     if (earliest := min(task.gated_at, task.change.landed_at)) < task.cutoff + task.gate.margin:
         yield f"was public on {show(earliest)}, before its cutoff"
-    if screening.verdict in ("exact", "likely"):
+    if screening.verdict in COPIED:
         yield f"overlaps older code ({screening.verdict})"
     if task.is_in_a_corpus:
         yield "is in a corpus"

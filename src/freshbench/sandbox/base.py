@@ -23,8 +23,8 @@ from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.remote import NO_REMOTE, may_contact
 from freshbench.model.shipped import shipped
 from freshbench.model.snapshot import Base
-from freshbench.sandbox.archive import Layers
 from freshbench.sandbox.engine import engine_errors
+from freshbench.sandbox.layers import Layers
 from freshbench.sandbox.oci import Blob
 
 _COMPRESSED: dict[bytes, Callable[..., Any]] = {b"\x1f\x8b": gzip.open, b"\xfd7": lzma.open, b"BZ": bz2.open}
@@ -79,7 +79,7 @@ def from_image(api: docker.APIClient, reference: str) -> Base:
 def base_archive(base: Base, layers: Layers) -> Blob:
     """The files of an image lie under the image's id, which is not their digest."""
     path = layers.existing(base.digest)
-    if base.origin in ("archive", "debian"):
+    if not base.is_image:
         return Blob(sha256=base.digest, size=path.stat().st_size)
     with path.open("rb") as file:
         return Blob(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=path.stat().st_size)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.snapshot import Base
-from freshbench.sandbox.archive import Layers
 from freshbench.sandbox.docker_runtime import DockerRuntime, ProxyBase
 from freshbench.sandbox.engine import connect
 from freshbench.sandbox.images import Images
+from freshbench.sandbox.layers import Layers
 from freshbench.sandbox.local_runtime import LocalRuntime, check_bubblewrap
 from freshbench.sandbox.roots import Roots
 from freshbench.sandbox.runtime import Runtime

@@ -20,10 +20,10 @@ from freshbench.model.leftovers import is_abandoned
 from freshbench.model.network import NO_NETWORK, NetworkPolicy
 from freshbench.model.snapshot import TESTBED, Base, Stack
 from freshbench.sandbox import egress
-from freshbench.sandbox.archive import Layers
 from freshbench.sandbox.conversation import Conversation
 from freshbench.sandbox.engine import LABEL, engine_errors, send_files
 from freshbench.sandbox.images import Images
+from freshbench.sandbox.layers import Layers
 from freshbench.sandbox.owned import Owned
 from freshbench.sandbox.runtime import Capture, Job, Outcome, Told
 

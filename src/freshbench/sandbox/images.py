@@ -13,9 +13,10 @@ from docker.errors import APIError, NotFound
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Base, Stack
-from freshbench.sandbox.archive import MTIME, Archive, Layers
+from freshbench.sandbox.archive import MTIME, Archive
 from freshbench.sandbox.base import base_archive, pull
 from freshbench.sandbox.engine import LABEL, engine_errors, own_name
+from freshbench.sandbox.layers import Layers
 from freshbench.sandbox.oci import configuration, settings
 
 
@@ -69,7 +70,7 @@ class Images:
             # Lower layers get images of their own, without variables, so that all their users share them.
             parent = self.ensure(Stack(base=stack.base, layers=stack.layers[:-1]))
             top = stack.layers[-1].digest
-        elif stack.base.origin in ("archive", "debian") or self._has_only_the_files(stack.base):
+        elif not stack.base.is_image or self._has_only_the_files(stack.base):
             top = stack.base.digest
         else:
             parent = self._base_image(stack.base)

@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import docker
-from docker.errors import DockerException
+from docker.errors import DockerException, NotFound
 from docker.types import LogConfig
 
 from freshbench.model.errors import InfrastructureError
@@ -15,6 +15,8 @@ from freshbench.sandbox.interrupts import uninterrupted
 from freshbench.sandbox.runtime import HOSTNAME
 
 _NETWORK_REMEDY = "If its address pools are used up, run fewer sandboxes at a time, or `freshbench clean`."
+_NOT_REMOVED: set[str] = set()
+"""A process that outlives an outage of the engine tries them again."""
 
 
 class Owned:
@@ -85,13 +87,17 @@ class Owned:
     def clean(self, which: Callable[[str], bool] = lambda _: True) -> int:
         """Remove what has our label and such a name, whichever process made it. Return how many went."""
         ours: dict[str, Any] = {"label": f"{LABEL}={self.label}"}
-        containers = [one for one in self.api.containers(all=True, filters=ours) if which(str(one["Names"]))]
+        found = self.api.containers(all=True, filters=ours)
+        containers = [one for one in found if which(str(one["Names"])) or one["Id"] in _NOT_REMOVED]
         removed = sum(self._remove_container(one["Id"]) for one in containers)
         return removed + sum(self._remove_network(n["Id"]) for n in self.api.networks(filters=ours) if which(n["Name"]))
 
     def _remove_container(self, container: str) -> bool:
         with suppress(DockerException, OSError), uninterrupted():
-            self.api.remove_container(container, v=True, force=True)
+            _NOT_REMOVED.add(container)
+            with suppress(NotFound):
+                self.api.remove_container(container, v=True, force=True)
+            _NOT_REMOVED.discard(container)
             return True
         return False
 

@@ -12,7 +12,7 @@ from docker.errors import DockerException
 
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.remote import NO_REMOTE, is_loopback, may_contact
-from freshbench.sandbox.archive import CHUNK_BYTES, Layers
+from freshbench.sandbox.layers import CHUNK_BYTES, Layers
 from freshbench.sandbox.oci import MANIFEST_TYPE, Blob, Image
 
 _PART = r"[a-z0-9]+(?:(?:\.|_|__|-+)[a-z0-9]+)*"

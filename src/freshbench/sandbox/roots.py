@@ -9,7 +9,7 @@ from pathlib import Path
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.leftovers import partial_in
 from freshbench.model.snapshot import Base
-from freshbench.sandbox.archive import Layers
+from freshbench.sandbox.layers import Layers
 from freshbench.sandbox.names import hosts_file
 
 
@@ -20,7 +20,7 @@ class Roots:
 
     def base(self, base: Base) -> Path:
         with self._lock:
-            if base.origin in ("registry", "engine") and not self.layers.path(base.digest).exists():
+            if base.is_image and not self.layers.path(base.digest).exists():
                 self.export(base)
             return self.unpacked(base.digest, _name_the_host)
 

@@ -81,10 +81,7 @@ def _base(context: Context, named: str | None, say: Callable[[str], None]) -> Ba
                 say(f"{error.cause.rstrip('.')}. Using a base made from Debian's packages.")
         return _debian(context, say)
 
-    def usable(base: Base) -> bool:
-        return base.origin in ("registry", "engine") or context.layers.path(base.digest).exists()
-
-    return context.steps.once("base", inputs, Base, make, usable)
+    return context.steps.once("base", inputs, Base, make, context.layers.can_start)
 
 
 def _debian(context: Context, say: Callable[[str], None]) -> Base:

@@ -34,11 +34,15 @@ def validate_by_report(bed: TestBed) -> Validation:
 
     def before(test: str) -> set[str]:
         """Where the hidden tests do not compile, the old ones still have their old result."""
-        return {(one if test in one.results else untouched).outcome(test, "") for one in base}
+        runs = (untouched if _outcomes([one], test) <= {"missing", "skipped"} else one for one in base)
+        return _outcomes(list(runs), test)
 
-    passing = [test for test in first.results if _outcomes(reference, test) == {"passed"} and test not in dropped]
-    failing = [test for test in first.results if _outcomes(reference, test) == {"failed"} and test not in dropped]
-    if broken := [test for test in failing if before(test) == {"passed"}]:
+    passing = [test for test in first.results if _outcomes(reference, test) == {"passed"}]
+    failing = [test for test in first.results if _outcomes(reference, test) == {"failed"}]
+    gone = [t for t in base[0].results if _outcomes(base, t) == {"passed"} and _outcomes(reference, t) == {"missing"}]
+    # Beside a failure that is new, tests that have gone are those of a part that no longer compiles or starts.
+    is_worse = any(before(test) == {"missing"} for test in failing)
+    if broken := [test for test in failing if before(test) == {"passed"}] + gone * is_worse:
         detail = f"These pass before the change and fail after it: {some(broken)}."
         raise Rejection(Reason.BROKEN_REFERENCE, detail, log_of(broken, first))
     if not (fixed := _fixed(reference, base, untouched, dropped)):
@@ -46,8 +50,10 @@ def validate_by_report(bed: TestBed) -> Validation:
         if not unsure:
             raise _nothing_fixed(first, base[0], dropped)
         raise Rejection(Reason.FLAKY, f"These differ from run to run: {some(unsure)}.", log_of(unsure, reference[-1]))
+    # Also those among the source. A submission could edit them, but must not leave them failing.
     kept = [test for test in passing if before(test) == {"passed"}]
-    for test in first.results.keys() - {*fixed, *kept, *dropped}:
+    dropped = {test: cause for test, cause in dropped.items() if test not in kept}
+    for test in {*first.results, *gone} - {*fixed, *kept, *dropped}:
         seen = (" or ".join(sorted(_outcomes(runs, test))) for runs in (base, reference))
         dropped[test] = "at base {}; with the reference {}".format(*seen)
     unreported = "at base, the hidden tests keep it from running"
@@ -85,9 +91,10 @@ def _outside_test_files(run: Runner, plan: TestPlan, reference: Run, untouched: 
     Where nothing runs then, a new one is known by its name, which the fix has and the hidden tests do not.
     """
     candidate = run.bed.candidate
-    inline = run("stripped", plan).results
+    stripped = run("stripped", plan).results
+    inline = [test for test, result in stripped.items() if result.outcome != "skipped" and test in reference.results]
     new = (test for test in reference.results if test not in untouched.results)
-    return dict.fromkeys([*inline, *(test for test in new if _is_named_by_the_fix(test, candidate))], NOT_HIDDEN)
+    return dict.fromkeys(inline or (test for test in new if _is_named_by_the_fix(test, candidate)), NOT_HIDDEN)
 
 
 def _is_named_by_the_fix(test: str, candidate: Candidate) -> bool:
@@ -95,7 +102,7 @@ def _is_named_by_the_fix(test: str, candidate: Candidate) -> bool:
         return set(re.findall(r"\w+", "\n".join(line for line in patch.split("\n") if line.startswith("+"))))
 
     words = set(re.findall(r"[^\W\d]\w*", test.rpartition("::")[2]))
-    return bool(words & added(candidate.fix_patch)) and not words <= added(candidate.test_patch)
+    return words <= added(candidate.fix_patch) and not words <= added(candidate.test_patch)
 
 
 def _nothing_fixed(reference: Run, base: Run, dropped: Collection[str]) -> Rejection:

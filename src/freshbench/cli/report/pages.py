@@ -17,18 +17,8 @@ from freshbench.model.errors import InputError
 from freshbench.model.status import MEANINGS, Reason
 from freshbench.release.edition import Edition
 from freshbench.store.files import write_file
-from freshbench.store.places import require_outside_releases
 
 MOST_ROWS = 5000
-
-
-def require_free(path: Path) -> None:
-    """Only a page is replaced, so that a slip cannot overwrite results."""
-    require_outside_releases(path)
-    if path.is_dir():
-        raise InputError(f"{path} is a folder.", "Give --html a file, such as report.html.")
-    if path.exists() and not (path.is_file() and path.suffix.lower() in (".html", ".htm")):
-        raise InputError(f"{path} exists, and is not a page.", "Give --html a new file, such as report.html.")
 
 
 def write_report(report: Report, path: Path) -> None:

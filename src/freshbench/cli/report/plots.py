@@ -83,9 +83,9 @@ def _drawn(caption: str, height: float, draw: Callable[[Axes], None]) -> Plot:
     return Plot(caption, f"data:image/svg+xml;base64,{base64.b64encode(picture.getvalue()).decode()}")
 
 
-def _label(name: str, longest: int = LONGEST_LABEL) -> str:
+def _label(name: str) -> str:
     text = "".join(char if char.isprintable() else "?" for char in plain(name))
-    return text if len(text) <= longest else f"{text[: longest // 2]}…{text[1 - longest // 2 :]}"
+    return text if len(text) <= LONGEST_LABEL else f"{text[: LONGEST_LABEL // 2]}…{text[1 - LONGEST_LABEL // 2 :]}"
 
 
 def _percent(axis: Any) -> None:

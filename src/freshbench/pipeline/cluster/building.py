@@ -5,7 +5,7 @@ import os
 import queue
 import threading
 import warnings
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,8 +15,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import FlowRunContext
 from prefect_dask import DaskTaskRunner
 
-from freshbench.model.errors import InputError
-from freshbench.model.leftovers import owner
+from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.remote import is_loopback
 from freshbench.model.task import Task
 from freshbench.pipeline.cluster import worker
@@ -29,6 +28,8 @@ from freshbench.store import Workspace
 
 MOST_LOSSES = 3
 """Then it may be the task that kills its workers."""
+MOST_ERRORS = 3
+"""In a row. Then it is the worker that is at fault."""
 _current = contextvars.ContextVar["Spread"]("spread")
 
 
@@ -59,6 +60,8 @@ class Spread:
         self._placement = Placement((name, self._repo(name)) for name in pending)
         self._disks: dict[str, tuple[str, Link]] = {}
         self._busy, self._losses = Counter[str](), Counter[str]()
+        self._left, self._failed = set(pending), defaultdict[str, list[str]](list)
+        self._barred: dict[str, str] = {}
         self._ended = queue.Queue[tuple[str, str, Task | Exception]]()
         self._task: Any = task(name="seal-and-validate", task_run_name="{task_id}", retries=1, cache_policy=NO_CACHE)(
             _work
@@ -74,12 +77,11 @@ class Spread:
         context: Any = FlowRunContext.get()
         with scheduler_errors(self._address):
             crew = Crew(context.task_runner.client, self._address)
-        left = len(self._pending)
         try:
-            while left:
+            while self._left:
                 self._hand_out(crew, crew.threads())
                 with suppress(queue.Empty):
-                    left -= self._settle(*self._ended.get(timeout=0.5))
+                    self._settle(*self._ended.get(timeout=0.5))
         finally:
             stopping = threading.Thread(target=_stop, args=(crew,), daemon=True)
             stopping.start()
@@ -90,12 +92,13 @@ class Spread:
 
     def _hand_out(self, crew: Crew, threads: dict[str, int]) -> None:
         for address in self._disks.keys() - threads.keys():
-            disk, _ = self._disks.pop(address)
-            self._progress.say(f"The worker {address} has gone. Others take its tasks.")
-            if all(other != disk for other, _ in self._disks.values()):
-                self._placement.leave(disk)
-        for address in sorted(threads.keys() - self._disks.keys()):
+            self._drop(address, "It has gone.")
+        # One that is started again may have its old address.
+        self._barred = {address: cause for address, cause in self._barred.items() if address in threads}
+        for address in sorted(threads.keys() - self._disks.keys() - self._barred.keys()):
             self._welcome(crew, address)
+        if threads and threads.keys() <= self._barred.keys():
+            raise InfrastructureError(f"No worker can be used. {self._barred[min(threads)]}")
         for address, (disk, link) in self._disks.items():
             while self._busy[address] < threads[address] and (name := self._placement.take(disk)):
                 self._busy[address] += 1
@@ -108,10 +111,21 @@ class Spread:
                 "Workers on other machines cannot reach the build's private Prefect server.",
                 "Set PREFECT_API_URL to one that they can, such as that of infra/compose.yaml.",
             )
-        with suppress(WorkerLost):
-            disk, repos = crew.greet(address, worker.hello)
-            self._disks[address] = disk, Link(crew, address, self._workspace, self._via)
-            self._placement.join(disk, repos)
+        runtime = next(iter(self._pending.values()))[0].tester.context.runtime.name
+        try:
+            disk, repos = crew.greet(address, worker.hello, runtime)
+        except InfrastructureError as error:
+            self._drop(address, str(error))
+            return
+        self._disks[address] = disk, Link(crew, address, self._workspace, self._via)
+        self._placement.join(disk, repos)
+
+    def _drop(self, address: str, cause: str) -> None:
+        self._barred[address] = f"The worker {address} gets no tasks. {cause}"
+        self._progress.say(self._barred[address])
+        disk, _ = self._disks.pop(address, ("", None))
+        if all(other != disk for other, _ in self._disks.values()):
+            self._placement.leave(disk)
 
     def _make(self, link: Link, name: str) -> None:
         maker, candidate = self._pending[name]
@@ -120,18 +134,34 @@ class Spread:
         except Exception as error:
             self._ended.put((link.address, name, error))
 
-    def _settle(self, address: str, name: str, outcome: Task | Exception) -> bool:
-        """Returns whether that is the end of it."""
+    def _settle(self, address: str, name: str, outcome: Task | Exception) -> None:
         self._busy[address] -= 1
-        self._losses[name] += isinstance(outcome, WorkerLost)
-        if isinstance(outcome, WorkerLost) and self._losses[name] < MOST_LOSSES:
+        if isinstance(outcome, Task):
+            self._failed[address].clear()
+            self._left.discard(name)
+            self._finish(outcome)
+        elif isinstance(outcome, WorkerLost) or address in self._barred:
+            self._again(name, outcome)
+        else:
+            self._left.discard(name)
+            self._fail(name, outcome)
+            self._failed[address].append(name)
+            if len(self._failed[address]) >= MOST_ERRORS and len(self._disks) > 1:
+                self._drop(address, f"It failed {MOST_ERRORS} in a row: {outcome}")
+                for failed in self._failed.pop(address):
+                    self._again(failed, outcome)
+
+    def _again(self, name: str, error: Exception) -> None:
+        self._losses[name] += 1
+        if self._losses[name] < MOST_LOSSES:
+            self._left.add(name)
             self._placement.put_back(name, self._repo(name))
-            return False
-        self._finish(outcome) if isinstance(outcome, Task) else self._fail(name, outcome)
-        return True
+        else:
+            self._left.discard(name)
+            self._fail(name, error)
 
 
 def _stop(crew: Crew) -> None:
     """After Ctrl-C their sandboxes would run on."""
     with suppress(Exception):
-        crew.client.run(worker.stop, owner(), on_error="ignore")
+        crew.client.run(worker.stop, crew.token, on_error="ignore")

@@ -2,6 +2,7 @@
 
 import logging
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -69,7 +70,7 @@ class Crew:
 
     def __init__(self, client: Any, address: str) -> None:
         self.client, self.address = client, address
-        self._seen = time.monotonic()
+        self.token, self._seen = uuid.uuid4().hex, time.monotonic()
 
     def threads(self) -> dict[str, int]:
         """By address. Raises if there has been no worker for too long."""
@@ -112,10 +113,10 @@ class Crew:
         finally:
             future.release()
 
-    def greet(self, worker: str, hello: Callable[[], tuple[str, Any]]) -> Any:
+    def greet(self, worker: str, hello: Callable[..., tuple[str, Any]], *args: object) -> Any:
         remedy = "Install the same freshbench[dask] on it."
         try:
-            code, answer = self.call(worker, hello)
+            code, answer = self.call(worker, hello, *args)
         except FreshbenchError:
             raise
         except Exception as error:

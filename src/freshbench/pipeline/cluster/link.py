@@ -109,7 +109,7 @@ class Remote:
         own = self.tester
         order = worker.Order(
             do=do,
-            build=owner(),
+            build=self.link.crew.token,
             task=task,
             config=own.config.model_copy(update={"repos": (), "id_salt": None, "statement_command": None}),
             runtime=own.context.runtime.name,

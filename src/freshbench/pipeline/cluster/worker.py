@@ -2,7 +2,6 @@
 
 import os
 from collections import defaultdict
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 from weakref import WeakSet
@@ -28,6 +27,7 @@ from freshbench.store import Steps, Workspace, cache_folder
 
 CHUNK_BYTES = 8 << 20
 _RESULTS = ("snapshot", "validation", "strictness", "battery", "sensitivity")
+_stopped: set[str] = set()
 _running = defaultdict[str, WeakSet[Runtime]](WeakSet)
 
 
@@ -70,9 +70,10 @@ def _layers() -> Layers:
     return Layers(_workspace().layers)
 
 
-def hello() -> tuple[str, tuple[str, list[str]]]:
-    """The digest of its code, the name of its disk, and the repositories there."""
+def hello(runtime: str) -> tuple[str, tuple[str, list[str]]]:
+    """The digest of its code, the name of its disk, and the repositories there. Raises if it lacks the runtime."""
     (workspace := _workspace()).sweep()
+    runtime_of(workspace, runtime)
     return code_digest(), (workspace.label, [path.name for path in workspace.repos.glob("*")])
 
 
@@ -126,15 +127,20 @@ def work(sent: str) -> str:
     workspace.steps = steps = _Noted(workspace.steps.folder)
     with workspace.sandboxes():
         _running[order.build].add(runtime := runtime_of(workspace, order.runtime))
+        # Prefect tries a task again that was cut off.
+        if order.build in _stopped:
+            raise InfrastructureError("The run was interrupted.")
         context, repo = context_of(workspace, runtime, order.config.limits), Repository(workspace.repos / order.mirror)
         tester = Tester(context, order.system, order.config, repo, order.recipe)
         task = tester.validated(order.task) if order.do == "validate" else tester.proven(order.task)
-        audit = audit_task(workspace, task) if order.do == "prove" and task.validation else None
+        # Of an image it has only the files, and not the layers.
+        is_whole = not order.system.stack.base.is_image
+        audit = audit_task(workspace, task) if order.do == "prove" and is_whole and task.validation else None
     kept = {str(path.relative_to(steps.folder)): path.read_text() for path in steps.used if path.exists()}
     return Done(task=task, audit=audit, steps=kept).model_dump_json()
 
 
 def stop(build: str) -> None:
-    with suppress(KeyError):
-        for runtime in list(_running.pop(build)):
-            runtime.stop()
+    _stopped.add(build)
+    for runtime in list(_running.pop(build, ())):
+        runtime.stop()

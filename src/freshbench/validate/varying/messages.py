@@ -22,7 +22,6 @@ Text = cst.SimpleString | cst.FormattedStringText
 
 class Messages:
     def __init__(self, tree: Tree, lines: Collection[int]) -> None:
-        self._tree = tree
         # A variable that is raised holds a message, whatever it is called.
         self._raised = {
             _subject(node.value)

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from freshbench.git import Repository
 from freshbench.git.diffs import file_patches
 from freshbench.model.change import Candidate, Change
-from freshbench.model.runner_files import RUNNER_FILES
 from freshbench.validate.varying.behaviour import essence, without_comments
 from freshbench.validate.varying.tree import Tree, is_python
 
@@ -109,7 +108,7 @@ class Reference:
                 continue
             before, after = (self.repo.read(*at) or b"" for at in zip(span, (paths[0], path), strict=True))
             unfit = b"\0" in before + after or max(len(before), len(after)) > MOST_BYTES or not path.isprintable()
-            if not (unfit or path.endswith(".pyi") or re.fullmatch(RUNNER_FILES, path)):
+            if not (unfit or path.endswith(".pyi")):
                 edits = self._edits(old.get(paths[0]) or self._stored(b""), entry.oid)
                 found.append(File(path, _text(before), _text(after), edits))
         return found
