@@ -3,14 +3,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs setup
+.PHONY: demo test test-builds lint docs setup
 
 demo: setup
 	$(BIN)/freshbench demo
 
-test: setup
+test test-builds: setup
 	sh infra/system-packages.sh tests
-	FRESHBENCH_NO_REMOTE=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile
+	FRESHBENCH_NO_REMOTE=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile \
+		-m '$(if $(filter test,$@),not )builds'
 
 lint: setup
 	$(BIN)/ruff check .

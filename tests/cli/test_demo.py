@@ -13,6 +13,7 @@ from freshbench.store import Workspace
 from support.commands import COMMAND, as_json, freshbench
 from support.sandboxes import docker_problem, require_docker
 
+pytestmark = pytest.mark.builds
 FATES = {
     "Read days, as in 2d": "before_cutoff",
     "Merge pull request #12 from contributor/singular": None,

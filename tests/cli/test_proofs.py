@@ -9,6 +9,7 @@ from support.desk import Desk
 from support.repos import Repo
 from support.sandboxes import BEFORE
 
+pytestmark = pytest.mark.builds
 CHECK = """def {name}(amount):
     if amount < 0:
         raise ValueError("{words}")

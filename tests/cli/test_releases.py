@@ -8,6 +8,8 @@ import pytest
 from support.commands import as_json, freshbench
 from support.records import dated
 
+pytestmark = pytest.mark.builds
+
 
 @pytest.fixture
 def filled(workspace, tmp_path, monkeypatch):

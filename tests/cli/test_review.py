@@ -15,6 +15,7 @@ from support.repos import Repo
 from support.sandboxes import BEFORE
 from support.statements import CORE, FIXED, GOOD, TEST, TESTS
 
+pytestmark = pytest.mark.builds
 LEAKY = f"{GOOD}\n\nWrite `return text[: max(width, 0)].rstrip()`."
 
 

@@ -16,6 +16,7 @@ from support.quarters import BODIES, copy_of
 from support.results import saved
 from support.sandboxes import require_docker
 
+pytestmark = pytest.mark.builds
 KEY = "sk-0123456789abcdef"
 
 

@@ -19,6 +19,7 @@ from support.commands import as_json, freshbench
 from support.records import accepted
 from support.repos import Repo
 
+pytestmark = pytest.mark.builds
 RUN = """\
 . ./lib.sh
 for file in *.check; do [ -e "$file" ] && . "./$file"; done

@@ -18,6 +18,7 @@ from support.records import CUTOFF, accepted
 from support.repos import Repo
 from support.sandboxes import BEFORE, PYTHON
 
+pytestmark = pytest.mark.builds
 BODY = """
 def {name}(text, separator=None):
     pieces = [piece.strip() for piece in text.split(separator) if piece]

@@ -13,6 +13,8 @@ from support.faults import started, wait_until
 from support.quarters import BODIES, SETTINGS, add, start
 from support.servers import free_port, image_registry
 
+pytestmark = pytest.mark.builds
+
 
 def test_a_repository_stays_on_its_disk_until_it_is_worth_a_copy():
     placement = Placement([*((f"a{n}", "a") for n in range(6)), ("b0", "b"), ("b1", "b"), ("c0", "c")])

@@ -27,6 +27,7 @@ from support.faults import Process, containers, environment, leftovers, processe
 from support.quarters import SETTINGS, add, start
 from support.sandboxes import require_docker
 
+pytestmark = pytest.mark.builds
 BUILD = ("build", "--publish=2026-Q1")
 
 

@@ -8,10 +8,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import httpx
+import pytest
 
 from support.quarters import copy_of
 from support.servers import free_port, serving
 
+pytestmark = pytest.mark.builds
 FLOWS = Path(__file__).parents[2] / "flows"
 PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 

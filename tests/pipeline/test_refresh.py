@@ -9,6 +9,8 @@ from support.commands import as_json, freshbench
 from support.quarters import SETTINGS, add, copy_of, start
 from support.records import with_part
 
+pytestmark = pytest.mark.builds
+
 
 def test_the_anchor_is_identical_and_the_frontier_rolls(quarters):
     old, middle, new = (quarters.tasks[name]["id"] for name in ("longest", "first", "last"))

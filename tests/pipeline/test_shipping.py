@@ -16,6 +16,8 @@ from support.quarters import copy_of
 from support.sandboxes import require_docker
 from support.servers import image_registry
 
+pytestmark = pytest.mark.builds
+
 # The password is "secret".
 PASSWORDS = "maintainer:$2b$04$cndXFvhlG3j2jMEZOC8e7u9UjevT0YM19yqIV6QUR3Oa5s5QJnUX6\n"
 DEEP = "--deep", "--runs=1"

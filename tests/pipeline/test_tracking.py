@@ -17,6 +17,7 @@ from support.github import FakeGitHub, Reply
 from support.records import accepted
 from support.sandboxes import PYTHON
 
+pytestmark = pytest.mark.builds
 STARTED, LANDED = "2025-10-01T12:00:00Z", "2026-02-10T12:00:00Z"
 TITLE = "Totals ignore refunds"
 REPORT = (

@@ -16,6 +16,8 @@ from support.commands import as_json, freshbench
 from support.hub import writable_hub
 from support.sandboxes import require_docker
 
+pytestmark = pytest.mark.builds
+
 
 @pytest.fixture(scope="module")
 def release(quarters):

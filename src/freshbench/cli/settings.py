@@ -53,9 +53,7 @@ source = {source}
 # test_paths = ["tests"]
 # test_command = "pytest tests -m 'not slow'"
 # env = {{ TZ = "UTC" }}
-# For another language, give its tools, and the report that test_command writes:
-# dockerfile = "images/Dockerfile"   # or: image = "golang:1.25"
-# junit = "reports/*.xml"
+# For another language, set `image` or `dockerfile`, and name the report of `test_command` in `junit`.
 """
 
 

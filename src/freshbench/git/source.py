@@ -49,6 +49,11 @@ def locate(source: str) -> Path | str:
 
 def open_source(source: str, mirrors: Path, branch: str | None = None) -> Source:
     place = locate(source)
+    if isinstance(place, str) and (parts := _host_and_path(place)) and not may_contact(parts[0]):
+        raise InputError(
+            f"{NO_REMOTE} is set, so {without_login(place)} cannot be fetched.",
+            "Unset it, or give the path of a clone.",
+        )
     folder = mirrors / hashlib.sha256(os.fsencode(without_login(str(place)))).hexdigest()[:16]
     mirror = Repository(folder)
     with _alone_in(folder):
@@ -144,11 +149,6 @@ def _fetch(address: str, mirror: Repository) -> str:
     """With the user's own git configuration, which holds their credentials and proxy."""
     parts = _host_and_path(address)
     assert parts
-    if not may_contact(parts[0]):
-        raise InputError(
-            f"{NO_REMOTE} is set, so {without_login(address)} cannot be fetched.",
-            "Unset it, or give the path of a clone.",
-        )
     _initialise(mirror)
     env = {**LOCATION_VARIABLES, "GIT_DIR": str(mirror.git_dir), "GIT_TERMINAL_PROMPT": "0"}
     try:
