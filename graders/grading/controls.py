@@ -12,13 +12,16 @@ import os
 import random
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import accumulate
-from typing import Any
+from typing import Any, Callable
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 EQUALS = re.compile(r"assert(?:List|Tuple|Dict|Set|Sequence|MultiLine)?Equals?")
 FEWEST_WORDS = 6
 _DRAW = random.SystemRandom()
+# The next twin is often planted in the text that was just checked.
+_parsed: Callable[[bytes], ast.Module] = lru_cache(maxsize=1)(ast.parse)
 
 
 def plant(tests: list[str], words: list[str]) -> dict[tuple[str, str], str]:
@@ -36,7 +39,7 @@ def plant(tests: list[str], words: list[str]) -> dict[tuple[str, str], str]:
             new_name = _fresh(name, words, text)
             changed = _with_twin(text, owners, name, new_name, _fresh("_check", words, text))
             changed = changed or text + f"\n\ndef {new_name}():\n    assert 1 == {_DRAW.randrange(2, 99)}\n".encode()
-            ast.parse(changed)
+            _parsed(changed)
             if not os.path.islink(file):
                 with open(file, "wb") as target:
                     target.write(changed)
@@ -72,7 +75,7 @@ def _fresh(name: str, words: list[str], text: bytes) -> str:
 
 def _with_twin(text: bytes, owners: list[str], name: str, new_name: str, helper: str) -> bytes | None:
     """The twin comes last in its class or file, so that as few lines as possible move."""
-    parent, function = _find(ast.parse(text), owners, name)
+    parent, function = _find(_parsed(text), owners, name)
     if function is None or any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in _own(function)):
         return None
     if any(getattr(getattr(mark, "func", None), "id", "") == "given" for mark in function.decorator_list):
@@ -97,7 +100,7 @@ def _with_twin(text: bytes, owners: list[str], name: str, new_name: str, helper:
 
 def _find(module: ast.Module, owners: list[str], name: str) -> tuple[Any, Any]:
     """The test and what holds it: its own class, or else another one of the file, which it may inherit from."""
-    classes = [node for node in ast.walk(module) if isinstance(node, ast.ClassDef)]
+    classes = [node for node in (ast.walk(module) if owners else ()) if isinstance(node, ast.ClassDef)]
     parents: list[Any] = sorted(classes, key=lambda node: node.name != owners[-1]) if owners else [module]
     found = ((p, n) for p in parents for n in reversed(p.body) if isinstance(n, FUNCTIONS) and n.name == name)
     return next(found, (None, None))

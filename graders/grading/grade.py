@@ -6,6 +6,7 @@ It reports what happened to each test. The verdict is computed outside the sandb
 from __future__ import annotations
 
 import ctypes
+import gc
 import json
 import sys
 import time
@@ -13,7 +14,6 @@ from typing import Any
 
 import controls
 from supervisor import Supervisor
-from trials import try_all
 from worktree import PatchFailed, lay_out
 
 PR_SET_DUMPABLE = 4
@@ -23,6 +23,8 @@ def main() -> None:
     # Tests run as the same user. This keeps them out of our memory and our standard output in /proc.
     if ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0:
         sys.exit("cannot shield the grader from the tests")
+    # Syntax trees make it look often, and never find anything.
+    gc.set_threshold(200_000)
     with open("/job/plan.json", encoding="utf-8") as file:
         plan = json.load(file)
     try:
@@ -35,6 +37,8 @@ def main() -> None:
 
 
 def _try(plan: dict[str, Any]) -> dict[str, Any]:
+    from trials import try_all
+
     started = time.monotonic()
     return {"trials": try_all(plan), "test_seconds": time.monotonic() - started}
 
