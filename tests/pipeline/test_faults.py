@@ -171,6 +171,14 @@ def test_a_rejection_for_lack_of_room_is_not_kept(tmp_path):
     assert Steps(tmp_path).get("step", 1, Record) is None
 
 
+def fill(root):
+    """In pieces, since a request that no longer fits is undone whole."""
+    with (root / "filler").open("ab", buffering=0) as filler:
+        while free := (disk := os.statvfs(root)).f_bavail * disk.f_frsize:
+            with suppress(OSError):
+                os.posix_fallocate(filler.fileno(), filler.seek(0, 2), min(free, 2**24))
+
+
 def test_a_build_goes_on_once_a_full_disk_has_room(root, tmp_path, quarters):
     root.mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1500m", "freshbench", root], capture_output=True).returncode:
@@ -179,13 +187,10 @@ def test_a_build_goes_on_once_a_full_disk_has_room(root, tmp_path, quarters):
         for stage in ("prefect/server.log", "steps/validation/*.lock"):
             with started(tmp_path, *BUILD) as process:
                 wait_until(lambda stage=stage: any(root.glob(stage)), process)
-                with (root / "filler").open("wb", buffering=0) as filler:
-                    while process.poll() is None:
-                        disk = os.statvfs(root)
-                        with suppress(OSError):
-                            os.posix_fallocate(filler.fileno(), filler.seek(0, 2), disk.f_bavail * disk.f_frsize)
-                        with suppress(subprocess.TimeoutExpired):
-                            process.wait(0.02)
+                while process.poll() is None:
+                    fill(root)
+                    time.sleep(0.02)
+            fill(root)
             assert process.returncode == 3
             assert "room" in freshbench(*BUILD, cwd=tmp_path, status=3).stderr
             (root / "filler").unlink()
