@@ -28,6 +28,17 @@ def partial_in(folder: Path) -> Path:
 
 
 @contextmanager
+def replacing(path: Path, within: Path | None = None) -> Iterator[Path]:
+    """What is written to the path that this yields becomes `path`, whole or not at all."""
+    partial = partial_in(within or path.parent)
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+@contextmanager
 def scratch_in(folder: Path) -> Iterator[Path]:
     """A temporary folder on the same file system, from which work can be renamed into place."""
     sweep(folder)

@@ -3,7 +3,7 @@
 import codecs
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -42,18 +42,23 @@ def json_values(text: str, decoder: json.JSONDecoder) -> Iterator[Any]:
         yield value
 
 
-def json_documents(text: str, path: Path, shape: str) -> Iterator[Any]:
-    """Of JSON or JSON Lines. `shape` is the remedy for anything else."""
+def strict_decoder(twice: Callable[[str], str]) -> json.JSONDecoder:
+    """It refuses an object that gives one key two values. `twice` words the cause for that key."""
 
     def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         found: dict[str, Any] = {}
         for key, value in pairs:
             if found.setdefault(key, value) is not value and found[key] != value:
-                raise InputError(f"{path} gives {key!r} twice in one object.", "Keep one of them.")
+                raise InputError(twice(key), "Keep one of them.")
         return found
 
+    return json.JSONDecoder(object_pairs_hook=unique)
+
+
+def json_documents(text: str, path: Path, shape: str) -> Iterator[Any]:
+    """Of JSON or JSON Lines. `shape` is the remedy for anything else."""
     try:
-        yield from json_values(text, json.JSONDecoder(object_pairs_hook=unique))
+        yield from json_values(text, strict_decoder(lambda key: f"{path} gives {key!r} twice in one object."))
     except json.JSONDecodeError as error:
         raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).", shape) from None
     except (RecursionError, ValueError):

@@ -15,7 +15,7 @@ from tempfile import TemporaryDirectory
 
 from freshbench.model.audit import Finding
 from freshbench.model.errors import InputError
-from freshbench.model.leftovers import partial_in, sweep
+from freshbench.model.leftovers import replacing, sweep
 from freshbench.release.checking import Damaged, damage, open_release
 from freshbench.release.edition import Edition
 from freshbench.release.images import images_of
@@ -33,17 +33,12 @@ def write_bundle(edition: Edition, layers: Layers, path: Path) -> None:
     """The same release gives the same bytes."""
     assert edition.path
     sweep(path.parent)
-    partial_path = partial_in(path.parent)
-    try:
-        with Archive(partial_path) as archive:
-            archive.add_tree(edition.path, f"/{_RELEASE}")
-            for name, content in _layout(edition).items():
-                archive.add(f"/{name}", content)
-            for name, blob in _layers(edition).items():
-                archive.add_tree(layers.existing(name), f"/{_BLOBS}/{blob.sha256}")
-        partial_path.replace(path)
-    finally:
-        partial_path.unlink(missing_ok=True)
+    with replacing(path) as partial_path, Archive(partial_path) as archive:
+        archive.add_tree(edition.path, f"/{_RELEASE}")
+        for name, content in _layout(edition).items():
+            archive.add(f"/{name}", content)
+        for name, blob in _layers(edition).items():
+            archive.add_tree(layers.existing(name), f"/{_BLOBS}/{blob.sha256}")
 
 
 def open_bundle(path: Path) -> Edition:

@@ -12,7 +12,7 @@ from typing import TypeVar
 from pydantic import BaseModel, ValidationError
 
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.model.leftovers import partial_in
+from freshbench.model.leftovers import replacing
 from freshbench.model.record import FORMAT, Record
 
 LEAST_FREE_BYTES = 8 << 20
@@ -25,15 +25,10 @@ def write_record(path: Path, record: Record) -> None:
 
 def write_file(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_in(path.parent)
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    with replacing(path) as partial, partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def require_room(folder: Path) -> None:

@@ -10,10 +10,10 @@ from freshbench.model.errors import Rejection
 from freshbench.model.evidence import Scope, TestPlan, Validation
 from freshbench.model.status import Reason
 from freshbench.validate.runner import SEEDS, Runner
+from freshbench.validate.table import NOT_HIDDEN
 from freshbench.validate.wording import log_of, some
 
 HEADROOM = 5
-NOT_HIDDEN = "it is not in a test file, so a submission could edit it"
 
 
 def validate_by_report(bed: TestBed) -> Validation:

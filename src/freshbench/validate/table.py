@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from freshbench.grade import Run
 from freshbench.model.change import Layout
 
+NOT_HIDDEN = "it is not in a test file, so a submission could edit it"
 PASSING = {"passed"}
 FAILING = {"failed", "timeout", "crashed", "import_error"}
 
@@ -40,7 +41,7 @@ def tabulate(base: Sequence[Run], reference: Sequence[Run], layout: Layout, file
             table.not_imported.add(test)
         group = _group(table, set(before), set(after))
         if not ours[file] and (group is table.fixed or group is table.kept):
-            table.dropped[test] = "it is not in a test file, so a submission could edit it"
+            table.dropped[test] = NOT_HIDDEN
             continue
         if group is not None:
             group.append(test)

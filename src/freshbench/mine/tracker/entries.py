@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from freshbench.mine.tracker.columns import BODY, CREATED, ID, NUMBER, SHAPE, TITLE, URL, Entry
 from freshbench.model.errors import InputError
 from freshbench.model.sheets import AGAIN, plain, quoted, sheet_rows
+from freshbench.model.text import strict_decoder
 
 _WRAPPERS = {"issues", "items", "pullrequests", "mergerequests", "nodes", "edges", "node", "values", "results"}
 _WRAPPERS |= {"data", "repository", "records"}
@@ -39,14 +40,7 @@ def _skip(text: str, at: int) -> int:
 
 
 def _json(text: str, name: str) -> Entries:
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if found.setdefault(key, value) is not value and found[key] != value:
-                raise InputError(f"{name}, from line {line}: an object gives {quoted(key)} twice.", "Keep one of them.")
-        return found
-
-    decoder = json.JSONDecoder(object_pairs_hook=unique)
+    decoder = strict_decoder(lambda key: f"{name}, from line {line}: an object gives {quoted(key)} twice.")
     entries: list[Entry] = []
     total, line, counted, at, goes_on = 0, 1, 0, 0, False
     while (at := _skip(text, at)) < len(text):

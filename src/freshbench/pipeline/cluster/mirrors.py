@@ -9,7 +9,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from freshbench.git import Repository
-from freshbench.model.leftovers import partial_in
+from freshbench.model.leftovers import replacing
 from freshbench.sandbox import Archive
 
 REFS = "packed-refs"
@@ -38,7 +38,6 @@ def unpack_mirror(archive: Path, repo: Repository) -> None:
     with tarfile.open(archive) as packed:
         for member in packed:
             if (member.name == REFS or _OBJECT.fullmatch(member.name)) and (content := packed.extractfile(member)):
-                with (partial := partial_in(repo.git_dir)).open("wb") as file:
-                    shutil.copyfileobj(content, file)
                 (target := repo.git_dir / member.name).parent.mkdir(exist_ok=True)
-                partial.replace(target)
+                with replacing(target, within=repo.git_dir) as partial, partial.open("wb") as file:
+                    shutil.copyfileobj(content, file)

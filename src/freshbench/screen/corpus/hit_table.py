@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from freshbench.model.leftovers import partial_in
+from freshbench.model.leftovers import replacing
 from freshbench.model.record import FORMAT
 
 _TEXT = ("instance_id", "part", "path", "channel", "corpus", "file", "label", "excerpt")
@@ -28,25 +28,25 @@ _ROWS_IN_GROUP = 10_000
 def hit_table(path: Path) -> Iterator[Callable[[Mapping[str, object]], None]]:
     """Yields the function that adds a row. The file appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial, rows = partial_in(path.parent), list[Mapping[str, object]]()
-    try:
-        # Unbuffered, or each forked worker would hold a copy of what is not yet written.
-        with partial.open("wb", buffering=0) as file, pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer:
+    rows: list[Mapping[str, object]] = []
+    # Unbuffered, or each forked worker would hold a copy of what is not yet written.
+    with (
+        replacing(path) as partial,
+        partial.open("wb", buffering=0) as file,
+        pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer,
+    ):
 
-            def flush() -> None:
-                writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
-                rows.clear()
+        def flush() -> None:
+            writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
+            rows.clear()
 
-            def add(row: Mapping[str, object]) -> None:
-                rows.append(row)
-                if len(rows) == _ROWS_IN_GROUP:
-                    flush()
+        def add(row: Mapping[str, object]) -> None:
+            rows.append(row)
+            if len(rows) == _ROWS_IN_GROUP:
+                flush()
 
-            yield add
-            flush()
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+        yield add
+        flush()
 
 
 def is_hit_table(path: Path) -> bool:
