@@ -140,7 +140,7 @@ def validated(*, fix="", **states):
         state = "stripped" if stripped else "reference" if patch else "base" if hidden_tests else "untouched"
         names = states.get(state, "").split()
         results = {name.strip("!"): ("", "failed" if "!" in name else "passed", 0, "") for name in names}
-        return Run(isolation=task.validation.isolation, seconds=1, hash_seed=1, results=results, complete=True)
+        return Run(isolation=task.validation.isolation, seconds=1, results=results, complete=True)
 
     return validate_by_report(SimpleNamespace(run=run, candidate=task.candidate, limits=Limits()))
 

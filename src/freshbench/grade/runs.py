@@ -54,7 +54,6 @@ class Run(Value):
 
     isolation: Isolation
     seconds: float
-    hash_seed: int
     test_seconds: float = 0
     """The part of `seconds` in which the test command or the build step ran."""
     patch_error: str | None = None
@@ -212,7 +211,6 @@ class TestBed:
         known = {
             "isolation": outcome.isolation.model_copy(update={"seconds": self.limits.run_seconds}),
             "seconds": round(time.monotonic() - started, 2),
-            "hash_seed": hash_seed,
         }
         try:
             if outcome.status == 0 and not outcome.exceeded:

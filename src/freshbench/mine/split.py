@@ -11,6 +11,7 @@ from freshbench.model.change import Layout
 from freshbench.model.config import Sizes
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
+from freshbench.model.words import some
 
 Part = Literal["tests", "runner", "fix"]
 _MB = 1 << 20
@@ -118,5 +119,4 @@ def _require_same_tree(repo: Repository, span: Span, fix: str, tests: str) -> No
 
 
 def _listed(paths: Iterable[str]) -> str:
-    names = sorted(path.encode(errors="surrogateescape").decode(errors="backslashreplace") for path in paths)
-    return ", ".join(names[:3]) + (f" and {len(names) - 3} more" if len(names) > 3 else "")
+    return some(sorted(path.encode(errors="surrogateescape").decode(errors="backslashreplace") for path in paths))

@@ -12,6 +12,7 @@ from freshbench.model.errors import FreshbenchError, InfrastructureError
 from freshbench.model.record import Value
 from freshbench.model.remote import NO_REMOTE, may_contact
 from freshbench.pipeline.proxy import proxy_source
+from freshbench.sandbox.base import require_mmdebstrap
 from freshbench.sandbox.engine import connect
 from freshbench.sandbox.local_runtime import check_bubblewrap
 
@@ -70,11 +71,7 @@ def _local() -> str:
 
 
 def _mmdebstrap() -> str:
-    if shutil.which("mmdebstrap") is None:
-        raise InfrastructureError(
-            f"Not installed. It makes the base system without Docker, without a registry, or under {NO_REMOTE}.",
-            "Run `sudo apt-get install mmdebstrap debian-archive-keyring`.",
-        )
+    require_mmdebstrap("the base system", f"use Docker with a registry and without {NO_REMOTE}")
     return "makes the base system where none can be pulled"
 
 

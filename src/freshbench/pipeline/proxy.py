@@ -1,7 +1,6 @@
 """Getting the system that the egress proxy runs on."""
 
 import os
-import shutil
 import tomllib
 
 from docker.errors import NotFound
@@ -10,7 +9,7 @@ from freshbench.model.errors import InfrastructureError
 from freshbench.model.shipped import shipped
 from freshbench.model.snapshot import Base
 from freshbench.sandbox import Layers
-from freshbench.sandbox.base import bootstrap, from_image, host_platform
+from freshbench.sandbox.base import bootstrap, from_image, host_platform, require_mmdebstrap
 from freshbench.sandbox.egress import check_engine
 from freshbench.sandbox.engine import connect, engine_errors
 from freshbench.store import Steps, cache_folder
@@ -48,7 +47,7 @@ def proxy_source() -> str:
     cache = _Cache()
     if (base := cache.steps.get("proxy", cache.inputs, Base)) and cache.holds(base):
         return "the allowlist's squid is in the cache"
-    _check_mmdebstrap()
+    require_mmdebstrap("the proxy", _OTHERWISE)
     return "mmdebstrap will unpack Debian's squid when an allowlist first needs it"
 
 
@@ -64,13 +63,4 @@ class _Cache:
         return self.layers.path(base.digest).exists()
 
     def make(self) -> Base:
-        _check_mmdebstrap()
         return bootstrap(self.layers, self.settings, "extract", "the proxy", _OTHERWISE)
-
-
-def _check_mmdebstrap() -> None:
-    if shutil.which("mmdebstrap") is None:
-        raise InfrastructureError(
-            "The allowlist's proxy is made by mmdebstrap, which is not installed.",
-            f"Run `sudo apt-get install mmdebstrap debian-archive-keyring`, or {_OTHERWISE}.",
-        )

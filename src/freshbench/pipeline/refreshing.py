@@ -61,12 +61,13 @@ def refresh(
     workspace = open_for_building(config, root)
     with workspace.writing():
         Lineage(workspace.releases).check()
-        is_open = version is None or not (workspace.releases / version).exists()
-        notices = saturation_notices(workspace, results, ordered.release.saturation_systems * is_open, progress)
+        is_taken = version is not None and (workspace.releases / version).exists()
+        systems = ordered.release.saturation_systems
+        notices = [] if is_taken else saturation_notices(workspace, results, systems, progress)
         found = look(workspace, config, (), jobs, progress, only_new=True)
         known = {row.id for row in workspace.rows()}
         is_new = any(task.id not in known for mined in found for task in mined.tasks)
-        if version is not None and is_new and (workspace.releases / version).exists():
+        if is_taken and is_new:
             raise Taken(
                 f"Release {version} exists, and there are new changes.", "A release never changes. Give a new version."
             )

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from freshbench.evaluate.analysis.words import some
 from freshbench.evaluate.reading import Known, Row, read_results, read_tasks
 from freshbench.evaluate.table import Entrant, Table, tabulate
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError
 from freshbench.model.results import RESULTS
+from freshbench.model.words import some
 from freshbench.pipeline.facts import known_in
 from freshbench.pipeline.finding import Selection, find_release, select
 from freshbench.release.cutoffs import known_models, look_up

@@ -100,16 +100,20 @@ def from_archive(path: Path, layers: Layers) -> Base:
 
 
 def from_debian(layers: Layers) -> Base:
+    return bootstrap(layers, default_base(), "minbase", "the base system", "set base_image in freshbench.toml")
+
+
+def require_mmdebstrap(what: str, otherwise: str) -> None:
     if shutil.which("mmdebstrap") is None:
         raise InfrastructureError(
-            "With no image to pull, the base system is made by mmdebstrap, which is not installed.",
-            "Run `sudo apt-get install mmdebstrap debian-archive-keyring`, or set base_image in freshbench.toml.",
+            f"mmdebstrap is not installed. It makes {what} where no image can be used.",
+            f"Run `sudo apt-get install mmdebstrap debian-archive-keyring`, or {otherwise}.",
         )
-    return bootstrap(layers, default_base(), "minbase", "the base system", "set base_image in freshbench.toml")
 
 
 def bootstrap(layers: Layers, settings: dict[str, Any], variant: str, what: str, otherwise: str) -> Base:
     """A root file system from the `suite` and `packages` of `settings`. The last two arguments word a failure."""
+    require_mmdebstrap(what, otherwise)
     with layers.scratch() as path:
         done = subprocess.run(
             [

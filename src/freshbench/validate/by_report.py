@@ -9,9 +9,10 @@ from freshbench.model.change import Candidate
 from freshbench.model.errors import Rejection
 from freshbench.model.evidence import Scope, TestPlan, Validation
 from freshbench.model.status import Reason
+from freshbench.model.words import some
+from freshbench.validate.logs import log_of
 from freshbench.validate.runner import SEEDS, Runner
 from freshbench.validate.table import NOT_HIDDEN
-from freshbench.validate.wording import log_of, some
 
 HEADROOM = 5
 

@@ -9,14 +9,15 @@ from freshbench.model.change import Change
 from freshbench.model.errors import Rejection
 from freshbench.model.evidence import TestPlan, Validation
 from freshbench.model.status import Reason
+from freshbench.model.words import some
 from freshbench.validate.by_report import validate_by_report
 from freshbench.validate.edits import Edits
+from freshbench.validate.logs import log_of
 from freshbench.validate.plan import HEADROOM, final_plan, only_files, survey_plan, with_slack
 from freshbench.validate.runner import SEEDS, Runner
 from freshbench.validate.stability import unstable
 from freshbench.validate.table import Table, tabulate
 from freshbench.validate.tripwires import tripwires
-from freshbench.validate.wording import log_of, some
 
 VALIDATE_VERSION = 4
 """Raise it when the same runs could lead to another conclusion."""
@@ -159,7 +160,7 @@ def _nothing_fixed(
         detail = f"Its own tests fail here even with the reference: {some(failing)}. {_RECIPE}"
         return Rejection(Reason.ENVIRONMENT, detail, log_of(failing, survey))
     if innocent:
-        detail = f"These fail at base only through an import or another test: {some(list(innocent))}."
+        detail = f"These fail at base only through an import or another test: {some(innocent)}."
         return Rejection(Reason.NO_FAIL_TO_PASS, detail, base.log)
     counts = Counter(result.outcome for result in base.results.values() if result.file in plan.touched)
     seen = ", ".join(f"{count} {outcome}" for outcome, count in counts.most_common()) or "none is collected"

@@ -13,6 +13,7 @@ from freshbench.audit.trajectory.sources import Source, find_sources, read_logs
 from freshbench.audit.trajectory.strays import condensed
 from freshbench.model.audit import Audit, Finding, NotChecked
 from freshbench.model.errors import InputError, storable
+from freshbench.model.words import some
 
 VERSION = 1
 
@@ -51,7 +52,7 @@ def audit_trajectories(paths: Sequence[Path], answer_for: AnswerFor) -> Audit:
         cause = f"No log could be read. {gaps[0].location}: {gaps[0].reason}" if gaps else "No log was named."
         raise InputError(storable(cause), f"Name the files or folders that hold the logs of {FORMATS}.")
     return Audit(
-        subject=storable(", ".join(map(str, paths[:3])) + (f" and {len(paths) - 3} more" if paths[3:] else "")),
+        subject=storable(some(map(str, paths))),
         version=VERSION,
         findings=tuple(dict.fromkeys(findings)),
         not_checked=tuple(NotChecked(location=storable(gap.location), reason=storable(gap.reason)) for gap in gaps),

@@ -8,10 +8,11 @@ from typing import NamedTuple
 from freshbench.evaluate.analysis.health import Health
 from freshbench.evaluate.analysis.pairs import SETTINGS, Pair
 from freshbench.evaluate.analysis.scores import Score, in_order
-from freshbench.evaluate.analysis.words import counted, points, some, span
+from freshbench.evaluate.analysis.words import counted, points, span
 from freshbench.evaluate.entrants import setting
 from freshbench.evaluate.report import Report
 from freshbench.evaluate.statistics import Rate
+from freshbench.model.words import some
 
 ALL_PAIRS_UP_TO, UNFOLDED_UP_TO = 10, 36
 NONE = "-"
@@ -91,7 +92,7 @@ def _comparisons(report: Report) -> Iterator[str | Grid]:
         yield f"In {clear} of {len(pairs)} pairs the gap exceeds the noise. The best, each against the next:"
     for pair in shown:
         sides = ((pair.a, pair.only_a), (pair.b, pair.only_b))
-        yield pair.sentence + "".join(f"\n{name} does better on {some(tasks, 3)}." for name, tasks in sides if tasks)
+        yield pair.sentence + "".join(f"\n{name} does better on {some(tasks)}." for name, tasks in sides if tasks)
     rows = [
         (
             *(pair.a, pair.b, points(pair.gap), span(pair), f"{len(pair.only_a)} : {len(pair.only_b)}"),
@@ -186,7 +187,7 @@ def _contamination(report: Report) -> Iterator[str | Grid]:
     yield from (one.sentence for one in sorted(found.contrasts, key=lambda one: not one.is_sign))
     yield from [found.caveat] * bool(found.contrasts)
     for cause, names in found.not_checked.items():
-        yield f"Not checked{f' for {some(names, 3)}' * (len(names) < len(report.systems))}. {cause}"
+        yield f"Not checked{f' for {some(names)}' * (len(names) < len(report.systems))}. {cause}"
 
 
 def _releases(report: Report) -> Iterator[str | Grid]:
@@ -215,7 +216,7 @@ def _health(health: Health) -> Iterator[str | Grid]:
         ("Solved by all, every time", health.ceiling),
         ("Solved more often by the weaker systems, which may be chance", health.inverted),
     ):
-        yield f"{words}: {len(tasks)}{f' ({some(tasks, 3)})' * bool(tasks)}."
+        yield f"{words}: {len(tasks)}{f' ({some(tasks)})' * bool(tasks)}."
     if sizes := [one.statement_tokens for one in health.tasks if one.statement_tokens is not None]:
         extent = f"from {min(sizes):,} to {max(sizes):,} tokens, with a median of {median(sizes):,.0f}"
         yield f"The {counted(len(sizes), 'statement')} that are known have {extent}. Counted by {health.tokenizer}."

@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from freshbench.evaluate.analysis.pairs import SETTINGS
 from freshbench.evaluate.analysis.scores import Score
-from freshbench.evaluate.analysis.words import counted, points, some
+from freshbench.evaluate.analysis.words import counted, points
 from freshbench.evaluate.entrants import setting
 from freshbench.evaluate.table import Table
+from freshbench.model.words import some
 
 _MISHAPS = {
     "crashed": "failed without changing anything",
@@ -40,7 +41,7 @@ def cautions_of(table: Table, scores: Sequence[Score]) -> Iterator[str]:
 def _of_one(one: Score) -> Iterator[str]:
     if one.missing:
         count = f"{len(one.missing)} of {one.total} tasks"
-        yield f"{one.name} has no result for {count}. Missing tasks count as unresolved: {some(one.missing, 3)}."
+        yield f"{one.name} has no result for {count}. Missing tasks count as unresolved: {some(one.missing)}."
     if one.no_verdict:
         count = counted(one.no_verdict, "trial")
         yield f"{one.name} has no verdict for {count} (an error, not run, or empty). They count as unresolved."

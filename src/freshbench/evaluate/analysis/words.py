@@ -1,7 +1,5 @@
 """Figures in sentences."""
 
-from collections.abc import Iterable
-
 from freshbench.evaluate.statistics import Interval
 
 
@@ -15,11 +13,6 @@ def span(interval: Interval) -> str:
 
 def chance(p_value: float) -> str:
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
-
-
-def some(names: Iterable[str], most: int = 5) -> str:
-    listed = list(names)
-    return ", ".join(listed[:most]) + f" and {len(listed) - most} more" * (len(listed) > most)
 
 
 def counted(count: int, noun: str) -> str:

@@ -107,14 +107,16 @@ class Screen:
         def work(number: int) -> Scanned:
             return stored(shard := shards[number]) or kept(shard, self._scanner.scan(shard))
 
-        if elsewhere and (due := [shard for shard in shards if shard.identity and not stored(shard)]):
-            with closing(elsewhere(self._scanner, due)) as results:
-                for shard, scanned in zip(due, results, strict=True):
-                    self.left_to_us += scanned is None
-                    if scanned:
-                        kept(shard, scanned)
-        # Dask's threads may be running, which a fork would not survive.
-        return in_order(work, len(shards), 1 if elsewhere else jobs)
+        if elsewhere is None:
+            yield from in_order(work, len(shards), jobs)
+            return
+        # What is left to us takes one core: a fork would not survive Dask's threads.
+        due = {number: shard for number, shard in enumerate(shards) if shard.identity and not stored(shard)}
+        with closing(elsewhere(self._scanner, list(due.values()))) as results:
+            for number, shard in enumerate(shards):
+                scanned = next(results) if number in due else None
+                self.left_to_us += number in due and scanned is None
+                yield kept(shard, scanned) if scanned else work(number)
 
     def _row(self, found: Found, is_twin: bool) -> dict[str, object]:
         target = None if is_twin else self._targets[found.hit.target]

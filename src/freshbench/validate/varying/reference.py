@@ -1,7 +1,6 @@
 """The source files that a reference changes, and patches that differ from it."""
 
 import difflib
-import re
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,13 +10,13 @@ from typing import NamedTuple
 from freshbench.git import Repository
 from freshbench.git.diffs import file_patches
 from freshbench.model.change import Candidate, Change
+from freshbench.overlap.patches import hunks
 from freshbench.validate.varying.behaviour import essence, without_comments
 from freshbench.validate.varying.tree import Tree, is_python
 
 MOST_BYTES = 1_000_000
 """A larger file is not varied."""
 _MOST_JOINED = 20
-_HEAD = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.MULTILINE)
 _PLAIN = ("--text", "--no-ext-diff", "--no-textconv")
 
 
@@ -114,12 +113,8 @@ class Reference:
         return found
 
     def _edits(self, old: str, new: str) -> tuple[Hunk, ...]:
-        def side(start: bytes, count: bytes) -> slice:
-            first = int(start) - (count != b"0")
-            return slice(first, first + int(count or 1))
-
         output = self.repo.run("diff", *_PLAIN, "--no-color", "-U0", "--inter-hunk-context=0", "--histogram", old, new)
-        return tuple(Hunk(side(*head[:2]), side(*head[2:])) for head in _HEAD.findall(output))
+        return tuple(Hunk(*(slice(side.start, side.stop) for side in hunk)) for hunk in hunks(output))
 
     def _stored(self, content: bytes) -> str:
         return self.repo.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)

@@ -1,12 +1,8 @@
-"""Naming tests in a rejection."""
+"""The log of a rejection."""
 
 from collections.abc import Sequence
 
 from freshbench.grade import Run
-
-
-def some(tests: Sequence[str]) -> str:
-    return ", ".join(tests[:3]) + (f" and {len(tests) - 3} more" if len(tests) > 3 else "")
 
 
 def log_of(tests: Sequence[str], run: Run) -> str:
