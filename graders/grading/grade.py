@@ -9,7 +9,6 @@ import ctypes
 import gc
 import json
 import sys
-import time
 from typing import Any
 
 import controls
@@ -39,8 +38,8 @@ def main() -> None:
 def _try(plan: dict[str, Any]) -> dict[str, Any]:
     from trials import try_all
 
-    started = time.monotonic()
-    return {"trials": try_all(plan), "test_seconds": time.monotonic() - started}
+    answers, seconds = try_all(plan)
+    return {"trials": answers, "test_seconds": seconds}
 
 
 def _test(plan: dict[str, Any]) -> dict[str, Any]:

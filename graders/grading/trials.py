@@ -30,16 +30,17 @@ class InDoubt(Exception):
     """The sandbox is no longer as it was."""
 
 
-def try_all(plan: dict[str, Any]) -> dict[str, str]:
-    """For each variant by number, the test that it fails, or an empty text."""
+def try_all(plan: dict[str, Any]) -> tuple[dict[str, str], float]:
+    """For each variant by number, the test that it fails, or an empty text. And for how long pytest ran."""
     answers: dict[str, str] = {}
+    trials = None
     with tempfile.TemporaryDirectory() as folder, contextlib.suppress(InDoubt):
         trials = _Trials(plan, folder)
         for number, variant in enumerate(plan["variants"]):
             answer = trials.answer(variant)
             if answer is not None:
                 answers[str(number)] = answer
-    return answers
+    return answers, trials.seconds if trials else 0
 
 
 class _Trials:
@@ -54,8 +55,10 @@ class _Trials:
             os.mkfifo(path)
         self.requests, self.replies = (os.open(path, os.O_RDWR) for path in pipes.values())
         orders = self._write("server", {**pipes, "root": os.getcwd()})
+        started = time.monotonic()
         self.server = start(plan["command"], test_environment(orders), plan, subprocess.DEVNULL)
         self._await_server()
+        self.seconds = time.monotonic() - started
         self.ours = set(processes())
         self.files = dict(self._listing())
         self.proven: set[str] = set()
@@ -91,12 +94,13 @@ class _Trials:
         with tempfile.NamedTemporaryFile(dir=self.folder) as events:
             orders = {**journal.begin(), "root": os.getcwd(), "events": events.name}
             os.write(self.requests, self._write("orders", orders).encode())
-            ended = False
+            started, ended = time.monotonic(), False
             while not (ended or journal.complete or journal.has_failure or journal.overdue()):
                 if self.excess() or time.monotonic() > self.deadline:
                     raise InDoubt
                 ended = bool(select.select([self.replies], [], [], 0.02)[0])
                 journal.read(events.read())
+            self.seconds += time.monotonic() - started
             self._await_server(end_others=True)
             if not journal.has_failure:
                 journal.end(killed=not ended)

@@ -69,7 +69,8 @@ def _write(changes: dict[bytes, tuple[bytes, bytes]], index: str) -> None:
             _remove(path)
     rows = b"".join(b"%s %s\t%s\0" % (*entry, path) for path, entry in changes.items() if entry[0] != ABSENT)
     if rows:
-        _git(index, "read-tree", "--empty")
+        if os.path.exists(index):
+            os.unlink(index)
         _git(index, "update-index", "--add", "-z", "--index-info", stdin=rows)
         _git(index, "checkout-index", "--all", "--force")
 

@@ -17,9 +17,9 @@ from outbox import Outbox, orders
 
 def main() -> None:
     job, outbox = orders(), Outbox()
-    site.addsitedir("/job/tools")
-    os.environ["PYTHONPATH"] = "/job/tools"
-    os.environ["PATH"] += ":/job/tools/bin"
+    site.addsitedir(job["tools"])
+    os.environ["PYTHONPATH"] = job["tools"]
+    os.environ["PATH"] += f":{job['tools']}/bin"
     os.environ["SOURCE_DATE_EPOCH"] = "946684800"  # The same wheel every time.
     if job["sdist"]:
         unpacked = tempfile.mkdtemp()

@@ -14,6 +14,7 @@ from typing import Any
 SHARED_LINES = 0.25
 VENDOR_FOLDER = re.compile(r"_*(vendor(ed)?|extern(al)?|third_?party|bundled)", re.IGNORECASE)
 METADATA = re.compile(r"(.+?)(-\d.*)?\.(dist-info|egg-info|egg|whl|tar\.gz)")
+SEPARATORS = re.compile(r"[-_.]+")
 ARCHIVES = (".whl", ".zip", ".egg", ".pyz")
 SOURCES = (".py", ".pyi")
 
@@ -21,20 +22,28 @@ SOURCES = (".py", ".pyi")
 def find_copies(root: str, project: dict[str, Any], skip: Iterable[str] = ()) -> list[str]:
     """`project` holds the distribution's `name`, and for each of its `modules` the CRC-32 of its lines."""
     modules = {_plain(name): set(lines) for name, lines in project["modules"].items()}
-    found, left_out = [], set(skip)
-    for folder, folders, files in os.walk(root):
-        for name in [*folders, *files]:
-            path = os.path.join(folder, name)
-            if path in left_out or _is_copy(path, name, project, modules):
-                if name in folders:
-                    folders.remove(name)
-                if path not in left_out:
-                    found.append(path)
+    found, left_out, folders = [], set(skip), [root]
+    while folders:
+        for entry in _entries(folders.pop()):
+            if entry.path in left_out:
+                continue
+            if _is_copy(entry.path, entry.name, project, modules):
+                found.append(entry.path)
+            elif entry.is_dir(follow_symlinks=False):
+                folders.append(entry.path)
     return sorted(found)
 
 
+def _entries(folder: str) -> list[os.DirEntry[str]]:
+    """What we may not read, a solver may not either."""
+    try:
+        return list(os.scandir(folder))
+    except OSError:
+        return []
+
+
 def _plain(name: str) -> str:
-    return re.sub(r"[-_.]+", "_", re.sub(r"\.pyi?$", "", name)).strip("_").lower()
+    return SEPARATORS.sub("_", name.rpartition(".")[0] if name.endswith(SOURCES) else name).strip("_").lower()
 
 
 def _is_copy(path: str, name: str, project: dict[str, Any], modules: dict[str, set[int]]) -> bool:

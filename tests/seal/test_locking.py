@@ -48,6 +48,28 @@ def test_nothing_newer_than_the_date_is_locked_and_never_the_project_itself(inde
     assert lock(["a"]) == (["a==1.0", "b==1.0"], "")
 
 
+@pytest.mark.parametrize("named_in", ["variable", "file"])
+def test_the_index_is_asked_once_for_the_locks_of_many_dates(index, tmp_path, monkeypatch, named_in):
+    if named_in == "file":
+        (tmp_path / "uv").mkdir()
+        (tmp_path / "uv/uv.toml").write_text(f'[[index]]\nurl = "{index.url}"\ndefault = true\n')
+        monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path))
+        for name in ("UV_DEFAULT_INDEX", "UV_INDEX_URL", "PIP_INDEX_URL"):
+            monkeypatch.delenv(name, raising=False)
+    index.add(wheel("a", "1.0"), "2026-01-15")
+    index.add(wheel("a", "2.0"), "2026-02-15")
+    uv = Uv("3.12.1", "linux/amd64", tmp_path / "wheels")
+    locks = [uv.lock(["a"], [], "lib", datetime(2026, month, 1, tzinfo=UTC)) for month in (2, 3, 2)]
+    assert [text.split()[0] for text in locks] == ["a==1.0", "a==2.0", "a==1.0"]
+    assert index.asked.count("/simple/a/") == 1
+
+
+def test_settings_that_uv_cannot_read_are_no_fault_of_the_task(tmp_path, monkeypatch):
+    monkeypatch.setenv("UV_DEFAULT_INDEX", "http://[127.0.0.1/simple")
+    with pytest.raises(InfrastructureError, match="settings"):
+        Uv("3.12.1", "linux/amd64", tmp_path).lock(["a"], [], "lib", datetime(2026, 3, 1, tzinfo=UTC))
+
+
 def test_a_pin_holds_unless_it_cannot(index, lock):
     for name in "ab":
         index.add(wheel(name, "1.0"))

@@ -40,10 +40,12 @@ class Index:
     def __init__(self):
         self.files = {}
         self.down = False
+        self.asked = []
         index = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
+                index.asked.append(self.path)
                 kind, body = index.answer(self.path)
                 self.send_response(500 if index.down else 200 if body else 404)
                 self.send_header("Content-Type", kind)

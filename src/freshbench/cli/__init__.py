@@ -1,5 +1,6 @@
 """The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
 
+import gc
 import sys
 
 import typer
@@ -73,6 +74,8 @@ def _options(
 def main() -> None:
     from freshbench.cli.ending import tidily
 
+    # Syntax trees make the collector look often, through all that Prefect has imported, and find nothing.
+    gc.set_threshold(50_000)
     try:
         with tidily():
             app(prog_name="freshbench")

@@ -1,5 +1,6 @@
 """uv on the host. It resolves, downloads and unpacks wheels; it is never allowed to build or run a package."""
 
+import json
 import os
 import re
 import subprocess
@@ -16,7 +17,8 @@ from freshbench.model.errors import InfrastructureError
 from freshbench.seal.conda import GLIBC
 from freshbench.seal.requirements import marker_values
 
-_NETWORK = re.compile(r"Failed to (fetch|download)|could not be queried|network was disabled|No space left")
+PAGE_SECONDS = 600
+_MACHINE = re.compile(r"Failed to (fetch|download)|could not be queried|network was disabled|No space left|uv\.toml")
 # A refusal is stored as a verdict, so anything that is not known to be one counts as our own fault.
 _REFUSAL = re.compile(r"No solution found|(Failed to|Couldn't) parse|wheel is invalid|invalid package format")
 
@@ -42,6 +44,7 @@ class Uv:
                 *self._target(),
             ],
             files,
+            keep_pages=True,
         )
 
     def install(self, lock: str, folder: Path) -> None:
@@ -78,12 +81,32 @@ def index_url() -> str:
     return found[1]
 
 
-def _run(args: Sequence[str], files: Mapping[str, Sequence[str]]) -> str:
+def _keeping_pages(env: dict[str, str]) -> list[str]:
+    """Settings under which uv keeps the index's pages. Behind a mirror it may else ask again for each task and attempt.
+
+    uv takes no such setting for an index that a variable names, so that index is moved out of `env`.
+    """
+    if {"UV_NO_CONFIG", "UV_CONFIG_FILE", "UV_INDEX_URL"} & set(env):
+        return []
+    if re.fullmatch(r"https?://[!-~]+", env.get("UV_DEFAULT_INDEX", "")):
+        url, role = env.pop("UV_DEFAULT_INDEX"), "default"
+    else:
+        url, role = index_url(), "explicit"
+    kept = f'"max-age={PAGE_SECONDS}"'
+    return [
+        *("[[index]]", 'name = "freshbench"', f"url = {json.dumps(url, ensure_ascii=False)}", f"{role} = true"),
+        f"cache-control = {{ api = {kept}, files = {kept} }}",
+    ]
+
+
+def _run(args: Sequence[str], files: Mapping[str, Sequence[str]], *, keep_pages: bool = False) -> str:
     env = {**os.environ, "UV_NO_INSTALLER_METADATA": "1", "UV_NO_WRAP": "1"}
     if "PIP_INDEX_URL" in env and not {"UV_DEFAULT_INDEX", "UV_INDEX_URL"} & set(env):
         env["UV_DEFAULT_INDEX"] = env["PIP_INDEX_URL"]
     for name in ("UV_CONSTRAINT", "UV_OVERRIDE", "UV_EXCLUDE_NEWER"):
         env.pop(name, None)
+    if keep_pages:
+        files = {**files, "uv.toml": _keeping_pages(env)}
     # An empty folder, so that no project's settings are found.
     with tempfile.TemporaryDirectory() as folder:
         for name, lines in files.items():
@@ -106,9 +129,9 @@ def _run(args: Sequence[str], files: Mapping[str, Sequence[str]]) -> str:
             "The package index gives no upload dates, so packages cannot be locked as of a commit's date.",
             "Set UV_DEFAULT_INDEX to an index that does.",
         )
-    if done.returncode not in (1, 2) or _NETWORK.search(message) or not _REFUSAL.search(message):
+    if done.returncode not in (1, 2) or _MACHINE.search(message) or not _REFUSAL.search(message):
         raise InfrastructureError(
             f"uv could not get packages: {message.strip()[-1000:]}",
-            "Check the network and uv's cache folder, or set UV_DEFAULT_INDEX to a mirror.",
+            "Check the network, uv's settings and its cache folder, or set UV_DEFAULT_INDEX to a mirror.",
         )
     raise Refused(message)

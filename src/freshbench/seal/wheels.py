@@ -18,6 +18,8 @@ from packaging.specifiers import SpecifierSet
 from freshbench.model.errors import Rejection
 from freshbench.model.snapshot import PYTHON, Layer, Stack
 from freshbench.model.status import Reason
+from freshbench.sandbox import Archive
+from freshbench.seal.compiled import compile_folder
 from freshbench.seal.context import Context, Reply, seal_version
 from freshbench.seal.installed import install_lock
 from freshbench.seal.locking import Lock, lock
@@ -30,6 +32,7 @@ from freshbench.seal.uv import Uv, index_url
 _ASKED_FOR = {"hatchling.build": ["editables~=0.3"], "pdm.backend": ["editables"]}
 _WHEEL = re.compile(r"\w[\w.+!-]*\.whl", re.ASCII)
 _NO_PROJECT = "no-such-project"
+_TOOLS = "/opt/build-tools"
 
 
 @dataclass(frozen=True)
@@ -76,15 +79,16 @@ class Builder:
                 "backend": backend,
                 "backend_path": strings(system.get("backend-path")),
                 "provided": provided,
+                "tools": _TOOLS,
                 "sdist": sdist and f"/job/{sdist[0]}",
             }
             reply = self.context.call(
                 "backend.py",
                 orders,
-                self.stack,
+                self.stack.plus(self._tools(provided)),
                 failure=failure,
                 files=dict([sdist] if sdist else []),
-                archives=[*archives, self.context.layers.path(self._tools(provided).digest)],
+                archives=archives,
             )
             if wheels := [name for name in reply.names("wheel") if _WHEEL.fullmatch(name)]:
                 return wheels[0], reply
@@ -99,7 +103,13 @@ class Builder:
             with tempfile.TemporaryDirectory() as temporary:
                 folder = Path(temporary, "tools")
                 install_lock(self.uv, locked.text, folder, f"{PYTHON}/bin/python")
-                return self.context.layers.write("build tools", [], lambda a: a.add_tree(folder, "/job/tools"))
+                compiled = compile_folder(self.context, self.stack, folder, _TOOLS)
+
+                def fill(archive: Archive) -> None:
+                    archive.add_tree(folder, _TOOLS)
+                    compiled.copy_files(archive, _TOOLS)
+
+                return self.context.layers.write("build tools", [_TOOLS], fill)
 
         return self.context.layer(("build tools", self.uv.python, self.uv.platform, locked.text), make)
 
