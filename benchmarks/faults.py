@@ -23,7 +23,23 @@ from support.faults import environment, leftovers, started, wait_until
 
 part, config, reference = sys.argv[1], Path(sys.argv[2]).absolute(), Path(sys.argv[3])
 BUILD = "build", "--config", config, "--publish=v1"
-KILLS, INTERRUPTS, LATEST_SECONDS = 20, 5, 14
+KILLS, INTERRUPTS = 20, 6
+# The file that shows that a stage has begun, and the longest wait after that.
+STAGES = {
+    ".freshbench": 0.5,
+    ".freshbench/repos/*": 1,
+    ".freshbench/steps/system": 1,
+    ".freshbench/prefect/server.log": 4,
+    ".freshbench/steps/lock": 3,
+    ".freshbench/steps/packages": 3,
+    ".freshbench/steps/validation": 12,
+    ".freshbench/steps/statement": 1,
+    ".freshbench/steps/battery": 8,
+    ".freshbench/steps/sensitivity": 4,
+    ".freshbench/steps/audit": 0.5,
+    ".freshbench/releases/.*.partial": 0.02,
+    ".freshbench/releases/v1": 0.05,
+}
 
 
 def outcome(root):
@@ -43,26 +59,35 @@ def compared(folder):
 
 
 def kills(folder):
-    """Every other kill takes the whole process group. Then come interrupts, which are timed."""
+    """Each comes at a random time after a stage has begun, since a time after the start would miss the short ones.
+
+    Every other kill takes the whole process group. Interrupts are timed.
+    """
     random.seed(0)
     signals = [signal.SIGKILL] * KILLS + [signal.SIGINT] * INTERRUPTS
     random.shuffle(signals)
     while signals:
         (own := Path(tempfile.mkdtemp(dir=folder))).chmod(0o755)
-        while signals:
-            with started(own, *BUILD) as process:
-                try:
-                    status = process.wait(seconds := random.uniform(0.5, LATEST_SECONDS))
-                    assert status == 0
-                    break
-                except subprocess.TimeoutExpired:
-                    (os.kill if len(signals) % 2 else os.killpg)(process.pid, sent := signals.pop())
-                    since = time.monotonic()
-            print(
-                f"{sent.name} at {seconds:.1f} s: status {process.returncode}, {time.monotonic() - since:.1f} s later"
-            )
+        for stage, latest in STAGES.items():
+            if signals:
+                strike(own, stage, random.uniform(0, latest), signals)
         freshbench(*BUILD, cwd=own, env=environment(own))
         compared(own)
+
+
+def strike(folder, stage, seconds, signals):
+    """A signal is used up only if the build was still running."""
+    with started(folder, *BUILD) as process:
+        while process.poll() is None and not any(folder.glob(stage)):
+            time.sleep(0.002)
+        try:
+            assert process.wait(seconds) == 0
+            return
+        except subprocess.TimeoutExpired:
+            (os.kill if len(signals) % 2 else os.killpg)(process.pid, sent := signals.pop())
+            since = time.monotonic()
+    ended = f"status {process.returncode}, {time.monotonic() - since:.1f} s later"
+    print(f"{sent.name} {seconds:.2f} s after {stage}: {ended}", flush=True)
 
 
 def on_a_cluster(folder):

@@ -20,6 +20,7 @@ import freshbench
 from freshbench.grade import TestBed
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
+from freshbench.pipeline.auditing import audit_task
 from freshbench.pipeline.build import look
 from freshbench.pipeline.cleaning import clean
 from freshbench.pipeline.finding import select
@@ -41,6 +42,9 @@ def build(config, root):
     settings, tests, run = freshbench.load_config(config), [], TestBed.run
     with patch("freshbench.pipeline.making.validate", side_effect=Rejection(Reason.FLAKY, "Only sealed.")):
         freshbench.build(settings, root)
+    # The audit's index of the shared layers is a part of the cached environment.
+    workspace = Workspace.open(Path(root))
+    audit_task(workspace, next(task for task in workspace.tasks() if task.snapshot))
     for name in ("tasks", *(f"steps/{step}" for step in ("mined", "screen", "snapshot", "validation"))):
         shutil.rmtree(Path(root, name))
 

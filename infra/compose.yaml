@@ -1,9 +1,12 @@
 # A Prefect server on PostgreSQL, a Dask scheduler and workers. In this folder:
-#   POSTGRES_PASSWORD=letters-and-digits docker compose up --build
+#   echo POSTGRES_PASSWORD=letters-and-digits > .env
+#   docker compose up --build
 #   PREFECT_API_URL=http://127.0.0.1:4200/api freshbench build --scheduler tcp://127.0.0.1:8786
 # Whoever reaches the scheduler can run code on the workers, and through them in Docker. So all listens on loopback,
 # unless FRESHBENCH_HOST names this machine's address in a network that you trust. Then FRESHBENCH_SCHEDULER_HOST must
-# name the scheduler's. On each further machine, set both and start only `worker`.
+# name the scheduler's. On each further machine, put both and any password in .env, and start only `worker`.
+# FRESHBENCH_BASE must be an image with the Python of your `freshbench`, such as python:3.12-slim-bookworm.
+# The workers have the Docker runtime alone. For --via with a login, mount your Docker's config.json in /root/.docker.
 # The services are on the host's network because a build passes its own address of Prefect on to the workers.
 
 x-ours: &ours
@@ -11,6 +14,8 @@ x-ours: &ours
   build:
     context: ..
     dockerfile: infra/cluster/Dockerfile
+    args:
+      BASE: ${FRESHBENCH_BASE:-python:3.11-slim-bookworm}
   network_mode: host
   restart: unless-stopped
   init: true
@@ -55,6 +60,9 @@ services:
     environment:
       FRESHBENCH_CACHE: /data/cache
       FRESHBENCH_WORKER_DIR: /data/workspace
+      # Passed on where they are set.
+      UV_DEFAULT_INDEX:
+      FRESHBENCH_NO_REMOTE:
     volumes:
       - work:/data
       - /var/run/docker.sock:/var/run/docker.sock

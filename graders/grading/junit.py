@@ -44,23 +44,30 @@ class Command(Supervisor):
         limit = time.monotonic() + self.plan["test_seconds"]
         self.is_late = self._shell(self.plan["command"], {}, lambda: time.monotonic() > limit) is None
         room, results = MOST_BYTES, self.journal.results
-        seen: Counter[str] = Counter()
+        reported: list[tuple[str, list[Any]]] = []
         for path in self._reports():
             try:
                 with open(path, "rb") as file:
                     content = file.read(room + 1)
                 room = max(room - len(content), 0)
-                for test, result in results_in(content):
-                    # Numbered, so that one test cannot stand in for another of its name.
-                    seen[test] += 1
-                    results[test + f" #{seen[test]}" * (seen[test] > 1)] = result
+                reported += results_in(content)
             except (OSError, ValueError, LookupError, RecursionError, ElementTree.ParseError) as error:
                 self.tail += f"\nCannot read {path}: {error}\n".encode(errors="replace")
+        results.update(numbered(reported))
         self.journal.collected = {result[0] for result in results.values()}
         self.journal.complete = not self.is_late
 
     def _reports(self) -> list[str]:
         return sorted(filter(os.path.isfile, glob.glob(self.plan["junit"], recursive=True)))
+
+
+def numbered(reported: list[tuple[str, list[Any]]]) -> Iterator[tuple[str, list[Any]]]:
+    """Tests of one id all get the worst result among them, or a submission's own could stand in for a hidden one."""
+    worst = dict(sorted(reported, key=lambda one: ("passed", "skipped", "failed").index(one[1][1])))
+    seen: Counter[str] = Counter()
+    for test, _ in reported:
+        seen[test] += 1
+        yield test + f" #{seen[test]}" * (seen[test] > 1), worst[test]
 
 
 def results_in(content: bytes) -> list[tuple[str, list[Any]]]:

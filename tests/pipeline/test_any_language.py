@@ -132,12 +132,24 @@ def test_the_dialects_of_junit(case, outcome, monkeypatch):
         results_in(b'<!DOCTYPE a [<!ENTITY b "c">]><a/>')
 
 
-def validated(*, fix="", **states):
+@pytest.mark.parametrize("hidden", ["failed", "skipped"])
+def test_a_passing_namesake_cannot_stand_in_for_a_hidden_test(hidden, monkeypatch):
+    monkeypatch.syspath_prepend(shipped("graders/grading"))
+    monkeypatch.setattr(sys, "dont_write_bytecode", True)
+    from junit import numbered
+
+    found = numbered([(test, ["", outcome]) for test, outcome in [("t", "passed"), ("u", "passed"), ("t", hidden)]])
+    assert {test: result[1] for test, result in found} == {"t": hidden, "u": "passed", "t #2": hidden}
+
+
+def validated(*, fix="", stripped_needs=0, **states):
     """From what a runner would report in each state: a text of tests that pass, or with a ! fail."""
     task = accepted(fix_patch=fix, test_patch="+new")
 
     def run(patch, plan, *, hidden_tests, stripped, **_):
         state = "stripped" if stripped else "reference" if patch else "base" if hidden_tests else "untouched"
+        if stripped and plan.test_seconds < stripped_needs:
+            return Run(isolation=task.validation.isolation, seconds=1, timed_out=True)
         names = states.get(state, "").split()
         results = {name.strip("!"): ("", "failed" if "!" in name else "passed", 0, "") for name in names}
         return Run(isolation=task.validation.isolation, seconds=1, results=results, complete=True)
@@ -148,6 +160,19 @@ def validated(*, fix="", **states):
 def test_a_hidden_test_is_not_taken_for_an_inline_one_by_a_common_word():
     found = validated(fix="+text own", reference="old new/text own", untouched="old")
     assert (found.fail_to_pass, found.pass_to_pass, list(found.dropped)) == (("new/text",), ("old",), ["own"])
+
+
+def test_a_slow_run_without_the_test_files_lets_no_inline_test_in():
+    states = {
+        "fix": "+x",
+        "reference": "inline new",
+        "base": "inline! new!",
+        "untouched": "inline!",
+        "stripped": "inline",
+    }
+    assert validated(stripped_needs=100, **states).fail_to_pass == ("new",)
+    with pytest.raises(Rejection, match="does not end"):
+        validated(stripped_needs=10**6, **states)
 
 
 def test_a_reference_that_keeps_old_tests_from_running_is_broken():

@@ -1,7 +1,9 @@
 import json
 import re
+import signal
 from contextlib import ExitStack
 
+import psutil
 import pytest
 
 from freshbench.pipeline.cleaning import clean
@@ -61,7 +63,8 @@ def test_workers_give_the_release_of_one_machine_though_one_is_killed(workers, q
         for root in (tmp_path / ".freshbench", quarters.root)
     ]
     assert digests[0] == digests[1]
-    assert not (tmp_path / ".freshbench/steps/interpreter").exists()
+    assert not (tmp_path / ".freshbench/steps/packages").exists()
+    assert not list(workers.folder.glob("*/steps/interpreter")), "a worker must not choose its own build of Python"
     assert [one["status"] for one in as_json("grade", "--reference", "--runtime=local", cwd=tmp_path)] == ["resolved"]
 
 
@@ -72,7 +75,48 @@ def test_layers_can_go_through_a_registry(workers, tmp_path):
         assert as_json("build", "--scheduler", workers.address, f"--via={address}/team/work", cwd=tmp_path)["accepted"]
     (task,) = Workspace.open(tmp_path / ".freshbench").tasks()
     stored = {path.parent.name for path in (tmp_path / "blobs").rglob("data")}
-    assert {layer.digest for layer in task.snapshot.stack.layers[1:]} <= stored
+    assert {layer.digest for layer in task.snapshot.stack.layers[2:]} <= stored
+
+
+def test_the_tasks_of_a_worker_that_keeps_failing_go_to_another(tmp_path):
+    repo = start(tmp_path / "lib")
+    for day, name in enumerate(("first", "last", "same"), 15):
+        add(repo, name, f"01-{day}")
+    (tmp_path / "freshbench.toml").write_text(SETTINGS)
+    with cluster(tmp_path / "cluster") as made:
+        for name in ("bad", "worse"):
+            made.add_worker(name, UV_OFFLINE="1", UV_CACHE_DIR=str(tmp_path / "empty"))
+        made.wait_for(2)
+        failed = freshbench("build", "--scheduler", made.address, "--json", cwd=tmp_path, status=3)
+        assert json.loads(failed.stdout)["errors"] == 3
+        assert "gets no tasks" not in failed.stderr, "what fails everywhere is no fault of a worker"
+        made.kill("worse")
+        made.add_worker("good")
+        made.wait_for(2)
+        # The one that has the repository gets all three first.
+        done = freshbench("build", "--scheduler", made.address, "--json", cwd=tmp_path)
+        assert len(list(made.folder.glob("good/steps/validation/*.json"))) == 3
+    assert "It failed 3 in a row" in done.stderr
+    assert all(task.validation for task in Workspace.open(tmp_path / ".freshbench").tasks() if task.candidate)
+
+
+@pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_the_end_of_a_build_ends_its_sandboxes_on_the_workers(workers, tmp_path, sent, status):
+    repo = start(tmp_path / "lib")
+    repo.commit("Wait", {"conftest.py": "import os\nos.system('sleep 54321')\n"}, date="2025-12-11T12:00:00Z")
+    add(repo, "first", "01-15")
+    (tmp_path / "freshbench.toml").write_text(SETTINGS)
+
+    def sleepers():
+        return [one for one in psutil.process_iter(["cmdline"]) if one.info["cmdline"] == ["sleep", "54321"]]
+
+    with started(tmp_path, "build", "--scheduler", workers.address) as process:
+        wait_until(sleepers, process)
+        asleep = sleepers()
+        process.send_signal(sent)
+    assert process.returncode == status
+    assert not psutil.wait_procs(asleep, timeout=20)[1]
+    assert as_json("status", cwd=tmp_path)["unfinished"] == 1
 
 
 def test_a_worker_without_the_runtime_gets_nothing(docker, tmp_path, monkeypatch):

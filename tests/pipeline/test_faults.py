@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import suppress
 
+import psutil
 import pytest
 
 from freshbench.git.source import open_source
@@ -22,6 +23,7 @@ from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox import Job
 from freshbench.sandbox.engine import LABEL
 from freshbench.store import Steps, Workspace
+from freshbench.store.files import write_file
 from support.commands import COMMAND, as_json, freshbench
 from support.faults import Process, containers, environment, leftovers, processes, started, wait_until
 from support.quarters import SETTINGS, add, start
@@ -160,6 +162,40 @@ def test_ctrl_c_ends_a_build_that_waits_for_a_silent_engine(root, tmp_path, rela
     assert process.wait(40) == 130
     assert (processes(tmp_path), list((tmp_path / "tmp").iterdir())) == ([], [])
     clean(Workspace.open(root), all_images=True)
+
+
+def test_a_local_sandbox_whose_first_process_is_killed_gives_no_result(local):
+    def kill():
+        while not (found := [one for one in psutil.Process().children(recursive=True) if is_sleeping(one)]):
+            time.sleep(0.05)
+        found[0].kill()
+
+    def is_sleeping(process):
+        with suppress(psutil.Error):
+            return process.cmdline() == ["sleep", "60"]
+
+    threading.Thread(target=kill, daemon=True).start()
+    with pytest.raises(InfrastructureError, match="ended from outside"):
+        local.runtime.run(local.system.stack, Job(["sleep", "60"], Limits()))
+
+
+@pytest.mark.parametrize("end", ["kill -9 $$", "echo 'fatal: No space left on device' >&2; exit 128"])
+def test_a_git_that_breaks_down_is_not_taken_to_say_that_a_file_is_absent(tmp_path, monkeypatch, end):
+    repo = start(tmp_path / "lib").repository
+    (tmp_path / "git").write_text(f"#!/bin/sh\n{end}\n")
+    (tmp_path / "git").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with pytest.raises(InfrastructureError, match=r"signal 9|disk is full"):
+        repo.read("HEAD", "lib.py")
+
+
+def test_clean_removes_what_a_container_that_has_gone_was_writing(tmp_path):
+    workspace = Workspace.create(tmp_path)
+    theirs = workspace.steps.folder / "lock/.p00000000-1-1.a.partial", workspace.repos / "a/objects/pack/tmp_pack_b"
+    for path in (*theirs, ours := partial_in(tmp_path)):
+        write_file(path, b"")
+    clean(workspace, all_images=False)
+    assert [path.exists() for path in (*theirs, ours)] == [False, False, True]
 
 
 def test_a_rejection_for_lack_of_room_is_not_kept(tmp_path):

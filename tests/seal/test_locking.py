@@ -17,6 +17,7 @@ from support.sandboxes import PYTHON
 @pytest.fixture
 def index(monkeypatch, tmp_path):
     index = Index()
+    index.add(wheel("pytest", "1.0"))
     monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
@@ -70,6 +71,12 @@ def test_settings_that_uv_cannot_read_are_no_fault_of_the_task(tmp_path, monkeyp
         Uv("3.12.1", "linux/amd64", tmp_path).lock(["a"], [], "lib", datetime(2026, 3, 1, tzinfo=UTC))
 
 
+def test_an_index_that_has_nothing_is_no_fault_of_the_task(index, lock):
+    index.files.clear()
+    with pytest.raises(InfrastructureError, match="does not even have"):
+        lock(["a"])
+
+
 def test_a_pin_holds_unless_it_cannot(index, lock):
     for name in "ab":
         index.add(wheel(name, "1.0"))
@@ -116,4 +123,5 @@ def build_wheel(folder, *_, **__):
     index.add(sdist("old", "1.0", files))
     index.add(sdist("old", "2.0", {}), "2026-04-01")
     assert lock(["old"]) == (["old==1.0"], "old has no wheel, so one was built from old-1.0.tar.gz.")
+    assert lock(["old>0"]) == lock(["old"]), "the wheel that is there by now changes nothing"
     assert not (tmp_path / "ran").exists()

@@ -19,8 +19,8 @@ class Cluster:
         self.address = f"tcp://127.0.0.1:{port}"
         self._start("scheduler", "scheduler", f"--port={port}")
 
-    def add_worker(self, name):
-        self._start(name, "worker", self.address, "--nthreads=1", "--no-nanny", "--memory-limit=0")
+    def add_worker(self, name, **env):
+        self._start(name, "worker", self.address, "--nthreads=1", "--no-nanny", "--memory-limit=0", **env)
 
     def wait_for(self, workers):
         with Client(self.address, timeout=120, set_as_default=False) as client:
@@ -31,10 +31,10 @@ class Cluster:
             os.kill(self.processes[name].pid, signal.SIGKILL)
         self.processes[name].wait()
 
-    def _start(self, name, *args):
+    def _start(self, name, *args, **own):
         (home := self.folder / f"{name}-home").mkdir(parents=True, exist_ok=True)
         local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-        env = {**os.environ, "FRESHBENCH_WORKER_DIR": str(self.folder / name), "TMPDIR": str(home)}
+        env = {**os.environ, "FRESHBENCH_WORKER_DIR": str(self.folder / name), "TMPDIR": str(home), **own}
         with (home / "log").open("w") as log:
             command = [sys.executable, "-m", "dask", *args, *local]
             self.processes[name] = subprocess.Popen(command, env=env, cwd=home, stdout=log, stderr=log)
@@ -46,7 +46,8 @@ def cluster(folder, *workers):
     try:
         for name in workers:
             made.add_worker(name)
-        made.wait_for(len(workers))
+        if workers:
+            made.wait_for(len(workers))
         yield made
     finally:
         for name in reversed(made.processes):

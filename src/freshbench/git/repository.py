@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from freshbench.model.errors import InfrastructureError
+from freshbench.model.errors import InfrastructureError, refuse_if_disk_was_full
 
 # Without this GitPython raises on import when git is missing, before we can say what to install.
 os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
@@ -80,7 +80,11 @@ def run_git(*args: str, env: Mapping[str, str | None], stdin: bytes = b"") -> by
             stdout_as_string=False,
             strip_newline_in_stdout=False,
         )
+    # Callers take a GitError for an answer, such as that there is no such file.
+    if status < 0:
+        raise InfrastructureError(f"git was ended by signal {-status}.", "Run the command again to go on.")
     if status != 0:
+        refuse_if_disk_was_full(errors)
         raise GitError(errors.strip().encode(errors="replace").decode() or f"git exited with {status}")
     return bytes(output)
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 
 from freshbench.git.repository import LOCATION_VARIABLES, GitError, Repository, run_git
 from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.leftovers import replacing
 from freshbench.model.remote import NO_REMOTE, may_contact
 
 _SHORT_NAME = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+", re.ASCII)
@@ -136,9 +137,8 @@ def _borrow(git_dir: Path, mirror: Repository) -> tuple[str, str]:
     (mirror.git_dir / "objects/info/alternates").write_bytes(objects)
     refs = theirs.run("for-each-ref", "--format=%(objectname) %(refname)", *_REFS)
     head = theirs.commit("HEAD")
-    partial = mirror.git_dir / "packed-refs.partial"
-    partial.write_bytes(refs + (f"{head} {_TIP}\n".encode() if head else b""))
-    partial.replace(mirror.git_dir / "packed-refs")
+    with replacing(mirror.git_dir / "packed-refs") as partial:
+        partial.write_bytes(refs + (f"{head} {_TIP}\n".encode() if head else b""))
     folder = next((part for part in reversed(git_dir.parts) if part not in _NAMELESS_FOLDERS), "")
     plain = os.fsencode(folder).decode(errors="replace").removesuffix(".git")
     origin = settings.get("remote.origin.url", "")

@@ -31,6 +31,13 @@ class InfrastructureError(FreshbenchError):
     """Something that we depend on failed. Never cached, and never counted against a task."""
 
 
+def refuse_if_disk_was_full(output: str) -> None:
+    """For what a program printed as it failed."""
+    for words in ("No space left on device", "Disk quota exceeded"):
+        if words in output:
+            raise InfrastructureError(f"A disk is full: {words}.", "Make room, or in a sandbox raise limits.memory_mb.")
+
+
 class Rejection(Exception):
     """A stage's finding that a change cannot be a task. It is a result, not a fault."""
 

@@ -49,10 +49,11 @@ def scratch_in(folder: Path) -> Iterator[Path]:
         shutil.rmtree(path, ignore_errors=True)
 
 
-def sweep(folder: Path, depth: int = 1) -> None:
+def sweep(folder: Path, depth: int = 1, *, foreign: bool = False) -> None:
+    """`foreign` is for one who knows that no other machine or container is at work there."""
     for level in range(depth):
         for path in folder.glob("*/" * level + ".p*.partial"):
-            if is_abandoned(path.name):
+            if is_abandoned(path.name) or (foreign and not path.name.startswith(f".p{_machine()}-")):
                 with suppress(OSError):
                     shutil.rmtree(path) if path.is_dir() else path.unlink()
 

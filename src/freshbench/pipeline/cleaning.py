@@ -4,6 +4,7 @@ import shutil
 from pathlib import Path
 
 from freshbench.model.errors import InfrastructureError
+from freshbench.model.leftovers import sweep
 from freshbench.model.record import Value
 from freshbench.model.task import Task
 from freshbench.pipeline.sandboxes import runtime_of
@@ -28,10 +29,12 @@ def clean(workspace: Workspace, *, all_images: bool) -> Cleaned:
         used = {digest for s in stacks for digest in (s.base.digest, *(layer.digest for layer in s.layers))}
         unused = [
             *(path for path in workspace.layers.glob("*") if path.stem not in used),
+            *workspace.repos.glob("*/objects/pack/tmp_*"),
             workspace.unpacked,
             workspace.indexes,
             workspace.prefect,
         ]
+        sweep(workspace.root, depth=3, foreign=True)
         freed = sum(map(_remove, unused))
         try:
             runtime = runtime_of(workspace, "docker")

@@ -1,6 +1,8 @@
 """The slow part of a build, for one candidate: seal it and validate it."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from freshbench.git import Repository
@@ -15,6 +17,7 @@ from freshbench.pipeline.proving import PROOF_VERSIONS, Prover
 from freshbench.pipeline.settling import settled
 from freshbench.pipeline.stating import Stater
 from freshbench.seal import Context, System, python_versions, seal, seal_inputs
+from freshbench.seal.interpreter import Interpreter, interpreter
 from freshbench.validate import VALIDATE_VERSION, validate
 
 _RESULTS = (
@@ -40,6 +43,17 @@ class Tester:
     config: Config
     repo: Repository
     recipe: Recipe
+    interpreters: Mapping[str, Interpreter] = field(default_factory=dict)
+    """By version, those that another machine has chosen."""
+
+    def interpreters_for(self, task: Task) -> dict[str, Interpreter]:
+        """The channel gives other builds on other days, so all workers are to get these."""
+        assert task.candidate
+        found = {}
+        for python in python_versions(self.repo, task.change, task.candidate, self.recipe):
+            with suppress(Rejection):
+                found[python] = interpreter(self.context, self.system, python, self.recipe.tools)
+        return found
 
     def _validation_inputs(self, task: Task) -> object:
         assert task.candidate
@@ -87,6 +101,7 @@ class Tester:
                 self.recipe,
                 python=python,
                 history=self.config.history,
+                given=self.interpreters.get(python),
             )
             bed = TestBed(context.runtime, snapshot, task.candidate, self.config.limits)
             task = task.updated(snapshot=snapshot)
@@ -108,7 +123,7 @@ class Maker:
             return None
         if earlier.snapshot and not self.tester.context.layers.has(*earlier.snapshot.stack.layers):
             return None
-        task = task.updated(**{field: getattr(earlier, field) for field in _RESULTS})
+        task = task.updated(**{name: getattr(earlier, name) for name in _RESULTS})
         if task.validation is None:
             return task
         task = self._stated(task)

@@ -5,7 +5,6 @@ against a dead port for a minute; and it outlives a parent that is killed. This 
 and ends when its standard input closes.
 """
 
-import gc
 import logging
 import os
 import secrets
@@ -14,7 +13,6 @@ import socket
 import sqlite3
 import subprocess
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib.metadata import version
@@ -24,6 +22,7 @@ import httpx
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.leftovers import scratch_in
+from freshbench.pipeline import server_process
 from freshbench.store import cache_folder
 
 STARTUP_SECONDS = 180
@@ -75,7 +74,7 @@ def prefect_api(home: Path) -> Iterator[None]:
             own = {"PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": password}
             own["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = str(not is_made)
             server = subprocess.Popen(
-                [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
+                [sys.executable, "-P", "-m", server_process.__name__, str(listener.fileno())],
                 env={**inherited, **_NO_TELEMETRY, **_SERVER, **own},
                 cwd=home,
                 stdin=subprocess.PIPE,
@@ -126,24 +125,3 @@ def _flush() -> None:
 
     EventsWorker.drain_all(timeout=10)
     APILogWorker.drain_all(timeout=10)
-
-
-def _serve(descriptor: int) -> None:
-    def end_with_parent() -> None:
-        os.read(0, 1)
-        os._exit(0)
-
-    threading.Thread(target=end_with_parent, daemon=True).start()
-    # Nothing that the imports make is garbage, and looking for some takes a third of their time.
-    gc.disable()
-    import uvicorn
-
-    config = uvicorn.Config("prefect.server.api.server:create_app", factory=True, log_level="error", lifespan="on")
-    config.load()
-    gc.freeze()
-    gc.enable()
-    uvicorn.Server(config).run(sockets=[socket.socket(fileno=descriptor)])
-
-
-if __name__ == "__main__":
-    _serve(int(sys.argv[1]))

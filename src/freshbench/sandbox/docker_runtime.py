@@ -25,9 +25,8 @@ from freshbench.sandbox.engine import LABEL, engine_errors, send_files
 from freshbench.sandbox.images import Images
 from freshbench.sandbox.layers import Layers
 from freshbench.sandbox.owned import Owned
-from freshbench.sandbox.runtime import Capture, Job, Outcome, Told
+from freshbench.sandbox.runtime import KILLED, Capture, Job, Outcome, Told
 
-KILLED = 137
 _ENDED = KILLED, 255
 """The second is what a container has after its engine was restarted."""
 

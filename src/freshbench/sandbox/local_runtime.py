@@ -26,7 +26,7 @@ from freshbench.sandbox.conversation import Conversation
 from freshbench.sandbox.names import name_files
 from freshbench.sandbox.pipes import talking_to
 from freshbench.sandbox.roots import Roots
-from freshbench.sandbox.runtime import Capture, Job, Outcome, Told
+from freshbench.sandbox.runtime import KILLED, Capture, Job, Outcome, Told
 
 _REMEDY = (
     "The local runtime needs unprivileged user namespaces. On Ubuntu, allow them with "
@@ -77,7 +77,7 @@ class LocalRuntime:
             ) as process:
                 self._running.add(process)
                 try:
-                    with _memory_limit(process.pid, job.limits):
+                    with _memory_limit(process.pid, job.limits) as over_memory:
                         if not self._stopped:
                             _collect(process, capture)
                 finally:
@@ -85,9 +85,10 @@ class LocalRuntime:
                     self._running.discard(process)
         outcome = capture.outcome(process.returncode, self.name, job.network)
         self._refuse_if_stopped()
-        if outcome.status < 0 and not outcome.exceeded:
+        # Nothing inside can kill the first process. The host's own killer, when memory is short, can.
+        if (outcome.status < 0 or (outcome.status == KILLED and not over_memory.is_set())) and not outcome.exceeded:
             raise InfrastructureError(
-                f"A sandbox was ended from outside, by signal {-outcome.status}.", "Run it again."
+                f"A sandbox was ended from outside, with status {outcome.status}.", "Run it again."
             )
         if outcome.status != 0 and (outcome.log.startswith("bwrap: ") or SETUP_FAILED in outcome.log):
             raise InfrastructureError(
@@ -189,9 +190,9 @@ def _collect(process: subprocess.Popen[bytes], capture: Capture) -> None:
 
 
 @contextmanager
-def _memory_limit(pid: int, limits: Limits) -> Iterator[None]:
-    """With no cgroup to do it, watch the processes below `pid` and kill the largest when they pass the limit."""
-    done = threading.Event()
+def _memory_limit(pid: int, limits: Limits) -> Iterator[threading.Event]:
+    """With no cgroup to do it, kill the largest process below `pid` when they pass the limit, and set the event."""
+    done, passed = threading.Event(), threading.Event()
     limit = limits.memory_mb * 2**20
 
     def watch() -> None:
@@ -200,11 +201,12 @@ def _memory_limit(pid: int, limits: Limits) -> Iterator[None]:
                 sizes = {child: _size(child, False) for child in psutil.Process(pid).children(recursive=True)}
                 # Resident sizes count shared pages many times; proportional ones are slow to read.
                 if sum(sizes.values()) > limit and sum(_size(child, True) for child in sizes) > limit:
+                    passed.set()
                     max(sizes, key=lambda child: sizes[child]).kill()
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        yield
+        yield passed
     finally:
         done.set()
 

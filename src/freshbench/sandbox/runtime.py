@@ -15,6 +15,7 @@ from freshbench.sandbox.conversation import LOG_BYTES, Conversation
 
 JOB = "/job"
 HOSTNAME = "localhost"
+KILLED = 137
 
 Told = Callable[[Sequence[Refusal]], None]
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from freshbench.model.config import Limits
-from freshbench.model.errors import InfrastructureError, Rejection
+from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full
 from freshbench.model.shipped import scripts_digest
 from freshbench.model.snapshot import PYTHON, Layer, Stack
 from freshbench.model.status import Reason
@@ -88,6 +88,7 @@ class Context:
                 return Reply(outcome.stdout)
         except (tarfile.TarError, KeyError, ValueError):
             pass
+        refuse_if_disk_was_full(outcome.log)
         limit = f" It passed the limit on {outcome.exceeded}." if outcome.exceeded else ""
         if failure is None:
             raise InfrastructureError(

@@ -21,7 +21,7 @@ from freshbench.seal.context import Context, Reply, seal_version
 from freshbench.seal.editable import Editable
 from freshbench.seal.history import GIT, add_checkout, ancestor_tags, plan_history
 from freshbench.seal.installing import Installed, install
-from freshbench.seal.interpreter import interpreter
+from freshbench.seal.interpreter import Interpreter, interpreter
 from freshbench.seal.project import Project
 from freshbench.seal.pythons import likely_pythons
 from freshbench.seal.system import System, without_python
@@ -56,18 +56,19 @@ def seal(
     python: str,
     history: HistoryMode,
     locked: Environment | None = None,
+    given: Interpreter | None = None,
 ) -> Snapshot:
-    """With `locked`, nothing is resolved: those very packages are installed."""
+    """With `locked`, nothing is resolved: those very packages are installed. `given` is that Python, already made."""
+    chosen = given or interpreter(context, system, python, recipe.tools, locked.conda_packages if locked else ())
 
     def make() -> Snapshot:
         try:
             with tempfile.TemporaryDirectory() as scratch:
-                return _seal(context, system, repo, change, candidate, recipe, python, history, locked, Path(scratch))
+                return _seal(context, system, repo, change, candidate, recipe, chosen, history, locked, Path(scratch))
         except UnsafePath as path:
             raise Rejection(Reason.ENVIRONMENT, f"The path {str(path)!r} leads out of its folder.") from None
 
-    inputs: tuple[object, ...] = (seal_inputs(context, system, repo, change, recipe, history), candidate.layout, python)
-    inputs += (locked,) if locked else ()
+    inputs = seal_inputs(context, system, repo, change, recipe, history), candidate.layout, chosen, locked
     return context.steps.once("snapshot", inputs, Snapshot, make, lambda s: context.layers.has(*s.stack.layers))
 
 
@@ -78,7 +79,7 @@ def _seal(
     change: Change,
     candidate: Candidate,
     recipe: Recipe,
-    python_version: str,
+    python: Interpreter,
     mode: HistoryMode,
     locked: Environment | None,
     scratch: Path,
@@ -90,7 +91,6 @@ def _seal(
     with Archive(checkout) as archive:
         add_checkout(archive, project, history)
 
-    python = interpreter(context, system, python_version, recipe.tools, locked.conda_packages if locked else ())
     env = without_python(system.stack.env, recipe.env) if recipe.junit else {**system.stack.env, **recipe.env}
     stack = system.stack.plus(python.layer).model_copy(update={"env": env})
     archives = [*(context.layers.path(layer.digest) for layer in shared), checkout]

@@ -37,15 +37,17 @@ class Uv:
 
     def lock(self, requirements: Sequence[str], constraints: Sequence[str], excluded: str, as_of: datetime) -> str:
         files = {"in.txt": requirements, "constraints.txt": constraints, "excludes.txt": [excluded]}
-        return _run(
-            [
-                *("pip", "compile", "in.txt", "-c", "constraints.txt", "--excludes", "excludes.txt"),
-                *("--exclude-newer", as_of.isoformat(), "--generate-hashes", "--no-header", "--no-annotate"),
-                *self._target(),
-            ],
-            files,
-            keep_pages=True,
-        )
+        line = [
+            *("pip", "compile", "in.txt", "-c", "constraints.txt", "--excludes", "excludes.txt"),
+            *("--exclude-newer", as_of.isoformat(), "--generate-hashes", "--no-header", "--no-annotate"),
+            *self._target(),
+        ]
+        try:
+            return _run(line, files, keep_pages=True)
+        except Refused as refusal:
+            if "not found in the package registry" in str(refusal):
+                _require_an_index()
+            raise
 
     def install(self, lock: str, folder: Path) -> None:
         self._install(["--require-hashes", "-r", "lock.txt"], folder, {"lock.txt": [lock]})
@@ -79,6 +81,16 @@ def index_url() -> str:
     if found is None:
         raise InfrastructureError("uv names no package index.", "Set UV_DEFAULT_INDEX.")
     return found[1]
+
+
+def _require_an_index() -> None:
+    """One at a wrong address says of every package that it is not found."""
+    try:
+        _run(["pip", "compile", "in.txt", "--no-deps", "--only-binary", ":all:"], {"in.txt": ["pytest"]})
+    except Refused:
+        raise InfrastructureError(
+            "The package index does not even have pytest.", "Check UV_DEFAULT_INDEX, PIP_INDEX_URL and uv's settings."
+        ) from None
 
 
 def _keeping_pages(env: dict[str, str]) -> list[str]:

@@ -2,14 +2,16 @@
 
 import io
 import re
+import shutil
 import tarfile
 import tempfile
 import tomllib
 import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ from freshbench.seal.project import strings, table
 from freshbench.seal.requirements import Wanted, applicable, marker_values
 from freshbench.seal.sdists import download_sdist
 from freshbench.seal.uv import Uv, index_url
+from freshbench.store.files import locked, write_file
 
 # What these backends always ask for once they are running. Offering it at once saves a round.
 _ASKED_FOR = {"hatchling.build": ["editables~=0.3"], "pdm.backend": ["editables"]}
@@ -47,9 +50,13 @@ class Builder:
 
     def lock(self, wanted: Wanted, pins: Mapping[str, str], project: str = _NO_PROJECT) -> Lock:
         inputs = (seal_version(), self.uv.python, self.uv.platform, wanted, pins, project, self.as_of)
-        return self.context.steps.once(
-            "lock", inputs, Lock, lambda: lock(self.uv, wanted, pins, project, self.as_of, self._from_sdist)
-        )
+        return self.context.steps.once("lock", inputs, Lock, lambda: self._resolve(wanted, pins, project))
+
+    def _resolve(self, wanted: Wanted, pins: Mapping[str, str], project: str) -> Lock:
+        """uv sees no wheel that was built before, so a lock is the same whatever came first or was cut off."""
+        with tempfile.TemporaryDirectory() as folder:
+            uv = replace(self.uv, wheels=Path(folder))
+            return lock(uv, wanted, pins, project, self.as_of, partial(self._from_sdist, uv.wheels))
 
     def restore(self, text: str) -> Lock:
         """A lock from elsewhere. The wheels that were built from sdists for it are built again, under its hashes."""
@@ -58,7 +65,7 @@ class Builder:
             raise Rejection(Reason.ENVIRONMENT, f"The lock has a line that is no pinned package: {stray[0][:200]}")
         if pinned:
             with suppress(Rejection):  # The project itself was left out, which a resolver may take for a gap.
-                lock(self.uv, Wanted(required=pinned), {}, _NO_PROJECT, self.as_of, self._from_sdist)
+                self._resolve(Wanted(required=pinned), {}, _NO_PROJECT)
         return Lock(text=text)
 
     def build(
@@ -97,12 +104,12 @@ class Builder:
 
     def _tools(self, requirements: Sequence[str]) -> Layer:
         lines = applicable(requirements, marker_values(self.uv.python, self.uv.platform))
-        locked = self.lock(Wanted(required=tuple(sorted(set(map(str, lines))))), {})
+        tools = self.lock(Wanted(required=tuple(sorted(set(map(str, lines))))), {})
 
         def make() -> Layer:
             with tempfile.TemporaryDirectory() as temporary:
                 folder = Path(temporary, "tools")
-                install_lock(self.uv, locked.text, folder, f"{PYTHON}/bin/python")
+                install_lock(self.uv, tools.text, folder, f"{PYTHON}/bin/python")
                 compiled = compile_folder(self.context, self.stack, folder, _TOOLS)
 
                 def fill(archive: Archive) -> None:
@@ -111,9 +118,9 @@ class Builder:
 
                 return self.context.layers.write("build tools", [_TOOLS], fill)
 
-        return self.context.layer(("build tools", self.uv.python, self.uv.platform, locked.text), make)
+        return self.context.layer(("build tools", self.uv.python, self.uv.platform, tools.text), make)
 
-    def _from_sdist(self, name: str, versions: SpecifierSet) -> str | None:
+    def _from_sdist(self, offered: Path, name: str, versions: SpecifierSet) -> str | None:
         sdist = None if name in self.building else download_sdist(index_url(), name, versions, self.as_of)
         if sdist is None:
             return None
@@ -122,10 +129,10 @@ class Builder:
             wheel, reply = builder.build(_pyproject_of(*sdist), sdist=sdist)
         except Rejection:
             return None
-        with self.context.layers.scratch() as partial:
-            partial.write_bytes(reply.read(f"wheel/{wheel}"))
-            if not (self.uv.wheels / wheel).exists():
-                partial.replace(self.uv.wheels / wheel)
+        with locked(self.uv.wheels.with_suffix(".lock")):
+            if not (kept := self.uv.wheels / wheel).exists():
+                write_file(kept, reply.read(f"wheel/{wheel}"))
+        shutil.copy(kept, offered)
         return f"{name} has no wheel, so one was built from {sdist[0]}."
 
 

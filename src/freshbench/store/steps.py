@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from freshbench.model.errors import InfrastructureError, Rejection
+from freshbench.model.errors import Rejection, refuse_if_disk_was_full
 from freshbench.model.record import Record, digest_of
 from freshbench.model.status import Reason
 from freshbench.store.files import locked, read_record, require_room, write_record
@@ -61,18 +61,10 @@ class Steps:
                 value = make()
             except Rejection as found:
                 require_room(self.folder)
-                if _is_for_lack_of_room(found):
-                    cause = f"A disk is full. {found.detail}"
-                    raise InfrastructureError(
-                        cause, "Make room, or raise limits.memory_mb, and run it again."
-                    ) from None
+                # Tests that meet the sandbox's own limit are at fault themselves, and the rejection names that limit.
+                if found.reason == Reason.ENVIRONMENT and "limits." not in found.detail:
+                    refuse_if_disk_was_full(found.detail + found.log)
                 write_record(path, _Step(rejection=(found.reason, found.detail, found.log)))
                 raise
             self.put(name, inputs, value)
             return value
-
-
-def _is_for_lack_of_room(found: Rejection) -> bool:
-    """Tests that meet the sandbox's own limit are at fault themselves, and the rejection names that limit."""
-    is_full = any(words in found.detail + found.log for words in ("No space left on device", "Disk quota exceeded"))
-    return is_full and found.reason == Reason.ENVIRONMENT and "limits." not in found.detail

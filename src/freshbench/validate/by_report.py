@@ -11,7 +11,7 @@ from freshbench.model.evidence import Scope, TestPlan, Validation
 from freshbench.model.status import Reason
 from freshbench.model.words import some
 from freshbench.validate.logs import log_of
-from freshbench.validate.runner import SEEDS, Runner
+from freshbench.validate.runner import SEEDS, Runner, State
 from freshbench.validate.table import NOT_HIDDEN
 
 HEADROOM = 5
@@ -25,7 +25,7 @@ def validate_by_report(bed: TestBed) -> Validation:
         cause = "The build step fails" if first.build_failed else f"No test is reported in {bed.snapshot.tests.junit}"
         raise Rejection(Reason.ENVIRONMENT, f"{cause} with the reference. Check the recipe.", first.log)
     plan = TestPlan(test_seconds=60 * math.ceil(HEADROOM * first.seconds / 60))
-    reference, base, untouched = [first], [run("base", plan)], run("untouched", plan)
+    reference, base, untouched = [first], [run("base", plan)], _patiently(run, "untouched", plan)
     dropped = _outside_test_files(run, plan, first, untouched)
     if _fixed(reference, base, untouched, dropped):
         reference += [run("reference", plan, seed) for seed in SEEDS[1:]]
@@ -71,6 +71,13 @@ def validate_by_report(bed: TestBed) -> Validation:
     )
 
 
+def _patiently(run: Runner, state: State, plan: TestPlan) -> Run:
+    """For a state that is run only once, where a slow spell of the machine would decide the lists."""
+    first = run(state, plan)
+    seconds = min(HEADROOM * plan.test_seconds, 0.9 * run.bed.limits.run_seconds)
+    return run(state, TestPlan(test_seconds=seconds)) if first.timed_out and seconds > plan.test_seconds else first
+
+
 def _outcomes(runs: Sequence[Run], test: str) -> set[str]:
     return {run.results[test].outcome if test in run.results else "missing" for run in runs}
 
@@ -92,8 +99,12 @@ def _outside_test_files(run: Runner, plan: TestPlan, reference: Run, untouched: 
     Where nothing runs then, a new one is known by its name, which the fix has and the hidden tests do not.
     """
     candidate = run.bed.candidate
-    stripped = run("stripped", plan).results
-    inline = [test for test, result in stripped.items() if result.outcome != "skipped" and test in reference.results]
+    if (stripped := _patiently(run, "stripped", plan)).timed_out:
+        detail = "Without the test files the command does not end, so the tests among the source cannot be told."
+        raise Rejection(Reason.ENVIRONMENT, detail, stripped.log)
+    inline = [
+        test for test, result in stripped.results.items() if result.outcome != "skipped" and test in reference.results
+    ]
     new = (test for test in reference.results if test not in untouched.results)
     return dict.fromkeys(inline or (test for test in new if _is_named_by_the_fix(test, candidate)), NOT_HIDDEN)
 

@@ -5,10 +5,10 @@ import os
 import queue
 import threading
 import warnings
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from prefect import flow, task
 from prefect.cache_policies import NO_CACHE
@@ -29,7 +29,7 @@ from freshbench.store import Workspace
 MOST_LOSSES = 3
 """Then it may be the task that kills its workers."""
 MOST_ERRORS = 3
-"""In a row. Then it is the worker that is at fault."""
+"""In a row, of tasks that another worker then finished. So it is the worker that is at fault."""
 _current = contextvars.ContextVar["Spread"]("spread")
 
 
@@ -40,6 +40,12 @@ def _build() -> None:
 
 def _work(task_id: str, order: str) -> str:
     return worker.work(order)
+
+
+class _Failure(NamedTuple):
+    address: str
+    disk: str
+    error: Exception
 
 
 class Spread:
@@ -60,7 +66,9 @@ class Spread:
         self._placement = Placement((name, self._repo(name)) for name in pending)
         self._disks: dict[str, tuple[str, Link]] = {}
         self._busy, self._losses = Counter[str](), Counter[str]()
-        self._left, self._failed = set(pending), defaultdict[str, list[str]](list)
+        self._left, self._faults = set(pending), Counter[str]()
+        self._failed: dict[str, _Failure] = {}
+        self._to_retry: list[str] = []
         self._barred: dict[str, str] = {}
         self._ended = queue.Queue[tuple[str, str, Task | Exception]]()
         self._task: Any = task(name="seal-and-validate", task_run_name="{task_id}", retries=1, cache_policy=NO_CACHE)(
@@ -99,11 +107,22 @@ class Spread:
             self._welcome(crew, address)
         if threads and threads.keys() <= self._barred.keys():
             raise InfrastructureError(f"No worker can be used. {self._barred[min(threads)]}")
+        disks = {disk for disk, _ in self._disks.values()}
+        for alone in [one for one in self._to_retry if disks == {self._failed[one].disk}]:
+            self._to_retry.remove(alone)
+            self._give_up(alone, self._failed[alone].error)
         for address, (disk, link) in self._disks.items():
-            while self._busy[address] < threads[address] and (name := self._placement.take(disk)):
+            while self._busy[address] < threads[address] and (name := self._take(disk)):
                 self._busy[address] += 1
                 run = contextvars.copy_context().run
                 threading.Thread(target=run, args=(self._make, link, name), daemon=True).start()
+
+    def _take(self, disk: str) -> str | None:
+        for name in self._to_retry:
+            if self._failed[name].disk != disk:
+                self._to_retry.remove(name)
+                return name
+        return self._placement.take(disk)
 
     def _welcome(self, crew: Crew, address: str) -> None:
         if not (os.environ.get("PREFECT_API_URL") or all(map(is_loopback, crew.hosts()))):
@@ -135,30 +154,36 @@ class Spread:
             self._ended.put((link.address, name, error))
 
     def _settle(self, address: str, name: str, outcome: Task | Exception) -> None:
+        """Only a second try, on another disk, tells a task's fault from its worker's."""
         self._busy[address] -= 1
         if isinstance(outcome, Task):
-            self._failed[address].clear()
+            self._faults[address] = 0
             self._left.discard(name)
             self._finish(outcome)
-        elif isinstance(outcome, WorkerLost) or address in self._barred:
-            self._again(name, outcome)
-        else:
-            self._left.discard(name)
-            self._fail(name, outcome)
-            self._failed[address].append(name)
-            if len(self._failed[address]) >= MOST_ERRORS and len(self._disks) > 1:
-                self._drop(address, f"It failed {MOST_ERRORS} in a row: {outcome}")
-                for failed in self._failed.pop(address):
-                    self._again(failed, outcome)
-
-    def _again(self, name: str, error: Exception) -> None:
-        self._losses[name] += 1
-        if self._losses[name] < MOST_LOSSES:
-            self._left.add(name)
+            if name in self._failed:
+                self._blame(self._failed[name])
+        elif isinstance(outcome, WorkerLost):
+            self._losses[name] += 1
+            if self._losses[name] < MOST_LOSSES:
+                self._placement.put_back(name, self._repo(name))
+            else:
+                self._give_up(name, outcome)
+        elif address not in self._disks:
             self._placement.put_back(name, self._repo(name))
+        elif name in self._failed:
+            self._give_up(name, outcome)
         else:
-            self._left.discard(name)
-            self._fail(name, error)
+            self._failed[name] = _Failure(address, self._disks[address][0], outcome)
+            self._to_retry.append(name)
+
+    def _blame(self, failure: _Failure) -> None:
+        self._faults[failure.address] += 1
+        if self._faults[failure.address] >= MOST_ERRORS and failure.address in self._disks:
+            self._drop(failure.address, f"It failed {MOST_ERRORS} in a row that others finished: {failure.error}")
+
+    def _give_up(self, name: str, error: Exception) -> None:
+        self._left.discard(name)
+        self._fail(name, error)
 
 
 def _stop(crew: Crew) -> None:

@@ -1,6 +1,7 @@
 """Reaching a scheduler, and calling one worker of it."""
 
 import logging
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -29,10 +30,10 @@ class WorkerLost(InfrastructureError):
 
 @cache
 def code_digest() -> str:
-    """A worker with other code could come to other verdicts."""
+    """A worker with other code could come to other verdicts, and one with another Python cannot load what is sent."""
     top = Path(freshbench.__file__).parent
     sources = [path.read_text() for path in sorted(top.rglob("*.py")) if "_shipped" not in path.relative_to(top).parts]
-    return digest_of(sources, *map(scripts_digest, ("grading", "sealing")))
+    return digest_of(sys.version_info[:2], sources, *map(scripts_digest, ("grading", "sealing")))
 
 
 def checked_address(given: str) -> str:
@@ -114,7 +115,7 @@ class Crew:
             future.release()
 
     def greet(self, worker: str, hello: Callable[..., tuple[str, Any]], *args: object) -> Any:
-        remedy = "Install the same freshbench[dask] on it."
+        remedy = f"Install the same freshbench[dask] on it, under Python {sys.version_info[0]}.{sys.version_info[1]}."
         try:
             code, answer = self.call(worker, hello, *args)
         except FreshbenchError:
@@ -122,5 +123,5 @@ class Crew:
         except Exception as error:
             raise InputError(f"The worker {worker} cannot run freshbench ({error!r}).", remedy) from None
         if code != code_digest():
-            raise InputError(f"The worker {worker} has another version of freshbench.", remedy)
+            raise InputError(f"The worker {worker} has another version of freshbench or of Python.", remedy)
         return answer

@@ -22,6 +22,7 @@ from freshbench.sandbox.engine import connect
 from freshbench.sandbox.images import Images
 from freshbench.sandbox.oci import Blob, blobs_of
 from freshbench.sandbox.registry import Registry
+from freshbench.seal.interpreter import Interpreter
 from freshbench.store import Workspace
 from freshbench.store.files import write_file
 
@@ -35,7 +36,7 @@ class Link:
         return self.crew.call(self.address, work, *args)
 
     def prepare(self, system: Stack, repo: Repository) -> None:
-        """Every worker gets our base system, since two that are made apart differ."""
+        """Every worker gets our base system and interpreters, since two that are made apart differ."""
         with self._lock:
             if system.digest not in self._sent:
                 if not self._layers.path(system.base.digest).exists():
@@ -92,20 +93,21 @@ class Remote:
     """`worker.work` as a task of Prefect."""
 
     def validated(self, task: Task) -> Task:
-        self.link.prepare(self.tester.system.stack, self.tester.repo)
-        task = self._done("validate", task).task
+        pythons = self.tester.interpreters_for(task)
+        self.link.prepare(self.tester.system.stack.plus(*(one.layer for one in pythons.values())), self.tester.repo)
+        task = self._done("validate", task, pythons).task
         if task.snapshot:
             self.link.fetch(task.snapshot.stack)
         runtime = self.tester.context.runtime
         return task.updated(image=runtime.image(task.snapshot.stack)) if task.snapshot and task.validation else task
 
     def proven(self, task: Task) -> Task:
-        done = self._done("prove", task)
+        done = self._done("prove", task, {})
         if done.audit:
             keep_audit(self.link.workspace, done.task, done.audit)
         return done.task
 
-    def _done(self, do: Literal["validate", "prove"], task: Task) -> worker.Done:
+    def _done(self, do: Literal["validate", "prove"], task: Task, pythons: dict[str, Interpreter]) -> worker.Done:
         own = self.tester
         order = worker.Order(
             do=do,
@@ -115,6 +117,7 @@ class Remote:
             runtime=own.context.runtime.name,
             recipe=own.recipe,
             system=own.system,
+            interpreters=pythons,
             mirror=own.repo.git_dir.name,
         )
         done = worker.Done.model_validate_json(self.link.call(self.work, task.id, order.model_dump_json()))

@@ -1,10 +1,15 @@
 """What runs on a worker. It has a workspace and a runtime of its own."""
 
 import os
+import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 from weakref import WeakSet
+
+from distributed import get_worker
 
 from freshbench.git import Repository
 from freshbench.git.source import empty_mirror
@@ -23,6 +28,7 @@ from freshbench.sandbox import Layers, Runtime
 from freshbench.sandbox.oci import Blob
 from freshbench.sandbox.registry import Registry
 from freshbench.seal import System
+from freshbench.seal.interpreter import Interpreter
 from freshbench.store import Steps, Workspace, cache_folder
 
 CHUNK_BYTES = 8 << 20
@@ -40,6 +46,7 @@ class Order(Value):
     runtime: RuntimeName
     recipe: Recipe
     system: System
+    interpreters: dict[str, Interpreter]
     mirror: str
 
 
@@ -125,19 +132,37 @@ def work(sent: str) -> str:
     """From an Order to what is Done, as JSON: Prefect would walk through every field of a record."""
     order, workspace = Order.model_validate_json(sent), _workspace()
     workspace.steps = steps = _Noted(workspace.steps.folder)
-    with workspace.sandboxes():
+    with workspace.sandboxes(), _while_awaited(order.build):
         _running[order.build].add(runtime := runtime_of(workspace, order.runtime))
         # Prefect tries a task again that was cut off.
         if order.build in _stopped:
             raise InfrastructureError("The run was interrupted.")
         context, repo = context_of(workspace, runtime, order.config.limits), Repository(workspace.repos / order.mirror)
-        tester = Tester(context, order.system, order.config, repo, order.recipe)
+        tester = Tester(context, order.system, order.config, repo, order.recipe, order.interpreters)
         task = tester.validated(order.task) if order.do == "validate" else tester.proven(order.task)
         # Of an image it has only the files, and not the layers.
         is_whole = not order.system.stack.base.is_image
         audit = audit_task(workspace, task) if order.do == "prove" and is_whole and task.validation else None
     kept = {str(path.relative_to(steps.folder)): path.read_text() for path in steps.used if path.exists()}
     return Done(task=task, audit=audit, steps=kept).model_dump_json()
+
+
+@contextmanager
+def _while_awaited(build: str) -> Iterator[None]:
+    """Dask cannot end a thread. It only marks the task of a sender that has gone, as after kill -9."""
+    worker, ended = get_worker(), threading.Event()
+    task = worker.state.tasks[worker.get_current_task()]
+
+    def watch() -> None:
+        while not ended.wait(1):
+            if task.state == "cancelled":
+                stop(build)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
 
 
 def stop(build: str) -> None:
