@@ -4,7 +4,6 @@ import contextvars
 import os
 import queue
 import threading
-import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -77,7 +76,6 @@ class Spread:
 
     def __call__(self) -> None:
         _current.set(self)
-        warnings.filterwarnings("ignore", module="distributed")
         runner: Any = DaskTaskRunner(address=self._address, client_kwargs=CLIENT)
         flow(name="freshbench-build", task_runner=runner)(_build)()
 

@@ -4,6 +4,7 @@ import logging
 import sys
 import time
 import uuid
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
@@ -47,6 +48,8 @@ def checked_address(given: str) -> str:
 @contextmanager
 def connected(given: str) -> Iterator[Any]:
     address = checked_address(given)
+    # `Crew.greet` refuses the differences that matter. Dask warns of every patch release.
+    warnings.filterwarnings("ignore", module="distributed")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with scheduler_errors(address):
         client = distributed.Client(address, **CLIENT)

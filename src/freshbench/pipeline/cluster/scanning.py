@@ -3,7 +3,6 @@
 import pickle
 import threading
 import time
-import warnings
 from collections import deque
 from collections.abc import Generator, Sequence
 from contextlib import suppress
@@ -24,7 +23,6 @@ _here = threading.local()
 
 def scanned_on(address: str, scanner: Scanner, shards: Sequence[Shard]) -> Generator[Scanned | None, None, None]:
     """In order. None for a shard that no worker could read as we would: it is to be scanned here."""
-    warnings.filterwarnings("ignore", module="distributed")
     with connected(address) as client:
         crew = Crew(client, address)
         while not (threads := crew.threads()):
