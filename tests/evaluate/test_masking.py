@@ -87,3 +87,8 @@ def test_usage_is_read_from_each_kind_of_log(tmp_path, log):
         "output_tokens": 4,
         "cost": 0.5,
     }
+
+
+def test_secrets_without_end_are_refused():
+    with pytest.raises(InputError, match="over 1,000,000"):
+        secrets_in("key=" * 25_000)

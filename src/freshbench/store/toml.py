@@ -10,6 +10,9 @@ from freshbench.model.errors import InputError
 from freshbench.model.text import read_text
 
 MAX_DEPTH = 20
+MOST_DOTS = 1000
+"""tomllib takes quadratic time over a dotted key."""
+_DOTTED = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.){0,99}+"|'[^'\n]{0,99}+')[ \t]*+)++""")
 
 
 def toml_text(file: Path, limit_mb: int) -> str:
@@ -17,8 +20,11 @@ def toml_text(file: Path, limit_mb: int) -> str:
 
 
 def read_toml(file: Path, limit_mb: int, remedy: str) -> dict[str, Any]:
+    text = toml_text(file, limit_mb)
     try:
-        data: dict[str, Any] = _plain_keys(tomllib.loads(toml_text(file, limit_mb)), file)
+        if any(run.count(".") > MOST_DOTS for run in _DOTTED.findall(text)):
+            raise RecursionError(f"a key has over {MOST_DOTS} parts")
+        data: dict[str, Any] = _plain_keys(tomllib.loads(text), file)
         # A message may quote any value, and Python refuses to print a number of thousands of digits.
         repr(list(values_in(data)))
     except (tomllib.TOMLDecodeError, RecursionError) as error:

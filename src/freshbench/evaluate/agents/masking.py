@@ -6,10 +6,13 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote
 
+from freshbench.model.errors import InputError
+
 MASK = b"[secret]"
 SHORTEST = 6
 """Masking anything shorter would garble ordinary text."""
 
+MOST_CHARACTERS = 1_000_000
 _PIECE = 24
 _NAME = re.compile(
     r".*(?:secret|password|passwd|passphrase|credential|api ?key).*"
@@ -29,11 +32,16 @@ def is_secret_name(name: str) -> bool:
 def secrets_in(text: str) -> list[str]:
     """Those that a command line or a setting spells out."""
     found = [password or token for password, token in _IN_ADDRESS.findall(text)]
+    room = MOST_CHARACTERS
     for setting in _SETTING.finditer(text):
         _, name, flag = setting.groups("")
         # Each value of a long list runs to the list's end, so only those of secrets are read.
         given = (flag.lower() == "bearer" or is_secret_name(name or flag)) and _VALUE.match(text, setting.end(1))
         if given and not (value := "".join(given.groups(""))).startswith(("$", "-")):
+            if (room := room - len(value)) < 0:
+                raise InputError(
+                    f"The secrets to be masked have over {MOST_CHARACTERS:,} characters.", "Pass only those in use."
+                )
             # It may be one of a list, or end at a bracket.
             found += [value, *(part for part in re.split(r"[,)}\]]", value) if "=" not in part.rstrip("="))]
     return list(dict.fromkeys(filter(None, found)))
