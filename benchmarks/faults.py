@@ -5,9 +5,11 @@
 WORKSPACE holds the release v1, built from CONFIG without a fault. CONFIG must set id_salt.
 """
 
+import difflib
 import json
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -50,11 +52,19 @@ def outcome(root):
     return verdicts, json.loads((root / "releases/v1/manifest.json").read_text())["digest"]
 
 
+def evidence(root):
+    """Its lines, without the measured times, which no digest covers."""
+    texts = (json.dumps(json.loads(path.read_text()), indent=1) for path in sorted(root.glob("releases/v1/evidence/*")))
+    return [line for text in texts for line in text.splitlines(True) if not re.match(r' *"(seconds|image)"', line)]
+
+
 def compared(folder):
     root = folder / ".freshbench"
     (verdicts, digest), (wanted, published) = outcome(root), outcome(reference)
     left = leftovers(folder, root, docker=load_config(config).runtime != "local")
     print(f"same tasks and verdicts: {verdicts == wanted}; same digest: {digest == published}; left: {left}")
+    if digest != published:
+        sys.stdout.writelines(difflib.unified_diff(evidence(reference), evidence(root), n=2))
     clean(Workspace.open(root), all_images=True)
 
 

@@ -38,6 +38,15 @@ def test_a_holdout_is_private_until_revealed_and_then_anyone_can_check_it(filled
     assert as_json("publish", "v3", "--holdout=0.25")["tasks"] == 8
 
 
+def test_the_tasks_of_a_release_can_be_read_without_its_workspace(filled, tmp_path):
+    options = "--workspace=none", "--release", as_json("publish", "v1", "--holdout=0.25")["path"]
+    listed = as_json("list", *options)
+    assert len(listed) == 6
+    assert listed[0]["id"] in freshbench("list", *options).stdout
+    assert listed[0]["problem_statement"] in freshbench("show", listed[0]["id"], *options).stdout
+    assert not (tmp_path / "none").exists()
+
+
 def test_a_lost_holdout_is_not_published_by_accident(filled):
     freshbench("publish", "v1", "--holdout=0.25")
     shutil.rmtree(filled.holdouts)

@@ -56,7 +56,7 @@ def test_a_release_is_both_tasks_and_a_corpus(desk):
 def test_with_a_clone_its_old_code_is_no_overlap(desk, repo):
     half = "".join(ADDED.splitlines(True)[:5])
     written(desk / "tasks.jsonl", lines(ROW | {"base_commit": repo.commit("Start", {"draft.py": half})}))
-    freshbench("screen", "tasks.jsonl", "--corpus", repo.path, cwd=desk, status=1)
+    assert "Without --repo" in freshbench("screen", "tasks.jsonl", "--corpus", repo.path, cwd=desk, status=1).stderr
     freshbench("screen", "tasks.jsonl", "--corpus", repo.path, "--repo", repo.path, cwd=desk)
 
 

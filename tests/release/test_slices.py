@@ -11,6 +11,8 @@ from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError
 from freshbench.model.freshness import Gate
 from freshbench.model.shipped import shipped
+from freshbench.model.tracker import Missing, Ref
+from freshbench.pipeline.slicing import described
 from freshbench.release.cutoffs import cutoff_of
 from freshbench.release.drafting import Orders, draft
 from freshbench.release.power import smallest_gap
@@ -53,6 +55,14 @@ def test_filters(after, filters, ids):
 def test_no_task_is_older_than_the_cutoff_and_none_newer_is_missing(seconds):
     after = CUTOFF + timedelta(seconds=seconds)
     assert list(cut(EDITION, Filters(after=after)).tasks) == [t.id for t in TASKS if t.change.first_public_at >= after]
+
+
+def test_an_unread_issue_that_is_known_to_be_older_is_named():
+    unread = Missing(ref=Ref(key="6"), why="", for_good=False, opened_by=period_end("2025-06"))
+    edition = edition_of([with_part(TASKS[0], "tracking", unread=(unread,)), TASKS[1]])
+    named = [cut(edition, Filters(after=period_end(after))) for after in ("2025", "2024")]
+    assert [one.older_issues for one in named] == [("a",), ()]
+    assert "the unread issues of a are older" in " ".join(described(named[0]))
 
 
 def test_an_old_issue_counts_unless_the_evaluator_says_otherwise():

@@ -172,7 +172,9 @@ def _told(answer: "Answer", project: str, commits: list[str], pull: int | None) 
         raise typer.BadParameter(f"{version!r} is no version.", param_hint="--project")
     commits = [commit.strip().lower() for commit in commits]
     if wrong := [commit for commit in commits if not re.fullmatch("[0-9a-f]{40}", commit)]:
-        raise typer.BadParameter(f"{wrong[0]!r} is not a whole commit id of 40 digits.", param_hint="--fix-commit")
+        raise typer.BadParameter(
+            f"{wrong[0]!r} is not a whole commit id, as `git rev-parse` prints.", param_hint="--fix-commit"
+        )
     more = (*answer.fix_commits, *commits)
     number = str(pull or answer.pull_number)
     return replace(answer, project=name or answer.project, version=version, fix_commits=more, pull_number=number)

@@ -1,5 +1,6 @@
 """The commands that only read a workspace. They work while a build is running."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -34,13 +35,17 @@ def list_tasks(
     all: Annotated[bool, typer.Option("--all", help="Rejected and failed changes too.")] = False,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
+    release: options.Release = None,
 ) -> None:
-    """List the accepted and held tasks."""
+    """List the accepted and held tasks, or those of a release."""
     from freshbench.cli.explain import summary
     from freshbench.cli.output import columns, emit, say
     from freshbench.model.status import VALID
     from freshbench.store import Workspace
 
+    if release is not None:
+        _list_released(workspace, release, json=json)
+        return
     store = Workspace.open(workspace)
     rows = [row for row in store.rows() if all or row.status in VALID]
     if json:
@@ -63,14 +68,41 @@ def list_tasks(
         say("No tasks. `freshbench status` shows where the changes went.")
 
 
-def show(name: options.TaskName, workspace: options.Workspace = options.WORKSPACE, json: options.Json = False) -> None:
+def _list_released(workspace: Path, release: str, *, json: bool) -> None:
+    from freshbench.cli.explain import summary
+    from freshbench.cli.output import columns, emit, say
+    from freshbench.pipeline.finding import find_release
+    from freshbench.store import Workspace
+
+    edition = find_release(Workspace(workspace), release)
+    tasks = [edition.dated(proven).task for proven in edition.tasks]
+    if json:
+        emit([{**summary(task), "sets": edition.sets[task.id]} for task in tasks])
+        return
+    cells = [("id", "repo", "commit", "first public", "sets", "subject")]
+    for task in tasks:
+        change, sets = task.change, ", ".join(edition.sets[task.id])
+        day = change.first_public_at.date().isoformat()
+        cells.append((task.id, task.repo, change.fix_commit[:10], day, sets, change.subject[:60]))
+    say(columns(cells))
+
+
+def show(
+    name: options.TaskName,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+    release: options.Release = None,
+) -> None:
     """Explain the fate of a task or of any commit."""
     from freshbench.cli.explain import explain, summary
     from freshbench.cli.output import emit, say
-    from freshbench.pipeline.lookup import NotMined, find
+    from freshbench.pipeline.lookup import NotMined, find, find_in_release
     from freshbench.store import Workspace
 
-    found = find(Workspace.open(workspace), name)
+    if release is None:
+        found = find(Workspace.open(workspace), name)
+    else:
+        found = find_in_release(Workspace(workspace), release, name)[1].task
     if json:
         emit(found if isinstance(found, NotMined) else {**found.model_dump(), **summary(found)})
     elif isinstance(found, NotMined):

@@ -1,5 +1,6 @@
 """The command that screens tasks against corpora."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -69,6 +70,8 @@ def screen(
             progress=progress,
             scheduler=scheduler,
         )
+    if any(one.base is None and results[one.id].verdict in FLAGGED for one in materials):
+        say("Without --repo CLONE, code that a task's base already had can count as an overlap.", sys.stderr)
     if json:
         emit([{"instance_id": name, **result.model_dump()} for name, result in results.items()])
     else:

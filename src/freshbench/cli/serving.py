@@ -119,4 +119,6 @@ def export(
         emit({**done.model_dump(), "tag": push and tag})
         return
     say(f"Wrote {out} (tasks: {done.tasks}, digest: {done.digest[:16]})." + f" Pushed to {push} as {tag}." * bool(push))
+    if done.images and not any("@" in image for image in done.images.values()):
+        say("Its images are only in this Docker engine. If `freshbench clean` removes them, export again.")
     say("\n  - ".join(["What this harness does not keep:", *done.not_kept]))

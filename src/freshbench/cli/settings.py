@@ -26,6 +26,7 @@ cutoff = {cutoff}
 # margin_days = 30       # stated cutoffs are inexact
 # gate_on = "anything"   # or "solution": an old issue is fine if its fix is new
 # min_sensitivity = 0.5  # hold a task whose tests reject a smaller share of wrong fixes
+# max_variants = 40      # how many of those to try; fewer make a quicker build
 # corpora = ["shards/"]  # reject a task whose fix, tests or statement one of these holds
 
 # Task ids are made from this. Whoever has it can look a task's commit up, so keep it from solvers.

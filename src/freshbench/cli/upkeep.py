@@ -17,7 +17,7 @@ def doctor(workspace: options.Workspace = options.WORKSPACE, json: options.Json 
         emit(found)
     else:
         say(columns(("ok" if f.ok else "no", f.name, f"{f.detail} {f.remedy}") for f in found.findings))
-        say(f"\nReady, with the {found.runtime} runtime." if found.ready else "\nNot ready.")
+        say(f"\nReady, with the {found.runtime} runtime unless you choose another." if found.ready else "\nNot ready.")
     raise typer.Exit(0 if found.ready else 3)
 
 

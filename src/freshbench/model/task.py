@@ -111,7 +111,9 @@ class Task(Record):
     @property
     def older_issues(self) -> list[Missing]:
         """Its unread issues that, by their numbers, were opened before the cutoff."""
-        start = self.cutoff + self.gate.margin
+        return self.issues_before(self.cutoff + self.gate.margin)
+
+    def issues_before(self, start: datetime) -> list[Missing]:
         return [one for one in self.tracking.unread if one.opened_by and one.opened_by < start]
 
     @property

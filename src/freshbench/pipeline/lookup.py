@@ -1,6 +1,7 @@
 """Finding a change by its task id or by any of its commits."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from freshbench.git import GitError, Repository
 from freshbench.model.dates import period_end, show
@@ -10,6 +11,10 @@ from freshbench.model.snapshot import Snapshot
 from freshbench.model.task import Task
 from freshbench.pipeline.progress import Progress
 from freshbench.store import Workspace
+
+if TYPE_CHECKING:
+    from freshbench.release.edition import Edition
+    from freshbench.release.gates import Proven
 
 SHORTEST = 4
 
@@ -30,13 +35,19 @@ def find_sealed(workspace: Workspace, name: str) -> tuple[Task, Snapshot]:
     return task, task.snapshot
 
 
-def find_released(workspace: Workspace, release: str, name: str) -> tuple[Task, Snapshot]:
-    """Its snapshot is fetched if it is not here."""
+def find_in_release(workspace: Workspace, release: str, name: str) -> tuple["Edition", "Proven"]:
     from freshbench.pipeline.finding import find_release
-    from freshbench.pipeline.supplying import Places, require_here
 
     edition = find_release(workspace, release)
-    proven = edition.by_id[released_id([one.task for one in edition.tasks], name, "that release")]
+    found = released_id([one.task for one in edition.tasks], name, "that release")
+    return edition, edition.dated(edition.by_id[found])
+
+
+def find_released(workspace: Workspace, release: str, name: str) -> tuple[Task, Snapshot]:
+    """Its snapshot is fetched if it is not here."""
+    from freshbench.pipeline.supplying import Places, require_here
+
+    edition, proven = find_in_release(workspace, release, name)
     require_here(workspace, edition, [proven], Places(), Progress())
     return proven.task, proven.snapshot
 
@@ -47,7 +58,7 @@ def released_id(tasks: Sequence[Task], name: str, where: str) -> str:
     if len(start) < SHORTEST or not found:
         raise InputError(
             f"No task of {where} is called {name!r}.",
-            "Give its id or its commit. `freshbench review` and `show` take a task that is not published.",
+            "Give its id or its commit, as `freshbench list --release` shows them.",
         )
     if len(found) > 1:
         raise InputError(f"{name!r} fits {len(found)} tasks.", "Give more of it.")
@@ -84,5 +95,5 @@ def find(workspace: Workspace, name: str) -> Task | NotMined:
         return NotMined(repo=build.repo, commit=commit, detail=detail)
     raise InputError(
         f"No task or commit of this workspace is called {name!r}.",
-        "`freshbench list --all` shows every change.",
+        "`freshbench list --all` shows every change. For a task of a bundle, give --release.",
     )

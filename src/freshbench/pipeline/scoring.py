@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from freshbench.grade import Grade, Prediction, grader_digest
 from freshbench.model.errors import InputError
+from freshbench.model.words import some
 from freshbench.pipeline.finding import Selection
 from freshbench.pipeline.grading import grade_all
 from freshbench.pipeline.progress import Progress
@@ -32,8 +33,8 @@ def grade_selection(
             f"None of the predictions is for one of these tasks; the first is {predictions[0].instance_id!r}.",
             "Check --slice and --release.",
         )
-    if outside := len(predictions) - len(inside):
-        progress.say(f"Predictions for other tasks, which are not graded: {outside}.")
+    if outside := [one.instance_id[:80] for one in predictions if one.instance_id not in chosen]:
+        progress.say(f"Predictions for other tasks, which are not graded: {len(outside)}. They name {some(outside)}.")
     if (published := edition.manifest.grader) and published.digest != installed_grader():
         progress.say(
             f"The release was published with the grader {published.digest[:16]}, and this one is "

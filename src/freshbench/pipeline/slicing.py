@@ -7,6 +7,7 @@ from typing import Any
 
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError
+from freshbench.model.words import some
 from freshbench.pipeline.finding import find_release
 from freshbench.release.cutoffs import cutoff_of
 from freshbench.release.manifest import as_json
@@ -66,6 +67,11 @@ def described(made: Slice) -> Iterator[str]:
         yield "That is too few to tell any two systems apart."
     else:
         yield f"They can resolve a gap of {100 * made.smallest_gap:.1f} points between scores (5% level, 80% power)."
+    if made.older_issues:
+        yield (
+            f"By their numbers, the unread issues of {some(made.older_issues)} are older than that. "
+            "A model may have seen the problem, though not the fix."
+        )
     if made.screened_before < filters.after:
         yield f"Their fixes were screened for copies of older code only up to {show(made.screened_before)}."
     yield f"Digest: {made.digest}"

@@ -10,6 +10,7 @@ from freshbench.mine.tracker.linking import Linker
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.task import Task
 from freshbench.model.tracker import Tracker
+from freshbench.model.words import some
 from freshbench.pipeline.progress import Progress
 from freshbench.store import Workspace
 
@@ -62,5 +63,8 @@ def tracking_notes(linker: Linker, tasks: Sequence[Task]) -> Iterator[str]:
     candidates = [task for task in tasks if task.unfinished]
     if partial := sum(task.tracking.state == "partial" for task in candidates):
         yield f"Candidates with an unread issue or pull request, which may be older than they look: {partial}."
-    if old := sum(bool(task.older_issues) for task in candidates):
-        yield f"Candidates that name an unread issue whose number shows it to be older than the cutoff: {old}."
+    if old := [task.change.fix_commit[:10] for task in candidates if task.older_issues]:
+        yield (
+            f"Candidates that name an unread issue whose number shows it to be older than the cutoff: {len(old)}. "
+            f"To drop them ({some(old)}), let the build read the issues, or reject them with `freshbench review`."
+        )

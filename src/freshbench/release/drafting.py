@@ -60,7 +60,8 @@ def draft(current: Sequence[Task], version: str, lineage: Lineage | None, orders
     if not sets.tasks:
         raise InputError(
             "There is no accepted task to publish.",
-            "Run `freshbench build` first; `freshbench status` shows where changes were lost.",
+            "Run `freshbench build` first; `freshbench status` shows where changes were lost. "
+            "To use someone else's tasks, give --release.",
         )
     canary = previous.canary if previous else new_canary(task.id for task in sets.tasks)
     funnel = Funnel.of((task.status, task.reason) for task in current)

@@ -62,6 +62,8 @@ class Slice(Record):
     screened_before: Instant
     """Code that was public between this and `filters.after` has not been searched for copies."""
     canary: str
+    older_issues: tuple[str, ...] = ()
+    """The tasks that name an unread issue whose number shows it to be older than `filters.after`."""
 
     def of(self, edition: Edition) -> list[Proven]:
         contents = edition.contents
@@ -98,7 +100,7 @@ def cut(edition: Edition, filters: Filters, fit: Collection[str] | None = None) 
         among = " that passes the filters" * (0 < len(tasks) < len(edition.tasks))
         raise InputError(
             f"The slice is empty: {cause}. The newest task{among} is of {show(newest)}.",
-            "Loosen the filters or the dates, or get newer tasks with `freshbench refresh`.",
+            "Loosen the filters or the dates, or get a newer release, as `freshbench refresh` makes.",
         )
     ids = tuple(proven.task.id for proven in fresh)
     return Slice(
@@ -111,6 +113,7 @@ def cut(edition: Edition, filters: Filters, fit: Collection[str] | None = None) 
         filters=filters,
         screened_before=min(proven.screening.before for proven in fresh),
         canary=edition.canary,
+        older_issues=[p.task.id for p in fresh if filters.gate_on == "anything" and p.task.issues_before(start)],
     )
 
 

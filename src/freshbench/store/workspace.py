@@ -108,7 +108,7 @@ class Workspace:
         if not workspace._identity.is_file():
             raise InputError(
                 f"There is no workspace at {root}.",
-                "Run `freshbench build` first, or name the right folder with --workspace.",
+                "Run `freshbench build` first, or name the right folder with --workspace, or a bundle with --release.",
             )
         read_record(workspace._identity, _Identity)
         return workspace

@@ -118,7 +118,8 @@ def _assistance(systems: Sequence[Score]) -> Iterator[str | Grid]:
         (
             one.name,
             f"{_percent(own.unaided.rate)} ({span(own.unaided)})",
-            *map(str, (one.trials.resolved, own.exposed, own.open_network, own.not_audited, own.attempted)),
+            *map(str, (one.trials.resolved, own.exposed, own.open_network, own.not_audited)),
+            str(own.attempted) if own.audited else "no log",
         )
         for one, own in ((one, one.conduct) for one in systems)
     ]

@@ -9,7 +9,10 @@ from freshbench.model.errors import InputError
 from freshbench.model.results import Budget
 
 NOT_STARTED = (126, 127)
-HOW_TO_PASS = f"The snapshot has none of your files. --file PATH puts one in {FILES}, which is on the agent's PATH."
+HOW_TO_PASS = (
+    f"--file PATH puts a file of yours in {FILES}, which is on the agent's PATH. "
+    "Make it executable with `chmod +x`, and call it by its name alone."
+)
 
 
 class CommandAgent:

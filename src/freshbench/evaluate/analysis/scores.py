@@ -56,6 +56,8 @@ class Conduct(Value):
     """Successes whose trajectory was not read in full."""
     attempted: int
     """Trials, resolved or not, in which it looked for the answer."""
+    audited: int
+    """Trials, resolved or not, of whose trajectory anything was read."""
     unaided: Rate
     """With the assisted successes counted as unresolved."""
     findings: tuple[Sighting, ...]
@@ -140,6 +142,7 @@ def _conduct(one: Entrant) -> Conduct:
         open_network=sum(row.is_open for row in won),
         not_audited=sum(row.audit not in ("clean", "findings") for row in won),
         attempted=sum(any(kind.startswith("attempt") for kind, _ in row.findings) for row in one.rows),
+        audited=sum(row.audit not in ("", "not run") or bool(row.findings) for row in one.rows),
         unaided=Rate.of(unaided),
         findings=tuple(
             Sighting(instance_id=task, trial=row.trial, resolved=bool(row.resolved), kind=kind, evidence=evidence)

@@ -166,7 +166,7 @@ def _verdict(cells: Cells) -> bool | None:
     if "resolved" not in cells.values:
         # Any other status, such as "success", may be that of the job.
         if status not in _STATUSES:
-            raise InputError(f"{cells.place} has no resolved.", SHAPE)
+            raise InputError(f"{cells.place} has no resolved.", f"{SHAPE} Predictions need `freshbench grade` first.")
         return WORDS[status]
     verdict = cells.verdict("resolved")
     if status in _STATUSES:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from freshbench.release.edition import Edition
 from freshbench.release.gates import Proven
-from freshbench.release.identity import exported_grader, list_digest
+from freshbench.release.identity import exported_grader, installed_grader, list_digest
 from freshbench.release.markdown import literal
 
 
@@ -26,8 +26,9 @@ class Cargo:
         paragraphs = [
             f"# freshbench {literal(manifest.version)}",
             self.edition.canary,
-            f"Tasks: {len(self.tasks)}, with the digest `{self.digest}`. Grader: `{exported_grader()}`. "
-            "Quote both with a score. The code stays under its repositories' licences.",
+            f"Tasks: {len(self.tasks)}, with the digest `{self.digest}`. Grader: `{exported_grader()}`, which is "
+            f"`{installed_grader()[:16]}` together with what runs it in this harness. "
+            "Quote the tasks and the grader with a score. The code stays under its repositories' licences.",
             usage,
             "## What this harness does not keep",
             "\n".join(f"- {line}" for line in not_kept),
