@@ -63,7 +63,7 @@ class Journal:
             if test != self.test:
                 return
             self.longest_setup = max(self.longest_setup, float(details[3]))
-            self._record(outcome, moment, message)
+            self._record(outcome, moment - sum(details[4:5]), message)
         elif self.test is not None:
             self._record("crashed", moment, "its process ended before it did")
         self._charge(moment)

@@ -1,5 +1,7 @@
 """Small changes, validated for real."""
 
+from pathlib import Path
+
 import pytest
 
 from freshbench.grade import grade
@@ -207,7 +209,25 @@ def test_tests_that_only_moved_make_no_task(change):
 
 def test_a_slow_shared_fixture_is_allowed_for_in_every_test(change):
     fixture = "import pytest, time\n@pytest.fixture(scope='session', autouse=True)\ndef slow(): time.sleep(1.1)"
-    assert change(base={"tests/conftest.py": fixture}).validate().plan.test_seconds >= 13
+    assert change(base={"tests/conftest.py": fixture}).validate().plan.test_seconds == 30
+
+
+@pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="the kernel does not count waits for a core")
+def test_a_busy_machine_gives_the_same_limits(change):
+    tests = """
+import os, subprocess, time
+def test_sleeps(): time.sleep(1.5)
+def test_is_crowded_out():
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])
+    others = [subprocess.Popen(["sh", "-c", "while :; do :; done"]) for _ in range(12)]
+    end = time.monotonic() + 1.5
+    while time.monotonic() < end: pass
+    for one in others: one.kill()
+    os.sched_setaffinity(0, cores)
+"""
+    plan = change(base={"tests/test_slow.py": tests}).validate().plan
+    assert (plan.test_seconds, plan.slow_tests) == (10, {"tests/test_slow.py::test_sleeps": 30})
 
 
 def test_the_reader_of_a_changed_data_file_runs_whatever_the_budget(change):

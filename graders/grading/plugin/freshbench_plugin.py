@@ -11,8 +11,9 @@ import os
 import sys
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from types import FunctionType
-from typing import Any
+from typing import Any, Callable
 
 import pytest
 from freshbench_integrity import Watch
@@ -56,6 +57,7 @@ class Reporter:
         self.left: dict[str, int] = {}
         self.outcome = self.message = ""
         self.started = self.setup_seconds = 0.0
+        self.queued = _run_queue()
 
     def tell(self, *event: object) -> None:
         if self.getpid() == self.pid:
@@ -155,14 +157,17 @@ class Reporter:
         file = self.file_of.get(test, "")
         self.outcome = self.message = ""
         self.tell("test", test, file)
-        self.started = self.clock()
+        before = self.queued()
+        self.started = self.clock() - before
         call: Any = yield
         # With an exception, such as pytest.exit(), the session is over and the test has no result.
         if call.excinfo is None:
             self.left[file] = self.left.get(file, 0) - 1
             if self.checks < MOST_CHECKS or self.left[file] == 0:
                 self.check()
-            self.tell("result", test, self.outcome or "failed", self.message, self.setup_seconds)
+            self.tell(
+                "result", test, self.outcome or "failed", self.message, self.setup_seconds, self.queued() - before
+            )
             if self.left[file] == 0:
                 self.tell("file_done", file)
 
@@ -170,7 +175,7 @@ class Reporter:
     def pytest_runtest_logreport(self, report: Any) -> None:
         """A test passes if its call does, and no set-up, teardown, subtest or retry says otherwise."""
         if report.when == "setup":
-            self.setup_seconds = self.clock() - self.started
+            self.setup_seconds = self.clock() - self.queued() - self.started
         if hasattr(report, "wasxfail"):
             outcome = "xfailed" if report.skipped else "xpassed"
         elif report.outcome == "passed":
@@ -206,6 +211,22 @@ class Reporter:
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
         self.tell("finished")
+
+
+def _run_queue() -> Callable[[], float]:
+    """Reads how long this process has waited for a core, which is the machine's doing and not a test's."""
+    read, found = os.pread, [0.0]
+    try:
+        counters = os.open("/proc/self/schedstat", os.O_RDONLY)
+    except OSError:
+        return float
+
+    def seconds() -> float:
+        with suppress(OSError, ValueError, IndexError):
+            found[0] = int(read(counters, 100, 0).split()[1]) / 1e9
+        return found[0]
+
+    return seconds
 
 
 def _message(report: Any) -> str:

@@ -38,6 +38,7 @@ class Result(NamedTuple):
     outcome: str
     """passed, failed, skipped, xfailed, xpassed, timeout or crashed."""
     seconds: float
+    """Without the time in which it waited for a core."""
     message: str
 
 

@@ -1,6 +1,5 @@
 """Validating a task whose test command writes JUnit XML. The command can only be run whole."""
 
-import math
 import re
 from collections.abc import Collection, Sequence
 
@@ -11,6 +10,7 @@ from freshbench.model.evidence import Scope, TestPlan, Validation
 from freshbench.model.status import Reason
 from freshbench.model.words import some
 from freshbench.validate.logs import log_of
+from freshbench.validate.plan import stepped
 from freshbench.validate.runner import SEEDS, Runner, State
 from freshbench.validate.table import NOT_HIDDEN
 
@@ -24,7 +24,7 @@ def validate_by_report(bed: TestBed) -> Validation:
     if not first.results:
         cause = "The build step fails" if first.build_failed else f"No test is reported in {bed.snapshot.tests.junit}"
         raise Rejection(Reason.ENVIRONMENT, f"{cause} with the reference. Check the recipe.", first.log)
-    plan = TestPlan(test_seconds=60 * math.ceil(HEADROOM * first.seconds / 60))
+    plan = TestPlan(test_seconds=min(stepped(HEADROOM * first.seconds, 60), _longest(run)))
     reference, base, untouched = [first], [run("base", plan)], _patiently(run, "untouched", plan)
     dropped = _outside_test_files(run, plan, first, untouched)
     if _fixed(reference, base, untouched, dropped):
@@ -71,10 +71,15 @@ def validate_by_report(bed: TestBed) -> Validation:
     )
 
 
+def _longest(run: Runner) -> float:
+    """Short of the limit on the whole run, at which a task is rejected."""
+    return 0.9 * run.bed.limits.run_seconds
+
+
 def _patiently(run: Runner, state: State, plan: TestPlan) -> Run:
     """For a state that is run only once, where a slow spell of the machine would decide the lists."""
     first = run(state, plan)
-    seconds = min(HEADROOM * plan.test_seconds, 0.9 * run.bed.limits.run_seconds)
+    seconds = min(HEADROOM * plan.test_seconds, _longest(run))
     return run(state, TestPlan(test_seconds=seconds)) if first.timed_out and seconds > plan.test_seconds else first
 
 

@@ -12,7 +12,7 @@ from freshbench.model.change import Candidate, Change
 from freshbench.model.config import Limits
 from freshbench.model.evidence import Scope, TestPlan, Validation
 
-# A test may take ten times as long as it did under the reference, and never less than ten seconds. That
+# A test may take at least ten times as long as it did under the reference, and never less than ten seconds. That
 # leaves room for a slow machine or an honest but slower fix, and a hang still costs little.
 HEADROOM = 10
 LEAST_SECONDS = 10.0
@@ -81,9 +81,10 @@ def final_plan(plan: TestPlan, survey: Run, limits: Limits) -> tuple[TestPlan, S
     stuck = [test for test, result in survey.results.items() if result.outcome in ("timeout", "crashed")]
     stuck += [file for file, cause in survey.collect_errors.items() if cause.startswith(("timeout:", "crashed:"))]
     # After a restart, or when a file is missing, any test may be the one that sets up a shared fixture.
-    least = min(LEAST_SECONDS, limits.test_seconds) + 3 * math.floor(survey.longest_setup)
+    floor = min(LEAST_SECONDS, limits.test_seconds)
+    least = stepped(floor + 3 * math.floor(survey.longest_setup), floor)
     slow = {
-        test: float(math.ceil(HEADROOM * result.seconds))
+        test: stepped(HEADROOM * result.seconds, floor)
         for test, result in survey.results.items()
         if HEADROOM * result.seconds > least and test not in stuck and result.file not in left_out
     }
@@ -102,6 +103,13 @@ def final_plan(plan: TestPlan, survey: Run, limits: Limits) -> tuple[TestPlan, S
         files_left_out=tuple(left_out),
     )
     return chosen, scope
+
+
+def stepped(seconds: float, floor: float) -> float:
+    """Rounded up to `floor` times a power of three. Limits are in a task's digest, so they must seldom vary."""
+    while floor < seconds:
+        floor *= 3
+    return float(floor)
 
 
 def with_slack(plan: TestPlan) -> TestPlan:

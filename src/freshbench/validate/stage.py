@@ -19,7 +19,7 @@ from freshbench.validate.stability import unstable
 from freshbench.validate.table import Table, tabulate
 from freshbench.validate.tripwires import tripwires
 
-VALIDATE_VERSION = 4
+VALIDATE_VERSION = 5
 """Raise it when the same runs could lead to another conclusion."""
 HANG_SECONDS = 5
 """A test that had run for less when the survey moved on says nothing."""
