@@ -1,12 +1,14 @@
 import json
 import re
 import signal
+import threading
 from contextlib import ExitStack
 
 import psutil
 import pytest
 
 from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.cluster.connection import Crew, connected
 from freshbench.pipeline.cluster.placement import Placement
 from freshbench.store import Workspace
 from support.cluster import cluster
@@ -130,6 +132,17 @@ def test_a_worker_without_the_runtime_gets_nothing(docker, tmp_path, monkeypatch
         done = freshbench("build", "--runtime=docker", "--scheduler", address, cwd=tmp_path, status=3)
     clean(Workspace.open(tmp_path / ".freshbench"), all_images=True)
     assert re.search(r"No worker can be used. The worker tcp:\S+ gets no tasks. No Docker engine", done.stderr)
+
+
+def test_a_result_that_is_lost_with_its_worker_is_not_waited_for(tmp_path):
+    with cluster(tmp_path, "one") as made, connected(made.address) as client:
+        crew = Crew(client, made.address)
+        future = client.submit(bytes, 10, workers=list(crew.threads()))
+        future.exception()
+        made.processes["one"].send_signal(signal.SIGSTOP)
+        threading.Timer(1, made.kill, ["one"]).start()
+        with pytest.raises(OSError, match="has gone"):
+            crew.result(future, crew.threads)
 
 
 def test_a_wrong_address_is_refused_before_any_work(tmp_path):

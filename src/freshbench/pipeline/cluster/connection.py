@@ -2,10 +2,12 @@
 
 import logging
 import sys
+import threading
 import time
 import uuid
 import warnings
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -107,13 +109,21 @@ class Crew:
             raise
 
     def result(self, future: Any, is_there: Callable[[], object]) -> Any:
+        """Fetched in a thread: also a finished task is waited for without end, if its worker goes before that."""
+        fetched = Future[Any]()
+
+        def fetch() -> None:
+            try:
+                fetched.set_result(future.result())
+            except BaseException as error:
+                fetched.set_exception(error)
+
+        threading.Thread(target=fetch, daemon=True).start()
         try:
-            while not future.done():
-                with suppress(TimeoutError):
-                    future.exception(timeout=1)
-                if not future.done() and not is_there():
+            while not wait([fetched], timeout=1).done:
+                if not is_there():
                     raise OSError("its worker has gone")
-            return future.result()
+            return fetched.result()
         finally:
             future.release()
 
