@@ -70,14 +70,14 @@ def test_workers_give_the_release_of_one_machine_though_one_is_killed(workers, q
     assert [one["status"] for one in as_json("grade", "--reference", "--runtime=local", cwd=tmp_path)] == ["resolved"]
 
 
-def test_layers_can_go_through_a_registry(workers, tmp_path):
+def test_layers_can_go_through_a_registry(tmp_path):
     add(start(tmp_path / "lib"), "first", "01-15")
     (tmp_path / "freshbench.toml").write_text(SETTINGS)
-    with image_registry(tmp_path) as address:
+    with cluster(tmp_path / "cluster", "one") as workers, image_registry(tmp_path) as address:
         assert as_json("build", "--scheduler", workers.address, f"--via={address}/team/work", cwd=tmp_path)["accepted"]
     (task,) = Workspace.open(tmp_path / ".freshbench").tasks()
     stored = {path.parent.name for path in (tmp_path / "blobs").rglob("data")}
-    assert {layer.digest for layer in task.snapshot.stack.layers[2:]} <= stored
+    assert {layer.digest for layer in task.snapshot.stack.layers[1:]} <= stored
 
 
 def test_the_tasks_of_a_worker_that_keeps_failing_go_to_another(tmp_path):

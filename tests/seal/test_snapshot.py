@@ -4,7 +4,7 @@ import tarfile
 
 import pytest
 
-from freshbench.model.errors import Rejection
+from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.seal.checks import inspect, judge
 from freshbench.seal.history import plan_history
 from freshbench.seal.project import Project
@@ -102,6 +102,12 @@ def test_tasks_share_all_but_their_own_layer(local, repo):
         stacks.append(local.change(repo, {"other.py": f"n = {number}"}, FIX).task.snapshot.stack.layers)
     assert [a.name for a, b in zip(*stacks, strict=True) if a == b] == ["user", "python", "packages", "history"]
     assert stacks[0][-1] != stacks[1][-1]
+
+
+def test_a_full_disk_while_the_project_is_built_is_not_passed_over(local, repo):
+    setup = "raise SystemExit('No space left on device')"
+    with pytest.raises(InfrastructureError, match="disk is full"):
+        local.change(repo, {**BASE, "setup.py": setup}, FIX)
 
 
 def test_released_and_vendored_copies_of_the_project_are_left_out(local, repo):

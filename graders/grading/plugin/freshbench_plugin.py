@@ -215,16 +215,17 @@ class Reporter:
 
 def _run_queue() -> Callable[[], float]:
     """Reads how long this process has waited for a core, which is the machine's doing and not a test's."""
-    read, found = os.pread, [0.0]
+    read, waited = os.pread, 0.0
     try:
         counters = os.open("/proc/self/schedstat", os.O_RDONLY)
     except OSError:
-        return float
+        return lambda: 0.0
 
     def seconds() -> float:
+        nonlocal waited
         with suppress(OSError, ValueError, IndexError):
-            found[0] = int(read(counters, 100, 0).split()[1]) / 1e9
-        return found[0]
+            waited = int(read(counters, 100, 0).split()[1]) / 1e9
+        return waited
 
     return seconds
 

@@ -95,5 +95,5 @@ def find(workspace: Workspace, name: str) -> Task | NotMined:
         return NotMined(repo=build.repo, commit=commit, detail=detail)
     raise InputError(
         f"No task or commit of this workspace is called {name!r}.",
-        "`freshbench list --all` shows every change. For a task of a bundle, give --release.",
+        "`freshbench list --all` shows every change. `show` and `shell` take --release for a bundle.",
     )

@@ -61,7 +61,7 @@ def draft(current: Sequence[Task], version: str, lineage: Lineage | None, orders
         raise InputError(
             "There is no accepted task to publish.",
             "Run `freshbench build` first; `freshbench status` shows where changes were lost. "
-            "To use someone else's tasks, give --release.",
+            "Commands that take --release can read a bundle instead.",
         )
     canary = previous.canary if previous else new_canary(task.id for task in sets.tasks)
     funnel = Funnel.of((task.status, task.reason) for task in current)

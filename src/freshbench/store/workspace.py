@@ -108,7 +108,8 @@ class Workspace:
         if not workspace._identity.is_file():
             raise InputError(
                 f"There is no workspace at {root}.",
-                "Run `freshbench build` first, or name the right folder with --workspace, or a bundle with --release.",
+                "Run `freshbench build` first, or name the right folder with --workspace. "
+                "Commands that take --release can read a bundle instead.",
             )
         read_record(workspace._identity, _Identity)
         return workspace
