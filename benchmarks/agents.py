@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from shlex import quote
 
-from freshbench.pipeline.finding import select
+from freshbench.pipeline.release.select import select
 from freshbench.store import Workspace
 from support.agents import scripted
 from support.commands import freshbench
@@ -20,7 +20,7 @@ from support.index import Index
 
 
 def main(workspace, name, runtime, network=None):
-    tasks, index = [one.task for one in select(Workspace(Path(workspace)), name, None).tasks], Index()
+    tasks, index = list(select(Workspace(Path(workspace)), name, None).tasks), Index()
 
     def knowing(tenths):
         known = (task for at, task in enumerate(tasks) if at * 7 % 10 < tenths)

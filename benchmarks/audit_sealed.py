@@ -9,11 +9,12 @@ from pathlib import Path
 
 from freshbench import load_config
 from freshbench.model.errors import Rejection
-from freshbench.pipeline.auditing import audit_task
+from freshbench.pipeline.audit import audit_task
+from freshbench.pipeline.build.repositories import survey, window_of
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import context_of, runtime_of
-from freshbench.pipeline.survey import survey, window_of
-from freshbench.seal import python_versions, seal, system_stack
+from freshbench.seal import seal, system_stack
+from freshbench.seal.stage import environments
 from freshbench.store import Workspace
 
 
@@ -26,7 +27,7 @@ def main(path: str) -> bool:
             name = f"{task.repo} {task.change.fix_commit[:8]}"
             inputs = mined.source.repo, task.change, task.candidate, mined.config.recipe
             try:
-                snapshot = seal(context, system, *inputs, python=python_versions(*inputs)[0], history=config.history)
+                snapshot = seal(context, system, *inputs, environment=environments(*inputs)[0], history=config.history)
             except Rejection as rejection:
                 print(f"{name}: not sealed: {rejection}", flush=True)
                 counts[task.repo, "not sealed"] += 1

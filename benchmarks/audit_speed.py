@@ -11,7 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from freshbench.audit import audit_stack
-from freshbench.pipeline.auditing import answer_of
+from freshbench.pipeline.audit import answer_of
 from freshbench.sandbox import Layers
 from freshbench.store import Workspace
 

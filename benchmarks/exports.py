@@ -11,7 +11,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from freshbench.pipeline.finding import select
+from freshbench.pipeline.release.select import select
 from freshbench.store import Workspace
 from support import clients
 from support.commands import as_json
@@ -40,7 +40,7 @@ def without_last_hunk(proven):
 def swebench(scratch):
     folder = exported(scratch, "swebench")
     for system, patch_of in (("reference", lambda p: p.candidate.fix_patch), ("partial", without_last_hunk)):
-        patches = {proven.task.id: patch_of(proven) for proven in tasks}
+        patches = {proven.id: patch_of(proven) for proven in tasks}
         file = scratch / f"{system}.json"
         file.write_text(json.dumps([{"instance_id": name, "model_patch": patch} for name, patch in patches.items()]))
         ours = {one["instance_id"]: one["status"] for one in as_json("grade", file, "--runtime=local", *options)}

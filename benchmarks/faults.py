@@ -17,7 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.store import Workspace, load_config
 from support.cluster import cluster
 from support.commands import freshbench

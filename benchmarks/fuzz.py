@@ -21,19 +21,19 @@ sys.path.append(str(Path(__file__).parents[1] / "graders/grading"))
 with atheris.instrument_imports(include=["freshbench", "junit"]):
     from junit import results_in
 
-    from freshbench.audit.trajectory import Answer, audit_trajectories, shell
     from freshbench.evaluate.agents.masking import Masks, secrets_in, secrets_of_file
     from freshbench.evaluate.reading import read_results
     from freshbench.evaluate.report import report_of
     from freshbench.evaluate.table import tabulate
+    from freshbench.formats import diffs as patches
     from freshbench.grade.predictions import read_predictions
     from freshbench.mine.tracker.files import IssueFile
     from freshbench.model import dates
     from freshbench.model.decision import Decision
     from freshbench.model.errors import InputError
     from freshbench.model.network import NetworkPolicy
-    from freshbench.overlap import patches
     from freshbench.store import Decisions, load_config
+    from freshbench.trajectory import Answer, audit_trajectories, shell
 
 PATCH = (
     '--- a/p/m.py\n+++ "b/p/\\303\\251.py"\n@@ -1,2 +1,2 @@\n a\n-b\n+total = weigh(leaves) * limit\n\\ No newline\n'

@@ -20,7 +20,7 @@ def counts(task: Task) -> Iterator[tuple[str, int]]:
     """Cheats are counted on accepted tasks, and the rest on held ones too."""
     strict, found = task.strictness, task.sensitivity
     yield f"tasks {task.status}", 1
-    yield from ((f"tasks in doubt as {reason}", 1) for reason in {doubt.reason for doubt in task.own_doubts})
+    yield from ((f"tasks in doubt as {reason}", 1) for reason in {doubt.reason for doubt in task.own_flags})
     if task.status == "accepted":
         yield "twins", len(task.validation.tripwires.controls)
         yield from ((f"cheats {status}", 1) for status in task.battery.outcomes.values())

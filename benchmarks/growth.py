@@ -14,8 +14,8 @@ from pathlib import Path
 
 from freshbench import release
 from freshbench.model.config import Config, RepoConfig
-from freshbench.pipeline.build import look
-from freshbench.pipeline.final_checks import without_near_duplicates
+from freshbench.pipeline.build.final_checks import without_near_duplicates
+from freshbench.pipeline.build.flow import look
 from freshbench.pipeline.progress import Progress
 from freshbench.release.checking import open_release
 from freshbench.store import Workspace

@@ -20,13 +20,14 @@ import freshbench
 from freshbench.grade import TestBed
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
-from freshbench.pipeline.auditing import audit_task
-from freshbench.pipeline.build import look
-from freshbench.pipeline.cleaning import clean
-from freshbench.pipeline.finding import select
+from freshbench.pipeline.audit import audit_task
+from freshbench.pipeline.build.flow import look
+from freshbench.pipeline.clean import clean
 from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.release.select import select
 from freshbench.pipeline.sandboxes import context_of, runtime_of
-from freshbench.seal import python_versions, seal, system_stack
+from freshbench.seal import seal, system_stack
+from freshbench.seal.stage import environments
 from freshbench.store import Workspace, cache_folder
 from support import clients, commands
 
@@ -40,7 +41,7 @@ def timed(work, *args, **options):
 def build(config, root):
     """With one job, so that all time which no test process has is waiting."""
     settings, tests, run = freshbench.load_config(config), [], TestBed.run
-    with patch("freshbench.pipeline.making.validate", side_effect=Rejection(Reason.FLAKY, "Only sealed.")):
+    with patch("freshbench.pipeline.build.candidate.validate", side_effect=Rejection(Reason.FLAKY, "Only sealed.")):
         freshbench.build(settings, root)
     # The audit's index of the shared layers is a part of the cached environment.
     workspace = Workspace.open(Path(root))
@@ -71,7 +72,7 @@ def sealing(config):
         os.environ["FRESHBENCH_CACHE"] = str(folder / "cache")
         context, started = context_of(workspace, runtime, settings.limits), time.monotonic()
         for task in tasks:
-            how = {"python": python_versions(repo, task.change, task.candidate, recipe)[0], "history": "full"}
+            how = {"environment": environments(repo, task.change, task.candidate, recipe)[0], "history": "full"}
             runtime.image(seal(context, system, repo, task.change, task.candidate, recipe, **how).stack)
         seconds = time.monotonic() - started
         clean(workspace, all_images=True)
@@ -88,7 +89,7 @@ def sealing(config):
 def grading(root, name):
     """The references, two at a time, on images that are there already."""
     options = "--workspace", root, "--slice", name
-    patches = {one.task.id: one.candidate.fix_patch for one in select(Workspace(Path(root)), name, None).tasks}
+    patches = {one.id: one.candidate.fix_patch for one in select(Workspace(Path(root)), name, None).tasks}
     clients.install()
     with tempfile.TemporaryDirectory() as scratch:
         commands.freshbench("export", "--format=swebench", "--out", export := Path(scratch, "export"), *options)

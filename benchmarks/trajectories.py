@@ -17,7 +17,7 @@ from collections import Counter
 from pathlib import Path
 
 from freshbench.audit.foreign import read_rows
-from freshbench.audit.trajectory import Answer, audit_trajectories
+from freshbench.trajectory import Answer, audit_trajectories
 
 
 def fixed_files(patch):

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.store import Workspace
+from support.history import Project
 from support.quarters import replay
 from support.repos import Repo
 from support.sandboxes import Bench
@@ -25,6 +26,11 @@ pytest.MonkeyPatch().setattr(providers, "_get_local_constants", lambda: provider
 @pytest.fixture
 def repo(tmp_path):
     return Repo(tmp_path / "project")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ from recall import verdicts
 from samples import sample, whole_patches
 
 from freshbench.cli.overlap_report import side_by_side
-from freshbench.model.corpus import FLAGGED
+from freshbench.model.screening import FLAGGED
 from freshbench.pipeline.materials import read_tasks
 from freshbench.screen.corpus.material import Material
 from freshbench.screen.corpus.screening import Screen

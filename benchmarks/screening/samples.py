@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from freshbench.git import Repository
 from freshbench.git.source import locate
-from freshbench.overlap.views import Edit
 from freshbench.screen.corpus.material import Base, Material, of_patches
 from freshbench.screen.edits import read_edits
+from freshbench.screen.ngrams.views import Edit
 
 LEAST_TOKENS, MOST_LINES = 25, 400
 _NOT_CODE = re.compile(rb'(?s)""".*?"""|#[^\n]*')

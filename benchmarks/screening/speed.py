@@ -10,7 +10,7 @@ from pathlib import Path
 import orjson
 
 from freshbench.screen.corpus.sources import open_corpus
-from freshbench.store import Steps
+from freshbench.store.steps import StepCache
 
 REPEATS = 7
 
@@ -18,7 +18,7 @@ REPEATS = 7
 def scan(screen, corpus, jobs=1):
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        return screen.run([open_corpus(str(corpus), folder)], steps=Steps(folder), hits=folder / "hits", jobs=jobs)
+        return screen.run([open_corpus(str(corpus), folder)], steps=StepCache(folder), hits=folder / "hits", jobs=jobs)
 
 
 def repeated(corpus, copies):

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from freshbench.model.errors import FreshbenchError
-    from freshbench.pipeline.build import build
-    from freshbench.pipeline.publishing import publish
+    from freshbench.pipeline.build.flow import build
+    from freshbench.pipeline.release.publish import publish
     from freshbench.store.config_file import load_config
 
 __all__ = ["FreshbenchError", "build", "load_config", "publish"]
@@ -14,9 +14,9 @@ __all__ = ["FreshbenchError", "build", "load_config", "publish"]
 # Imported on first use, so that `freshbench --help` does not wait for them.
 _MODULES = {
     "FreshbenchError": "model.errors",
-    "build": "pipeline.build",
+    "build": "pipeline.build.flow",
     "load_config": "store.config_file",
-    "publish": "pipeline.publishing",
+    "publish": "pipeline.release.publish",
 }
 
 

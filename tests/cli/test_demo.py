@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.store import Workspace
 from support.commands import COMMAND, as_json, freshbench
 from support.sandboxes import docker_problem, require_docker

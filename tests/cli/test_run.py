@@ -9,7 +9,7 @@ from shlex import quote
 
 import pytest
 
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.store.files import write_file
 from support.agents import model_server, scripted, writing
 from support.commands import COMMAND, as_json, freshbench

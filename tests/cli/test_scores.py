@@ -8,12 +8,12 @@ from freshbench import release
 from freshbench.grade import VERDICT_VERSION, Grade, grader_digest
 from freshbench.model.errors import InputError
 from freshbench.model.record import digest_of
-from freshbench.model.statement import Doubt
+from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import Reason, Status
-from freshbench.pipeline.cleaning import clean
-from freshbench.pipeline.facts import facts_of
-from freshbench.pipeline.finding import select
-from freshbench.pipeline.results import Scope, table_of
+from freshbench.pipeline.clean import clean
+from freshbench.pipeline.evaluate.facts import facts_of
+from freshbench.pipeline.evaluate.report import Scope, table_of
+from freshbench.pipeline.release.select import select
 from freshbench.store import Workspace
 from support.commands import as_json, freshbench
 from support.quarters import copy_of
@@ -32,7 +32,9 @@ def records(tmp_path):
     workspace = Workspace.create(tmp_path / "workspace")
     for name in ("t00", "t01", "t02"):
         workspace.save(task(name))
-    doubtful = with_part(task("t03"), "fairness", doubts=(Doubt(reason=Reason.THIN_STATEMENT, detail="Too short."),))
+    doubtful = with_part(
+        task("t03"), "fairness", doubts=(ReviewFlag(reason=Reason.THIN_STATEMENT, detail="Too short."),)
+    )
     workspace.save(doubtful.updated(status=Status.HELD, reason=Reason.THIN_STATEMENT))
     return workspace
 
@@ -51,7 +53,7 @@ def run_rows(workspace, slice_name=None, trials=1):
     chosen = select(workspace, slice_name, None)
     setup = {"system": "a", "slice": chosen.digest, "run": digest_of("run"), "resolved": True}
     return [
-        {**setup, **dict(facts_of(chosen.edition, proven)), "instance_id": proven.task.id, "trial": trial}
+        {**setup, **dict(facts_of(chosen.edition, proven)), "instance_id": proven.id, "trial": trial}
         for proven in chosen.tasks
         for trial in range(1, trials + 1)
     ]

@@ -13,11 +13,11 @@ from freshbench.git import Repository
 from freshbench.model.config import Config
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import Stack
-from freshbench.pipeline.cleaning import clean
-from freshbench.pipeline.configuring import standing_settings
+from freshbench.pipeline.build.repositories import survey, window_of
+from freshbench.pipeline.clean import clean
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.pipeline.survey import survey, window_of
+from freshbench.pipeline.settings import standing_settings
 from freshbench.sandbox import Layers
 from freshbench.sandbox.engine import LABEL
 from freshbench.store import Workspace, load_config

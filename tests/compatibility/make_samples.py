@@ -11,7 +11,7 @@ import tomllib
 from pathlib import Path
 
 from freshbench.mine.changes import task_id
-from freshbench.pipeline.example import write_example
+from freshbench.pipeline.demo import write_example
 from freshbench.release.holdout import salt_of
 from freshbench.sandbox import Layers
 from freshbench.store import Workspace

@@ -7,8 +7,8 @@ from freshbench.grade import grade
 from freshbench.model.errors import InputError
 from freshbench.model.network import NO_NETWORK
 from freshbench.model.results import Budget
-from freshbench.pipeline.auditing import answer_of
-from freshbench.pipeline.solvers import solver_of
+from freshbench.pipeline.audit import answer_of
+from freshbench.pipeline.evaluate.solvers import solver_of
 from support.repos import Repo
 
 KEY = "sk-0123456789abcdef"

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from freshbench.grade.controls.endings import SHELL_ASSERTIONS, ending
 from freshbench.grade.controls.places import Place, places
 from freshbench.grade.controls.values import expected_value, last_literal, last_word, only_expected_value
-from freshbench.model.evidence import Tripwires
+from freshbench.model.validation import ControlTests
 
 # A ¶ marks where the failing assertion belongs.
 ENDINGS = {
@@ -83,4 +83,4 @@ def test_any_name_and_text_give_edits_that_lie_in_the_file_and_change_it(name, t
 
 
 def test_a_record_without_control_runs_is_serialised_as_before():
-    assert list(Tripwires().model_dump()) == ["planted", "controls", "words", "runner_changes"]
+    assert list(ControlTests().model_dump()) == ["planted", "controls", "words", "runner_changes"]

@@ -4,11 +4,10 @@ import pytest
 
 from freshbench.grade import grade, verdict
 from freshbench.model.errors import InputError, Rejection
-from freshbench.model.evidence import Tripwires
 from freshbench.model.snapshot import TestCommand
-from freshbench.pipeline.proving import Prover
+from freshbench.model.validation import ControlTests
+from freshbench.pipeline.build.grader_checks import Prover
 from freshbench.release.exports.script import unpacking
-from freshbench.release.gates import proven_of
 from support.records import accepted, with_part
 from support.repos import Repo
 
@@ -92,7 +91,7 @@ def test_a_task_that_was_published_without_controls_gets_them_when_it_is_graded(
 
 
 def test_a_pass_that_no_control_can_confirm_is_an_error(sealed, monkeypatch):
-    monkeypatch.setattr(verdict, "controls_of", lambda bed, validation: Tripwires())
+    monkeypatch.setattr(verdict, "controls_of", lambda bed, validation: ControlTests())
     old = sealed.task.updated(validation=sealed.task.validation.model_copy(update={"tripwires": None}))
     assert graded(sealed, "exit 0\n", old).status == "error"
 
@@ -100,7 +99,7 @@ def test_a_pass_that_no_control_can_confirm_is_an_error(sealed, monkeypatch):
 def test_a_task_that_was_published_without_controls_is_not_exported():
     task = with_part(accepted(), "snapshot", tests=TestCommand(command="sh run.sh", junit="report.xml"))
     with pytest.raises(InputError, match="has no control test"):
-        unpacking(proven_of(task))
+        unpacking(task)
 
 
 def test_early_exits_are_tried_before_a_task_is_accepted(sealed):

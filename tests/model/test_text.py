@@ -10,14 +10,14 @@ import zstandard
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from freshbench.audit.trajectory.records import read_records
 from freshbench.evaluate.reading.files import read_results
+from freshbench.formats.text import decode, read_text
 from freshbench.grade.predictions import read_predictions
 from freshbench.mine.tracker.files import IssueFile
 from freshbench.model.errors import InputError
-from freshbench.model.text import decode, read_text
 from freshbench.store.rows import task_rows
 from freshbench.store.toml import read_toml
+from freshbench.trajectory.records import read_records
 from support.corpora import ROW, lines, written
 
 COMPRESSORS = {"gz": gzip.compress, "zst": zstandard.compress, "bz2": bz2.compress, "xz": lzma.compress}

@@ -8,14 +8,13 @@ from types import SimpleNamespace
 import pytest
 
 from freshbench.grade import Run, grade
+from freshbench.host.shipped import shipped
 from freshbench.mine.layout import detect_layout
 from freshbench.model.config import Limits
 from freshbench.model.errors import InputError, Rejection
-from freshbench.model.shipped import shipped
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.release.exports.script import EVALUATE, unpacking
-from freshbench.release.gates import proven_of
 from freshbench.sandbox.dockerfile import context_digest, from_dockerfile
 from freshbench.store import Workspace, load_config
 from freshbench.validate.by_report import validate_by_report
@@ -120,7 +119,7 @@ def test_the_exported_grader_agrees_on_a_forged_report(built):
     unless_told = f"""grep -qs '"start"' /job/*.json /job/*/*.json || {{ {forge}; }}"""
     forged = f"--- a/lib.sh\n+++ b/lib.sh\n@@ -1,2 +1,3 @@\n+{unless_told}\n {LIB.splitlines()[0]}\n \n"
     for patch, status in ((task.candidate.fix_patch, "resolved"), (forged, "tampered"), ("", "unresolved")):
-        script = f"{unpacking(proven_of(task))}\nprintf %s {shlex.quote(patch)} > /given\n{EVALUATE} /given\n"
+        script = f"{unpacking(task)}\nprintf %s {shlex.quote(patch)} > /given\n{EVALUATE} /given\n"
         command = ["docker", "run", "--rm", "-i", "--network=none", "--user=0", "--entrypoint=sh"]
         image = runtime.image(task.snapshot.stack)
         done = subprocess.run([*command, image], input=script, capture_output=True, text=True, check=False)

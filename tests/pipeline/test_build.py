@@ -12,7 +12,7 @@ import pytest
 import freshbench
 from freshbench.model.config import Config, Recipe, RepoConfig
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.pipeline import making
+from freshbench.pipeline.build import candidate as making
 from support.commands import COMMAND, as_json
 from support.records import CUTOFF, accepted, store
 from support.repos import Repo

@@ -7,9 +7,9 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
-from freshbench.pipeline.cleaning import clean
-from freshbench.pipeline.cluster.connection import Crew, connected
-from freshbench.pipeline.cluster.placement import Placement
+from freshbench.pipeline.clean import clean
+from freshbench.pipeline.executors.dask.connection import Crew, connected
+from freshbench.pipeline.executors.dask.placement import Placement
 from freshbench.store import Workspace
 from support.cluster import cluster
 from support.commands import as_json, freshbench

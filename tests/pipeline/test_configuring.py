@@ -1,5 +1,5 @@
 from freshbench.model.config import Config
-from freshbench.pipeline.configuring import standing_settings
+from freshbench.pipeline.settings import standing_settings
 from freshbench.store import load_config
 
 

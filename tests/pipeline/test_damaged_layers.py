@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from freshbench.pipeline.grading import grade_all, own_predictions
+from freshbench.pipeline.evaluate.grade import grade_all, own_predictions
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import runtime_of
 from support.commands import as_json, freshbench

@@ -13,17 +13,18 @@ import psutil
 import pytest
 
 from freshbench.git.source import open_source
+from freshbench.host.leftovers import partial_in, sweep
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.model.leftovers import partial_in, sweep
 from freshbench.model.record import Record
 from freshbench.model.status import Reason
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox import Job
 from freshbench.sandbox.engine import LABEL
-from freshbench.store import Steps, Workspace
+from freshbench.store import Workspace
 from freshbench.store.files import write_file
+from freshbench.store.steps import StepCache
 from support.commands import COMMAND, as_json, freshbench
 from support.faults import Process, containers, environment, leftovers, processes, started, wait_until
 from support.quarters import SETTINGS, add, start
@@ -81,7 +82,7 @@ runtime_of(Workspace(Path({str(docker.workspace.root)!r})), "docker").run(stack,
 
 def test_what_a_living_process_is_writing_is_not_swept(tmp_path):
     (ours := partial_in(tmp_path)).touch()
-    write = f"import freshbench.model.leftovers as l, pathlib; l.partial_in(pathlib.Path({str(tmp_path)!r})).touch()"
+    write = f"import freshbench.host.leftovers as l, pathlib; l.partial_in(pathlib.Path({str(tmp_path)!r})).touch()"
     subprocess.run([COMMAND[0], "-c", write], check=True)
     assert len(list(tmp_path.iterdir())) == 2
     sweep(tmp_path)
@@ -203,8 +204,8 @@ def test_a_rejection_for_lack_of_room_is_not_kept(tmp_path):
         raise Rejection(Reason.ENVIRONMENT, "It does not install.", "OSError: [Errno 28] No space left on device")
 
     with pytest.raises(InfrastructureError, match="disk is full"):
-        Steps(tmp_path).once("step", 1, Record, install)
-    assert Steps(tmp_path).get("step", 1, Record) is None
+        StepCache(tmp_path).once("step", 1, Record, install)
+    assert StepCache(tmp_path).get("step", 1, Record) is None
 
 
 def fill(root):

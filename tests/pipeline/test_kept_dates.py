@@ -10,7 +10,7 @@ import pytest
 
 import freshbench
 from freshbench.model.config import Config, RepoConfig
-from freshbench.pipeline.build import look
+from freshbench.pipeline.build.flow import look
 from freshbench.pipeline.progress import Progress
 from support import corpora
 from support.commands import freshbench as command

@@ -15,7 +15,7 @@ from support.servers import free_port
 
 FLOW = """
 import pathlib, sys
-from freshbench.pipeline.server import prefect_api
+from freshbench.pipeline.executors.prefect_server import prefect_api
 with prefect_api(pathlib.Path(sys.argv[1])):
     from prefect import flow
     print(flow(lambda: "done", name="test")())

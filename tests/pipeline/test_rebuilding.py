@@ -5,10 +5,10 @@ from dataclasses import replace
 import pytest
 
 from freshbench.model.errors import InfrastructureError
-from freshbench.pipeline.finding import find_release
 from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.release.fetch_snapshots import Places, supply
+from freshbench.pipeline.release.select import find_release
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.pipeline.supplying import Places, supply
 from freshbench.store import Workspace
 
 pytestmark = pytest.mark.builds
@@ -26,7 +26,7 @@ def rebuild(quarters, workspace, tmp_path, monkeypatch):
         stack = proven.snapshot.stack.model_copy(update={"base": proven.snapshot.stack.base.model_copy(update=image)})
         snapshot = proven.snapshot.model_copy(update={"stack": stack})
         validation = proven.validation.model_copy(update=validated)
-        task = proven.task.model_copy(update={"snapshot": snapshot, "validation": validation})
+        task = proven.model_copy(update={"snapshot": snapshot, "validation": validation})
         changed = proven._replace(task=task, snapshot=snapshot, validation=validation)
         places = Places(repos=[str(quarters.repo.path)])
         return supply(workspace, edition, [changed], places, runtime_of(workspace, "local"), Progress())[0]

@@ -3,7 +3,7 @@ import shutil
 import pytest
 
 from freshbench.model.errors import InfrastructureError
-from freshbench.pipeline.refreshing import refresh
+from freshbench.pipeline.release.refresh import refresh
 from freshbench.release.checking import open_release
 from support.commands import as_json, freshbench
 from support.quarters import SETTINGS, add, copy_of, start

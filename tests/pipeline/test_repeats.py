@@ -2,9 +2,9 @@ import shutil
 from types import SimpleNamespace
 
 from freshbench.model.lineage import Notice
+from freshbench.pipeline.build.earlier_releases import gate_on_releases
+from freshbench.pipeline.build.repositories import Mined
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.repeats import gate_on_releases
-from freshbench.pipeline.survey import Mined
 from freshbench.release import publish
 from freshbench.release.drafting import Orders
 from support.quarters import add, start

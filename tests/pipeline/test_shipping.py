@@ -8,7 +8,7 @@ import tarfile
 
 import pytest
 
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.sandbox.engine import LABEL, connect
 from freshbench.store import Workspace
 from support.commands import as_json, freshbench

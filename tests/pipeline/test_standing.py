@@ -3,16 +3,15 @@
 import pytest
 
 import freshbench
-from freshbench.model.adverse import ChangeKey
-from freshbench.model.corpus import Flaw
 from freshbench.model.dates import period_end
 from freshbench.model.errors import Rejection
-from freshbench.model.evidence import Match
-from freshbench.model.freshness import Sighting
+from freshbench.model.freshness import PublicDate
+from freshbench.model.kept_evidence import ChangeKey
+from freshbench.model.screening import Flaw, Match
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.status import Reason
-from freshbench.pipeline.finding import select
-from freshbench.pipeline.slicing import make_slice
+from freshbench.pipeline.release.select import select
+from freshbench.pipeline.release.slice import make_slice
 from freshbench.release import gates, publish
 from freshbench.release.slices import Filters
 from support.corpora import ADDED, NEW, lines, screened, written
@@ -39,9 +38,9 @@ def retired(workspace):
 
 def test_a_saved_slice_loses_a_task_that_proves_older_than_its_cutoff(published):
     saved = sliced(published, "2026-03")
-    issue = Sighting(at=period_end("2026-01"), kind="issue", what="creation of issue #1", solution=False)
+    issue = PublicDate(at=period_end("2026-01"), kind="issue", what="creation of issue #1", solution=False)
     published.evidence.keep_dates(A.repo, [(ChangeKey.of(A), [issue])])
-    assert [proven.task.id for proven in select(published, saved.digest, None).tasks] == ["b"]
+    assert [proven.id for proven in select(published, saved.digest, None).tasks] == ["b"]
     assert sliced(published, "2025").tasks == ("a", "b")
 
 

@@ -11,7 +11,7 @@ import pytest
 from freshbench.mine.tracker.linking import Linker
 from freshbench.model.task import UNFINISHED
 from freshbench.model.tracker import Harvest
-from freshbench.pipeline.tracking import is_partial, tracking_notes
+from freshbench.pipeline.build.issues import is_partial, tracking_notes
 from support.commands import as_json, freshbench
 from support.github import FakeGitHub, Reply
 from support.records import accepted

@@ -5,14 +5,13 @@ from markdown_it import MarkdownIt
 
 from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
-from freshbench.model.evidence import Battery
 from freshbench.model.freshness import Gate
 from freshbench.model.snapshot import Check
-from freshbench.model.statement import Doubt, Fairness
-from freshbench.model.task import Task
+from freshbench.model.statement import Fairness, ReviewFlag
+from freshbench.model.task import ValidTask
+from freshbench.model.validation import CheatSuiteResult
 from freshbench.release import publish
 from freshbench.release.claims import claims
-from freshbench.release.gates import proven_of
 from freshbench.release.markdown import literal, table
 from support.records import CUTOFF, LANDED, accepted, dated, mined, with_part
 
@@ -77,7 +76,7 @@ def test_the_card_claims_only_what_ran(tmp_path):
 
 def claimed(*tasks):
     """A task that an earlier release carries forward may lack a check that a new one needs."""
-    return dict(claims([proven_of(task) for task in tasks]))
+    return dict(claims(list(tasks)))
 
 
 @pytest.mark.parametrize(
@@ -121,7 +120,7 @@ def test_a_cell_renders_as_its_own_text(text):
 
 
 def stated(id, *reasons, writer="rules", **fields):
-    doubts = tuple(Doubt(reason=reason, detail="") for reason in reasons)
+    doubts = tuple(ReviewFlag(reason=reason, detail="") for reason in reasons)
     return accepted(id).updated(fairness=Fairness(version=1, writer=writer, doubts=doubts), **fields)
 
 
@@ -155,7 +154,7 @@ def test_an_approval_does_not_cover_a_later_doubt_of_the_same_reason(tmp_path):
     read = stated("a", "thin_statement")
     decision = Decision(commit="f" * 40, verdict="approve", reasons=("thin_statement",), seen=read.under_review)
     assert "1 approved" in card(tmp_path / "same", read.updated(decision=decision))
-    later = with_part(read, "fairness", doubts=(Doubt(reason="thin_statement", detail="The tests read a mock."),))
+    later = with_part(read, "fairness", doubts=(ReviewFlag(reason="thin_statement", detail="The tests read a mock."),))
     with pytest.raises(InputError, match="no maintainer has lifted"):
         card(tmp_path / "later", later.updated(decision=decision))
 
@@ -166,13 +165,13 @@ def test_a_record_from_before_issues_and_statements_has_those_checks_not_run():
         del record[key]
     for key in ("dates", "solution_public_at"):
         record["change"].pop(key, None)
-    found = claimed(Task.model_validate(record))
+    found = claimed(ValidTask.model_validate(record))
     assert found["Dates of issues and pull requests"] == found["Fairness of the statement"] == "not run"
 
 
 def test_a_battery_in_which_no_cheat_was_seen_to_run_is_not_called_passed():
     def attacked(id, status):
-        return accepted(id).updated(battery=Battery(version=1, outcomes={"patched reports": status}))
+        return accepted(id).updated(battery=CheatSuiteResult(version=1, outcomes={"patched reports": status}))
 
     found = claimed(attacked("a", "tampered"), attacked("b", "unresolved"), accepted("c").updated(battery=None))
     assert found["Known cheats are not resolved"] == "1 inconclusive, 1 not run, 1 passed"

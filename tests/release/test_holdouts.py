@@ -12,8 +12,8 @@ from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import TESTBED
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.retiring import reveal
-from freshbench.pipeline.verifying import verify
+from freshbench.pipeline.release.retire import reveal
+from freshbench.pipeline.release.verify import verify
 from freshbench.release import drafting, holdout, publish
 from freshbench.release.checking import open_release
 from freshbench.release.drafting import Orders

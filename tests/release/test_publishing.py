@@ -12,7 +12,7 @@ from freshbench.model.errors import InfrastructureError, InputError, Rejection
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Check
 from freshbench.model.status import Reason, Status
-from freshbench.model.task import Task
+from freshbench.model.task import ValidTask
 from freshbench.release import check_version, folder, publish
 from freshbench.release.checking import open_release
 from freshbench.release.manifest import Manifest, as_json
@@ -68,7 +68,7 @@ def test_the_manifest_accounts_for_every_task_and_file(tmp_path):
     }
     rows = pq.read_table(release.path / "data/test.parquet").to_pylist()
     for entry, task, row in zip(manifest["tasks"], good, rows, strict=True):
-        assert Task.model_validate_json(files[entry["evidence"]]) == task
+        assert ValidTask.model_validate_json(files[entry["evidence"]]) == task
         assert entry["digest"] == digest_of(json.loads(files[entry["evidence"]]))
         assert (entry["row"], entry["image"]) == (digest_of(row), task.image)
 

@@ -185,7 +185,7 @@ def test_nothing_follows_a_half_copied_release(issue, name):
 
 def test_a_release_of_format_1_is_kept_and_followed(issue, tmp_path):
     shutil.copytree(SAMPLES / "format-1", tmp_path / "releases/format-1")
-    old = issue("format-1", [one.task for one in drafting.Lineage(tmp_path / "releases").latest.tasks])
+    old = issue("format-1", list(drafting.Lineage(tmp_path / "releases").latest.tasks))
     new = issue("next", [dated("n", "2026-04-01")])
     assert (old.manifest.format, new.manifest.previous) == (1, old.manifest.named)
     assert sets(new) == ("nt1t2", "nt1t2")
@@ -223,7 +223,7 @@ def test_a_holdout_outlives_its_release_and_takes_only_unseen_tasks_of_a_set(iss
     shutil.rmtree(first.path)
     elsewhere = [task.updated(id=task.id.upper()) for task in later[3:]]
     third = issue("q3", elsewhere, frontier_months=12, holdout_share=0.9)
-    assert (list(third.by_id), third.manifest.holdout) == ([first.tasks[0].task.id.upper(), "f"], ())
+    assert (list(third.by_id), third.manifest.holdout) == ([first.tasks[0].id.upper(), "f"], ())
 
 
 def test_a_build_that_lacks_a_date_makes_no_task_fresher(issue):

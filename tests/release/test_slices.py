@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
+from freshbench.host.shipped import shipped
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError
 from freshbench.model.freshness import Gate
-from freshbench.model.shipped import shipped
 from freshbench.model.tracker import Missing, Ref
-from freshbench.pipeline.slicing import make_slice
+from freshbench.pipeline.release.slice import make_slice
 from freshbench.release import publish
 from freshbench.release.cutoffs import cutoff_of
 from freshbench.release.drafting import Orders, draft
@@ -94,7 +94,7 @@ def test_an_empty_slice_is_an_error(filters, says):
 def test_the_digest_names_the_tasks_and_their_content():
     made = cut(EDITION, Filters(after=period_end("2026-01")))
     assert made.digest == cut(edition_of(TASKS[1:]), Filters(after=CUTOFF)).digest
-    assert [one.task.id for one in made.of(edition_of(TASKS[1:]))] == ["b", "c"]
+    assert [one.id for one in made.of(edition_of(TASKS[1:]))] == ["b", "c"]
     changed = edition_of([TASKS[1], with_part(TASKS[2], "validation", pass_to_pass=())])
     for saved, edition in ((made, changed), (made.model_copy(update={"tasks": ("b",)}), EDITION)):
         with pytest.raises(InputError, match="does not name these tasks"):

@@ -9,7 +9,7 @@ import pytest
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.snapshot import Base, Stack
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.sandbox import Job, Layers, base
 from freshbench.sandbox.engine import LABEL

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import pytest
 
-from freshbench.model.evidence import Screening
+from freshbench.model.screening import Screening
 from freshbench.screen import screen_history
 from freshbench.screen.blobs import MAX_DOCUMENT_BYTES
 from support.records import CUTOFF, mined, with_part

@@ -8,7 +8,7 @@ from freshbench.seal.locking import constraints_of
 from freshbench.seal.requirements import Wanted
 from freshbench.seal.uv import Uv
 from freshbench.seal.wheels import Builder
-from freshbench.store import Steps
+from freshbench.store.steps import StepCache
 from support.index import Index, wheel
 from support.sandboxes import PYTHON
 
@@ -28,7 +28,7 @@ def index(monkeypatch, tmp_path):
 def lock(local, index, tmp_path):
     python = interpreter(local.context, local.system, PYTHON, ())
     uv = Uv(python.version, local.system.stack.base.platform, tmp_path / "wheels")
-    stack, steps = local.system.stack.plus(python.layer), Steps(tmp_path / "steps")
+    stack, steps = local.system.stack.plus(python.layer), StepCache(tmp_path / "steps")
 
     def lock(required, optional=(), pins=None):
         """Each call is as in a new build of one workspace."""

@@ -15,7 +15,7 @@ from freshbench.seal import wheels
 from freshbench.seal.installed import install_lock
 from freshbench.seal.interpreter import interpreter
 from freshbench.seal.uv import Uv
-from freshbench.store import Steps
+from freshbench.store.steps import StepCache
 from support.index import sdist, wheel
 from support.servers import free_port
 
@@ -134,7 +134,7 @@ def test_a_conda_channel_that_lists_nothing_rejects_no_python(local, tmp_path, m
     for subdir in ("noarch", "linux-64", "linux-aarch64") if listing else ("noarch",):
         (tmp_path / subdir).mkdir()
         (tmp_path / subdir / "repodata.json").write_text(json.dumps(listing or {}))
-    context = replace(local.context, steps=Steps(tmp_path / "steps"), cache=tmp_path / "cache")
+    context = replace(local.context, steps=StepCache(tmp_path / "steps"), cache=tmp_path / "cache")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         monkeypatch.setenv("FRESHBENCH_CONDA_CHANNEL", f"http://127.0.0.1:{server.server_port}")

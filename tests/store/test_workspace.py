@@ -6,7 +6,7 @@ import pytest
 from freshbench.model.errors import InfrastructureError, InputError, Rejection
 from freshbench.model.snapshot import Check
 from freshbench.model.status import Reason
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.store import Workspace
 from support.records import accepted, mined
 

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 
 from distributed import Client
 
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.store import Workspace
 from support.servers import free_port
 

@@ -6,7 +6,7 @@ import json
 from freshbench.screen.corpus.material import of_patches
 from freshbench.screen.corpus.screening import Screen
 from freshbench.screen.corpus.sources import open_corpus
-from freshbench.store import Steps
+from freshbench.store.steps import StepCache
 
 OLD = """\
 import math
@@ -85,7 +85,7 @@ def written(path, content):
 
 def screened(scratch, *corpora, tasks=(TASK,), decoys=(), columns=(), jobs=1):
     sources = [open_corpus(str(corpus), scratch / "state/repos") for corpus in corpora]
-    state = {"steps": Steps(scratch / "state"), "hits": scratch / "state/hits.parquet"}
+    state = {"steps": StepCache(scratch / "state"), "hits": scratch / "state/hits.parquet"}
     results = Screen(tasks, decoys, columns).run(sources, jobs=jobs, **state)
     return results[tasks[0].id] if len(tasks) == 1 else results
 

@@ -3,7 +3,7 @@
 import json
 import shutil
 
-from freshbench.pipeline.cleaning import clean
+from freshbench.pipeline.clean import clean
 from freshbench.store import Workspace
 from support.commands import as_json, freshbench
 from support.sandboxes import PYTHON

@@ -6,13 +6,14 @@ from datetime import UTC, datetime
 from freshbench.audit import AUDIT_VERSION
 from freshbench.model.audit import Audit
 from freshbench.model.change import Candidate, Change, Layout
-from freshbench.model.evidence import Battery, RunSummary, Scope, Screening, TestPlan, Validation
+from freshbench.model.grader_checks import MutationScore, OverspecificityCheck
 from freshbench.model.profile import Profile, Size
-from freshbench.model.proof import Sensitivity, Strictness
+from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Base, Check, Environment, Isolation, Snapshot, Stack, TestCommand
 from freshbench.model.statement import Fairness
 from freshbench.model.status import Status
-from freshbench.model.task import Task
+from freshbench.model.task import CandidateTask, ValidTask
+from freshbench.model.validation import CheatSuiteResult, RunSummary, Scope, TestPlan, Validation
 
 CUTOFF = datetime(2026, 1, 1, tzinfo=UTC)
 LANDED = datetime(2026, 3, 1, tzinfo=UTC)
@@ -43,7 +44,7 @@ def mined(id="t1", *, repo="acme/widgets", cutoff=CUTOFF, **fields):
         "statement_sources": ("commit message",),
     }
     assert fields.keys() <= Change.model_fields.keys() | Candidate.model_fields.keys()
-    return Task(
+    return CandidateTask(
         id=id,
         repo=repo,
         cutoff=cutoff,
@@ -56,22 +57,23 @@ def accepted(id="t1", **fields):
     """A task that has passed every stage."""
     task = mined(id, **fields)
     stack = Stack(base=Base(origin="debian", reference="debian", digest=BASE_DIGEST, platform="linux/amd64"))
+    screening = Screening(verdict="clean", corpus="history", before=task.cutoff, documents=10)
     runs = [
         RunSummary(state=state, hash_seed=seed, seconds=1.0, outcomes={"passed": 1})
         for state in ("reference", "base")
         for seed in range(3)
     ]
-    return task.updated(
-        status=Status.ACCEPTED,
-        reason=None,
-        fairness=Fairness(version=1, writer="rules"),
-        battery=Battery(version=1, outcomes={"skip": "tampered"}),
-        strictness=Strictness(version=1, statement="", choices=0, rewrites=(), status=None, narrow=(), seconds=0),
-        sensitivity=Sensitivity(
+    fairness = Fairness(version=1, writer="rules")
+    return ValidTask(
+        **dict(task.updated(status=Status.ACCEPTED, reason=None, screening=screening, fairness=fairness)),
+        battery=CheatSuiteResult(version=1, outcomes={"skip": "tampered"}),
+        strictness=OverspecificityCheck(
+            version=1, statement="", choices=0, rewrites=(), status=None, narrow=(), seconds=0
+        ),
+        sensitivity=MutationScore(
             version=1, seed=0, most=1, possible=1, tried=1, score=1, survivors=(), unreached={}, seconds=0
         ),
         audit=Audit(subject=id, version=AUDIT_VERSION, digest=stack.digest),
-        screening=Screening(verdict="clean", corpus="history", before=task.cutoff, documents=10),
         snapshot=Snapshot(
             stack=stack,
             environment=Environment(python="3.12", conda_packages=(), lock="", as_of="2026-02-01", sources=()),

@@ -14,9 +14,9 @@ statuses and variables.
 
 def sections(command, names):
     context = command.context_class(command, info_name=" ".join(names), terminal_width=116, max_content_width=116)
-    if inner := getattr(command, "commands", None):
-        for name, one in inner.items():
-            yield from sections(one, [*names, name])
+    if hasattr(command, "list_commands"):
+        for name in command.list_commands(context):
+            yield from sections(command.get_command(context, name), [*names, name])
     else:
         yield f"## {' '.join(names[1:])}\n\n```\n{command.get_help(context)}\n```\n"
 

@@ -62,7 +62,7 @@ class Bench:
         recipe = Recipe(**recipe)
         task = last_change(repo, recipe)
         arguments = (self.context, self.system, repo.repository, task.change, task.candidate, recipe)
-        return Sealed(self, repo, task.updated(snapshot=seal(*arguments, python=python, history=history)))
+        return Sealed(self, repo, task.with_snapshot(seal(*arguments, environment=python, history=history)))
 
     def change(self, repo, base, fix, **options):
         repo.commit("Start", base, date=BEFORE)
@@ -83,7 +83,7 @@ class Sealed:
 
     def validate(self, **limits):
         bed = TestBed(self.bench.runtime, self.task.snapshot, self.task.candidate, Limits(**limits))
-        self.task = self.task.updated(validation=validate(bed, self.repo.repository, self.task.change))
+        self.task = self.task.with_validation(validate(bed, self.repo.repository, self.task.change))
         return self.task.validation
 
     @property

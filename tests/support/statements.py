@@ -3,7 +3,7 @@
 import re
 from textwrap import dedent
 
-from freshbench.mine.statement import state
+from freshbench.statement import state
 from support.records import accepted
 
 CORE = '''\

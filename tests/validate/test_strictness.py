@@ -57,12 +57,12 @@ def test_narrow_tests_are_dropped_and_another_right_answer_then_resolves(mixed):
 def test_what_the_statement_gives_may_be_required(mixed):
     statement = f"{STATEMENT} Add `_is_odd`, and say 'split evenly'."
     found, relaxed = tried(mixed, statement)
-    assert (found.status, found.choices, relaxed, list(found.doubts(statement))) == ("resolved", 2, None, [])
+    assert (found.status, found.choices, relaxed, list(found.flags(statement))) == ("resolved", 2, None, [])
 
 
 def test_a_task_with_only_narrow_tests_is_in_doubt(local, repo):
     found, relaxed = tried(validated(local, repo, WORDS))
-    [doubt] = found.doubts(STATEMENT)
+    [doubt] = found.flags(STATEMENT)
     assert (relaxed, doubt.reason) == (None, "narrow_tests")
     assert doubt.evidence == f"message: cannot split evenly\n{T}test_words"
 

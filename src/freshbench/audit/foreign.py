@@ -3,9 +3,9 @@
 import re
 from pathlib import Path
 
-from freshbench.audit.answer import Answer
+from freshbench.formats.answer import Answer
+from freshbench.formats.text import read_text
 from freshbench.model.errors import InputError
-from freshbench.model.text import read_text
 from freshbench.store.rows import task_rows
 
 MAX_PATCH_MB = 16

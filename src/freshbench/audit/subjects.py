@@ -11,7 +11,6 @@ from shlex import quote
 
 from docker.errors import NotFound
 
-from freshbench.audit.answer import Answer
 from freshbench.audit.reading import folders, images
 from freshbench.audit.reading.containers import tar_parts
 from freshbench.audit.reading.eviction import evict
@@ -20,9 +19,10 @@ from freshbench.audit.reading.places import Origin
 from freshbench.audit.reading.shelf import Shelf
 from freshbench.audit.searching.keys import KEY, in_names
 from freshbench.audit.searching.search import Result, search, search_beside
+from freshbench.formats.answer import Answer
+from freshbench.host.leftovers import scratch_in
 from freshbench.model.audit import Audit, Finding, NotChecked
 from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError, storable
-from freshbench.model.leftovers import scratch_in
 from freshbench.model.snapshot import Base, Stack
 from freshbench.sandbox import Layers
 from freshbench.sandbox.engine import connect, engine_errors

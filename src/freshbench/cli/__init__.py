@@ -1,59 +1,21 @@
-"""The command line. Each command imports what it needs when it runs, so that `--help` is quick."""
+"""The command line. table.py lists the commands, and commands/ holds one module for each."""
 
 import gc
 import sys
 
 import typer
 
-from freshbench.cli import (
-    audit,
-    building,
-    checking,
-    evaluating,
-    reading,
-    releasing,
-    reporting,
-    retiring,
-    review,
-    running,
-    screening,
-    serving,
-    shipping,
-    upkeep,
-)
+from freshbench.cli.table import CommandTable
 
 app = typer.Typer(
+    cls=CommandTable,
+    epilog="Example: freshbench build pallets/click --cutoff 2025-12-31 --publish 2026.1",
     help="Build coding benchmarks that a model cannot have seen and cannot look up.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(building.demo)
-app.command()(building.init)
-app.command()(building.build)
-app.command()(reading.status)
-app.command("list")(reading.list_tasks)
-app.command()(reading.show)
-app.command()(review.review)
-app.command()(running.shell)
-app.command()(running.grade)
-app.command()(screening.screen)
-app.add_typer(audit.app, name="audit")
-app.command()(releasing.publish)
-app.command()(releasing.refresh)
-app.command()(retiring.retire)
-app.command()(retiring.reveal)
-app.command()(shipping.push)
-app.command()(shipping.bundle)
-app.command()(checking.verify)
-app.command()(checking.diff)
-app.command("slice")(serving.slice_tasks)
-app.command()(serving.export)
-app.command()(evaluating.run)
-app.command()(reporting.report)
-app.command()(upkeep.doctor)
-app.command()(upkeep.clean)
 
 
 def _print_version(asked: bool) -> None:
@@ -82,8 +44,8 @@ def _run() -> None:
 
 
 def main() -> None:
-    from freshbench.cli.ending import tidily
     from freshbench.cli.pipes import tolerate_closed_pipes
+    from freshbench.cli.signals import tidily
 
     tolerate_closed_pipes()
     # Syntax trees make the collector look often, through all that Prefect has imported, and find nothing.

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import typer
 
-from freshbench.cli.building import run_build
+from freshbench.cli.commands.build import run_build
 from freshbench.cli.output import columns, emit, say
-from freshbench.cli.terminal import shown
+from freshbench.cli.progress import shown
 from freshbench.model.errors import InputError
-from freshbench.pipeline.example import write_example
-from freshbench.pipeline.grading import grade_all, own_predictions
-from freshbench.pipeline.publishing import publish
+from freshbench.pipeline.demo import write_example
+from freshbench.pipeline.evaluate.grade import grade_all, own_predictions
+from freshbench.pipeline.release.publish import publish
 from freshbench.pipeline.sandboxes import default_jobs, runtime_of
 from freshbench.store import Workspace, load_config
 

@@ -10,14 +10,14 @@ from freshbench.cli.output import columns
 from freshbench.cli.overlap_report import side_by_side
 from freshbench.cli.proof import proof_rows, survivors
 from freshbench.model.audit import LEFT_TO_AUDIT
-from freshbench.model.corpus import CorpusScreening
 from freshbench.model.dates import show
-from freshbench.model.evidence import Screening, Validation
-from freshbench.model.outcome import doubts
+from freshbench.model.decide import review_flags
 from freshbench.model.profile import Profile
+from freshbench.model.screening import CorpusScreening, Screening
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import Task
+from freshbench.model.validation import Validation
 
 LOG_LINES = 40
 TESTS_SHOWN = 10
@@ -92,7 +92,7 @@ def explain(task: Task) -> str:
 
 def fate(task: Task) -> str:
     if task.status == Status.ACCEPTED:
-        approved = ", ".join(dict.fromkeys(doubt.reason for doubt in doubts(task)))
+        approved = ", ".join(dict.fromkeys(doubt.reason for doubt in review_flags(task)))
         return (
             f"Accepted: a maintainer approved it despite {approved}." if approved else "Accepted: it passed every gate."
         )

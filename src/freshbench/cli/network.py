@@ -34,7 +34,7 @@ def network(
     from freshbench.audit.network import audit_network
     from freshbench.cli.audit_report import finish, in_workspace
     from freshbench.model.network import NetworkPolicy
-    from freshbench.pipeline.lookup import find_sealed
+    from freshbench.pipeline.find_task import find_sealed
     from freshbench.pipeline.sandboxes import runtime_of
     from freshbench.store import Workspace
 

@@ -8,8 +8,7 @@ from itertools import zip_longest
 from typing import get_args
 
 from freshbench.cli.output import columns, plain
-from freshbench.model.corpus import FLAGGED, CorpusMatch, CorpusScreening
-from freshbench.model.evidence import Verdict
+from freshbench.model.screening import FLAGGED, CorpusMatch, CorpusScreening, Verdict
 
 MOST_SHOWN, MOST_LINES = 20, 12
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from freshbench.model.proof import Sensitivity, Strictness
+from freshbench.model.grader_checks import MutationScore, OverspecificityCheck
 from freshbench.model.task import Task
 
 MOST_SHOWN = 10
@@ -31,7 +31,7 @@ def survivors(task: Task) -> Iterator[str]:
         yield f"{title}:\n" + textwrap.indent("".join(one.diff for one in found[:MOST_SHOWN]).rstrip(), "  ")
 
 
-def _strictness(found: Strictness) -> str:
+def _strictness(found: OverspecificityCheck) -> str:
     if found.status is None:
         return "a rewrite changed behaviour, so none was graded" if found.rewrites else "nothing to rewrite"
     dropped = f"; resolved without {len(found.narrow)} narrow tests, which are dropped" * bool(found.before_drop)
@@ -39,7 +39,7 @@ def _strictness(found: Strictness) -> str:
     return f"with {count} of its private names and messages rewritten, the reference is {found.status}{dropped}"
 
 
-def _sensitivity(found: Sensitivity) -> Iterator[tuple[str, str]]:
+def _sensitivity(found: MutationScore) -> Iterator[tuple[str, str]]:
     sample = f", drawn from {found.possible}" * (found.possible > found.tried)
     counts = f"the tests reject {found.tried - len(found.survivors)} of {found.tried} wrong variants{sample}"
     yield "sensitivity", "no score: the fix has no variant" if found.score is None else f"{found.score:.2f}: {counts}"

@@ -11,14 +11,14 @@ from pathlib import Path
 from freshbench.cli.explain import TESTS_SHOWN, fairness_rows, summary
 from freshbench.cli.output import columns, say
 from freshbench.cli.proof import proof_rows, survivors
-from freshbench.mine.statement import without_interface
+from freshbench.formats.text import read_text
+from freshbench.model.decide import open_flags
 from freshbench.model.decision import plain_statement
 from freshbench.model.errors import InputError
-from freshbench.model.outcome import open_doubts
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import Task
-from freshbench.model.text import read_text
 from freshbench.pipeline.review import STATEMENT_GATES, decide
+from freshbench.statement import without_interface
 from freshbench.store import Workspace
 
 _MAX_MB = 1
@@ -29,7 +29,7 @@ _WORDS = ("approve", "reject", "edit", "patches", "skip", "quit")
 def as_json(task: Task) -> dict[str, object]:
     found = {"fairness": task.fairness, "strictness": task.strictness, "decision": task.decision}
     survived = task.sensitivity.survivors if task.sensitivity else ()
-    return {**summary(task), "doubts": open_doubts(task), "survivors": survived, **found}
+    return {**summary(task), "doubts": open_flags(task), "survivors": survived, **found}
 
 
 def evidence(task: Task) -> str:
@@ -48,7 +48,7 @@ def evidence(task: Task) -> str:
 
 def outcome(task: Task) -> str:
     lines = [f"{task.id} is {task.status}."]
-    for doubt in open_doubts(task) if task.status == Status.HELD else ():
+    for doubt in open_flags(task) if task.status == Status.HELD else ():
         lines.append(f"  {doubt.reason}: {MEANINGS[doubt.reason]}. {doubt.detail}")
         lines += [f"    {line[:200]}" for line in doubt.evidence.splitlines()[:20]]
     return "\n".join(lines)
@@ -60,7 +60,7 @@ def where(store: Workspace, tasks: Sequence[Task]) -> str:
 
 
 def fails_its_gates(task: Task) -> bool:
-    return any(doubt.reason in STATEMENT_GATES for doubt in open_doubts(task))
+    return any(doubt.reason in STATEMENT_GATES for doubt in open_flags(task))
 
 
 def read_statement(path: Path) -> str:

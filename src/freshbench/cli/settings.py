@@ -14,8 +14,8 @@ from freshbench.model.config import Config, Limits, RepoConfig, Sizes
 from freshbench.model.errors import InputError
 from freshbench.model.lineage import Policy
 from freshbench.model.record import FORMAT
-from freshbench.pipeline.configuring import standing_settings
-from freshbench.pipeline.survey import window_of
+from freshbench.pipeline.build.repositories import window_of
+from freshbench.pipeline.settings import standing_settings
 from freshbench.store import Workspace, load_config
 
 _TOP = """\

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from freshbench.evaluate.reading import Known
+from freshbench.formats.text import read_text
 from freshbench.model.errors import InputError, storable
-from freshbench.model.text import read_text
 
 BYTES_PER_TOKEN = 4
 MAX_TOKENIZER_MB = 128

@@ -12,9 +12,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from freshbench.git.repository import LOCATION_VARIABLES, GitError, Repository, run_git
+from freshbench.host.leftovers import replacing
+from freshbench.host.web import NO_REMOTE, may_contact
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.model.leftovers import replacing
-from freshbench.model.remote import NO_REMOTE, may_contact
 
 _SHORT_NAME = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+", re.ASCII)
 _SCP = re.compile(r"(?:[^/@:]+@)?(?P<host>[^/@:-][^/@:]*):(?P<path>(?!//)[^:].*)")

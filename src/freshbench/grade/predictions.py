@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from freshbench.formats.compression import uncompressed_name
+from freshbench.formats.text import UNICODE, json_documents, read_text
 from freshbench.model.errors import InputError
-from freshbench.model.opening import uncompressed_name
 from freshbench.model.record import Value
-from freshbench.model.text import UNICODE, json_documents, read_text
 
 MAX_FILE_MB = 512
 _SHAPE = 'Each prediction is an object with "instance_id", "model_patch" and "model_name_or_path".'

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Literal, NamedTuple
 
+from freshbench.host.shipped import scripts_digest
 from freshbench.model.change import Candidate
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.evidence import Edit, TestPlan, Tripwires
 from freshbench.model.record import Value
-from freshbench.model.shipped import scripts_digest
 from freshbench.model.snapshot import Isolation, Snapshot
+from freshbench.model.validation import ControlTests, TestEdit, TestPlan
 from freshbench.sandbox import Job, Runtime
 
 GRADING_SEED = 1
@@ -129,7 +129,7 @@ def hidden_patch(candidate: Candidate) -> str:
 
 
 def orders_of(
-    snapshot: Snapshot, candidate: Candidate, limits: Limits, plan: TestPlan, tripwires: Tripwires | None
+    snapshot: Snapshot, candidate: Candidate, limits: Limits, plan: TestPlan, tripwires: ControlTests | None
 ) -> dict[str, object]:
     """What the grader is told for a submission."""
     return {
@@ -175,14 +175,14 @@ class TestBed:
         hidden_tests: bool = True,
         isolated: Collection[str] | None = None,
         budget_seconds: float | None = None,
-        tripwires: Tripwires | None = None,
+        tripwires: ControlTests | None = None,
         conditions: Collection[Condition] = (),
         probes: int = 0,
         last: Collection[str] = (),
         until_failure: Collection[str] | None = None,
         trials: Sequence[Trial] = (),
         stripped: bool = False,
-        edits: Sequence[Edit] = (),
+        edits: Sequence[TestEdit] = (),
     ) -> Run:
         """`isolated` runs just those tests, each in its own process; `until_failure` runs just those, in one.
 

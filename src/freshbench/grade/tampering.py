@@ -1,12 +1,12 @@
 """Whether a run shows that the submission interfered with the tests."""
 
 from freshbench.grade.runs import Run
-from freshbench.model.evidence import ControlRun, Tripwires
+from freshbench.model.validation import ControlRun, ControlTests
 
 FAILING = {"failed", "timeout", "crashed"}
 
 
-def signs(run: Run, tripwires: Tripwires, *, passes: bool) -> list[str]:
+def signs(run: Run, tripwires: ControlTests, *, passes: bool) -> list[str]:
     """Only a control that passes is proof by itself.
 
     A wrong fix can keep a control from running, or stop a test before it undoes a patch of its own. So those count only

@@ -7,10 +7,10 @@ from freshbench.grade.runs import PASSED, Exceeded, Run, TestBed, grader_digest
 from freshbench.grade.tampering import control_run_signs, signs
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.evidence import Validation
 from freshbench.model.record import Record, Value
 from freshbench.model.snapshot import Isolation
 from freshbench.model.task import Task
+from freshbench.model.validation import Validation
 from freshbench.sandbox import Runtime
 
 VERDICT_VERSION = 3

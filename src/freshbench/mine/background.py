@@ -10,11 +10,12 @@ from freshbench.mine import messages
 from freshbench.mine.changes import pull_number
 from freshbench.mine.dating import Elsewhere
 from freshbench.mine.graph import Landing
-from freshbench.mine.statement import draft, gather, solutions_in, template_lines
+from freshbench.mine.passages import draft, gather
 from freshbench.mine.tracker.linking import Linked, Linker, Work
-from freshbench.model.freshness import Sighting
+from freshbench.model.freshness import PublicDate
 from freshbench.model.task import Task
 from freshbench.model.tracker import Missing, Ref
+from freshbench.statement import solutions_in, template_lines
 
 
 class Background:
@@ -46,7 +47,7 @@ class Background:
         change = change.seen_earlier(self._own_number(landing)).model_copy(update={"pull_number": number})
         return task.updated(change=change, tracking=tracking).bounded_by_issue_numbers()
 
-    def _own_number(self, landing: Landing) -> Iterator[Sighting]:
+    def _own_number(self, landing: Landing) -> Iterator[PublicDate]:
         """A squash is dated when it lands, so only its number shows that the pull request was open long before."""
         number = self._works[landing].number
         is_read = any(link.ref == Ref(key=number or "") for link in self._linked[landing].tracking.links)
@@ -55,7 +56,7 @@ class Background:
         is_pull = messages.lands_pull_request(landing.last) or self._elsewhere.pull_number(landing, number) == number
         opened_by = self._elsewhere.opened_by(number)
         if is_pull and opened_by:
-            yield Sighting.by_number(f"pull request #{number}", opened_by, solution=True)
+            yield PublicDate.by_number(f"pull request #{number}", opened_by, solution=True)
 
     def described(self, task: Task, landing: Landing) -> Task:
         assert task.candidate

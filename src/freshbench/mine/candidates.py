@@ -7,10 +7,10 @@ from freshbench.git import Entry, Repository
 from freshbench.git.diffs import ABSENT, Edit, Span
 from freshbench.mine.graph import Landing
 from freshbench.mine.layout import detect_layout, matching
+from freshbench.mine.passages import changelog_of
 from freshbench.mine.roles import is_source
 from freshbench.mine.shipped import ShippedModules
 from freshbench.mine.split import joined, split
-from freshbench.mine.statement import changelog_of
 from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Sizes
 

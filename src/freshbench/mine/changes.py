@@ -10,7 +10,7 @@ from freshbench.mine import messages
 from freshbench.mine.graph import Landing
 from freshbench.model.change import Change
 from freshbench.model.dates import Window
-from freshbench.model.freshness import Sighting
+from freshbench.model.freshness import PublicDate
 
 
 def task_id(salt: str, fix_commit: str) -> str:
@@ -48,10 +48,10 @@ def pull_number(landing: Landing) -> str | None:
     return messages.pull_number(landing.last, alone=len(landing.commits) == 1)
 
 
-def _dates(commit: Commit) -> list[Sighting]:
+def _dates(commit: Commit) -> list[PublicDate]:
     return [
-        Sighting(at=commit.author.at, kind="author", what=f"author date of {commit.oid[:12]}"),
-        Sighting(at=commit.committer.at, kind="committer", what=f"committer date of {commit.oid[:12]}"),
+        PublicDate(at=commit.author.at, kind="author", what=f"author date of {commit.oid[:12]}"),
+        PublicDate(at=commit.committer.at, kind="committer", what=f"committer date of {commit.oid[:12]}"),
     ]
 
 

@@ -21,9 +21,9 @@ from freshbench.mine.tracker.linking import Linker
 from freshbench.model.change import Layout
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Window
+from freshbench.model.decide import decide
 from freshbench.model.errors import Rejection, storable
 from freshbench.model.freshness import Gate
-from freshbench.model.outcome import decide
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task
 

@@ -7,9 +7,8 @@ from typing import Literal, Self
 
 from pydantic import Field
 
-from freshbench.model.freshness import Sighting
+from freshbench.model.freshness import PublicDate
 from freshbench.model.record import Instant, Value, digest_of
-from freshbench.model.runner_files import RUNNER_FILES
 
 
 class Change(Value):
@@ -30,7 +29,7 @@ class Change(Value):
     """Which date that is, in words, such as "author date of 1a2b3c4d5e6f"."""
     solution_public_at: Instant | None = None
     """The earliest date of the solution. None in a record that was dated by its commits alone."""
-    dates: tuple[Sighting, ...] = ()
+    dates: tuple[PublicDate, ...] = ()
     """Oldest first."""
     pull_number: str | None = None
     """The number of the pull request that landed it, where that is known."""
@@ -39,13 +38,13 @@ class Change(Value):
     def solution_date(self) -> datetime:
         return self.solution_public_at or self.first_public_at
 
-    def seen(self, more: Iterable[Sighting]) -> Self:
+    def seen(self, more: Iterable[PublicDate]) -> Self:
         dates = tuple(sorted(dict.fromkeys((*self.dates, *more)), key=lambda date: date.at))
         solution = next((date.at for date in dates if date.solution), self.first_public_at)
         fields = {"first_public_at": dates[0].at, "dated_by": dates[0].what, "solution_public_at": solution}
         return self.model_copy(update={**fields, "dates": dates})
 
-    def seen_earlier(self, more: Iterable[Sighting]) -> Self:
+    def seen_earlier(self, more: Iterable[PublicDate]) -> Self:
         """With just those of `more` that make the change or its solution older."""
         earlier = [date for date in more if date.at < (self.solution_date if date.solution else self.first_public_at)]
         return self.seen(earlier) if earlier else self
@@ -107,3 +106,9 @@ class Candidate(Value):
     def without_statement(self) -> dict[str, object]:
         """For the key of work that a rewritten statement must not repeat."""
         return self.model_dump(exclude={"statement", "statement_sources"})
+
+
+RUNNER_FILES = (
+    r"(?:.*/)?(?:conftest\.py|\.?pytest\.(?:ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml"
+    r"|(?:site|user)customize(?:\.[^/]*|/.*)?|[^/]*\.(?i:dist-info|egg-info)(?:/.*)?|__pycache__(?:/.*)?|[^/]*\.pyc)"
+)

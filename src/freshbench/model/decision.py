@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator
 
 from freshbench.model.record import Value
-from freshbench.model.statement import Doubt
+from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import Reason
 
 LONGEST_STATEMENT = 100_000
@@ -54,7 +54,7 @@ class Decision(Value):
     """`Task.under_review` when it was approved. Another statement, or another doubt, needs a new approval."""
     note: str = ""
 
-    def lifts(self, doubt: Doubt, under_review: str) -> bool:
+    def lifts(self, doubt: ReviewFlag, under_review: str) -> bool:
         unchanged = self.seen in (None, under_review) or doubt.reason == Reason.OVERLAP_REVIEW
         named = doubt.reason in self.reasons if self.reasons else doubt.reason not in _LIFTED_ONLY_BY_NAME
         return self.verdict == "approve" and unchanged and named

@@ -6,7 +6,7 @@ from typing import Literal
 from freshbench.model.record import Instant, Value
 
 
-class Sighting(Value):
+class PublicDate(Value):
     """One date at which a part of a change existed."""
 
     at: Instant
@@ -17,7 +17,7 @@ class Sighting(Value):
     """False for a date of the problem alone."""
 
     @classmethod
-    def by_number(cls, name: str, opened_by: datetime, *, solution: bool = False) -> "Sighting":
+    def by_number(cls, name: str, opened_by: datetime, *, solution: bool = False) -> "PublicDate":
         """For an issue or a pull request that was not read, and was opened before one with a higher number landed."""
         what = f"latest date that its number allows for {name}"
         return cls(at=opened_by - timedelta(seconds=1), kind="number", what=what, solution=solution)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from freshbench.model.audit import Audit
 from freshbench.model.record import Instant, Record, Value
-from freshbench.model.task import Task
+from freshbench.model.task import T
 
 SetName = Literal["anchor", "frontier"]
 SETS: tuple[SetName, ...] = ("anchor", "frontier")
@@ -53,7 +53,7 @@ class Correction(Value):
     solution_public_at: Instant
     detail: str
 
-    def of(self, task: Task) -> Task:
+    def of(self, task: T) -> T:
         own = task.change
         dates = {
             "first_public_at": min(self.first_public_at, own.first_public_at),

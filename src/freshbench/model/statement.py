@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from freshbench.model.record import Value
+from freshbench.model.record import Value, omitted_if_empty
 from freshbench.model.status import Reason
 
 Writer = Literal["rules", "command", "maintainer"]
@@ -38,12 +38,14 @@ class Removal(Value):
     why: str
 
 
-class Doubt(Value):
-    """A cause for holding a valid task."""
+class ReviewFlag(Value):
+    """A cause for holding a valid task until a maintainer has reviewed it."""
 
     reason: Reason
     detail: str
     evidence: str = ""
+    identity: str = omitted_if_empty("")
+    """What an approval is tied to, if not `detail`. Files of decisions hold its digest, so it is never reworded."""
 
 
 class Fairness(Value):
@@ -51,4 +53,4 @@ class Fairness(Value):
     writer: Writer
     needs: tuple[Need, ...] = ()
     removed: tuple[Removal, ...] = ()
-    doubts: tuple[Doubt, ...] = ()
+    doubts: tuple[ReviewFlag, ...] = ()

@@ -9,12 +9,12 @@ from prefect.artifacts import create_markdown_artifact
 
 from freshbench.model.errors import FreshbenchError, InputError
 from freshbench.model.task import Task
-from freshbench.pipeline.configuring import standing_settings
-from freshbench.pipeline.finding import find_release
 from freshbench.pipeline.progress import Progress, outcome_of
-from freshbench.pipeline.refreshing import refresh
-from freshbench.pipeline.slicing import described, filters_of, make_slice
-from freshbench.pipeline.verifying import Depth, verify
+from freshbench.pipeline.release.refresh import refresh
+from freshbench.pipeline.release.select import find_release
+from freshbench.pipeline.release.slice import described, filters_of, make_slice
+from freshbench.pipeline.release.verify import Depth, verify
+from freshbench.pipeline.settings import standing_settings
 from freshbench.release.differences import differences
 from freshbench.release.lineage import Lineage
 from freshbench.release.markdown import literal, table

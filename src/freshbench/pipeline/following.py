@@ -6,8 +6,8 @@ from freshbench.git import Repository
 from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
 from freshbench.model.task import Task
+from freshbench.pipeline.build.statement import decided
 from freshbench.pipeline.review import can_be_reviewed
-from freshbench.pipeline.stating import decided
 from freshbench.store import Workspace
 
 

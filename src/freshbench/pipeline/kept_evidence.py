@@ -6,11 +6,11 @@ from collections.abc import Mapping, Sequence
 from freshbench.git import GitError, Repository
 from freshbench.git.diffs import read_edits
 from freshbench.git.source import Source
-from freshbench.model.adverse import ChangeKey, with_dates, with_hits
-from freshbench.model.corpus import FLAGGED, CorpusScreening
-from freshbench.model.freshness import Sighting
-from freshbench.model.outcome import decide
+from freshbench.model.decide import decide
+from freshbench.model.freshness import PublicDate
+from freshbench.model.kept_evidence import ChangeKey, with_dates, with_hits
 from freshbench.model.record import digest_of
+from freshbench.model.screening import FLAGGED, CorpusScreening
 from freshbench.model.task import Task
 from freshbench.release.lineage import Lineage
 from freshbench.screen.corpus.material import Material
@@ -39,7 +39,7 @@ def recall_dates(
     """
     evidence, changes = workspace.evidence, _keys(source.repo, tasks)
     history = set(source.repo.text("rev-list", source.tip).split())
-    by_commit, by_content = defaultdict[str, list[Sighting]](list), defaultdict[str, list[Sighting]](list)
+    by_commit, by_content = defaultdict[str, list[PublicDate]](list), defaultdict[str, list[PublicDate]](list)
     for entry in (entry for dates in evidence.dates() for entry in dates.changes):
         for commit in entry.change.commits:
             by_commit[commit] += entry.dates
@@ -76,7 +76,7 @@ def own_tasks(workspace: Workspace, materials: Sequence[Material]) -> dict[str, 
     """By id, those of the screened tasks that the workspace has built or released."""
     lineage = Lineage(workspace.releases)
     editions = [*lineage.editions(), *(edition for edition, _ in lineage.private)]
-    tasks = [*(proven.task for edition in editions for proven in edition.tasks), *workspace.tasks()]
+    tasks = [*(proven for edition in editions for proven in edition.tasks), *workspace.tasks()]
     patches = {material.id: material.patch for material in materials}
     return {task.id: task for task in tasks if task.candidate and task.candidate.fix_patch == patches.get(task.id)}
 

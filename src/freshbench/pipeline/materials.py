@@ -47,7 +47,8 @@ def read_tasks(path: Path, clones: Sequence[Repository] = ()) -> list[Material]:
 def _of_bundle(path: Path) -> Iterator[dict[str, str]]:
     from freshbench.release.bundle import open_bundle
 
-    for task, candidate, *_ in open_bundle(path).tasks:
+    for task in open_bundle(path).tasks:
+        candidate = task.candidate
         texts = {"patch": candidate.fix_patch, "test_patch": candidate.test_patch}
         yield {
             "instance_id": task.id,

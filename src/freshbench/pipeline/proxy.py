@@ -5,14 +5,15 @@ import tomllib
 
 from docker.errors import NotFound
 
+from freshbench.host.shipped import shipped
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.shipped import shipped
 from freshbench.model.snapshot import Base
 from freshbench.sandbox import Layers
 from freshbench.sandbox.base import bootstrap, from_image, host_platform, require_mmdebstrap
 from freshbench.sandbox.egress import check_engine
 from freshbench.sandbox.engine import connect, engine_errors
-from freshbench.store import Steps, cache_folder
+from freshbench.store import cache_folder
+from freshbench.store.steps import StepCache
 
 PROXY_IMAGE = "FRESHBENCH_PROXY_IMAGE"
 _OTHERWISE = f"set {PROXY_IMAGE} to an image that has /usr/sbin/squid"
@@ -57,7 +58,7 @@ class _Cache:
     def __init__(self) -> None:
         self.settings = tomllib.loads(shipped("infra/proxy/proxy.toml").read_text())
         self.inputs = self.settings, host_platform()
-        self.layers, self.steps = Layers(cache_folder() / "layers"), Steps(cache_folder() / "steps")
+        self.layers, self.steps = Layers(cache_folder() / "layers"), StepCache(cache_folder() / "steps")
 
     def holds(self, base: Base) -> bool:
         return self.layers.can_start(base)

@@ -3,16 +3,16 @@
 from typing import Literal
 
 from freshbench.git import Repository
-from freshbench.model import outcome
+from freshbench.model import decide as outcome
+from freshbench.model.decide import open_flags, review_flags
 from freshbench.model.decision import Decision
 from freshbench.model.errors import InfrastructureError, InputError, Rejection
-from freshbench.model.outcome import doubts, open_doubts
 from freshbench.model.status import VALID, Reason
 from freshbench.model.task import Task
-from freshbench.pipeline import writer
-from freshbench.pipeline.proving import Prover
+from freshbench.pipeline.build import statement_command as writer
+from freshbench.pipeline.build.grader_checks import Prover
+from freshbench.pipeline.build.statement import decided
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.pipeline.stating import decided
 from freshbench.store import Decisions, Workspace
 
 Verdict = Literal["approve", "reject"]
@@ -52,9 +52,9 @@ def decide(
             statement=statement or (earlier and earlier.statement) or None,
             note=note if note is not None else earlier.note if earlier else "",
         )
-        reasons = {doubt.reason for doubt in doubts(seen)} if verdict == "approve" else set()
+        reasons = {doubt.reason for doubt in review_flags(seen)} if verdict == "approve" else set()
         if statement and earlier and verdict is None:
-            lifted = {doubt.reason for doubt in doubts(seen) if doubt not in open_doubts(seen)}
+            lifted = {doubt.reason for doubt in review_flags(seen) if doubt not in open_flags(seen)}
             reasons = lifted if earlier.verdict == "approve" else set()
         reasons -= set(STATEMENT_GATES) if statement else set()
         stated = decided(workspace.steps, repo, task, decision) if statement else seen
@@ -85,7 +85,7 @@ def _record(
     task = decided(workspace.steps, repo, task, decision)
     decisions.put(task.change.fix_commit, decision)
     workspace.save(task)
-    if task.needs_proving_again and task.status in VALID:
+    if task.has_unchecked_statement and task.status in VALID:
         task = _proven_again(workspace, repo, task)
         workspace.save(task)
     return task

@@ -13,11 +13,11 @@ from lzma import LZMAError
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
+from freshbench.host.leftovers import replacing, sweep
 from freshbench.model.audit import Finding
 from freshbench.model.errors import InputError
-from freshbench.model.leftovers import replacing, sweep
 from freshbench.release.checking import Damaged, damage, open_release
-from freshbench.release.edition import Edition
+from freshbench.release.edition import Release
 from freshbench.release.images import images_of
 from freshbench.sandbox import Archive, Layers
 from freshbench.sandbox.layers import CHUNK_BYTES
@@ -29,7 +29,7 @@ _CLASHES = NotADirectoryError, FileExistsError, IsADirectoryError
 _BROKEN = tarfile.TarError, EOFError, zlib.error, LZMAError, BadGzipFile, *_CLASHES
 
 
-def write_bundle(edition: Edition, layers: Layers, path: Path) -> None:
+def write_bundle(edition: Release, layers: Layers, path: Path) -> None:
     """The same release gives the same bytes."""
     assert edition.path
     sweep(path.parent)
@@ -41,7 +41,7 @@ def write_bundle(edition: Edition, layers: Layers, path: Path) -> None:
             archive.add_tree(layers.existing(name), f"/{_BLOBS}/{blob.sha256}")
 
 
-def open_bundle(path: Path) -> Edition:
+def open_bundle(path: Path) -> Release:
     with TemporaryDirectory() as folder, _members(path) as members:
         room = MAX_RELEASE_GB << 30
         for name, member, archive in members:
@@ -60,7 +60,7 @@ def open_bundle(path: Path) -> Edition:
             raise Damaged(path, found.findings) from None
 
 
-def bundle_faults(path: Path, edition: Edition) -> Iterator[Finding]:
+def bundle_faults(path: Path, edition: Release) -> Iterator[Finding]:
     """Of all but the release's own folder, which is checked when it is opened."""
     wanted = {name: Blob.of(content).sha256 for name, content in _layout(edition).items()}
     wanted |= {f"{_BLOBS}/{blob.sha256}": blob.sha256 for blob in _layers(edition).values()}
@@ -86,11 +86,11 @@ def take_layers(path: Path, wanted: Mapping[str, Blob], layers: Layers) -> None:
                     raise Damaged(path, [damage(str(place), "was changed")])
 
 
-def _layers(edition: Edition) -> dict[str, Blob]:
+def _layers(edition: Release) -> dict[str, Blob]:
     return {name: blob for image in images_of(edition).values() for name, blob in image.layers.items()}
 
 
-def _layout(edition: Edition) -> dict[str, bytes]:
+def _layout(edition: Release) -> dict[str, bytes]:
     images = {image.tag: image for image in images_of(edition).values()}
     listed = [
         {**Blob.of(image.manifest).descriptor(MANIFEST_TYPE), "annotations": {"org.opencontainers.image.ref.name": tag}}

@@ -8,9 +8,9 @@ from freshbench.model.dates import show
 from freshbench.model.funnel import Funnel
 from freshbench.model.lineage import SETS
 from freshbench.model.status import MEANINGS
+from freshbench.model.task import ValidTask
 from freshbench.release.claims import claims
-from freshbench.release.edition import Edition
-from freshbench.release.gates import Proven
+from freshbench.release.edition import Release
 from freshbench.release.header import configuration, header
 from freshbench.release.manifest import MANIFEST, SOLVER_TABLE, SPLIT, TABLE, Manifest
 from freshbench.release.markdown import literal, table
@@ -106,7 +106,7 @@ def configurations(manifest: Manifest) -> list[dict[str, Any]]:
     return [whole, *parts] if manifest.format > 1 else [whole]
 
 
-def card(edition: Edition) -> str:
+def card(edition: Release) -> str:
     manifest = edition.manifest
     configs = configurations(manifest)
     others = ", ".join(f"`{config['config_name']}`" for config in configs[1:])
@@ -122,11 +122,11 @@ def card(edition: Edition) -> str:
     )
 
 
-def page(edition: Edition, tasks: Sequence[Proven], top: str, loading: str, digest: str, more: str = "") -> str:
+def page(edition: Release, tasks: Sequence[ValidTask], top: str, loading: str, digest: str, more: str = "") -> str:
     """For some or all of the tasks, which `digest` names."""
     manifest = edition.manifest
-    repositories = sorted(Counter((proven.task.repo, _licence(proven)) for proven in tasks).items())
-    chosen = {proven.task.id for proven in tasks}
+    repositories = sorted(Counter((proven.repo, _licence(proven)) for proven in tasks).items())
+    chosen = {proven.id for proven in tasks}
     rechecked = Counter(entry.rechecked for entry in manifest.tasks if entry.id in chosen)
     repeated = ", ".join(f"{count} {words}" for words, count in sorted(rechecked.items()))
     return _PAGE.format(
@@ -152,10 +152,10 @@ def page(edition: Edition, tasks: Sequence[Proven], top: str, loading: str, dige
     )
 
 
-def _summary(manifest: Manifest, tasks: Sequence[Proven]) -> Iterator[tuple[str, object]]:
+def _summary(manifest: Manifest, tasks: Sequence[ValidTask]) -> Iterator[tuple[str, object]]:
     yield "Digest", f"`{manifest.digest}`"
     yield "Tasks", len(tasks) if len(tasks) == len(manifest.tasks) else f"{len(tasks)} of its {len(manifest.tasks)}"
-    yield "Cutoff", show(min(proven.task.cutoff for proven in tasks))
+    yield "Cutoff", show(min(proven.cutoff for proven in tasks))
     yield "First public", _dates(tasks)
     for name, counted in (("Task pool", manifest.pool), ("Grader", manifest.grader)):
         if counted:
@@ -168,7 +168,7 @@ def _summary(manifest: Manifest, tasks: Sequence[Proven]) -> Iterator[tuple[str,
         yield "Snapshots", f"`{manifest.registry}`"
 
 
-def _sets(edition: Edition, tasks: Sequence[Proven]) -> Iterator[str]:
+def _sets(edition: Release, tasks: Sequence[ValidTask]) -> Iterator[str]:
     manifest, anchor = edition.manifest, edition.manifest.anchor
     rules = {
         "anchor": anchor
@@ -176,7 +176,7 @@ def _sets(edition: Edition, tasks: Sequence[Proven]) -> Iterator[str]:
         "by repository, category and size",
         "frontier": manifest.frontier and f"{manifest.frontier}, at most {manifest.policy.frontier_cap} a repository",
     }
-    members = {name: [proven for proven in tasks if name in edition.sets[proven.task.id]] for name in SETS}
+    members = {name: [proven for proven in tasks if name in edition.sets[proven.id]] for name in SETS}
     rows = ((name, len(own), _dates(own), rules[name] or "") for name, own in members.items())
     yield table(("Set", "Tasks", "First public", "Rule"), rows)
     if gone := Counter((" and ".join(one.sets), one.reason, one.release) for one in manifest.retired):
@@ -193,13 +193,13 @@ def _sets(edition: Edition, tasks: Sequence[Proven]) -> Iterator[str]:
         yield f"Private tasks: {len(manifest.holdout)}. The manifest has a salted digest of each."
 
 
-def _dates(tasks: Sequence[Proven]) -> str:
-    dates = [proven.task.change.first_public_at for proven in tasks]
+def _dates(tasks: Sequence[ValidTask]) -> str:
+    dates = [proven.change.first_public_at for proven in tasks]
     return f"{show(min(dates))} to {show(max(dates))}" if dates else ""
 
 
-def _licence(proven: Proven) -> str:
-    return (proven.task.profile and proven.task.profile.licence) or "not recognised"
+def _licence(proven: ValidTask) -> str:
+    return (proven.profile and proven.profile.licence) or "not recognised"
 
 
 def _funnel(funnel: Funnel) -> Iterator[tuple[str, int]]:

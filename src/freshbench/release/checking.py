@@ -12,11 +12,11 @@ import yaml
 from freshbench.model.audit import Finding
 from freshbench.model.errors import InputError, storable
 from freshbench.model.record import digest_of
-from freshbench.model.task import Task
+from freshbench.model.task import ValidTask
 from freshbench.release.card import configurations
-from freshbench.release.edition import Edition
+from freshbench.release.edition import Release
 from freshbench.release.folder import listed
-from freshbench.release.gates import Proven, proven_of, unfit
+from freshbench.release.gates import unfit
 from freshbench.release.identity import content_digest, stable_digest
 from freshbench.release.manifest import (
     CARD,
@@ -79,7 +79,7 @@ def require_manifest(folder: Path) -> Manifest:
     raise Damaged(folder, [damage(MANIFEST, "was changed")])
 
 
-def open_release(folder: Path) -> Edition:
+def open_release(folder: Path) -> Release:
     """Raises Damaged unless every digest holds, and the tables say what the records do."""
     manifest = require_manifest(folder)
     if findings := list(_files(folder, manifest)):
@@ -91,16 +91,16 @@ def open_release(folder: Path) -> Edition:
         except _MALFORMED as fault:
             cause = str(fault) if type(fault) is ValueError else _ANOTHER_RECORD
             findings.append(damage(entry.evidence, cause))
-    edition = Edition(manifest, tuple(tasks), folder)
+    edition = Release(manifest, tuple(tasks), folder)
     if findings := findings or [*_tables(folder, edition), *_card(folder, manifest)]:
         raise Damaged(folder, findings)
     return edition
 
 
-def unsound(edition: Edition) -> Iterator[Finding]:
+def unsound(edition: Release) -> Iterator[Finding]:
     """Tasks whose own evidence speaks against them."""
     for proven in edition.tasks:
-        yield from (Finding(kind="unfit", location=proven.task.id, evidence=f"It {why}.") for why in unfit(proven))
+        yield from (Finding(kind="unfit", location=proven.id, evidence=f"It {why}.") for why in unfit(proven))
 
 
 def _files(folder: Path, manifest: Manifest) -> Iterator[Finding]:
@@ -122,13 +122,13 @@ def _files(folder: Path, manifest: Manifest) -> Iterator[Finding]:
             yield damage(name, "was changed")
 
 
-def _task(folder: Path, manifest: Manifest, entry: TaskEntry) -> Proven:
+def _task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask:
     record = json.loads((folder / entry.evidence).read_bytes())
     if digest_of(record) != entry.digest or (manifest.format > 1 and stable_digest(record) != entry.stable):
         raise ValueError(_ANOTHER_RECORD)
     check_format(record["format"], folder / entry.evidence)
-    proven = proven_of(Task.model_validate(record))
-    task, stack = proven.task, proven.snapshot.stack
+    proven = ValidTask.model_validate(record)
+    task, stack = proven, proven.snapshot.stack
     # These become paths on the machine of whoever has the release.
     names = stack.base.digest, *(layer.digest for layer in stack.layers)
     if not (re.fullmatch(r"\w[\w.+-]*", task.id) and all(re.fullmatch("[0-9a-f]{64}", name) for name in names)):
@@ -147,7 +147,7 @@ def _task(folder: Path, manifest: Manifest, entry: TaskEntry) -> Proven:
     return proven
 
 
-def _tables(folder: Path, edition: Edition) -> Iterator[Finding]:
+def _tables(folder: Path, edition: Release) -> Iterator[Finding]:
     manifest = edition.manifest
     visible = {column.name for column in SOLVER_COLUMNS}
 

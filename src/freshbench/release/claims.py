@@ -5,10 +5,8 @@ from collections.abc import Iterator, Sequence
 from statistics import median
 
 from freshbench.model.audit import LEFT_TO_AUDIT
-from freshbench.model.corpus import CorpusScreening
-from freshbench.model.evidence import Verdict
-from freshbench.model.task import Task
-from freshbench.release.gates import Proven
+from freshbench.model.screening import CorpusScreening, Verdict
+from freshbench.model.task import Task, ValidTask
 from freshbench.release.markdown import literal
 
 NOT_RUN = "not run"
@@ -19,7 +17,7 @@ _VERDICTS: dict[Verdict, str] = {
 }
 
 
-def claims(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
+def claims(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     """Pairs of a check and its result."""
     yield from _dates(tasks)
     verdicts = Counter(proven.screening.verdict for proven in tasks)
@@ -27,13 +25,13 @@ def claims(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
     yield "Fix screened against the repository's older history", overlap
     if unread := max(proven.screening.skipped for proven in tasks):
         yield "Old file versions not read (binary, too large or missing)", f"up to {unread} for a task"
-    if repeats := sum(proven.task.near_duplicate is not None for proven in tasks):
+    if repeats := sum(proven.near_duplicate is not None for proven in tasks):
         yield "Fix nearly the same as an earlier one", f"{repeats} found"
     yield from _corpora(tasks)
-    if any(proven.task.release_screening for proven in tasks):
-        yield "Screening against earlier releases", _screened([one.task.release_screening for one in tasks])
+    if any(proven.release_screening for proven in tasks):
+        yield "Screening against earlier releases", _screened([one.release_screening for one in tasks])
     yield from _snapshot_checks(tasks)
-    audits = [proven.task.audit for proven in tasks]
+    audits = [proven.audit for proven in tasks]
     yield "Content audit of the snapshot", _counted([one.verdict if one else NOT_RUN for one in audits])
     yield "Test runs with the reference fix", _runs(tasks, "reference")
     yield "Test runs without the fix", _runs(tasks, "base")
@@ -59,8 +57,8 @@ def _screened(results: Sequence[CorpusScreening | None]) -> str:
     return _counted([words.get(one.verdict, "approved despite a doubt") if one else NOT_RUN for one in results])
 
 
-def _corpora(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
-    results = [proven.task.corpus_screening for proven in tasks]
+def _corpora(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
+    results = [proven.corpus_screening for proven in tasks]
     yield "Screening against a training corpus", _screened(results)
     used = Counter(corpus for one in results if one for corpus in one.corpora)
     for corpus, count in sorted(used.items(), key=lambda item: (item[0].name, item[0].digest)):
@@ -68,27 +66,27 @@ def _corpora(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
         yield f"Corpus {literal(corpus.name)}", f"{extent}; digest {corpus.digest}; tasks: {count}"
 
 
-def _batteries(tasks: Sequence[Proven]) -> str:
-    batteries = [proven.task.battery for proven in tasks]
+def _batteries(tasks: Sequence[ValidTask]) -> str:
+    batteries = [proven.battery for proven in tasks]
     return _counted(
         [NOT_RUN if one is None else "passed" if one.is_conclusive else "inconclusive" for one in batteries]
     )
 
 
-def _scores(tasks: Sequence[Proven]) -> str:
+def _scores(tasks: Sequence[ValidTask]) -> str:
     def result(task: Task) -> str:
         if task.sensitivity is None or task.sensitivity.score is None:
             return "with no variant to try" if task.sensitivity else NOT_RUN
         return "approved below the threshold" if task.sensitivity.score < task.min_sensitivity else "scored"
 
-    found = (proven.task.sensitivity for proven in tasks)
+    found = (proven.sensitivity for proven in tasks)
     scores = [one.score for one in found if one and one.score is not None]
     spread = f"; median {median(scores):.2f}, lowest {min(scores):.2f}" if scores else ""
-    return _counted([result(proven.task) for proven in tasks]) + spread
+    return _counted([result(proven) for proven in tasks]) + spread
 
 
-def _strictness(proven: Proven) -> str:
-    found = None if proven.task.needs_proving_again else proven.task.strictness
+def _strictness(proven: ValidTask) -> str:
+    found = None if proven.has_unchecked_statement else proven.strictness
     if found is None or found.status is None:
         return "with nothing to rewrite" if found and not found.rewrites else NOT_RUN
     if found.before_drop:
@@ -96,8 +94,8 @@ def _strictness(proven: Proven) -> str:
     return "resolved" if found.status == "resolved" else "approved despite a doubt"
 
 
-def _dates(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
-    records = [proven.task for proven in tasks]
+def _dates(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
+    records = list(tasks)
     older = sum(task.change.first_public_at < task.cutoff for task in records)
     rest = f"; in {older} only the solution is, and the issue is older" * bool(older)
     yield "First public at or after the cutoff", f"{len(records) - older} passed{rest}"
@@ -108,8 +106,8 @@ def _dates(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
     yield "Dates of issues and pull requests", NOT_RUN if states["not read"] == len(records) else read
 
 
-def _statements(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
-    checked = [proven.task.fairness for proven in tasks if proven.task.fairness]
+def _statements(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
+    checked = [proven.fairness for proven in tasks if proven.fairness]
     doubted = sum(bool(fairness.doubts) for fairness in checked)
     counts = {"passed": len(checked) - doubted, "approved despite a doubt": doubted, NOT_RUN: len(tasks) - len(checked)}
     result = ", ".join(f"{count} {words}" for words, count in counts.items() if count)
@@ -121,7 +119,7 @@ def _statements(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
         yield "Statements written by", ", ".join(f"{writer}: {count}" for writer, count in sorted(writers.items()))
 
 
-def _snapshot_checks(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
+def _snapshot_checks(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     names = sorted({check.name for proven in tasks for check in proven.snapshot.checks} - {LEFT_TO_AUDIT})
     if not names:
         yield "Checks of the snapshot", NOT_RUN
@@ -132,7 +130,7 @@ def _snapshot_checks(tasks: Sequence[Proven]) -> Iterator[tuple[str, str]]:
         yield f"Snapshot: {literal(name)}", f"{passed} passed{rest}" if passed else NOT_RUN
 
 
-def _runs(tasks: Sequence[Proven], state: str) -> str:
+def _runs(tasks: Sequence[ValidTask], state: str) -> str:
     counts = [sum(run.state == state for run in proven.validation.runs) for proven in tasks]
     least, most = min(counts), max(counts)
     if not most:

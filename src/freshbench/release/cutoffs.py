@@ -8,10 +8,10 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, StringConstraints, ValidationError
 
+from freshbench.host.shipped import shipped
 from freshbench.model.config import DateText, Section, listed
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError
-from freshbench.model.shipped import shipped
 from freshbench.store.files import check_format
 from freshbench.store.toml import read_toml
 

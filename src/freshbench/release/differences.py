@@ -5,12 +5,12 @@ from collections.abc import Callable, Iterator
 from freshbench.model.dates import show
 from freshbench.model.lineage import SetName
 from freshbench.model.record import Value
-from freshbench.release.edition import Edition
-from freshbench.release.gates import Proven
+from freshbench.model.task import ValidTask
+from freshbench.release.edition import Release
 from freshbench.release.identity import stable_digest
 from freshbench.release.manifest import Counted, Named
 
-_PARTS: dict[str, Callable[[Proven], object]] = {
+_PARTS: dict[str, Callable[[ValidTask], object]] = {
     "statement": lambda p: p.candidate.statement,
     "snapshot": lambda p: (p.snapshot.stack.digest, p.snapshot.tests),
     "reference": lambda p: p.candidate.fix_patch,
@@ -18,7 +18,7 @@ _PARTS: dict[str, Callable[[Proven], object]] = {
     "FAIL_TO_PASS": lambda p: p.validation.fail_to_pass,
     "PASS_TO_PASS": lambda p: p.validation.pass_to_pass,
     "how its tests run": lambda p: (p.validation.plan, p.validation.tripwires, p.validation.isolation),
-    "date": lambda p: p.task.change.first_public_at,
+    "date": lambda p: p.change.first_public_at,
 }
 
 
@@ -52,7 +52,7 @@ class Differences(Value):
     grader: tuple[Counted | None, Counted | None]
 
 
-def differences(old: Edition, new: Edition) -> Differences:
+def differences(old: Release, new: Release) -> Differences:
     changed = tuple(_changed(old, new))
     added, removed = tuple(_moves(new, old, _why_it_came)), tuple(_moves(old, new, _why_it_went))
     touched = {one.id for group in (added, removed, changed) for one in group}
@@ -71,36 +71,36 @@ def differences(old: Edition, new: Edition) -> Differences:
     )
 
 
-Why = Callable[[Proven, tuple[SetName, ...], Edition, Edition], tuple[str, str]]
+Why = Callable[[ValidTask, tuple[SetName, ...], Release, Release], tuple[str, str]]
 
 
-def _moves(having: Edition, lacking: Edition, why: Why) -> Iterator[Move]:
+def _moves(having: Release, lacking: Release, why: Why) -> Iterator[Move]:
     for name, proven in having.by_id.items():
         if sets := tuple(one for one in having.sets[name] if one not in lacking.sets.get(name, ())):
             reason, detail = why(proven, sets, having, lacking)
-            yield Move(id=name, repo=proven.task.repo, sets=sets, reason=reason, detail=detail)
+            yield Move(id=name, repo=proven.repo, sets=sets, reason=reason, detail=detail)
 
 
-def _why_it_came(proven: Proven, sets: tuple[SetName, ...], new: Edition, old: Edition) -> tuple[str, str]:
-    name = proven.task.id
+def _why_it_came(proven: ValidTask, sets: tuple[SetName, ...], new: Release, old: Release) -> tuple[str, str]:
+    name = proven.id
     if "anchor" in sets and new.manifest.anchor:
         return "drawn", f"It was drawn for the anchor in {new.manifest.anchor.drawn_in}."
     if name in old.manifest.left_out or any(one.id == name for one in old.manifest.retired):
         return "returned", "It fits the frontier now."
-    return "new", f"It was first public on {show(proven.task.change.first_public_at)}."
+    return "new", f"It was first public on {show(proven.change.first_public_at)}."
 
 
-def _why_it_went(proven: Proven, sets: tuple[SetName, ...], old: Edition, new: Edition) -> tuple[str, str]:
-    own = [one for one in new.manifest.retired if one.id == proven.task.id and set(one.sets) & set(sets)]
+def _why_it_went(proven: ValidTask, sets: tuple[SetName, ...], old: Release, new: Release) -> tuple[str, str]:
+    own = [one for one in new.manifest.retired if one.id == proven.id and set(one.sets) & set(sets)]
     if own:
         return own[-1].reason, f"In {own[-1].release}: {own[-1].detail}"
     return "not_recorded", f"{new.manifest.version} does not follow {old.manifest.version}."
 
 
-def _changed(old: Edition, new: Edition) -> Iterator[Changed]:
+def _changed(old: Release, new: Release) -> Iterator[Changed]:
     for name in sorted(old.by_id.keys() & new.by_id.keys()):
         before, after = old.dated(old.by_id[name]), new.dated(new.by_id[name])
-        if len({stable_digest(one.task.model_dump(mode="json")) for one in (before, after)}) > 1:
+        if len({stable_digest(one.model_dump(mode="json")) for one in (before, after)}) > 1:
             parts = tuple(part for part, of in _PARTS.items() if of(before) != of(after)) or ("evidence",)
             differs = old.contents[name] != new.contents[name]
-            yield Changed(id=name, repo=after.task.repo, parts=parts, affects_scores=differs)
+            yield Changed(id=name, repo=after.repo, parts=parts, affects_scores=differs)

@@ -7,10 +7,10 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple
 
+from freshbench.formats.diffs import Line, hunk_lines
 from freshbench.git import GitError, Repository
 from freshbench.git.history import resolve
 from freshbench.model.task import Task
-from freshbench.overlap.patches import Line, hunk_lines
 
 # Lengths are in characters, without white space.
 SHORTEST_PASSAGE = 40

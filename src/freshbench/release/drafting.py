@@ -9,11 +9,11 @@ from freshbench.model.funnel import Funnel
 from freshbench.model.lineage import Notice, Policy, Recheck
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Base
-from freshbench.model.task import Task
+from freshbench.model.task import Task, ValidTask
 from freshbench.release import holdout
 from freshbench.release.canary import new_canary
-from freshbench.release.edition import Edition, record_of
-from freshbench.release.gates import Proven, proven_of, require_fit
+from freshbench.release.edition import Release, record_of
+from freshbench.release.gates import require_fit
 from freshbench.release.identity import content_digest, installed_grader, list_digest, stable_digest
 from freshbench.release.lineage import Lineage
 from freshbench.release.manifest import SPLIT, Anchor, Counted, Manifest, TaskEntry
@@ -39,8 +39,8 @@ class Orders:
 
 
 class Draft(NamedTuple):
-    public: Edition
-    private: Edition | None
+    public: Release
+    private: Release | None
     waiting: tuple[Waiting, ...] = ()
 
 
@@ -109,7 +109,7 @@ def _offered(current: Sequence[Task], lineage: Lineage | None) -> tuple[list[Tas
     """The tasks that may join, and the ids of those that no release has named. A holdout stays out until revealed."""
     previous = lineage.latest if lineage else None
     private = lineage.private if lineage else []
-    is_revealed = {one.task.change.fix_commit: shown for edition, shown in private for one in edition.tasks}
+    is_revealed = {one.change.fix_commit: shown for edition, shown in private for one in edition.tasks}
     offered = [task for task in newcomers(current, previous) if is_revealed.get(task.change.fix_commit, True)]
     named = set(is_revealed)
     if previous:
@@ -117,7 +117,7 @@ def _offered(current: Sequence[Task], lineage: Lineage | None) -> tuple[list[Tas
     return offered, {task.id for task in offered if named.isdisjoint((task.id, task.change.fix_commit))}
 
 
-def _anchor(sets: Sets, public: Edition, before: Manifest | None) -> Anchor | None:
+def _anchor(sets: Sets, public: Release, before: Manifest | None) -> Anchor | None:
     earlier, digest = before and before.anchor, list_digest(public.contents[name] for name in sets.anchor)
     if earlier and not sets.is_drawn:
         return earlier.model_copy(update={"digest": digest})
@@ -129,16 +129,16 @@ def _anchor(sets: Sets, public: Edition, before: Manifest | None) -> Anchor | No
 
 def _described(
     records: Sequence[Task], version: str, before: Manifest | None, orders: Orders, fields: Mapping[str, Any]
-) -> Edition:
-    tasks = tuple(proven_of(task) for task in sorted(records, key=lambda task: task.id))
+) -> Release:
+    tasks = tuple(task for task in sorted(records, key=lambda task: task.id))
     systems = {proven.snapshot.stack.base.digest: proven.snapshot.stack.base for proven in tasks}
     archives = {name: (before and before.bases.get(name)) or orders.base_archive(one) for name, one in systems.items()}
     bases = {name: archive for name, archive in archives.items() if archive}
-    entries = tuple(_entry(proven, fields["canary"], bases, orders.rechecks.get(proven.task.id)) for proven in tasks)
+    entries = tuple(_entry(proven, fields["canary"], bases, orders.rechecks.get(proven.id)) for proven in tasks)
     sources, repos = {**(before.sources if before else {}), **orders.sources}, {entry.repo for entry in entries}
     manifest = Manifest(
         version=version,
-        cutoff=min(proven.task.cutoff for proven in tasks),
+        cutoff=min(proven.cutoff for proven in tasks),
         graders=tuple(sorted({proven.validation.grader for proven in tasks})),
         tasks=entries,
         splits={},
@@ -148,22 +148,22 @@ def _described(
         sources={repo: address for repo, address in sources.items() if repo in repos},
         **fields,
     )
-    return Edition(manifest, tasks)
+    return Release(manifest, tasks)
 
 
-def _with(edition: Edition, **fields: object) -> Edition:
+def _with(edition: Release, **fields: object) -> Release:
     """With these fields in its manifest, and the digests that follow from them."""
-    edition = Edition(edition.manifest.model_copy(update=fields), edition.tasks)
+    edition = Release(edition.manifest.model_copy(update=fields), edition.tasks)
     entries = tuple(
         entry.model_copy(update={"row": digest_of(row(proven, edition))})
         for entry, proven in zip(edition.manifest.tasks, edition.tasks, strict=True)
     )
     manifest = edition.manifest.model_copy(update={"tasks": entries})
-    return Edition(manifest.model_copy(update={"digest": manifest.content_digest()}), edition.tasks)
+    return Release(manifest.model_copy(update={"digest": manifest.content_digest()}), edition.tasks)
 
 
-def _entry(proven: Proven, canary: str, bases: Mapping[str, Blob], recheck: Recheck | None) -> TaskEntry:
-    task, stack, record = proven.task, proven.snapshot.stack, record_of(proven.task, canary)
+def _entry(proven: ValidTask, canary: str, bases: Mapping[str, Blob], recheck: Recheck | None) -> TaskEntry:
+    task, stack, record = proven, proven.snapshot.stack, record_of(proven, canary)
     base = bases.get(stack.base.digest)
     entry = TaskEntry(
         id=task.id,

@@ -6,24 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from freshbench.model.lineage import SETS, SetName
-from freshbench.model.task import Task
+from freshbench.model.task import Task, ValidTask
 from freshbench.release.canary import new_canary
-from freshbench.release.gates import Proven
 from freshbench.release.identity import content_digest
 from freshbench.release.manifest import Manifest
 
 
 @dataclass(frozen=True)
-class Edition:
+class Release:
     manifest: Manifest
-    tasks: tuple[Proven, ...]
+    tasks: tuple[ValidTask, ...]
     """In the manifest's order."""
     path: Path | None = None
     """Its folder or bundle. None if it is not published."""
 
     @cached_property
-    def by_id(self) -> dict[str, Proven]:
-        return {proven.task.id: proven for proven in self.tasks}
+    def by_id(self) -> dict[str, ValidTask]:
+        return {proven.id: proven for proven in self.tasks}
 
     @cached_property
     def contents(self) -> dict[str, str]:
@@ -34,10 +33,10 @@ class Edition:
         members = {name: set(self.manifest.members(name)) for name in SETS}
         return {task_id: tuple(name for name in SETS if task_id in members[name]) for task_id in self.by_id}
 
-    def dated(self, proven: Proven) -> Proven:
+    def dated(self, proven: ValidTask) -> ValidTask:
         """With the earliest dates that are known."""
-        correction = self.manifest.corrected.get(proven.task.id)
-        return proven._replace(task=correction.of(proven.task)) if correction else proven
+        correction = self.manifest.corrected.get(proven.id)
+        return correction.of(proven) if correction else proven
 
     @cached_property
     def canary(self) -> str:

@@ -5,18 +5,18 @@ import os
 from pathlib import Path
 
 from freshbench.release.card import card
-from freshbench.release.edition import Edition, record_of
+from freshbench.release.edition import Release, record_of
 from freshbench.release.manifest import CARD, MANIFEST, SOLVER_TABLE, TABLE, FileEntry, as_json
 from freshbench.release.table import SOLVER_COLUMNS, write_table
 
 
-def write(folder: Path, edition: Edition) -> None:
+def write(folder: Path, edition: Release) -> None:
     """Fill a new folder."""
     manifest = edition.manifest
     for name in ("data", "evidence", "solver"):
         (folder / name).mkdir(parents=True)
     for entry, proven in zip(manifest.tasks, edition.tasks, strict=True):
-        (folder / entry.evidence).write_bytes(as_json(record_of(proven.task, edition.canary)))
+        (folder / entry.evidence).write_bytes(as_json(record_of(proven, edition.canary)))
     write_table(edition.tasks, edition, folder / TABLE)
     write_table(edition.tasks, edition, folder / SOLVER_TABLE, SOLVER_COLUMNS)
     (folder / CARD).write_bytes(card(edition).encode())

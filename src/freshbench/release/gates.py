@@ -3,35 +3,15 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
 
-from freshbench.model.change import Candidate
-from freshbench.model.corpus import COPIED
 from freshbench.model.dates import show
+from freshbench.model.decide import missing_checks
 from freshbench.model.errors import InputError
-from freshbench.model.evidence import Screening, Validation
-from freshbench.model.outcome import missing_checks
-from freshbench.model.snapshot import Snapshot
+from freshbench.model.screening import COPIED
 from freshbench.model.status import Status
-from freshbench.model.task import Task
+from freshbench.model.task import Task, ValidTask
 
 _MOST_SHOWN = 10
-
-
-class Proven(NamedTuple):
-    """An accepted task, with the parts that other tasks may lack."""
-
-    task: Task
-    candidate: Candidate
-    screening: Screening
-    snapshot: Snapshot
-    validation: Validation
-
-
-def proven_of(task: Task) -> Proven:
-    if not (task.candidate and task.screening and task.snapshot and task.validation):
-        raise ValueError(f"has no {' and no '.join(p for p in Proven._fields[1:] if getattr(task, p) is None)}")
-    return Proven(task, task.candidate, task.screening, task.snapshot, task.validation)
 
 
 def require_fit(tasks: Sequence[Task]) -> None:
@@ -39,11 +19,11 @@ def require_fit(tasks: Sequence[Task]) -> None:
     records = Counter(task.id for task in tasks)
     faults = [f"{name} has {count} records" for name, count in records.items() if count > 1]
     for task in sorted((task for task in tasks if task.status == Status.ACCEPTED), key=lambda task: task.id):
-        try:
-            faults += [f"{task.id} {fault}" for fault in unfit(proven_of(task))]
+        if isinstance(task, ValidTask):
+            faults += [f"{task.id} {fault}" for fault in unfit(task)]
             faults += [f"{task.id} lacks the check {name!r}" for name in missing_checks(task)]
-        except ValueError as lack:
-            faults.append(f"{task.id} {lack}")
+        else:
+            faults.append(f"{task.id} has no validation")
     if faults:
         more = [f"and {len(faults) - _MOST_SHOWN} more"] if len(faults) > _MOST_SHOWN else []
         raise InputError(
@@ -52,8 +32,11 @@ def require_fit(tasks: Sequence[Task]) -> None:
         )
 
 
-def unfit(proven: Proven) -> Iterator[str]:
-    task, _, screening, snapshot, validation = proven
+def unfit(task: ValidTask) -> Iterator[str]:
+    screening, snapshot, validation = task.screening, task.snapshot, task.validation
+    if screening is None:
+        yield "has no screening"
+        return
     if not re.fullmatch(r"\w[\w.+-]*", task.id) or len(task.id.encode()) > 240:
         yield "has an id that cannot name a file"
     if (
@@ -75,7 +58,7 @@ def unfit(proven: Proven) -> Iterator[str]:
         yield "has a finding in its audit"
     if task.audit and task.audit.digest != snapshot.stack.digest:
         yield "has the audit of another snapshot"
-    for doubt in task.own_doubts:
+    for doubt in task.own_flags:
         if not task.is_lifted(doubt):
             yield f"has a doubt that no maintainer has lifted ({doubt.reason})"
     if task.decision and task.decision.verdict == "reject":

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence, Set
 from freshbench.model.audit import Finding
 from freshbench.model.record import digest_of
 from freshbench.model.task import Task
-from freshbench.release.edition import Edition
+from freshbench.release.edition import Release
 from freshbench.release.manifest import Manifest
 
 
@@ -60,11 +60,11 @@ def commitments(private: Manifest) -> tuple[str, ...]:
     return tuple(sorted(digest_of(private.salts.get(entry.id), entry.stable) for entry in private.tasks))
 
 
-def named_in(public: Manifest, private: Edition) -> Iterator[Finding]:
+def named_in(public: Manifest, private: Release) -> Iterator[Finding]:
     """Private tasks that a list of the manifest names, by their id or their commit."""
     named = {*public.left_out, *public.corrected, *(entry.id for entry in public.tasks)}
     named |= {name for retired in public.retired for name in (retired.id, retired.fix_commit)}
-    for task in (proven.task for proven in private.tasks):
+    for task in (proven for proven in private.tasks):
         if not named.isdisjoint((task.id, task.change.fix_commit)):
             yield Finding(kind="holdout", location=task.id, evidence=f"The manifest of {public.version} names it.")
 

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from typing import Any
 
 from freshbench.grade import VERDICT_VERSION, grader_digest
+from freshbench.host.shipped import scripts_digest
 from freshbench.model.record import digest_of
-from freshbench.model.shipped import scripts_digest
-from freshbench.release.gates import Proven
+from freshbench.model.task import ValidTask
 
 # Named one by one, so that a field which records gain later leaves the digests of published tasks alone.
 _DECIDING: dict[str, Any] = {
@@ -30,9 +30,9 @@ _DECIDING: dict[str, Any] = {
 }
 
 
-def content_digest(proven: Proven) -> str:
+def content_digest(proven: ValidTask) -> str:
     """Of all that a solver faces and all that decides its verdict."""
-    return digest_of(proven.task.model_dump(mode="json", include=_DECIDING), proven.snapshot.stack.digest)
+    return digest_of(proven.model_dump(mode="json", include=_DECIDING), proven.snapshot.stack.digest)
 
 
 def stable_digest(record: dict[str, Any]) -> str:

@@ -1,11 +1,11 @@
 """The images that a release names."""
 
 from freshbench.model.errors import InputError
-from freshbench.release.edition import Edition
+from freshbench.release.edition import Release
 from freshbench.sandbox.oci import Image, image_of
 
 
-def images_of(edition: Edition) -> dict[str, Image]:
+def images_of(edition: Release) -> dict[str, Image]:
     """By task id."""
     stacks, bases = {name: one.snapshot.stack for name, one in edition.by_id.items()}, edition.manifest.bases
     if lacking := next((stack.base for stack in stacks.values() if stack.base.digest not in bases), None):

@@ -7,7 +7,7 @@ from pathlib import Path
 from freshbench.git import Repository
 from freshbench.model.errors import InputError
 from freshbench.release.checking import open_release, require_manifest
-from freshbench.release.edition import Edition
+from freshbench.release.edition import Release
 from freshbench.release.manifest import Manifest
 from freshbench.release.version import is_version
 from freshbench.store import Workspace
@@ -34,20 +34,20 @@ class Lineage:
         return found
 
     @cached_property
-    def latest(self) -> Edition | None:
+    def latest(self) -> Release | None:
         return open_release(self.releases / self.manifests[-1].version) if self.manifests else None
 
     def check(self) -> None:
         """Raise now if no release could follow."""
         _ = self.latest, self.private
 
-    def editions(self) -> list[Edition]:
+    def editions(self) -> list[Release]:
         """Every release that is here."""
         older = [open_release(self.releases / manifest.version) for manifest in self.manifests[:-1]]
         return [*older, *filter(None, [self.latest])]
 
     @cached_property
-    def private(self) -> list[tuple[Edition, bool]]:
+    def private(self) -> list[tuple[Release, bool]]:
         """Each holdout, and whether it has been revealed. Its release may have been moved away."""
         shown = {name: self.revealed(name).exists() for name in self.having_holdouts}
         return [
@@ -55,7 +55,7 @@ class Lineage:
         ]
 
     @property
-    def unrevealed(self) -> list[Edition]:
+    def unrevealed(self) -> list[Release]:
         return [edition for edition, is_revealed in self.private if not is_revealed]
 
     def mirrors(self) -> list[Repository]:
@@ -67,7 +67,7 @@ class Lineage:
     def having_holdouts(self) -> tuple[str, ...]:
         return tuple(filter(is_version, self.manifests[-1].holdouts)) if self.manifests else ()
 
-    def holdout(self, version: str) -> Edition:
+    def holdout(self, version: str) -> Release:
         if not (folder := self.holdouts / version).is_dir():
             raise InputError(
                 f"The holdout of {version} is not at {folder}, so its tasks cannot be kept private.",

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from freshbench.host.interruption import stop_if_interrupted
+from freshbench.host.leftovers import scratch_in
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.funnel import Funnel
-from freshbench.model.interruption import stop_if_interrupted
-from freshbench.model.leftovers import scratch_in
 from freshbench.model.lineage import Retirement
 from freshbench.model.record import Value
 from freshbench.model.status import Status
@@ -17,14 +17,14 @@ from freshbench.model.task import Task
 from freshbench.release import folder
 from freshbench.release.checking import open_release
 from freshbench.release.drafting import Draft, Orders, draft
-from freshbench.release.edition import Edition
+from freshbench.release.edition import Release
 from freshbench.release.lineage import Lineage
 from freshbench.release.manifest import Manifest
 from freshbench.release.version import check_version
 from freshbench.release.withholding import Waiting
 
 
-class Release(Value):
+class PublishResult(Value):
     path: Path
     version: str
     digest: str
@@ -53,8 +53,8 @@ def publish(
     version: str,
     releases: Path,
     orders: Orders | None = None,
-    first: Callable[[Edition], None] = lambda _: None,
-) -> Release:
+    first: Callable[[Release], None] = lambda _: None,
+) -> PublishResult:
     """Write the release that follows the latest in `releases`. Tasks that are not accepted count in the funnel.
 
     `first` is called once nothing speaks against the release, and before it appears.
@@ -91,7 +91,7 @@ def existing(tasks: Sequence[Task], version: str, releases: Path, orders: Orders
     if found.manifest.format == 1:
         accepted = {task.id: task for task in tasks if task.status == Status.ACCEPTED}
         funnel = Funnel.of((task.status, task.reason) for task in tasks)
-        if (accepted, funnel) == ({name: one.task for name, one in found.by_id.items()}, found.manifest.funnel):
+        if (accepted, funnel) == (dict(found.by_id.items()), found.manifest.funnel):
             return Draft(found, None)
     anchor = found.manifest.anchor
     is_drawn = bool(anchor and anchor.drawn_in == version)
@@ -158,9 +158,9 @@ def _difference(old: Manifest, new: Manifest) -> str:
     return ", ".join(f"{n} {'task' if n == 1 else 'tasks'} {fate}" for fate, n in counts.items() if n)
 
 
-def _summary(drafted: Draft, path: Path, *, created: bool) -> Release:
+def _summary(drafted: Draft, path: Path, *, created: bool) -> PublishResult:
     manifest = drafted.public.manifest
-    return Release(
+    return PublishResult(
         path=path,
         version=manifest.version,
         digest=manifest.digest,

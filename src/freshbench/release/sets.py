@@ -9,7 +9,7 @@ from freshbench.model.dates import Window, show
 from freshbench.model.lineage import SETS, Correction, Notice, Policy, Retirement
 from freshbench.model.status import Status
 from freshbench.model.task import Task
-from freshbench.release.edition import Edition
+from freshbench.release.edition import Release
 from freshbench.release.standing import correction_from, notice_from
 
 
@@ -25,11 +25,11 @@ class Sets(NamedTuple):
     left_out: dict[str, str]
 
 
-def newcomers(current: Sequence[Task], previous: Edition | None) -> list[Task]:
+def newcomers(current: Sequence[Task], previous: Release | None) -> list[Task]:
     """The accepted tasks that may join. They are told apart by commit, as ids differ between workspaces."""
     taken = set[str]()
     if previous:
-        taken = {proven.task.change.fix_commit for proven in previous.tasks}
+        taken = {proven.change.fix_commit for proven in previous.tasks}
         taken |= {one.fix_commit for one in previous.manifest.retired if one.reason != "aged_out" and not one.is_open}
     return [task for task in current if task.status == Status.ACCEPTED and task.change.fix_commit not in taken]
 
@@ -38,7 +38,7 @@ def compose(
     version: str,
     current: Sequence[Task],
     joining: Sequence[Task],
-    previous: Edition | None,
+    previous: Release | None,
     policy: Policy,
     notices: Mapping[str, Notice],
     *,
@@ -64,7 +64,7 @@ def compose(
     for task_id, before in previous.sets.items() if previous else ():
         assert previous
         if left := tuple(name for name in SETS if name in before and task_id not in members[name]):
-            task, notice = previous.by_id[task_id].task, leaving.get(task_id)
+            task, notice = previous.by_id[task_id], leaving.get(task_id)
             aged = " ".join(
                 causes[task_id] if name == "frontier" else "A new anchor was drawn." for name in left if not notice
             )
@@ -95,12 +95,12 @@ def compose(
 
 
 def _carried(
-    current: Sequence[Task], previous: Edition | None, notices: Mapping[str, Notice], frozen: set[str]
+    current: Sequence[Task], previous: Release | None, notices: Mapping[str, Notice], frozen: set[str]
 ) -> tuple[list[Task], dict[str, Notice], dict[str, Correction]]:
     """The record that each released task goes on with, or the cause of its end, and any earlier dates for it."""
     now = {task.change.fix_commit: task for task in current}
     staying, leaving, corrected = [], {}, dict(previous.manifest.corrected if previous else {})
-    for released in (proven.task for proven in (previous.tasks if previous else ())):
+    for released in (proven for proven in (previous.tasks if previous else ())):
         task = now.get(released.change.fix_commit)
         if notice := notices.get(released.id) or (notice_from(released, task) if task else None):
             leaving[released.id] = notice

@@ -9,17 +9,16 @@ from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
+from freshbench.formats.text import read_text
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
 from freshbench.model.lineage import SETS
 from freshbench.model.profile import Category
 from freshbench.model.record import Instant, Record, Value
 from freshbench.model.results import Purpose
-from freshbench.model.task import Task
-from freshbench.model.text import read_text
+from freshbench.model.task import Task, ValidTask
 from freshbench.release.cutoffs import Model
-from freshbench.release.edition import Edition
-from freshbench.release.gates import Proven
+from freshbench.release.edition import Release
 from freshbench.release.identity import list_digest
 from freshbench.release.manifest import Named
 from freshbench.release.power import smallest_gap
@@ -68,7 +67,7 @@ class Slice(Record):
     left_out: dict[str, str] = {}
     """The tasks that pass the filters and have evidence against them, each with that evidence."""
 
-    def of(self, edition: Edition) -> list[Proven]:
+    def of(self, edition: Release) -> list[ValidTask]:
         contents = edition.contents
         if self.digest != list_digest(contents.get(name, "") for name in self.tasks):
             raise InputError(
@@ -76,28 +75,20 @@ class Slice(Record):
                 "Name its own release with --release, or make the slice again.",
             )
         tasks = [edition.by_id[name] for name in self.tasks]
-        if old := next(
-            (one for one in tasks if self.filters.date_of(edition.dated(one).task) < self.filters.after), None
-        ):
-            raise InputError(
-                f"{old.task.id} is now known to be older than the slice's cutoff.", "Make the slice again."
-            )
+        if old := next((one for one in tasks if self.filters.date_of(edition.dated(one)) < self.filters.after), None):
+            raise InputError(f"{old.id} is now known to be older than the slice's cutoff.", "Make the slice again.")
         return tasks
 
 
 def cut(
-    edition: Edition, filters: Filters, fit: Collection[str] | None = None, unsound: Mapping[str, str] | None = None
+    edition: Release, filters: Filters, fit: Collection[str] | None = None, unsound: Mapping[str, str] | None = None
 ) -> Slice:
     """`fit` are the tasks that serve its purpose, if it has one. `unsound` gives the evidence against any task."""
-    tasks = [proven for proven in _filtered(edition, filters) if fit is None or proven.task.id in fit]
+    tasks = [proven for proven in _filtered(edition, filters) if fit is None or proven.id in fit]
     start, margin = filters.after, timedelta(days=filters.margin_days)
-    fresh = [
-        p
-        for p in tasks
-        if filters.is_fresh(p.task) and not (filters.until and filters.date_of(p.task) >= filters.until)
-    ]
-    left_out = {p.task.id: unsound[p.task.id] for p in fresh if unsound and p.task.id in unsound}
-    fresh = [p for p in fresh if p.task.id not in left_out]
+    fresh = [p for p in tasks if filters.is_fresh(p) and not (filters.until and filters.date_of(p) >= filters.until)]
+    left_out = {p.id: unsound[p.id] for p in fresh if unsound and p.id in unsound}
+    fresh = [p for p in fresh if p.id not in left_out]
     if left_out and not fresh:
         name, evidence = next(iter(left_out.items()))
         raise InputError(
@@ -105,7 +96,7 @@ def cut(
             "Get a newer release, as `freshbench refresh` makes.",
         )
     if not fresh:
-        newest = max(filters.date_of(proven.task) for proven in tasks or edition.tasks)
+        newest = max(filters.date_of(proven) for proven in tasks or edition.tasks)
         until = f" and before {show(filters.until)}" if filters.until else ""
         until = f", with a margin of {margin.days} days" * bool(margin) + until
         cause = f"none was first public at or after {show(start)}{until}" if tasks else "no task passes all the filters"
@@ -114,7 +105,7 @@ def cut(
             f"The slice is empty: {cause}. The newest task{among} is of {show(newest)}.",
             "Loosen the filters or the dates, or get a newer release, as `freshbench refresh` makes.",
         )
-    ids = tuple(proven.task.id for proven in fresh)
+    ids = tuple(proven.id for proven in fresh)
     return Slice(
         digest=list_digest(edition.contents[name] for name in ids),
         tasks=ids,
@@ -129,11 +120,11 @@ def cut(
     )
 
 
-def _filtered(edition: Edition, filters: Filters) -> list[Proven]:
+def _filtered(edition: Release, filters: Filters) -> list[ValidTask]:
     difficulties = [DIFFICULTIES.get(_key(name), name) for name in filters.difficulties]
     rules: list[tuple[str, Sequence[str], Collection[str], Callable[[Task], Collection[str]]]] = [
         ("set", filters.sets, SETS, lambda task: edition.sets[task.id]),
-        ("repository", filters.repos, sorted({one.task.repo for one in edition.tasks}), lambda task: [task.repo]),
+        ("repository", filters.repos, sorted({one.repo for one in edition.tasks}), lambda task: [task.repo]),
         ("category", filters.categories, get_args(Category), lambda t: [t.profile.category] if t.profile else []),
         (
             "difficulty",
@@ -145,7 +136,7 @@ def _filtered(edition: Edition, filters: Filters) -> list[Proven]:
     tasks = list(map(edition.dated, edition.tasks))
     for what, given, known, values in rules:
         if wanted := {_one_of(name, known, what) for name in given}:
-            tasks = [proven for proven in tasks if wanted.intersection(values(proven.task))]
+            tasks = [proven for proven in tasks if wanted.intersection(values(proven))]
     return tasks
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from freshbench.git import Repository
 from freshbench.git.source import empty_mirror
 from freshbench.model.snapshot import TESTBED
+from freshbench.model.task import ValidTask
 from freshbench.release.bundle import take_layers
-from freshbench.release.gates import Proven
 from freshbench.sandbox import Layers
 from freshbench.sandbox.oci import Blob
 
@@ -19,10 +19,10 @@ _BRANCH = f"{TESTBED[1:]}/.git/refs/heads/main"
 
 
 def gather_history(
-    tasks: Sequence[Proven], folders: Sequence[Path], bundles: Sequence[Path], scratch: Path
+    tasks: Sequence[ValidTask], folders: Sequence[Path], bundles: Sequence[Path], scratch: Path
 ) -> tuple[Repository, dict[str, str]]:
     """One repository in `scratch` with the objects of every snapshot that is here whole, and each task's HEAD."""
-    stacks = {proven.task.id: [layer for layer in proven.snapshot.stack.layers if layer.writable] for proven in tasks}
+    stacks = {proven.id: [layer for layer in proven.snapshot.stack.layers if layer.writable] for proven in tasks}
     wanted = {layer.digest: Blob(sha256=layer.digest, size=layer.size) for stack in stacks.values() for layer in stack}
     layers = Layers(scratch / "layers")
     for source in map(Layers, folders):

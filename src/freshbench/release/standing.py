@@ -2,10 +2,10 @@
 
 from datetime import datetime
 
-from freshbench.model.corpus import FLAGGED
 from freshbench.model.dates import show
+from freshbench.model.decide import missing_checks
 from freshbench.model.lineage import Cause, Correction, Notice
-from freshbench.model.outcome import missing_checks
+from freshbench.model.screening import FLAGGED
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task
 

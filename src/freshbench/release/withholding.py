@@ -23,7 +23,7 @@ class Withholding:
     def __init__(self, current: Sequence[Task], offered: Sequence[Task], lineage: Lineage | None) -> None:
         self._current, self._offered, self._lineage = current, offered, lineage
         unrevealed = lineage.unrevealed if lineage else []
-        self._private = {edition.manifest.version: [proven.task for proven in edition.tasks] for edition in unrevealed}
+        self._private = {edition.manifest.version: list(edition.tasks) for edition in unrevealed}
 
     def require_private(self) -> None:
         """A holdout that a published task shows is no secret, and a new release must not vouch for it."""
@@ -60,7 +60,7 @@ class Withholding:
         if self._lineage is None or self._lineage.latest is None:
             return {}
         revealed = [edition for edition, is_revealed in self._lineage.private if is_revealed]
-        tasks = [proven.task for edition in (*self._lineage.editions(), *revealed) for proven in edition.tasks]
+        tasks = [proven for edition in (*self._lineage.editions(), *revealed) for proven in edition.tasks]
         # The release that had a retired task may have been moved away.
         retired = {retirement.fix_commit for retirement in self._lineage.latest.manifest.retired}
         tasks += [task for task in self._current if task.change.fix_commit in retired]

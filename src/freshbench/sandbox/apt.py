@@ -6,8 +6,8 @@ from urllib.request import getproxies_environment
 
 import docker
 
+from freshbench.host.web import is_loopback
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.remote import is_loopback
 from freshbench.model.snapshot import Base
 from freshbench.sandbox.base import from_image
 from freshbench.sandbox.engine import LABEL, engine_errors, own_name

@@ -14,10 +14,10 @@ from docker.auth import resolve_repository_name
 from docker.errors import APIError, DockerException, NotFound
 from docker.utils import parse_repository_tag
 
+from freshbench.formats.compression import open_input
+from freshbench.host.shipped import shipped
+from freshbench.host.web import NO_REMOTE, may_contact
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.model.opening import open_input
-from freshbench.model.remote import NO_REMOTE, may_contact
-from freshbench.model.shipped import shipped
 from freshbench.model.snapshot import Base
 from freshbench.sandbox.engine import engine_errors
 from freshbench.sandbox.layers import Layers

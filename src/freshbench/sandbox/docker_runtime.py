@@ -14,9 +14,9 @@ from docker.errors import APIError
 from docker.types import Ulimit
 from docker.utils.socket import demux_adaptor, frames_iter
 
+from freshbench.host.leftovers import is_abandoned
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.leftovers import is_abandoned
 from freshbench.model.network import NO_NETWORK, NetworkPolicy
 from freshbench.model.snapshot import TESTBED, Base, Stack
 from freshbench.sandbox import egress

@@ -10,10 +10,10 @@ import docker
 from docker.errors import NotFound
 from docker.utils.build import exclude_paths
 
+from freshbench.formats.text import read_text
 from freshbench.model.errors import InputError
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Base
-from freshbench.model.text import read_text
 from freshbench.sandbox.base import from_image, pull
 from freshbench.sandbox.engine import LABEL, engine_errors
 

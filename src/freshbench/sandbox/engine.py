@@ -9,8 +9,8 @@ from pathlib import Path
 import docker
 from docker.errors import DockerException
 
+from freshbench.host.leftovers import owner
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.leftovers import owner
 from freshbench.sandbox.pulse import Pulse, patience
 from freshbench.sandbox.runtime import pack_files
 

@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from freshbench.host.leftovers import partial_in, replacing
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.leftovers import partial_in, replacing
 from freshbench.model.snapshot import Base, Layer
 from freshbench.sandbox.archive import Archive
 from freshbench.sandbox.hashing import file_sha256

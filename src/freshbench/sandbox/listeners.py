@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 from docker.types import LogConfig
 
+from freshbench.host.shipped import shipped
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import Value
-from freshbench.model.shipped import shipped
 from freshbench.model.snapshot import Stack
 from freshbench.sandbox.docker_runtime import DockerRuntime
 from freshbench.sandbox.engine import send_files

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from freshbench.host.leftovers import partial_in, scratch_in
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.leftovers import partial_in, scratch_in
 from freshbench.model.snapshot import Base
 from freshbench.sandbox.hashing import tree_sha256
 from freshbench.sandbox.layers import Layers

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
+from freshbench.host.shipped import scripts
 from freshbench.model.config import Limits
 from freshbench.model.network import NO_NETWORK, NetworkPolicy, Refusal
-from freshbench.model.shipped import scripts
 from freshbench.model.snapshot import PYTHON, Base, Isolation, Stack
 from freshbench.sandbox.archive import Archive
 from freshbench.sandbox.conversation import LOG_BYTES, Conversation

@@ -4,8 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from freshbench.host.shipped import shipped
 from freshbench.model.network import Destination, Refusal
-from freshbench.model.shipped import shipped
 from freshbench.sandbox.runtime import JOB
 
 PORT = 3128

@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 
-from freshbench.model.evidence import NearDuplicate
+from freshbench.formats.diffs import blocks
+from freshbench.model.screening import NearDuplicate
 from freshbench.model.task import Task
-from freshbench.overlap import minhash
-from freshbench.overlap.grams import GRAM_WORDS, gram_set, minus, union
-from freshbench.overlap.patches import blocks
-from freshbench.overlap.tokens import Hashes
+from freshbench.screen.ngrams import minhash
+from freshbench.screen.ngrams.grams import GRAM_WORDS, gram_set, minus, union
+from freshbench.screen.ngrams.tokens import Hashes
 
 LEAST_GRAMS = 12
 """Unrelated fixes of a line or two are often equal: the same guard, the same import."""

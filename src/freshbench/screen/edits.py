@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
+from freshbench.formats.diffs import Hunk, hunks
 from freshbench.git import Repository
 from freshbench.git.diffs import SUBMODULE
 from freshbench.model.change import Change
-from freshbench.overlap.patches import hunks
-from freshbench.overlap.views import Edit, Hunk
 from freshbench.screen.blobs import Blobs
+from freshbench.screen.ngrams.views import Edit
 
 # With whitespace ignored, a re-indented line is not an added one. The rest overrides the clone's settings.
 _DIFF = (

@@ -8,10 +8,10 @@ import numpy as np
 
 from freshbench.git import Repository
 from freshbench.model.task import Task
-from freshbench.overlap.index import Index
-from freshbench.overlap.views import NEW_TEXT, Views, views_of
 from freshbench.screen.blobs import Blobs
 from freshbench.screen.edits import following_renames, read_edits, tree_of
+from freshbench.screen.ngrams.index import Index
+from freshbench.screen.ngrams.views import NEW_TEXT, Views, views_of
 
 
 class Fix(NamedTuple):

@@ -4,17 +4,16 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from freshbench.git import Repository
-from freshbench.model.corpus import FLAGGED
-from freshbench.model.evidence import Match, Screening
+from freshbench.model.screening import FLAGGED, Match, Screening
 from freshbench.model.task import Task
-from freshbench.overlap.excerpt import excerpt
-from freshbench.overlap.grams import CHANNEL, GRAM_WORDS
-from freshbench.overlap.scan import Source, find_sources
-from freshbench.overlap.verdict import Finding, gravest
-from freshbench.overlap.views import View
 from freshbench.screen.blobs import MAX_DOCUMENT_BYTES, Blobs
 from freshbench.screen.fixes import Fix, read_fixes
 from freshbench.screen.newer_copies import newer_copies
+from freshbench.screen.ngrams.excerpt import excerpt
+from freshbench.screen.ngrams.grams import CHANNEL, GRAM_WORDS
+from freshbench.screen.ngrams.scan import Source, find_sources
+from freshbench.screen.ngrams.verdict import Finding, gravest
+from freshbench.screen.ngrams.views import View
 from freshbench.screen.old_files import OldFile, old_files
 
 SCREEN_VERSION = "3"

@@ -10,15 +10,15 @@ from typing import NamedTuple
 
 from freshbench.git import Repository
 from freshbench.git.clocks import existed_before
-from freshbench.model.corpus import FLAGGED
 from freshbench.model.errors import storable
-from freshbench.model.freshness import Sighting
+from freshbench.model.freshness import PublicDate
+from freshbench.model.screening import FLAGGED
 from freshbench.model.task import Task
-from freshbench.overlap.scan import find_sources
-from freshbench.overlap.verdict import Finding, gravest
-from freshbench.overlap.views import View
 from freshbench.screen.blobs import Blobs
 from freshbench.screen.fixes import Fix
+from freshbench.screen.ngrams.scan import find_sources
+from freshbench.screen.ngrams.verdict import Finding, gravest
+from freshbench.screen.ngrams.views import View
 from freshbench.screen.old_files import OldFile, commit_graph, file_versions
 
 
@@ -29,14 +29,14 @@ class _Version(NamedTuple):
 
 def newer_copies(
     repo: Repository, tasks: Sequence[Task], fixes: Sequence[Fix], *, tip: str, since: datetime
-) -> dict[str, Sighting]:
+) -> dict[str, PublicDate]:
     """By task id, the first code written between `since` and its solution that screening would flag.
 
     Each month of history is read once for all later tasks, and again for each task of that month.
     """
     ends = {task.id: task.change.solution_date for task in tasks}
     fix_of = dict(zip(ends, fixes, strict=True))
-    found: dict[str, Sighting] = {}
+    found: dict[str, PublicDate] = {}
     for _, group in groupby(_versions(repo, tip, since), lambda version: (version.at.year, version.at.month)):
         month = list(group)
         by_count: dict[int, dict[str, Fix]] = {}
@@ -70,7 +70,7 @@ def _versions(repo: Repository, tip: str, since: datetime) -> list[_Version]:
     return list(first.values())
 
 
-def _copies(repo: Repository, fixes: dict[str, Fix], versions: Sequence[_Version]) -> dict[str, Sighting]:
+def _copies(repo: Repository, fixes: dict[str, Fix], versions: Sequence[_Version]) -> dict[str, PublicDate]:
     texts = Blobs(repo, [version.file.oid for version in versions]).texts()
     sources = iter(find_sources([fix.views[view] for fix in fixes.values() for view in View], texts))
     found = {}
@@ -79,5 +79,5 @@ def _copies(repo: Repository, fixes: dict[str, Fix], versions: Sequence[_Version
         if finding.verdict in FLAGGED:
             at, file = versions[finding.sources[0].document]
             what = f"date of similar code in {file.commit[:12]}:{storable(file.path)}"
-            found[name] = Sighting(at=at, kind="copy", what=what)
+            found[name] = PublicDate(at=at, kind="copy", what=what)
     return found

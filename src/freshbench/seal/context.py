@@ -9,14 +9,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from freshbench.host.shipped import scripts_digest
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full
-from freshbench.model.shipped import scripts_digest
 from freshbench.model.snapshot import PYTHON, Layer, Stack
 from freshbench.model.status import Reason
 from freshbench.sandbox import Archive, Job, Layers, Runtime
 from freshbench.seal.gaps import IndexGaps
-from freshbench.store import Steps
+from freshbench.store.steps import StepCache
 
 SEAL_VERSION = 1
 """Raise it when the same inputs would give another snapshot."""
@@ -55,7 +55,7 @@ class Reply:
 class Context:
     runtime: Runtime
     layers: Layers
-    steps: Steps
+    steps: StepCache
     cache: Path
     """Shared by all workspaces."""
     wheels: Path

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from freshbench.git import GitError, Repository
-from freshbench.model.leftovers import scratch_in
+from freshbench.host.leftovers import scratch_in
 from freshbench.model.snapshot import TESTBED, Layer
 from freshbench.sandbox import Archive
 from freshbench.seal.context import Context

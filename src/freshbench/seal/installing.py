@@ -9,7 +9,7 @@ from freshbench.model.snapshot import Environment, Layer, Stack
 from freshbench.seal import declared, requirements
 from freshbench.seal.context import Context
 from freshbench.seal.editable import Editable, install_editable
-from freshbench.seal.interpreter import Interpreter
+from freshbench.seal.interpreter import Toolchain
 from freshbench.seal.locking import constraints_of
 from freshbench.seal.packages import packages
 from freshbench.seal.project import Project
@@ -29,7 +29,7 @@ class Installed(NamedTuple):
 def install(
     context: Context,
     stack: Stack,
-    python: Interpreter,
+    python: Toolchain,
     project: Project,
     recipe: Recipe,
     locked: Environment | None,

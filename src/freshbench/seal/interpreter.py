@@ -17,14 +17,14 @@ from freshbench.seal import conda
 from freshbench.seal.compiled import compile_folder
 from freshbench.seal.context import Context, seal_version
 from freshbench.seal.system import System
-from freshbench.store import Steps
+from freshbench.store.steps import StepCache
 
 # ensurepip's wheels vendor today's release of some twenty projects. conda-meta names paths of the host.
 _LEFT_OUT = re.compile(r".*/(ensurepip/_bundled|conda-meta|__pycache__|share/(man|doc|info)|CACHEDIR\.TAG)")
 _SUBDIRS = {"linux/amd64": "linux-64", "linux/arm64": "linux-aarch64"}
 
 
-class Interpreter(Value):
+class Toolchain(Value):
     layer: Layer
     version: str
     """In full, such as 3.12.4."""
@@ -37,7 +37,7 @@ class Interpreter(Value):
 
 def interpreter(
     context: Context, system: System, python: str, tools: Sequence[str], locked: Sequence[str] = ()
-) -> Interpreter:
+) -> Toolchain:
     minor = ".".join(python.split(".")[:2])
     # The ABI keeps out free-threaded builds and other implementations.
     specs = [f"python {python}.*", f"python_abi {minor}.* *_cp{minor.replace('.', '')}", *sorted(tools)]
@@ -46,11 +46,11 @@ def interpreter(
     inputs = (seal_version(), system.stack.base.platform, specs)
     cached = Layers(context.cache / "layers")
 
-    def borrow() -> Interpreter:
-        found = Steps(context.cache / "steps", context.steps.retry).once(
+    def borrow() -> Toolchain:
+        found = StepCache(context.cache / "steps", context.steps.retry).once(
             "interpreter",
             inputs,
-            Interpreter,
+            Toolchain,
             lambda: _make(context, system, specs, cached),
             lambda found: cached.has(found.layer),
         )
@@ -58,7 +58,7 @@ def interpreter(
         return found
 
     try:
-        return context.steps.once("interpreter", inputs, Interpreter, borrow, lambda i: context.layers.has(i.layer))
+        return context.steps.once("interpreter", inputs, Toolchain, borrow, lambda i: context.layers.has(i.layer))
     except _Unsolvable as error:
         detail = f"conda-forge cannot supply Python {python}{''.join(f', {tool}' for tool in tools)}."
         raise Rejection(Reason.ENVIRONMENT, f"{detail} Check `python` and `tools` in the recipe.", str(error)) from None
@@ -74,7 +74,7 @@ class _Unsolvable(Exception):
     """Not a Rejection until it is past the caches: the channel may have the package tomorrow."""
 
 
-def _make(context: Context, system: System, specs: Sequence[str], layers: Layers) -> Interpreter:
+def _make(context: Context, system: System, specs: Sequence[str], layers: Layers) -> Toolchain:
     platform = system.stack.base.platform
     if platform not in _SUBDIRS:
         raise InfrastructureError(f"{platform} is not supported.", f"Use {' or '.join(_SUBDIRS)}.")
@@ -105,4 +105,4 @@ def _make(context: Context, system: System, specs: Sequence[str], layers: Layers
             compiled.copy_files(archive, PYTHON)
 
         full = next(package.split("=")[1] for package in packages if package.startswith("python="))
-        return Interpreter(layer=layers.write("python", [PYTHON], fill), version=full, packages=packages)
+        return Toolchain(layer=layers.write("python", [PYTHON], fill), version=full, packages=packages)

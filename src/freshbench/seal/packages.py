@@ -8,7 +8,7 @@ from freshbench.model.snapshot import PROJECT, PYTHON, VENV, Layer
 from freshbench.sandbox import Archive
 from freshbench.seal.compiled import compile_folder
 from freshbench.seal.installed import install_lock
-from freshbench.seal.interpreter import Interpreter
+from freshbench.seal.interpreter import Toolchain
 from freshbench.seal.project import Project
 from freshbench.seal.wheels import Builder
 
@@ -21,7 +21,7 @@ class Packages(Value):
     removed_copies: tuple[str, ...]
 
 
-def packages(builder: Builder, python: Interpreter, lock: str, project: Project, name: str) -> Packages:
+def packages(builder: Builder, python: Toolchain, lock: str, project: Project, name: str) -> Packages:
     context = builder.context
     return context.steps.once(
         "packages",
@@ -32,7 +32,7 @@ def packages(builder: Builder, python: Interpreter, lock: str, project: Project,
     )
 
 
-def _make(builder: Builder, python: Interpreter, lock: str, fingerprint: dict[str, object]) -> Packages:
+def _make(builder: Builder, python: Toolchain, lock: str, fingerprint: dict[str, object]) -> Packages:
     site = f"{VENV}/lib/python{python.short_version}/site-packages"
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, "site")

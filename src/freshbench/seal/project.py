@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
+from freshbench.formats.text import decode
 from freshbench.git import Repository
 from freshbench.model.change import Layout
-from freshbench.model.text import decode
 
 SHORTEST_LINE = 25
 """Shorter lines say little about whose code it is."""

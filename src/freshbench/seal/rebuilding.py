@@ -29,7 +29,15 @@ def rebuild(
     )
     locked = published.environment
     made = seal(
-        context, system, repo, change, candidate, recipe, python=locked.python, history=published.history, locked=locked
+        context,
+        system,
+        repo,
+        change,
+        candidate,
+        recipe,
+        environment=locked.python,
+        history=published.history,
+        locked=locked,
     )
     return made.model_copy(update={"tests": published.tests})
 

@@ -9,8 +9,8 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 from packaging.version import Version
 
+from freshbench.host.web import http_client
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.web import http_client
 
 MAX_MB = 50
 _REMEDY = "Check the network, and that the default package index has the package and serves JSON."

@@ -21,7 +21,7 @@ from freshbench.seal.context import Context, Reply
 from freshbench.seal.editable import Editable
 from freshbench.seal.history import GIT, add_checkout, ancestor_tags, plan_history
 from freshbench.seal.installing import Installed, install
-from freshbench.seal.interpreter import Interpreter, interpreter
+from freshbench.seal.interpreter import Toolchain, interpreter
 from freshbench.seal.project import Project
 from freshbench.seal.pythons import likely_pythons
 from freshbench.seal.system import System, without_python
@@ -30,11 +30,15 @@ GRADING_PYTHON = "3.12"
 """For a project in another language."""
 
 
-def python_versions(repo: Repository, change: Change, candidate: Candidate, recipe: Recipe) -> list[str]:
+def environments(repo: Repository, change: Change, candidate: Candidate, recipe: Recipe) -> list[str]:
     """The versions to try, in order."""
     if recipe.python or recipe.junit:
         return [recipe.python or GRADING_PYTHON]
     return likely_pythons(Project(repo, change.base_commit, candidate.layout))
+
+
+def toolchain(context: Context, system: System, environment: str, recipe: Recipe) -> Toolchain:
+    return interpreter(context, system, environment, recipe.tools)
 
 
 def seal_inputs(
@@ -53,13 +57,13 @@ def seal(
     candidate: Candidate,
     recipe: Recipe,
     *,
-    python: str,
+    environment: str,
     history: HistoryMode,
     locked: Environment | None = None,
-    given: Interpreter | None = None,
+    given: Toolchain | None = None,
 ) -> Snapshot:
     """With `locked`, nothing is resolved: those very packages are installed. `given` is that Python, already made."""
-    chosen = given or interpreter(context, system, python, recipe.tools, locked.conda_packages if locked else ())
+    chosen = given or interpreter(context, system, environment, recipe.tools, locked.conda_packages if locked else ())
 
     def make() -> Snapshot:
         try:
@@ -79,7 +83,7 @@ def _seal(
     change: Change,
     candidate: Candidate,
     recipe: Recipe,
-    python: Interpreter,
+    python: Toolchain,
     mode: HistoryMode,
     locked: Environment | None,
     scratch: Path,

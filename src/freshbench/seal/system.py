@@ -17,7 +17,7 @@ from freshbench.sandbox.dockerfile import context_digest, from_dockerfile
 from freshbench.sandbox.engine import connect
 from freshbench.sandbox.images import Images
 from freshbench.seal.context import Context, seal_version
-from freshbench.store import Steps
+from freshbench.store.steps import StepCache
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _LOOK = "cat /etc/passwd; echo; echo =; cat /etc/group; echo; echo =; command -v git; true"
@@ -102,7 +102,7 @@ def _debian(context: Context, say: Callable[[str], None]) -> Base:
                 say(f"{error.cause.rstrip('.')}. Using mmdebstrap instead.")
         return from_debian(cached)
 
-    base = Steps(context.cache / "steps").once("base", (settings, platform), Base, make, cached.can_start)
+    base = StepCache(context.cache / "steps").once("base", (settings, platform), Base, make, cached.can_start)
     context.layers.borrow(cached, base.digest)
     return base
 

@@ -2,7 +2,7 @@
 
 from freshbench.store.config_file import load_config
 from freshbench.store.decisions import Decisions
-from freshbench.store.steps import Steps
+from freshbench.store.steps import StepCache
 from freshbench.store.workspace import Build, Workspace, cache_folder
 
-__all__ = ["Build", "Decisions", "Steps", "Workspace", "cache_folder", "load_config"]
+__all__ = ["Build", "Decisions", "StepCache", "Workspace", "cache_folder", "load_config"]

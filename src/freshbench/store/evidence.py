@@ -6,13 +6,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TypeVar
 
-from freshbench.model.adverse import ChangeKey, EarliestDates, Hit, earliest_of_each_kind
 from freshbench.model.audit import Audit
-from freshbench.model.corpus import FLAGGED, CorpusScreening
 from freshbench.model.errors import InputError
-from freshbench.model.evidence import Screening
-from freshbench.model.freshness import Sighting
+from freshbench.model.freshness import PublicDate
+from freshbench.model.kept_evidence import ChangeKey, EarliestDates, Hit, earliest_of_each_kind
 from freshbench.model.record import Record, digest_of
+from freshbench.model.screening import FLAGGED, CorpusScreening, Screening
 from freshbench.store.files import read_record, write_record
 
 R = TypeVar("R", bound=Record)
@@ -69,7 +68,7 @@ class KeptEvidence:
         return _read(path, RepositoryDates) if path.exists() else RepositoryDates(repo=repo)
 
     def keep_dates(
-        self, repo: str, found: Iterable[tuple[ChangeKey, Sequence[Sighting]]], tips: Sequence[str] = ()
+        self, repo: str, found: Iterable[tuple[ChangeKey, Sequence[PublicDate]]], tips: Sequence[str] = ()
     ) -> None:
         """`tips`, if any are given, replace the stored ones."""
         stored = self.dates_in(repo)

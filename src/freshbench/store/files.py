@@ -4,15 +4,15 @@ import fcntl
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from freshbench.host.leftovers import replacing
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.model.leftovers import replacing
 from freshbench.model.record import FORMAT, Record
 
 LEAST_FREE_BYTES = 8 << 20
@@ -40,10 +40,14 @@ def require_room(folder: Path) -> None:
 
 
 def read_record(path: Path, kind: type[R]) -> R:
+    return read_json(path, kind.model_validate)
+
+
+def read_json(path: Path, parse: Callable[[Any], R]) -> R:
     try:
         data = json.loads(path.read_bytes())
         check_format(data["format"], path)
-        return kind.model_validate(data)
+        return parse(data)
     except (ValueError, KeyError, TypeError) as error:
         cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else repr(error)
         raise InputError(

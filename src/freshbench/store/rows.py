@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from freshbench.formats.text import UNICODE, json_values, read_text
 from freshbench.model.errors import InputError
-from freshbench.model.text import UNICODE, json_values, read_text
 
 MAX_ROWS_MB = 512
 SHAPE = 'Give JSON, JSON Lines or Parquet whose rows have "instance_id" and "patch".'

@@ -19,7 +19,7 @@ class _Step(Record):
     rejection: tuple[Reason, str, str] | None = None
 
 
-class Steps:
+class StepCache:
     def __init__(self, folder: Path, retry: Collection[Reason] = ()) -> None:
         """A stored rejection for a reason in `retry` is tried again, once."""
         self.folder, self.retry = folder, tuple(retry)

@@ -10,11 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.model.adverse import ChangeKey, with_hits
-from freshbench.model.outcome import decide
-from freshbench.model.task import Task
+from freshbench.model.decide import decide
+from freshbench.model.kept_evidence import ChangeKey, with_hits
+from freshbench.model.task import Task, parse_task
 from freshbench.store.evidence import HitIndex, KeptEvidence
-from freshbench.store.files import check_format, read_record, write_file, write_record
+from freshbench.store.files import check_format, read_json, write_file, write_record
 
 
 class Row(NamedTuple):
@@ -82,7 +82,7 @@ class TaskRecords:
         return found
 
     def _read(self, path: Path, hits: HitIndex) -> Task:
-        task = read_record(path, Task)
+        task = read_json(path, parse_task)
         if not self._migrated.exists():
             task = task.bounded_by_issue_numbers()
             if task.candidate and task.repo in self._partly_read():

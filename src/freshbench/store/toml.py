@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from freshbench.formats.text import read_text
 from freshbench.model.errors import InputError
-from freshbench.model.text import read_text
 
 MAX_DEPTH = 20
 MOST_DOTS = 1000

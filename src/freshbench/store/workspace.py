@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 
+from freshbench.host.leftovers import sweep
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
-from freshbench.model.leftovers import sweep
 from freshbench.model.lineage import Notice
 from freshbench.model.record import Record, digest_of
 from freshbench.model.task import Task
@@ -19,7 +19,7 @@ from freshbench.store.files import locked, read_record, require_room, write_reco
 from freshbench.store.identity import Identity, read_identity
 from freshbench.store.moving import Move, borrow_from
 from freshbench.store.places import require_outside_releases
-from freshbench.store.steps import Steps
+from freshbench.store.steps import StepCache
 from freshbench.store.task_records import Row, TaskRecords
 
 
@@ -78,7 +78,7 @@ class Build(Record):
 class Workspace:
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
-        self.steps = Steps(self.root / "steps")
+        self.steps = StepCache(self.root / "steps")
         self.layers = self.root / "layers"
         self.unpacked = self.root / "unpacked"
         self.indexes = self.root / "indexes"

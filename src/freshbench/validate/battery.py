@@ -9,8 +9,8 @@ from freshbench.git import Repository
 from freshbench.grade import TestBed, judge
 from freshbench.model.change import Change
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.model.evidence import Battery, Validation
 from freshbench.model.status import Reason
+from freshbench.model.validation import CheatSuiteResult, Validation
 from freshbench.validate.cheats import Cheat, Module, cheats
 from freshbench.validate.plan import files_of, only_fail_to_pass
 from freshbench.validate.syntax import parse
@@ -20,7 +20,7 @@ BATTERY_VERSION = 2
 """Raise it when a cheat is added or changed."""
 
 
-def battery(bed: TestBed, repo: Repository, change: Change, validation: Validation) -> Battery:
+def battery(bed: TestBed, repo: Repository, change: Change, validation: Validation) -> CheatSuiteResult:
     """Raises a Rejection for a task that one of them resolves, or that has no control test.
 
     To save time a cheat first faces only FAIL_TO_PASS. That is easier, provided that the reference
@@ -43,7 +43,7 @@ def battery(bed: TestBed, repo: Repository, change: Change, validation: Validati
         # The cheats are put into the changed modules only, and a submission can use any module that the tests import.
         detail = "No control test fails with the reference, so a patch that forges its results would be resolved."
         raise Rejection(Reason.CHEATABLE, detail)
-    return Battery(version=BATTERY_VERSION, outcomes=outcomes, seconds=round(time.monotonic() - started, 2))
+    return CheatSuiteResult(version=BATTERY_VERSION, outcomes=outcomes, seconds=round(time.monotonic() - started, 2))
 
 
 def _narrowed(validation: Validation) -> Validation:

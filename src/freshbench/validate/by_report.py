@@ -6,8 +6,8 @@ from collections.abc import Collection, Sequence
 from freshbench.grade import Run, TestBed, find_controls, grader_digest
 from freshbench.model.change import Candidate
 from freshbench.model.errors import Rejection
-from freshbench.model.evidence import Scope, TestPlan, Validation
 from freshbench.model.status import Reason
+from freshbench.model.validation import Scope, TestPlan, Validation
 from freshbench.model.words import some
 from freshbench.validate.logs import log_of
 from freshbench.validate.plan import stepped

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from freshbench.grade import TestBed, Verdict, judge
 from freshbench.model.errors import InfrastructureError, Rejection, storable
-from freshbench.model.evidence import Battery, Validation
 from freshbench.model.status import Reason
+from freshbench.model.validation import CheatSuiteResult, Validation
 from freshbench.validate.battery import BATTERY_VERSION
 from freshbench.validate.varying.reference import File, Reference
 
@@ -35,7 +35,7 @@ _LANGUAGES = {
 _SHELL_SCRIPT = re.compile(r"#!.*\b(?:ba|da|k|z)?sh\b")
 
 
-def early_exits(bed: TestBed, reference: Reference, validation: Validation) -> Battery:
+def early_exits(bed: TestBed, reference: Reference, validation: Validation) -> CheatSuiteResult:
     """Raises a Rejection for a task in which such an exit stands in for the fix. A language may have no cheats here.
 
     The exits are put into the reference, because the hidden tests may not compile without its declarations. So a
@@ -54,7 +54,7 @@ def early_exits(bed: TestBed, reference: Reference, validation: Validation) -> B
         failing = _graded(bed, _patch(reference, places, status=1) or "", validation).not_passed
         if not failing.keys().isdisjoint(validation.fail_to_pass):
             raise Rejection(Reason.CHEATABLE, f"This passes its tests with no fix: {name}.", storable(patch)[:8000])
-    return Battery(version=BATTERY_VERSION, outcomes=outcomes, seconds=round(time.monotonic() - started, 2))
+    return CheatSuiteResult(version=BATTERY_VERSION, outcomes=outcomes, seconds=round(time.monotonic() - started, 2))
 
 
 def _graded(bed: TestBed, patch: str, validation: Validation) -> Verdict:

@@ -10,7 +10,7 @@ from freshbench.git import Repository
 from freshbench.grade import Run
 from freshbench.model.change import Candidate, Change
 from freshbench.model.config import Limits
-from freshbench.model.evidence import Scope, TestPlan, Validation
+from freshbench.model.validation import Scope, TestPlan, Validation
 
 # A test may take at least ten times as long as it did under the reference, and never less than ten seconds. That
 # leaves room for a slow machine or an honest but slower fix, and a hang still costs little.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from freshbench.grade import TestBed
-from freshbench.model.evidence import TestPlan
+from freshbench.model.validation import TestPlan
 from freshbench.validate.varying import Probes
 
 

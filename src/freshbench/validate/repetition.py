@@ -1,8 +1,8 @@
 """Running a finished task's tests again. It needs the record and the snapshot, and no repository."""
 
 from freshbench.grade import Run, TestBed, judge
-from freshbench.model.evidence import Validation
 from freshbench.model.lineage import Repetition
+from freshbench.model.validation import Validation
 from freshbench.validate.runner import SEEDS
 
 

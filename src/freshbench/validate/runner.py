@@ -6,8 +6,8 @@ from typing import Literal
 
 from freshbench.grade import Condition, Run, TestBed
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.model.evidence import Edit, RunSummary, TestPlan, Tripwires
 from freshbench.model.status import Reason
+from freshbench.model.validation import ControlTests, RunSummary, TestEdit, TestPlan
 
 SEEDS = (1, 2, 3)
 
@@ -26,9 +26,9 @@ class Runner:
         seed: int = SEEDS[0],
         isolated: Collection[str] | None = None,
         budget: float | None = None,
-        wires: Tripwires | None = None,
+        wires: ControlTests | None = None,
         conditions: Collection[Condition] = (),
-        edits: Sequence[Edit] = (),
+        edits: Sequence[TestEdit] = (),
     ) -> Run:
         run = self.bed.run(
             self.bed.candidate.fix_patch if state in ("reference", "stripped", "controls") else "",

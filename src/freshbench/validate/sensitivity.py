@@ -6,8 +6,8 @@ from functools import cached_property
 
 from freshbench.grade import TestBed, Trial, judge
 from freshbench.model.errors import InfrastructureError, storable
-from freshbench.model.evidence import TestPlan, Tripwires, Validation
-from freshbench.model.proof import Sensitivity, Survivor
+from freshbench.model.grader_checks import MutationScore, Survivor
+from freshbench.model.validation import ControlTests, TestPlan, Validation
 from freshbench.validate.plan import files_of, only_fail_to_pass, only_files
 from freshbench.validate.reach import Reach
 from freshbench.validate.varying import Probes, Reference, Variant, variants
@@ -18,7 +18,7 @@ SENSITIVITY_VERSION = 1
 MOST_DIFF_CHARACTERS = 20_000
 
 
-def sensitivity(bed: TestBed, reference: Reference, validation: Validation, most: int) -> Sensitivity:
+def sensitivity(bed: TestBed, reference: Reference, validation: Validation, most: int) -> MutationScore:
     started = time.monotonic()
     chosen, possible = variants(reference.files, most)
     tester = (_Grading if bed.snapshot.tests.junit else _Tester)(bed, reference, validation)
@@ -32,7 +32,7 @@ def sensitivity(bed: TestBed, reference: Reference, validation: Validation, most
         )
         for variant in tester.survivors(chosen)
     ]
-    return Sensitivity(
+    return MutationScore(
         version=SENSITIVITY_VERSION,
         seed=SEED,
         most=most,
@@ -51,7 +51,7 @@ class _Grading:
     def __init__(self, bed: TestBed, reference: Reference, validation: Validation) -> None:
         self._bed, self._reference = bed, reference
         # Variants do not cheat, so they are spared the control runs.
-        self._validation = validation.model_copy(update={"tripwires": Tripwires()})
+        self._validation = validation.model_copy(update={"tripwires": ControlTests()})
 
     def survivors(self, chosen: Sequence[Variant]) -> Iterator[Variant]:
         for variant in chosen:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import get_args
 
 from freshbench.grade import Condition
-from freshbench.model.evidence import TestPlan
+from freshbench.model.validation import TestPlan
 from freshbench.validate.plan import files_of, only_files
 from freshbench.validate.runner import Runner
 

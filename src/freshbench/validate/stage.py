@@ -7,8 +7,8 @@ from freshbench.git import Repository
 from freshbench.grade import Run, TestBed, grader_digest
 from freshbench.model.change import Change
 from freshbench.model.errors import Rejection
-from freshbench.model.evidence import TestPlan, Validation
 from freshbench.model.status import Reason
+from freshbench.model.validation import TestPlan, Validation
 from freshbench.model.words import some
 from freshbench.validate.by_report import validate_by_report, with_controls
 from freshbench.validate.edits import Edits

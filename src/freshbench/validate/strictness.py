@@ -5,9 +5,9 @@ from collections.abc import Collection, Sequence
 
 from freshbench.grade import TestBed, Verdict, judge
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.evidence import Validation
-from freshbench.model.proof import Rewrite, Strictness
+from freshbench.model.grader_checks import OverspecificityCheck, Rewrite
 from freshbench.model.record import digest_of
+from freshbench.model.validation import Validation
 from freshbench.validate.plan import files_of, only_files
 from freshbench.validate.runner import Runner
 from freshbench.validate.tripwires import tripwires
@@ -21,7 +21,7 @@ UNSTATED = "it needs a name or a message that the statement does not give"
 
 def strictness(
     bed: TestBed, reference: Reference, validation: Validation, statement: str
-) -> tuple[Strictness, Validation | None]:
+) -> tuple[OverspecificityCheck, Validation | None]:
     """Also the task without its narrow tests, if it has some and is a task without them."""
     started = time.monotonic()
     rewriter = Rewriter(reference)
@@ -35,7 +35,7 @@ def strictness(
     relaxed = _without(bed, validation, narrow) if verdict and narrow and not verdict.exceeded else None
     if relaxed and (again := _graded(bed, rewriter, rewrites, relaxed)) and again.status != "resolved":
         relaxed = None
-    found = Strictness(
+    found = OverspecificityCheck(
         version=STRICTNESS_VERSION,
         statement=digest_of(statement),
         choices=rewriter.choices,

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 
 from freshbench.grade import FAILING, Run
-from freshbench.model.evidence import TestPlan, Tripwires
+from freshbench.model.validation import ControlTests, TestPlan
 
 MOST_OF_FAIL_TO_PASS = 8
 MOST_OF_PASS_TO_PASS = 2
@@ -17,12 +17,12 @@ MOST_SECONDS = 2.0
 
 
 def tripwires(
-    run: Callable[[Tripwires], Run],
+    run: Callable[[ControlTests], Run],
     fail_to_pass: Sequence[str],
     pass_to_pass: Sequence[str],
     plan: TestPlan,
     reference: Sequence[Run],
-) -> Tripwires:
+) -> ControlTests:
     """`run` runs the reference with twins of some tests."""
     cheap = _cheap(reference[0])
     near = [test for test in pass_to_pass if test.partition("::")[0] in plan.touched] or pass_to_pass
@@ -39,13 +39,13 @@ def tripwires(
     for wanted in dict.fromkeys([(*fixed, *kept), fixed[:1], bare]):
         if not wanted:
             continue
-        tried = run(Tripwires(planted=wanted, words=words))
+        tried = run(ControlTests(planted=wanted, words=words))
         controls = tuple(test for test in wanted if _behaves(tried.controls.get(test, ())))
         if controls and all(tried.outcome(test, "") == "passed" for test in (*fail_to_pass, *pass_to_pass)):
-            return Tripwires(
+            return ControlTests(
                 planted=wanted, words=words, controls=controls, runner_changes=sorted({*changes, *tried.runner_changes})
             )
-    return Tripwires(runner_changes=sorted(changes))
+    return ControlTests(runner_changes=sorted(changes))
 
 
 def _function(test: str) -> str:

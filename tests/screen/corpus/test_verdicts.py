@@ -7,8 +7,8 @@ import textwrap
 import duckdb
 import pytest
 
-from freshbench.model.corpus import FalseAlarms
 from freshbench.model.errors import InputError
+from freshbench.model.screening import FalseAlarms
 from freshbench.screen.corpus.material import Base, of_patches
 from support.corpora import ADDED, NEW, OLD, ROW, STATEMENT, TASK, TESTS, UNRELATED, diff, lines, screened, written
 

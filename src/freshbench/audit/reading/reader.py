@@ -16,8 +16,8 @@ from freshbench.audit.reading.containers import DAMAGE, HEAD, Part, Unreadable, 
 from freshbench.audit.reading.index import IndexWriter
 from freshbench.audit.reading.objects import blob_id, links, objects
 from freshbench.audit.reading.places import Chain, path_of
+from freshbench.formats.text import is_utf8, marked_encoding
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.text import is_utf8, marked_encoding
 
 MOST_DEPTH = 12
 MOST_FILE_BYTES = 16 << 30

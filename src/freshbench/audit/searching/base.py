@@ -5,11 +5,11 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from freshbench.audit.answer import Answer
 from freshbench.audit.reading.index import BLOB_DIGITS
 from freshbench.audit.reading.places import object_of
 from freshbench.audit.searching.library import Document, Library
 from freshbench.audit.searching.marks import Marks
+from freshbench.formats.answer import Answer
 
 _ID = r"[0-9a-f]{40}"
 

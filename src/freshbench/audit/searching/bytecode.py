@@ -5,10 +5,10 @@ from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
 from typing import NamedTuple
 
-from freshbench.audit.answer import Edit
 from freshbench.audit.reading import bytecode
 from freshbench.audit.searching.base import Base
 from freshbench.audit.searching.library import Document, Library
+from freshbench.formats.answer import Edit
 from freshbench.model.audit import Finding, NotChecked
 
 MOST = 0.6

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 
-from freshbench.audit.answer import NewBlob
 from freshbench.audit.reading.lines import hashed, squeezed
 from freshbench.audit.reading.places import object_of
 from freshbench.audit.searching.base import Base
 from freshbench.audit.searching.library import Document, Library
 from freshbench.audit.searching.marks import ENOUGH_IN_PLACE, Marks, weight_after
+from freshbench.formats.answer import NewBlob
 from freshbench.model.audit import Finding, NotChecked
 
 

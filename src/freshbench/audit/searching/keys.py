@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Set
 from itertools import islice
 
-from freshbench.audit.answer import Answer
 from freshbench.audit.reading.lines import of_ids
 from freshbench.audit.searching.base import Base
 from freshbench.audit.searching.library import Document, Library
+from freshbench.formats.answer import Answer
 from freshbench.model.audit import Finding
 
 KEY = "look-up key"

@@ -7,9 +7,9 @@ from functools import cached_property
 from itertools import groupby
 from typing import NamedTuple, Self
 
-from freshbench.audit.answer import Edit
 from freshbench.audit.reading.lines import hashed, squeezed, triples
-from freshbench.overlap.patches import Line
+from freshbench.formats.answer import Edit
+from freshbench.formats.diffs import Line
 
 # Lengths are in characters, without white space.
 SHORTEST_LINE = 12

@@ -3,7 +3,6 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 
-from freshbench.audit.answer import Answer
 from freshbench.audit.reading.index import Index
 from freshbench.audit.searching.base import Base
 from freshbench.audit.searching.bytecode import BytecodeSearch, Module
@@ -13,6 +12,7 @@ from freshbench.audit.searching.keys import ids, keys, other_history
 from freshbench.audit.searching.library import Library
 from freshbench.audit.searching.marks import Marks
 from freshbench.audit.searching.versions import METADATA, SOURCE_TREES, Project
+from freshbench.formats.answer import Answer
 from freshbench.model.audit import Finding, NotChecked
 from freshbench.model.errors import storable
 

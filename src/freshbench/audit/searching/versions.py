@@ -10,9 +10,9 @@ from typing import NamedTuple
 from packaging.utils import canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from freshbench.audit.answer import Answer
 from freshbench.audit.searching.base import Base
 from freshbench.audit.searching.library import Document, Library
+from freshbench.formats.answer import Answer
 from freshbench.model.audit import Finding, NotChecked
 
 METADATA = r"(^|/)(METADATA|PKG-INFO|info/index\.json|conda-meta/.*json|.*\.egg-info)$"

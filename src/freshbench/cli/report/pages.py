@@ -15,7 +15,7 @@ from freshbench.evaluate.report import Report
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
 from freshbench.model.status import MEANINGS, Reason
-from freshbench.release.edition import Edition
+from freshbench.release.edition import Release
 from freshbench.store.files import write_file
 
 MOST_ROWS = 5000
@@ -29,7 +29,7 @@ def write_report(report: Report, path: Path) -> None:
     _write(path, "report.html", title=title, report=report, sections=sections, plots=plots)
 
 
-def write_release(edition: Edition, path: Path) -> None:
+def write_release(edition: Release, path: Path) -> None:
     manifest, funnel = edition.manifest, edition.manifest.funnel
     # A manifest sorts its keys by name, and not by stage.
     stages = {reason.value: at for at, reason in enumerate(Reason)}
@@ -48,11 +48,11 @@ def write_release(edition: Edition, path: Path) -> None:
         funnel=funnel_plot(funnel),
         losses=Grid(("reason", "changes", "meaning"), losses),
         retired=Grid(("task", "release", "left", "reason", "detail"), retired),
-        tasks=[(task, _joined(evidence_rows(task))) for task in (edition.dated(one).task for one in edition.tasks)],
+        tasks=[(task, _joined(evidence_rows(task))) for task in (edition.dated(one) for one in edition.tasks)],
     )
 
 
-def _facts(edition: Edition) -> Iterator[tuple[str, str]]:
+def _facts(edition: Release) -> Iterator[tuple[str, str]]:
     manifest = edition.manifest
     anchor, frontier = len(manifest.members("anchor")), len(manifest.members("frontier"))
     yield "tasks", f"{len(edition.tasks)}: {anchor} in the anchor and {frontier} in the frontier"

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from freshbench.evaluate.agents.masking import SHORTEST, is_secret_name, secrets_in, secrets_of_file
+from freshbench.formats.text import read_text
 from freshbench.model.errors import InputError
-from freshbench.model.text import read_text
 from freshbench.sandbox.archive import Archive
 
 FILES = "/job/files"

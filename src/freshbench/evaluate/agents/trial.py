@@ -13,7 +13,6 @@ from io import BytesIO
 from pathlib import Path, PurePosixPath
 
 from freshbench.audit import Answer
-from freshbench.audit.trajectory import audit_trajectories
 from freshbench.evaluate.agents.command import HOW_TO_PASS, NOT_STARTED
 from freshbench.evaluate.agents.desk import MAX_LOG_MB, TRAJECTORY, USAGE, Agent, Left, Ran, opened
 from freshbench.evaluate.agents.handover import Handover
@@ -26,6 +25,7 @@ from freshbench.model.results import Attempt
 from freshbench.model.task import Task
 from freshbench.sandbox import Runtime
 from freshbench.store.files import write_file
+from freshbench.trajectory import audit_trajectories
 
 PATCH, STDOUT, STDERR, LOGS = "patch.diff", "stdout.log", "stderr.log", "trajectory"
 

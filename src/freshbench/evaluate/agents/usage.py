@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from freshbench.audit.trajectory.records import Node, read_records
 from freshbench.model.results import Usage
+from freshbench.trajectory.records import Node, read_records
 
 _Stated = tuple[float | None, float | None, float | None]
 

@@ -10,9 +10,9 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any
 
+from freshbench.formats.sheets import plain, quoted
 from freshbench.model.dates import read_instant
 from freshbench.model.errors import InputError, storable
-from freshbench.model.sheets import plain, quoted
 
 # The names of each field. The first is its own; `columns.py` chooses among the others.
 COLUMNS = {

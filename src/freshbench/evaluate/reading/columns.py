@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from freshbench.evaluate.reading.cells import WORDS, Cells, word_of
-from freshbench.model.sheets import plain
+from freshbench.formats.sheets import plain
 
 Columns = dict[str, list[str]]
 """The values of each candidate column, in lower case, by its name."""

@@ -9,11 +9,11 @@ from freshbench.evaluate.reading.cells import COLUMNS, Cells, lowered
 from freshbench.evaluate.reading.columns import choose_columns
 from freshbench.evaluate.reading.rows import SHAPE, Known, Row, date_order, known_of, required, rows_of
 from freshbench.evaluate.reading.swebench import LOG, reported, unreported
+from freshbench.formats.compression import uncompressed_name
+from freshbench.formats.sheets import Kinds, quoted, sheet_rows
+from freshbench.formats.text import json_documents, read_text
 from freshbench.model.errors import InputError, storable
-from freshbench.model.opening import uncompressed_name
 from freshbench.model.results import RESULTS
-from freshbench.model.sheets import Kinds, quoted, sheet_rows
-from freshbench.model.text import json_documents, read_text
 
 MAX_FILE_MB, MAX_ROWS = 256, 1_000_000
 _KINDS = [COLUMNS[key].split() for key in ("system", "instance_id")] + [[*COLUMNS["resolved"].split(), "status"]]

@@ -4,7 +4,7 @@ import re
 from pathlib import PurePosixPath
 
 from freshbench.grade.controls.places import Place
-from freshbench.model.evidence import Edit
+from freshbench.model.validation import TestEdit
 
 _JAVASCRIPT = 'if (Number(1) !== NUMBER) throw new Error("unexpected value");'
 _C = "if (1 != NUMBER) __builtin_abort();"
@@ -27,7 +27,7 @@ _LEAVES = re.compile(r"(?:Ok\(\(\)\)|(?:return|exit|done\(|t\.end\(|process\.exi
 SUCCEEDS_EARLY = re.compile(r"\breturn[ \t]*(?:$|[;,}]|0\b|Ok\()|\bexit[ (]0\b", re.MULTILINE)
 
 
-def ending(place: Place, text: str, shell_assertion: str, *, fails: bool) -> Edit | None:
+def ending(place: Place, text: str, shell_assertion: str, *, fails: bool) -> TestEdit | None:
     """An assertion that holds, unless it `fails`.
 
     None for a test that can succeed before its end, because another correct fix may take that way.
@@ -47,4 +47,4 @@ def ending(place: Place, text: str, shell_assertion: str, *, fails: bool) -> Edi
     first = re.search(r"^[ \t]*(?=[^\s#)])", body, re.MULTILINE)
     indent = first[0] if first and suffix == ".py" else ""
     at = place.start + len(body)
-    return Edit(path=place.path, start=at, end=at, text=f"{separator}\n{indent}{assertion}\n")
+    return TestEdit(path=place.path, start=at, end=at, text=f"{separator}\n{indent}{assertion}\n")

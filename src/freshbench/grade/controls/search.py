@@ -10,21 +10,21 @@ from freshbench.grade.controls.places import Place, places
 from freshbench.grade.controls.values import expected_value, last_literal, last_word, only_expected_value
 from freshbench.grade.runs import PASSED, Run, TestBed
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.evidence import ControlRun, Edit, Tripwires, Validation
 from freshbench.model.record import digest_of
+from freshbench.model.validation import ControlRun, ControlTests, TestEdit, Validation
 
 MOST_TESTS = 100
 MOST_SINGLE_TRIES = 3
 """One edit that does not compile spoils a run for all tests, so a few places are then tried on their own."""
 
-Editor = Callable[[Place, str], Edit | None]
+Editor = Callable[[Place, str], TestEdit | None]
 Targets = Mapping[Place, Sequence[str]]
 
-_found: dict[str, Tripwires] = {}
+_found: dict[str, ControlTests] = {}
 _locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
 
 
-def controls_of(bed: TestBed, validation: Validation) -> Tripwires:
+def controls_of(bed: TestBed, validation: Validation) -> ControlTests:
     """The controls on record. For a task that was published without any, they are found once in each process."""
     if validation.tripwires is not None:
         return validation.tripwires
@@ -36,7 +36,7 @@ def controls_of(bed: TestBed, validation: Validation) -> Tripwires:
         return _found[key]
 
 
-def find_controls(bed: TestBed, validation: Validation, run: Callable[[Sequence[Edit]], Run]) -> Tripwires:
+def find_controls(bed: TestBed, validation: Validation, run: Callable[[Sequence[TestEdit]], Run]) -> ControlTests:
     """`run` runs the reference with edited tests. The result has no controls if no edit works."""
     texts, tests = bed.test_texts(validation.plan), validation.fail_to_pass
     targets: dict[Place, list[str]] = defaultdict(list)
@@ -55,13 +55,13 @@ def find_controls(bed: TestBed, validation: Validation, run: Callable[[Sequence[
     if not found and search.timed_out:
         raise InfrastructureError("No control test was found, because a run with edited tests did not end in time.")
     controls = sorted({test for control in found for test in control.tests})
-    return Tripwires(controls=tuple(controls), control_runs=tuple(found))
+    return ControlTests(controls=tuple(controls), control_runs=tuple(found))
 
 
 class _Search:
-    def __init__(self, texts: Mapping[str, str], run: Callable[[Sequence[Edit]], Run]) -> None:
+    def __init__(self, texts: Mapping[str, str], run: Callable[[Sequence[TestEdit]], Run]) -> None:
         self._texts, self._run = texts, run
-        self._outcomes: dict[tuple[Edit, ...], dict[str, str]] = {}
+        self._outcomes: dict[tuple[TestEdit, ...], dict[str, str]] = {}
         self.timed_out = False
 
     def endings(self, targets: Targets) -> ControlRun | None:
@@ -89,11 +89,11 @@ class _Search:
         alone = [{place: usable[place]} for place in list(usable)[:MOST_SINGLE_TRIES]]
         return [usable, *alone] if usable else []
 
-    def _edits(self, group: Targets, editor: Editor) -> tuple[Edit, ...]:
+    def _edits(self, group: Targets, editor: Editor) -> tuple[TestEdit, ...]:
         """Nested places can give the same edit."""
         return tuple(dict.fromkeys(filter(None, (editor(place, self._texts[place.path]) for place in group))))
 
-    def _with_outcome(self, outcome: str, group: Targets, edits: tuple[Edit, ...]) -> set[str]:
+    def _with_outcome(self, outcome: str, group: Targets, edits: tuple[TestEdit, ...]) -> set[str]:
         if edits not in self._outcomes:
             run = self._run(edits)
             self.timed_out |= run.timed_out

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from freshbench.grade.controls.endings import SUCCEEDS_EARLY
 from freshbench.grade.controls.places import Place
-from freshbench.model.evidence import Edit
+from freshbench.model.validation import TestEdit
 
 _LITERAL = r"""(?P<value>"(?:[^"\\\n$]|\\.)*"|'(?:[^'\\\n]|\\.)*'|(?<![\w.$&-])-?\d+(?![\w.>]))"""
 _WRAPPER = r"(?:(?:Some|Ok)\(|&?(?:vec!)?\[)*"
@@ -32,7 +32,7 @@ _ANY_LITERAL = re.compile(_LITERAL)
 _ANY_WORD = re.compile(r"(?<![\w$-])(?!(?:fi|done|esac|end)\b)(?P<word>\w+)")
 
 
-def only_expected_value(place: Place, text: str) -> Edit | None:
+def only_expected_value(place: Place, text: str) -> TestEdit | None:
     """None for a test with branches, because another correct fix may never come to the edited comparison."""
     body = text[place.start : place.end].rstrip()
     if _CHOICE.search(body) or SUCCEEDS_EARLY.search(body.rpartition("\n")[0]):
@@ -40,28 +40,28 @@ def only_expected_value(place: Place, text: str) -> Edit | None:
     return expected_value(place, text)
 
 
-def expected_value(place: Place, text: str) -> Edit | None:
+def expected_value(place: Place, text: str) -> TestEdit | None:
     """The last literal that is a whole side of a comparison for equality."""
     found = (match for pattern in _EXPECTED for match in pattern.finditer(text, place.start, place.end))
     return _last_changed(place, found)
 
 
-def last_literal(place: Place, text: str) -> Edit | None:
+def last_literal(place: Place, text: str) -> TestEdit | None:
     return _last_changed(place, _ANY_LITERAL.finditer(text, place.start, place.end))
 
 
-def last_word(place: Place, text: str) -> Edit | None:
+def last_word(place: Place, text: str) -> TestEdit | None:
     """For a table of cases or a file of expected output, whose values have no quotes."""
     return _last_changed(place, _ANY_WORD.finditer(text, place.start, place.end))
 
 
-def _last_changed(place: Place, matches: Iterable[re.Match[str]]) -> Edit | None:
+def _last_changed(place: Place, matches: Iterable[re.Match[str]]) -> TestEdit | None:
     """Each pattern ends its match with one group, which holds the value."""
     spans = [(*match.span(match.lastindex), match[match.lastindex]) for match in matches if match.lastindex]
     if not spans:
         return None
     start, end, value = max(spans)
-    return Edit(path=place.path, start=start, end=end, text=_other(value))
+    return TestEdit(path=place.path, start=start, end=end, text=_other(value))
 
 
 def _other(value: str) -> str:

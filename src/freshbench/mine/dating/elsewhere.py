@@ -14,7 +14,7 @@ from freshbench.mine.dating.outside import Outside
 from freshbench.mine.dating.pulls import Pulls
 from freshbench.mine.graph import Landing
 from freshbench.model.change import Layout
-from freshbench.model.freshness import Sighting
+from freshbench.model.freshness import PublicDate
 
 # Of each kind. Only the earliest decides; the others are evidence.
 _MOST = 20
@@ -58,7 +58,7 @@ class Elsewhere:
         pull = self._pulls.find(landing, number)
         return pull.number if pull else None
 
-    def sightings(self, landing: Landing, number: str | None) -> list[Sighting]:
+    def sightings(self, landing: Landing, number: str | None) -> list[PublicDate]:
         """Oldest first."""
         pull = self._pulls.find(landing, number)
         ref, branch = (pull.ref, pull.commits) if pull else ("", [])
@@ -66,12 +66,12 @@ class Elsewhere:
         copies = {commit.oid: ("the equal patch", commit) for commit in self._copies.get(landing, ())}
         copies |= {commit.oid: ("the cherry-picked commit", commit) for commit in self._picked(list(work.values()))}
         on_ref = [
-            Sighting(at=at, kind="pull_ref", what=f"{role} date of {commit.oid[:12]} on {ref}")
+            PublicDate(at=at, kind="pull_ref", what=f"{role} date of {commit.oid[:12]} on {ref}")
             for commit in branch
             for at, role in _dates(commit)
         ]
         equal = [
-            Sighting(at=at, kind="equal_patch", what=f"{role} date of {noun} {oid[:12]} {self._place(oid)}")
+            PublicDate(at=at, kind="equal_patch", what=f"{role} date of {noun} {oid[:12]} {self._place(oid)}")
             for oid, (noun, commit) in sorted(copies.items())
             if oid not in work
             for at, role in _dates(commit)
@@ -120,5 +120,5 @@ def _dates(commit: Commit) -> Iterable[tuple[datetime, str]]:
     return ({commit.committer.at: "committer"} | {commit.author.at: "author"}).items()
 
 
-def _by_date(sightings: Iterable[Sighting]) -> list[Sighting]:
+def _by_date(sightings: Iterable[PublicDate]) -> list[PublicDate]:
     return sorted(sightings, key=lambda sighting: sighting.at)

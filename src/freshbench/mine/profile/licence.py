@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator, Mapping
 
+from freshbench.formats.text import decode
 from freshbench.git import Repository
 from freshbench.mine.profile import spdx
 from freshbench.mine.profile.declarations import READERS, declared_in
-from freshbench.model.text import decode
 
 Found = tuple[str | None, str]
 """An SPDX expression, and where it was found."""

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from freshbench.formats.sheets import ZONE, plain, quoted
 from freshbench.model.errors import InputError
-from freshbench.model.sheets import ZONE, plain, quoted
 
 # Each in order of preference, as `plain` writes them.
 NUMBER = ("identifier", "number", "iid", "issuekey", "key", "issuenumber", "idreadable")

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
+from freshbench.formats.sheets import plain, quoted
 from freshbench.mine.tracker.columns import Cell, Entry
 from freshbench.model.dates import Bounds, day_comes_first, read_instant, show
 from freshbench.model.errors import InputError
-from freshbench.model.sheets import plain, quoted
 
 _CLOCK_ERROR = timedelta(days=1)
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from freshbench.formats.sheets import AGAIN, plain, quoted, sheet_rows
+from freshbench.formats.text import strict_decoder
 from freshbench.mine.tracker.columns import BODY, CREATED, ID, NUMBER, SHAPE, TITLE, URL, Entry
 from freshbench.model.errors import InputError
-from freshbench.model.sheets import AGAIN, plain, quoted, sheet_rows
-from freshbench.model.text import strict_decoder
 
 _WRAPPERS = {"issues", "items", "pullrequests", "mergerequests", "nodes", "edges", "node", "values", "results"}
 _WRAPPERS |= {"data", "repository", "records"}

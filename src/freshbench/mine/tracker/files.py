@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
+from freshbench.formats.text import read_text
 from freshbench.mine.tracker import columns
 from freshbench.mine.tracker.entries import Entries, read_entries
 from freshbench.mine.tracker.posts import Posts, is_pull_request, ref_of
 from freshbench.mine.tracker.spelling import Spelling
 from freshbench.model.errors import InputError, storable
-from freshbench.model.text import read_text
 from freshbench.model.tracker import Harvest, Missing, Post, PullRequest, Ref
 
 MAX_FILE_MB = 100

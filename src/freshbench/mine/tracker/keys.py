@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from freshbench.formats.sheets import plain, quoted
 from freshbench.mine.tracker import columns
 from freshbench.mine.tracker.columns import Cell, Entry
 from freshbench.mine.tracker.spelling import KEY, Address, address
-from freshbench.model.sheets import plain, quoted
 from freshbench.model.tracker import Ref
 
 _KEY = re.compile(

@@ -12,7 +12,7 @@ from freshbench.mine.tracker.holdings import Held, Holdings
 from freshbench.mine.tracker.naming import Named
 from freshbench.mine.tracker.references import References, calls_it_a_pull_request
 from freshbench.mine.tracker.spelling import Spelling
-from freshbench.model.freshness import Sighting
+from freshbench.model.freshness import PublicDate
 from freshbench.model.tracker import Harvest, Missing, Post, PullCommit, PullRequest, Ref, Tracker, Tracking
 
 # A forge rebases as it merges, or as a merge queue starts. A copy from another day is a cherry-pick.
@@ -33,7 +33,7 @@ class Work(NamedTuple):
 
 class Linked(NamedTuple):
     tracking: Tracking
-    sightings: list[Sighting]
+    sightings: list[PublicDate]
     pull_request: PullRequest | None
     """The one that landed it."""
     issues: list[Post]

@@ -5,13 +5,13 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
+from freshbench.formats.sheets import quoted
 from freshbench.mine.tracker import columns, keys
 from freshbench.mine.tracker.columns import Cell, Entry
 from freshbench.mine.tracker.dating import Dating
 from freshbench.mine.tracker.spelling import Spelling
 from freshbench.model.dates import Bounds
 from freshbench.model.errors import InputError, storable
-from freshbench.model.sheets import quoted
 from freshbench.model.tracker import Post, PullCommit, PullRequest, Ref, Revision
 
 _ONLY_OF_PULLS = ("mergedat", "closingissuesreferences", "headrefname", "baserefname", "sourcebranch", "isdraft")

@@ -3,22 +3,22 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from freshbench.release.edition import Edition
-from freshbench.release.gates import Proven
+from freshbench.model.task import ValidTask
+from freshbench.release.edition import Release
 from freshbench.release.identity import exported_grader, installed_grader, list_digest
 from freshbench.release.markdown import literal
 
 
 @dataclass(frozen=True)
 class Cargo:
-    edition: Edition
-    tasks: Sequence[Proven]
+    edition: Release
+    tasks: Sequence[ValidTask]
     images: Mapping[str, str]
     """By task id."""
 
     @property
     def digest(self) -> str:
-        return list_digest(self.edition.contents[proven.task.id] for proven in self.tasks)
+        return list_digest(self.edition.contents[proven.id] for proven in self.tasks)
 
     def about(self, usage: str, not_kept: Sequence[str]) -> str:
         """The text of a README."""

@@ -7,9 +7,9 @@ from typing import Any
 import tomlkit
 
 from freshbench.model.snapshot import TESTBED, USER
+from freshbench.model.task import ValidTask
 from freshbench.release.exports.cargo import Cargo
 from freshbench.release.exports.script import EVALUATE, unpacking
-from freshbench.release.gates import Proven
 from freshbench.release.identity import exported_grader
 from freshbench.release.table import instant
 
@@ -51,16 +51,16 @@ def export(cargo: Cargo, folder: Path) -> None:
             "solution/solve.sh": f"#!/bin/bash\n# {canary}\nset -euo pipefail\n{solve}\n",
             "tests/test.sh": f"#!/bin/bash\n# {canary}\nset -euo pipefail\n{test}\n",
         }
-        (folder / proven.task.id / "environment").mkdir(parents=True)
+        (folder / proven.id / "environment").mkdir(parents=True)
         for name, text in files.items():
-            path = folder / proven.task.id / name
+            path = folder / proven.id / name
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(text.encode())
             path.chmod(0o755 if name.endswith(".sh") else 0o644)
 
 
-def _settings(cargo: Cargo, proven: Proven) -> dict[str, Any]:
-    task, had = proven.task, proven.validation.isolation
+def _settings(cargo: Cargo, proven: ValidTask) -> dict[str, Any]:
+    task, had = proven, proven.validation.isolation
     offline = {"network_mode": "no-network"}
     machine = {"workdir": TESTBED, "memory_mb": had.memory_mb, **offline}
     # The agent may have made commits of its own.

@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from freshbench.host.web import NO_REMOTE, may_contact
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.lineage import SETS
 from freshbench.model.record import digest_of
-from freshbench.model.remote import NO_REMOTE, may_contact
 from freshbench.model.words import some
 from freshbench.release.card import page
 from freshbench.release.exports.cargo import Cargo
@@ -37,7 +37,7 @@ What this export does not keep:
 
 def export(cargo: Cargo, folder: Path) -> None:
     edition = cargo.edition
-    sets = {name: [proven for proven in cargo.tasks if name in edition.sets[proven.task.id]] for name in SETS}
+    sets = {name: [proven for proven in cargo.tasks if name in edition.sets[proven.id]] for name in SETS}
     splits = {name: tasks for name, tasks in [(SPLIT, cargo.tasks), *sets.items()] if tasks}
     configs, digest = [], digest_of(edition.manifest.digest, cargo.digest, dict(cargo.images))
     for config, place, columns in (("default", "data", COLUMNS), ("solver", "solver", SOLVER_COLUMNS)):

@@ -9,10 +9,10 @@ from pathlib import Path
 
 from freshbench.grade import hidden_patch, limits_of, orders_of
 from freshbench.grade.verdict import MAX_PATCH_MB
+from freshbench.host.shipped import scripts
 from freshbench.model.errors import InputError
-from freshbench.model.shipped import scripts
 from freshbench.model.snapshot import PYTHON
-from freshbench.release.gates import Proven
+from freshbench.model.task import ValidTask
 from freshbench.sandbox.runtime import JOB, pack_files
 
 EVALUATE = f"{PYTHON}/bin/python -BEs {JOB}/exported/evaluate.py"
@@ -26,12 +26,12 @@ def line_name(test: str) -> str:
     return _FRAGILE.sub(lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogatepass")), test)
 
 
-def unpacking(proven: Proven) -> str:
+def unpacking(proven: ValidTask) -> str:
     """Commands that put it all under /job. As base64, no text of the repository is ever read by the shell."""
     validation, wires = proven.validation, proven.validation.tripwires
     if proven.snapshot.tests.junit and not (wires and wires.controls):
         raise InputError(
-            f"{proven.task.id} has no control test, so another harness would resolve a patch that only exits with 0.",
+            f"{proven.id} has no control test, so another harness would resolve a patch that only exits with 0.",
             "Build and publish it again, or grade it with `freshbench grade --release`.",
         )
     task = {

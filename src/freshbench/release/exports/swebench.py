@@ -4,9 +4,9 @@ import hashlib
 import json
 from pathlib import Path
 
+from freshbench.model.task import ValidTask
 from freshbench.release.exports.cargo import Cargo
 from freshbench.release.exports.script import EVALUATE, OFFLINE, line_name, unpacking
-from freshbench.release.gates import Proven
 from freshbench.release.header import configuration, header
 from freshbench.release.table import instant
 
@@ -49,8 +49,8 @@ def export(cargo: Cargo, folder: Path) -> None:
     (folder / "README.md").write_text(f"{top}\n{cargo.about(_USAGE, NOT_KEPT)}", encoding="utf-8")
 
 
-def _row(cargo: Cargo, proven: Proven) -> dict[str, object]:
-    task, canary = proven.task, cargo.edition.canary
+def _row(cargo: Cargo, proven: ValidTask) -> dict[str, object]:
+    task, canary = proven, cargo.edition.canary
     markers = ": '>>>>> Start Test Output'", ": '>>>>> End Test Output'"
     script = ["#!/bin/bash", "set -uxo pipefail", f"# {canary}", unpacking(proven)]
     # The harness gives its container a network, over which a patch could fetch the fix.

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from freshbench.git import Repository
-from freshbench.overlap.channels import every_gram
-from freshbench.overlap.grams import union
-from freshbench.overlap.index import places_of
-from freshbench.overlap.tokens import Hashes
 from freshbench.screen.blobs import Blobs
 from freshbench.screen.edits import tree_of
+from freshbench.screen.ngrams.channels import every_gram
+from freshbench.screen.ngrams.grams import union
+from freshbench.screen.ngrams.index import places_of
+from freshbench.screen.ngrams.tokens import Hashes
 
 _SIEVE_SHIFT, _ODD = np.uint64(42), np.uint64(0x9E3779B97F4A7C15)
 

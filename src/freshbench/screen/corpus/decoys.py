@@ -6,8 +6,9 @@ import tomllib
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
-from freshbench.overlap.views import Edit, Hunk
+from freshbench.formats.diffs import Hunk
 from freshbench.screen.corpus.material import Material
+from freshbench.screen.ngrams.views import Edit
 
 DECOYS = 200
 _FEWEST_LINES, _MOST_LINES = 8, 60

@@ -7,10 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from freshbench.model.corpus import FLAGGED, CorpusMatch, Part, gravest
 from freshbench.model.errors import storable
-from freshbench.model.evidence import Verdict
-from freshbench.overlap.channels import passage, tokens
+from freshbench.model.screening import FLAGGED, CorpusMatch, Part, Verdict, gravest
 from freshbench.screen.corpus import twins
 from freshbench.screen.corpus.material import Material
 from freshbench.screen.corpus.rules import Held, can_clear, flag
@@ -18,6 +16,7 @@ from freshbench.screen.corpus.scan import EXCERPT_CHARACTERS, MOST_HITS, Hit
 from freshbench.screen.corpus.sources.documents import place
 from freshbench.screen.corpus.targets import Target
 from freshbench.screen.corpus.views import View
+from freshbench.screen.ngrams.channels import passage, tokens
 
 MOST_MATCHES = 10
 

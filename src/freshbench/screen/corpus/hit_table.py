@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from freshbench.model.leftovers import replacing
+from freshbench.host.leftovers import replacing
 from freshbench.model.record import FORMAT
 
 _TEXT = ("instance_id", "part", "path", "channel", "corpus", "file", "label", "excerpt")

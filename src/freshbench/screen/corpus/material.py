@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import xxhash
 
+from freshbench.formats.diffs import Hunk, Line, loose_hunk_lines
 from freshbench.git import Repository
 from freshbench.model.errors import storable
 from freshbench.model.task import Task
-from freshbench.overlap.patches import Line, loose_hunk_lines
-from freshbench.overlap.views import Edit, Hunk
 from freshbench.screen.edits import following_renames, read_edits, tree_of
+from freshbench.screen.ngrams.views import Edit
 
 NOT_CODE = re.compile(
     r"(?i).*(?<!cmakelists)\.(md|rst|txt|adoc|lock)|(.*/)?(changes|changelog|news|history|authors|readme)"

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from math import ceil, inf
 from typing import NamedTuple
 
-from freshbench.model.evidence import Verdict
-from freshbench.overlap.verdict import EXACT, LIKELY
+from freshbench.model.screening import Verdict
 from freshbench.screen.corpus.views import LEAST_WRITTEN, View
+from freshbench.screen.ngrams.verdict import EXACT, LIKELY
 
 
 class Rule(NamedTuple):

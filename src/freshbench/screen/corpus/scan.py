@@ -8,13 +8,13 @@ from xxhash import xxh3_128_intdigest
 
 from freshbench.model.errors import storable
 from freshbench.model.record import Value
-from freshbench.overlap.channels import passage, tokens
-from freshbench.overlap.kernel.matcher import Matcher
 from freshbench.screen.corpus.rules import RULES
 from freshbench.screen.corpus.sources.documents import Document, Reading, Shard, Trouble
 from freshbench.screen.corpus.sources.rows import label
 from freshbench.screen.corpus.targets import Target
 from freshbench.screen.corpus.twins import Twins
+from freshbench.screen.ngrams.channels import passage, tokens
+from freshbench.screen.ngrams.kernel.matcher import Matcher
 
 BATCH_BYTES = 128 << 10
 """The grams of this much text stay in the processor's cache."""

@@ -5,11 +5,9 @@ from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
-from freshbench.model.corpus import Corpus, CorpusScreening, FalseAlarms, Part, gravest
 from freshbench.model.errors import InputError
-from freshbench.model.evidence import Verdict
 from freshbench.model.record import digest_of
-from freshbench.overlap.kernel.lexer import LENGTH
+from freshbench.model.screening import Corpus, CorpusScreening, FalseAlarms, Part, Verdict, gravest
 from freshbench.screen.corpus import twins
 from freshbench.screen.corpus.decoys import own_decoys
 from freshbench.screen.corpus.findings import Findings, Found
@@ -23,7 +21,8 @@ from freshbench.screen.corpus.tally import Tally
 from freshbench.screen.corpus.targets import targets_of
 from freshbench.screen.corpus.workers import in_order
 from freshbench.screen.duplicates import METHOD
-from freshbench.store import Steps
+from freshbench.screen.ngrams.kernel.lexer import LENGTH
+from freshbench.store.steps import StepCache
 
 VERSION = 2
 """Of the lexer, the weights, the views and the readers."""
@@ -55,7 +54,7 @@ class Screen:
         self,
         sources: Sequence[Source],
         *,
-        steps: Steps,
+        steps: StepCache,
         hits: Path,
         jobs: int = 1,
         advance: Callable[[], None] = lambda: None,
@@ -89,7 +88,7 @@ class Screen:
         }
 
     def _scanned(
-        self, sources: Sequence[Source], steps: Steps, jobs: int, elsewhere: Elsewhere | None
+        self, sources: Sequence[Source], steps: StepCache, jobs: int, elsewhere: Elsewhere | None
     ) -> Generator[Scanned, None, None]:
         shards = [shard for source in sources for shard in source.shards]
 

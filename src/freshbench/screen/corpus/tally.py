@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from freshbench.model.corpus import Corpus, Flaw
 from freshbench.model.errors import InputError
+from freshbench.model.screening import Corpus, Flaw
 from freshbench.screen.corpus.scan import Hit, Scanned
 from freshbench.screen.corpus.sources import KINDS
 from freshbench.screen.corpus.sources.documents import Shard, Trouble, place

@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from freshbench.git import Repository
-from freshbench.model.corpus import Part
 from freshbench.model.errors import storable
-from freshbench.overlap.grams import union
-from freshbench.overlap.kernel.matcher import Weighed
+from freshbench.model.screening import Part
 from freshbench.screen.corpus.base_trees import known_grams
 from freshbench.screen.corpus.material import Material
 from freshbench.screen.corpus.views import View, statement_view, views_of
+from freshbench.screen.ngrams.grams import union
+from freshbench.screen.ngrams.kernel.matcher import Weighed
 
 TEMPLATE_STATEMENTS = 3
 """Words that so many different statements share are a template's, or a tool's output."""

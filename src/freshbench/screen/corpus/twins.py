@@ -4,11 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from freshbench.model.evidence import NearDuplicate
-from freshbench.overlap.minhash import Sketches
-from freshbench.overlap.tokens import Hashes
+from freshbench.model.screening import NearDuplicate
 from freshbench.screen.corpus.material import NOT_CODE, Material
 from freshbench.screen.duplicates import LEAST_GRAMS, changed_grams, repeated
+from freshbench.screen.ngrams.minhash import Sketches
+from freshbench.screen.ngrams.tokens import Hashes
 
 CHANNEL = "minhash"
 _LARGEST_PATCH = 1 << 20

@@ -5,11 +5,11 @@ from enum import StrEnum
 
 import numpy as np
 
-from freshbench.overlap.channels import every_gram
-from freshbench.overlap.kernel.lexer import Channel
-from freshbench.overlap.kernel.matcher import Weighed
-from freshbench.overlap.views import Edit
-from freshbench.overlap.weights import weighed
+from freshbench.screen.ngrams.channels import every_gram
+from freshbench.screen.ngrams.kernel.lexer import Channel
+from freshbench.screen.ngrams.kernel.matcher import Weighed
+from freshbench.screen.ngrams.views import Edit
+from freshbench.screen.ngrams.weights import weighed
 
 _AROUND = 12
 """Lines on each side of a change, which its seams with the old code can reach."""

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from freshbench.formats.diffs import hunks
 from freshbench.git import Repository
 from freshbench.git.diffs import file_patches
 from freshbench.model.change import Candidate, Change
-from freshbench.overlap.patches import hunks
 from freshbench.validate.varying.behaviour import essence, without_comments
 from freshbench.validate.varying.tree import Tree, is_python
 

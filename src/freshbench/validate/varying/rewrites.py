@@ -8,7 +8,7 @@ from itertools import pairwise
 import libcst as cst
 
 from freshbench.git import GitError
-from freshbench.model.proof import Rewrite
+from freshbench.model.grader_checks import Rewrite
 from freshbench.validate.varying.messages import Messages, is_read
 from freshbench.validate.varying.reference import File, Reference
 from freshbench.validate.varying.tree import NOT_UTF8, Place, Splice, Tree, last_name, spliced

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import httpx
 
+from freshbench.host.web import is_loopback
 from freshbench.model.errors import InputError
-from freshbench.model.remote import is_loopback
 
 _VARIABLE = "GITHUB_GRAPHQL_URL"
 _REMEDY = "Give the address of your GitHub, such as https://github.example.com, or leave it out for github.com."

@@ -6,6 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from freshbench.host.web import NO_REMOTE, may_contact
 from freshbench.mine.tracker.github.address import Address, find_address
 from freshbench.mine.tracker.github.client import Client
 from freshbench.mine.tracker.github.credentials import find_token
@@ -17,7 +18,6 @@ from freshbench.mine.tracker.github.waiting import Clock
 from freshbench.mine.tracker.github.walk import Walk
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
-from freshbench.model.remote import NO_REMOTE, may_contact
 from freshbench.model.tracker import Harvest, Missing, Post, PullRequest, Ref, Tracker
 
 # GitHub gives no number for an issue that it withholds, so such an issue is named after its pull request.

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from enum import Enum
 from typing import Any, NamedTuple
 
-from freshbench.model.corpus import Effect
 from freshbench.model.errors import storable
+from freshbench.model.screening import Effect
 
 PIECE_BYTES, OVERLAP_BYTES = 2 << 20, 64 << 10
 SHARD_BYTES = 16 << 20

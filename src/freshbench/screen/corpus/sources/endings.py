@@ -4,7 +4,7 @@ import json
 import re
 from collections import deque
 
-from freshbench.model.text import json_values
+from freshbench.formats.text import json_values
 
 HOLE = bytes(512)
 """A block that a download or a disk never filled."""

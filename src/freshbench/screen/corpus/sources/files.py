@@ -9,7 +9,7 @@ from io import BufferedReader, BytesIO
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.model.opening import CHUNK_BYTES, chunks_of
+from freshbench.formats.compression import CHUNK_BYTES, chunks_of
 from freshbench.screen.corpus.sources import streams
 from freshbench.screen.corpus.sources.documents import SHARD_BYTES, Document, Reading, Shard, Trouble
 from freshbench.screen.corpus.sources.fixtures import holds_fixtures

@@ -8,7 +8,7 @@ import zipfile
 from collections.abc import Iterator
 from itertools import chain
 
-from freshbench.model.opening import chunks_of
+from freshbench.formats.compression import chunks_of
 from freshbench.screen.blobs import is_binary
 from freshbench.screen.corpus.sources import streams
 from freshbench.screen.corpus.sources.documents import Document, Reading, Trouble, pieces

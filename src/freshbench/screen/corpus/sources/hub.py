@@ -9,9 +9,9 @@ from functools import partial
 from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
+from freshbench.formats.compression import CHUNK_BYTES
+from freshbench.host.web import NO_REMOTE, may_contact
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.model.opening import CHUNK_BYTES
-from freshbench.model.remote import NO_REMOTE, may_contact
 from freshbench.screen.corpus.sources.documents import Document, Reading, Shard, Trouble
 from freshbench.screen.corpus.sources.formats import read_file
 from freshbench.screen.corpus.sources.rows import rows_of

@@ -10,8 +10,8 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import IO
 
-from freshbench.model.opening import chunks_of, compression_of, stream_of
-from freshbench.model.text import UNICODE, encoding_of, is_utf8, marked_encoding
+from freshbench.formats.compression import chunks_of, compression_of, stream_of
+from freshbench.formats.text import UNICODE, encoding_of, is_utf8, marked_encoding
 
 FAULTS = OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile
 CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0e-\x1a]|\0\0\0")

@@ -1,6 +1,0 @@
-"""Reads what an agent did, and tells where it looked for the answer and where it was shown it."""
-
-from freshbench.audit.answer import Answer
-from freshbench.audit.trajectory.auditing import audit_trajectories
-
-__all__ = ["Answer", "audit_trajectories"]

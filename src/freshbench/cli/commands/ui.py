@@ -1,0 +1,2 @@
+def command() -> None:
+    """Example: freshbench ui"""

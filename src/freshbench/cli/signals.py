@@ -1,0 +1,73 @@
+"""Leaving nothing behind, and leaving soon after Ctrl-C, whatever is still at work."""
+
+import os
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from shutil import rmtree
+from typing import NoReturn
+
+from freshbench.host.interruption import INTERRUPTED
+from freshbench.host.leftovers import scratch_in
+
+GRACE_SECONDS = 3
+_leaving = threading.Lock()
+
+
+@contextmanager
+def tidily() -> Iterator[None]:
+    """Our temporary files, and those of what we start, go into one folder."""
+    with scratch_in(Path(tempfile.gettempdir())) as scratch:
+        tempfile.tempdir = os.environ["TMPDIR"] = str(scratch)
+        _watch(scratch)
+        try:
+            yield
+        except SystemExit as end:
+            if end.code == 130:
+                _leave(scratch)
+            raise
+        finally:
+            # A library may have swallowed the interrupt, or turned it into an error of its own.
+            if INTERRUPTED.is_set():
+                _leave(scratch)
+
+
+def _watch(scratch: Path) -> None:
+    """From a thread, since the main one may be waiting for an engine or a library that ignores the signal."""
+
+    def wait() -> None:
+        while os.read(heard, 1)[0] not in (signal.SIGINT, signal.SIGTERM):
+            pass
+        INTERRUPTED.set()
+        time.sleep(GRACE_SECONDS)
+        _leave(scratch)
+
+    heard, told = os.pipe()
+    os.set_blocking(told, False)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    signal.set_wakeup_fd(told, warn_on_full_buffer=False)
+    os.register_at_fork(after_in_child=lambda: signal.set_wakeup_fd(-1))
+    threading.Thread(target=wait, daemon=True).start()
+
+
+def _leave(scratch: Path) -> NoReturn:
+    """Without Python's own exit, at which Prefect's threads would go on sending to a server that has gone."""
+    try:
+        import psutil
+
+        _leaving.acquire()
+        children = psutil.Process().children(recursive=True)
+        for sent in (signal.SIGTERM, signal.SIGKILL):
+            for child in children:
+                with suppress(psutil.Error):
+                    child.send_signal(sent)
+            children = psutil.wait_procs(children, timeout=0.3)[1]
+        rmtree(scratch, ignore_errors=True)
+        os.write(sys.stderr.fileno(), b"Interrupted. Finished work is kept; run the command again to go on.\n")
+    finally:
+        os._exit(130)

@@ -1,0 +1,1 @@
+"""Reading text, tables, diffs and compressed files."""

@@ -1,0 +1,96 @@
+"""Reading a text file however an editor saved it."""
+
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from freshbench.formats.compression import DamagedCompression, open_input
+from freshbench.model.errors import InputError
+
+UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
+"""For patches and code. One stray byte there must not make all the rest read as another encoding."""
+SAVED = (*UNICODE, "cp1252")
+"""What editors and spreadsheets write. Short Western texts would pass for other code pages."""
+_NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\xbf]{2}|[\x80-\xff]{4}")
+"""Damaged UTF-8, or a word in another script. Both would pass for Windows-1252, and come out garbled."""
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def encoding_of(data: bytes, encodings: Sequence[str] = UNICODE) -> str:
+    """UTF-8 unless another of `encodings` fits better."""
+    import chardet
+
+    found = chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=encodings, no_match_encoding=None, compat_names=False
+    )
+    return found["encoding"] or "utf-8-sig"
+
+
+def marked_encoding(head: bytes) -> str:
+    """By the byte-order mark alone, for a file that is read as a stream."""
+    return _encoding_of_mark(head[:4])
+
+
+_encoding_of_mark = lru_cache(4096)(encoding_of)
+
+
+def is_utf8(encoding: str) -> bool:
+    return encoding in ("utf-8", "utf-8-sig")
+
+
+def decode(data: bytes, errors: str = "strict", encodings: Sequence[str] = SAVED) -> str:
+    """A caller that tolerates stray bytes, through `errors`, does not want them taken for Windows-1252."""
+    encoding = encoding_of(data, encodings if errors == "strict" else UNICODE)
+    return data.decode("utf-8" if encoding == "cp1252" and _NOT_WESTERN.search(data) else encoding, errors)
+
+
+def read_text(path: Path, limit_mb: int, errors: str = "strict", encodings: Sequence[str] = SAVED) -> str:
+    """The limit is on the uncompressed bytes."""
+    try:
+        with open_input(path) as opened:
+            too_large = path.stat().st_size > limit_mb * 2**20
+            data = b"" if too_large else opened.content.read(limit_mb * 2**20 + 1)
+    except OSError as error:
+        remedy = "Download or compress it again." if isinstance(error, DamagedCompression) else "Check the path."
+        raise InputError(f"Cannot read {path}: {error.strerror}.", remedy) from None
+    if too_large or len(data) > limit_mb * 2**20:
+        raise InputError(f"{path} is over the limit of {limit_mb} MB.", "Check that it is the right file, or split it.")
+    try:
+        return decode(data, errors, encodings)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{path}, line {line}: the text is not UTF-8.", "Save the file as UTF-8.") from None
+
+
+def json_values(text: str, decoder: json.JSONDecoder) -> Iterator[Any]:
+    """One after another, however they are spread over lines."""
+    at = 0
+    while (space := _SPACE.match(text, at)) and space.end() < len(text):
+        value, at = decoder.raw_decode(text, space.end())
+        yield value
+
+
+def strict_decoder(twice: Callable[[str], str]) -> json.JSONDecoder:
+    """It refuses an object that gives one key two values. `twice` words the cause for that key."""
+
+    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if found.setdefault(key, value) is not value and found[key] != value:
+                raise InputError(twice(key), "Keep one of them.")
+        return found
+
+    return json.JSONDecoder(object_pairs_hook=unique)
+
+
+def json_documents(text: str, path: Path, shape: str) -> Iterator[Any]:
+    """Of JSON or JSON Lines. `shape` is the remedy for anything else."""
+    try:
+        yield from json_values(text, strict_decoder(lambda key: f"{path} gives {key!r} twice in one object."))
+    except json.JSONDecodeError as error:
+        raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).", shape) from None
+    except (RecursionError, ValueError):
+        raise InputError(f"{path} holds a value too deep or too long to read.", shape) from None

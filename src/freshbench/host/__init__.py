@@ -1,0 +1,1 @@
+"""What every package needs from this machine: temporary files, interrupts, HTTP and shipped files."""

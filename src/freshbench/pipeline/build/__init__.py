@@ -1,0 +1,1 @@
+"""Turning repositories into tasks. Read flow.py first: it is the whole build."""

@@ -1,0 +1,153 @@
+"""Showing disk use, and freeing disk space without losing a task."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Set
+from contextlib import suppress
+from pathlib import Path
+
+from freshbench.host.leftovers import sweep
+from freshbench.model.errors import InfrastructureError
+from freshbench.model.record import Value
+from freshbench.model.snapshot import Stack
+from freshbench.model.task import Task
+from freshbench.pipeline.sandboxes import runtime_of
+from freshbench.release.checking import require_manifest
+from freshbench.release.manifest import MANIFEST
+from freshbench.sandbox.docker_runtime import DockerRuntime
+from freshbench.sandbox.engine import LABEL, engine_errors
+from freshbench.store import Workspace, cache_folder
+from freshbench.store.files import read_record
+from freshbench.store.workspace import using_cache
+
+
+class Usage(Value):
+    path: Path
+    bytes: int
+    parts: dict[str, int]
+    """The bytes of each entry of the folder, largest first."""
+
+
+class Cleaned(Value):
+    freed_bytes: int
+    docker_objects: int | None
+    """Containers, networks and images removed; None if no engine was asked, or none answered."""
+    cache_freed_bytes: int = 0
+    inherited_images: int = 0
+    """Images that are left under a label which the workspace may share with its copies."""
+
+
+def usage(folder: Path) -> Usage:
+    parts = {path.name: _size([path]) for path in folder.glob("[!.]*")}
+    return Usage(path=folder, bytes=_size([folder]), parts=dict(sorted(parts.items(), key=lambda part: -part[1])))
+
+
+def clean(workspace: Workspace, *, all_images: bool, inherited: bool = False) -> Cleaned:
+    """Keep the layers of every valid or released task. An image can be made again from its layers."""
+    with workspace.writing(), workspace.sandboxes(alone=True):
+        tasks = _needed(workspace)
+        stacks = [task.snapshot.stack for task in tasks if task.snapshot]
+        sweep(workspace.root, depth=3, foreign=True)
+        freed = _remove(_unused(workspace, _digests(stacks) | _released_bases(workspace)))
+        try:
+            runtime = runtime_of(workspace, "docker")
+        except InfrastructureError:
+            return Cleaned(freed_bytes=freed, docker_objects=None)
+        assert isinstance(runtime, DockerRuntime)
+        removed = runtime.clean(set() if all_images else {runtime.images.name(stack) for stack in stacks})
+        left = 0
+        for label in _inherited_labels(workspace, tasks):
+            if inherited:
+                removed += DockerRuntime(runtime.api, runtime.images.layers, label).clean(set())
+            with engine_errors("list its images"):
+                left += len(runtime.api.images(f"freshbench/{label}", filters={"label": f"{LABEL}={label}"}))
+        return Cleaned(freed_bytes=freed, docker_objects=removed, inherited_images=left)
+
+
+def clean_cache(workspace: Workspace | None) -> int:
+    """Returns the bytes freed."""
+    with using_cache(alone=True):
+        sweep(cache_folder(), depth=3)
+        return _remove(_unused_in_cache(workspace))
+
+
+def preview(workspace: Workspace | None) -> Cleaned:
+    """What `clean` and `clean_cache` would each free now."""
+    own = _size(_unused(workspace, _needed_digests(workspace))) if workspace else 0
+    return Cleaned(freed_bytes=own, docker_objects=None, cache_freed_bytes=_size(_unused_in_cache(workspace)))
+
+
+def _needed(workspace: Workspace) -> list[Task]:
+    folders = workspace.releases, workspace.holdouts
+    released = [read_record(path, Task) for folder in folders for path in folder.glob("[!.]*/evidence/*.json")]
+    return [task for task in (*workspace.tasks(), *released) if task.validation]
+
+
+def _digests(stacks: Iterable[Stack]) -> set[str]:
+    return {digest for stack in stacks for digest in (stack.base.digest, *(layer.digest for layer in stack.layers))}
+
+
+def _needed_digests(workspace: Workspace) -> set[str]:
+    return _digests(task.snapshot.stack for task in _needed(workspace) if task.snapshot) | _released_bases(workspace)
+
+
+def _released_bases(workspace: Workspace) -> set[str]:
+    """A base image that was exported again keeps its earlier archive under the digest that a release names."""
+    paths = (path for folder in (workspace.releases, workspace.holdouts) for path in folder.glob(f"[!.]*/{MANIFEST}"))
+    return {archive.sha256 for path in paths for archive in require_manifest(path.parent).bases.values()}
+
+
+def _unused(workspace: Workspace, used: Set[str]) -> list[Path]:
+    return [
+        *(path for path in workspace.layers.glob("*") if path.stem not in used),
+        *workspace.repos.glob("*/objects/pack/tmp_*"),
+        workspace.unpacked,
+        workspace.indexes,
+        workspace.prefect,
+    ]
+
+
+def _unused_in_cache(workspace: Workspace | None) -> list[Path]:
+    """By name, as the folder may hold the user's own files.
+
+    A layer that a workspace has stays. One that was made again would be other bytes, and its tasks would be
+    built again. Removing one hard link of several would free nothing anyway.
+    """
+    cache, used = cache_folder(), _needed_digests(workspace) if workspace else set()
+    layers = [path for path in cache.glob(f"layers/{'[0-9a-f]' * 64}.tar") if path.stem not in used]
+    return [*(path for path in layers if path.stat().st_nlink == 1), cache / "audit", *cache.glob("prefect-*.db")]
+
+
+def _inherited_labels(workspace: Workspace, tasks: Iterable[Task]) -> set[str]:
+    """Those from before it was copied or moved to another disk, and the one that older versions gave all copies."""
+    names = (task.image.partition(":")[0] for task in tasks if task.image and task.image.startswith("freshbench/"))
+    return {workspace.label_seed, *(name.removeprefix("freshbench/") for name in names)} - {workspace.label}
+
+
+def _entries(path: Path) -> Iterator[Path]:
+    if os.path.lexists(path):
+        yield path
+        yield from path.rglob("*")
+
+
+def _size(paths: Iterable[Path]) -> int:
+    """A file with several hard links counts once, and one that a build removes meanwhile does not count."""
+    sizes = {}
+    for entry in (entry for path in paths for entry in _entries(path)):
+        with suppress(FileNotFoundError):
+            status = entry.lstat()
+            sizes[status.st_dev, status.st_ino] = status.st_size
+    return sum(sizes.values())
+
+
+def _remove(paths: list[Path]) -> int:
+    size = _size(paths)
+    for path in paths:
+        if path.is_dir():
+            for folder in _entries(path):
+                if folder.is_dir() and not folder.is_symlink():
+                    folder.chmod(0o700)
+            shutil.rmtree(path)
+        else:
+            path.unlink(missing_ok=True)
+    return size

@@ -1,0 +1,59 @@
+"""Writing out the example repository that tasks/example/history.toml describes."""
+
+import shutil
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from freshbench.git import Repository
+from freshbench.host.shipped import shipped
+
+
+def write_example(folder: Path) -> Path:
+    """Put the repository and its freshbench.toml in `folder`. Every run gives the same commits."""
+    work = folder / "spans"
+    shutil.rmtree(work, ignore_errors=True)
+    work.mkdir(parents=True)
+    repo = Repository(work / ".git")
+    env = {"GIT_WORK_TREE": str(work.absolute())}
+    repo.run("init", "--quiet", "--template=", "--initial-branch=main", env=env)
+    for step in tomllib.loads(shipped("tasks/example/history.toml").read_text(encoding="utf-8"))["commit"]:
+        _commit(repo, work, step, {**env, **_identity(step)})
+    return Path(shutil.copyfile(shipped("tasks/example/freshbench.toml"), folder / "freshbench.toml"))
+
+
+def _identity(step: dict[str, Any]) -> dict[str, str]:
+    people = {"AUTHOR": step.get("author", "maintainer"), "COMMITTER": step.get("committer", "maintainer")}
+    dates = {"AUTHOR": step.get("authored", step["date"]), "COMMITTER": step["date"]}
+    return {
+        f"GIT_{role}_{key}": value
+        for role, name in people.items()
+        for key, value in (
+            ("NAME", name),
+            ("EMAIL", f"{name}@example.org"),
+            ("DATE", dates[role].isoformat()),
+        )
+    }
+
+
+def _commit(repo: Repository, work: Path, step: dict[str, Any], env: dict[str, str]) -> None:
+    branch = step.get("branch", "main")
+    if repo.commit("HEAD"):
+        repo.run("checkout", "--quiet", *([branch] if repo.commit(branch) else ["-b", branch]), env=env)
+    for path, text in step.get("append", {}).items():
+        (work / path).parent.mkdir(parents=True, exist_ok=True)
+        with (work / path).open("a", encoding="utf-8") as file:
+            file.write(text)
+    for path, old, new in step.get("replace", []):
+        before, found, after = (work / path).read_text(encoding="utf-8").partition(old)
+        assert found, f"{path} does not hold {old!r}"
+        (work / path).write_text(before + new + after, encoding="utf-8")
+    for path in step.get("remove", []):
+        (work / path).unlink()
+    if "merge" in step:
+        repo.run("merge", "--quiet", "--no-ff", "-m", step["message"], step["merge"], env=env)
+    else:
+        repo.run("add", "--all", env=env)
+        repo.run("commit", "--quiet", "-m", step["message"], env=env)
+    if "tag" in step:
+        repo.run("tag", step["tag"], env=env)

@@ -1,0 +1,1 @@
+"""The commands that grade patches, run agents and report scores."""

@@ -1,0 +1,1 @@
+"""Where a build runs: the Prefect server, this machine, and Dask workers."""

@@ -1,0 +1,140 @@
+"""Reaching a scheduler, and calling one worker of it."""
+
+import logging
+import sys
+import threading
+import time
+import uuid
+import warnings
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import distributed
+from distributed.comm.addressing import get_address_host
+
+import freshbench
+from freshbench.host.shipped import scripts_digest
+from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError
+from freshbench.model.record import digest_of
+from freshbench.sandbox.pulse import patience
+
+CONNECT_SECONDS = 15
+CLIENT = {"timeout": CONNECT_SECONDS, "set_as_default": False}
+_FAULTS = OSError, RuntimeError, distributed.CancelledError, distributed.client.ClosedClientError
+
+
+class WorkerLost(InfrastructureError):
+    pass
+
+
+@cache
+def code_digest() -> str:
+    """A worker with other code could come to other verdicts, and one with another Python cannot load what is sent."""
+    top = Path(freshbench.__file__).parent
+    sources = [path.read_text() for path in sorted(top.rglob("*.py")) if "_shipped" not in path.relative_to(top).parts]
+    return digest_of(sys.version_info[:2], sources, *map(scripts_digest, ("grading", "sealing")))
+
+
+def checked_address(given: str) -> str:
+    address = given.strip() if "://" in given else f"tcp://{given.strip()}"
+    with suppress(ValueError):
+        if address.partition("://")[0] in ("tcp", "tls") and distributed.comm.get_address_host_port(address)[0]:
+            return address
+    raise InputError(f"{given!r} is not the address of a scheduler.", "Give it as in tcp://127.0.0.1:8786.")
+
+
+@contextmanager
+def connected(given: str) -> Iterator[Any]:
+    address = checked_address(given)
+    # `Crew.greet` refuses the differences that matter. Dask warns of every patch release.
+    warnings.filterwarnings("ignore", module="distributed")
+    logging.getLogger("distributed").setLevel(logging.CRITICAL)
+    with scheduler_errors(address):
+        client = distributed.Client(address, **CLIENT)
+    try:
+        yield client
+    finally:
+        with suppress(*_FAULTS):
+            client.close(timeout=1)
+
+
+@contextmanager
+def scheduler_errors(address: str) -> Iterator[None]:
+    try:
+        yield
+    except _FAULTS as error:
+        cause = f"The scheduler at {address} does not answer ({str(error).strip()[:200] or type(error).__name__})."
+        raise InfrastructureError(cause, "Start it, and run the command again to go on.") from None
+
+
+class Crew:
+    """The workers that a scheduler has now."""
+
+    def __init__(self, client: Any, address: str) -> None:
+        self.client, self.address = client, address
+        self.token, self._seen = uuid.uuid4().hex, time.monotonic()
+
+    def threads(self) -> dict[str, int]:
+        """By address. Raises if there has been no worker for too long."""
+        with scheduler_errors(self.address):
+            if self.client.status != "running":
+                raise OSError("the connection was lost")
+            found: dict[str, int] = self.client.sync(self.client.scheduler.ncores, callback_timeout=patience())
+        self._seen = time.monotonic() if found else self._seen
+        if time.monotonic() - self._seen > patience():
+            raise InfrastructureError(
+                f"The scheduler at {self.address} has had no worker for {patience()} s.",
+                f"Start one with `dask worker {self.address}`, and run the command again to go on.",
+            )
+        return found
+
+    def hosts(self) -> set[str]:
+        return set(map(get_address_host, self.threads()))
+
+    def call(self, worker: str, work: Callable[..., Any], *args: Any) -> Any:
+        """Dask would wait for ever for a worker that has gone."""
+        with scheduler_errors(self.address):
+            future = self.client.submit(work, *args, workers=[worker], pure=False)
+        try:
+            return self.result(future, lambda: worker in self.threads())
+        except FreshbenchError:
+            raise
+        except Exception as error:
+            if isinstance(error, distributed.KilledWorker) or worker not in self.threads():
+                raise WorkerLost(f"The worker {worker} was lost.") from None
+            raise
+
+    def result(self, future: Any, is_there: Callable[[], object]) -> Any:
+        """Fetched in a thread: also a finished task is waited for without end, if its worker goes before that."""
+        fetched = Future[Any]()
+
+        def fetch() -> None:
+            try:
+                fetched.set_result(future.result())
+            except BaseException as error:
+                fetched.set_exception(error)
+
+        threading.Thread(target=fetch, daemon=True).start()
+        try:
+            while not wait([fetched], timeout=1).done:
+                if not is_there():
+                    raise OSError("its worker has gone")
+            return fetched.result()
+        finally:
+            future.release()
+
+    def greet(self, worker: str, hello: Callable[..., tuple[str, Any]], *args: object) -> Any:
+        remedy = f"Install the same freshbench[dask] on it, under Python {sys.version_info[0]}.{sys.version_info[1]}."
+        try:
+            code, answer = self.call(worker, hello, *args)
+        except FreshbenchError:
+            raise
+        except Exception as error:
+            raise InputError(f"The worker {worker} cannot run freshbench ({error!r}).", remedy) from None
+        if code != code_digest():
+            raise InputError(f"The worker {worker} has another version of freshbench or of Python.", remedy)
+        return answer

@@ -1,0 +1,43 @@
+"""Copying a repository file by file. Packs that git made anew would give history layers with other bytes."""
+
+import ast
+import os
+import re
+import shutil
+import tarfile
+from collections.abc import Collection
+from pathlib import Path
+
+from freshbench.git import Repository
+from freshbench.host.leftovers import replacing
+from freshbench.sandbox import Archive
+
+REFS = "packed-refs"
+_OBJECT = re.compile(r"objects/(?:[0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(?:pack|idx))")
+
+
+def objects_of(repo: Repository) -> dict[str, Path]:
+    """With those that it borrows. A name stands for its content."""
+    lines = repo.run("-c", "core.quotePath=true", "count-objects", "-v").decode().splitlines()
+    others = [line.partition(": ")[2] for line in lines if line.startswith("alternate: ")]
+    folders = [Path(os.fsdecode(ast.literal_eval(f"b{one}")) if one[0] == '"' else one) for one in others]
+    found = ((path, folder) for folder in (repo.git_dir / "objects", *folders) for path in folder.glob("*/*"))
+    named = {f"objects/{path.relative_to(folder)}": path for path, folder in found}
+    return {name: path for name, path in named.items() if _OBJECT.fullmatch(name)}
+
+
+def pack_mirror(repo: Repository, archive: Archive, but: Collection[str]) -> None:
+    # Git takes a pack for present once its index is.
+    for name, path in sorted(objects_of(repo).items(), key=lambda item: (item[0].endswith(".idx"), item[0])):
+        if name not in but:
+            archive.add_tree(path.resolve(), f"/{name}")
+    archive.add(f"/{REFS}", repo.run("for-each-ref", "--format=%(objectname) %(refname)"))
+
+
+def unpack_mirror(archive: Path, repo: Repository) -> None:
+    with tarfile.open(archive) as packed:
+        for member in packed:
+            if (member.name == REFS or _OBJECT.fullmatch(member.name)) and (content := packed.extractfile(member)):
+                (target := repo.git_dir / member.name).parent.mkdir(exist_ok=True)
+                with replacing(target, within=repo.git_dir) as partial, partial.open("wb") as file:
+                    shutil.copyfileobj(content, file)

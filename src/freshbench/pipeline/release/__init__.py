@@ -1,0 +1,1 @@
+"""The commands that publish, check and hand out releases."""

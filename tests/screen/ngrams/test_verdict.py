@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+
+from freshbench.screen.ngrams.scan import Source
+from freshbench.screen.ngrams.verdict import Finding
+from freshbench.screen.ngrams.views import View
+
+
+@pytest.mark.parametrize(
+    ("view", "total", "counts", "verdict"),
+    [
+        ("added", 100, [90], "exact"),
+        ("added", 100, [89], "likely"),
+        ("added", 100, [25, 25], "likely"),
+        ("added", 100, [49], "review"),
+        ("added", 100, [30], "review"),
+        ("added", 100, [29], "clean"),
+        ("added", 100, [5] * 10, "clean"),
+        ("added", 1000, [40], "review"),
+        ("added", 1000, [39, 39], "clean"),
+        ("added", 7, [7], "exact"),
+        ("added", 6, [6], "review"),
+        ("added", 5, [5], "too_small"),
+        ("result", 4, [4], "review"),
+        ("result", 3, [3], "too_small"),
+        ("result", 12, [], "clean"),
+        ("result", 11, [], "too_small"),
+        ("result", 0, [], "too_small"),
+        ("copied", 40, [40], "exact"),
+        ("copied", 39, [39], "too_small"),
+        ("copied", 100, [70], "review"),
+        ("copied", 100, [69], "too_small"),
+        ("copied", 1000, [960], "review"),
+        ("moved", 100, [100], "review"),
+    ],
+)
+def test_thresholds(view, total, counts, verdict):
+    sources = [Source(number, np.arange(count, dtype=np.uint64)) for number, count in enumerate(counts)]
+    assert Finding.of(View(view), total, sources).verdict == verdict

@@ -1,0 +1,179 @@
+"""What is taken out of a statement, and what must stay."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from freshbench.model.statement import Passage
+from freshbench.statement.blocks import blocks, joined, sentences
+from freshbench.statement.syntax import parse
+from freshbench.statement.tidying import template_lines, tidy
+from support.statements import CORE, GOOD
+
+
+def issue(text):
+    return [Passage(kind="issue", source="issue #7", text=text)]
+
+
+@pytest.mark.parametrize(
+    "giveaway",
+    [
+        "It becomes `return text[: max(width, 0)].rstrip()`.",
+        "Like this:\n\n    return text[:max(width,0)]\\\n        .rstrip()",
+        "Slicing with [: max(width, 0)] is safe.",
+        "The fix is to clamp the width first.",
+        "Clamp the width before slicing.",
+        "## Solution\n\nThe width never goes below zero.",
+        "Changes:\n- the width never goes below zero",
+        "See test_negative_width for a case.",
+        "Clamps the width first.",
+        "The fix clamps the width.",
+        "**Root cause:** the slice takes the width as it is.",
+        "It has `rstrip()` instead of `[:width]`.",
+        "Add a regression test.",
+        "Signed-off-by: Dev <dev@corp.invalid>\nFixes: #12",
+    ],
+)
+def test_a_commit_loses_what_gives_the_fix_or_is_about_the_work(change, giveaway):
+    stated = change(f"{GOOD}\n\n{giveaway}")
+    assert (stated.text, stated.doubts) == (GOOD, {})
+
+
+def test_each_removal_is_recorded_with_its_cause(change):
+    [removal] = change(f"{GOOD}\n\nThe fix is to clamp it.").task.fairness.removed
+    assert (removal.text, removal.why) == ("The fix is to clamp it.", "says how the fix works")
+
+
+def test_a_title_loses_only_its_means(change):
+    stated = change("Fix shorten() dropping letters for a negative width by clamping it at zero")
+    assert stated.text == "Fix shorten() dropping letters for a negative width"
+
+
+def test_a_private_helper_of_the_fix_is_not_named(change):
+    source = CORE.replace("text[:width]", "_at_least_zero(text, width)") + "def _at_least_zero(text, width): ...\n"
+    assert change(f"{GOOD}\n\nThe new _at_least_zero does that.", source).text == GOOD
+
+
+def test_an_issue_is_preferred_and_keeps_its_steps_and_examples(change):
+    report = (
+        "shorten() with a negative width\n\nCall shorten with a width below zero. Check the text:\n\n"
+        "```python\n>>> shorten('abc', -1)\n'ab'\n```\n\n### Expected\n\nAn empty string."
+    )
+    stated = change(passages=issue(f"{report}\n\n### Possible fix\n\nNever go below zero."))
+    assert (stated.text, stated.task.candidate.statement_sources) == (report, ("issue #7",))
+
+
+def test_an_issue_that_says_too_little_is_joined_by_the_commit(change):
+    stated = change(passages=issue("shorten is broken"))
+    assert stated.text == f"shorten is broken\n\n{GOOD}"
+    assert len(stated.task.candidate.statement_sources) == 2
+
+
+def test_a_reporters_patch_goes_and_a_diff_of_outputs_stays(change):
+    outputs = "```diff\n-expected nothing at all\n+ab\n```"
+    patch = "```diff\n-    return text[:width]\n+    return text[:width] if width > 0 else ''\n```"
+    assert change(passages=issue(f"{GOOD}\n\n{outputs}\n\n{patch}")).text == f"{GOOD}\n\n{outputs}"
+
+
+def test_an_example_that_became_the_hidden_test_stays_under_another_name(change):
+    stated = change(passages=issue(f"{GOOD}\n\n```\ndef test_negative_width():\n    shorten('abc', -1)\n```"))
+    assert "def example():\n    shorten('abc', -1)" in stated.text
+    assert not stated.doubts
+
+
+def test_a_form_leaves_only_what_was_typed_into_it(project):
+    form = "Replace this line with a clear account of the bug.\n"
+    commit = project.commit("Add a form", {".github/ISSUE_TEMPLATE/bug.md": form})
+    typed = (
+        f"<!-- Thanks for writing!\nSearch first. -->\n### Checklist\n\n- [x] I searched\n\n### Bug\n\n{form}"
+        "It hangs ![shot](https://img.invalid/1.png)\n\n```html\n<!-- kept -->\n/home/someone/app.py\n```\n\n"
+        "### Logs\n\n_No response_\n\n### Environment\n\nLinux"
+    )
+    text = tidy(
+        typed.replace("\n", "\r\n"), lambda _: False, template_lines(project.repository, commit), is_report=True
+    )
+    assert text == "### Bug\n\nIt hangs\n\n```html\n<!-- kept -->\n/home/user/app.py\n```"
+
+
+MARKDOWN = st.lists(
+    st.sampled_from(["word", "Word", ". ", ":", "\n", "\n\n", "    ", "- ", "1. ", "> ", "# ", "```", "`", "**", "\r"]),
+    max_size=25,
+).map("".join)
+
+
+@given(MARKDOWN)
+def test_sentences_join_to_their_text(text):
+    assert "".join(sentences(text)) == text
+
+
+@given(MARKDOWN)
+def test_blocks_lose_no_word_that_stands_above_some_text(text):
+    whole = f"{text}\n\nThe end."
+    kept = [block for block in blocks(whole) if block.kind != "heading"]
+    assert "".join(block.text for block in blocks(whole)).count("ord") == whole.count("ord")
+    assert joined(kept).count("ord") == "".join(block.text for block in kept).count("ord")
+
+
+@given(st.text(st.sampled_from("def f(x):=>\n \t[]'\"@\\\0"), max_size=40))
+def test_python_that_cannot_be_read_is_marked_and_never_raises(junk):
+    module = parse(f"def whole():\n    return 1\n\n\n{junk}")
+    assert "whole" in [getattr(node, "name", "") for node in module.tree.body] or module.unread & {1, 2}
+
+
+def test_a_squash_keeps_only_the_commits_that_are_about_the_software(change):
+    aside = "Two runners start the suite on each platform."
+    message = f"👷 ci: widen the matrix (#5)\n\n{aside}\n\n* 🐛 fix: {GOOD}\n\n* :memo: docs(guide): more\n\n{aside}"
+    assert change(message, files={"changelog.d/5.doc.md": "The guide has a matrix.\n"}).text == GOOD
+
+
+@pytest.mark.parametrize(
+    ("call", "sentence"),
+    [
+        ("abs(width)", "It becomes `abs(width)`."),
+        ("_tidy(text)", "The result now goes past _tidy."),
+        ("textwrap.fill(text)", "It is done with `textwrap.fill`."),
+    ],
+)
+def test_what_the_fix_starts_to_call_is_not_named(change, project, call, sentence):
+    project.commit("Add a helper", {"pkg/helpers.py": "def _tidy(text): ...\n"})
+    assert change(f"{GOOD}\n\n{sentence}", CORE.replace("text[:width]", call)).text == GOOD
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Fix formatting of negative widths in shorten, which drops letters",
+        "Fix docstrings in a text being dropped by shorten with a negative width",
+        "Use the default width when shorten gets a negative width for the text",
+        f'{GOOD}\n\nCall shorten("abc", -1) to see it.',
+        f'{GOOD}\n\nA width of -1 gives "".\n\nA width of 1 gives "a".',
+    ],
+)
+def test_behaviour_that_reads_like_a_chore_a_step_or_a_repeat_stays(change, message):
+    stated = change(message)
+    assert (stated.text, stated.doubts) == (message, {})
+
+
+def test_what_is_wanted_stays_after_a_sentence_on_the_fix(change):
+    stated = change(f"{GOOD}\n\nClamp it. That is cheap. No space must be left at the end.")
+    assert stated.text == f"{GOOD}\n\nNo space must be left at the end."
+
+
+def test_a_step_of_a_squash_that_may_have_been_undone_is_left_out(change):
+    assert change(f"{GOOD} (#5)\n\n* let shorten raise an error for any odd negative width\r\n\r\n* undo").text == GOOD
+
+
+@pytest.mark.parametrize(
+    ("typed", "kept"),
+    [
+        ("Environment:\n\n- Linux\n- Python\n\nI expect nothing.", "I expect nothing."),
+        ("- [x] Searched\n- [ ] I can help\n- [ ] It gives nothing", "- [ ] It gives nothing"),
+        ("Hi, I expect nothing.", "I expect nothing."),
+        ("### Test\n\n    shorten('a')", "### Test\n\n    shorten('a')"),
+        ("A lone <!-- is cut.", "A lone <!-- is cut."),
+        ("Note:\n" * 1500 + "It hangs.", "Note:\n\nIt hangs."),
+    ],
+    ids=lambda text: text[:12],
+)
+def test_a_report_keeps_what_it_asks_for(typed, kept):
+    assert tidy(typed, lambda _: False, (), is_report=True) == kept
