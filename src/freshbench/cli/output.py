@@ -1,23 +1,17 @@
 """Printing. Text from repositories and users is never markup, and never steers the terminal."""
 
 import json
-import re
 import sys
 import traceback
-from collections.abc import Iterable, Sequence
 from typing import TextIO
 
 from pydantic_core import to_jsonable_python
 
+from freshbench.formats.terminal import columns as columns  # forward
+from freshbench.formats.terminal import plain
 from freshbench.model.errors import FreshbenchError
 from freshbench.model.funnel import Funnel
 from freshbench.model.status import MEANINGS, Reason
-
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def plain(text: str) -> str:
-    return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:
@@ -28,12 +22,6 @@ def say(text: str = "", file: TextIO | None = None) -> None:
 
 def emit(document: object) -> None:
     print(json.dumps(to_jsonable_python(document), indent=2), flush=True)
-
-
-def columns(rows: Iterable[Sequence[str]], indent: str = "") -> str:
-    table = [[" ".join(plain(cell).split()) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
 
 
 def funnel_text(funnel: Funnel) -> str:

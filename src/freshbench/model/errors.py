@@ -41,9 +41,11 @@ def refuse_if_disk_was_full(output: str) -> None:
 class Rejection(Exception):
     """A stage's finding that a change cannot be a task. It is a result, not a fault."""
 
-    def __init__(self, reason: Reason, detail: str, log: str = "") -> None:
+    def __init__(self, reason: Reason, detail: str, log: str = "", *, at_limit: bool = False) -> None:
+        """`at_limit` says that the tests met a limit of their sandbox, so a full disk is their own fault."""
         super().__init__(reason, detail, log)
         self.reason = reason
+        self.at_limit = at_limit
         # They quote paths and output, which need not be UTF-8, and they are stored as JSON.
         self.detail = storable(detail)
         self.log = storable(log)

@@ -1,10 +1,10 @@
 """Evidence against changes, stored apart from their records so that no build can drop it."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from freshbench.model.audit import Audit
 from freshbench.model.errors import InputError
@@ -15,6 +15,7 @@ from freshbench.model.screening import FLAGGED, CorpusScreening, Screening
 from freshbench.store.files import read_record, write_record
 
 R = TypeVar("R", bound=Record)
+E = TypeVar("E", bound=Hit | EarliestDates)
 
 
 class RepositoryDates(Record):
@@ -57,8 +58,11 @@ class KeptEvidence:
         if not path.exists():
             write_record(path, hit)
 
-    def hits(self) -> "HitIndex":
-        return HitIndex(self._stored_hits().values())
+    def hits(self) -> "EvidenceIndex[Hit]":
+        return EvidenceIndex(self._stored_hits().values())
+
+    def date_index(self) -> "EvidenceIndex[EarliestDates]":
+        return EvidenceIndex(entry for repo in self.dates() for entry in repo.changes)
 
     def dates(self) -> list[RepositoryDates]:
         return [_read(path, RepositoryDates) for path in sorted(self._dates.glob("*.json"))]
@@ -109,17 +113,24 @@ class KeptEvidence:
         return self._dates / f"{digest_of(repo)[:16]}.json"
 
 
-class HitIndex:
-    def __init__(self, hits: Collection[Hit]) -> None:
-        self.all = list(hits)
-        self._by_commit = defaultdict[str, list[int]](list)
-        for number, hit in enumerate(self.all):
-            for commit in hit.change.commits:
-                self._by_commit[commit].append(number)
+class EvidenceIndex(Generic[E]):
+    """Finds the evidence about a change without comparing the change with every entry."""
 
-    def on(self, commits: Iterable[str]) -> list[Hit]:
-        numbers = {number for commit in commits for number in self._by_commit.get(commit, ())}
-        return [self.all[number] for number in sorted(numbers)]
+    def __init__(self, entries: Iterable[E]) -> None:
+        self.all = list(entries)
+        self._positions = defaultdict[str, list[int]](list)
+        for position, entry in enumerate(self.all):
+            for name in (*entry.change.commits, *entry.change.fingerprints):
+                self._positions[name].append(position)
+
+    def on(self, names: Iterable[str]) -> list[E]:
+        """The entries that have one of these commits or fingerprints."""
+        positions = {position for name in names for position in self._positions.get(name, ())}
+        return [self.all[position] for position in sorted(positions)]
+
+    def like(self, change: ChangeKey) -> list[E]:
+        """Also finds evidence by content, because a force-push gives a change other commits."""
+        return [entry for entry in self.on((*change.commits, *change.fingerprints)) if entry.change.is_like(change)]
 
 
 def _read(path: Path, kind: type[R]) -> R:

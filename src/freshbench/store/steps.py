@@ -66,8 +66,7 @@ class StepCache:
             except Rejection as found:
                 self._tried.add(path)
                 require_room(self.folder)
-                # Tests that meet the sandbox's own limit are at fault themselves, and the rejection names that limit.
-                if found.reason == Reason.ENVIRONMENT and "limits." not in found.detail:
+                if found.reason == Reason.ENVIRONMENT and not found.at_limit:
                     refuse_if_disk_was_full(found.detail + found.log)
                 write_record(path, _Step(rejection=(found.reason, found.detail, found.log)))
                 raise

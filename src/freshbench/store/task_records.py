@@ -11,9 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from freshbench.model.decide import decide
-from freshbench.model.kept_evidence import ChangeKey, with_hits
+from freshbench.model.kept_evidence import ChangeKey, Hit, with_hits
 from freshbench.model.task import Task, parse_task
-from freshbench.store.evidence import HitIndex, KeptEvidence
+from freshbench.store.evidence import EvidenceIndex, KeptEvidence
 from freshbench.store.files import check_format, read_json, write_file, write_record
 
 
@@ -81,7 +81,7 @@ class TaskRecords:
                 found.append(self._read(self._folder / f"{row.id}.json", hits))
         return found
 
-    def _read(self, path: Path, hits: HitIndex) -> Task:
+    def _read(self, path: Path, hits: EvidenceIndex[Hit]) -> Task:
         task = read_json(path, parse_task)
         if not self._migrated.exists():
             task = task.bounded_by_issue_numbers()

@@ -12,7 +12,8 @@ from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
 from freshbench.model.lineage import Notice
 from freshbench.model.record import Record, digest_of
-from freshbench.model.task import Task
+from freshbench.model.status import VALID
+from freshbench.model.task import Task, ValidTask
 from freshbench.store.decisions import FILE_NAME, Decisions
 from freshbench.store.evidence import KeptEvidence
 from freshbench.store.files import locked, read_record, require_room, write_record
@@ -208,6 +209,10 @@ class Workspace:
 
     def tasks(self, *statuses: str) -> list[Task]:
         return self.records.tasks(*statuses)
+
+    def valid_tasks(self) -> list[ValidTask]:
+        """The accepted and the held tasks."""
+        return [task for task in self.tasks(*VALID) if isinstance(task, ValidTask)]
 
     def rows(self) -> list[Row]:
         return self.records.rows()
