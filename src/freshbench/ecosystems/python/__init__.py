@@ -1,0 +1,1 @@
+"""Python projects. Start at ecosystem.py."""

@@ -1,0 +1,5 @@
+"""The ecosystem of Python projects whose tests run under pytest."""
+
+
+class PythonEcosystem:
+    name = "python"
