@@ -1,9 +1,7 @@
 import shutil
-from types import SimpleNamespace
 
 from freshbench.model.lineage import Notice
-from freshbench.pipeline.build.earlier_releases import gate_on_releases
-from freshbench.pipeline.build.repositories import Mined
+from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.progress import Progress
 from freshbench.release import publish
 from freshbench.release.drafting import Orders
@@ -25,8 +23,7 @@ def test_a_match_in_a_holdout_neither_names_nor_quotes_it(workspace, tmp_path):
     )
     shutil.rmtree(workspace.releases / "v1")
 
-    mined = Mined(None, SimpleNamespace(repo=repo.repository), None, [new])
-    (screened,) = gate_on_releases(workspace, [mined], 1, Progress())[0].tasks
+    (screened,) = screen_against_releases(workspace, [(repo.repository, new)], jobs=1, progress=Progress())
     assert screened.reason == "duplicate"
     assert {(one.location, one.excerpt) for one in screened.release_screening.matches} == {("a task of a holdout", "")}
     assert private not in screened.model_dump_json()

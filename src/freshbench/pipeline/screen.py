@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 from freshbench.git import Repository
 from freshbench.model.errors import InputError
 from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.screening import CorpusScreening
-from freshbench.model.task import Task
+from freshbench.model.task import CandidateTask
 from freshbench.pipeline.build.repositories import Mined
 from freshbench.pipeline.kept_evidence import own_tasks, recall_hits
 from freshbench.pipeline.progress import Progress
@@ -94,6 +95,30 @@ def scan_notes(result: CorpusScreening) -> list[str]:
     return [*lines, f"False alarms: {rate if alarms.decoys else 'not estimated, as no decoy is large enough'}."]
 
 
+def screen_against_corpora(
+    workspace: Workspace,
+    candidates: Sequence[tuple[Repository, CandidateTask]],
+    sources: Sequence[Source],
+    *,
+    columns: Sequence[str],
+    jobs: int | None,
+    progress: Progress,
+    scheduler: str | None = None,
+) -> list[CandidateTask]:
+    """Return the unfinished `candidates` in order, each with its `corpus_screening` and its new status."""
+    tasks = [task for _, task in candidates]
+    if not sources or not tasks:
+        return tasks
+    oldest_first = sorted(candidates, key=lambda pair: (pair[1].change.first_public_at, pair[1].id))
+    materials = [of_task(repo, task) for repo, task in oldest_first]
+    results = scan(workspace, materials, sources, columns=columns, jobs=jobs, progress=progress, scheduler=scheduler)
+    for task in tasks:
+        workspace.evidence.keep_scan(ChangeKey.of(task), results[task.id])
+    require_whole_corpora(results)
+    screened = recall_hits(workspace, [task.updated(corpus_screening=results[task.id]) for task in tasks])
+    return cast(list[CandidateTask], screened)
+
+
 def gate_on_corpora(
     workspace: Workspace,
     found: Sequence[Mined],
@@ -103,21 +128,12 @@ def gate_on_corpora(
     progress: Progress,
     scheduler: str | None = None,
 ) -> list[Mined]:
-    """One scan for the candidates of all repositories, before any is sealed."""
-    candidates = [(mined.source.repo, task) for mined in found for task in mined.tasks if task.unfinished]
-    if not sources or not candidates:
-        return list(found)
-    candidates.sort(key=lambda pair: (pair[1].change.first_public_at, pair[1].id))
-    materials = [of_task(repo, task) for repo, task in candidates]
-    results = scan(workspace, materials, sources, columns=columns, jobs=jobs, progress=progress, scheduler=scheduler)
-    for _, task in candidates:
-        workspace.evidence.keep_scan(ChangeKey.of(task), results[task.id])
-    require_whole_corpora(results)
-
-    def screened(tasks: Sequence[Task]) -> list[Task]:
-        return recall_hits(workspace, [task.updated(corpus_screening=results.get(task.id)) for task in tasks])
-
-    return [replace(mined, tasks=screened(mined.tasks)) for mined in found]
+    pairs = [(m.source.repo, t) for m in found for t in m.tasks if t.unfinished and isinstance(t, CandidateTask)]
+    tasks = screen_against_corpora(
+        workspace, pairs, sources, columns=columns, jobs=jobs, progress=progress, scheduler=scheduler
+    )
+    screened = {task.id: task for task in tasks}
+    return [replace(mined, tasks=[screened.get(task.id, task) for task in mined.tasks]) for mined in found]
 
 
 def require_whole_corpora(results: Mapping[str, CorpusScreening]) -> None:

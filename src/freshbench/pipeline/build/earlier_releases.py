@@ -1,11 +1,12 @@
-"""Screening new candidates against the tasks of earlier releases."""
+"""Screens new candidates against the tasks of earlier releases, including retired and held-out tasks."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from freshbench.git import Repository
 from freshbench.model.decide import decide
 from freshbench.model.screening import CorpusScreening
-from freshbench.model.task import Task, ValidTask
+from freshbench.model.task import CandidateTask, ValidTask
 from freshbench.pipeline.build.repositories import Mined
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.screen import scan
@@ -15,50 +16,69 @@ from freshbench.screen.corpus.sources.documents import Document, Reading, Shard,
 from freshbench.screen.corpus.sources.rows import documents_of
 from freshbench.store import Workspace
 
-_PRIVATE = "a task of a holdout"
+
+def screen_against_releases(
+    workspace: Workspace,
+    candidates: Sequence[tuple[Repository, CandidateTask]],
+    *,
+    jobs: int | None,
+    progress: Progress,
+) -> list[CandidateTask]:
+    """Return the unfinished `candidates` in order, each with its `release_screening` and its new status.
+
+    A change is screened only when it is first mined, so that a task is never compared with its own release.
+    """
+    results = {
+        task.change.fix_commit: task.release_screening
+        for task in workspace.tasks()
+        if isinstance(task, CandidateTask) and (task.release_screening or task.inputs)
+    }
+    if unscreened := [(repo, task) for repo, task in candidates if task.change.fix_commit not in results]:
+        results = _screen(workspace, unscreened, jobs, progress) | results
+    screened = []
+    for _, task in candidates:
+        result = results.get(task.change.fix_commit)
+        screened.append(decide(task.updated(release_screening=result)) if result else task)
+    return screened
 
 
-def gate_on_releases(workspace: Workspace, found: Sequence[Mined], jobs: int | None, progress: Progress) -> list[Mined]:
-    """Each is screened only once, so that no task ever meets itself. Retired tasks count too."""
-    passed = [task for task in workspace.tasks() if task.release_screening or task.inputs]
-    results = {task.change.fix_commit: task.release_screening for task in passed}
-    candidates = [(mined.source.repo, task) for mined in found for task in mined.tasks if task.unfinished]
-    new = [(repo, task) for repo, task in candidates if task.change.fix_commit not in results]
+def _screen(
+    workspace: Workspace, candidates: Sequence[tuple[Repository, CandidateTask]], jobs: int | None, progress: Progress
+) -> dict[str, CorpusScreening | None]:
+    """Return the results by fix commit. A task that was released keeps the result that it was released with."""
     lineage = Lineage(workspace.releases)
-    editions = [*lineage.editions(), *(edition for edition, _ in lineage.private)] if new else []
-    released = {proven.change.fix_commit: proven for edition in editions for proven in edition.tasks}
-    results = {commit: proven.release_screening for commit, proven in released.items()} | results
-    if released and (new := [(repo, task) for repo, task in new if task.change.fix_commit not in released]):
-        progress.say(f"Screening {len(new)} new candidates against {len(released)} tasks of earlier releases.")
-        materials, hits = [of_task(repo, task) for repo, task in new], workspace.scans / "releases.parquet"
-        private = {name for edition, is_shown in lineage.private if not is_shown for name in edition.by_id}
-        corpus = _corpus([released[commit] for commit in sorted(released)], private)
-        scanned = scan(workspace, materials, [corpus], hits=hits, jobs=jobs, progress=Progress())
-        results |= {task.change.fix_commit: _discreet(scanned[task.id]) for _, task in new}
-    return [
-        replace(mined, tasks=[_gated(task, results.get(task.change.fix_commit)) for task in mined.tasks])
-        for mined in found
-    ]
+    releases = [*lineage.editions(), *(holdout for holdout, _ in lineage.private)]
+    released = {task.change.fix_commit: task for release in releases for task in release.tasks}
+    results = {commit: task.release_screening for commit, task in released.items()}
+    new = [(repo, task) for repo, task in candidates if task.change.fix_commit not in released]
+    if not released or not new:
+        return results
+
+    progress.say(f"Screening {len(new)} new candidates against {len(released)} tasks of earlier releases.")
+    private = {name for holdout, is_revealed in lineage.private if not is_revealed for name in holdout.by_id}
+    corpus = _as_corpus([released[commit] for commit in sorted(released)], private)
+    materials = [of_task(repo, task) for repo, task in new]
+    hits = workspace.scans / "releases.parquet"
+    scanned = scan(workspace, materials, [corpus], hits=hits, jobs=jobs, progress=Progress())
+    for _, task in new:
+        # The result may be published, and a near-duplicate names a candidate that may go into a holdout.
+        results[task.change.fix_commit] = scanned[task.id].model_copy(update={"near_duplicate": None})
+    return results
 
 
-def _corpus(tasks: Sequence[ValidTask], private: set[str]) -> Source:
+def _as_corpus(tasks: Sequence[ValidTask], private: set[str]) -> Source:
     def read(reading: Reading) -> Iterator[Document]:
-        for proven in tasks:
-            texts = {"patch": proven.candidate.fix_patch, "test_patch": proven.candidate.test_patch}
-            name = _PRIVATE if proven.id in private else f"the released task {proven.id}"
-            yield from documents_of(texts, name, 0, reading)
+        for task in tasks:
+            patches = {"patch": task.candidate.fix_patch, "test_patch": task.candidate.test_patch}
+            is_private = task.id in private
+            name = "a task of a holdout" if is_private else f"the released task {task.id}"
+            for document in documents_of(patches, name, 0, reading):
+                yield document._replace(is_private=is_private)
 
     return Source("earlier releases", [Shard(read, None)])
 
 
-def _discreet(result: CorpusScreening) -> CorpusScreening:
-    """It may be published, so it must neither quote nor name a task that is private, or may become so."""
-    matches = (
-        one.model_copy(update={"location": _PRIVATE, "excerpt": ""}) if one.location.startswith(_PRIVATE) else one
-        for one in result.matches
-    )
-    return result.model_copy(update={"matches": tuple(matches), "near_duplicate": None})
-
-
-def _gated(task: Task, result: CorpusScreening | None) -> Task:
-    return decide(task.updated(release_screening=result)) if result and task.unfinished else task
+def gate_on_releases(workspace: Workspace, found: Sequence[Mined], jobs: int | None, progress: Progress) -> list[Mined]:
+    pairs = [(m.source.repo, t) for m in found for t in m.tasks if t.unfinished and isinstance(t, CandidateTask)]
+    screened = {task.id: task for task in screen_against_releases(workspace, pairs, jobs=jobs, progress=progress)}
+    return [replace(mined, tasks=[screened.get(task.id, task) for task in mined.tasks]) for mined in found]

@@ -101,13 +101,13 @@ class Findings:
             part=target.part if target else "fix",
             path=target.path if target else "",
             corpus=found.corpus,
-            location=found.location,
+            location=hit.file if hit.is_private else found.location,
             channel=target.view.value if target else twins.CHANNEL,
             containment=round(found.share, 4),
             matched=hit.matched,
             total=hit.total,
             task_excerpt=_counterpart(target, hit.excerpt) if target else patch,
-            excerpt=hit.excerpt,
+            excerpt="" if hit.is_private else hit.excerpt,
         )
 
 

@@ -33,6 +33,7 @@ class Hit(NamedTuple):
     label: str
     line: int
     excerpt: str
+    is_private: bool = False
 
 
 class Scanned(Value):
@@ -104,7 +105,8 @@ class Scanner:
 
 def _hit(number: int, matched: int, total: int, document: Document, line: int, excerpt: str) -> Hit:
     name = storable(label(document.fields))
-    return Hit(number, matched, total, storable(document.file), document.row, name, line, storable(excerpt))
+    file = storable(document.file)
+    return Hit(number, matched, total, file, document.row, name, line, storable(excerpt), document.is_private)
 
 
 def _rank(hits: list[Hit], hit: Hit) -> None:

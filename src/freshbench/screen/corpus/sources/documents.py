@@ -21,6 +21,8 @@ class Document(NamedTuple):
     piece: int = 0
     """Of a long document, counted from 0."""
     lines_before: int = 0
+    is_private: bool = False
+    """A match in a private document gives no line and no excerpt, because results may be published."""
 
 
 class Trouble(Enum):
