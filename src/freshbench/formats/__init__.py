@@ -1,1 +1,1 @@
-"""Reading text, tables, diffs and compressed files."""
+"""File and text formats that several stages share: rows, diffs, compression, encodings and prose."""

@@ -1,4 +1,4 @@
-"""What is searched for: the patches of a task, and what would let a solver look them up."""
+"""The answer to a task, which audits search for: its patches, and the references that identify its change."""
 
 import re
 from collections.abc import Iterator
@@ -6,29 +6,30 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from freshbench.formats.diffs import Line, hunk_lines
+from freshbench.formats.diffs import DiffLine, file_sections, hunk_lines
 
 _NO_BEHAVIOUR = re.compile(
     r"(?i)\.(md|rst|adoc|lock)$|(^|/)(licen[cs]e|copying|authors|changes|changelog|news|history)(\.txt)?$|^\.github/"
 )
 _NEW_BLOB = re.compile(r"(?m)^index [0-9a-f]+\.\.(?!0{7}|e69de29)([0-9a-f]{7,40})\b")
-"""Not that of a deleted or an empty file."""
+"""The blob id that a patch gives a file, unless the file is deleted or empty."""
 
 
 @dataclass(frozen=True)
-class Edit:
-    """All that a patch does to one file."""
+class PatchedFile:
+    """Everything that a patch does to one file."""
 
     kind: str
+    """Which patch this is: "fix" or "hidden tests"."""
     path: str
-    hunks: list[list[Line]] = field(default_factory=list)
+    hunks: list[list[DiffLine]] = field(default_factory=list)
 
     def text(self, sign: bytes) -> list[bytes]:
         return [line.text for hunk in self.hunks for line in hunk if line.sign == sign]
 
     @property
     def tail(self) -> str:
-        """Enough of its path to know a copy of it by."""
+        """The end of the path, by which a copy of the file is recognised."""
         return "/".join(self.path.removeprefix("src/").split("/")[-2:])
 
     @property
@@ -39,11 +40,14 @@ class Edit:
         return f"/{path}".endswith(f"/{self.tail}")
 
     def applied_to(self, source: bytes) -> bytes | None:
-        """None if a hunk does not fit."""
-        done, rest = [], b"\n" + source + (b"\n" if source[-1:] not in b"\n" else b"")
+        """The patched content, or None if a hunk does not fit."""
+        done = []
+        rest = b"\n" + source + (b"\n" if source[-1:] not in b"\n" else b"")
         for hunk in self.hunks:
-            old, new = (b"".join(b"\n" + line.text for line in hunk if line.sign != sign) for sign in (b"+", b"-"))
-            if (start := rest.find(old + b"\n")) < 0:
+            old = b"".join(b"\n" + line.text for line in hunk if line.sign != b"+")
+            new = b"".join(b"\n" + line.text for line in hunk if line.sign != b"-")
+            start = rest.find(old + b"\n")
+            if start < 0:
                 return None
             done += [rest[:start], new]
             rest = rest[start + len(old) :]
@@ -55,8 +59,8 @@ class NewBlob(NamedTuple):
 
     kind: str
     id: str
-    """The start of git's id of it."""
-    edit: Edit | None
+    """A prefix of the file's git blob id."""
+    edit: PatchedFile | None
     """None for a binary file."""
 
 
@@ -67,13 +71,13 @@ class Answer:
     project: str = ""
     """A name, `owner/name` or a URL."""
     version: str = ""
-    """The base's. By default it is read from the work tree."""
+    """The project's version at the base commit. By default it is read from the work tree."""
     base_commit: str = ""
     """By default, the HEAD of the project's repository."""
     fix_commits: tuple[str, ...] = ()
     pull_number: str = ""
     statement: str = ""
-    """What an agent was told is no exposure."""
+    """Text that the agent was given in the problem statement does not count as exposure."""
 
     @property
     def fix_commit(self) -> str:
@@ -81,33 +85,38 @@ class Answer:
 
     @cached_property
     def old_blobs(self) -> tuple[str, ...]:
-        """The starts of git's ids of the files that the patches apply to."""
+        """Prefixes of the git blob ids of the files that the patches apply to."""
         return tuple(re.findall(r"(?m)^index ([0-9a-f]{7,})\.\.", f"{self.fix_patch}\n{self.test_patch}"))
 
     @cached_property
     def new_blobs(self) -> list[NewBlob]:
-        edits, blobs = {(edit.kind, edit.path): edit for edit in self.edits}, []
+        searched = {(edit.kind, edit.path) for edit in self.edits}
+        blobs = []
         for kind, patch in (("fix", self.fix_patch), ("hidden tests", self.test_patch)):
-            for section in re.split(r"(?m)^diff --git ", patch):
-                if not (named := _NEW_BLOB.search(section)):
+            for section in map(bytes.decode, file_sections(patch.encode(errors="replace"))):
+                named = _NEW_BLOB.search(section)
+                if not named:
                     continue
-                text = next(_edits(kind, section), None)
-                if text is None and len(named[1]) == 40:
+                edit = next(_edits(kind, section), None)
+                if edit is None and len(named[1]) == 40:
                     blobs.append(NewBlob(kind, named[1], None))
-                elif text and (kind, text.path) in edits:
-                    blobs.append(NewBlob(kind, named[1], text))
+                elif edit and (kind, edit.path) in searched:
+                    blobs.append(NewBlob(kind, named[1], edit))
         return blobs
 
     @cached_property
-    def edits(self) -> list[Edit]:
-        """Prose and lock files are left out, unless they are all there is: their text is in many other places."""
+    def edits(self) -> list[PatchedFile]:
+        """Leaves out prose and lock files, whose text occurs in many other places, unless the fix has nothing else."""
         fix = list(_edits("fix", self.fix_patch))
         source = [edit for edit in fix if not _NO_BEHAVIOUR.search(edit.path)]
         return [*(source or fix), *_edits("hidden tests", self.test_patch)]
 
 
-def _edits(kind: str, patch: str) -> Iterator[Edit]:
-    edits: dict[str, Edit] = {}
+def _edits(kind: str, patch: str) -> Iterator[PatchedFile]:
+    edits: dict[str, PatchedFile] = {}
     for path, lines in hunk_lines(patch.encode(errors="replace")):
-        edits.setdefault(path, Edit(kind, path)).hunks.append(lines)
+        edits.setdefault(path, PatchedFile(kind, path)).hunks.append(lines)
     yield from edits.values()
+
+
+Edit = PatchedFile  # forward

@@ -1,8 +1,7 @@
-"""Reading a text file however an editor saved it."""
+"""Reads a text file in whichever encoding an editor saved it."""
 
-import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,15 @@ from freshbench.formats.compression import DamagedCompression, open_input
 from freshbench.model.errors import InputError
 
 UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
-"""For patches and code. One stray byte there must not make all the rest read as another encoding."""
+"""The encodings for patches and code, where one stray byte must not change how the rest is read."""
 SAVED = (*UNICODE, "cp1252")
-"""What editors and spreadsheets write. Short Western texts would pass for other code pages."""
+"""The encodings that editors and spreadsheets write. With more code pages, short Western texts are misdetected."""
 _NOT_WESTERN = re.compile(rb"[\xc2\xc3][\x80-\xbf]|\xe2[\x80-\xbf]{2}|[\x80-\xff]{4}")
 """Damaged UTF-8, or a word in another script. Both would pass for Windows-1252, and come out garbled."""
-_SPACE = re.compile(r"[\s\ufeff]*")
 
 
 def encoding_of(data: bytes, encodings: Sequence[str] = UNICODE) -> str:
-    """UTF-8 unless another of `encodings` fits better."""
+    """Returns UTF-8 unless another of `encodings` fits better."""
     import chardet
 
     found = chardet.detect(
@@ -30,7 +28,7 @@ def encoding_of(data: bytes, encodings: Sequence[str] = UNICODE) -> str:
 
 
 def marked_encoding(head: bytes) -> str:
-    """By the byte-order mark alone, for a file that is read as a stream."""
+    """Detects the encoding by the byte-order mark alone, for a file that is read as a stream."""
     return _encoding_of_mark(head[:4])
 
 
@@ -42,13 +40,13 @@ def is_utf8(encoding: str) -> bool:
 
 
 def decode(data: bytes, errors: str = "strict", encodings: Sequence[str] = SAVED) -> str:
-    """A caller that tolerates stray bytes, through `errors`, does not want them taken for Windows-1252."""
+    """If `errors` tolerates stray bytes, they are never taken for Windows-1252."""
     encoding = encoding_of(data, encodings if errors == "strict" else UNICODE)
     return data.decode("utf-8" if encoding == "cp1252" and _NOT_WESTERN.search(data) else encoding, errors)
 
 
 def read_text(path: Path, limit_mb: int, errors: str = "strict", encodings: Sequence[str] = SAVED) -> str:
-    """The limit is on the uncompressed bytes."""
+    """The file may be compressed. The limit applies to the uncompressed bytes."""
     try:
         with open_input(path) as opened:
             too_large = path.stat().st_size > limit_mb * 2**20
@@ -65,32 +63,8 @@ def read_text(path: Path, limit_mb: int, errors: str = "strict", encodings: Sequ
         raise InputError(f"{path}, line {line}: the text is not UTF-8.", "Save the file as UTF-8.") from None
 
 
-def json_values(text: str, decoder: json.JSONDecoder) -> Iterator[Any]:
-    """One after another, however they are spread over lines."""
-    at = 0
-    while (space := _SPACE.match(text, at)) and space.end() < len(text):
-        value, at = decoder.raw_decode(text, space.end())
-        yield value
+def json_values(text: str, decoder: Any) -> Any:
+    """Temporary. Import it from freshbench.formats.rows."""
+    from freshbench.formats.rows import json_values
 
-
-def strict_decoder(twice: Callable[[str], str]) -> json.JSONDecoder:
-    """It refuses an object that gives one key two values. `twice` words the cause for that key."""
-
-    def unique(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        found: dict[str, Any] = {}
-        for key, value in pairs:
-            if found.setdefault(key, value) is not value and found[key] != value:
-                raise InputError(twice(key), "Keep one of them.")
-        return found
-
-    return json.JSONDecoder(object_pairs_hook=unique)
-
-
-def json_documents(text: str, path: Path, shape: str) -> Iterator[Any]:
-    """Of JSON or JSON Lines. `shape` is the remedy for anything else."""
-    try:
-        yield from json_values(text, strict_decoder(lambda key: f"{path} gives {key!r} twice in one object."))
-    except json.JSONDecodeError as error:
-        raise InputError(f"{path}, line {error.lineno}: not JSON ({error.msg}).", shape) from None
-    except (RecursionError, ValueError):
-        raise InputError(f"{path} holds a value too deep or too long to read.", shape) from None
+    return json_values(text, decoder)

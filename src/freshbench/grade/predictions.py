@@ -1,15 +1,15 @@
-"""Predictions in SWE-bench's forms: JSON Lines, a JSON list, or a JSON object keyed by task id."""
+"""Reads predictions in SWE-bench's forms: JSON Lines, a JSON list, or a JSON object keyed by task id."""
 
 from pathlib import Path
 from typing import Any
 
 from freshbench.formats.compression import uncompressed_name
-from freshbench.formats.text import UNICODE, json_documents, read_text
+from freshbench.formats.rows import FileRow, RowFormat, list_items, read_rows
 from freshbench.model.errors import InputError
 from freshbench.model.record import Value
 
-MAX_FILE_MB = 512
 _SHAPE = 'Each prediction is an object with "instance_id", "model_patch" and "model_name_or_path".'
+_FORMAT = RowFormat(_SHAPE, limit_mb=512)
 
 
 class Prediction(Value):
@@ -20,29 +20,24 @@ class Prediction(Value):
 
 def read_predictions(path: Path) -> list[Prediction]:
     """A row that is repeated whole counts once. Two patches by one system for one task are both returned."""
-    documents = json_documents(read_text(path, MAX_FILE_MB, encodings=UNICODE), path, _SHAPE)
-    rows = (row for document in documents for row in _rows(document))
-    name = uncompressed_name(path).stem
-    found = (_prediction(row, f"{path}, prediction {number}", name) for number, row in enumerate(rows, 1))
-    predictions = {(one.model_name_or_path, one.instance_id, one.model_patch): one for one in found}
+    default_name = uncompressed_name(path).stem
+    predictions = dict.fromkeys(_prediction(row, default_name) for row in read_rows(path, _FORMAT, _unwrap))
     if not predictions:
         raise InputError(f"{path} holds no prediction.", _SHAPE)
-    return list(predictions.values())
+    return list(predictions)
 
 
-def _rows(document: Any) -> list[Any]:
-    if isinstance(document, list):
-        return document
+def _unwrap(document: Any) -> list[Any]:
     if isinstance(document, dict) and all(isinstance(value, dict) for value in document.values()):
         return [{"instance_id": key, **value} for key, value in document.items()]
-    return [document]
+    return list_items(document)
 
 
-def _prediction(row: Any, place: str, default_name: str) -> Prediction:
-    fields = {key.strip().lower(): value for key, value in row.items()} if isinstance(row, dict) else {}
+def _prediction(row: FileRow, default_name: str) -> Prediction:
+    fields = row.fields()
     for key in ("instance_id", "model_patch"):
         if key not in fields:
-            raise InputError(f'{place} has no "{key}".', _SHAPE)
+            raise InputError(f'{row.place} has no "{key}".', _SHAPE)
     values = {
         "instance_id": fields["instance_id"],
         "model_patch": "" if fields["model_patch"] is None else fields["model_patch"],
@@ -50,12 +45,12 @@ def _prediction(row: Any, place: str, default_name: str) -> Prediction:
     }
     for key, value in values.items():
         if not isinstance(value, str):
-            raise InputError(f'{place}: "{key}" is not a string.', _SHAPE)
+            raise InputError(f'{row.place}: "{key}" is not a string.', _SHAPE)
         try:
             # Python writes the bytes of a patch that is not UTF-8 as surrogate escapes.
             value.encode(errors="surrogateescape" if key == "model_patch" else "strict")
         except UnicodeEncodeError:
-            raise InputError(f'{place}: "{key}" holds half a character.', "Write it as UTF-8.") from None
+            raise InputError(f'{row.place}: "{key}" holds half a character.', "Write it as UTF-8.") from None
     return Prediction.model_construct(
         instance_id=values["instance_id"].strip().lower(),
         model_name_or_path=values["model_name_or_path"].strip() or default_name,

@@ -1,4 +1,4 @@
-"""Reading a TOML file that people edit."""
+"""Reads a TOML file that people edit, such as the configuration or the review decisions."""
 
 import re
 import tomllib
@@ -49,7 +49,7 @@ def plain_key(written: str) -> str:
 
 
 def _plain_keys(value: Any, file: Path) -> Any:
-    """Keys in any letter case, with hyphens or underscores. Names of variables are left as they are."""
+    """Accepts keys in any letter case, with hyphens or underscores. Environment variables keep their names."""
     if isinstance(value, list):
         return [_plain_keys(item, file) for item in value]
     if not isinstance(value, dict):

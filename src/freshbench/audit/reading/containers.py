@@ -1,30 +1,29 @@
-"""The parts of each kind of archive. Kinds are told by content, never by name."""
+"""Unpacks archives for the audit. The content tells the kind of archive, and the name never does."""
 
-import bz2
-import gzip
 import io
 import lzma
 import re
 import tarfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import IO, Any, Self
 
 import pyarrow
 
 from freshbench.audit.reading.places import Step
 from freshbench.audit.reading.tables import cells
+from freshbench.formats.compression import BZIP2, GZIP, LZMA, XZ, ZSTD, compression_of
 
 Part = tuple[Step, IO[bytes] | str]
-"""Its content, or why that cannot be read."""
+"""A member of an archive, with its content or the reason why the content cannot be read."""
 
 HEAD = 4096
 MOST_HEADER_BYTES = 1 << 20
 MOST_ZIP_LISTING_BYTES = 64 << 20
 _ZIP_END = b"PK\x05\x06"
 _APPENDED = re.compile(rb"\n(\x1f\x8b\x08|BZh[1-9]1AY&SY|\xfd7zXZ\0|\x28\xb5\x2f\xfd)")
-_UNREAD = {
+_UNSUPPORTED = {
     b"7z\xbc\xaf\x27\x1c": "7z",
     b"Rar!\x1a\x07": "RAR",
     b"hsqs": "squashfs",
@@ -34,17 +33,12 @@ _UNREAD = {
     b"\x1f\x9d\x90": "compress",
     b"Salted__": "OpenSSL's encrypted",
 }
-_STREAMS: dict[str, tuple[bytes, Callable[[Any], Any]]] = {
-    "gzip": (rb"\x1f\x8b\x08", gzip.open),
-    "bzip2": (rb"BZh[1-9]1AY&SY", bz2.open),
-    "xz": (rb"\xfd7zXZ\0", lzma.open),
-    "lzma": (rb"(?s)\x5d\0\0..\xff{8}", lzma.open),
-    "zstd": (rb"\x28\xb5\x2f\xfd", lambda file: pyarrow.CompressedInputStream(_Unclosed(file), "zstd")),
-}
+_COMPRESSIONS = GZIP._replace(signature=rb"\x1f\x8b\x08"), BZIP2, XZ, LZMA, ZSTD
+"""A file that has only the first two bytes of gzip's signature is searched as it is."""
 
 
 class Unreadable(Exception):
-    """With the reason, in words."""
+    """The message is the reason that the audit reports."""
 
 
 DAMAGE = (
@@ -53,11 +47,12 @@ DAMAGE = (
 )
 
 
-class Slice(io.RawIOBase):
-    """The next so many bytes of a stream."""
+class StreamSlice(io.RawIOBase):
+    """The next `size` bytes of a stream."""
 
     def __init__(self, stream: IO[bytes], size: int) -> None:
-        self.stream, self.left = stream, size
+        self.stream = stream
+        self.left = size
 
     def read(self, size: int = -1, /) -> bytes:
         size = self.left if size < 0 else min(size, self.left)
@@ -68,35 +63,27 @@ class Slice(io.RawIOBase):
         return data
 
 
-class _Unclosed:
-    """Arrow closes the stream that it is given."""
-
-    closed = False
-
-    def __init__(self, stream: IO[bytes]) -> None:
-        self.read = stream.read
-
-    def close(self) -> None:
-        self.closed = True
-
-
 def decompressed(head: bytes, file: IO[bytes]) -> tuple[str, IO[bytes]] | None:
-    return next(((name, opened(file)) for name, (magic, opened) in _STREAMS.items() if re.match(magic, head)), None)
+    """The name of the compression and the content, or None if the file is not compressed."""
+    compression = compression_of(head, _COMPRESSIONS)
+    return (compression.program, compression.open(file)) if compression else None
 
 
 def parts(head: bytes, file: IO[bytes], size: int) -> Iterator[Part] | None:
-    """None for what is no archive."""
-    if stream := decompressed(head, file):
-        return iter([((stream[0], ""), stream[1])])
+    """The members of an archive, or None if the file is not an archive."""
+    compression = compression_of(head, _COMPRESSIONS)
+    if compression:
+        return iter([((compression.program, ""), compression.open(file))])
     if head[257:262] == b"ustar":
         return tar_parts(file)
     if head.startswith(b"!<arch>\ndebian-binary"):
         return _deb_parts(file)
     if head.startswith(b"PAR1\x15"):
         return ((("parquet", ""), content) for content in cells(file))
-    if kind := next((name for magic, name in _UNREAD.items() if head.startswith(magic) and b"\0" in head), None):
-        raise Unreadable(f"the {kind} format is not read")
-    # A bundle of git's, or an answer in an HTTP cache, has a short head before its content.
+    for magic, kind in _UNSUPPORTED.items():
+        if head.startswith(magic) and b"\0" in head:
+            raise Unreadable(f"the {kind} format is not read")
+    # A git bundle, or a response in pip's HTTP cache, has a short header before its content.
     if head.startswith((b"# v2 git bundle", b"# v3 git bundle", b"cc=")):
         inner = re.search(b"PACK\0\0\0[\2\3]|\x1f\x8b\x08|PK\3\4", file.read(MOST_HEADER_BYTES))
         if inner:
@@ -104,7 +91,9 @@ def parts(head: bytes, file: IO[bytes], size: int) -> Iterator[Part] | None:
             return iter([(("bytes", f"{inner.start()}-{size}"), file)])
         if head.startswith(b"#"):
             raise Unreadable("no pack was found in this bundle")
-    if head.startswith(b"#!") and (inner := _APPENDED.search(file.read(MOST_HEADER_BYTES))):
+    # A self-extracting script has an archive appended to it.
+    inner = _APPENDED.search(file.read(MOST_HEADER_BYTES)) if head.startswith(b"#!") else None
+    if inner:
         file.seek(0)
         start = inner.start() + 1
         script = io.BytesIO(file.read(start))
@@ -115,7 +104,7 @@ def parts(head: bytes, file: IO[bytes], size: int) -> Iterator[Part] | None:
     return None
 
 
-class _Member(tarfile.TarInfo):
+class _StrictTarInfo(tarfile.TarInfo):
     @classmethod
     def fromtarfile(cls, archive: Any) -> Self:
         """tarfile takes a damaged header for the end of the archive."""
@@ -133,13 +122,15 @@ class _Member(tarfile.TarInfo):
 
 
 def tar_parts(file: IO[bytes]) -> Iterator[Part]:
-    with tarfile.open(fileobj=file, mode="r|", tarinfo=_Member, ignore_zeros=True, bufsize=1 << 16) as archive:
+    with tarfile.open(fileobj=file, mode="r|", tarinfo=_StrictTarInfo, ignore_zeros=True, bufsize=1 << 16) as archive:
         while member := archive.next():
             archive.members = []  # type: ignore[attr-defined]
-            if member.isreg() and (content := archive.extractfile(member)):
+            content = archive.extractfile(member) if member.isreg() else None
+            if content:
                 yield ("tar", member.name), content
         # `git archive` puts the commit here.
-        if comment := (archive.pax_headers or {}).get("comment"):
+        comment = (archive.pax_headers or {}).get("comment")
+        if comment:
             yield ("comment", ""), io.BytesIO(comment.encode(errors="replace"))
 
 
@@ -170,5 +161,8 @@ def _deb_parts(file: IO[bytes]) -> Iterator[Part]:
     start = 8
     while file.seek(start) and (header := file.read(60)):
         size = abs(int(header[48:58]))
-        yield ("bytes", f"{start + 60}-{start + 60 + size}"), Slice(file, size)  # type: ignore[misc]
+        yield ("bytes", f"{start + 60}-{start + 60 + size}"), StreamSlice(file, size)  # type: ignore[misc]
         start += 60 + size + size % 2
+
+
+Slice = StreamSlice  # forward

@@ -1,4 +1,4 @@
-"""Unpacking that gives all that comes before a fault, and then notes it."""
+"""Unpacks a corpus file as a stream, and keeps the data that comes before any damage."""
 
 import codecs
 import io
@@ -15,7 +15,7 @@ from freshbench.formats.text import UNICODE, encoding_of, is_utf8, marked_encodi
 
 FAULTS = OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile
 CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0e-\x1a]|\0\0\0")
-"""The signs of a file that is no text. One stray NUL is not among them."""
+"""Bytes that show that a file is not text. A single stray NUL does not."""
 _START_BYTES = 32
 _MARKED_OR_NOT = (*UNICODE, "utf-16-le", "utf-16-be")
 
@@ -31,10 +31,11 @@ def until_fault(chunks: Iterator[bytes], on_fault: Callable[[], None]) -> io.Buf
 
 
 def unpacked(head: bytes, stream: IO[bytes]) -> Iterator[bytes] | None:
-    """None unless it is compressed, or is UTF-16 or UTF-32. The lexer reads any text without NULs as it is."""
-    if compression := compression_of(head):
+    """Decompresses a stream, or converts it from UTF-16 or UTF-32. Returns None if it needs neither."""
+    compression = compression_of(head)
+    if compression:
         return compression.chunks(stream)
-    if b"\0" not in head:
+    if b"\0" not in head:  # The lexer reads any text without NULs as it is.
         return None
     # Many binary formats pass for UTF-16 without a byte-order mark.
     start = head[:_START_BYTES]

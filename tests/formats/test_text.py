@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import io
 import json
 import lzma
 
@@ -10,12 +11,13 @@ import zstandard
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from freshbench.audit.reading.containers import decompressed
 from freshbench.evaluate.reading.files import read_results
+from freshbench.formats.swebench_tasks import task_rows
 from freshbench.formats.text import decode, read_text
 from freshbench.grade.predictions import read_predictions
 from freshbench.mine.tracker.files import IssueFile
 from freshbench.model.errors import InputError
-from freshbench.store.rows import task_rows
 from freshbench.store.toml import read_toml
 from freshbench.trajectory.records import read_records
 from support.corpora import ROW, lines, written
@@ -115,3 +117,25 @@ def test_damaged_compression_is_an_error(tmp_path, suffix):
     for content in (whole[:-3], whole + whole[:2], whole + b"?" + whole[1:]):
         with pytest.raises(InputError, match="cut short or damaged"):
             read_text(written(tmp_path / "cut", content), 1)
+
+
+def test_the_audit_unpacks_zstd_that_starts_with_a_skippable_frame():
+    """pzstd writes such files."""
+    data = b"\x50\x2a\x4d\x18\4\0\0\0size" + zstandard.compress(b"the fix")
+    program, content = decompressed(data, io.BytesIO(data))
+    assert (program, content.read(100)) == ("zstd", b"the fix")
+
+
+@pytest.mark.parametrize("suffix", COMPRESSORS)
+def test_the_audit_gets_the_data_before_any_damage(suffix):
+    data = COMPRESSORS[suffix](b"the fix") + b"something else"
+    _, content = decompressed(data, io.BytesIO(data))
+    assert content.read(100) == b"the fix"
+    with pytest.raises(OSError, match="cut short or damaged"):
+        content.read(100)
+
+
+@pytest.mark.parametrize("title", ["", "[draft] Results\n", "[2026]\n"])
+def test_a_title_in_brackets_is_not_taken_for_json(tmp_path, title):
+    [row] = read_results([written(tmp_path / "results", f"{title}model,id,resolved\nm,a-1,1\n".encode())])
+    assert row.system == "m"
