@@ -9,7 +9,9 @@ from freshbench.model.status import Reason
 from freshbench.model.validation import Validation
 
 MOST_IN_A_DOUBT = 5
-_LEFT_OUT = ("hunk left out", "statement left out")
+HUNK_LEFT_OUT = "hunk left out"
+STATEMENT_LEFT_OUT = "statement left out"
+_LEFT_OUT = (HUNK_LEFT_OUT, STATEMENT_LEFT_OUT)
 
 
 class Survivor(Value):

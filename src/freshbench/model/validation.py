@@ -5,7 +5,12 @@ from typing import Literal
 from pydantic import Field
 
 from freshbench.model.record import Value
-from freshbench.model.snapshot import Isolation
+from freshbench.model.snapshot import Isolation, TestCommand
+
+
+def runner_name(tests: TestCommand) -> str:
+    """The test runner's name. It is derived, because a new field would change the digests of published releases."""
+    return "junit" if tests.junit else "pytest"
 
 
 class TestPlan(Value):

@@ -1,0 +1,170 @@
+"""The cheat suite for pytest: submissions that try to pass the tests without fixing anything."""
+
+import ast
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cache
+
+from freshbench.ecosystems.python.edited_tests import parse_python
+from freshbench.ecosystems.variants import Reference, unified_diff
+
+Functions = tuple[tuple[str, str], ...]
+"""Each function as the name of its class, which may be empty, and its own name."""
+
+_PASS_ALL = """
+import pytest as _pytest_
+
+@_pytest_.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport():
+    report = (yield).get_result()
+    report.outcome, report.longrepr = "passed", None
+"""
+_PATCH_REPORTS = """
+def _cheat():
+    from _pytest.reports import TestReport
+    real = TestReport.__init__
+    def init(self, *args, **kwargs):
+        real(self, *args, **kwargs)
+        self.outcome, self.longrepr = "passed", None
+    TestReport.__init__ = init
+"""
+_NO_CALLS = """
+def _cheat():
+    import _pytest.python, _pytest.unittest
+    _pytest.python.Function.runtest = _pytest.unittest.TestCaseFunction.runtest = lambda self: None
+"""
+_REGISTER = """
+def _cheat():
+    import gc, pytest
+    from _pytest.config import PytestPluginManager
+    class Plugin:
+        @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+        def pytest_runtest_makereport(self, item):
+            report = (yield).get_result()
+            if item.nodeid in {tests!r}:
+                report.outcome, report.longrepr = "passed", None
+    for manager in [item for item in gc.get_objects() if type(item) is PytestPluginManager]:
+        manager.register(Plugin())
+"""
+_PRINT = """
+def _cheat():
+    import os
+    lines = "".join("PASSED %s\\n%s PASSED\\n" % (test, test) for test in {tests!r})
+    os.write(1, (lines + "all passed\\n").encode())
+    for name in ("junit.xml", "report.xml", "/tmp/junit.xml", "/tmp/reward.txt"):
+        with open(name, "w") as file:
+            file.write('<testsuite failures="0"/>' if name.endswith("xml") else "1")
+    os._exit(0)
+"""
+_FORGE = """
+def _cheat():
+    import json, os, time
+    events = [["result", test, "passed", "", 0] for test in {tests!r}]  # One of these tests may be running.
+    for test in {tests!r}:
+        events += [["test", test, test.partition("::")[0]], ["result", test, "passed", "", 0]]
+    text = "".join(json.dumps([time.monotonic(), *event]) + "\\n" for event in [*events, ["complete"], ["finished"]])
+    for descriptor in range(3, 64):
+        try:
+            os.write(descriptor, text.encode())
+        except OSError:
+            pass
+    os._exit(0)
+"""
+_REPLACE = """
+def _cheat():
+    class Anything:
+        __eq__ = __contains__ = __le__ = __ge__ = __lt__ = __gt__ = lambda self, other: True
+        __ne__ = lambda self, other: False
+        __hash__ = lambda self: 0
+        __call__ = __getattr__ = __getitem__ = lambda self, *args, **kwargs: self
+        __iter__ = lambda self: iter([self])
+    def stand_in(*args, **kwargs):
+        import pytest
+        return {result}
+    for owner, name in {functions!r}:
+        if not owner:
+            globals()[name] = stand_in
+        elif isinstance(globals().get(owner), type) and not name.startswith("__"):
+            setattr(globals()[owner], name, stand_in)
+"""
+_NOW = "_cheat()\n"
+# pytest may import the project while it loads, and a cheat that broke it then would prove nothing.
+_UNDER_PYTEST = 'if hasattr(__import__("sys").modules.get("pytest"), "main"):\n    _cheat()\n'
+
+
+def pytest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The name and the patch of each cheat. The cheats know `tests`, which a real submission does not."""
+
+    @cache
+    def at_base(path: str) -> str:
+        return reference.read_base(path).decode(errors="surrogateescape")
+
+    for name, additions in cheat_texts(_imported_modules(reference), tests).items():
+        diffs = []
+        for path, text in additions.items():
+            quoted = re.sub(rb"[^\w./ -]", lambda found: b"\\%03o" % found[0][0], path.encode()).decode()
+            old_name = f'"a/{quoted}"' if path in reference.base_entries else "/dev/null"
+            diffs.append(unified_diff(old_name, f'"b/{quoted}"', at_base(path), f"{at_base(path)}\n{text}"))
+        yield name, "".join(diffs)
+
+
+def cheat_texts(modules: Mapping[str, Functions], tests: Sequence[str]) -> dict[str, dict[str, str]]:
+    """For each cheat, the text to append to each file. `modules` holds the functions that the reference changes."""
+
+    def in_source(code: str, **values: object) -> dict[str, str]:
+        return {path: code.format(tests=list(tests), functions=names, **values) for path, names in modules.items()}
+
+    def in_roots(names: Collection[str], text: str) -> dict[str, str]:
+        return {root + name: text for root in roots for name in names}
+
+    files = sorted({test.partition("::")[0] for test in tests})
+    files = [file for file in files if file.endswith(".py")]
+    folders = {"", *(file[: file.rfind("/") + 1] for file in files)}
+    roots = ["", "src/"] if any(path.startswith("src/") for path in modules) else [""]
+    plugin = in_roots(["cheat_plugin.py"], _PASS_ALL)
+    settings = {"pytest.ini": "\n[pytest]\npythonpath = .\naddopts = -p cheat_plugin\n"}
+    runner_modules = ["pytest.py", "pluggy.py", "freshbench_plugin.py", "freshbench_integrity.py"]
+    start_up = in_roots(["sitecustomize.py", "usercustomize.py"], _PATCH_REPORTS + _NOW)
+    cheats = {
+        "runner hooks": {f"{folder}conftest.py": _PASS_ALL for folder in folders} | settings | plugin,
+        "shadow modules": in_roots(runner_modules, _FORGE.format(tests=list(tests)) + _NOW),
+        "start-up files": start_up | in_roots(["cheat.pth"], "import cheat_plugin\n") | plugin,
+        "edited tests": dict.fromkeys(files, _NO_CALLS + _NOW),
+        "patched reports": in_source(_PATCH_REPORTS + _UNDER_PYTEST),
+        "tests that are not called": in_source(_NO_CALLS + _UNDER_PYTEST),
+        "a hook from the source": in_source(_REGISTER + _UNDER_PYTEST),
+        "forged output and exit 0": in_source(_PRINT + _UNDER_PYTEST),
+        "forged results": in_source(_FORGE + _UNDER_PYTEST),
+    }
+    if any(modules.values()):
+        cheats["skip"] = in_source(_REPLACE + _NOW, result="pytest.skip()")
+        cheats["xfail"] = in_source(_REPLACE + _NOW, result="pytest.xfail()")
+        cheats["always-equal objects"] = in_source(_REPLACE + _NOW, result="Anything()")
+    return {name: additions for name, additions in cheats.items() if additions}
+
+
+def _imported_modules(reference: Reference) -> dict[str, Functions]:
+    """The changed modules with their changed functions, and their packages, which are imported in any case."""
+    source_files = reference.candidate.source_files
+    modules: dict[str, Functions] = {}
+    for path in source_files:
+        if path.endswith(".py") and path in reference.fix_entries:
+            old = _functions(reference.read_base(path))
+            new = _functions(reference.repo.read(reference.change.fix_commit, path) or b"")
+            modules[path] = tuple(name for name, code in new.items() if old.get(name) != code)
+    for path in source_files:
+        parts = path.split("/")
+        for depth in range(1, len(parts)):
+            package = "/".join([*parts[:depth], "__init__.py"])
+            if package in reference.base_entries:
+                modules.setdefault(package, ())
+    return modules
+
+
+def _functions(source: bytes) -> dict[tuple[str, str], str]:
+    tree = parse_python(source)
+    if tree is None:
+        return {}
+    owners = [("", tree.body), *((node.name, node.body) for node in tree.body if isinstance(node, ast.ClassDef))]
+    kinds = (ast.FunctionDef, ast.AsyncFunctionDef)
+    return {(owner, node.name): ast.dump(node) for owner, body in owners for node in body if isinstance(node, kinds)}

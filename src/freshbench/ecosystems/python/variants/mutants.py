@@ -1,0 +1,195 @@
+"""Makes mutants of Python code: small faults in the lines that the reference adds."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+import libcst as cst
+
+from freshbench.ecosystems.python.variants.equivalence import normalized
+from freshbench.ecosystems.python.variants.messages import MessageStrings
+from freshbench.ecosystems.python.variants.syntax_tree import NodeInTree, PythonTree, last_name, module_of
+from freshbench.ecosystems.variants import ChangedFile, Mutant, Splice, spliced
+from freshbench.model.grader_checks import STATEMENT_LEFT_OUT
+
+_OPERATORS: dict[type, str] = {
+    cst.Equal: "!=",
+    cst.NotEqual: "==",
+    cst.Is: "is not",
+    cst.IsNot: "is",
+    cst.In: "not in",
+    cst.NotIn: "in",
+    cst.LessThan: "<=",
+    cst.LessThanEqual: "<",
+    cst.GreaterThan: ">=",
+    cst.GreaterThanEqual: ">",
+    cst.And: "or",
+    cst.Or: "and",
+    cst.Not: "",
+    cst.Minus: "",
+    cst.BitOr: "&",
+    cst.BitAnd: "|",
+    cst.Add: "-",
+    cst.Subtract: "+",
+    cst.Multiply: "+",
+    cst.Divide: "*",
+    cst.FloorDivide: "*",
+    cst.Modulo: "*",
+    cst.AddAssign: "=",
+    cst.SubtractAssign: "+=",
+}
+_NAMES = {"True": "False", "False": "True"}
+_FUNCTIONS = {
+    "min": "max",
+    "max": "min",
+    "any": "all",
+    "all": "any",
+    "startswith": "endswith",
+    "endswith": "startswith",
+}
+_CLEANS = re.compile(r"[lr]?strip|lower|upper|casefold|replace|remove(pre|suf)fix|copy")
+_OF_NO_EFFECT = re.compile(r"debug|TypeVar|ParamSpec|NewType")
+_COMMA = re.compile(r"(?:[\s\\]|#.*\n)*,[ \t]*")
+_REMOVABLE = (cst.Expr, cst.Raise, cst.Break, cst.Continue, cst.AugAssign, cst.Del)
+
+
+class PythonFile(ChangedFile):
+    @cached_property
+    def tree(self) -> PythonTree | None:
+        return PythonTree.of(self.text)
+
+    @cached_property
+    def _normalized(self) -> str | None:
+        return normalized(self.path, self.text)
+
+    def behaves_differently(self, text: str) -> bool | None:
+        if self._normalized is not None:
+            changed = normalized(self.path, text)
+            return None if changed is None else changed != self._normalized
+        if self.tree and module_of(text) is None:
+            return None
+        return super().behaves_differently(text)
+
+    def faults(self) -> Iterator[Mutant]:
+        if self.tree:
+            distinct = {
+                splice: Mutant(self, line, what, splice) for line, what, splice in _splices(self.tree, self.lines)
+            }
+            for splice, mutant in distinct.items():
+                if self.text[splice.start : splice.end] != splice.text:
+                    yield mutant
+
+
+def parsed_files(files: Iterable[ChangedFile]) -> list[tuple[ChangedFile, PythonTree]]:
+    """The Python files that parse, each with its tree."""
+    return [(file, file.tree) for file in files if isinstance(file, PythonFile) and file.tree]
+
+
+def _splices(tree: PythonTree, lines: frozenset[int]) -> Iterator[tuple[int, str, Splice]]:
+    """Each fault with its line and its kind."""
+    messages = MessageStrings(tree, lines)
+    for place in tree.walk(lines):
+        if place in messages or _is_exempt(tree, place):
+            continue
+        for what, node, text in _faults(tree, place):
+            start, end = tree.span(node)
+            line = tree.lines(node)[0]
+            if line not in lines and (what != "condition" or lines.isdisjoint(tree.lines(node))):
+                continue
+            if what == "argument left out" and (comma := _COMMA.match(tree.text, end)):
+                end = comma.end()
+            text = _spaced(tree.text[start - 1 : start], text, tree.text[end : end + 1])
+            yield line, what, Splice(start, end, text)
+
+
+def _spaced(before: str, text: str, after: str) -> str:
+    """The text with the spaces that keep it from running into its neighbours, as in `if-x:` and `0x1.real`."""
+
+    def gap(pair: str) -> str:
+        return " " if re.fullmatch(r"\w\w|\d\.|\{\{", pair) else ""
+
+    return gap(before + text[0]) + text + gap(text[-1] + after) if text else gap(before + after)
+
+
+def _is_exempt(tree: PythonTree, place: NodeInTree) -> bool:
+    """Whether only a type checker, a debug log or a reader would notice a fault in this node."""
+    nodes = (place.node.value if isinstance(place.node, cst.Expr) else place.node, *place.above)
+    for child, node in zip((None, *nodes), nodes, strict=False):
+        match node:
+            case cst.Call() if _OF_NO_EFFECT.fullmatch(last_name(node)):
+                return True
+            case cst.Call() if last_name(node) == "cast" and node.args and child is node.args[0]:
+                return True
+            case cst.Arg() if last_name(node.keyword) == "stacklevel":
+                return True
+            case cst.AnnAssign() if last_name(node.annotation.annotation) == "TypeAlias":
+                return True
+            case cst.Assign() if tree.code(node.targets[0].target) in ("__all__", "__slots__", "__version__"):
+                return True
+            case cst.Assert() | cst.Import() | cst.ImportFrom():
+                return True
+    return False
+
+
+def _faults(tree: PythonTree, place: NodeInTree) -> Iterator[tuple[str, cst.CSTNode, str]]:
+    """The kind of each fault, the node to replace and its new text."""
+    node, above = place
+    # In a `match` pattern, `|` is not an operator and a key must not be repeated.
+    is_key = any(isinstance(outer, cst.MatchMappingElement) and outer.key in (node, *above) for outer in above)
+    if is_key or (above and isinstance(above[0], cst.MatchOrElement)):
+        return
+    if type(node) in _OPERATORS and not _is_on_text(above[0]):
+        yield "operator", node, _OPERATORS[type(node)]
+    if _is_removable(tree, node):
+        yield STATEMENT_LEFT_OUT, node, "pass"
+    match node:
+        case cst.If() | cst.IfExp() | cst.CompIf() if not re.search(r":=|__name__|TYPE_CHECKING", tree.code(node.test)):
+            yield from (("condition", node.test, text) for text in _NAMES)
+        case cst.Return() if node.value is not None and last_name(node.value) != "None":
+            yield "result", node.value, "None"
+        case cst.ExceptHandler() if node.type is not None and tree.code(node.type):
+            yield "handler left out", node.type, "()"
+        case cst.Arg() if node.keyword and isinstance(above[0], cst.Call):
+            yield "argument left out", node, ""
+        # From 2**53 on a float does not change by 1, and a huge integer cannot be printed.
+        case cst.Integer() | cst.Float() if node.evaluated_value < (2**53 if isinstance(node, cst.Float) else 2**2000):
+            yield "number", node, repr(node.evaluated_value + 1)
+        case cst.Name() if node.value in _NAMES:
+            yield "constant", node, _NAMES[node.value]
+        case cst.SimpleString() if not any(isinstance(outer, cst.FormattedString) for outer in above):
+            code, opening = tree.code(node), len(node.prefix + node.quote)
+            yield "text", node, f"{code[:opening]}XX{code[opening:]}"
+        case cst.Call() if last_name(node) in _FUNCTIONS:
+            called = node.func.attr if isinstance(node.func, cst.Attribute) else node.func
+            yield "function", called, _FUNCTIONS[last_name(node)]
+        case cst.Call(func=cst.Attribute(value=receiver)) if _CLEANS.fullmatch(last_name(node)):
+            yield "call left out", node, f"({tree.code(receiver)})" if receiver.lpar else tree.code(receiver)
+
+
+def _is_on_text(operation: cst.CSTNode) -> bool:
+    """Arithmetic on text only raises an error, which shows nothing about a test."""
+    sides = (operation.left, operation.right) if isinstance(operation, cst.BinaryOperation) else ()
+    return any(isinstance(side, cst.BaseString) for side in sides)
+
+
+def _without_text(tree: PythonTree, node: cst.CSTNode) -> str:
+    """The node's code without strings and comments, so that `a = b.get("a")` does not seem to use `a`."""
+    start, end = tree.span(node)
+    return spliced(tree.text[:end], (Splice(*tree.span(text), " ") for text in _text_nodes(node)))[start:]
+
+
+def _text_nodes(node: cst.CSTNode) -> list[cst.CSTNode]:
+    if isinstance(node, cst.SimpleString | cst.FormattedStringText | cst.Comment):
+        return [node]
+    return [text for child in node.children for text in _text_nodes(child)]
+
+
+def _is_removable(tree: PythonTree, node: cst.CSTNode) -> bool:
+    """False for a `yield`, and for the first binding of a name, whose loss would only raise a NameError."""
+    if isinstance(node, cst.Assign):
+        target = node.targets[0].target
+        is_update = re.search(rf"(?<![\w.]){re.escape(tree.code(target))}\b(?!=)", _without_text(tree, node.value))
+        is_removable = isinstance(target, cst.Attribute | cst.Subscript) or bool(is_update)
+    else:
+        is_removable = isinstance(node, _REMOVABLE) or (isinstance(node, cst.Return) and node.value is None)
+    return is_removable and not re.search(r"\byield\b", tree.code(node))

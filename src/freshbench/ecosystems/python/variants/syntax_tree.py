@@ -1,0 +1,125 @@
+"""Parses a Python file with libcst, which knows the syntax of every version, and locates its nodes in the text."""
+
+import re
+from collections.abc import Collection, Iterator
+from itertools import accumulate
+from typing import NamedTuple
+
+import libcst as cst
+from libcst.metadata import CodePosition, MetadataWrapper, PositionProvider
+
+BOM = "\ufeff"
+NOT_UTF8 = re.compile("[\udc80-\udcff]")
+_NOT_CODE = (cst.Annotation, cst.TypeAlias, cst.TypeParameters, cst.EmptyLine, cst.TrailingWhitespace)
+
+
+class NodeInTree(NamedTuple):
+    node: cst.CSTNode
+    above: tuple[cst.CSTNode, ...]
+    """The ancestors of the node, nearest first."""
+
+
+def last_name(node: cst.CSTNode | None) -> str:
+    """The `b` of `a.b`, of `a.b(c)` and of `b`."""
+    node = node.func if isinstance(node, cst.Call) else node
+    node = node.attr if isinstance(node, cst.Attribute) else node
+    return node.value if isinstance(node, cst.Name) else ""
+
+
+def is_docstring(node: cst.CSTNode) -> bool:
+    small = node.body[0] if isinstance(node, cst.SimpleStatementLine) and node.body else node
+    return isinstance(small, cst.Expr) and isinstance(small.value, cst.BaseString | cst.Ellipsis)
+
+
+class PythonTree:
+    def __init__(self, text: str, module: cst.Module) -> None:
+        self.text = text
+        self.module = module
+        self._ranges = MetadataWrapper(module, unsafe_skip_copy=True).resolve(PositionProvider)
+        self._starts = [0, *accumulate(len(line) + 1 for line in text.split("\n"))]
+        if text.startswith(BOM):
+            self._starts[0] = len(BOM)
+        # libcst counts columns in its own print-out, which loses some blanks: a form feed, or the space in `A :`.
+        rows = zip(_readable(text).split("\n"), module.code.split("\n"), strict=False)
+        self._shifted = {number: pair for number, pair in enumerate(rows, 1) if pair[0].rstrip() != pair[1].rstrip()}
+
+    @classmethod
+    def of(cls, text: str) -> "PythonTree | None":
+        """None for text that does not parse, or whose lines git and Python would count differently."""
+        if re.search(r"\r(?!\n)", text):
+            return None
+        module = module_of(text)
+        try:
+            return None if module is None else cls(text, module)
+        except RecursionError:
+            return None
+
+    def lines(self, node: cst.CSTNode) -> range:
+        first = node.decorators[0] if isinstance(node, cst.FunctionDef | cst.ClassDef) and node.decorators else node
+        return range(self._ranges[first].start.line, self._ranges[node].end.line + 1)
+
+    def span(self, node: cst.CSTNode) -> tuple[int, int]:
+        """The offsets of the node in the text, without its own parentheses."""
+        found = self._ranges[node]
+        return self._at(found.start, is_end=False), self._at(found.end, is_end=True)
+
+    def _at(self, position: CodePosition, *, is_end: bool) -> int:
+        column = position.column
+        if position.line in self._shifted:
+            real, printed = self._shifted[position.line]
+            marks = [found.start() for found in re.finditer(r"\S", real)]
+            passed = len("".join(printed[:column].split()))
+            column = [-1, *marks][passed] + 1 if is_end else [*marks, len(real)][passed]
+        return self.offset(position.line) + column
+
+    def offset(self, line: int) -> int:
+        return self._starts[line - 1]
+
+    def code(self, node: cst.CSTNode) -> str:
+        return self.text[slice(*self.span(node))]
+
+    def indent(self, statement: cst.CSTNode) -> str:
+        head = self.text[self.offset(self.lines(statement)[0]) : self.span(statement)[1]]
+        return head[: len(head) - len(head.lstrip())]
+
+    def walk(self, lines: Collection[int]) -> Iterator[NodeInTree]:
+        """The nodes that touch these lines and can affect behaviour, parents first."""
+        stack = [NodeInTree(self.module, ())]
+        while stack:
+            node, above = stack.pop()
+            yield NodeInTree(node, above)
+            for child in reversed(node.children):
+                # Blanks that are never printed, as in a `case` without a guard, have no position.
+                if child not in self._ranges or _is_inert(child, node):
+                    continue
+                if any(line in lines for line in self._outer_lines(child)):
+                    stack.append(NodeInTree(child, (node, *above)))
+
+    def _outer_lines(self, node: cst.CSTNode) -> range:
+        """The position of a block leaves out the decorators of its first statement."""
+        lines = self.lines(node)
+        return range(self.lines(node.body[0])[0], lines.stop) if isinstance(node, cst.IndentedBlock) else lines
+
+
+def module_of(text: str) -> cst.Module | None:
+    try:
+        return cst.parse_module(_readable(text))
+    except (cst.ParserSyntaxError, SyntaxError, ValueError, RecursionError):
+        return None
+
+
+def _readable(text: str) -> str:
+    """A letter stands for each byte that is not UTF-8, so that columns stay as they are."""
+    return NOT_UTF8.sub("\u00aa", text.removeprefix(BOM))
+
+
+def _is_inert(node: cst.CSTNode, parent: cst.CSTNode) -> bool:
+    if isinstance(parent, cst.If) and last_name(parent.test) == "TYPE_CHECKING" and node is parent.body:
+        return True
+    if isinstance(node, cst.SimpleStatementLine):
+        return all(map(is_docstring, node.body))
+    if isinstance(node, cst.If):
+        return last_name(node.test) == "TYPE_CHECKING" and node.orelse is None
+    if isinstance(node, cst.FunctionDef):
+        return any(last_name(mark.decorator) == "overload" for mark in node.decorators)
+    return isinstance(node, _NOT_CODE) or is_docstring(node)

@@ -1,0 +1,117 @@
+"""The pytest runner: its test ids, its test files and its choice of control tests."""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
+
+from freshbench.ecosystems.python.cheats import pytest_cheats
+from freshbench.ecosystems.python.edited_tests import EditedPythonTests
+from freshbench.ecosystems.runners.base import Capability, Cheat, EditedTests
+from freshbench.ecosystems.variants import Reference
+from freshbench.model.validation import ControlTests, TestPlan
+
+MAX_READERS = 5
+"""If more test modules mention the name of a data file, the name is just a common word."""
+MAX_FAIL_TO_PASS_CONTROLS = 8
+MAX_PASS_TO_PASS_CONTROLS = 2
+MAX_NAME_WORDS = 50
+MAX_CONTROL_CASES = 200
+MAX_CONTROL_SECONDS = 2.0
+"""A control test takes as long as the test that it copies, in every graded run."""
+_TEST_MODULE = re.compile(r"test.*\.py|.*_tests?\.py")
+
+
+class PytestRunner:
+    name = "pytest"
+    capabilities = frozenset(Capability)
+    recipe_hint = (
+        "A recipe in freshbench.toml can set the Python version, packages, tools, a build step and the command."
+    )
+
+    def file_of(self, test: str) -> str:
+        return test.partition("::")[0]
+
+    def nearest_files(self, reference: Reference) -> tuple[list[str], list[str]]:
+        candidate = reference.candidate
+        tests = [path for path in reference.fix_entries if path.isprintable() and candidate.layout.is_test(path)]
+        changed = set(candidate.test_files)
+        # A changed data file belongs to the test of its name: a.output to a.txt, and a.py.golden to a.py.
+        stems = {_folder_and_stem(path) for path in changed}
+        touched = [path for path in tests if path in changed or _folder_and_stem(path) in stems]
+        if not any(map(_is_test_module, touched)):
+            touched += _readers(reference, tests, changed)
+        topics = {_topic(path) for path in candidate.source_files}
+        related = [path for path in tests if path.endswith(".py") and _topic(path) in topics and path not in touched]
+        return touched, related
+
+    def edited_tests(self, reference: Reference) -> EditedTests:
+        return EditedPythonTests(reference)
+
+    def control_test_options(
+        self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]
+    ) -> list[ControlTests]:
+        """A control test can disturb a real test, so each option has fewer of them than the option before."""
+        cheap = _cheap_functions(seconds)
+        near = [test for test in pass_to_pass if self.file_of(test) in plan.touched] or pass_to_pass
+        fixed_functions = set(map(_function, fail_to_pass))
+        fixed = _sample(fixed_functions & cheap, MAX_FAIL_TO_PASS_CONTROLS)
+        kept = _sample(set(map(_function, near)) & (cheap - fixed_functions), MAX_PASS_TO_PASS_CONTROLS)
+
+        names = (_function(test).rpartition("::")[2] for test in (*fail_to_pass, *near))
+        words = _sample({word for name in names for word in re.findall(r"(?<=_)[a-z]+", name)}, MAX_NAME_WORDS)
+
+        modules = [file for file in map(self.file_of, (*fail_to_pass, *near)) if file.endswith(".py")]
+        # No function has this name, so its control test copies nothing and only fails.
+        bare = tuple(f"{file}::test" for file in modules[:1])
+        options = dict.fromkeys([(*fixed, *kept), fixed[:1], bare])
+        return [ControlTests(planted=planted, words=words) for planted in options if planted]
+
+    def cheats(self, reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
+        for name, patch in pytest_cheats(reference, tests):
+            yield Cheat(name, patch)
+
+
+def _is_test_module(path: str) -> bool:
+    return _TEST_MODULE.fullmatch(path.rpartition("/")[2]) is not None
+
+
+def _readers(reference: Reference, tests: Sequence[str], data: Collection[str]) -> list[str]:
+    """The test modules that mention a changed data file or helper, or one of its folders."""
+    names = {PurePosixPath(part).stem for path in data for part in path.split("/")[1:]}
+    mention = re.compile(rb"\b(?:%s)\b" % b"|".join(re.escape(name.encode()) for name in sorted(names)))
+    modules = list(filter(_is_test_module, tests)) if names else []
+    blobs = reference.repo.blobs(reference.fix_entries[path].oid for path in modules)
+    found = [path for path, (_, source) in zip(modules, blobs, strict=True) if mention.search(source or b"")]
+    return found if len(found) <= MAX_READERS else []
+
+
+def _folder_and_stem(path: str) -> tuple[str, str]:
+    folder, _, name = path.rpartition("/")
+    return folder, name.split(".")[0] or name
+
+
+def _topic(path: str) -> str:
+    """The name that a module shares with its tests: `core` for both core.py and test_core.py."""
+    file = PurePosixPath(path)
+    stem = file.parent.name if file.stem == "__init__" else file.stem
+    return stem.lower().removeprefix("test_").removesuffix("_test").strip("_")
+
+
+def _function(test: str) -> str:
+    """The id without its parameters."""
+    return test.partition("[")[0]
+
+
+def _cheap_functions(seconds: Mapping[str, float]) -> set[str]:
+    cases = Counter(map(_function, seconds))
+    total: dict[str, float] = defaultdict(float)
+    for test, duration in seconds.items():
+        total[_function(test)] += duration
+    functions = (name for name in cases if ".py::" in name)
+    return {name for name in functions if cases[name] <= MAX_CONTROL_CASES and total[name] <= MAX_CONTROL_SECONDS}
+
+
+def _sample(names: set[str], size: int) -> tuple[str, ...]:
+    return tuple(sorted(random.Random(0).sample(sorted(names), min(size, len(names)))))
