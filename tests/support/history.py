@@ -6,6 +6,7 @@ from itertools import count
 from freshbench.mine import mine
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Window
+from freshbench.model.task import CandidateTask
 from support.repos import Repo
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
@@ -49,7 +50,7 @@ class Project(Repo):
         for task in tasks:
             assert type(task).model_validate_json(task.model_dump_json()) == task
             assert task.unfinished == (not task.detail)
-            assert (task.unfinished or task.has_only_an_old_issue) == (task.candidate is not None)
+            assert (task.unfinished or task.has_only_an_old_issue) == (isinstance(task, CandidateTask))
         commits = [commit for task in tasks for commit in task.change.commits]
         assert len(commits) == len(set(commits))
         if not options and not end:

@@ -58,7 +58,7 @@ def read_beyond(repo: Repository, tips: Collection[str], history: Mapping[str, C
     """The ancestors of `tips` that `history` lacks, parents first. Their positions compare only among themselves."""
     if not tips:
         return {}
-    revisions = [*tips, f"^{list(history)[-1]}"]
+    revisions = [*sorted(tips), f"^{list(history)[-1]}"]
     found = _log(repo, "--date-order", "--reverse", "--stdin", stdin=_lines(revisions))
     # Git's exclusion trusts the dates, and lets commits through where they are out of order.
     return {oid: commit for oid, commit in found.items() if oid not in history}

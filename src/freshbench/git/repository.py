@@ -4,7 +4,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,7 +25,7 @@ LOCATION_VARIABLES: dict[str, str | None] = dict.fromkeys(
 )
 _NEUTRAL: dict[str, str | None] = {
     **LOCATION_VARIABLES,
-    **dict.fromkeys(["GIT_CONFIG_PARAMETERS", "GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS"]),
+    **dict.fromkeys(["GIT_CONFIG_PARAMETERS", "GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS", "GIT_SHALLOW_FILE"]),
     # A repository's own settings could name a program for git to run.
     "GIT_CONFIG_COUNT": "2",
     "GIT_CONFIG_KEY_0": "core.fsmonitor",
@@ -37,6 +37,7 @@ _NEUTRAL: dict[str, str | None] = {
     "GIT_ATTR_NOSYSTEM": "1",
     "XDG_CONFIG_HOME": os.devnull,
     "GIT_NO_REPLACE_OBJECTS": "1",
+    "GIT_GRAFT_FILE": f"{os.devnull}/none",
     "GIT_NO_LAZY_FETCH": "1",
     "GIT_LITERAL_PATHSPECS": "1",
     # We write the refs of a mirror as files, which a repository in the reftable format ignores.
@@ -147,3 +148,16 @@ class Repository:
 
     def _env(self, extra: Mapping[str, str] | None = None) -> dict[str, str | None]:
         return {**_NEUTRAL, "GIT_DIR": str(self.git_dir.absolute()), **(extra or {})}
+
+
+@dataclass(frozen=True)
+class WatchedRepository(Repository):
+    """Remembers the blobs that were asked for and that the clone lacks."""
+
+    missing_blobs: set[str] = field(default_factory=set, compare=False)
+
+    def blobs(self, oids: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
+        for oid, content in super().blobs(oids):
+            if content is None:
+                self.missing_blobs.add(oid)
+            yield oid, content

@@ -1,7 +1,5 @@
-"""Turns a landing into the record of a change: its kind, its dates and its id."""
+"""Turns a landing into the record of a change: its kind and its dates."""
 
-import hashlib
-import hmac
 from datetime import datetime
 from typing import Literal
 
@@ -11,11 +9,6 @@ from freshbench.mine.graph import Landing
 from freshbench.model.change import Change
 from freshbench.model.dates import Window
 from freshbench.model.freshness import PublicDate
-
-
-def task_id(salt: str, fix_commit: str) -> str:
-    """Keyed, so that nobody can find the commit by hashing a public history."""
-    return "fb-" + hmac.new(salt.encode(), fix_commit.encode(), hashlib.sha256).hexdigest()[:12]
 
 
 def landed_in(landing: Landing, window: Window) -> datetime | None:
@@ -61,3 +54,9 @@ def _kind(landing: Landing) -> Literal["merge", "squash", "series", "direct"]:
     if len(landing.commits) > 1:
         return "series"
     return "squash" if messages.lands_pull_request(landing.last) else "direct"
+
+
+def task_id(salt: str, fix_commit: str) -> str:  # forward
+    from freshbench.mine.tasks import task_id
+
+    return task_id(salt, fix_commit)

@@ -1,6 +1,6 @@
 """Joins the commits of a rebased series, which the graph shows as separate landings."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import timedelta
 from itertools import pairwise
@@ -22,15 +22,15 @@ def spans_to_read(line: Sequence[Landing]) -> Iterator[Span]:
 
 
 def join_series(
-    line: Sequence[Landing], tests_follow: Callable[[Span, Span], bool], pull_of: Callable[[Commit], str | None]
+    line: Sequence[Landing], tests_follow: Callable[[Span, Span], bool], rebased_from: Mapping[str, str]
 ) -> list[Landing]:
     """`tests_follow` says whether one commit has only source and the next only tests.
 
-    `pull_of` gives the pull request that a commit was rebased from, where a tracker knows it.
+    `rebased_from` gives the pull request that a commit was rebased from, where a tracker knows it.
     """
     joined = list(line[:1])
     for before, after in pairwise(line):
-        pulls = {None if one.not_one_change else pull_of(one.last) for one in (before, after)}
+        pulls = {None if one.not_one_change else rebased_from.get(one.last.oid) for one in (before, after)}
         if None not in pulls:
             together = len(pulls) == 1
         else:

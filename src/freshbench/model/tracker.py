@@ -1,6 +1,6 @@
 """Issues and pull requests, as any tracker gives them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Literal, Protocol
 
@@ -110,6 +110,22 @@ class Tracker(Protocol):
 
     def look_up(self, refs: Collection[Ref]) -> Harvest:
         """Each of `refs` is in the answer's `issues` or `missing`. A number may turn out to be a pull request."""
+
+
+class ForgeFacts(Value):
+    """The little that mining the git history needs to know from the issue sources."""
+
+    rebased_from: dict[str, str] = {}
+    """By commit, the number of the pull request that it was rebased or fast-forwarded from."""
+    merged_as: dict[str, tuple[str, ...]] = {}
+    """By commit, the numbers of the pull requests that name it as their merge commit."""
+    licence: str | None = None
+
+    def pull_numbers(self, commits: Iterable[str]) -> Iterator[str]:
+        for commit in commits:
+            yield from self.merged_as.get(commit, ())
+            if commit in self.rebased_from:
+                yield self.rebased_from[commit]
 
 
 class Link(Value):

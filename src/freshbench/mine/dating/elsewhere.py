@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from functools import cached_property
 
 from freshbench.git import Repository
 from freshbench.git.history import Commit, read_commits, resolve
 from freshbench.mine.claims import copied_from
 from freshbench.mine.dating.contents import Contents
 from freshbench.mine.dating.copies import Copies
-from freshbench.mine.dating.numbering import Numbering
+from freshbench.mine.dating.numbering import NumberTimeline, number_timeline
 from freshbench.mine.dating.outside import Outside
 from freshbench.mine.dating.pulls import Pulls
 from freshbench.mine.graph import Landing
@@ -78,13 +77,12 @@ class Elsewhere:
         ]
         return _by_date([*_by_date(on_ref)[:_MOST], *_by_date(equal)[:_MOST]])
 
-    def opened_by(self, number: str) -> datetime | None:
-        """A time by which GitHub's issue of that number existed: when a later pull request first landed."""
-        return self._numbering.opened_by(number)
+    def number_timeline(self) -> NumberTimeline:
+        return number_timeline(self._history, self._outside)
 
-    @cached_property
-    def _numbering(self) -> Numbering:
-        return Numbering(self._history, self._outside)
+    def cherry_pick_origins(self) -> dict[str, str | None]:
+        """The commit of each hash that was read from a "cherry picked from" line, or None if the clone lacks it."""
+        return {name: commit.oid if commit else None for name, commit in self._origins.items()}
 
     def _place(self, oid: str) -> str:
         if oid in self._history:

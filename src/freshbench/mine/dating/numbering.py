@@ -7,6 +7,7 @@ from typing import NamedTuple
 from freshbench.git.history import Commit
 from freshbench.mine import messages
 from freshbench.mine.dating.outside import Outside
+from freshbench.model.record import Instant, Value
 
 # A number can be mistyped, or another repository's. A true one is soon followed by one nearly as high.
 _SOON = 20
@@ -20,21 +21,33 @@ class _Landed(NamedTuple):
     """Never before its parents, whatever its own clock said."""
 
 
-class Numbering:
-    def __init__(self, history: Mapping[str, Commit], outside: Outside) -> None:
-        landed = [
-            _Landed(int(number), commit, _landed_at(commit, history))
-            for commit in _native(history)
-            if messages.by_github(commit) or (commit.is_merge and messages.pull_request_source(commit))
-            if (number := messages.pull_number(commit)) and len(number) < 10
-        ]
-        landed.sort(key=lambda landing: landing.at)
-        self._landed = [one for index, one in enumerate(landed) if _has_ref(one, outside) or _in_line(landed, index)]
+class NumberTimeline(Value):
+    """When the numbers of a repository's pull requests passed each value."""
+
+    steps: tuple[tuple[int, Instant], ...] = ()
+    """Each pull request that had the highest number so far when it landed, and that time. Oldest first."""
 
     def opened_by(self, number: str) -> datetime | None:
+        """A time by which GitHub's issue of that number existed: when a later pull request first landed."""
         if not (number.isdecimal() and len(number) < 10):
             return None
-        return next((landing.at for landing in self._landed if landing.number > int(number)), None)
+        return next((landed_at for later, landed_at in self.steps if later > int(number)), None)
+
+
+def number_timeline(history: Mapping[str, Commit], outside: Outside) -> NumberTimeline:
+    landed = []
+    for commit in _native(history):
+        if messages.by_github(commit) or (commit.is_merge and messages.pull_request_source(commit)):
+            number = messages.pull_number(commit)
+            if number and len(number) < 10:
+                landed.append(_Landed(int(number), commit, _landed_at(commit, history)))
+    landed.sort(key=lambda pull: pull.at)
+    steps: list[tuple[int, datetime]] = []
+    for index, pull in enumerate(landed):
+        is_highest = not steps or pull.number > steps[-1][0]
+        if is_highest and (_has_ref(pull, outside) or _in_line(landed, index)):
+            steps.append((pull.number, pull.at))
+    return NumberTimeline(steps=tuple(steps))
 
 
 def _landed_at(commit: Commit, history: Mapping[str, Commit]) -> datetime:

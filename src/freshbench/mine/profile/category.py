@@ -8,7 +8,7 @@ from freshbench.mine import messages
 from freshbench.mine.profile.changelog import Entry
 from freshbench.mine.profile.vocabulary import PRECEDENCE, named, typed, worded
 from freshbench.mine.split import FilePatch
-from freshbench.model.profile import Category
+from freshbench.model.profile import Category, Profile
 
 Sign = tuple[Category, str]
 
@@ -30,6 +30,12 @@ def categorise(
         or _by_wording(titles, entries)
         or _by_shape(source)
     )
+
+
+def with_labels(profile: Profile, labels: Sequence[str]) -> Profile:
+    """The labels of the change's pull request and issues overrule every other sign of its category."""
+    sign = _by_label(labels)
+    return profile.model_copy(update={"category": sign[0], "category_from": sign[1]}) if sign else profile
 
 
 def _titles(commits: Sequence[Commit]) -> list[str]:

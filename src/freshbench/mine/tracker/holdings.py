@@ -40,6 +40,10 @@ class Holdings:
                 for commit in post.commits:
                     self._authored[commit.authored_at].append((post, commit))
 
+    @property
+    def has_merged_pulls(self) -> bool:
+        return bool(self._merged)
+
     def own(self, ref: Ref) -> Ref:
         return self._spelling.ref(ref.repo, ref.key)
 

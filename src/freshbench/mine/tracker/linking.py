@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from freshbench.git.history import Commit
+from freshbench.git import Repository
+from freshbench.git.history import Commit, read_history
 from freshbench.mine import messages
 from freshbench.mine.tracker import naming
 from freshbench.mine.tracker.found import Found
@@ -13,7 +14,7 @@ from freshbench.mine.tracker.naming import Named
 from freshbench.mine.tracker.references import References, calls_it_a_pull_request
 from freshbench.mine.tracker.spelling import Spelling
 from freshbench.model.freshness import PublicDate
-from freshbench.model.tracker import Harvest, Missing, Post, PullCommit, PullRequest, Ref, Tracker, Tracking
+from freshbench.model.tracker import ForgeFacts, Harvest, Missing, Post, PullCommit, PullRequest, Ref, Tracker, Tracking
 
 # A forge rebases as it merges, or as a merge queue starts. A copy from another day is a cherry-pick.
 _AT_MERGE = timedelta(days=1)
@@ -55,6 +56,19 @@ class Linker:
         self._holdings = Holdings(spelling)
         for at, harvest in enumerate(self.harvests):
             self._holdings.add(at, harvest)
+
+    def forge_facts(self, repo: Repository, tip: str) -> ForgeFacts:
+        """For the `MiningRequest`. Call it before `link`, whose look-ups add pull requests."""
+        rebased_from = {}
+        merged_as = {}
+        for oid, commit in read_history(repo, tip).items() if self._holdings.has_merged_pulls else ():
+            number = self.rebased_in(commit)
+            if number:
+                rebased_from[oid] = number
+            pulls = self._holdings.merged_as(oid)
+            if pulls:
+                merged_as[oid] = tuple(map(_number, pulls))
+        return ForgeFacts(rebased_from=rebased_from, merged_as=merged_as, licence=self.licence)
 
     def rebased_in(self, commit: Commit) -> str | None:
         """The number of the pull request that this commit was rebased or fast-forwarded from."""
