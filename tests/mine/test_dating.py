@@ -91,7 +91,7 @@ def tracker(tmp_path, created, body="It breaks."):
 def test_an_old_author_date_decides_and_the_other_is_kept(project):
     commit = land(project, ONE_LINE, authored=OLD, date="2026-02-01T00:00:00Z")
     task = project.mine()[commit]
-    assert (task.reason, task.candidate) == ("before_cutoff", None)
+    assert (task.reason, task.as_json()["candidate"]) == ("before_cutoff", None)
     assert [(date.kind, date.at.month) for date in task.change.dates] == [("author", 9), ("committer", 2)]
     assert task.detail.startswith(f"The author date of {commit[:12]} is 2025-09-01")
 

@@ -236,4 +236,4 @@ def test_mining_takes_the_labels_of_the_links_and_the_licence_of_the_base(projec
 
     assert tasks[first].profile.category_from == 'label "performance"'
     assert [tasks[commit].profile.licence for commit in (first, second)] == ["ISC", "MIT"]
-    assert tasks[rejected].profile is None
+    assert tasks[rejected].as_json()["profile"] is None

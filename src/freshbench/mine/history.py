@@ -1,7 +1,7 @@
 """The first half of mining: all that git alone can say about each change in a window. The result can be cached."""
 
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
 from typing import Annotated
@@ -226,7 +226,7 @@ def _is_recent(landing: Landing, window: Window) -> bool:
 
 
 def _find_landings(
-    repo: Repository, history: Mapping[str, Commit], layout: Layout, request: MiningRequest
+    repo: Repository, history: dict[str, Commit], layout: Layout, request: MiningRequest
 ) -> list[Landing]:
     """All landings of the history, parents first."""
     tip = next(reversed(history))
