@@ -13,8 +13,7 @@ from freshbench.pipeline.audit import audit_task
 from freshbench.pipeline.build.repositories import survey, window_of
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import context_of, runtime_of
-from freshbench.seal import seal, system_stack
-from freshbench.seal.stage import environments
+from freshbench.seal import environments, seal, system_stack
 from freshbench.store import Workspace
 
 
@@ -32,7 +31,7 @@ def main(path: str) -> bool:
                 print(f"{name}: not sealed: {rejection}", flush=True)
                 counts[task.repo, "not sealed"] += 1
                 continue
-            audit = audit_task(workspace, task.updated(snapshot=snapshot))
+            audit = audit_task(workspace, task.with_snapshot(snapshot))
             counts[task.repo, audit.verdict] += 1
             print(f"{name}: {audit.verdict}", *audit.findings[:5], *audit.not_checked[:5], sep="\n    ", flush=True)
     print(*(f"{count:4} {verdict}: {repo}" for (repo, verdict), count in counts.items()), sep="\n")

@@ -13,7 +13,7 @@ from freshbench.pipeline.clean import clean
 from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.sandbox import Job, Layers, base
 from freshbench.sandbox.engine import LABEL
-from freshbench.seal import system, system_stack
+from freshbench.seal import base_system, system_stack
 from support.servers import image_registry
 
 
@@ -82,13 +82,13 @@ def test_the_files_of_a_pulled_base_are_the_same_anywhere_and_stand_in_for_it(
 def default_system(workspace, image, monkeypatch, cache, said):
     """With `image` in the place of Debian's, and an empty cache."""
     settings = {**base.default_base(), "image": image}
-    monkeypatch.setattr(system, "default_base", lambda: settings)
+    monkeypatch.setattr(base_system, "default_base", lambda: settings)
     context = replace(context_of(workspace, runtime_of(workspace, "docker"), Limits()), cache=cache)
     return context, system_stack(context, None, said.append)
 
 
 def test_mmdebstrap_stands_in_where_no_registry_answers(docker, registry, small_root, workspace, monkeypatch, tmp_path):
-    monkeypatch.setattr(system, "from_debian", lambda layers: base.from_archive(small_root, layers))
+    monkeypatch.setattr(base_system, "from_debian", lambda layers: base.from_archive(small_root, layers))
     said = []
     _, found = default_system(workspace, f"{registry}/absent:1", monkeypatch, tmp_path / "cache", said)
     assert found.stack.base.reference == small_root.name
@@ -129,7 +129,7 @@ def test_an_image_is_found_where_the_other_image_store_gave_it_another_id(
     pinned = push(docker.runtime.api, small_root, registry, "first")
     published = Base(origin="registry", reference=pinned, digest="3" * 64, platform=base.host_platform())
     context = context_of(workspace, runtime_of(workspace, runtime), Limits())
-    stack = system.with_user(context, published).stack
+    stack = base_system.with_user(context, published).stack
     assert (stack.base, output(context, stack, "echo $USER")) == (published, "solver")
 
 

@@ -6,6 +6,7 @@ import socket
 
 import pytest
 
+from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import OPEN_NETWORK, NetworkPolicy
@@ -13,7 +14,6 @@ from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox import Job, egress, squid
 from freshbench.sandbox.engine import LABEL
 from freshbench.sandbox.listeners import listening
-from freshbench.seal.interpreter import interpreter
 from freshbench.store import Workspace
 from support.commands import freshbench
 from support.records import accepted, with_part
@@ -36,7 +36,7 @@ def leftovers(runtime):
 
 
 def test_an_ordinary_client_reaches_what_is_listed_and_the_rest_is_logged(docker):
-    stack = docker.system.stack.plus(interpreter(docker.context, docker.system, PYTHON, ()).layer)
+    stack = docker.system.stack.plus(conda_toolchain(docker.context, docker.system, PYTHON, ()).layer)
     with listening(docker.runtime, stack, "key") as listeners:
         server, host = listeners.outside, listeners.host
         port, other_port = server.sockets.port, server.sockets.other_port

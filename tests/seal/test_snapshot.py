@@ -4,10 +4,11 @@ import tarfile
 
 import pytest
 
+from freshbench.ecosystems.python.install import EditableInstall, PythonInstallation
+from freshbench.ecosystems.python.project import PythonProject
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.seal.checks import inspect, judge
-from freshbench.seal.history import plan_history
-from freshbench.seal.project import Project
+from freshbench.seal.checks import check_snapshot, judge_probe
+from freshbench.seal.git_history import plan_history
 from support.index import wheel
 from support.repos import Repo
 from support.sandboxes import AFTER, BEFORE
@@ -194,31 +195,36 @@ PLANTS = {
 }
 
 
-@pytest.mark.parametrize("plant", PLANTS)
-def test_each_check_finds_what_is_planted(local, repo, plant):
+@pytest.fixture(scope="module")
+def checked(local, tmp_path_factory):
+    """A sound snapshot, and what its checks need to know."""
+    repo = Repo(tmp_path_factory.mktemp("checked") / "lib")
     task = local.change(repo, BASE, FIX).task
-    project = Project(repo.repository, task.change.base_commit, task.candidate.layout)
-    history = plan_history(local.context, project, full=True)
+    project = PythonProject(repo.repository, task.change.base_commit, task.candidate.layout)
+    installation = PythonInstallation(project=project, editable=EditableInstall("lib", repo.path, None))
+    return repo, task.snapshot.stack, installation, plan_history(local.context, project, full=True)
+
+
+@pytest.mark.parametrize("plant", PLANTS)
+def test_each_check_finds_what_is_planted(local, checked, plant):
+    repo, stack, installation, history = checked
     layer = local.context.layers.write("plant", [], lambda archive: PLANTS[plant](archive, repo), writable=True)
     name = plant.partition(" in ")[0].partition(" by ")[0]
     with pytest.raises(Rejection, match=f"fails the {name} check"):
-        inspect(local.context, task.snapshot.stack.plus(layer), project, "lib", history, ["lib.py"], "f" * 40)
+        check_snapshot(local.context, stack.plus(layer), installation, history, ["lib.py"], "f" * 40)
 
 
 @pytest.mark.parametrize(("found", "name"), [({"uid": 0}, "user"), ({"interfaces": ["eth0", "lo"]}, "network")])
-def test_root_or_a_network_fails_its_check_and_what_did_not_run_says_so(local, repo, found, name):
-    task = local.change(repo, BASE, FIX).task
-    history = plan_history(
-        local.context, Project(repo.repository, task.change.base_commit, task.candidate.layout), True
-    )
+def test_root_or_a_network_fails_its_check_and_what_did_not_run_says_so(checked, found, name):
+    _, _, installation, history = checked
     seen = {"uid": 1000, "interfaces": ["lo"], "objects": history.digest, "head": history.head, "imports": {}}
     seen |= {"remotes": [], "dirty": [], "copies": []}
-    assert [check.name for check in judge(seen, history, "f" * 40) if check.result != "passed"] == [
+    assert [check.name for check in judge_probe(seen, installation, history, "f" * 40) if check.result != "passed"] == [
         "imports",
         "content",
     ]
     with pytest.raises(Rejection, match=f"leak: The snapshot fails the {name} check"):
-        judge(seen | found, history, "f" * 40)
+        judge_probe(seen | found, installation, history, "f" * 40)
 
 
 def test_a_clone_that_lacks_a_large_file_still_seals(local, repo):

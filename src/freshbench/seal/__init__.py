@@ -1,10 +1,9 @@
 """Build a snapshot of a base commit that holds its environment and nothing of its future."""
 
-from freshbench.seal.context import Context
-from freshbench.seal.interpreter import Toolchain
-from freshbench.seal.rebuilding import rebuild
-from freshbench.seal.stage import environments, seal, seal_inputs, toolchain
-from freshbench.seal.system import System, built_system, system_stack
+from freshbench.ecosystems.context import Context, System
+from freshbench.ecosystems.toolchain import Toolchain
+from freshbench.seal.base_system import built_system, system_stack
+from freshbench.seal.snapshot import environments, rebuild, seal, seal_inputs, toolchain
 
 __all__ = [
     "Context",

@@ -1,77 +1,64 @@
-"""Looking at a finished snapshot from the inside, as a solver would."""
+"""Check a finished snapshot from the inside, as a solver would see it."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
+from freshbench.ecosystems.base import Installation
+from freshbench.ecosystems.context import Context
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.errors import Rejection
 from freshbench.model.snapshot import PROJECT, TESTBED, UID, Check, Stack
 from freshbench.model.status import Reason
-from freshbench.seal.context import Context
-from freshbench.seal.history import History
-from freshbench.seal.project import Project
+from freshbench.seal.git_history import GitHistory
 
 # The last two are the project itself, as of the base commit.
 _NOT_SEARCHED = ("/proc", "/sys", "/dev", "/job", "/.archives", TESTBED, PROJECT)
 
 
-def inspect(
+class _CheckRow(NamedTuple):
+    name: str
+    claim: str
+    violation: object
+    """What contradicts the claim. It is empty if the check passed, and None if the check did not run."""
+    reason: Reason = Reason.LEAK
+
+
+def check_snapshot(
     context: Context,
     stack: Stack,
-    project: Project,
-    name: str | None,
-    history: History,
-    changed: Sequence[str],
-    fix: str,
+    installation: Installation,
+    history: GitHistory,
+    changed_files: Sequence[str],
+    fix_commit: str,
 ) -> tuple[Check, ...]:
-    """`changed` are the fix's source files. Raises a Rejection unless every check passes.
-
-    Without the `name` of a Python project, the checks of its modules are not run.
-    """
-    orders = {
-        "imports": sorted({place[1] for place in map(project.place, changed) if place and name is not None}),
-        "project": None if name is None else project.fingerprint(name),
-        "skip": _NOT_SEARCHED,
-    }
-    seen = context.call("probe.py", orders, stack, failure="Python or git does not start in the snapshot.").answer
-    return judge(seen, history, fix)
+    """Raises a Rejection if a check fails. `changed_files` are the source files of the fix."""
+    options = {**installation.probe_options(changed_files), "skip": _NOT_SEARCHED}
+    output = context.run_script("probe.py", options, stack, failure="Python or git does not start in the snapshot.")
+    return judge_probe(output.answer, installation, history, fix_commit)
 
 
-def judge(seen: dict[str, Any], history: History, fix: str) -> tuple[Check, ...]:
-    elsewhere = {
-        module: places
-        for module, places in seen["imports"].items()
-        if not any(place.startswith((f"{TESTBED}/", "__editable__")) for place in places)
-    }
-    same_history = (seen["objects"], seen["head"]) == (
-        history.digest,
-        history.head,
-    ) and fix not in history.objects
-    # Name, what holds if it passes, what was found otherwise, and what a failure means.
-    table: list[tuple[str, str, object, Reason]] = [
-        (
-            "history",
-            f"git holds the {len(history.objects)} objects of the base's past, and no other",
-            not same_history and "another set of objects",
-            Reason.LEAK,
-        ),
-        ("remotes", "git has no remote", seen["remotes"], Reason.LEAK),
-        ("network", "only loopback has a route", [i for i in seen["interfaces"] if i != "lo"], Reason.LEAK),
-        ("user", f"commands run as user {UID}", seen["uid"] != UID and f"user {seen['uid']}", Reason.LEAK),
-        ("copies", "no other copy of the project is installed or vendored", seen["copies"], Reason.LEAK),
-        ("work tree", "the work tree equals the base commit", seen["dirty"], Reason.ENVIRONMENT),
-        (
-            "imports",
-            "no changed module is imported from outside the work tree",
-            elsewhere,
-            Reason.ENVIRONMENT,
-        ),
+def judge_probe(
+    probed: Mapping[str, Any], installation: Installation, history: GitHistory, fix_commit: str
+) -> tuple[Check, ...]:
+    same_objects = probed["objects"] == history.digest and fix_commit not in history.objects
+    wrong_history = "" if same_objects and probed["head"] == history.head else "another set of objects"
+    wrong_user = "" if probed["uid"] == UID else f"user {probed['uid']}"
+    interfaces = [name for name in probed["interfaces"] if name != "lo"]
+    imports = installation.outside_imports(probed)
+    count = len(history.objects)
+    rows = [
+        _CheckRow("history", f"git holds the {count} objects of the base's past, and no other", wrong_history),
+        _CheckRow("remotes", "git has no remote", probed["remotes"]),
+        _CheckRow("network", "only loopback has a route", interfaces),
+        _CheckRow("user", f"commands run as user {UID}", wrong_user),
+        _CheckRow("copies", "no other copy of the project is installed or vendored", probed["copies"]),
+        _CheckRow("work tree", "the work tree equals the base commit", probed["dirty"], Reason.ENVIRONMENT),
+        _CheckRow("imports", "no changed module is imported from outside the work tree", imports, Reason.ENVIRONMENT),
+        _CheckRow(LEFT_TO_AUDIT, "a search of every file for the text of the fix", None),
     ]
-    for name, claim, found, reason in table:
-        if found:
-            raise Rejection(reason, f"The snapshot fails the {name} check ({claim}): found {found}.")
-    idle = ["imports"] * (not seen["imports"]) + ["copies"] * (seen["copies"] is None)
-    return (
-        *(Check(name=n, result="not run" if n in idle else "passed", detail=claim) for n, claim, _, _ in table),
-        Check(name=LEFT_TO_AUDIT, result="not run", detail="a search of every file for the text of the fix"),
+    for name, claim, violation, reason in rows:
+        if violation:
+            raise Rejection(reason, f"The snapshot fails the {name} check ({claim}): found {violation}.")
+    return tuple(
+        Check(name=row.name, result="not run" if row.violation is None else "passed", detail=row.claim) for row in rows
     )

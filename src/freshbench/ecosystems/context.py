@@ -1,21 +1,21 @@
-"""What every part of sealing works with."""
+"""The sandbox, caches and limits with which a snapshot is built, and how a script of graders/sealing is run."""
 
 import io
 import json
 import tarfile
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from freshbench.host.shipped import scripts_digest
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full
+from freshbench.model.record import Value
 from freshbench.model.snapshot import PYTHON, Layer, Stack
 from freshbench.model.status import Reason
 from freshbench.sandbox import Archive, Job, Layers, Runtime
-from freshbench.seal.gaps import IndexGaps
 from freshbench.store.steps import StepCache
 
 SEAL_VERSION = 1
@@ -28,8 +28,20 @@ def seal_version() -> tuple[int, str]:
     return SEAL_VERSION, scripts_digest("sealing")
 
 
-class Reply:
-    """What a sealing script sent out. It is data from a sandbox: read, never unpacked on the host."""
+def lock_version(index_revision: int) -> object:
+    """The part of the cache key that every result which depends on a lock must have."""
+    return seal_version(), LOCK_VERSION, index_revision
+
+
+class System(Value):
+    """The base system with the sandbox's user added."""
+
+    stack: Stack
+    has_git: bool
+
+
+class ScriptOutput:
+    """The tar stream that a sealing script wrote. It is untrusted, so it is never unpacked on the host."""
 
     def __init__(self, stream: bytes) -> None:
         self._tar = tarfile.open(fileobj=io.BytesIO(stream), mode="r:")  # noqa: SIM115
@@ -51,55 +63,49 @@ class Reply:
                 archive.add_member(path, member, self._tar)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Context:
+    """One build's access to the sandbox and the caches."""
+
     runtime: Runtime
     layers: Layers
     steps: StepCache
     cache: Path
-    """Shared by all workspaces."""
+    """The folder that all workspaces on this machine share."""
     wheels: Path
     limits: Limits
 
     @property
-    def own_limits(self) -> Limits:
-        """The user's limits are meant for tests, and may be too small to install anything."""
+    def install_limits(self) -> Limits:
+        """The user's limits are for tests and may be too small for an installation, so the defaults are a floor."""
         names = ("memory_mb", "processes", "output_mb", "run_seconds")
         return Limits(**{name: max(getattr(self.limits, name), getattr(Limits(), name)) for name in names})
 
-    @cached_property
-    def gaps(self) -> IndexGaps:
-        return IndexGaps(self.steps.folder / "index-gaps")
-
-    @property
-    def lock_version(self) -> object:
-        return seal_version(), LOCK_VERSION, self.gaps.filled
-
-    def layer(self, inputs: object, make: Callable[[], Layer]) -> Layer:
+    def cached_layer(self, inputs: object, make: Callable[[], Layer]) -> Layer:
         return self.steps.once("layer", (seal_version(), inputs), Layer, make, self.layers.has)
 
-    def call(
+    def run_script(
         self,
         script: str,
-        orders: Mapping[str, object],
+        options: Mapping[str, object],
         stack: Stack,
         *,
         failure: str | None,
         files: Mapping[str, bytes] | None = None,
         archives: Sequence[Path] = (),
         python: str = PYTHON,
-    ) -> Reply:
-        """Run a script of graders/sealing.
+    ) -> ScriptOutput:
+        """Run a script of graders/sealing in a sandbox.
 
-        `failure` is the rejection's wording if it fails; None if only our own code runs, and the fault is ours.
+        If the script fails, the task is rejected with the text `failure`. Pass None for a script that runs no code of
+        the project: its failure is an infrastructure error.
         """
-        inputs = {**(files or {}), "orders.json": json.dumps(orders).encode()}
-        outcome = self.runtime.run(stack, Job.of_script(f"sealing/{script}", self.own_limits, inputs, archives, python))
-        try:
-            if outcome.status == 0 and not outcome.exceeded:
-                return Reply(outcome.stdout)
-        except (tarfile.TarError, KeyError, ValueError):
-            pass
+        inputs = {**(files or {}), "orders.json": json.dumps(options).encode()}
+        job = Job.of_script(f"sealing/{script}", self.install_limits, inputs, archives, python)
+        outcome = self.runtime.run(stack, job)
+        if outcome.status == 0 and not outcome.exceeded:
+            with suppress(tarfile.TarError, KeyError, ValueError):
+                return ScriptOutput(outcome.stdout)
         refuse_if_disk_was_full(outcome.log)
         limit = f" It passed the limit on {outcome.exceeded}." if outcome.exceeded else ""
         if failure is None:

@@ -1,15 +1,16 @@
-"""Deciding which of a repository's requirements its tests need."""
+"""Choose which of a repository's declared requirements its tests need."""
 
 import re
 from collections.abc import Iterable, Sequence
 from email.parser import HeaderParser
+from itertools import chain
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
+from freshbench.ecosystems.python.requirement_files import SELF, RequirementList
 from freshbench.model.record import Value
-from freshbench.seal.declared import SELF, Listing
 
 _TESTS = re.compile(r"(unit-?|py)?test(s|ing)?(-(base|core|common|deps))?")
 _GENERAL = re.compile(r"(dev(el(op(ment)?)?)?|ci|base|common|local)?")
@@ -24,12 +25,12 @@ _TOOLS = re.compile(
 _IMPORTED_AS = {"pillow": "pil", "beautifulsoup4": "bs4", "attrs": "attr", "scikit-learn": "sklearn"}
 
 
-class Wanted(Value):
+class ChosenRequirements(Value):
     """Requirements by name and version alone, with markers already applied."""
 
     required: tuple[str, ...]
     optional: tuple[str, ...] = ()
-    """Given up, with a note, if they cannot be had."""
+    """These are left out, with a note, if they cannot be installed."""
     sources: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
@@ -56,7 +57,7 @@ def marker_values(python: str, platform: str) -> dict[str, str]:
 
 
 def applicable(lines: Iterable[str], markers: dict[str, str], notes: list[str] | None = None) -> list[Requirement]:
-    """The lines that hold for this interpreter, without their markers."""
+    """Parse the lines that apply to this interpreter, and remove their markers and URLs."""
     found = []
     for line in lines:
         try:
@@ -74,85 +75,96 @@ def applicable(lines: Iterable[str], markers: dict[str, str], notes: list[str] |
     return found
 
 
-def from_metadata(metadata: str, markers: dict[str, str]) -> list[Listing]:
-    """A built wheel knows its requirements even where they are computed."""
+def from_metadata(metadata: str, markers: dict[str, str]) -> list[RequirementList]:
+    """Read the requirements of a built wheel, which include those that setup.py computes."""
     headers = HeaderParser().parsestr(metadata)
     lines = headers.get_all("Requires-Dist") or []
     always = [str(requirement) for requirement in applicable(lines, markers)]
-    found = [Listing("runtime", "", "the project's metadata", always)]
+    found = [RequirementList("runtime", "", "the project's metadata", always)]
     for extra in headers.get_all("Provides-Extra") or []:
         more = [str(r) for r in applicable(lines, {**markers, "extra": extra}) if str(r) not in always]
-        found.append(Listing("extra", extra, f"extra {extra}", more))
+        found.append(RequirementList("extra", extra, f"extra {extra}", more))
     return found
 
 
-def choose(
-    listings: Sequence[Listing], name: str, imports: set[str], markers: dict[str, str], added: Sequence[str]
-) -> Wanted:
-    """Lists meant for tests if there are any, else general ones; and whatever else the tests import."""
+def choose_requirements(
+    declared: Sequence[RequirementList],
+    project_name: str,
+    imports: set[str],
+    markers: dict[str, str],
+    added: Sequence[str],
+) -> ChosenRequirements:
+    """Take the lists meant for tests, or else the general lists, and any other declared package that the tests import.
+
+    `added` are the recipe's packages. They replace declared packages of the same name.
+    """
     notes: list[str] = []
-    own = {SELF, canonicalize_name(name)}
+    own_names = {SELF, canonicalize_name(project_name)}
 
-    def named(pattern: re.Pattern[str], listing: Listing) -> bool:
-        return listing.kind not in ("runtime", "plugins") and bool(pattern.fullmatch(canonicalize_name(listing.name)))
-
-    def expand(lines: Iterable[str], seen: frozenset[str] = frozenset()) -> list[Requirement]:
+    def expand(groups: Iterable[RequirementList], seen: frozenset[str] = frozenset()) -> list[Requirement]:
+        """Replace each reference to an extra of the project itself by the requirements of that extra."""
         found = []
-        for requirement in applicable(lines, markers, notes):
-            if canonicalize_name(requirement.name) not in own:
+        for requirement in applicable(chain.from_iterable(group.lines for group in groups), markers, notes):
+            if canonicalize_name(requirement.name) not in own_names:
                 found.append(requirement)
                 continue
             for extra in sorted(set(map(canonicalize_name, requirement.extras)) - seen):
-                for listing in listings:
-                    if listing.kind == "extra" and canonicalize_name(listing.name) == extra:
-                        found += expand(listing.lines, seen | {extra})
+                for group in declared:
+                    if group.kind == "extra" and canonicalize_name(group.name) == extra:
+                        found += expand([group], seen | {extra})
         return found
 
-    def imported(package: str) -> bool:
-        package = canonicalize_name(package)
-        spellings = {
-            package,
-            _IMPORTED_AS.get(package, package),
-            re.sub(r"^py(thon-)?|-py(thon)?$", "", package),
-        }
-        return any(spelling.replace("-", "_") in imports for spelling in spellings)
+    def is_useful(requirement: Requirement) -> bool:
+        return _is_imported(requirement.name, imports) or not _TOOLS.fullmatch(canonicalize_name(requirement.name))
 
-    def useful(requirement: Requirement) -> bool:
-        return imported(requirement.name) or not _TOOLS.fullmatch(canonicalize_name(requirement.name))
-
-    runtime = [listing for listing in listings if listing.kind == "runtime"]
-    required = expand(line for listing in runtime for line in listing.lines)
-    chosen = [listing for listing in listings if listing.kind == "runner" or named(_TESTS, listing)]
-    if not any(useful(requirement) for listing in chosen for requirement in expand(listing.lines)):
-        chosen = [listing for listing in listings if named(_GENERAL, listing)]
+    runtime = [group for group in declared if group.kind == "runtime"]
+    required = expand(runtime)
+    chosen = [group for group in declared if group.kind == "runner" or _is_named(group, _TESTS)]
+    if not any(is_useful(requirement) for group in chosen for requirement in expand([group])):
+        chosen = [group for group in declared if _is_named(group, _GENERAL)]
     elif not required:
-        chosen += [listing for listing in listings if listing.kind == "file" and not listing.name]
-    optional = [r for listing in chosen for r in expand(listing.lines) if useful(r) or named(_TESTS, listing)]
-    plugins = [listing for listing in listings if listing.kind == "plugins"]
-    optional += expand(line for listing in plugins for line in listing.lines)
+        chosen += [group for group in declared if group.kind == "file" and not group.name]
+    optional: list[Requirement] = []
+    for group in chosen:
+        requirements = expand([group])
+        optional += requirements if _is_named(group, _TESTS) else filter(is_useful, requirements)
+    plugins = [group for group in declared if group.kind == "plugins"]
+    optional += expand(plugins)
     used = [*runtime, *chosen, *plugins]
 
-    for listing in listings:
-        if listing in used or named(_NOT_FOR_TESTS, listing):
+    for group in declared:
+        if group in used or _is_named(group, _NOT_FOR_TESTS):
             continue
-        have = {canonicalize_name(requirement.name) for requirement in (*required, *optional)}
-        more = [r for r in applicable(listing.lines, markers) if canonicalize_name(r.name) not in have | own]
-        whole = listing.kind == "extra" and imported(listing.name)
-        if more := [requirement for requirement in more if whole or imported(requirement.name)]:
+        present = own_names | {canonicalize_name(requirement.name) for requirement in (*required, *optional)}
+        more = [r for r in applicable(group.lines, markers) if canonicalize_name(r.name) not in present]
+        if not (group.kind == "extra" and _is_imported(group.name, imports)):
+            more = [requirement for requirement in more if _is_imported(requirement.name, imports)]
+        if more:
             optional += more
-            used.append(listing)
+            used.append(group)
 
     replaced = {name_of(line) for line in added}
 
     def lines(requirements: Iterable[Requirement]) -> set[str]:
         return {str(r) for r in requirements if canonicalize_name(r.name) not in replaced}
 
-    runner = [] if "pytest" in own else ["pytest"]
-    return Wanted(
+    runner = [] if "pytest" in own_names else ["pytest"]
+    sources = [group.source for group in used if group.lines]
+    if added:
+        sources.append("recipe")
+    return ChosenRequirements(
         required=tuple(sorted({*lines(required), *map(str, applicable(added, markers)), *runner})),
         optional=tuple(sorted(lines(optional))),
-        sources=tuple(
-            dict.fromkeys([*(listing.source for listing in used if listing.lines), *["recipe"] * bool(added)])
-        ),
+        sources=tuple(dict.fromkeys(sources)),
         notes=tuple(dict.fromkeys(notes)),
     )
+
+
+def _is_named(group: RequirementList, pattern: re.Pattern[str]) -> bool:
+    return group.kind not in ("runtime", "plugins") and bool(pattern.fullmatch(canonicalize_name(group.name)))
+
+
+def _is_imported(package: str, imports: set[str]) -> bool:
+    package = canonicalize_name(package)
+    spellings = {package, _IMPORTED_AS.get(package, package), re.sub(r"^py(thon-)?|-py(thon)?$", "", package)}
+    return any(spelling.replace("-", "_") in imports for spelling in spellings)

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from freshbench.ecosystems.python.uv import Uv
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.seal.uv import Uv
 from support.index import sdist, wheel
 
 

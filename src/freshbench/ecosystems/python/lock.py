@@ -1,4 +1,4 @@
-"""Locking requirements as of a date, giving way step by step when they cannot all be met."""
+"""PackageLock requirements as of a date, and relax them step by step when they cannot all be met."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,23 +9,23 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
+from freshbench.ecosystems.python.requirements import ChosenRequirements, name_of
+from freshbench.ecosystems.python.uv import Uv, UvRefusal
 from freshbench.model.errors import Rejection
 from freshbench.model.record import Value
 from freshbench.model.status import Reason
-from freshbench.seal.requirements import Wanted, name_of
-from freshbench.seal.uv import Refused, Uv
 
 BuildWheel = Callable[[str, SpecifierSet], str | None]
 """Builds a package from its sdist and returns a note, or returns None if it cannot."""
 
 
-class Lock(Value):
+class PackageLock(Value):
     text: str
     notes: tuple[str, ...] = ()
 
 
 def constraints_of(pins: Mapping[str, Sequence[str]]) -> dict[str, str]:
-    """A lock file for several interpreters can hold several versions. Any between them will do."""
+    """A lock file for several interpreters can hold several versions of a package. Allow the range they span."""
     found: dict[str, str] = {}
     for name, texts in pins.items():
         try:
@@ -36,43 +36,46 @@ def constraints_of(pins: Mapping[str, Sequence[str]]) -> dict[str, str]:
     return found
 
 
-def lock(
-    uv: Uv, wanted: Wanted, pins: Mapping[str, str], project: str, as_of: datetime, build_wheel: BuildWheel
-) -> Lock:
-    """On each failure: loosen the pins concerned, else build a missing wheel, else drop an optional package."""
-    pinned, optional = dict(pins), list(wanted.optional)
+def resolve_lock(
+    uv: Uv, wanted: ChosenRequirements, pins: Mapping[str, str], project: str, as_of: datetime, build_wheel: BuildWheel
+) -> PackageLock:
+    """After each failure, drop the pins that uv names, or else build a missing wheel, or drop an optional package."""
+    pinned = dict(pins)
+    optional = list(wanted.optional)
     tried: set[str] = set()
     notes: list[str] = []
     while True:
         lines = [*wanted.required, *optional]
         try:
             text = uv.lock(lines, [name + versions for name, versions in pinned.items()], project, as_of)
-            return Lock(text=text, notes=tuple(notes))
-        except Refused as refusal:
+            return PackageLock(text=text, notes=tuple(notes))
+        except UvRefusal as refusal:
             message = str(refusal)
         named = {canonicalize_name(word.strip(".-")) for word in re.findall(r"[\w.-]+", message)}
         wheelless = re.findall(r"Wheels are required for `([\w.-]+)`", message)
-        if loosened := sorted(pinned.keys() & set(wheelless) or pinned.keys() & named):
+        loosened = sorted(pinned.keys() & set(wheelless) or pinned.keys() & named)
+        if loosened:
             pinned = {name: versions for name, versions in pinned.items() if name not in loosened}
             notes.append(f"The lock file's version of {', '.join(loosened)} could not be used.")
             continue
         untried = [name for name in wheelless if name not in tried]
         tried.update(untried)
-        if built := [note for name in untried if (note := build_wheel(name, _asked(name, lines, message)))]:
-            notes += built
+        built = [build_wheel(name, _required_versions(name, lines, message)) for name in untried]
+        if any(built):
+            notes += filter(None, built)
             continue
         blamed = [line for line in optional if name_of(line) in named]
         if not blamed:
             detail = f"The requirements cannot be met for Python {uv.python} as of {as_of:%Y-%m-%d}."
             raise Rejection(Reason.ENVIRONMENT, f"{detail} A recipe can set `python` and `packages`.", message)
-        # Plugins and tools go before the runner's own version does.
+        # Packages with no wheel are dropped first, and the project's choice of a pytest version last.
         dropped = min(blamed, key=lambda line: (name_of(line) not in wheelless, name_of(line) == "pytest"))
         optional.remove(dropped)
         notes.append(f"Left out {dropped}: it cannot be installed with the rest.")
 
 
-def _asked(name: str, lines: Sequence[str], message: str) -> SpecifierSet:
-    """Our own bounds on a package, and those of the dependency that uv's message blames."""
+def _required_versions(name: str, lines: Sequence[str], message: str) -> SpecifierSet:
+    """Combine our bounds on a package with the bounds of the dependency that uv's message names."""
     indirect = re.findall(rf"depends? on ({re.escape(name)}[<>=!~][\w.*,<>=!~]*[\d*])", message)[:1]
     versions = SpecifierSet()
     for line in (*lines, *indirect):

@@ -1,13 +1,13 @@
-"""The bottom of every snapshot: the base system and the unprivileged user."""
+"""Choose the base system of a workspace's snapshots, and add the unprivileged user to it."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from freshbench.ecosystems.context import Context, System, seal_version
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.model.record import Value
 from freshbench.model.snapshot import HOME, PROJECT, PYTHON, TESTBED, UID, USER, VENV, Base, Stack
 from freshbench.sandbox import Archive, Job, Layers
 from freshbench.sandbox.apt import with_packages
@@ -16,29 +16,24 @@ from freshbench.sandbox.docker_runtime import DockerRuntime
 from freshbench.sandbox.dockerfile import context_digest, from_dockerfile
 from freshbench.sandbox.engine import connect
 from freshbench.sandbox.images import Images
-from freshbench.seal.context import Context, seal_version
 from freshbench.store.steps import StepCache
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-_LOOK = "cat /etc/passwd; echo; echo =; cat /etc/group; echo; echo =; command -v git; true"
-
-
-class System(Value):
-    stack: Stack
-    has_git: bool
+_READ_USERS = "cat /etc/passwd; echo; echo =; cat /etc/group; echo; echo =; command -v git; true"
 
 
 def system_stack(context: Context, base_image: str | None, say: Callable[[str], None]) -> System:
-    return with_user(context, _base(context, base_image, say))
+    return with_user(context, _choose_base(context, base_image, say))
 
 
 def built_system(context: Context, dockerfile: Path, label: str, say: Callable[[str], None]) -> System:
-    """Built again only when the Dockerfile or its folder changes. Its files are kept, for either runtime."""
+    """Build a Dockerfile, unless neither it nor its folder has changed. Both runtimes can use the result."""
     digest = context_digest(dockerfile)
 
     def make() -> Base:
         say(f"Building {dockerfile}.")
-        base = from_dockerfile(api := connect(), dockerfile, digest, label)
+        api = connect()
+        base = from_dockerfile(api, dockerfile, digest, label)
         Images(api, context.layers, label).export(base)
         return base
 
@@ -61,8 +56,8 @@ def with_user(context: Context, base: Base) -> System:
     )
 
 
-def _base(context: Context, named: str | None, say: Callable[[str], None]) -> Base:
-    """Chosen once for a workspace, so that a tag which moves does not change its snapshots."""
+def _choose_base(context: Context, named: str | None, say: Callable[[str], None]) -> Base:
+    """The base is chosen once for a workspace, so that a tag which moves does not change its snapshots."""
     archive = Path(os.path.expanduser(named)) if named else None
     if archive and archive.is_file():
         found = archive.stat()
@@ -77,7 +72,7 @@ def _base(context: Context, named: str | None, say: Callable[[str], None]) -> Ba
             return from_archive(archive, context.layers)
         if named:
             return from_image(connect(), named)
-        return _debian(context, say)
+        return _default_base(context, say)
 
     def is_usable(base: Base) -> bool:
         # A named image stays pinned, and its files are fetched again. A bare image as the default lacks our packages.
@@ -86,9 +81,11 @@ def _base(context: Context, named: str | None, say: Callable[[str], None]) -> Ba
     return context.steps.once("base", inputs, Base, make, is_usable)
 
 
-def _debian(context: Context, say: Callable[[str], None]) -> Base:
+def _default_base(context: Context, say: Callable[[str], None]) -> Base:
     """Debian's minimal system with our packages. Docker or mmdebstrap makes it, once for all workspaces."""
-    cached, runtime, settings = Layers(context.cache / "layers"), context.runtime, default_base()
+    cached = Layers(context.cache / "layers")
+    runtime = context.runtime
+    settings = default_base()
     platform = runtime.platform if isinstance(runtime, DockerRuntime) else host_platform()
 
     def make() -> Base:
@@ -107,16 +104,9 @@ def _debian(context: Context, say: Callable[[str], None]) -> Base:
     return base
 
 
-def without_python(env: Mapping[str, str], own: Mapping[str, str]) -> dict[str, str]:
-    """The variables for another language, with the recipe's `own`. Our interpreter, git and tools come last."""
-    env = {key: value for key, value in {**env, **own}.items() if (key, value) != ("VIRTUAL_ENV", VENV)}
-    ours = f"{PROJECT}/bin", f"{VENV}/bin", f"{PYTHON}/bin"
-    return {**env, "PATH": ":".join([*(part for part in env["PATH"].split(":") if part not in ours), ours[-1]])}
-
-
 def _add_user(context: Context, base: Base) -> System:
     path = base.env.get("PATH", _PATH)
-    seen = context.runtime.run(Stack(base=base, env={"PATH": path}), Job(["/bin/sh", "-c", _LOOK], Limits()))
+    seen = context.runtime.run(Stack(base=base, env={"PATH": path}), Job(["/bin/sh", "-c", _READ_USERS], Limits()))
     parts = seen.stdout.decode(errors="replace").split("\n=\n")
     if seen.status != 0 or len(parts) != 3:
         raise InfrastructureError(
@@ -124,13 +114,13 @@ def _add_user(context: Context, base: Base) -> System:
             "Set base_image to a Linux system with glibc 2.28 or later, sh and tar.",
         )
 
-    def table(text: str, ours: str) -> bytes:
+    def with_row(text: str, ours: str) -> bytes:
         rows = [row for row in text.splitlines() if row and row.split(":")[2:3] != [str(UID)]]
         return "\n".join([*rows, ours, ""]).encode()
 
     def fill(archive: Archive) -> None:
-        archive.add("/etc/passwd", table(parts[0], f"{USER}:x:{UID}:{UID}::{HOME}:/bin/bash"))
-        archive.add("/etc/group", table(parts[1], f"{USER}:x:{UID}:"))
+        archive.add("/etc/passwd", with_row(parts[0], f"{USER}:x:{UID}:{UID}::{HOME}:/bin/bash"))
+        archive.add("/etc/group", with_row(parts[1], f"{USER}:x:{UID}:"))
         for folder in (HOME, TESTBED, PROJECT):
             archive.add_folder(folder)
         # Harnesses point BASH_ENV at /root/.bashrc, and bash's complaint would head the output of every command.

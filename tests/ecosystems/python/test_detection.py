@@ -5,11 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
-from freshbench.model.config import Recipe
-from freshbench.seal import declared, poetry, requirements
-from freshbench.seal.command import detect_command
-from freshbench.seal.project import Project
-from freshbench.seal.pythons import likely_pythons
+from freshbench.ecosystems.python import requirements
+from freshbench.ecosystems.python.project import PythonProject
+from freshbench.ecosystems.python.pytest_command import pytest_command
+from freshbench.ecosystems.python.requirement_files import (
+    locked_versions,
+    poetry_requirements,
+    poetry_specifier,
+    requirement_lists,
+)
+from freshbench.ecosystems.python.versions import likely_pythons
 from support.sandboxes import AFTER, BEFORE, last_change
 
 MARKERS = requirements.marker_values("3.12.1", "linux/amd64")
@@ -22,13 +27,13 @@ def project(repo):
         repo.commit("Change", {"lib.py": "x = 1", test: files.get(test, "") + "\ny = 1"}, date=AFTER)
         task = last_change(repo)
         make.candidate = task.candidate
-        return Project(repo.repository, task.change.base_commit, task.candidate.layout)
+        return PythonProject(repo.repository, task.change.base_commit, task.candidate.layout)
 
     return make
 
 
 def wanted(project, added=()):
-    return requirements.choose(declared.listings(project), "lib", project.test_imports(), MARKERS, added)
+    return requirements.choose_requirements(requirement_lists(project), "lib", project.test_imports(), MARKERS, added)
 
 
 CASES = {
@@ -140,7 +145,7 @@ def test_a_recipe_adds_packages_and_replaces_those_of_the_same_name(project):
     ],
 )
 def test_lock_files(project, files):
-    assert declared.pins(project(files)) == {"a": ["1.0"]}
+    assert locked_versions(project(files)) == {"a": ["1.0"]}
 
 
 versions = st.lists(st.integers(0, 3), min_size=3, max_size=3)
@@ -149,14 +154,14 @@ versions = st.lists(st.integers(0, 3), min_size=3, max_size=3)
 @given(versions, versions)
 def test_a_caret_allows_what_keeps_the_first_number_that_is_not_zero(floor, version):
     fixed = next((place for place, number in enumerate(floor) if number), 2) + 1
-    allowed = SpecifierSet(poetry.specifier("^" + ".".join(map(str, floor))))
+    allowed = SpecifierSet(poetry_specifier("^" + ".".join(map(str, floor))))
     assert (".".join(map(str, version)) in allowed) == (version >= floor and version[:fixed] == floor[:fixed])
 
 
 @given(st.text("0123.*^~<>=!|, ab", max_size=14))
 def test_any_poetry_constraint_is_used_or_noted(text):
     notes = []
-    lines = poetry.requirements({"a": text})
+    lines = poetry_requirements({"a": text})
     assert len(requirements.applicable(lines, MARKERS, notes)) + len(notes) == 1
 
 
@@ -203,4 +208,4 @@ def test_python_versions(project, files, date, expected):
     ],
 )
 def test_commands(project, files, test, command):
-    assert detect_command(project(files, test), project.candidate, Recipe()).command == command
+    assert pytest_command(project(files, test), project.candidate) == command

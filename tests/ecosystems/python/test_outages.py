@@ -10,11 +10,10 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from freshbench.ecosystems.python import wheels
+from freshbench.ecosystems.python.uv import Uv
+from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.seal import wheels
-from freshbench.seal.installed import install_lock
-from freshbench.seal.interpreter import interpreter
-from freshbench.seal.uv import Uv
 from freshbench.store.steps import StepCache
 from support.index import sdist, wheel
 from support.servers import free_port
@@ -111,7 +110,7 @@ def test_an_outage_between_locking_and_installing_is_an_error(index, tmp_path, m
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "another cache"))
     fail(index, fault, where)
     with pytest.raises(InfrastructureError):
-        install_lock(uv, text, tmp_path / "site", "python")
+        uv.install_lock(text, tmp_path / "site", "python")
 
 
 @pytest.mark.parametrize("where", ["/simple/old/", "/files/old"])
@@ -136,11 +135,11 @@ def test_a_conda_channel_that_lists_nothing_rejects_no_python(local, tmp_path, m
         (tmp_path / subdir / "repodata.json").write_text(json.dumps(listing or {}))
     context = replace(local.context, steps=StepCache(tmp_path / "steps"), cache=tmp_path / "cache")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         monkeypatch.setenv("FRESHBENCH_CONDA_CHANNEL", f"http://127.0.0.1:{server.server_port}")
         monkeypatch.setenv("RATTLER_CACHE_DIR", str(tmp_path / "rattler"))
         try:
             with pytest.raises(InfrastructureError, match="does not even have"):
-                interpreter(context, local.system, "3.12", ())
+                conda_toolchain(context, local.system, "3.12", ())
         finally:
             server.shutdown()

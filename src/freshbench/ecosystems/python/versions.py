@@ -1,13 +1,12 @@
-"""Which Python a commit's tests most likely ran on."""
+"""Choose the Python versions on which a commit's tests most likely ran."""
 
 import re
 from datetime import datetime
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
-from freshbench.seal import poetry
-from freshbench.seal.declared import setup_arguments
-from freshbench.seal.project import Project, table
+from freshbench.ecosystems.python.project import PythonProject, table
+from freshbench.ecosystems.python.requirement_files import poetry_specifier
 
 OLDEST = 8
 """The grader's scripts need Python 3.8."""
@@ -19,15 +18,15 @@ _MENTIONS = {
 }
 
 
-def likely_pythons(project: Project) -> list[str]:
-    """The best guess, then an older one for when the environment does not work.
+def likely_pythons(project: PythonProject) -> list[str]:
+    """Return the best guess, and a second version to try if the tests do not run on the first.
 
     Tests of new syntax need the newest Python that the project supports, so that comes first.
     """
     newest = _newest_at(project.date)
     allowed = _allowed(project)
     # A project may ask for a Python that was not out yet. Then it gets the first that it allows.
-    minors = [m for m in range(OLDEST, max(OLDEST, newest) + 3) if any(f"3.{m}.{p}" in allowed for p in range(40))]
+    minors = [minor for minor in range(OLDEST, max(OLDEST, newest) + 3) if _allows_minor(allowed, minor)]
     released = [minor for minor in minors if minor <= newest] or minors[:1] or [OLDEST]
     pinned = re.match(r"\s*3\.(\d+)", project.text(".python-version"))
     declared = sorted(_mentioned(project).intersection(released))
@@ -40,18 +39,22 @@ def likely_pythons(project: Project) -> list[str]:
     return [f"3.{minor}" for minor in dict.fromkeys([best, second])]
 
 
+def _allows_minor(allowed: SpecifierSet, minor: int) -> bool:
+    return any(f"3.{minor}.{patch}" in allowed for patch in range(40))
+
+
 def _newest_at(date: datetime) -> int:
     """Python 3.N comes out in October of 2011 + N. Wheels for it are common by the new year."""
     return date.year - 2012
 
 
-def _allowed(project: Project) -> SpecifierSet:
+def _allowed(project: PythonProject) -> SpecifierSet:
     from_poetry = table(project.pyproject, "tool", "poetry", "dependencies").get("python")
     for text in (
         table(project.pyproject, "project").get("requires-python"),
-        poetry.specifier(str(from_poetry or "")),
+        poetry_specifier(str(from_poetry or "")),
         table(project.ini("setup.cfg"), "options").get("python_requires"),
-        setup_arguments(project).get("python_requires"),
+        project.setup_arguments.get("python_requires"),
     ):
         try:
             if text:
@@ -61,11 +64,10 @@ def _allowed(project: Project) -> SpecifierSet:
     return SpecifierSet()
 
 
-def _mentioned(project: Project) -> set[int]:
-    return {
-        int(match[match.lastindex or 0])
-        for files, pattern in _MENTIONS.items()
-        for path in project.files
-        if re.fullmatch(files, path)
-        for match in re.finditer(pattern, project.text(path))
-    }
+def _mentioned(project: PythonProject) -> set[int]:
+    minors: set[int] = set()
+    for files, pattern in _MENTIONS.items():
+        for path in project.files:
+            if re.fullmatch(files, path):
+                minors.update(int(match[match.lastindex or 0]) for match in re.finditer(pattern, project.text(path)))
+    return minors

@@ -3,11 +3,11 @@ from datetime import UTC, datetime
 
 import pytest
 
-from freshbench.seal.interpreter import interpreter
-from freshbench.seal.locking import constraints_of
-from freshbench.seal.requirements import Wanted
-from freshbench.seal.uv import Uv
-from freshbench.seal.wheels import Builder
+from freshbench.ecosystems.python.lock import constraints_of
+from freshbench.ecosystems.python.requirements import ChosenRequirements
+from freshbench.ecosystems.python.uv import Uv
+from freshbench.ecosystems.python.wheels import WheelBuilder
+from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.store.steps import StepCache
 from support.index import Index, wheel
 from support.sandboxes import PYTHON
@@ -20,20 +20,21 @@ def index(monkeypatch, tmp_path):
     monkeypatch.setenv("UV_DEFAULT_INDEX", index.url)
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setenv("UV_HTTP_RETRIES", "0")
+    monkeypatch.setattr("freshbench.ecosystems.python.uv.RECHECK_SECONDS", 0)
     yield index
     index.close()
 
 
 @pytest.fixture
 def lock(local, index, tmp_path):
-    python = interpreter(local.context, local.system, PYTHON, ())
+    python = conda_toolchain(local.context, local.system, PYTHON, ())
     uv = Uv(python.version, local.system.stack.base.platform, tmp_path / "wheels")
     stack, steps = local.system.stack.plus(python.layer), StepCache(tmp_path / "steps")
 
     def lock(required, optional=(), pins=None):
-        """Each call is as in a new build of one workspace."""
-        builder = Builder(replace(local.context, steps=steps), stack, uv, datetime(2026, 3, 1, tzinfo=UTC))
-        wanted = Wanted(required=required, optional=optional)
+        """Each call acts as a new build in the same workspace."""
+        builder = WheelBuilder(replace(local.context, steps=steps), stack, uv, datetime(2026, 3, 1, tzinfo=UTC))
+        wanted = ChosenRequirements(required=required, optional=optional)
         found = builder.lock(wanted, constraints_of(pins or {}), "lib")
         assert found.text.count("--hash=sha256:") >= found.text.count("==")
         return [word for word in found.text.split() if "==" in word], " ".join(found.notes)

@@ -1,23 +1,18 @@
-"""The command that runs a repository's tests."""
+"""Detect the pytest command that runs a repository's tests."""
 
 import fnmatch
 import shlex
 from collections.abc import Sequence
 from typing import Any
 
+from freshbench.ecosystems.python.project import PythonProject, strings
 from freshbench.model.change import Candidate
-from freshbench.model.config import Recipe
-from freshbench.model.snapshot import TestCommand
-from freshbench.seal.project import Project, strings
 
-# pytest's own two, and the names that unittest and Django look for.
+# The file names that pytest, unittest and Django look for by default.
 _TEST_FILES = ("test*.py", "*_test.py", "*_tests.py")
 
 
-def detect_command(project: Project, candidate: Candidate, recipe: Recipe) -> TestCommand:
-    """`project` is the fix commit: its tests and their configuration are the ones that run."""
-    if recipe.test_command:
-        return TestCommand(command=recipe.test_command, build=recipe.build, junit=recipe.junit)
+def pytest_command(project: PythonProject, candidate: Candidate, test_paths: Sequence[str] = ()) -> str:
     settings = project.pytest_settings
     names = _words(settings.get("python_files")) or _TEST_FILES
     modules = [
@@ -25,16 +20,16 @@ def detect_command(project: Project, candidate: Candidate, recipe: Recipe) -> Te
         for path in project.files
         if candidate.layout.is_test(path) and any(fnmatch.fnmatch(path.split("/")[-1], name) for name in names)
     ]
-    roots = [path for path in recipe.test_paths if "*" not in path] or _roots(project, candidate, settings, modules)
+    roots = [path for path in test_paths if "*" not in path] or _roots(project, candidate, settings, modules)
     unusual = [path for path in modules if not fnmatch.fnmatch(path.split("/")[-1], "test_*.py")]
     widen = not settings and any(not path.endswith("_test.py") for path in unusual)
     options = ["-o", f"python_files={' '.join(_TEST_FILES)}"] if widen else []
     paths = [root if root[0].isalnum() else f"./{root}" for root in roots]
-    return TestCommand(command=shlex.join(["pytest", *options, *paths]), build=recipe.build)
+    return shlex.join(["pytest", *options, *paths])
 
 
-def _roots(project: Project, candidate: Candidate, settings: dict[str, Any], modules: Sequence[str]) -> list[str]:
-    """Configured paths or top-level test folders, and the folder of any changed test outside those."""
+def _roots(project: PythonProject, candidate: Candidate, settings: dict[str, Any], modules: Sequence[str]) -> list[str]:
+    """Return the configured paths or else the top-level test folders, and the folder of every changed test."""
 
     def root_of(path: str) -> str:
         return next((folder for folder in candidate.layout.test_dirs if _under(path, folder)), path)
@@ -49,7 +44,7 @@ def _roots(project: Project, candidate: Candidate, settings: dict[str, Any], mod
         roots = [root for root in found if "/" not in root or root.split("/")[0] in tops] or found
     changed = set(modules).intersection(candidate.test_files)
     roots += [root_of(path) for path in sorted(changed) if not any(_under(path, root) for root in roots)]
-    kept = [root for root in roots if not any(root != other and _under(root, other) for other in roots)]
+    kept = [root for root in roots if not any(root != outer and _under(root, outer) for outer in roots)]
     return [root for root in dict.fromkeys(kept) if root.isprintable()]
 
 

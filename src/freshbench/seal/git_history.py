@@ -1,6 +1,6 @@
-"""A new git repository that holds a base commit's past and nothing else.
+"""Build a new git repository that holds a base commit's ancestors and nothing else.
 
-What goes in is decided by ancestry alone. Dates only choose where the shared part ends.
+Ancestry alone decides what goes in. Dates only choose where the layer that tasks share ends.
 """
 
 import hashlib
@@ -9,19 +9,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from freshbench.ecosystems.base import CommitTree
+from freshbench.ecosystems.context import Context
 from freshbench.git import GitError, Repository
 from freshbench.host.leftovers import scratch_in
 from freshbench.model.snapshot import TESTBED, Layer
 from freshbench.sandbox import Archive
-from freshbench.seal.context import Context
-from freshbench.seal.project import Project
 
 GIT = f"{TESTBED}/.git"
 _CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = false\n[gc]\n\tauto = 0\n"
 _CONFIG += b"[user]\n\tname = solver\n\temail = solver@localhost\n"
 # Files are written exactly as they are stored, and git must not expect them converted.
 _ATTRIBUTES = b"* -text -eol -filter -ident -working-tree-encoding\n"
-_NOBODY = {
+_FIXED_IDENTITY = {
     f"GIT_{role}_{key}": value
     for role in ("AUTHOR", "COMMITTER")
     for key, value in (
@@ -33,13 +33,14 @@ _NOBODY = {
 
 
 @dataclass(frozen=True)
-class History:
+class GitHistory:
     head: str
     shared: Layer | None
     """The history up to the quarter of the base commit. Every task with the same starting point uses it."""
     own: list[str]
+    """The objects that are not in the shared layer, as rows for `git pack-objects`."""
     objects: frozenset[str]
-    """All that the snapshot may hold."""
+    """Every object that the snapshot may hold."""
     tags: dict[str, str]
     notes: tuple[str, ...]
 
@@ -48,26 +49,29 @@ class History:
         return hashlib.sha256("\n".join(sorted(self.objects)).encode()).hexdigest()
 
 
-def plan_history(context: Context, project: Project, full: bool) -> History:
-    repo, base = project.repo, project.commit
+def plan_history(context: Context, tree: CommitTree, full: bool) -> GitHistory:
+    repo, base = tree.repo, tree.commit
     if full:
-        head, tags, anchor = base, ancestor_tags(repo, base), _anchor(project)
+        head = base
+        tags = ancestor_tags(repo, base)
+        shared_head = _last_before_quarter(tree)
     else:
-        head = repo.run("commit-tree", "-m", "Initial commit", f"{base}^{{tree}}", env=_NOBODY).decode().strip()
-        tags, anchor = dict.fromkeys(_nearest_tag(repo, base), head), None
+        head = repo.run("commit-tree", "-m", "Initial commit", f"{base}^{{tree}}", env=_FIXED_IDENTITY).decode().strip()
+        tags = dict.fromkeys(_nearest_tag(repo, base), head)
+        shared_head = None
     everything, missing = _objects(repo, head)
-    older = _objects(repo, anchor)[0] if anchor else {}
+    older = _objects(repo, shared_head)[0] if shared_head else {}
 
     def make() -> Layer:
         rows = list(older.values())
         return context.layers.write("history", [GIT], lambda archive: _add_pack(archive, repo, rows), writable=True)
 
     notes = [f"The clone lacks {missing} of the history's files, so the snapshot does too."] if missing else []
-    submodules = [entry.path for entry in project.entries if entry.mode == "160000"]
+    submodules = [entry.path for entry in tree.entries if entry.mode == "160000"]
     notes += [f"The submodule {path!r} is left empty." for path in submodules]
-    return History(
+    return GitHistory(
         head=head,
-        shared=context.layer(("history", anchor, len(older)), make) if anchor else None,
+        shared=context.cached_layer(("history", shared_head, len(older)), make) if shared_head else None,
         own=[row for oid, row in everything.items() if oid not in older],
         objects=frozenset(everything),
         tags=tags,
@@ -76,20 +80,20 @@ def plan_history(context: Context, project: Project, full: bool) -> History:
 
 
 def _objects(repo: Repository, commit: str) -> tuple[dict[str, str], int]:
-    """Each object under a commit with its row for pack-objects, whose path helps it find deltas."""
+    """Return each reachable object's row for `git pack-objects`, and how many objects the clone lacks."""
     rows = repo.run("rev-list", "--objects", "--missing=print", commit).decode("latin-1").split("\n")[:-1]
     return {row[:40]: row for row in rows if row[0] != "?"}, sum(row[0] == "?" for row in rows)
 
 
-def _anchor(project: Project) -> str | None:
-    date = project.date
+def _last_before_quarter(tree: CommitTree) -> str | None:
+    date = tree.date
     quarter = date.replace(month=date.month - (date.month - 1) % 3, day=1, hour=0, minute=0, second=0)
-    rows = map(str.split, project.repo.text("rev-list", "--first-parent", "--timestamp", project.commit).splitlines())
+    rows = map(str.split, tree.repo.text("rev-list", "--first-parent", "--timestamp", tree.commit).splitlines())
     return next((commit for time, commit in rows if int(time) < quarter.timestamp()), None)
 
 
 def ancestor_tags(repo: Repository, base: str) -> dict[str, str]:
-    """Tags of ancestors, by name alone: an annotation may have been written later."""
+    """Return the commit of each tag on an ancestor. Annotations are left out: they may have been written later."""
     shape = "--format=%(refname:strip=2) %(objectname) %(*objectname)"
     ancestors = set(repo.text("rev-list", base).split())
     rows = (row.split(" ") for row in repo.text("for-each-ref", shape, "refs/tags").split("\n") if row)
@@ -115,9 +119,9 @@ def _add_pack(archive: Archive, repo: Repository, rows: Sequence[str]) -> None:
                 archive.add_tree(file, f"{GIT}/objects/pack/{file.name}")
 
 
-def add_checkout(archive: Archive, project: Project, history: History) -> None:
-    """The work tree, straight from the tree's objects: `git archive` would obey export-ignore and export-subst."""
-    repo = project.repo
+def add_checkout(archive: Archive, tree: CommitTree, history: GitHistory) -> None:
+    """Add .git and the work tree. It is read from git's objects, because `git archive` obeys export attributes."""
+    repo = tree.repo
     archive.add(f"{GIT}/HEAD", b"ref: refs/heads/main\n")
     archive.add(f"{GIT}/config", _CONFIG)
     archive.add(f"{GIT}/info/attributes", _ATTRIBUTES)
@@ -127,7 +131,7 @@ def add_checkout(archive: Archive, project: Project, history: History) -> None:
     _add_pack(archive, repo, history.own)
 
     absent = []
-    files = [entry for entry in project.entries if entry.mode != "160000"]
+    files = [entry for entry in tree.entries if entry.mode != "160000"]
     for entry, (_, content) in zip(files, repo.blobs(entry.oid for entry in files), strict=True):
         path = f"{TESTBED}/{entry.path}"
         if content is None:
@@ -136,7 +140,7 @@ def add_checkout(archive: Archive, project: Project, history: History) -> None:
             archive.add_link(path, content.decode(errors="surrogateescape"))
         else:
             archive.add(path, content, executable=entry.mode == "100755")
-    for entry in project.entries:
+    for entry in tree.entries:
         if entry.mode == "160000":
             archive.add_folder(f"{TESTBED}/{entry.path}")
 

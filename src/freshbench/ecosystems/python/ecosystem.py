@@ -1,5 +1,0 @@
-"""The ecosystem of Python projects whose tests run under pytest."""
-
-
-class PythonEcosystem:
-    name = "python"

@@ -1,0 +1,177 @@
+"""Find where a repository keeps its tests, from the names of its folders and files."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import lru_cache
+
+from freshbench.ecosystems.base import is_utf8_path
+from freshbench.git import Entry, Repository
+from freshbench.model.change import Layout
+
+_TEST_MODULE = r"(?:test_[^/]*|[^/]*_tests?|tests)\.py"
+# Inside a package, test.py is usually a client or helper that ships with it.
+TEST_FILE = re.compile(rf"(?:.*/)?(?:{_TEST_MODULE}|conftest\.py)|test\.py", re.DOTALL)
+_ANY_TESTS_FOLDER = r"(?:.*/)?[Tt]ests/.*"
+_HOLDS_TESTS = re.compile(_TEST_MODULE, re.DOTALL)
+
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CERTAIN = re.compile(r"(?:.* )?(?:(?:unit|doc)?tests|test ?(?:cases|suites?|data|files))")
+_LIKELY = re.compile(r"(?:.* )?(?:test|tests|testing|unittest)(?: .*)?")
+_POSSIBLE = frozenset(["t", "spec", "specs", "e2e", "qa", "unit", "integration", "functional", "regression"])
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+_IMPORT = re.compile(rb"^(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.MULTILINE)
+_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
+
+
+class LayoutDetector:
+    """Detects the layout of many trees of one repository. They share most of their files, so results are cached."""
+
+    def __init__(self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()) -> None:
+        self._repo = repo
+        self._test_paths = tuple(test_paths)
+        self._runner_files = [name if "/" in name else f"**/{name}" for name in runner_files]
+        self._detect = lru_cache(maxsize=4)(detect_layout)
+        self._imports: dict[str, set[str]] = {}
+        self.among = self.shipped_modules  # SCAFFOLD: until mine calls `layout_finder`.
+
+    def detect(self, entries: Sequence[Entry]) -> Layout:
+        paths = frozenset(entry.path for entry in entries)
+        layout = self._detect(paths, self._test_paths)
+        shipped = self.shipped_modules(entries, layout)
+        if shipped:
+            layout = self._detect(paths, self._test_paths, frozenset(shipped))
+        if self._runner_files:
+            layout = layout.model_copy(update={"runner": paths_pattern(self._runner_files)})
+        return layout
+
+    def shipped_modules(self, entries: Iterable[Entry], layout: Layout) -> set[str]:
+        """Find the modules that are named like tests but that their own package imports, such as `jinja2/tests.py`."""
+        test_folders = tuple(f"{folder}/" for folder in layout.test_dirs)
+        modules = {e for e in entries if e.path.endswith(".py") and not e.path.startswith(test_folders)}
+        packages = {_folder(e.path) for e in modules if e.path.endswith("/__init__.py")}
+        test_like = {
+            e.path
+            for e in modules
+            if TEST_FILE.fullmatch(e.path) and _folder(e.path) in packages and _stem(e.path) != "conftest"
+        }
+        folders = set(map(_folder, test_like))
+        siblings = [e for e in modules if _folder(e.path) in folders and not TEST_FILE.fullmatch(e.path)]
+        unread = {e.oid for e in siblings} - self._imports.keys()
+        if unread:
+            self._imports.update((oid, _imported_names(text or b"")) for oid, text in self._repo.blobs(unread))
+        imported: dict[str, set[str]] = defaultdict(set)
+        for sibling in siblings:
+            imported[_folder(sibling.path)] |= self._imports[sibling.oid]
+
+        def is_imported(path: str) -> bool:
+            package = _folder(path)
+            return not imported[package].isdisjoint([f".{_stem(path)}", f"{_stem(package)}.{_stem(path)}"])
+
+        return set(filter(is_imported, test_like))
+
+
+def detect_layout(paths: Iterable[str], test_paths: Sequence[str] = (), shipped: Collection[str] = ()) -> Layout:
+    """`paths` are the files of the base and fix trees; `shipped` are source files with test-like names."""
+    files = set(paths)
+    if test_paths:
+        named = sorted(set(test_paths))
+        folders = _outermost(path for path in named if path not in files and "*" not in path)
+        rules = [TEST_FILE.pattern]
+    else:
+        named = folders = _outermost(filter(is_utf8_path, _test_folders(files)))
+        rules = [TEST_FILE.pattern, _ANY_TESTS_FOLDER]
+    pattern = "|".join(rules)
+    exempt = "|".join(map(re.escape, sorted(filter(is_utf8_path, shipped))))
+    if exempt:
+        pattern = rf"(?!(?:{exempt})\Z)(?:{pattern})"
+    if named:
+        pattern = f"{paths_pattern(named, wildcards=bool(test_paths))}|{pattern}"
+    return Layout(test_dirs=tuple(folders), pattern=pattern)
+
+
+def paths_pattern(paths: Sequence[str], *, wildcards: bool = True) -> str:
+    """Return a regular expression for these paths and all below them.
+
+    `*` matches within one name, and `**` across folders. A wildcard pattern with no slash matches in any folder.
+    """
+
+    def translate(path: str) -> str:
+        if not (wildcards and "*" in path):
+            return re.escape(path)
+        parts = re.split(r"(\*\*/?|\*)", path if "/" in path else f"**/{path}")
+        return "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
+
+    return f"(?:{'|'.join(map(translate, paths))})(?:/.*)?"
+
+
+def _ancestors(path: str) -> Iterator[str]:
+    while path := path.rpartition("/")[0]:
+        yield path
+
+
+def _outermost(folders: Iterable[str]) -> list[str]:
+    found = set(folders)
+    return sorted(folder for folder in found if found.isdisjoint(_ancestors(folder)))
+
+
+@lru_cache(maxsize=8192)
+def _words(name: str) -> str:
+    return " ".join(_WORD.findall(name)).lower()
+
+
+def _test_folders(files: set[str]) -> Iterator[str]:
+    modules: dict[str, list[str]] = defaultdict(list)
+    for path in files:
+        for folder in _ancestors(path):
+            below = modules[folder]
+            if path.endswith(".py"):
+                below.append(path[len(folder) + 1 :])
+    return (folder for folder, below in modules.items() if _is_test_folder(folder, below, files))
+
+
+def _is_test_folder(folder: str, modules: list[str], files: set[str]) -> bool:
+    *outer, name = folder.split("/")
+    words = _words(name)
+    if words == "tests":
+        return True
+    if not (_CERTAIN.fullmatch(words) or _LIKELY.fullmatch(words) or name in _POSSIBLE):
+        return False
+    in_package = "src" in outer or any(f"{above}/__init__.py" in files for above in _ancestors(folder))
+    if words in ("test", "testing") and not outer:
+        return True
+    if any(f"{folder}/{project}" in files for project in _PROJECT_FILES) and words != "test":
+        return False  # It is a project of a monorepo that is named after its purpose.
+    if _CERTAIN.fullmatch(words):
+        return True
+    if name in _POSSIBLE:
+        return not in_package and _holds_tests(modules)
+    if not modules:
+        return not folder.startswith((".", "doc/", "docs/"))
+    return _holds_tests(modules) or (words == "test" and not in_package)
+
+
+def _holds_tests(modules: list[str]) -> bool:
+    """Tests in a `tests` subfolder do not count: a shipped package of test helpers keeps its own tests there."""
+    return any(
+        _HOLDS_TESTS.fullmatch(name) and "tests" not in map(_words, folders)
+        for *folders, name in (module.split("/") for module in modules)
+    )
+
+
+def _imported_names(source: bytes) -> set[str]:
+    """The last two parts of each name that is imported at the top level: `pkg.name`, or `.name`."""
+    names = set()
+    for origin, members, plain in _IMPORT.findall(source):
+        module = (origin or plain).decode()
+        names.add(module)
+        names.update(f"{module.rstrip('.')}.{member.decode()}" for member in re.findall(rb"\w+", members))
+    return {".".join(name.split(".")[-2:]) for name in names}
+
+
+def _folder(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def _stem(path: str) -> str:
+    return path.rpartition("/")[2].removesuffix(".py")

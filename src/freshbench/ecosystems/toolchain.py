@@ -1,0 +1,188 @@
+"""Build the layer that holds Python and the system tools, from packages of conda-forge.
+
+The packages are solved and unpacked by this module in a child process, because py-rattler can crash Python on exit.
+"""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from freshbench.ecosystems.context import Context, ScriptOutput, System, seal_version
+from freshbench.model.errors import InfrastructureError, Rejection
+from freshbench.model.record import Value
+from freshbench.model.snapshot import PYTHON, Layer, Stack
+from freshbench.model.status import Reason
+from freshbench.sandbox import Archive, Layers
+from freshbench.store.steps import StepCache
+
+GLIBC = "2.28"
+"""The oldest version that a base system may have."""
+# ensurepip's wheels vendor today's release of some twenty projects. conda-meta names paths of the host.
+_LEFT_OUT = re.compile(r".*/(ensurepip/_bundled|conda-meta|__pycache__|share/(man|doc|info)|CACHEDIR\.TAG)")
+_SUBDIRS = {"linux/amd64": "linux-64", "linux/arm64": "linux-aarch64"}
+_UNSOLVABLE_STATUS = 4
+_COMPILE_FOLDER = "/job/folder"
+
+
+class Toolchain(Value):
+    layer: Layer
+    version: str
+    """Python's full version, such as 3.12.4."""
+    packages: tuple[str, ...]
+
+    @property
+    def short_version(self) -> str:
+        return ".".join(self.version.split(".")[:2])
+
+
+class _Unsolvable(Exception):
+    """It is not a Rejection, so that no cache stores it: the channel may have the package tomorrow."""
+
+
+def conda_toolchain(
+    context: Context, system: System, python: str, tools: Sequence[str], locked: Sequence[str] = ()
+) -> Toolchain:
+    """The layer is made once for all workspaces. With `locked`, it holds exactly those packages."""
+    if locked:
+        specs = [_exact_spec(package) for package in locked]
+    else:
+        minor = ".".join(python.split(".")[:2])
+        # The ABI keeps out free-threaded builds and other implementations.
+        specs = [f"python {python}.*", f"python_abi {minor}.* *_cp{minor.replace('.', '')}", *sorted(tools)]
+        if not system.has_git:
+            specs.append("git")
+    inputs = (seal_version(), system.stack.base.platform, specs)
+    shared_layers = Layers(context.cache / "layers")
+
+    def from_shared_cache() -> Toolchain:
+        toolchain = StepCache(context.cache / "steps", context.steps.retry).once(
+            "interpreter",
+            inputs,
+            Toolchain,
+            lambda: _build(context, system, specs, shared_layers),
+            lambda stored: shared_layers.has(stored.layer),
+        )
+        context.layers.borrow(shared_layers, toolchain.layer.digest)
+        return toolchain
+
+    try:
+        return context.steps.once(
+            "interpreter", inputs, Toolchain, from_shared_cache, lambda stored: context.layers.has(stored.layer)
+        )
+    except _Unsolvable as error:
+        detail = f"conda-forge cannot supply Python {', '.join([python, *tools])}."
+        raise Rejection(Reason.ENVIRONMENT, f"{detail} Check `python` and `tools` in the recipe.", str(error)) from None
+
+
+def compile_bytecode(
+    context: Context,
+    stack: Stack,
+    folder: Path,
+    destination: str,
+    *,
+    keep: Callable[[str], bool] = lambda _: True,
+    fingerprint: Mapping[str, object] | None = None,
+    python: str = PYTHON,
+) -> ScriptOutput:
+    """Compile a folder that will be read-only at `destination`, where Python could not cache its bytecode.
+
+    Given a project's fingerprint, the answer also lists the `copies` of that project in the folder.
+    """
+    options = {"folder": _COMPILE_FOLDER, "destination": destination, "project": fingerprint}
+    with context.layers.scratch() as packed:
+        with Archive(packed) as archive:
+            archive.add_tree(folder, _COMPILE_FOLDER, keep)
+        return context.run_script("bytecode.py", options, stack, failure=None, archives=[packed], python=python)
+
+
+def _exact_spec(package: str) -> str:
+    named, _, sha256 = package.partition(" ")
+    spec = "{} =={} {}".format(*named.split("=", 2))
+    return f"{spec}[sha256={sha256}]" if sha256 else spec
+
+
+def _build(context: Context, system: System, specs: Sequence[str], layers: Layers) -> Toolchain:
+    def keep(path: str) -> bool:
+        return not _LEFT_OUT.fullmatch(path)
+
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary, "python")
+        packages = _unpack_in_child(folder, system.stack.base.platform, specs)
+        # No layer has a Python yet, so the folder's own Python compiles it.
+        compiled = compile_bytecode(context, system.stack, folder, PYTHON, keep=keep, python=_COMPILE_FOLDER)
+
+        def fill(archive: Archive) -> None:
+            archive.add_tree(folder, PYTHON, keep)
+            compiled.copy_files(archive, PYTHON)
+
+        version = next(package.split("=")[1] for package in packages if package.startswith("python="))
+        return Toolchain(layer=layers.write("python", [PYTHON], fill), version=version, packages=packages)
+
+
+def _unpack_in_child(folder: Path, platform: str, specs: Sequence[str]) -> tuple[str, ...]:
+    if platform not in _SUBDIRS:
+        raise InfrastructureError(f"{platform} is not supported.", f"Use {' or '.join(_SUBDIRS)}.")
+    command = [sys.executable, "-P", "-m", __name__, str(folder), _SUBDIRS[platform], *specs]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode == _UNSOLVABLE_STATUS:
+        raise _Unsolvable(done.stderr)
+    if done.returncode != 0:
+        raise InfrastructureError(
+            f"Cannot get Python from conda-forge: {done.stderr.strip()[-1000:]}",
+            "Check the network, or set FRESHBENCH_CONDA_CHANNEL to the address of a mirror.",
+        )
+    return tuple(json.loads(done.stdout))
+
+
+async def _unpack(folder: str, subdir: str, specs: list[str]) -> list[str]:
+    """Unpack packages without running any of their code, and return each as `name=version=build sha256`."""
+    import rattler
+
+    system = [
+        rattler.GenericVirtualPackage(rattler.PackageName(name), rattler.Version(version), rattler.BuildString("0"))
+        for name, version in (("__glibc", GLIBC), ("__linux", "4.18"), ("__unix", "0"))
+    ]
+    platform = rattler.Subdir(subdir)
+    channels = [os.environ.get("FRESHBENCH_CONDA_CHANNEL", "conda-forge")]
+    gateway = rattler.Gateway()
+    # The solver would report a missing or empty listing as unsolvable, which rejects the task. So check the listings
+    # first, through the gateway that the solver will use.
+    for listing, name in ((platform, "python"), (rattler.Subdir("noarch"), "tzdata")):
+        if not any(await gateway.query(channels, [listing], [name], recursive=False)):
+            raise LookupError(f"The channel's {listing} listing does not even have {name}.")
+    records = await rattler.solve(
+        channels,
+        [rattler.MatchSpec(spec) for spec in specs],
+        gateway=gateway,
+        platforms=[platform, "noarch"],
+        virtual_packages=system,
+    )
+    await rattler.install(
+        records,
+        folder,
+        platform=platform,
+        alternative_target_prefix=PYTHON,
+        execute_link_scripts=False,
+        show_progress=False,
+    )
+    return sorted(f"{r.name.normalized}={r.version}={r.build} {(r.sha256 or b'').hex()}" for r in records)
+
+
+def main() -> None:
+    import asyncio  # Only the child process needs it.
+
+    try:
+        print(json.dumps(asyncio.run(_unpack(sys.argv[1], sys.argv[2], sys.argv[3:]))), flush=True)
+    except Exception as error:
+        print(error, file=sys.stderr, flush=True)
+        os._exit(_UNSOLVABLE_STATUS if type(error).__name__ in ("SolverError", "InvalidMatchSpecError") else 1)
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,176 @@
+"""Build a candidate's snapshot and check it, or rebuild a published one. No part of the fix enters a sandbox here."""
+
+import re
+import tarfile
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from freshbench.ecosystems import ecosystem_of
+from freshbench.ecosystems.base import CommitTree, Installation, InstallRequest
+from freshbench.ecosystems.context import Context, ScriptOutput, System, lock_version
+from freshbench.ecosystems.toolchain import Toolchain
+from freshbench.git import Repository
+from freshbench.model.change import Candidate, Change
+from freshbench.model.config import History, Recipe
+from freshbench.model.errors import InfrastructureError, Rejection
+from freshbench.model.snapshot import PROJECT, TESTBED, Environment, Snapshot
+from freshbench.model.status import Reason
+from freshbench.sandbox.archive import Archive, UnsafePath
+from freshbench.seal.base_system import system_stack, with_user
+from freshbench.seal.checks import check_snapshot
+from freshbench.seal.git_history import GIT, add_checkout, ancestor_tags, plan_history
+
+
+def environments(repo: Repository, change: Change, candidate: Candidate, recipe: Recipe) -> list[str]:
+    """Return the toolchain versions to try, in order."""
+    return ecosystem_of(recipe).environments(CommitTree(repo, change.base_commit, candidate.layout), recipe)
+
+
+def toolchain(context: Context, system: System, environment: str, recipe: Recipe) -> Toolchain:
+    return ecosystem_of(recipe).toolchain(context, system, environment, recipe.tools)
+
+
+def seal_inputs(
+    context: Context, system: System, repo: Repository, change: Change, recipe: Recipe, history: History
+) -> object:
+    """Return all that the result of sealing depends on, besides the candidate and the toolchain."""
+    version = lock_version(ecosystem_of(recipe).index_revision(context))
+    commits = (change.base_commit, change.fix_commit)
+    return version, system, context.install_limits, commits, ancestor_tags(repo, change.base_commit), recipe, history
+
+
+def seal(
+    context: Context,
+    system: System,
+    repo: Repository,
+    change: Change,
+    candidate: Candidate,
+    recipe: Recipe,
+    *,
+    environment: str,
+    history: History,
+    locked: Environment | None = None,
+    given: Toolchain | None = None,
+) -> Snapshot:
+    """Return the snapshot of the base commit, from the cache if it is there.
+
+    With `locked`, exactly those packages are installed. `given` is the toolchain of `environment`, if already made.
+    """
+    ecosystem = ecosystem_of(recipe)
+    locked_tools = locked.conda_packages if locked else ()
+    tools = given or ecosystem.toolchain(context, system, environment, recipe.tools, locked_tools)
+
+    def build(scratch: Path) -> Snapshot:
+        base = CommitTree(repo, change.base_commit, candidate.layout)
+        git_history = plan_history(context, base, full=history == "full")
+        shared = [git_history.shared] if git_history.shared else []
+        checkout = scratch / "checkout.tar"
+        with Archive(checkout) as archive:
+            add_checkout(archive, base, git_history)
+
+        stack = system.stack.plus(tools.layer).model_copy(update={"env": ecosystem.variables(system, recipe)})
+        archives = [*(context.layers.existing(layer.digest) for layer in shared), checkout]
+        installed = ecosystem.install(InstallRequest(context, stack, tools, base, archives, recipe, locked, scratch))
+        stack = stack.plus(*installed.layers, *shared)
+        generated = list(installed.generated)
+
+        def fill(archive: Archive) -> None:
+            _fill_task_layer(archive, checkout, installed, generated, ecosystem.ignored_paths)
+
+        if recipe.build:
+            unbuilt = scratch / "unbuilt.tar"
+            with Archive(unbuilt) as archive:
+                fill(archive)
+            failure = "The recipe's build step fails at the base commit."
+            options = {"command": recipe.build}
+            generated.insert(0, context.run_script("generated.py", options, stack, failure=failure, archives=[unbuilt]))
+        stack = stack.plus(context.layers.write("task", [TESTBED, PROJECT], fill, writable=True))
+
+        return Snapshot(
+            stack=stack,
+            environment=Environment(
+                python=tools.version,
+                conda_packages=tools.packages,
+                lock=installed.lock,
+                as_of=base.date.isoformat(),
+                sources=installed.sources,
+                removed_copies=installed.removed_copies,
+            ),
+            tests=ecosystem.test_command(CommitTree(repo, change.fix_commit, candidate.layout), candidate, recipe),
+            history=history,
+            checks=check_snapshot(context, stack, installed, git_history, candidate.source_files, change.fix_commit),
+            notes=(*git_history.notes, *installed.notes),
+        )
+
+    def make() -> Snapshot:
+        try:
+            with tempfile.TemporaryDirectory() as scratch:
+                return build(Path(scratch))
+        except UnsafePath as path:
+            raise Rejection(Reason.ENVIRONMENT, f"The path {str(path)!r} leads out of its folder.") from None
+
+    inputs = seal_inputs(context, system, repo, change, recipe, history), candidate.layout, tools, locked
+    return context.steps.once("snapshot", inputs, Snapshot, make, lambda made: context.layers.has(*made.stack.layers))
+
+
+def _fill_task_layer(
+    archive: Archive,
+    checkout: Path,
+    installed: Installation,
+    generated: Sequence[ScriptOutput],
+    ignored_paths: Sequence[str],
+) -> None:
+    """Files that a build wrote are hidden from git, so that they stay out of a solver's diff."""
+    with tarfile.open(checkout) as source:
+        for member in source:
+            archive.add_member(f"/{member.name}", member, source)
+    installed.add_project(archive)
+    names = sorted({name for output in generated for name in output.names("files") if name.isprintable()})
+    patterns = [*ignored_paths, *("/" + re.sub(r"([][*?\\ ])", r"\\\1", name) for name in names)]
+    archive.add(f"{GIT}/info/exclude", "\n".join([*patterns, ""]).encode())
+    for output in generated:
+        output.copy_files(archive, TESTBED, lambda path: ".git" not in path.split("/"))
+
+
+def rebuild(
+    context: Context,
+    repo: Repository,
+    change: Change,
+    candidate: Candidate,
+    published: Snapshot,
+    say: Callable[[str], None],
+) -> Snapshot:
+    """Build a published snapshot again from its locks. The base system and git's packs may differ in bytes."""
+    system = _system_for_rebuild(context, published, say)
+    tests = published.tests
+    env = {key: value for key, value in published.stack.env.items() if system.stack.env.get(key) != value}
+    rebuilt = seal(
+        context,
+        system,
+        repo,
+        change,
+        candidate,
+        Recipe(build=tests.build, test_command=tests.command, junit=tests.junit, env=env),
+        environment=published.environment.python,
+        history=published.history,
+        locked=published.environment,
+    )
+    return rebuilt.model_copy(update={"tests": tests})
+
+
+def _system_for_rebuild(context: Context, published: Snapshot, say: Callable[[str], None]) -> System:
+    """Use the published base system if it is available, or else the default where that can replace it."""
+    base = published.stack.base
+    is_replaceable = not ecosystem_of(published.tests).tools_in_base_system
+    if base.origin == "registry" and is_replaceable:
+        try:
+            context.runtime.fetch_base(base)
+        except InfrastructureError as error:
+            say(f"{error.cause.rstrip('.')}. Rebuilding on the default base system.")
+            return system_stack(context, None, say)
+    if base.origin == "registry" or context.layers.can_start(base):
+        return with_user(context, base)
+    if not is_replaceable and base.origin != "debian":
+        raise Rejection(Reason.ENVIRONMENT, f"The task's tools are in the maintainer's own image, {base.reference}.")
+    return system_stack(context, None, say)

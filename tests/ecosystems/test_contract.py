@@ -1,0 +1,133 @@
+"""What every ecosystem promises to the stages. A new ecosystem needs one entry in `SAMPLES`."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from typing import NamedTuple
+
+import pytest
+
+from freshbench.ecosystems import ECOSYSTEMS, ecosystem_named, ecosystem_of
+from freshbench.model.config import Recipe
+from freshbench.model.errors import InputError
+from freshbench.model.snapshot import PYTHON
+from freshbench.seal import environments, rebuild
+from freshbench.store.steps import StepCache
+from support import sandboxes
+from support.repos import Repo
+
+
+class Sample(NamedTuple):
+    """A project whose test passes if the source file holds the word "fixed"."""
+
+    source: str
+    test: str
+    test_text: str
+    recipe: dict
+    not_run: set[str]
+    """The snapshot's checks that the ecosystem cannot run."""
+
+
+SAMPLES = {
+    "python": Sample(
+        source="lib.py",
+        test="tests/test_lib.py",
+        test_text="import lib\ndef test_fixed():\n    assert lib.WORD == 'fixed'\n",
+        recipe={},
+        not_run=set(),
+    ),
+    "image": Sample(
+        source="lib.sh",
+        test="tests/run.sh",
+        test_text=". ./lib.sh\ntest $WORD = fixed\n",
+        recipe={"test_command": "sh tests/run.sh", "junit": "report.xml"},
+        not_run={"copies", "imports"},
+    ),
+}
+
+
+@pytest.fixture(scope="module", params=ECOSYSTEMS)
+def name(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def sample(name):
+    return SAMPLES[name]
+
+
+@pytest.fixture(scope="module")
+def history(sample, tmp_path_factory):
+    repo = Repo(tmp_path_factory.mktemp("sample") / "lib")
+    repo.commit("Start", {sample.source: "WORD='broken'\n", sample.test: sample.test_text}, date=sandboxes.BEFORE)
+    fix = {sample.source: "WORD='fixed'\n", sample.test: sample.test_text + "\n"}
+    repo.commit("Change it", fix, date=sandboxes.AFTER)
+    return repo
+
+
+@pytest.fixture(scope="module")
+def sealed(local, sample, history):
+    return local.seal(history, env={"GREETING": "hello"}, **sample.recipe)
+
+
+def test_a_wrong_name_lists_the_right_names():
+    with pytest.raises(InputError, match=", ".join(ECOSYSTEMS)):
+        ecosystem_named("cobol")
+
+
+def test_choosing_an_ecosystem_loads_no_slow_library():
+    script = (
+        "import sys, freshbench.ecosystems as table\n"
+        "assert not {module for module, _ in table.ECOSYSTEMS.values()} & set(sys.modules)\n"
+        "for name in table.ECOSYSTEMS: table.ecosystem_named(name)\n"
+        "print(sorted({'libcst', 'rattler', 'docker', 'httpx'} & set(sys.modules)))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
+
+
+def test_the_recipe_and_the_snapshot_choose_the_same_ecosystem(name, sample, sealed):
+    assert ecosystem_of(Recipe(**sample.recipe)).name == name
+    assert ecosystem_of(sealed.task.snapshot.tests) is ecosystem_named(name)
+
+
+def test_the_layout_tells_tests_from_source_and_obeys_the_recipe(name, sample, history):
+    entries = history.repository.entries(history.git("rev-parse", "HEAD"))
+    detected = ecosystem_named(name).layout_finder(history.repository)(entries)
+    assert (detected.is_test(sample.test), detected.is_test(sample.source)) == (True, False)
+    assert (detected.is_test("checks/a.txt"), detected.is_runner("a/suite.list")) == (False, False)
+    configured = ecosystem_named(name).layout_finder(history.repository, ["checks"], ["suite.list"])(entries)
+    assert (configured.is_test("checks/a.txt"), configured.is_runner("a/suite.list")) == (True, True)
+
+
+def test_there_is_an_environment_to_try_and_none_is_repeated(sample, history):
+    task = sandboxes.last_change(history)
+    versions = environments(history.repository, task.change, task.candidate, Recipe(**sample.recipe))
+    assert len(versions) == len(set(versions)) > 0
+
+
+def test_the_snapshot_has_git_the_graders_python_and_the_recipe_s_variables(sealed):
+    assert sealed.sh(f"git rev-list --count HEAD; {PYTHON}/bin/python -c 'print(2)'; echo $GREETING") == "1\n2\nhello"
+
+
+def test_the_test_command_sees_the_work_tree_and_leaves_no_diff(sample, sealed):
+    run = f"({sealed.task.snapshot.tests.command}) >/dev/null 2>&1 && echo passed || echo failed"
+    script = f"{run}; git status --porcelain; echo \"WORD='fixed'\" > {sample.source}; {run}"
+    assert sealed.sh(script).split() == ["failed", "passed"]
+
+
+def test_a_check_that_the_ecosystem_lacks_reads_not_run(sample, sealed):
+    results = {check.name: check.result for check in sealed.task.snapshot.checks}
+    assert {check for check, result in results.items() if result == "not run"} == {"content", *sample.not_run}
+    assert results.keys() >= {"history", "network", "copies", "imports"}
+
+
+def test_a_snapshot_is_rebuilt_from_its_record_with_the_same_layers(local, history, sealed, tmp_path):
+    task = sealed.task
+    context = replace(local.context, steps=StepCache(tmp_path / "steps"))
+    # The toolchain would take a minute to make again from its lock. tests/pipeline/test_rebuilding.py covers that.
+    with pytest.MonkeyPatch.context() as patch:
+        ecosystem = ecosystem_of(task.snapshot.tests)
+        made = ecosystem.toolchain(local.context, local.system, sandboxes.PYTHON, ())
+        patch.setattr(ecosystem, "toolchain", lambda *_: made)
+        rebuilt = rebuild(context, history.repository, task.change, task.candidate, task.snapshot, print)
+    assert rebuilt.stack == task.snapshot.stack
