@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 from freshbench.ecosystems.context import Context, ScriptOutput, System
 from freshbench.ecosystems.toolchain import Toolchain
+from freshbench.ecosystems.variants import Variants
 from freshbench.formats.text import decode
 from freshbench.git import Entry, Repository
 from freshbench.model.change import Candidate, Layout
@@ -107,6 +108,8 @@ class Ecosystem(Protocol):
     """Whether the build tools are part of the base system, so that no other base system can replace it."""
     ignored_paths: tuple[str, ...]
     """Gitignore patterns for files that running the code writes, which must stay out of a solver's diff."""
+    variants: Variants | None
+    """It makes mutants and rewrites of a fix. Without it, a mutant can only leave out a hunk."""
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()

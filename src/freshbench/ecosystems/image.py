@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from freshbench.ecosystems.base import CommitTree, Installation, InstallRequest, LayoutFinder
 from freshbench.ecosystems.context import Context, System
 from freshbench.ecosystems.python.layout import LayoutDetector
+from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.ecosystems.toolchain import Toolchain, conda_toolchain
+from freshbench.ecosystems.variants import Variants
 from freshbench.git import Repository
 from freshbench.model.change import Candidate
 from freshbench.model.config import Recipe
@@ -21,6 +23,7 @@ class ImageEcosystem:
     name = "image"
     tools_in_base_system = True
     ignored_paths: tuple[str, ...] = ("__pycache__/",)
+    variants: Variants | None = PythonVariants()
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()

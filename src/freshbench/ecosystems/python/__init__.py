@@ -8,8 +8,10 @@ from freshbench.ecosystems.python.layout import LayoutDetector
 from freshbench.ecosystems.python.project import PythonProject
 from freshbench.ecosystems.python.pytest_command import pytest_command
 from freshbench.ecosystems.python.uv import index_gaps
+from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.ecosystems.python.versions import likely_pythons
 from freshbench.ecosystems.toolchain import Toolchain, conda_toolchain
+from freshbench.ecosystems.variants import Variants
 from freshbench.git import Repository
 from freshbench.model.change import Candidate
 from freshbench.model.config import Recipe
@@ -20,6 +22,7 @@ class PythonEcosystem:
     name = "python"
     tools_in_base_system = False
     ignored_paths: tuple[str, ...] = ("__pycache__/",)
+    variants: Variants | None = PythonVariants()
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()
