@@ -1,5 +1,7 @@
 """Turns a landing into the record of a change: its kind and its dates."""
 
+import hashlib
+import hmac
 from datetime import datetime
 from typing import Literal
 
@@ -56,7 +58,6 @@ def _kind(landing: Landing) -> Literal["merge", "squash", "series", "direct"]:
     return "squash" if messages.lands_pull_request(landing.last) else "direct"
 
 
-def task_id(salt: str, fix_commit: str) -> str:  # forward
-    from freshbench.mine.tasks import task_id
-
-    return task_id(salt, fix_commit)
+def task_id(salt: str, fix_commit: str) -> str:
+    """The id is keyed with a secret salt, so that nobody can find the commit by hashing a public history."""
+    return "fb-" + hmac.new(salt.encode(), fix_commit.encode(), hashlib.sha256).hexdigest()[:12]

@@ -1,12 +1,11 @@
 """The second half of mining: adds issues, their dates and the draft statement to what git showed."""
 
-import hashlib
-import hmac
 from collections.abc import Mapping, Sequence
 
 from freshbench.git import Repository
 from freshbench.git.diffs import read_edits
 from freshbench.git.history import Commit, read_commits
+from freshbench.mine.changes import task_id
 from freshbench.mine.dating.numbering import NumberTimeline
 from freshbench.mine.history import GitEvidence, MinedHistory, apply_cutoff, as_failed, mine_history
 from freshbench.mine.passages import draft, gather
@@ -17,11 +16,6 @@ from freshbench.model.freshness import PublicDate
 from freshbench.model.task import CandidateTask, Task
 from freshbench.model.tracker import Missing, Ref
 from freshbench.statement import solutions_in, template_lines
-
-
-def task_id(salt: str, fix_commit: str) -> str:
-    """Keyed, so that nobody can find the commit by hashing a public history."""
-    return "fb-" + hmac.new(salt.encode(), fix_commit.encode(), hashlib.sha256).hexdigest()[:12]
 
 
 def link_issues(repo: Repository, history: MinedHistory, linker: Linker, salt: str) -> list[Task]:

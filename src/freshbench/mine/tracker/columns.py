@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from freshbench.formats.sheets import ZONE, plain, quoted
+from freshbench.formats.rows import TIME_ZONE, column_key, quoted
 from freshbench.model.errors import InputError
 
 # Each in order of preference, as `plain` writes them.
@@ -46,7 +46,7 @@ class Cell(NamedTuple):
 
     @property
     def zone(self) -> str:
-        match = ZONE.search(self.name.lower().replace("_", " "))
+        match = TIME_ZONE.search(self.name.lower().replace("_", " "))
         return match[0] if match else ""
 
 
@@ -61,7 +61,7 @@ class Entry:
     def of(cls, place: str, pairs: list[tuple[str, Any]]) -> "Entry":
         cells: dict[str, list[Cell]] = {}
         for name, value in pairs:
-            cells.setdefault(plain(name), []).append(Cell(name, value))
+            cells.setdefault(column_key(name), []).append(Cell(name, value))
         return cls(place, cells)
 
     def has(self, *names: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from freshbench.formats.sheets import plain, quoted
+from freshbench.formats.rows import column_key, quoted
 from freshbench.mine.tracker.columns import Cell, Entry
 from freshbench.model.dates import Bounds, day_comes_first, read_instant, show
 from freshbench.model.errors import InputError
@@ -17,7 +17,7 @@ class Dating:
         self._orders: dict[str, bool | None] = {}
 
     def read(self, entry: Entry, cell: Cell) -> Bounds:
-        column = plain(cell.name)
+        column = column_key(cell.name)
         if column not in self._orders:
             self._orders[column] = self._day_first(column)
         try:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from freshbench.formats.sheets import plain, quoted
+from freshbench.formats.rows import column_key, quoted
 from freshbench.mine.tracker import columns
 from freshbench.mine.tracker.columns import Cell, Entry
 from freshbench.mine.tracker.spelling import KEY, Address, address
@@ -68,7 +68,7 @@ def fixes(entry: Entry) -> Iterator[Ref | str]:
     """Pull requests, and the hashes of commits."""
     yield from linked(entry, "closedbypullrequestsreferences")
     for cell in entry.filled(*columns.FIX_COMMIT, *columns.FIX_PULL, *columns.FIX_EITHER):
-        column = plain(cell.name)
+        column = column_key(cell.name)
         text = "" if is_nothing(cell) else " ".join(map(str, listed(cell.value)))
         for word in re.findall(r"[^\s,;]+", _FILLER.sub(" ", text)):
             commit = None if column in columns.FIX_PULL else _HASH.fullmatch(word)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Any
 
-from freshbench.formats.sheets import quoted
+from freshbench.formats.rows import quoted
 from freshbench.mine.tracker import columns, keys
 from freshbench.mine.tracker.columns import Cell, Entry
 from freshbench.mine.tracker.dating import Dating
