@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from functools import lru_cache
 
+from freshbench.ecosystems.python.layout import LayoutDetector, detect_layout, paths_pattern
 from freshbench.git import Entry, Repository
 from freshbench.git.diffs import ABSENT, Edit, Span
 from freshbench.mine.graph import Landing
-from freshbench.mine.layout import detect_layout, matching
 from freshbench.mine.passages import changelog_of
 from freshbench.mine.roles import is_source
-from freshbench.mine.shipped import ShippedModules
 from freshbench.mine.split import joined, split
 from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Sizes
@@ -23,9 +22,9 @@ class Candidates:
         self._sizes = sizes
         self._test_paths = tuple(test_paths)
         self._runner = (
-            matching([name if "/" in name else f"**/{name}" for name in runner_files]) if runner_files else None
+            paths_pattern([name if "/" in name else f"**/{name}" for name in runner_files]) if runner_files else None
         )
-        self._shipped = ShippedModules(repo)
+        self._shipped = LayoutDetector(repo)
         # One change's fix is usually the next one's base, and has the same paths.
         self._latest: tuple[str, dict[str, Entry]] = ("", {})
         self._detect = lru_cache(maxsize=4)(detect_layout)

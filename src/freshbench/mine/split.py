@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
+from freshbench.ecosystems.base import is_utf8_path
 from freshbench.git import GitError, Repository
 from freshbench.git.diffs import ABSENT, Edit, Span, blob_sizes, file_patches, patches_give
-from freshbench.mine.layout import is_utf8
 from freshbench.model.change import Layout
 from freshbench.model.config import Sizes
 from freshbench.model.errors import Rejection
@@ -61,7 +61,7 @@ def _require_both(edits: Sequence[Edit], layout: Layout, sources: set[str]) -> N
 
 
 def _require_readable(repo: Repository, edits: Sequence[Edit], sizes: Sizes) -> None:
-    if odd := [edit.path for edit in edits if not is_utf8(edit.path)]:
+    if odd := [edit.path for edit in edits if not is_utf8_path(edit.path)]:
         raise Rejection(Reason.ENVIRONMENT, f"A task cannot record a path that is not UTF-8: {_listed(odd)}.")
     size = blob_sizes(repo, {oid for edit in edits for oid in edit.blobs})
     if missing := [edit.path for edit in edits if not all(oid in size for oid in edit.blobs)]:
