@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.formats.prose import clean
+from freshbench.formats.prose_cleanup import strip_references
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,7 @@ from freshbench.formats.prose import clean
     ],
 )
 def test_look_up_keys_go_and_prose_stays(text, expected):
-    assert clean(text) == expected
+    assert strip_references(text) == expected
 
 
 @pytest.mark.parametrize(
@@ -45,7 +45,7 @@ def test_look_up_keys_go_and_prose_stays(text, expected):
     ],
 )
 def test_text_that_only_looks_like_a_key_is_kept(text):
-    assert clean(text) == text
+    assert strip_references(text) == text
 
 
 KEYS = ["#4711", "a/b#4711", "GH-4711", "issue 4711", "a4711bcd", "https://x.invalid/4711", "u4711@x.invalid"]
@@ -54,7 +54,7 @@ WORDS = ["parser", "Fixes", "in", "see", "and", "(", ")", "-", "\n", ".", ",", "
 
 @given(st.lists(st.sampled_from(KEYS + WORDS), max_size=12))
 def test_no_key_survives_and_no_other_word_is_lost(parts):
-    text = clean(" ".join(parts))
+    text = strip_references(" ".join(parts))
     assert "4711" not in text
     assert "\0" not in text
     assert text.count("parser") == parts.count("parser")

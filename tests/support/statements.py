@@ -3,7 +3,7 @@
 import re
 from textwrap import dedent
 
-from freshbench.statement import state
+from freshbench.statement import write_statement
 from support.records import accepted
 
 CORE = '''\
@@ -32,9 +32,11 @@ class Change:
         task = self.project.mine()[commit]
         names = failing or re.findall(r"^\+ *def (test\w+)", task.candidate.test_patch, re.MULTILINE)
         tests = tuple(f"tests/test_core.py::{name}" for name in names)
-        task = task.updated(validation=accepted().validation.model_copy(update={"fail_to_pass": tests}))
+        sample = accepted()
+        validation = sample.validation.model_copy(update={"fail_to_pass": tests})
+        task = task.with_snapshot(sample.snapshot).with_validation(validation)
         task = task.updated(passages=(*(passages or ()), *task.passages))
-        done = state(self.project.repository, task, written and ("maintainer", written))
+        done = write_statement(self.project.repository, task, written and ("maintainer", written))
         return Stated(done)
 
 

@@ -6,21 +6,25 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
-from freshbench.formats.lookup_keys import IsData, data_of
+from freshbench.ecosystems.interface import ChangeTrees
+from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
+from freshbench.formats.fix_lines import FixLineFinder
+from freshbench.formats.keywords import is_housekeeping, keywords
+from freshbench.formats.markdown import MarkdownBlock, RepeatFilter, join_blocks, parse_blocks
+from freshbench.formats.prose_cleanup import template_lines_of, tidy
+from freshbench.formats.references import IsTestData, data_used_by
+from freshbench.git import Repository
 from freshbench.git.history import Commit
 from freshbench.mine import messages
 from freshbench.mine.roles import is_changelog
 from freshbench.mine.split import FilePatch
 from freshbench.model.change import Candidate, Change
 from freshbench.model.dates import show
+from freshbench.model.freshness import PublicDate
 from freshbench.model.statement import Passage
 from freshbench.model.tracker import Post
-from freshbench.statement.blocks import Block, blocks, joined
-from freshbench.statement.scrubbing import Repeated
-from freshbench.statement.tidying import tidy
-from freshbench.statement.wording import is_housekeeping, terms
 
-# More than this is a release's notes or a reformatting, and describes other changes.
+# More new lines than this are release notes or a reformatting, and describe other changes.
 _LONGEST_ENTRY = 40
 _FEWEST_REWORDED = 6
 _MERGE_LINE = re.compile(r"Merged? (?:pull request|PR|commit|in \S+ \(|(?:remote-tracking )?branch|tag|#)")
@@ -37,14 +41,41 @@ _TYPE = re.compile(
     r"^(?:(?:fix|feat|perf|bug(?:fix)?|enh)(?:\((?P<scope>[^()\n]+)\))?!?:|\[(?:bug|feature|request)\]:?) +",
     re.IGNORECASE,
 )
-# A text with such a title says of itself that it is not about what the software does.
+# A title or a news fragment of one of these types is not about what the software does.
 _ASIDE = re.compile(r"(?:tests?|tst|docs?|ci|style|lint)(?:\([^()\n]*\))?: ", re.IGNORECASE)
 _ASIDE_FRAGMENT = re.compile(r"\.(?:docs?|documentation|contrib|ci|tests?|internal|trivial)(?:\.\d+)?(?:\.\w+)?\Z")
+_TEMPLATE_FILE = re.compile(
+    r"(?:\.git(?:hub|lab|ea)/|docs/)?(?:issue|(?:pull|merge)_request)_templates?(?:\.\w+|/.*)", re.IGNORECASE
+)
+
+
+def template_lines(repo: Repository, commit: str) -> frozenset[str]:
+    """The lines of the repository's own templates for issues and pull requests."""
+    oids = [entry.oid for entry in repo.entries(commit) if _TEMPLATE_FILE.fullmatch(entry.path)]
+    templates = b"\n".join(text or b"" for _, text in repo.blobs(oids))
+    return frozenset(template_lines_of(templates.decode(errors="replace")))
+
+
+def solutions_in(
+    issues: Sequence[Post], repo: Repository, change: Change, candidate: Candidate
+) -> Iterator[PublicDate]:
+    """The date at which each issue first had a line of the fix. That made the solution public before any commit."""
+    trees = ChangeTrees(repo, change, candidate)
+    finder = FixLineFinder(PythonInterfaceAnalyzer().fix_code(trees), trees.base_has_text)
+    for issue in issues:
+        for body in issue.bodies:
+            if finder.new_lines_in(body.text or ""):
+                yield PublicDate(at=body.at, kind="issue", what=f"text of issue {issue.ref} with a line of the fix")
+                break
 
 
 def changelog_of(files: Iterable[FilePatch]) -> dict[str, str]:
     """The text that a change adds to each changelog or news fragment."""
-    return {file.paths[-1]: _added(file) for file in files if file.part == "fix" and is_changelog(file.paths[-1])}
+    return {
+        file.paths[-1]: _new_changelog_text(file)
+        for file in files
+        if file.part == "fix" and is_changelog(file.paths[-1])
+    }
 
 
 def gather(
@@ -57,18 +88,18 @@ def gather(
     changelog: Mapping[str, str],
     template: Collection[str],
 ) -> tuple[Passage, ...]:
-    """The most wanted first. `commits` come with the paths that each changes."""
-    is_data = data_of(candidate.test_patch)
+    """The passages of a change, the preferred kinds first. Each of `commits` comes with the paths that it changes."""
+    is_data = data_used_by(candidate.test_patch)
     begun = change.solution_public_at or change.first_public_at
-    found = [_post(issue, "issue", begun, change, is_data, template) for issue in issues]
+    found = [_post_passage(issue, "issue", begun, change, is_data, template) for issue in issues]
     if pull_request:
-        found.append(_post(pull_request, "pull request", change.landed_at, change, is_data, template))
+        found.append(_post_passage(pull_request, "pull request", change.landed_at, change, is_data, template))
     for commit, paths in commits:
-        # A commit that only brings tests, documentation or the trunk says nothing of what is asked for.
+        # A commit that only adds tests or documentation, or merges the main branch, does not describe the task.
         if (commit.is_merge and commit.oid == change.fix_commit) or not set(paths).isdisjoint(candidate.source_files):
             whole = commit.oid == change.fix_commit and change.kind != "series"
             own = () if whole else tuple(sorted(paths))
-            texts = (tidy(part, is_data, template) for part in _parts(commit))
+            texts = (tidy(part, is_data, template) for part in _messages(commit))
             found += [Passage(kind="commit", source=f"commit {commit.oid}", text=text, paths=own) for text in texts]
     for path, added in changelog.items():
         entries = () if _ASIDE_FRAGMENT.search(path) else (tidy(entry, is_data) for entry in _entries(added))
@@ -77,9 +108,12 @@ def gather(
 
 
 def draft(candidate: Candidate, passages: Sequence[Passage]) -> Candidate:
-    """With all of the passages as its statement, which is what a change has until it is validated."""
-    repeated = Repeated()
-    texts = [(passage.source, joined(map(repeated.without, _without_chores(passage.text)))) for passage in passages]
+    """Joins all the passages into a draft statement, which the candidate keeps until it is validated."""
+    repeats = RepeatFilter()
+    texts = [
+        (passage.source, join_blocks(map(repeats.without_repeats, _without_chores(passage.text))))
+        for passage in passages
+    ]
     if not any(text for _, text in texts):
         texts = [(passage.source, passage.text) for passage in passages]
     statement = "\n\n".join(text for _, text in texts if text)
@@ -87,16 +121,16 @@ def draft(candidate: Candidate, passages: Sequence[Passage]) -> Candidate:
     return candidate.model_copy(update={"statement": statement, "statement_sources": sources})
 
 
-def _without_chores(text: str) -> Iterator[Block]:
-    return (block for block in blocks(text) if block.kind != "prose" or not is_housekeeping(block.text))
+def _without_chores(text: str) -> Iterator[MarkdownBlock]:
+    return (block for block in parse_blocks(text) if block.kind != "prose" or not is_housekeeping(block.text))
 
 
-def _post(
+def _post_passage(
     post: Post,
     kind: Literal["issue", "pull request"],
     moment: datetime,
     change: Change,
-    is_data: IsData,
+    is_data: IsTestData,
     template: Collection[str],
 ) -> Passage:
     title, body = post.as_of(moment)
@@ -108,15 +142,15 @@ def _post(
     elif body is None:
         note = "not used: it was edited after the fix was begun, and the earlier text is not known"
     else:
-        body = tidy(body, is_data, template, is_report=kind == "issue")
+        body = tidy(body, is_data, template, is_issue=kind == "issue")
         text = f"{tidy(_without_type(title or ''), is_data)}\n\n{body}".strip("\n")
         known = f"as it read at {show(max(moment, post.created_at))}"
         note = known if post.edits_known else "as the file gives it; it may have been edited after the fix"
     return Passage(kind=kind, source=f"{kind} {post.ref}", text=text, note=note)
 
 
-def _parts(commit: Commit) -> Iterator[str]:
-    """Its message, without the line that only names branches and without squashed commits that only tidy up."""
+def _messages(commit: Commit) -> Iterator[str]:
+    """The messages in a commit, without a generated merge line and without squashed housekeeping commits."""
     generated = commit.is_merge and (_MERGE_LINE.match(commit.subject) or messages.branch_merge(commit))
     message = commit.message.replace("\r\n", "\n")
     message = message.partition("\n")[2].strip() if generated else message
@@ -130,16 +164,16 @@ def _is_aside(title: str) -> bool:
 
 
 def _without_type(title: str) -> str:
-    """ "fix(parser): a hang" becomes "parser: a hang"."""
+    """Turns "fix(parser): a hang" into "parser: a hang"."""
     return _TYPE.sub(lambda match: f"{match['scope']}: " if match["scope"] else "", _EMOJI.sub("", title))
 
 
-def _added(file: FilePatch) -> str:
-    """Without the older entries that it only moves or rewords."""
+def _new_changelog_text(file: FilePatch) -> str:
+    """The text that is added to a changelog, without older entries that are only moved or reworded."""
     moved = {line.strip() for line in file.lines("-")} - {""}
-    older = [words for line in sorted(moved)[:_LONGEST_ENTRY] if len(words := terms(line)) >= _FEWEST_REWORDED]
+    older = [words for words in map(keywords, sorted(moved)[:_LONGEST_ENTRY]) if len(words) >= _FEWEST_REWORDED]
     new = (line.rstrip() for line in file.lines("+") if line.strip() not in moved)
-    added = [line for line in new if not any(len(words - terms(line)) <= len(words) // 5 for words in older)]
+    added = [line for line in new if not any(len(words - keywords(line)) <= len(words) // 5 for words in older)]
     return "" if sum(map(bool, added)) > _LONGEST_ENTRY else "\n".join(added)
 
 

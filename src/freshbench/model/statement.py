@@ -1,4 +1,4 @@
-"""What a statement is made from, and the evidence that it is fair."""
+"""The passages that a problem statement is written from, and the evidence that the statement is fair."""
 
 from typing import Literal
 
@@ -9,16 +9,16 @@ Writer = Literal["rules", "command", "maintainer"]
 
 
 class Passage(Value):
-    """A text about a change, already without templates and look-up keys."""
+    """A text about a change, already without templates and identifying references."""
 
     kind: Literal["issue", "pull request", "commit", "changelog"]
     source: str
     """For auditors, such as "issue #12" or "changelog CHANGES.rst"."""
     text: str
     note: str = ""
-    """Which revision it is, or why it is empty."""
+    """Which revision of the text this is, or why the text is empty."""
     paths: tuple[str, ...] = ()
-    """For one of several commits, the files that it changes."""
+    """For a commit that is only part of the change, the files that the commit changes."""
 
 
 class Need(Value):
@@ -27,13 +27,15 @@ class Need(Value):
     kind: Literal["name", "parameter", "exception", "message", "value", "call"]
     text: str
     words: tuple[str, ...]
-    """A statement that holds each of these gives it."""
+    """A statement that contains all of these words gives the solver what is needed."""
     line: str = ""
-    """Its entry in the Interface section. Empty for what no list can disclose."""
+    """The entry for the Interface section. Empty if a list cannot describe the need."""
     given_by: Literal["statement", "interface", "nothing"] = "nothing"
 
 
 class Removal(Value):
+    """Text that was redacted from a passage."""
+
     text: str
     why: str
 
@@ -49,8 +51,11 @@ class ReviewFlag(Value):
 
 
 class Fairness(Value):
+    """How the problem statement was written, and what its checks found."""
+
     version: int
     writer: Writer
     needs: tuple[Need, ...] = ()
     removed: tuple[Removal, ...] = ()
     doubts: tuple[ReviewFlag, ...] = ()
+    """The review flags. Published releases store them under this name."""

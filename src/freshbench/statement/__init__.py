@@ -1,14 +1,22 @@
-"""Problem statements: what they are made from, what is taken out and added, and whether they are fair."""
+"""Writes a task's problem statement, and checks that it is fair. Start at writer.py."""
 
-from freshbench.statement.fix_lines import solutions_in
-from freshbench.statement.interface import without_interface
-from freshbench.statement.stating import STATEMENT_VERSION, state
-from freshbench.statement.tidying import template_lines
+import sys
 
-__all__ = [
-    "STATEMENT_VERSION",
-    "solutions_in",
-    "state",
-    "template_lines",
-    "without_interface",
-]
+from freshbench.statement.interface_section import without_interface
+from freshbench.statement.writer import STATEMENT_VERSION, write_statement
+
+__all__ = ["STATEMENT_VERSION", "without_interface", "write_statement"]
+
+state = write_statement  # forward
+
+
+# Until mining imports these two from its own package, it may be loaded while this file is.
+def solutions_in(*arguments):  # type: ignore[no-untyped-def]
+    return sys.modules["freshbench.mine.passages"].solutions_in(*arguments)
+
+
+def template_lines(*arguments):  # type: ignore[no-untyped-def]
+    return sys.modules["freshbench.mine.passages"].template_lines(*arguments)
+
+
+from freshbench.mine.passages import solutions_in, template_lines  # forward  # noqa: E402, F401, F811

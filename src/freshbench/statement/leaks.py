@@ -1,77 +1,92 @@
-"""Finds, in any text, the fix's own code, the hidden tests' names and ways to look the change up."""
+"""Finds leaks in a text: the code of the fix, the names of hidden tests, and references that identify the change."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from enum import StrEnum
 from typing import NamedTuple
 
-from freshbench.formats.lookup_keys import data_of, keys_in
-from freshbench.model.statement import Need
-from freshbench.model.task import Task
-from freshbench.statement.fix_lines import OPERATORS, FixLines, tokens
-from freshbench.statement.hidden import Hidden
-from freshbench.statement.trees import Trees
+from freshbench.ecosystems.interface import ChangeTrees, InterfaceAnalysis
+from freshbench.formats.fix_lines import OPERATORS, FixLineFinder, squeezed, tokens
+from freshbench.formats.references import data_used_by, find_references
+from freshbench.model.task import CandidateTask
 
-_FRAGMENT = 6
-"""Tokens, as in `sorted(set(strings)`. Shorter code, such as `nargs > 1`, mostly describes behaviour."""
-_NAME = re.compile(r"(?<![\w*])_[A-Za-z]\w*[A-Za-z0-9](?![\w*])")
-_HEADER = re.compile(r"(?:async )?def |class |import |from \S+ import ")
+_NGRAM_TOKENS = 6
+"""As in `sorted(set(strings)`. Shorter code, such as `nargs > 1`, mostly describes behaviour."""
+_PRIVATE_NAME = re.compile(r"(?<![\w*])_[A-Za-z]\w*[A-Za-z0-9](?![\w*])")
+_DECLARATION = re.compile(r"(?:async )?def |class |import |from \S+ import ")
+_NUMBER_OR_HASH = re.compile(r"(?<![\w.-])(?:[A-Z][A-Z0-9]+-\d+|[0-9a-f]+)(?!\w|[.,]\d)")
 
 
-class Leak(NamedTuple):
-    what: str
+class LeakKind(StrEnum):
+    REFERENCE = "an identifying reference"
+    TEST_NAME = "the name of a hidden test"
+    FIX_LINE = "a line of the fix"
+    FIX_CODE = "code of the fix"
+    PRIVATE_NAME = "a private name that only the fix has"
+
+
+class StatementLeak(NamedTuple):
+    kind: LeakKind
     text: str
 
 
-class Leaks:
-    def __init__(self, task: Task, trees: Trees, hidden: Hidden, needs: Sequence[Need]) -> None:
-        assert task.candidate
+class LeakFinder:
+    def __init__(self, task: CandidateTask, trees: ChangeTrees, analysis: InterfaceAnalysis) -> None:
+        fix = analysis.fix
+        self.fix_lines = FixLineFinder(fix, trees.base_has_text)
         self._trees = trees
-        self._is_data = data_of(task.candidate.test_patch)
+        self._is_data = data_used_by(task.candidate.test_patch)
+        self._test_names = sorted(analysis.new_test_names)
+        self._commits = task.change.commits
         tests = "\n".join(line for file in trees.tests for line in file.added)
-        self._tested = "".join(tokens(tests))
-        self.lines = FixLines(trees)
-        code = [line for file in trees.source for line in file.added_work]
-        self._fragments = {gram for line in code if not _HEADER.match(line) for gram in _fragments(tokens(line))}
-        removed = "\n".join(line for file in trees.source for line in file.removed)
-        needed = "\n".join(need.line for need in needs)
-        self._private = set(_NAME.findall("\n".join(code))) - set(_NAME.findall(f"{removed}\n{needed}")) - hidden.names
-        self._tests = set(re.findall(r"^\s*(?:async )?(?:def (?=test)|class (?=Test|\w+Tests?\b))(\w+)", tests, re.M))
-        self._tests |= {file.path.rpartition("/")[2] for file in trees.tests if trees.is_new(file) and "_" in file.path}
+        self._test_code = squeezed(tests)
+        self._ngrams = {ngram for line in fix.logic if not _DECLARATION.match(line) for ngram in _code_ngrams(line)}
+        known = "\n".join([*fix.removed, *(need.line for need in analysis.needs)])
+        self._private_names = set(_PRIVATE_NAME.findall("\n".join(fix.logic)))
+        self._private_names -= {*_PRIVATE_NAME.findall(known), *analysis.used_names}
         refs = [link.ref for link in task.tracking.links] + [missing.ref for missing in task.tracking.unread]
         numbers = {task.change.pull_number or "", *(ref.key for ref in refs)}
-        # A small number is everywhere, and finds nothing without the sign in front of it.
-        self._own = {key for key in numbers if len(key) > 2 and not re.search(rf"[=(,\[] ?{re.escape(key)}\b", tests)}
-        self._commits = task.change.commits
+        # A bare number does not identify the change if it is small, or if the tests use it as a value.
+        self._own_numbers = {
+            number for number in numbers if len(number) > 2 and not re.search(rf"[=(,\[] ?{re.escape(number)}\b", tests)
+        }
 
-    def everywhere(self, text: str) -> Iterator[Leak]:
-        """What no part of a statement may hold, not even the Interface section."""
-        yield from (Leak("a look-up key", key) for key in keys_in(text, self._is_data))
-        for word in dict.fromkeys(re.findall(r"(?<![\w.-])(?:[A-Z][A-Z0-9]+-\d+|[0-9a-f]+)(?!\w|[.,]\d)", text)):
-            if word in self._own or (len(word) >= 7 and any(commit.startswith(word) for commit in self._commits)):
-                yield Leak("a look-up key", word)
-        yield from (Leak("the name of a hidden test", name) for name in self.test_names(text))
+    def identifying_leaks(self, text: str) -> Iterator[StatementLeak]:
+        """References and test names. No part of a statement may have them, not even the Interface section."""
+        for reference in find_references(text, self._is_data):
+            yield StatementLeak(LeakKind.REFERENCE, reference)
+        for word in dict.fromkeys(_NUMBER_OR_HASH.findall(text)):
+            is_own_commit = len(word) >= 7 and any(commit.startswith(word) for commit in self._commits)
+            if is_own_commit or word in self._own_numbers:
+                yield StatementLeak(LeakKind.REFERENCE, word)
+        for name in self.test_names(text):
+            yield StatementLeak(LeakKind.TEST_NAME, name)
 
-    def in_body(self, text: str) -> Iterator[Leak]:
-        yield from (Leak("a line of the fix", line) for line in self.lines.within(text))
-        for gram in dict.fromkeys(_fragments(tokens(text))):
-            code = "".join(gram)
-            if gram in self._fragments and code not in self._tested and not self._trees.base_has_text(code):
-                yield Leak("code of the fix", code)
+    def code_leaks(self, text: str) -> Iterator[StatementLeak]:
+        """Code of the fix. The Interface section is not checked for it, because that section gives signatures."""
+        for line in self.fix_lines.lines_in(text):
+            yield StatementLeak(LeakKind.FIX_LINE, line)
+        for ngram in dict.fromkeys(_code_ngrams(text)):
+            code = "".join(ngram)
+            if ngram in self._ngrams and code not in self._test_code and not self._trees.base_has_text(code):
+                yield StatementLeak(LeakKind.FIX_CODE, code)
                 break
-        for name in self.newly_used(text):
-            if not self._trees.base_has(name):
-                yield Leak("a private name that only the fix has", name)
+        for name in self.newly_used_names(text):
+            if not self._trees.base_has_word(name):
+                yield StatementLeak(LeakKind.PRIVATE_NAME, name)
 
     def test_names(self, text: str) -> list[str]:
-        named = (name for name in sorted(self._tests) if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
-        return [name for name in named if not self._trees.base_has(name)]
+        named = (name for name in self._test_names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
+        return [name for name in named if not self._trees.base_has_word(name)]
 
-    def newly_used(self, text: str) -> list[str]:
-        """Private names that the fix starts to use where it did not before."""
-        return sorted(self._private.intersection(_NAME.findall(text)))
+    def newly_used_names(self, text: str) -> list[str]:
+        """The private names in the text that the fix uses and the code that it replaces did not."""
+        return sorted(self._private_names.intersection(_PRIVATE_NAME.findall(text)))
 
 
-def _fragments(parts: list[str]) -> Iterator[tuple[str, ...]]:
-    for gram in zip(*(parts[start:] for start in range(_FRAGMENT)), strict=False):
-        if sum(token in OPERATORS for token in gram) >= 2:
-            yield gram
+def _code_ngrams(text: str) -> Iterator[tuple[str, ...]]:
+    """The token n-grams that have enough operators to be code."""
+    parts = tokens(text)
+    for ngram in zip(*(parts[start:] for start in range(_NGRAM_TOKENS)), strict=False):
+        if sum(token in OPERATORS for token in ngram) >= 2:
+            yield ngram

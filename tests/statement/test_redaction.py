@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from freshbench.ecosystems.python.interface_syntax import parse
+from freshbench.formats.markdown import join_blocks, parse_blocks, sentences
+from freshbench.formats.prose_cleanup import tidy
+from freshbench.mine.passages import template_lines
 from freshbench.model.statement import Passage
-from freshbench.statement.blocks import blocks, joined, sentences
-from freshbench.statement.syntax import parse
-from freshbench.statement.tidying import template_lines, tidy
 from support.statements import CORE, GOOD
 
 
@@ -89,9 +90,7 @@ def test_a_form_leaves_only_what_was_typed_into_it(project):
         "It hangs ![shot](https://img.invalid/1.png)\n\n```html\n<!-- kept -->\n/home/someone/app.py\n```\n\n"
         "### Logs\n\n_No response_\n\n### Environment\n\nLinux"
     )
-    text = tidy(
-        typed.replace("\n", "\r\n"), lambda _: False, template_lines(project.repository, commit), is_report=True
-    )
+    text = tidy(typed.replace("\n", "\r\n"), lambda _: False, template_lines(project.repository, commit), is_issue=True)
     assert text == "### Bug\n\nIt hangs\n\n```html\n<!-- kept -->\n/home/user/app.py\n```"
 
 
@@ -109,15 +108,15 @@ def test_sentences_join_to_their_text(text):
 @given(MARKDOWN)
 def test_blocks_lose_no_word_that_stands_above_some_text(text):
     whole = f"{text}\n\nThe end."
-    kept = [block for block in blocks(whole) if block.kind != "heading"]
-    assert "".join(block.text for block in blocks(whole)).count("ord") == whole.count("ord")
-    assert joined(kept).count("ord") == "".join(block.text for block in kept).count("ord")
+    kept = [block for block in parse_blocks(whole) if block.kind != "heading"]
+    assert "".join(block.text for block in parse_blocks(whole)).count("ord") == whole.count("ord")
+    assert join_blocks(kept).count("ord") == "".join(block.text for block in kept).count("ord")
 
 
 @given(st.text(st.sampled_from("def f(x):=>\n \t[]'\"@\\\0"), max_size=40))
 def test_python_that_cannot_be_read_is_marked_and_never_raises(junk):
     module = parse(f"def whole():\n    return 1\n\n\n{junk}")
-    assert "whole" in [getattr(node, "name", "") for node in module.tree.body] or module.unread & {1, 2}
+    assert "whole" in [getattr(node, "name", "") for node in module.tree.body] or module.unparsed & {1, 2}
 
 
 def test_a_squash_keeps_only_the_commits_that_are_about_the_software(change):
@@ -176,4 +175,4 @@ def test_a_step_of_a_squash_that_may_have_been_undone_is_left_out(change):
     ids=lambda text: text[:12],
 )
 def test_a_report_keeps_what_it_asks_for(typed, kept):
-    assert tidy(typed, lambda _: False, (), is_report=True) == kept
+    assert tidy(typed, lambda _: False, (), is_issue=True) == kept

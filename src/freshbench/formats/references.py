@@ -1,9 +1,10 @@
-"""What in a text would let a solver look a change up: links, numbers, hashes and people."""
+"""Finds the references that would let a solver look a change up: links, issue numbers, hashes and people."""
 
 import re
 from collections.abc import Callable
 
-IsData = Callable[[str], bool]
+IsTestData = Callable[[str], bool]
+"""Tells whether text that looks like a reference is a value that the hidden tests use."""
 # No sentence is this long, and the patterns here are not linear in the length of a line.
 LONGEST_LINE = 2000
 
@@ -11,13 +12,13 @@ _I = re.IGNORECASE
 # Reserved names locate nothing, and a statement about URLs or addresses needs its examples.
 _EXAMPLE = r"(?!(?:[\w-]+\.)*(?:example\.(?:com|org|net)|localhost)(?![\w-]|\.\w))"
 _SITE = rf"(?<![\w./@-]){_EXAMPLE}(?:[a-z][\w-]*\.)+(?:com|org|net|io|dev|edu|gov|app|co|eu|de|uk)/"
-# These are written like a tracker's keys.
+# Names of standards, which look like Jira keys.
 _STANDARDS = (
     "AES|AGPL|ANSI|ARM|ASCII|BASE|BCP|BIG|BSD|CC|CESU|COVID|CP|CRC|CWE|DIN|EAN|ECMA|EPSG|FIPS|GB|GMT|GPL|GPT|HTML|HTTP|IBM"
     "|IEC|IEEE|INT|ISBN|ISO|JIS|JSR|KOI8|LATIN|LEN|LGPL|MAX|MD|MPL|NIST|OSC|PEP|PKCS|POSIX|RFC|RIPEMD|RS|RSA|SHA|SHA2|SHA3"
     "|SHAKE|SQL|SSL|TIS|TLS|TR|UAX|UCS|UTC|UTF|UTS|UUID|WGS|WINDOWS|X86|YYYY"
 )
-KEY = re.compile(
+REFERENCE = re.compile(
     "|".join(
         [
             rf"<?(?:\bhttps?://{_EXAMPLE}|\bwww\.{_EXAMPLE}|{_SITE})[^\s<>\"'`]*[^\s<>.,;:)\]'\"`]>?",
@@ -36,7 +37,7 @@ KEY = re.compile(
     ),
     _I,
 )
-# Only for prose. A decorator or a CSS rule is spelt the same.
+# This is not applied to code, where a decorator or a CSS rule looks like a mention.
 MENTION = re.compile(
     r"`[^`\n]*`|(?P<name>(?<![\w@`'\"])@(?!(?:property|\w+method|dataclass|overload|contextmanager|wraps|cached?)\b)"
     r"[A-Za-z][A-Za-z0-9-]*(?![\w(-]|\.\w| (?:decorat|rule|annotation|directive|operator|tag|syntax)))"
@@ -55,8 +56,8 @@ _FORGE = re.compile(r"/(?:issues?|pull|merge_requests|commit|browse)/|^(?:gh|bpo
 _HOST = re.compile(r"(?<=://)[^/?#:]+|(?<=@)[\w.-]+\Z")
 
 
-def data_of(test_patch: str) -> IsData:
-    """Tells a colour, an address or a digest that the tests use as a value from a key that looks the same."""
+def data_used_by(test_patch: str) -> IsTestData:
+    """A colour, an address or a digest that the tests use as a value is not a reference."""
 
     def is_data(text: str) -> bool:
         if text.startswith("@"):
@@ -66,21 +67,21 @@ def data_of(test_patch: str) -> IsData:
     return is_data
 
 
-def keys_in(text: str, is_data: IsData) -> list[str]:
+def find_references(text: str, is_data: IsTestData) -> list[str]:
     lines = (line[start : start + LONGEST_LINE] for line in text.splitlines() for start in range(0, len(line), 1500))
-    return list(dict.fromkeys(key for line in lines for key in KEY.findall(line) if not is_data(key)))
+    return list(dict.fromkeys(found for line in lines for found in REFERENCE.findall(line) if not is_data(found)))
 
 
-def without_keys(text: str, is_data: IsData, mark: str) -> str:
-    """An address that an example passes as a string keeps its shape, under a host that locates nothing."""
+def replace_references(text: str, is_data: IsTestData, mark: str) -> str:
+    """Puts `mark` in place of each reference. A URL that an example passes as a string moves to example.com."""
 
-    def replacement(key: re.Match[str]) -> str:
-        if is_data(key[0]):
-            return key[0]
-        is_argument = re.search(r"[(=,\[] ?[bfr]?['\"]\Z", text[max(0, key.start() - 4) : key.start()])
-        if is_argument and not (_FORGE.search(key[0]) or "git" in key[0]) and _HOST.search(key[0]):
-            moved = _HOST.sub("example.com", key[0], count=1)
-            return mark if KEY.search(moved) else moved
+    def replacement(found: re.Match[str]) -> str:
+        if is_data(found[0]):
+            return found[0]
+        is_argument = re.search(r"[(=,\[] ?[bfr]?['\"]\Z", text[max(0, found.start() - 4) : found.start()])
+        if is_argument and not (_FORGE.search(found[0]) or "git" in found[0]) and _HOST.search(found[0]):
+            moved = _HOST.sub("example.com", found[0], count=1)
+            return mark if REFERENCE.search(moved) else moved
         return mark
 
-    return KEY.sub(replacement, text)
+    return REFERENCE.sub(replacement, text)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from freshbench.model.statement import Passage
+from freshbench.model.decision import Decision
+from freshbench.model.statement import Passage, ReviewFlag
 from support.statements import CORE, FIXED, GOOD, TEST, TESTS
 
 
@@ -35,12 +36,12 @@ def test_a_larger_fix_needs_more_words(change):
         ("return text[: max(width, 0)].rstrip()", "a line of the fix"),
         ("```\nreturn text[\n    :max(width,0)\n].rstrip()\n```", "a line of the fix"),
         ("Try [: max(width, 0)].", "code of the fix"),
-        ("See #99.", "a look-up key"),
-        ("See https://forge.invalid/acme/project/pull/1.", "a look-up key"),
-        ("It is PROJ-12.", "a look-up key"),
-        ("Ask dev@corp.invalid.", "a look-up key"),
-        ("It is number 4711.", "a look-up key"),
-        ("It is in {commit}.", "a look-up key"),
+        ("See #99.", "an identifying reference"),
+        ("See https://forge.invalid/acme/project/pull/1.", "an identifying reference"),
+        ("It is PROJ-12.", "an identifying reference"),
+        ("Ask dev@corp.invalid.", "an identifying reference"),
+        ("It is number 4711.", "an identifying reference"),
+        ("It is in {commit}.", "an identifying reference"),
         ("Make test_negative_width pass.", "the name of a hidden test"),
     ],
 )
@@ -101,7 +102,7 @@ def test_entries_on_one_topic_are_one_change(change):
 
 def test_unrelated_issues_are_a_broad_change(change):
     issues = [Passage(kind="issue", source="issue", text=text) for text in (GOOD, "Colours cannot be named in Welsh")]
-    assert "It closes 2 issues" in change(passages=issues).doubts["broad_change"]
+    assert "The change closes 2 issues" in change(passages=issues).doubts["broad_change"]
 
 
 def test_a_branch_of_unrelated_commits_is_a_broad_change(change, project):
@@ -114,9 +115,56 @@ def test_a_branch_of_unrelated_commits_is_a_broad_change(change, project):
 
 
 def test_a_release_is_a_broad_change(change):
-    assert "It is a release" in change(f"Release v2.1.0\n\n{GOOD}", f"{CORE}NEXT = 2\n").doubts["broad_change"]
+    assert "The change is a release" in change(f"Release v2.1.0\n\n{GOOD}", f"{CORE}NEXT = 2\n").doubts["broad_change"]
 
 
 def test_long_entries_are_not_one_topic_for_one_word(change):
     entries = f"- {GOOD}\n- A text may name colours, shapes, sizes and numbers in Welsh, Irish, Breton or Manx.\n"
     assert "broad_change" in change(files={"docs/versionhistory.rst": entries}).doubts
+
+
+MOCKED = "def test_new(mocker):\n    assert mocker.patch('subprocess.run').call_args\n"
+COLOURS = [f"colour{letter}" for letter in "abcdefghi"]
+DOCUMENTED = "A negative width gives an empty string."
+ISSUES = [Passage(kind="issue", source="issue", text=text) for text in (GOOD, "Colours cannot be named in Welsh")]
+EARLIER_DETAILS = {
+    "The statement holds a look-up key and the name of a hidden test.": {
+        "written": f"{GOOD} See #99 and test_negative_width."
+    },
+    "The statement has 1 telling words; a fix of 1 lines needs 5.": {"message": "Fix shorten"},
+    "The tests need 9 new values, and to list them would give the fix.": {
+        "source": f"{FIXED}KNOWN = {COLOURS}\n",
+        "tests": f"def test_new():\n    assert core.shorten({' '.join(COLOURS)!r})\n",
+    },
+    "The tests check the calls of run, which the statement does not give.": {
+        "source": CORE.replace("text[:width]", "subprocess.run(text)"),
+        "tests": MOCKED,
+    },
+    "What the tests ask for was said only in words that the fix's docstring has too.": {
+        "message": f"Stop shorten() dropping letters from the end of a text\n\n{DOCUMENTED}",
+        "source": FIXED.replace("Cut a text to a width.", f"Cut.\n\n    {DOCUMENTED}\n    "),
+    },
+    "It closes 2 issues, on 2 unrelated topics.": {"passages": ISSUES},
+    "Its changelog has 4 entries.": {
+        "files": {
+            "CHANGES.md": "".join(f"- shorten() accepts {what}.\n" for what in ("bytes", "lists", "paths", "sets"))
+        }
+    },
+    "Its commits have 2 subjects, on 2 unrelated topics.": {
+        "passages": [issue.model_copy(update={"kind": "commit", "paths": ("tests/a.py",)}) for issue in ISSUES]
+    },
+    "It is a release.": {"message": f"Release v2.1.0\n\n{GOOD}"},
+}
+
+
+@pytest.mark.parametrize(("detail", "options"), EARLIER_DETAILS.items(), ids=[text[:30] for text in EARLIER_DETAILS])
+def test_an_approval_holds_after_a_flag_is_reworded(change, detail, options):
+    task = change(**options).task
+    [flag] = task.fairness.doubts
+    earlier_flag = ReviewFlag(reason=flag.reason, detail=detail)
+    earlier = task.updated(fairness=task.fairness.model_copy(update={"doubts": (earlier_flag,)}))
+    approval = Decision(
+        commit=task.change.fix_commit, verdict="approve", reasons=[flag.reason], seen=earlier.under_review
+    )
+    assert flag.detail != detail
+    assert task.updated(decision=approval).is_lifted(flag)

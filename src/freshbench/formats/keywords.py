@@ -1,8 +1,8 @@
-"""The words of a text that carry meaning, and the sentences that are about the work and not the software."""
+"""Extracts the keywords of English text, and recognises housekeeping sentences about tests, docs or reviews."""
 
 import re
 
-_EMPTY = frozenset(
+_STOP_WORDS = frozenset(
     """a about add added adds after again all also an and any are as at be been before being better both bug bugs but
     by can cannot case cases change changed changes chore code correct correctly could did do does doc docs document
     documentation done each even feat feature few fix fixed fixes fixing for from get had handle handled handles
@@ -15,13 +15,13 @@ _EMPTY = frozenset(
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+(?:\.\d+)*|[^\W\da-zA-Z_]{1,2}")
 _ENDING = re.compile(r"(?<=\w{3})(?:ations?|ings?|ed|es|s|e|ly)$")
-_SURE = (
+_CERTAIN_CHORES = (
     r"(?:tests?|testing|test ?cases?|coverage|doctests?|fixtures?|docs?|docstrings?|documentation|change ?log"
     r"|readme|authors|stubs?|typos?|lint\w*|flake8|ruff|black|mypy|pyright|pre-commit|ci"
     r"|type hints?|version(?:changed|added)|pr|benchmarks?|\S+\.(?:md|rst|toml))"
 )
-# These may as well be what the software handles, so they are chores only if little else is said.
-_CHORES = rf"(?:{_SURE}|changes|news|history|spelling|formatting|typing|annotations|comments?)"
+# The software itself may deal with these, so they count as chores only if the sentence says little else.
+_CHORES = rf"(?:{_CERTAIN_CHORES}|changes|news|history|spelling|formatting|typing|annotations|comments?)"
 _KIND = r"(?:an?|the|some|more|new|missing|unit|regression|golden|failing|existing|focused|dedicated|related|and|in)"
 _DOING = (
     r"(?:add(?:s|ed|ing)?|updat(?:e[sd]?|ing)|fix(?:e[sd])?|includ(?:e[sd]?|ing)|improve[sd]?|extend(?:s|ed)?"
@@ -35,7 +35,7 @@ _HOUSEKEEPING = re.compile(
             r"(?:tests?|docs?|ci|style|chore|build|refactor)(?:\(.*\))?: .*",
             r"(?:apply|address)\w* (?:\S+ ){0,3}(?:suggestions?|review|comments|feedback)(?:(?::| from| by| on) .*)?",
             r"(?:code )?review (?:feedback|comments).*",
-            rf"(?:(?:also|i|we|have|this|pr|commit|change|i've) )*{_DOING} (?:{_KIND} )*(?:\S+ )?{_SURE}"
+            rf"(?:(?:also|i|we|have|this|pr|commit|change|i've) )*{_DOING} (?:{_KIND} )*(?:\S+ )?{_CERTAIN_CHORES}"
             r"(?:(?:,|,? (?:and|for|to|that|which|in|so|covering|of|entry|fragments?|tag|build|failures?|cases?))"
             r"\b.*)?",
             rf"(?:also )?{_DOING} (?:{_KIND} )*(?:{_CHORES}|\S+\.py)(?: entry| fragment| file|,? and {_CHORES})?",
@@ -52,9 +52,9 @@ _HOUSEKEEPING = re.compile(
 )  # fmt: skip
 
 
-def terms(text: str) -> set[str]:
-    """Stems, with `snake_case` and `CamelCase` taken apart."""
-    return {_ENDING.sub("", word) for word in map(str.casefold, _WORD.findall(text)) if word not in _EMPTY}
+def keywords(text: str) -> set[str]:
+    """The stems of all words but stop words. `snake_case` and `CamelCase` names are split into words."""
+    return {_ENDING.sub("", word) for word in map(str.casefold, _WORD.findall(text)) if word not in _STOP_WORDS}
 
 
 def is_housekeeping(sentence: str) -> bool:
@@ -67,5 +67,5 @@ def without_chores(sentence: str) -> str:
 
 
 def has_word(text: str, word: str) -> bool:
-    """Line breaks do not count, as a writer may wrap a message anywhere."""
+    """Whether the text has a whole word or phrase, however its lines are wrapped."""
     return re.search(r"(?<!\w)" + r"\s+".join(map(re.escape, word.split())) + r"(?!\w)", text) is not None
