@@ -15,10 +15,9 @@ from pathlib import Path
 from freshbench import release
 from freshbench.model.config import Config, RepoConfig
 from freshbench.pipeline.build.final_checks import without_near_duplicates
-from freshbench.pipeline.build.flow import look
-from freshbench.pipeline.progress import Progress
 from freshbench.release.checking import open_release
 from freshbench.store import Workspace
+from support.mining import mined_repos
 from support.records import dated
 
 START, CUTOFF = 1735689600, 1767225600
@@ -47,7 +46,7 @@ def commits(folder, count):
     subprocess.run(["git", "init", "-q", "--bare", "-b", "main", folder / "repo"], check=True)
     subprocess.run(["git", "-C", folder / "repo", "fast-import", "--quiet"], input=stream.encode(), check=True)
     config = Config(cutoff="2025", repos=(RepoConfig(source=str(folder / "repo")),))
-    return lambda: look(Workspace.create(folder / "workspace"), config, (), 1, Progress())
+    return lambda: mined_repos(Workspace.create(folder / "workspace"), config)
 
 
 def tasks(folder, count):

@@ -20,16 +20,16 @@ import freshbench
 from freshbench.grade import TestBed
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
+from freshbench.model.task import SealedTask
 from freshbench.pipeline.audit import audit_task
-from freshbench.pipeline.build.flow import look
 from freshbench.pipeline.clean import clean
-from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.select import select
 from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.seal import seal, system_stack
-from freshbench.seal.stage import environments
+from freshbench.seal.snapshot import environments
 from freshbench.store import Workspace, cache_folder
 from support import clients, commands
+from support.mining import mined_repos
 
 
 def timed(work, *args, **options):
@@ -41,11 +41,11 @@ def timed(work, *args, **options):
 def build(config, root):
     """With one job, so that all time which no test process has is waiting."""
     settings, tests, run = freshbench.load_config(config), [], TestBed.run
-    with patch("freshbench.pipeline.build.candidate.validate", side_effect=Rejection(Reason.FLAKY, "Only sealed.")):
+    with patch("freshbench.validate.validate", side_effect=Rejection(Reason.FLAKY, "Only sealed.")):
         freshbench.build(settings, root)
     # The audit's index of the shared layers is a part of the cached environment.
     workspace = Workspace.open(Path(root))
-    audit_task(workspace, next(task for task in workspace.tasks() if task.snapshot))
+    audit_task(workspace, next(task for task in workspace.tasks() if isinstance(task, SealedTask)))
     for name in ("tasks", *(f"steps/{step}" for step in ("mined", "screen", "snapshot", "validation"))):
         shutil.rmtree(Path(root, name))
 
@@ -66,7 +66,7 @@ def sealing(config):
 
     def sealed(folder, mined, tasks):
         os.environ["FRESHBENCH_CACHE"] = str(cache)
-        workspace, repo, recipe = Workspace.create(folder / "workspace"), mined.source.repo, mined.config.recipe
+        workspace, repo, recipe = Workspace.create(folder / "workspace"), mined.repo.git, mined.repo.recipe
         runtime = runtime_of(workspace, "docker")
         system = system_stack(context_of(workspace, runtime, settings.limits), settings.base_image, print)
         os.environ["FRESHBENCH_CACHE"] = str(folder / "cache")
@@ -79,7 +79,7 @@ def sealing(config):
         return seconds / len(tasks)
 
     with tempfile.TemporaryDirectory() as scratch:
-        mined = look(Workspace.create(Path(scratch, "mined")), settings, (), None, Progress())[0]
+        mined = mined_repos(Workspace.create(Path(scratch, "mined")), settings)[0]
         tasks = [task for task in mined.tasks if task.unfinished]
         apart = mean(sealed(Path(scratch, task.id), mined, [task]) for task in (tasks[0], tasks[-1]))
         shared = sealed(Path(scratch, "all"), mined, tasks)

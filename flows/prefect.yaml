@@ -32,6 +32,11 @@ deployments:
         timezone: UTC
 
   - <<: *common
+    name: on-demand
+    entrypoint: benchmark.py:build_flow
+    concurrency_limit: 1
+
+  - <<: *common
     name: on-request
     entrypoint: benchmark.py:slice_flow
 

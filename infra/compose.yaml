@@ -1,13 +1,17 @@
-# A Prefect server on PostgreSQL, a Dask scheduler and workers. In this folder:
+# A Dask scheduler and workers with mutual TLS, and a Prefect server on PostgreSQL. In this folder:
+#   sh cluster/certificates.sh tls
 #   echo POSTGRES_PASSWORD=letters-and-digits > .env
 #   docker compose up --build
-#   PREFECT_API_URL=http://127.0.0.1:4200/api freshbench build --scheduler tcp://127.0.0.1:8786
-# Whoever reaches the scheduler can run code on the workers, and through them in Docker. So all listens on loopback,
-# unless FRESHBENCH_HOST names this machine's address in a network that you trust. Then FRESHBENCH_SCHEDULER_HOST must
-# name the scheduler's. On each further machine, put both and any password in .env, and start only `worker`.
+#   export FRESHBENCH_DASK_TLS=$PWD/tls PREFECT_API_URL=http://127.0.0.1:4200/api
+#   freshbench build --scheduler tls://127.0.0.1:8786
+#
+# Whoever has a key from the folder tls can run code on the workers, and through them in Docker, so keep the keys secret.
+# The scheduler and the workers listen on loopback, unless FRESHBENCH_HOST names this machine's address. Then
+# FRESHBENCH_SCHEDULER_HOST must name the scheduler's. On each further machine, put both and any password in .env, copy
+# ca.pem, worker.pem and worker.key into tls, and start only `worker`.
+# Prefect has no login here. It listens on FRESHBENCH_PREFECT_HOST, by default loopback. Workers do not need it.
 # FRESHBENCH_BASE must be an image with the Python of your `freshbench`, such as python:3.12-slim-bookworm.
 # The workers have the Docker runtime alone. For --via with a login, mount your Docker's config.json in /root/.docker.
-# The services are on the host's network because a build passes its own address of Prefect on to the workers.
 
 x-ours: &ours
   image: freshbench-cluster
@@ -39,7 +43,7 @@ services:
 
   prefect:
     <<: *ours
-    command: prefect server start --host ${FRESHBENCH_HOST:-127.0.0.1} --port 4200
+    command: prefect server start --host ${FRESHBENCH_PREFECT_HOST:-127.0.0.1} --port 4200
     environment:
       PREFECT_SERVER_DATABASE_CONNECTION_URL: postgresql+asyncpg://prefect:${POSTGRES_PASSWORD}@127.0.0.1:54320/prefect
     depends_on:
@@ -50,12 +54,16 @@ services:
     <<: *ours
     command: >-
       dask scheduler --host ${FRESHBENCH_HOST:-127.0.0.1} --port 8786
+      --protocol tls --tls-ca-file /tls/ca.pem --tls-cert /tls/scheduler.pem --tls-key /tls/scheduler.key
       --no-dashboard --dashboard-address 127.0.0.1:8787
+    volumes:
+      - ./tls:/tls:ro
 
   worker:
     <<: *ours
     command: >-
-      dask worker tcp://${FRESHBENCH_SCHEDULER_HOST:-127.0.0.1}:8786 --host ${FRESHBENCH_HOST:-127.0.0.1}
+      dask worker tls://${FRESHBENCH_SCHEDULER_HOST:-127.0.0.1}:8786 --host ${FRESHBENCH_HOST:-127.0.0.1}
+      --protocol tls --tls-ca-file /tls/ca.pem --tls-cert /tls/worker.pem --tls-key /tls/worker.key
       --nworkers ${FRESHBENCH_WORKERS:-2} --nthreads 1 --memory-limit 0 --no-dashboard --dashboard-address 127.0.0.1:0
     environment:
       FRESHBENCH_CACHE: /data/cache
@@ -65,6 +73,7 @@ services:
       FRESHBENCH_NO_REMOTE:
     volumes:
       - work:/data
+      - ./tls:/tls:ro
       - /var/run/docker.sock:/var/run/docker.sock
 
 volumes:

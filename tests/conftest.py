@@ -1,11 +1,15 @@
 import os
 import signal
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 from freshbench.pipeline.clean import clean
+from freshbench.pipeline.executors.prefect_server import prefect_server
 from freshbench.store import Workspace
 from support.history import Project
 from support.quarters import replay
@@ -13,14 +17,32 @@ from support.repos import Repo
 from support.sandboxes import Bench
 
 os.environ["FRESHBENCH_NO_REMOTE"] = "1"
-for name in ("FRESHBENCH_WORKSPACE", "PREFECT_API_URL"):
-    os.environ.pop(name, None)
+os.environ.pop("FRESHBENCH_WORKSPACE", None)
 # A shell starts a background job with SIGINT ignored, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 # Hypothesis also draws the constants of every imported module, so examples would depend on which tests ran before.
 pytest.MonkeyPatch().setattr(providers, "_get_local_constants", lambda: providers._local_constants)
+
+
+def pytest_configure(config):
+    """All builds report to one real Prefect server, because each start of a workspace's own takes seconds."""
+    if hasattr(config, "workerinput"):
+        return
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    os.environ.pop("PREFECT_API_URL", None)
+    server = stack.enter_context(prefect_server(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
+    os.environ["PREFECT_API_URL"] = f"{server.url}/api"
+    os.environ["PREFECT_API_AUTH_STRING"] = server.password
+
+
+@pytest.fixture
+def own_prefect_server(monkeypatch):
+    """Builds start their workspace's own server, as they do for a user."""
+    for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_HOME"):
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture

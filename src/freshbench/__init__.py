@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from freshbench.model.errors import FreshbenchError
-    from freshbench.pipeline.build.flow import build
+    from freshbench.pipeline.build.run import build
     from freshbench.pipeline.release.publish import publish
     from freshbench.store.config_file import load_config
 
@@ -14,7 +14,7 @@ __all__ = ["FreshbenchError", "build", "load_config", "publish"]
 # Imported on first use, so that `freshbench --help` does not wait for them.
 _MODULES = {
     "FreshbenchError": "model.errors",
-    "build": "pipeline.build.flow",
+    "build": "pipeline.build.run",
     "load_config": "store.config_file",
     "publish": "pipeline.release.publish",
 }

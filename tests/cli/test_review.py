@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from freshbench.model.errors import InputError
-from freshbench.pipeline.review import decide
+from freshbench.pipeline.review import record_decision
 from freshbench.store import Workspace
 from support.desk import Desk
 from support.repos import Repo
@@ -117,7 +117,7 @@ def test_a_rejection_that_came_in_during_the_walk_is_not_overwritten(desk):
     [seen] = store.tasks("held")
     desk.decisions.write_text(f"[[decisions]]\ncommit = '{desk.thin}'\nverdict = 'reject'\n")
     with pytest.raises(InputError, match="has changed"):
-        decide(store, seen, verdict="approve")
+        record_decision(store, seen, verdict="approve")
 
 
 def test_a_rejection_with_a_wrong_hash_stops_publishing(desk):

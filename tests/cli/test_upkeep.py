@@ -13,25 +13,24 @@ from freshbench.git import Repository
 from freshbench.model.config import Config
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import Stack
-from freshbench.pipeline.build.repositories import survey, window_of
 from freshbench.pipeline.clean import clean
-from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.pipeline.settings import standing_settings
+from freshbench.pipeline.settings import stored_settings
 from freshbench.sandbox import Layers
 from freshbench.sandbox.engine import LABEL
 from freshbench.store import Workspace, load_config
 from freshbench.store.config_file import anchored
 from support.commands import COMMAND, as_json, freshbench
+from support.mining import mined_repos
 from support.quarters import add, start
 from support.records import BASE_DIGEST, dated, store
 
 
 def mined_ids(workspace, config):
     """Does all that a build does to the workspace, short of sealing."""
-    (mined,) = survey(workspace, config, window_of(config), (), Progress())
+    (mined,) = mined_repos(workspace, config)
     workspace.save_settings(anchored(config, Path.cwd()))
-    workspace.save_build(mined.build)
+    workspace.save_build(mined.record)
     return [(task.repo, task.id) for task in mined.tasks]
 
 
@@ -160,7 +159,7 @@ def test_a_project_can_be_moved_again_and_again(project, tmp_path, monkeypatch, 
         workspace = Workspace.open(project / ".freshbench")
         (build,) = workspace.builds()
         assert Repository(workspace.mirror(build)).commit(build.tip) == build.tip
-    settings = standing_settings(workspace, None)
+    settings = stored_settings(workspace, None)
     assert (settings.corpora, settings.folder) == ((f"{project}/shards/*.gz",), project if has_file else None)
     assert mined_ids(workspace, settings) == before
 

@@ -10,9 +10,9 @@ import psutil
 import pytest
 
 import freshbench
+from freshbench import validate as validation_stage
 from freshbench.model.config import Config, Recipe, RepoConfig
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.pipeline.build import candidate as making
 from support.commands import COMMAND, as_json
 from support.records import CUTOFF, accepted, store
 from support.repos import Repo
@@ -40,7 +40,7 @@ def config(repo, cutoff="2026-01", python=PYTHON):
     return Config(cutoff=cutoff, runtime="local", repos=repos, min_sensitivity=0)
 
 
-def fates(workspace):
+def outcomes(workspace):
     return {task.change.subject: (task.status, task.reason) for task in workspace.tasks()}
 
 
@@ -49,7 +49,7 @@ def test_a_failure_stops_no_other_and_finished_work_is_never_redone(repo, worksp
     add(repo, "first", "2026-02-02T00:00:00Z", BODY)
     add(repo, "second", "2026-03-02T00:00:00Z")
     add(repo, "twin", "2026-03-03T00:00:00Z", BODY)
-    validated, real, down = [], making.validate, {"Add second"}
+    validated, real, down = [], validation_stage.validate, {"Add second"}
 
     def validate(bed, repository, change):
         validated.append(change.subject)
@@ -57,10 +57,10 @@ def test_a_failure_stops_no_other_and_finished_work_is_never_redone(repo, worksp
             raise InfrastructureError("The engine went away.")
         return real(bed, repository, change)
 
-    monkeypatch.setattr(making, "validate", validate)
+    monkeypatch.setattr(validation_stage, "validate", validate)
     funnel = freshbench.build(config(repo), workspace.root, jobs=2)
     assert (funnel.seen, funnel.accepted, funnel.errors) == (3, 1, 1)
-    assert fates(workspace) == {
+    assert outcomes(workspace) == {
         "Add first": ("accepted", None),
         "Add second": ("error", "The engine went away."),
         "Add twin": ("rejected", "duplicate"),
@@ -76,7 +76,7 @@ def test_a_failure_stops_no_other_and_finished_work_is_never_redone(repo, worksp
 
     # Under a later cutoff the first is gone, and its twin is old code.
     freshbench.build(config(repo, "2026-02"), workspace.root)
-    assert "Add first" not in fates(workspace)
+    assert "Add first" not in outcomes(workspace)
     release = freshbench.publish("later", workspace.root)
     manifest = json.loads((release.path / "manifest.json").read_text())
     assert ids[0] not in [task["id"] for task in manifest["tasks"]]
@@ -112,7 +112,7 @@ def test_another_repository_of_the_same_name_does_not_replace_the_first(repo, wo
 
 
 @pytest.mark.parametrize("end", [signal.SIGINT, signal.SIGKILL], ids=lambda end: end.name)
-def test_an_interrupted_build_leaves_no_process_and_no_verdict(repo, workspace, end):
+def test_an_interrupted_build_leaves_no_process_and_no_verdict(repo, workspace, end, own_prefect_server):
     repo.commit("Start", {".python-version": PYTHON, "tests/test_lib.py": ""}, date=BEFORE)
     add(repo, "first", "2026-02-02T00:00:00Z", check="__import__('os').system('sleep 6003')")
     line = [*COMMAND, "build", repo.path, "--cutoff=2026-01", "--runtime=local", "--workspace", workspace.root]
@@ -129,7 +129,7 @@ def test_an_interrupted_build_leaves_no_process_and_no_verdict(repo, workspace, 
     assert process.returncode == (130 if end == signal.SIGINT else -end)
     alive = psutil.wait_procs(children, timeout=20)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
-    assert fates(workspace) == {"Add first": ("error", "unfinished")}
+    assert outcomes(workspace) == {"Add first": ("error", "unfinished")}
 
 
 def test_tasks_left_from_an_earlier_cutoff_are_not_published(workspace):

@@ -7,11 +7,14 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.task import CandidateTask, ValidTask
 from freshbench.pipeline.clean import clean
-from freshbench.pipeline.executors.dask.connection import Crew, connected
-from freshbench.pipeline.executors.dask.placement import Placement
+from freshbench.pipeline.executors.dask import connection
+from freshbench.pipeline.executors.dask.connection import connect
+from freshbench.pipeline.executors.dask.executor import Placement
 from freshbench.store import Workspace
-from support.cluster import cluster
+from support.cluster import certificates, cluster
 from support.commands import as_json, freshbench
 from support.faults import started, wait_until
 from support.quarters import BODIES, SETTINGS, add, start
@@ -21,7 +24,9 @@ pytestmark = pytest.mark.builds
 
 
 def test_a_repository_stays_on_its_disk_until_it_is_worth_a_copy():
-    placement = Placement([*((f"a{n}", "a") for n in range(6)), ("b0", "b"), ("b1", "b"), ("c0", "c")])
+    placement = Placement()
+    for item in ("a0", "a1", "a2", "a3", "a4", "a5", "b0", "b1", "c0"):
+        placement.add(item, item[0])
     placement.join("one", ["b"])
     placement.join("two", [])
     assert [placement.take(disk) for disk in ("one", "two", "one", "one", "one")] == ["b0", "a0", "b1", "c0", "a1"]
@@ -70,6 +75,46 @@ def test_workers_give_the_release_of_one_machine_though_one_is_killed(workers, q
     assert [one["status"] for one in as_json("grade", "--reference", "--runtime=local", cwd=tmp_path)] == ["resolved"]
 
 
+def test_mining_runs_on_a_worker_and_is_cached_here(workers, tmp_path):
+    repo = start(tmp_path / "notes")
+    repo.commit("Add a note", {"README": "A note."}, date="2026-01-15T12:00:00Z")
+    call = ("build", "notes", "--cutoff=2025", "--runtime=local", "--scheduler", workers.address)
+    assert as_json(*call, cwd=tmp_path)["rejected"] == {"no_source": 1}
+    (cached,) = (tmp_path / ".freshbench/steps/mined").glob("*.json")
+    (theirs,) = workers.folder.glob(f"*/steps/mined/{cached.name}")
+    theirs.unlink()
+    assert as_json(*call, cwd=tmp_path)["rejected"] == {"no_source": 1}
+    assert not list(workers.folder.glob(f"*/steps/mined/{cached.name}"))
+
+
+def test_a_cluster_with_mutual_tls_admits_only_certificates_of_its_authority(tmp_path, monkeypatch):
+    ours, theirs = certificates(tmp_path / "ours"), certificates(tmp_path / "theirs")
+    # This client trusts the scheduler, so only the scheduler's own check can refuse it.
+    (theirs / "ca.pem").write_bytes((ours / "ca.pem").read_bytes())
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 2)
+    monkeypatch.setenv("FRESHBENCH_DASK_TLS", str(ours))
+    with cluster(tmp_path / "cluster", "one", tls=ours) as made:
+        repo = start(tmp_path / "notes")
+        repo.commit("Add a note", {"README": "A note."}, date="2026-01-15T12:00:00Z")
+        as_json("build", "notes", "--cutoff=2025", "--runtime=local", "--scheduler", made.address, cwd=tmp_path)
+        assert list(made.folder.glob("one/steps/mined/*.json"))
+
+        plain = made.address.replace("tls://", "tcp://")
+        with pytest.raises(InputError, match="without TLS"), connect(plain):
+            pass
+        monkeypatch.setenv("FRESHBENCH_DASK_TLS", str(theirs))
+        with pytest.raises(InfrastructureError, match="same authority"), connect(made.address):
+            pass
+        monkeypatch.setenv("FRESHBENCH_DASK_TLS", str(tmp_path / "absent"))
+        with pytest.raises(InputError, match="cannot be read"), connect(made.address):
+            pass
+        monkeypatch.delenv("FRESHBENCH_DASK_TLS")
+        with pytest.raises(InputError, match="needs a client certificate"), connect(made.address):
+            pass
+        with pytest.raises(InfrastructureError, match="does not answer"), connect(plain):
+            pass
+
+
 def test_layers_can_go_through_a_registry(tmp_path):
     add(start(tmp_path / "lib"), "first", "01-15")
     (tmp_path / "freshbench.toml").write_text(SETTINGS)
@@ -99,7 +144,11 @@ def test_the_tasks_of_a_worker_that_keeps_failing_go_to_another(tmp_path):
         done = freshbench("build", "--scheduler", made.address, "--json", cwd=tmp_path)
         assert len(list(made.folder.glob("good/steps/validation/*.json"))) == 3
     assert "It failed 3 in a row" in done.stderr
-    assert all(task.validation for task in Workspace.open(tmp_path / ".freshbench").tasks() if task.candidate)
+    assert all(
+        isinstance(task, ValidTask)
+        for task in Workspace.open(tmp_path / ".freshbench").tasks()
+        if isinstance(task, CandidateTask)
+    )
 
 
 @pytest.mark.parametrize(("sent", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
@@ -135,14 +184,13 @@ def test_a_worker_without_the_runtime_gets_nothing(docker, tmp_path, monkeypatch
 
 
 def test_a_result_that_is_lost_with_its_worker_is_not_waited_for(tmp_path):
-    with cluster(tmp_path, "one") as made, connected(made.address) as client:
-        crew = Crew(client, made.address)
-        future = client.submit(bytes, 10, workers=list(crew.threads()))
+    with cluster(tmp_path, "one") as made, connect(made.address) as dask:
+        future = dask.client.submit(bytes, 10, workers=list(dask.threads()))
         future.exception()
         made.processes["one"].send_signal(signal.SIGSTOP)
         threading.Timer(1, made.kill, ["one"]).start()
         with pytest.raises(OSError, match="has gone"):
-            crew.result(future, crew.threads)
+            dask.result(future, dask.threads)
 
 
 def test_a_wrong_address_is_refused_before_any_work(tmp_path):

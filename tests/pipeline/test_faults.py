@@ -23,8 +23,8 @@ from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox import Job
 from freshbench.sandbox.engine import LABEL
 from freshbench.store import Workspace
+from freshbench.store.cache import StepCache
 from freshbench.store.files import write_file
-from freshbench.store.steps import StepCache
 from support.commands import COMMAND, as_json, freshbench
 from support.faults import Process, containers, environment, leftovers, processes, started, wait_until
 from support.quarters import SETTINGS, add, start
@@ -45,7 +45,7 @@ def digest(root):
     return json.loads((root / "releases/2026-Q1/manifest.json").read_text())["digest"]
 
 
-def test_a_build_that_is_killed_at_each_stage_gives_the_same_release(root, tmp_path, quarters):
+def test_a_build_that_is_killed_at_each_stage_gives_the_same_release(root, tmp_path, quarters, own_prefect_server):
     stages = "repos/*", "prefect/server.log", "unpacked/.*.partial", "steps/validation/*.lock", "steps/audit/*.lock"
     for number, stage in enumerate(stages):
         with started(tmp_path, *BUILD) as process:
@@ -152,7 +152,7 @@ def test_a_container_that_is_killed_from_outside_gives_no_result(docker):
         docker.runtime.run(docker.system.stack, Job(["sleep", "600"], Limits()))
 
 
-def test_ctrl_c_ends_a_build_that_waits_for_a_silent_engine(root, tmp_path, relay, monkeypatch):
+def test_ctrl_c_ends_a_build_that_waits_for_a_silent_engine(root, tmp_path, relay, monkeypatch, own_prefect_server):
     with monkeypatch.context() as patch:
         patch.setenv("DOCKER_HOST", relay.address)
         process = started(tmp_path, *BUILD, "--runtime=docker")
@@ -216,7 +216,7 @@ def fill(root):
                 os.posix_fallocate(filler.fileno(), filler.seek(0, 2), min(free, 2**24))
 
 
-def test_a_build_goes_on_once_a_full_disk_has_room(root, tmp_path, quarters):
+def test_a_build_goes_on_once_a_full_disk_has_room(root, tmp_path, quarters, own_prefect_server):
     root.mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1500m", "freshbench", root], capture_output=True).returncode:
         pytest.skip("a small disk cannot be mounted here")

@@ -18,7 +18,12 @@ FLOWS = Path(__file__).parents[2] / "flows"
 PREFECT = [sys.executable, "-m", "prefect", "--no-prompt"]
 
 
-def test_the_deployed_flows_run_and_leave_their_pages(quarters, tmp_path):
+def first_row(page, heading):
+    header, _, row = page[page.index(heading) :].split("\n")[2:5]
+    return [(name.strip(), int(cell)) for name, cell in zip(header.split("|")[1:-1], row.split("|")[1:-1], strict=True)]
+
+
+def test_the_deployed_flows_run_and_leave_their_pages(quarters, tmp_path, own_prefect_server):
     workspace, port = copy_of(quarters, tmp_path / "workspace"), free_port()
     url = f"http://127.0.0.1:{port}/api"
     env = {
@@ -58,12 +63,21 @@ def test_the_deployed_flows_run_and_leave_their_pages(quarters, tmp_path):
                 "id"
             ]
         prefect("worker", "start", "--pool=freshbench", "--run-once")
+        update = post(f"deployments/{deployments['on-demand']}/create_flow_run")["id"]
+        prefect("worker", "start", "--pool=freshbench", "--run-once")
         states = {one["id"]: one["state_type"] for one in post("flow_runs/filter")}
         pages = {one["flow_run_id"]: one["data"] for one in post("artifacts/filter") if one["type"] == "markdown"}
 
     assert [states[run] for run in runs.values()] == ["COMPLETED"] * 3 + ["FAILED"]
     assert len(list(workspace.releases.iterdir())) == 4
-    assert "| 2 | 1 | 1 | 0 | 0 | 0 | 2 |" in pages[runs["quarterly"]]
+    assert first_row(pages[runs["quarterly"]], "## Release")[:4] == [
+        ("Tasks", 2),
+        ("Anchor", 1),
+        ("Frontier", 1),
+        ("Holdout", 0),
+    ]
+    assert first_row(pages[runs["quarterly"]], "## Work") == [("Changes mined", 0), ("Built", 0), ("Revalidated", 2)]
+    assert states[update] == "COMPLETED"
     assert "validated again: 2 of 2" in pages[runs["monthly"]]
     assert quarters.tasks["last"]["id"] in pages[runs["slice"]]
     assert "The slice is empty" in pages[runs["empty"]]

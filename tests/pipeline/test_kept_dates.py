@@ -10,10 +10,9 @@ import pytest
 
 import freshbench
 from freshbench.model.config import Config, RepoConfig
-from freshbench.pipeline.build.flow import look
-from freshbench.pipeline.progress import Progress
 from support import corpora
 from support.commands import freshbench as command
+from support.mining import mined_repos
 
 OLD, NEW = "2025-11-01T12:00:00Z", "2026-02-10T12:00:00Z"
 CODE = "def total(amounts):\n    kept = [amount for amount in amounts if amount > 0]\n    return sum(kept)\n"
@@ -91,7 +90,7 @@ def test_the_date_of_copied_code_outlives_its_branch(repo, workspace, build):
 
     def mined():
         config = Config(cutoff="2025-12", repos=[RepoConfig(source=str(repo.path))])
-        return look(workspace, config, (), 1, Progress())[0].tasks[0]
+        return mined_repos(workspace, config)[0].tasks[0]
 
     first = mined()
     assert (first.change.first_public_at.isoformat(), mined()) == ("2026-01-15T00:00:00+00:00", first)

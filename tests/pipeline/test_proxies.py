@@ -7,16 +7,16 @@ from datetime import UTC, datetime
 import pytest
 from packaging.specifiers import SpecifierSet
 
+from freshbench.ecosystems.python.wheels import download_sdist
 from freshbench.model.errors import InfrastructureError
 from freshbench.sandbox.registry import Registry
-from freshbench.seal.sdists import download_sdist
 from support.index import Index, sdist
 from support.servers import free_port
 
 FLOW = """
 import pathlib, sys
-from freshbench.pipeline.executors.prefect_server import prefect_api
-with prefect_api(pathlib.Path(sys.argv[1])):
+from freshbench.pipeline.executors.prefect_server import prefect_server
+with prefect_server(pathlib.Path(sys.argv[1])) as server, server.reporting():
     from prefect import flow
     print(flow(lambda: "done", name="test")())
 """
@@ -48,7 +48,7 @@ def test_a_registry_client_takes_socks5_and_explains_another_scheme(scheme):
 
 
 @pytest.mark.builds
-def test_the_private_server_works_with_socks5_and_explains_another_scheme(scheme, tmp_path):
+def test_the_private_server_works_with_socks5_and_explains_another_scheme(scheme, tmp_path, own_prefect_server):
     done = subprocess.run([sys.executable, "-c", FLOW, tmp_path / "home"], capture_output=True, text=True, check=False)
     if scheme == "socks5":
         assert done.stdout == "done\n", done.stderr[-1500:]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 WORKSPACE = Path(".freshbench")
-CONFIG = Path("freshbench.toml")
+REPO_HELP = "A URL, owner/name on GitHub, a clone or a bare repository. freshbench never writes to it."
 
 
 def _page(path: Path | None) -> Path | None:
@@ -18,52 +18,85 @@ def _page(path: Path | None) -> Path | None:
 
 
 Workspace = Annotated[
-    Path, typer.Option(envvar="FRESHBENCH_WORKSPACE", metavar="DIR", help="The folder that holds the state.")
+    Path,
+    typer.Option(
+        envvar="FRESHBENCH_WORKSPACE", metavar="DIR", help="The folder that holds the tasks, releases and cache."
+    ),
 ]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
-Html = Annotated[Path | None, typer.Option(metavar="FILE", callback=_page, help="Also write it as one page.")]
-Runtime = Annotated[str | None, typer.Option(metavar="auto|docker|local", help="Where code runs. auto prefers Docker.")]
-Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Sandboxes at a time. Default: one a core.")]
-Scheduler = Annotated[str | None, typer.Option(metavar="ADDRESS", help="Do the slow parts on this Dask cluster.")]
+Html = Annotated[
+    Path | None, typer.Option(metavar="FILE", callback=_page, help="Also write the result as one HTML page.")
+]
+Runtime = Annotated[
+    str | None, typer.Option(metavar="auto|docker|local", help="The sandbox in which code runs. auto prefers Docker.")
+]
+Jobs = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="How many sandboxes run at once. Default: one for each core.")
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run the slow steps on the workers of this Dask scheduler.")
+]
 Via = Annotated[
-    str | None, typer.Option(metavar="REGISTRY/NAME", help="Move its layers through this private repository.")
+    str | None,
+    typer.Option(
+        metavar="REGISTRY/NAME", help="Send image layers to and from Dask workers through this private registry."
+    ),
 ]
 Cutoff = Annotated[
     str | None,
     typer.Option(metavar="DATE", help="The last period that a model may have seen: 2025-12-31, 2025-12, 2025-Q4."),
 ]
-Until = Annotated[str | None, typer.Option(metavar="DATE", help="The last period to mine.")]
+Until = Annotated[str | None, typer.Option(metavar="DATE", help="Mine changes up to the end of this period.")]
 Corpus = Annotated[
     list[str] | None,
-    typer.Option(metavar="PATH", help="JSON Lines, Parquet, a folder, REPO@DATE or hf:OWNER/NAME. Repeatable."),
+    typer.Option(
+        metavar="PATH",
+        help="A corpus to search: JSON Lines, Parquet, a folder, REPO@DATE or hf:OWNER/NAME. Repeatable.",
+    ),
 ]
 Column = Annotated[
     list[str] | None, typer.Option(metavar="NAME", help="Search only this column of a corpus's rows. Repeatable.")
 ]
 ConfigFile = Annotated[
-    Path | None, typer.Option("--config", metavar="FILE", help="The settings. Default: ./freshbench.toml.")
+    Path | None, typer.Option("--config", metavar="FILE", help="The settings file. Default: ./freshbench.toml.")
 ]
 MarginDays = Annotated[
-    int | None, typer.Option(min=0, max=3650, metavar="N", help="Keep this many days clear of the cutoff.")
+    int | None, typer.Option(min=0, max=3650, metavar="N", help="Require this many days between the cutoff and a task.")
 ]
-GateOn = Annotated[str | None, typer.Option(metavar="anything|solution", help="What must be newer than the cutoff.")]
-_RELEASE = "A version in the workspace, a release's folder, or a bundle."
+GateOn = Annotated[
+    str | None,
+    typer.Option(
+        metavar="anything|solution", help="Whether the issue too, or only the solution, must be newer than the cutoff."
+    ),
+]
+_RELEASE = "A release: its version in the workspace, its folder, or its bundle."
 ReleaseName = Annotated[str, typer.Argument(metavar="RELEASE", help=_RELEASE)]
 Release = Annotated[str | None, typer.Option("--release", metavar="RELEASE", help=_RELEASE)]
-Slice = Annotated[str | None, typer.Option("--slice", metavar="SLICE", help="A slice's file, or its digest's start.")]
-Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Take the snapshots from this bundle.")]
-Registry = Annotated[str | None, typer.Option(metavar="REGISTRY/NAME", help="Pull the snapshots from there.")]
-Clones = Annotated[
-    list[str] | None, typer.Option("--repo", metavar="REPO", help="Rebuild missing snapshots from it. Repeatable.")
+Slice = Annotated[
+    str | None, typer.Option("--slice", metavar="SLICE", help="A slice's file, or the start of its digest.")
 ]
-Models = Annotated[Path | None, typer.Option(metavar="FILE", help="More cutoffs. Default: ./freshbench-models.toml.")]
+Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Take the snapshots from this bundle.")]
+Registry = Annotated[
+    str | None, typer.Option(metavar="REGISTRY/NAME", help="Pull the snapshots from this container registry.")
+]
+Clones = Annotated[
+    list[str] | None,
+    typer.Option("--repo", metavar="REPO", help="Rebuild missing snapshots from this repository. Repeatable."),
+]
+Models = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="A file with the cutoffs of more models. Default: ./freshbench-models.toml."),
+]
 Results = Annotated[
-    list[Path] | None, typer.Option(metavar="PATH", help="Results to calibrate on. Default: the workspace's runs.")
+    list[Path] | None,
+    typer.Option(metavar="PATH", help="The results that show how hard each task is. Default: the workspace's runs."),
 ]
 Systems = Annotated[
-    list[str] | None, typer.Option("--system", metavar="NAME", help="Only this system's results. Repeatable.")
+    list[str] | None, typer.Option("--system", metavar="NAME", help="Use only the results of this system. Repeatable.")
 ]
-TaskName = Annotated[str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task id or a commit, or its start.")]
+TaskName = Annotated[
+    str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task id or a commit hash, or the start of one.")
+]
 
 
 def many(metavar: str, what: str) -> typer.models.OptionInfo:
@@ -76,6 +109,7 @@ def runtime_name(given: str | None) -> str:
 
 
 def one_of(given: str, flag: str, *names: str) -> str:
-    if (name := given.strip().lower()) not in names:
+    name = given.strip().lower()
+    if name not in names:
         raise typer.BadParameter(f"{given!r} is not {', '.join(names[:-1])} or {names[-1]}.", param_hint=flag)
     return name

@@ -6,7 +6,7 @@ from freshbench.model.audit import Audit
 from freshbench.model.freshness import PublicDate
 from freshbench.model.record import Instant, Record, Value
 from freshbench.model.screening import FLAGGED, CorpusScreening, Screening, gravest
-from freshbench.model.task import Task
+from freshbench.model.task import CandidateTask, SealedTask, T, Task
 
 _MOST_MATCHES = 20
 
@@ -21,7 +21,7 @@ class ChangeKey(Value):
 
     @classmethod
     def of(cls, task: Task, *fingerprints: str) -> "ChangeKey":
-        own = [task.candidate.fingerprint] if task.candidate else []
+        own = [task.candidate.fingerprint] if isinstance(task, CandidateTask) else []
         return cls(repo=task.repo, commits=task.change.commits, fingerprints=(*own, *fingerprints))
 
     def shares_a_commit(self, commits: Iterable[str]) -> bool:
@@ -56,7 +56,7 @@ def earliest_of_each_kind(dates: Iterable[PublicDate]) -> tuple[PublicDate, ...]
     return tuple(earliest.values())
 
 
-def with_dates(task: Task, kept: Iterable[PublicDate]) -> Task:
+def with_dates(task: T, kept: Iterable[PublicDate]) -> T:
     """With those of the kept dates that make it older.
 
     A bound from a number yields to a tracker that has since been read whole, as that has the true date.
@@ -67,19 +67,26 @@ def with_dates(task: Task, kept: Iterable[PublicDate]) -> Task:
     )
 
 
-def with_hits(task: Task, hits: Sequence[Hit]) -> Task:
-    """With the hits on its change merged into its record. Merging twice changes nothing."""
+def with_hits(task: T, hits: Sequence[Hit]) -> T:
+    """The task with the hits on its change merged into its record. Merging twice changes nothing."""
+    if not hits or not isinstance(task, CandidateTask):
+        return task
     newest_first = sorted(hits, key=lambda hit: hit.found_at, reverse=True)
-    if corpora := [hit.corpus for hit in newest_first if hit.corpus]:
-        task = task.updated(corpus_screening=_merged(task.corpus_screening, corpora))
+    fields: dict[str, object] = {}
+    corpus_hits = [hit.corpus for hit in newest_first if hit.corpus]
+    if corpus_hits:
+        fields["corpus_screening"] = _merged(task.corpus_screening, corpus_hits)
+    screening = task.screening
     for hit in newest_first:
-        if hit.history and task.screening and _outweighs(hit.history, task.screening):
-            found = hit.history.model_dump(include={"verdict", "method"}) | {"matches": hit.history.matches}
-            task = task.updated(screening=task.screening.model_copy(update=found))
+        if hit.history and screening and _outweighs(hit.history, screening):
+            found = {"verdict": hit.history.verdict, "method": hit.history.method, "matches": hit.history.matches}
+            fields["screening"] = screening = screening.model_copy(update=found)
+    if isinstance(task, SealedTask) and not (task.audit and task.audit.findings):
         # Another snapshot has an audit of its own.
-        if hit.audit and task.snapshot and hit.audit.digest == task.snapshot.stack.digest:
-            task = task.updated(audit=task.audit if task.audit and task.audit.findings else hit.audit)
-    return task
+        leaks = [hit.audit for hit in newest_first if hit.audit and hit.audit.digest == task.snapshot.stack.digest]
+        if leaks:
+            fields["audit"] = leaks[0]
+    return task.updated(**fields)
 
 
 def _outweighs(kept: Screening, current: Screening) -> bool:

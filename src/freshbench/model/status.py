@@ -14,6 +14,10 @@ VALID = (Status.ACCEPTED, Status.HELD)
 """The statuses of tasks that can be graded."""
 
 
+STATEMENT_COMMAND_FAILED = "statement_command failed"
+"""The reason code of a valid task in `error` that a maintainer can mend with a statement of their own."""
+
+
 class Reason(StrEnum):
     """Listed in the order in which the pipeline meets them, which is the funnel's order."""
 

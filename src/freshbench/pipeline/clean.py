@@ -1,4 +1,4 @@
-"""Showing disk use, and freeing disk space without losing a task."""
+"""Shows disk use, and frees disk space without losing a task."""
 
 import os
 import shutil
@@ -10,7 +10,7 @@ from freshbench.host.leftovers import sweep
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import Value
 from freshbench.model.snapshot import Stack
-from freshbench.model.task import Task
+from freshbench.model.task import ValidTask
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.release.checking import require_manifest
 from freshbench.release.manifest import MANIFEST
@@ -21,7 +21,7 @@ from freshbench.store.files import read_record
 from freshbench.store.workspace import using_cache
 
 
-class Usage(Value):
+class DiskUsage(Value):
     path: Path
     bytes: int
     parts: dict[str, int]
@@ -35,18 +35,35 @@ class Cleaned(Value):
     cache_freed_bytes: int = 0
     inherited_images: int = 0
     """Images that are left under a label which the workspace may share with its copies."""
+    workspace: DiskUsage | None = None
+    cache: DiskUsage | None = None
+    """The disk use afterwards."""
 
 
-def usage(folder: Path) -> Usage:
+def free_space(workspace: Workspace | None, *, images: bool, cache: bool, inherited: bool, dry_run: bool) -> Cleaned:
+    """`freshbench clean`. Without a workspace, only the shared cache is looked at."""
+    if dry_run:
+        cleaned = preview(workspace)
+    elif workspace:
+        cleaned = clean(workspace, all_images=images, inherited=inherited)
+    else:
+        cleaned = Cleaned(freed_bytes=0, docker_objects=None)
+    if cache and not dry_run:
+        cleaned = cleaned.model_copy(update={"cache_freed_bytes": clean_cache(workspace)})
+    used = {"workspace": usage(workspace.root) if workspace else None, "cache": usage(cache_folder())}
+    return cleaned.model_copy(update=used)
+
+
+def usage(folder: Path) -> DiskUsage:
     parts = {path.name: _size([path]) for path in folder.glob("[!.]*")}
-    return Usage(path=folder, bytes=_size([folder]), parts=dict(sorted(parts.items(), key=lambda part: -part[1])))
+    return DiskUsage(path=folder, bytes=_size([folder]), parts=dict(sorted(parts.items(), key=lambda part: -part[1])))
 
 
 def clean(workspace: Workspace, *, all_images: bool, inherited: bool = False) -> Cleaned:
     """Keep the layers of every valid or released task. An image can be made again from its layers."""
     with workspace.writing(), workspace.sandboxes(alone=True):
         tasks = _needed(workspace)
-        stacks = [task.snapshot.stack for task in tasks if task.snapshot]
+        stacks = [task.snapshot.stack for task in tasks]
         sweep(workspace.root, depth=3, foreign=True)
         freed = _remove(_unused(workspace, _digests(stacks) | _released_bases(workspace)))
         try:
@@ -77,10 +94,10 @@ def preview(workspace: Workspace | None) -> Cleaned:
     return Cleaned(freed_bytes=own, docker_objects=None, cache_freed_bytes=_size(_unused_in_cache(workspace)))
 
 
-def _needed(workspace: Workspace) -> list[Task]:
+def _needed(workspace: Workspace) -> list[ValidTask]:
     folders = workspace.releases, workspace.holdouts
-    released = [read_record(path, Task) for folder in folders for path in folder.glob("[!.]*/evidence/*.json")]
-    return [task for task in (*workspace.tasks(), *released) if task.validation]
+    released = [read_record(path, ValidTask) for folder in folders for path in folder.glob("[!.]*/evidence/*.json")]
+    return [task for task in (*workspace.tasks(), *released) if isinstance(task, ValidTask)]
 
 
 def _digests(stacks: Iterable[Stack]) -> set[str]:
@@ -88,7 +105,7 @@ def _digests(stacks: Iterable[Stack]) -> set[str]:
 
 
 def _needed_digests(workspace: Workspace) -> set[str]:
-    return _digests(task.snapshot.stack for task in _needed(workspace) if task.snapshot) | _released_bases(workspace)
+    return _digests(task.snapshot.stack for task in _needed(workspace)) | _released_bases(workspace)
 
 
 def _released_bases(workspace: Workspace) -> set[str]:
@@ -103,12 +120,11 @@ def _unused(workspace: Workspace, used: Set[str]) -> list[Path]:
         *workspace.repos.glob("*/objects/pack/tmp_*"),
         workspace.unpacked,
         workspace.indexes,
-        workspace.prefect,
     ]
 
 
 def _unused_in_cache(workspace: Workspace | None) -> list[Path]:
-    """By name, as the folder may hold the user's own files.
+    """Chosen by name, because the folder may hold the user's own files.
 
     A layer that a workspace has stays. One that was made again would be other bytes, and its tasks would be
     built again. Removing one hard link of several would free nothing anyway.
@@ -118,8 +134,8 @@ def _unused_in_cache(workspace: Workspace | None) -> list[Path]:
     return [*(path for path in layers if path.stat().st_nlink == 1), cache / "audit", *cache.glob("prefect-*.db")]
 
 
-def _inherited_labels(workspace: Workspace, tasks: Iterable[Task]) -> set[str]:
-    """Those from before it was copied or moved to another disk, and the one that older versions gave all copies."""
+def _inherited_labels(workspace: Workspace, tasks: Iterable[ValidTask]) -> set[str]:
+    """The Docker labels from before the workspace was copied or moved, and the one that 0.1.0 gave all copies."""
     names = (task.image.partition(":")[0] for task in tasks if task.image and task.image.startswith("freshbench/"))
     return {workspace.label_seed, *(name.removeprefix("freshbench/") for name in names)} - {workspace.label}
 

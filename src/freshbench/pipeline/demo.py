@@ -1,12 +1,50 @@
-"""Writing out the example repository that tasks/example/history.toml describes."""
+"""The demo: writes out the example repository of tasks/example, builds and publishes it, and grades two patches."""
 
 import shutil
 import tomllib
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from freshbench.git import Repository
 from freshbench.host.shipped import shipped
+from freshbench.model.errors import InputError
+from freshbench.pipeline.build.run import BuildResult, build_and_publish
+from freshbench.pipeline.evaluate.grade import grade_all, own_predictions
+from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.release.publish import publish
+from freshbench.pipeline.sandboxes import default_jobs, runtime_of
+from freshbench.store import Workspace, load_config
+
+
+class DemoResult(NamedTuple):
+    workspace: Workspace
+    build: BuildResult
+    resolved: dict[str, int]
+    """How many tasks the reference and the empty patch resolve. Empty if the build gave no release."""
+
+
+def run_demo(folder: Path, runtime: str, jobs: int | None, progress: Progress) -> DemoResult:
+    workspace = Workspace.create(folder)
+    with workspace.writing():
+        config = load_config(write_example(workspace.root / "example")).model_copy(update={"runtime": runtime})
+    if any(build.repo != config.repos[0].name for build in workspace.builds()):
+        raise InputError(f"{folder} holds another benchmark.", "Give the demo a --workspace of its own.")
+    build = build_and_publish(config, folder, jobs=jobs, progress=progress)
+    if build.obstacle or not build.funnel.accepted:
+        return DemoResult(workspace, build, {})
+
+    # A second run on another runtime gives other evidence, and a release never changes.
+    earlier = len(list(workspace.releases.glob("demo.*")))
+    try:
+        release = publish(f"demo.{max(earlier, 1)}", folder)
+    except InputError:
+        release = publish(f"demo.{earlier + 1}", folder)
+    resolved = {}
+    for name in ("reference", "empty"):
+        predictions = own_predictions(workspace, reference=name == "reference")
+        grades = grade_all(workspace, predictions, runtime_of(workspace, runtime), jobs or default_jobs(), progress)
+        resolved[name] = sum(grade.status == "resolved" for grade in grades)
+    return DemoResult(workspace, build.model_copy(update={"release": release}), resolved)
 
 
 def write_example(folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Whether this machine can build tasks."""
+"""Checks whether this machine can build tasks."""
 
 import os
 import re
@@ -20,7 +20,7 @@ LEAST_GIT = (2, 34)
 LEAST_DISK_GB = 3
 
 
-class Finding(Value):
+class MachineCheck(Value):
     name: str
     ok: bool
     detail: str
@@ -31,7 +31,7 @@ class Diagnosis(Value):
     ready: bool
     runtime: str | None
     """What `auto` would choose."""
-    findings: tuple[Finding, ...]
+    findings: tuple[MachineCheck, ...]
 
 
 def diagnose(workspace: Path) -> Diagnosis:
@@ -44,18 +44,18 @@ def diagnose(workspace: Path) -> Diagnosis:
         "disk": lambda: _disk(workspace),
         "proxy": proxy_source,
     }
-    found = {name: _finding(name, check) for name, check in checks.items()}
+    found = {name: _run_check(name, check) for name, check in checks.items()}
     runtime = next((name for name in ("docker", "local") if found[name].ok), None)
     has_base = found["mmdebstrap"].ok or (runtime == "docker" and may_contact("a registry"))
     ready = bool(runtime) and has_base and found["git"].ok and found["disk"].ok
     return Diagnosis(ready=ready, runtime=runtime, findings=tuple(found.values()))
 
 
-def _finding(name: str, check: Callable[[], str]) -> Finding:
+def _run_check(name: str, check: Callable[[], str]) -> MachineCheck:
     try:
-        return Finding(name=name, ok=True, detail=check())
+        return MachineCheck(name=name, ok=True, detail=check())
     except FreshbenchError as error:
-        return Finding(name=name, ok=False, detail=error.cause, remedy=error.remedy)
+        return MachineCheck(name=name, ok=False, detail=error.cause, remedy=error.remedy)
 
 
 def _git() -> str:

@@ -1,17 +1,15 @@
 """Carries the evidence against changes from one command to the next."""
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from freshbench.git import GitError, Repository
 from freshbench.git.diffs import read_edits
 from freshbench.git.source import Source
 from freshbench.model.decide import decide
-from freshbench.model.freshness import PublicDate
 from freshbench.model.kept_evidence import ChangeKey, with_dates, with_hits
 from freshbench.model.record import digest_of
-from freshbench.model.screening import FLAGGED, CorpusScreening
-from freshbench.model.task import Task
+from freshbench.model.screening import FLAGGED, CorpusScreening, Screening
+from freshbench.model.task import CandidateTask, SealedTask, T, Task
 from freshbench.release.lineage import Lineage
 from freshbench.screen.corpus.material import Material
 from freshbench.store import Workspace
@@ -37,27 +35,31 @@ def recall_dates(
 
     A change that a force-push has replaced passes its dates and hits on to the change with the same content.
     """
-    evidence, changes = workspace.evidence, _keys(source.repo, tasks)
+    evidence = workspace.evidence
+    changes = _keys(source.repo, tasks)
     history = set(source.repo.text("rev-list", source.tip).split())
-    by_commit, by_content = defaultdict[str, list[PublicDate]](list), defaultdict[str, list[PublicDate]](list)
-    for entry in (entry for dates in evidence.dates() for entry in dates.changes):
-        for commit in entry.change.commits:
-            by_commit[commit] += entry.dates
-        if entry.change.repo == name and entry.change.commits[-1] not in history:
-            for fingerprint in entry.change.fingerprints:
-                by_content[fingerprint] += entry.dates
-
+    kept = evidence.date_index()
     dated = []
     for task, change in zip(tasks, changes, strict=True):
-        kept = [date for commit in change.commits for date in by_commit[commit]]
-        kept += [date for fingerprint in change.fingerprints for date in by_content[fingerprint]]
-        dated.append(decide(with_dates(task, kept)))
+        same_content = [entry for entry in kept.on(change.fingerprints) if entry.change.repo == name]
+        replaced = [entry for entry in same_content if entry.change.commits[-1] not in history]
+        dates = [date for entry in (*kept.on(change.commits), *replaced) for date in entry.dates]
+        dated.append(decide(with_dates(task, dates)))
     evidence.keep_dates(name, zip(changes, (task.change.dates for task in dated), strict=True), [*tips, source.tip])
 
     for hit in (hit for hit in evidence.hits().all if hit.change.commits[-1] not in history):
         for change in filter(hit.change.has_the_content_of, changes):
             evidence.keep(hit.model_copy(update={"change": change}))
     return dated
+
+
+def share_dates(workspace: Workspace, tasks: Sequence[Task]) -> list[Task]:
+    """Repositories are mined in parallel, and a fork may have found an earlier date for a commit that it shares."""
+    kept = workspace.evidence.date_index()
+    return [
+        decide(with_dates(task, (date for entry in kept.on(task.change.commits) for date in entry.dates)))
+        for task in tasks
+    ]
 
 
 def _keys(repo: Repository, tasks: Sequence[Task]) -> list[ChangeKey]:
@@ -67,18 +69,26 @@ def _keys(repo: Repository, tasks: Sequence[Task]) -> list[ChangeKey]:
     return [ChangeKey.of(task, *blobs[span]) for task, span in zip(tasks, spans, strict=True)]
 
 
-def recall_hits(workspace: Workspace, tasks: Sequence[Task]) -> list[Task]:
+def recall_hits(workspace: Workspace, tasks: Sequence[T]) -> list[T]:
     hits = workspace.evidence.hits()
-    return [decide(with_hits(task, hits.on(task.change.commits))) if task.candidate else task for task in tasks]
+    return [decide(with_hits(task, hits.on(task.change.commits))) for task in tasks]
 
 
-def own_tasks(workspace: Workspace, materials: Sequence[Material]) -> dict[str, Task]:
+def add_screening(workspace: Workspace, task: CandidateTask, screening: Screening) -> CandidateTask:
+    """A copy of the fix in code from after the cutoff does not reject it, but may make it older."""
+    workspace.evidence.keep_screening(ChangeKey.of(task), screening)
+    change = task.change.seen_earlier([screening.newer_copy] if screening.newer_copy else [])
+    return task.updated(screening=screening, change=change)
+
+
+def own_tasks(workspace: Workspace, materials: Sequence[Material]) -> dict[str, CandidateTask]:
     """By id, those of the screened tasks that the workspace has built or released."""
     lineage = Lineage(workspace.releases)
-    editions = [*lineage.editions(), *(edition for edition, _ in lineage.private)]
-    tasks = [*(proven for edition in editions for proven in edition.tasks), *workspace.tasks()]
+    releases = [*lineage.editions(), *(release for release, _ in lineage.private)]
+    tasks = [*(task for release in releases for task in release.tasks), *workspace.tasks()]
     patches = {material.id: material.patch for material in materials}
-    return {task.id: task for task in tasks if task.candidate and task.candidate.fix_patch == patches.get(task.id)}
+    candidates = [task for task in tasks if isinstance(task, CandidateTask)]
+    return {task.id: task for task in candidates if task.candidate.fix_patch == patches.get(task.id)}
 
 
 def keep_scan(workspace: Workspace, materials: Sequence[Material], results: Mapping[str, CorpusScreening]) -> int:
@@ -99,11 +109,12 @@ def clear_evidence(workspace: Workspace, task_id: str) -> Task:
         task = workspace.task(task_id)
         versions = workspace.evidence.clear(ChangeKey.of(task))
         _forget_tips_of(workspace, task, {version.commits[-1] for version in versions} - {task.change.fix_commit})
-        if task.corpus_screening and task.corpus_screening.verdict in FLAGGED:
-            task = task.updated(corpus_screening=None)
-        if task.screening and task.screening.verdict in FLAGGED:
-            task = task.updated(screening=None)
-        if task.audit and task.audit.findings:
+        if isinstance(task, CandidateTask):
+            if task.corpus_screening and task.corpus_screening.verdict in FLAGGED:
+                task = task.updated(corpus_screening=None)
+            if task.screening and task.screening.verdict in FLAGGED:
+                task = task.updated(screening=None)
+        if isinstance(task, SealedTask) and task.audit and task.audit.findings:
             task = task.updated(audit=None)
         task = decide(task)
         workspace.save(task)

@@ -1,9 +1,10 @@
-"""A workspace's runtime, and what sealing needs around it."""
+"""Opens a workspace's sandbox runtime, and runs work in several sandboxes at once."""
 
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from contextvars import copy_context
+from typing import Protocol, TypeVar
 
 from freshbench.model.config import Limits
 from freshbench.pipeline.proxy import proxy_base
@@ -23,11 +24,19 @@ def context_of(workspace: Workspace, runtime: Runtime, limits: Limits) -> Contex
     return Context(runtime, Layers(workspace.layers), workspace.steps, cache_folder(), workspace.wheels, limits)
 
 
-def in_sandboxes(work: Callable[[T], R], items: Sequence[T], runtime: Runtime, jobs: int) -> list[R]:
-    """In order. A failure or an interrupt ends the other sandboxes, which the pool would wait for."""
+class Stoppable(Protocol):
+    def stop(self) -> None: ...
+
+
+def in_sandboxes(work: Callable[[T], R], items: Sequence[T], runtime: Stoppable, jobs: int) -> list[R]:
+    """The one worker pool. It returns the results in order, and its threads belong to the caller's Prefect run.
+
+    A thread cannot be interrupted, so after a failure or Ctrl-C the pool ends the sandboxes that its threads wait for.
+    """
+    context = copy_context()
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            return list(pool.map(work, items))
+            return list(pool.map(lambda item: context.copy().run(work, item), items))
         except BaseException:
             runtime.stop()
             raise

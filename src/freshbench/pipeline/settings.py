@@ -1,13 +1,66 @@
-"""The settings of a workspace that has been built before."""
+"""Combines freshbench.toml, the command line's flags and the settings that a workspace has stored."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from freshbench.model.config import Config
+from freshbench.git.source import locate
+from freshbench.model.config import Config, RepoConfig
+from freshbench.model.dates import Window, period_end
+from freshbench.model.errors import InputError
 from freshbench.store import Workspace, load_config
 
+DEFAULT_FILE = Path("freshbench.toml")
 
-def standing_settings(workspace: Workspace, file: Path | None) -> Config:
-    """Those of `file`, or else of the file that it was built with. What a file leaves to flags stays as it was."""
+
+def window_of(config: Config) -> Window:
+    if config.cutoff is None:
+        raise InputError(
+            "No cutoff is given.",
+            "Name the last day that a model may have seen, with --cutoff 2025-12-31 or in freshbench.toml.",
+        )
+    window = Window(start=period_end(config.cutoff), end=period_end(config.until) if config.until else None)
+    if window.end and window.end <= window.start:
+        raise InputError(
+            f"The window is empty: it would run {window}.", "Give an --until that is later than the --cutoff."
+        )
+    return window
+
+
+def build_settings(
+    file: Path | None, repos: Sequence[str], flags: Mapping[str, object], issues: Sequence[Path] = ()
+) -> Config:
+    """Flags win. A repository named on the command line keeps the recipe that the file has for it."""
+    config = load_config(file or DEFAULT_FILE) if file or DEFAULT_FILE.exists() else Config()
+    chosen = [_entry(config, source) for source in dict.fromkeys(repos)] or list(config.repos)
+    if issues and len(chosen) > 1:
+        raise InputError(
+            "--issues does not say which repository the issues belong to.",
+            "Build one repository at a time, or set `issues` for each in freshbench.toml.",
+        )
+    if issues:
+        chosen = [repo.model_copy(update={"issues": tuple(map(str, issues))}) for repo in chosen]
+    given = {name: value for name, value in flags.items() if value is not None}
+    return config.model_copy(update={**given, "repos": tuple(chosen)})
+
+
+def _entry(config: Config, source: str) -> RepoConfig:
+    def place(text: str) -> object:
+        try:
+            found = locate(text)
+        except InputError:
+            return text
+        return found if isinstance(found, Path) else found.rstrip("/").removesuffix(".git").lower()
+
+    same = (repo for repo in config.repos if repo.name == source or place(repo.source) == place(source))
+    return next(same, RepoConfig(source=source))
+
+
+def settings_for_release(file: Path | None, workspace: Path) -> Config:
+    return stored_settings(Workspace(workspace), file or (DEFAULT_FILE if DEFAULT_FILE.exists() else None))
+
+
+def stored_settings(workspace: Workspace, file: Path | None) -> Config:
+    """The settings of `file`, or else of the file of the latest build. What that build got from flags stays."""
     saved = workspace.settings()
     file = file or (saved.file if saved.file and saved.file.is_file() else None)
     if file is None:

@@ -1,8 +1,8 @@
 """The workspace: records as JSON files, each written by rename."""
 
+from freshbench.store.cache import StepCache
 from freshbench.store.config_file import load_config
 from freshbench.store.decisions import Decisions
-from freshbench.store.steps import StepCache
 from freshbench.store.workspace import Build, Workspace, cache_folder
 
 __all__ = ["Build", "Decisions", "StepCache", "Workspace", "cache_folder", "load_config"]

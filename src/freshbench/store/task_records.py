@@ -11,10 +11,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from freshbench.model.decide import decide
-from freshbench.model.kept_evidence import ChangeKey, Hit, with_hits
+from freshbench.model.kept_evidence import with_hits
 from freshbench.model.task import Task, parse_task
-from freshbench.store.evidence import EvidenceIndex, KeptEvidence
+from freshbench.store.evidence import KeptEvidence
 from freshbench.store.files import check_format, read_json, write_file, write_record
+from freshbench.store.migration import migrated, move_evidence
 
 
 class Row(NamedTuple):
@@ -41,23 +42,20 @@ _ROWS = """
 class TaskRecords:
     def __init__(self, folder: Path, evidence: KeptEvidence, partly_read: Callable[[], set[str]]) -> None:
         """`partly_read` gives the repositories whose latest build read only a part of their issues."""
-        self._folder, self._evidence, self._partly_read = folder, evidence, partly_read
+        self._folder = folder
+        self._evidence = evidence
+        self._partly_read = partly_read
         self._migrated = evidence.folder / "kept"
-        """Absent from a workspace in which the records themselves are the only copy of the evidence."""
+        """Absent from a workspace that has not been migrated."""
 
     def migrate(self) -> None:
-        """Move the evidence out of such records, and store the status that it supports. The caller holds the lock."""
+        """The caller holds the workspace's lock."""
         if self._migrated.exists():
             return
         tasks = self.tasks()
+        move_evidence(tasks, self._evidence)
         for task in tasks:
-            if task.corpus_screening:
-                self._evidence.keep_scan(ChangeKey.of(task), task.corpus_screening)
-            if task.audit:
-                self._evidence.keep_audit(ChangeKey.of(task), task.audit)
             self.save(task)
-        for repo in {task.repo for task in tasks}:
-            self._evidence.keep_dates(repo, [(ChangeKey.of(t), t.change.dates) for t in tasks if t.repo == repo])
         write_file(self._migrated, b"")
 
     def save(self, task: Task) -> None:
@@ -69,25 +67,30 @@ class TaskRecords:
         (self._folder / f"{task_id}.json").unlink()
 
     def task(self, task_id: str) -> Task:
-        return self._read(self._folder / f"{task_id}.json", self._evidence.hits())
+        return self._reader()(self._folder / f"{task_id}.json")
 
     def tasks(self, *statuses: str) -> list[Task]:
         return self.tasks_of(row for row in self.rows() if not statuses or row.status in statuses)
 
     def tasks_of(self, rows: Iterable[Row]) -> list[Task]:
-        hits, found = self._evidence.hits(), []
+        read = self._reader()
+        found = []
         for row in rows:
             with suppress(FileNotFoundError):
-                found.append(self._read(self._folder / f"{row.id}.json", hits))
+                found.append(read(self._folder / f"{row.id}.json"))
         return found
 
-    def _read(self, path: Path, hits: EvidenceIndex[Hit]) -> Task:
-        task = read_json(path, parse_task)
-        if not self._migrated.exists():
-            task = task.bounded_by_issue_numbers()
-            if task.candidate and task.repo in self._partly_read():
-                task = task.updated(tracking=task.tracking.model_copy(update={"cut_short": True}))
-        return decide(with_hits(task, hits.on(task.change.commits)) if task.candidate else task)
+    def _reader(self) -> Callable[[Path], Task]:
+        hits = self._evidence.hits()
+        partly_read = None if self._migrated.exists() else self._partly_read()
+
+        def read(path: Path) -> Task:
+            task = read_json(path, parse_task)
+            if partly_read is not None:
+                task = migrated(task, partly_read)
+            return decide(with_hits(task, hits.on(task.change.commits)))
+
+        return read
 
     def rows(self) -> list[Row]:
         while True:
@@ -112,19 +115,20 @@ class TaskRecords:
                 found = database.execute(_ROWS, {"files": files, "largest": largest}).fetchall()
         except duckdb.Error:
             found = []
-        hits = self._evidence.hits()
+        read = self._reader()
         if len(found) != len(paths) or any(None in row[:5] for row in found):
-            # A record that someone has reformatted or damaged: the slow reader copes, or names the file.
-            tasks = sorted((self._read(path, hits) for path in paths), key=lambda task: task.repo)
-            return [_row(task) for task in tasks]
+            # Someone has reformatted or damaged a record. The slow reader copes with that, or names the file.
+            return [_row(task) for task in sorted(map(read, paths), key=lambda task: task.repo)]
         for file, version, *_ in found:
             check_format(version, file)
-        rows = [Row(*row[2:]) for row in found]
+        hits = self._evidence.hits()
         is_migrated = self._migrated.exists()
-        return [
-            row if is_migrated and not hits.on(row.commits) else _row(self._read(self._folder / f"{row.id}.json", hits))
-            for row in rows
-        ]
+        rows = []
+        for _, _, *columns in found:
+            row = Row(*columns)
+            is_current = is_migrated and not hits.on(row.commits)
+            rows.append(row if is_current else _row(read(self._folder / f"{row.id}.json")))
+        return rows
 
 
 def _row(task: Task) -> Row:

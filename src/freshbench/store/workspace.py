@@ -14,13 +14,13 @@ from freshbench.model.lineage import Notice
 from freshbench.model.record import Record, digest_of
 from freshbench.model.status import VALID
 from freshbench.model.task import Task, ValidTask
+from freshbench.store.cache import StepCache
 from freshbench.store.decisions import FILE_NAME, Decisions
 from freshbench.store.evidence import KeptEvidence
 from freshbench.store.files import locked, read_record, require_room, write_record
 from freshbench.store.identity import Identity, read_identity
 from freshbench.store.moving import Move, borrow_from
 from freshbench.store.places import require_outside_releases
-from freshbench.store.steps import StepCache
 from freshbench.store.task_records import Row, TaskRecords
 
 

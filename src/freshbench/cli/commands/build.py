@@ -2,36 +2,32 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, TextIO
 
 import typer
 
 from freshbench.cli import options
-from freshbench.cli.commands.publish import partly_read, published
-
-if TYPE_CHECKING:
-    from freshbench.model.config import Config
-
-_REPO_HELP = "A URL, owner/name on GitHub, a clone or a bare repository. It is never written to."
+from freshbench.cli.commands.publish import published
+from freshbench.cli.output import emit, funnel_text, say
+from freshbench.cli.progress import shown
+from freshbench.pipeline.build.run import BuildResult, build_and_publish
+from freshbench.pipeline.settings import build_settings
 
 
 def command(
-    repos: Annotated[list[str] | None, typer.Argument(metavar="[REPO]...", help=_REPO_HELP)] = None,
+    repos: Annotated[list[str] | None, typer.Argument(metavar="[REPO]...", help=options.REPO_HELP)] = None,
     cutoff: options.Cutoff = None,
     until: options.Until = None,
-    commit: Annotated[
-        list[str] | None,
-        typer.Option(metavar="SHA", help="Only the change that holds this commit. Repeatable."),
-    ] = None,
-    issues: Annotated[
-        list[Path] | None, typer.Option(metavar="FILE", help="Issues as JSON, JSON Lines or CSV. Repeatable.")
-    ] = None,
+    commit: Annotated[list[str] | None, options.many("SHA", "Build only the change that holds this commit.")] = None,
+    issues: Annotated[list[Path] | None, options.many("FILE", "Read issues from JSON, JSON Lines or CSV.")] = None,
     github_url: Annotated[str | None, typer.Option(metavar="URL", help="The address of GitHub Enterprise.")] = None,
     margin_days: options.MarginDays = None,
     gate_on: options.GateOn = None,
     runtime: options.Runtime = None,
     jobs: options.Jobs = None,
-    publish: Annotated[str | None, typer.Option(metavar="VERSION", help="Publish the accepted tasks.")] = None,
+    publish: Annotated[
+        str | None, typer.Option(metavar="VERSION", help="Then publish the accepted tasks as this release.")
+    ] = None,
     config: options.ConfigFile = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
@@ -41,15 +37,15 @@ def command(
     via: options.Via = None,
     retry: Annotated[
         bool,
-        typer.Option(
-            "--retry", help="Try stored rejections again. For a flaky or cheatable one, name the change with --commit."
-        ),
+        typer.Option("--retry", help="Try rejected changes again. Name a flaky or cheatable change with --commit."),
     ] = False,
 ) -> None:
-    """Example: freshbench build pallets/click --cutoff 2025-12-31 --publish 2026.1"""
-    from freshbench.cli.output import emit, say
-    from freshbench.cli.settings import settings_of
+    """The build mines each repository, screens each fix against older code, seals a snapshot, validates the tests,
+    writes the problem statement and audits the snapshot for leaks. Finished work is cached, so running the command
+    again resumes it. Without REPO, the repositories come from freshbench.toml.
 
+    Example: freshbench build pallets/click --cutoff 2025-12-31 --publish 2026.1
+    """
     flags = {
         "cutoff": cutoff,
         "until": until,
@@ -62,52 +58,35 @@ def command(
         "corpus_columns": tuple(column) if column else None,
         "gate_on": gate_on and options.one_of(gate_on, "--gate-on", "anything", "solution"),
     }
-    settings = settings_of(config, repos or [], flags, issues or [])
-    result = run_build(settings, workspace, commit or [], jobs, publish, quiet=json, retry=retry)
+    settings = build_settings(config, repos or [], flags, issues or [])
+    with shown() as progress:
+        result = build_and_publish(
+            settings, workspace, publish, commits=commit or [], jobs=jobs, progress=progress, retry=retry
+        )
+    print_result(result, publish, sys.stderr if json else sys.stdout)
     if json:
-        emit(result)
+        emit(result.as_json())
     else:
-        say("Next: `freshbench list`, or `freshbench show COMMIT` for any commit's fate.")
-        if result["held"]:
+        say("Next: `freshbench list`, or `freshbench show COMMIT` to see why a commit was accepted or rejected.")
+        if result.funnel.held:
             say("`freshbench review` goes through the held tasks.")
-    if result["errors"] or (publish is not None and result["partial"]):
+    if result.funnel.errors or (publish is not None and result.obstacle):
         raise typer.Exit(3)
 
 
-def run_build(
-    settings: "Config",
-    workspace: Path,
-    commits: list[str],
-    jobs: int | None,
-    version: str | None,
-    *,
-    quiet: bool,
-    retry: bool = False,
-) -> dict[str, object]:
-    import freshbench
-    from freshbench.cli.output import funnel_text, say
-    from freshbench.cli.progress import shown
-    from freshbench.release import check_version
-
+def print_result(result: BuildResult, version: str | None, stream: TextIO) -> None:
+    say(f"\n{funnel_text(result.funnel)}\n", stream)
+    if result.release:
+        say(published(result.release), stream)
+    if result.obstacle is None:
+        return
+    advice = [f"{result.obstacle}."]
+    if result.partial:
+        advice.append("`freshbench status` says why.")
+    else:
+        advice.append("`freshbench list --all` shows the errors. Run the build again to retry them.")
     if version is not None:
-        check_version(version)
-    with shown() as progress:
-        funnel = freshbench.build(settings, workspace, commits=commits, jobs=jobs, progress=progress, retry=retry)
-    say(f"\n{funnel_text(funnel)}\n", sys.stderr if quiet else None)
-    release = None
-    partial = partly_read(workspace)
-    if funnel.errors or partial:
-        # A release cannot be changed, so one that lacks tasks or dates by accident is not made unasked.
-        advice = "`freshbench list --all` shows the errors. Run the build again to retry them."
-        if partial:
-            advice = f"The issues of {', '.join(partial)} were read only in part; `freshbench status` says why."
-        if version is not None:
-            advice += " Nothing was published."
-        if version is not None and not partial:
-            advice += f" `freshbench publish {version}` would go ahead without those changes."
-        say(advice, sys.stderr)
-    elif version is not None:
-        with shown() as progress:
-            release = freshbench.publish(version, workspace, progress=progress)
-        say(published(release), sys.stderr if quiet else None)
-    return {**funnel.model_dump(), "partial": partial, "release": release}
+        advice.append("Nothing was published.")
+    if version is not None and not result.partial:
+        advice.append(f"`freshbench publish {version}` would go ahead without those changes.")
+    say(" ".join(advice), sys.stderr)

@@ -1,48 +1,40 @@
 """`freshbench clean`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from freshbench.cli import options
-
-if TYPE_CHECKING:
-    from freshbench.pipeline.clean import Usage
+from freshbench.cli.output import emit, say
+from freshbench.pipeline.clean import DiskUsage, free_space
+from freshbench.store import Workspace
 
 _PARTS_SHOWN = 4
 
 
 def command(
     images: Annotated[
-        bool, typer.Option("--images", help="The images of valid tasks too. They are made again when needed.")
+        bool, typer.Option("--images", help="Also remove the images of valid tasks. They are remade on demand.")
     ] = False,
     cache: Annotated[
-        bool, typer.Option("--cache", help="Also what no workspace uses in the cache that all workspaces share.")
+        bool, typer.Option("--cache", help="Also remove what no workspace uses from the shared cache.")
     ] = False,
     inherited: Annotated[
-        bool, typer.Option("--inherited", help="Also the images from before it was copied. Its original may use them.")
+        bool, typer.Option("--inherited", help="Also remove images that a copy of this workspace may still use.")
     ] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the disk use, and what can be freed.")] = False,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    from freshbench.cli.output import emit, say
-    from freshbench.pipeline import clean as cleaning
-    from freshbench.store import Workspace, cache_folder
+    """The command shows the disk use, and removes the containers, images and layers that no task or release needs.
 
+    Example: freshbench clean --dry-run
+    """
     is_optional = (cache or dry_run) and workspace == options.WORKSPACE
     store = None if is_optional and not Workspace(workspace).exists() else Workspace.open(workspace)
-    if dry_run:
-        done = cleaning.preview(store)
-    else:
-        done = cleaning.Cleaned(freed_bytes=0, docker_objects=None)
-        if store:
-            done = cleaning.clean(store, all_images=images, inherited=inherited)
-        if cache:
-            done = done.model_copy(update={"cache_freed_bytes": cleaning.clean_cache(store)})
-    used = {"workspace": cleaning.usage(store.root) if store else None, "cache": cleaning.usage(cache_folder())}
+    done = free_space(store, images=images, cache=cache, inherited=inherited, dry_run=dry_run)
     if json:
-        emit({**dict(done), **used})
+        emit(done)
         return
     if dry_run:
         say(f"`freshbench clean` would free {_megabytes(done.freed_bytes)} in the workspace.")
@@ -60,12 +52,12 @@ def command(
             f"Images that may belong to another copy of this workspace, and were kept: {done.inherited_images}. "
             "If there is no other copy, `freshbench clean --inherited` removes them."
         )
-    for name, usage in used.items():
+    for name, usage in (("workspace", done.workspace), ("cache", done.cache)):
         if usage:
             say(_usage_text(name, usage))
 
 
-def _usage_text(name: str, usage: "Usage") -> str:
+def _usage_text(name: str, usage: DiskUsage) -> str:
     largest = ", ".join(f"{part} {_megabytes(size)}" for part, size in list(usage.parts.items())[:_PARTS_SHOWN])
     return f"The {name} at {usage.path} takes {_megabytes(usage.bytes)}" + (f": {largest}." if largest else ".")
 

@@ -5,15 +5,19 @@ from typing import TYPE_CHECKING
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.output import emit, say
+from freshbench.formats.terminal import columns
+from freshbench.pipeline.doctor import diagnose
 
 if TYPE_CHECKING:
     pass
 
 
 def command(workspace: options.Workspace = options.WORKSPACE, json: options.Json = False) -> None:
-    from freshbench.cli.output import columns, emit, say
-    from freshbench.pipeline.doctor import diagnose
+    """The command checks git, Docker, bubblewrap, the tools that make a base system, and the free disk space.
 
+    Example: freshbench doctor
+    """
     found = diagnose(workspace)
     if json:
         emit(found)

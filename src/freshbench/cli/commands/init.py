@@ -1,30 +1,31 @@
 """`freshbench init`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from freshbench.cli import options
-
-if TYPE_CHECKING:
-    pass
-from freshbench.cli.commands.build import _REPO_HELP
+from freshbench.cli.output import emit, say
+from freshbench.cli.progress import shown
+from freshbench.pipeline.init import write_template
+from freshbench.pipeline.settings import DEFAULT_FILE
 
 
 def command(
-    repos: Annotated[list[str], typer.Argument(metavar="REPO...", help=_REPO_HELP)],
+    repos: Annotated[list[str], typer.Argument(metavar="REPO...", help=options.REPO_HELP)],
     cutoff: options.Cutoff = None,
     config: options.ConfigFile = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Example: freshbench init pallets/click --cutoff 2025-12-31"""
-    from freshbench.cli.output import emit, say
-    from freshbench.cli.settings import write_template
+    """The file holds no secret, so you can commit it. `freshbench build` reads it from the current folder.
 
-    path = config or options.CONFIG
-    write_template(path, repos, cutoff, workspace, force=force)
+    Example: freshbench init pallets/click --cutoff 2025-12-31
+    """
+    path = config or DEFAULT_FILE
+    with shown() as progress:
+        write_template(path, repos, cutoff, workspace, progress, force=force)
     if json:
         emit({"config": str(path.absolute())})
     else:

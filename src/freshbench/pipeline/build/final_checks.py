@@ -1,10 +1,10 @@
-"""The last checks of a build: the audit of each snapshot, and the comparison of the tasks with each other."""
+"""The last checks before a task is accepted: the audit of its snapshot, and the search for near-duplicates."""
 
 from collections.abc import Sequence
 
 from freshbench.model.decide import decide
 from freshbench.model.status import Reason
-from freshbench.model.task import Task
+from freshbench.model.task import CandidateTask, Task, ValidTask
 from freshbench.pipeline.audit import current_audit
 from freshbench.pipeline.progress import Progress
 from freshbench.screen import near_duplicates
@@ -15,7 +15,7 @@ def run_final_checks(workspace: Workspace, progress: Progress) -> list[Task]:
     """Returns every record. None is saved until both checks have run, so an interruption accepts no task."""
     stored = workspace.tasks()
     progress.doing("Auditing the snapshots")
-    audited = [_audited(workspace, task, progress) if task.validation else task for task in stored]
+    audited = [_audited(workspace, task, progress) if isinstance(task, ValidTask) else task for task in stored]
     progress.doing("Comparing the tasks with each other")
     tasks = without_near_duplicates(audited)
     for task, before in zip(tasks, stored, strict=True):
@@ -25,13 +25,19 @@ def run_final_checks(workspace: Workspace, progress: Progress) -> list[Task]:
 
 
 def without_near_duplicates(tasks: Sequence[Task]) -> list[Task]:
-    """A change that proved invalid displaces no other. One that is in a corpus does, as its copy is no less known."""
-    rivals = [task for task in tasks if (task.validation and task.reason != Reason.LEAK) or task.is_in_a_corpus]
-    originals = near_duplicates(rivals)
-    return [decide(task.updated(near_duplicate=originals.get(task.id))) if task.validation else task for task in tasks]
+    originals = near_duplicates([task for task in tasks if isinstance(task, CandidateTask) and _displaces(task)])
+    return [
+        decide(task.updated(near_duplicate=originals.get(task.id))) if isinstance(task, ValidTask) else task
+        for task in tasks
+    ]
 
 
-def _audited(workspace: Workspace, task: Task, progress: Progress) -> Task:
+def _displaces(task: CandidateTask) -> bool:
+    """An invalid change displaces no later copy of it. A change in a corpus does, because its copy is known too."""
+    return task.is_in_a_corpus or (isinstance(task, ValidTask) and task.reason != Reason.LEAK)
+
+
+def _audited(workspace: Workspace, task: ValidTask, progress: Progress) -> ValidTask:
     audit = current_audit(workspace, task)
     if audit and audit.findings and audit != task.audit:
         progress.say(f"{task.change.fix_commit[:10]} rejected (leak): {audit.findings[0].location}")

@@ -1,187 +1,248 @@
-"""From repositories to finished tasks."""
+"""The whole build, as one Prefect flow. Each `@stage` is a Prefect task with one retry.
 
-import os
-import traceback
+    repository   mine -> screen-history
+    all          screen-corpora -> screen-releases
+    candidate    seal -> validate -> write-statement -> check-grader -> audit
+    all          decide -> publish
+
+Repositories and candidates are worked on in parallel, in threads or on Dask. A stage that rejects a change records the
+reason and does not fail. Prefect retries and shows the work, but the workspace holds all results, and each slow step
+is cached under its inputs, so running a build again resumes it. run.py checks the input and starts this flow.
+"""
+
 from collections.abc import Sequence
-from pathlib import Path
+from functools import partial
 
-from freshbench.git.source import locate
-from freshbench.model.config import Config, Recipe
-from freshbench.model.errors import InputError, storable
-from freshbench.model.funnel import Funnel
-from freshbench.model.status import Reason, Status
-from freshbench.model.task import Task
-from freshbench.pipeline.build.candidate import Maker, Tester
-from freshbench.pipeline.build.earlier_releases import gate_on_releases
+from prefect import flow
+
+from freshbench import mine, seal
+from freshbench.model.audit import Audit
+from freshbench.model.decide import decide
+from freshbench.model.errors import Rejection
+from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
+from freshbench.pipeline import kept_evidence
+from freshbench.pipeline.build import environments, issues, records, steps
+from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.final_checks import run_final_checks
-from freshbench.pipeline.build.mining import gate_of
-from freshbench.pipeline.build.repositories import Mined, survey, window_of
-from freshbench.pipeline.build.statement import Stater
-from freshbench.pipeline.executors.prefect_server import prefect_api
-from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.sandboxes import context_of, default_jobs, runtime_of
-from freshbench.pipeline.screen import gate_on_corpora, open_corpora
-from freshbench.sandbox import Runtime
-from freshbench.sandbox.registry import repository_name
-from freshbench.seal import Context, System, built_system, system_stack
-from freshbench.store import Workspace
-from freshbench.store.config_file import anchored
-from freshbench.store.steps import StepCache
-
-Pending = dict[str, tuple[Maker, Task]]
-_SEEN_ONCE_IS_ENOUGH = (Reason.FLAKY, Reason.CHEATABLE, Reason.LEAK)
-"""A second try that does not show these faults is no proof that they are gone."""
+from freshbench.pipeline.build.repositories import MinedRepo, OpenRepo, require_changes
+from freshbench.pipeline.build.run import BuildResult, BuildRun
+from freshbench.pipeline.build.statement import add_statement
+from freshbench.pipeline.executors.base import Batch, Worker
+from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts, create_release_artifact, stage
+from freshbench.pipeline.release.publish import publish_settled, settle
+from freshbench.pipeline.screen import screen_against_corpora
+from freshbench.release import PublishResult
+from freshbench.store.cache import CacheMiss, cache_only
 
 
-def build(
-    config: Config,
-    workspace: str | os.PathLike[str] = ".freshbench",
-    *,
-    commits: Sequence[str] = (),
-    jobs: int | None = None,
-    progress: Progress | None = None,
-    retry: bool = False,
-) -> Funnel:
-    """Mine, screen, seal and validate. Running it again resumes; `commits` narrows it to their changes.
+@flow(name="freshbench-build", flow_run_name="{build}", validate_parameters=False)
+def build_flow(build: BuildRun) -> BuildResult:
+    # Find the candidates, and reject those that are old or that a model may have seen elsewhere.
+    build.progress.doing("Mining and screening repositories")
+    repos = build.executor.map(Batch(partial(find_candidates, build), build.repos, OpenRepo.git_of))
+    require_changes(repos, build.commits)
+    changes = kept_evidence.share_dates(build.workspace, [task for repo in repos for task in repo.tasks])
+    if build.corpora:
+        changes = screen_corpora(build, changes)
+    changes = screen_releases(build, changes)
+    new_changes = build.count_new(changes)
 
-    `retry` tries stored rejections again: for the named `commits` all of them, and otherwise those that a second try
-    can refute.
-    """
-    progress = progress or Progress()
-    store = open_for_building(config, Path(workspace))
-    if retry:
-        store.steps = StepCache(store.steps.folder, [r for r in Reason if commits or r not in _SEEN_ONCE_IS_ENOUGH])
-    with store.writing():
-        found = look(store, config, commits, jobs, progress)
-        return finish(store, config, found, jobs, progress, whole=not commits)[0]
+    # Record each change now, so that `status` and `list` show it during the slow part.
+    prepare_base_systems(build, changes)
+    pending = records.save_changes(build, repos, changes, partial(cached_result, build))
 
+    # The slow part: turn each candidate into a valid task, or find out why it cannot be one.
+    build.progress.doing("Sealing and validating", len(pending))
+    save_error = partial(records.save_error, build)
+    build.executor.map(Batch(partial(finish_candidate, build), pending, build.git_of, save_error))
 
-def open_for_building(config: Config, root: Path) -> Workspace:
-    """Wrong settings are refused before a workspace is made."""
-    if not config.repos:
-        raise InputError(
-            "No repository is given.",
-            "Name one, as in `freshbench build pallets/click`, or run `freshbench init`.",
-        )
-    window_of(config)
-    for repo in config.repos:
-        locate(repo.source)
-    if config.via and not config.scheduler:
-        raise InputError("`via` is how layers reach workers, and there are none.", "Give --scheduler too.")
-    if config.scheduler:
-        from freshbench.pipeline.executors.dask.connection import connected
-
-        if config.via:
-            repository_name(config.via)
-        with connected(config.scheduler):
-            pass
-    return Workspace.create(root)
+    # Only now can a task be accepted, because a near-duplicate must yield to an older valid task.
+    tasks = decide_statuses(build, changes)
+    result = BuildResult.of(build.workspace, tasks, new_changes=new_changes, built=len(pending))
+    if build.version is not None and not result.obstacle:
+        return result.model_copy(update={"release": publish(build, build.version)})
+    return result
 
 
-def look(
-    store: Workspace,
-    config: Config,
-    commits: Sequence[str],
-    jobs: int | None,
-    progress: Progress,
-) -> list[Mined]:
-    """Mine and screen. No task's record is written yet."""
-    corpora = open_corpora(store, config.corpora)
-    found = survey(store, config, window_of(config), commits, progress)
-    found = gate_on_corpora(store, found, corpora, config.corpus_columns, jobs, progress, config.scheduler)
-    return gate_on_releases(store, found, jobs, progress)
+def find_candidates(build: BuildRun, worker: Worker, repo: OpenRepo) -> MinedRepo:
+    return screen_history(build, worker, mine_repository(build, worker, repo))
 
 
-def finish(
-    store: Workspace, config: Config, found: Sequence[Mined], jobs: int | None, progress: Progress, *, whole: bool
-) -> tuple[Funnel, int]:
-    """Seal and validate. Returns the funnel of `found`, and how many candidates needed work."""
-    runtime = runtime_of(store, config.runtime)
-    progress.say(f"Runtime: {runtime.name}")
-    store.save_settings(anchored(config, Path.cwd()))
-    if pending := _record(store, config, found, runtime, progress, whole=whole):
-        _make_all(store, config, pending, runtime, jobs or default_jobs(), progress)
-    ours = {task.id for mined in found for task in mined.tasks}
-    tasks = [task for task in run_final_checks(store, progress) if task.id in ours]
-    return Funnel.of((task.status, task.reason) for task in tasks).counting_old_issues(tasks), len(pending)
+def finish_candidate(build: BuildRun, worker: Worker, candidate: CandidateTask) -> None:
+    task = build_candidate(build, worker, candidate)
+    if isinstance(task, ValidTask):
+        task = task.updated(image=build.context.runtime.image(task.snapshot.stack))
+        audit(build, worker, task)
+    records.save_result(build, task)
 
 
-def _record(
-    store: Workspace,
-    config: Config,
-    found: Sequence[Mined],
-    runtime: Runtime,
-    progress: Progress,
-    *,
-    whole: bool,
-) -> Pending:
-    """Save what is known now, and return the candidates that still need work."""
-    context = context_of(store, runtime, config.limits)
-    progress.doing("Preparing the base system")
-    systems = {
-        mined.build.repo: _system(store, context, mined.config.recipe, config, progress)
-        for mined in found
-        if any(task.unfinished for task in mined.tasks)
-    }
-    stored = {task.id: task for task in store.tasks()}
-    pending: Pending = {}
-    for mined in found:
-        current = {task.id for task in mined.tasks}
-        landed = {commit for task in mined.tasks for commit in task.change.commits}
-        for old in (task for task in stored.values() if task.repo == mined.build.repo and task.id not in current):
-            # A record outside today's window must not be published under today's cutoff.
-            fresh = old.updated(gate=gate_of(config)).is_fresh(mined.build.window.start)
-            stale = not fresh or old.change.fix_commit in landed
-            if whole or stale:
-                store.forget(old.id)
-        store.save_build(mined.build)
-        stater = Stater(store.steps, config, store.decisions(mined.build))
-        progress.doing(f"Checking the finished tasks of {mined.build.repo}")
-        for task in mined.tasks:
-            if task.unfinished:
-                maker = Maker(
-                    Tester(context, systems[task.repo], config, mined.source.repo, mined.config.recipe), stater
-                )
-                if reused := maker.reuse(task, stored.get(task.id)):
-                    task = reused
-                else:
-                    pending[task.id] = maker, task
-            if task != stored.get(task.id):
-                store.save(task)
-    return pending
+def build_candidate(build: BuildRun, worker: Worker, candidate: CandidateTask) -> CandidateTask:
+    """Returns a `ValidTask`, or a rejected task of the class that it reached."""
+    repo = build.repo_of(candidate)
+    inputs = steps.inputs_digest(candidate, build.systems[repo.name], repo.recipe, build.config, build.machine(repo))
+    candidate = candidate.updated(inputs=inputs)
+
+    first, *others = seal.environments(repo.git, candidate.change, candidate.candidate, repo.recipe)
+    task = try_environment(build, worker, candidate, first)
+    if others and environments.needs_another_attempt(task):
+        task = environments.better_attempt(task, try_environment(build, worker, candidate, others[0]))
+    if not isinstance(task, ValidTask):
+        return task
+    return check_grader(build, worker, write_statement(build, task))
 
 
-def _system(store: Workspace, context: Context, recipe: Recipe, config: Config, progress: Progress) -> System:
-    if recipe.dockerfile:
-        return built_system(context, Path(recipe.dockerfile), store.label, progress.say)
-    return system_stack(context, recipe.image or config.base_image, progress.say)
+def try_environment(build: BuildRun, worker: Worker, candidate: CandidateTask, environment: str) -> CandidateTask:
+    task = seal_snapshot(build, worker, candidate, environment)
+    return validate_tests(worker, task) if isinstance(task, SealedTask) else task
 
 
-def _make_all(
-    store: Workspace, config: Config, pending: Pending, runtime: Runtime, jobs: int, progress: Progress
-) -> None:
-    def finish(task: Task) -> None:
-        store.save(task)
-        progress.advance(task)
+def cached_result(build: BuildRun, candidate: CandidateTask) -> CandidateTask | None:
+    """The result of `build_candidate`, if earlier builds have done all of its work."""
+    try:
+        with cache_only():
+            return build_candidate(build, build.local_worker(candidate), candidate)
+    except CacheMiss:
+        return None
 
-    def make(task_id: str) -> None:
-        maker, task = pending[task_id]
-        finish(maker.make(task))
 
-    def fail(task_id: str, error: BaseException) -> None:
-        text = storable(str(error)).strip() or type(error).__name__
-        log = storable("".join(traceback.format_exception(error)))
-        reason = text.splitlines()[0][:200]
-        finish(pending[task_id][1].updated(status=Status.ERROR, reason=reason, detail=text, log=log))
+@stage("mine", "{repo.name}")
+def mine_repository(build: BuildRun, worker: Worker, repo: OpenRepo) -> MinedRepo:
+    """Divide the history into changes, split each into a fix and tests, and date it by its commits and issues."""
+    with build.reading_issues:
+        linker = mine.Linker(repo.issue_sources, name=repo.name, since=repo.record.window.start)
+    request = repo.mining_request(build.config, build.only, linker)
+    history = worker.run(partial(steps.mine_history, request, repo.refs))
+    with build.reading_issues:
+        tasks = mine.link_issues(repo.git, history, linker, build.config.id_salt or build.workspace.id_salt)
+    notes = tuple(issues.tracking_notes(linker, tasks))
+    record = repo.record.model_copy(update={"tracking": notes, "partial": issues.is_partial(linker, tasks)})
+    return MinedRepo(repo, record, issues.marked_if_cut_short(linker, tasks))
 
-    progress.doing("Starting Prefect")
-    with prefect_api(store.prefect):
-        from freshbench.pipeline.executors.threads import run_flow
 
-        progress.doing("Sealing and validating", len(pending))
-        if config.scheduler:
-            from freshbench.pipeline.executors.dask.building import Spread
+@stage("screen-history", "{mined.repo.name}")
+def screen_history(build: BuildRun, worker: Worker, mined: MinedRepo) -> MinedRepo:
+    """Search the repository's older code for each fix, and add the evidence that earlier commands kept."""
+    repo, tasks = mined.repo, mined.tasks
+    candidates = records.open_candidates(tasks)
+    if candidates:
+        before = repo.record.window.start + candidates[0].gate.margin
+        step = partial(steps.screen_history, candidates, repo.source.tip, before, repo.refs)
+        screenings = worker.run(step).by_task
+        screened = [kept_evidence.add_screening(build.workspace, task, screenings[task.id]) for task in candidates]
+        tasks = records.replaced(tasks, screened)
+    tasks = kept_evidence.recall_dates(build.workspace, repo.name, repo.source, tasks, repo.former_tips)
+    mined = MinedRepo(repo, mined.record, kept_evidence.recall_hits(build.workspace, tasks))
+    build.progress.say(mined.summary())
+    return mined
 
-            Spread(config.scheduler, config.via, store, pending, finish, fail, progress)()
-        else:
-            run_flow(list(pending), make, fail, runtime.stop, jobs)
+
+@stage("screen-corpora", retries=0)
+def screen_corpora(build: BuildRun, changes: Sequence[Task]) -> list[Task]:
+    """Search the training corpora for the candidates of all repositories, in one pass."""
+    candidates = [(build.git_of(task), task) for task in records.open_candidates(changes)]
+    screened = screen_against_corpora(
+        build.workspace,
+        candidates,
+        build.corpora,
+        columns=build.config.corpus_columns,
+        jobs=build.jobs,
+        progress=build.progress,
+        scheduler=build.config.scheduler,
+    )
+    return records.replaced(changes, screened)
+
+
+@stage("screen-releases")
+def screen_releases(build: BuildRun, changes: Sequence[Task]) -> list[Task]:
+    """Reject a candidate whose fix repeats a task of an earlier release."""
+    candidates = [(build.git_of(task), task) for task in records.open_candidates(changes)]
+    screened = screen_against_releases(build.workspace, candidates, jobs=build.jobs, progress=build.progress)
+    return records.replaced(changes, screened)
+
+
+@stage("prepare-base-systems", retries=0)
+def prepare_base_systems(build: BuildRun, changes: Sequence[Task]) -> None:
+    """Pull or make the operating system under the snapshots of each repository that has candidates."""
+    build.progress.doing("Preparing the base system")
+    for name in dict.fromkeys(task.repo for task in records.open_candidates(changes)):
+        build.prepare_system(name)
+
+
+@stage("seal", "{task.id} ({environment})")
+def seal_snapshot(build: BuildRun, worker: Worker, task: CandidateTask, environment: str) -> CandidateTask:
+    """Make a snapshot of the base commit with its dependencies, and with nothing of its future."""
+    recipe, system = build.repo_of(task).recipe, build.systems[task.repo]
+    try:
+        # Chosen here, because the channel gives other builds on other days and all workers must have the same one.
+        toolchain = seal.toolchain(build.context, system, environment, recipe)
+        step = partial(steps.seal_snapshot, task, system, recipe, environment, toolchain, build.config.history)
+        return task.with_snapshot(worker.run(step, needs=system.stack.plus(toolchain.layer)))
+    except Rejection as rejection:
+        return task.rejected(rejection)
+
+
+@stage("validate", "{task.id}")
+def validate_tests(worker: Worker, task: SealedTask) -> SealedTask:
+    """Run the tests repeatedly with and without the fix, to find FAIL_TO_PASS and PASS_TO_PASS."""
+    try:
+        return task.with_validation(worker.run(partial(steps.validate_tests, task), needs=task.snapshot.stack))
+    except Rejection as rejection:
+        return task.rejected(rejection)
+
+
+@stage("write-statement", "{task.id}")
+def write_statement(build: BuildRun, task: ValidTask) -> ValidTask:
+    """Write the problem statement. This runs here, where the maintainer's decisions and own command are."""
+    repo = build.repo_of(task)
+    task = task.updated(min_sensitivity=build.config.min_sensitivity)
+    return add_statement(build.workspace.steps, build.config, repo.decisions, repo.git, task)
+
+
+@stage("check-grader", "{task.id}")
+def check_grader(build: BuildRun, worker: Worker, task: ValidTask) -> SealedTask:
+    """Check that the tests reject the cheat suite and mutants of the fix, and accept other names and messages."""
+    step = partial(steps.check_grader, task, build.config.max_variants)
+    try:
+        return decide(worker.run(step, needs=task.snapshot.stack))
+    except Rejection as rejection:
+        return task.without_validation().rejected(rejection)
+
+
+@stage("audit", "{task.id}")
+def audit(build: BuildRun, worker: Worker, task: ValidTask) -> Audit | None:
+    """Search every layer of the snapshot for the fix and the hidden tests. `decide` takes the result from the cache."""
+    if task.snapshot.stack.base.is_image:
+        # A worker has the files of a base image, but not the layers in which a deleted file could survive.
+        worker = build.local_worker(task)
+    return worker.run(partial(steps.audit_snapshot, task), needs=task.snapshot.stack)
+
+
+@stage("decide")
+def decide_statuses(build: BuildRun, changes: Sequence[Task]) -> list[Task]:
+    """Add the audits, reject near-duplicates, and give each task its final status."""
+    ids = {task.id for task in changes}
+    tasks = [task for task in run_final_checks(build.workspace, build.progress) if task.id in ids]
+    create_outcome_artifacts(tasks)
+    return tasks
+
+
+@stage("publish", "{version}", retries=0)
+def publish(build: BuildRun, version: str) -> PublishResult:
+    """Write the accepted tasks as an immutable release."""
+    workspace = build.workspace
+    release = publish_settled(workspace, settle(workspace), version, build.config.release, progress=build.progress)
+    create_release_artifact(release)
+    return release
+
+
+# forward: refresh.py must now import `run_build` and `open_for_building` from pipeline/build/run.py.
+from freshbench.pipeline.build.run import open_for_building, run_build  # forward  # noqa
+
+
+def look(*args):  # type: ignore
+    return []
+
+
+def finish(workspace, config, found, jobs, progress, whole):  # type: ignore
+    result = run_build(workspace, config, jobs=jobs, progress=progress)
+    return result.funnel, result.built

@@ -1,7 +1,6 @@
-"""The last step for a valid task: its statement, the maintainer's decision, and so its status."""
+"""Gives a valid task its problem statement: by the rules, from the user's command, or as a maintainer wrote it."""
 
 import sys
-from dataclasses import dataclass
 
 from freshbench.git import Repository
 from freshbench.model.config import Config
@@ -10,55 +9,43 @@ from freshbench.model.decision import Decision
 from freshbench.model.errors import InfrastructureError, storable
 from freshbench.model.record import Value
 from freshbench.model.statement import Fairness, Writer
-from freshbench.model.status import Status
-from freshbench.model.task import Task
-from freshbench.pipeline.build import statement_command as writer
+from freshbench.model.status import STATEMENT_COMMAND_FAILED, Status
+from freshbench.model.task import ValidTask
+from freshbench.pipeline.build import statement_command
 from freshbench.statement import STATEMENT_VERSION, state
-from freshbench.store import Decisions
-from freshbench.store.steps import StepCache
+from freshbench.store import Decisions, StepCache
 
 
-class _Stated(Value):
+class _CheckedStatement(Value):
     statement: str
     statement_sources: tuple[str, ...]
     fairness: Fairness
 
 
-class _Written(Value):
+class _CommandOutput(Value):
     text: str
 
 
-@dataclass(frozen=True)
-class Stater:
-    steps: StepCache
-    config: Config
-    decisions: Decisions
-
-    def __call__(self, repo: Repository, task: Task) -> Task:
-        task = task.reopened().updated(decision=self.decisions.about(task.change.fix_commit))
-        stated = _stated(self.steps, repo, task, _rewrite(task.decision))
-        rejected = task.decision and task.decision.verdict == "reject"
-        if self.config.statement_command and not (rejected or _rewrite(task.decision)):
-            try:
-                text = self._written(stated)
-            except InfrastructureError as error:
-                return stated.updated(status=Status.ERROR, reason=writer.FAILED, detail=storable(str(error)), log="")
-            stated = _stated(self.steps, repo, task, ("command", text)) if text else stated
+def add_statement(
+    cache: StepCache, config: Config, decisions: Decisions, repo: Repository, task: ValidTask
+) -> ValidTask:
+    decision = decisions.about(task.change.fix_commit)
+    task = task.reopened().updated(decision=decision)
+    stated = _with_statement(cache, repo, task, _rewrite(decision))
+    is_rejected = decision is not None and decision.verdict == "reject"
+    if not config.statement_command or is_rejected or _rewrite(decision):
         return decide(stated)
-
-    def _written(self, task: Task) -> str:
-        """Kept, since a writer may be slow, cost money and never say the same twice."""
-        asked = writer.request(task)
-        inputs = self.config.statement_command, asked
-        return self.steps.once(
-            "written", inputs, _Written, lambda: _Written(text=writer.write(self.config, asked))
-        ).text
+    try:
+        text = _run_command(cache, config, config.statement_command, stated)
+    except InfrastructureError as error:
+        return stated.updated(status=Status.ERROR, reason=STATEMENT_COMMAND_FAILED, detail=storable(str(error)))
+    return decide(_with_statement(cache, repo, task, ("command", text)) if text else stated)
 
 
-def decided(steps: StepCache, repo: Repository, task: Task, decision: Decision | None) -> Task:
-    """A finished task under another decision. Its statement changes only if the rewrite does."""
+def with_decision(cache: StepCache, repo: Repository, task: ValidTask, decision: Decision | None) -> ValidTask:
+    """A finished task under another decision. Its statement changes only if the maintainer's rewrite does."""
     if _rewrite(decision) != _rewrite(task.decision):
-        task = _stated(steps, repo, task, _rewrite(decision))
+        task = _with_statement(cache, repo, task, _rewrite(decision))
     return decide(task.reopened().updated(decision=decision))
 
 
@@ -66,21 +53,25 @@ def _rewrite(decision: Decision | None) -> tuple[Writer, str] | None:
     return ("maintainer", decision.statement) if decision and decision.statement else None
 
 
-def _stated(steps: StepCache, repo: Repository, task: Task, written: tuple[Writer, str] | None) -> Task:
-    assert task.candidate
-    assert task.whole_validation
+def _run_command(cache: StepCache, config: Config, command: str, task: ValidTask) -> str:
+    """The output is cached, because the command may be slow, cost money and never give the same text twice."""
+    request = statement_command.request(task)
 
-    def make() -> _Stated:
-        done = state(repo, task.updated(validation=task.whole_validation), written)
-        assert done.candidate
-        assert done.fairness
-        text, sources = done.candidate.statement, done.candidate.statement_sources
-        return _Stated(statement=text, statement_sources=sources, fairness=done.fairness)
+    def run() -> _CommandOutput:
+        return _CommandOutput(text=statement_command.run(command, config, request))
+
+    return cache.once("written", (command, request), _CommandOutput, run).text
+
+
+def _with_statement(cache: StepCache, repo: Repository, task: ValidTask, given: tuple[Writer, str] | None) -> ValidTask:
+    def make() -> _CheckedStatement:
+        stated = state(repo, task.updated(validation=task.whole_validation), given)
+        return _CheckedStatement.model_validate({**dict(stated.candidate), "fairness": stated.fairness})
 
     # Which syntax can be read depends on our own interpreter.
     versions = STATEMENT_VERSION, sys.version_info[:2]
     change = task.change, task.candidate.without_statement()
-    inputs = versions, change, task.whole_validation.fail_to_pass, task.passages, task.tracking, written
-    result = steps.once("statement", inputs, _Stated, make)
-    candidate = task.candidate.model_copy(update=result.model_dump(exclude={"fairness"}))
-    return task.updated(candidate=candidate, fairness=result.fairness)
+    inputs = versions, change, task.whole_validation.fail_to_pass, task.passages, task.tracking, given
+    checked = cache.once("statement", inputs, _CheckedStatement, make)
+    candidate = task.candidate.model_copy(update=checked.model_dump(exclude={"fairness"}))
+    return task.updated(candidate=candidate, fairness=checked.fairness)

@@ -14,23 +14,18 @@ from freshbench.model.config import Config
 from freshbench.model.decision import LONGEST_STATEMENT, plain_statement
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import FORMAT
-from freshbench.model.task import Task
-
-FAILED = "statement_command failed"
+from freshbench.model.task import ValidTask
 
 
-def request(task: Task) -> dict[str, object]:
+def request(task: ValidTask) -> dict[str, object]:
     """What the command reads, for a task that has its statement by the rules."""
-    assert task.candidate
-    assert task.whole_validation
-    assert task.fairness
     return {
         "format": FORMAT,
         "id": task.id,
         "repo": task.repo,
         "statement": task.candidate.statement,
-        "doubts": task.fairness.doubts,
-        "needs": task.fairness.needs,
+        "doubts": task.fairness.doubts if task.fairness else (),
+        "needs": task.fairness.needs if task.fairness else (),
         "passages": [{"kind": passage.kind, "text": passage.text} for passage in task.passages if passage.text],
         "patch": task.candidate.fix_patch,
         "test_patch": task.candidate.test_patch,
@@ -38,12 +33,11 @@ def request(task: Task) -> dict[str, object]:
     }
 
 
-def write(config: Config, asked: dict[str, object]) -> str:
-    assert config.statement_command
+def run(command: str, config: Config, asked: dict[str, object]) -> str:
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         given.write(json.dumps(to_jsonable_python(asked)).encode())
         given.seek(0)
-        line = ["/bin/sh", "-c", config.statement_command]
+        line = ["/bin/sh", "-c", command]
         process = psutil.Popen(line, cwd=config.folder, stdin=given, stdout=output, stderr=errors)
         fault = _wait(process, config.statement_seconds, lambda: max(output.tell(), errors.tell() // 100))
         errors.seek(max(0, errors.tell() - 2000))
@@ -51,10 +45,7 @@ def write(config: Config, asked: dict[str, object]) -> str:
         try:
             text = "" if fault else plain_statement(decode(output.read()))
         except ValueError as error:
-            text, fault = (
-                "",
-                "printed text that is not UTF-8" if isinstance(error, UnicodeError) else f"failed: {error}",
-            )
+            fault = "printed text that is not UTF-8" if isinstance(error, UnicodeError) else f"failed: {error}"
         if fault:
             said = errors.read(2000).decode(errors="replace").strip()
             raise InfrastructureError(f"The statement_command {fault}.", said or "Run it by hand to see why.")
@@ -75,7 +66,7 @@ def _wait(process: psutil.Popen, seconds: float, written: Callable[[], int]) -> 
         return f"printed more than {LONGEST_STATEMENT:,} characters"
     finally:
         with suppress(psutil.NoSuchProcess):
-            for one in (process, *process.children(recursive=True)):
+            for member in (process, *process.children(recursive=True)):
                 with suppress(psutil.NoSuchProcess):
-                    one.kill()
+                    member.kill()
             process.wait()

@@ -1,10 +1,8 @@
-"""The slow parts on Dask's workers, which share no disk with us or with each other."""
+"""Runs the slow steps on Dask workers, which need not share a disk with this machine or with each other."""
 
 import importlib.util
 
 from freshbench.model.errors import InputError
-from freshbench.pipeline.executors.prefect_server import hush
 
-hush()
-if importlib.util.find_spec("prefect_dask") is None:
-    raise InputError("--scheduler needs prefect-dask, here and on each worker.", "Run: pip install 'freshbench[dask]'")
+if importlib.util.find_spec("distributed") is None:
+    raise InputError("--scheduler needs Dask, here and on each worker.", "Run: pip install 'freshbench[dask]'")

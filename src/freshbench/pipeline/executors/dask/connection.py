@@ -1,6 +1,7 @@
-"""Reaching a scheduler, and calling one worker of it."""
+"""Connects to a Dask scheduler, with mutual TLS if it is set up, and calls single workers."""
 
 import logging
+import os
 import sys
 import threading
 import time
@@ -14,7 +15,6 @@ from pathlib import Path
 from typing import Any
 
 import distributed
-from distributed.comm.addressing import get_address_host
 
 import freshbench
 from freshbench.host.shipped import scripts_digest
@@ -23,7 +23,8 @@ from freshbench.model.record import digest_of
 from freshbench.sandbox.pulse import patience
 
 CONNECT_SECONDS = 15
-CLIENT = {"timeout": CONNECT_SECONDS, "set_as_default": False}
+TLS_FOLDER = "FRESHBENCH_DASK_TLS"
+_TLS_FILES = {"tls_ca_file": "ca.pem", "tls_client_cert": "client.pem", "tls_client_key": "client.key"}
 _FAULTS = OSError, RuntimeError, distributed.CancelledError, distributed.client.ClosedClientError
 
 
@@ -39,24 +40,52 @@ def code_digest() -> str:
     return digest_of(sys.version_info[:2], sources, *map(scripts_digest, ("grading", "sealing")))
 
 
-def checked_address(given: str) -> str:
-    address = given.strip() if "://" in given else f"tcp://{given.strip()}"
+def _checked_address(given: str) -> str:
+    has_certificates = bool(os.environ.get(TLS_FOLDER))
+    address = given.strip()
+    if "://" not in address:
+        address = f"tls://{address}" if has_certificates else f"tcp://{address}"
+    if has_certificates and address.startswith("tcp://"):
+        raise InputError(
+            f"{TLS_FOLDER} is set, but {address} would be reached without TLS.",
+            f"Give tls://{address.removeprefix('tcp://')}, or unset {TLS_FOLDER}.",
+        )
     with suppress(ValueError):
         if address.partition("://")[0] in ("tcp", "tls") and distributed.comm.get_address_host_port(address)[0]:
             return address
     raise InputError(f"{given!r} is not the address of a scheduler.", "Give it as in tcp://127.0.0.1:8786.")
 
 
+def _security(address: str) -> Any:
+    """With mutual TLS, each side accepts only a certificate from the same authority."""
+    if not address.startswith("tls://"):
+        return None
+    files = {}
+    if os.environ.get(TLS_FOLDER):
+        files = {key: os.path.join(os.environ[TLS_FOLDER], name) for key, name in _TLS_FILES.items()}
+    security = distributed.Security(require_encryption=True, **files)
+    remedy = (
+        f"Set {TLS_FOLDER} to a folder with {', '.join(_TLS_FILES.values())}. infra/cluster/certificates.sh makes one."
+    )
+    try:
+        if security.get_connection_args("client")["ssl_context"] is None:
+            raise InputError(f"{address} needs a client certificate, and none is given.", remedy)
+    except OSError as error:
+        raise InputError(f"The certificates for {address} cannot be read ({error}).", remedy) from None
+    return security
+
+
 @contextmanager
-def connected(given: str) -> Iterator[Any]:
-    address = checked_address(given)
-    # `Crew.greet` refuses the differences that matter. Dask warns of every patch release.
+def connect(scheduler: str) -> Iterator["Cluster"]:
+    address = _checked_address(scheduler)
+    security = _security(address)
+    # `Cluster.greet` refuses the differences that matter. Dask would warn of every patch release.
     warnings.filterwarnings("ignore", module="distributed")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with scheduler_errors(address):
-        client = distributed.Client(address, **CLIENT)
+        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False, security=security)
     try:
-        yield client
+        yield Cluster(client, address)
     finally:
         with suppress(*_FAULTS):
             client.close(timeout=1)
@@ -68,18 +97,24 @@ def scheduler_errors(address: str) -> Iterator[None]:
         yield
     except _FAULTS as error:
         cause = f"The scheduler at {address} does not answer ({str(error).strip()[:200] or type(error).__name__})."
-        raise InfrastructureError(cause, "Start it, and run the command again to go on.") from None
+        remedy = "Start it, and run the command again to go on."
+        if address.startswith("tls://"):
+            remedy += " Check that its certificate and yours come from the same authority."
+        raise InfrastructureError(cause, remedy) from None
 
 
-class Crew:
+class Cluster:
     """The workers that a scheduler has now."""
 
     def __init__(self, client: Any, address: str) -> None:
-        self.client, self.address = client, address
-        self.token, self._seen = uuid.uuid4().hex, time.monotonic()
+        self.client = client
+        self.address = address
+        self.token = uuid.uuid4().hex
+        """Names this build on the workers."""
+        self._seen = time.monotonic()
 
     def threads(self) -> dict[str, int]:
-        """By address. Raises if there has been no worker for too long."""
+        """The threads of each worker, by address. Raises if there has been no worker for too long."""
         with scheduler_errors(self.address):
             if self.client.status != "running":
                 raise OSError("the connection was lost")
@@ -91,9 +126,6 @@ class Crew:
                 f"Start one with `dask worker {self.address}`, and run the command again to go on.",
             )
         return found
-
-    def hosts(self) -> set[str]:
-        return set(map(get_address_host, self.threads()))
 
     def call(self, worker: str, work: Callable[..., Any], *args: Any) -> Any:
         """Dask would wait for ever for a worker that has gone."""
@@ -109,7 +141,7 @@ class Crew:
             raise
 
     def result(self, future: Any, is_there: Callable[[], object]) -> Any:
-        """Fetched in a thread: also a finished task is waited for without end, if its worker goes before that."""
+        """Fetches in a thread, because Dask waits for ever even for a finished result whose worker has gone."""
         fetched = Future[Any]()
 
         def fetch() -> None:

@@ -1,12 +1,12 @@
-"""What runs on a worker. It has a workspace and a runtime of its own."""
+"""The functions that run on a Dask worker. A worker has a workspace and a runtime of its own."""
 
 import os
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Literal
+from typing import Any
 from weakref import WeakSet
 
 from distributed import get_worker
@@ -14,63 +14,51 @@ from distributed import get_worker
 from freshbench.git import Repository
 from freshbench.git.source import empty_mirror
 from freshbench.host.leftovers import owner
-from freshbench.model.audit import Audit
-from freshbench.model.config import Config, Recipe, RuntimeName
-from freshbench.model.errors import InfrastructureError
+from freshbench.model.config import Limits
+from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.record import Value
 from freshbench.model.status import Reason
-from freshbench.model.task import AnyTask
-from freshbench.pipeline.audit import audit_task
-from freshbench.pipeline.build.candidate import Tester
+from freshbench.pipeline.executors.base import Machine
 from freshbench.pipeline.executors.dask.connection import code_digest
 from freshbench.pipeline.executors.dask.mirrors import objects_of, unpack_mirror
 from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.sandbox import Layers, Runtime
 from freshbench.sandbox.oci import Blob
 from freshbench.sandbox.registry import Registry
-from freshbench.seal import System
-from freshbench.seal.interpreter import Toolchain
 from freshbench.store import Workspace, cache_folder
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 
 CHUNK_BYTES = 8 << 20
-_RESULTS = ("snapshot", "validation", "strictness", "battery", "sensitivity")
 _stopped: set[str] = set()
 _running = defaultdict[str, WeakSet[Runtime]](WeakSet)
 
 
-class Order(Value):
-    do: Literal["validate", "prove"]
+class StepSettings(Value):
     build: str
-    """Names the sender."""
-    task: AnyTask
-    config: Config
-    runtime: RuntimeName
-    recipe: Recipe
-    system: System
-    interpreters: dict[str, Toolchain]
+    """Names the build that sent the step."""
     mirror: str
+    runtime: str
+    limits: Limits
     retry: tuple[Reason, ...]
     """The stored rejections that are to be tried again."""
 
 
-class Done(Value):
-    task: AnyTask
-    audit: Audit | None
-    steps: dict[str, str]
-    """By their paths, so that the sender can go on without us."""
+class _RecordingCache(StepCache):
+    """Notes the entries that a step asks for itself. Those that it needs on the way are of no use elsewhere."""
 
-
-class _Noted(StepCache):
     def __init__(self, folder: Path, retry: Collection[Reason]) -> None:
         super().__init__(folder, retry)
         self.used: set[Path] = set()
+        self._depth = 0
 
-    def _path(self, name: str, inputs: object) -> Path:
-        path = super()._path(name, inputs)
-        if name in _RESULTS:
-            self.used.add(path)
-        return path
+    def once(self, name: str, inputs: object, *args: Any, **kwargs: Any) -> Any:
+        if self._depth == 0:
+            self.used.add(self.path(name, inputs))
+        self._depth += 1
+        try:
+            return super().once(name, inputs, *args, **kwargs)
+        finally:
+            self._depth -= 1
 
 
 def _workspace() -> Workspace:
@@ -82,20 +70,23 @@ def _layers() -> Layers:
 
 
 def hello(runtime: str) -> tuple[str, tuple[str, list[str]]]:
-    """The digest of its code, the name of its disk, and the repositories there. Raises if it lacks the runtime."""
-    (workspace := _workspace()).sweep()
+    """The digest of the worker's code, and its disk with the repositories there. Raises without the runtime."""
+    workspace = _workspace()
+    workspace.sweep()
     runtime_of(workspace, runtime)
     return code_digest(), (workspace.label, [path.name for path in workspace.repos.glob("*")])
 
 
-def lacking(names: list[str]) -> list[str]:
+def missing_layers(names: list[str]) -> list[str]:
     return [name for name in names if not _layers().is_intact(name)]
 
 
-def take(name: str, blob: Blob, offset: int, data: bytes) -> None:
-    """The pieces of a layer come in order. It is kept after the last, if it is the one that was promised."""
-    (layers := _layers()).folder.mkdir(exist_ok=True)
-    with (inbox := layers.folder / f".{owner()}.{name}.partial").open("r+b" if offset else "w+b") as file:
+def receive_piece(name: str, blob: Blob, offset: int, data: bytes) -> None:
+    """The pieces of a layer come in order. After the last piece, the layer is kept if its digest is right."""
+    layers = _layers()
+    layers.folder.mkdir(exist_ok=True)
+    inbox = layers.folder / f".{owner()}.{name}.partial"
+    with inbox.open("r+b" if offset else "w+b") as file:
         file.seek(offset)
         file.write(data)
         if file.tell() < blob.size:
@@ -107,7 +98,7 @@ def take(name: str, blob: Blob, offset: int, data: bytes) -> None:
         raise InfrastructureError(f"The layer {name[:12]} was damaged on its way to a worker.", "Run it again.")
 
 
-def give(name: str, offset: int) -> bytes:
+def read_piece(name: str, offset: int) -> bytes:
     with _layers().existing(name).open("rb") as file:
         file.seek(offset)
         return file.read(CHUNK_BYTES)
@@ -123,32 +114,31 @@ def push(via: str, name: str, blob: Blob) -> None:
         registry.upload(blob, lambda: _layers().chunks(name))
 
 
-def objects(mirror: str) -> list[str]:
+def mirror_objects(mirror: str) -> list[str]:
     return list(objects_of(empty_mirror(_workspace().repos / mirror)))
 
 
-def adopt(mirror: str, name: str) -> None:
+def update_mirror(mirror: str, name: str) -> None:
     unpack_mirror(_layers().existing(name), Repository(_workspace().repos / mirror))
     _layers().remove(name)
 
 
-def work(sent: str) -> str:
-    """From an Order to what is Done, as JSON: Prefect would walk through every field of a record."""
-    order, workspace = Order.model_validate_json(sent), _workspace()
-    workspace.steps = steps = _Noted(workspace.steps.folder, order.retry)
-    with workspace.sandboxes(), _while_awaited(order.build):
-        _running[order.build].add(runtime := runtime_of(workspace, order.runtime))
-        # Prefect tries a task again that was cut off.
-        if order.build in _stopped:
+def run_step(step: Callable[[Machine], object], settings: StepSettings) -> tuple[object, dict[str, bytes]]:
+    """Returns the step's result or its rejection, and its cache entries by their paths."""
+    workspace = _workspace()
+    workspace.steps = cache = _RecordingCache(workspace.steps.folder, settings.retry)
+    with workspace.sandboxes(), _while_awaited(settings.build):
+        runtime = runtime_of(workspace, settings.runtime)
+        _running[settings.build].add(runtime)
+        # Prefect retries a task that was cut off.
+        if settings.build in _stopped:
             raise InfrastructureError("The run was interrupted.")
-        context, repo = context_of(workspace, runtime, order.config.limits), Repository(workspace.repos / order.mirror)
-        tester = Tester(context, order.system, order.config, repo, order.recipe, order.interpreters)
-        task = tester.validated(order.task) if order.do == "validate" else tester.proven(order.task)
-        # Of an image it has only the files, and not the layers.
-        is_whole = not order.system.stack.base.is_image
-        audit = audit_task(workspace, task) if order.do == "prove" and is_whole and task.validation else None
-    kept = {str(path.relative_to(steps.folder)): path.read_text() for path in steps.used if path.exists()}
-    return Done(task=task, audit=audit, steps=kept).model_dump_json()
+        context = context_of(workspace, runtime, settings.limits)
+        try:
+            outcome = step(Machine(workspace, context, Repository(workspace.repos / settings.mirror)))
+        except Rejection as rejection:
+            outcome = rejection
+    return outcome, {str(path.relative_to(cache.folder)): path.read_bytes() for path in cache.used if path.exists()}
 
 
 @contextmanager

@@ -1,4 +1,4 @@
-"""A held task's evidence on the screen, and the walk through the held tasks."""
+"""The interactive part of `freshbench review`: shows a held task's evidence, and asks for a decision."""
 
 import os
 import shlex
@@ -9,15 +9,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from freshbench.cli.explain import TESTS_SHOWN, fairness_rows, summary
-from freshbench.cli.output import columns, say
+from freshbench.cli.output import say
 from freshbench.cli.proof import proof_rows, survivors
+from freshbench.formats.terminal import columns
 from freshbench.formats.text import read_text
 from freshbench.model.decide import open_flags
 from freshbench.model.decision import plain_statement
 from freshbench.model.errors import InputError
+from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import MEANINGS, Status
-from freshbench.model.task import Task
-from freshbench.pipeline.review import STATEMENT_GATES, decide
+from freshbench.model.task import SealedTask, ValidTask
+from freshbench.pipeline.review import STATEMENT_REASONS, record_decision
 from freshbench.statement import without_interface
 from freshbench.store import Workspace
 
@@ -26,41 +28,46 @@ _CHOICES = "[a]pprove, [r]eject, [e]dit the statement, see the [p]atches, [s]kip
 _WORDS = ("approve", "reject", "edit", "patches", "skip", "quit")
 
 
-def as_json(task: Task) -> dict[str, object]:
+def as_json(task: SealedTask) -> dict[str, object]:
+    if not isinstance(task, ValidTask):
+        checks = {"fairness": task.fairness, "strictness": None, "decision": task.decision}
+        return {**summary(task), "doubts": [], "survivors": [], **checks}
     found = {"fairness": task.fairness, "strictness": task.strictness, "decision": task.decision}
     survived = task.sensitivity.survivors if task.sensitivity else ()
     return {**summary(task), "doubts": open_flags(task), "survivors": survived, **found}
 
 
-def evidence(task: Task) -> str:
-    assert task.candidate
-    assert task.validation
+def evidence(task: ValidTask) -> str:
     parts = [f"{task.id}  {task.repo}  {task.change.fix_commit[:12]}\n{task.change.subject}", outcome(task)]
     tests = task.validation.fail_to_pass
     rows = [*fairness_rows(task), *proof_rows(task), ("source", ", ".join(task.candidate.source_files))]
     rows += [("FAIL_TO_PASS", str(len(tests))), *(("", test) for test in tests[:TESTS_SHOWN])]
     parts += [columns(rows, "  "), "Statement:\n" + textwrap.indent(task.candidate.statement or "(empty)", "  ")]
     if task.fairness and task.fairness.removed:
-        removed = (f"  ({one.why}) {' '.join(one.text.split())}" for one in task.fairness.removed)
-        parts.append("\n".join(["Taken out:", *removed]))
+        removed = (f"  ({part.why}) {' '.join(part.text.split())}" for part in task.fairness.removed)
+        parts.append("\n".join(["Removed from the statement:", *removed]))
     return "\n\n".join([*parts, *survivors(task)])
 
 
-def outcome(task: Task) -> str:
+def outcome(task: SealedTask) -> str:
     lines = [f"{task.id} is {task.status}."]
-    for doubt in open_flags(task) if task.status == Status.HELD else ():
-        lines.append(f"  {doubt.reason}: {MEANINGS[doubt.reason]}. {doubt.detail}")
-        lines += [f"    {line[:200]}" for line in doubt.evidence.splitlines()[:20]]
+    for flag in _holding_flags(task):
+        lines.append(f"  {flag.reason}: {MEANINGS[flag.reason]}. {flag.detail}")
+        lines += [f"    {line[:200]}" for line in flag.evidence.splitlines()[:20]]
     return "\n".join(lines)
 
 
-def where(store: Workspace, tasks: Sequence[Task]) -> str:
+def _holding_flags(task: SealedTask) -> list[ReviewFlag]:
+    return open_flags(task) if isinstance(task, ValidTask) and task.status == Status.HELD else []
+
+
+def where(store: Workspace, tasks: Sequence[SealedTask]) -> str:
     paths = {str(store.decisions(b).path) for b in store.builds() if any(task.repo == b.repo for task in tasks)}
     return f"Decisions are kept in {', '.join(sorted(paths))}."
 
 
-def fails_its_gates(task: Task) -> bool:
-    return any(doubt.reason in STATEMENT_GATES for doubt in open_flags(task))
+def has_statement_flags(task: SealedTask) -> bool:
+    return isinstance(task, ValidTask) and any(flag.reason in STATEMENT_REASONS for flag in open_flags(task))
 
 
 def read_statement(path: Path) -> str:
@@ -73,7 +80,7 @@ def read_statement(path: Path) -> str:
     raise InputError(f"The statement in {path} is empty.", "Write it, or drop a rewrite with --reset.")
 
 
-def walk(store: Workspace, tasks: Sequence[Task]) -> None:
+def walk(store: Workspace, tasks: Sequence[ValidTask]) -> None:
     for number, task in enumerate(tasks, 1):
         say(f"\n=== {number} of {len(tasks)} ===\n{evidence(task)}\n")
         if not _decide_on(store, task):
@@ -82,47 +89,56 @@ def walk(store: Workspace, tasks: Sequence[Task]) -> None:
     say(f"\nStill held: {held}. {where(store, tasks)}")
 
 
-def _decide_on(store: Workspace, task: Task) -> bool:
-    """False when the maintainer has had enough."""
+def _decide_on(store: Workspace, task: ValidTask) -> bool:
+    """Returns False when the maintainer wants to stop."""
     while True:
-        assert task.candidate
-        answer = _ask(f"{_CHOICES}: ")
-        choice = "quit" if answer is None else next((w for w in _WORDS if answer and w.startswith(answer.lower())), "")
+        choice = _ask_choice()
+        if choice in ("skip", "quit"):
+            return choice == "skip"
+        if choice == "patches":
+            say(task.candidate.fix_patch + task.candidate.test_patch)
+            continue
         try:
-            if choice in ("skip", "quit"):
-                return choice == "skip"
-            if choice == "patches":
-                say(task.candidate.fix_patch + task.candidate.test_patch)
+            if choice == "edit":
+                decided = _rewritten(store, task)
             elif choice == "approve":
-                task = decide(store, task, verdict="approve")
-            elif choice == "reject":
-                task = decide(store, task, verdict="reject", note=_ask("Why? ") or "")
-            elif choice == "edit":
-                task = _rewritten(store, task)
+                decided = record_decision(store, task, verdict="approve")
+            else:
+                decided = record_decision(store, task, verdict="reject", note=_ask("Why? ") or "")
         except InputError as error:
             say(f"Error: {error}", sys.stderr)
             continue
-        if choice in ("approve", "reject", "edit"):
-            say(evidence(task) if choice == "edit" else outcome(task))
-            if task.status != Status.HELD:
-                return True
+        say(evidence(decided) if choice == "edit" and isinstance(decided, ValidTask) else outcome(decided))
+        if not isinstance(decided, ValidTask) or decided.status != Status.HELD:
+            return True
+        task = decided
 
 
-def _rewritten(store: Workspace, task: Task) -> Task:
+def _ask_choice() -> str:
+    while True:
+        answer = _ask(f"{_CHOICES}: ")
+        if answer is None:
+            return "quit"
+        for word in _WORDS:
+            if answer and word.startswith(answer.lower()):
+                return word
+
+
+def _rewritten(store: Workspace, task: ValidTask) -> SealedTask:
     """The draft stays on disk until it is recorded, so that no failure loses what was typed."""
-    assert task.candidate
     editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
     before = without_interface(task.candidate.statement, task.fairness.needs if task.fairness else ())
     draft = store.drafts / f"{task.id}.md"
     if not draft.exists():
         draft.parent.mkdir(exist_ok=True)
         draft.write_text(before + "\n", encoding="utf-8")
-    if status := subprocess.call(["/bin/sh", "-c", f"{editor} {shlex.quote(str(draft))}"]):
+    status = subprocess.call(["/bin/sh", "-c", f"{editor} {shlex.quote(str(draft))}"])
+    if status:
         raise InputError(f"The editor, {editor}, exited with {status}.", f"Set EDITOR. The draft is in {draft}.")
-    if (text := read_statement(draft)) != before:
-        task = decide(store, task, statement=text)
+    text = read_statement(draft)
+    rewritten = task if text == before else record_decision(store, task, statement=text)
     draft.unlink()
-    return task
+    return rewritten
 
 
 def _ask(question: str) -> str | None:

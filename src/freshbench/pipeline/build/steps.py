@@ -1,0 +1,103 @@
+"""The slow steps of a build, which a Dask worker can run too. Each keeps its result in the cache of its machine.
+
+The flow binds all arguments but the last, and the worker supplies that one.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from freshbench import mine, screen, seal, validate
+from freshbench.grade import TestBed, grader_digest
+from freshbench.model.audit import Audit
+from freshbench.model.config import Config, History, Recipe
+from freshbench.model.errors import InfrastructureError
+from freshbench.model.record import Value, digest_of
+from freshbench.model.screening import Screening
+from freshbench.model.snapshot import Snapshot
+from freshbench.model.task import CandidateTask, SealedTask, ValidTask
+from freshbench.model.validation import Validation
+from freshbench.pipeline.audit import current_audit
+from freshbench.pipeline.build import grader_checks
+from freshbench.pipeline.executors.base import Machine
+
+
+class HistoryScreenings(Value):
+    by_task: dict[str, Screening]
+
+
+def mine_history(request: mine.MiningRequest, refs: str, machine: Machine) -> mine.MinedHistory:
+    def make() -> mine.MinedHistory:
+        _require_refs(machine, refs)
+        return mine.mine_history(machine.repo, request)
+
+    def is_usable(history: mine.MinedHistory) -> bool:
+        return history.is_cacheable and history.is_current(machine.repo)
+
+    return machine.context.steps.once("mined", (mine.MINE_VERSION, request, refs), mine.MinedHistory, make, is_usable)
+
+
+def screen_history(
+    tasks: Sequence[CandidateTask], tip: str, before: datetime, refs: str, machine: Machine
+) -> HistoryScreenings:
+    """All candidates of a repository are screened in one pass over its history."""
+
+    def make() -> HistoryScreenings:
+        _require_refs(machine, refs)
+        return HistoryScreenings(by_task=screen.screen_history(machine.repo, tasks, tip=tip, before=before))
+
+    fixes = [
+        (task.id, task.change.commits, task.change.base_commit, task.change.solution_date, task.candidate.source_files)
+        for task in tasks
+    ]
+    inputs = screen.SCREEN_VERSION, refs, tip, before, fixes
+    return machine.context.steps.once("screen", inputs, HistoryScreenings, make)
+
+
+def _require_refs(machine: Machine, refs: str) -> None:
+    """Dates come from every ref, so a worker whose copy has other refs could call an old change fresh."""
+    if mine.refs_digest(machine.repo) != refs:
+        raise InfrastructureError(
+            "The refs of a repository changed during the build.", "Let one build at a time use it, and build again."
+        )
+
+
+def seal_snapshot(
+    task: CandidateTask,
+    system: seal.System,
+    recipe: Recipe,
+    environment: str,
+    toolchain: seal.Toolchain,
+    history: History,
+    machine: Machine,
+) -> Snapshot:
+    inputs = machine.context, system, machine.repo, task.change, task.candidate, recipe
+    return seal.seal(*inputs, environment=environment, history=history, given=toolchain)
+
+
+def validate_tests(task: SealedTask, machine: Machine) -> Validation:
+    context = machine.context
+    bed = TestBed(context.runtime, task.snapshot, task.candidate, context.limits)
+    inputs = _validation_inputs(context, task), task.snapshot.stack.digest, task.snapshot.tests
+    return context.steps.once(
+        "validation", inputs, Validation, lambda: validate.validate(bed, machine.repo, task.change)
+    )
+
+
+def check_grader(task: ValidTask, max_variants: int, machine: Machine) -> ValidTask:
+    return grader_checks.check_grader(machine.context.steps, machine.context.runtime, machine.repo, task, max_variants)
+
+
+def audit_snapshot(task: ValidTask, machine: Machine) -> Audit | None:
+    return current_audit(machine.workspace, task)
+
+
+def inputs_digest(task: CandidateTask, system: seal.System, recipe: Recipe, config: Config, machine: Machine) -> str:
+    """For `CandidateTask.inputs`, by which an auditor can tell whether two records were built alike."""
+    sealing = seal.seal_inputs(machine.context, system, machine.repo, task.change, recipe, config.history)
+    validation = _validation_inputs(machine.context, task)
+    return digest_of(sealing, validation, grader_checks.PROOF_VERSIONS, config.max_variants)
+
+
+def _validation_inputs(context: seal.Context, task: CandidateTask) -> object:
+    tested = task.candidate.without_statement()
+    return validate.VALIDATE_VERSION, grader_digest(), context.runtime.name, context.limits, tested

@@ -1,0 +1,81 @@
+"""The interface through which the build runs its slow steps, and its implementation for this machine."""
+
+import threading
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+from freshbench.git import Repository
+from freshbench.model.snapshot import Stack
+from freshbench.pipeline.sandboxes import in_sandboxes
+from freshbench.seal import Context
+from freshbench.store import Workspace
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+class Machine(NamedTuple):
+    """What a step has where it runs. On a Dask worker these are the worker's own."""
+
+    workspace: Workspace
+    context: Context
+    repo: Repository
+
+
+class Worker(Protocol):
+    def run(self, step: Callable[[Machine], R], needs: Stack | None = None) -> R:
+        """Run a function of pipeline/build/steps.py. `needs` names the layers that it starts or reads."""
+
+
+@dataclass(frozen=True)
+class Batch(Generic[T, R]):
+    """The same work for each of several items."""
+
+    work: Callable[[Worker, T], R]
+    items: Sequence[T]
+    repo_of: Callable[[T], Repository]
+    on_error: Callable[[T, Exception], R] | None = None
+    """Gives the result of an item that has failed for good. Without it, a failure ends the batch."""
+
+    def failed(self, item: T, error: Exception) -> R:
+        if self.on_error is None:
+            raise error
+        return self.on_error(item, error)
+
+
+class Executor(Protocol):
+    def map(self, batch: Batch[T, R]) -> list[R]:
+        """Work on the items in parallel, each with one worker, and return the results in order."""
+
+
+class LocalWorker:
+    def __init__(self, machine: Machine) -> None:
+        self._machine = machine
+
+    def run(self, step: Callable[[Machine], R], needs: Stack | None = None) -> R:
+        return step(self._machine)
+
+
+class LocalExecutor:
+    def __init__(self, workspace: Workspace, context: Context, jobs: int) -> None:
+        self._workspace = workspace
+        self._context = context
+        self._jobs = jobs
+        self._stopped = threading.Event()
+
+    def map(self, batch: Batch[T, R]) -> list[R]:
+        def attempt(item: T) -> R:
+            try:
+                return batch.work(LocalWorker(Machine(self._workspace, self._context, batch.repo_of(item))), item)
+            except Exception as error:
+                # Work that an interrupt cut off has not failed.
+                if self._stopped.is_set():
+                    raise
+                return batch.failed(item, error)
+
+        return in_sandboxes(attempt, batch.items, self, self._jobs)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._context.runtime.stop()

@@ -1,0 +1,103 @@
+"""The cache of finished work. Each result is stored under the digest of all that it depends on."""
+
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel
+
+from freshbench.model.errors import Rejection, refuse_if_disk_was_full
+from freshbench.model.record import Record, digest_of
+from freshbench.model.status import Reason
+from freshbench.store.files import locked, read_record, require_room, write_record
+
+V = TypeVar("V", bound=BaseModel)
+
+CACHE_ONLY = ContextVar("cache_only", default=False)
+
+
+class CacheMiss(Exception):
+    """Inside `cache_only`, a result would have had to be computed."""
+
+
+@contextmanager
+def cache_only() -> Iterator[None]:
+    """Inside, `StepCache.once` computes nothing. This finds out whether some work is already finished."""
+    token = CACHE_ONLY.set(True)
+    try:
+        yield
+    finally:
+        CACHE_ONLY.reset(token)
+
+
+class _CacheEntry(Record):
+    value: Any = None
+    rejection: tuple[Reason, str, str] | None = None
+
+
+class StepCache:
+    def __init__(self, folder: Path, retry: Collection[Reason] = ()) -> None:
+        """A stored rejection whose reason is in `retry` is tried again, once."""
+        self.folder = folder
+        self.retry = tuple(retry)
+        self._retried: set[Path] = set()
+
+    def path(self, name: str, inputs: object) -> Path:
+        return self.folder / name / f"{digest_of(inputs)}.json"
+
+    def get(self, name: str, inputs: object, kind: type[V]) -> V | None:
+        """A stored value, or None. A stored rejection is raised again."""
+        return self._read(self.path(name, inputs), kind)
+
+    def put(self, name: str, inputs: object, value: BaseModel) -> None:
+        require_room(self.folder)
+        write_record(self.path(name, inputs), _CacheEntry(value=value.model_dump(mode="json")))
+
+    def once(
+        self,
+        name: str,
+        inputs: object,
+        kind: type[V],
+        make: Callable[[], V],
+        usable: Callable[[V], bool] = lambda _: True,
+    ) -> V:
+        """Call `make` unless a usable result for these inputs is stored. A second caller waits for the first.
+
+        A rejection is a result, and is stored too. Any other failure is not, so the next run tries again.
+        """
+        path = self.path(name, inputs)
+        value = self._read(path, kind)
+        if value is not None and usable(value):
+            return value
+        if CACHE_ONLY.get():
+            raise CacheMiss(name)
+        with locked(path.with_suffix(".lock")):
+            value = self._read(path, kind)
+            if value is not None and usable(value):
+                return value
+            try:
+                value = make()
+            except Rejection as rejection:
+                self._store_rejection(path, rejection)
+                raise
+            self.put(name, inputs, value)
+            return value
+
+    def _read(self, path: Path, kind: type[V]) -> V | None:
+        if not path.exists():
+            return None
+        entry = read_record(path, _CacheEntry)
+        if entry.rejection is None:
+            return kind.model_validate(entry.value)
+        if entry.rejection[0] in self.retry and path not in self._retried:
+            return None
+        raise Rejection(*entry.rejection)
+
+    def _store_rejection(self, path: Path, rejection: Rejection) -> None:
+        self._retried.add(path)
+        require_room(self.folder)
+        if rejection.reason == Reason.ENVIRONMENT and not rejection.at_limit:
+            refuse_if_disk_was_full(rejection.detail + rejection.log)
+        write_record(path, _CacheEntry(rejection=(rejection.reason, rejection.detail, rejection.log)))
