@@ -81,11 +81,14 @@ def look_at(url, password, flow_run):
     if shutil.which("chromium") is None:
         return None
     elsewhere = []
+
+    def refuse(route):
+        elsewhere.append(route.request.url)
+        route.abort()
+
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.route(
-            lambda asked: not asked.startswith(url), lambda route: elsewhere.append(route.request.url) or route.abort()
-        )
+        page.route(lambda asked: not asked.startswith(url), refuse)
         page.goto(url)
         page.locator("input[type=password]").fill(password)
         page.keyboard.press("Enter")

@@ -56,7 +56,8 @@ def stage(name: str, subject: str = "", retries: int = 1) -> Callable[[Callable[
             # Looking for finished work is not a run of the stage, and outside a flow there is no server to tell.
             if CACHE_ONLY.get() or FlowRunContext.get() is None:
                 return function(*args, **kwargs)
-            return cast(R, task(*args, **kwargs))
+            result = task(*args, **kwargs)
+            return cast(R, result.result() if isinstance(result, State) else result)
 
         return call
 
