@@ -12,7 +12,7 @@ from freshbench.model.statement import Fairness, Writer
 from freshbench.model.status import STATEMENT_COMMAND_FAILED, Status
 from freshbench.model.task import ValidTask
 from freshbench.pipeline.build import statement_command
-from freshbench.statement import STATEMENT_VERSION, state
+from freshbench.statement import STATEMENT_VERSION, write_statement
 from freshbench.store import Decisions, StepCache
 
 
@@ -65,7 +65,7 @@ def _run_command(cache: StepCache, config: Config, command: str, task: ValidTask
 
 def _with_statement(cache: StepCache, repo: Repository, task: ValidTask, given: tuple[Writer, str] | None) -> ValidTask:
     def make() -> _CheckedStatement:
-        stated = state(repo, task.updated(validation=task.whole_validation), given)
+        stated = write_statement(repo, task.updated(validation=task.whole_validation), given)
         return _CheckedStatement.model_validate({**dict(stated.candidate), "fairness": stated.fairness})
 
     # Which syntax can be read depends on our own interpreter.
