@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import mean, median
 
-from freshbench.sandbox.engine import connect
+from freshbench.sandbox.docker.engine import connect
 from freshbench.store import Workspace
 
 

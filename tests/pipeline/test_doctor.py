@@ -15,7 +15,7 @@ from support.sandboxes import require_docker
 def verdict(tmp_path, monkeypatch):
     monkeypatch.setenv("FRESHBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.delenv(proxy.PROXY_IMAGE, raising=False)
-    return lambda: next(one for one in diagnose(tmp_path).findings if one.name == "proxy")
+    return lambda: next(finding for finding in diagnose(tmp_path).findings if finding.name == "proxy")
 
 
 def test_it_needs_an_engine(verdict, tmp_path, monkeypatch):

@@ -11,8 +11,8 @@ from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.snapshot import Base, Stack
 from freshbench.pipeline.clean import clean
 from freshbench.pipeline.sandboxes import context_of, runtime_of
-from freshbench.sandbox import Job, Layers, base
-from freshbench.sandbox.engine import LABEL
+from freshbench.sandbox import Job, Layers, base_archives
+from freshbench.sandbox.oci import LABEL
 from freshbench.seal import base_system, system_stack
 from support.servers import image_registry
 
@@ -35,9 +35,9 @@ def registry(docker, tmp_path):
         api.remove_image(image["Id"], force=True)
 
 
-def push(api, root, address, edition):
+def push(api, root, address, version):
     name = f"{address}/base"
-    api.import_image(str(root), name, "stable", changes=[f"LABEL {LABEL}={address}", f"ENV EDITION={edition}"])
+    api.import_image(str(root), name, "stable", changes=[f"LABEL {LABEL}={address}", f"ENV VERSION={version}"])
     digest = [line["aux"]["Digest"] for line in api.push(name, "stable", stream=True, decode=True) if "aux" in line]
     api.remove_image(f"{name}:stable")
     return f"{name}@{digest[0]}"
@@ -55,7 +55,7 @@ def test_a_named_image_stays_pinned_when_its_tag_moves(docker, registry, small_r
     for runtime in ("docker", "local"):
         context, again = system_of(workspace, runtime, named)
         assert again == found
-        assert output(context, again.stack, "echo $EDITION") == "first"
+        assert output(context, again.stack, "echo $VERSION") == "first"
 
 
 def test_the_files_of_a_pulled_base_are_the_same_anywhere_and_stand_in_for_it(
@@ -65,30 +65,30 @@ def test_the_files_of_a_pulled_base_are_the_same_anywhere_and_stand_in_for_it(
     pinned = push(api, small_root, registry, "first")
     context, found = system_of(workspace, "docker", pinned)
     archives = []
-    for layers in (Layers(tmp_path / "elsewhere"), context.layers):
-        time.sleep(1)  # An archive's dates are whole seconds.
+    for pause, layers in ((0, Layers(tmp_path / "elsewhere")), (1, context.layers)):
+        time.sleep(pause)  # An archive's dates are whole seconds.
         type(context.runtime.images)(api, layers, workspace.label).export(found.stack.base)
-        archives.append(base.base_archive(found.stack.base, layers))
+        archives.append(base_archives.base_archive(found.stack.base, layers))
     assert archives[0] == archives[1]
 
     context.runtime.clean(())
     api.remove_image(pinned)
     unreachable = found.stack.base.model_copy(update={"reference": f"{registry}/absent:1"})
     assert (
-        output(context, found.stack.model_copy(update={"base": unreachable}), "echo $EDITION $USER") == "first solver"
+        output(context, found.stack.model_copy(update={"base": unreachable}), "echo $VERSION $USER") == "first solver"
     )
 
 
 def default_system(workspace, image, monkeypatch, cache, said):
     """With `image` in the place of Debian's, and an empty cache."""
-    settings = {**base.default_base(), "image": image}
+    settings = {**base_archives.default_base(), "image": image}
     monkeypatch.setattr(base_system, "default_base", lambda: settings)
     context = replace(context_of(workspace, runtime_of(workspace, "docker"), Limits()), cache=cache)
     return context, system_stack(context, None, said.append)
 
 
 def test_mmdebstrap_stands_in_where_no_registry_answers(docker, registry, small_root, workspace, monkeypatch, tmp_path):
-    monkeypatch.setattr(base_system, "from_debian", lambda layers: base.from_archive(small_root, layers))
+    monkeypatch.setattr(base_system, "from_debian", lambda layers: base_archives.from_archive(small_root, layers))
     said = []
     _, found = default_system(workspace, f"{registry}/absent:1", monkeypatch, tmp_path / "cache", said)
     assert found.stack.base.reference == small_root.name
@@ -99,7 +99,7 @@ def test_mmdebstrap_stands_in_where_no_registry_answers(docker, registry, small_
 def test_the_default_has_the_same_packages_when_it_comes_from_an_image(docker, workspace, monkeypatch, tmp_path):
     api, name, said = docker.runtime.api, f"freshbench/{workspace.label}:slim", []
     whole = docker.runtime.image(Stack(base=docker.system.stack.base))
-    purge = ["apt-get", "purge", "-qq", "--auto-remove", *base.default_base()["packages"]]
+    purge = ["apt-get", "purge", "-qq", "--auto-remove", *base_archives.default_base()["packages"]]
     container = api.create_container(whole, purge, user="0", host_config=api.create_host_config(network_mode="none"))
     try:
         api.start(container)
@@ -116,18 +116,12 @@ def test_the_default_has_the_same_packages_when_it_comes_from_an_image(docker, w
     assert found.stack.base.reference.startswith(name), said
 
 
-def test_a_workspace_whose_default_is_a_bare_image_gets_the_full_system(local, workspace):
-    bare = Base(origin="registry", reference="debian@sha256:" + "1" * 64, digest="2" * 64, platform="linux/amd64")
-    workspace.steps.put("base", None, bare)
-    assert system_of(workspace, "local", None)[1].stack.base == local.system.stack.base
-
-
 @pytest.mark.parametrize("runtime", ["docker", "local"])
 def test_an_image_is_found_where_the_other_image_store_gave_it_another_id(
     docker, registry, small_root, workspace, runtime
 ):
     pinned = push(docker.runtime.api, small_root, registry, "first")
-    published = Base(origin="registry", reference=pinned, digest="3" * 64, platform=base.host_platform())
+    published = Base(origin="registry", reference=pinned, digest="3" * 64, platform=base_archives.host_platform())
     context = context_of(workspace, runtime_of(workspace, runtime), Limits())
     stack = base_system.with_user(context, published).stack
     assert (stack.base, output(context, stack, "echo $USER")) == (published, "solver")

@@ -10,7 +10,7 @@ from freshbench.model.errors import InfrastructureError
 from freshbench.model.snapshot import Base
 from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.sandbox import Job, Layers
-from freshbench.sandbox.engine import LABEL
+from freshbench.sandbox.oci import LABEL
 from freshbench.seal import system_stack
 from support.damage import damage
 from support.sandboxes import require_docker

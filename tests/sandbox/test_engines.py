@@ -10,7 +10,8 @@ import pytest
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.sandbox import egress, local_runtime
+from freshbench.sandbox import network_proxy
+from freshbench.sandbox.bubblewrap import runtime as local_runtime
 
 
 @pytest.fixture
@@ -41,17 +42,17 @@ def test_podman_is_refused_and_auto_takes_bubblewrap(podman, workspace):
 
 def test_a_rootless_engine_refuses_an_allowlist(docker, monkeypatch):
     api = docker.runtime.api
-    egress.check_engine(api)
+    network_proxy.check_engine(api)
     info = {**api.info(), "SecurityOptions": ["name=seccomp,profile=builtin", "name=rootless"]}
     monkeypatch.setattr(api, "info", lambda: info)
     with pytest.raises(InfrastructureError, match="rootless"):
-        egress.check_engine(api)
+        network_proxy.check_engine(api)
 
 
 @pytest.mark.parametrize("is_restricted", [True, False])
 def test_the_apparmor_profile_is_advised_only_where_apparmor_is_the_cause(tmp_path, monkeypatch, is_restricted):
     (tmp_path / "switch").write_text(f"{int(is_restricted)}\n")
-    monkeypatch.setattr(local_runtime, "_APPARMOR_SWITCH", tmp_path / "switch", raising=False)
+    monkeypatch.setattr(local_runtime, "_APPARMOR_SWITCH", tmp_path / "switch")
     monkeypatch.setattr(local_runtime, "command_line", lambda *_: ["false"])
     with pytest.raises(InfrastructureError) as found:
         local_runtime.check_bubblewrap()

@@ -14,7 +14,7 @@ from freshbench.model.dates import Window
 from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.sandbox import Job
-from freshbench.sandbox.engine import connect
+from freshbench.sandbox.docker.engine import connect
 from freshbench.seal import seal, system_stack
 from freshbench.validate import Reference, validate
 

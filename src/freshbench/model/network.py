@@ -1,4 +1,4 @@
-"""What a sandbox may reach, and what it was refused."""
+"""Network policies for a sandbox, and the record of a refused request."""
 
 import ipaddress
 import re
@@ -29,7 +29,8 @@ class Destination(Value):
     @model_validator(mode="after")
     def _check(self) -> Self:
         # Both are written into the proxy's configuration.
-        if problem := _problem(self.host, self.port):
+        problem = _problem(self.host, self.port)
+        if problem:
             raise ValueError(problem)
         return self
 
@@ -37,7 +38,9 @@ class Destination(Value):
     def parse(cls, text: str) -> Self:
         host, colon, digits = text.strip().lower().partition(":")
         host = host.removesuffix(".")
-        port = int(digits) if re.fullmatch("[0-9]{1,5}", digits) else 0 if colon else None
+        port = None
+        if colon:
+            port = int(digits) if re.fullmatch("[0-9]{1,5}", digits) else 0  # `_problem` refuses 0.
         if "/" in text:
             problem = "it is a URL or a range, not a host"
         elif ":" in digits:
@@ -117,7 +120,7 @@ OPEN_NETWORK = NetworkPolicy(mode="open")
 
 
 class Refusal(Value):
-    """Requests of one kind that the proxy turned down. The sandbox chose the text."""
+    """Requests of one kind that the proxy refused. The text comes from the sandbox, and is untrusted."""
 
     method: str
     host: str
@@ -125,8 +128,5 @@ class Refusal(Value):
     count: int
 
     def __str__(self) -> str:
-        return (
-            f"{self.method} {self.host}"
-            + f":{self.port}" * bool(self.port)
-            + f", {self.count} times" * (self.count > 1)
-        )
+        request = f"{self.method} {self.host}:{self.port}" if self.port else f"{self.method} {self.host}"
+        return f"{request}, {self.count} times" if self.count > 1 else request

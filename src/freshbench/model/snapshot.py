@@ -105,7 +105,7 @@ class Snapshot(Value):
 
 
 class Isolation(Value):
-    """What a run really had."""
+    """The runtime, network policy and limits under which a command really ran."""
 
     runtime: Literal["docker", "local"]
     network: Mode = "none"

@@ -1,4 +1,4 @@
-"""Tar archives whose bytes depend on nothing but their content."""
+"""Write reproducible tar archives, whose bytes depend only on their content."""
 
 import io
 import os
@@ -17,7 +17,7 @@ WRITABLE = (TESTBED, PROJECT, HOME, "/job")
 
 
 class Archive:
-    """Takes absolute paths, and adds their parent folders itself."""
+    """A tar writer that takes absolute paths and adds their parent folders itself."""
 
     def __init__(self, path: Path) -> None:
         self._tar = tarfile.open(path, "w", format=tarfile.GNU_FORMAT)  # noqa: SIM115
@@ -73,7 +73,7 @@ class Archive:
         size: int = 0,
         target: str = "",
     ) -> None:
-        """The first entry for a path stands. None may lead out of its folder, by `..` or through a link."""
+        """The first entry for a path wins. No path may lead out of its folder, by `..` or through a link."""
         if path in self._kinds:
             return
         parent, _, name = path.rpartition("/")
@@ -86,7 +86,11 @@ class Archive:
                 raise UnsafePath(path)
         self._kinds[path] = kind
         member = tarfile.TarInfo(path[1:])
-        member.type, member.mode, member.size, member.linkname, member.mtime = kind, mode, size, target, MTIME
+        member.type = kind
+        member.mode = mode
+        member.size = size
+        member.linkname = target
+        member.mtime = MTIME
         if any(PurePosixPath(path).is_relative_to(folder) for folder in WRITABLE):
             member.uid = member.gid = UID
         self._tar.addfile(member, content)

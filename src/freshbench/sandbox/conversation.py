@@ -1,9 +1,14 @@
-"""Lines to and from a job that goes on running."""
+"""Exchange lines with a running process, in a sandbox or on the host."""
 
+import os
 import queue
+import selectors
+import subprocess
 import threading
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, cast
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import Refusal
@@ -16,18 +21,19 @@ Chunks = Iterable[tuple[bytes | None, bytes | None]]
 class Conversation:
     def __init__(self, write: Callable[[bytes], object], output: Chunks, line_bytes: int) -> None:
         self.refused: tuple[Refusal, ...] = ()
-        """What the allowlist's proxy turned down. Known once the job has ended."""
+        """The requests that the allowlist's proxy refused. It is set when the job ends."""
         self.log = b""
-        self._write, self._lines = write, queue.Queue[bytes | None](maxsize=4)
+        self._write = write
+        self._lines = queue.Queue[bytes | None](maxsize=4)
         threading.Thread(target=self._read, args=(output, line_bytes), daemon=True).start()
 
     def tell(self, line: bytes) -> None:
-        # A job that has gone is noticed when its answer is awaited, and then its log is whole.
+        # If the job has ended, `hear` reports that, with the complete log.
         with suppress(OSError, ValueError):
             self._write(line + b"\n")
 
     def hear(self, seconds: float) -> bytes:
-        """Raises TimeoutError, or InfrastructureError if the job has ended."""
+        """Return the next line. Raises TimeoutError, or InfrastructureError if the job has ended."""
         try:
             line = self._lines.get(timeout=max(seconds, 0))
         except queue.Empty:
@@ -41,7 +47,7 @@ class Conversation:
     def _read(self, output: Chunks, line_bytes: int) -> None:
         pending = bytearray()
         try:
-            # ValueError is that of reading a stream which the other thread has closed.
+            # Reading a stream that another thread has closed raises ValueError.
             with suppress(OSError, ValueError):
                 for stdout, stderr in output:
                     self.log += stderr or b""
@@ -57,3 +63,42 @@ class Conversation:
                         return
         finally:
             self._lines.put(None)
+
+
+@contextmanager
+def talking_to(
+    command: Sequence[str], line_bytes: int, env: Mapping[str, str] | None = None
+) -> Iterator[tuple[subprocess.Popen[bytes], Conversation]]:
+    """Start a process on the host, and kill it when the context ends."""
+    pipe = subprocess.PIPE
+    process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, env=env, start_new_session=True)
+    stdin = cast(IO[bytes], process.stdin)
+
+    def write(data: bytes) -> None:
+        stdin.write(data)
+        stdin.flush()
+
+    def output() -> Chunks:
+        with cast(IO[bytes], process.stdout), cast(IO[bytes], process.stderr):
+            yield from read_pipes(process)
+
+    try:
+        yield process, Conversation(write, output(), line_bytes)
+    finally:
+        process.kill()
+        with suppress(OSError):
+            stdin.close()
+        process.wait()
+
+
+def read_pipes(process: subprocess.Popen[bytes], deadline: float | None = None) -> Chunks:
+    """Yield output until both pipes are closed, or until `time.monotonic()` reaches the deadline."""
+    with selectors.DefaultSelector() as selector:
+        for pipe in filter(None, (process.stdout, process.stderr)):
+            selector.register(pipe, selectors.EVENT_READ)
+        while selector.get_map() and (deadline is None or time.monotonic() < deadline):
+            for key, _ in selector.select(None if deadline is None else deadline - time.monotonic()):
+                data = os.read(key.fd, 2**16)
+                if not data:
+                    selector.unregister(key.fileobj)
+                yield (data, None) if key.fileobj is process.stdout else (None, data)

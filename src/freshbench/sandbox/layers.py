@@ -1,19 +1,23 @@
-"""The folder that keeps the archives of snapshots."""
+"""Store the tar layers of snapshots by digest, and detect damaged layers and folders."""
 
 import hashlib
 import os
 import shutil
+import stat
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from pathlib import Path
 
 from freshbench.host.leftovers import partial_in, replacing
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.snapshot import Base, Layer
 from freshbench.sandbox.archive import Archive
-from freshbench.sandbox.hashing import file_sha256
 
 CHUNK_BYTES = 2**20
+# A second write within one tick of the file system's clock would leave the file's times as they are.
+_TICK_NS = 50_000_000
 
 
 class Layers:
@@ -63,7 +67,7 @@ class Layers:
             state = "damaged: it does not match its digest" if path.exists() else "missing"
             raise InfrastructureError(
                 f"The layer {path} is {state}.",
-                "Run `freshbench build` again to make it anew. For a release, give --bundle, --registry or --repo.",
+                "Run `freshbench build` again to remake it. For a release, give --bundle, --registry or --repo.",
             )
         return path
 
@@ -92,7 +96,7 @@ class Layers:
             yield from iter(lambda: file.read(CHUNK_BYTES), b"")
 
     def receive(self, name: str, sha256: str, size: int, chunks: Iterable[bytes]) -> bool:
-        """Keep an archive from elsewhere if it is the one that was promised, and return whether it is."""
+        """Store a downloaded archive if it has the expected digest, and return whether it does."""
         digest = hashlib.sha256()
         with self.scratch() as path:
             with path.open("wb") as file:
@@ -115,9 +119,10 @@ class Layers:
             size = path.stat().st_size
             return Layer(name=name, digest=self.keep(path), size=size, roots=tuple(roots), writable=writable)
 
-    def borrow(self, other: "Layers", digest: str) -> None:
+    def borrow(self, cache: "Layers", digest: str) -> None:
+        """Link or copy an archive from another folder, unless it is here and intact."""
         if not self.is_intact(digest):
-            source = other.existing(digest)
+            source = cache.existing(digest)
             with self.scratch() as path:
                 try:
                     os.link(source, path)
@@ -139,3 +144,46 @@ class Layers:
         if name != sha256:
             with replacing(self._record(name)) as partial:
                 partial.write_bytes(bytes.fromhex(sha256))
+
+
+def file_sha256(path: Path | str) -> str:
+    """The result is cached until the file changes, but only in this process: a failing disk changes no timestamps."""
+    found = os.stat(path)
+    if time.time_ns() - found.st_ctime_ns < _TICK_NS:
+        return _hash_file(path)
+    return _cached_hash(str(path), found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns)
+
+
+def tree_sha256(folder: Path) -> str:
+    """The digest of the names, modes, contents and link targets of everything below the folder."""
+    digest = hashlib.sha256()
+    for entry in _entries(str(folder), ""):
+        digest.update(os.fsencode(entry))
+    return digest.hexdigest()
+
+
+def _entries(folder: str, prefix: str) -> Iterator[str]:
+    for name in sorted(os.listdir(folder)):
+        path = f"{folder}/{name}"
+        mode = os.lstat(path).st_mode
+        yield f"{prefix}{name}\0{mode}\0"
+        if stat.S_ISLNK(mode):
+            yield f"{os.readlink(path)}\0"
+        # Some systems have files that not even their owner may read. A sandbox cannot read those either.
+        elif stat.S_ISREG(mode) and mode & stat.S_IRUSR:
+            yield file_sha256(path)
+        elif stat.S_ISDIR(mode) and mode & stat.S_IRUSR and mode & stat.S_IXUSR:
+            yield from _entries(path, f"{prefix}{name}/")
+
+
+@lru_cache(maxsize=100_000)
+def _cached_hash(path: str, *_state: int) -> str:
+    return _hash_file(path)
+
+
+def _hash_file(path: Path | str) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb", buffering=0) as file:
+        while chunk := file.read(2**16):
+            digest.update(chunk)
+    return digest.hexdigest()

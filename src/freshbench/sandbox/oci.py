@@ -1,4 +1,7 @@
-"""A snapshot as an OCI image. Its digest follows from the snapshot alone, so a release can name it before any push."""
+"""Describe a snapshot as an OCI image.
+
+The image's digest follows from the snapshot alone, so a release can name the image before it is pushed.
+"""
 
 import hashlib
 import json
@@ -9,8 +12,9 @@ from pydantic import Field
 
 from freshbench.model.record import Value
 from freshbench.model.snapshot import TESTBED, UID, Stack
-from freshbench.sandbox.engine import LABEL
 
+LABEL = "org.freshbench.workspace"
+"""Every container, network and image that we make has this label. Nothing without it is ever removed."""
 MANIFEST_TYPE = "application/vnd.oci.image.manifest.v1+json"
 RELEASED = "released"
 """The label's value on an image that belongs to no workspace."""
@@ -29,19 +33,19 @@ class Blob(Value):
         return {"mediaType": media_type, "digest": f"sha256:{self.sha256}", "size": self.size}
 
 
-class Image(NamedTuple):
+class OciImage(NamedTuple):
     tag: str
     manifest: bytes
     config: bytes
     layers: dict[str, Blob]
-    """By their names in a folder of layers."""
+    """The keys are the names that `Layers` stores them under."""
 
     @property
     def digest(self) -> str:
         return f"sha256:{Blob.of(self.manifest).sha256}"
 
 
-def settings(stack: Stack, label: str) -> dict[str, Any]:
+def container_settings(stack: Stack, label: str) -> dict[str, Any]:
     return {
         "User": f"{UID}:{UID}",
         "WorkingDir": TESTBED,
@@ -52,7 +56,7 @@ def settings(stack: Stack, label: str) -> dict[str, Any]:
     }
 
 
-def configuration(platform: str, config: Mapping[str, Any], diff_ids: list[str]) -> dict[str, Any]:
+def image_configuration(platform: str, config: Mapping[str, Any], diff_ids: list[str]) -> dict[str, Any]:
     return {
         "architecture": platform.partition("/")[2],
         "os": "linux",
@@ -68,19 +72,22 @@ def blobs_of(stack: Stack, base: Blob | None) -> dict[str, Blob]:
     return {**({stack.base.digest: base} if base else {}), **above}
 
 
-def image_of(stack: Stack, base: Blob) -> Image:
+def image_of(stack: Stack, base: Blob) -> OciImage:
     """Layers stay uncompressed: the bytes of gzip vary with its library, and would change the digest."""
     layers = blobs_of(stack, base)
     ids = [f"sha256:{blob.sha256}" for blob in layers.values()]
-    config = _json(configuration(stack.base.platform, settings(stack, RELEASED), ids))
+    config = _json(image_configuration(stack.base.platform, container_settings(stack, RELEASED), ids))
     manifest = {
         "schemaVersion": 2,
         "mediaType": MANIFEST_TYPE,
         "config": Blob.of(config).descriptor("application/vnd.oci.image.config.v1+json"),
         "layers": [blob.descriptor("application/vnd.oci.image.layer.v1.tar") for blob in layers.values()],
     }
-    return Image(stack.digest[:24], _json(manifest), config, layers)
+    return OciImage(stack.digest[:24], _json(manifest), config, layers)
 
 
 def _json(document: Mapping[str, Any]) -> bytes:
     return json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
+
+
+Image = OciImage  # forward

@@ -1,4 +1,4 @@
-"""Pushing and pulling by digest, in the OCI distribution protocol. It needs no engine."""
+"""Push and pull layers by digest with the OCI distribution protocol. No Docker engine is needed."""
 
 import re
 import time
@@ -15,7 +15,7 @@ from docker.errors import DockerException
 from freshbench.host.web import NO_REMOTE, http_client, is_loopback, may_contact
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.sandbox.layers import CHUNK_BYTES, Layers
-from freshbench.sandbox.oci import MANIFEST_TYPE, Blob, Image
+from freshbench.sandbox.oci import MANIFEST_TYPE, Blob, OciImage
 
 _PART = r"[a-z0-9]+(?:(?:\.|_|__|-+)[a-z0-9]+)*"
 _NAME = re.compile(rf"(?P<host>[a-z0-9.-]+(?::\d{{1,5}})?|\[::1\](?::\d{{1,5}})?)/(?P<path>{_PART}(?:/{_PART})*)")
@@ -24,27 +24,27 @@ LONGEST_WAIT_SECONDS = 120
 _CUT_OFF = httpx.ReadError, httpx.WriteError, httpx.ReadTimeout, httpx.WriteTimeout, httpx.RemoteProtocolError
 
 
-class _Passing(InfrastructureError):
+class _TransientError(InfrastructureError):
     """A failure that may be gone at the next attempt."""
 
     wait_seconds: float | None = None
 
 
-def _retried(attempt: Callable[[], None]) -> None:
+def _with_retries(attempt: Callable[[], None]) -> None:
     for number in range(ATTEMPTS):
         try:
             attempt()
             return
-        except _Passing as failure:
+        except _TransientError as failure:
             wait = 2**number / 2 if failure.wait_seconds is None else failure.wait_seconds
             if number == ATTEMPTS - 1 or wait > LONGEST_WAIT_SECONDS:
                 raise InfrastructureError(failure.cause, failure.remedy) from None
             time.sleep(wait)
 
 
-def _retry_after(answer: httpx.Response) -> float | None:
+def _retry_after(response: httpx.Response) -> float | None:
     """The header gives seconds or a date."""
-    given = answer.headers.get("Retry-After", "").strip()
+    given = response.headers.get("Retry-After", "").strip()
     if given.isdecimal():
         return float(given)
     date = parsedate_tz(given)
@@ -52,7 +52,7 @@ def _retry_after(answer: httpx.Response) -> float | None:
 
 
 def repository_name(given: str) -> str:
-    """HOST/PATH in lower case. The host is never implied, so that nothing goes to a public one by a slip."""
+    """Return HOST/PATH in lower case. The host must be given, so that nothing goes to a public registry by mistake."""
     name = re.sub(r"^(https?|docker|oci)://", "", given.strip().lower()).rstrip("/")
     found = _NAME.fullmatch(name) if len(name) < 256 else None
     if not found or not (found["host"] == "localhost" or set(found["host"]) & {".", ":"}):
@@ -89,50 +89,52 @@ class Registry:
     def __exit__(self, *_: object) -> None:
         self._client.close()
 
-    def push(self, image: Image, layers: Layers) -> None:
-        """What the registry has already is not sent again. The tag keeps the image from being collected."""
+    def push(self, image: OciImage, layers: Layers) -> None:
+        """Layers that the registry has are not sent again. The tag protects the image from garbage collection."""
         for name, blob in image.layers.items():
             self.upload(blob, partial(layers.chunks, name))
         self.upload(Blob.of(image.config), lambda: [image.config])
-        _retried(partial(self._put_manifest, image))
+        _with_retries(partial(self._put_manifest, image))
 
     def pull(self, name: str, blob: Blob, layers: Layers) -> None:
-        _retried(partial(self._get_blob, name, blob, layers))
+        _with_retries(partial(self._get_blob, name, blob, layers))
 
     def upload(self, blob: Blob, content: Callable[[], Iterable[bytes]]) -> None:
         if not self._is_pushing:
             # A token that may only pull gets 403 from some registries, and no challenge to log in again.
-            self._is_pushing, self._authorization = True, {}
+            self._is_pushing = True
+            self._authorization = {}
         if blob.sha256 not in self._present:
-            _retried(partial(self._put_blob, blob, content))
+            _with_retries(partial(self._put_blob, blob, content))
             self._present.add(blob.sha256)
 
-    def _put_manifest(self, image: Image) -> None:
-        url, kind = f"{self._root}/manifests/{image.tag}", {"Content-Type": MANIFEST_TYPE}
-        with self._ask("PUT", url, lambda: [image.manifest], len(image.manifest), kind) as answer:
-            if answer.headers.get("Docker-Content-Digest", image.digest) != image.digest:
+    def _put_manifest(self, image: OciImage) -> None:
+        url = f"{self._root}/manifests/{image.tag}"
+        kind = {"Content-Type": MANIFEST_TYPE}
+        with self._request("PUT", url, lambda: [image.manifest], len(image.manifest), kind) as response:
+            if response.headers.get("Docker-Content-Digest", image.digest) != image.digest:
                 raise InfrastructureError(f"{self.name} rewrote an image.", "Use a registry that keeps OCI manifests.")
 
     def _get_blob(self, name: str, blob: Blob, layers: Layers) -> None:
-        with self._ask("GET", f"{self._root}/blobs/sha256:{blob.sha256}") as answer:
-            if not layers.receive(name, blob.sha256, blob.size, answer.iter_bytes(CHUNK_BYTES)):
+        with self._request("GET", f"{self._root}/blobs/sha256:{blob.sha256}") as response:
+            if not layers.receive(name, blob.sha256, blob.size, response.iter_bytes(CHUNK_BYTES)):
                 raise InfrastructureError(
-                    f"What {self.name} sent as {blob.sha256[:12]} has another digest.", "Try again, or push it anew."
+                    f"What {self.name} sent as {blob.sha256[:12]} has another digest.", "Try again, or push it again."
                 )
 
     def _put_blob(self, blob: Blob, content: Callable[[], Iterable[bytes]]) -> None:
         """An upload that failed cannot be continued, so each attempt opens a new one."""
-        with self._ask("HEAD", f"{self._root}/blobs/sha256:{blob.sha256}", allow=404) as answer:
-            is_missing = answer.status_code == 404
+        with self._request("HEAD", f"{self._root}/blobs/sha256:{blob.sha256}", allow=404) as response:
+            is_missing = response.status_code == 404
         if is_missing:
-            with self._ask("POST", f"{self._root}/blobs/uploads/") as answer:
-                place = answer.url.join(answer.headers.get("Location", ""))
+            with self._request("POST", f"{self._root}/blobs/uploads/") as response:
+                place = response.url.join(response.headers.get("Location", ""))
             url = str(place.copy_add_param("digest", f"sha256:{blob.sha256}"))
-            with self._ask("PUT", url, content, blob.size, {"Content-Type": "application/octet-stream"}):
+            with self._request("PUT", url, content, blob.size, {"Content-Type": "application/octet-stream"}):
                 pass
 
     @contextmanager
-    def _ask(
+    def _request(
         self,
         method: str,
         url: str,
@@ -141,22 +143,23 @@ class Registry:
         headers: dict[str, str] | None = None,
         allow: int = 0,
     ) -> Iterator[httpx.Response]:
-        """A token has one scope and expires, so any request may be the one that has to log in."""
+        """A token has one scope and expires, so any request may have to log in first."""
         try:
             is_ours = httpx.URL(url).netloc == httpx.URL(self._root).netloc
             for is_last in (False, True):
                 sent = {**(headers or {}), **(self._authorization if is_ours else {})}
-                sent |= {"Content-Length": str(size)} if content else {}
-                with self._client.stream(method, url, content=content() if content else None, headers=sent) as answer:
-                    if answer.status_code == 401 and is_ours and not is_last:
-                        self._log_in(answer.headers.get("WWW-Authenticate", ""))
+                if content:
+                    sent["Content-Length"] = str(size)
+                with self._client.stream(method, url, content=content() if content else None, headers=sent) as response:
+                    if response.status_code == 401 and is_ours and not is_last:
+                        self._log_in(response.headers.get("WWW-Authenticate", ""))
                         continue
-                    if not answer.is_success and answer.status_code != allow:
-                        raise self._refusal(answer)
-                    yield answer
+                    if not response.is_success and response.status_code != allow:
+                        raise self._error_for(response)
+                    yield response
                     return
         except (httpx.HTTPError, httpx.InvalidURL, httpx.StreamError) as error:
-            raise (_Passing if isinstance(error, _CUT_OFF) else InfrastructureError)(
+            raise (_TransientError if isinstance(error, _CUT_OFF) else InfrastructureError)(
                 f"Cannot reach {self.name}: {error}.", "Check the name and the network. Only loopback may lack TLS."
             ) from None
 
@@ -174,25 +177,26 @@ class Registry:
             return
         realm = httpx.URL(asked["realm"])
         if realm.scheme != "https" and not is_loopback(realm.host):
-            raise InfrastructureError(f"{self.name} asks for a login without TLS.", "Mend the registry's settings.")
+            raise InfrastructureError(f"{self.name} asks for a login without TLS.", "Correct the registry's settings.")
         wanted = {key: asked[key] for key in ("service", "scope") if key in asked}
         if self._is_pushing:
             wanted["scope"] = f"repository:{self._path}:pull,push"
-        if refresh := known.get("identitytoken"):
+        refresh = known.get("identitytoken")
+        if refresh:
             grant = {"grant_type": "refresh_token", "refresh_token": refresh, "client_id": "freshbench"}
-            answer = self._client.post(realm, data={**wanted, **grant})
+            response = self._client.post(realm, data={**wanted, **grant})
         else:
-            answer = self._client.get(realm.copy_merge_params(wanted), auth=basic)
+            response = self._client.get(realm.copy_merge_params(wanted), auth=basic)
         try:
-            token = answer.json().get("token") or answer.json()["access_token"]
+            token = response.json().get("token") or response.json()["access_token"]
         except (ValueError, KeyError, AttributeError):
-            raise self._refusal(answer) from None
+            raise self._error_for(response) from None
         self._authorization = {"Authorization": f"Bearer {token}"}
 
-    def _refusal(self, answer: httpx.Response) -> Exception:
-        status = answer.status_code
-        said = " ".join(next(answer.iter_bytes(300), b"").decode(errors="replace").split())
-        words = f"answered {status}: {said}" if said else f"answered {status}."
+    def _error_for(self, response: httpx.Response) -> Exception:
+        status = response.status_code
+        body = " ".join(next(response.iter_bytes(300), b"").decode(errors="replace").split())
+        words = f"answered {status}: {body}" if body else f"answered {status}."
         if status in (401, 403):
             return InputError(
                 f"{self.name} denies access. It {words}", f"Check the name, and run `docker login {self._host}`."
@@ -206,14 +210,14 @@ class Registry:
             return InfrastructureError(
                 f"{self.name} lacks a part of this release. It {words}", "Check the name, or push the release there."
             )
-        if status not in (408, 429) and not answer.is_server_error:
+        if status not in (408, 429) and not response.is_server_error:
             return InfrastructureError(f"{self.name} {words}", "Check the registry's limits and settings.")
-        failure = _Passing(f"{self.name} {words}", "Try again later.")
-        failure.wait_seconds = _retry_after(answer)
+        failure = _TransientError(f"{self.name} {words}", "Try again later.")
+        failure.wait_seconds = _retry_after(response)
         return failure
 
 
 def _require_permitted(request: httpx.Request) -> None:
-    """Redirects and token servers too."""
+    """This hook sees every request, including redirects and requests to token servers."""
     if not may_contact(request.url.host):
         raise InputError(f"{NO_REMOTE} is set, so {request.url.host} cannot be contacted.", "Unset it.")

@@ -1,4 +1,4 @@
-"""What a runtime must do."""
+"""The interface of a sandbox runtime, and the job and outcome that pass through it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
@@ -17,7 +17,7 @@ JOB = "/job"
 HOSTNAME = "localhost"
 KILLED = 137
 
-Told = Callable[[Sequence[Refusal]], None]
+RefusalCallback = Callable[[Sequence[Refusal]], None]
 
 
 def pack_files(files: Mapping[str, bytes], path: Path) -> None:
@@ -34,12 +34,12 @@ class Job:
     command: Sequence[str]
     limits: Limits
     files: Mapping[str, bytes] = field(default_factory=dict)
-    """Put under /job."""
+    """They are put under /job."""
     archives: Sequence[Path] = ()
-    """Unpacked at the root. They may hold only /job, /testbed and /opt/project."""
+    """They are unpacked at the root. They may hold only /job, /testbed and /opt/project."""
     network: NetworkPolicy = NO_NETWORK
     hosts: Mapping[str, str] = field(default_factory=dict)
-    """Names with fixed addresses, for the sandbox and its proxy. They permit nothing."""
+    """Entries of /etc/hosts for the sandbox and its proxy. They do not widen the network policy."""
 
     @classmethod
     def of_script(
@@ -56,9 +56,6 @@ class Job:
         command = [f"{python}/bin/python", "-BESs", f"{JOB}/{script}"]
         return cls(command, limits, {**shipped, **files}, archives)
 
-    def pack(self, path: Path) -> None:
-        pack_files(self.files, path)
-
 
 @dataclass(frozen=True)
 class Outcome:
@@ -69,10 +66,10 @@ class Outcome:
     exceeded: Literal["time", "output"] | None
     isolation: Isolation
     refused: tuple[Refusal, ...] = ()
-    """What the allowlist's proxy turned down."""
+    """The requests that the allowlist's proxy refused."""
 
 
-class Capture:
+class OutputCapture:
     """Collects a job's output within its limit."""
 
     def __init__(self, limits: Limits) -> None:
@@ -83,7 +80,7 @@ class Capture:
         self.exceeded: Literal["time", "output"] | None = None
 
     def take(self, stdout: bytes | None, stderr: bytes | None) -> bool:
-        """Return whether the job may go on."""
+        """Add output, and return whether the job is still within its limit."""
         self.room -= len(stdout or b"") + len(stderr or b"")
         if self.room < 0:
             self.exceeded = "output"
@@ -122,7 +119,7 @@ class Runtime(Protocol):
         """Put the files of a base image among the layers, unless they are there and intact."""
 
     def check_policy(self, network: NetworkPolicy) -> None:
-        """Raise if this runtime cannot enforce it, as `run` and `shell` do."""
+        """Raise if this runtime cannot enforce the policy, as `run` and `shell` do."""
 
     def run(self, stack: Stack, job: Job) -> Outcome: ...
 
@@ -135,9 +132,9 @@ class Runtime(Protocol):
         command: Sequence[str],
         limits: Limits,
         network: NetworkPolicy = NO_NETWORK,
-        told: Told | None = None,
+        told: RefusalCallback | None = None,
     ) -> int:
-        """Run with our own standard streams, and no limit on time. `told` gets what an allowlist refused."""
+        """Run with our own standard streams and no time limit. `told` is called with any refused requests."""
 
     def stop(self) -> None:
         """End every running job, and refuse new ones."""

@@ -10,12 +10,11 @@ from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.snapshot import HOME, PROJECT, PYTHON, TESTBED, UID, USER, VENV, Base, Stack
 from freshbench.sandbox import Archive, Job, Layers
-from freshbench.sandbox.apt import with_packages
-from freshbench.sandbox.base import default_base, from_archive, from_debian, from_image, host_platform
-from freshbench.sandbox.docker_runtime import DockerRuntime
-from freshbench.sandbox.dockerfile import context_digest, from_dockerfile
-from freshbench.sandbox.engine import connect
-from freshbench.sandbox.images import Images
+from freshbench.sandbox.base_archives import default_base, from_archive, from_debian, host_platform
+from freshbench.sandbox.docker.base_images import context_digest, from_dockerfile, from_image, with_packages
+from freshbench.sandbox.docker.engine import connect
+from freshbench.sandbox.docker.images import Images
+from freshbench.sandbox.docker.runtime import DockerRuntime
 from freshbench.store.steps import StepCache
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -75,8 +74,8 @@ def _choose_base(context: Context, named: str | None, say: Callable[[str], None]
         return _default_base(context, say)
 
     def is_usable(base: Base) -> bool:
-        # A named image stays pinned, and its files are fetched again. A bare image as the default lacks our packages.
-        return named is not None if base.is_image else context.layers.can_start(base)
+        # An image stays pinned even if its files are lost, because they can be fetched again.
+        return base.is_image or context.layers.can_start(base)
 
     return context.steps.once("base", inputs, Base, make, is_usable)
 

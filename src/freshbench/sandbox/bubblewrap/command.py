@@ -1,4 +1,4 @@
-"""The command line that makes a bubblewrap sandbox."""
+"""Build the bwrap command line that starts a sandbox."""
 
 import os
 import shutil
@@ -16,7 +16,6 @@ from freshbench.sandbox.runtime import HOSTNAME
 NOBODY = 65534
 ARCHIVES = "/.archives"
 SETUP_FAILED = "freshbench: the sandbox could not be set up"
-_FRESH = {"dev", "proc", "sys", "tmp", "home", "run", "job", "testbed"}
 _SYSTEM = {"bin", "dev", "etc", "lib", "lib64", "proc", "usr"}
 
 # The limits come after unpacking, which they must not stop. bash calls the process limit -u and dash -p.
@@ -47,32 +46,6 @@ def _can_size_tmpfs(bwrap: str) -> bool:
     return b"--size" in subprocess.run([bwrap, "--help"], capture_output=True, check=False).stdout
 
 
-def base_mounts(root: Path) -> list[tuple[Path, str]]:
-    """Entry by entry, so that the sandbox can have folders that the base lacks."""
-    top = [entry for entry in sorted(root.iterdir()) if entry.name not in _FRESH and entry.name[0] != "."]
-    entries = [child for entry in top for child in (sorted(entry.iterdir()) if _is_opt(entry) else [entry])]
-    return [(entry, f"/{entry.relative_to(root)}") for entry in entries]
-
-
-def _is_opt(entry: Path) -> bool:
-    return entry.name == "opt" and not entry.is_symlink()
-
-
-def with_etc(mounts: Sequence[tuple[Path, str]], files: Mapping[str, Path]) -> list[tuple[Path, str]]:
-    """With these files in /etc. A read-only folder has no room for a new one, so it is mounted entry by entry."""
-    if not files:
-        return list(mounts)
-    entries = {
-        entry.name: entry
-        for source, target in mounts
-        if target == "/etc" and not source.is_symlink()
-        for entry in sorted(source.iterdir())
-    }
-    others = [mount for mount in mounts if mount[1] != "/etc"]
-    # A layer's own files, such as /etc/passwd, are among the others and must come last.
-    return [*((source, f"/etc/{name}") for name, source in {**entries, **files}.items()), *others]
-
-
 def command_line(
     mounts: Sequence[tuple[Path, str]],
     archives: Sequence[Path],
@@ -85,20 +58,12 @@ def command_line(
 ) -> list[str]:
     """`mounts` are read-only; `archives` are unpacked into the writable folders, which live in memory."""
     bwrap = program("bwrap", "bubblewrap")
-    line = [
-        bwrap,
-        "--unshare-all",
-        "--unshare-user",
-        "--uid",
-        str(UID),
-        "--gid",
-        str(UID),
-        "--cap-drop",
-        "ALL",
-    ]
+    line = [bwrap, "--unshare-all", "--unshare-user", "--uid", str(UID), "--gid", str(UID), "--cap-drop", "ALL"]
     line += ["--die-with-parent", "--as-pid-1", "--hostname", HOSTNAME]
-    line += [] if own_terminal else ["--new-session"]
-    line += ["--share-net"] if host_network else []
+    if not own_terminal:
+        line.append("--new-session")
+    if host_network:
+        line.append("--share-net")
     outer: list[str] = []
     numbered = [(archive, f"{ARCHIVES}/{number:03}") for number, archive in enumerate(archives)]
     for number, (source, target) in enumerate([*mounts, *numbered]):
@@ -138,11 +103,13 @@ def _as_nobody(bwrap: str, mounts: Sequence[str]) -> list[str]:
 
 
 def _host_folders(programs: Sequence[str]) -> list[str]:
-    """Just those top folders of the host that the programs need.
+    """Return options that bind only the top folders of the host that these programs need.
 
     bubblewrap fails if a mount below a folder ends while it binds that folder, as Docker's do under /var and /run.
     """
-    needed = _SYSTEM | {path.parts[1] for name in programs for path in (Path(name).absolute(), Path(name).resolve())}
+    needed = set(_SYSTEM)
+    for path in map(Path, programs):
+        needed |= {path.absolute().parts[1], path.resolve().parts[1]}
     options = []
     for entry in sorted(Path("/").iterdir()):
         if entry.is_symlink():

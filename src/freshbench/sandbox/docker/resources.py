@@ -1,7 +1,10 @@
-"""The containers and networks that we make in Docker: labelled, unprivileged, and removed after use."""
+"""Create the containers and networks of sandboxes. They are labelled, unprivileged, and removed after use."""
 
+import signal
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from types import FrameType
 from typing import Any
 
 import docker
@@ -10,25 +13,27 @@ from docker.types import LogConfig
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.snapshot import UID
-from freshbench.sandbox.engine import LABEL, engine_errors, own_name
-from freshbench.sandbox.interrupts import uninterrupted
+from freshbench.sandbox.docker.engine import engine_errors, unique_name
+from freshbench.sandbox.oci import LABEL
 from freshbench.sandbox.runtime import HOSTNAME
 
 _NETWORK_REMEDY = "If its address pools are used up, run fewer sandboxes at a time, or `freshbench clean`."
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _NOT_REMOVED: set[str] = set()
-"""A process that outlives an outage of the engine tries them again."""
+"""The containers that could not be removed while the engine was down. The next `clean` tries again."""
 
 
-class Owned:
+class DockerResources:
     def __init__(self, api: docker.APIClient, label: str) -> None:
-        self.api, self.label = api, label
+        self.api = api
+        self.label = label
         self._containers: set[str] = set()
         self._networks: set[str] = set()
         self._stopped = False
 
     @contextmanager
     def container(self, image: str, command: Sequence[str], host: Mapping[str, Any], **options: Any) -> Iterator[str]:
-        """Created, not started. It has no network unless `host`, its host configuration, gives it one."""
+        """Create a container without starting it. It has no network unless the host configuration `host` gives one."""
         self.refuse_if_stopped()
         config = self.api.create_host_config(
             cap_drop=["ALL"],
@@ -40,7 +45,7 @@ class Owned:
                 container: str = self.api.create_container(
                     image,
                     list(command),
-                    name=own_name(),
+                    name=unique_name(),
                     hostname=HOSTNAME,
                     user=f"{UID}:{UID}",
                     host_config=config,
@@ -58,7 +63,7 @@ class Owned:
     def network(self, driver: str = "bridge", **options: Any) -> Iterator[str]:
         """Yield the name of a new network."""
         self.refuse_if_stopped()
-        name = own_name()
+        name = unique_name()
         self._networks.add(name)
         try:
             with engine_errors(f"make a {driver} network", _NETWORK_REMEDY), uninterrupted():
@@ -85,11 +90,11 @@ class Owned:
             raise InfrastructureError("The run was interrupted.")
 
     def clean(self, which: Callable[[str], bool] = lambda _: True) -> int:
-        """Remove what has our label and such a name, whichever process made it. Return how many went."""
+        """Remove all with our label whose name passes `which`, whichever process made it. Return the count."""
         ours: dict[str, Any] = {"label": f"{LABEL}={self.label}"}
         found = self.api.containers(all=True, filters=ours)
-        containers = [one for one in found if which(str(one["Names"])) or one["Id"] in _NOT_REMOVED]
-        removed = sum(self._remove_container(one["Id"]) for one in containers)
+        containers = [entry["Id"] for entry in found if which(str(entry["Names"])) or entry["Id"] in _NOT_REMOVED]
+        removed = sum(map(self._remove_container, containers))
         return removed + sum(self._remove_network(n["Id"]) for n in self.api.networks(filters=ours) if which(n["Name"]))
 
     def _remove_container(self, container: str) -> bool:
@@ -106,3 +111,32 @@ class Owned:
             self.api.remove_network(network)
             return True
         return False
+
+
+@contextmanager
+def uninterrupted() -> Iterator[None]:
+    """Delay a signal until the block ends. A second signal acts at once, because the engine may hang.
+
+    The engine finishes a request whose sender has hung up, so we would not know what it had made.
+    """
+    is_main = threading.current_thread() is threading.main_thread()
+    handlers = {number: signal.getsignal(number) for number in _STOP_SIGNALS} if is_main else {}
+    usual = {number: handler for number, handler in handlers.items() if callable(handler)}
+    pending: list[int] = []
+
+    def restore() -> None:
+        for number, handler in usual.items():
+            signal.signal(number, handler)
+
+    def defer(number: int, _: FrameType | None) -> None:
+        pending.append(number)
+        restore()
+
+    try:
+        for number in usual:
+            signal.signal(number, defer)
+        yield
+    finally:
+        restore()
+        if pending:
+            signal.raise_signal(pending[0])

@@ -1,0 +1,1 @@
+"""The `local` runtime, which makes sandboxes with bubblewrap and needs no daemon."""
