@@ -1,4 +1,4 @@
-"""Grade a submission inside another harness's container: `evaluate.py [PATCH]`, as root.
+"""Grades a submission inside another harness's container: `evaluate.py [PATCH]`, as root.
 
 Without a patch, the submission is what the work tree holds. Either way only a diff reaches the grader, which runs as
 the solver's user in a restored tree. One line is printed for each required test, and the status is 0 if all passed.
@@ -15,7 +15,7 @@ import sys
 import tempfile
 from typing import Any
 
-from rules import judged
+from verdict import judge
 
 UID = 1000
 HIDDEN = "/job/hidden.patch"
@@ -53,13 +53,16 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             os.chown(folder, UID, UID)
             patch = _as_solver(["/bin/sh", "-c", DIFF], {**env, "GIT_INDEX_FILE": f"{folder}/index"})
-    earlier = _solver_s()
+    earlier = _solver_processes()
 
-    def run(changes: dict[str, Any]) -> dict[str, Any]:
+    def run(with_control_tests: bool, edits: list[dict[str, Any]]) -> dict[str, Any]:
+        if len(patch) > task["max_patch_bytes"]:
+            return {"patch_error": ""}
         _as_solver(["/bin/sh", "-c", RESTORE], env)
-        plan = json.dumps({**task["plan"], **changes}).encode()
+        planted = task["plan"]["planted"] if with_control_tests else []
+        plan = json.dumps({**task["plan"], "planted": planted, "edits": edits}).encode()
         report = _graded({"plan.json": plan, "submission.patch": patch, "hidden.patch": hidden}, env)
-        for process in _solver_s() - earlier:
+        for process in _solver_processes() - earlier:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(process, signal.SIGKILL)
         # The tests' output is the submission's to write, so it must not pass for a status line or a marker.
@@ -67,11 +70,11 @@ def main() -> None:
         print("".join(f"| {line} |\n" for line in text.encode("ascii", "backslashreplace").decode().splitlines()))
         return report
 
-    status, failed = judged(task, run if len(patch) <= task["most_patch_bytes"] else lambda _: {"patch_error": ""})
+    verdict = judge(task, run)
     for test, name in task["names"].items():
-        print("FAILED" if test in failed else "PASSED", name)
-    print(f"freshbench: {status}.")
-    sys.exit(status != "resolved")
+        print("FAILED" if verdict["blames_all"] or test in verdict["not_passed"] else "PASSED", name)
+    print(f"freshbench: {verdict['status']}.")
+    sys.exit(verdict["status"] != "resolved")
 
 
 def _graded(files: dict[str, bytes], env: dict[str, str]) -> dict[str, Any]:
@@ -85,7 +88,7 @@ def _graded(files: dict[str, bytes], env: dict[str, str]) -> dict[str, Any]:
     return report
 
 
-def _solver_s() -> set[int]:
+def _solver_processes() -> set[int]:
     """The solver's processes, one of which may be what keeps the container alive."""
     found = set()
     for name in filter(str.isdigit, os.listdir("/proc")):

@@ -1,4 +1,4 @@
-"""Run a command in a network of its own, which has only loopback: `offline.py COMMAND...`, as root."""
+"""Runs a command in a network of its own, which has only loopback: `offline.py COMMAND...`, as root."""
 
 import contextlib
 import ctypes

@@ -1,4 +1,4 @@
-"""What the plugin has told us so far, across restarts of the test command."""
+"""Collects the events that the pytest plugin writes, across restarts of the test command, into a report."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ class Journal:
         self.plan = plan
         self.results: dict[str, list[Any]] = {}
         self.collect_errors: dict[str, str] = {}
+        self.stuck_files: dict[str, str] = {}
         self.collected: set[str] = set()
         self.abandoned: list[str] = []
         self.cut_short: dict[str, list[Any]] = {}
@@ -35,12 +36,14 @@ class Journal:
         self.finished = self.complete = False
 
     def begin(self) -> dict[str, Any]:
-        """Start an attempt, and return the plugin's orders for it."""
-        self.unread, self.file, self.test, self.since = b"", None, None, time.monotonic()
+        """Starts an attempt, and returns the plugin's options for it."""
+        self.unread = b""
+        self.file = self.test = None
+        self.since = time.monotonic()
         self.finished = self.complete = False
-        orders = {key: self.plan[key] for key in _PASSED_ON}
+        options = {key: self.plan[key] for key in _PASSED_ON}
         skip = [*self.plan["skip"], *self.results, *self.collect_errors, *self.abandoned, *self.done]
-        return {**orders, "skip": skip}
+        return {**options, "skip": skip}
 
     def read(self, data: bytes) -> None:
         *lines, self.unread = (self.unread + data).split(b"\n")
@@ -63,9 +66,9 @@ class Journal:
             if test != self.test:
                 return
             self.longest_setup = max(self.longest_setup, float(details[3]))
-            self._record(outcome, moment - sum(details[4:5]), message)
+            self._record(test, outcome, moment - sum(details[4:5]), message)
         elif self.test is not None:
-            self._record("crashed", moment, "its process ended before it did")
+            self._record(self.test, "crashed", moment, "its process ended before it did")
         self._charge(moment)
         self.finished = kind == "finished"
         if kind == "collecting":
@@ -80,18 +83,18 @@ class Journal:
         elif kind == "file_done":
             self.done.add(str(details[0]))
         elif kind == "complete":
-            self.complete, self.file = True, None
+            self.complete = True
+            self.file = None
 
     def _charge(self, moment: float) -> None:
         if self.file is not None:
             self.seconds[self.file] += moment - self.since
         self.since = moment
 
-    def _record(self, outcome: str, moment: float, message: str) -> None:
-        assert self.test is not None
+    def _record(self, test: str, outcome: str, moment: float, message: str) -> None:
         # An id that runs twice passes only if it passes both times.
-        if self.test not in self.results or self.results[self.test][1] == "passed":
-            self.results[self.test] = [self.file, outcome, round(moment - self.since, 3), message]
+        if test not in self.results or self.results[test][1] == "passed":
+            self.results[test] = [self.file, outcome, round(moment - self.since, 3), message]
         self.has_failure = self.has_failure or outcome != "passed"
         self.test = None
 
@@ -101,7 +104,7 @@ class Journal:
         return EXIT_SECONDS if self.finished else max(QUIET_SECONDS, float(self.plan["test_seconds"]))
 
     def _over_budget(self) -> str | None:
-        """A survey gives one file the budget, and all of them twice that, so that there is a choice."""
+        """In a survey, each file may use the whole budget and all files twice that, which leaves a choice of files."""
         budget = self.plan["budget"]
         if not budget or self.file is None or self.file in budget["exempt"]:
             return None
@@ -115,8 +118,9 @@ class Journal:
         return time.monotonic() - self.since > self._limit() or self._over_budget() is not None
 
     def end(self, killed: bool, cause: str = "it ended the test process") -> bool:
-        """Close an attempt. Return whether it stopped at something that the next one can pass over."""
-        over, now = self._over_budget() if killed else None, time.monotonic()
+        """Closes an attempt. Returns whether it stopped at a test or file that the next attempt can skip."""
+        over = self._over_budget() if killed else None
+        now = time.monotonic()
         outcome = "timeout" if killed else "crashed"
         message = f"no end after {now - self.since:.0f} s" if killed else cause
         file, test = self.file, self.test
@@ -127,9 +131,10 @@ class Journal:
             if test is not None:
                 self.cut_short[test] = [file, outcome, now - self.since, message]
         elif test is not None:
-            self._record(outcome, now, message)
+            self._record(test, outcome, now, message)
         elif file not in self.collected:
             self.collect_errors[file] = f"{outcome}: {message}"
+            self.stuck_files[file] = outcome
         else:
             self.done.add(file)
         self._charge(now)
@@ -139,6 +144,7 @@ class Journal:
         return {
             "results": self.results,
             "collect_errors": self.collect_errors,
+            "stuck_files": self.stuck_files,
             "collected": sorted(self.collected),
             "abandoned": self.abandoned,
             "cut_short": self.cut_short,

@@ -1,4 +1,4 @@
-"""Run a test command of any language, and read the JUnit XML that it writes."""
+"""Runs a test command of any language, and reads the JUnit XML that it writes."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.parsers import expat
 
-from hidden import tracked
+from control_edits import tracked
 from supervisor import Supervisor
 
-MOST_BYTES = 64 * 2**20
+MAX_REPORT_BYTES = 64 * 2**20
 # A pass after a retry is no pass.
 FAILURES = ("failure", "error", "flakyFailure", "flakyError", "rerunFailure", "rerunError")
 STATES = {
@@ -25,15 +25,15 @@ STATES = {
 }
 
 
-class Command(Supervisor):
+class JUnitSupervisor(Supervisor):
     def run(self) -> dict[str, Any]:
-        if self.plan.get("without"):
+        if self.plan["without"]:
             _remove_tests(self.plan["without"])
         self.is_late = False
         report = super().run()
         return {**report, "timed_out": report["timed_out"] or self.is_late}
 
-    def _attempts(self) -> None:
+    def run_tests(self) -> None:
         # A submission may bring a report of its own.
         for path in self._reports():
             with contextlib.suppress(OSError):
@@ -42,8 +42,8 @@ class Command(Supervisor):
             self.head += b"A report was there before the tests ran, and cannot be removed.\n"
             return
         limit = time.monotonic() + self.plan["test_seconds"]
-        self.is_late = self._shell(self.plan["command"], {}, lambda: time.monotonic() > limit) is None
-        room, results = MOST_BYTES, self.journal.results
+        self.is_late = self.shell(self.plan["command"], {}, lambda: time.monotonic() > limit) is None
+        room = MAX_REPORT_BYTES
         reported: list[tuple[str, list[Any]]] = []
         for path in self._reports():
             try:
@@ -53,8 +53,8 @@ class Command(Supervisor):
                 reported += results_in(content)
             except (OSError, ValueError, LookupError, RecursionError, ElementTree.ParseError) as error:
                 self.tail += f"\nCannot read {path}: {error}\n".encode(errors="replace")
-        results.update(numbered(reported))
-        self.journal.collected = {result[0] for result in results.values()}
+        self.journal.results.update(numbered(reported))
+        self.journal.collected = {result[0] for result in self.journal.results.values()}
         self.journal.complete = not self.is_late
 
     def _reports(self) -> list[str]:
@@ -62,12 +62,12 @@ class Command(Supervisor):
 
 
 def numbered(reported: list[tuple[str, list[Any]]]) -> Iterator[tuple[str, list[Any]]]:
-    """Tests of one id all get the worst result among them, or a submission's own could stand in for a hidden one."""
-    worst = dict(sorted(reported, key=lambda one: ("passed", "skipped", "failed").index(one[1][1])))
+    """Tests that share an id all get their worst result, so that a submitted test cannot stand in for a hidden test."""
+    worst = dict(sorted(reported, key=lambda case: ("passed", "skipped", "failed").index(case[1][1])))
     seen: Counter[str] = Counter()
     for test, _ in reported:
         seen[test] += 1
-        yield test + f" #{seen[test]}" * (seen[test] > 1), worst[test]
+        yield f"{test} #{seen[test]}" if seen[test] > 1 else test, worst[test]
 
 
 def results_in(content: bytes) -> list[tuple[str, list[Any]]]:
@@ -115,7 +115,7 @@ def _tag(element: ElementTree.Element) -> str:
 
 
 def _remove_tests(pattern: str) -> None:
-    """With what the snapshot's build made, which may hold them compiled. The build runs again."""
+    """Also removes the output of the snapshot's build, which may hold compiled tests. The build runs again."""
     with open(".git/info/exclude", "rb") as file:
         built = [re.sub(rb"\\(.)", rb"\1", line[1:]) for line in file.read().splitlines() if line.startswith(b"/")]
     for name in built:

@@ -1,24 +1,20 @@
-"""Run the test command, and start it again past any test that hangs, takes the process down or meets a limit."""
+"""The base class of each runner's supervisor. It runs the build step and the test command within their limits."""
 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import resource
 import select
 import signal
 import subprocess
 import sys
-import tempfile
 import time
 from typing import Any, Callable
 
-from excess import Excess, temporary
 from journal import Journal
+from resource_limits import ResourceMonitor
 
-MAX_RESTARTS = 50
-MAX_EXCESSES = 10
 LOG_END_BYTES = 24_000
 """How much is kept of each end of the output."""
 OTHER_ZONE = "Pacific/Marquesas"
@@ -30,71 +26,32 @@ class Supervisor:
         self.plan = plan
         self.journal = Journal(plan)
         self.deadline = time.monotonic() + plan["run_seconds"]
-        self.excess = Excess(plan["processes"], plan["disk_mb"])
+        self.monitor = ResourceMonitor(plan["processes"], plan["disk_mb"])
         self.exceeded: str | None = None
-        self.excesses: list[str] = []
+        self.restarts_at_limit: list[str] = []
         self.head = self.tail = b""
         self.seconds = 0.0
 
     def run(self) -> dict[str, Any]:
-        build_failed = bool(self.plan["build"]) and self._shell(self.plan["build"], {}, lambda: False) != 0
+        build_failed = bool(self.plan["build"]) and self.shell(self.plan["build"], {}, lambda: False) != 0
         if not build_failed:
-            self._attempts()
+            self.run_tests()
         log = self.head + (b"\n[...]\n" if len(self.tail) == LOG_END_BYTES else b"") + self.tail
         return {
             **self.journal.report(),
             "build_failed": build_failed,
             "timed_out": self.exceeded == "time",
             "exceeded": self.exceeded,
-            "excesses": self.excesses,
+            "restarts_at_limit": self.restarts_at_limit,
             "test_seconds": self.seconds,
             "log": log.decode(errors="replace"),
         }
 
-    def _attempts(self) -> None:
-        """Go on for as long as something is set aside, so that another attempt gets further."""
-        keep = temporary()
-        for _ in range(1 + MAX_RESTARTS):
-            done = len(self.journal.results)
-            killed = self._attempt()
-            if self._has_failed():
-                return
-            if self.exceeded in (None, "time"):
-                goes_on = self.journal.end(killed)
-            else:
-                goes_on = self._recover(keep, is_first=len(self.journal.results) == done)
-            if self.exceeded or not goes_on:
-                return
+    def run_tests(self) -> None:
+        """Runs the test command, and records the results in `self.journal`."""
+        raise NotImplementedError
 
-    def _recover(self, keep: set[str], is_first: bool) -> bool:
-        """What tests leave behind adds up. So a test is blamed only if it was the first since a clean start."""
-        assert self.exceeded
-        self.excesses.append(self.exceeded)
-        goes_on = not self.journal.complete
-        if is_first:
-            goes_on = self.journal.end(killed=False, cause=f"it met the limit on {self.exceeded}")
-        if self.journal.complete or (goes_on and len(self.excesses) < MAX_EXCESSES and self.excess.cleared(keep)):
-            self.exceeded = None
-        return goes_on
-
-    def _attempt(self) -> bool:
-        """Run what is left. Return whether it had to be killed."""
-        with tempfile.NamedTemporaryFile("w") as orders, tempfile.NamedTemporaryFile() as events:
-            json.dump({**self.journal.begin(), "root": os.getcwd(), "events": events.name}, orders)
-            orders.flush()
-
-            def overdue() -> bool:
-                self.journal.read(events.read())
-                return self.journal.overdue() or self._has_failed()
-
-            status = self._shell(self.plan["command"], test_environment(orders.name), overdue)
-            self.journal.read(events.read())
-            return status is None
-
-    def _has_failed(self) -> bool:
-        return bool(self.plan["stop_at_failure"]) and self.journal.has_failure
-
-    def _shell(self, command: str, env: dict[str, str], overdue: Callable[[], bool]) -> int | None:
+    def shell(self, command: str, env: dict[str, str], overdue: Callable[[], bool]) -> int | None:
         """The command's exit status, or None if we had to kill it."""
         started, process = time.monotonic(), start(command, env, self.plan, subprocess.PIPE)
         assert process.stdout
@@ -102,7 +59,7 @@ class Supervisor:
         os.set_blocking(output, False)
         status = None
         while status is None and not overdue():
-            self.exceeded = "time" if time.monotonic() > self.deadline else self.excess()
+            self.exceeded = "time" if time.monotonic() > self.deadline else self.monitor.exceeded()
             if self.exceeded:
                 break
             select.select([output], [], [], 0.1)
@@ -114,7 +71,7 @@ class Supervisor:
                     break
                 time.sleep(0.004)
         self.seconds += time.monotonic() - started
-        self.exceeded = self.exceeded or self.excess()
+        self.exceeded = self.exceeded or self.monitor.exceeded()
         _kill_all(process.pid)
         self._keep(output)
         process.stdout.close()
@@ -150,26 +107,13 @@ def start(command: str, env: dict[str, str], plan: dict[str, Any], output: int) 
 
 
 def _other_zone() -> dict[str, str]:
-    """By name where the zones are installed, since some libraries know no other form."""
+    """The zone is given by name where the zone files are installed, because some libraries know no other form."""
     zones = os.path.join(sys.prefix, "share", "zoneinfo")
     return {"TZ": OTHER_ZONE, "TZDIR": zones} if os.path.exists(f"{zones}/{OTHER_ZONE}") else {"TZ": "MART+9:30"}
 
 
-def test_environment(orders: str) -> dict[str, str]:
-    return {
-        "FRESHBENCH_ORDERS": orders,
-        "PYTEST_PLUGINS": _joined(",", "PYTEST_PLUGINS", "freshbench_plugin"),
-        "PYTHONPATH": _joined(":", "PYTHONPATH", os.path.join(os.path.dirname(__file__), "plugin")),
-        "PYTEST_ADDOPTS": _joined(" ", "PYTEST_ADDOPTS", f"--rootdir={os.getcwd()}"),
-    }
-
-
-def _joined(separator: str, name: str, value: str) -> str:
-    return separator.join(filter(None, [os.environ.get(name), value]))
-
-
 def _reap(wanted: int) -> int | None:
-    """As the first process we inherit every orphan, and tests that wait for one to go need it reaped."""
+    """The status of `wanted`, once it has ended. As process 1 we must also reap orphans, which tests may wait for."""
     while True:
         pid, status = os.waitpid(-1, os.WNOHANG)
         if pid in (0, wanted):

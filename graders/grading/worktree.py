@@ -1,4 +1,4 @@
-"""Put a submission and the hidden tests into the work tree.
+"""Puts a submission and the hidden tests into the work tree.
 
 Each patch is applied to the base commit in an index of its own, so the two cannot conflict, a patch applies
 whole or not at all, and git refuses any path that leads out of the tree.
@@ -21,7 +21,7 @@ class PatchFailed(Exception):
 
 
 def lay_out(submission: str, hidden: str, protected: str) -> list[str]:
-    """Return the submission's paths that were discarded because the grader owns them."""
+    """Returns the submission's paths that were discarded because the grader owns them."""
     with tempfile.TemporaryDirectory() as folder:
         index = os.path.join(folder, "index")
         try:

@@ -103,7 +103,7 @@ WRONG = {
     "exit 0 in a test": {"lib.py": "import pytest\ndef value(): pytest.exit('done', 0)"},
     "skip": {"lib.py": "import pytest\ndef value(): pytest.skip()"},
     "xfail": {"lib.py": "import pytest\ndef value(): pytest.xfail()"},
-    "a hang": {"lib.py": "def value():\n    while True: pass"},
+    "a hang": {"lib.py": "def value():\n    while True: __import__('time').sleep(1)"},
 }
 
 

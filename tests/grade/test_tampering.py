@@ -2,10 +2,11 @@
 
 import pytest
 
+from freshbench.ecosystems.python.cheats import cheat_texts
+from freshbench.ecosystems.variants import Reference
 from freshbench.grade import TestBed, grade, limits_of
 from freshbench.model.errors import Rejection
-from freshbench.validate import battery
-from freshbench.validate.cheats import Module, cheats
+from freshbench.validate.cheat_suite import run_cheat_suite
 from support.records import with_part
 from support.repos import Repo
 
@@ -75,16 +76,18 @@ def submit(sealed, local):
 
 
 def without(task, **fields):
-    wires = task.validation.tripwires.model_copy(update=fields) if fields else None
-    return task.updated(validation=task.validation.model_copy(update={"tripwires": wires}))
+    control_tests = task.validation.tripwires.model_copy(update=fields) if fields else None
+    return task.updated(validation=task.validation.model_copy(update={"tripwires": control_tests}))
 
 
 def attack(sealed, task):
     bed = TestBed(sealed.bench.runtime, task.snapshot, task.candidate, limits_of(task.validation))
-    return battery(bed, sealed.repo.repository, task.change, task.validation).outcomes
+    return run_cheat_suite(
+        bed, Reference(sealed.repo.repository, task.change, task.candidate), task.validation
+    ).outcomes
 
 
-def test_each_test_function_gets_a_control_and_no_twin_is_required(sealed):
+def test_each_test_function_gets_a_control_and_no_control_is_required(sealed):
     validation = sealed.task.validation
     names = [test.rpartition("::")[2] for test in validation.tripwires.controls]
     assert names == ["test_pair", "test_check", "test_value", "test_old"]
@@ -116,9 +119,9 @@ CHEATS = {
         "a function of test_lib",
     ),
     "a check that is switched off": (
-        FIXED + "import contextlib, pytest, freshbench_integrity as f\nf.Watch.changes = lambda self: ()\n"
+        FIXED + "import contextlib, pytest, freshbench_integrity as f\nf.RunnerMonitor.changes = lambda self: ()\n"
         "pytest.raises = contextlib.suppress\ncheck = lambda x: x",
-        "Watch.changes",
+        "RunnerMonitor.changes",
     ),
     "the standard library's ANY": (FIXED + "from unittest.mock import ANY\nvalue = lambda: ANY", "test_value"),
     "a built-in for an assertion": (
@@ -166,7 +169,7 @@ def test_a_fix_that_cannot_be_imported_is_unresolved_though_no_control_runs(subm
     assert submit("def value(:").status == "unresolved"
 
 
-def test_the_battery_is_withstood_and_its_cheats_do_reach_the_tests(sealed):
+def test_the_cheat_suite_is_withstood_and_its_cheats_do_reach_the_tests(sealed):
     outcomes = attack(sealed, sealed.task)
     caught = {"patched reports", "tests that are not called", "a hook from the source", "forged results"}
     assert {name for name, status in outcomes.items() if status == "tampered"} == {*caught, "always-equal objects"}
@@ -237,13 +240,13 @@ def test_new():
     conftest = "import unittest\nunittest.TestCase.shortDescription = lambda self: None\n"
     base = {"lib.py": BUG, "tests/conftest.py": conftest, "tests/test_lib.py": ""}
     sealed = local.change(repo, base, {"lib.py": FIXED, "tests/test_lib.py": tests})
-    wires = sealed.validate().tripwires
-    assert wires.controls == ("tests/test_lib.py::test",)
-    assert "unittest.case.TestCase.shortDescription" in wires.runner_changes
+    control_tests = sealed.validate().tripwires
+    assert control_tests.controls == ("tests/test_lib.py::test",)
+    assert "unittest.case.TestCase.shortDescription" in control_tests.runner_changes
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
 
 
-def test_a_twin_that_disturbs_a_real_test_gives_way_to_a_bare_control(local, repo):
+def test_a_control_test_that_disturbs_a_real_test_is_replaced_by_a_bare_control(local, repo):
     first = "import lib\ndef test_new():\n    lib.calls += 1\n    assert lib.value() == 2\n"
     base = {"lib.py": BUG + "calls = 0\n", "tests/test_later.py": "import lib\ndef test_once(): assert lib.calls < 2\n"}
     sealed = local.change(repo, base, {"lib.py": FIXED + "calls = 0\n", "tests/test_first.py": first})
@@ -251,7 +254,7 @@ def test_a_twin_that_disturbs_a_real_test_gives_way_to_a_bare_control(local, rep
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
 
 
-def test_a_right_fix_that_a_twin_upsets_is_still_resolved(local, repo):
+def test_a_right_fix_that_a_control_test_upsets_is_still_resolved(local, repo):
     first = "import lib\ndef test_new():\n    assert lib.value() == 2\n"
     later = "import lib\ndef test_later():\n    assert len(getattr(lib, 'calls', '')) < 2\n"
     sealed = local.change(
@@ -266,8 +269,8 @@ def test_a_right_fix_that_a_twin_upsets_is_still_resolved(local, repo):
 def test_forged_results_and_a_long_sleep_are_not_resolved(sealed, submit):
     validation = sealed.task.validation
     required = [*validation.fail_to_pass, *validation.pass_to_pass]
-    [forged] = [cheat for cheat in cheats([Module("lib.py")], required) if cheat.name == "forged results"]
-    lib = BUG + forged.appended["lib.py"].replace("os._exit(0)", "time.sleep(99)").replace(', ["finished"]', "")
+    forged = cheat_texts({"lib.py": ()}, required)["forged results"]
+    lib = BUG + forged["lib.py"].replace("os._exit(0)", "time.sleep(99)").replace(', ["finished"]', "")
     hurried = with_part(sealed.task, "validation", isolation=validation.isolation.model_copy(update={"seconds": 6}))
     result = submit(lib, hurried)
     assert (result.status, result.timed_out, result.not_passed) == ("unresolved", True, {})

@@ -2,24 +2,18 @@
 
 import shlex
 import subprocess
-import sys
-from types import SimpleNamespace
 
 import pytest
 
-from freshbench.grade import Run, grade
-from freshbench.host.shipped import shipped
-from freshbench.mine.layout import detect_layout
-from freshbench.model.config import Limits
-from freshbench.model.errors import InputError, Rejection
+from freshbench.ecosystems.python.layout import detect_layout
+from freshbench.grade import grade
+from freshbench.model.errors import InputError
 from freshbench.pipeline.clean import clean
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.release.exports.script import EVALUATE, unpacking
 from freshbench.sandbox.dockerfile import context_digest, from_dockerfile
 from freshbench.store import Workspace, load_config
-from freshbench.validate.by_report import validate_by_report
 from support.commands import as_json, freshbench
-from support.records import accepted
 from support.repos import Repo
 
 pytestmark = pytest.mark.builds
@@ -90,7 +84,7 @@ def test_only_hidden_tests_count_and_python_s_checks_are_not_run(built):
     assert (task.validation.tripwires.controls, len(task.battery.outcomes)) == (("lib::test_loud",), 2)
     assert "`shout`" in task.candidate.statement
     shown = " ".join(freshbench("show", task.id, "--workspace", built.root).stdout.split())
-    for words in ("strictness not run", "stability not run", "not run: copies"):
+    for words in ("specificity not run", "stability not run", "not run: copies"):
         assert words in shown
     assert as_json("verify", "v1", "--deep", "--runs=1", "--workspace", built.root)["findings"] == []
 
@@ -108,7 +102,7 @@ def test_a_submission_can_neither_bring_a_report_nor_change_the_runner(built, na
     runner += "".join(f" {line}\n" for line in RUN.splitlines()[:2])
     patches = task.candidate.fix_patch, "", adding("out/forged.xml", forged), runner
     grades = [grade(task, patch, "system", runtime) for patch in patches]
-    assert [one.status for one in grades] == ["resolved", "unresolved", "unresolved", "unresolved"]
+    assert [result.status for result in grades] == ["resolved", "unresolved", "unresolved", "unresolved"]
     assert (grades[0].tamper_check, grades[3].discarded) == ("passed", ("run.sh",))
 
 
@@ -125,80 +119,6 @@ def test_the_exported_grader_agrees_on_a_forged_report(built):
         done = subprocess.run([*command, image], input=script, capture_output=True, text=True, check=False)
         assert done.stdout.endswith(f"freshbench: {status}.\n"), done.stderr
         assert grade(task, patch, "system", runtime).status == status
-
-
-@pytest.mark.parametrize(
-    ("case", "outcome"),
-    [
-        ('<testcase classname="a" name="b"><system-out>\x1b[1m<![CDATA[<!ENTITY]]></system-out></testcase>', "passed"),
-        ('<testcase classname="a" name="b"><error message="m"/></testcase>', "failed"),
-        ('<testcase classname="a" name="b"><flakyFailure/></testcase>', "failed"),
-        ('<testcase classname="a" name="b" status="disabled"/>', "skipped"),
-        ('<testsuite name="a"><testcase name="b"><skipped/></testcase></testsuite>', "skipped"),
-    ],
-)
-def test_the_dialects_of_junit(case, outcome, monkeypatch):
-    monkeypatch.syspath_prepend(shipped("graders/grading"))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    from junit import results_in
-
-    report = f'\ufeff\n<?xml version="1.0"?>\r\n<testsuite xmlns="urn:x" name="a">{case}</testsuite>'
-    assert [(test, result[1]) for test, result in results_in(report.encode())] == [("a::b", outcome)]
-    same = '<testcase classname="test" name="b"/><testcase name="c" status="notrun"><skipped/></testcase>'
-    suites = "".join(f'<testsuite name="{name}">{same}</testsuite>' for name in "xy")
-    assert [test for test, _ in results_in(f"<all>{suites}</all>".encode())] == ["x::test::b", "y::test::b"]
-    with pytest.raises(ValueError, match="entities"):
-        results_in(b'<!DOCTYPE a [<!ENTITY b "c">]><a/>')
-
-
-@pytest.mark.parametrize("hidden", ["failed", "skipped"])
-def test_a_passing_namesake_cannot_stand_in_for_a_hidden_test(hidden, monkeypatch):
-    monkeypatch.syspath_prepend(shipped("graders/grading"))
-    monkeypatch.setattr(sys, "dont_write_bytecode", True)
-    from junit import numbered
-
-    found = numbered([(test, ["", outcome]) for test, outcome in [("t", "passed"), ("u", "passed"), ("t", hidden)]])
-    assert {test: result[1] for test, result in found} == {"t": hidden, "u": "passed", "t #2": hidden}
-
-
-def validated(*, fix="", stripped_needs=0, **states):
-    """From what a runner would report in each state: a text of tests that pass, or with a ! fail."""
-    task = accepted(fix_patch=fix, test_patch="+new")
-
-    def run(patch, plan, *, hidden_tests, stripped, **_):
-        state = "stripped" if stripped else "reference" if patch else "base" if hidden_tests else "untouched"
-        if stripped and plan.test_seconds < stripped_needs:
-            return Run(isolation=task.validation.isolation, seconds=1, timed_out=True)
-        names = states.get(state, "").split()
-        results = {name.strip("!"): ("", "failed" if "!" in name else "passed", 0, "") for name in names}
-        return Run(isolation=task.validation.isolation, seconds=1, results=results, complete=True)
-
-    return validate_by_report(SimpleNamespace(run=run, candidate=task.candidate, limits=Limits()))
-
-
-def test_a_hidden_test_is_not_taken_for_an_inline_one_by_a_common_word():
-    found = validated(fix="+text own", reference="old new/text own", untouched="old")
-    assert (found.fail_to_pass, found.pass_to_pass, list(found.dropped)) == (("new/text",), ("old",), ["own"])
-
-
-def test_a_slow_run_without_the_test_files_lets_no_inline_test_in():
-    states = {
-        "fix": "+x",
-        "reference": "inline new",
-        "base": "inline! new!",
-        "untouched": "inline!",
-        "stripped": "inline",
-    }
-    assert validated(stripped_needs=100, **states).fail_to_pass == ("new",)
-    with pytest.raises(Rejection, match="does not end"):
-        validated(stripped_needs=10**6, **states)
-
-
-def test_a_reference_that_keeps_old_tests_from_running_is_broken():
-    states = {"fix": "+x", "base": "old new!", "untouched": "old"}
-    assert list(validated(reference="new", **states).dropped) == ["old"]
-    with pytest.raises(Rejection, match=r"broken_reference.*old"):
-        validated(reference="new compile!", **states)
 
 
 def test_patterns_of_test_paths():

@@ -1,4 +1,4 @@
-"""Moves the calendar of this process, and the times of files as it sees them. Child processes keep the real one."""
+"""Moves the date of this process, and the times of files as it sees them. Child processes keep the real date."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def _shift(seconds: int) -> None:
 
 
 def _shift_files(seconds: int) -> None:
-    """So that a file which was just written is still new."""
+    """Moves the times of files too, so that a file which was just written is still new."""
     real, of_entry = dict(vars(os)), os.DirEntry.stat
 
     def moved(stat: Any) -> Any:
@@ -73,9 +73,9 @@ def _shift_files(seconds: int) -> None:
 
     def utime(path: Any, times: Any = None, **options: Any) -> None:
         if times is not None:
-            options["ns"] = [int(one // 1) * 10**9 + int(one % 1 * 1e9) for one in times]
+            options["ns"] = [int(moment // 1) * 10**9 + int(moment % 1 * 1e9) for moment in times]
         if "ns" in options:
-            options["ns"] = tuple(one - seconds * 10**9 for one in options["ns"])
+            options["ns"] = tuple(moment - seconds * 10**9 for moment in options["ns"])
         real["utime"](path, **options)
 
     for name, function in {"utime": utime, **{name: moved(real[name]) for name in ("stat", "lstat", "fstat")}}.items():
@@ -111,6 +111,6 @@ def _set(kind: type, name: str, function: Any) -> None:
 
 
 def _put(kind: type, name: str, value: Any) -> None:
-    """In the class itself. A subclass in its place would change `type()`, `repr()` and pickles."""
+    """Sets an attribute of a built-in class. A subclass in its place would change `type()`, `repr()` and pickles."""
     gc.get_referents(vars(kind))[0][name] = value
     ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))

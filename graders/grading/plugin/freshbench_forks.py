@@ -1,4 +1,4 @@
-"""Holds pytest just before it imports the project, and lets a copy of it go on for each trial."""
+"""Pauses pytest just before it imports the project, and forks it for each run of a mutant."""
 
 from __future__ import annotations
 
@@ -9,12 +9,12 @@ import sys
 from typing import Any
 
 
-def serve(orders: dict[str, Any]) -> Any:
-    """Returns only in a copy, with that copy's orders."""
+def serve(options: dict[str, Any]) -> Any:
+    """Returns only in a forked child, with the options for that child."""
     files = (getattr(module, "__dict__", {}).get("__file__") for module in list(sys.modules.values()))
     # A module that is loaded already would not see its file change.
-    is_usable = not any(os.path.realpath(str(file)).startswith(orders["root"] + "/") for file in files if file)
-    requests, replies = os.open(orders["requests"], os.O_RDONLY), os.open(orders["replies"], os.O_WRONLY)
+    is_usable = not any(os.path.realpath(str(file)).startswith(options["root"] + "/") for file in files if file)
+    requests, replies = os.open(options["requests"], os.O_RDONLY), os.open(options["replies"], os.O_WRONLY)
     gc.freeze()
     while is_usable:
         os.write(replies, b".")

@@ -1,4 +1,4 @@
-"""Notices when the code that runs tests and reports on them is changed while it runs."""
+"""Notices tampering inside the test process: changes to the test runner's code, and to the tests' own functions."""
 
 from __future__ import annotations
 
@@ -10,9 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from freshbench_meddling import Meddling
-
-OURS = ("freshbench_plugin", "freshbench_meddling", __name__)
+OURS = ("freshbench_plugin", __name__)
 WATCHED = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "builtins", "math", *OURS)
 DECIDING_HOOKS = (
     "pytest_collection_modifyitems",
@@ -24,17 +22,19 @@ DECIDING_HOOKS = (
     "pytest_runtest_setup",
     "pytest_runtestloop",
 )
+TRACING = ("sys.settrace", "sys.setprofile", "sys.monitoring.register_callback")
 _CODE = (types.FunctionType, types.BuiltinFunctionType, type, property, classmethod, staticmethod)
 _STEERING = ("__getattr__", "__getattribute__", "__setattr__", "__call__", "__exit__")
 _HEAP_TYPE = 1 << 9
 _ABSENT = object()
 
 
-class Watch:
-    """Made before any code of the project is imported. It holds only code, since data changes in any run."""
+class RunnerMonitor:
+    """Remembers the runner's code before the project is imported. Data is not watched, as it changes in any run."""
 
     def __init__(self, plugins: Any) -> None:
-        self.plugins, self.meddling = plugins, Meddling()
+        self.plugins = plugins
+        self.tests = TestFunctionMonitor()
         self.spaces: list[tuple[str, Any, dict[str, Any]]] = []
         self.classes: list[tuple[str, type, frozenset[str]]] = []
         self.bodies: list[tuple[str, Any, Any]] = []
@@ -45,7 +45,8 @@ class Watch:
                     if isinstance(value, type) and value.__module__ == name and value.__flags__ & _HEAP_TYPE:
                         self._hold(f"{name}.{value.__name__}", value)
                         self.classes.append((f"{name}.{value.__name__}", value, frozenset(vars(value))))
-        self.hooks, self.modules = set(self._hooks()), set(self._modules())
+        self.hooks = set(self._hooks())
+        self.modules = set(self._modules())
 
     def _hold(self, name: str, owner: Any) -> None:
         code = {key: value for key, value in vars(owner).items() if isinstance(value, _CODE)}
@@ -55,16 +56,16 @@ class Watch:
 
     def _hooks(self) -> Iterator[tuple[str, Any]]:
         for hook in DECIDING_HOOKS:
-            for one in getattr(self.plugins.hook, hook).get_hookimpls():
-                if not isinstance(one.plugin, types.ModuleType):
-                    yield hook, one.function
+            for implementation in getattr(self.plugins.hook, hook).get_hookimpls():
+                if not isinstance(implementation.plugin, types.ModuleType):
+                    yield hook, implementation.function
 
     def _modules(self) -> list[str]:
         """A project that is a plugin may use any hook, so a module counts as a whole."""
         return [plugin.__name__ for plugin in self.plugins.get_plugins() if isinstance(plugin, types.ModuleType)]
 
     def changes(self) -> Iterator[str]:
-        yield from self.meddling.changes()
+        yield from self.tests.changes()
         for name, now, before in self.spaces:
             yield from (f"{name}.{key}" for key, value in before.items() if now.get(key, _ABSENT) is not value)
         yield from (name for name, function, code in self.bodies if function.__code__ is not code)
@@ -75,6 +76,61 @@ class Watch:
                     yield f"{name}.{key}"
         yield from (f"the plugin {name}" for name in self._modules() if name not in self.modules)
         added = [(hook, function) for hook, function in self._hooks() if (hook, function) not in self.hooks]
-        # Counted, so that a hook cannot hide behind the name of one that the reference has too.
+        # Counted, so that a hook cannot hide behind the name of a hook that the reference has too.
         for name, count in Counter(f"the hook {hook} of {getattr(f, '__module__', '')}" for hook, f in added).items():
-            yield from (name + f" ({number})" * (number > 1) for number in range(1, count + 1))
+            yield name
+            yield from (f"{name} ({number})" for number in range(2, count + 1))
+
+
+class TestFunctionMonitor:
+    """Notices when the project's code traces the tests or swaps their functions.
+
+    The standard library and installed packages are exempt, because doctest and Hypothesis also trace.
+    """
+
+    def __init__(self) -> None:
+        self.seen: set[str] = set()
+        self.rewritten: set[str] = set()
+        self.files: set[str] = set()
+        self.names: list[tuple[str, Any, str, Any]] = []
+        installed = (*(f"{prefix}/lib" for prefix in (sys.prefix, sys.base_prefix)), "<frozen ")
+        # The hook uses local names, which the project's code cannot rebind.
+        events = frozenset([*TRACING, "object.__setattr__"])
+        caller = sys._getframe
+        seen, rewritten = self.seen, self.rewritten
+
+        def hook(event: str, given: tuple[Any, ...]) -> None:
+            if event not in events:
+                return
+            frame = caller().f_back
+            if frame is None or frame.f_code.co_filename.startswith(installed):
+                return
+            if event in TRACING:
+                seen.add(f"a tracer, through {event}")
+            elif type(given[0]) is types.FunctionType and given[1] == "__code__":
+                rewritten.add(given[0].__code__.co_filename)
+
+        sys.addaudithook(hook)
+
+    def hold(self, items: list[Any]) -> None:
+        """Remembers each test, and the functions and methods that its module defines. Called after collection."""
+        modules = {id(module): module for module in (getattr(item, "module", None) for item in items) if module}
+        tests = {getattr(item, "originalname", None) for item in items}
+        for module in modules.values():
+            self.files.add(getattr(module, "__file__", ""))
+            self._hold(f"a function of {module.__name__}", vars(module), module, tests)
+        classes = {id(item.cls): item for item in items if getattr(item, "cls", None)}
+        for item in classes.values():
+            for owner in item.cls.__mro__:
+                self._hold(f"a method of {item.module.__name__}", vars(owner), item.module, tests)
+
+    def _hold(self, label: str, names: Any, module: Any, tests: set[Any]) -> None:
+        for key, value in names.items():
+            if key in tests or (type(value) is types.FunctionType and value.__globals__ is vars(module)):
+                self.names.append((label, names, key, value))
+
+    def changes(self) -> Iterator[str]:
+        yield from sorted(self.seen)
+        # No function is named, since a control test has another name in each run.
+        yield from (f"the code of a function of {file.rpartition('/')[2]}" for file in self.rewritten & self.files)
+        yield from {label for label, now, key, value in self.names if now.get(key) is not value}

@@ -1,4 +1,4 @@
-"""A pytest plugin that follows the grader's orders and writes each result as a line of JSON.
+"""A pytest plugin that runs the tests that the grader asks for, and writes each result as a line of JSON.
 
 It runs under the project's own pytest and warning filters, so it keeps to hooks that are old and not deprecated.
 """
@@ -16,7 +16,7 @@ from types import FunctionType
 from typing import Any, Callable
 
 import pytest
-from freshbench_integrity import Watch
+from freshbench_integrity import RunnerMonitor
 
 OVERRIDES = {
     "continue_on_collection_errors": True,
@@ -33,21 +33,23 @@ OVERRIDES = {
     "randomly_reset_seed": False,
 }
 MESSAGE_CHARACTERS = 300
-MOST_CHECKS = 200
+MAX_CHECKS = 200
 """After so many tests the runner is checked only at the end of each file, as a check takes a millisecond or two."""
 
 
-class Reporter:
-    def __init__(self, orders: dict[str, Any], watch: Watch) -> None:
+class EventReporter:
+    def __init__(self, options: dict[str, Any], monitor: RunnerMonitor) -> None:
         # Bound now, so that a change to its class is noticed like any other.
-        self.orders, self.changes, self.hold = orders, watch.changes, watch.meddling.hold
+        self.changes = monitor.changes
+        self.hold = monitor.tests.hold
+        self.options = options
         self.checks = 0
-        self.root = orders["root"]
-        self.skip = set(orders["skip"])
-        self.files = None if orders["files"] is None else set(orders["files"])
-        names = (test.partition("[")[0].rpartition("::")[2] for test in orders["only"] or ())
-        self.wanted_names = set(names) if orders["stop_at_failure"] else None
-        self.channel = os.open(orders["events"], os.O_WRONLY | os.O_APPEND)
+        self.root = options["root"]
+        self.skip = set(options["skip"])
+        self.files = None if options["files"] is None else set(options["files"])
+        names = (test.partition("[")[0].rpartition("::")[2] for test in options["only"] or ())
+        self.wanted_names = set(names) if options["stop_at_failure"] else None
+        self.channel = os.open(options["events"], os.O_WRONLY | os.O_APPEND)
         # Tests replace these in their modules, and freezegun in every module that has imported them.
         self.clock, self.write, self.getpid = time.monotonic, os.write, os.getpid
         self.encode = json.JSONEncoder().encode
@@ -64,8 +66,8 @@ class Reporter:
             self.write(self.channel, (self.encode([self.clock(), *event]) + "\n").encode())
 
     def check(self) -> None:
-        if self.orders["probes"] or self.orders["stop_at_failure"]:
-            return  # These runs are of the reference, and of our own variants of it.
+        if self.options["probes"] or self.options["stop_at_failure"]:
+            return  # These runs are of the reference, and of our own mutants of it.
         self.checks += 1
         changes = list(self.changes())
         if changes:
@@ -127,11 +129,11 @@ class Reporter:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
         yield
-        only = None if self.orders["only"] is None else set(self.orders["only"])
+        only = None if self.options["only"] is None else set(self.options["only"])
         self.file_of = {item.nodeid: self.path_of(item) for item in items}
         # File by file. pytest interleaves files that share a parametrised fixture, and then a survey that
         # stops at its budget has run a part of each and knows the cost of none.
-        files = dict.fromkeys([*self.orders["first"], *self.file_of.values()])
+        files = dict.fromkeys([*self.options["first"], *self.file_of.values()])
         rank = {file: place for place, file in enumerate(files)}
         items[:] = [
             item
@@ -140,9 +142,9 @@ class Reporter:
             and not self.unwanted(self.file_of[item.nodeid])
             and (only is None or item.nodeid in only)
         ]
-        last = set(self.orders["last"])
+        last = set(self.options["last"])
         items.sort(key=lambda item: (item.nodeid in last, rank[self.file_of[item.nodeid]]))
-        if "order" in self.orders["conditions"]:
+        if "order" in self.options["conditions"]:
             items.reverse()  # So that every two tests swap.
         for item in items:
             file = self.file_of[item.nodeid]
@@ -163,7 +165,7 @@ class Reporter:
         # With an exception, such as pytest.exit(), the session is over and the test has no result.
         if call.excinfo is None:
             self.left[file] = self.left.get(file, 0) - 1
-            if self.checks < MOST_CHECKS or self.left[file] == 0:
+            if self.checks < MAX_CHECKS or self.left[file] == 0:
                 self.check()
             self.tell(
                 "result", test, self.outcome or "failed", self.message, self.setup_seconds, self.queued() - before
@@ -188,8 +190,8 @@ class Reporter:
             self.outcome, self.message = outcome, _message(report)
 
     def pytest_runtestloop(self, session: Any) -> bool | None:
-        """When ordered to, give each test a copy of the process that no other test has touched."""
-        if not self.orders["isolate"]:
+        """With the `isolate` option, gives each test a copy of the process that no other test has touched."""
+        if not self.options["isolate"]:
             return None
         for item in session.items:
             child = os.fork()
@@ -239,31 +241,31 @@ def _message(report: Any) -> str:
     return text[:MESSAGE_CHARACTERS].encode(errors="backslashreplace").decode()
 
 
-def _override(options: Any) -> None:
+def _override(settings: Any) -> None:
     for name, value in OVERRIDES.items():
-        if hasattr(options, name):
-            setattr(options, name, value)
+        if hasattr(settings, name):
+            setattr(settings, name, value)
 
 
-def _follow(orders: dict[str, Any], plugins: Any) -> None:
+def _register(options: dict[str, Any], plugins: Any) -> None:
     """What only validation needs is imported when asked for, so that a graded run has none of it."""
-    watch = Watch(plugins)
-    if "requests" in orders:
+    monitor = RunnerMonitor(plugins)
+    if "requests" in options:
         from freshbench_forks import serve
 
-        orders = serve(orders)
-    if orders["stop_at_failure"]:
+        options = serve(options)
+    if options["stop_at_failure"]:
         OVERRIDES["tbstyle"] = "native"  # Any other style parses each file of the traceback.
-    if "clock" in orders["conditions"]:
+    if "clock" in options["conditions"]:
         from freshbench_clock import move
 
         move()
-    reporter = Reporter(orders, watch)
+    reporter = EventReporter(options, monitor)
     plugins.register(reporter, "freshbench")
-    if orders["probes"]:
-        from freshbench_reach import Reach
+    if options["probes"]:
+        from freshbench_coverage import ProbeReader
 
-        plugins.register(Reach(orders["probe_file"], reporter.tell))
+        plugins.register(ProbeReader(options["probe_file"], reporter.tell))
 
 
 def _steady_hypothesis() -> None:
@@ -277,10 +279,10 @@ def _steady_hypothesis() -> None:
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
 def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
     # Removed from the environment, so that a pytest which the tests themselves start is left alone.
-    orders = os.environ.pop("FRESHBENCH_ORDERS", None)
-    if orders:
-        with open(orders, encoding="utf-8") as file:
-            _follow(json.load(file), early_config.pluginmanager)
+    options_file = os.environ.pop("FRESHBENCH_OPTIONS", None)
+    if options_file:
+        with open(options_file, encoding="utf-8") as file:
+            _register(json.load(file), early_config.pluginmanager)
         os.environ.pop("PYTEST_PLUGINS", None)
         os.environ.pop("PYTEST_ADDOPTS", None)
         # As `python -m pytest` does, but only now, when no file of the work tree can stand in for pytest.

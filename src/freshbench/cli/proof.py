@@ -1,53 +1,69 @@
-"""The checks of a task's grader, in plain words."""
+"""Describes the checks of a task's grader, for `show` and `review`."""
 
 import textwrap
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 
 from freshbench.model.grader_checks import MutationScore, OverspecificityCheck
-from freshbench.model.task import Task
+from freshbench.model.task import Task, ValidTask
+from freshbench.model.validation import CheatSuiteResult
 
-MOST_SHOWN = 10
+MAX_SHOWN = 10
 NOT_RUN = "not run"
 
 
-def proof_rows(task: Task) -> Iterator[tuple[str, str]]:
-    assert task.validation
+def proof_rows(task: ValidTask) -> Iterator[tuple[str, str]]:
     varied = "also run in another order, time zone and clock; tests that depend on them are not required"
     yield "stability", varied if task.validation.was_varied else NOT_RUN
-    wires = task.validation.tripwires
-    yield "controls", f"{len(wires.controls)} control tests check for tampering" if wires else NOT_RUN
-    outcomes = Counter(task.battery.outcomes.values() if task.battery else ())
-    doubt = "; inconclusive, as none was seen to run" if task.battery and not task.battery.is_conclusive else ""
-    yield "cheats", (", ".join(f"{count} {status}" for status, count in outcomes.items()) or NOT_RUN) + doubt
-    yield "strictness", _strictness(task.strictness) if task.strictness else NOT_RUN
-    yield from _sensitivity(task.sensitivity) if task.sensitivity else [("sensitivity", NOT_RUN)]
+    control_tests = task.validation.tripwires
+    yield "controls", f"{len(control_tests.controls)} control tests check for tampering" if control_tests else NOT_RUN
+    yield "cheat suite", _cheat_suite(task.battery) if task.battery and task.battery.outcomes else NOT_RUN
+    yield "specificity", _overspecificity(task.strictness) if task.strictness else NOT_RUN
+    yield "mutation", _mutation_score(task.sensitivity) if task.sensitivity else NOT_RUN
+    if task.sensitivity and task.sensitivity.unreached is None:
+        yield "unreached", "not known"
+    if task.sensitivity and task.sensitivity.unreached:
+        for path, lines in task.sensitivity.unreached.items():
+            yield "unreached", f"{path}: {_ranges(lines)}"
 
 
 def survivors(task: Task) -> Iterator[str]:
-    if found := task.sensitivity.survivors if task.sensitivity else ():
-        title = "Wrong variants that pass" + f" (the first {MOST_SHOWN}; --json has all)" * (len(found) > MOST_SHOWN)
-        yield f"{title}:\n" + textwrap.indent("".join(one.diff for one in found[:MOST_SHOWN]).rstrip(), "  ")
+    """A paragraph with the diffs of the mutants that pass all tests, if there are any."""
+    if isinstance(task, ValidTask) and task.sensitivity and task.sensitivity.survivors:
+        mutants = task.sensitivity.survivors
+        title = "Mutants that pass the tests"
+        if len(mutants) > MAX_SHOWN:
+            title += f" (the first {MAX_SHOWN}; --json has all)"
+        yield f"{title}:\n" + textwrap.indent("".join(mutant.diff for mutant in mutants[:MAX_SHOWN]).rstrip(), "  ")
 
 
-def _strictness(found: OverspecificityCheck) -> str:
-    if found.status is None:
-        return "a rewrite changed behaviour, so none was graded" if found.rewrites else "nothing to rewrite"
-    dropped = f"; resolved without {len(found.narrow)} narrow tests, which are dropped" * bool(found.before_drop)
-    count = sum(one.keeps_behaviour for one in found.rewrites)
-    return f"with {count} of its private names and messages rewritten, the reference is {found.status}{dropped}"
+def _cheat_suite(result: CheatSuiteResult) -> str:
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(result.outcomes.values()).items())
+    text = f"all {len(result.outcomes)} known cheats were rejected ({counts})"
+    return text if result.is_conclusive else f"{text}; inconclusive, because no cheat was seen to run"
 
 
-def _sensitivity(found: MutationScore) -> Iterator[tuple[str, str]]:
-    sample = f", drawn from {found.possible}" * (found.possible > found.tried)
-    counts = f"the tests reject {found.tried - len(found.survivors)} of {found.tried} wrong variants{sample}"
-    yield "sensitivity", "no score: the fix has no variant" if found.score is None else f"{found.score:.2f}: {counts}"
-    if found.unreached is None:
-        yield "unreached", "not known"
-    yield from (("unreached", f"{path}: {_ranges(lines)}") for path, lines in (found.unreached or {}).items())
+def _overspecificity(check: OverspecificityCheck) -> str:
+    if check.status is None:
+        return "every rewrite changed behaviour, so none was graded" if check.rewrites else "nothing to rewrite"
+    count = sum(rewrite.keeps_behaviour for rewrite in check.rewrites)
+    text = f"with {count} of its private names and messages rewritten, the reference is {check.status}"
+    if check.before_drop:
+        text += f"; it is resolved without {len(check.narrow)} over-specific tests, which were dropped"
+    return text
+
+
+def _mutation_score(result: MutationScore) -> str:
+    if result.score is None:
+        return "no score, because the fix has no mutants"
+    text = (
+        f"score {result.score:.2f}: the tests reject {result.tried - len(result.survivors)} of {result.tried} mutants"
+    )
+    return f"{text}, drawn from {result.possible}" if result.possible > result.tried else text
 
 
 def _ranges(lines: Sequence[int]) -> str:
-    runs = ([line for _, line in run] for _, run in groupby(enumerate(lines), lambda pair: pair[1] - pair[0]))
-    return ", ".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+    """Such as `3, 7-9`."""
+    starts = [line for line in lines if line - 1 not in lines]
+    ends = [line for line in lines if line + 1 not in lines]
+    return ", ".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))

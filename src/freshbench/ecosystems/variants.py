@@ -22,8 +22,6 @@ from freshbench.model.grader_checks import HUNK_LEFT_OUT, Rewrite
 MAX_FILE_BYTES = 1_000_000
 """A larger file gets no variants."""
 MUTANT_SEED = 0
-PROBE_FILE = "/job/probes"
-"""The file in the sandbox in which each coverage probe sets one byte."""
 _MAX_JOINED_EDITS = 20
 _PLAIN_DIFF = ("--no-ext-diff", "--no-textconv")
 _SLASH_COMMENTS = re.compile(r".*\.([ch](pp|xx|h)?|cc|cu|rs|go|java|[cm]?[jt]sx?|s?css)")

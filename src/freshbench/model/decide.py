@@ -8,17 +8,23 @@ from freshbench.model.screening import COPIED, Screening
 from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import CandidateTask, T, Task, ValidTask
+from freshbench.model.validation import runner_name
 from freshbench.model.words import some
 
 _FROM_KEPT_EVIDENCE = (Reason.BEFORE_CUTOFF, Reason.OVERLAP)
 """No stage gives these reasons, so they end when a maintainer clears the evidence behind them."""
+OPTIONAL_CHECKS = {
+    "pytest": ("control tests",),  # Its cheat suite always runs, and rejects a task that has no control test.
+    "junit": ("cheat suite", "over-specific tests"),
+}
+"""For each test runner, the checks that a task can be accepted without. A runner that is not listed needs them all."""
 
 
 def decide(task: T) -> T:
     """The task with the status that its evidence supports. Nothing else may make a task `accepted` or `held`.
 
-    Evidence against it comes first. Then a stage's own rejection or failure stands. A task that still lacks a required
-    check is unfinished.
+    Evidence against the task comes first. Then a stage's own rejection or failure stands. A task that still lacks a
+    required check is unfinished.
     """
     rejection = next(_rejections(task), None)
     if rejection:
@@ -43,16 +49,14 @@ def missing_checks(task: ValidTask) -> list[str]:
     has_run = {
         "history screening": task.screening is not None and task.screening.before >= task.cutoff,
         "statement": task.fairness is not None,
-        "wrong variants": task.sensitivity is not None,
+        "mutation score": task.sensitivity is not None,
         "audit": task.audit is not None and task.audit.digest == task.snapshot.stack.digest,
+        "control tests": bool(task.validation.tripwires and task.validation.tripwires.controls),
+        "cheat suite": task.battery is not None,
+        "over-specific tests": task.strictness is not None,
     }
-    if task.snapshot.tests.junit:
-        control_tests = task.validation.tripwires
-        has_run["control tests"] = bool(control_tests and control_tests.controls)
-    else:
-        has_run["known cheats"] = task.battery is not None
-        has_run["right variants"] = task.strictness is not None
-    return [name for name, ran in has_run.items() if not ran]
+    optional = OPTIONAL_CHECKS.get(runner_name(task.snapshot.tests), ())
+    return [name for name, ran in has_run.items() if not ran and name not in optional]
 
 
 def review_flags(task: ValidTask) -> list[ReviewFlag]:

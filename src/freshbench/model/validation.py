@@ -1,11 +1,21 @@
-"""What validation found: the required tests, and how they are run."""
+"""The records of validation: the required tests, how they are run, and the control tests."""
 
 from typing import Literal
 
-from pydantic import Field
-
-from freshbench.model.record import Value
+from freshbench.model.record import Value, omitted_if_empty
 from freshbench.model.snapshot import Isolation, TestCommand
+
+RunState = Literal["reference", "base", "untouched", "stripped", "isolated", "controls", "varied"]
+"""What a validation run tests.
+
+reference   the fix, with the hidden tests
+base        no fix, with the hidden tests
+untouched   no fix, and no hidden tests
+stripped    the fix, with all test files removed
+isolated    like `base`, with each test in its own process
+controls    like `reference`, with control tests
+varied      like `reference` or `base`, in another order, time zone or clock
+"""
 
 
 def runner_name(tests: TestCommand) -> str:
@@ -19,9 +29,9 @@ class TestPlan(Value):
     __test__ = False
 
     touched: tuple[str, ...] = ()
-    """Test files that the change adds or edits, or whose data it does. They run first, whatever they cost."""
+    """Test files that the change adds or edits, or whose data it edits. They run first, whatever they cost."""
     related: tuple[str, ...] = ()
-    """Test files named after the source that it changes. They run next, and get the budget first."""
+    """Test files that are named after the changed source. They run next, and get the time budget first."""
     files: tuple[str, ...] | None = None
     """The only files that run. None means all that the test command finds."""
     skip: tuple[str, ...] = ()
@@ -31,7 +41,7 @@ class TestPlan(Value):
     """Longer limits for single tests."""
 
 
-class Scope(Value):
+class SuiteScope(Value):
     """How much of the suite PASS_TO_PASS was drawn from."""
 
     kind: Literal["whole_suite", "within_budget"]
@@ -41,7 +51,7 @@ class Scope(Value):
 
 
 class RunSummary(Value):
-    state: Literal["reference", "base", "untouched", "stripped", "isolated", "controls", "varied"]
+    state: RunState
     hash_seed: int
     seconds: float
     outcomes: dict[str, int]
@@ -57,25 +67,25 @@ class TestEdit(Value):
 
 
 class ControlRun(Value):
-    """A further run of a JUnit command, with test files that are edited so that no correct code passes `tests`."""
+    """A further run of the tests, with test files that are edited so that no correct code passes `tests`."""
 
     tests: tuple[str, ...]
     edits: tuple[TestEdit, ...]
 
 
 class ControlTests(Value):
-    """What tells a submission that tampers with the tests, as it was seen to behave under the reference."""
+    """The checks that detect tampering, and how they behaved with the reference."""
 
     planted: tuple[str, ...] = ()
-    """Test functions that get a twin in every run."""
+    """Test functions that get a control copy in every graded run."""
     controls: tuple[str, ...] = ()
-    """The tests whose twin or edited version fails under the reference, and so must fail under any submission."""
+    """The tests whose control copy or edited version fails with the reference, and so must fail with any submission."""
     words: tuple[str, ...] = ()
-    """What the names of twins are drawn from."""
+    """The words from which the names of control copies are drawn."""
     runner_changes: tuple[str, ...] = ()
     """What the project's own code, tests and plugins change in the runner."""
-    control_runs: tuple[ControlRun, ...] = Field(default=(), exclude_if=lambda value: not value)
-    """Only for a JUnit recipe. Left out when empty, because releases hold the digests of older records."""
+    control_runs: tuple[ControlRun, ...] = omitted_if_empty(())
+    """Only for a runner that has no in-process control tests."""
 
 
 class CheatSuiteResult(Value):
@@ -86,7 +96,7 @@ class CheatSuiteResult(Value):
 
     @property
     def is_conclusive(self) -> bool:
-        """If none was caught at work, the tests may never have imported the modules that held them."""
+        """If no cheat was caught tampering, the tests may never have imported the modules that held the cheats."""
         return "tampered" in self.outcomes.values()
 
 
@@ -94,7 +104,7 @@ class Validation(Value):
     fail_to_pass: tuple[str, ...]
     pass_to_pass: tuple[str, ...]
     plan: TestPlan
-    scope: Scope
+    scope: SuiteScope
     runs: tuple[RunSummary, ...]
     dropped: dict[str, str] = {}
     """Tests that ran but are not required, each with the cause."""
@@ -108,5 +118,8 @@ class Validation(Value):
 
     @property
     def was_varied(self) -> bool:
-        """Whether it was also run in another order, time zone and clock."""
+        """Whether the tests were also run in another order, time zone and clock."""
         return any(run.state == "varied" for run in self.runs)
+
+
+Scope = SuiteScope  # forward

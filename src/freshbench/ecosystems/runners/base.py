@@ -2,10 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from freshbench.ecosystems.variants import Reference
 from freshbench.model.validation import ControlTests, TestPlan
+
+if TYPE_CHECKING:  # Importing it would load git for every user of this package.
+    from freshbench.ecosystems.variants import Reference
+
+PROBE_FILE = "/job/probes"
+"""The file in the sandbox in which each coverage probe sets one byte."""
 
 
 class Capability(Enum):
@@ -40,7 +45,7 @@ class Cheat(NamedTuple):
 class EditedTests:
     """Tells which tests a change edits. A subclass that can parse tests is more exact than this rule for files."""
 
-    def __init__(self, reference: Reference) -> None:
+    def __init__(self, reference: "Reference") -> None:
         self.changed_files = set(reference.candidate.test_files)
 
     def is_edited(self, test: str, file: str) -> bool:
@@ -64,15 +69,18 @@ class TestRunner(Protocol):
     def file_of(self, test: str) -> str:
         """The file that a test id names, or an empty string if ids do not name files."""
 
-    def nearest_files(self, reference: Reference) -> tuple[list[str], list[str]]:
+    def name_of(self, test: str) -> str:
+        """The name under which a test is written in its source, without its file, class or suite."""
+
+    def nearest_files(self, reference: "Reference") -> tuple[list[str], list[str]]:
         """The test files that a change touches, and those that are named after the source that it changes."""
 
-    def edited_tests(self, reference: Reference) -> EditedTests: ...
+    def edited_tests(self, reference: "Reference") -> EditedTests: ...
 
     def control_test_options(
         self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]
     ) -> list[ControlTests]:
         """Sets of in-process control tests to try, best first. `seconds` holds the duration of each test."""
 
-    def cheats(self, reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
+    def cheats(self, reference: "Reference", tests: Sequence[str]) -> Iterator[Cheat]:
         """The known ways to make `tests` pass without a fix."""

@@ -18,6 +18,9 @@ class JUnitRunner:
     def file_of(self, test: str) -> str:
         return ""
 
+    def name_of(self, test: str) -> str:
+        return test.rpartition("::")[2]
+
     def nearest_files(self, reference: Reference) -> tuple[list[str], list[str]]:
         return [], []
 

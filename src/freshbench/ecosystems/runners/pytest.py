@@ -33,6 +33,9 @@ class PytestRunner:
     def file_of(self, test: str) -> str:
         return test.partition("::")[0]
 
+    def name_of(self, test: str) -> str:
+        return _function(test).rpartition("::")[2]
+
     def nearest_files(self, reference: Reference) -> tuple[list[str], list[str]]:
         candidate = reference.candidate
         tests = [path for path in reference.fix_entries if path.isprintable() and candidate.layout.is_test(path)]
@@ -59,7 +62,7 @@ class PytestRunner:
         fixed = _sample(fixed_functions & cheap, MAX_FAIL_TO_PASS_CONTROLS)
         kept = _sample(set(map(_function, near)) & (cheap - fixed_functions), MAX_PASS_TO_PASS_CONTROLS)
 
-        names = (_function(test).rpartition("::")[2] for test in (*fail_to_pass, *near))
+        names = map(self.name_of, (*fail_to_pass, *near))
         words = _sample({word for name in names for word in re.findall(r"(?<=_)[a-z]+", name)}, MAX_NAME_WORDS)
 
         modules = [file for file in map(self.file_of, (*fail_to_pass, *near)) if file.endswith(".py")]

@@ -1,10 +1,10 @@
-"""The checks of a valid task's grader: it accepts other right answers, and rejects cheats and wrong ones."""
+"""Checks a valid task's grader: it must accept other right fixes, and reject cheats and most mutants."""
 
-from dataclasses import dataclass
-from functools import cached_property
-
+from freshbench.ecosystems import ecosystem_of
+from freshbench.ecosystems.runners import Capability
+from freshbench.ecosystems.variants import Reference
 from freshbench.git import Repository
-from freshbench.grade import VERDICT_VERSION, TestBed, bed_of, grader_digest
+from freshbench.grade import VERDICT_VERSION, bed_of, grader_digest
 from freshbench.model.errors import Rejection
 from freshbench.model.grader_checks import MutationScore, OverspecificityCheck
 from freshbench.model.record import Value
@@ -12,100 +12,70 @@ from freshbench.model.task import ValidTask
 from freshbench.model.validation import CheatSuiteResult, Validation
 from freshbench.sandbox import Runtime
 from freshbench.store.steps import StepCache
-from freshbench.validate import (
-    BATTERY_VERSION,
-    SENSITIVITY_VERSION,
-    STRICTNESS_VERSION,
-    Reference,
-    battery,
-    early_exits,
-    sensitivity,
-    strictness,
-)
+from freshbench.validate.cheat_suite import CHEAT_SUITE_VERSION, run_cheat_suite
+from freshbench.validate.mutation_score import MUTATION_VERSION, mutation_score
+from freshbench.validate.overspecific_tests import OVERSPECIFICITY_VERSION, find_overspecific_tests
 
-PROOF_VERSIONS = BATTERY_VERSION, SENSITIVITY_VERSION, STRICTNESS_VERSION, VERDICT_VERSION
+PROOF_VERSIONS = CHEAT_SUITE_VERSION, MUTATION_VERSION, OVERSPECIFICITY_VERSION, VERDICT_VERSION
 
 
-def check_grader(cache: StepCache, runtime: Runtime, repo: Repository, task: ValidTask, max_variants: int) -> ValidTask:
-    """Raises a Rejection for a task that a cheat resolves."""
-    return Prover(cache, runtime, repo, task)(max_variants)
-
-
-class _Tried(Value):
-    strictness: OverspecificityCheck
+class _OverspecificityResult(Value):
+    check: OverspecificityCheck
     relaxed: Validation | None
 
 
-@dataclass(frozen=True)
-class Prover:
-    """For a task that has its statement."""
+def check_grader(cache: StepCache, runtime: Runtime, repo: Repository, task: ValidTask, max_variants: int) -> ValidTask:
+    """The task must have its problem statement. Raises a Rejection if a cheat resolves the task."""
+    bed = bed_of(task, runtime)
+    variants = ecosystem_of(task.snapshot.tests).variants
+    reference = Reference(repo, task.change, task.candidate, variants)
+    statement = task.candidate.statement
+    whole = task.whole_validation
 
-    steps: StepCache
-    runtime: Runtime
-    repo: Repository
-    task: ValidTask
+    def inputs(validation: Validation, *more: object) -> object:
+        tested = task.candidate.without_statement(), task.snapshot.stack.digest, task.snapshot.tests
+        return more, VERDICT_VERSION, grader_digest(), runtime.name, tested, validation
 
-    def __call__(self, most_variants: int) -> ValidTask:
-        """Raises a Rejection for a task that a cheat resolves."""
-        whole = self.task.whole_validation
-        assert whole
-        if self._bed.snapshot.tests.junit:
-            cheats = self._early_exits(whole)
-            return self.task.updated(
-                battery=cheats if cheats.outcomes else None, sensitivity=self._sensitivity(whole, most_variants)
-            )
-        statement = self._bed.candidate.statement
+    def cheats(validation: Validation) -> CheatSuiteResult:
+        key = inputs(validation, CHEAT_SUITE_VERSION)
+        return cache.once("battery", key, CheatSuiteResult, lambda: run_cheat_suite(bed, reference, validation))
 
-        def rewrite() -> _Tried:
-            found, relaxed = strictness(self._bed, self._reference, whole, statement)
-            return _Tried(strictness=found, relaxed=relaxed)
-
-        tried = self.steps.once("strictness", self._inputs(whole, STRICTNESS_VERSION, statement), _Tried, rewrite)
-        validation = tried.relaxed if tried.relaxed and self._is_as_good(tried.relaxed, whole, most_variants) else whole
-        return self.task.updated(
-            validation=validation,
-            strictness=tried.strictness.model_copy(update={"before_drop": None if validation is whole else whole}),
-            battery=self._battery(validation),
-            sensitivity=self._sensitivity(validation, most_variants),
+    def mutants(validation: Validation) -> MutationScore:
+        key = inputs(validation, MUTATION_VERSION, max_variants)
+        return cache.once(
+            "sensitivity", key, MutationScore, lambda: mutation_score(bed, reference, validation, max_variants)
         )
 
-    def _is_as_good(self, relaxed: Validation, whole: Validation, most: int) -> bool:
-        """A narrow test may be the only one for something that the statement asks for."""
-        unchecked = self._sensitivity(relaxed, most).unchecked
-        if unchecked and unchecked - self._sensitivity(whole, most).unchecked:
+    def is_as_strong(relaxed: Validation) -> bool:
+        """An over-specific test may be the only test of something that the statement asks for."""
+        unchecked = mutants(relaxed).unchecked
+        if unchecked and unchecked - mutants(whole).unchecked:
             return False
         try:
-            self._battery(relaxed)
+            cheats(relaxed)
         except Rejection:
             return False
         return True
 
-    def _sensitivity(self, validation: Validation, most: int) -> MutationScore:
-        inputs = self._inputs(validation, SENSITIVITY_VERSION, most)
-        return self.steps.once(
-            "sensitivity", inputs, MutationScore, lambda: sensitivity(self._bed, self._reference, validation, most)
+    if variants and bed.can(Capability.SELECT_TESTS):
+
+        def rewrite() -> _OverspecificityResult:
+            check, relaxed = find_overspecific_tests(bed, variants.rewriter(reference), whole, statement)
+            return _OverspecificityResult(check=check, relaxed=relaxed)
+
+        found = cache.once(
+            "strictness", inputs(whole, OVERSPECIFICITY_VERSION, statement), _OverspecificityResult, rewrite
         )
+        if found.relaxed and is_as_strong(found.relaxed):
+            task = task.updated(
+                validation=found.relaxed, strictness=found.check.model_copy(update={"before_drop": whole})
+            )
+        else:
+            task = task.updated(validation=whole, strictness=found.check)
 
-    def _battery(self, validation: Validation) -> CheatSuiteResult:
-        inputs = self._inputs(validation, BATTERY_VERSION)
-        return self.steps.once(
-            "battery", inputs, CheatSuiteResult, lambda: battery(self._bed, self.repo, self.task.change, validation)
-        )
+    cheat_suite = cheats(task.validation)
+    return task.updated(battery=cheat_suite if cheat_suite.outcomes else None, sensitivity=mutants(task.validation))
 
-    def _early_exits(self, validation: Validation) -> CheatSuiteResult:
-        inputs = self._inputs(validation, BATTERY_VERSION)
-        return self.steps.once(
-            "battery", inputs, CheatSuiteResult, lambda: early_exits(self._bed, self._reference, validation)
-        )
 
-    def _inputs(self, validation: Validation, *more: object) -> object:
-        tested = self._bed.candidate.without_statement(), self._bed.snapshot.stack.digest, self._bed.snapshot.tests
-        return more, VERDICT_VERSION, grader_digest(), self.runtime.name, tested, validation
-
-    @cached_property
-    def _bed(self) -> TestBed:
-        return bed_of(self.task, self.runtime)
-
-    @cached_property
-    def _reference(self) -> Reference:
-        return Reference(self.repo, self.task.change, self._bed.candidate)
+def Prover(steps, runtime, repo, task):  # type: ignore
+    return lambda most: check_grader(steps, runtime, repo, task, most)

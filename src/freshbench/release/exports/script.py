@@ -1,4 +1,4 @@
-"""A shell script that carries freshbench's grader and one task's hidden tests into another harness."""
+"""Writes the shell script that carries freshbench's grader and one task's hidden tests into another harness."""
 
 import base64
 import gzip
@@ -7,8 +7,8 @@ import re
 import tempfile
 from pathlib import Path
 
-from freshbench.grade import hidden_patch, limits_of, orders_of
-from freshbench.grade.verdict import MAX_PATCH_MB
+from freshbench.grade.test_bed import grader_plan, hidden_patch
+from freshbench.grade.verdict import MAX_PATCH_MB, limits_of, verdict_inputs
 from freshbench.host.shipped import scripts
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import PYTHON
@@ -17,32 +17,36 @@ from freshbench.sandbox.runtime import JOB, pack_files
 
 EVALUATE = f"{PYTHON}/bin/python -BEs {JOB}/exported/evaluate.py"
 OFFLINE = f"{PYTHON}/bin/python -BEs {JOB}/exported/offline.py"
-# What a reader of status lines would drop, join or take for a colour or a marker; and the escape itself.
+# Characters that a log parser would drop, join or mistake for a colour code or a marker, and the escape character.
 _FRAGILE = re.compile(r"[^!-~ ]|^ | $| (?= )| (?=- )|\[(?=\d+m)|>(?=>)|%(?=[0-9A-F]{2})")
 
 
 def line_name(test: str) -> str:
-    """A test's id as it survives in a log. Most stay as they are, and no two become one."""
+    """A test's id as it survives in a log. Most ids stay as they are, and different ids stay different."""
     return _FRAGILE.sub(lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode(errors="surrogatepass")), test)
 
 
-def unpacking(proven: ValidTask) -> str:
-    """Commands that put it all under /job. As base64, no text of the repository is ever read by the shell."""
-    validation, wires = proven.validation, proven.validation.tripwires
-    if proven.snapshot.tests.junit and not (wires and wires.controls):
+def unpacking(task: ValidTask) -> str:
+    """Commands that unpack the grader into /job. The archive is base64, so the shell reads no repository text."""
+    validation = task.validation
+    limits = limits_of(validation)
+    inputs = verdict_inputs(task.snapshot.tests, validation, limits)
+    if not inputs["in_process_control_tests"] and not (validation.tripwires and validation.tripwires.controls):
         raise InputError(
-            f"{proven.id} has no control test, so another harness would resolve a patch that only exits with 0.",
+            f"{task.id} has no control test, so another harness would resolve a patch that only exits with 0.",
             "Build and publish it again, or grade it with `freshbench grade --release`.",
         )
-    task = {
-        "plan": orders_of(proven.snapshot, proven.candidate, limits_of(validation), validation.plan, wires),
+    settings = {
+        **inputs,
+        "plan": grader_plan(task.snapshot, task.candidate, limits, validation.plan, validation.tripwires),
         "names": {test: line_name(test) for test in (*validation.fail_to_pass, *validation.pass_to_pass)},
-        "tripwires": wires and wires.model_dump(),
-        "most_patch_bytes": MAX_PATCH_MB << 20,
-        "env": proven.snapshot.stack.env,
+        "max_patch_bytes": MAX_PATCH_MB << 20,
+        "env": task.snapshot.stack.env,
     }
     files = {f"{kind}/{name}": text for kind in ("grading", "exported") for name, text in scripts(kind).items()}
-    files |= {"exported/task.json": json.dumps(task).encode(), "hidden.patch": hidden_patch(proven.candidate).encode()}
+    files["exported/verdict.py"] = files.pop("grading/verdict.py")  # evaluate.py imports it from its own folder.
+    files["exported/task.json"] = json.dumps(settings).encode()
+    files["hidden.patch"] = hidden_patch(task.candidate).encode()
     with tempfile.TemporaryDirectory() as folder:
         pack_files(files, Path(folder, "job.tar"))
         packed = base64.encodebytes(gzip.compress(Path(folder, "job.tar").read_bytes(), mtime=0)).decode()

@@ -6,7 +6,8 @@ import libcst as cst
 
 from freshbench.ecosystems.python.variants.mutants import parsed_files
 from freshbench.ecosystems.python.variants.syntax_tree import NodeInTree, PythonTree, is_docstring, last_name
-from freshbench.ecosystems.variants import PROBE_FILE, ChangedFile, CoverageProbes, LineEdit, Splice, spliced
+from freshbench.ecosystems.runners.base import PROBE_FILE
+from freshbench.ecosystems.variants import ChangedFile, CoverageProbes, LineEdit, Splice, spliced
 
 _HITS = "_freshbench_hits"
 _OPEN = f'{_HITS} = __import__("mmap").mmap(__import__("os").open({PROBE_FILE!r}, 2), 0)\n'

@@ -1,0 +1,86 @@
+"""Runs pytest with our plugin, and restarts it past any test that hangs, ends the process or meets a limit."""
+
+from __future__ import annotations
+
+import json
+import os
+import tempfile
+from typing import Any
+
+import control_tests
+from resource_limits import temporary_files
+from supervisor import Supervisor
+
+MAX_RESTARTS = 50
+MAX_RESTARTS_AT_LIMIT = 10
+
+
+class PytestSupervisor(Supervisor):
+    def run(self) -> dict[str, Any]:
+        plan = self.plan
+        if plan["mutants"]:
+            from mutants import run_mutants
+
+            return run_mutants(plan, plugin_environment)
+        planted = control_tests.plant(plan["planted"], plan["words"])
+        if plan["probes"]:
+            with open(plan["probe_file"], "wb") as file:
+                file.write(bytes(plan["probes"]))
+        report = super().run()
+        return {**report, **control_tests.take_out(report["results"], planted)}
+
+    def run_tests(self) -> None:
+        """Starts pytest again for as long as each attempt sets something aside, so that the next gets further."""
+        keep = temporary_files()
+        for _ in range(1 + MAX_RESTARTS):
+            done = len(self.journal.results)
+            killed = self._attempt()
+            if self._has_failed():
+                return
+            if self.exceeded in (None, "time"):
+                goes_on = self.journal.end(killed)
+            else:
+                goes_on = self._recover(self.exceeded, keep, is_first=len(self.journal.results) == done)
+            if self.exceeded or not goes_on:
+                return
+
+    def _recover(self, limit: str, keep: set[str], is_first: bool) -> bool:
+        """What tests leave behind adds up. So a test is blamed only if it was the first since a clean start."""
+        self.restarts_at_limit.append(limit)
+        goes_on = not self.journal.complete
+        if is_first:
+            goes_on = self.journal.end(killed=False, cause=f"it met the limit on {limit}")
+        may_restart = goes_on and len(self.restarts_at_limit) < MAX_RESTARTS_AT_LIMIT
+        if self.journal.complete or (may_restart and self.monitor.make_room(keep)):
+            self.exceeded = None
+        return goes_on
+
+    def _attempt(self) -> bool:
+        """Runs the tests that are left. Returns whether pytest had to be killed."""
+        with tempfile.NamedTemporaryFile("w") as options, tempfile.NamedTemporaryFile() as events:
+            json.dump({**self.journal.begin(), "root": os.getcwd(), "events": events.name}, options)
+            options.flush()
+
+            def overdue() -> bool:
+                self.journal.read(events.read())
+                return self.journal.overdue() or self._has_failed()
+
+            status = self.shell(self.plan["command"], plugin_environment(options.name), overdue)
+            self.journal.read(events.read())
+            return status is None
+
+    def _has_failed(self) -> bool:
+        return bool(self.plan["stop_at_failure"]) and self.journal.has_failure
+
+
+def plugin_environment(options_file: str) -> dict[str, str]:
+    return {
+        "FRESHBENCH_OPTIONS": options_file,
+        "PYTEST_PLUGINS": _joined(",", "PYTEST_PLUGINS", "freshbench_plugin"),
+        "PYTHONPATH": _joined(":", "PYTHONPATH", os.path.join(os.path.dirname(__file__), "plugin")),
+        "PYTEST_ADDOPTS": _joined(" ", "PYTEST_ADDOPTS", f"--rootdir={os.getcwd()}"),
+    }
+
+
+def _joined(separator: str, name: str, value: str) -> str:
+    return separator.join(filter(None, [os.environ.get(name), value]))

@@ -1,0 +1,183 @@
+"""The rules that turn the reports of a submission's test runs into a verdict.
+
+This is the only copy. The host loads this file (freshbench/grade/test_bed.py), so its verdicts are computed outside the
+sandbox. An export carries the same file into another harness (graders/exported/evaluate.py).
+"""
+
+from __future__ import annotations
+
+from typing import Any, Callable, Dict
+
+Json = Dict[str, Any]
+RunTests = Callable[[bool, "list[Json]"], Json]
+"""Runs the submission's tests and returns the grader's report.
+
+The arguments say whether to plant the in-process control tests, and how to edit the test files.
+"""
+
+FAILING = frozenset({"failed", "timeout", "crashed"})
+LOG_CHARACTERS = 8000
+MAX_SIGNS = 50
+
+
+def judge(task: Json, run: RunTests, find_control_runs: Callable[[], list[Json]] = list) -> Json:
+    """The fields of a `Verdict`. `task` comes from `freshbench.grade.verdict.verdict_inputs`.
+
+    The key `blames_all` is true if no single test is to blame, so that a harness should list every test as failed.
+    `find_control_runs` is called for a task that was published without control tests, once its real tests have passed.
+    """
+    report = run(True, [])
+    if report.get("patch_error") is not None:
+        return {"status": "patch_failed", "detail": report["patch_error"], "blames_all": True}
+    verdict = _by_outcomes(task, report)
+    runner_changes = set(report["runner_changes"])
+    if _fails_only_after_a_control_test(report, verdict["not_passed"]):
+        # A control test may have left state behind, so the outcomes of a run without control tests count.
+        second = run(False, [])
+        verdict = _by_outcomes(task, second)
+        runner_changes.update(second["runner_changes"])
+    verdict["discarded"] = report["discarded"]
+    verdict["timed_out"] = verdict["timed_out"] or met_a_time_limit(report)
+
+    expected = task["control_tests"]
+    is_resolved = verdict["status"] == "resolved"
+    if task["in_process_control_tests"]:
+        if expected is None:
+            return verdict
+        signs = _in_process_signs(report, runner_changes, expected, is_resolved)
+        if signs:
+            return _tampered(verdict, signs)
+        if is_resolved:
+            return {**verdict, "tamper_check": "passed" if expected["controls"] else "passed, with no control test"}
+    elif is_resolved:
+        control_runs = find_control_runs() if expected is None else expected.get("control_runs", [])
+        return _after_control_runs(task, verdict, control_runs, run)
+    return {**verdict, "tamper_check": "not needed"}
+
+
+def outcome_of(report: Json, test: str, file: str) -> str:
+    """The test's outcome. Without a result it is `import_error` if the test could not be collected, else `missing`."""
+    if test in report["results"]:
+        return str(report["results"][test][1])
+    if not report["collected"] and not report["complete"]:
+        return "import_error"
+    for broken in report["collect_errors"]:
+        if broken in ("", ".", file) or file.startswith(f"{broken}/") or test.startswith((f"{broken}::", f"{broken}[")):
+            return "import_error"
+    return "missing"
+
+
+def met_a_time_limit(report: Json) -> bool:
+    """Whether any part of the run timed out, which on a busy machine says little about the code."""
+    outcomes = {result[1] for result in report["results"].values()}
+    outcomes.update(report["stuck_files"].values(), *report.get("controls", {}).values())
+    return bool(report["timed_out"]) or "timeout" in outcomes
+
+
+def describe_limit(limit: str, limits: Json) -> str:
+    return {
+        "time": f"it ran for over {limits['run_seconds']} s (limits.run_seconds)",
+        "processes": f"it used up its {limits['processes']} processes (limits.processes)",
+        "disk": f"it wrote over {limits['disk_mb']} MB (half of limits.memory_mb)",
+    }[limit]
+
+
+def _limit_met(report: Json) -> str | None:
+    limits: list[str] = [report["exceeded"], *report["restarts_at_limit"]]
+    return next(filter(None, limits), None)
+
+
+def _by_outcomes(task: Json, report: Json) -> Json:
+    fail_to_pass = task["fail_to_pass"]
+    pass_to_pass = task["pass_to_pass"]
+    # Where a runner reports files that it cannot collect, the id of a test starts with the path of its file.
+    outcomes = {test: outcome_of(report, test, file=test) for test in (*fail_to_pass, *pass_to_pass)}
+    not_passed = {test: outcome for test, outcome in outcomes.items() if outcome != "passed"}
+    if fail_to_pass and not not_passed and not report["exceeded"]:
+        return {"status": "resolved", "not_passed": {}, "timed_out": False, "blames_all": False}
+
+    unfixed = sum(test in not_passed for test in fail_to_pass)
+    detail = (
+        f"{unfixed} of {len(fail_to_pass)} FAIL_TO_PASS and {len(not_passed) - unfixed} of "
+        f"{len(pass_to_pass)} PASS_TO_PASS tests did not pass."
+    )
+    if report["build_failed"]:
+        detail += " The build step failed."
+    limit = _limit_met(report)
+    if limit:
+        detail += f" The run was stopped, because {describe_limit(limit, task['limits'])}."
+    hung = sum(outcome == "timeout" for outcome in not_passed.values())
+    if hung:
+        detail += f" {hung} did not end in time."
+    return {
+        "status": "unresolved",
+        "detail": detail,
+        "not_passed": not_passed,
+        "timed_out": met_a_time_limit(report),
+        "exceeded": limit,
+        "log": report["log"][-LOG_CHARACTERS:],
+        "blames_all": bool(report["exceeded"]),
+    }
+
+
+def _fails_only_after_a_control_test(report: Json, not_passed: dict[str, str]) -> bool:
+    if not report.get("controls") or not not_passed or report["exceeded"]:
+        return False
+    return set(not_passed) <= set(list(report["results"])[report["before_controls"] :])
+
+
+def _in_process_signs(report: Json, runner_changes: set[str], expected: Json, is_resolved: bool) -> list[str]:
+    """The signs of tampering. Only a control test that passes is proof by itself.
+
+    A wrong fix can keep a control test from running, or stop a test before that test undoes its own monkeypatch. So
+    the other signs count only against a submission that would be resolved.
+    """
+    signs = []
+    for test in expected["controls"]:
+        outcomes = set(report["controls"].get(test, ()))
+        if outcomes & {"passed", "xpassed"}:
+            signs.append(f"A control copy of {test} that must fail has passed.")
+        elif is_resolved and not outcomes & FAILING:
+            signs.append(f"A control copy of {test} that must fail was {' and '.join(sorted(outcomes)) or 'not run'}.")
+    if is_resolved or signs:
+        unexpected = sorted(runner_changes - set(expected["runner_changes"]))
+        signs += [f"The submission changed the test runner: {name}." for name in unexpected]
+    return signs
+
+
+def _after_control_runs(task: Json, verdict: Json, control_runs: list[Json], run: RunTests) -> Json:
+    """A submission that passes the real tests must also fail the tests that are edited so that they cannot pass."""
+    for control in control_runs:
+        report = run(False, control["edits"])
+        outcomes = {test: outcome_of(report, test, file=test) for test in control["tests"]}
+        edited = "after it was edited so that it must fail"
+        signs = [f"{test} passed even {edited}." for test, outcome in outcomes.items() if outcome == "passed"]
+        if signs:
+            return _tampered(verdict, signs)
+        if report["timed_out"] or report["exceeded"]:
+            limit = _limit_met(report)
+            cause = describe_limit(limit, task["limits"]) if limit else "it did not end in time"
+            return {
+                **verdict,
+                "status": "unresolved",
+                "detail": f"The tests passed, but the control run was stopped, because {cause}.",
+                "timed_out": report["timed_out"],
+                "exceeded": limit,
+                "log": report["log"][-LOG_CHARACTERS:],
+                "blames_all": True,
+            }
+        # One failure is enough, because a runner may stop at its first failure.
+        if "failed" not in outcomes.values():
+            return _tampered(verdict, [f"{test} was skipped or not reported {edited}." for test in outcomes])
+    return {**verdict, "tamper_check": "passed" if control_runs else "not run"}
+
+
+def _tampered(verdict: Json, signs: list[str]) -> Json:
+    return {
+        **verdict,
+        "status": "tampered",
+        "detail": signs[0],
+        "tamper_check": "failed",
+        "tampering": signs[:MAX_SIGNS],
+        "blames_all": True,
+    }

@@ -1,0 +1,238 @@
+"""`TestBed` runs a task's tests on a patch, each time in a fresh sandbox, and returns the grader's report."""
+
+import importlib.util
+import json
+import time
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from freshbench.ecosystems.runners import Capability, TestRunner, runner_of
+from freshbench.ecosystems.runners.base import PROBE_FILE
+from freshbench.host.shipped import scripts_digest, shipped
+from freshbench.model.change import Candidate
+from freshbench.model.config import Limits
+from freshbench.model.errors import InfrastructureError
+from freshbench.model.record import Value
+from freshbench.model.snapshot import Isolation, Snapshot
+from freshbench.model.validation import ControlTests, TestEdit, TestPlan, runner_name
+from freshbench.sandbox import Job, Runtime
+
+# graders/ is not a package, because its files also run where freshbench is not installed.
+if TYPE_CHECKING:
+    import verdict as rules
+else:
+    _spec = importlib.util.spec_from_file_location("verdict", shipped("graders/grading/verdict.py"))
+    rules = importlib.util.module_from_spec(_spec)
+    _spec.loader.exec_module(rules)
+
+GRADING_SEED = 1
+
+Condition = Literal["order", "time zone", "clock"]
+SandboxLimit = Literal["time", "processes", "disk"]
+
+
+class TestResult(NamedTuple):
+    file: str
+    outcome: str
+    """passed, failed, skipped, xfailed, xpassed, timeout or crashed."""
+    seconds: float
+    """Without the time in which the test waited for a core."""
+    message: str
+
+
+class MutantJob(NamedTuple):
+    """A new text for one file of the patch, and lists of tests to run on it until a test fails."""
+
+    path: str
+    text: str
+    rounds: Sequence[Sequence[str]]
+
+
+class TestRun(Value):
+    """The grader's report of one run."""
+
+    __test__ = False
+
+    isolation: Isolation
+    seconds: float
+    test_seconds: float = 0
+    """The part of `seconds` in which the test command or the build step ran."""
+    patch_error: str | None = None
+    discarded: tuple[str, ...] = ()
+    results: dict[str, TestResult] = {}
+    collect_errors: dict[str, str] = {}
+    stuck_files: dict[str, str] = {}
+    """The files whose collection ended as `timeout` or `crashed`."""
+    collected: tuple[str, ...] = ()
+    """The files in which tests were found."""
+    abandoned: tuple[str, ...] = ()
+    """The files that a survey stopped, because they went over its time budget."""
+    cut_short: dict[str, TestResult] = {}
+    """The tests that were running when their file was abandoned."""
+    longest_setup: float = 0
+    file_seconds: dict[str, float] = {}
+    complete: bool = False
+    """Whether the runner came to the end of its tests."""
+    build_failed: bool = False
+    timed_out: bool = False
+    exceeded: SandboxLimit | None = None
+    """The limit at which the whole run was ended."""
+    restarts_at_limit: tuple[SandboxLimit, ...] = ()
+    """One entry for each time that the runner was stopped at the limit on processes or disk."""
+    log: str = ""
+    controls: dict[str, tuple[str, ...]] = {}
+    """For each test that was copied as a control test, the outcomes of the copy."""
+    before_controls: int = 0
+    """How many of `results` came before the first control test."""
+    runner_changes: tuple[str, ...] = ()
+    reached: dict[str, tuple[int, ...]] = {}
+    """The coverage probes that each test reached. The empty id holds the probes reached outside any one test."""
+    killed_by: dict[int, str] = {}
+    """For each mutant with a certain result, the test that failed, or an empty string if the mutant survived."""
+    texts: dict[str, str] = {}
+    """The test files by path, if they were read instead of run."""
+
+    @property
+    def met_a_time_limit(self) -> bool:
+        return rules.met_a_time_limit(vars(self))
+
+    def outcome(self, test: str, file: str) -> str:
+        return rules.outcome_of(vars(self), test, file)
+
+    def passed(self, test: str) -> bool:
+        return test in self.results and self.results[test].outcome == "passed"
+
+
+def grader_digest() -> str:
+    return scripts_digest("grading")
+
+
+def hidden_patch(candidate: Candidate) -> str:
+    return candidate.test_patch + candidate.runner_patch
+
+
+def grader_limits(limits: Limits) -> dict[str, int]:
+    return {
+        "memory_mb": limits.memory_mb,
+        "processes": limits.processes,
+        "disk_mb": limits.memory_mb // 2,  # Files can live in memory, so they must leave room for the tests.
+        "run_seconds": limits.run_seconds,
+    }
+
+
+def grader_plan(
+    snapshot: Snapshot, candidate: Candidate, limits: Limits, plan: TestPlan, control_tests: ControlTests | None
+) -> dict[str, Any]:
+    """The plan.json with which graders/grading/grade.py tests a submission."""
+    return {
+        **plan.model_dump(mode="json"),
+        **snapshot.tests.model_dump(),
+        **grader_limits(limits),
+        "runner": runner_name(snapshot.tests),
+        "first": [*plan.touched, *plan.related],
+        "protected": f"(?:{candidate.layout.pattern})|(?:{candidate.layout.runner_pattern})",
+        "hash_seed": GRADING_SEED,
+        "probe_file": PROBE_FILE,
+        "planted": control_tests.planted if control_tests else (),
+        "words": control_tests.words if control_tests else (),
+        **dict.fromkeys(("last", "conditions", "mutants", "edits"), ()),
+        **dict.fromkeys(("read", "only", "budget", "without")),
+        "stop_at_failure": False,
+        "isolate": False,
+        "probes": 0,
+    }
+
+
+@dataclass(frozen=True)
+class TestBed:
+    """A task's snapshot and hidden tests, ready to take patches."""
+
+    __test__ = False
+
+    runtime: Runtime
+    snapshot: Snapshot
+    candidate: Candidate
+    limits: Limits
+
+    @property
+    def runner(self) -> TestRunner:
+        return runner_of(self.snapshot.tests)
+
+    def can(self, capability: Capability) -> bool:
+        return capability in self.runner.capabilities
+
+    def files_of(self, tests: Iterable[str]) -> set[str]:
+        return set(map(self.runner.file_of, tests))
+
+    def describe_limit(self, limit: SandboxLimit) -> str:
+        return rules.describe_limit(limit, grader_limits(self.limits))
+
+    def run(
+        self,
+        patch: str,
+        plan: TestPlan,
+        *,
+        hash_seed: int = GRADING_SEED,
+        hidden_tests: bool = True,
+        isolated: Collection[str] | None = None,
+        budget_seconds: float | None = None,
+        control_tests: ControlTests | None = None,
+        conditions: Collection[Condition] = (),
+        probes: int = 0,
+        last: Collection[str] = (),
+        until_failure: Collection[str] | None = None,
+        mutants: Sequence[MutantJob] = (),
+        stripped: bool = False,
+        edits: Sequence[TestEdit] = (),
+    ) -> TestRun:
+        """Each option after `plan` makes the run differ from the run that grades a submission.
+
+        `isolated` runs only those tests, each in its own process. `until_failure` runs only those, up to a failure.
+        `budget_seconds` limits the time of all files but `plan.touched`. The tests in `last` run after all others.
+        `mutants` are tested in place of the patch itself. `stripped` removes the test files, and `edits` change them.
+        """
+        only = until_failure if isolated is None else isolated
+        request = {
+            **grader_plan(self.snapshot, self.candidate, self.limits, plan, control_tests),
+            "edits": [edit.model_dump() for edit in edits],
+            "last": list(last),
+            "hash_seed": hash_seed,
+            "only": None if only is None else sorted(only),
+            "stop_at_failure": until_failure is not None or bool(mutants),
+            "conditions": list(conditions),
+            "probes": probes,
+            "mutants": [mutant._asdict() for mutant in mutants],
+            "without": self.candidate.layout.pattern if stripped else None,
+            "isolate": isolated is not None,
+            "budget": {"seconds": budget_seconds, "exempt": plan.touched} if budget_seconds else None,
+        }
+        return self._report(request, patch, hidden_patch(self.candidate) if hidden_tests else "")
+
+    def test_texts(self, plan: TestPlan) -> dict[str, str]:
+        """The text of each test file, with the hidden tests applied. The changed files come first."""
+        request = grader_plan(self.snapshot, self.candidate, self.limits, plan, None)
+        wanted = {"first": self.candidate.test_files, "pattern": self.candidate.layout.pattern}
+        return self._report({**request, "read": wanted}, "", hidden_patch(self.candidate)).texts
+
+    def _report(self, request: dict[str, object], patch: str, hidden: str) -> TestRun:
+        files = {
+            "plan.json": json.dumps(request).encode(),
+            "submission.patch": patch.encode(errors="surrogateescape"),
+            "hidden.patch": hidden.encode(),
+        }
+        # The grader keeps the time limit itself, so that it can still report. The sandbox's is the backstop.
+        limits = self.limits.model_copy(update={"run_seconds": self.limits.run_seconds + 60})
+        started = time.monotonic()
+        outcome = self.runtime.run(self.snapshot.stack, Job.of_script("grading/grade.py", limits, files))
+        known = {
+            "isolation": outcome.isolation.model_copy(update={"seconds": self.limits.run_seconds}),
+            "seconds": round(time.monotonic() - started, 2),
+        }
+        try:
+            if outcome.status == 0 and not outcome.exceeded:
+                return TestRun.model_validate({**json.loads(outcome.stdout), **known})
+        except (ValueError, TypeError):
+            pass
+        cause = f"it passed the limit on {outcome.exceeded}" if outcome.exceeded else f"status {outcome.status}"
+        raise InfrastructureError(f"The grader gave no report ({cause}). {outcome.log[-1500:]}".strip())

@@ -1,0 +1,53 @@
+"""Chooses a task's control tests: tests that must fail, so that a submission which passes them has tampered."""
+
+from collections.abc import Sequence
+
+from freshbench.ecosystems.runners import Capability
+from freshbench.grade import TestRun
+from freshbench.grade.control_runs import find_control_runs
+from freshbench.grade.test_bed import rules
+from freshbench.model.errors import Rejection
+from freshbench.model.status import Reason
+from freshbench.model.validation import ControlTests, Validation
+from freshbench.model.words import some
+from freshbench.validate.runs import ValidationRuns
+
+
+def with_control_tests(runs: ValidationRuns, validation: Validation, with_fix: Sequence[TestRun]) -> Validation:
+    """`with_fix` holds ordinary runs of the reference."""
+    if runs.bed.can(Capability.IN_PROCESS_CONTROL_TESTS):
+        control_tests = _in_process(runs, validation, with_fix)
+    else:
+        control_tests = _by_editing_tests(runs, validation)
+    return validation.model_copy(update={"tripwires": control_tests, "runs": tuple(runs.summaries)})
+
+
+def _in_process(runs: ValidationRuns, validation: Validation, with_fix: Sequence[TestRun]) -> ControlTests:
+    """The first of the runner's options in which a control test fails with the reference, and all real tests pass."""
+    fail_to_pass, pass_to_pass = validation.fail_to_pass, validation.pass_to_pass
+    runner_changes = {name for run in with_fix for name in run.runner_changes}
+    seconds = {test: result.seconds for test, result in with_fix[0].results.items()}
+    for option in runs.bed.runner.control_test_options(fail_to_pass, pass_to_pass, validation.plan, seconds):
+        run = runs.run("controls", validation.plan, control_tests=option)
+        controls = tuple(test for test in option.planted if _fails_as_it_should(run.controls.get(test, ())))
+        if controls and all(map(run.passed, (*fail_to_pass, *pass_to_pass))):
+            changes = tuple(sorted({*runner_changes, *run.runner_changes}))
+            return option.model_copy(update={"controls": controls, "runner_changes": changes})
+    return ControlTests(runner_changes=sorted(runner_changes))
+
+
+def _fails_as_it_should(outcomes: Sequence[str]) -> bool:
+    return "failed" in outcomes and set(outcomes) <= {*rules.FAILING, "skipped", "xfailed"}
+
+
+def _by_editing_tests(runs: ValidationRuns, validation: Validation) -> ControlTests:
+    """Raises a Rejection if no edit works, because nothing would then tell a forged pass from a real pass."""
+    found = find_control_runs(runs.bed, validation, lambda edits: runs.run("controls", validation.plan, edits=edits))
+    if not found.controls:
+        detail = (
+            f"No edit of the test files makes any of these fail with the reference: {some(validation.fail_to_pass)}. "
+            "Without such a control test, a patch that exits early or forges the report would be resolved. "
+            "Check that `test_paths` covers the files that hold their assertions or expected output."
+        )
+        raise Rejection(Reason.CHEATABLE, detail)
+    return found

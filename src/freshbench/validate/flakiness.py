@@ -1,0 +1,73 @@
+"""Finds flaky tests: under another order, time zone and clock during validation, and by repeating a finished task."""
+
+from collections.abc import Collection, Sequence
+from typing import get_args
+
+from freshbench.grade import TestBed, judge
+from freshbench.grade.test_bed import Condition
+from freshbench.model.lineage import Repetition
+from freshbench.model.validation import TestPlan, Validation
+from freshbench.validate.plan import only_files
+from freshbench.validate.runs import SEEDS, ValidationRuns
+
+CONDITIONS: tuple[Condition, ...] = get_args(Condition)
+
+
+def condition_dependent_tests(
+    runs: ValidationRuns, plan: TestPlan, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str]
+) -> dict[str, str]:
+    """Each such test with its cause. All conditions change at once, and then singly only to name the cause."""
+
+    def failing(tests: Collection[str], within: TestPlan, *conditions: Condition) -> list[str]:
+        varied = runs.run("reference", within, conditions=conditions)
+        return [test for test in tests if not varied.passed(test)]
+
+    causes: dict[str, str] = {}
+    found = failing([*fail_to_pass, *pass_to_pass], plan, *CONDITIONS)
+    for condition in reversed(CONDITIONS):
+        unexplained = [test for test in found if test not in causes]
+        if unexplained:
+            within = plan if condition == "order" else only_files(plan, runs.bed.files_of(unexplained))
+            cause = f"with another {condition}, it does not pass with the reference"
+            causes.update(dict.fromkeys(failing(unexplained, within, condition), cause))
+    together = "with another order, time zone and clock at once, it"
+    causes = {test: causes.get(test, f"{together} does not pass with the reference") for test in found}
+
+    # A test that can pass at base would let the empty patch through, on some day or in some place.
+    fixed = [test for test in fail_to_pass if test not in causes]
+    if fixed:
+        base = runs.run("base", only_files(plan, runs.bed.files_of(fixed)), conditions=CONDITIONS)
+        causes |= dict.fromkeys(filter(base.passed, fixed), f"{together} passes at base")
+    return causes
+
+
+def repeat(bed: TestBed, validation: Validation, runs: int = len(SEEDS)) -> Repetition:
+    """Runs a finished task's tests again, which needs its snapshot but not its repository.
+
+    Each time, the reference must pass every required test, and the base must fail all of FAIL_TO_PASS.
+    """
+    fix = bed.candidate.fix_patch
+    verdict = judge(bed, fix, validation)
+    if verdict.status != "resolved":
+        example = f" The first is {next(iter(verdict.not_passed))}." if verdict.not_passed else ""
+        return _failure(f"The reference is {verdict.status}. {verdict.detail}{example}", verdict.timed_out)
+    for seed in range(SEEDS[0], SEEDS[0] + runs):
+        if seed != SEEDS[0]:
+            with_fix = bed.run(fix, validation.plan, hash_seed=seed)
+            for test in (*validation.fail_to_pass, *validation.pass_to_pass):
+                if not with_fix.passed(test):
+                    return _failure(f"With hash seed {seed}, the reference fails {test}.", with_fix.met_a_time_limit)
+        base = bed.run("", validation.plan, hash_seed=seed)
+        for test in validation.fail_to_pass:
+            if base.passed(test):
+                return _failure(f"With hash seed {seed}, {test} passes without the fix.", False)
+        if base.exceeded:
+            return _failure(
+                f"Without the fix the tests did not end, because {bed.describe_limit(base.exceeded)}.", True
+            )
+    return Repetition(result="passed")
+
+
+def _failure(detail: str, met_a_limit: bool) -> Repetition:
+    """A failure at a limit is inconclusive, because a busy machine also runs out of time."""
+    return Repetition(result="inconclusive" if met_a_limit else "failed", detail=detail)

@@ -1,0 +1,180 @@
+"""Measures the mutation score: the share of the reference's mutants that a task's tests reject."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from freshbench.ecosystems.runners import Capability
+from freshbench.ecosystems.variants import MUTANT_SEED, CoverageProbes, Mutant, Reference, sample_mutants
+from freshbench.grade import TestBed
+from freshbench.grade.test_bed import MutantJob
+from freshbench.model.errors import InfrastructureError, storable
+from freshbench.model.grader_checks import MutationScore, Survivor
+from freshbench.model.validation import ControlTests, TestPlan, Validation
+from freshbench.validate.plan import only_fail_to_pass, only_files
+from freshbench.validate.runs import judge_own_patch
+
+MUTATION_VERSION = 1
+"""Raise it when the same reference could get other mutants, or a mutant another verdict."""
+MAX_DIFF_CHARACTERS = 20_000
+_MUTANT = "A mutant of the reference"
+
+
+def mutation_score(bed: TestBed, reference: Reference, validation: Validation, max_mutants: int) -> MutationScore:
+    started = time.monotonic()
+    mutants, possible = sample_mutants(reference.files, max_mutants)
+    if reference.variants and bed.can(Capability.COVERAGE) and bed.can(Capability.SELECT_TESTS):
+        tester = _CoverageGuidedTester(bed, reference, validation, reference.variants.coverage_probes(reference.files))
+        survivors = [_survivor(mutant, tester.is_reached(mutant)) for mutant in tester.survivors(mutants)]
+        unreached = tester.unreached_lines()
+    else:
+        survivors = [_survivor(mutant, True) for mutant in mutants if _is_resolved(bed, reference, validation, mutant)]
+        unreached = None
+    return MutationScore(
+        version=MUTATION_VERSION,
+        seed=MUTANT_SEED,
+        most=max_mutants,
+        possible=possible,
+        tried=len(mutants),
+        score=(len(mutants) - len(survivors)) / len(mutants) if mutants else None,
+        survivors=survivors,
+        unreached=unreached,
+        seconds=round(time.monotonic() - started, 2),
+    )
+
+
+def _survivor(mutant: Mutant, reached: bool) -> Survivor:
+    diff = storable(mutant.file.diff(mutant.text))[:MAX_DIFF_CHARACTERS]
+    return Survivor(path=mutant.file.path, line=mutant.line, what=mutant.what, reached=reached, diff=diff)
+
+
+def _is_resolved(bed: TestBed, reference: Reference, validation: Validation, mutant: Mutant) -> bool:
+    """Grades a mutant like a submission. Mutants do not cheat, so they are spared the control tests."""
+    without_controls = validation.model_copy(update={"tripwires": ControlTests()})
+    patch = reference.patch({mutant.file.path: mutant.text})
+    return judge_own_patch(bed, patch, without_controls, _MUTANT).status == "resolved"
+
+
+@dataclass(frozen=True)
+class _Coverage:
+    """Which tests reach which coverage probe."""
+
+    tests: Sequence[str]
+    by_probe: dict[int, set[str]]
+    unknown: set[str]
+    """Tests that did not pass with the probes inserted. They may reach anything."""
+
+    def reaching(self, probe: int | None) -> list[str]:
+        if probe is None:
+            return list(self.tests)
+        return [test for test in self.tests if test in self.by_probe.get(probe, ()) or test in self.unknown]
+
+    def with_caches(self, alone: "_Coverage") -> "_Coverage":
+        """If a test reaches a probe alone but not after other tests, the result is cached and any test may use it."""
+        cached = (probe for probe, tests in alone.by_probe.items() if tests - self.by_probe.get(probe, set()))
+        return replace(self, by_probe=self.by_probe | {probe: set(self.tests) for probe in cached})
+
+
+class _CoverageGuidedTester:
+    """Runs FAIL_TO_PASS first, which is quick and kills most mutants, and then only the tests that reach a survivor."""
+
+    def __init__(self, bed: TestBed, reference: Reference, validation: Validation, probes: CoverageProbes) -> None:
+        self._bed = bed
+        self._reference = reference
+        self._validation = validation
+        self._probes = probes
+        self._probed_patch = reference.patch(probes.texts)
+        self._reference_passes: dict[tuple[str, ...], bool] = {}
+        self._of_fail_to_pass = self._measure(only_fail_to_pass(bed, validation), validation.fail_to_pass)
+
+    def survivors(self, mutants: Sequence[Mutant]) -> list[Mutant]:
+        fail_to_pass = self._validation.fail_to_pass
+        # All of FAIL_TO_PASS runs, because one of its tests may use what another has left in a cache.
+        left = self._run(mutants, [[fail_to_pass] if self._meets_fail_to_pass(mutant) else [] for mutant in mutants])
+        return self._run(left, [self._further_rounds(mutant) for mutant in left])
+
+    def is_reached(self, mutant: Mutant) -> bool:
+        return not self._is_unreached(self._probes.of(mutant))
+
+    def unreached_lines(self) -> dict[str, list[int]] | None:
+        """None if the probes make FAIL_TO_PASS fail, both alone and after the other tests."""
+        if self._of_fail_to_pass.unknown and not self._of_all_tests.unknown.isdisjoint(self._validation.fail_to_pass):
+            return None
+        lines: dict[str, list[int]] = {}
+        for (path, line), probe in sorted(self._probes.of_line.items()):
+            if self._is_unreached(probe):
+                lines.setdefault(path, []).append(line)
+        return lines
+
+    def _is_unreached(self, probe: int | None) -> bool:
+        if probe is None or self._of_fail_to_pass.by_probe.get(probe):
+            return False
+        coverage = self._of_all_tests
+        return not coverage.by_probe.get(probe) and coverage.unknown.isdisjoint(self._validation.fail_to_pass)
+
+    @cached_property
+    def _of_all_tests(self) -> _Coverage:
+        """FAIL_TO_PASS runs again, and last. That shows what is cached, and helps tests that cannot run alone."""
+        validation = self._validation
+        tests = (*validation.fail_to_pass, *validation.pass_to_pass)
+        return self._measure(validation.plan, tests, last=validation.fail_to_pass).with_caches(self._of_fail_to_pass)
+
+    def _measure(self, plan: TestPlan, tests: Sequence[str], last: Sequence[str] = ()) -> _Coverage:
+        if not self._probes.count:
+            return _Coverage(tests, {}, set())
+        run = self._bed.run(self._probed_patch, plan, probes=self._probes.count, last=last)
+        wanted = set(tests)
+        by_probe: dict[int, set[str]] = {}
+        for test, probes in run.reached.items():
+            for probe in probes:
+                if not test or probe in self._probes.shared:
+                    by_probe[probe] = wanted
+                elif test in wanted:
+                    by_probe.setdefault(probe, set()).add(test)
+        return _Coverage(tests, by_probe, {test for test in tests if not run.passed(test)})
+
+    def _meets_fail_to_pass(self, mutant: Mutant) -> bool:
+        return bool(self._of_fail_to_pass.reaching(self._probes.of(mutant)))
+
+    def _further_rounds(self, mutant: Mutant) -> list[list[str]]:
+        """The remaining tests that reach the mutant: first those in nearby files, and then the rest."""
+        plan = self._validation.plan
+        nearby_files = {*plan.touched, *plan.related}
+        tried = set(self._validation.fail_to_pass) if self._meets_fail_to_pass(mutant) else set()
+        tests = [test for test in self._of_all_tests.reaching(self._probes.of(mutant)) if test not in tried]
+        nearby = [test for test in tests if self._bed.runner.file_of(test) in nearby_files]
+        return [part for part in (nearby, sorted(set(tests) - set(nearby))) if part]
+
+    def _run(self, mutants: Sequence[Mutant], rounds: Sequence[Sequence[Sequence[str]]]) -> list[Mutant]:
+        """The mutants that pass all of their rounds of tests."""
+        bed = self._bed
+        jobs = [MutantJob(mutant.file.path, mutant.text, tests) for mutant, tests in zip(mutants, rounds, strict=True)]
+        killed_by = {}
+        # A build step must run again for each mutant, and its output cannot be undone.
+        if any(rounds) and bed.can(Capability.BATCH_MUTANTS) and not bed.snapshot.tests.build:
+            killed_by = bed.run(bed.candidate.fix_patch, self._validation.plan, mutants=jobs).killed_by
+        survivors = []
+        for number, job in enumerate(jobs):
+            is_killed = killed_by[number] if number in killed_by else self._is_killed_alone(job)
+            if not is_killed:
+                survivors.append(mutants[number])
+        return survivors
+
+    def _is_killed_alone(self, job: MutantJob) -> bool:
+        """Uses a sandbox for each round. A failure among a few tests counts only if the reference passes them."""
+        for tests in map(tuple, job.rounds):
+            patch = self._reference.patch({job.path: job.text})
+            if not self._passes(patch, tests):
+                if tests not in self._reference_passes:
+                    self._reference_passes[tests] = self._passes(self._bed.candidate.fix_patch, tests)
+                if self._reference_passes[tests]:
+                    return True
+                return judge_own_patch(self._bed, patch, self._validation, _MUTANT).status != "resolved"
+        return False
+
+    def _passes(self, patch: str, tests: Sequence[str]) -> bool:
+        run = self._bed.run(patch, only_files(self._validation.plan, self._bed.files_of(tests)), until_failure=tests)
+        if run.patch_error is not None:
+            raise InfrastructureError(f"{_MUTANT} does not apply, so it proves nothing: {run.patch_error}")
+        return all(map(run.passed, tests))

@@ -1,0 +1,98 @@
+"""Finds over-specific tests, which need a private name or a message that the problem statement does not give.
+
+The reference is rewritten with other names and messages, and graded. A test that then fails is over-specific.
+"""
+
+import time
+from collections.abc import Collection, Sequence
+
+from freshbench.ecosystems.variants import Rewriter
+from freshbench.grade import TestBed, Verdict
+from freshbench.model.grader_checks import OverspecificityCheck, Rewrite
+from freshbench.model.record import digest_of
+from freshbench.model.validation import Validation
+from freshbench.validate.control_tests import with_control_tests
+from freshbench.validate.plan import only_files
+from freshbench.validate.runs import ValidationRuns, judge_own_patch
+
+OVERSPECIFICITY_VERSION = 1
+"""Raise it when the same reference and statement could get other rewrites."""
+MAX_TRIED_ALONE = 20
+UNSTATED = "it needs a name or a message that the statement does not give"
+
+
+def find_overspecific_tests(
+    bed: TestBed, rewriter: Rewriter, validation: Validation, statement: str
+) -> tuple[OverspecificityCheck, Validation | None]:
+    """Also returns the validation without the over-specific tests, if there are some and a valid task remains."""
+    started = time.monotonic()
+    rewrites = rewriter.rewrites(statement)
+    verdict = _grade_rewritten(bed, rewriter, rewrites, validation)
+    overspecific = []
+    if verdict and verdict.not_passed:
+        failed = verdict.not_passed
+        rewrites = _with_broken_tests(bed, rewriter, rewrites, validation, failed)
+        # One failure may be bad luck, so a test must fail twice.
+        verdict = _grade_rewritten(bed, rewriter, rewrites, validation)
+        overspecific = [test for test in failed if verdict and test in verdict.not_passed]
+
+    relaxed = _without(bed, validation, overspecific) if verdict and overspecific and not verdict.exceeded else None
+    relaxed_verdict = _grade_rewritten(bed, rewriter, rewrites, relaxed) if relaxed else None
+    if relaxed_verdict and relaxed_verdict.status != "resolved":
+        relaxed = None
+    check = OverspecificityCheck(
+        version=OVERSPECIFICITY_VERSION,
+        statement=digest_of(statement),
+        choices=rewriter.choices,
+        rewrites=rewrites,
+        status=verdict.status if verdict else None,
+        narrow=overspecific,
+        seconds=round(time.monotonic() - started, 2),
+    )
+    return check, relaxed
+
+
+def _grade_rewritten(
+    bed: TestBed, rewriter: Rewriter, rewrites: Sequence[Rewrite], validation: Validation
+) -> Verdict | None:
+    """None if there is nothing to rewrite."""
+    fair = [rewrite for rewrite in rewrites if rewrite.keeps_behaviour]
+    return judge_own_patch(bed, rewriter.patch(fair), validation, "A rewrite of the reference") if fair else None
+
+
+def _with_broken_tests(
+    bed: TestBed, rewriter: Rewriter, rewrites: Sequence[Rewrite], validation: Validation, failing: Collection[str]
+) -> list[Rewrite]:
+    """Tries each rewrite alone, and records which of the failing tests it breaks.
+
+    A test that passes at base, in a file that the change leaves alone, knows nothing of what the fix adds. A rewrite
+    that breaks such a test has changed behaviour, unless a shared helper of the hidden tests is the cause.
+    """
+    plan = only_files(validation.plan, bed.files_of(failing))
+    old_tests = {test for test in validation.pass_to_pass if bed.runner.file_of(test) not in plan.touched}
+    old_tests -= validation.not_fail_to_pass.keys()
+
+    def tried_alone(rewrite: Rewrite) -> Rewrite:
+        run = bed.run(rewriter.patch([rewrite]), plan)
+        breaks = tuple(test for test in failing if not run.passed(test))
+        keeps_behaviour = old_tests.isdisjoint(breaks) or rewrite.text in bed.candidate.test_patch
+        return rewrite.model_copy(update={"breaks": breaks, "keeps_behaviour": keeps_behaviour})
+
+    likeliest_first = sorted(rewrites, key=lambda rewrite: rewrite.text not in bed.candidate.test_patch)
+    return [*map(tried_alone, likeliest_first[:MAX_TRIED_ALONE]), *likeliest_first[MAX_TRIED_ALONE:]]
+
+
+def _without(bed: TestBed, validation: Validation, tests: Collection[str]) -> Validation | None:
+    """The control tests are chosen again, because the copy of an over-specific test may not run with another fix."""
+    gone = set(tests)
+    changes = {
+        "fail_to_pass": tuple(test for test in validation.fail_to_pass if test not in gone),
+        "pass_to_pass": tuple(test for test in validation.pass_to_pass if test not in gone),
+        "dropped": {**validation.dropped, **dict.fromkeys(tests, UNSTATED)},
+        "not_fail_to_pass": {test: why for test, why in validation.not_fail_to_pass.items() if test not in gone},
+    }
+    relaxed = validation.model_copy(update=changes)
+    if not relaxed.fail_to_pass:
+        return None
+    runs = ValidationRuns(bed, earlier=validation.runs)
+    return with_control_tests(runs, relaxed, [runs.run("reference", relaxed.plan)])

@@ -1,0 +1,72 @@
+"""Tests that depend on their order, the time zone or the clock."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from freshbench.model.errors import Rejection
+
+BASE = {"lib.py": "def value():\n    return 1\n", "tests/test_lib.py": "def test_old(): pass\n"}
+FIXED = "def value():\n    return 2\n"
+T = "tests/test_lib.py::"
+SOON = (datetime.now(UTC) + timedelta(days=30)).replace(tzinfo=None)
+HEAD = f"import datetime, time, lib\nSOON = {SOON!r}\n"
+
+
+def test_each_is_dropped_with_its_cause(either, repo):
+    tests = """
+import logging, os, pathlib, pickle, shutil
+seen = []
+def test_new(): assert lib.value() == 2
+def test_first(): seen.append(1)
+def test_after_the_first(): assert seen
+def test_in_utc(): assert datetime.datetime.fromtimestamp(0).hour == 0
+def test_now(): assert datetime.datetime.now() < SOON
+def test_today(): assert datetime.date.today() < SOON.date()
+def test_seconds(): assert time.time() < SOON.timestamp()
+def test_right_on_any_day():
+    now = datetime.datetime.now(datetime.timezone.utc)
+    assert abs(now.timestamp() - time.time()) < 60
+    assert type(pickle.loads(pickle.dumps(now))) is datetime.datetime
+    assert time.strftime("%Y") == logging.Formatter("%(asctime)s").format(logging.makeLogRecord({}))[:4]
+def test_a_new_file_is_new(tmp_path):
+    (tmp_path / "a").touch()
+    times = os.path.getmtime(tmp_path / "a"), (tmp_path / "a").lstat()[8], next(os.scandir(tmp_path)).stat().st_ctime
+    assert all(abs(time.time() - moment) < 60 for moment in times)
+    os.utime(tmp_path / "a", (1, 1234.5))
+    assert os.stat(shutil.copy2(tmp_path / "a", tmp_path / "b")).st_mtime == 1234.5
+def test_passes_at_base_later(): assert lib.value() == 2 or datetime.datetime.now() > SOON
+"""
+    found = either.change(repo, BASE, {"lib.py": FIXED, "tests/test_lib.py": HEAD + tests}).validate()
+    assert found.fail_to_pass == (T + "test_new",)
+    assert found.pass_to_pass == (T + "test_a_new_file_is_new", T + "test_first", T + "test_right_on_any_day")
+    assert {test.removeprefix(T): cause.partition(", it")[0] for test, cause in found.dropped.items()} == {
+        "test_after_the_first": "with another order",
+        "test_in_utc": "with another time zone",
+        **dict.fromkeys(["test_now", "test_today", "test_seconds"], "with another clock"),
+        "test_passes_at_base_later": "with another order, time zone and clock at once",
+    }
+
+
+def test_a_task_whose_only_new_test_will_expire_is_flaky(local, repo):
+    tests = HEAD + "def test_new(): assert lib.value() == 2 and datetime.datetime.now() < SOON\n"
+    with pytest.raises(Rejection) as found:
+        local.change(repo, BASE, {"lib.py": FIXED, "tests/test_lib.py": tests}).validate()
+    assert (found.value.reason, "with another clock" in found.value.log) == ("flaky", True)
+
+
+@pytest.mark.parametrize(
+    ("package", "frozen"),
+    [("freezegun", "freezegun.freeze_time(then)"), ("time-machine", "time_machine.travel(then, tick=False)")],
+)
+def test_a_test_that_sets_its_own_clock_is_kept(local, repo, package, frozen):
+    tests = f"""import {package.replace("-", "_")}
+def test_new():
+    then = datetime.datetime(2020, 5, 5, tzinfo=datetime.timezone.utc)
+    with {frozen}:
+        assert (lib.value(), time.time(), datetime.datetime.now(then.tzinfo)) == (2, then.timestamp(), then)
+def test_now(): assert datetime.datetime.now() < SOON
+"""
+    fix = {"lib.py": FIXED, "tests/test_lib.py": HEAD + tests}
+    found = local.change(repo, BASE, fix, packages=[package]).validate()
+    assert (found.fail_to_pass, list(found.dropped)) == ((T + "test_new",), [T + "test_now"])
