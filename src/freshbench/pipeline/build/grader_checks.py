@@ -11,7 +11,7 @@ from freshbench.model.record import Value
 from freshbench.model.task import ValidTask
 from freshbench.model.validation import CheatSuiteResult, Validation
 from freshbench.sandbox import Runtime
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 from freshbench.validate.cheat_suite import CHEAT_SUITE_VERSION, run_cheat_suite
 from freshbench.validate.mutation_score import MUTATION_VERSION, mutation_score
 from freshbench.validate.overspecific_tests import OVERSPECIFICITY_VERSION, find_overspecific_tests
