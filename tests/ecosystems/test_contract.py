@@ -8,6 +8,8 @@ from typing import NamedTuple
 import pytest
 
 from freshbench.ecosystems import ECOSYSTEMS, ecosystem_named, ecosystem_of
+from freshbench.ecosystems.interface import ChangeTrees
+from freshbench.ecosystems.variants import Reference
 from freshbench.model.config import Recipe
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import PYTHON
@@ -103,6 +105,16 @@ def test_there_is_an_environment_to_try_and_none_is_repeated(sample, history):
     task = sandboxes.last_change(history)
     versions = environments(history.repository, task.change, task.candidate, Recipe(**sample.recipe))
     assert len(versions) == len(set(versions)) > 0
+
+
+def test_source_analysis_accepts_the_ecosystem_s_own_files(name, sample, history):
+    ecosystem = ecosystem_named(name)
+    task = sandboxes.last_change(history)
+    change = history.repository, task.change, task.candidate
+    (file,) = Reference(*change, ecosystem.variants).files
+    assert (file.path, len(file.hunks)) == (sample.source, 1)
+    if ecosystem.interface:
+        assert ecosystem.interface.analyze(ChangeTrees(*change), []).unparsed_files == []
 
 
 def test_the_snapshot_has_git_the_graders_python_and_the_recipe_s_variables(sealed):

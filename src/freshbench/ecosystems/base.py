@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from freshbench.ecosystems.context import Context, ScriptOutput, System
+from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.toolchain import Toolchain
 from freshbench.ecosystems.variants import Variants
 from freshbench.formats.text import decode
@@ -110,6 +111,8 @@ class Ecosystem(Protocol):
     """Gitignore patterns for files that running the code writes, which must stay out of a solver's diff."""
     variants: Variants | None
     """It makes mutants and rewrites of a fix. Without it, a mutant can only leave out a hunk."""
+    interface: InterfaceAnalyzer | None
+    """It finds the names and texts that the hidden tests need and that only the fix introduces."""
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()

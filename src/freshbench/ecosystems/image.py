@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from freshbench.ecosystems.base import CommitTree, Installation, InstallRequest, LayoutFinder
 from freshbench.ecosystems.context import Context, System
+from freshbench.ecosystems.interface import InterfaceAnalyzer
+from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
 from freshbench.ecosystems.python.layout import LayoutDetector
 from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.ecosystems.toolchain import Toolchain, conda_toolchain
@@ -24,6 +26,7 @@ class ImageEcosystem:
     tools_in_base_system = True
     ignored_paths: tuple[str, ...] = ("__pycache__/",)
     variants: Variants | None = PythonVariants()
+    interface: InterfaceAnalyzer | None = PythonInterfaceAnalyzer()
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 
 from freshbench.ecosystems.base import CommitTree, Installation, InstallRequest, LayoutFinder
 from freshbench.ecosystems.context import Context, System
+from freshbench.ecosystems.interface import InterfaceAnalyzer
+from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
 from freshbench.ecosystems.python.layout import LayoutDetector
 from freshbench.ecosystems.python.project import PythonProject
 from freshbench.ecosystems.python.pytest_command import pytest_command
@@ -23,6 +25,7 @@ class PythonEcosystem:
     tools_in_base_system = False
     ignored_paths: tuple[str, ...] = ("__pycache__/",)
     variants: Variants | None = PythonVariants()
+    interface: InterfaceAnalyzer | None = PythonInterfaceAnalyzer()
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()
