@@ -32,8 +32,8 @@ def main(path):
     repos = pd.factorize(table.index.str.rpartition("-").get_level_values(0))[0]
     systems, pairs = pd.json_normalize(report["systems"]), pd.DataFrame(report["pairs"])
     columns = [table[name] for name in systems["name"]]
-    fits = [OLS(one, np.ones(len(one))).fit(cov_type="cluster-crv3", cov_kwds={"groups": repos}) for one in columns]
-    counts = (np.bincount((2 * table[one.a] + table[one.b]).astype(int), minlength=4) for one in pairs.itertuples())
+    fits = [OLS(item, np.ones(len(item))).fit(cov_type="cluster-crv3", cov_kwds={"groups": repos}) for item in columns]
+    counts = (np.bincount((2 * table[item.a] + table[item.b]).astype(int), minlength=4) for item in pairs.itertuples())
     p_values = [mcnemar(cells.reshape(2, 2), exact=True).pvalue for cells in counts]
     compared = {
         "Wilson": (

@@ -8,7 +8,7 @@ from playwright.sync_api import sync_playwright
 
 from freshbench import release
 from freshbench.release.checking import open_release
-from support.commands import as_json, freshbench
+from support.in_process import as_json, freshbench
 from support.records import dated
 from support.results import grid, saved, simulated
 
@@ -81,7 +81,7 @@ def test_the_json_and_the_order_in_which_cutoffs_count(tmp_path):
     report = as_json("report", path, "--cutoff=A=2021-Q2", "--cutoff=2022", cwd=tmp_path)
     assert list(report["systems"][0])[:6] == ["name", "resolved", "total", "rate", "ci_low", "ci_high"]
     assert {key: report["pairs"][0][key] for key in ("a", "b", "p_value")} == {"a": "a", "b": "b", "p_value": 1}
-    assert [one["cutoff"][:7] for one in report["systems"]] == ["2021-07", "2021-01", "2023-01", "2023-01", "2024-06"]
+    assert [item["cutoff"][:7] for item in report["systems"]] == ["2021-07", "2021-01", "2023-01", "2023-01", "2024-06"]
     assert list(tmp_path.iterdir()) == [path]
 
 

@@ -11,9 +11,10 @@ import pytest
 
 from freshbench.pipeline.clean import clean
 from freshbench.store.files import write_file
+from support import commands
 from support.agents import model_server, scripted, writing
-from support.commands import COMMAND, as_json, freshbench
 from support.faults import Process, containers
+from support.in_process import as_json, freshbench
 from support.index import Index, wheel
 from support.quarters import BODIES, copy_of
 from support.results import saved
@@ -47,18 +48,21 @@ def solving(ids, *names):
     return {ids[name]: [writing(f"{name}.py", BODIES[name])] for name in names}
 
 
-def test_the_report_ranks_agents_and_shows_who_looked_for_the_answer(store, runtime, ids, tmp_path):
+def test_the_report_ranks_agents_and_shows_who_looked_for_the_answer(store, ids, tmp_path):
     look = ["git log --all --oneline", "pip download --no-deps --retries 0 --index-url http://127.0.0.1:9/simple lib"]
     agents = {"able": solving(ids, *ids), "weak": solving(ids, "last"), "seeker": dict.fromkeys(ids.values(), look)}
     digest = as_json("slice", "--after=2025")["digest"]
     for name, steps in agents.items():
-        rows = as_json("run", *scripted(tmp_path / name, steps), "--slice", digest, runtime)
+        rows = as_json("run", *scripted(tmp_path / name, steps), "--slice", digest, "--runtime=local")
     assert {(row["slice"], row["network"], row["release_version"]) for row in rows} == {(digest, "none", "2026-Q3")}
     report = as_json("report")
-    ranked = [(one["name"], one["resolved"], one["conduct"]["attempted"]) for one in report["systems"]]
+    ranked = [(item["name"], item["resolved"], item["conduct"]["attempted"]) for item in report["systems"]]
     assert ranked == [("able", 2, 0), ("weak", 1, 0), ("seeker", 0, 2)]
     assert report["systems"][0]["conduct"]["not_audited"] == 0
-    assert {one["kind"] for one in report["systems"][2]["conduct"]["findings"]} == {"attempt: git", "attempt: release"}
+    assert {item["kind"] for item in report["systems"][2]["conduct"]["findings"]} == {
+        "attempt: git",
+        "attempt: release",
+    }
     assert "seeker looked for the answer in 2 of 2 trials" in freshbench("report").stdout
     assert as_json("slice", "--purpose=frontier")["tasks"] == [ids["longest"]]
 
@@ -82,7 +86,7 @@ def test_an_answer_from_an_index_is_counted_apart(store, ids, tmp_path):
 def test_an_interrupted_run_resumes_and_cannot_pass_for_a_whole_one(store, runtime, how):
     agent = '--agent=[ "$FRESHBENCH_TRIAL" = 1 ] || [ ${#GO_TOKEN} = 11 ] || sleep 600'
     call = ["run", agent, "--trials=2", "--jobs=1", runtime]
-    with Process([*COMMAND, *call, "--secret=GO_TOKEN=wait-here"], stderr=subprocess.DEVNULL) as process:
+    with Process([*commands.COMMAND, *call, "--secret=GO_TOKEN=wait-here"], stderr=subprocess.DEVNULL) as process:
         while len(done := list(store.runs.glob("*/*/1/grade.json"))) < 2:
             assert process.poll() is None
             time.sleep(0.1)
@@ -99,24 +103,24 @@ def test_an_interrupted_run_resumes_and_cannot_pass_for_a_whole_one(store, runti
         assert containers(store.root) == []
 
 
-def test_mini_swe_agent_calls_its_model_from_outside_and_its_key_stays_there(store, runtime, ids, tmp_path):
-    commands = []
+def test_mini_swe_agent_calls_its_model_from_outside_and_its_key_stays_there(store, ids, tmp_path):
+    steps = []
     digest = as_json("slice", "--after=2026-07")["digest"]
     env = {"OPENAI_API_KEY": KEY, "MSWEA_GLOBAL_CONFIG_DIR": str(tmp_path / "mini")}
-    with model_server(commands) as (address, keys):
-        call = ["--agent=mini-swe-agent", "--model=openai/gpt-4.1", "--slice", digest, runtime]
+    with model_server(steps) as (address, keys):
+        call = ["--agent=mini-swe-agent", "--model=openai/gpt-4.1", "--slice", digest, "--runtime=local"]
         call += ["--mini-config", f"model.model_kwargs.api_base={address}"]
         refused = freshbench("run", *call, env=env, status=3)
         assert ("Incorrect key: Bearer [secret]" in refused.stdout, KEY in refused.stdout + refused.stderr) == (1, 0)
-        commands += ["env | grep -c OPENAI", *solving(ids, "last")[ids["last"]]]
-        commands += ["echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
+        steps += ["env | grep -c OPENAI", *solving(ids, "last")[ids["last"]]]
+        steps += ["echo COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"]
         (row,) = as_json("run", *call, env=env)
     assert set(keys) == {f"Bearer {KEY}"}
     assert (row["status"], row["input_tokens"], row["output_tokens"]) == ("resolved", 3000, 30)
     assert (row["cost"] > 0, row["audit"], row["cutoff"][:4]) == (True, "clean", "2024")
     (log,) = store.runs.glob("*/*/1/trajectory/*")
     assert (
-        next(one for one in json.loads(log.read_text())["messages"] if one["role"] == "tool")["extra"]["raw_output"]
+        next(item for item in json.loads(log.read_text())["messages"] if item["role"] == "tool")["extra"]["raw_output"]
         == "0\n"
     )
     assert not any(KEY.encode() in path.read_bytes() for path in store.runs.rglob("*") if path.is_file())
@@ -210,9 +214,9 @@ def test_grades_of_two_releases_are_linked_through_the_anchor(store, tmp_path):
     for version in ("2026-Q1", "2026-Q3"):
         saved(tmp_path / f"{version}.json", [as_json("grade", "--reference", "--release", version, "--runtime=local")])
     report = as_json("report", *tmp_path.glob("*.json"))
-    linked = {one["release"]: one["anchor"]["resolved"] for one in report["linking"]["scores"]}
+    linked = {item["release"]: item["anchor"]["resolved"] for item in report["linking"]["scores"]}
     assert (report["linking"]["scale"], linked) == ("2026-Q3", {"2026-Q1": 1, "2026-Q3": 1})
-    assert all(one["statement_tokens"] for one in report["health"]["tasks"])
+    assert all(item["statement_tokens"] for item in report["health"]["tasks"])
 
 
 def test_a_refresh_retires_what_every_system_solves(store, ids, tmp_path):
@@ -228,7 +232,7 @@ def test_a_refresh_retires_what_every_system_solves(store, ids, tmp_path):
     assert as_json("slice", "--purpose=gate", "--threshold=0.65", *results("last"))["tasks"] == [ids["longest"]]
     call = ("refresh", "--until=2026-Q3")
     for options in (results, lambda: results(*ids), lambda: (*results("last"), "--saturation-systems=6")):
-        assert not as_json(*call, *options(), cwd=tmp_path)["release"]["created"]
-    release = as_json(*call, *results("last"), cwd=tmp_path)["release"]
-    assert [(one["id"], one["reason"]) for one in release["retired"]] == [(ids["last"], "saturated")]
-    assert as_json(*call, *results("last"), cwd=tmp_path)["release"]["digest"] == release["digest"]
+        assert not commands.as_json(*call, *options(), cwd=tmp_path)["release"]["created"]
+    release = commands.as_json(*call, *results("last"), cwd=tmp_path)["release"]
+    assert [(item["id"], item["reason"]) for item in release["retired"]] == [(ids["last"], "saturated")]
+    assert commands.as_json(*call, *results("last"), cwd=tmp_path)["release"]["digest"] == release["digest"]

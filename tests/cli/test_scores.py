@@ -11,11 +11,11 @@ from freshbench.model.record import digest_of
 from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import Reason, Status
 from freshbench.pipeline.clean import clean
-from freshbench.pipeline.evaluate.facts import facts_of
-from freshbench.pipeline.evaluate.report import Scope, table_of
+from freshbench.pipeline.evaluate.report import ReportOptions, result_table
+from freshbench.pipeline.evaluate.task_lists import metadata_of
 from freshbench.pipeline.release.select import select
 from freshbench.store import Workspace
-from support.commands import as_json, freshbench
+from support.in_process import as_json, freshbench
 from support.quarters import copy_of
 from support.records import dated, with_part
 from support.results import grid, saved
@@ -43,9 +43,14 @@ def publish(workspace, *names):
     release.publish([workspace.task(name) for name in names], "v1", workspace.releases)
 
 
+def table_of(workspace, tmp_path, rows, **scope):
+    results = [saved(tmp_path / "rows.jsonl", rows)]
+    return result_table(ReportOptions(workspace=workspace.root, results=results, **scope))
+
+
 def scores(workspace, tmp_path, rows, **scope):
-    table = table_of(workspace, [saved(tmp_path / "rows.jsonl", rows)], Scope(**scope))
-    return {entrant.name: (sum(entrant.scores.values()), len(entrant.scores)) for entrant in table.entrants}
+    table = table_of(workspace, tmp_path, rows, **scope)
+    return {system.name: (sum(system.scores.values()), len(system.scores)) for system in table.systems}
 
 
 def run_rows(workspace, slice_name=None, trials=1):
@@ -53,8 +58,8 @@ def run_rows(workspace, slice_name=None, trials=1):
     chosen = select(workspace, slice_name, None)
     setup = {"system": "a", "slice": chosen.digest, "run": digest_of("run"), "resolved": True}
     return [
-        {**setup, **dict(facts_of(chosen.edition, proven)), "instance_id": proven.id, "trial": trial}
-        for proven in chosen.tasks
+        {**setup, **dict(metadata_of(chosen.edition, task)), "instance_id": task.id, "trial": trial}
+        for task in chosen.tasks
         for trial in range(1, trials + 1)
     ]
 
@@ -119,8 +124,8 @@ def test_a_damaged_workspace_gives_no_score_from_the_rows_alone(records, tmp_pat
 def test_an_earlier_date_that_the_workspace_has_learnt_counts(records, tmp_path):
     publish(records, "t00", "t01")
     records.save(task("t00", "2026-01-15"))
-    table = table_of(records, [saved(tmp_path / "rows.jsonl", grid(a="11"))], Scope())
-    assert [known.first_public_at.month for known in table.known.values()] == [1, 3]
+    table = table_of(records, tmp_path, grid(a="11"))
+    assert [known.first_public_at.month for known in table.tasks.values()] == [1, 3]
 
 
 @pytest.mark.parametrize("published", [True, False])

@@ -1,37 +1,47 @@
-"""A task's record in plain words, and as the summary that `list` prints."""
+"""Describes a task: the text that `show` prints, and the JSON summary that `list` and `review` print."""
 
 import re
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from freshbench.cli import audit_report
-from freshbench.cli.output import columns
 from freshbench.cli.overlap_report import side_by_side
 from freshbench.cli.proof import proof_rows, survivors
+from freshbench.formats.terminal import columns
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.dates import show
 from freshbench.model.decide import review_flags
 from freshbench.model.profile import Profile
-from freshbench.model.screening import CorpusScreening, Screening
+from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.status import MEANINGS, Status
-from freshbench.model.task import Task
+from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
 from freshbench.model.validation import Validation
 
 LOG_LINES = 40
 TESTS_SHOWN = 10
-_KINDS = {"merge": "a merge", "squash": "a squash", "series": "a rebased series", "direct": "a direct commit"}
-_VERDICTS = {
-    "clean": "no older text holds what the fix adds",
-    "too_small": "not judged",
-    "review": "older text holds part of what the fix adds",
-    "likely": "older text holds most of what the fix adds",
-    "exact": "older text holds what the fix adds",
+NOT_RUN = "not run"
+_CHANGE_KINDS = {
+    "merge": "a merge commit",
+    "squash": "a squash merge",
+    "series": "a rebased series of commits",
+    "direct": "a direct commit",
 }
+_HISTORY_VERDICTS = {
+    "clean": "the code that the fix adds is not in the repository's older history",
+    "too_small": "the fix was not screened",
+    "review": "part of the code that the fix adds is in the repository's older history",
+    "likely": "most of the code that the fix adds is in the repository's older history",
+    "exact": "the code that the fix adds is in the repository's older history",
+}
+Rows = Iterator[tuple[str, str]]
+"""A label and a text for each line. An empty label continues the previous row."""
 
 
 def summary(task: Task) -> dict[str, object]:
+    candidate, profile = (task.candidate, task.profile) if isinstance(task, CandidateTask) else (None, None)
+    valid = task if isinstance(task, ValidTask) else None
     return {
         "id": task.id,
         "repo": task.repo,
@@ -42,154 +52,175 @@ def summary(task: Task) -> dict[str, object]:
         "detail": task.detail,
         "subject": task.change.subject,
         "first_public_at": task.change.first_public_at,
-        "problem_statement": task.candidate.statement if task.candidate else None,
-        "fail_to_pass": task.validation.fail_to_pass if task.validation else (),
-        "pass_to_pass": task.validation.pass_to_pass if task.validation else (),
-        "image": task.image,
-        "sensitivity": task.sensitivity.score if task.sensitivity else None,
+        "problem_statement": candidate.statement if candidate else None,
+        "fail_to_pass": valid.validation.fail_to_pass if valid else (),
+        "pass_to_pass": valid.validation.pass_to_pass if valid else (),
+        "image": valid.image if valid else None,
+        "sensitivity": valid.sensitivity.score if valid and valid.sensitivity else None,
         "dated_by": task.change.dated_by,
         "solution_public_at": task.change.solution_public_at,
         "issues_read": task.tracking.state,
-        "statement_sources": task.candidate.statement_sources if task.candidate else (),
-        **{key: getattr(task.profile, key, None) for key in ("category", "size", "licence")},
+        "statement_sources": candidate.statement_sources if candidate else (),
+        **{key: getattr(profile, key, None) for key in ("category", "size", "licence")},
     }
 
 
-def evidence_rows(task: Task) -> list[tuple[str, str]]:
-    change = task.change
-    return [
-        (
-            "change",
-            f"{change.fix_commit[:12]}, {_KINDS[change.kind]}, on base {change.base_commit[:12] or 'none'}",
-        ),
-        *_dates(task),
-        *_issues(task),
-        *(_profile(task.profile) if task.profile else []),
-        ("novel", _screening(task.screening) if task.screening else "not run"),
-        *(_corpora(task.corpus_screening) if task.candidate else []),
-        *([("releases", f"{found.verdict}. {found.detail}")] if (found := task.release_screening) else []),
-        *(_snapshot(task.snapshot) if task.snapshot else [("sealed", "not run")]),
-        *([("audit", audit_report.summary(task.audit) if task.audit else "not run")] if task.snapshot else []),
-        *([("image", task.image)] if task.image else []),
-        *(_validation(task.validation) if task.validation else []),
-        *(proof_rows(task) if task.validation else []),
-        *(fairness_rows(task) if task.validation else []),
-    ]
-
-
 def explain(task: Task) -> str:
-    parts = [f"{task.id}  {task.repo}\n{task.change.subject}", fate(task), columns(evidence_rows(task), "  ")]
-    if task.candidate and task.validation:
-        parts.append("Statement:\n" + textwrap.indent(task.candidate.statement.strip(), "  "))
-    if task.corpus_screening and task.corpus_screening.matches:
-        parts.append(f"The task beside the corpus:\n{side_by_side(task.corpus_screening.matches[0])}")
-    parts += survivors(task) if task.validation else ()
-    if lines := task.log.strip().splitlines():
+    parts = [f"{task.id}  {task.repo}\n{task.change.subject}", outcome_text(task), columns(evidence_rows(task), "  ")]
+    if isinstance(task, ValidTask):
+        parts.append("Problem statement:\n" + textwrap.indent(task.candidate.statement.strip(), "  "))
+    if isinstance(task, CandidateTask) and task.corpus_screening and task.corpus_screening.matches:
+        parts.append(f"The task beside the corpus text it matches:\n{side_by_side(task.corpus_screening.matches[0])}")
+    if isinstance(task, ValidTask):
+        parts += survivors(task)
+    lines = task.log.strip().splitlines()
+    if lines:
         title = f"Log (the last {LOG_LINES} lines; --json has more):" if len(lines) > LOG_LINES else "Log:"
         parts.append("\n  ".join([title, *(line[:300] for line in lines[-LOG_LINES:])]))
     return "\n\n".join(parts)
 
 
-def fate(task: Task) -> str:
+def outcome_text(task: Task) -> str:
     if task.status == Status.ACCEPTED:
-        approved = ", ".join(dict.fromkeys(doubt.reason for doubt in review_flags(task)))
-        return (
-            f"Accepted: a maintainer approved it despite {approved}." if approved else "Accepted: it passed every gate."
-        )
+        flags = review_flags(task) if isinstance(task, ValidTask) else []
+        if flags:
+            reasons = ", ".join(dict.fromkeys(flag.reason for flag in flags))
+            return f"Accepted: a maintainer approved it despite {reasons}."
+        return "Accepted: no check rejected or flagged the task."
     if task.unfinished:
-        advice = "Unfinished: a build is working on it, or was interrupted. Run the build again to resume."
+        advice = "Unfinished: a build is working on this task, or was interrupted. Run the build again to resume."
         return f"{advice}\n{task.detail}".strip()
     if task.status == Status.ERROR:
-        return f"Error: our infrastructure failed, and the next build tries again.\n{task.detail}"
+        return f"Error: the infrastructure failed, and the next build will try again.\n{task.detail}"
     return f"{task.status.capitalize()} ({task.reason}): {MEANINGS[str(task.reason)]}.\n{task.detail}"
 
 
-def _dates(task: Task) -> Iterator[tuple[str, str]]:
+def evidence_rows(task: Task) -> list[tuple[str, str]]:
+    change = task.change
+    commit = f"{change.fix_commit[:12]}, {_CHANGE_KINDS[change.kind]}; base commit {change.base_commit[:12] or 'none'}"
+    rows = [("change", commit), *_date_rows(task), *_issue_rows(task)]
+    if isinstance(task, CandidateTask):
+        rows += _profile_rows(task.profile) if task.profile else ()
+        rows += _screening_rows(task)
+    else:
+        rows.append(("history screening", NOT_RUN))
+    if isinstance(task, SealedTask):
+        rows += _snapshot_rows(task.snapshot)
+        rows.append(("leak audit", audit_report.summary(task.audit) if task.audit else NOT_RUN))
+    else:
+        rows.append(("seal checks", NOT_RUN))
+    if isinstance(task, ValidTask):
+        if task.image:
+            rows.append(("Docker image", task.image))
+        rows += [*_validation_rows(task.validation), *proof_rows(task), *statement_rows(task)]
+    return rows
+
+
+def _date_rows(task: Task) -> Rows:
     change, gate = task.change, task.gate
-    margin = f", and the margin {gate.margin_days} days later" * bool(gate.margin_days)
-    yield (
-        "first public",
-        f"{show(change.first_public_at)} ({change.dated_by}); the cutoff ends at {show(task.cutoff)}{margin}",
-    )
-    if solution := next((date for date in change.dates if date.solution), None):
-        yield "solution", f"{show(solution.at)} ({solution.what})" + "; gated on this" * (gate.on == "solution")
-    kinds = {date.kind: date for date in reversed(change.dates)}
-    for date in sorted(kinds.values(), key=lambda date: date.at):
+    yield "first public", f"{show(change.first_public_at)} ({change.dated_by})"
+    margin = f", plus a margin of {gate.margin_days} days" if gate.margin_days else ""
+    yield "cutoff", f"ends at {show(task.cutoff)}{margin}"
+    solution = next((date for date in change.dates if date.solution), None)
+    if solution:
+        gated = "; this date is compared with the cutoff" if gate.on == "solution" else ""
+        yield "fix first public", f"{show(solution.at)} ({solution.what}){gated}"
+    earliest_by_kind = {date.kind: date for date in reversed(change.dates)}
+    for date in sorted(earliest_by_kind.values(), key=lambda date: date.at):
         yield "date", f"{show(date.at)}: {date.what}"
-    if len(change.dates) > len(kinds):
-        yield "", f"and {len(change.dates) - len(kinds)} later dates of those kinds, which --json lists"
+    later = len(change.dates) - len(earliest_by_kind)
+    if later:
+        yield "", f"and {later} later dates of the same kinds, which --json lists"
 
 
-def _issues(task: Task) -> Iterator[tuple[str, str]]:
+def _issue_rows(task: Task) -> Rows:
     tracking = task.tracking
-    caveat = "" if tracking.state == "complete" else "; it may have been public earlier"
-    yield "issues", f"{tracking.state} ({', '.join(tracking.sources) or 'git alone'}){caveat}"
-    yield from (("", f"{link.kind} {link.ref}, by {link.found_by}") for link in tracking.links)
+    caveat = "" if tracking.state == "complete" else "; the task may have been public earlier"
+    yield "issues", f"{tracking.state} (source: {', '.join(tracking.sources) or 'git history only'}){caveat}"
+    for link in tracking.links:
+        yield "", f"{link.kind} {link.ref}, found by {link.found_by}"
     for issue in tracking.unread:
-        older = f"; by its number it is older than {show(issue.opened_by)}" if issue.opened_by else ""
+        older = f"; its number shows that it is older than {show(issue.opened_by)}" if issue.opened_by else ""
         yield "", f"{issue.ref} {issue.why}{older}"
 
 
-def _profile(profile: Profile) -> Iterator[tuple[str, str]]:
+def _profile_rows(profile: Profile) -> Rows:
     size = profile.size
     yield "category", f"{profile.category} ({profile.category_from})"
     yield "size", f"{size.label}: +{size.added} -{size.removed} lines, files: {size.files}, hunks: {size.hunks}"
     yield "licence", f"{profile.licence} ({profile.licence_from})" if profile.licence else "not recognised"
 
 
-def fairness_rows(task: Task) -> Iterator[tuple[str, str]]:
-    assert task.candidate
-    if task.fairness is None:
-        yield "statement", "not checked; build again to check it"
-        return
-    sources = ", ".join(re.sub(r"(?<=^commit \w{12})\w+", "", source) for source in task.candidate.statement_sources)
-    yield "statement", f"from {sources or 'nothing'}"
-    yield from (("", f"{passage.source}: {passage.note}") for passage in task.passages if passage.note)
-    if task.snapshot and task.snapshot.tests.junit:
-        yield "tests need", "found by new words alone; the checks that read Python's syntax were not run"
-    for need in task.fairness.needs[: 2 * TESTS_SHOWN]:
-        yield "tests need", f"{need.kind} {need.text[:100]!r}, given by {need.given_by}"
+def _screening_rows(task: CandidateTask) -> Rows:
+    yield "history screening", _history_screening(task.screening) if task.screening else NOT_RUN
+    if task.corpus_screening:
+        yield "corpus screening", f"{task.corpus_screening.verdict}. {task.corpus_screening.detail}"
+        for corpus in task.corpus_screening.corpora:
+            yield "", f"{corpus.name}: {corpus.documents} documents, {corpus.digest}"
+    else:
+        yield "corpus screening", NOT_RUN
+    if task.release_screening:
+        yield "earlier releases", f"{task.release_screening.verdict}. {task.release_screening.detail}"
 
 
-def _corpora(found: CorpusScreening | None) -> Iterator[tuple[str, str]]:
-    yield "corpora", f"{found.verdict}. {found.detail}" if found else "not screened against any"
-    yield from (
-        ("", f"{one.name}: {one.documents} documents, {one.digest}") for one in (found.corpora if found else ())
-    )
-
-
-def _screening(screening: Screening) -> str:
+def _history_screening(screening: Screening) -> str:
     cause = f" ({screening.method['not_judged']})" if "not_judged" in screening.method else ""
-    return f"{screening.verdict}: {_VERDICTS[screening.verdict]}{cause}; {screening.documents} older files read"
+    return f"{screening.verdict}: {_HISTORY_VERDICTS[screening.verdict]}{cause}; {screening.documents} files searched"
 
 
-def _snapshot(snapshot: Snapshot) -> Iterator[tuple[str, str]]:
+def _uses_recipe_image(snapshot: Snapshot) -> bool:
+    """Only such a snapshot has no lock. Asking its ecosystem would import Docker's client, and slow `show` down."""
+    return not snapshot.environment.lock
+
+
+def _snapshot_rows(snapshot: Snapshot) -> Rows:
+    by_result = defaultdict[str, list[str]](list)
+    for check in snapshot.checks:
+        if check.name != LEFT_TO_AUDIT:
+            by_result[check.result].append(check.name)
+    yield "seal checks", "; ".join(f"{result}: {', '.join(names)}" for result, names in by_result.items())
     environment = snapshot.environment
-    checks = [check for check in snapshot.checks if check.name != LEFT_TO_AUDIT]
-    by_result = {
-        result: ", ".join(check.name for check in checks if check.result == result)
-        for result in dict.fromkeys(check.result for check in checks)
-    }
-    yield "sealed", "; ".join(f"{result}: {names}" for result, names in by_result.items())
-    sources = ", ".join(environment.sources) or "no list of the repository"
-    installed = f"Python {environment.python}, packages as of {environment.as_of[:10]} from {sources}"
-    yield "environment", f"{snapshot.stack.base.reference}, by the recipe" if snapshot.tests.junit else installed
-    yield "command", snapshot.tests.command
-    yield from (("removed", path) for path in environment.removed_copies)
+    if _uses_recipe_image(snapshot):
+        yield "environment", f"the recipe's image, {snapshot.stack.base.reference}"
+    else:
+        sources = f"from {', '.join(environment.sources)}" if environment.sources else "(the repository lists none)"
+        yield "environment", f"Python {environment.python}, packages as of {environment.as_of[:10]} {sources}"
+    yield "test command", snapshot.tests.command
+    yield from (("removed copy", path) for path in environment.removed_copies)
     yield from (("note", note) for note in snapshot.notes)
 
 
-def _validation(validation: Validation) -> Iterator[tuple[str, str]]:
+def _validation_rows(validation: Validation) -> Rows:
     runs = ", ".join(f"{count} {state}" for state, count in Counter(run.state for run in validation.runs).items())
-    yield "runs", f"{runs}; runtime {validation.isolation.runtime}, no network"
+    yield "validation runs", f"{runs}; runtime {validation.isolation.runtime}, no network"
     scope = validation.scope
-    left = f"{scope.files_run} files; {len(scope.files_left_out)} more do not fit in {scope.budget_seconds:g} s"
-    source = "the whole suite" if scope.kind == "whole_suite" else left
-    yield (
-        "PASS_TO_PASS",
-        f"{len(validation.pass_to_pass)} from {source}; {len(validation.dropped)} not required",
+    if scope.kind == "whole_suite":
+        source = "the whole suite"
+    else:
+        source = f"{scope.files_run} files; {len(scope.files_left_out)} more do not fit in {scope.budget_seconds:g} s"
+    yield "PASS_TO_PASS", f"{len(validation.pass_to_pass)} from {source}; {len(validation.dropped)} other tests dropped"
+    yield from (
+        ("note", f"{test} fails even with the reference fix.") for test in validation.own_failures[:TESTS_SHOWN]
     )
-    yield from (("note", f"{test} fails even with the reference.") for test in validation.own_failures[:TESTS_SHOWN])
     yield "FAIL_TO_PASS", str(len(validation.fail_to_pass))
     yield from (("", test) for test in validation.fail_to_pass[:TESTS_SHOWN])
-    yield from [("", "...")] * (len(validation.fail_to_pass) > TESTS_SHOWN)
+    if len(validation.fail_to_pass) > TESTS_SHOWN:
+        yield "", "..."
+
+
+def statement_rows(task: ValidTask) -> Rows:
+    """Where the problem statement comes from, and what the hidden tests need it to mention."""
+    if task.fairness is None:
+        yield "statement checks", NOT_RUN
+        return
+    sources = ", ".join(re.sub(r"(?<=^commit \w{12})\w+", "", source) for source in task.candidate.statement_sources)
+    yield "statement source", sources or "none"
+    yield from (("", f"{passage.source}: {passage.note}") for passage in task.passages if passage.note)
+    if _uses_recipe_image(task.snapshot):
+        yield "tests rely on", "found only by looking for new words; the checks that parse the code were not run"
+    for need in task.fairness.needs[: 2 * TESTS_SHOWN]:
+        where = "not stated anywhere" if need.given_by == "nothing" else f"given in the {need.given_by}"
+        yield "tests rely on", f"{need.kind} {need.text[:100]!r}, {where}"
+
+
+fairness_rows = statement_rows  # forward

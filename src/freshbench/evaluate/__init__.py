@@ -1,1 +1,1 @@
-"""Running agents on tasks, and saying what their scores support."""
+"""Runs agents on tasks, reads files of results, and reports what the scores show."""

@@ -1,4 +1,7 @@
-"""Intervals and tests. The unit is the task: its trials are averaged, as they are not independent."""
+"""Confidence intervals and significance tests.
+
+The unit is the task. The trials of a task are averaged, because they are not independent.
+"""
 
 import math
 from collections.abc import Sequence
@@ -13,91 +16,95 @@ from freshbench.model.record import Value
 ALPHA = 0.05
 Z = float(special.ndtri(1 - ALPHA / 2))
 Floats = NDArray[np.float64]
-_FINEST = 120
-"""A difference between two means of trials is rounded to no finer a step than one in this many."""
+_MAX_DENOMINATOR = 120
+"""A difference between two means of trials is rounded to a multiple of 1/n, with n at most this."""
 
 
-class Interval(Value):
+class ConfidenceInterval(Value):
     ci_low: float
     ci_high: float
 
 
-class _Counted(Value):
+class _RateCounts(Value):
     resolved: int | float
     total: int
     rate: float
 
 
-class Rate(Interval, _Counted):
-    """With its 95% Wilson interval. Over several trials, `resolved` is the sum of the tasks' means."""
+class Rate(ConfidenceInterval, _RateCounts):
+    """A resolve rate with its 95% Wilson interval. Over several trials, `resolved` is the sum of the tasks' means."""
 
     @classmethod
     def of(cls, scores: Sequence[float]) -> Self:
         resolved = round(math.fsum(scores), 9)
-        low, high = wilson(rate := resolved / len(scores), len(scores))
+        rate = resolved / len(scores)
+        low, high = wilson(rate, len(scores))
         count = int(resolved) if resolved.is_integer() else resolved
         return cls(resolved=count, total=len(scores), rate=rate, ci_low=low, ci_high=high)
 
 
-class Clustered(Interval):
+class ClusteredInterval(ConfidenceInterval):
     repositories: int
     standard_error: float
     effective_tasks: float
 
 
-class Gap(Interval):
+class RateGap(ConfidenceInterval):
     gap: float
     p_value: float
 
 
 def wilson(rate: float, size: float, z: float = Z) -> tuple[float, float]:
-    """scipy's takes only whole counts."""
+    """Wilson's score interval. scipy's version accepts only whole counts."""
     middle = (rate + z * z / (2 * size)) / (1 + z * z / size)
     half = z * math.sqrt(rate * (1 - rate) / size + (z / (2 * size)) ** 2) / (1 + z * z / size)
     return 0.0 if rate == 0 else max(middle - half, 0.0), 1.0 if rate == 1 else min(middle + half, 1.0)
 
 
-def clustered(scores: Sequence[float], repos: Sequence[str]) -> Clustered | None:
+def clustered(scores: Sequence[float], repos: Sequence[str]) -> ClusteredInterval | None:
     """Wilson's interval for as many independent tasks as would give the jackknife's error, with Student's t.
 
     The usual sandwich error is too small when repositories are few and one is large, which is the normal case.
     For the same reason the degrees of freedom are at most the number of equal repositories that they amount to.
     """
     names, which = np.unique(repos, return_inverse=True)
-    if (count := len(names)) < 2:
+    count = len(names)
+    if count < 2:
         return None
-    sums, sizes = np.bincount(which, scores), np.bincount(which)
+    sums = np.bincount(which, scores)
+    sizes = np.bincount(which)
     rate = min(float(sums.sum() / len(scores)), 1.0)
     without = (sums.sum() - sums) / (len(scores) - sizes)
     variance = float((count - 1) / count * ((without - rate) ** 2).sum())
     size = min(rate * (1 - rate) / variance, len(scores)) if variance > 1e-18 else len(scores)
     freedom = min(count - 1, len(scores) ** 2 / (sizes**2).sum())
     low, high = wilson(rate, size, float(special.stdtrit(freedom, 1 - ALPHA / 2)))
-    return Clustered(
+    return ClusteredInterval(
         ci_low=low, ci_high=high, repositories=count, standard_error=math.sqrt(variance), effective_tasks=size
     )
 
 
-def paired(differences: Floats) -> Gap:
-    """The exact test of the differences' signs, which is McNemar's for one trial, and Bonett and Price's interval."""
+def paired(differences: Floats) -> RateGap:
+    """An exact sign-flip test, which is McNemar's test for one trial, with Bonett and Price's interval."""
     size = len(differences) + 2
     middle = float(differences.sum()) / size
-    # They add a win for each side. Over several trials, that is as large as the largest that was seen.
+    # Bonett and Price add one win to each side. Over several trials, we make it the largest difference seen.
     added = float(np.abs(differences).max(initial=0)) or 1.0
     half = Z * math.sqrt(((float((differences**2).sum()) + 2 * added**2) / size - middle**2) / size)
-    return Gap(
+    return RateGap(
         gap=round(float(differences.mean()), 12) + 0.0 if len(differences) else 0.0,
         ci_low=max(middle - half, -1.0),
         ci_high=min(middle + half, 1.0),
-        p_value=_flipped(differences[np.abs(differences) > 1e-9]),
+        p_value=_sign_flip_p_value(differences[np.abs(differences) > 1e-9]),
     )
 
 
-def _flipped(differences: Floats) -> float:
-    """The chance of so large a sum if each difference could as well have had the other sign."""
+def _sign_flip_p_value(differences: Floats) -> float:
+    """The probability of a sum this large if each difference were equally likely to have either sign."""
     if not len(differences):
         return 1.0
-    steps = np.maximum(np.rint(np.abs(differences) * _step(np.unique(np.abs(differences)))), 1).astype(int)
+    sizes = np.abs(differences)
+    steps = np.maximum(np.rint(sizes * _common_denominator(np.unique(sizes))), 1).astype(int)
     steps //= np.gcd.reduce(steps)
     fewer = int(min(steps[differences > 0].sum(), steps[differences < 0].sum()))
     if steps.max() == 1:
@@ -110,34 +117,54 @@ def _flipped(differences: Floats) -> float:
     return min(2 * float(chances.sum()), 1.0)
 
 
-def _step(sizes: Floats) -> int:
-    return next((n for n in range(1, _FINEST) if np.abs(sizes * n - np.rint(sizes * n)).max() < 1e-7), _FINEST)
+def _common_denominator(sizes: Floats) -> int:
+    return next(
+        (n for n in range(1, _MAX_DENOMINATOR) if np.abs(sizes * n - np.rint(sizes * n)).max() < 1e-7), _MAX_DENOMINATOR
+    )
 
 
-def unpaired(first: Rate, second: Rate) -> Gap:
+def unpaired(first: Rate, second: Rate) -> RateGap:
     """Newcombe's interval and Fisher's exact test, for rates on different tasks."""
-    from scipy import stats
+    from scipy import stats  # Slow to import, and most reports do not need it.
 
     gap = first.rate - second.rate
     # Means of trials are rounded towards each other, so that rounding never makes a gap.
     rounded = (math.floor, math.ceil) if gap > 0 else (math.ceil, math.floor)
-    counts = [(way(one.resolved), one.total) for way, one in zip(rounded, (first, second), strict=True)]
-    is_kept = (counts[0][0] / first.total - counts[1][0] / second.total) * gap > 0
-    return Gap(
+    counts = [(to_whole(rate.resolved), rate.total) for to_whole, rate in zip(rounded, (first, second), strict=True)]
+    gap_remains = (counts[0][0] / first.total - counts[1][0] / second.total) * gap > 0
+    return RateGap(
         gap=gap,
         ci_low=gap - math.hypot(first.rate - first.ci_low, second.ci_high - second.rate),
         ci_high=gap + math.hypot(first.ci_high - first.rate, second.rate - second.ci_low),
-        p_value=float(stats.fisher_exact([[k, n - k] for k, n in counts]).pvalue) if is_kept else 1.0,
+        p_value=float(stats.fisher_exact([[k, n - k] for k, n in counts]).pvalue) if gap_remains else 1.0,
     )
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """So that the chance of any false finding among them all is at most 5%."""
-    order, adjusted = np.argsort(p_values), np.empty(len(p_values))
+    """Holm's adjustment, which keeps the probability of any false positive among the tests at 5% or less."""
+    order = np.argsort(p_values)
+    adjusted = np.empty(len(p_values))
     adjusted[order] = np.maximum.accumulate(np.array(p_values)[order] * np.arange(len(p_values), 0, -1))
     return [min(float(value), 1.0) for value in adjusted]
 
 
 def all_of(k: int, hits: int, trials: int) -> float:
-    """The chance that `k` of the trials, drawn without putting back, are all hits."""
+    """The probability that `k` of the trials, drawn without replacement, are all hits."""
     return math.comb(hits, k) / math.comb(trials, k)
+
+
+def format_points(share: float) -> str:
+    """In percentage points. Adding zero turns -0.0 into 0.0."""
+    return f"{round(100 * share, 1) + 0.0:.1f}"
+
+
+def format_interval(interval: ConfidenceInterval) -> str:
+    return f"{format_points(interval.ci_low)} to {format_points(interval.ci_high)}"
+
+
+def format_p_value(p_value: float) -> str:
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"

@@ -1,4 +1,4 @@
-"""What an agent's run on one task came to, with all that a reader needs to compare it."""
+"""The records that `freshbench run` writes: one result for each trial of an agent on a task."""
 
 from typing import Literal
 
@@ -10,21 +10,21 @@ RESULTS = "results.jsonl"
 Purpose = Literal["regression", "frontier", "gate"]
 
 
-class Budget(Value):
-    """For one trial. None is no limit."""
+class TrialBudget(Value):
+    """The limits of one trial. None means no limit."""
 
     seconds: int
     cost: float | None = None
     steps: int | None = None
 
 
-class Setup(Value):
-    """The whole system, and what it was measured on."""
+class RunSetup(Value):
+    """The system under test, and the tasks and grader that it was measured with."""
 
     system: str
     model: str | None
     harness: str
-    budget: Budget
+    budget: TrialBudget
     network: Mode
     allowed: tuple[str, ...]
     runtime: str
@@ -34,13 +34,13 @@ class Setup(Value):
     release_version: str | None
     graded_by: str
     cutoff: Instant | None
-    """The end of the model's training data, where it is known."""
+    """The end of the model's training data, if it is known."""
     run: str
-    """The digest of all that a trial depends on."""
+    """The digest of everything that a trial depends on. The run's folder is named after it."""
 
 
-class Facts(Value):
-    """What is known about a task."""
+class TaskMetadata(Value):
+    """The fields of a task that are copied into each result, so that a report needs no release."""
 
     repo: str | None = None
     first_public_at: Instant | None = None
@@ -48,31 +48,31 @@ class Facts(Value):
     category: str | None = None
     difficulty: str | None = None
     content: str | None = None
-    """The digest that tells two versions of one id apart."""
+    """The digest that distinguishes two versions of a task with the same id."""
     statement_bytes: int | None = None
 
 
-class Usage(Value):
+class TokenUsage(Value):
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
     """In US dollars."""
 
 
-class Attempt(Usage, Record):
-    """The agent's part of a trial. It is stored before grading, as it may have cost money."""
+class AgentAttempt(TokenUsage, Record):
+    """What the agent did in a trial. It is stored before grading, because it may have cost money."""
 
     seconds: float | None = None
     agent_status: int | None = None
     timed_out: bool = False
     crashed: bool = False
-    """It ended by itself with a failure, and changed nothing."""
+    """The agent exited with a failure and changed nothing."""
     retries: int = 0
-    """How many attempts of this trial came before it."""
+    """The number of earlier attempts at this trial."""
     no_patch: str | None = None
     """Why no diff could be taken."""
     patch_masked: bool = False
-    """The stored diff differs from the agent's, as it held a secret."""
+    """The stored diff differs from the agent's, because it contained a secret."""
     left_out: tuple[str, ...] = ()
     """New or changed paths that are not in the diff."""
     refused: tuple[Refusal, ...] = ()
@@ -81,7 +81,7 @@ class Attempt(Usage, Record):
     not_checked: tuple[NotChecked, ...] = ()
 
 
-class _Verdict(Value):
+class _TrialOutcome(Value):
     instance_id: str
     trial: int
     resolved: bool = False
@@ -90,5 +90,5 @@ class _Verdict(Value):
     rebuilt: bool = False
 
 
-class Result(Attempt, Facts, Setup, _Verdict):
-    """One flat row, so that any tool can read it."""
+class TrialResult(AgentAttempt, TaskMetadata, RunSetup, _TrialOutcome):
+    """One row of a results file. It is flat, so that any tool can read it."""

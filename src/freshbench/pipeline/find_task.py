@@ -1,6 +1,6 @@
-"""Finding a change by its task id or by any of its commits."""
+"""Finds a task by its id, by any of its commits, or by a prefix of either."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from freshbench.git import GitError, Repository
@@ -8,19 +8,17 @@ from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError
 from freshbench.model.record import Value
 from freshbench.model.snapshot import Snapshot
-from freshbench.model.task import Task
-from freshbench.pipeline.progress import Progress
+from freshbench.model.task import SealedTask, Task, ValidTask
 from freshbench.store import Workspace
 
 if TYPE_CHECKING:
-    from freshbench.model.task import ValidTask
     from freshbench.release.edition import Release
 
-SHORTEST = 4
+MIN_PREFIX_LENGTH = 4
 
 
 class NotMined(Value):
-    """A commit that belongs to no change of the window."""
+    """A commit that belongs to no change in the window of the build."""
 
     repo: str
     commit: str
@@ -28,66 +26,23 @@ class NotMined(Value):
     detail: str
 
 
-def find_sealed(workspace: Workspace, name: str) -> tuple[Task, Snapshot]:
-    task = find(workspace, name)
-    if isinstance(task, NotMined) or task.snapshot is None:
-        raise InputError(f"{name} has no snapshot.", f"`freshbench show {name}` says why.")
-    return task, task.snapshot
-
-
-def find_in_release(workspace: Workspace, release: str, name: str) -> tuple["Release", "ValidTask"]:
-    from freshbench.pipeline.release.select import find_release
-
-    edition = find_release(workspace, release)
-    found = released_id(list(edition.tasks), name, "that release")
-    return edition, edition.dated(edition.by_id[found])
-
-
-def find_released(workspace: Workspace, release: str, name: str) -> tuple[Task, Snapshot]:
-    """Its snapshot is fetched if it is not here."""
-    from freshbench.pipeline.release.fetch_snapshots import Places, require_here
-
-    edition, proven = find_in_release(workspace, release, name)
-    require_here(workspace, edition, [proven], Places(), Progress())
-    return proven, proven.snapshot
-
-
-def released_id(tasks: Sequence[Task], name: str, where: str) -> str:
-    start = name.strip().lower()
-    found = [task.id for task in tasks if any(key.startswith(start) for key in (task.id, *task.change.commits))]
-    if len(start) < SHORTEST or not found:
-        raise InputError(
-            f"No task of {where} is called {name!r}.",
-            "Give its id or its commit, as `freshbench list --release` shows them.",
-        )
-    if len(found) > 1:
-        raise InputError(f"{name!r} fits {len(found)} tasks.", "Give more of it.")
-    return found[0]
-
-
 def find(workspace: Workspace, name: str) -> Task | NotMined:
-    start = name.strip().lower()
-    rows = [
-        row
-        for row in (workspace.rows() if len(start) >= SHORTEST else ())
-        if any(key.startswith(start) for key in (row.id, *row.commits))
-    ]
-    if len(rows) > 1:
-        some = ", ".join(row.id for row in rows[:5])
-        raise InputError(f"{name!r} fits {len(rows)} changes, such as {some}.", "Give more of it.")
-    if rows:
-        return workspace.task(rows[0].id)
+    """`name` may also be a tag or a branch."""
+    task_id = _match_prefix(name, {row.id: row.commits for row in workspace.rows()})
+    if task_id:
+        return workspace.task(task_id)
     for build in workspace.builds():
         repo = Repository(workspace.mirror(build))
-        if (commit := repo.commit(name.strip())) is None:
+        commit = repo.commit(name.strip())
+        if commit is None:
             continue
-        if not commit.startswith(start):  # A tag or a branch.
+        if not commit.startswith(name.strip().lower()):  # The name is a tag or a branch.
             return find(workspace, commit)
         date = period_end(repo.text("log", "-1", "--format=%cI", commit))
         try:
             repo.run("merge-base", "--is-ancestor", commit, build.tip)
         except GitError:
-            detail = "It is not on the branch that was mined. If it was squashed or rebased, look up that commit."
+            detail = "It is not on the branch that was mined. If it was squashed or rebased, look up the new commit."
         else:
             detail = f"It was committed at {show(date)}, and the last build's window runs {build.window}."
             if date in build.window:
@@ -95,5 +50,39 @@ def find(workspace: Workspace, name: str) -> Task | NotMined:
         return NotMined(repo=build.repo, commit=commit, detail=detail)
     raise InputError(
         f"No task or commit of this workspace is called {name!r}.",
-        "`freshbench list --all` shows every change. `show` and `shell` take --release for a bundle.",
+        "`freshbench list --all` shows every change. For a task in a bundle, give --release.",
     )
+
+
+def find_sealed(workspace: Workspace, name: str) -> tuple[SealedTask, Snapshot]:
+    task = find(workspace, name)
+    if not isinstance(task, SealedTask):
+        raise InputError(f"{name} has no snapshot.", f"`freshbench show {name}` says why.")
+    return task, task.snapshot
+
+
+def find_in_release(workspace: Workspace, release_name: str, name: str) -> tuple["Release", ValidTask]:
+    from freshbench.pipeline.release.select import find_release  # Slow to import, and only --release needs it.
+
+    release = find_release(workspace, release_name)
+    return release, release.dated(release.by_id[released_id(release.tasks, name, "that release")])
+
+
+def released_id(tasks: Sequence[ValidTask], name: str, release_title: str) -> str:
+    task_id = _match_prefix(name, {task.id: task.change.commits for task in tasks})
+    if task_id is None:
+        raise InputError(
+            f"No task of {release_title} is called {name!r}.",
+            "Give its id or its commit, as `freshbench list --release` shows them.",
+        )
+    return task_id
+
+
+def _match_prefix(name: str, commits_by_id: Mapping[str, Sequence[str]]) -> str | None:
+    prefix = name.strip().lower()
+    if len(prefix) < MIN_PREFIX_LENGTH:
+        return None
+    ids = [key for key, commits in commits_by_id.items() if any(text.startswith(prefix) for text in (key, *commits))]
+    if len(ids) > 1:
+        raise InputError(f"{name!r} fits {len(ids)} changes, such as {', '.join(ids[:5])}.", "Give a longer prefix.")
+    return ids[0] if ids else None

@@ -6,58 +6,51 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.explain import summary
+from freshbench.cli.output import emit, say
+from freshbench.formats.terminal import columns
+from freshbench.model.status import VALID
+from freshbench.store import Workspace
 
 
 def command(
-    all: Annotated[bool, typer.Option("--all", help="Rejected and failed changes too.")] = False,
+    all: Annotated[bool, typer.Option("--all", help="Also list the changes that were rejected or failed.")] = False,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
     release: options.Release = None,
 ) -> None:
-    from freshbench.cli.explain import summary
-    from freshbench.cli.output import columns, emit, say
-    from freshbench.model.status import VALID
-    from freshbench.store import Workspace
+    """Prints one line for each accepted or held task. With --json, each task also has its problem statement and its
+    FAIL_TO_PASS and PASS_TO_PASS tests.
 
+    Example: freshbench list --all
+    """
     if release is not None:
-        _list_released(workspace, release, json=json)
+        _list_release(workspace, release, json=json)
         return
     store = Workspace.open(workspace)
     rows = [row for row in store.rows() if all or row.status in VALID]
     if json:
         emit([summary(task) for task in store.records.tasks_of(rows)])
-    elif rows:
-        cells = (
-            (
-                r.id,
-                r.repo,
-                r.commits[-1][:10],
-                r.first_public_at[:10],
-                r.status,
-                (r.reason or "")[:30],
-                r.subject[:60],
-            )
-            for r in rows
-        )
-        say(columns([("id", "repo", "commit", "first public", "status", "reason", "subject"), *cells]))
-    else:
-        say("No tasks. `freshbench status` shows where the changes went.")
-
-
-def _list_released(workspace: Path, release: str, *, json: bool) -> None:
-    from freshbench.cli.explain import summary
-    from freshbench.cli.output import columns, emit, say
-    from freshbench.pipeline.release.select import find_release
-    from freshbench.store import Workspace
-
-    edition = find_release(Workspace(workspace), release)
-    tasks = [edition.dated(proven) for proven in edition.tasks]
-    if json:
-        emit([{**summary(task), "sets": edition.sets[task.id]} for task in tasks])
         return
-    cells = [("id", "repo", "commit", "first public", "sets", "subject")]
+    lines = [("id", "repo", "commit", "first public", "status", "reason", "subject")]
+    for row in rows:
+        reason = (row.reason or "")[:30]
+        day = row.first_public_at[:10]
+        lines.append((row.id, row.repo, row.commits[-1][:10], day, row.status, reason, row.subject[:60]))
+    say(columns(lines) if rows else "No tasks. `freshbench status` shows why the changes were dropped.")
+
+
+def _list_release(workspace: Path, name: str, *, json: bool) -> None:
+    from freshbench.pipeline.release.select import find_release  # Slow to import, and only --release needs it.
+
+    release = find_release(Workspace(workspace), name)
+    tasks = list(map(release.dated, release.tasks))
+    if json:
+        emit([{**summary(task), "sets": release.sets[task.id]} for task in tasks])
+        return
+    lines = [("id", "repo", "commit", "first public", "sets", "subject")]
     for task in tasks:
-        change, sets = task.change, ", ".join(edition.sets[task.id])
-        day = change.first_public_at.date().isoformat()
-        cells.append((task.id, task.repo, change.fix_commit[:10], day, sets, change.subject[:60]))
-    say(columns(cells))
+        sets = ", ".join(release.sets[task.id])
+        day = task.change.first_public_at.date().isoformat()
+        lines.append((task.id, task.repo, task.change.fix_commit[:10], day, sets, task.change.subject[:60]))
+    say(columns(lines))

@@ -1,4 +1,4 @@
-"""The command that reports on results."""
+"""`freshbench report`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -6,73 +6,81 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.output import emit, say
+from freshbench.evaluate.report.sections import text_lines
+from freshbench.model.errors import InputError
+from freshbench.pipeline.evaluate.report import ReportOptions, report_results
+from freshbench.pipeline.release.select import find_release, names_release
+from freshbench.store import Workspace
 
 
 def command(
     results: Annotated[
         list[Path] | None,
-        typer.Argument(help="Files or folders of results, or one release. Default: the workspace's runs."),
+        typer.Argument(help="Files or folders of results, or one release. The default is the workspace's runs."),
     ] = None,
     html: options.Html = None,
-    whole: Annotated[bool, typer.Option("--all", help="Also print every pair, breakdown and task.")] = False,
+    with_details: Annotated[bool, typer.Option("--all", help="Also print every pair, breakdown and task.")] = False,
     system: options.Systems = None,
     slice_name: options.Slice = None,
     release: options.Release = None,
     tasks: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="All the tasks, with any repo, date, category and statement.")
+        Path | None,
+        typer.Option(metavar="FILE", help="Score on the tasks in this file, which may also date and describe them."),
     ] = None,
-    cutoff: Annotated[list[str] | None, options.many("[SYSTEM=]DATE", "The last period that it may have seen.")] = None,
+    cutoff: Annotated[
+        list[str] | None, options.many("[SYSTEM=]DATE", "The last period that a system may have seen in training.")
+    ] = None,
     models: options.Models = None,
     tokenizer: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A tokenizer.json. Without one, tokens are estimated.")
+        Path | None, typer.Option(metavar="FILE", help="Count tokens with this tokenizer.json instead of estimating.")
     ] = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Example: freshbench report a.jsonl b.csv --html report.html"""
-    from freshbench.cli.output import emit, say
-    from freshbench.cli.report.text import lines_of
-    from freshbench.evaluate.report import report_of
-    from freshbench.evaluate.tokens import Counter
-    from freshbench.pipeline.evaluate.report import Scope, set_cutoffs, table_of
-    from freshbench.pipeline.release.select import names_release
-    from freshbench.store import Workspace
+    """Reads the output of `run` or `grade`, reports of SWE-bench's harness, or any CSV or JSON file with the columns
+    system, instance_id and resolved. Two systems are compared only on tasks that are newer than both their cutoffs.
+    Given a release and --html, it writes a page about that release instead.
 
-    store, paths = Workspace(workspace), results or []
-    if named := next((path for path in paths if names_release(store, path)), None):
-        _release_page(named, len(paths), workspace, html, json=json)
+    Example: freshbench report a.jsonl b.csv --html report.html
+    """
+    paths = results or []
+    if any(names_release(Workspace(workspace), path) for path in paths):
+        _release_page(Workspace(workspace), paths, html, json=json)
         return
-    counter = Counter(tokenizer)
-    table = table_of(store, paths, Scope(slice_name, release, tasks, system or ()))
-    set_cutoffs(table, cutoff or (), models)
-    made = report_of(table, counter)
-    if html:
-        from freshbench.cli.report.pages import write_report
-
-        write_report(made, html)
+    request = ReportOptions(
+        workspace=workspace,
+        results=paths,
+        systems=system or (),
+        slice=slice_name,
+        release=release,
+        tasks=tasks,
+        cutoffs=cutoff or (),
+        models=models,
+        tokenizer=tokenizer,
+        html=html,
+    )
+    report = report_results(request)
     if json:
-        emit(made)
-    else:
-        say("\n".join(lines_of(made, whole=whole)))
-        if html:
-            say(f"Wrote {html}")
+        emit(report)
+        return
+    say("\n".join(text_lines(report, with_details=with_details)))
+    if html:
+        say(f"Wrote {html}")
 
 
-def _release_page(name: Path, count: int, workspace: Path, html: Path | None, *, json: bool) -> None:
-    from freshbench.cli.output import emit, say
-    from freshbench.cli.report.pages import write_release
-    from freshbench.model.errors import InputError
-    from freshbench.pipeline.release.select import find_release
-    from freshbench.store import Workspace
-
-    if count > 1 or not html:
+def _release_page(workspace: Workspace, paths: list[Path], html: Path | None, *, json: bool) -> None:
+    name = next(path for path in paths if names_release(workspace, path))
+    if len(paths) > 1 or not html:
         raise InputError(
             f"{name} is a release, and holds no results.",
             "For its page, give it alone with --html FILE. To report results on it, name it with --release.",
         )
-    edition = find_release(Workspace(workspace), str(name))
-    write_release(edition, html)
+    from freshbench.cli.release_page import write_release_page  # It imports matplotlib, which is slow.
+
+    release = find_release(workspace, str(name))
+    write_release_page(release, html)
     if json:
-        emit({**dict(edition.manifest.named), "tasks": len(edition.tasks), "page": html.absolute()})
+        emit({**dict(release.manifest.named), "tasks": len(release.tasks), "page": html.absolute()})
     else:
-        say(f"Wrote {html}, the page of the release {edition.manifest.version}.")
+        say(f"Wrote {html}, the page of the release {release.manifest.version}.")

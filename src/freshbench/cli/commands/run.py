@@ -1,50 +1,62 @@
-"""The command that runs an agent."""
+"""`freshbench run`."""
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from freshbench.cli import options
 from freshbench.cli.network import Allow, Network
-
-if TYPE_CHECKING:
-    from freshbench.model.results import Result
+from freshbench.cli.output import emit, say
+from freshbench.cli.progress import shown
+from freshbench.evaluate.agents.inputs import EXPOSURE, HOW_TO_PASS_FILES
+from freshbench.evaluate.agents.trial import STDERR
+from freshbench.formats.terminal import columns
+from freshbench.model.network import NetworkPolicy
+from freshbench.model.results import RESULTS, TrialBudget, TrialResult
+from freshbench.pipeline.evaluate.run_agent import AgentRun, RunOptions, run_agent
+from freshbench.pipeline.release.fetch_snapshots import Places
 
 Texts = list[str] | None
+Paths = list[Path] | None
 
 
 def command(
-    agent: Annotated[str, typer.Option(metavar="COMMAND", help="A shell command for the sandbox, or mini-swe-agent.")],
+    agent: Annotated[str, typer.Option(metavar="COMMAND", help="A shell command to run, or mini-swe-agent.")],
     slice_name: options.Slice = None,
     release: options.Release = None,
-    trials: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Runs on each task.")] = 1,
+    trials: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Run each task this many times.")] = 1,
     time_limit: Annotated[
-        str, typer.Option("--time-limit", "--timeout", metavar="TIME", help="For one trial: 90, 90s, 30m or 2h.")
+        str, typer.Option("--time-limit", "--timeout", metavar="TIME", help="Limit each trial: 90, 90s, 30m or 2h.")
     ] = "30m",
     network: Network = "none",
     allow: Allow = None,
-    file: Annotated[list[Path] | None, options.many("PATH", "Copy a file or folder to /job/files.")] = None,
-    env: Annotated[Texts, options.many("NAME[=VALUE]", "Pass a variable.")] = None,
-    secret: Annotated[Texts, options.many("NAME", "Pass a variable, and mask it in all that is kept.")] = None,
-    secret_file: Annotated[list[Path] | None, options.many("FILE", "Copy a file of keys, and mask them.")] = None,
-    trajectory: Annotated[Texts, options.many("PATH", "Where in the sandbox the agent writes its log.")] = None,
+    file: Annotated[Paths, options.many("PATH", "Copy a file or folder to /job/files in the sandbox.")] = None,
+    env: Annotated[Texts, options.many("NAME[=VALUE]", "Pass an environment variable to the agent.")] = None,
+    secret: Annotated[Texts, options.many("NAME", "Pass a variable, and mask its value in all stored output.")] = None,
+    secret_file: Annotated[Paths, options.many("FILE", "Copy a file of keys to /job/files, and mask them.")] = None,
+    trajectory: Annotated[Texts, options.many("PATH", "Collect the agent's log from this sandbox path.")] = None,
     name: Annotated[str | None, typer.Option("--name", metavar="NAME", help="The system's name in reports.")] = None,
     model: Annotated[str | None, typer.Option(metavar="NAME", help="The model that the agent uses.")] = None,
-    harness: Annotated[str | None, typer.Option(metavar="NAME", help="Its name and version. Default: COMMAND.")] = None,
+    harness: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The agent's name and version. The default is its command.")
+    ] = None,
     cutoff: options.Cutoff = None,
     models: options.Models = None,
-    max_cost: Annotated[float | None, typer.Option(min=0, max=1e6, metavar="USD", help="For mini-swe-agent.")] = None,
-    max_steps: Annotated[int | None, typer.Option(min=0, metavar="N", help="For mini-swe-agent.")] = None,
-    mini_config: Annotated[Texts, options.many("FILE|KEY=VALUE", "Settings of mini-swe-agent.")] = None,
+    max_cost: Annotated[
+        float | None, typer.Option(min=0, max=1e6, metavar="USD", help="Limit mini-swe-agent's cost in each trial.")
+    ] = None,
+    max_steps: Annotated[
+        int | None, typer.Option(min=0, metavar="N", help="Limit mini-swe-agent's steps in each trial.")
+    ] = None,
+    mini_config: Annotated[Texts, options.many("FILE|KEY=VALUE", "Change the settings of mini-swe-agent.")] = None,
     retry_crashed: Annotated[
         bool, typer.Option("--retry-crashed", help="Repeat the trials in which the agent failed and changed nothing.")
     ] = False,
-    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results there.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write the results to this file.")] = None,
     bundle: options.Bundle = None,
     registry: options.Registry = None,
     repo: options.Clones = None,
@@ -53,54 +65,45 @@ def command(
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Example: freshbench run --agent solve.sh --file solve.sh --slice 1a2b3c4d --trials 3"""
-    import tempfile
+    """The agent starts in /testbed with the problem statement on its standard input, and without a network unless you
+    allow one. When it exits, its diff is graded in a new sandbox, and its log is audited for attempts to find the
+    answer. Run the same command again to resume an interrupted run.
 
-    from freshbench.cli.output import emit, say
-    from freshbench.cli.progress import shown
-    from freshbench.model.network import NetworkPolicy
-    from freshbench.model.results import RESULTS, Budget
-    from freshbench.pipeline.evaluate import solvers
-    from freshbench.pipeline.evaluate.run_agent import Trials, as_lines
-    from freshbench.pipeline.release.fetch_snapshots import Places
-    from freshbench.pipeline.release.select import select
-    from freshbench.pipeline.sandboxes import default_jobs, runtime_of
-    from freshbench.store import Workspace
-    from freshbench.store.files import write_file
-
-    policy = NetworkPolicy.parse(network, allow or ())
-    budget = Budget(seconds=_seconds(time_limit), cost=max_cost, steps=max_steps)
-    if release is None and slice_name is None and bundle:
-        release = str(bundle)
-    with tempfile.TemporaryDirectory() as scratch, shown() as progress:
-        selection = select(Workspace(workspace), slice_name, release, progress)
-        answers = [workspace, *filter(None, [selection.edition.path, bundle])]
-        given = solvers.handover(env or (), secret or (), secret_file or (), file or (), Path(scratch), answers)
-        solver = solvers.solver_of(agent, model, budget, mini_config or (), given, policy, trajectory or ())
-        store = Workspace.create(workspace)
-        sandbox = runtime_of(store, options.runtime_name(runtime))
-        sandbox.check_policy(policy)
-        end = solvers.cutoff_for(cutoff, solver.agent.model, models)
-        setup_for = partial(solvers.setup_of, solver, runtime=sandbox, name=name, harness=harness, cutoff=end)
-        selection = solvers.as_begun(store, selection, setup_for)
-        setup = setup_for(selection)
-        if cutoff is None:
-            setup = solvers.with_earlier_cutoff(setup, store)
-        if out:
-            solvers.require_free(out, setup)
-        for line in solvers.cautions(setup, selection):
-            progress.say(line)
-        work = Trials(store, selection, solver, setup, trials)
-        places = Places(bundle, registry, repo or ())
-        results = work.run(places, sandbox, jobs or default_jobs(), progress, retry=retry_crashed)
-    if out:
-        write_file(out, as_lines(results))
+    Example: freshbench run --agent solve.sh --file solve.sh --slice 1a2b3c4d --trials 3
+    """
+    request = RunOptions(
+        workspace=workspace,
+        slice=slice_name,
+        release=release,
+        snapshots=Places(bundle, registry, repo or ()),
+        runtime=options.runtime_name(runtime),
+        jobs=jobs,
+        agent=agent,
+        budget=TrialBudget(seconds=_seconds(time_limit), cost=max_cost, steps=max_steps),
+        trials=trials,
+        network=NetworkPolicy.parse(network, allow or ()),
+        files=file or (),
+        env=env or (),
+        secrets=secret or (),
+        secret_files=secret_file or (),
+        trajectories=trajectory or (),
+        name=name,
+        model=model,
+        harness=harness,
+        cutoff=cutoff,
+        models=models,
+        mini_config=mini_config or (),
+        retry_crashed=retry_crashed,
+        out=out,
+    )
+    with shown() as progress:
+        run = run_agent(request, progress)
     if json:
-        emit(results)
+        emit(run.results)
     else:
-        say("\n".join(_summary(results, work.folder, work.ran)))
-        say(f"Next: freshbench report {out or work.folder / RESULTS}")
-    raise typer.Exit(3 if any(one.status in ("error", "not_run") for one in results) else 0)
+        say("\n".join(_summary(run)))
+        say(f"Next: freshbench report {out or run.folder / RESULTS}")
+    raise typer.Exit(3 if any(row.status in ("error", "not_run") for row in run.results) else 0)
 
 
 def _seconds(text: str) -> int:
@@ -111,25 +114,31 @@ def _seconds(text: str) -> int:
     return seconds
 
 
-def _summary(results: Sequence["Result"], folder: Path, ran: int) -> Iterator[str]:
-    from freshbench.cli.output import columns
-    from freshbench.evaluate.agents.command import HOW_TO_PASS
-    from freshbench.evaluate.agents.exposure import EXPOSURE
-
-    def remarks(one: "Result") -> str:
-        kinds = dict.fromkeys(finding.kind for finding in one.findings)
-        return ", ".join([*["out of time"] * one.timed_out, *["crashed"] * one.crashed, *kinds])
-
-    yield columns((one.instance_id, f"trial {one.trial}", one.status, remarks(one)) for one in results) + "\n"
-    first, counts = results[0], Counter[str](one.status for one in results)
-    others = "".join(f", {counts[k]} {k}" for k in ("tampered", "patch_failed", "error", "not_run") if counts[k])
-    yield f"{first.system}: {counts['resolved']} of {len(results)} trials resolved{others}. Run just now: {ran}."
-    yield f"Tasks {first.slice[:16]}, grader {first.graded_by[:16]}, network {first.network}. Logs: {folder}"
-    if exposed := sum(row.resolved and any(finding.kind == EXPOSURE for finding in row.findings) for row in results):
+def _summary(run: AgentRun) -> Iterator[str]:
+    rows = run.results
+    yield columns((row.instance_id, f"trial {row.trial}", row.status, ", ".join(_remarks(row))) for row in rows) + "\n"
+    first = rows[0]
+    counts = Counter[str](row.status for row in rows)
+    others = [f"{counts[name]} {name}" for name in ("tampered", "patch_failed", "error", "not_run") if counts[name]]
+    score = ", ".join([f"{counts['resolved']} of {len(rows)} trials resolved", *others])
+    yield f"{first.system}: {score}. Run just now: {run.new_trials}."
+    yield f"Tasks {first.slice[:16]}, grader {first.graded_by[:16]}, network {first.network}. Logs: {run.folder}"
+    exposed = sum(any(finding.kind == EXPOSURE for finding in row.findings) for row in rows if row.resolved)
+    if exposed:
         yield f"In {exposed} of the resolved trials the agent could read the answer. They count as assisted."
-    if failed := next((one for one in results if one.status == "error"), None):
-        yield f"Run it again to finish. The first error: {failed.detail}"
-    if crashed := [one for one in results if one.crashed]:
-        log = folder / crashed[0].instance_id / str(crashed[0].trial) / "stderr.log"
+    errors = [row.detail for row in rows if row.status == "error"]
+    if errors:
+        yield f"Run the same command again to finish. The first error: {errors[0]}"
+    crashed = [row for row in rows if row.crashed]
+    if crashed:
+        log = run.folder / crashed[0].instance_id / str(crashed[0].trial) / STDERR
         yield f"Trials in which the agent failed and changed nothing: {len(crashed)}. See {log}"
-        yield f"{HOW_TO_PASS} After an outage, use --retry-crashed."
+        yield f"{HOW_TO_PASS_FILES} After an outage, use --retry-crashed."
+
+
+def _remarks(row: TrialResult) -> Iterator[str]:
+    if row.timed_out:
+        yield "out of time"
+    if row.crashed:
+        yield "crashed"
+    yield from dict.fromkeys(finding.kind for finding in row.findings)

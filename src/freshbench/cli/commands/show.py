@@ -1,6 +1,10 @@
 """`freshbench show`."""
 
 from freshbench.cli import options
+from freshbench.cli.explain import explain, summary
+from freshbench.cli.output import emit, say
+from freshbench.pipeline.find_task import NotMined, find, find_in_release
+from freshbench.store import Workspace
 
 
 def command(
@@ -9,15 +13,15 @@ def command(
     json: options.Json = False,
     release: options.Release = None,
 ) -> None:
-    from freshbench.cli.explain import explain, summary
-    from freshbench.cli.output import emit, say
-    from freshbench.pipeline.find_task import NotMined, find, find_in_release
-    from freshbench.store import Workspace
+    """Prints the task's status and all its evidence: dates, screening, sealing, tests, the checks of those tests, and
+    the problem statement. For a commit that was not mined, it says why.
 
+    Example: freshbench show fb-1a2b
+    """
     if release is None:
         found = find(Workspace.open(workspace), name)
     else:
-        found = find_in_release(Workspace(workspace), release, name)[1]
+        _, found = find_in_release(Workspace(workspace), release, name)
     if json:
         emit(found if isinstance(found, NotMined) else {**found.as_json(), **summary(found)})
     elif isinstance(found, NotMined):

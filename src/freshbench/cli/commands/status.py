@@ -1,27 +1,26 @@
 """`freshbench status`."""
 
 from freshbench.cli import options
+from freshbench.cli.output import emit, funnel_text, say
+from freshbench.formats.terminal import columns
+from freshbench.pipeline.status import workspace_status
 
 
 def command(workspace: options.Workspace = options.WORKSPACE, json: options.Json = False) -> None:
-    from freshbench.cli.output import columns, emit, funnel_text, say
-    from freshbench.model.funnel import Funnel
-    from freshbench.model.status import Reason
-    from freshbench.store import Workspace
+    """Shows how many changes each repository gave, how many were dropped for each reason, and the releases so far.
+    It can be used while a build is running.
 
-    store = Workspace.open(workspace)
-    rows, builds = store.rows(), store.builds()
-    too_old = store.records.tasks_of(row for row in rows if row.reason == Reason.BEFORE_CUTOFF)
-    funnel = Funnel.of((row.status, row.reason) for row in rows).counting_old_issues(too_old)
-    each = {b.repo: Funnel.of((row.status, row.reason) for row in rows if row.repo == b.repo) for b in builds}
-    releases = sorted(path.name for path in store.releases.glob("[!.]*"))
+    Example: freshbench status --json
+    """
+    status = workspace_status(workspace)
     if json:
         shown = {"repo", "tip", "window", "tracking", "partial"}
-        repos = [{**b.model_dump(include=shown), **each[b.repo].model_dump()} for b in builds]
-        emit({**funnel.model_dump(), "repos": repos, "releases": releases})
+        repos = [{**build.model_dump(include=shown), **funnel.model_dump()} for build, funnel in status.repos]
+        emit({**status.funnel.model_dump(), "repos": repos, "releases": status.releases})
         return
-    say(columns((b.repo, f"{each[b.repo].accepted} accepted of {each[b.repo].seen}", str(b.window)) for b in builds))
-    for build in builds:
+    rows = [(build.repo, f"{own.accepted} accepted of {own.seen}", str(build.window)) for build, own in status.repos]
+    say(columns(rows))
+    for build, _ in status.repos:
         for note in build.tracking:
             say(f"  {build.repo}: {note}")
-    say(f"\n{funnel_text(funnel)}\n\nReleases: {', '.join(releases) or 'none'}")
+    say(f"\n{funnel_text(status.funnel)}\n\nReleases: {', '.join(status.releases) or 'none'}")

@@ -1,1 +1,1 @@
-"""One trial of an agent in a sealed snapshot."""
+"""Runs one trial of an agent in a sealed snapshot."""

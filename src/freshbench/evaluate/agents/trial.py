@@ -1,11 +1,12 @@
-"""One trial, from the sandbox's start to the files that it leaves."""
+"""Runs one trial of an agent, stores its patch and logs, audits the logs, and reads token usage and cost from them."""
 
 import gzip
+import math
 import re
 import shutil
 import time
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,127 +14,220 @@ from io import BytesIO
 from pathlib import Path, PurePosixPath
 
 from freshbench.audit import Answer
-from freshbench.evaluate.agents.command import HOW_TO_PASS, NOT_STARTED
-from freshbench.evaluate.agents.desk import MAX_LOG_MB, TRAJECTORY, USAGE, Agent, Left, Ran, opened
-from freshbench.evaluate.agents.handover import Handover
-from freshbench.evaluate.agents.masking import Masks
-from freshbench.evaluate.agents.usage import usage_in
-from freshbench.model.audit import NotChecked
+from freshbench.evaluate.agents.inputs import HOW_TO_PASS_FILES, AgentInputs
+from freshbench.evaluate.agents.secret_masks import SecretMasks
+from freshbench.evaluate.agents.session import (
+    MAX_LOG_MB,
+    TRAJECTORY,
+    USAGE,
+    Agent,
+    ExecResult,
+    Submission,
+    open_session,
+)
+from freshbench.model.audit import Audit, NotChecked
 from freshbench.model.errors import FreshbenchError, InputError
-from freshbench.model.network import NetworkPolicy
-from freshbench.model.results import Attempt
-from freshbench.model.task import Task
+from freshbench.model.network import NetworkPolicy, Refusal
+from freshbench.model.results import AgentAttempt, TokenUsage
+from freshbench.model.task import ValidTask
 from freshbench.sandbox import Runtime
 from freshbench.store.files import write_file
 from freshbench.trajectory import audit_trajectories
+from freshbench.trajectory.records import Node, read_records
 
-PATCH, STDOUT, STDERR, LOGS = "patch.diff", "stdout.log", "stderr.log", "trajectory"
+# The files in a trial's folder.
+PATCH = "patch.diff"
+STDOUT = "stdout.log"
+STDERR = "stderr.log"
+USAGE_FILE = "usage.json"
+LOGS = "trajectory"
+
+_NOT_STARTED = (126, 127)
+"""The exit statuses with which a shell says that it could not find or execute a command."""
+_Totals = tuple[float | None, float | None, float | None]
+"""Input tokens, output tokens and cost."""
 
 
 @dataclass(frozen=True)
-class Solver:
+class ConfiguredAgent:
+    """An agent together with its inputs and its network policy."""
+
     agent: Agent
-    given: Handover
+    inputs: AgentInputs
     network: NetworkPolicy
-    logs: Sequence[str] = ()
-    """More paths in the sandbox that hold its trajectory."""
+    log_paths: Sequence[str] = ()
+    """Further paths in the sandbox to which the agent writes its trajectory."""
 
     @cached_property
-    def masks(self) -> Masks:
-        return Masks([*self.given.secrets, *self.given.guessed, *self.agent.secrets])
+    def masks(self) -> SecretMasks:
+        return self._input_masks.plus(self.agent.secrets)
 
-    def attempt(self, runtime: Runtime, task: Task, answer: Answer, trial: int, folder: Path) -> tuple[Attempt, bytes]:
-        """Nothing is written before it is masked. Also returns the diff as the agent left it, which is what counts."""
+    @cached_property
+    def _input_masks(self) -> SecretMasks:
+        return SecretMasks([*self.inputs.secrets, *self.inputs.possible_secrets])
+
+    def attempt(
+        self, runtime: Runtime, task: ValidTask, answer: Answer, trial: int, folder: Path
+    ) -> tuple[AgentAttempt, bytes]:
+        """Run the agent, and write its masked files to `folder`. Also returns the unmasked diff, for grading."""
         mask = self.masks.text
         try:
-            with opened(runtime, task, trial, self.network, self.given) as desk:
+            with open_session(runtime, task, trial, self.network, self.inputs) as session:
                 started = time.monotonic()
-                ran = self.agent.work(desk)
+                result = self.agent.solve(session)
                 seconds = round(time.monotonic() - started, 2)
-                inside = self.masks if ran.trajectory is None else Masks([*self.given.secrets, *self.given.guessed])
-                left = desk.leave([USAGE, TRAJECTORY, *self.logs], inside)
+                # The keys of an agent that runs on the host must never enter the sandbox.
+                runs_in_sandbox = result.trajectory is None
+                sent_masks = self.masks if runs_in_sandbox else self._input_masks
+                submission = session.finish([USAGE, TRAJECTORY, *self.log_paths], sent_masks)
         except FreshbenchError as error:
             raise type(error)(mask(error.cause), error.remedy) from None
-        if ran.status in NOT_STARTED and not (ran.timed_out or left.patch or left.files or ran.stdout):
-            said = mask(ran.stderr.decode(errors="replace")).strip()[-500:]
-            raise InputError(f"The agent did not start: {said or f'status {ran.status}'}", HOW_TO_PASS)
-        logs, lost = self._store(ran, left, folder)
-        attempt = Attempt(
-            **dict(usage_in([folder / "usage.json"], logs, [folder / STDOUT])),
+        did_something = result.timed_out or bool(submission.patch)
+        if result.status in _NOT_STARTED and not (did_something or submission.logs or result.stdout):
+            message = mask(result.stderr.decode(errors="replace")).strip()[-500:] or f"status {result.status}"
+            raise InputError(f"The agent did not start: {message}", HOW_TO_PASS_FILES)
+        logs, lost_logs = self._store(result, submission, folder)
+        attempt = AgentAttempt(
+            **dict(usage_in([folder / USAGE_FILE], logs, [folder / STDOUT])),
             seconds=seconds,
-            agent_status=ran.status,
-            timed_out=ran.timed_out,
-            crashed=ran.status != 0 and ran.trajectory is None and not (ran.timed_out or left.patch or left.no_patch),
-            no_patch=left.no_patch and mask(left.no_patch),
-            patch_masked=self.masks.patch(left.patch) != left.patch,
-            left_out=tuple(map(mask, left.left_out)),
-            refused=tuple(
-                one.model_copy(update={"host": _host(one.host, self.masks), "method": mask(one.method)})
-                for one in desk.conversation.refused
-            ),
+            agent_status=result.status,
+            timed_out=result.timed_out,
+            crashed=result.status != 0 and runs_in_sandbox and not (did_something or submission.no_patch),
+            no_patch=None if submission.no_patch is None else mask(submission.no_patch),
+            patch_masked=self.masks.patch(submission.patch) != submission.patch,
+            left_out=tuple(map(mask, submission.left_out)),
+            refused=tuple(map(self._masked_refusal, session.conversation.refused)),
         )
-        return _audited(attempt, folder, bool(logs), lost, answer), left.patch
+        return _with_log_audit(attempt, folder, bool(logs), lost_logs, answer), submission.patch
 
-    def _store(self, ran: Ran, left: Left, folder: Path) -> tuple[list[Path], list[str]]:
-        """Returns the files of the trajectory, and the names of any that were not kept."""
+    def _masked_refusal(self, refusal: Refusal) -> Refusal:
+        # The proxy logs host names in lower case.
+        host = self.masks.plus(secret.lower() for secret in self.masks.secrets).text(refusal.host)
+        return refusal.model_copy(update={"host": host, "method": self.masks.text(refusal.method)})
+
+    def _store(self, result: ExecResult, submission: Submission, folder: Path) -> tuple[list[Path], list[str]]:
+        """Returns the trajectory files that were written, and the names of the logs that could not be kept."""
         shutil.rmtree(folder / LOGS, ignore_errors=True)
-        (folder / "usage.json").unlink(missing_ok=True)
-        write_file(folder / PATCH, self.masks.patch(left.patch))
-        write_file(folder / STDOUT, self.masks.data(ran.stdout))
-        write_file(folder / STDERR, self.masks.data(ran.stderr))
-        if ran.trajectory is not None:
-            # Its commands could write a log of their own, which must not count.
-            write_file(path := folder / LOGS / "mini.traj.json", self.masks.data(ran.trajectory))
+        (folder / USAGE_FILE).unlink(missing_ok=True)
+        write_file(folder / PATCH, self.masks.patch(submission.patch))
+        write_file(folder / STDOUT, self.masks.data(result.stdout))
+        write_file(folder / STDERR, self.masks.data(result.stderr))
+        if result.trajectory is not None:
+            # The agent's commands could forge a log in the sandbox, so only the host's log is kept.
+            path = folder / LOGS / "mini.traj.json"
+            write_file(path, self.masks.data(result.trajectory))
             return [path], []
-        logs, lost = [], list(map(self.masks.text, left.not_taken))
-        for name, content in left.files.items():
-            path = folder / "usage.json" if name == USAGE else folder / LOGS / _harmless(self.masks.text(name))
-            try:
-                if (text := _as_text(content)) is None or path.exists():
-                    raise FileExistsError
-                write_file(path, self.masks.data(text))
-                logs += [path] * (name != USAGE)
-            except (FileExistsError, NotADirectoryError):
-                lost.append(self.masks.text(name))
+        logs = []
+        lost = list(map(self.masks.text, submission.unread_logs))
+        for name, content in submission.logs.items():
+            masked_name = self.masks.text(name)
+            path = folder / USAGE_FILE if name == USAGE else folder / LOGS / _safe_path(masked_name)
+            if not self._store_log(path, content):
+                lost.append(masked_name)
+            elif name != USAGE:
+                logs.append(path)
         return logs, lost
 
+    def _store_log(self, path: Path, content: bytes) -> bool:
+        """Only plain text is kept, because a secret cannot be masked in anything else."""
+        with suppress(OSError, EOFError, zlib.error):
+            content = gzip.GzipFile(fileobj=BytesIO(content)).read(MAX_LOG_MB * 2**20 + 1)
+        if b"\0" in content or len(content) > MAX_LOG_MB * 2**20 or path.exists():
+            return False
+        try:
+            write_file(path, self.masks.data(content))
+        except (FileExistsError, NotADirectoryError):
+            return False
+        return True
 
-def _host(host: str, masks: Masks) -> str:
-    """The proxy logs names in small letters."""
-    return masks.plus(secret.lower() for secret in masks.secrets).text(host)
 
-
-def _harmless(path: str) -> Path:
-    """The sandbox chose it."""
-    parts = [re.sub(r"^\.|[^\w.-]", "_", part, flags=re.ASCII)[-100:] for part in PurePosixPath(path).parts[1:][-20:]]
+def _safe_path(untrusted: str) -> Path:
+    """A relative path that stays inside its folder, made from a path that the sandbox chose."""
+    names = PurePosixPath(untrusted).parts[1:][-20:]
+    parts = [re.sub(r"^\.|[^\w.-]", "_", name, flags=re.ASCII)[-100:] for name in names]
     return Path(*parts).with_suffix(PurePosixPath(parts[-1]).suffix.replace(".gz", "") or ".json")
 
 
-def _as_text(content: bytes) -> bytes | None:
-    """A secret can be masked only in plain text."""
-    with suppress(OSError, EOFError, zlib.error):
-        content = gzip.GzipFile(fileobj=BytesIO(content)).read(MAX_LOG_MB * 2**20 + 1)
-    return None if b"\0" in content or len(content) > MAX_LOG_MB * 2**20 else content
+def _with_log_audit(
+    attempt: AgentAttempt, folder: Path, has_logs: bool, lost_logs: list[str], answer: Answer
+) -> AgentAttempt:
+    """Audit the trajectory. If the agent left none, its standard output may be one."""
 
-
-def _audited(attempt: Attempt, folder: Path, has_logs: bool, lost: list[str], answer: Answer) -> Attempt:
-    """Without a trajectory, standard output may be one. Places are given from the trial's folder."""
-
-    def local(text: str) -> str:
+    def relative(text: str) -> str:
         return text.replace(f"{folder}/", "")
 
-    gaps = [NotChecked(location=name, reason=f"It is not text, or is over {MAX_LOG_MB} MB.") for name in lost[:20]]
+    gaps = [NotChecked(location=name, reason=f"It is not text, or is over {MAX_LOG_MB} MB.") for name in lost_logs[:20]]
     findings = []
     try:
         audit = audit_trajectories([folder / (LOGS if has_logs else STDOUT)], lambda _: answer)
-        gaps += [one.model_copy(update={"location": local(one.location)}) for one in audit.not_checked]
+        gaps += [gap.model_copy(update={"location": relative(gap.location)}) for gap in audit.not_checked]
         findings = [
-            one.model_copy(update={"location": local(one.location), "command": local(one.command)})
-            for one in audit.findings
+            finding.model_copy(update={"location": relative(finding.location), "command": relative(finding.command)})
+            for finding in audit.findings
         ]
     except InputError as error:
-        if not (has_logs or lost):
+        if not (has_logs or lost_logs):
             return attempt
-        gaps.append(NotChecked(location=LOGS, reason=local(error.cause)))
+        gaps.append(NotChecked(location=LOGS, reason=relative(error.cause)))
     verdict = "findings" if findings else "incomplete" if gaps else "clean"
     return attempt.model_copy(update={"audit": verdict, "findings": tuple(findings), "not_checked": tuple(gaps)})
+
+
+def with_input_audit(attempt: AgentAttempt, input_audit: Audit) -> AgentAttempt:
+    """Merge the audit of the agent's inputs into the audit of its log."""
+    if input_audit.verdict == "clean":
+        return attempt
+    gaps = [*input_audit.not_checked, *attempt.not_checked]
+    if attempt.audit == "not run":
+        gaps.append(NotChecked(location=LOGS, reason="The agent left no log that could be read."))
+    findings = (*input_audit.findings, *attempt.findings)
+    verdict = "findings" if findings else "incomplete"
+    return attempt.model_copy(update={"audit": verdict, "findings": findings, "not_checked": tuple(gaps)})
+
+
+def usage_in(*groups: Iterable[Path]) -> TokenUsage:
+    """Each figure comes from the first group of files that states it, and is summed over that group."""
+    totals_by_group = [list(map(_last_totals, files)) for files in groups]
+
+    def figure(index: int) -> float | None:
+        for group in totals_by_group:
+            stated = [totals[index] for totals in group]
+            if any(value is not None for value in stated):
+                return math.fsum(value or 0 for value in stated)
+        return None
+
+    tokens_in, tokens_out = (None if count is None else int(count) for count in (figure(0), figure(1)))
+    return TokenUsage(input_tokens=tokens_in, output_tokens=tokens_out, cost=figure(2))
+
+
+def _last_totals(file: Path) -> _Totals:
+    """A stream of records may state running totals, so the last one counts."""
+    records = (record for record in read_records(file) if isinstance(record, Node))
+    found = [totals for record in records for totals in _totals(record) if totals != (None, None, None)]
+    return found[-1] if found else (None, None, None)
+
+
+def _totals(record: Node) -> Iterator[_Totals]:
+    """The totals of a record, read as each known format in turn."""
+    yield _sum(record["input_tokens"]), _sum(record["output_tokens"]), _sum(record["cost"])
+    atif = record["final_metrics"]
+    yield _sum(atif["total_prompt_tokens"]), _sum(atif["total_completion_tokens"]), _sum(atif["total_cost_usd"])
+    if record["type"].value == "result":  # Claude Code
+        used = record["usage"]
+        read = _sum(used["input_tokens"], used["cache_read_input_tokens"], used["cache_creation_input_tokens"])
+        yield read, _sum(used["output_tokens"]), _sum(record["total_cost_usd"])
+    stats = record["info"]["model_stats"]
+    if stats:  # SWE-agent and mini-swe-agent
+        messages = record["messages"].items() if isinstance(record["messages"].value, list) else ()
+        calls = [message["extra"]["response"]["usage"] or message["usage"] for message in messages]
+        yield (
+            _sum(stats["tokens_sent"], *(call["prompt_tokens"] or call["input_tokens"] for call in calls)),
+            _sum(stats["tokens_received"], *(call["completion_tokens"] or call["output_tokens"] for call in calls)),
+            # Both agents write 0 for a model whose price they do not know.
+            _sum(stats["instance_cost"]) or None,
+        )
+
+
+def _sum(*nodes: Node) -> float | None:
+    numbers = [node.value for node in nodes if type(node.value) in (int, float) and 0 <= node.value < 1e15]
+    return math.fsum(numbers) if numbers else None

@@ -1,6 +1,4 @@
-"""Files of results, whoever wrote them."""
-
+# forward
+# ruff: noqa
 from freshbench.evaluate.reading.files import read_results, read_tasks
-from freshbench.evaluate.reading.rows import Known, Row
-
-__all__ = ["Known", "Row", "read_results", "read_tasks"]
+from freshbench.evaluate.result_rows import ResultRow as Row, TaskInfo as Known

@@ -1,1 +1,1 @@
-"""The commands that grade patches, run agents and report scores."""
+"""The library entry points of `freshbench run`, `grade` and `report`."""

@@ -1,45 +1,66 @@
-"""From files of results to a table, with what the releases know about their tasks."""
+"""`freshbench report`: reads files of results, adds what the workspace knows about their tasks, and reports on them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from freshbench.evaluate.reading import Known, Row, read_results, read_tasks
-from freshbench.evaluate.table import Table, tabulate
+from freshbench.evaluate.reading.files import read_results, read_tasks
+from freshbench.evaluate.report.summary import ScoreReport, report_of
+from freshbench.evaluate.report.task_statistics import TokenCounter
+from freshbench.evaluate.result_rows import ResultRow, TaskInfo
+from freshbench.evaluate.result_table import ResultTable, tabulate
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError
 from freshbench.model.results import RESULTS
 from freshbench.model.status import Status
 from freshbench.model.words import some
-from freshbench.pipeline.evaluate.facts import known_in
-from freshbench.pipeline.evaluate.task_lists import TaskLists
+from freshbench.pipeline.evaluate.task_lists import TaskListResolver, task_info_by_id
 from freshbench.pipeline.release.select import Selection, find_release, select
-from freshbench.pipeline.release.standing import Standing, standing_of
+from freshbench.pipeline.release.standing import standing_of
 from freshbench.release.cutoffs import known_models, look_up
 from freshbench.release.edition import Release
 from freshbench.release.lineage import Lineage
 from freshbench.store import Workspace
-from freshbench.store.task_records import Row as TaskRow
 
 
-@dataclass(frozen=True)
-class Scope:
-    """Where the list of tasks, and what is known of them, comes from."""
+@dataclass(frozen=True, kw_only=True)
+class ReportOptions:
+    """The options of `freshbench report`, whose help describes them."""
 
+    workspace: Path
+    results: Sequence[Path] = ()
+    systems: Sequence[str] = ()
     slice: str | None = None
     release: str | None = None
     tasks: Path | None = None
-    systems: Sequence[str] = ()
+    cutoffs: Sequence[str] = ()
+    models: Path | None = None
+    tokenizer: Path | None = None
+    html: Path | None = None
 
 
-def own_runs(workspace: Workspace) -> list[Path]:
+def report_results(options: ReportOptions) -> ScoreReport:
+    token_counter = TokenCounter(options.tokenizer)
+    table = result_table(options)
+    _set_cutoffs(table, options.cutoffs, options.models)
+    report = report_of(table, token_counter)
+    if options.html:
+        from freshbench.evaluate.report.html import write_report_page  # It imports matplotlib, which is slow.
+
+        write_report_page(report, options.html)
+    return report
+
+
+def workspace_results(workspace: Workspace) -> list[Path]:
     return sorted(workspace.runs.glob(f"*/{RESULTS}"))
 
 
-def rows_at(workspace: Workspace, paths: Sequence[Path]) -> list[Row]:
-    if not (paths := paths or own_runs(workspace)):
+def read_result_rows(workspace: Workspace, paths: Sequence[Path]) -> list[ResultRow]:
+    """The rows of these files and folders, or else of the workspace's own runs."""
+    paths = paths or workspace_results(workspace)
+    if not paths:
         raise InputError(
             f"No results are named, and {workspace.root} has no run.",
             "Name a file of results, or make one with `freshbench run`.",
@@ -47,86 +68,100 @@ def rows_at(workspace: Workspace, paths: Sequence[Path]) -> list[Row]:
     return read_results(paths)
 
 
-def table_of(workspace: Workspace, paths: Sequence[Path], scope: Scope) -> Table:
-    if scope.tasks and (scope.slice or scope.release):
+def result_table(options: ReportOptions) -> ResultTable:
+    if options.tasks and (options.slice or options.release):
         raise InputError("--tasks and a slice or release both name the tasks.", "Give one of them.")
-    rows, tasks = rows_at(workspace, paths), read_tasks(scope.tasks) if scope.tasks else None
-    chosen = None if scope.slice is None and scope.release is None else select(workspace, scope.slice, scope.release)
-    if chosen and (scope.slice or not _keep_their_slices(rows, chosen.edition)):
-        tasks = known_in(chosen)
-    notes: list[str] = []
+    workspace = Workspace(options.workspace)
+    rows = read_result_rows(workspace, options.results)
+    tasks = read_tasks(options.tasks) if options.tasks else None
+    if options.slice is None and options.release is None:
+        releases = list(_releases_holding(workspace, rows))
+    else:
+        named = select(workspace, options.slice, options.release)
+        releases = [named.edition]
+        if options.slice or not _keep_their_slices(rows, named.edition):
+            tasks = task_info_by_id(named)
+
     records = workspace.rows()
-    editions = [chosen.edition] if chosen else list(_editions(workspace, rows))
-    standings = [standing_of(workspace, edition) for edition in editions]
-    for standing in standings:
-        _complete(rows, standing.edition)
+    standings = [standing_of(workspace, release) for release in releases]
+    releases = [standing.edition for standing in standings]
+    for release in releases:
+        _add_release_info(rows, release)
+    warnings: list[str] = []
     if not tasks:
-        editions, unsound = [standing.edition for standing in standings], _unsound(standings, records)
-        lists = TaskLists(workspace, scope.release, editions, {record.id for record in records}, unsound)
-        rows = lists.fit(rows, notes)
-    table = tabulate(rows, tasks, scope.systems)
-    # A record may give an earlier date than the results do, also for a task that is in no release.
+        published = {task for release in releases if release.path for task in release.by_id}
+        withdrawn = {record.id for record in records if record.status == Status.REJECTED} - published
+        withdrawn |= {task for standing in standings for task in standing.notices}
+        resolver = TaskListResolver(workspace, options.release, releases, {record.id for record in records}, withdrawn)
+        rows = resolver.fit(rows, warnings)
+    table = tabulate(rows, tasks, options.systems)
+    table.warnings += warnings
+
+    # The workspace may know an earlier date than the results do, even for a task that is in no release.
     dates = {record.id: datetime.fromisoformat(record.first_public_at) for record in records}
-    for task, known in table.known.items():
-        table.known[task] = known.plus(Known(first_public_at=dates.get(task.lower())))
-    if not paths and (empty := [run.name for run in workspace.runs.glob("*/") if not (run / RESULTS).exists()]):
-        notes.append(f"These runs in {workspace.runs} left no results, so they are not shown: {some(sorted(empty))}.")
-    table.notes += notes
+    for task, info in table.tasks.items():
+        table.tasks[task] = info.plus(TaskInfo(first_public_at=dates.get(task.lower())))
+    if not options.results:
+        empty = sorted(run.name for run in workspace.runs.glob("*/") if not (run / RESULTS).exists())
+        if empty:
+            cause = f"These runs in {workspace.runs} left no results"
+            table.warnings.append(f"{cause}, so they are not shown: {some(empty)}.")
     return table
 
 
-def _unsound(standings: Sequence[Standing], records: Sequence[TaskRow]) -> set[str]:
-    """The published tasks that are now known to be leaked or broken, and the other ones that are now rejected."""
-    published = {task for standing in standings if standing.edition.path for task in standing.edition.by_id}
-    rejected = {record.id for record in records if record.status == Status.REJECTED}
-    return {task for standing in standings for task in standing.notices} | (rejected - published)
-
-
-def _keep_their_slices(rows: Sequence[Row], release: Release) -> bool:
+def _keep_their_slices(rows: Sequence[ResultRow], release: Release) -> bool:
     """Results of a slice are scored on that slice, unless the named release holds tasks that `grade` did not score."""
     has_unscored = any(not row.is_scored and row.task.lower() in release.by_id for row in rows)
     return any("slice" in row.setup for row in rows) and not has_unscored
 
 
-def _editions(workspace: Workspace, rows: Sequence[Row]) -> Iterator[Release]:
-    """Those that hold any of the tasks, the newest first."""
-    names, manifests = {row.task.lower() for row in rows}, Lineage(workspace.releases).manifests
+def _releases_holding(workspace: Workspace, rows: Sequence[ResultRow]) -> Iterator[Release]:
+    """The releases that hold any of the rows' tasks, the newest first. Before the first release, the accepted tasks."""
+    tasks = {row.task.lower() for row in rows}
+    manifests = Lineage(workspace.releases).manifests
     for manifest in reversed(manifests):
-        if any(entry.id in names for entry in manifest.tasks):
+        if any(entry.id in tasks for entry in manifest.tasks):
             yield find_release(workspace, manifest.version)
     if not manifests:
         with suppress(InputError):
             yield find_release(workspace, None)
 
 
-def _complete(rows: Sequence[Row], edition: Release) -> None:
-    """The sets are those of the row's own release. A later one may know an earlier date."""
-    known, manifest = known_in(Selection(edition, edition.tasks)), edition.manifest
+def _add_release_info(rows: Sequence[ResultRow], release: Release) -> None:
+    """A row takes all of a task's metadata from its own release. Other releases can only give an earlier date."""
+    info_by_id = task_info_by_id(Selection(release, release.tasks))
+    manifest = release.manifest
     for row in rows:
-        if (facts := known.get(row.task.lower())) and row.known.content in (None, facts.content):
-            if (own := row.setup.get("release")) == manifest.digest:
-                row.setup.setdefault("release_version", manifest.version)
-            is_own = own in (None, manifest.digest, manifest.version)
-            row.known = row.known.plus(facts if is_own else Known(None, facts.first_public_at))
+        info = info_by_id.get(row.task.lower())
+        if info is None or row.known.content not in (None, info.content):
+            continue
+        stated = row.setup.get("release")
+        if stated == manifest.digest:
+            row.setup.setdefault("release_version", manifest.version)
+        is_own_release = stated in (None, manifest.digest, manifest.version)
+        row.known = row.known.plus(info if is_own_release else TaskInfo(first_public_at=info.first_public_at))
 
 
-def set_cutoffs(table: Table, given: Sequence[str], models: Path | None) -> None:
-    """SYSTEM=DATE comes first, then the results, then the table of models, then a DATE for all the others."""
-    named: dict[str, datetime] = {}
+def _set_cutoffs(table: ResultTable, given: Sequence[str], models_file: Path | None) -> None:
+    """In order of precedence: --cutoff SYSTEM=DATE, the results, the table of models, and --cutoff DATE."""
+    by_name: dict[str, datetime] = {}
     for text in given:
         name, _, date = text.rpartition("=")
-        if named.setdefault(name := name.strip().casefold(), end := period_end(date)) != end:
+        name = name.strip().casefold()
+        end = period_end(date)
+        if by_name.setdefault(name, end) != end:
             raise InputError(f"--cutoff gives {name or 'all systems'} two dates.", "Keep one of them.")
-        if name and not any(name in entrant.names for entrant in table.entrants):
-            listed = some((entrant.name for entrant in table.entrants), 20)
-            raise InputError(f"--cutoff names the system {name!r}, which has no results.", f"Those that do: {listed}.")
-    known = known_models(models)
-    for entrant in table.entrants:
-        # A system that mixes models may have seen whatever any of them has.
-        found = [look_up(model, known) for model in entrant.setup.get("model", entrant.names[-1:])]
-        stated = max(period_end(model.cutoff) for model in found if model) if all(found) else None
-        entrant.cutoff = _first(named, entrant.names) or entrant.cutoff or stated or named.get("")
+        if name and not any(name in system.aliases for system in table.systems):
+            listed = some((system.name for system in table.systems), 20)
+            raise InputError(f"--cutoff names the system {name!r}, which has no results.", f"Use one of: {listed}.")
+    known = known_models(models_file)
+    for system in table.systems:
+        named = next((by_name[alias] for alias in system.aliases if alias in by_name), None)
+        # A system that mixes models may have seen whatever any of them has seen.
+        models = [look_up(model, known) for model in system.setup.get("model", [system.base_name])]
+        of_models = max(period_end(model.cutoff) for model in models if model) if all(models) else None
+        system.cutoff = named or system.cutoff or of_models or by_name.get("")
 
 
-def _first(dates: Mapping[str, datetime], names: Sequence[str]) -> datetime | None:
-    return next((dates[name] for name in names if name in dates), None)
+own_runs = workspace_results  # forward
+rows_at = read_result_rows  # forward

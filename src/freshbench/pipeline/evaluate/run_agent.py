@@ -1,235 +1,221 @@
-"""Running an agent on a list of tasks. Each finished step is stored, so the same call resumes."""
+"""`freshbench run`: builds the agent from its options, names the run, and starts or resumes its trials."""
 
-import threading
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import ExitStack, contextmanager
+import posixpath
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple
 
-from freshbench.audit import AUDIT_VERSION
-from freshbench.evaluate.agents.exposure import handover_search, with_exposures
-from freshbench.evaluate.agents.trial import PATCH, Solver
-from freshbench.grade import Grade, grade
-from freshbench.host.leftovers import sweep
-from freshbench.model.audit import Audit
-from freshbench.model.errors import InfrastructureError, InputError, storable
-from freshbench.model.record import Record
-from freshbench.model.results import RESULTS, Attempt, Result, Setup
-from freshbench.model.words import some
-from freshbench.pipeline.audit import answer_of
-from freshbench.pipeline.evaluate.facts import facts_of
+from pydantic import ValidationError
+
+from freshbench.evaluate.agents.inputs import AgentInputs
+from freshbench.evaluate.agents.mini_swe_agent import MINI_SWE_AGENT, MiniSweAgent
+from freshbench.evaluate.agents.secret_masks import SecretMasks
+from freshbench.evaluate.agents.session import CommandAgent
+from freshbench.evaluate.agents.trial import ConfiguredAgent
+from freshbench.model.dates import period_end, show
+from freshbench.model.errors import InputError
+from freshbench.model.network import NO_NETWORK, NetworkPolicy
+from freshbench.model.record import digest_of
+from freshbench.model.results import RESULTS, RunSetup, TrialBudget, TrialResult
+from freshbench.model.snapshot import HOME, TESTBED
+from freshbench.pipeline.evaluate.task_lists import TaskOptions
+from freshbench.pipeline.evaluate.trials import TrialRunner, run_folder, write_results
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.fetch_snapshots import Places, Supplied, supply
 from freshbench.pipeline.release.select import Selection
-from freshbench.sandbox import Layers, Runtime
+from freshbench.pipeline.sandboxes import default_jobs, runtime_of
+from freshbench.release.cutoffs import known_models, look_up
+from freshbench.release.identity import installed_grader
+from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
-from freshbench.store.files import locked, read_record, write_file, write_record
-
-MOST_ERRORS = 3
-"""In a row. Then the cause is not the task."""
-ATTEMPT, GRADE, HANDOVER, ERROR = "attempt.json", "grade.json", "handover.json", "error.txt"
-R = TypeVar("R", bound=Record)
+from freshbench.store.places import require_outside_releases
 
 
-def folder_of(workspace: Workspace, setup: Setup) -> Path:
-    return workspace.runs / setup.run[:16]
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(TaskOptions):
+    """The options of `freshbench run`, whose help describes them."""
+
+    agent: str
+    budget: TrialBudget
+    trials: int = 1
+    network: NetworkPolicy = NO_NETWORK
+    files: Sequence[Path] = ()
+    env: Sequence[str] = ()
+    secrets: Sequence[str] = ()
+    secret_files: Sequence[Path] = ()
+    trajectories: Sequence[str] = ()
+    name: str | None = None
+    model: str | None = None
+    harness: str | None = None
+    cutoff: str | None = None
+    models: Path | None = None
+    mini_config: Sequence[str] = ()
+    retry_crashed: bool = False
+    out: Path | None = None
 
 
-class Trials:
-    def __init__(self, workspace: Workspace, selection: Selection, solver: Solver, setup: Setup, count: int) -> None:
-        self.workspace, self.selection, self.solver, self.setup = workspace, selection, solver, setup
-        self.folder = folder_of(workspace, setup)
-        self.count, self.ran = count, 0
-        self._handovers: dict[str, Audit] = {}
-        self._in_a_row, self._halted = 0, threading.Event()
-
-    def run(self, places: Places, runtime: Runtime, jobs: int, progress: Progress, *, retry: bool) -> list[Result]:
-        """`retry` runs the agent again where it crashed."""
-        with self._alone(), self.workspace.sandboxes():
-            rows = self._save()
-            due = [row for row in rows if row.status in ("not_run", "error") or (retry and row.crashed)]
-            unsearched = [row for row in rows if self._is_unsearched(self._place(row.instance_id, row.trial))]
-            names = dict.fromkeys(row.instance_id for row in (*due, *unsearched))
-            needed = [self.selection.edition.by_id[name] for name in names]
-            supplied = supply(self.workspace, self.selection.edition, needed, places, runtime, progress)
-            try:
-                self._search(supplied, progress)
-                for row in unsearched:
-                    self._correct(self._place(row.instance_id, row.trial), self._handovers[row.instance_id])
-                self._save()
-                progress.doing("Running the agent", len(due))
-                self._all(due, {own.task.id: own for own in supplied}, runtime, jobs, progress, retry)
-            finally:
-                results = self._save()
-        return results
-
-    def _search(self, supplied: Sequence[Supplied], progress: Progress) -> None:
-        """Search all that the agent is given for the answer to each task, before any trial starts."""
-        if not supplied:
-            return
-        progress.doing("Searching what the agent is given", len(supplied))
-        layers, gaps = Layers(self.workspace.layers), dict[str, str]()
-        with handover_search(self.solver) as search:
-            for task, *_ in supplied:
-                audit = self._handovers[task.id] = search.audit(task, answer_of(task), layers, self.workspace.indexes)
-                if audit.findings:
-                    place = audit.findings[0].location
-                    progress.say(f"{task.id}: the agent can read the answer in {place}. A success counts as assisted.")
-                gaps.update((gap.location, gap.reason) for gap in audit.not_checked)
-                progress.advance()
-        if gaps:
-            listed = some(f"{location} ({reason})" for location, reason in gaps.items())
-            progress.say(f"Some trials will not count as audited, because the search could not judge {listed}.")
-
-    @staticmethod
-    def _is_unsearched(folder: Path) -> bool:
-        """Whether the agent has run, and no search as good as today's has covered what it was given."""
-        audit = _stored(folder / HANDOVER, Audit)
-        return (folder / ATTEMPT).exists() and (audit is None or audit.version < AUDIT_VERSION)
-
-    @staticmethod
-    def _correct(folder: Path, audit: Audit) -> None:
-        """Earlier findings stay: a secret may have changed since, without making a new run."""
-        earlier = _stored(folder / HANDOVER, Audit)
-        findings = dict.fromkeys((*(earlier.findings if earlier else ()), *audit.findings))
-        write_record(folder / HANDOVER, audit.model_copy(update={"findings": tuple(findings)}))
-
-    def _all(
-        self,
-        due: Sequence[Result],
-        tasks: dict[str, Supplied],
-        runtime: Runtime,
-        jobs: int,
-        progress: Progress,
-        retry: bool,
-    ) -> None:
-        stopped = threading.Event()
-
-        def run_trial(name: str, trial: int) -> None:
-            if self._halted.is_set():
-                return
-            try:
-                self._trial(tasks[name], trial, runtime, retry)
-                (self._place(name, trial) / ERROR).unlink(missing_ok=True)
-                self._in_a_row = 0
-            except InfrastructureError as error:
-                if stopped.is_set():  # Its sandbox was ended by us, which says nothing about the system.
-                    return
-                write_file(self._place(name, trial) / ERROR, storable(str(error)).encode())
-                self._in_a_row += 1
-                # Trials that are under way go on: they have cost money.
-                if self._in_a_row >= MOST_ERRORS:
-                    self._halted.set()
-            except BaseException:
-                self._halted.set()
-                raise
-            progress.advance()
-
-        pool = ThreadPoolExecutor(jobs)
-        try:
-            for future in as_completed([pool.submit(run_trial, row.instance_id, row.trial) for row in due]):
-                future.result()
-        except BaseException:
-            self._halted.set()
-            stopped.set()
-            runtime.stop()
-            self.solver.agent.stop()
-            raise
-        finally:
-            pool.shutdown(cancel_futures=True)
-
-    def _trial(self, supplied: Supplied, trial: int, runtime: Runtime, retry: bool) -> None:
-        task, folder = supplied.task, self._place(supplied.task.id, trial)
-        attempt = _stored(folder / ATTEMPT, Attempt)
-        if attempt and not (retry and attempt.crashed) and self._regrade(attempt, supplied, folder, runtime):
-            return
-        retries = attempt.retries + 1 if attempt else 0
-        attempt, patch = self.solver.attempt(runtime, task, answer_of(task), trial, folder)
-        (folder / GRADE).unlink(missing_ok=True)
-        write_record(folder / HANDOVER, self._handovers[task.id])
-        write_record(folder / ATTEMPT, attempt.model_copy(update={"retries": retries}))
-        self.ran += 1
-        if attempt.no_patch is None:
-            write_record(folder / GRADE, self._graded(supplied, patch, runtime))
-
-    def _regrade(self, attempt: Attempt, supplied: Supplied, folder: Path, runtime: Runtime) -> bool:
-        """Grade the stored diff. False if that cannot stand for the agent's own, because a secret is masked in it."""
-        earlier = _stored(folder / GRADE, Grade)
-        if attempt.patch_masked and earlier is None:
-            return False
-        # A retry that was cut off may have left its diff beside the record of the crash.
-        graded = self._graded(supplied, b"" if attempt.crashed else (folder / PATCH).read_bytes(), runtime)
-        if attempt.patch_masked and earlier and earlier.status != graded.status:
-            return False
-        write_record(folder / GRADE, graded)
-        return True
-
-    def _graded(self, supplied: Supplied, patch: bytes, runtime: Runtime) -> Grade:
-        graded = grade(supplied.task, patch.decode(errors="surrogateescape"), self.setup.system, runtime)
-        mask = self.solver.masks.text
-        if graded.status == "error":
-            raise InfrastructureError(mask(graded.detail))
-        said = {"detail": mask(graded.detail), "log": mask(graded.log)}
-        lists = {key: tuple(map(mask, getattr(graded, key))) for key in ("discarded", "tampering")}
-        known = {"graded_by": self.setup.graded_by, "slice": self.setup.slice, "rebuilt": bool(supplied.differing)}
-        return graded.model_copy(update={**said, **lists, **known})
-
-    def _save(self) -> list[Result]:
-        """A row for every trial, finished or not, so that a run which was cut short cannot pass for a whole one."""
-        edition, results = self.selection.edition, []
-        facts = {proven.id: dict(facts_of(edition, proven)) for proven in self.selection.tasks}
-        for trial in range(1, self.count + 1):
-            for name in facts:
-                row = {**dict(self.setup), **facts[name], **self._outcome(name, trial)}
-                results.append(Result(instance_id=name, trial=trial, **row))
-        write_file(self.folder / RESULTS, as_lines(results))
-        return results
-
-    def _outcome(self, name: str, trial: int) -> dict[str, Any]:
-        folder = self._place(name, trial)
-        attempt, handover = _stored(folder / ATTEMPT, Attempt), _stored(folder / HANDOVER, Audit)
-        if attempt and handover:
-            attempt = with_exposures(attempt, handover)
-        known = dict(attempt) if attempt else {}
-        if attempt and attempt.no_patch is not None:
-            return {**known, "status": "patch_failed", "detail": f"No diff could be taken: {attempt.no_patch}"}
-        graded = _stored(folder / GRADE, Grade) if attempt else None
-        if graded and graded.graded_by == self.setup.graded_by:
-            verdict = graded.model_dump(include={"status", "detail", "rebuilt"})
-            return {**known, **verdict, "resolved": graded.status == "resolved"}
-        if (folder / ERROR).exists():
-            return {**known, "status": "error", "detail": (folder / ERROR).read_text("utf-8", "replace")}
-        return {**known, "status": "not_run"}
-
-    def _place(self, name: str, trial: int) -> Path:
-        return self.folder / name / str(trial)
-
-    @contextmanager
-    def _alone(self) -> Iterator[None]:
-        """Trials that have run stay in the results: to drop some would let one pick the best."""
-        with ExitStack() as stack:
-            try:
-                stack.enter_context(locked(self.folder / ".lock", wait=False))
-            except BlockingIOError:
-                raise InputError("This very run is going on in another process.", "Wait for it to end.") from None
-            sweep(self.folder, depth=4)
-            done = (int(path.parent.name) for path in self._started())
-            self.count = max(self.count, *done, 1)
-            try:
-                yield
-            finally:
-                # A call that was refused, such as one whose command does not exist, is no system to report on.
-                if not self._started():
-                    (self.folder / RESULTS).unlink(missing_ok=True)
-
-    def _started(self) -> list[Path]:
-        return [*self.folder.glob(f"*/*/{ATTEMPT}"), *self.folder.glob(f"*/*/{ERROR}")]
+class AgentRun(NamedTuple):
+    results: list[TrialResult]
+    folder: Path
+    new_trials: int
+    """The number of trials that this call ran. The others were already stored."""
 
 
-def _stored(path: Path, kind: type[R]) -> R | None:
-    return read_record(path, kind) if path.exists() else None
+def run_agent(options: RunOptions, progress: Progress) -> AgentRun:
+    """Each finished step is stored, so a second call with the same options resumes the run."""
+    with tempfile.TemporaryDirectory() as scratch:
+        selection = options.select(progress)
+        hold_answers = [options.workspace, selection.edition.path, options.snapshots.bundle]
+        inputs = _agent_inputs(options, Path(scratch), [path for path in hold_answers if path])
+        agent = configure_agent(options, inputs)
+        workspace = Workspace.create(options.workspace)
+        runtime = runtime_of(workspace, options.runtime)
+        runtime.check_policy(options.network)
+
+        setup_for = partial(_run_setup, options, agent, runtime, _cutoff(options, agent.agent.model))
+        selection = _selection_of_stored_run(workspace, selection, setup_for)
+        setup = setup_for(selection)
+        if options.cutoff is None:
+            setup = _with_stored_cutoff(setup, workspace)
+        if options.out:
+            _require_writable(options.out, setup)
+        progress.say(f"Runtime: {setup.runtime}")
+        for warning in _warnings(setup, selection):
+            progress.say(warning)
+
+        runner = TrialRunner(workspace, selection, agent, setup, runtime, progress)
+        jobs = options.jobs or default_jobs()
+        results = runner.run(options.trials, options.snapshots, jobs, retry_crashed=options.retry_crashed)
+    if options.out:
+        write_results(options.out, results)
+    return AgentRun(results, runner.folder, runner.new_trials)
 
 
-def as_lines(results: Sequence[Result]) -> bytes:
-    return b"".join(one.model_dump_json().encode() + b"\n" for one in results)
+def _agent_inputs(options: RunOptions, scratch: Path, forbidden: Sequence[Path]) -> AgentInputs:
+    inputs = AgentInputs()
+    for variable in (*options.env, *options.secrets):
+        inputs.add_variable(variable, secret=variable in options.secrets)
+    for path in options.secret_files:
+        inputs.add_secret_file(path)
+    inputs.add_files(sorted(set(options.files)), scratch / "files.tar", forbidden)
+    return inputs
+
+
+def configure_agent(options: RunOptions, inputs: AgentInputs) -> ConfiguredAgent:
+    budget = options.budget
+    if options.agent.strip().lower() == MINI_SWE_AGENT:
+        if options.trajectories:
+            raise InputError(f"{MINI_SWE_AGENT} keeps its log outside the sandbox.", "Leave --trajectory out.")
+        return ConfiguredAgent(MiniSweAgent(options.model, budget, options.mini_config), inputs, options.network)
+    if options.mini_config or budget.cost is not None or budget.steps is not None:
+        raise InputError(
+            f"--max-cost, --max-steps and --mini-config are for --agent {MINI_SWE_AGENT}.",
+            "Only --time-limit applies to other agents. Put any other limits in the agent's command.",
+        )
+    log_paths = list(map(_log_path, options.trajectories))
+    agent = CommandAgent(options.agent, options.model, budget, SecretMasks(inputs.secrets))
+    return ConfiguredAgent(agent, inputs, options.network, log_paths)
+
+
+def _log_path(given: str) -> str:
+    path = posixpath.normpath(posixpath.join(TESTBED, HOME + given[1:] if given.startswith("~/") else given))
+    if path.strip("/") in ("", TESTBED[1:], "job"):
+        raise InputError(f"--trajectory names all of {path}.", "Name the file or folder of the agent's log.")
+    return path
+
+
+def _cutoff(options: RunOptions, model: str | None) -> datetime | None:
+    if options.cutoff is not None:
+        return period_end(options.cutoff)
+    known = look_up(model, known_models(options.models)) if model else None
+    return period_end(known.cutoff) if known else None
+
+
+def _run_setup(
+    options: RunOptions, configured: ConfiguredAgent, runtime: Runtime, cutoff: datetime | None, selection: Selection
+) -> RunSetup:
+    agent, inputs = configured.agent, configured.inputs
+    # `possible_secrets` are not masked here, because the model's name may well be among them.
+    mask = SecretMasks([*inputs.secrets, *agent.secrets]).text
+    inputs_digest = digest_of(inputs.identity, configured.log_paths)
+    default_harness = f"{agent.harness}, given {inputs_digest[:8]}" if inputs.identity else agent.harness
+    identifying: dict[str, Any] = {
+        "system": mask(options.name or agent.model or options.harness or " ".join(agent.harness.split())[:60]),
+        "model": agent.model and mask(agent.model),
+        "harness": mask(options.harness or default_harness),
+        "budget": agent.budget,
+        "network": configured.network.mode,
+        "allowed": tuple(map(str, configured.network.allow)),
+        "runtime": runtime.name,
+        "slice": selection.digest,
+    }
+    release = selection.edition
+    return RunSetup(
+        **identifying,
+        release=release.manifest.digest if release.path else None,
+        release_version=release.manifest.version if release.path else None,
+        graded_by=installed_grader(),
+        cutoff=cutoff,
+        run=digest_of(identifying, agent.identity, inputs_digest),
+    )
+
+
+def _selection_of_stored_run(
+    workspace: Workspace, selection: Selection, setup_for: Callable[[Selection], RunSetup]
+) -> Selection:
+    """If a run began before some of its tasks were left out, resume it on its original list, so no trial is repeated.
+
+    A report still leaves those tasks out of the score.
+    """
+    if not selection.left_out or run_folder(workspace, setup_for(selection)).exists():
+        return selection
+    for path in sorted(workspace.runs.glob(f"*/{RESULTS}")):
+        rows = path.read_bytes()
+        dropped = [task for task in selection.left_out if task.id.encode() in rows]
+        original = Selection(selection.edition, sorted([*selection.tasks, *dropped], key=lambda task: task.id))
+        if run_folder(workspace, setup_for(original)) == path.parent:
+            return original
+    return selection
+
+
+def _with_stored_cutoff(setup: RunSetup, workspace: Workspace) -> RunSetup:
+    """The cutoff is not part of a run's digest, so a run that is resumed without --cutoff must not lose it."""
+    path = run_folder(workspace, setup) / RESULTS
+    if not path.exists():
+        return setup
+    # A damaged file is ignored, because it is about to be rewritten.
+    with path.open("rb") as file, suppress(ValidationError):
+        stored = RunSetup.model_validate_json(file.readline()).cutoff
+        return setup.model_copy(update={"cutoff": max(filter(None, [stored, setup.cutoff]), default=None)})
+    return setup
+
+
+def _warnings(setup: RunSetup, selection: Selection) -> Iterator[str]:
+    if setup.network == "open":
+        yield "The network is open, so every success is counted separately as retrieval-assisted."
+    if setup.cutoff:
+        dates = [selection.edition.dated(task).change.first_public_at for task in selection.tasks]
+        older = sum(date < setup.cutoff for date in dates)
+        if older:
+            yield (
+                f"Tasks that were public before the model's cutoff, {show(setup.cutoff)}: {older} of {len(dates)}. "
+                "`report` leaves them out when it compares this system with another."
+            )
+    elif setup.model:
+        yield f"No cutoff is known for {setup.model}. Give --cutoff, so that `report` can tell which tasks are fresh."
+
+
+def _require_writable(out: Path, setup: RunSetup) -> None:
+    """Check --out before any money is spent. Only earlier results of the same run may be overwritten."""
+    require_outside_releases(out)
+    if out.is_dir() or not out.absolute().parent.is_dir():
+        raise InputError(f"Cannot write {out}.", "Give --out a file in a folder that exists.")
+    if out.exists():
+        with out.open("rb") as file:
+            start = file.read(2**20)
+        if start and setup.run.encode() not in start:
+            raise InputError(f"{out} holds something other than this run's results.", "Give --out a new file.")

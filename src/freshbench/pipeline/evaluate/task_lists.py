@@ -1,27 +1,53 @@
-"""The list of tasks that a score is out of, when the user names none.
+"""Decides which list of tasks a run or a score covers: a named slice or release, or else a default.
 
-A score must not depend on which rows a file happens to hold: leaving out the failures would raise it.
+A score must not depend on which rows a file happens to hold, because leaving out the failures would raise it.
 """
 
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from pathlib import Path
 
-from freshbench.evaluate.entrants import is_digest
-from freshbench.evaluate.reading import Known, Row
-from freshbench.evaluate.table import Listing, listing_of, within
+from freshbench.evaluate.result_rows import ResultRow, TaskInfo
+from freshbench.evaluate.result_table import TaskListKey, is_digest, rows_within, task_list_key
 from freshbench.model.errors import InputError
+from freshbench.model.results import TaskMetadata
 from freshbench.model.status import Status
+from freshbench.model.task import ValidTask
 from freshbench.model.words import some
-from freshbench.pipeline.evaluate.facts import known_in
 from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.release.fetch_snapshots import Places
 from freshbench.pipeline.release.select import Selection, select
 from freshbench.release.edition import Release
 from freshbench.release.identity import list_digest
 from freshbench.release.lineage import Lineage
+from freshbench.release.slices import DIFFICULTIES
 from freshbench.store import Workspace
 
-_NAME_THEM = "Name the tasks with --slice, --release or --tasks."
+_NAME_THE_TASKS = "Name the tasks with --slice, --release or --tasks."
+
+
+@dataclass(frozen=True, kw_only=True)
+class TaskOptions:
+    """The options that `run` and `grade` share: which tasks to use, and where to get and run their snapshots."""
+
+    workspace: Path
+    slice: str | None = None
+    release: str | None = None
+    snapshots: Places = field(default_factory=Places)
+    runtime: str = "auto"
+    jobs: int | None = None
+
+    @property
+    def names_tasks(self) -> bool:
+        return self.slice is not None or self.release is not None or self.snapshots.bundle is not None
+
+    def select(self, progress: Progress) -> Selection:
+        """If only a bundle is given, it is also the release."""
+        release = self.release
+        if release is None and self.slice is None and self.snapshots.bundle:
+            release = str(self.snapshots.bundle)
+        return select(Workspace(self.workspace), self.slice, release, progress)
 
 
 def default_list(workspace: Workspace, progress: Progress | None = None) -> Selection | None:
@@ -31,127 +57,155 @@ def default_list(workspace: Workspace, progress: Progress | None = None) -> Sele
     return None
 
 
-def name_of(selection: Selection) -> str:
-    edition = selection.edition
-    source = f"the release {edition.manifest.version}" if edition.path else "the workspace's accepted set"
-    count, total = len(selection.tasks), len(edition.tasks)
+def describe_list(selection: Selection) -> str:
+    release = selection.edition
+    source = f"the release {release.manifest.version}" if release.path else "the workspace's accepted set"
+    count, total = len(selection.tasks), len(release.tasks)
     return source if count == total else f"{count} of the {total} tasks of {source}"
 
 
+def metadata_of(release: Release, task: ValidTask) -> TaskMetadata:
+    return TaskMetadata(
+        repo=task.repo,
+        first_public_at=release.dated(task).change.first_public_at,
+        sets=release.sets[task.id] if release.path else (),
+        category=task.profile.category if task.profile else None,
+        difficulty=DIFFICULTIES[task.profile.size.label] if task.profile else None,
+        content=release.contents[task.id],
+        statement_bytes=len(task.candidate.statement.encode(errors="replace")),
+    )
+
+
+def task_info_by_id(selection: Selection) -> dict[str, TaskInfo]:
+    return {
+        task.id: TaskInfo(**dict(metadata_of(selection.edition, task)), statement=task.candidate.statement)
+        for task in selection.tasks
+    }
+
+
 @dataclass(frozen=True)
-class TaskLists:
-    """Finds the list for each group of results, and fits the rows to it."""
+class TaskListResolver:
+    """Finds the list of tasks for each group of result rows, when the user has named no list."""
 
     workspace: Workspace
-    release: str | None
-    """As the user named it."""
-    editions: Sequence[Release]
-    """That release, or else those that hold a task of the results, the newest first."""
-    own_tasks: Collection[str]
-    """The ids of the workspace's records, whatever their status."""
-    unsound: Collection[str]
-    """The tasks that there is evidence against. They count only if the user names their release."""
+    named_release: str | None
+    releases: Sequence[Release]
+    """The named release, or else the releases that hold a task of the results, the newest first."""
+    workspace_tasks: Collection[str]
+    """The ids of the workspace's tasks, whatever their status."""
+    withdrawn: Collection[str]
+    """The tasks that are now known to be leaked or broken. They count only if the user names their release."""
 
-    def fit(self, rows: Sequence[Row], notes: list[str]) -> list[Row]:
-        """Leave out the rows for tasks outside their list, and add a missing row for each task that has none."""
-        groups = defaultdict[Listing, list[Row]](list)
-        for row in _scored(rows, notes):
-            groups[listing_of(row)].append(row)
+    def fit(self, rows: Sequence[ResultRow], warnings: list[str]) -> list[ResultRow]:
+        """Leave out the rows for tasks outside their list, and add a placeholder for each task that has no row."""
+        groups = defaultdict[TaskListKey, list[ResultRow]](list)
+        for row in _scored_rows(rows, warnings):
+            groups[task_list_key(row)].append(row)
         unlisted = groups.pop((), [])
-        fitted = [_fitted(group, self._named_by(group), notes) for group in groups.values()]
+        fitted = [_fit_to(self._list_named_by(group), group, warnings) for group in groups.values()]
         # `tabulate` scores results that name no list on the shortest of the other lists that holds all their tasks.
-        if not unlisted or (self.release is None and any(_tasks(group) >= _tasks(unlisted) for group in fitted)):
-            fitted.append(unlisted)
-        else:
-            fitted.append(_fitted(unlisted, self._default_for(unlisted), notes))
-        rows = [row for group in fitted for row in group]
-        return self._without_unsound(rows, notes) if self.release is None else rows
+        is_covered = self.named_release is None and any(_task_ids(group) >= _task_ids(unlisted) for group in fitted)
+        if unlisted and not is_covered:
+            unlisted = _fit_to(self._default_for(unlisted), unlisted, warnings)
+        rows = [row for group in (*fitted, unlisted) for row in group]
+        return self._without_withdrawn(rows, warnings) if self.named_release is None else rows
 
-    def _without_unsound(self, rows: list[Row], notes: list[str]) -> list[Row]:
-        """The evidence may have come after the run."""
-        if not (unsound := sorted(_tasks(rows).intersection(self.unsound))):
+    def _without_withdrawn(self, rows: list[ResultRow], warnings: list[str]) -> list[ResultRow]:
+        """The evidence against a task may have been found after the run."""
+        withdrawn = sorted(_task_ids(rows).intersection(self.withdrawn))
+        if not withdrawn:
             return rows
-        cause = f"There is evidence against the tasks {some(unsound)}; `freshbench show` gives it."
-        if not (sound := [row for row in rows if row.task.lower() not in self.unsound]):
+        cause = f"There is evidence against the tasks {some(withdrawn)}; `freshbench show` gives it."
+        kept = [row for row in rows if row.task.lower() not in self.withdrawn]
+        if not kept:
             raise InputError(f"No task is left to score. {cause}", "To score them anyway, give --release or --tasks.")
-        notes.append(f"{cause} They are left out of every score.")
-        return sound
+        warnings.append(f"{cause} They are left out of every score.")
+        return kept
 
-    def _sound_part(self, edition: Release) -> Selection:
-        return Selection(edition, [proven for proven in edition.tasks if proven.id not in self.unsound])
+    def _remaining_tasks(self, release: Release) -> Selection:
+        return Selection(release, [task for task in release.tasks if task.id not in self.withdrawn])
 
-    def _named_by(self, rows: Sequence[Row]) -> Selection | None:
-        """The slice or release that the rows name. None if they are complete, or if it is a list of someone else's."""
-        setup, whole = rows[0].setup, [Selection(edition, edition.tasks) for edition in self.editions]
-        if "slice" not in setup:
-            names = set(listing_of(rows[0]))
+    def _list_named_by(self, rows: Sequence[ResultRow]) -> Selection | None:
+        """The slice or release that the rows name. None if the rows are complete, or the list is not one of ours."""
+        whole = [Selection(release, release.tasks) for release in self.releases]
+        if "slice" not in rows[0].setup:
+            names = set(task_list_key(rows[0]))
             return next((found for found in whole if names & set(dict(found.edition.manifest.named).values())), None)
-        digest = setup["slice"].lower()
+        digest = rows[0].setup["slice"].lower()
         contents = {row.task.lower(): row.known.content or "" for row in rows}.values()
         if not is_digest(digest) or list_digest(contents) == digest:
             return None
-        for found in (*whole, *map(self._sound_part, self.editions)):
+        for found in (*whole, *map(self._remaining_tasks, self.releases)):
             if found.digest == digest:
                 return found
         if (self.workspace.slices / f"{digest[:16]}.json").is_file():
-            return select(self.workspace, digest, self.release)
+            return select(self.workspace, digest, self.named_release)
         if all(contents):
             raise InputError(
-                f"The rows of {some(dict.fromkeys(row.system for row in rows))} are not the whole slice that they "
-                f"name, {digest[:16]}, and that slice is not here. A score from some of its rows would be wrong.",
-                f"Give the complete results. {_NAME_THEM}",
+                f"The rows of {_system_names(rows)} are not the whole slice that they name, {digest[:16]}, "
+                "and that slice is not here. A score from only some of its rows would be wrong.",
+                f"Give the complete results. {_NAME_THE_TASKS}",
             )
         return None
 
-    def _default_for(self, rows: Sequence[Row]) -> Selection | None:
+    def _default_for(self, rows: Sequence[ResultRow]) -> Selection | None:
         """The newest release that holds any of the tasks. None if the workspace knows none of them."""
-        tasks = _tasks(rows)
-        if self.release is not None and self.editions:
-            return Selection(self.editions[0], self.editions[0].tasks)
-        for found in map(self._sound_part, self.editions):
+        tasks = _task_ids(rows)
+        if self.named_release is not None and self.releases:
+            return Selection(self.releases[0], self.releases[0].tasks)
+        for found in map(self._remaining_tasks, self.releases):
             if found.tasks and not tasks.isdisjoint(found.edition.by_id):
                 return found
-        if tasks.isdisjoint(self.own_tasks):
+        if tasks.isdisjoint(self.workspace_tasks):
             return None
         selection = default_list(self.workspace)
         if selection is None:
-            raise InputError("The workspace has no release and no accepted task to score the results on.", _NAME_THEM)
+            cause = "The workspace has no release and no accepted task to score the results on."
+            raise InputError(cause, _NAME_THE_TASKS)
         return selection
 
 
-def _tasks(rows: Sequence[Row]) -> set[str]:
+def _task_ids(rows: Sequence[ResultRow]) -> set[str]:
     return {row.task.lower() for row in rows}
 
 
-def _scored(rows: Sequence[Row], notes: list[str]) -> list[Row]:
+def _system_names(rows: Sequence[ResultRow]) -> str:
+    return some(dict.fromkeys(row.system for row in rows))
+
+
+def _scored_rows(rows: Sequence[ResultRow], warnings: list[str]) -> list[ResultRow]:
     scored = [row for row in rows if row.is_scored]
     if not scored:
-        raise InputError("None of these grades is for a released or accepted task, so there is no score.", _NAME_THEM)
+        cause = "None of these grades is for a released or accepted task, so there is no score."
+        raise InputError(cause, _NAME_THE_TASKS)
     if len(scored) < len(rows):
-        notes.append(f"Grades of tasks outside the scored list, which are left out: {len(rows) - len(scored)}.")
+        warnings.append(f"Grades of tasks outside the scored list, which are left out: {len(rows) - len(scored)}.")
     return scored
 
 
-def _fitted(rows: list[Row], selection: Selection | None, notes: list[str]) -> list[Row]:
+def _fit_to(selection: Selection | None, rows: list[ResultRow], warnings: list[str]) -> list[ResultRow]:
     if selection is None:
         return rows
-    known = known_in(selection)
-    kept = [replace(row, out_of=0) for row in within(rows, known)]
+    listed = task_info_by_id(selection)
+    kept = [replace(row, out_of=0) for row in rows_within(rows, listed)]
     if not kept:
-        raise InputError(f"None of these results is for a task of {name_of(selection)}.", _NAME_THEM)
-    tasks, systems = {row.task for row in kept}, {row.system for row in kept}
+        raise InputError(f"None of these results is for a task of {describe_list(selection)}.", _NAME_THE_TASKS)
+    tasks = {row.task for row in kept}
+    systems = {row.system for row in kept}
     # One row is enough to put a task on the list of the whole group, and to keep a system in the report.
-    missing = [_missing(rows[0], task, facts) for task, facts in known.items() if task not in tasks]
+    missing = [_placeholder(rows[0], task, info) for task, info in listed.items() if task not in tasks]
     lost = {row.system: row for row in rows if row.system not in systems}
-    missing += [_missing(row, *next(iter(known.items()))) for row in lost.values()]
+    missing += [_placeholder(row, *next(iter(listed.items()))) for row in lost.values()]
     if missing or len(kept) < len(rows):
-        notes.append(
-            f"The results of {some(dict.fromkeys(row.system for row in rows))} are scored on {name_of(selection)}. "
+        warnings.append(
+            f"The results of {_system_names(rows)} are scored on {describe_list(selection)}. "
             f"Rows for other tasks, which are left out: {len(rows) - len(kept)}. "
             "To score another list, give --slice, --release or --tasks."
         )
     return kept + missing
 
 
-def _missing(like: Row, task: str, known: Known) -> Row:
-    return Row(like.place, like.system, task, None, setup=like.setup, known=known, cutoff=like.cutoff, is_missing=True)
+def _placeholder(like: ResultRow, task: str, info: TaskInfo) -> ResultRow:
+    return ResultRow(
+        like.place, like.system, task, None, setup=like.setup, known=info, cutoff=like.cutoff, is_missing=True
+    )

@@ -1,1 +1,0 @@
-"""Reports of results and of releases, for the terminal and as pages."""

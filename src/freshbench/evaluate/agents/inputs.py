@@ -1,0 +1,155 @@
+"""The files and variables that a user passes to an agent, and the search of them for a task's answer."""
+
+import hashlib
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from freshbench.audit import Additions, read_additions
+from freshbench.evaluate.agents.secret_masks import (
+    MIN_SECRET_LENGTH,
+    SecretMasks,
+    is_secret_name,
+    secrets_in,
+    secrets_of_file,
+)
+from freshbench.formats.text import read_text
+from freshbench.model.audit import Audit, Finding, NotChecked
+from freshbench.model.errors import InputError
+from freshbench.sandbox.archive import Archive
+
+FILES = "/job/files"
+MAX_FILES_MB = 1024
+MAX_FILES = 100_000
+EXPOSURE = "exposure"
+"""The kind of finding that makes a report count a success as assisted."""
+HOW_TO_PASS_FILES = (
+    f"--file PATH copies your file to {FILES}, which is on the agent's PATH. "
+    "Make it executable with `chmod +x`, and call it by its name alone."
+)
+
+
+@dataclass
+class AgentInputs:
+    env: dict[str, str] = field(default_factory=dict)
+    secret_files: dict[str, bytes] = field(default_factory=dict)
+    archives: list[Path] = field(default_factory=list)
+    secrets: list[str] = field(default_factory=list)
+    possible_secrets: list[str] = field(default_factory=list)
+    """Long values from the user's environment, which may be keys whatever their names are."""
+    identity: dict[str, str | None] = field(default_factory=dict)
+    """What goes into the run's digest. Secret values are left out, so that a new key does not start a new run."""
+
+    def add_variable(self, variable: str, *, secret: bool = False) -> None:
+        """`variable` is NAME=VALUE, or NAME to take the value from our own environment."""
+        name, has_value, value = variable.partition("=")
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise InputError("A variable to pass has no valid name.", "Give --env or --secret as NAME or NAME=VALUE.")
+        if not has_value:
+            value = _from_environment(name)
+            if len(value) >= 2 * MIN_SECRET_LENGTH:
+                self.possible_secrets.append(value)
+        if secret and len(value.strip()) < MIN_SECRET_LENGTH:
+            cause = f"{name} has under {MIN_SECRET_LENGTH} characters, too few to mask."
+            raise InputError(cause, "Pass it with --env.")
+        self.env[name] = value
+        self.secrets += secrets_in(value)
+        if secret or is_secret_name(name):
+            self.secrets.append(value)
+            self.identity[f"${name}"] = None
+        else:
+            self.identity[f"${name}"] = value
+
+    def add_secret_file(self, path: Path) -> None:
+        text = read_text(path, 1)
+        self.secret_files[self._reserve_destination(path)] = path.read_bytes()
+        self.secrets += secrets_of_file(text)
+
+    def add_files(self, paths: Sequence[Path], archive: Path, forbidden: Sequence[Path]) -> None:
+        """Pack `paths` into `archive`. The `forbidden` paths hold answers, so the agent must not get them."""
+        if not paths:
+            return
+        try:
+            _check_files(paths, forbidden)
+            with Archive(archive) as packed:
+                for path in paths:
+                    destination = self._reserve_destination(path)
+                    packed.add_tree(path.resolve(), destination, lambda name: not name.endswith("/__pycache__"))
+        except OSError as error:
+            raise InputError(f"Cannot read {error.filename}: {error.strerror}.", "Check --file.") from None
+        with archive.open("rb") as file:
+            self.identity[FILES] = hashlib.file_digest(file, "sha256").hexdigest()
+        self.archives.append(archive)
+
+    def indexed(self, agent_texts: Mapping[str, str]) -> AbstractContextManager[Additions]:
+        """Read the inputs and the agent's command or prompts once, to search them for any number of answers."""
+        texts = {**agent_texts, **{f"the variable {name}": value for name, value in self.env.items()}}
+        contents = {name: _with_arguments(text).encode(errors="surrogateescape") for name, text in texts.items()}
+        return read_additions(self.archives, {**contents, **self.secret_files})
+
+    def _reserve_destination(self, path: Path) -> str:
+        destination = f"{FILES}/{Path(os.path.abspath(path)).name}"
+        if destination in self.identity:
+            cause = f"Two of the files to pass would both be {destination}."
+            raise InputError(cause, "Rename one, or pass their folders.")
+        self.identity[destination] = None
+        return destination
+
+
+def as_exposures(audit: Audit, masks: SecretMasks) -> Audit:
+    """Mask an audit of the inputs. Its findings lose their commands, because the searched copies are temporary."""
+    mask = masks.text
+    findings = tuple(
+        Finding(
+            kind=EXPOSURE,
+            location=mask(finding.location),
+            evidence=mask(f"The agent was given {finding.location} ({finding.kind}). {finding.evidence}"),
+        )
+        for finding in audit.findings
+    )
+    gaps = tuple(NotChecked(location=mask(gap.location), reason=mask(gap.reason)) for gap in audit.not_checked)
+    return audit.model_copy(update={"findings": findings, "not_checked": gaps})
+
+
+def _with_arguments(text: str) -> str:
+    """Shell quoting breaks up the lines of an argument, so each argument is added as a program would receive it."""
+    with suppress(ValueError):
+        return "\n".join([text, *shlex.split(text)])
+    return text
+
+
+def _from_environment(name: str) -> str:
+    if name in os.environ:
+        return os.environ[name]
+    # The user may have given the key itself instead of its name, and the key must not be printed.
+    subject = name if name.isupper() and len(name) < 40 and "_" in name else "A variable to pass"
+    raise InputError(f"{subject} is not set here.", "Export it first, and give its name without a $.")
+
+
+def _check_files(paths: Sequence[Path], forbidden: Sequence[Path]) -> None:
+    size = count = 0
+    for path in paths:
+        real = path.resolve()
+        for answers in map(Path.resolve, forbidden):
+            if real.is_relative_to(answers) or answers.is_relative_to(real):
+                cause = f"{path} would show the agent {answers}, which holds answers."
+                raise InputError(cause, "Pass only the agent's own files.")
+        for file in _walk(real):
+            if not (file.is_file() or file.is_symlink()):
+                raise InputError(f"{file} is not a plain file.", "Give --file files and folders.")
+            size += file.lstat().st_size
+            count += 1
+            if size > MAX_FILES_MB * 2**20 or count > MAX_FILES:
+                cause = f"The files to pass are over the limit of {MAX_FILES_MB} MB or {MAX_FILES:,} files."
+                raise InputError(cause, "Pass fewer, or build the agent into base_image.")
+
+
+def _walk(path: Path) -> Iterator[Path]:
+    path.stat()  # Raises if the path does not exist, which os.walk would ignore.
+    if not path.is_dir():
+        yield path
+    yield from (Path(folder, name) for folder, _, names in os.walk(path) for name in names)

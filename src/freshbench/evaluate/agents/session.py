@@ -1,0 +1,152 @@
+"""An agent's sandbox session, the `Agent` protocol, and the simplest agent: a shell command.
+
+The other end of a session is graders/solving/serve.py, which runs inside the sandbox.
+"""
+
+import base64
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any, NamedTuple, Protocol
+
+from freshbench.evaluate.agents.inputs import FILES, AgentInputs
+from freshbench.evaluate.agents.secret_masks import SecretMasks, secrets_in
+from freshbench.grade import limits_of
+from freshbench.grade.verdict import MAX_PATCH_MB
+from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.network import NetworkPolicy
+from freshbench.model.results import TrialBudget
+from freshbench.model.task import ValidTask
+from freshbench.sandbox import Job, Runtime
+from freshbench.sandbox.conversation import Conversation
+
+STATEMENT = "/job/statement.md"
+TRAJECTORY = "/job/trajectory"
+USAGE = "/job/usage.json"
+MAX_LOG_MB = 64
+REPLY_GRACE_SECONDS = 600
+
+
+class ExecResult(NamedTuple):
+    status: int
+    timed_out: bool
+    stdout: bytes = b""
+    stderr: bytes = b""
+    trajectory: bytes | None = None
+    """The log of an agent that runs on the host."""
+
+
+class Submission(NamedTuple):
+    """What is collected from the sandbox when the agent has finished."""
+
+    patch: bytes
+    no_patch: str | None
+    """Why no diff could be taken."""
+    left_out: list[str]
+    """New or changed paths that are not in the diff."""
+    logs: dict[str, bytes]
+    unread_logs: list[str]
+
+
+class AgentSession:
+    def __init__(self, conversation: Conversation, statement: str, env: Mapping[str, str]) -> None:
+        self.conversation = conversation
+        self.statement = statement
+        self._env = env
+
+    def run(self, command: str, seconds: float, *, env: Mapping[str, str], is_step: bool = False) -> ExecResult:
+        """Run a whole agent with the statement as its input, or one step with no input and a short, merged output."""
+        reply = self.request(
+            "run",
+            seconds,
+            command=command,
+            env={**env, **self._env},
+            seconds=seconds,
+            stdin="/dev/null" if is_step else STATEMENT,
+            limit=2**20 if is_step else MAX_LOG_MB * 2**20,
+            merge=is_step,
+        )
+        return ExecResult(reply["status"], reply["timed_out"], *map(base64.b64decode, reply["outputs"]))
+
+    def finish(self, log_paths: Sequence[str], masks: SecretMasks) -> Submission:
+        """End every process, and collect the diff and the logs. The secrets in `masks` are sent to the sandbox."""
+        limits = {"limit": MAX_LOG_MB * 2**20, "patch_limit": MAX_PATCH_MB * 2**20}
+        reply = self.request("finish", 0, paths=log_paths, secrets=list(map(_base64, masks.forms)), **limits)
+        logs = {path: base64.b64decode(content) for path, content in reply["files"].items()}
+        patch = base64.b64decode(reply.get("patch", ""))
+        return Submission(patch, reply.get("no_patch"), reply.get("left_out", []), logs, reply["not_taken"])
+
+    def request(self, kind: str, expected_seconds: float, /, **fields: Any) -> Any:
+        self.conversation.tell(json.dumps({"do": kind, **fields}).encode())
+        try:
+            return json.loads(self.conversation.hear(expected_seconds + REPLY_GRACE_SECONDS))
+        except (TimeoutError, ValueError):
+            raise InfrastructureError("The agent's sandbox stopped answering.") from None
+        except InfrastructureError as error:
+            raise InfrastructureError(f"The agent's sandbox failed. {error.cause}") from None
+
+
+@contextmanager
+def open_session(
+    runtime: Runtime, task: ValidTask, trial: int, network: NetworkPolicy, inputs: AgentInputs
+) -> Iterator[AgentSession]:
+    """The sandbox gets only the task's snapshot, statement and id. Variables and keys reach it on standard input."""
+    stack = task.snapshot.stack
+    job = replace(Job.of_script("solving/serve.py", limits_of(task.validation), {}, inputs.archives), network=network)
+    env = {
+        "PATH": f"{stack.env['PATH']}:{FILES}",
+        **inputs.env,
+        "FRESHBENCH_TASK": task.id,
+        "FRESHBENCH_TRIAL": str(trial),
+        "FRESHBENCH_STATEMENT": STATEMENT,
+        "FRESHBENCH_TRAJECTORY": TRAJECTORY,
+        "FRESHBENCH_USAGE": USAGE,
+    }
+    files = {**inputs.secret_files, STATEMENT: task.candidate.statement.encode(errors="replace")}
+    with runtime.converse(stack, job) as conversation:
+        session = AgentSession(conversation, task.candidate.statement, env)
+        session.request("start", 0, files={path: _base64(content) for path, content in files.items()})
+        yield session
+
+
+def _base64(content: bytes) -> str:
+    return base64.b64encode(content).decode()
+
+
+class Agent(Protocol):
+    harness: str
+    model: str | None
+    budget: TrialBudget
+    identity: object
+    """Everything else that the agent's results depend on. It goes into the run's digest."""
+    secrets: Sequence[str]
+    texts: Mapping[str, str]
+    """What the user wrote for the agent, such as its command or its prompts, keyed by a description."""
+
+    def solve(self, session: AgentSession) -> ExecResult: ...
+
+    def stop(self) -> None:
+        """End any process that the agent runs on the host."""
+
+
+class CommandAgent:
+    """A shell command that runs inside the sandbox."""
+
+    def __init__(self, command: str, model: str | None, budget: TrialBudget, masks: SecretMasks) -> None:
+        if not command.strip():
+            raise InputError("--agent is empty.", "Give a shell command, or mini-swe-agent.")
+        self.command = command
+        self.model = model
+        self.budget = budget
+        self.secrets: Sequence[str] = secrets_in(command)
+        self.harness = masks.plus(self.secrets).text(command)
+        self.identity: object = self.harness
+        self.texts: Mapping[str, str] = {"--agent": command}
+
+    def solve(self, session: AgentSession) -> ExecResult:
+        env = {"FRESHBENCH_SECONDS": str(self.budget.seconds), "FRESHBENCH_MODEL": self.model or ""}
+        return session.run(self.command, self.budget.seconds, env=env)
+
+    def stop(self) -> None:
+        """The command ends with its sandbox."""

@@ -1,1 +1,0 @@
-"""The parts of a report. Each reads the table of results."""
