@@ -45,7 +45,10 @@ def report(error: Exception) -> int:
     if isinstance(error, FreshbenchError):
         say(f"Error: {error}", sys.stderr)
         return error.exit_code
-    if isinstance(error, ConnectionError):
+    if isinstance(error, ModuleNotFoundError) and not (error.name or "").startswith("freshbench"):
+        remedy = "`make demo` installs only what the demo needs. Run `make install`, or install freshbench with pip."
+        say(f"Error: This command needs {error.name}, which is not installed.\n{remedy}", sys.stderr)
+    elif isinstance(error, ConnectionError):
         say(f"Error: {error}\nA program or a server ended its connection. Run the command again.", sys.stderr)
     elif isinstance(error, OSError):
         say(f"Error: {error}\nCheck that the path is writable and that its disk has room.", sys.stderr)
