@@ -92,8 +92,9 @@ def look_at(url, password, flow_run):
         page.goto(url)
         page.locator("input[type=password]").fill(password)
         page.keyboard.press("Enter")
-        page.wait_for_url(re.compile("dashboard"))
-        page.goto(f"{url}/v2/runs/flow-run/{flow_run}?tab=Task+Runs")
+        page.get_by_text("Active Work Pools").first.wait_for()
+        page.goto(f"{url}/v2/runs/flow-run/{flow_run}")
+        page.get_by_role("tab", name="Task Runs").click()
         page.get_by_text("check-grader").first.wait_for()
         text = page.inner_text("body")
     assert elsewhere == []
