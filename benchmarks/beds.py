@@ -1,11 +1,11 @@
 """Opens the tasks of a built workspace for more test runs."""
 
+from freshbench.ecosystems.variants import Reference
 from freshbench.git import Repository
 from freshbench.grade import TestBed, limits_of
 from freshbench.model.task import Task
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.store import Workspace
-from freshbench.validate import Reference
 
 
 def opened(workspace: Workspace, task: Task) -> tuple[TestBed, Reference]:

@@ -21,10 +21,10 @@ sys.path.append(str(Path(__file__).parents[1] / "graders/grading"))
 with atheris.instrument_imports(include=["freshbench", "junit"]):
     from junit import results_in
 
-    from freshbench.evaluate.agents.masking import Masks, secrets_in, secrets_of_file
-    from freshbench.evaluate.reading import read_results
-    from freshbench.evaluate.report import report_of
-    from freshbench.evaluate.table import tabulate
+    from freshbench.evaluate.agents.secret_masks import SecretMasks, secrets_in, secrets_of_file
+    from freshbench.evaluate.reading.files import read_results
+    from freshbench.evaluate.report.summary import report_of
+    from freshbench.evaluate.result_table import tabulate
     from freshbench.formats import diffs as patches
     from freshbench.grade.predictions import read_predictions
     from freshbench.mine.tracker.files import IssueFile
@@ -104,7 +104,7 @@ def read_patch(path):
 def mask(path):
     found = [*secrets_in(written := text(path)), *secrets_of_file(written)]
     # Compiling the forms of every long secret would take all the time.
-    Masks(secret[:40] for secret in found[:2]).text(written)
+    SecretMasks(secret[:40] for secret in found[:2]).text(written)
 
 
 # For each: how to call it, and its seeds. What is not a string is written as JSON.

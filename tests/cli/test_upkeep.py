@@ -17,7 +17,7 @@ from freshbench.pipeline.clean import clean
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.pipeline.settings import stored_settings
 from freshbench.sandbox import Layers
-from freshbench.sandbox.engine import LABEL
+from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace, load_config
 from freshbench.store.config_file import anchored
 from support.commands import COMMAND, as_json, freshbench

@@ -21,7 +21,7 @@ from freshbench.model.status import Reason
 from freshbench.pipeline.clean import clean
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox import Job
-from freshbench.sandbox.engine import LABEL
+from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace
 from freshbench.store.cache import StepCache
 from freshbench.store.files import write_file

@@ -7,7 +7,8 @@ from contextlib import suppress
 
 import psutil
 
-from freshbench.sandbox.engine import LABEL, connect
+from freshbench.sandbox.docker.engine import connect
+from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace
 from support.commands import COMMAND
 

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from freshbench.cli.explain import TESTS_SHOWN, fairness_rows, summary
+from freshbench.cli.explain import TESTS_SHOWN, statement_rows, summary
 from freshbench.cli.output import say
 from freshbench.cli.proof import proof_rows, survivors
 from freshbench.formats.terminal import columns
@@ -40,7 +40,7 @@ def as_json(task: SealedTask) -> dict[str, object]:
 def evidence(task: ValidTask) -> str:
     parts = [f"{task.id}  {task.repo}  {task.change.fix_commit[:12]}\n{task.change.subject}", outcome(task)]
     tests = task.validation.fail_to_pass
-    rows = [*fairness_rows(task), *proof_rows(task), ("source", ", ".join(task.candidate.source_files))]
+    rows = [*statement_rows(task), *proof_rows(task), ("source", ", ".join(task.candidate.source_files))]
     rows += [("FAIL_TO_PASS", str(len(tests))), *(("", test) for test in tests[:TESTS_SHOWN])]
     parts += [columns(rows, "  "), "Statement:\n" + textwrap.indent(task.candidate.statement or "(empty)", "  ")]
     if task.fairness and task.fairness.removed:

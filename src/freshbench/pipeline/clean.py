@@ -14,8 +14,9 @@ from freshbench.model.task import ValidTask
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.release.checking import require_manifest
 from freshbench.release.manifest import MANIFEST
-from freshbench.sandbox.docker_runtime import DockerRuntime
-from freshbench.sandbox.engine import LABEL, engine_errors
+from freshbench.sandbox.docker.engine import engine_errors
+from freshbench.sandbox.docker.runtime import DockerRuntime
+from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace, cache_folder
 from freshbench.store.files import read_record
 from freshbench.store.workspace import using_cache

@@ -12,9 +12,9 @@ from freshbench.host.web import NO_REMOTE, may_contact
 from freshbench.model.errors import FreshbenchError, InfrastructureError
 from freshbench.model.record import Value
 from freshbench.pipeline.proxy import proxy_source
-from freshbench.sandbox.base import require_mmdebstrap
-from freshbench.sandbox.engine import connect
-from freshbench.sandbox.local_runtime import check_bubblewrap
+from freshbench.sandbox.base_archives import require_mmdebstrap
+from freshbench.sandbox.bubblewrap.runtime import check_bubblewrap
+from freshbench.sandbox.docker.engine import connect
 
 LEAST_GIT = (2, 34)
 LEAST_DISK_GB = 3

@@ -20,7 +20,7 @@ import freshbench
 from freshbench.host.shipped import scripts_digest
 from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError
 from freshbench.model.record import digest_of
-from freshbench.sandbox.pulse import patience
+from freshbench.sandbox.docker.engine import engine_timeout
 
 CONNECT_SECONDS = 15
 TLS_FOLDER = "FRESHBENCH_DASK_TLS"
@@ -118,11 +118,11 @@ class Cluster:
         with scheduler_errors(self.address):
             if self.client.status != "running":
                 raise OSError("the connection was lost")
-            found: dict[str, int] = self.client.sync(self.client.scheduler.ncores, callback_timeout=patience())
+            found: dict[str, int] = self.client.sync(self.client.scheduler.ncores, callback_timeout=engine_timeout())
         self._seen = time.monotonic() if found else self._seen
-        if time.monotonic() - self._seen > patience():
+        if time.monotonic() - self._seen > engine_timeout():
             raise InfrastructureError(
-                f"The scheduler at {self.address} has had no worker for {patience()} s.",
+                f"The scheduler at {self.address} has had no worker for {engine_timeout()} s.",
                 f"Start one with `dask worker {self.address}`, and run the command again to go on.",
             )
         return found

@@ -15,8 +15,8 @@ from freshbench.pipeline.executors.dask import worker
 from freshbench.pipeline.executors.dask.connection import Cluster
 from freshbench.pipeline.executors.dask.mirrors import pack_mirror
 from freshbench.sandbox import Layers
-from freshbench.sandbox.base import base_archive
-from freshbench.sandbox.images import export_base
+from freshbench.sandbox.base_archives import base_archive
+from freshbench.sandbox.docker.images import export_base
 from freshbench.sandbox.oci import Blob, blobs_of
 from freshbench.sandbox.registry import Registry
 from freshbench.store import Workspace
