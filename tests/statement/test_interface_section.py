@@ -1,7 +1,10 @@
 """What the hidden tests need reaches the solver."""
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from freshbench.ecosystems.python.interface_syntax import parse
 from support.statements import CORE, GOOD, TEST
 
 PAD = "def pad(text: str, width: int, *, fill: str = ' ') -> str:\n    return text.ljust(width, fill)\n"
@@ -11,7 +14,7 @@ WIDER = "There is no way to make a short text as long as a given width, only to 
 
 def test_a_fix_that_brings_nothing_new_has_no_interface(change):
     stated = change()
-    assert (stated.text, stated.needs, stated.doubts) == (GOOD, {}, {})
+    assert (stated.text, stated.needs, stated.flags) == (GOOD, {}, {})
 
 
 @pytest.mark.parametrize(
@@ -39,7 +42,7 @@ def test_a_fix_that_brings_nothing_new_has_no_interface(change):
 def test_a_new_name_that_a_test_uses_is_listed(change, added, use, line):
     stated = change(WIDER, f"{CORE}\n{added}\n", f"def test_new(monkeypatch):\n    assert {use}\n")
     assert f"- {line}" in stated.interface.splitlines()
-    assert "statement_leak" not in stated.doubts
+    assert "statement_leak" not in stated.flags
 
 
 def test_a_name_is_found_through_fixtures_helpers_and_imports(change):
@@ -97,7 +100,7 @@ RAISES = CORE.replace(
 def test_an_exact_message_and_its_error_are_listed(change, check):
     stated = change(source=RAISES, tests=f"def test_new():\n    {check}\n")
     assert {"- `ValueError`", "- `no room for {text} here`"} <= set(stated.interface.splitlines())
-    assert not stated.doubts
+    assert not stated.flags
 
 
 def test_a_message_that_no_test_reads_is_the_solvers_to_choose(change):
@@ -142,7 +145,7 @@ def test_any_shape_of_text_that_a_test_compares_is_listed(change, project, liter
 
 def test_a_signature_of_several_lines_is_no_leak(change):
     stated = change(WIDER, f"{CORE}def pad(\n    text,\n    fillchar=None,\n    width=1,\n):\n    pass\n", USES_PAD)
-    assert ("fillchar=None" in stated.interface, stated.doubts) == (True, {})
+    assert ("fillchar=None" in stated.interface, stated.flags) == (True, {})
 
 
 def test_a_key_of_kwargs_and_a_method_behind_a_factory_are_listed(change, project):
@@ -164,19 +167,19 @@ def test_a_few_new_values_are_listed(change):
 
 def test_a_long_list_of_values_would_be_the_fix_so_the_task_is_held(change):
     stated = change(GOOD, *words(12))
-    assert "12 new values" in stated.doubts["thin_statement"]
+    assert "12 new values" in stated.flags["thin_statement"]
     assert "coloura" not in stated.text
 
 
 def test_a_test_that_reads_a_mocks_arguments_is_held(change):
     source = "import subprocess\n" + CORE.replace("text[:width]", "subprocess.run(['cut', text], check=True)")
     tests = "def test_new(mocker):\n    run = mocker.patch('subprocess.run')\n    assert run.call_args\n"
-    assert "the calls of run" in change(source=source, tests=tests).doubts["thin_statement"]
+    assert "the calls of run" in change(source=source, tests=tests).flags["thin_statement"]
 
 
 def test_code_that_cannot_be_parsed_is_never_called_fair(change):
     stated = change(source=f"{CORE}\n\ndef pad(text) => text\n", tests=TEST)
-    assert "could not be parsed" in stated.doubts["thin_statement"]
+    assert "could not be parsed" in stated.flags["thin_statement"]
 
 
 def test_a_rewrite_gets_the_interface_once_and_keeps_its_writers_own(change):
@@ -201,3 +204,9 @@ def test_a_function_named_like_its_module_is_listed_in_that_module(change):
     stated = change(WIDER, CORE, "def test_pad():\n    from pkg.pad import pad\n", {"pkg/pad.py": PAD})
     assert set(stated.needs) == {"pkg.pad", "pkg.pad.pad"}
     assert "- `pkg.pad`: a new module" in stated.interface
+
+
+@given(st.text(st.sampled_from("def f(x):=>\n \t[]'\"@\\\0"), max_size=40))
+def test_python_that_cannot_be_read_is_marked_and_never_raises(junk):
+    module = parse(f"def whole():\n    return 1\n\n\n{junk}")
+    assert "whole" in [getattr(node, "name", "") for node in module.tree.body] or module.unparsed & {1, 2}

@@ -1,13 +1,7 @@
 """What is taken out of a statement, and what must stay."""
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from freshbench.ecosystems.python.interface_syntax import parse
-from freshbench.formats.markdown import join_blocks, parse_blocks, sentences
-from freshbench.formats.prose_cleanup import tidy
-from freshbench.mine.passages import template_lines
 from freshbench.model.statement import Passage
 from support.statements import CORE, GOOD
 
@@ -37,7 +31,7 @@ def issue(text):
 )
 def test_a_commit_loses_what_gives_the_fix_or_is_about_the_work(change, giveaway):
     stated = change(f"{GOOD}\n\n{giveaway}")
-    assert (stated.text, stated.doubts) == (GOOD, {})
+    assert (stated.text, stated.flags) == (GOOD, {})
 
 
 def test_each_removal_is_recorded_with_its_cause(change):
@@ -79,44 +73,7 @@ def test_a_reporters_patch_goes_and_a_diff_of_outputs_stays(change):
 def test_an_example_that_became_the_hidden_test_stays_under_another_name(change):
     stated = change(passages=issue(f"{GOOD}\n\n```\ndef test_negative_width():\n    shorten('abc', -1)\n```"))
     assert "def example():\n    shorten('abc', -1)" in stated.text
-    assert not stated.doubts
-
-
-def test_a_form_leaves_only_what_was_typed_into_it(project):
-    form = "Replace this line with a clear account of the bug.\n"
-    commit = project.commit("Add a form", {".github/ISSUE_TEMPLATE/bug.md": form})
-    typed = (
-        f"<!-- Thanks for writing!\nSearch first. -->\n### Checklist\n\n- [x] I searched\n\n### Bug\n\n{form}"
-        "It hangs ![shot](https://img.invalid/1.png)\n\n```html\n<!-- kept -->\n/home/someone/app.py\n```\n\n"
-        "### Logs\n\n_No response_\n\n### Environment\n\nLinux"
-    )
-    text = tidy(typed.replace("\n", "\r\n"), lambda _: False, template_lines(project.repository, commit), is_issue=True)
-    assert text == "### Bug\n\nIt hangs\n\n```html\n<!-- kept -->\n/home/user/app.py\n```"
-
-
-MARKDOWN = st.lists(
-    st.sampled_from(["word", "Word", ". ", ":", "\n", "\n\n", "    ", "- ", "1. ", "> ", "# ", "```", "`", "**", "\r"]),
-    max_size=25,
-).map("".join)
-
-
-@given(MARKDOWN)
-def test_sentences_join_to_their_text(text):
-    assert "".join(sentences(text)) == text
-
-
-@given(MARKDOWN)
-def test_blocks_lose_no_word_that_stands_above_some_text(text):
-    whole = f"{text}\n\nThe end."
-    kept = [block for block in parse_blocks(whole) if block.kind != "heading"]
-    assert "".join(block.text for block in parse_blocks(whole)).count("ord") == whole.count("ord")
-    assert join_blocks(kept).count("ord") == "".join(block.text for block in kept).count("ord")
-
-
-@given(st.text(st.sampled_from("def f(x):=>\n \t[]'\"@\\\0"), max_size=40))
-def test_python_that_cannot_be_read_is_marked_and_never_raises(junk):
-    module = parse(f"def whole():\n    return 1\n\n\n{junk}")
-    assert "whole" in [getattr(node, "name", "") for node in module.tree.body] or module.unparsed & {1, 2}
+    assert not stated.flags
 
 
 def test_a_squash_keeps_only_the_commits_that_are_about_the_software(change):
@@ -150,7 +107,7 @@ def test_what_the_fix_starts_to_call_is_not_named(change, project, call, sentenc
 )
 def test_behaviour_that_reads_like_a_chore_a_step_or_a_repeat_stays(change, message):
     stated = change(message)
-    assert (stated.text, stated.doubts) == (message, {})
+    assert (stated.text, stated.flags) == (message, {})
 
 
 def test_what_is_wanted_stays_after_a_sentence_on_the_fix(change):
@@ -160,19 +117,3 @@ def test_what_is_wanted_stays_after_a_sentence_on_the_fix(change):
 
 def test_a_step_of_a_squash_that_may_have_been_undone_is_left_out(change):
     assert change(f"{GOOD} (#5)\n\n* let shorten raise an error for any odd negative width\r\n\r\n* undo").text == GOOD
-
-
-@pytest.mark.parametrize(
-    ("typed", "kept"),
-    [
-        ("Environment:\n\n- Linux\n- Python\n\nI expect nothing.", "I expect nothing."),
-        ("- [x] Searched\n- [ ] I can help\n- [ ] It gives nothing", "- [ ] It gives nothing"),
-        ("Hi, I expect nothing.", "I expect nothing."),
-        ("### Test\n\n    shorten('a')", "### Test\n\n    shorten('a')"),
-        ("A lone <!-- is cut.", "A lone <!-- is cut."),
-        ("Note:\n" * 1500 + "It hangs.", "Note:\n\nIt hangs."),
-    ],
-    ids=lambda text: text[:12],
-)
-def test_a_report_keeps_what_it_asks_for(typed, kept):
-    assert tidy(typed, lambda _: False, (), is_issue=True) == kept

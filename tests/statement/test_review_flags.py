@@ -4,30 +4,36 @@ import pytest
 
 from freshbench.model.decision import Decision
 from freshbench.model.statement import Passage, ReviewFlag
-from support.statements import CORE, FIXED, GOOD, TEST, TESTS
+from support.statements import CORE, FIXED, GOOD, TEST, TESTS, Change, copy_of
+
+
+@pytest.fixture(scope="module")
+def numbered_change(library, tmp_path_factory):
+    change = Change(copy_of(library, tmp_path_factory.mktemp("numbered")))
+    return change, change("Fix (#4711)").task.change.fix_commit
 
 
 @pytest.mark.parametrize("message", ["Fix bug", "Fixes #12", "Fix shorten (#12)", "Update core.py", "wip"])
 def test_a_message_that_says_nothing_is_thin(change, message):
-    assert list(change(message).doubts) == ["thin_statement"]
+    assert list(change(message).flags) == ["thin_statement"]
 
 
 def test_a_message_that_says_only_how_is_thin_once_that_is_gone(change):
     stated = change("Use `text[: max(width, 0)].rstrip()` so that shorten gives an empty string for a negative width")
-    assert (stated.text, list(stated.doubts)) == ("", ["thin_statement"])
+    assert (stated.text, list(stated.flags)) == ("", ["thin_statement"])
 
 
 def test_a_message_about_other_work_is_thin(change):
     stated = change("Prepare the spring meeting's agenda, speakers, rooms and catering")
-    assert "about other work" in stated.doubts["thin_statement"]
+    assert "about other work" in stated.flags["thin_statement"]
 
 
 def test_a_larger_fix_needs_more_words(change):
     message = "Make shorten() give an empty string for a negative width"
     small = change(message)
-    assert not small.doubts
+    assert not small.flags
     more = "".join(f"step{number} = {number}\n" for number in range(40))
-    assert "needs 10" in change(f"{message}.", FIXED + more, TEST + TEST.replace("_w", "_W")).doubts["thin_statement"]
+    assert "needs 10" in change(f"{message}.", FIXED + more, TEST + TEST.replace("_w", "_W")).flags["thin_statement"]
 
 
 @pytest.mark.parametrize(
@@ -45,29 +51,33 @@ def test_a_larger_fix_needs_more_words(change):
         ("Make test_negative_width pass.", "the name of a hidden test"),
     ],
 )
-def test_a_written_statement_is_held_for_a_leak_and_not_edited(change, leak, what):
-    commit = change("Fix (#4711)").task.change.fix_commit
+def test_a_written_statement_is_held_for_a_leak_and_not_edited(numbered_change, leak, what):
+    change, commit = numbered_change
     text = f"{GOOD}\n\n{leak.replace('{commit}', commit[:9])}"
     stated = change.stated(commit, written=text)
-    assert what in stated.doubts["statement_leak"]
+    assert what in stated.flags["statement_leak"]
     assert stated.text == text
-    assert not change.stated(commit, written=GOOD).doubts
+
+
+def test_a_written_statement_without_a_leak_is_not_held(numbered_change):
+    change, commit = numbered_change
+    assert not change.stated(commit, written=GOOD).flags
 
 
 def test_a_line_that_the_fix_copies_leaks_except_in_a_traceback(change, project):
     line = "return text[width:].lstrip()"
     project.commit("Add tail", {"pkg/tail.py": f"def tail(text, width):\n    {line}\n"})
     stated = change(source=f"{FIXED}def rest(text, width):\n    {line}\n", written=f"{GOOD} Write `{line}`.")
-    assert line in stated.doubts["statement_leak"]
+    assert line in stated.flags["statement_leak"]
     traceback = f'{GOOD}\n\n    File "tail.py", line 2\n      {line}'
-    assert not change.stated(stated.task.change.fix_commit, written=traceback).doubts
+    assert not change.stated(stated.task.change.fix_commit, written=traceback).flags
 
 
 def test_a_short_line_leaks_where_it_stands_alone(change):
     stated = change(
         source=CORE.replace("    return", "    width += 1\n    return"), written=f"{GOOD}\n\n    width += 1"
     )
-    assert "width += 1" in stated.doubts["statement_leak"]
+    assert "width += 1" in stated.flags["statement_leak"]
 
 
 def test_a_line_of_a_new_docstring_goes_and_the_task_is_held_if_that_was_needed(change):
@@ -76,33 +86,33 @@ def test_a_line_of_a_new_docstring_goes_and_the_task_is_held_if_that_was_needed(
     title = "Stop shorten() dropping letters from the end of a text"
     stated = change(f"{title}\n\n{wanted} Spaces go too.", source)
     assert stated.text == f"{title}\n\nSpaces go too."
-    assert wanted in stated.doubts["thin_statement"]
-    assert not change.stated(stated.task.change.fix_commit, written=f"{title}. {wanted}").doubts
+    assert wanted in stated.flags["thin_statement"]
+    assert not change.stated(stated.task.change.fix_commit, written=f"{title}. {wanted}").flags
 
 
 def test_a_written_statement_may_not_name_the_fixs_private_helper(change):
     stated = change(source=f"{FIXED}def _clamped(width): ...\n", written=f"{GOOD} Write _clamped for that.")
-    assert "a private name" in stated.doubts["statement_leak"]
+    assert "a private name" in stated.flags["statement_leak"]
 
 
 def test_many_entries_are_a_broad_change_even_on_one_topic(change):
     entries = "".join(f"- shorten() accepts {what}.\n" for what in ("bytes", "lists", "paths", "tuples"))
-    assert "4 entries" in change(files={"CHANGES.md": entries}).doubts["broad_change"]
+    assert "4 entries" in change(files={"CHANGES.md": entries}).flags["broad_change"]
 
 
 def test_unrelated_changelog_entries_are_a_broad_change(change):
     entries = "- shorten() gives an empty string for a negative width.\n- Colours can be named in Welsh.\n"
-    assert "2 unrelated topics" in change(files={"CHANGES.md": entries}).doubts["broad_change"]
+    assert "2 unrelated topics" in change(files={"CHANGES.md": entries}).flags["broad_change"]
 
 
 def test_entries_on_one_topic_are_one_change(change):
     entries = "- shorten() gives an empty string for a negative width.\n- shorten() leaves no space at the end.\n"
-    assert not change(files={"CHANGES.md": entries}).doubts
+    assert not change(files={"CHANGES.md": entries}).flags
 
 
 def test_unrelated_issues_are_a_broad_change(change):
     issues = [Passage(kind="issue", source="issue", text=text) for text in (GOOD, "Colours cannot be named in Welsh")]
-    assert "The change closes 2 issues" in change(passages=issues).doubts["broad_change"]
+    assert "The change closes 2 issues" in change(passages=issues).flags["broad_change"]
 
 
 def test_a_branch_of_unrelated_commits_is_a_broad_change(change, project):
@@ -111,16 +121,16 @@ def test_a_branch_of_unrelated_commits_is_a_broad_change(change, project):
     project.feature("welsh", "Name colours in Welsh")
     project.switch("main")
     merge = project.merge("topic", "Merge pull request #4 from fan/topic", committer="GitHub")
-    assert "Name colours in Welsh" in change.stated(merge).doubts["broad_change"]
+    assert "Name colours in Welsh" in change.stated(merge).flags["broad_change"]
 
 
 def test_a_release_is_a_broad_change(change):
-    assert "The change is a release" in change(f"Release v2.1.0\n\n{GOOD}", f"{CORE}NEXT = 2\n").doubts["broad_change"]
+    assert "The change is a release" in change(f"Release v2.1.0\n\n{GOOD}", f"{CORE}NEXT = 2\n").flags["broad_change"]
 
 
 def test_long_entries_are_not_one_topic_for_one_word(change):
     entries = f"- {GOOD}\n- A text may name colours, shapes, sizes and numbers in Welsh, Irish, Breton or Manx.\n"
-    assert "broad_change" in change(files={"docs/versionhistory.rst": entries}).doubts
+    assert "broad_change" in change(files={"docs/versionhistory.rst": entries}).flags
 
 
 MOCKED = "def test_new(mocker):\n    assert mocker.patch('subprocess.run').call_args\n"

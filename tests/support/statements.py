@@ -1,6 +1,8 @@
 """A small library, and changes to it with their statements."""
 
+import copy
 import re
+import shutil
 from textwrap import dedent
 
 from freshbench.statement import write_statement
@@ -17,19 +19,32 @@ TEST = "def test_negative_width():\n    assert core.shorten('abc', -1) == ''\n"
 GOOD = "With a negative width, shorten() drops letters from the end of the text, and should give an empty string."
 
 
+def start_library(project):
+    project.commit("Cut", {"pkg/core.py": CORE, "tests/test_core.py": TESTS}, date="2025-06-02T12:00:00Z")
+
+
+def copy_of(project, folder):
+    """Copying a repository is quicker than making its commits again."""
+    duplicate = copy.deepcopy(project)
+    duplicate.path = shutil.copytree(project.path, folder / "project", ignore=shutil.ignore_patterns("hooks"))
+    return duplicate
+
+
 class Change:
-    """Commits one change to a small library, and states it as if its new tests had failed before it."""
+    """Commits one change to a small library, and writes its statement as if its new tests had failed before it."""
 
     def __init__(self, project):
         self.project = project
-        project.commit("Cut", {"pkg/core.py": CORE, "tests/test_core.py": TESTS}, date="2025-06-02T12:00:00Z")
+        self._mined = {}
 
     def __call__(self, message=GOOD, source=FIXED, tests=TEST, files=None, **options):
         edits = {"pkg/core.py": dedent(source), "tests/test_core.py": TESTS + dedent(tests), **(files or {})}
         return self.stated(self.project.commit(message, edits), **options)
 
     def stated(self, commit, written=None, failing=None, passages=None):
-        task = self.project.mine()[commit]
+        if commit not in self._mined:
+            self._mined = self.project.mine()
+        task = self._mined[commit]
         names = failing or re.findall(r"^\+ *def (test\w+)", task.candidate.test_patch, re.MULTILINE)
         tests = tuple(f"tests/test_core.py::{name}" for name in names)
         sample = accepted()
@@ -44,5 +59,5 @@ class Stated:
     def __init__(self, task):
         self.task, self.text = task, task.candidate.statement
         self.body, _, self.interface = self.text.partition("\n\n## Interface\n\n")
-        self.doubts = {doubt.reason.value: f"{doubt.detail} {doubt.evidence}" for doubt in task.fairness.doubts}
+        self.flags = {flag.reason.value: f"{flag.detail} {flag.evidence}" for flag in task.fairness.doubts}
         self.needs = {need.text: need.given_by for need in task.fairness.needs}

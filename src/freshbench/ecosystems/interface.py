@@ -5,12 +5,14 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
+from freshbench.ecosystems import ecosystem_named, ecosystem_of
 from freshbench.formats.diffs import blocks
 from freshbench.formats.fix_lines import FixCode
 from freshbench.git import Entry, Repository
 from freshbench.model.change import Candidate, Change
+from freshbench.model.snapshot import TestCommand
 from freshbench.model.statement import Need
 
 _LARGEST_FILE = 2 << 20
@@ -26,6 +28,15 @@ class InterfaceAnalyzer(Protocol):
 
     def analyze(self, trees: "ChangeTrees", fail_to_pass: Sequence[str]) -> "InterfaceAnalysis":
         """Finds what these tests use, directly or through their helpers and fixtures."""
+
+
+def interface_analyzer(tests: TestCommand | None = None) -> InterfaceAnalyzer:
+    """The analyzer of a sealed task's ecosystem.
+
+    Before sealing, or if the ecosystem has none, it is that of `image`, which reads unknown languages as plain words.
+    """
+    analyzer = ecosystem_of(tests).interface if tests else None
+    return analyzer or cast(InterfaceAnalyzer, ecosystem_named("image").interface)
 
 
 class InterfaceAnalysis(NamedTuple):

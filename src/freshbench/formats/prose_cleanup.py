@@ -143,6 +143,3 @@ def _strip_references_from_code(code: str, is_data: IsTestData) -> str:
 
 def _label(link: re.Match[str]) -> str:
     return _GAP if not link[1] or link[1].isdigit() else link[1]
-
-
-strip_references = strip_references  # forward

@@ -6,8 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Literal
 
-from freshbench.ecosystems.interface import ChangeTrees
-from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
+from freshbench.ecosystems.interface import ChangeTrees, interface_analyzer
 from freshbench.formats.fix_lines import FixLineFinder
 from freshbench.formats.keywords import is_housekeeping, keywords
 from freshbench.formats.markdown import MarkdownBlock, RepeatFilter, join_blocks, parse_blocks
@@ -61,7 +60,7 @@ def solutions_in(
 ) -> Iterator[PublicDate]:
     """The date at which each issue first had a line of the fix. That made the solution public before any commit."""
     trees = ChangeTrees(repo, change, candidate)
-    finder = FixLineFinder(PythonInterfaceAnalyzer().fix_code(trees), trees.base_has_text)
+    finder = FixLineFinder(interface_analyzer().fix_code(trees), trees.base_has_text)
     for issue in issues:
         for body in issue.bodies:
             if finder.new_lines_in(body.text or ""):

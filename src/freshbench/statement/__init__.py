@@ -7,8 +7,6 @@ from freshbench.statement.writer import STATEMENT_VERSION, write_statement
 
 __all__ = ["STATEMENT_VERSION", "without_interface", "write_statement"]
 
-state = write_statement  # forward
-
 
 # Until mining imports these two from its own package, it may be loaded while this file is.
 def solutions_in(*arguments):  # type: ignore[no-untyped-def]

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from freshbench.ecosystems.interface import ChangeTrees
-from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
+from freshbench.ecosystems.interface import ChangeTrees, interface_analyzer
 from freshbench.formats.keywords import keywords
 from freshbench.git import Repository
 from freshbench.model.statement import Fairness, Passage, Writer
@@ -22,7 +21,7 @@ _ENOUGH_KEYWORDS = 15
 def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, str] | None = None) -> ValidTask:
     """Sets the task's statement and `fairness`. A text that someone has `written` is checked, but not redacted."""
     trees = ChangeTrees(repo, task.change, task.candidate)
-    analysis = PythonInterfaceAnalyzer().analyze(trees, task.validation.fail_to_pass)
+    analysis = interface_analyzer(task.snapshot.tests).analyze(trees, task.validation.fail_to_pass)
     leaks = LeakFinder(task, trees, analysis)
     hints = HintDetector(trees, analysis)
     redactor = Redactor(leaks, hints)

@@ -85,7 +85,7 @@ def _needed_names(change: PythonChange, hidden: HiddenTests) -> Iterator[Need]:
     new = {file.path: definitions(file.new.tree) for file in files}
     # A definition that only moves from one changed file to another is not new.
     known = {key for defined in old.values() for key in defined}
-    top_level = {}
+    top_level: dict[str, Definition] = {}
     for defined in new.values():
         top_level |= {name: found for (owner, name, role), found in defined.items() if not owner and role == "own"}
     explained = set()

@@ -5,10 +5,19 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from freshbench.evaluate.reading.cells import COLUMNS, Cells, lowered
-from freshbench.evaluate.reading.columns import choose_columns
-from freshbench.evaluate.reading.rows import SHAPE, Known, Row, date_order, known_of, required, rows_of
-from freshbench.evaluate.reading.swebench import LOG, reported, unreported
+from freshbench.evaluate.result_columns import COLUMNS, ResultCells, choose_columns, lowered
+from freshbench.evaluate.result_rows import (
+    SHAPE,
+    SWEBENCH_LOG,
+    ResultRow,
+    TaskInfo,
+    date_order,
+    required,
+    rows_of,
+    swebench_log_row,
+    swebench_rows,
+    task_info_of,
+)
 from freshbench.formats.compression import uncompressed_name
 from freshbench.formats.rows import RowFormat, read_rows, require_row_limit
 from freshbench.model.errors import InputError
@@ -35,8 +44,8 @@ def _refuse_deep_values() -> Iterator[None]:
 
 
 @_refuse_deep_values()
-def read_results(paths: Sequence[Path]) -> list[Row]:
-    rows: list[Row] = []
+def read_results(paths: Sequence[Path]) -> list[ResultRow]:
+    rows: list[ResultRow] = []
     for file in {file.resolve(): file for path in paths for file in _result_files(path)}.values():
         count_before = len(rows)
         table = _read_table(file, _RESULTS, rows)
@@ -47,7 +56,7 @@ def read_results(paths: Sequence[Path]) -> list[Row]:
 
 
 @_refuse_deep_values()
-def read_tasks(path: Path) -> dict[str, Known]:
+def read_tasks(path: Path) -> dict[str, TaskInfo]:
     table = _read_table(path, _TASKS, [])
     if not table:
         raise InputError(f"{path} holds no task.", _TASKS.remedy)
@@ -56,9 +65,9 @@ def read_tasks(path: Path) -> dict[str, Known]:
     tasks = {}
     for cells in table:
         instance_id = required(cells, "instance_id", _TASKS.remedy)
-        known = known_of(cells, order)
+        known = task_info_of(cells, order)
         date = None if "first_public_at" in cells.values else cells.date("date", order["date"])
-        tasks[instance_id] = known.plus(Known(first_public_at=date))
+        tasks[instance_id] = known.plus(TaskInfo(first_public_at=date))
     return tasks
 
 
@@ -73,21 +82,21 @@ def _result_files(path: Path) -> list[Path]:
         found = [file for file in [*found, *path.glob(f"*/{RESULTS}")] if not file.name.startswith(".")]
         found = found or [
             *path.rglob("report.json"),
-            *(log for log in path.rglob(LOG) if not log.with_name("report.json").exists()),
+            *(log for log in path.rglob(SWEBENCH_LOG) if not log.with_name("report.json").exists()),
         ]
     if not found:
         raise InputError(f"{path} holds no results.", "Name a file of results, or make one with `freshbench run`.")
     return sorted(found)
 
 
-def _read_table(path: Path, accepted: RowFormat, results: list[Row]) -> list[Cells]:
+def _read_table(path: Path, accepted: RowFormat, results: list[ResultRow]) -> list[ResultCells]:
     """Returns the file's plain rows. SWE-bench's logs and reports have no columns, and are added to `results`."""
-    if path.name == LOG and path.is_file():
-        results.append(unreported(path))
+    if path.name == SWEBENCH_LOG and path.is_file():
+        results.append(swebench_log_row(path))
         return []
 
     def unwrap(document: Any) -> list[Any]:
-        report = reported(document, path)
+        report = swebench_rows(document, path)
         if report is not None:
             results.extend(report)
             require_row_limit(len(results) + len(table), path, accepted)
@@ -97,8 +106,8 @@ def _read_table(path: Path, accepted: RowFormat, results: list[Row]) -> list[Cel
                 return items
         return [document]
 
-    table: list[Cells] = []
+    table: list[ResultCells] = []
     for row in read_rows(path, accepted, unwrap):
-        table.append(Cells(row.place, row.names, row.values))
+        table.append(ResultCells(row.place, row.names, row.values))
         require_row_limit(len(results) + len(table), path, accepted)
     return table

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.formats.rows import column_key as plain, quoted, TIME_ZONE as ZONE
