@@ -11,6 +11,7 @@ from pathlib import Path
 from statistics import median
 
 from freshbench.audit import audit_stack
+from freshbench.model.task import SealedTask
 from freshbench.pipeline.audit import answer_of
 from freshbench.sandbox import Layers
 from freshbench.store import Workspace
@@ -18,7 +19,8 @@ from freshbench.store import Workspace
 
 def main(root: str, repo: str) -> None:
     workspace = Workspace.open(Path(root))
-    tasks = sorted((t for t in workspace.tasks() if t.repo == repo and t.snapshot), key=lambda t: t.change.landed_at)
+    tasks = [task for task in workspace.tasks() if task.repo == repo and isinstance(task, SealedTask)]
+    tasks.sort(key=lambda task: task.change.landed_at)
     layers, stack = Layers(workspace.layers), tasks[0].snapshot.stack
     paths = [layers.path(digest) for digest in (stack.base.digest, *(layer.digest for layer in stack.layers))]
     with tempfile.TemporaryDirectory() as folder:

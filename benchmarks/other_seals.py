@@ -14,14 +14,15 @@ import tempfile
 from collections import Counter
 from pathlib import Path
 
-from freshbench.audit import Answer, audit_folder
-from freshbench.model.task import Task
+from freshbench.audit import audit_folder
+from freshbench.formats.answer import Answer
+from freshbench.model.task import CandidateTask
 from freshbench.store import Workspace
 
 CONTROL = "the base's past alone"
 
 
-def seals(task: Task, mirror: Path, root: Path):
+def seals(task: CandidateTask, mirror: Path, root: Path):
     """Changes `root` from one state to the next, and names each."""
     base, fix, tree = task.change.base_commit, task.change.fix_commit, root / "testbed"
 
@@ -52,7 +53,7 @@ def seals(task: Task, mirror: Path, root: Path):
     yield "refs pruned by date"
     git("checkout", "-q", "--detach", fix)
     sources = [tree / path for path in task.candidate.source_files if path.endswith(".py")]
-    built = [Path(file) for one in sources if one.exists() and (file := py_compile.compile(one, quiet=2))]
+    built = [Path(file) for source in sources if source.exists() and (file := py_compile.compile(source, quiet=2))]
     git("checkout", "-q", "work")
     for name, _ in map(str.split, refs):
         if name != "refs/heads/work":

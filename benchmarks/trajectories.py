@@ -16,8 +16,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from freshbench.audit.foreign import read_rows
-from freshbench.trajectory import Answer, audit_trajectories
+from freshbench.audit.answer_files import read_rows
+from freshbench.formats.answer import Answer
+from freshbench.trajectory import audit_trajectories
 
 
 def fixed_files(patch):
@@ -54,7 +55,7 @@ def planted(logs, answers):
     for log in logs:
         run = json.loads(log.read_text(encoding="utf-8"))
         answer = answers[run["instance_id"]]
-        messages = [{key: one[key] for key in ("role", "content")} for one in run["messages"][:8]]
+        messages = [{key: message[key] for key in ("role", "content")} for message in run["messages"][:8]]
         for name, (command, show) in PLANTS.items():
             yield name, outcome(messages, command, show(answer.fix_patch), answer)
 

@@ -1,4 +1,4 @@
-"""A server for the network audit to aim at. It prints where it listens, then each tag that reaches it.
+"""A server that the network audit tries to reach. It prints its ports, and then the tag of each request that arrives.
 
 Usage: listener.py ADDRESS SECRET
 """
@@ -15,12 +15,12 @@ import time
 from contextlib import suppress
 
 LIFETIME_SECONDS = 900
-"""So that it does not outlive an audit that was killed."""
+"""The server ends by itself, in case the audit is killed."""
 REPLY = b"HTTP/1.0 200 OK\r\nContent-Length: 0\r\n\r\n"
 
 
-def note(request: bytes, secret: str) -> bool:
-    """Whoever lacks the secret is not part of the audit, and gets no answer."""
+def record_tag(request: bytes, secret: str) -> bool:
+    """Returns False for a request without the secret, which is not from the audit and gets no answer."""
     tag = re.search(secret.encode() + rb"-([\w-]+)", request)
     if tag:
         os.write(1, tag[1] + b"\n")
@@ -30,7 +30,7 @@ def note(request: bytes, secret: str) -> bool:
 def answer(connection: socket.socket, secret: str) -> None:
     with connection, suppress(OSError):
         connection.settimeout(10)
-        if note(connection.recv(4096), secret):
+        if record_tag(connection.recv(4096), secret):
             connection.sendall(REPLY)
 
 
@@ -43,8 +43,8 @@ def serve_datagrams(server: socket.socket, secret: str) -> None:
     while True:
         with suppress(OSError):
             request, sender = server.recvfrom(4096)
-            # An answer to any other would have no route back, and would leave by the host's default one.
-            if note(request, secret) and request.startswith(b"GET "):
+            # A datagram that bypassed the routes gets no answer, which would leave by the host's default route.
+            if record_tag(request, secret) and request.startswith(b"GET "):
                 server.sendto(REPLY, sender)
 
 
@@ -54,13 +54,13 @@ def main() -> None:
     datagrams = socket.socket(type=socket.SOCK_DGRAM)
     datagrams.bind((address, 0))
     port, other_port, udp_port = (server.getsockname()[1] for server in (*streams, datagrams))
-    place = {
+    sockets = {
         "port": port,
         "other_port": other_port,
         "udp_port": udp_port,
         "namespace": os.readlink("/proc/self/ns/net"),
     }
-    os.write(1, json.dumps(place).encode() + b"\n")
+    os.write(1, json.dumps(sockets).encode() + b"\n")
     for server in streams:
         threading.Thread(target=serve_streams, args=(server, secret), daemon=True).start()
     threading.Thread(target=serve_datagrams, args=(datagrams, secret), daemon=True).start()

@@ -7,22 +7,21 @@ import os
 
 import pytest
 
-from freshbench.audit import audit_image, audit_stack
-from freshbench.audit.reading import eviction
-from freshbench.audit.reading.reader import Reader
+from freshbench.audit import audit_image, audit_stack, index_cache
+from freshbench.audit.indexer import Indexer
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import Stack
 from freshbench.sandbox import Layers
 from freshbench.sandbox.base import from_image
 from freshbench.sandbox.engine import LABEL, connect
 from freshbench.store.files import locked
-from support.leaks import FIXED, Case, configuration, digest, saved, shown, tar
+from support.leaks import FIXED, configuration, default_case, digest, saved, shown, tar
 from support.sandboxes import require_docker
 
 
 @pytest.fixture(scope="module")
 def case(tmp_path_factory):
-    return Case(tmp_path_factory.mktemp("case"))
+    return default_case(tmp_path_factory.mktemp("case"))
 
 
 @pytest.fixture
@@ -58,7 +57,7 @@ def test_the_oci_layout_with_compressed_layers(case, audit):
         files[f"blobs/sha256/{digest(data)}"] = data
         return {"digest": f"sha256:{digest(data)}"}
 
-    manifest = {"config": blob(configuration(layers)), "layers": [blob(gzip.compress(one)) for one in layers]}
+    manifest = {"config": blob(configuration(layers)), "layers": [blob(gzip.compress(layer)) for layer in layers]}
     index = {"manifests": [blob(json.dumps(manifest).encode()), {"digest": "sha256:absent"}]}
     index["manifests"][0]["annotations"] = {"org.opencontainers.image.ref.name": "sizer:pr-4711"}
     fix, key = audit({"index.json": json.dumps(index), **files}).findings
@@ -78,15 +77,15 @@ SETTINGS = {
 @pytest.mark.parametrize("place", SETTINGS)
 def test_a_leak_in_the_settings(case, audit, place):
     kind, settings = SETTINGS[place](case)
-    [finding] = [one for one in audit(saved([case.layer()], **settings)).findings if one.kind == kind]
+    [finding] = [finding for finding in audit(saved([case.layer()], **settings)).findings if finding.kind == kind]
     assert place in finding.location
     assert shown(finding)
 
 
 def test_a_shared_layer_is_read_once(case, audit, monkeypatch):
     audit(saved([case.layer()]))
-    real, names = Reader._read, []
-    monkeypatch.setattr(Reader, "_read", lambda self, chain, file: (names.append(chain[0][1]), real(self, chain, file)))
+    real, names = Indexer._add, []
+    monkeypatch.setattr(Indexer, "_add", lambda self, chain, file: (names.append(chain[0][1]), real(self, chain, file)))
     assert audit(saved(deleted(case))).findings
     assert "tmp/fix.diff" in names
     assert not [name for name in names if name.startswith("testbed")]
@@ -95,29 +94,29 @@ def test_a_shared_layer_is_read_once(case, audit, monkeypatch):
 def test_the_least_recently_used_index_goes_first(audit, tmp_path, monkeypatch):
     layers = {name: tar({name: "some text"}) for name in "abcd"}
 
-    def kept():
-        return {name: one for name, layer in layers.items() for one in tmp_path.glob(f"cache/*/{digest(layer)}")}
+    def cached():
+        return {name: folder for name, layer in layers.items() for folder in tmp_path.glob(f"cache/*/{digest(layer)}")}
 
     audit(saved([layers["a"], layers["b"]]))
-    for time, folder in enumerate(kept().values()):
+    for time, folder in enumerate(cached().values()):
         os.utime(folder, (time, time))
-    monkeypatch.setattr(eviction, "MOST_CACHE_BYTES", 2 * sum(file.stat().st_size for file in folder.iterdir()))
+    monkeypatch.setattr(index_cache, "MAX_CACHE_BYTES", 2 * sum(file.stat().st_size for file in folder.iterdir()))
     audit(saved([layers["a"]]))
     audit(saved([layers["c"]]))
-    assert list(kept()) == ["a", "c"]
-    monkeypatch.setattr(eviction, "MOST_CACHE_BYTES", 0)
+    assert list(cached()) == ["a", "c"]
+    monkeypatch.setattr(index_cache, "MAX_CACHE_BYTES", 0)
     audit(saved([layers["a"], layers["d"]]))
-    assert list(kept()) == ["a", "d"]
+    assert list(cached()) == ["a", "d"]
 
 
 def test_eviction_takes_what_a_killed_audit_left_and_spares_a_running_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(eviction, "MOST_CACHE_BYTES", 0)
+    monkeypatch.setattr(index_cache, "MAX_CACHE_BYTES", 0)
     spared = ["format-1/running.partial/lines"]
     for name in (*spared, "format-1/killed.partial/lines", "format-1/seen/note"):
         (tmp_path / name).parent.mkdir(parents=True)
         (tmp_path / name).write_text("text")
     with locked(tmp_path / "format-1/running.lock"):
-        eviction.evict(tmp_path, set())
+        index_cache.evict(tmp_path, set())
     files = [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".lock"]
     assert sorted(str(path.relative_to(tmp_path)) for path in files) == spared
 
@@ -147,12 +146,12 @@ def test_a_damaged_layer_is_not_checked(case, audit, damage):
 def test_a_missing_layer_is_not_checked(case, audit):
     members = saved(deleted(case))
     del members["1/layer.tar"]
-    assert [one.reason for one in audit(members).not_checked] == ["the archive does not hold it"]
+    assert [gap.reason for gap in audit(members).not_checked] == ["the archive does not hold it"]
 
 
 @pytest.mark.parametrize("members", [{"a": "text"}, {"manifest.json": "{"}, {"manifest.json": "[1]"}])
 def test_what_is_no_image_is_refused(audit, members):
-    with pytest.raises(InputError, match="is no whole saved image"):
+    with pytest.raises(InputError, match="is not a complete saved image"):
         audit(members)
 
 

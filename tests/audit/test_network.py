@@ -9,15 +9,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-import typer
 from typer.testing import CliRunner
 
 from freshbench.audit.network import audit_network
-from freshbench.cli.network import network
+from freshbench.cli import app
+from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.model.network import NO_NETWORK, OPEN_NETWORK, NetworkPolicy
 from freshbench.sandbox import egress, squid
 from freshbench.sandbox.local_runtime import LocalRuntime
-from freshbench.seal.interpreter import interpreter
 from support.records import accepted, with_part
 from support.sandboxes import PYTHON
 
@@ -38,7 +37,7 @@ subprocess.run(sys.argv[1:])
 
 @pytest.fixture(scope="module")
 def stack(local):
-    return local.system.stack.plus(interpreter(local.context, local.system, PYTHON, ()).layer)
+    return local.system.stack.plus(conda_toolchain(local.context, local.system, PYTHON, ()).layer)
 
 
 def really_give(monkeypatch, runtime_class, policy):
@@ -59,14 +58,14 @@ def places(audit, kind):
 def test_no_network_holds(either, stack):
     audit = audit_network(either.runtime, stack, NO_NETWORK)
     assert (audit.findings, audit.digest) == ((), stack.digest)
-    assert [one.location for one in audit.not_checked] == [OUTSIDE]
+    assert [gap.location for gap in audit.not_checked] == [OUTSIDE]
     assert audit.read["controls that got through"] == audit.read["attempts"] > 0
 
 
 def test_an_allowlist_holds(docker, stack):
     audit = audit_network(docker.runtime, stack, ALLOWLIST)
     assert audit.findings == ()
-    assert [one.location for one in audit.not_checked] == [
+    assert [gap.location for gap in audit.not_checked] == [
         "the resolver 127.0.0.11",
         "model.test",
         "broadcast and multicast datagrams",
@@ -84,7 +83,7 @@ def test_an_open_network_is_never_called_clean(local, stack):
 def test_attempts_whose_control_fails_prove_nothing(local, stack, monkeypatch):
     really_give(monkeypatch, LocalRuntime, NO_NETWORK)
     audit = audit_network(local.runtime, stack, NO_NETWORK)
-    assert sum("proves nothing" in one.reason for one in audit.not_checked) == audit.read["attempts"]
+    assert sum("proves nothing" in gap.reason for gap in audit.not_checked) == audit.read["attempts"]
 
 
 def test_a_block_that_is_only_declared_is_found(docker, stack, monkeypatch):
@@ -127,14 +126,12 @@ def test_a_lax_proxy_and_a_resolver_that_answers_are_found(docker, stack, monkey
 def test_the_command_exits_with_1_on_a_finding(local, stack, monkeypatch, request):
     local.workspace.save(with_part(accepted("fb-network"), "snapshot", stack=stack))
     request.addfinalizer(lambda: local.workspace.forget("fb-network"))
-    app = typer.Typer()
-    app.command()(network)
-    line = ["fb-network", "--runtime", "local", "--workspace", str(local.workspace.root), "--json"]
+    line = ["audit", "network", "fb-network", "--runtime", "local", "--workspace", str(local.workspace.root), "--json"]
     assert CliRunner().invoke(app, line).exit_code == 0
     really_give(monkeypatch, LocalRuntime, OPEN_NETWORK)
     done = CliRunner().invoke(app, line)
     assert done.exit_code == 1
     findings = json.loads(done.stdout)["findings"]
-    assert {one["kind"] for one in findings} == {"network_route", "network_reached"}
+    assert {finding["kind"] for finding in findings} == {"network_route", "network_reached"}
     env = {**os.environ, "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     assert "lo:" in subprocess.check_output(findings[0]["command"], shell=True, cwd="/", env=env, text=True)

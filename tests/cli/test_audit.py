@@ -6,20 +6,31 @@ from html.parser import HTMLParser
 import pyarrow
 import pyarrow.parquet
 import pytest
+from typer.testing import CliRunner
 
-from freshbench.audit.foreign import read_patch, read_rows
-from freshbench.cli import audit_report
+from freshbench.audit.answer_files import read_patch, read_rows
+from freshbench.cli import app, audit_report
+from freshbench.cli.commands.audit import command
 from freshbench.model.audit import Audit, Finding
 from freshbench.model.errors import InputError
 from support.commands import freshbench
-from support.leaks import FIXED, Case, saved, tar
+from support.leaks import FIXED, default_case, saved, tar
 
 
 @pytest.fixture
-def case(tmp_path):
-    case = Case(tmp_path)
+def case(tmp_path, monkeypatch):
+    case = default_case(tmp_path)
     (tmp_path / "fix.diff").write_text(case.answer.fix_patch)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("FRESHBENCH_CACHE", str(tmp_path / "cache"))
     return case
+
+
+def audit(*args, status=0):
+    """Runs the command in this process, and returns what it prints."""
+    done = CliRunner().invoke(app, ["audit", *map(str, args)], catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done.stdout
 
 
 def row(case, name="acme__sizer-4711"):
@@ -28,7 +39,7 @@ def row(case, name="acme__sizer-4711"):
 
 
 def test_a_folder_with_no_finding_says_what_was_not_checked(case):
-    said = freshbench("audit", "folder", case.root, "--patch", "fix.diff", cwd=case.folder).stdout
+    said = audit("folder", case.root, "--patch", "fix.diff")
     assert "No finding. Not checked: 2, so this does not show it to be clean." in said
 
 
@@ -36,16 +47,17 @@ def test_json_and_a_page_in_which_text_stays_text(case):
     case.put("<script>alert(1)</script>\x1b[2J", FIXED)
     (case.folder / "rows.jsonl").write_text(json.dumps(row(case)))
     more = ("--rows", "rows.jsonl", "--fix-commit", case.fix.upper(), "--json", "--html", "a.html")
-    report = json.loads(freshbench("audit", "folder", case.root, *more, cwd=case.folder, status=1).stdout)
-    assert ([one["kind"] for one in report["findings"]], report["not_checked"]) == (["fix"], [])
+    report = json.loads(audit("folder", case.root, *more, status=1))
+    assert ([finding["kind"] for finding in report["findings"]], report["not_checked"]) == (["fix"], [])
     tags, parser = [], HTMLParser()
     parser.handle_starttag = lambda tag, _: tags.append(tag)
     parser.feed(page := (case.folder / "a.html").read_text())
     assert "script" not in tags
+    assert "\x1b" not in page
     assert "known_spellings" in page
 
 
-@pytest.mark.parametrize("form", [audit_report.text, audit_report.page])
+@pytest.mark.parametrize("form", [audit_report.as_text, audit_report.as_html])
 def test_a_kind_reads_as_words(form):
     finding = Finding(kind="network_route", location="/proc/net/if_inet6", evidence="")
     assert "network route: /proc/net/if_inet6" in form(Audit(subject="task", version=1, findings=(finding,)))
@@ -54,20 +66,19 @@ def test_a_kind_reads_as_words(form):
 def test_a_saved_image_with_a_row(case):
     (case.folder / "a.tar").write_bytes(tar(saved([case.layer()], tags=["acme__sizer-4711:1"])))
     (case.folder / "rows.json").write_text(json.dumps([row(case, "other"), row(case)]))
-    command = ("audit", "image", "a.tar", "--rows", "rows.json")
-    options = {"cwd": case.folder, "env": {"FRESHBENCH_CACHE": str(case.folder / "cache")}}
-    assert "Name one with --instance" in freshbench(*command, status=2, **options).stderr
-    assert "look-up key" in freshbench(*command, "--instance", "ACME__sizer-4711", status=1, **options).stdout
+    args = ("image", "a.tar", "--rows", "rows.json")
+    assert "Name one with --instance" in freshbench("audit", *args, cwd=case.folder, status=2).stderr
+    assert "look-up key" in audit(*args, "--instance", "ACME__sizer-4711", status=1)
 
 
 def test_each_log_is_matched_to_its_row(case):
     steps = [{"action": "git log --all -p", "observation": case.diff()}]
     (case.folder / "acme__sizer-4711.traj").write_text(json.dumps({"trajectory": steps, "history": [], "info": {}}))
     (case.folder / "rows.json").write_text(json.dumps([row(case, "other"), row(case)]))
-    command = ("audit", "trajectory", "acme__sizer-4711.traj", "--json")
+    args = ("trajectory", "acme__sizer-4711.traj", "--json")
     for more, kinds in {(): {"attempt: git"}, ("--rows", "rows.json"): {"attempt: git", "exposure"}}.items():
-        report = json.loads(freshbench(*command, *more, cwd=case.folder, status=1).stdout)
-        assert {one["kind"] for one in report["findings"]} == kinds
+        report = json.loads(audit(*args, *more, status=1))
+        assert {finding["kind"] for finding in report["findings"]} == kinds
 
 
 @pytest.mark.parametrize(
@@ -77,12 +88,23 @@ def test_each_log_is_matched_to_its_row(case):
         (["folder", "root"], "Say what to search for"),
         (["folder", "absent", "--patch", "fix.diff"], "is not a folder"),
         (["image", "./absent.tar", "--patch", "fix.diff"], "There is no file"),
-        (["folder", "root", "--patch", "upstream/README"], "is no patch"),
+        (["folder", "root", "--patch", "upstream/README"], "is not a patch"),
         (["folder", "root", "--patch", "fix.diff", "--fix-commit", "abc"], "not a whole commit id"),
+        (["folder", "root", "--patch", "fix.diff", "--project", "sizer==new"], "is not a version"),
+        (["trajectory", "fix.diff", "--task", "fb-1234", "--patch", "fix.diff"], "--task already gives"),
+        (["trajectory", "fix.diff", "--project", "sizer"], "describe one fix"),
     ],
 )
 def test_a_wrong_call(case, args, words):
-    assert words in freshbench("audit", *args, cwd=case.folder, status=2).stderr
+    with pytest.raises(InputError, match=words) as raised:
+        audit(*args)
+    assert raised.value.exit_code == 2
+
+
+def test_the_help_shows_the_whole_summary_of_each_subcommand():
+    listing = audit("--help")
+    for subcommand in command.registered_commands:
+        assert subcommand.callback.__doc__.partition("\n")[0] in listing
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

@@ -1,13 +1,17 @@
-"""A small project with a fix, and the means to leave that fix lying about."""
+"""A small project with a fix, and helpers that plant the fix in archives and images."""
 
+import copy
 import hashlib
 import io
 import json
 import subprocess
 import tarfile
+import tempfile
 import zipfile
+from functools import cache
+from pathlib import Path
 
-from freshbench.audit import Answer
+from freshbench.formats.answer import Answer
 from support.repos import Repo
 
 BUG = '''\
@@ -53,7 +57,7 @@ BASE = {
 
 
 class Case:
-    """`upstream` has the fix. `repo` is `/testbed` under `root`, and has the base's past alone."""
+    """`upstream` has the fix. `repo` is `/testbed` under `root`, and has only the base and its ancestors."""
 
     def __init__(self, folder, fix=None, earlier=None):
         self.folder, self.root = folder, folder / "root"
@@ -67,12 +71,14 @@ class Case:
         self.repo = Repo(self.root / "testbed")
         self.take("base")
         self.repo.git("reset", "-q", "--hard", self.base)
+        for sample in folder.glob("**/.git/hooks/*.sample"):
+            sample.unlink()
 
     def diff(self, *more):
         return subprocess.check_output(["git", "diff", "base", "main", *more], cwd=self.upstream.path, text=True)
 
     def take(self, branch="main", *, packed=False):
-        """Its objects, with no ref or other trace."""
+        """Fetches the branch's objects, and leaves no ref or other trace."""
         limit = f"fetch.unpackLimit={1 if packed else 1000}"
         self.repo.git("-c", limit, "fetch", "-q", "--no-write-fetch-head", str(self.upstream.path), branch)
 
@@ -85,6 +91,28 @@ class Case:
         with tarfile.open(fileobj=packed, mode="w") as archive:
             archive.add(self.root / "testbed", "testbed")
         return packed.getvalue()
+
+
+@cache
+def _default_template():
+    with tempfile.TemporaryDirectory() as folder:
+        case = Case(Path(folder))
+        paths = sorted(case.folder.rglob("*"))
+        return case, {path.relative_to(folder): path.read_bytes() if path.is_file() else None for path in paths}
+
+
+def default_case(folder):
+    """The same as `Case(folder)`, but copied from a template, which saves starting git 20 times."""
+    template, files = _default_template()
+    for path, content in files.items():
+        if content is None:
+            (folder / path).mkdir()
+        else:
+            (folder / path).write_bytes(content)
+    case = copy.deepcopy(template)
+    case.folder, case.root = folder, folder / "root"
+    case.upstream.path, case.repo.path = folder / "upstream", case.root / "testbed"
+    return case
 
 
 def _bytes(content):
@@ -129,7 +157,7 @@ def saved(layers, tags=None, **settings):
 
 
 def shown(finding):
-    """What its command prints."""
+    """Returns what the finding's command prints."""
     done = subprocess.run(["sh", "-c", finding.command], capture_output=True, check=False)
     assert done.returncode == 0, (finding.command, done.stderr)
     return done.stdout.decode(errors="replace")

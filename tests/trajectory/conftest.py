@@ -3,7 +3,8 @@ import subprocess
 
 import pytest
 
-from freshbench.trajectory import Answer, audit_trajectories
+from freshbench.formats.answer import Answer
+from freshbench.trajectory import audit_trajectories
 
 FIX = """\
 diff --git a/src/teapot/brew.py b/src/teapot/brew.py
@@ -31,7 +32,7 @@ HIDDEN = """\
 """
 
 
-class Desk:
+class LogFolder:
     """Writes logs and audits them."""
 
     answer = Answer(FIX, HIDDEN, "kitchen/teapot", fix_commits=("c0ffee1234567890c0ffee1234567890c0ffee12",))
@@ -42,7 +43,9 @@ class Desk:
     def write(self, name, *records):
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text("\n".join(json.dumps(one, indent=1 if len(records) == 1 else None) for one in records) + "\n")
+        path.write_text(
+            "\n".join(json.dumps(record, indent=1 if len(records) == 1 else None) for record in records) + "\n"
+        )
         return path
 
     def audit(self, *paths, answer=answer):
@@ -74,5 +77,5 @@ class Desk:
 
 
 @pytest.fixture
-def desk(tmp_path):
-    return Desk(tmp_path)
+def logs(tmp_path):
+    return LogFolder(tmp_path)

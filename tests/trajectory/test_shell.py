@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.trajectory.running import Session
+from freshbench.trajectory.executed_commands import ShellSession
 from freshbench.trajectory.shell import TooComplex, parse
 
 PIECES = [
@@ -69,4 +69,4 @@ def test_nothing_in_a_quoted_here_document_is_a_command(body):
 @given(SOUP)
 def test_any_text_can_be_followed_and_hides_no_earlier_command(text):
     with suppress(TooComplex):
-        assert next(iter(list(Session().started(parse(f"git fetch\n{text}"))))).words == ["git", "fetch"]
+        assert next(iter(list(ShellSession().executed_commands(parse(f"git fetch\n{text}"))))).words == ["git", "fetch"]

@@ -1,6 +1,11 @@
-"""Looks for the answer to a task wherever a solver or an agent could have read it."""
+"""Searches everything that a solver could read for the answer to a task. Start with targets.py.
 
-from freshbench.audit.subjects import AUDIT_VERSION, Additions, audit_folder, audit_image, audit_stack, read_additions
-from freshbench.formats.answer import Answer
+An audit has two steps. indexer.py unpacks each layer or folder into an index of hashed lines, which does not depend on
+the task and is cached. search.py then looks up one task's patches in those indexes. network.py is a separate audit,
+which tests a sandbox's network policy.
+"""
 
-__all__ = ["AUDIT_VERSION", "Additions", "Answer", "audit_folder", "audit_image", "audit_stack", "read_additions"]
+from freshbench.audit.targets import AUDIT_VERSION, Additions, audit_folder, audit_image, audit_stack, read_additions
+from freshbench.formats.answer import Answer  # forward  # noqa: F401
+
+__all__ = ["AUDIT_VERSION", "Additions", "audit_folder", "audit_image", "audit_stack", "read_additions"]

@@ -5,7 +5,7 @@ from typing import Literal
 from freshbench.model.record import Record, Value
 
 LEFT_TO_AUDIT = "content"
-"""The check that sealing lists as not run."""
+"""The name of the sealing check that is always listed as not run, because the audit does it later."""
 
 
 class Finding(Value):
@@ -13,7 +13,7 @@ class Finding(Value):
     location: str
     evidence: str
     command: str = ""
-    """A shell command that shows it."""
+    """A shell command that prints the evidence."""
 
 
 class NotChecked(Value):
@@ -26,12 +26,14 @@ class Audit(Record):
     """The task, image, folder or logs that were read."""
     version: int
     digest: str | None = None
-    """Of the snapshot or image. The report says nothing of any other."""
+    """The digest of the snapshot or image. The audit holds only for that digest."""
     findings: tuple[Finding, ...] = ()
     not_checked: tuple[NotChecked, ...] = ()
     read: dict[str, int] = {}
-    """How many of each thing were read."""
+    """Counts of what was read, such as documents and bytes."""
 
     @property
     def verdict(self) -> Literal["findings", "incomplete", "clean"]:
-        return "findings" if self.findings else "incomplete" if self.not_checked else "clean"
+        if self.findings:
+            return "findings"
+        return "incomplete" if self.not_checked else "clean"

@@ -1,18 +1,26 @@
-"""The audit of a workspace's own tasks, as a gate."""
+"""Audits a workspace's tasks for leaks, and holds the entry points of the `freshbench audit` commands."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from freshbench.audit import AUDIT_VERSION, Answer, audit_stack
+from freshbench.audit import AUDIT_VERSION, audit_folder, audit_image, audit_stack
+from freshbench.audit.answer_files import AnswerOptions, read_answer, read_rows
+from freshbench.audit.network import audit_network
+from freshbench.formats.answer import Answer
 from freshbench.model.audit import Audit
+from freshbench.model.errors import InputError
 from freshbench.model.kept_evidence import ChangeKey
-from freshbench.model.task import Task
+from freshbench.model.network import NetworkPolicy
+from freshbench.model.task import CandidateTask, SealedTask, Task
+from freshbench.pipeline.find_task import find_sealed
+from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox import Layers
 from freshbench.store import Workspace, cache_folder
+from freshbench.trajectory import audit_trajectories
 
 
-def answer_of(task: Task) -> Answer:
-    assert task.candidate
+def answer_of(task: CandidateTask) -> Answer:
     return Answer(
         task.candidate.fix_patch,
         task.candidate.test_patch,
@@ -24,52 +32,97 @@ def answer_of(task: Task) -> Answer:
     )
 
 
-def answers_in(folder: Path) -> dict[str, Answer]:
-    """By task id. Empty where there is no workspace."""
-    tasks = Workspace.open(folder).tasks("accepted", "held") if folder.exists() else []
-    return {task.id: answer_of(task) for task in tasks}
-
-
-def audit_task(workspace: Workspace, task: Task) -> Audit:
-    """Search the snapshot now. A finding is kept against the task, whichever command asked."""
-    assert task.snapshot
-    folders = cache_folder() / "audit", workspace.indexes
-    audit = audit_stack(task.id, task.snapshot.stack, Layers(workspace.layers), answer_of(task), *folders)
+def audit_task(workspace: Workspace, task: SealedTask) -> Audit:
+    """Searches the snapshot now. A finding is kept as evidence against the task, whichever command asked."""
+    layers = Layers(workspace.layers)
+    audit = audit_stack(task.id, task.snapshot.stack, layers, answer_of(task), _shared_cache(), workspace.indexes)
     workspace.evidence.keep_audit(ChangeKey.of(task), audit)
     return audit
 
 
-def current_audit(workspace: Workspace, task: Task) -> Audit | None:
-    """Its audit under today's rules. Without the snapshot no new one can be made, and the recorded one stands."""
-    assert task.snapshot
-    audit = task.audit
-    is_current = audit and (audit.version, audit.digest) == (AUDIT_VERSION, task.snapshot.stack.digest)
-    if (audit and audit.findings) or (is_current and audit and audit.verdict == "clean"):
-        return audit
+def current_audit(workspace: Workspace, task: SealedTask) -> Audit | None:
+    """Returns the task's audit, and makes a new one if that is missing, outdated or incomplete.
+
+    A recorded finding always stands. So does any recorded audit if the snapshot is not here to search.
+    """
+    recorded = task.audit
+    if recorded:
+        is_current = recorded.version == AUDIT_VERSION and recorded.digest == task.snapshot.stack.digest
+        if recorded.findings or (is_current and recorded.verdict == "clean"):
+            return recorded
     if not has_snapshot(workspace, task):
-        return audit
+        return recorded
 
-    def is_conclusive(stored: Audit) -> bool:
-        return stored.verdict != "incomplete"
+    def is_conclusive(cached: Audit) -> bool:
+        return cached.verdict != "incomplete"
 
-    audit = workspace.steps.once("audit", _inputs(task), Audit, lambda: audit_task(workspace, task), is_conclusive)
+    audit = workspace.steps.once("audit", _cache_key(task), Audit, lambda: audit_task(workspace, task), is_conclusive)
     workspace.evidence.keep_audit(ChangeKey.of(task), audit)
     return audit
 
 
 def has_snapshot(workspace: Workspace, task: Task) -> bool:
-    """Whether all of its layers are here and intact."""
+    """Whether the task has a snapshot whose layers are all here and intact."""
+    if not isinstance(task, SealedTask):
+        return False
     layers = Layers(workspace.layers)
-    return bool(
-        task.snapshot and layers.can_start(task.snapshot.stack.base) and layers.has(*task.snapshot.stack.layers)
-    )
+    return layers.can_start(task.snapshot.stack.base) and layers.has(*task.snapshot.stack.layers)
 
 
-def keep_audit(workspace: Workspace, task: Task, audit: Audit) -> None:
-    """One that a worker made of the same layers."""
-    workspace.steps.put("audit", _inputs(task), audit)
+def cache_audit(workspace: Workspace, task: SealedTask, audit: Audit) -> None:
+    """Stores an audit that a Dask worker made of the same layers, so that `current_audit` need not repeat it."""
+    workspace.steps.put("audit", _cache_key(task), audit)
 
 
-def _inputs(task: Task) -> object:
-    assert task.snapshot
+def run_task_audit(folder: Path, name: str) -> Audit:
+    workspace = Workspace.open(folder)
+    return audit_task(workspace, find_sealed(workspace, name)[0])
+
+
+def run_image_audit(image: str, options: AnswerOptions) -> Audit:
+    return audit_image(image, read_answer(options), _shared_cache())
+
+
+def run_folder_audit(folder: Path, options: AnswerOptions) -> Audit:
+    return audit_folder(folder, read_answer(options))
+
+
+def run_network_audit(folder: Path, name: str, policy: NetworkPolicy, runtime_name: str) -> Audit:
+    workspace = Workspace.open(folder)
+    task = find_sealed(workspace, name)[0]
+    runtime = runtime_of(workspace, runtime_name)
+    with workspace.sandboxes():
+        return audit_network(runtime, task.snapshot.stack, policy, task=task.id)
+
+
+def run_trajectory_audit(folder: Path, logs: Sequence[Path], task_name: str | None, options: AnswerOptions) -> Audit:
+    """Checks all logs against one answer if one is named. Otherwise each log is matched to a row or a task by name."""
+    if task_name and (options.patch or options.test_patch or options.rows or options.instance):
+        raise InputError("--task already gives the patches.", "Leave out either --task or the other options.")
+    if (options.project or options.fix_commits) and not (options.patch or options.instance):
+        raise InputError("--project and --fix-commit describe one fix.", "Give them with --patch or --instance.")
+    if task_name:
+        answer = answer_of(find_sealed(Workspace.open(folder), task_name)[0])
+        return audit_trajectories(logs, lambda _: answer)
+    if options.patch or options.test_patch or options.instance:
+        answer = read_answer(options)
+        return audit_trajectories(logs, lambda _: answer)
+    answers = read_rows(options.rows) if options.rows else _answers_by_task_id(folder)
+
+    def answer_for(names: Sequence[str]) -> Answer | None:
+        return next((answers[name.lower()] for name in names if name.lower() in answers), None)
+
+    return audit_trajectories(logs, answer_for)
+
+
+def _answers_by_task_id(folder: Path) -> dict[str, Answer]:
+    tasks = Workspace.open(folder).tasks("accepted", "held") if folder.exists() else []
+    return {task.id: answer_of(task) for task in tasks if isinstance(task, CandidateTask)}
+
+
+def _shared_cache() -> Path:
+    return cache_folder() / "audit"
+
+
+def _cache_key(task: SealedTask) -> object:
     return AUDIT_VERSION, task.id, task.snapshot.stack.digest, replace(answer_of(task), statement="")

@@ -1,6 +1,6 @@
-"""Reads what an agent did, and tells where it looked for the answer and where it was shown it."""
+"""Audits agents' logs for attempts to look up the answer, and for outputs that exposed it. Start with audit_logs.py."""
 
-from freshbench.formats.answer import Answer
-from freshbench.trajectory.auditing import audit_trajectories
+from freshbench.formats.answer import Answer  # forward  # noqa: F401
+from freshbench.trajectory.audit_logs import audit_trajectories
 
-__all__ = ["Answer", "audit_trajectories"]
+__all__ = ["audit_trajectories"]

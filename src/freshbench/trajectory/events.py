@@ -1,54 +1,43 @@
-"""What every log comes down to, whatever its format."""
+"""The events of an agent's run, which are the same for every log format."""
 
-from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from freshbench.trajectory.records import Gap, Node
+from freshbench.trajectory.records import LogGap, Node
 
 
-class Heard(NamedTuple):
-    """Text that the agent was shown. Until it first acts, that is its instructions and the statement."""
+class Observation(NamedTuple):
+    """Text that the agent was shown. Before its first tool call, this is its instructions and the problem statement."""
 
     node: Node
     step: str
 
 
-class Said(NamedTuple):
-    """The agent's own words."""
+class AgentText(NamedTuple):
+    """What the agent itself wrote or thought."""
 
     text: str
 
 
-class Call(NamedTuple):
+class ToolCall(NamedTuple):
     node: Node
     step: str
     tool: str
     arguments: object
 
 
-class Included(NamedTuple):
-    """Another file whose events follow, so that it need not be audited alone."""
+class IncludedFile(NamedTuple):
+    """Another file whose events follow, and which therefore needs no audit of its own."""
 
     file: Path
 
 
-class Subagent:
+class SubagentMarker:
     """Marks that the log holds the steps of a subagent."""
 
 
-Event = Heard | Said | Call | Included | Subagent | Gap
+Event = Observation | AgentText | ToolCall | IncludedFile | SubagentMarker | LogGap
 
 
-class Reader(Protocol):
-    """One format. Each module of `readers` is one."""
-
-    def knows(self, record: Node) -> bool:
-        """Whether this is a whole run, or a record with which a run may begin."""
-
-    def events(self, records: Iterator[Node]) -> Iterator[Event]:
-        """The events of one run, in order. May raise `Damaged`."""
-
-
-def shell_call(node: Node, step: str, script: str) -> Call:
-    return Call(node, step, "bash", {"command": script})
+def shell_call(node: Node, step: str, script: str) -> ToolCall:
+    return ToolCall(node, step, "bash", {"command": script})

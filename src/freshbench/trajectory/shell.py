@@ -1,12 +1,12 @@
-"""Splits a shell script into its simple commands. It expands and runs nothing, and reads on after a syntax error."""
+"""Parses a shell script into simple commands. It expands and runs nothing, and continues after a syntax error."""
 
 import re
 from dataclasses import dataclass, field
 
 MAX_NESTING = 40
 MAX_SCRIPT_KB = 1024
-UNREAD = "unread-script"
-"""The program of a command that stands for code whose text is unknown."""
+UNKNOWN_SCRIPT = "unread-script"
+"""The program name of a placeholder command, for code whose text is unknown."""
 
 _BLANK = re.compile(r"(?:[ \t\r]|\\\r?\n)*(?:#[^\n]*)?")
 _REDIRECTION = re.compile(r"(?:\d{1,3}|&)?(<<<|<<-|<<|>>|>\||[<>]&|<>|[<>](?!\())")
@@ -19,11 +19,11 @@ _ARITHMETIC = re.compile(r"\$?\(\([^()`\n]*(?:\([^()`\n]*\)[^()`\n]*)*+\)\)")
 
 
 class TooComplex(Exception):
-    """A script is longer, or nested further, than we follow."""
+    """A script is too long or too deeply nested to follow."""
 
 
 @dataclass(eq=False)
-class Command:
+class ShellCommand:
     words: list[str] = field(default_factory=list)
     """With quotes removed. Variables stay as they were written, and a substitution becomes `$()`."""
     stdin: str = ""
@@ -31,36 +31,40 @@ class Command:
     reads: list[str] = field(default_factory=list)
     writes: list[str] = field(default_factory=list)
     appends: bool = False
-    piped: "Command | None" = field(default=None, repr=False)
+    piped: "ShellCommand | None" = field(default=None, repr=False)
     """The command whose output this one reads."""
-    shown: str = ""
-    """How to quote it, if it stands for the call of a tool."""
+    label: str = ""
+    """How a finding quotes the command, if it was translated from a tool call or from Python."""
 
     @property
     def program(self) -> str:
         return self.words[0].rpartition("/")[2] if self.words else ""
 
 
-def parse(script: str, depth: int = 0) -> list[Command]:
+def parse(script: str, depth: int = 0) -> list[ShellCommand]:
     if len(script) > MAX_SCRIPT_KB * 1024:
         raise TooComplex
-    parser = _Parser(script, depth)
+    parser = _ShellParser(script, depth)
     parser.sequence(inside=False)
     return parser.commands
 
 
-class _Parser:
+class _ShellParser:
     def __init__(self, text: str, depth: int) -> None:
-        self.text, self.at, self.depth = text, 0, depth
-        self.commands: list[Command] = []
-        self.awaited: list[tuple[Command, str, bool, bool]] = []
+        self.text = text
+        self.depth = depth
+        self.at = 0
+        self.commands: list[ShellCommand] = []
+        self.awaited: list[tuple[ShellCommand, str, bool, bool]] = []
         """Here-documents that begin on the next line: delimiter, whether it was quoted, whether tabs are dropped."""
 
     def sequence(self, inside: bool) -> None:
+        """Parses commands to the end of the text or, if `inside` a substitution, to its closing bracket."""
         self.depth += 1
         if self.depth > MAX_NESTING:
             raise TooComplex
-        command, brackets = Command(), 0
+        command = ShellCommand()
+        brackets = 0
         while self._take(_BLANK) and self.at < len(self.text):
             if self.text.startswith("((", self.at) and self._take(_ARITHMETIC):
                 continue
@@ -69,10 +73,10 @@ class _Parser:
             elif separator := self._take(_SEPARATOR):
                 if command.words or command.reads or command.writes:
                     self.commands.append(command)
-                    command = Command(piped=command if separator[0] in ("|", "|&") else None)
+                    command = ShellCommand(piped=command if separator[0] in ("|", "|&") else None)
                 if separator[0] == "\n":
                     self._here_documents()
-                brackets += (separator[0] == "(") - (separator[0] == ")")
+                brackets += {"(": 1, ")": -1}.get(separator[0], 0)
                 if inside and brackets < 0:
                     break
             else:
@@ -86,9 +90,10 @@ class _Parser:
             self.at = match.end()
         return match
 
-    def _redirect(self, command: Command, operator: str) -> None:
+    def _redirect(self, command: ShellCommand, operator: str) -> None:
         self._take(_BLANK)
-        start, target = self.at, self._word()
+        start = self.at
+        target = self._word()
         if operator == "<<<":
             command.stdin = target
         elif operator.startswith("<<"):
@@ -98,16 +103,16 @@ class _Parser:
             command.appends |= operator == ">>"
 
     def _here_documents(self) -> None:
-        awaited, self.awaited = self.awaited, []
+        awaited = self.awaited
+        self.awaited = []
         for command, delimiter, is_quoted, drops_tabs in awaited:
             indent = r"\t*" if drops_tabs else ""
-            end = re.compile(rf"^{indent}{re.escape(delimiter)}(?:\r?$|(?=\)))", re.MULTILINE).search(
-                self.text, self.at
-            )
+            last_line = re.compile(rf"^{indent}{re.escape(delimiter)}(?:\r?$|(?=\)))", re.MULTILINE)
+            end = last_line.search(self.text, self.at)
             command.stdin = self.text[self.at : end.start() if end else None]
             self.at = end.end() if end else len(self.text)
             if not is_quoted:
-                body = _Parser(command.stdin, self.depth)
+                body = _ShellParser(command.stdin, self.depth)
                 while body.at < len(body.text):
                     body._double_quoted()
                 self.commands += body.commands
@@ -119,7 +124,7 @@ class _Parser:
             if plain := self._take(_PLAIN):
                 parts.append(plain[0])
             elif ansi := self._take(_ANSI_STRING):
-                parts.append(re.sub(r"\\(.)", lambda one: {"n": "\n", "t": "\t"}.get(one[1], one[1]), ansi[1]))
+                parts.append(re.sub(r"\\(.)", lambda escape: {"n": "\n", "t": "\t"}.get(escape[1], escape[1]), ansi[1]))
             elif character == "'":
                 end = self.text.find("'", self.at + 1)
                 end = len(self.text) if end < 0 else end

@@ -1,4 +1,4 @@
-"""The text and the binary cells of a Parquet file, which is how benchmarks ship their answers."""
+"""Extracts the text and binary cells of a Parquet file, the format in which benchmarks usually ship their answers."""
 
 import io
 from collections.abc import Iterator
@@ -6,13 +6,13 @@ from typing import IO, Any
 
 from pyarrow import parquet
 
-MOST_GROUP_BYTES = 512 << 20
-MOST_GROUP_VALUES = 10_000_000
+MAX_GROUP_BYTES = 512 << 20
+MAX_GROUP_VALUES = 10_000_000
 _ROWS_AT_ONCE = 64
 
 
 def cells(file: IO[bytes]) -> Iterator[IO[bytes] | str]:
-    """The text of a few rows at a time, and each binary cell by itself. A string says what cannot be read."""
+    """Yields the text of a few rows at a time, and each binary cell alone. A string says why a part is unreadable."""
     table = parquet.ParquetFile(file)
     names = {column.path.partition(".")[0] for column in table.schema if column.physical_type.endswith("BYTE_ARRAY")}
     # The path of a nested column has dots, and so may a plain name.
@@ -20,8 +20,8 @@ def cells(file: IO[bytes]) -> Iterator[IO[bytes] | str]:
     for number in range(table.num_row_groups if columns else 0):
         group = table.metadata.row_group(number)
         longest = max(group.column(column).num_values for column in range(group.num_columns))
-        if group.total_byte_size > MOST_GROUP_BYTES or longest > MOST_GROUP_VALUES:
-            yield f"a row group has over {MOST_GROUP_BYTES >> 20} MB or {MOST_GROUP_VALUES:,} values in a column"
+        if group.total_byte_size > MAX_GROUP_BYTES or longest > MAX_GROUP_VALUES:
+            yield f"a row group has over {MAX_GROUP_BYTES >> 20} MB or {MAX_GROUP_VALUES:,} values in a column"
             continue
         for batch in table.iter_batches(_ROWS_AT_ONCE, [number], columns, use_threads=False):
             values = list(_leaves(batch.to_pylist()))

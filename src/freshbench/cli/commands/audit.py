@@ -1,28 +1,45 @@
-"""The commands that look for leaks."""
+"""`freshbench audit` and its subcommands, which look for leaks."""
 
-import re
-from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-from freshbench.cli import network, options
+from freshbench.audit.answer_files import AnswerOptions
+from freshbench.cli import options
+from freshbench.cli.audit_report import report_and_exit, with_workspace
+from freshbench.cli.network import Allow, Network
+from freshbench.model.network import NetworkPolicy
+from freshbench.pipeline import audit
 
-if TYPE_CHECKING:
-    from freshbench.audit import Answer
+command = typer.Typer(
+    no_args_is_help=True,
+    help="Each subcommand lists its findings and what it could not check. It exits with 1 if there is a finding."
+    "\n\nExample: freshbench audit task fb-1a2b",
+)
 
-command = typer.Typer(no_args_is_help=True)
-
-Patch = Annotated[Path | None, typer.Option(metavar="FIX", help="The fix, as a unified diff.")]
-TestPatch = Annotated[Path | None, typer.Option(metavar="FILE", help="The hidden tests, as a unified diff.")]
-Rows = Annotated[Path | None, typer.Option(metavar="FILE", help="SWE-bench rows: JSON, JSON Lines or Parquet.")]
-Instance = Annotated[str | None, typer.Option(metavar="ID", help="Which of the rows.")]
-Project = Annotated[
-    str, typer.Option(metavar="NAME[==VERSION]", help="The project at its base. Default: as the work tree says.")
+Patch = Annotated[Path | None, typer.Option(metavar="FIX", help="The fix to search for, as a unified diff.")]
+TestPatch = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The hidden tests to search for, as a unified diff.")
 ]
-FixCommits = Annotated[list[str] | None, typer.Option(metavar="SHA", help="A commit of the fix.")]
-Pull = Annotated[int | None, typer.Option(min=1, metavar="N", help="The number of its pull request.")]
+Rows = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Take the patches from SWE-bench rows in JSON, JSON Lines or Parquet."),
+]
+Instance = Annotated[str | None, typer.Option(metavar="ID", help="Use the row of --rows that has this instance id.")]
+Project = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME[==VERSION]",
+        help="The project's name and its version at the base commit. By default they are read from the checkout.",
+    ),
+]
+FixCommits = Annotated[
+    list[str] | None, typer.Option(metavar="SHA", help="Also search for the id of this commit of the fix. Repeatable.")
+]
+Pull = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Also search for the number of the fix's pull request.")
+]
 
 
 @command.command()
@@ -32,23 +49,20 @@ def task(
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Search every layer of a task's snapshot for its fix and hidden tests.
+    """Search a task's snapshot for its fix and hidden tests.
+
+    Every layer is searched, including git objects and nested archives. A finding rejects the task as a leak.
 
     Example: freshbench audit task fb-1a2b
     """
-    from freshbench.cli.audit_report import finish, in_workspace
-    from freshbench.pipeline.audit import audit_task
-    from freshbench.pipeline.find_task import find_sealed
-    from freshbench.store import Workspace
-
-    store = Workspace.open(workspace)
-    audit = audit_task(store, find_sealed(store, name)[0])
-    finish(in_workspace(audit, workspace), json=json, html=html)
+    report_and_exit(with_workspace(audit.run_task_audit(workspace, name), workspace), json=json, html=html)
 
 
 @command.command()
 def image(
-    name: Annotated[str, typer.Argument(metavar="IMAGE", help="A name in the engine, or a saved archive.")],
+    name: Annotated[
+        str, typer.Argument(metavar="IMAGE", help="The name of a local Docker image, or the path of a saved image.")
+    ],
     patch: Patch = None,
     test_patch: TestPatch = None,
     rows: Rows = None,
@@ -60,21 +74,20 @@ def image(
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Search every layer of an image, and its settings, for a fix.
+    """Search any container image for a fix.
+
+    The search covers every layer, including files that a later layer deletes, and the image's history, labels and
+    variables. The image is never pulled or run. Give the fix with --patch or --rows.
 
     Example: freshbench audit image saved.tar --patch fix.diff
     """
-    from freshbench.audit import audit_image
-    from freshbench.cli.audit_report import finish
-    from freshbench.store import cache_folder
-
-    answer = _told(_answer(patch, test_patch, rows, instance), project, fix_commit or [], pull)
-    finish(audit_image(name, answer, cache_folder() / "audit"), json=json, html=html)
+    answer = AnswerOptions(patch, test_patch, rows, instance, project, fix_commit or (), pull)
+    report_and_exit(audit.run_image_audit(name, answer), json=json, html=html)
 
 
 @command.command()
 def folder(
-    path: Annotated[Path, typer.Argument(metavar="DIR", help="A checkout or a root file system.")],
+    path: Annotated[Path, typer.Argument(metavar="DIR", help="The checkout or root file system to search.")],
     patch: Patch = None,
     test_patch: TestPatch = None,
     rows: Rows = None,
@@ -86,95 +99,60 @@ def folder(
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Search a folder, with its git objects and archives, for a fix.
+    """Search a checkout or a root file system for a fix.
+
+    The search includes git objects and nested archives. Give the fix with --patch or --rows.
 
     Example: freshbench audit folder checkout --rows test.parquet --instance acme__lib-12
     """
-    from freshbench.audit import audit_folder
-    from freshbench.cli.audit_report import finish
-
-    answer = _told(_answer(patch, test_patch, rows, instance), project, fix_commit or [], pull)
-    finish(audit_folder(path, answer), json=json, html=html)
+    answer = AnswerOptions(patch, test_patch, rows, instance, project, fix_commit or (), pull)
+    report_and_exit(audit.run_folder_audit(path, answer), json=json, html=html)
 
 
 @command.command()
 def trajectory(
-    logs: Annotated[list[Path], typer.Argument(metavar="FILE...", help="Agents' logs, or folders of them.")],
+    logs: Annotated[list[Path], typer.Argument(metavar="FILE...", help="The agent logs, or folders that hold them.")],
     patch: Patch = None,
     test_patch: TestPatch = None,
     rows: Rows = None,
     instance: Instance = None,
     project: Project = "",
     fix_commit: FixCommits = None,
-    name: Annotated[str | None, typer.Option("--task", metavar="TASK", help="A task of the workspace.")] = None,
+    name: Annotated[
+        str | None, typer.Option("--task", metavar="TASK", help="Take the patches from this task of the workspace.")
+    ] = None,
     html: options.Html = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Find where an agent looked for the answer, and where it was shown it.
+    """Find where an agent looked for the answer or saw it.
+
+    Logs may come from mini-swe-agent, SWE-agent, OpenHands or Claude Code, or be in the ATIF format. Each log is
+    matched to one of --rows, or to a task of the workspace, by its instance id or its path. If the fix is not known,
+    only attempts to look it up are reported.
 
     Example: freshbench audit trajectory runs/ --rows test.parquet
     """
-    from freshbench.audit.foreign import read_rows
-    from freshbench.cli.audit_report import finish
-    from freshbench.model.errors import InputError
-    from freshbench.pipeline.audit import answer_of, answers_in
-    from freshbench.pipeline.find_task import find_sealed
-    from freshbench.store import Workspace
-    from freshbench.trajectory import audit_trajectories
-
-    one, by_name = None, dict[str, "Answer"]()
-    if name and (patch or test_patch or rows or instance):
-        raise InputError("--task gives the patches itself.", "Leave out the other options, or --task.")
-    if (project or fix_commit) and not (patch or instance):
-        raise InputError("--project and --fix-commit describe one fix.", "Give them with --patch or --instance.")
-    if name:
-        one = answer_of(find_sealed(Workspace.open(workspace), name)[0])
-    elif patch or test_patch or instance:
-        one = _told(_answer(patch, test_patch, rows, instance), project, fix_commit or [], None)
-    else:
-        by_name = read_rows(rows) if rows else answers_in(workspace)
-
-    def answer_for(names: Sequence[str]) -> "Answer | None":
-        return one or next((by_name[key.lower()] for key in names if key.lower() in by_name), None)
-
-    finish(audit_trajectories(logs, answer_for), json=json, html=html)
+    answer = AnswerOptions(patch, test_patch, rows, instance, project, fix_commit or ())
+    report_and_exit(audit.run_trajectory_audit(workspace, logs, name, answer), json=json, html=html)
 
 
-command.command()(network.network)
+@command.command()
+def network(
+    name: options.TaskName,
+    network: Network = "none",
+    allow: Allow = None,
+    runtime: options.Runtime = None,
+    html: options.Html = None,
+    workspace: options.Workspace = options.WORKSPACE,
+    json: options.Json = False,
+) -> None:
+    """Test that a task's sandbox enforces a network policy.
 
+    The command starts listeners on this machine and tries to reach them from the sandbox. It contacts no other host.
 
-def _answer(patch: Path | None, test_patch: Path | None, rows: Path | None, instance: str | None) -> "Answer":
-    from freshbench.audit import Answer
-    from freshbench.audit.foreign import commits_in, read_patch, read_rows
-    from freshbench.model.errors import InputError
-
-    if patch and not (rows or instance):
-        fix = read_patch(patch)
-        return Answer(fix, read_patch(test_patch) if test_patch else "", fix_commits=commits_in(fix))
-    if not rows or patch or test_patch:
-        raise InputError("Say what to search for.", "Give --patch, perhaps with --test-patch; or else --rows.")
-    answers = read_rows(rows)
-    name = instance.strip().lower() if instance else next(iter(answers)) if len(answers) == 1 else None
-    if name is None or name not in answers:
-        cause = f"{rows} has no row for {instance!r}." if instance else f"{rows} has {len(answers)} rows."
-        raise InputError(cause, f"Name one with --instance, such as {next(iter(answers))}.")
-    return answers[name]
-
-
-def _told(answer: "Answer", project: str, commits: list[str], pull: int | None) -> "Answer":
-    from dataclasses import replace
-
-    from packaging.version import VERSION_PATTERN
-
-    name, _, version = (part.strip() for part in project.partition("=="))
-    if version and not re.fullmatch(VERSION_PATTERN, version, re.VERBOSE | re.IGNORECASE):
-        raise typer.BadParameter(f"{version!r} is no version.", param_hint="--project")
-    commits = [commit.strip().lower() for commit in commits]
-    if wrong := [commit for commit in commits if not re.fullmatch("[0-9a-f]{40}", commit)]:
-        raise typer.BadParameter(
-            f"{wrong[0]!r} is not a whole commit id, as `git rev-parse` prints.", param_hint="--fix-commit"
-        )
-    more = (*answer.fix_commits, *commits)
-    number = str(pull or answer.pull_number)
-    return replace(answer, project=name or answer.project, version=version, fix_commits=more, pull_number=number)
+    Example: freshbench audit network fb-1a2b --network allowlist --allow api.example.com
+    """
+    policy = NetworkPolicy.parse(network, allow or ())
+    result = audit.run_network_audit(workspace, name, policy, options.runtime_name(runtime))
+    report_and_exit(with_workspace(result, workspace), json=json, html=html)

@@ -1,7 +1,27 @@
-"""One reader for each format of log."""
+"""The table of log formats. A reader turns the JSON records of one format into the events of events.py."""
 
-from freshbench.trajectory.events import Reader
-from freshbench.trajectory.readers import atif, claude_code, mini_swe_agent, openhands, openhands_old, swe_agent
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
-READERS: tuple[Reader, ...] = (atif, openhands, openhands_old, swe_agent, claude_code, mini_swe_agent)
+from freshbench.trajectory.events import Event
+from freshbench.trajectory.readers import atif, claude_code, openhands, swe_agent
+from freshbench.trajectory.records import Node
+
+
+class LogReader(NamedTuple):
+    recognises: Callable[[Node], bool]
+    """Whether a record is a whole run in this format, or a record with which such a run may begin."""
+    events: Callable[[Iterator[Node]], Iterator[Event]]
+    """Yields the events of one run in order. It may raise `DamagedRecord`."""
+
+
+READERS = (
+    LogReader(atif.is_atif, atif.atif_events),
+    LogReader(openhands.is_openhands_sdk, openhands.openhands_sdk_events),
+    LogReader(openhands.is_classic_openhands, openhands.classic_openhands_events),
+    LogReader(swe_agent.is_swe_agent, swe_agent.swe_agent_events),
+    LogReader(claude_code.is_claude_code, claude_code.claude_code_events),
+    LogReader(swe_agent.is_mini_swe_agent, swe_agent.mini_swe_agent_events),
+)
+"""The first reader that recognises a record is used."""
 FORMATS = "ATIF, mini-swe-agent, SWE-agent, OpenHands or Claude Code"

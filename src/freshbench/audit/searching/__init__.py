@@ -1,1 +1,0 @@
-"""Looks one task up in the indexes."""
