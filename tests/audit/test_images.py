@@ -12,8 +12,9 @@ from freshbench.audit.indexer import Indexer
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import Stack
 from freshbench.sandbox import Layers
-from freshbench.sandbox.base import from_image
-from freshbench.sandbox.engine import LABEL, connect
+from freshbench.sandbox.docker.base_images import from_image
+from freshbench.sandbox.docker.engine import connect
+from freshbench.sandbox.oci import LABEL
 from freshbench.store.files import locked
 from support.leaks import FIXED, configuration, default_case, digest, saved, shown, tar
 from support.sandboxes import require_docker

@@ -16,7 +16,7 @@ from freshbench.cli import app
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.model.network import NO_NETWORK, OPEN_NETWORK, NetworkPolicy
 from freshbench.sandbox import egress, squid
-from freshbench.sandbox.local_runtime import LocalRuntime
+from freshbench.sandbox.bubblewrap.runtime import LocalRuntime
 from support.records import accepted, with_part
 from support.sandboxes import PYTHON
 

@@ -15,7 +15,7 @@ from freshbench.audit.index import IndexOrigin, LineIndex
 from freshbench.audit.index_cache import IndexCache
 from freshbench.audit.reading.containers import DAMAGE
 from freshbench.model.errors import InputError
-from freshbench.sandbox.engine import connect, engine_errors
+from freshbench.sandbox.docker.engine import connect, engine_errors
 
 MAX_JSON_BYTES = 16 << 20
 _REMEDY = "Save one image with `docker save -o FILE IMAGE`, or in the OCI layout as a tar archive."

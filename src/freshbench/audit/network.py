@@ -19,7 +19,7 @@ from freshbench.model.network import NO_NETWORK, OPEN_NETWORK, Destination, Mode
 from freshbench.model.record import Value
 from freshbench.model.snapshot import Stack
 from freshbench.sandbox import Job, Outcome, Runtime
-from freshbench.sandbox.listeners import Listener, Listeners, listening
+from freshbench.sandbox.network_listeners import Listener, Listeners, listening
 
 VERSION = 2
 _LIMITS = Limits(memory_mb=512, output_mb=1, run_seconds=120)
