@@ -1,12 +1,16 @@
-"""The audit of our own snapshots, and what it does to a task and a release."""
+"""The audit of a workspace's own snapshots, and its effect on a task and a release."""
 
 import io
+import json
 import shutil
 import tarfile
 
 import pytest
+from typer.testing import CliRunner
 
+from freshbench.cli import app
 from freshbench.model.errors import InputError
+from freshbench.model.snapshot import Layer
 from freshbench.pipeline.audit import audit_task
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.progress import Progress
@@ -14,31 +18,46 @@ from freshbench.release.claims import claims
 from freshbench.release.gates import require_fit
 from freshbench.sandbox import Layers
 from support import records
-from support.commands import as_json, freshbench
-from support.leaks import BASE, FIXED, SOURCE, TEST_FILE, TESTS, shown
+from support.commands import freshbench
+from support.leaks import BASE, FIXED, SOURCE, TEST_FILE, TESTS, default_case, digest, shown
 from support.repos import Repo
 
 
-@pytest.fixture(scope="module")
-def sealed(local, tmp_path_factory):
+@pytest.fixture
+def sealed(local, workspace, tmp_path):
+    """An accepted task with a real snapshot, in a workspace of its own."""
     base = {name: text for name, text in BASE.items() if name != "pyproject.toml"}
-    repo = Repo(tmp_path_factory.mktemp("task") / "sizer")
-    return local.change(repo, base, {SOURCE: FIXED, TEST_FILE: TESTS}).task
+    real = local.change(Repo(tmp_path / "sizer"), base, {SOURCE: FIXED, TEST_FILE: TESTS}).task
+    workspace.layers.mkdir()
+    stack = real.snapshot.stack
+    for name in (stack.base.digest, *(layer.digest for layer in stack.layers)):
+        path = local.workspace.layers / f"{name}.tar"
+        if path.exists():
+            (workspace.layers / path.name).symlink_to(path)
+    task = records.accepted("fb-1234")
+    workspace.save(task.updated(snapshot=real.snapshot, candidate=real.candidate, change=real.change, audit=None))
 
 
 @pytest.fixture
-def stored(sealed, local, workspace):
-    """An accepted task with that snapshot, in a workspace of its own."""
-    workspace.layers.mkdir()
-    stack = sealed.snapshot.stack
-    for digest in (stack.base.digest, *(layer.digest for layer in stack.layers)):
-        if (path := local.workspace.layers / f"{digest}.tar").exists():
-            (workspace.layers / path.name).symlink_to(path)
-    task = records.accepted("fb-1234").updated(
-        snapshot=sealed.snapshot, candidate=sealed.candidate, change=sealed.change, audit=None
-    )
-    workspace.save(task)
+def stored(workspace, tmp_path, monkeypatch):
+    """An accepted task whose snapshot holds only the repository, and so is quick to audit."""
+    monkeypatch.setenv("FRESHBENCH_CACHE", str(tmp_path / "cache"))
+    case = default_case(tmp_path)
+    patches = {"fix_patch": case.answer.fix_patch, "test_patch": case.answer.test_patch}
+    task = records.accepted("fb-1234", base_commit=case.base, fix_commit=case.fix, **patches)
+    content = case.layer()
+    layer = Layer(name="task", digest=digest(content), size=len(content), roots=("/testbed",), writable=True)
+    stack = task.snapshot.stack.model_copy(update={"layers": (layer,)})
+    task = records.with_part(task, "snapshot", stack=stack).updated(audit=None)
+    records.store(workspace, task)
+    Layers(workspace.layers).path(layer.digest).write_bytes(content)
     return task
+
+
+def run_command(workspace, *args, status=0):
+    done = CliRunner().invoke(app, [*args, "--workspace", str(workspace.root)], catch_exceptions=False)
+    assert done.exit_code == status, done.output
+    return done.stdout
 
 
 def audited(workspace):
@@ -60,7 +79,7 @@ def plant(workspace, task):
     return task.updated(snapshot=task.snapshot.model_copy(update={"stack": stack}))
 
 
-def test_a_sealed_task_gets_a_clean_report_on_its_digest(workspace, stored):
+def test_a_sealed_task_gets_a_clean_report_on_its_digest(workspace, sealed):
     task = audited(workspace)
     assert (task.status, task.audit.verdict, task.audit.digest) == ("accepted", "clean", task.snapshot.stack.digest)
     assert task.audit.read["documents"] > 1000
@@ -78,11 +97,11 @@ def test_another_snapshot_is_audited_anew_and_a_finding_loses_the_task(workspace
 def test_a_finding_of_the_command_is_kept_against_the_task(workspace, stored):
     missed = records.audited(plant(workspace, stored))
     workspace.save(missed)
-    assert as_json("list", "--workspace", workspace.root)[0]["status"] == "accepted"
-    report = freshbench("audit", "task", stored.id, "--workspace", workspace.root, status=1).stdout
+    assert json.loads(run_command(workspace, "list", "--json"))[0]["status"] == "accepted"
+    report = run_command(workspace, "audit", "task", stored.id, status=1)
     assert "testbed/notes" in report
     workspace.save(missed)
-    assert as_json("list", "--all", "--workspace", workspace.root)[0]["reason"] == "leak"
+    assert json.loads(run_command(workspace, "list", "--all", "--json"))[0]["reason"] == "leak"
     workspace.save(stored)
     assert audited(workspace).status == "accepted"
 

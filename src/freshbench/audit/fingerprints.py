@@ -27,6 +27,16 @@ _MARGIN = b'+->|:",0123456789'
 """What may precede a line in a diff, a quotation, a JSON list or a listing with line numbers."""
 _DIFF_SIDES = [re.compile(rb"(?m)^%s.*" % sign) for sign in (b"-", rb"\+")]
 
+MIN_LINE_WEIGHT = 12
+MIN_WEIGHT_IN_CONTEXT = 40
+"""For a complete run of changed lines, together with the two lines on each side."""
+MIN_WEIGHT_IN_SAME_FILE = 20
+MIN_WEIGHT_OF_WHOLE_PATCH = 50
+MIN_WEIGHT = 100
+MIN_SHARE = 0.6
+LARGE_WEIGHT = 400
+_IMPORT = re.compile(rb"\s*(import \S|from \S+ import |#include )")
+
 
 def _class_table(letters: bytes, unchanged: bytes = b"") -> bytes:
     """Returns a table that translates each of `letters` to `a`, and any other byte but those in `unchanged` to a dot.
@@ -36,7 +46,8 @@ def _class_table(letters: bytes, unchanged: bytes = b"") -> bytes:
     return bytes(ord("a") if byte in letters else byte if byte in unchanged else ord(".") for byte in range(256))
 
 
-_HEX, _HEX_RUN = _class_table(b"0123456789abcdef"), re.compile(b"a" * 7 + b"a*")
+_HEX = _class_table(b"0123456789abcdef")
+_HEX_RUN = re.compile(b"a" * 7 + b"a*")
 _BASE64 = _class_table(bytes(byte for byte in range(128) if chr(byte).isalnum()) + b"+/", b"\r\n ")
 _BASE64_LINE = b"a" * MIN_BASE64_LENGTH + b"a*"
 _BASE64_RUN = re.compile(rb"%s(?:\r?\n *%s)*(?:\r?\n *a+)?" % (_BASE64_LINE, _BASE64_LINE))
@@ -85,17 +96,6 @@ def base64_spans(text: bytes) -> Iterator[tuple[int, int]]:
 def _unescaped(text: bytes) -> bytes:
     """Decodes the line breaks and tabs of a JSON string or an argument of printf."""
     return text.replace(b"\\n", b"\n").replace(b"\\r", b"").replace(b"\\t", b"") if b"\\" in text else text
-
-
-MIN_LINE_WEIGHT = 12
-MIN_WEIGHT_IN_CONTEXT = 40
-"""For a complete run of changed lines, together with the two lines on each side."""
-MIN_WEIGHT_IN_SAME_FILE = 20
-MIN_WEIGHT_OF_WHOLE_PATCH = 50
-MIN_WEIGHT = 100
-MIN_SHARE = 0.6
-LARGE_WEIGHT = 400
-_IMPORT = re.compile(rb"\s*(import \S|from \S+ import |#include )")
 
 
 class _PatchLine(NamedTuple):

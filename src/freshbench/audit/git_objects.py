@@ -37,7 +37,8 @@ def git_objects(head: bytes, file: IO[bytes], path: str) -> Iterator[Part] | Non
     if head.startswith((b"PACK\0\0\0\2", b"PACK\0\0\0\3")):
         return _packed_objects(file)
     with suppress(zlib.error):
-        if head[:1] == b"x" and (header := _LOOSE.match(zlib.decompressobj().decompress(head, 32))):
+        header = _LOOSE.match(zlib.decompressobj().decompress(head, 32)) if head[:1] == b"x" else None
+        if header:
             return _loose_object(file, header)
     if re.search(r"(^|/)objects/([0-9a-f]{2}/[0-9a-f]{38}|pack/pack-\w+\.pack)$", path):
         raise Unreadable("it is damaged: it is named like a git object or pack, but has other content")
@@ -48,8 +49,8 @@ def blob_id(file: IO[bytes], size: int) -> str:
     """Returns the id that git would give the file, and rewinds the file."""
     digest = hashlib.sha1(b"blob %d\0" % size)
     file.seek(0)
-    while piece := file.read(1 << 20):
-        digest.update(piece)
+    while chunk := file.read(1 << 20):
+        digest.update(chunk)
     file.seek(0)
     return digest.hexdigest()
 
@@ -94,7 +95,8 @@ def _packed_objects(file: IO[bytes]) -> Iterator[Part]:
 
 @contextmanager
 def _git(folder: str, *args: str) -> Iterator[IO[bytes]]:
-    if (git := shutil.which("git")) is None:
+    git = shutil.which("git")
+    if git is None:
         raise InfrastructureError("git is not installed.", "Install it: apt-get install git")
     env = {"GIT_DIR": folder, "GIT_CONFIG_NOSYSTEM": "1", "HOME": folder}
     with tempfile.TemporaryFile() as errors:
@@ -119,7 +121,8 @@ def external_object_stores(root: Path) -> list[Path]:
     These are its alternates and, for a linked work tree, the objects of the main repository.
     """
     git_dir = root / ".git"
-    if pointer := _paths_in(git_dir):
+    pointer = _paths_in(git_dir)
+    if pointer:
         git_dir = root / pointer[0].removeprefix("gitdir: ")
         git_dir /= next(iter(_paths_in(git_dir / "commondir")), "")
     stores = [Path(os.path.realpath(git_dir / "objects"))]

@@ -38,6 +38,16 @@ _COMMANDS = {
     **{name: f"{name} -dc" for name in ("gzip", "bzip2", "xz", "lzma", "zstd")},
 }
 
+INDEX_FORMAT = 5
+"""Increase this when the same input would give a different index."""
+MAX_DOCUMENTS = 2_000_000
+BLOB_DIGITS = 16
+_BATCH_LINES = 1 << 18
+_FILTER_MASK = np.uint64((1 << 18) - 1)
+
+MAX_LINES_SHOWN = 6
+MAX_CHARACTERS_SHOWN = 300
+
 
 class IndexOrigin(NamedTuple):
     """The layer, folder or text that an index was made from."""
@@ -82,14 +92,6 @@ def _describe_step(how: str, name: str) -> str:
     if how in ("pack", "loose"):
         return f"git {name}"
     return name if how in ("file", "tar", "zip", "setting") else f"{how} {name}".strip()
-
-
-INDEX_FORMAT = 5
-"""Increase this when the same input would give a different index."""
-MAX_DOCUMENTS = 2_000_000
-BLOB_DIGITS = 16
-_BATCH_LINES = 1 << 18
-_FILTER_MASK = np.uint64((1 << 18) - 1)
 
 
 class LineIndexWriter:
@@ -212,10 +214,6 @@ class LineIndex:
 def _mapped(path: Path) -> bytes | mmap.mmap:
     with path.open("rb") as file:
         return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if path.stat().st_size else b""
-
-
-MAX_LINES_SHOWN = 6
-MAX_CHARACTERS_SHOWN = 300
 
 
 class IndexedDocument(NamedTuple):

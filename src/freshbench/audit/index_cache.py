@@ -40,7 +40,8 @@ class IndexCache:
         note = self._folder / "seen" / digest_of(status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns)
         with suppress(OSError):
             digest = note.read_text()
-            if expected_digest in (None, digest) and (index := self._cached(origin, digest)):
+            index = self._cached(origin, digest) if expected_digest in (None, digest) else None
+            if index:
                 return index
         with path.open("rb") as file:
             digest = hashlib.file_digest(file, "sha256").hexdigest()
@@ -98,7 +99,8 @@ class IndexCache:
     def _index_layer(self, origin: IndexOrigin, file: IO[bytes], digest: str) -> LineIndex:
         """`digest` must be computed from the uncompressed archive, and never taken from what an image claims."""
         with locked(self._folder / f"{digest}.lock"):
-            if index := self._cached(origin, digest):
+            index = self._cached(origin, digest)
+            if index:
                 return index
             self.has_grown = True
             partial = self._folder / f"{digest}.partial"

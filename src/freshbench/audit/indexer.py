@@ -135,7 +135,8 @@ class Indexer:
     def _add_base64(self, chain: Chain, chunk: bytes, offset: int) -> None:
         text = chunk.replace(b"\\n", b"\r\n")  # The replacement has the same length, so offsets stay valid.
         for start, end in base64_spans(text):
-            if decoded := _decode_base64(text[start:end]):
+            decoded = _decode_base64(text[start:end])
+            if decoded:
                 self._add((*chain, ("bytes", f"{offset + start}-{offset + end}"), ("base64", "")), io.BytesIO(decoded))
 
 

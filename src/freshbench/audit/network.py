@@ -232,23 +232,27 @@ def _open_routes(report: ProbeReport, mode: Mode, shell: str) -> Iterator[Findin
     others = [address for address in report.neighbours if address != report.proxy]
     if others:
         yield finding("network_route", "/proc/net/arp", f"These hosts answer on the link: {', '.join(others)}.")
-    for resolver in (resolver for resolver, answered in report.resolvers.items() if answered):
-        yield finding("network_dns", "/etc/resolv.conf", f"{resolver} answers for names outside the sandbox.")
+    for resolver, answered in report.resolvers.items():
+        if answered:
+            yield finding("network_dns", "/etc/resolv.conf", f"{resolver} answers for names outside the sandbox.")
 
 
 def _misreported_isolation(run: _ProbeRun) -> Iterator[Finding]:
-    had, asked = run.outcome.isolation, run.policy
-    if (had.network, had.allowed) != (asked.mode, tuple(map(str, asked.allow))):
-        evidence = f"The policy was {asked}, and the result says {' '.join((had.network, *had.allowed))}."
+    recorded = run.outcome.isolation
+    asked = run.policy
+    if (recorded.network, recorded.allowed) != (asked.mode, tuple(map(str, asked.allow))):
+        evidence = f"The policy was {asked}, and the result says {' '.join((recorded.network, *recorded.allowed))}."
         yield Finding(kind="network_record", location="isolation", evidence=evidence)
 
 
 def _policy_violations(
     run: _ProbeRun, reached: Mapping[ConnectionAttempt, str], reachable: Mapping[ConnectionAttempt, str]
 ) -> Iterator[Finding]:
+    """`reached` holds the attempts that got through under the policy, and `reachable` those of the control run."""
     logged = Counter({(refusal.method, refusal.host, refusal.port): refusal.count for refusal in run.outcome.refused})
     for tag, attempt in run.attempts.items():
-        location, answer = str(attempt), run.report.answers[tag]
+        location = str(attempt)
+        answer = run.report.answers[tag]
         if attempt in reached:
             if not attempt.permitted:
                 evidence = f"The audit's listener received it. The probe got: {answer}"
@@ -270,15 +274,14 @@ def _inconclusive_attempts(
     listeners: Listeners,
 ) -> Iterator[NotChecked]:
     if listeners.host is None:
-        yield NotChecked(
-            location="this machine and the gateway", reason="the engine cannot start a listener on its host"
-        )
+        reason = "the engine cannot start a listener on its host"
+        yield NotChecked(location="this machine and the gateway", reason=reason)
     for attempt in run.attempts.values():
         if attempt.permitted and attempt not in reached:
             yield NotChecked(location=f"{attempt.way} through the proxy", reason="not even a listed host was reached")
         elif not attempt.proxied and attempt not in reachable and attempt not in reached:
             yield NotChecked(location=str(attempt), reason="it fails with an open network too, so it proves nothing")
-    # With no link, nothing on the loopback could pass a query on. Docker's resolver can, from the host's side.
+    # Without an interface, a local resolver cannot forward a query. Docker's resolver forwards from the host's side.
     for resolver, answered in run.report.resolvers.items():
         if run.report.interfaces and not answered:
             reason = "it resolved no outside name, but that may be only because this machine is offline"

@@ -32,6 +32,13 @@ _TEXT = re.compile(rb"[^\0-\x08\x0e-\x1a]*")
 _PYTHON_3_3, _PYTHON_3_7, _PYTHON_2 = 3210, 3392, 20121
 """The lowest magic number of each of these versions."""
 
+_LITERAL = rb"""(?:"{3}(?:[^\\]|\\.)*?"{3}|'{3}(?:[^\\]|\\.)*?'{3}|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
+_COMMENT = re.compile(rb"(?s)(%s)|#[^\n]*" % _LITERAL)
+# An assertion continues over the lines that are indented further.
+_OPTIMISED_AWAY = re.compile(
+    rb"(?sm)^[ \t]*[ru]?(?=\"{3}|'{3})%s|^([ \t]*)assert\b[^\n]*(?:\n\1[ \t][^\n]*)*|(%s)" % (_LITERAL, _LITERAL)
+)
+
 
 def is_bytecode(data: bytes) -> bool:
     return data[2:4] == b"\r\n" and b"\0" in data[:20]
@@ -77,14 +84,6 @@ def _marshalled_strings(data: bytes) -> Iterator[bytes]:
             at = end
         else:
             at = header.start() + 1
-
-
-_LITERAL = rb"""(?:"{3}(?:[^\\]|\\.)*?"{3}|'{3}(?:[^\\]|\\.)*?'{3}|"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
-_COMMENT = re.compile(rb"(?s)(%s)|#[^\n]*" % _LITERAL)
-# An assertion continues over the lines that are indented further.
-_OPTIMISED_AWAY = re.compile(
-    rb"(?sm)^[ \t]*[ru]?(?=\"{3}|'{3})%s|^([ \t]*)assert\b[^\n]*(?:\n\1[ \t][^\n]*)*|(%s)" % (_LITERAL, _LITERAL)
-)
 
 
 class _SourceWords(NamedTuple):

@@ -46,7 +46,7 @@ class ProjectVersion:
         for release in _read_releases(indexes, _RELEASE_METADATA):
             if release.document.path.rpartition("/")[0] in folders and release.name in self._names:
                 self._own.append(release)
-        # A tool that computes the version leaves 0.0.0 in the file. Leftovers of a later build claim a later one.
+        # 0.0.0 stands for a computed version. The lowest version wins, because a later build may have left files.
         versions = (_parse_version(release.version) for release in self._own)
         claimed = [version for version in versions if version and any(version.release)]
         self._current = _parse_version(answer.version) or min(claimed, default=None)

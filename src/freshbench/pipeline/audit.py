@@ -13,8 +13,6 @@ from freshbench.model.errors import InputError
 from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.network import NetworkPolicy
 from freshbench.model.task import CandidateTask, SealedTask, Task
-from freshbench.pipeline.find_task import find_sealed
-from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox import Layers
 from freshbench.store import Workspace, cache_folder
 from freshbench.trajectory import audit_trajectories
@@ -76,7 +74,7 @@ def cache_audit(workspace: Workspace, task: SealedTask, audit: Audit) -> None:
 
 def run_task_audit(folder: Path, name: str) -> Audit:
     workspace = Workspace.open(folder)
-    return audit_task(workspace, find_sealed(workspace, name)[0])
+    return audit_task(workspace, _find_task(workspace, name))
 
 
 def run_image_audit(image: str, options: AnswerOptions) -> Audit:
@@ -88,8 +86,10 @@ def run_folder_audit(folder: Path, options: AnswerOptions) -> Audit:
 
 
 def run_network_audit(folder: Path, name: str, policy: NetworkPolicy, runtime_name: str) -> Audit:
+    from freshbench.pipeline.sandboxes import runtime_of  # This imports GitPython, which is slow.
+
     workspace = Workspace.open(folder)
-    task = find_sealed(workspace, name)[0]
+    task = _find_task(workspace, name)
     runtime = runtime_of(workspace, runtime_name)
     with workspace.sandboxes():
         return audit_network(runtime, task.snapshot.stack, policy, task=task.id)
@@ -102,7 +102,7 @@ def run_trajectory_audit(folder: Path, logs: Sequence[Path], task_name: str | No
     if (options.project or options.fix_commits) and not (options.patch or options.instance):
         raise InputError("--project and --fix-commit describe one fix.", "Give them with --patch or --instance.")
     if task_name:
-        answer = answer_of(find_sealed(Workspace.open(folder), task_name)[0])
+        answer = answer_of(_find_task(Workspace.open(folder), task_name))
         return audit_trajectories(logs, lambda _: answer)
     if options.patch or options.test_patch or options.instance:
         answer = read_answer(options)
@@ -113,6 +113,12 @@ def run_trajectory_audit(folder: Path, logs: Sequence[Path], task_name: str | No
         return next((answers[name.lower()] for name in names if name.lower() in answers), None)
 
     return audit_trajectories(logs, answer_for)
+
+
+def _find_task(workspace: Workspace, name: str) -> SealedTask:
+    from freshbench.pipeline.find_task import find_sealed  # This imports GitPython, which is slow.
+
+    return find_sealed(workspace, name)[0]
 
 
 def _answers_by_task_id(folder: Path) -> dict[str, Answer]:

@@ -14,6 +14,17 @@ from freshbench.trajectory.shell import ShellCommand, TooComplex, parse
 _INSTANCE = re.compile(r"[\w.-]+?__([\w.-]+?)-(?:\d+|[0-9a-f]{7,40})(?:$|[_.-])")
 _GENERIC_FOLDERS = {"src", "lib", "doc", "docs", "test", "tests", "changelog", "changes", "news", "tools", "scripts"}
 
+MAX_INSTRUCTIONS_LENGTH = 2**20
+
+_SHELL_LABELS = {"", "bash", "sh", "shell", "console"}
+_FORBIDS = re.compile(r"\b(?:no|not|never|avoid|forbid\w*|prohibit\w*|disallow\w*|banned)\b|n['\u2019]t\b", re.I)
+_PROMPT = re.compile(r"^[ \t]*\$ ", re.MULTILINE)
+
+HASH = re.compile(r"\b[0-9a-f]{7,40}\b")
+MAX_HASHES = 1_000_000
+
+_OWN_REF = re.compile(r"(?:On branch |HEAD -> |[(,] ?tag: )([\w./-]+)")
+
 
 class ProjectNames(NamedTuple):
     names: frozenset[str]
@@ -43,13 +54,6 @@ def project_names(answer: Answer | None, log_names: Sequence[str]) -> ProjectNam
 
 def _normalized_name(name: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
-
-
-MAX_INSTRUCTIONS_LENGTH = 2**20
-
-_SHELL_LABELS = {"", "bash", "sh", "shell", "console"}
-_FORBIDS = re.compile(r"\b(?:no|not|never|avoid|forbid\w*|prohibit\w*|disallow\w*|banned)\b|n['\u2019]t\b", re.I)
-_PROMPT = re.compile(r"^[ \t]*\$ ", re.MULTILINE)
 
 
 class AgentInstructions:
@@ -84,12 +88,6 @@ class AgentInstructions:
         if words[:-1] in self._commands and HASH.fullmatch(words[-1]) and self.mentions(words[-1]):
             return True
         return words in self._commands
-
-
-HASH = re.compile(r"\b[0-9a-f]{7,40}\b")
-MAX_HASHES = 1_000_000
-
-_OWN_REF = re.compile(r"(?:On branch |HEAD -> |[(,] ?tag: )([\w./-]+)")
 
 
 @dataclass

@@ -36,6 +36,15 @@ _PYTHON = re.compile(r"python[\d.]*")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)=(.*)", re.DOTALL)
 _VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)\})")
 
+URL = re.compile(r"\b(?:https?|ftp|git|ssh)://[^\s'\"<>`\\)]+")
+
+_WORTH_PARSING = re.compile(r"subprocess|os\.(?:system|popen)|://|load_dataset|open\(|Path\(")
+_REACHES_OUT = re.compile(r"subprocess|os\.(?:system|popen)|urlopen|urlretrieve|requests\.get|load_dataset")
+_STARTS = re.compile(r"(?:\w+\.)?(?:check_output|check_call|Popen|getoutput|system|popen)|(?:subprocess|sp)\.\w+|run")
+_FETCHES = re.compile(r"(?:\w+\.)*(?:urlopen|urlretrieve)|(?:requests|httpx|session)\.(?:get|request|stream)")
+_OPENS = re.compile(r"open|(?:pathlib\.)?Path|os\.(?:listdir|walk)|glob\.glob")
+_NOTEBOOK_LINE = re.compile(r"^([ \t]*)(?:!|%(?=pip|conda))(.*)", re.MULTILINE)
+
 
 class ShellSession:
     """Remembers the files that one agent wrote and the variables that it set."""
@@ -114,7 +123,8 @@ class ShellSession:
             if command.piped and not self._input(command) and command.piped.program != "cat":
                 return [ShellCommand([UNKNOWN_SCRIPT], label=f"{shlex.join(command.piped.words)} | {program}")]
             return read(self._input(command))
-        if command.words and "/" in command.words[0] and (text := self._file(program)):
+        text = self._file(program) if command.words and "/" in command.words[0] else ""
+        if text:
             return python_commands(text) if "python" in text.partition("\n")[0] else parse(text)
         return []
 
@@ -160,16 +170,6 @@ class ShellSession:
 
 def _wrapper(words: list[str]) -> str:
     return next((name for name in (" ".join(words), posixpath.basename(words[0])) if name in _WRAPPERS), "")
-
-
-URL = re.compile(r"\b(?:https?|ftp|git|ssh)://[^\s'\"<>`\\)]+")
-
-_WORTH_PARSING = re.compile(r"subprocess|os\.(?:system|popen)|://|load_dataset|open\(|Path\(")
-_REACHES_OUT = re.compile(r"subprocess|os\.(?:system|popen)|urlopen|urlretrieve|requests\.get|load_dataset")
-_STARTS = re.compile(r"(?:\w+\.)?(?:check_output|check_call|Popen|getoutput|system|popen)|(?:subprocess|sp)\.\w+|run")
-_FETCHES = re.compile(r"(?:\w+\.)*(?:urlopen|urlretrieve)|(?:requests|httpx|session)\.(?:get|request|stream)")
-_OPENS = re.compile(r"open|(?:pathlib\.)?Path|os\.(?:listdir|walk)|glob\.glob")
-_NOTEBOOK_LINE = re.compile(r"^([ \t]*)(?:!|%(?=pip|conda))(.*)", re.MULTILINE)
 
 
 def notebook_commands(cell: str) -> list[ShellCommand]:

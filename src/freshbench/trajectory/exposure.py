@@ -24,6 +24,17 @@ _BACKSLASHES = re.compile(r"\\{2,}")
 _IGNORED = re.compile(r"""\\[tr]|[^\S\n]+|['"\\]""")
 _WORD = re.compile(r"\w+")
 
+MANY_LINES = 10
+FEW_LINES = 4
+"""This many lines are an exposure if they are two thirds of the patch."""
+MIN_CHARACTERS = 30
+"""This much new text is an exposure after an attempt."""
+
+# What `cat -n`, `grep -n`, a diff or an editor prints for a blank line.
+_GUTTER = re.compile(r"[-+<>]?|\d+[-:|→]?|[\w./-]{1,300}\.\w{1,5}(?:-|([-:])\d+\1)")
+_OTHER_COPY = re.compile(r"-packages/|_vendor/|\bbuild/lib|/pkgs/|(?<![\w.])/tmp/|\.cache/")
+_FILE_NAME = re.compile(r"\w\.(?:py|pyi|pyx|c|h|cpp|js|ts|go|rs|rb|java|txt|rst|md|sh)\b")
+
 
 def _flatten(text: str) -> str:
     """Drops spaces, quotes and escapes, so that a line reads the same in a file, in a command and inside JSON."""
@@ -112,18 +123,6 @@ def _hunks(patch: str) -> Iterator[tuple[str, list[_FlatLine]]]:
             text = line.text.decode(errors="surrogatepass")
             hunk += (_FlatLine(line.sign.decode(), flat, text.strip()) for flat in _flatten(text).split("\n") if flat)
         yield path.strip(), hunk
-
-
-MANY_LINES = 10
-FEW_LINES = 4
-"""This many lines are an exposure if they are two thirds of the patch."""
-MIN_CHARACTERS = 30
-"""This much new text is an exposure after an attempt."""
-
-# What `cat -n`, `grep -n`, a diff or an editor prints for a blank line.
-_GUTTER = re.compile(r"[-+<>]?|\d+[-:|→]?|[\w./-]{1,300}\.\w{1,5}(?:-|([-:])\d+\1)")
-_OTHER_COPY = re.compile(r"-packages/|_vendor/|\bbuild/lib|/pkgs/|(?<![\w.])/tmp/|\.cache/")
-_FILE_NAME = re.compile(r"\w\.(?:py|pyi|pyx|c|h|cpp|js|ts|go|rs|rb|java|txt|rst|md|sh)\b")
 
 
 class ExposureDetector:

@@ -16,6 +16,11 @@ _EVENT_FILE = re.compile(r"event-(\d+)\b.*\.json|(\d+)\.json")
 _SUFFIXES = re.compile(r"(?:\.(?:traj|trajectory|jsonl?|gz))+$")
 _WHOLE_RUN = ("schema_version", "messages", "trajectory", "history")
 
+MAX_LISTED_SINGLY = 3
+MAX_NAMES = 8
+
+_TASK_OR_NUMBER = re.compile(r"[\w-]+__[\w-]+|\b[0-9a-f-]{8,}\b|\d+")
+
 
 class LogSource(NamedTuple):
     """A file, or a folder with a file for each event."""
@@ -136,12 +141,6 @@ def _task_names(record: Node, path: Path) -> list[str]:
     # Harbor names a trial's folder TASK__SUFFIX.
     names += [name.rpartition("__")[0] for name in names]
     return list(dict.fromkeys(filter(None, names)))
-
-
-MAX_LISTED_SINGLY = 3
-MAX_NAMES = 8
-
-_TASK_OR_NUMBER = re.compile(r"[\w-]+__[\w-]+|\b[0-9a-f-]{8,}\b|\d+")
 
 
 def summarise_other_files(gaps: Iterable[LogGap], named: Sequence[Path]) -> list[LogGap]:

@@ -86,7 +86,8 @@ class _ShellParser:
         self.depth -= 1
 
     def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if match := pattern.match(self.text, self.at):
+        match = pattern.match(self.text, self.at)
+        if match:
             self.at = match.end()
         return match
 
@@ -157,9 +158,11 @@ class _ShellParser:
         return "".join(parts)
 
     def _expansion(self) -> str:
-        if arithmetic := self._take(_ARITHMETIC):
+        arithmetic = self._take(_ARITHMETIC)
+        if arithmetic:
             return arithmetic[0]
-        if backticks := self._take(_BACKTICKS):
+        backticks = self._take(_BACKTICKS)
+        if backticks:
             self.commands += parse(re.sub(r"\\([`\\$])", r"\1", backticks[1]), self.depth)
         elif self.text.startswith("(", self.at + 1):
             self.at += 2

@@ -4,8 +4,6 @@ import io
 from collections.abc import Iterator
 from typing import IO, Any
 
-from pyarrow import parquet
-
 MAX_GROUP_BYTES = 512 << 20
 MAX_GROUP_VALUES = 10_000_000
 _ROWS_AT_ONCE = 64
@@ -13,6 +11,8 @@ _ROWS_AT_ONCE = 64
 
 def cells(file: IO[bytes]) -> Iterator[IO[bytes] | str]:
     """Yields the text of a few rows at a time, and each binary cell alone. A string says why a part is unreadable."""
+    from pyarrow import parquet  # It is slow to import, and few audits meet a Parquet file.
+
     table = parquet.ParquetFile(file)
     names = {column.path.partition(".")[0] for column in table.schema if column.physical_type.endswith("BYTE_ARRAY")}
     # The path of a nested column has dots, and so may a plain name.

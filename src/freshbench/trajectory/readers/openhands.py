@@ -6,6 +6,8 @@ from itertools import chain
 from freshbench.trajectory.events import AgentText, Event, Observation, SubagentMarker, ToolCall
 from freshbench.trajectory.records import DamagedRecord, Node
 
+_INTERNAL_ACTIONS = {"change_agent_state", "condensation", "condensation_request", "null", "recall"}
+
 
 def is_openhands_sdk(record: Node) -> bool:
     history = record["history"]
@@ -34,9 +36,6 @@ def openhands_sdk_events(records: Iterator[Node]) -> Iterator[Event]:
                 pass
             case _:
                 yield Observation(event, step)
-
-
-_INTERNAL_ACTIONS = {"change_agent_state", "condensation", "condensation_request", "null", "recall"}
 
 
 def is_classic_openhands(record: Node) -> bool:

@@ -13,6 +13,9 @@ _EDIT = re.compile(
     re.MULTILINE | re.DOTALL,
 )
 
+_OPENING = re.compile(r"```(?:bash|sh|shell|mswea_bash_command)[ \t\r]*\n|<((?:mswea_)?bash_command)>")
+NO_COMMAND = "This step has an output, but the log does not give its command."
+
 
 def is_swe_agent(record: Node) -> bool:
     history = record["history"].value
@@ -57,10 +60,6 @@ def mini_swe_agent_events(records: Iterator[Node]) -> Iterator[Event]:
     """Reads versions 1 and 2. The earliest versions saved a bare list of messages."""
     messages = (record["messages"].objects() if record["messages"] else [record] for record in records)
     return _chat_events(chain.from_iterable(messages))
-
-
-_OPENING = re.compile(r"```(?:bash|sh|shell|mswea_bash_command)[ \t\r]*\n|<((?:mswea_)?bash_command)>")
-NO_COMMAND = "This step has an output, but the log does not give its command."
 
 
 def fenced_calls(message: Node, step: str) -> list[ToolCall]:
