@@ -24,9 +24,9 @@ def plants(samples: Sequence[Sample], filler: Sequence[str]) -> dict[str, list[s
         "verbatim": added,
         "embedded": files,
         "diff": [one.diff for one in samples],
-        "reformatted": _formatted(files),
-        "renamed": [_rewritten(file, comments=False) for file in files],
-        "disguised": _formatted([_rewritten(file, comments=True) for file in files]),
+        "reformatted": formatted(files),
+        "renamed": [rewritten(file, comments=False) for file in files],
+        "disguised": formatted([rewritten(file, comments=True) for file in files]),
         "half": [_half(text, random.Random(text).choice(filler)) for text in added],
         "old": [one.old.decode(errors="replace") for one in samples],
     }
@@ -38,7 +38,7 @@ def _half(added: str, host: str) -> str:
     return "\n".join([*around[:middle], *lines[: (len(lines) + 1) // 2], *around[middle:]])
 
 
-def _formatted(files: Sequence[str]) -> list[str]:
+def formatted(files: Sequence[str]) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         paths = [Path(folder, f"{number}.py") for number in range(len(files))]
         for path, text in zip(paths, files, strict=True):
@@ -49,7 +49,7 @@ def _formatted(files: Sequence[str]) -> list[str]:
         return [path.read_text() for path in paths]
 
 
-def _rewritten(source: str, *, comments: bool) -> str:
+def rewritten(source: str, *, comments: bool) -> str:
     """Every name gets another. With `comments`, comments and docstrings are replaced and more are put in."""
     lines, names, chance = source.split("\n"), {}, random.Random(source)
     edits, previous = [], tokenize.NEWLINE
