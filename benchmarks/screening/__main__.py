@@ -24,9 +24,9 @@ from samples import sample, whole_patches
 
 from freshbench.cli.overlap_report import side_by_side
 from freshbench.model.screening import FLAGGED
-from freshbench.pipeline.materials import read_tasks
-from freshbench.screen.corpus.material import Material
-from freshbench.screen.corpus.screening import Screen
+from freshbench.pipeline.screen import read_tasks
+from freshbench.screen.corpus.screener import CorpusScreener
+from freshbench.screen.task_text import TaskText
 
 MANY_TASKS = 5000
 
@@ -35,20 +35,18 @@ def percent(flags):
     return f"{100 * sum(flags) / len(flags):5.1f}"
 
 
-def ours(name, materials, planted, corpus):
-    found = verdicts(materials, planted)
+def ours(name, tasks, planted, corpus):
+    found = verdicts(tasks, planted)
     start = time.perf_counter()
-    screen = Screen(materials)
+    screen = CorpusScreener(tasks)
     print(f"\n{name}: indexed in {time.perf_counter() - start:.1f} s")
     results = speed.scan(screen, corpus)
     print(
-        "  background:", dict(Counter(one.verdict for one in results.values())), results[materials[0].id].false_alarms
+        "  background:", dict(Counter(result.verdict for result in results.values())), results[tasks[0].id].false_alarms
     )
     for kind, own in found.items():
         large = [
-            verdict in FLAGGED
-            for verdict, one in zip(own, materials, strict=True)
-            if results[one.id].not_judged is None
+            verdict in FLAGGED for verdict, task in zip(own, tasks, strict=True) if results[task.id].not_judged is None
         ]
         print(f"  {kind}: {dict(Counter(own))}; flagged of those that can be clean: {percent(large)}")
     for task, result in results.items():
@@ -71,16 +69,16 @@ def theirs(tool, count, planted, corpus):
 
 def statements(rows, corpus):
     """Every other statement is a task, and the rest are innocent neighbours."""
-    every = sorted(read_tasks(rows), key=lambda one: one.id)
-    screen = Screen([Material(one.id, (), (), one.statement) for one in every[::2]], [])
+    every = sorted(read_tasks(rows), key=lambda task: task.id)
+    screen = CorpusScreener([TaskText(task.id, (), (), task.statement) for task in every[::2]], [])
     kinds = {
-        "wrapped anew": [textwrap.fill(one.statement, 60) for one in every[::2]],
-        "first half": [one.statement[: len(one.statement) // 2] for one in every[::2]],
-        "the other statements": [one.statement for one in every[1::2]],
+        "wrapped anew": [textwrap.fill(task.statement, 60) for task in every[::2]],
+        "first half": [task.statement[: len(task.statement) // 2] for task in every[::2]],
+        "the other statements": [task.statement for task in every[1::2]],
     }
     for kind, texts in kinds.items():
         results = speed.scan(screen, peers.write_lines(corpus.with_name("prose.jsonl"), ({"text": t} for t in texts)))
-        print(f"statements, {kind}:", dict(Counter(one.parts.get("statement") for one in results.values())))
+        print(f"statements, {kind}:", dict(Counter(result.parts.get("statement") for result in results.values())))
 
 
 def cores(screen, corpus):
@@ -90,32 +88,32 @@ def cores(screen, corpus):
     print(f"5 x the corpus: two cores are {seconds[1] / seconds[2]:.2f} times as fast as one")
 
 
-def memory(materials, corpus):
-    rows = ({"instance_id": one.id, "patch": one.patch} for one in materials)
-    tasks = peers.write_lines(corpus.with_name("tasks.jsonl"), rows)
+def memory(tasks, corpus):
+    rows = ({"instance_id": task.id, "patch": task.patch} for task in tasks)
+    file = peers.write_lines(corpus.with_name("tasks.jsonl"), rows)
     for copies in (1, 10):
-        peak, seconds = speed.command(tasks, corpus, copies)
-        print(f"the command, {len(materials)} tasks, {copies} x the corpus: {peak:.0f} MB, {seconds:.1f} s", flush=True)
+        peak, seconds = speed.command(file, corpus, copies)
+        print(f"the command, {len(tasks)} tasks, {copies} x the corpus: {peak:.0f} MB, {seconds:.1f} s", flush=True)
 
 
 def main(options, corpus):
-    samples = [one for repo in options.repos for one in sample(repo, options.patches)]
-    packages = {part for one in samples for part in one.edit.path.removeprefix("src/").split("/")[:1]}
+    samples = [task for repo in options.repos for task in sample(repo, options.patches)]
+    packages = {part for task in samples for part in task.edit.path.removeprefix("src/").split("/")[:1]}
     filler = write_background(options.background, packages - {"tests", "test"}, corpus, options.megabytes)
-    planted, queries = plants(samples, filler), [b"\n".join(one.added).decode(errors="replace") for one in samples]
+    planted, queries = plants(samples, filler), [b"\n".join(task.added).decode(errors="replace") for task in samples]
     rows = {}
-    screen, rows["freshbench"] = ours("with the base", [one.whole for one in samples], planted, corpus)
-    _, rows["patch alone"] = ours("patch alone", [one.patch_alone for one in samples], planted, corpus)
+    screen, rows["freshbench"] = ours("with the base", [task.whole for task in samples], planted, corpus)
+    _, rows["patch alone"] = ours("patch alone", [task.patch_alone for task in samples], planted, corpus)
     megabytes = next(iter(speed.scan(screen, corpus).values())).corpora[0].bytes / 1e6
-    many = [one for repo in options.repos for one in whole_patches(repo, 2 * MANY_TASKS // len(options.repos))]
-    many = sorted(many, key=lambda one: one.id)[:MANY_TASKS]
+    many = [task for repo in options.repos for task in whole_patches(repo, 2 * MANY_TASKS // len(options.repos))]
+    many = sorted(many, key=lambda task: task.id)[:MANY_TASKS]
     sets = many[: len(many) // 10], many
     seconds = speed.seconds(
         {
             "freshbench": partial(speed.scan, screen, corpus),
             "two cores": partial(speed.scan, screen, corpus, 2),
             "JSON alone": partial(speed.decode, corpus),
-            **{f"{len(some)} commits": partial(speed.scan, Screen(some), corpus) for some in sets},
+            **{f"{len(some)} commits": partial(speed.scan, CorpusScreener(some), corpus) for some in sets},
         }
     )
     tools = {"datasketch": lambda path: peers.datasketch(queries, path)}

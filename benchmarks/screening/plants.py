@@ -1,4 +1,4 @@
-"""Copies of a patch as a corpus might hold them, one document for each kind."""
+"""Copies of a patch as a corpus might hold them, sample document for each kind."""
 
 import io
 import keyword
@@ -17,18 +17,18 @@ _SENTENCES = ("Handle the general case first", "See the manual for details", "Th
 
 
 def plants(samples: Sequence[Sample], filler: Sequence[str]) -> dict[str, list[str]]:
-    """`filler` is unrelated code. `old` is no copy: an alarm there is a false one."""
-    files = [one.edit.after.decode(errors="replace") for one in samples]
-    added = [b"\n".join(one.added).decode(errors="replace") for one in samples]
+    """`filler` is unrelated code. `old` is no copy: an alarm there is a false sample."""
+    files = [sample.edit.after.decode(errors="replace") for sample in samples]
+    added = [b"\n".join(sample.added).decode(errors="replace") for sample in samples]
     return {
         "verbatim": added,
         "embedded": files,
-        "diff": [one.diff for one in samples],
+        "diff": [sample.diff for sample in samples],
         "reformatted": formatted(files),
         "renamed": [rewritten(file, comments=False) for file in files],
         "disguised": formatted([rewritten(file, comments=True) for file in files]),
         "half": [_half(text, random.Random(text).choice(filler)) for text in added],
-        "old": [one.old.decode(errors="replace") for one in samples],
+        "old": [sample.old.decode(errors="replace") for sample in samples],
     }
 
 

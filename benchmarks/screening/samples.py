@@ -1,4 +1,4 @@
-"""Real patches to screen: one Python file from each of many commits."""
+"""Real patches to screen: patch Python file from each of many commits."""
 
 import random
 import re
@@ -7,9 +7,7 @@ from typing import NamedTuple
 
 from freshbench.git import Repository
 from freshbench.git.source import locate
-from freshbench.screen.corpus.material import Base, Material, of_patches
-from freshbench.screen.edits import read_edits
-from freshbench.screen.ngrams.views import Edit
+from freshbench.screen.task_text import BaseCommit, EditedFile, TaskText, read_edited_files
 
 LEAST_TOKENS, MOST_LINES = 25, 400
 _NOT_CODE = re.compile(rb'(?s)""".*?"""|#[^\n]*')
@@ -18,8 +16,8 @@ _TOKEN = re.compile(rb"\"[^\"\n]*\"|'[^'\n]*'|\w+|\S")
 
 class Sample(NamedTuple):
     id: str
-    base: Base
-    edit: Edit
+    base: BaseCommit
+    edit: EditedFile
     diff: str
     old: bytes
     """The file as it was 180 days earlier, which a corpus may rightly hold."""
@@ -30,12 +28,12 @@ class Sample(NamedTuple):
         return [line for _, new in self.edit.hunks for line in lines[new.start : new.stop]]
 
     @property
-    def whole(self) -> Material:
-        return Material(self.id, (self.edit,), base=self.base)
+    def whole(self) -> TaskText:
+        return TaskText(self.id, (self.edit,), base=self.base)
 
     @property
-    def patch_alone(self) -> Material:
-        return of_patches(self.id, self.diff)
+    def patch_alone(self) -> TaskText:
+        return TaskText.from_patches(self.id, self.diff)
 
 
 def sample(path: Path, count: int) -> list[Sample]:
@@ -51,19 +49,19 @@ def sample(path: Path, count: int) -> list[Sample]:
         _, _, before, after, status, name = random.Random(commit).choice(files)
         if status == "D":
             continue
-        for edit in read_edits(repo, [name], {} if status == "A" else {name: before}, {name: after})[0]:
-            one = Sample(commit, Base(repo, parent), edit, "", b"")
-            tokens = _TOKEN.findall(_NOT_CODE.sub(b"", b"\n".join(one.added)))
-            if len(tokens) >= LEAST_TOKENS and len(one.added) <= MOST_LINES:
+        for edit in read_edited_files(repo, [name], {} if status == "A" else {name: before}, {name: after})[0]:
+            patch = Sample(commit, BaseCommit(repo, parent), edit, "", b"")
+            tokens = _TOKEN.findall(_NOT_CODE.sub(b"", b"\n".join(patch.added)))
+            if len(tokens) >= LEAST_TOKENS and len(patch.added) <= MOST_LINES:
                 earlier = repo.text("rev-list", "-1", f"--min-age={int(date) - 180 * 86400}", parent)
                 diff = repo.run("diff", parent, commit, "--", name).decode(errors="replace")
-                found.append(one._replace(diff=diff, old=(earlier and repo.read(earlier, name)) or b""))
+                found.append(patch._replace(diff=diff, old=(earlier and repo.read(earlier, name)) or b""))
     return found
 
 
-def whole_patches(path: Path, count: int) -> list[Material]:
+def whole_patches(path: Path, count: int) -> list[TaskText]:
     """All that each of the newest commits changes in Python files, up to 100 KB."""
     options = "--no-merges", "--patch", "--format=%x00%H", f"--max-count={2 * count}", "--", ":(glob)**/*.py"
     log = Repository(Path(locate(str(path)))).run("log", *options, env={"GIT_LITERAL_PATHSPECS": "0"})
     entries = (entry.partition("\n") for entry in log.decode(errors="replace").split("\0")[1:])
-    return [of_patches(commit, patch) for commit, _, patch in entries if 500 < len(patch) < 100_000][:count]
+    return [TaskText.from_patches(commit, patch) for commit, _, patch in entries if 500 < len(patch) < 100_000][:count]

@@ -10,7 +10,7 @@ from pathlib import Path
 import orjson
 
 from freshbench.screen.corpus.sources import open_corpus
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 
 REPEATS = 7
 

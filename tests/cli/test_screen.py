@@ -17,7 +17,7 @@ SMALL = {"instance_id": "small-1", "patch": diff(OLD, OLD.replace("depth", "leng
 
 
 @pytest.fixture
-def desk(tmp_path):
+def folder(tmp_path):
     written(tmp_path / "tasks.jsonl", lines(ROW, SMALL))
     written(tmp_path / "other.jsonl", lines(UNRELATED, OLD) + b"{broken\n")
     written(tmp_path / "copy/freight.py", NEW.replace("carrier", "\x1b[2Jcarrier"))
@@ -28,36 +28,36 @@ def verdicts(rows):
     return [(row["instance_id"], row["verdict"]) for row in rows]
 
 
-def test_a_copy_exits_with_1_and_is_shown_beside_the_task(desk):
-    done = freshbench("screen", "tasks.jsonl", "--corpus", "other.jsonl", "copy", cwd=desk, status=1)
+def test_a_copy_exits_with_1_and_is_shown_beside_the_task(folder):
+    done = freshbench("screen", "tasks.jsonl", "--corpus", "other.jsonl", "copy", cwd=folder, status=1)
     assert any(line.count("def freight_quote") == 2 for line in done.stdout.splitlines())
     assert "copy/freight.py:8" in done.stdout
     assert "\x1b" not in done.stdout
     assert "not JSON, searched as plain text: 1, first other.jsonl:3" in done.stderr
     assert "False alarms: 0 of " in done.stderr
-    assert (desk / ".freshbench/scans/hits.parquet").exists()
+    assert (folder / ".freshbench/scans/hits.parquet").exists()
 
 
-def test_json_has_a_verdict_and_the_corpora_for_each_task(desk):
-    rows = as_json("screen", "tasks.jsonl", "--corpus", "other.jsonl", "--hits", "h.parquet", cwd=desk)
+def test_json_has_a_verdict_and_the_corpora_for_each_task(folder):
+    rows = as_json("screen", "tasks.jsonl", "--corpus", "other.jsonl", "--hits", "h.parquet", cwd=folder)
     assert verdicts(rows) == [(ROW["instance_id"], "clean"), ("small-1", "too_small")]
     assert [(row["matches"], len(row["corpora"][0]["digest"])) for row in rows] == [([], 32)] * 2
-    assert (desk / "h.parquet").exists()
+    assert (folder / "h.parquet").exists()
 
 
-def test_a_release_is_both_tasks_and_a_corpus(desk):
+def test_a_release_is_both_tasks_and_a_corpus(folder):
     task = with_part(accepted(), "candidate", fix_patch=ROW["patch"])
-    folder = release.publish([task], "1", desk / "releases").path
-    assert verdicts(as_json("screen", folder, "--corpus", "copy", cwd=desk, status=1)) == [(task.id, "exact")]
-    [found, _] = as_json("screen", "tasks.jsonl", "--corpus", folder, cwd=desk, status=1)
+    published = release.publish([task], "1", folder / "releases").path
+    assert verdicts(as_json("screen", published, "--corpus", "copy", cwd=folder, status=1)) == [(task.id, "exact")]
+    [found, _] = as_json("screen", "tasks.jsonl", "--corpus", published, cwd=folder, status=1)
     assert (found["verdict"], found["corpora"][0]["documents"]) == ("exact", 1)
 
 
-def test_with_a_clone_its_old_code_is_no_overlap(desk, repo):
+def test_with_a_clone_its_old_code_is_no_overlap(folder, repo):
     half = "".join(ADDED.splitlines(True)[:5])
-    written(desk / "tasks.jsonl", lines(ROW | {"base_commit": repo.commit("Start", {"draft.py": half})}))
-    assert "Without --repo" in freshbench("screen", "tasks.jsonl", "--corpus", repo.path, cwd=desk, status=1).stderr
-    freshbench("screen", "tasks.jsonl", "--corpus", repo.path, "--repo", repo.path, cwd=desk)
+    written(folder / "tasks.jsonl", lines(ROW | {"base_commit": repo.commit("Start", {"draft.py": half})}))
+    assert "Without --repo" in freshbench("screen", "tasks.jsonl", "--corpus", repo.path, cwd=folder, status=1).stderr
+    freshbench("screen", "tasks.jsonl", "--corpus", repo.path, "--repo", repo.path, cwd=folder)
 
 
 @pytest.mark.parametrize(
@@ -73,14 +73,14 @@ def test_with_a_clone_its_old_code_is_no_overlap(desk, repo):
         ("copy --corpus copy", "neither a release nor a workspace"),
     ],
 )
-def test_a_wrong_call_names_its_cause(desk, line, cause):
-    assert cause in freshbench("screen", *line.split(), cwd=desk, status=2).stderr
+def test_a_wrong_call_names_its_cause(folder, line, cause):
+    assert cause in freshbench("screen", *line.split(), cwd=folder, status=2).stderr
 
 
-def test_a_dataset_is_streamed_and_not_read_twice(desk):
+def test_a_dataset_is_streamed_and_not_read_twice(folder):
     files = {"train-0.jsonl": lines(UNRELATED), "train-1.jsonl": lines(OLD, NEW), "test.jsonl": lines(OLD)}
     with hub(files) as (address, downloads):
-        options = {"cwd": desk, "env": {"HF_ENDPOINT": address, "HF_HOME": str(desk / "hf"), "HF_HUB_OFFLINE": "0"}}
+        options = {"cwd": folder, "env": {"HF_ENDPOINT": address, "HF_HOME": str(folder / "hf"), "HF_HUB_OFFLINE": "0"}}
         [found, _] = as_json("screen", "tasks.jsonl", "--corpus", f"hf:{NAME}", status=1, **options)
         assert found["matches"][0]["location"].startswith(f"hf:{NAME}/default/train/1:2 ")
         assert found["corpora"][0]["documents"] == 4
@@ -92,20 +92,20 @@ def test_a_dataset_is_streamed_and_not_read_twice(desk):
         assert "Check its name" in missing.stderr
 
 
-def test_a_dataset_of_text_files_is_not_searched_line_by_line(desk):
-    written(desk / "texts/train.txt", NEW)
-    env = {"HF_HOME": str(desk / "hf"), "HF_HUB_OFFLINE": "1"}
+def test_a_dataset_of_text_files_is_not_searched_line_by_line(folder):
+    written(folder / "texts/train.txt", NEW)
+    env = {"HF_HOME": str(folder / "hf"), "HF_HUB_OFFLINE": "1"}
     assert (
-        as_json("screen", "tasks.jsonl", "--corpus", "hf:texts", cwd=desk, env=env, status=1)[0]["verdict"] == "exact"
+        as_json("screen", "tasks.jsonl", "--corpus", "hf:texts", cwd=folder, env=env, status=1)[0]["verdict"] == "exact"
     )
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
-def test_no_worker_outlives_the_command(desk, ending):
+def test_no_worker_outlives_the_command(folder, ending):
     """One worker waits on a pipe that is never written to."""
-    subprocess.run(["mkfifo", desk / "pipe"], check=True)
+    subprocess.run(["mkfifo", folder / "pipe"], check=True)
     line = [*COMMAND, "screen", "tasks.jsonl", "--corpus", "other.jsonl", "--corpus", "pipe", "--jobs", "2"]
-    with psutil.Popen(line, cwd=desk, stderr=subprocess.DEVNULL) as command, (desk / "pipe").open("w"):
+    with psutil.Popen(line, cwd=folder, stderr=subprocess.DEVNULL) as command, (folder / "pipe").open("w"):
         workers = command.children()
         command.send_signal(ending)
         assert command.wait(60) in (130, -signal.SIGKILL)
@@ -114,8 +114,8 @@ def test_no_worker_outlives_the_command(desk, ending):
         assert all(worker.status() == psutil.STATUS_ZOMBIE for worker in alive)
 
 
-def test_a_pipe_is_a_corpus(desk):
+def test_a_pipe_is_a_corpus(folder):
     done = freshbench(
-        "screen", "tasks.jsonl", "--corpus", "/dev/stdin", "--json", cwd=desk, status=1, stdin=lines(NEW).decode()
+        "screen", "tasks.jsonl", "--corpus", "/dev/stdin", "--json", cwd=folder, status=1, stdin=lines(NEW).decode()
     )
     assert json.loads(done.stdout)[0]["verdict"] == "exact"

@@ -14,10 +14,10 @@ def test_a_match_in_a_holdout_neither_names_nor_quotes_it(workspace, tmp_path):
     repo = start(tmp_path / "lib")
     add(repo, "longest", "03-01")
     new = last_change(repo)
-    twins = [dated("task-one", "2026-02-01"), dated("task-two", fix_patch=new.candidate.fix_patch)]
-    publish(twins, "v1", workspace.releases, Orders({"holdout_share": 0.5}))
+    released = [dated("task-one", "2026-02-01"), dated("task-two", fix_patch=new.candidate.fix_patch)]
+    publish(released, "v1", workspace.releases, Orders({"holdout_share": 0.5}))
     private = next((workspace.holdouts / "v1/evidence").iterdir()).stem
-    retired = {task.id: Notice(id=task.id, reason="broken", detail="") for task in twins}
+    retired = {task.id: Notice(id=task.id, reason="broken", detail="") for task in released}
     publish(
         [dated("other", repo="acme/other")], "v2", workspace.releases, Orders({"holdout_share": 0}, notices=retired)
     )
@@ -25,5 +25,7 @@ def test_a_match_in_a_holdout_neither_names_nor_quotes_it(workspace, tmp_path):
 
     (screened,) = screen_against_releases(workspace, [(repo.repository, new)], jobs=1, progress=Progress())
     assert screened.reason == "duplicate"
-    assert {(one.location, one.excerpt) for one in screened.release_screening.matches} == {("a task of a holdout", "")}
+    assert {(match.location, match.excerpt) for match in screened.release_screening.matches} == {
+        ("a task of a holdout", "")
+    }
     assert private not in screened.model_dump_json()

@@ -32,7 +32,10 @@ def test_each_repeat_points_to_the_earliest_in_any_repository():
             task("d", lines("y"), day=3),
         ]
     )
-    assert {id: (one.of, one.jaccard) for id, one in found.items()} == {"a": ("c", 1), "b": ("c", 0.9474)}
+    assert {id: (original.of, original.jaccard) for id, original in found.items()} == {
+        "a": ("c", 1),
+        "b": ("c", 0.9474),
+    }
     assert {"scheme": "affine32", "seed": 1, "permutations": 128}.items() <= found["a"].method.items()
 
 

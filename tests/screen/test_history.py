@@ -6,7 +6,7 @@ import pytest
 
 from freshbench.model.screening import Screening
 from freshbench.screen import screen_history
-from freshbench.screen.blobs import MAX_DOCUMENT_BYTES
+from freshbench.screen.git_files import MAX_DOCUMENT_BYTES
 from support.records import CUTOFF, mined, with_part
 
 NEW = "2026-03-01T12:00:00Z"

@@ -3,10 +3,10 @@
 import difflib
 import json
 
-from freshbench.screen.corpus.material import of_patches
-from freshbench.screen.corpus.screening import Screen
+from freshbench.screen.corpus.screener import CorpusScreener
 from freshbench.screen.corpus.sources import open_corpus
-from freshbench.store.steps import StepCache
+from freshbench.screen.task_text import TaskText
+from freshbench.store.cache import StepCache
 
 OLD = """\
 import math
@@ -69,7 +69,7 @@ ROW = {
     "test_patch": diff("", TESTS, "tests/test_freight.py"),
     "problem_statement": STATEMENT,
 }
-TASK = of_patches(*ROW.values())
+TASK = TaskText.from_patches(*ROW.values())
 
 
 def lines(*rows):
@@ -86,7 +86,7 @@ def written(path, content):
 def screened(scratch, *corpora, tasks=(TASK,), decoys=(), columns=(), jobs=1):
     sources = [open_corpus(str(corpus), scratch / "state/repos") for corpus in corpora]
     state = {"steps": StepCache(scratch / "state"), "hits": scratch / "state/hits.parquet"}
-    results = Screen(tasks, decoys, columns).run(sources, jobs=jobs, **state)
+    results = CorpusScreener(tasks, decoys, columns).run(sources, jobs=jobs, **state)
     return results[tasks[0].id] if len(tasks) == 1 else results
 
 

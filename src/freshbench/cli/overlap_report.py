@@ -1,4 +1,4 @@
-"""Overlaps with corpora on a terminal: the task's text beside the corpus's."""
+"""Formats the results of a scan of corpora for a terminal, with the task's text beside the corpus's."""
 
 import shutil
 import textwrap
@@ -7,18 +7,21 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import get_args
 
-from freshbench.cli.output import columns, plain
+from freshbench.cli.output import plain
+from freshbench.formats.terminal import columns
 from freshbench.model.screening import FLAGGED, CorpusMatch, CorpusScreening, Verdict
 
-MOST_SHOWN, MOST_LINES = 20, 12
+_MAX_SHOWN, _MAX_LINES = 20, 12
 
 
 def report(results: Mapping[str, CorpusScreening]) -> str:
     order = get_args(Verdict)
     ranked = sorted(results.items(), key=lambda item: order.index(item[1].verdict))
     flagged = [(name, result) for name, result in ranked if result.verdict in FLAGGED]
-    parts = [f"{plain(name)}: {one.verdict}\n{side_by_side(one.matches[0])}\n" for name, one in flagged[:MOST_SHOWN]]
-    parts.append(columns((one.verdict, name, _remark(one)) for name, one in ranked))
+    parts = []
+    for name, result in flagged[:_MAX_SHOWN]:
+        parts.append(f"{plain(name)}: {result.verdict}\n{side_by_side(result.matches[0])}\n")
+    parts.append(columns((result.verdict, name, _remark(result)) for name, result in ranked))
     counts = Counter(result.verdict for _, result in ranked)
     return "\n".join([*parts, "", ", ".join(f"{count} {verdict}" for verdict, count in counts.items()) + "."])
 
@@ -28,13 +31,15 @@ def side_by_side(match: CorpusMatch) -> str:
     ours, theirs = (_wrapped(text, width) for text in (match.task_excerpt, match.excerpt))
     rows = [f"  {left:<{width}} | {right}".rstrip() for left, right in zip_longest(ours, theirs, fillvalue="")]
     where = " ".join(f"{match.part} {match.path} | {match.location}".split())
-    return "\n".join([f"  {where}: {match.containment:.0%}, {match.channel}", *rows[:MOST_LINES]])
+    return "\n".join([f"  {where}: {match.containment:.0%}, {match.channel}", *rows[:_MAX_LINES]])
 
 
 def _remark(result: CorpusScreening) -> str:
-    twin = result.near_duplicate
-    repeats = f" Its fix is nearly that of {twin.of} (Jaccard similarity {twin.jaccard:.2f})." if twin else ""
-    return (result.detail if result.verdict != "clean" else "") + repeats
+    remark = "" if result.verdict == "clean" else result.detail
+    duplicate = result.near_duplicate
+    if duplicate:
+        remark += f" Its fix is nearly that of {duplicate.of} (Jaccard similarity {duplicate.jaccard:.2f})."
+    return remark
 
 
 def _wrapped(text: str, width: int) -> list[str]:

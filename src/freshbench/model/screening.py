@@ -1,19 +1,20 @@
-"""What screening found: in older history, among the other tasks, and in training corpora."""
+"""The results of screening a task against older history, the other tasks, and training corpora."""
 
 from collections.abc import Iterable
 from math import sqrt
 from typing import Literal
 
-from pydantic import Field, computed_field
+from pydantic import computed_field
 
 from freshbench.model.freshness import PublicDate
-from freshbench.model.record import Instant, Value
+from freshbench.model.record import Instant, Value, omitted_if_empty
 
 Verdict = Literal["exact", "likely", "review", "clean", "too_small"]
+"""Gravest first."""
 
 
-class Match(Value):
-    """Older text that holds part of a fix."""
+class HistoryMatch(Value):
+    """An old version of a file that holds part of a fix."""
 
     location: str
     channel: str
@@ -24,7 +25,7 @@ class Match(Value):
 
 
 class Screening(Value):
-    """A fix against one body of older text."""
+    """The result of comparing a fix with its repository's history."""
 
     verdict: Verdict
     corpus: str
@@ -32,11 +33,11 @@ class Screening(Value):
     documents: int
     skipped: int = 0
     """Documents that were not read: binary, over the size limit or missing."""
-    matches: tuple[Match, ...] = ()
+    matches: tuple[HistoryMatch, ...] = ()
     method: dict[str, str | int | float] = {}
-    dated_until: Instant | None = Field(default=None, exclude_if=lambda value: value is None)
-    """Code from between `before` and this was searched too. A copy of that dates the fix, and does not reject it."""
-    newer_copy: PublicDate | None = Field(default=None, exclude_if=lambda value: value is None)
+    dated_until: Instant | None = omitted_if_empty(None)
+    """Code from between `before` and this date was searched too. A copy of it dates the fix but does not flag it."""
+    newer_copy: PublicDate | None = omitted_if_empty(None)
 
 
 class NearDuplicate(Value):
@@ -51,7 +52,6 @@ Part = Literal["fix", "tests", "statement"]
 Effect = Literal["read", "skipped", "lost"]
 COPIED: tuple[Verdict, ...] = ("exact", "likely")
 FLAGGED: tuple[Verdict, ...] = (*COPIED, "review")
-"""Gravest first."""
 _Z = 1.96
 
 
@@ -60,7 +60,7 @@ class Flaw(Value):
 
     kind: str
     effect: Effect
-    """It was searched all the same, it holds no text, or it may hold text that was not searched."""
+    """`read` input was searched anyway, `skipped` input holds no text, and `lost` input may hold unsearched text."""
     count: int
     first: str
 
@@ -68,7 +68,7 @@ class Flaw(Value):
 class Corpus(Value):
     name: str
     digest: str
-    """Of its documents, whatever their order, format and compression."""
+    """The digest of its documents. Their order, format and compression do not change it."""
     documents: int
     bytes: int
     flaws: tuple[Flaw, ...] = ()
@@ -116,11 +116,11 @@ class CorpusScreening(Value):
     verdict: Verdict
     parts: dict[Part, Verdict]
     not_judged: str | None = None
-    """Why it is `too_small`."""
+    """Why the verdict is `too_small`."""
     matches: tuple[CorpusMatch, ...] = ()
-    """The one that decides comes first."""
+    """The match that decides the verdict comes first."""
     near_duplicate: NearDuplicate | None = None
-    """An earlier one of the tasks that were screened together."""
+    """An earlier task of the same scan with nearly the same fix."""
     corpora: tuple[Corpus, ...]
     false_alarms: FalseAlarms
     method: dict[str, str | int | float] = {}
@@ -139,6 +139,9 @@ class CorpusScreening(Value):
 
 
 def gravest(verdicts: Iterable[Verdict | None]) -> Verdict | None:
-    """Of those that flag."""
+    """Return the gravest of the verdicts that flag a task, or None if none does."""
     given = set(verdicts)
     return next((verdict for verdict in FLAGGED if verdict in given), None)
+
+
+Match = HistoryMatch  # forward

@@ -1,104 +1,46 @@
-"""Screening against corpora: of any file of tasks, and as a gate of the build."""
+"""Screens tasks against corpora: the candidates of a build, or any tasks that the `screen` command is given."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import cast
 
+from freshbench.formats.swebench_tasks import SHAPE, task_rows
 from freshbench.git import Repository
-from freshbench.model.errors import InputError
+from freshbench.git.source import open_source
+from freshbench.model.errors import InputError, storable
 from freshbench.model.kept_evidence import ChangeKey
-from freshbench.model.screening import CorpusScreening
-from freshbench.model.task import CandidateTask
-from freshbench.pipeline.build.repositories import Mined
-from freshbench.pipeline.kept_evidence import own_tasks, recall_hits
+from freshbench.model.screening import FLAGGED, CorpusScreening
+from freshbench.model.status import VALID
+from freshbench.model.task import CandidateTask, ValidTask
+from freshbench.pipeline.build.repositories import MinedRepo
+from freshbench.pipeline.kept_evidence import keep_scan, own_tasks, recall_hits
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import default_jobs
-from freshbench.screen.corpus.material import Material, of_task
-from freshbench.screen.corpus.sources import open_corpus
-from freshbench.screen.corpus.sources.documents import Source
-from freshbench.screen.corpus.sources.files import is_workspace
+from freshbench.release.bundle import open_bundle
+from freshbench.screen.corpus.sources import open_corpus, require_corpora
+from freshbench.screen.corpus.sources.documents import CorpusSource
+from freshbench.screen.corpus.sources.files import is_workspace, release_table
+from freshbench.screen.task_text import BaseCommit, TaskText
 from freshbench.store import Workspace
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
+from freshbench.store.places import require_outside_releases
+
+_MAX_TASKS, _MAX_PATCH_MB = 100_000, 16
+_DIFF_WITHOUT_HUNKS = re.compile(r"(?s)(.*\n)?diff --git [^\n]*\n\w")
+"""A diff may only rename files, or only change binary files."""
 
 
-def open_corpora(workspace: Workspace, corpora: Sequence[str]) -> list[Source]:
+def open_corpora(workspace: Workspace, corpora: Sequence[str]) -> list[CorpusSource]:
     return [open_corpus(given, workspace.scans / "repos") for given in dict.fromkeys(corpora)]
-
-
-def workspace_of(tasks: Path) -> Workspace | None:
-    """The workspace that `tasks` is, or lies in."""
-    path = tasks.absolute()
-    return next((Workspace.open(folder) for folder in (path, *path.parents) if is_workspace(folder)), None)
-
-
-def with_own_bases(workspace: Workspace, materials: Sequence[Material]) -> list[Material]:
-    """A row of the workspace's own task is screened as a build would screen it, against its whole base tree."""
-    mirrors = {build.repo: Repository(workspace.mirror(build)) for build in workspace.builds()}
-    lacking = [material for material in materials if material.base is None]
-    own = own_tasks(workspace, lacking) if mirrors and lacking else {}
-    whole = {
-        task.id: of_task(mirrors[task.repo], task)
-        for task in own.values()
-        if task.repo in mirrors and mirrors[task.repo].commit(task.change.fix_commit)
-    }
-    return [whole.get(material.id, material) for material in materials]
-
-
-def scan(
-    workspace: Workspace,
-    materials: Sequence[Material],
-    sources: Sequence[Source],
-    *,
-    columns: Sequence[str] = (),
-    decoys: Sequence[Material] | None = None,
-    hits: Path | None = None,
-    jobs: int | None,
-    progress: Progress,
-    scheduler: str | None = None,
-) -> dict[str, CorpusScreening]:
-    progress.doing("Indexing the tasks")
-    from freshbench.screen.corpus.screening import Screen
-
-    index = Screen(materials, decoys, columns)
-    progress.doing("Scanning the shards of the corpora", sum(len(source.shards) for source in sources))
-    steps, elsewhere = StepCache(workspace.scans), None
-    if scheduler:
-        from freshbench.pipeline.executors.dask.scanning import scanned_on
-
-        elsewhere = partial(scanned_on, scheduler)
-    found = index.run(
-        sources,
-        steps=steps,
-        hits=hits or workspace.hits,
-        jobs=jobs or default_jobs(),
-        advance=progress.advance,
-        elsewhere=elsewhere,
-    )
-    if index.left_to_us:
-        progress.say(f"Shards that the workers could not read, and that were scanned here: {index.left_to_us}.")
-    for line in scan_notes(next(iter(found.values()))):
-        progress.say(line)
-    return found
-
-
-def scan_notes(result: CorpusScreening) -> list[str]:
-    """What all results of one scan have in common."""
-    effects = {"read": "read", "skipped": "skipped", "lost": "skipped, so no task is clean"}
-    lines = []
-    for corpus in result.corpora:
-        lines.append(f"{corpus.name}: documents: {corpus.documents:,}, {corpus.bytes / 1e6:,.1f} MB, {corpus.digest}")
-        lines += [f"  {effects[one.effect]}: {one.kind}: {one.count:,}, first {one.first}" for one in corpus.flaws]
-    alarms = result.false_alarms
-    rate = f"{alarms.flagged} of {alarms.decoys} decoys, so at most {alarms.at_most:.1%} with 95% confidence"
-    return [*lines, f"False alarms: {rate if alarms.decoys else 'not estimated, as no decoy is large enough'}."]
 
 
 def screen_against_corpora(
     workspace: Workspace,
     candidates: Sequence[tuple[Repository, CandidateTask]],
-    sources: Sequence[Source],
+    sources: Sequence[CorpusSource],
     *,
     columns: Sequence[str],
     jobs: int | None,
@@ -110,8 +52,8 @@ def screen_against_corpora(
     if not sources or not tasks:
         return tasks
     oldest_first = sorted(candidates, key=lambda pair: (pair[1].change.first_public_at, pair[1].id))
-    materials = [of_task(repo, task) for repo, task in oldest_first]
-    results = scan(workspace, materials, sources, columns=columns, jobs=jobs, progress=progress, scheduler=scheduler)
+    texts = [TaskText.from_task(repo, task) for repo, task in oldest_first]
+    results = scan(workspace, texts, sources, columns=columns, jobs=jobs, progress=progress, scheduler=scheduler)
     for task in tasks:
         workspace.evidence.keep_scan(ChangeKey.of(task), results[task.id])
     require_whole_corpora(results)
@@ -121,19 +63,113 @@ def screen_against_corpora(
 
 def gate_on_corpora(
     workspace: Workspace,
-    found: Sequence[Mined],
-    sources: Sequence[Source],
+    found: Sequence[MinedRepo],
+    sources: Sequence[CorpusSource],
     columns: Sequence[str],
     jobs: int | None,
     progress: Progress,
     scheduler: str | None = None,
-) -> list[Mined]:
+) -> list[MinedRepo]:
     pairs = [(m.source.repo, t) for m in found for t in m.tasks if t.unfinished and isinstance(t, CandidateTask)]
     tasks = screen_against_corpora(
         workspace, pairs, sources, columns=columns, jobs=jobs, progress=progress, scheduler=scheduler
     )
     screened = {task.id: task for task in tasks}
     return [replace(mined, tasks=[screened.get(task.id, task) for task in mined.tasks]) for mined in found]
+
+
+def screen_tasks(
+    root: Path,
+    tasks: Path,
+    corpora: Sequence[str],
+    *,
+    clones: Sequence[str],
+    columns: Sequence[str],
+    decoys: Path | None,
+    hits: Path | None,
+    jobs: int | None,
+    progress: Progress,
+    scheduler: str | None,
+) -> tuple[dict[str, CorpusScreening], Path]:
+    """Do the work of the `screen` command, in the workspace at `root`. Return the results by id, and the file of hits.
+
+    A corpus that was not read whole is no error here, so that its hits can be shown. See `require_whole_corpora`.
+    """
+    require_corpora(corpora)
+    if hits:
+        _require_writable(hits)
+    workspace = Workspace.create(root)
+    progress.doing("Reading the tasks")
+    owner = _enclosing_workspace(tasks) or workspace
+    repos = [open_source(clone, workspace.scans / "repos").repo for clone in clones]
+    texts = _with_own_base_trees(owner, read_tasks(tasks, repos))
+    progress.doing("Listing the corpora")
+    results = scan(
+        workspace,
+        texts,
+        open_corpora(workspace, corpora),
+        columns=columns,
+        decoys=read_tasks(decoys) if decoys else None,
+        hits=hits,
+        jobs=jobs,
+        progress=progress,
+        scheduler=scheduler,
+    )
+    kept = keep_scan(owner, texts, results)
+    if kept:
+        progress.say(f"Tasks of {owner.root} against which this evidence is now kept: {kept}.")
+    if any(text.base is None and results[text.id].verdict in FLAGGED for text in texts):
+        progress.say("Without --repo CLONE, code that a task's base commit already had can count as an overlap.")
+    return results, hits or workspace.hits
+
+
+def scan(
+    workspace: Workspace,
+    texts: Sequence[TaskText],
+    sources: Sequence[CorpusSource],
+    *,
+    columns: Sequence[str] = (),
+    decoys: Sequence[TaskText] | None = None,
+    hits: Path | None = None,
+    jobs: int | None,
+    progress: Progress,
+    scheduler: str | None = None,
+) -> dict[str, CorpusScreening]:
+    """Without a scheduler, several shards and several jobs make this fork, so no other thread may be at work."""
+    progress.doing("Indexing the tasks")
+    from freshbench.screen.corpus.screener import CorpusScreener  # It loads Numba, which is slow.
+
+    screener = CorpusScreener(texts, decoys, columns)
+    progress.doing("Scanning the shards of the corpora", sum(len(source.shards) for source in sources))
+    remote = None
+    if scheduler:
+        from freshbench.pipeline.executors.dask.corpus_scan import scanned_on
+
+        remote = partial(scanned_on, scheduler)
+    results = screener.run(
+        sources,
+        steps=StepCache(workspace.scans),
+        hits=hits or workspace.hits,
+        jobs=jobs or default_jobs(),
+        advance=progress.advance,
+        remote=remote,
+    )
+    if screener.remote_failures:
+        progress.say(f"Shards that the workers could not read, and that were scanned here: {screener.remote_failures}.")
+    _report_scan(next(iter(results.values())), progress)
+    return results
+
+
+def _report_scan(result: CorpusScreening, progress: Progress) -> None:
+    """Report what all results of one scan have in common: the corpora, their flaws and the false alarms."""
+    effects = {"read": "read", "skipped": "skipped", "lost": "skipped, so no task is clean"}
+    for corpus in result.corpora:
+        progress.say(f"{corpus.name}: documents: {corpus.documents:,}, {corpus.bytes / 1e6:,.1f} MB, {corpus.digest}")
+        for flaw in corpus.flaws:
+            progress.say(f"  {effects[flaw.effect]}: {flaw.kind}: {flaw.count:,}, first {flaw.first}")
+    alarms = result.false_alarms
+    rate = f"{alarms.flagged} of {alarms.decoys} decoys, so at most {alarms.at_most:.1%} with 95% confidence"
+    progress.say(f"False alarms: {rate if alarms.decoys else 'not estimated, because no decoy is large enough'}.")
 
 
 def require_whole_corpora(results: Mapping[str, CorpusScreening]) -> None:
@@ -144,3 +180,93 @@ def require_whole_corpora(results: Mapping[str, CorpusScreening]) -> None:
                 f"Part of the corpus {corpus.name} could not be read ({flaw.kind}: {flaw.first}), so no task is clean.",
                 "Repair that file, or name only the readable files. Running the command again resumes the scan.",
             )
+
+
+def _require_writable(hits: Path) -> None:
+    from freshbench.screen.corpus.hits import is_hit_table  # It loads Numba and PyArrow, which are slow.
+
+    if hits.suffix.lower() != ".parquet" or (hits.exists() and not is_hit_table(hits)):
+        raise InputError(f"The hits cannot be written to {hits}.", "Give --hits a new file that ends in .parquet.")
+    require_outside_releases(hits)
+
+
+def read_tasks(path: Path, clones: Sequence[Repository] = ()) -> list[TaskText]:
+    """Read a workspace's valid tasks, a release, a bundle or a file of rows. `clones` may hold their base commits."""
+    if is_workspace(path):
+        return _workspace_tasks(Workspace.open(path))
+    found: dict[str, TaskText] = {}
+    for row in _rows(path):
+        name = storable(row["instance_id"])
+        if len(found) == _MAX_TASKS:
+            raise InputError(f"{path} has over {_MAX_TASKS:,} tasks.", "Split it.")
+        if max(map(len, row.values())) > _MAX_PATCH_MB << 20:
+            raise InputError(f"{name} has a patch or a statement of over {_MAX_PATCH_MB} MB.", "Leave that task out.")
+        text = TaskText.from_patches(name, row["patch"], row["test_patch"], row["problem_statement"])
+        for column, files in (("patch", text.fix), ("test_patch", text.tests)):
+            if not files and row[column].strip() and not _DIFF_WITHOUT_HUNKS.match(row[column]):
+                raise InputError(f'{path}: the "{column}" of {name} is not a diff.', "Give what `git diff` prints.")
+        text = text._replace(base=_find_commit(row["base_commit"].strip(), clones))
+        if found.setdefault(name, text) != text:
+            raise InputError(f"{path} has two different rows for {name}.", "Keep one of them.")
+    if clones and not any(text.base for text in found.values()):
+        raise InputError(f"No --repo has the base_commit of any task in {path}.", "Give their clones, or none.")
+    return list(found.values())
+
+
+def _rows(path: Path) -> Iterator[dict[str, str]]:
+    if ".tar" in path.suffixes[-2:] and path.is_file():
+        for task in open_bundle(path).tasks:
+            yield {
+                "instance_id": task.id,
+                "base_commit": task.change.base_commit,
+                "problem_statement": task.candidate.statement,
+                "patch": task.candidate.fix_patch,
+                "test_patch": task.candidate.test_patch,
+            }
+        return
+    table = release_table(path) if path.is_dir() else path
+    if table is None:
+        raise InputError(f"{path} is neither a release nor a workspace.", SHAPE)
+    yield from task_rows(table)
+
+
+def _find_commit(name: str, clones: Sequence[Repository]) -> BaseCommit | None:
+    if len(name) >= 7 and name.isalnum() and name.isascii():
+        for repo in clones:
+            if commit := repo.commit(name):
+                return BaseCommit(repo, commit)
+    return None
+
+
+def _workspace_tasks(workspace: Workspace) -> list[TaskText]:
+    # An unfinished task counts, because `publish` can accept it after its audit. A task that an earlier scan rejected
+    # counts too, so that the same scan gives the same answer.
+    validated = (task for task in workspace.tasks() if isinstance(task, ValidTask))
+    tasks = [task for task in validated if task.status in VALID or task.unfinished or task.is_in_a_corpus]
+    if not tasks:
+        raise InputError(f"{workspace.root} has no accepted or held task.", "Run `freshbench build` first.")
+    tasks.sort(key=lambda task: task.change.first_public_at)
+    mirrors = _mirrors(workspace)
+    return [TaskText.from_task(mirrors[task.repo], task) for task in tasks]
+
+
+def _enclosing_workspace(path: Path) -> Workspace | None:
+    path = path.absolute()
+    return next((Workspace.open(folder) for folder in (path, *path.parents) if is_workspace(folder)), None)
+
+
+def _with_own_base_trees(workspace: Workspace, texts: Sequence[TaskText]) -> list[TaskText]:
+    """Read each row that is one of the workspace's own tasks from its clone, as a build would."""
+    mirrors = _mirrors(workspace)
+    without_base = [text for text in texts if text.base is None]
+    own = own_tasks(workspace, without_base) if mirrors and without_base else {}
+    from_clones = {}
+    for task in own.values():
+        repo = mirrors.get(task.repo)
+        if repo and isinstance(task, CandidateTask) and repo.commit(task.change.fix_commit):
+            from_clones[task.id] = TaskText.from_task(repo, task)
+    return [from_clones.get(text.id, text) for text in texts]
+
+
+def _mirrors(workspace: Workspace) -> dict[str, Repository]:
+    return {build.repo: Repository(workspace.mirror(build)) for build in workspace.builds()}

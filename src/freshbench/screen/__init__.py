@@ -1,4 +1,4 @@
-"""The stage that asks whether a fix is new: against older history, and against the other tasks."""
+"""Screening: is a task's fix new, or is it in the repository's older history, a training corpus or another task?"""
 
 from freshbench.screen.duplicates import near_duplicates
 from freshbench.screen.history import SCREEN_VERSION, screen_history

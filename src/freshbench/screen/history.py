@@ -1,110 +1,181 @@
-"""Fixes against the history of their own repository before the cutoff."""
+"""Screens fixes against their own repository's history.
 
-from collections.abc import Sequence
+A copy of code from before the cutoff flags the fix. A copy of code from after the cutoff only gives the fix an earlier
+date: the fix is fresh for this cutoff, but not for a model whose training data ends after that code was written.
+"""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from datetime import datetime
+from itertools import groupby
+from typing import NamedTuple, get_args
 
 from freshbench.git import Repository
-from freshbench.model.screening import FLAGGED, Match, Screening
-from freshbench.model.task import Task
-from freshbench.screen.blobs import MAX_DOCUMENT_BYTES, Blobs
-from freshbench.screen.fixes import Fix, read_fixes
-from freshbench.screen.newer_copies import newer_copies
-from freshbench.screen.ngrams.excerpt import excerpt
-from freshbench.screen.ngrams.grams import CHANNEL, GRAM_WORDS
-from freshbench.screen.ngrams.scan import Source, find_sources
-from freshbench.screen.ngrams.verdict import Finding, gravest
-from freshbench.screen.ngrams.views import View
-from freshbench.screen.old_files import OldFile, old_files
+from freshbench.model.errors import storable
+from freshbench.model.freshness import PublicDate
+from freshbench.model.screening import FLAGGED, HistoryMatch, Screening, Verdict
+from freshbench.model.task import CandidateTask
+from freshbench.screen.git_files import MAX_DOCUMENT_BYTES, FileVersion, TextBlobs, versions_before, versions_since
+from freshbench.screen.history_views import FixViews, read_fixes
+from freshbench.screen.ngrams.index import CreditedDocument, credit_documents, excerpt
+from freshbench.screen.ngrams.tokens import NGRAM_LENGTH, Channel
+from freshbench.screen.rules import HISTORY_RULES, NgramView, history_verdict
 
 SCREEN_VERSION = "3"
-"""Results are cached under it: raise it with any change here or in `overlap` that can alter one."""
+"""Results are cached under this version. Raise it with any change that can alter a result of `screen_history`."""
 
-_MOST_MATCHES = 5
+_MAX_MATCHES = 5
 
 
-def screen_history(repo: Repository, tasks: Sequence[Task], *, tip: str, before: datetime) -> dict[str, Screening]:
-    """By task id. Each task needs its candidate, and none affects the result of another."""
+def screen_history(
+    repo: Repository, tasks: Sequence[CandidateTask], *, tip: str, before: datetime
+) -> dict[str, Screening]:
+    """Return the results by task id. No task affects the result of another."""
     if not tasks:
         return {}
     fixes = read_fixes(repo, tasks)
-    history = _History(repo, tip, before)
-    sources = iter(find_sources([fix.views[view] for fix in fixes for view in View], history.blobs.texts()))
-    results, copies = {}, newer_copies(repo, tasks, fixes, tip=tip, since=before)
-    for task, fix in zip(tasks, fixes, strict=True):
-        findings = [Finding.of(view, len(fix.views[view]), next(sources)) for view in View]
-        results[task.id] = history.screening(fix, gravest(findings)).model_copy(
-            update={"dated_until": task.change.solution_date, "newer_copy": copies.get(task.id)}
-        )
-    return results
+    history = _OldHistory(repo, tip, before)
+    overlaps = _gravest_overlaps(fixes, history.blobs.texts())
+    copies = _newer_copies(repo, tasks, fixes, tip, before)
+    return {
+        task.id: history.screening(task, fix, overlap, copies.get(task.id))
+        for task, fix, overlap in zip(tasks, fixes, overlaps, strict=True)
+    }
 
 
-class _History:
+class _ViewOverlap(NamedTuple):
+    """What some documents hold of one view of a fix."""
+
+    view: NgramView
+    total: int
+    documents: list[CreditedDocument]
+
+    @property
+    def matches(self) -> list[int]:
+        return [len(document.ngrams) for document in self.documents]
+
+    @property
+    def verdict(self) -> Verdict:
+        return history_verdict(self.view, self.total, self.matches)
+
+
+def _gravest_overlaps(fixes: Sequence[FixViews], documents: Iterable[tuple[int, bytes]]) -> list[_ViewOverlap]:
+    """Search the documents once, and return for each fix the first of the views with the gravest verdict."""
+    credited = iter(credit_documents([fix.ngrams[view] for fix in fixes for view in HISTORY_RULES], documents))
+    gravest = []
+    for fix in fixes:
+        overlaps = []
+        for view, rule in HISTORY_RULES.items():
+            counted = [document for document in next(credited) if len(document.ngrams) >= rule.min_match]
+            overlaps.append(_ViewOverlap(view, len(fix.ngrams[view]), counted))
+        gravest.append(min(overlaps, key=lambda overlap: get_args(Verdict).index(overlap.verdict)))
+    return gravest
+
+
+class _OldHistory:
+    """The distinct file versions from before the cutoff."""
+
     def __init__(self, repo: Repository, tip: str, before: datetime) -> None:
         self._repo = repo
         self._before = before
-        files = old_files(repo, tip, before)
-        distinct: dict[str, OldFile] = {}
+        files = versions_before(repo, tip, before)
+        distinct: dict[str, FileVersion] = {}
         for file in files:
             distinct.setdefault(file.oid, file)
-        self._documents = list(distinct.values())
-        self.blobs = Blobs(repo, list(distinct))
-        lost = {self._documents[number].oid for number in self.blobs.missing | self.blobs.too_large}
+        self._files = list(distinct.values())
+        self.blobs = TextBlobs(repo, list(distinct))
+        lost = self.blobs.unreadable_oids
         self._paths_with_gaps = {file.path for file in files if file.oid in lost}
 
-    def screening(self, fix: Fix, finding: Finding) -> Screening:
+    def screening(
+        self, task: CandidateTask, fix: FixViews, overlap: _ViewOverlap, newer_copy: PublicDate | None
+    ) -> Screening:
         skipped = {
             "skipped_binary": len(self.blobs.binary),
             "skipped_missing": len(self.blobs.missing),
             "skipped_too_large": len(self.blobs.too_large),
         }
-        documents = len(self._documents) - sum(skipped.values())
-        flagged = finding.verdict in FLAGGED
-        doubt = "" if flagged else self._doubt(fix, finding, documents)
-        shown = finding.sources[:_MOST_MATCHES] if flagged else ()
+        documents = len(self._files) - sum(skipped.values())
+        is_flagged = overlap.verdict in FLAGGED
+        not_judged = None if is_flagged else self._why_not_judged(task, fix, overlap, documents)
+        shown = overlap.documents[:_MAX_MATCHES] if is_flagged else []
         return Screening(
-            verdict="too_small" if doubt else finding.verdict,
+            verdict="too_small" if not_judged else overlap.verdict,
             corpus="history",
             before=self._before,
             documents=documents,
             skipped=sum(skipped.values()),
-            matches=tuple(self._match(finding, source) for source in shown),
+            matches=tuple(self._match(overlap, document) for document in shown),
             method={
                 "version": SCREEN_VERSION,
-                "gram_words": GRAM_WORDS,
+                "gram_words": NGRAM_LENGTH[Channel.WORDS],
                 "max_document_bytes": MAX_DOCUMENT_BYTES,
-                "channel": f"{CHANNEL}/{finding.view}",
-                "matched": finding.matched,
-                "total": finding.total,
+                "channel": overlap.view.value,
+                "matched": sum(overlap.matches),
+                "total": overlap.total,
                 **skipped,
-                **({"not_judged": doubt} if doubt else {}),
+                **({"not_judged": not_judged} if not_judged else {}),
             },
+            dated_until=task.change.solution_date,
+            newer_copy=newer_copy,
         )
 
-    def _doubt(self, fix: Fix, finding: Finding, documents: int) -> str:
-        """Why finding nothing proves nothing, if that is so."""
+    def _why_not_judged(self, task: CandidateTask, fix: FixViews, overlap: _ViewOverlap, documents: int) -> str | None:
+        """Return the reason, if there is one, why finding no copy does not show that the fix is new."""
         if not documents:
             return "the repository has no readable text from before the cutoff"
         if len(self.blobs.missing) > documents:
             return "most of the history is missing from the clone"
         # Restored code is nearly always in an old version of the same file.
-        for path in fix.paths:
+        for path in task.candidate.source_files:
             if path in fix.unread or path in self._paths_with_gaps:
                 return f"a version of {_printable(path)} is missing from the clone or over the size limit"
-        return "the fix has too little new text" if finding.verdict == "too_small" else ""
+        return "the fix has too little new text" if overlap.verdict == "too_small" else None
 
-    def _match(self, finding: Finding, source: Source) -> Match:
-        file = self._documents[source.document]
-        line, text = excerpt(self._repo.run("cat-file", "blob", file.oid), source.grams)
-        return Match(
+    def _match(self, overlap: _ViewOverlap, document: CreditedDocument) -> HistoryMatch:
+        file = self._files[document.number]
+        line, text = excerpt(self._repo.run("cat-file", "blob", file.oid), document.ngrams)
+        return HistoryMatch(
             location=f"{file.commit[:12]}:{_printable(file.path)}:{line}",
-            channel=f"{CHANNEL}/{finding.view}",
-            containment=round(len(source.grams) / finding.total, 4),
-            matched=len(source.grams),
-            total=finding.total,
+            channel=overlap.view.value,
+            containment=round(len(document.ngrams) / overlap.total, 4),
+            matched=len(document.ngrams),
+            total=overlap.total,
             excerpt=text,
         )
 
 
 def _printable(path: str) -> str:
-    """A name that is not UTF-8 cannot be stored as JSON."""
+    """Escape the bytes that are not UTF-8, which JSON cannot store."""
     return path.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _newer_copies(
+    repo: Repository, tasks: Sequence[CandidateTask], fixes: Sequence[FixViews], tip: str, since: datetime
+) -> dict[str, PublicDate]:
+    """Return by task id the date of the first code that would flag the fix, between `since` and the fix's own date.
+
+    Each month of history is read once for all later tasks, and again for each task of that month.
+    """
+    versions = versions_since(repo, tip, since)
+    times = [time for time, _ in versions]
+    blobs = TextBlobs(repo, [file.oid for _, file in versions])
+    found: dict[str, PublicDate] = {}
+    month_end = 0
+    for _, month in groupby(times, lambda time: (time.year, time.month)):
+        month_start = month_end
+        month_end += len(list(month))
+        fixes_by_end: dict[int, dict[str, FixViews]] = defaultdict(dict)
+        for task, fix in zip(tasks, fixes, strict=True):
+            end = bisect_left(times, task.change.solution_date, month_start, month_end)
+            if end > month_start and task.id not in found:
+                fixes_by_end[end][task.id] = fix
+        for end, sought in fixes_by_end.items():
+            overlaps = _gravest_overlaps(list(sought.values()), blobs.texts(slice(month_start, end)))
+            for task_id, overlap in zip(sought, overlaps, strict=True):
+                if overlap.verdict in FLAGGED:
+                    time, file = versions[overlap.documents[0].number]
+                    what = f"date of similar code in {file.commit[:12]}:{storable(file.path)}"
+                    found[task_id] = PublicDate(at=time, kind="copy", what=what)
+    return found

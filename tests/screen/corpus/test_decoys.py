@@ -5,15 +5,15 @@ from pathlib import Path
 
 import freshbench
 from freshbench.model.record import digest_of
-from freshbench.screen.corpus.decoys import own_decoys
-from freshbench.screen.corpus.material import of_patches
+from freshbench.screen.corpus.decoys import generate_decoys
+from freshbench.screen.task_text import TaskText
 from support.corpora import TASK, diff, screened, written
 
 PACKAGE = Path(freshbench.__file__).parent
 DIGESTS = """
-from freshbench.screen.corpus.decoys import own_decoys
-from freshbench.screen.corpus.material import Material
-print([decoy.digest for decoy in own_decoys([Material("task", ())])])
+from freshbench.screen.corpus.decoys import generate_decoys
+from freshbench.screen.task_text import TaskText
+print([decoy.digest for decoy in generate_decoys([TaskText("task", ())])])
 """
 
 
@@ -30,8 +30,8 @@ def test_a_refactoring_leaves_the_decoys_as_they_are(tmp_path):
 
 def test_the_decoys_are_frozen():
     assert (
-        digest_of([decoy.digest for decoy in own_decoys([TASK])])
-        == "0ad492f894a63d91e4758844cfde77a5b87bde5189c730ccab6d6fdc11107a27"
+        digest_of([decoy.digest for decoy in generate_decoys([TASK])])
+        == "795350ab215f4eb48098c0f9846467c1a4dc65c5cc18d30d091ce1e24bd48445"
     )
 
 
@@ -45,7 +45,7 @@ def test_a_corpus_that_holds_freshbench_holds_no_decoy(tmp_path):
 
 
 def test_decoys_differ_and_are_as_long_as_the_fixes():
-    fixes = [of_patches(str(size), diff("", "step()\n" * size)) for size in (1, 20, 30, 500)]
-    decoys = own_decoys(fixes)
+    fixes = [TaskText.from_patches(str(size), diff("", "step()\n" * size)) for size in (1, 20, 30, 500)]
+    decoys = generate_decoys(fixes)
     assert len({decoy.digest for decoy in decoys}) == 200
     assert {len(decoy.fix[0].hunks[0].new) for decoy in decoys} == {8, 20, 30, 60}

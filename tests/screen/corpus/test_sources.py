@@ -23,7 +23,7 @@ from hypothesis import strategies as st
 
 from freshbench.model.errors import InputError
 from freshbench.screen.corpus.sources import documents, files, json_lines, open_corpus, tables
-from freshbench.screen.corpus.sources.documents import Document, Reading, pieces
+from freshbench.screen.corpus.sources.documents import CorpusDocument, ShardReading, pieces
 from support.corpora import ADDED, NEW, OLD, ROW, STATEMENT, UNRELATED, flaws, lines, screened, written
 
 TEXTS = [UNRELATED, NEW + "# café \U0001f4e6\n", OLD]
@@ -189,7 +189,11 @@ def test_a_huge_line_that_is_cut_clears_nothing(tmp_path, monkeypatch):
 def test_repeats_of_a_long_row_are_not_all_unpacked_at_once(tmp_path):
     path = written(tmp_path / "c.parquet", parquet([UNRELATED * 200] * 1000))
     tracemalloc.start()
-    read = sum(len(one.text) for shard in open_corpus(str(path), tmp_path).shards for one in shard.read(Reading()))
+    read = sum(
+        len(document.text)
+        for shard in open_corpus(str(path), tmp_path).shards
+        for document in shard.read(ShardReading())
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < read / 3
@@ -292,7 +296,11 @@ def test_a_huge_line_is_searched_in_bounded_memory(tmp_path, monkeypatch):
     monkeypatch.setattr(json_lines, "LONGEST_LINE", 4 << 20)
     path = written(tmp_path / "c.jsonl", lines("filler " * 9_000_000 + "\n" + NEW, STATEMENT))
     tracemalloc.start()
-    read = sum(len(one.text) for shard in open_corpus(str(path), tmp_path).shards for one in shard.read(Reading()))
+    read = sum(
+        len(document.text)
+        for shard in open_corpus(str(path), tmp_path).shards
+        for document in shard.read(ShardReading())
+    )
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < read / 2
@@ -308,7 +316,7 @@ def test_pieces_overlap_and_do_not_depend_on_how_the_text_arrives(text, size):
         patch.setattr(documents, "OVERLAP_BYTES", 6)
         text += b"x"
         chunks = [text[at : at + size] for at in range(0, len(text), size)]
-        whole, chunked = (list(pieces(one, Document(b"", "f"), Reading())) for one in ([text], chunks))
+        whole, chunked = (list(pieces(given, CorpusDocument(b"", "f"), ShardReading())) for given in ([text], chunks))
     assert whole == chunked
     assert all(any(text[at : at + 7] in piece.text for piece in whole) for at in range(len(text)))
 
@@ -318,7 +326,7 @@ def test_ranges_of_a_file_read_each_line_once(texts, size):
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
         patch.setattr(files, "SHARD_BYTES", size)
         shards = files.file_shards([written(Path(folder, "c.jsonl"), lines(*texts))])
-        assert [one.text.decode() for shard in shards for one in shard.read(Reading())] == texts
+        assert [document.text.decode() for shard in shards for document in shard.read(ShardReading())] == texts
 
 
 @pytest.mark.parametrize("name", ["c.jsonl", "c.parquet"])

@@ -7,13 +7,18 @@ from freshbench.git import Repository
 from freshbench.model.decide import decide
 from freshbench.model.screening import CorpusScreening
 from freshbench.model.task import CandidateTask, ValidTask
-from freshbench.pipeline.build.repositories import Mined
+from freshbench.pipeline.build.repositories import MinedRepo
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.screen import scan
 from freshbench.release.lineage import Lineage
-from freshbench.screen.corpus.material import of_task
-from freshbench.screen.corpus.sources.documents import Document, Reading, Shard, Source
-from freshbench.screen.corpus.sources.rows import documents_of
+from freshbench.screen.corpus.sources.documents import (
+    CorpusDocument,
+    CorpusSource,
+    Shard,
+    ShardReading,
+    documents_of_row,
+)
+from freshbench.screen.task_text import TaskText
 from freshbench.store import Workspace
 
 
@@ -57,28 +62,30 @@ def _screen(
     progress.say(f"Screening {len(new)} new candidates against {len(released)} tasks of earlier releases.")
     private = {name for holdout, is_revealed in lineage.private if not is_revealed for name in holdout.by_id}
     corpus = _as_corpus([released[commit] for commit in sorted(released)], private)
-    materials = [of_task(repo, task) for repo, task in new]
+    texts = [TaskText.from_task(repo, task) for repo, task in new]
     hits = workspace.scans / "releases.parquet"
-    scanned = scan(workspace, materials, [corpus], hits=hits, jobs=jobs, progress=Progress())
+    scanned = scan(workspace, texts, [corpus], hits=hits, jobs=jobs, progress=Progress())
     for _, task in new:
         # The result may be published, and a near-duplicate names a candidate that may go into a holdout.
         results[task.change.fix_commit] = scanned[task.id].model_copy(update={"near_duplicate": None})
     return results
 
 
-def _as_corpus(tasks: Sequence[ValidTask], private: set[str]) -> Source:
-    def read(reading: Reading) -> Iterator[Document]:
+def _as_corpus(tasks: Sequence[ValidTask], private: set[str]) -> CorpusSource:
+    def read(reading: ShardReading) -> Iterator[CorpusDocument]:
         for task in tasks:
             patches = {"patch": task.candidate.fix_patch, "test_patch": task.candidate.test_patch}
             is_private = task.id in private
             name = "a task of a holdout" if is_private else f"the released task {task.id}"
-            for document in documents_of(patches, name, 0, reading):
+            for document in documents_of_row(patches, name, 0, reading):
                 yield document._replace(is_private=is_private)
 
-    return Source("earlier releases", [Shard(read, None)])
+    return CorpusSource("earlier releases", [Shard(read, None)])
 
 
-def gate_on_releases(workspace: Workspace, found: Sequence[Mined], jobs: int | None, progress: Progress) -> list[Mined]:
+def gate_on_releases(
+    workspace: Workspace, found: Sequence[MinedRepo], jobs: int | None, progress: Progress
+) -> list[MinedRepo]:
     pairs = [(m.source.repo, t) for m in found for t in m.tasks if t.unfinished and isinstance(t, CandidateTask)]
     screened = {task.id: task for task in screen_against_releases(workspace, pairs, jobs=jobs, progress=progress)}
     return [replace(mined, tasks=[screened.get(task.id, task) for task in mined.tasks]) for mined in found]

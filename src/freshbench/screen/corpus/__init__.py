@@ -1,1 +1,1 @@
-"""Tasks against training corpora. The tasks are indexed, and each corpus is streamed past them once."""
+"""Screens tasks against training corpora. Start at `screener.py`: it indexes the tasks and streams each corpus once."""

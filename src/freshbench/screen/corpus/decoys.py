@@ -1,4 +1,4 @@
-"""Changes that no corpus holds. Each alarm on one is false, so their share estimates the rate."""
+"""Generates decoys: changes that no corpus holds. The share of them that a scan flags estimates its false alarms."""
 
 import random
 import re
@@ -7,11 +7,10 @@ from collections.abc import Mapping, Sequence
 from importlib.resources import files
 
 from freshbench.formats.diffs import Hunk
-from freshbench.screen.corpus.material import Material
-from freshbench.screen.ngrams.views import Edit
+from freshbench.screen.task_text import EditedFile, TaskText
 
-DECOYS = 200
-_FEWEST_LINES, _MOST_LINES = 8, 60
+_DECOYS = 200
+_MIN_LINES, _MAX_LINES = 8, 60
 _CONTEXT = 3
 _NAMES = 7
 _SYMBOL = re.compile(r"\$(\d|[a-z_]+)|\$\{([a-z_]+)\}")
@@ -19,16 +18,21 @@ _SYMBOL = re.compile(r"\$(\d|[a-z_]+)|\$\{([a-z_]+)\}")
 Grammar = Mapping[str, Sequence[str]]
 
 
-def own_decoys(materials: Sequence[Material]) -> list[Material]:
-    """Random code in common idioms, as long as the tasks' fixes. It exists in no file, so nothing can hold a copy."""
-    sizes = sorted(sum(len(new) for edit in material.fix for _, new in edit.hunks) for material in materials)
+def generate_decoys(tasks: Sequence[TaskText]) -> list[TaskText]:
+    """Generate random code in common idioms, as long as the tasks' fixes. No file holds it, so no corpus can."""
+    sizes = sorted(map(_added_lines, tasks))
     rules = tomllib.loads(files(__package__).joinpath("decoys.toml").read_text(encoding="utf-8"))
     grammar = {name: rule.split() if isinstance(rule, str) else rule for name, rule in rules.items()}
-    return [_decoy(grammar, number, sizes[number * len(sizes) // DECOYS]) for number in range(DECOYS)]
+    return [_decoy(grammar, number, sizes[number * len(sizes) // _DECOYS]) for number in range(_DECOYS)]
 
 
-def _decoy(grammar: Grammar, number: int, size: int) -> Material:
-    size, chance = min(max(size, _FEWEST_LINES), _MOST_LINES), random.Random(number)
+def _added_lines(task: TaskText) -> int:
+    return sum(len(hunk.new) for file in task.fix for hunk in file.hunks)
+
+
+def _decoy(grammar: Grammar, number: int, size: int) -> TaskText:
+    size = min(max(size, _MIN_LINES), _MAX_LINES)
+    chance = random.Random(number)
     names = {str(slot): [_expand(grammar, "name", chance)] for slot in range(1, _NAMES + 1)}
     lines: list[bytes] = []
     while len(lines) < size + 2 * _CONTEXT:
@@ -36,8 +40,8 @@ def _decoy(grammar: Grammar, number: int, size: int) -> Material:
     added = range(_CONTEXT, _CONTEXT + size)
     after = lines[: added.stop + _CONTEXT]
     before = after[: added.start] + after[added.stop :]
-    edit = Edit("decoy.py", b"\n".join(before), b"\n".join(after), (Hunk(range(_CONTEXT, _CONTEXT), added),))
-    return Material(f"decoy-{number}", (edit,))
+    file = EditedFile("decoy.py", b"\n".join(before), b"\n".join(after), (Hunk(range(_CONTEXT, _CONTEXT), added),))
+    return TaskText(f"decoy-{number}", (file,))
 
 
 def _expand(grammar: Grammar, symbol: str, chance: random.Random) -> str:

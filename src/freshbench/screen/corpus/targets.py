@@ -1,7 +1,8 @@
-"""What a scan looks for: one set of grams for each view of each file of each task."""
+"""Turns tasks into what a scan of a corpus looks for: one weighted set of n-grams for each view of each file."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,63 +10,119 @@ import numpy as np
 from freshbench.git import Repository
 from freshbench.model.errors import storable
 from freshbench.model.screening import Part
-from freshbench.screen.corpus.base_trees import known_grams
-from freshbench.screen.corpus.material import Material
-from freshbench.screen.corpus.views import View, statement_view, views_of
-from freshbench.screen.ngrams.grams import union
-from freshbench.screen.ngrams.kernel.matcher import Weighed
+from freshbench.screen.git_files import BaseTrees, tree_of
+from freshbench.screen.ngrams.index import NgramIndex
+from freshbench.screen.ngrams.numba_lexer import every_ngram
+from freshbench.screen.ngrams.numba_matcher import WeightedNgrams
+from freshbench.screen.ngrams.tokens import Channel, Positions, union
+from freshbench.screen.ngrams.weights import weighted_ngrams
+from freshbench.screen.rules import CORPUS_RULES, NgramView
+from freshbench.screen.task_text import EditedFile, TaskText
 
-TEMPLATE_STATEMENTS = 3
-"""Words that so many different statements share are a template's, or a tool's output."""
-_LEAST_OWN = 0.2
-"""A statement with less than this share of its own is a copy of the others, and keeps all its grams."""
+_SEAM_LINES = 12
+"""The lines on each side of a change that an n-gram of its seam with the old code can reach."""
+_TEMPLATE_STATEMENTS = 3
+"""Words that this many different statements share come from a template or from a tool's output."""
+_MIN_OWN_SHARE = 0.2
+"""A statement with less than this share of its own words is a copy of the others, and keeps all its n-grams."""
+_HEADER = re.compile(rb'(?s)\s*+(?:(?:#|//)[^\n]*+\s*+|/\*.*?\*/\s*+)*+(?:""".*?""")?')
+_LEGAL = re.compile(rb"(?i)copyright|licen[cs]e")
+_DOCSTRING = re.compile(rb"""(?s)((?:\A|:[ \t\r]*+\n)\s*+)([rRuU]?("{3}|'{3}).*?\3)""")
+_ISSUE_TEMPLATE = re.compile(r"(?m)<!--(?s:.{0,2000}?)-->|^[ \t]*+(?:#{1,6} .{0,60}|[-*] \[[ xX]\].*+)\r?$")
+"""Comments, headings and check boxes."""
 
 
-class Target(NamedTuple):
+class ScanTarget(NamedTuple):
     task: int
     part: Part
     path: str
-    view: View
-    grams: Weighed
+    view: NgramView
+    ngrams: WeightedNgrams
     text: bytes
-    """What the grams were taken from."""
+    """The text that the n-grams were taken from."""
 
 
-def targets_of(materials: Sequence[Material]) -> list[Target]:
-    """In the order of their tasks."""
-    code = [target for number, material in enumerate(materials) for target in _of_code(number, material)]
-    targets = _without_base_trees(code, materials) + list(_of_statements(materials))
-    return sorted((target for target in targets if len(target.grams.grams)), key=lambda target: target.task)
+def targets_of(tasks: Sequence[TaskText]) -> list[ScanTarget]:
+    """Return the targets in the order of their tasks."""
+    code = []
+    for number, task in enumerate(tasks):
+        parts: dict[Part, Sequence[EditedFile]] = {"fix": task.fix, "tests": task.tests}
+        for part, files in parts.items():
+            for file in files:
+                path = storable(file.path)
+                code += [ScanTarget(number, part, path, *view, file.after) for view in _views_of(file).items()]
+    targets = [*_without_base_trees(code, tasks), *_statement_targets(tasks)]
+    return sorted((target for target in targets if len(target.ngrams.hashes)), key=lambda target: target.task)
 
 
-def _of_code(number: int, material: Material) -> Iterator[Target]:
-    parts: tuple[Part, Part] = "fix", "tests"
-    for part, edits in zip(parts, (material.fix, material.tests), strict=True):
-        for edit in edits:
-            for view, grams in views_of(edit).items():
-                yield Target(number, part, storable(edit.path), view, grams, edit.after)
+def _views_of(file: EditedFile) -> dict[NgramView, WeightedNgrams]:
+    after = _without_licence(file.after)
+    lines = after.split(b"\n")
+    runs = [b"\n".join(lines[new.start : new.stop]) for _, new in file.hunks if new]
+    added = weighted_ngrams(runs)
+    # Changes that are too light apart, such as one short line in many places, are known only by their sequence.
+    is_scattered = len(runs) > 1 and added[Channel.WORDS].total < CORPUS_RULES[NgramView.WRITTEN].min_match
+    written = weighted_ngrams([b"\n".join(runs)]) if is_scattered else added
+    if file.is_python:
+        lines = _DOCSTRING.sub(lambda found: found[1] + b"\0" + _blank(found[2]), after).split(b"\n")
+    nearby = (b"\n".join(lines[max(new.start - _SEAM_LINES, 0) : new.stop + _SEAM_LINES]) for _, new in file.hunks)
+    result = weighted_ngrams([code for text in nearby for code in text.split(b"\0")])
+    before = [np.sort(ngrams) for ngrams in every_ngram(file.before)]
+    return {
+        NgramView.ADDED: added[Channel.WORDS].without(before[Channel.WORDS]),
+        NgramView.RESULT: result[Channel.WORDS].without(before[Channel.WORDS]),
+        NgramView.RESULT_SHAPE: result[Channel.SHAPE].without(before[Channel.SHAPE]),
+        NgramView.ADDED_PROSE: added[Channel.PROSE].without(before[Channel.PROSE]),
+        NgramView.WRITTEN: written[Channel.WORDS],
+    }
 
 
-def _without_base_trees(targets: list[Target], materials: Sequence[Material]) -> list[Target]:
-    places: dict[Repository, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for place, target in enumerate(targets):
-        if (base := materials[target.task].base) and target.view is not View.WRITTEN:
-            places[base.repo][base.commit].append(place)
-    for repo, commits in places.items():
-        wanted = [union(targets[place].grams.grams for place in own) for own in commits.values()]
-        for own, known in zip(commits.values(), known_grams(repo, list(commits), wanted), strict=True):
-            for place in own:
-                targets[place] = targets[place]._replace(grams=targets[place].grams.without(known))
+def _without_licence(text: bytes) -> bytes:
+    header = _HEADER.match(text)
+    return _blank(header[0]) + text[header.end() :] if header and _LEGAL.search(header[0]) else text
+
+
+def _blank(text: bytes) -> bytes:
+    return b"\n" * text.count(b"\n")
+
+
+def _without_base_trees(targets: list[ScanTarget], tasks: Sequence[TaskText]) -> list[ScanTarget]:
+    """Take out of each target what its task's base tree holds, because any corpus may rightly hold that too."""
+    numbers_by_base: dict[Repository, dict[str, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for number, target in enumerate(targets):
+        base = tasks[target.task].base
+        if base and target.view is not NgramView.WRITTEN:
+            numbers_by_base[base.repo][base.commit].append(number)
+    for repo, commits in numbers_by_base.items():
+        trees = BaseTrees(repo)
+        wanted = []
+        for commit, numbers in commits.items():
+            trees.add(tree_of(repo, commit))
+            wanted.append(union(targets[number].ngrams.hashes for number in numbers))
+        for numbers, known in zip(commits.values(), trees.find(wanted, range(len(wanted)), _search), strict=True):
+            for number in numbers:
+                targets[number] = targets[number]._replace(ngrams=targets[number].ngrams.without(known))
     return targets
 
 
-def _of_statements(materials: Sequence[Material]) -> Iterator[Target]:
-    views = {text: statement_view(text) for text in {material.statement for material in materials} - {""}}
-    every = np.concatenate([np.empty(0, np.uint64), *(view.grams for view in views.values())])
-    grams, counts = np.unique(every, return_counts=True)
-    common = grams[counts >= TEMPLATE_STATEMENTS]
-    for number, material in enumerate(materials):
-        if whole := views.get(material.statement):
-            own = whole.without(common)
-            kept = own if own.total >= _LEAST_OWN * whole.total else whole
-            yield Target(number, "statement", "", View.STATEMENT, kept, material.statement.encode(errors="replace"))
+def _search(index: NgramIndex, documents: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Positions]]:
+    """Do what `NgramIndex.search` does, with the hashes of the Numba lexer."""
+    for number, text in documents:
+        yield number, index.postings(ngrams[index.candidates(ngrams)] for ngrams in every_ngram(text))
+
+
+def _statement_targets(tasks: Sequence[TaskText]) -> Iterator[ScanTarget]:
+    views = {}
+    for statement in {task.statement for task in tasks if task.statement}:
+        passages = [passage.encode(errors="replace") for passage in _ISSUE_TEMPLATE.split(statement)]
+        views[statement] = weighted_ngrams(passages)[Channel.PROSE]
+    every = np.concatenate([np.empty(0, np.uint64), *(view.hashes for view in views.values())])
+    ngrams, counts = np.unique(every, return_counts=True)
+    template = ngrams[counts >= _TEMPLATE_STATEMENTS]
+    for number, task in enumerate(tasks):
+        if task.statement:
+            whole = views[task.statement]
+            own = whole.without(template)
+            kept = own if own.total >= _MIN_OWN_SHARE * whole.total else whole
+            text = task.statement.encode(errors="replace")
+            yield ScanTarget(number, "statement", "", NgramView.STATEMENT, kept, text)

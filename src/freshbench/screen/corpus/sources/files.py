@@ -1,34 +1,56 @@
-"""Files and folders, cut into shards."""
+"""Cuts a local corpus into shards: files, folders, a pipe, or a git repository's history up to a date."""
 
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import partial
 from io import BufferedReader, BytesIO
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from freshbench.formats.compression import CHUNK_BYTES, chunks_of
+from freshbench.git import Repository
+from freshbench.git.diffs import blob_sizes
 from freshbench.screen.corpus.sources import streams
-from freshbench.screen.corpus.sources.documents import SHARD_BYTES, Document, Reading, Shard, Trouble
-from freshbench.screen.corpus.sources.fixtures import holds_fixtures
-from freshbench.screen.corpus.sources.formats import HEAD_BYTES, is_data, is_json_lines, read_file
+from freshbench.screen.corpus.sources.documents import (
+    SHARD_BYTES,
+    CorpusDocument,
+    FlawKind,
+    Shard,
+    ShardReading,
+    pieces,
+)
+from freshbench.screen.corpus.sources.formats import (
+    HEAD_BYTES,
+    holds_fixtures,
+    is_among_tests,
+    is_data,
+    is_json_lines,
+    is_pointer,
+    read_file,
+)
 from freshbench.screen.corpus.sources.json_lines import read_lines, skip_to_line
+from freshbench.screen.git_files import FileVersion, is_binary, versions_before
 
-_MOST_FILES = 2000
+_MAX_FILES = 2000
+"""The files in one shard."""
 _TOKENISED = ".bin", ".npy", ".npz", ".pkl", ".pt", ".ds"
 """A large file of such a name may be a corpus in tokens."""
 _NOT_CONTENT = {".git", ".hg", ".svn"}
+_MAX_BLOB_BYTES = 256 << 20
+_INCIDENTAL_BYTES = 1 << 20
+"""A user cannot leave files out of a history, so a small database that was once committed is no loss."""
 
 
-class _File(NamedTuple):
+class _CorpusFile(NamedTuple):
     path: str
     size: int = 0
     state: tuple[int, ...] = ()
-    trouble: Trouble | None = None
+    flaw: FlawKind | None = None
     place: str = ""
-    """Its absolute path. `path` is as the user gave it."""
+    """The absolute path. `path` is as the user gave it."""
     is_fixture: bool = False
 
 
@@ -42,38 +64,39 @@ def is_bare(folder: Path) -> bool:
 
 def release_table(folder: Path) -> Path | None:
     tables = sorted(folder.glob("data/*.parquet"))
-    return (
-        tables[0]
-        if len(tables) == 1 and (folder / "manifest.json").is_file() and (folder / "evidence").is_dir()
-        else None
-    )
+    is_release = (folder / "manifest.json").is_file() and (folder / "evidence").is_dir()
+    return tables[0] if is_release and len(tables) == 1 else None
 
 
 def file_shards(paths: Iterable[Path]) -> list[Shard]:
-    shards, small, size = list[Shard](), list[_File](), 0
+    shards: list[Shard] = []
+    small: list[_CorpusFile] = []
+    size = 0
     for file in (file for path in paths for file in _walk(path)):
         if file.size > SHARD_BYTES:
             shards += _split(file)
             continue
         small.append(file)
-        if (size := size + file.size) >= SHARD_BYTES or len(small) == _MOST_FILES:
-            shards.append(_together(small))
+        size += file.size
+        if size >= SHARD_BYTES or len(small) == _MAX_FILES:
+            shards.append(_one_shard(small))
             small, size = [], 0
-    return [*shards, _together(small)] if small else shards
+    return [*shards, _one_shard(small)] if small else shards
 
 
 def pipe_shard(path: Path) -> Shard:
-    def read(reading: Reading) -> Iterator[Document]:
+    def read(reading: ShardReading) -> Iterator[CorpusDocument]:
         with path.open("rb") as pipe:
-            stream = streams.until_fault(chunks_of(pipe), lambda: reading.note(Trouble.DAMAGED, str(path)))
+            stream = streams.until_fault(chunks_of(pipe), lambda: reading.note(FlawKind.DAMAGED, str(path)))
             yield from read_file(stream, str(path), reading)
 
     return Shard(read, None)
 
 
-def _walk(top: Path) -> Iterator[_File]:
-    """Links are followed, as a download cache consists of them. A folder is entered once."""
-    entered, pending = set[tuple[int, int]](), [(top, list[str](), False)]
+def _walk(top: Path) -> Iterator[_CorpusFile]:
+    """Follow links, because a download cache consists of them, but enter each folder only once."""
+    entered: set[tuple[int, int]] = set()
+    pending = [(top, list[str](), False)]
     while pending:
         path, siblings, among_tests = pending.pop()
         try:
@@ -81,24 +104,25 @@ def _walk(top: Path) -> Iterator[_File]:
             if stat.S_ISREG(found.st_mode):
                 state = found.st_ino, found.st_mtime_ns, found.st_ctime_ns
                 is_fixture = among_tests and found.st_size <= SHARD_BYTES
-                yield _File(str(path), found.st_size, state, None, str(path.absolute()), is_fixture)
+                yield _CorpusFile(str(path), found.st_size, state, None, str(path.absolute()), is_fixture)
             elif not stat.S_ISDIR(found.st_mode):
-                yield _File(str(path), trouble=Trouble.SPECIAL)
+                yield _CorpusFile(str(path), flaw=FlawKind.SPECIAL)
             elif is_bare(path):
-                yield _File(str(path), trouble=Trouble.FIXTURE if among_tests else Trouble.REPOSITORY)
+                yield _CorpusFile(str(path), flaw=FlawKind.FIXTURE if among_tests else FlawKind.REPOSITORY)
             elif (found.st_dev, found.st_ino) not in entered and not is_workspace(path):
                 entered.add((found.st_dev, found.st_ino))
                 names = sorted(set(os.listdir(path)) - _NOT_CONTENT, reverse=True)
                 among_tests = among_tests or holds_fixtures(path.name, names, siblings)
-                entries = [table] if (table := release_table(path)) else [path / name for name in names]
+                table = release_table(path)
+                entries = [table] if table else [path / name for name in names]
                 pending += [(entry, names, among_tests) for entry in entries]
         except OSError as error:
             is_dangling = not isinstance(error, PermissionError) and os.path.islink(path) and not is_data(path.name)
-            yield _File(str(path), trouble=Trouble.SPECIAL if is_dangling else Trouble.UNREADABLE)
+            yield _CorpusFile(str(path), flaw=FlawKind.SPECIAL if is_dangling else FlawKind.UNREADABLE)
 
 
-def _together(files: Sequence[_File]) -> Shard:
-    def read(reading: Reading) -> Iterator[Document]:
+def _one_shard(files: Sequence[_CorpusFile]) -> Shard:
+    def read(reading: ShardReading) -> Iterator[CorpusDocument]:
         for file in files:
             yield from _opened(file, read_file, reading)
 
@@ -106,21 +130,21 @@ def _together(files: Sequence[_File]) -> Shard:
     return Shard(read, ascii(identity), is_at_hand=partial(_are_the_same, files))
 
 
-def _are_the_same(files: Sequence[_File]) -> bool:
-    """By size and time, which a shared disk or a faithful copy keeps."""
+def _are_the_same(files: Sequence[_CorpusFile]) -> bool:
+    """Compare sizes and modification times, which a shared disk or a faithful copy keeps."""
     with suppress(OSError):
-        states = ((file, os.stat(file.place)) for file in files if not file.trouble)
+        states = ((file, os.stat(file.place)) for file in files if not file.flaw)
         return all((found.st_size, found.st_mtime_ns) == (file.size, file.state[1]) for file, found in states)
     return False
 
 
-def _split(file: _File) -> list[Shard]:
-    """Plain JSON Lines and Parquet can be read from the middle. Whoever reads any other file reports its faults."""
+def _split(file: _CorpusFile) -> list[Shard]:
+    """Split plain JSON Lines or Parquet. Any other file is one shard, and its flaws are noted when it is read."""
     from freshbench.screen.corpus.sources.tables import ARROW_FAULTS, read_parquet, row_groups
 
     if file.path.lower().endswith(_TOKENISED):
-        return [_together([file._replace(trouble=Trouble.UNSUPPORTED)])]
-    parts: list[partial[Iterator[Document]]] = []
+        return [_one_shard([file._replace(flaw=FlawKind.UNSUPPORTED)])]
+    parts: list[partial[Iterator[CorpusDocument]]] = []
     with suppress(*ARROW_FAULTS), open(file.path, "rb") as stream:
         head = stream.read(HEAD_BYTES)
         if head.startswith(b"PAR1"):
@@ -132,24 +156,25 @@ def _split(file: _File) -> list[Shard]:
         Shard(partial(_opened, file, part), (identity, part.keywords), number > 0, partial(_are_the_same, [file]))
         for number, part in enumerate(parts)
     ]
-    return shards or [_together([file])]
+    return shards or [_one_shard([file])]
 
 
-def _read_range(stream: BufferedReader, file: str, reading: Reading, start: int) -> Iterator[Document]:
+def _read_range(stream: BufferedReader, file: str, reading: ShardReading, start: int) -> Iterator[CorpusDocument]:
     if start:
         skip_to_line(stream, start, start + SHARD_BYTES)
     return read_lines(stream, file, reading, start + SHARD_BYTES - stream.tell())
 
 
 def _opened(
-    file: _File, read: Callable[[BufferedReader, str, Reading], Iterator[Document]], reading: Reading
-) -> Iterator[Document]:
-    if file.trouble:
-        reading.note(file.trouble, file.path)
+    file: _CorpusFile,
+    read: Callable[[BufferedReader, str, ShardReading], Iterator[CorpusDocument]],
+    reading: ShardReading,
+) -> Iterator[CorpusDocument]:
+    if file.flaw:
+        reading.note(file.flaw, file.path)
         return
     try:
-        with open(file.place, "rb", buffering=CHUNK_BYTES) as stream:
-            assert isinstance(stream, BufferedReader)
+        with cast(BufferedReader, open(file.place, "rb", buffering=CHUNK_BYTES)) as stream:
             if file.is_fixture:
                 # Read first, so that a fault of the disk is not taken for the fixture's own.
                 reading.expect_fixture(file.path)
@@ -157,4 +182,37 @@ def _opened(
             else:
                 yield from read(stream, file.path, reading)
     except OSError:
-        reading.note(Trouble.UNREADABLE, file.path)
+        reading.note(FlawKind.UNREADABLE, file.path)
+
+
+def history_shards(repo: Repository, name: str, tip: str, before: datetime) -> list[Shard]:
+    """Cut every version of every file that the repository held before a date into shards."""
+    files = list({file.oid: file for file in versions_before(repo, tip, before)}.values())
+    runs = (files[start : start + _MAX_FILES] for start in range(0, len(files), _MAX_FILES))
+    return [Shard(partial(_read_versions, repo, name, run), ascii((name, run))) for run in runs]
+
+
+def _read_versions(
+    repo: Repository, name: str, files: Sequence[FileVersion], reading: ShardReading
+) -> Iterator[CorpusDocument]:
+    sizes = blob_sizes(repo, (file.oid for file in files))
+    places = {}
+    among_tests = {file.oid for file in files if is_among_tests(file.path)}
+    for file in files:
+        place = f"{name}@{file.commit[:12]}:{file.path}"
+        if sizes.get(file.oid, 0) > _MAX_BLOB_BYTES:
+            reading.note(FlawKind.TOO_LARGE, place)
+        else:
+            places[file.oid] = place
+    for oid, content in repo.blobs(places):
+        if content is None:
+            reading.note(FlawKind.UNREADABLE, places[oid])
+        elif is_binary(content) or is_pointer(content):
+            if oid in among_tests or (len(content) <= _INCIDENTAL_BYTES and not is_pointer(content)):
+                reading.expect_fixture(places[oid])
+            yield from read_file(BufferedReader(BytesIO(content)), places[oid], reading)
+        else:
+            yield from pieces([content], CorpusDocument(b"", places[oid]), reading)
+    # Git checks that a blob is whole, so the damage was committed on purpose, as for tests of unpacking.
+    if damaged := reading.flaws.pop(FlawKind.DAMAGED, None):
+        reading.flaws[FlawKind.COMMITTED_DAMAGED] = damaged

@@ -1,27 +1,24 @@
-"""One file of any format, which is told by its content."""
+"""Reads one corpus file. It detects the format from the content, unpacks archives, and notices a failed download."""
 
 import codecs
 import io
 import re
 import tarfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from freshbench.formats.compression import chunks_of
-from freshbench.screen.blobs import is_binary
 from freshbench.screen.corpus.sources import streams
-from freshbench.screen.corpus.sources.documents import Document, Reading, Trouble, pieces
-from freshbench.screen.corpus.sources.endings import HOLE, is_cut_json
-from freshbench.screen.corpus.sources.fixtures import is_among_tests, is_source
-from freshbench.screen.corpus.sources.json_lines import BROKEN, LONGEST_LINE, parsed, read_lines
-from freshbench.screen.corpus.sources.rows import rows_of
+from freshbench.screen.corpus.sources.documents import CorpusDocument, FlawKind, ShardReading, documents_of_rows, pieces
+from freshbench.screen.corpus.sources.json_lines import BROKEN, HOLE, LONGEST_LINE, is_cut_json, parse_json, read_lines
+from freshbench.screen.git_files import is_binary
 
 HEAD_BYTES = 8000
-DEEPEST = 5
+_MAX_NESTING = 5
 _LONGEST_SIGNATURE, _TAIL_BYTES = 10, 256
-MOST_IN_MEMORY = 256 << 20
-"""For Parquet, Arrow and zip inside another file: they are read from their end."""
+_MAX_BYTES_IN_MEMORY = 256 << 20
+"""Parquet, Arrow and zip are read from their end, so inside another file they must fit into memory."""
 _PACKED = r"(\.(gz|gzip|zst|zstd|bz2|xz))*$"
 _LINES_NAME = re.compile(r"(?i)\.(jsonl|ndjson|jsonlines|jl)" + _PACKED)
 _JSON_NAME = re.compile(r"(?i)(\.json|\.txt|\.dat|\.part|[-_.]\d+|(^|/)[^./]*)" + _PACKED)
@@ -31,7 +28,7 @@ _OTHER_FORMAT = re.compile(
     + _PACKED
 )
 _WRAPPED_DATA = re.compile(r"(?i)\.(jsonl?|csv|parquet|tar|tgz|zip|gz|zstd?|bz2|xz)\.([a-z]{2}|\d+|zstd?|bz2|gpg|enc)$")
-"""Packed, encrypted, or a part that `split` made."""
+"""A data file that is packed or encrypted, or a part of one that `split` made."""
 _PICKLE_NAME = re.compile(r"(?i)\.(pkl|pickle)" + _PACKED)
 _BINARY_NAME = re.compile(r"(?i)\.(parquet|arrow|feather|gz|tar|tgz|zstd?|bz2|xz|zip|7z|rar|lz4)$")
 _ARRAY_NAME = re.compile(r"(?i)\.jsonl?" + _PACKED)
@@ -39,7 +36,13 @@ _CSV_NAME = re.compile(r"(?i)\.csv" + _PACKED)
 _TEXT_DATA_NAME = re.compile(r"(?i)\.(jsonl?|csv|tsv|txt)" + _PACKED)
 _START = rb"(\xef\xbb\xbf)?\s*"
 _APPLE_DOUBLE = b"\0\5\x16\7"
-"""macOS writes such a `._NAME` beside each file of an archive."""
+"""The start of the `._NAME` that macOS writes beside each file of an archive."""
+
+# Projects keep damaged archives and rare formats among their tests on purpose, so those are no loss.
+_SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|c|cc|cpp|cs|php|swift)$")
+_TESTS = "test", "tests", "testing", "__tests__"
+"""A dataset may have a split of such a name, so the name alone proves nothing."""
+_TEST_DATA = "testdata", "test_data", "test-data", "fixtures", "__fixtures__"
 
 
 def is_data(file: str) -> bool:
@@ -56,19 +59,20 @@ def is_json_lines(head: bytes, file: str) -> bool:
     return bool(_JSON_NAME.search(file) and re.match(_START + rb'\{[ \t]*"', head))
 
 
-def read_file(stream: io.BufferedReader, file: str, reading: Reading, depth: int = 0) -> Iterator[Document]:
+def read_file(stream: io.BufferedReader, file: str, reading: ShardReading, depth: int = 0) -> Iterator[CorpusDocument]:
     head = stream.peek(HEAD_BYTES)[:HEAD_BYTES]
-    chunks, container = streams.unpacked(head, stream), _container(head)
-    if (chunks or container) and depth >= DEEPEST:
-        reading.note(Trouble.TOO_LARGE, file)
+    chunks = streams.unpacked(head, stream)
+    container = _container(head)
+    if (chunks or container) and depth >= _MAX_NESTING:
+        reading.note(FlawKind.TOO_LARGE, file)
     elif chunks:
         yield from _inner(chunks, file, reading, depth)
     elif container:
         yield from _read_container(container, stream, file, reading, depth)
     elif head.strip() and is_json_lines(head, file):
         yield from read_lines(stream, file, reading)
-    elif trouble := _trouble(head, file, is_unpacked=not stream.seekable()):
-        reading.note(trouble, file)
+    elif flaw := _flaw_of(head, file, is_unpacked=not stream.seekable()):
+        reading.note(flaw, file)
     else:
         yield from _read_text(stream, head, file, reading)
 
@@ -91,60 +95,65 @@ def _is_web_page(head: bytes) -> bool:
 
 
 def _is_refusal(head: bytes) -> bool:
-    """What a server sent in place of JSON Lines, such as "Entry not found"."""
+    """Say whether a server sent an error, such as "Entry not found", in place of JSON Lines."""
     return _is_web_page(head) or bool(re.fullmatch(rb'(\w[^\n{]{0,500}|\{\s*"error":\s*"[^"]*"\s*\})\s*', head))
 
 
-def _trouble(head: bytes, file: str, *, is_unpacked: bool) -> Trouble | None:
+def _flaw_of(head: bytes, file: str, *, is_unpacked: bool) -> FlawKind | None:
     """A file that is named like data and holds none may be a failed download."""
     if is_pointer(head):
-        return Trouble.POINTER if is_data(file) else Trouble.BINARY
+        return FlawKind.POINTER if is_data(file) else FlawKind.BINARY
     if not is_binary(head):
         is_stub = _BINARY_NAME.search(file) and not is_unpacked and (len(head) < HEAD_BYTES or _is_web_page(head))
         is_page = _is_web_page(head) and (_ARRAY_NAME.search(file) or _CSV_NAME.search(file))
         if is_stub or is_page or (_LINES_NAME.search(file) and _is_refusal(head)):
-            return Trouble.DAMAGED
-        return Trouble.EMPTY if not head and _LINES_NAME.search(file) else None
+            return FlawKind.DAMAGED
+        return FlawKind.EMPTY if not head and _LINES_NAME.search(file) else None
     if head.startswith(_APPLE_DOUBLE):
-        return Trouble.BINARY
+        return FlawKind.BINARY
     if _OTHER_FORMAT.search(file) or head.startswith(b"SQLite format 3\0"):
-        return Trouble.UNSUPPORTED
+        return FlawKind.UNSUPPORTED
     if _LINES_NAME.search(file) or _WRAPPED_DATA.search(file) or (is_data(file) and not is_unpacked):
-        return Trouble.DAMAGED
+        return FlawKind.DAMAGED
     # A pickle holds its strings as they are.
     is_text = _PICKLE_NAME.search(file) or not streams.CONTROL_BYTES.search(head)
-    return None if is_text else Trouble.BINARY
+    return None if is_text else FlawKind.BINARY
 
 
-def _inner(chunks: Iterator[bytes], file: str, reading: Reading, depth: int, owner: str = "") -> Iterator[Document]:
-    """A fault of `chunks` is that of `owner`, the archive that they come from, if there is one."""
-    stream = streams.until_fault(chunks, lambda: reading.note(Trouble.DAMAGED, owner or file))
+def _inner(
+    chunks: Iterator[bytes], file: str, reading: ShardReading, depth: int, owner: str = ""
+) -> Iterator[CorpusDocument]:
+    """Read an unpacked file. Damage in `chunks` is noted against `owner`, the archive that holds it, if any."""
+    stream = streams.until_fault(chunks, lambda: reading.note(FlawKind.DAMAGED, owner or file))
     return read_file(stream, file, reading, depth + 1)
 
 
-def _read_text(stream: io.BufferedReader, head: bytes, file: str, reading: Reading) -> Iterator[Document]:
+def _read_text(stream: io.BufferedReader, head: bytes, file: str, reading: ShardReading) -> Iterator[CorpusDocument]:
     first = stream.read(LONGEST_LINE)
     is_array = re.match(_START + rb"\[\s*\{", head)
     if is_array and len(first) < LONGEST_LINE and (_LINES_NAME.search(file) or _JSON_NAME.search(file)):
-        rows, is_utf8 = parsed(first)
+        rows, is_utf8 = parse_json(first)
         if rows is not BROKEN:
             if not is_utf8:
-                reading.note(Trouble.NOT_UTF8, file)
-            yield from rows_of(rows, file, reading)
+                reading.note(FlawKind.NOT_UTF8, file)
+            yield from documents_of_rows(rows, file, reading)
             return
     try:
         codecs.utf_8_decode(b"" if first.isascii() else first)
     except UnicodeDecodeError:
-        reading.note(Trouble.NOT_UTF8, file)
+        reading.note(FlawKind.NOT_UTF8, file)
     chunks: Iterator[bytes] = chain([first], chunks_of(stream))
     if _TEXT_DATA_NAME.search(file):
         chunks = _checked(chunks, first, file, reading)
-    yield from pieces(chunks, Document(b"", file), reading)
+    yield from pieces(chunks, CorpusDocument(b"", file), reading)
 
 
-def _checked(chunks: Iterator[bytes], first: bytes, file: str, reading: Reading) -> Iterator[bytes]:
-    """Passes on the chunks of a data file, and then notes a hole or a cut in them."""
-    last, quotes, has_hole, is_csv = b"", 0, False, _CSV_NAME.search(file)
+def _checked(chunks: Iterator[bytes], first: bytes, file: str, reading: ShardReading) -> Iterator[bytes]:
+    """Pass on the chunks of a data file, and then note a hole or a cut in them."""
+    is_csv = _CSV_NAME.search(file)
+    last = b""
+    quotes = 0
+    has_hole = False
     for chunk in chunks:
         last = last[-_TAIL_BYTES:] + chunk[-_TAIL_BYTES:]
         quotes += chunk.count(b'"') if is_csv else 0
@@ -152,7 +161,7 @@ def _checked(chunks: Iterator[bytes], first: bytes, file: str, reading: Reading)
         yield chunk
     ends_in_a_cell = quotes % 2 and not last.endswith(b"\n")
     if has_hole or ends_in_a_cell or (_ARRAY_NAME.search(file) and _is_unfinished_json(first, last)):
-        reading.note(Trouble.DAMAGED, file)
+        reading.note(FlawKind.DAMAGED, file)
 
 
 def _is_unfinished_json(first: bytes, last: bytes) -> bool:
@@ -163,19 +172,20 @@ def _is_unfinished_json(first: bytes, last: bytes) -> bool:
     if re.match(_START + rb"[\[{]\r?\n[ \t]", first) and last.rstrip().endswith((b"\n]", b"\n}")):
         return False
     if len(first) < LONGEST_LINE:
-        return parsed(first)[0] is BROKEN and is_cut_json(first)
+        return parse_json(first)[0] is BROKEN and is_cut_json(first)
     ending = rb"\}\s*\]\s*\Z" if re.match(_START + rb"\[\s*\{", first) else rb"[\]}]\s*\Z"
     return not re.search(ending, last)
 
 
 def _read_container(
-    kind: str, stream: io.BufferedReader, file: str, reading: Reading, depth: int
-) -> Iterator[Document]:
+    kind: str, stream: io.BufferedReader, file: str, reading: ShardReading, depth: int
+) -> Iterator[CorpusDocument]:
     from freshbench.screen.corpus.sources.tables import read_arrow, read_parquet
 
     if kind not in ("tar", "arrow stream") and not stream.seekable():
-        if len(whole := stream.read(MOST_IN_MEMORY + 1)) > MOST_IN_MEMORY:
-            reading.note(Trouble.TOO_LARGE, file)
+        whole = stream.read(_MAX_BYTES_IN_MEMORY + 1)
+        if len(whole) > _MAX_BYTES_IN_MEMORY:
+            reading.note(FlawKind.TOO_LARGE, file)
             return
         stream = io.BufferedReader(io.BytesIO(whole))
     if kind == "parquet":
@@ -186,12 +196,12 @@ def _read_container(
         has_source = False
         try:
             for name, member in _tar_members(stream) if kind == "tar" else _zip_members(stream):
-                has_source = has_source or is_source(name)
+                has_source = has_source or _is_source(name)
                 if has_source and is_among_tests(name):
                     reading.expect_fixture(f"{file}/{name}")
                 yield from _inner(member, f"{file}/{name}", reading, depth, file)
         except (*streams.FAULTS, RuntimeError, ValueError):
-            reading.note(Trouble.DAMAGED, file)
+            reading.note(FlawKind.DAMAGED, file)
 
 
 def _tar_members(stream: io.BufferedReader) -> Iterator[tuple[str, Iterator[bytes]]]:
@@ -201,16 +211,32 @@ def _tar_members(stream: io.BufferedReader) -> Iterator[tuple[str, Iterator[byte
             if member.isfile():
                 yield member.name, chunks_of(archive.extractfile(member))
     # tarfile takes a cut or a damaged header for the end. A true end has a second block of zeros, and nothing else.
-    if not (rest := stream.read(1 << 20)) or any(rest):
+    rest = stream.read(1 << 20)
+    if not rest or any(rest):
         raise EOFError
 
 
 def _zip_members(stream: io.BufferedReader) -> Iterator[tuple[str, Iterator[bytes]]]:
     with zipfile.ZipFile(stream) as archive:
-        # Of a cut archive, zipfile may find the directory of another that is stored in it.
+        # In a cut archive, zipfile may find the directory of another archive that is stored inside it.
         if min((member.header_offset for member in archive.infolist()), default=0):
             raise EOFError
         for member in archive.infolist():
             if not member.is_dir():
                 with archive.open(member) as content:
                     yield member.filename, chunks_of(content)
+
+
+def _is_source(name: str) -> bool:
+    return bool(_SOURCE.search(name))
+
+
+def holds_fixtures(folder: str, entries: Iterable[str], siblings: Iterable[str]) -> bool:
+    if folder.lower() in _TESTS:
+        return any(map(_is_source, entries))
+    return folder.lower() in _TEST_DATA and any(map(_is_source, siblings))
+
+
+def is_among_tests(path: str) -> bool:
+    """Say whether a path, in what is known to be source code, is under a folder of tests or test data."""
+    return any(folder in (*_TESTS, *_TEST_DATA) for folder in path.lower().split("/")[:-1])

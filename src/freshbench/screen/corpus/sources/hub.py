@@ -1,4 +1,4 @@
-"""Datasets as the `datasets` library defines them, streamed: `hf:NAME?config=...&split=...`."""
+"""Streams a Hugging Face dataset, given as `hf:NAME?config=...&split=...`, as a corpus."""
 
 import io
 import os
@@ -10,27 +10,26 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from freshbench.formats.compression import CHUNK_BYTES
-from freshbench.host.web import NO_REMOTE, may_contact
+from freshbench.host.web import NO_REMOTE, may_contact, require_usable_proxies
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.screen.corpus.sources.documents import Document, Reading, Shard, Trouble
+from freshbench.screen.corpus.sources.documents import CorpusDocument, FlawKind, Shard, ShardReading, documents_of_rows
 from freshbench.screen.corpus.sources.formats import read_file
-from freshbench.screen.corpus.sources.rows import rows_of
 from freshbench.screen.corpus.sources.tables import table_rows
 
 _OPTIONS = ("config", "split", "revision", "data_dir", "data_files")
 _BATCH_ROWS = 256
 _OWN_FORMATS = ("json", "parquet", "arrow", "text")
-"""`datasets` fails on shards whose fields differ, and misses some cuts, so these files are read like any others."""
+"""`datasets` fails on shards whose fields differ, and misses some cuts, so freshbench reads these formats itself."""
 _SAMPLE = re.compile(r"(?i)sample\b")
 _HUB = "hf://"
 
 
-class _Split(NamedTuple):
+class _DatasetSplit(NamedTuple):
     config: str
     name: str
     files: list[str]
     rows: Any = None
-    """The stream of `datasets`, for a format that only it reads."""
+    """The rows as `datasets` streams them, for a format that only that library reads."""
 
 
 def hub_shards(source: str) -> list[Shard]:
@@ -54,13 +53,14 @@ def hub_shards(source: str) -> list[Shard]:
     datasets.disable_progress_bars()
     options = {key: value for key, value in options.items() if value}
     with _explained(source):
-        # One revision for all shards, by which a scan can also be resumed.
+        # All shards read the same revision, which also lets a scan resume.
         revision, files = (None, os.listdir(name)) if is_local else _commit_and_files(name, options.get("revision"))
         if f"{os.path.basename(os.path.abspath(name))}.py" in files:
             splits = [_without_script(name, revision, options)]
         else:
             splits = list(_splits(name, revision, options))
-    shards, seen = [], set[str]()
+    shards = []
+    seen: set[str] = set()
     for split in splits:
         # Configurations overlap: one may list the files of all the others.
         if split.rows is None:
@@ -72,17 +72,19 @@ def hub_shards(source: str) -> list[Shard]:
         seen.update(split.files)
         for number, read in reads.items():
             place = f"hf:{name}/{split.config}/{split.name}/{number}"
-            identity, anywhere = revision and (source, revision, place), (lambda: True) if revision else None
-            shards.append(Shard(partial(read, place), identity, is_at_hand=anywhere))
+            if revision:
+                shards.append(Shard(partial(read, place), (source, revision, place), is_at_hand=lambda: True))
+            else:
+                shards.append(Shard(partial(read, place), None))
     return shards
 
 
 def _commit_and_files(name: str, revision: str | None) -> tuple[str | None, list[str]]:
-    from huggingface_hub import dataset_info, get_session
+    from huggingface_hub import dataset_info
 
     try:
-        get_session()
-    except (ImportError, OSError, ValueError):
+        require_usable_proxies()
+    except (InfrastructureError, OSError):
         raise InputError(
             "The proxy or certificate settings cannot be used.",
             "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE. Write a SOCKS proxy as socks5://HOST:PORT.",
@@ -91,7 +93,7 @@ def _commit_and_files(name: str, revision: str | None) -> tuple[str | None, list
     return about.sha, [file.rfilename for file in about.siblings or ()]
 
 
-def _splits(name: str, revision: str | None, options: Mapping[str, str]) -> Iterator[_Split]:
+def _splits(name: str, revision: str | None, options: Mapping[str, str]) -> Iterator[_DatasetSplit]:
     import datasets
 
     narrowed = {key: options[key] for key in ("data_dir", "data_files") if key in options}
@@ -110,13 +112,13 @@ def _splits(name: str, revision: str | None, options: Mapping[str, str]) -> Iter
             if options.get("split", str(split)) == str(split):
                 is_own = builder.name in _OWN_FORMATS and all("://" not in file.removeprefix(_HUB) for file in files)
                 rows = None if is_own else builder.as_streaming_dataset(split)
-                yield _Split(config or "default", str(split), list(files), rows)
+                yield _DatasetSplit(config or "default", str(split), list(files), rows)
     if "split" in options and options["split"] not in available:
         raise InputError(f"hf:{name} has no split {options['split']}.", f"Give one of: {', '.join(sorted(available))}.")
 
 
-def _without_script(name: str, revision: str | None, options: Mapping[str, str]) -> _Split:
-    """A script is never run. It may download from anywhere, so the files beside it need not be the dataset."""
+def _without_script(name: str, revision: str | None, options: Mapping[str, str]) -> _DatasetSplit:
+    """A loading script is never run. It may download from anywhere, so the user must name the data files."""
     from datasets.data_files import DataFilesList
 
     if "data_files" not in options:
@@ -126,10 +128,12 @@ def _without_script(name: str, revision: str | None, options: Mapping[str, str])
         )
     top = f"{_HUB}datasets/{name}@{revision}" if revision else os.path.abspath(name)
     folder = os.path.join(top, options["data_dir"]) if "data_dir" in options else top
-    return _Split("default", "train", list(DataFilesList.from_patterns([options["data_files"]], base_path=folder)))
+    return _DatasetSplit(
+        "default", "train", list(DataFilesList.from_patterns([options["data_files"]], base_path=folder))
+    )
 
 
-def _read_file(address: str, place: str, reading: Reading) -> Iterator[Document]:
+def _read_file(address: str, place: str, reading: ShardReading) -> Iterator[CorpusDocument]:
     from huggingface_hub import HfFileSystem
 
     try:
@@ -139,15 +143,15 @@ def _read_file(address: str, place: str, reading: Reading) -> Iterator[Document]
             for document in read_file(io.BufferedReader(file, CHUNK_BYTES), address, reading):
                 yield document._replace(file=place + document.file.removeprefix(address))
     except Exception as error:  # Each file system has errors of its own.
-        reading.note(Trouble.UNREADABLE, f"{address} ({_first_line(error)})")
+        reading.note(FlawKind.UNREADABLE, f"{address} ({_first_line(error)})")
 
 
-def _read_rows(rows: Any, number: int, place: str, reading: Reading) -> Iterator[Document]:
+def _read_rows(rows: Any, number: int, place: str, reading: ShardReading) -> Iterator[CorpusDocument]:
     try:
         batches = rows.shard(rows.num_shards, number).with_format("arrow").iter(_BATCH_ROWS)
-        yield from rows_of(table_rows(batches), place, reading)
+        yield from documents_of_rows(table_rows(batches), place, reading)
     except Exception as error:  # Each builder has errors of its own.
-        reading.note(Trouble.DAMAGED, f"{place} ({_first_line(error)})")
+        reading.note(FlawKind.DAMAGED, f"{place} ({_first_line(error)})")
 
 
 @contextmanager

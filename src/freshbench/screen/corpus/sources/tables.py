@@ -1,4 +1,4 @@
-"""Parquet and Arrow files."""
+"""Reads the rows of Parquet and Arrow files as documents."""
 
 from collections.abc import Iterable, Iterator
 from typing import IO, Any
@@ -6,17 +6,24 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from freshbench.screen.corpus.sources.documents import SHARD_BYTES, Document, Reading, Trouble
-from freshbench.screen.corpus.sources.rows import rows_of
+from freshbench.screen.corpus.sources.documents import (
+    SHARD_BYTES,
+    CorpusDocument,
+    FlawKind,
+    ShardReading,
+    documents_of_rows,
+)
 
 ARROW_FAULTS = pa.ArrowException, OSError, ValueError
-_BATCH_BYTES, _MOST_ROWS = 4 << 20, 128
-"""Few rows, as the size of a row group does not tell of long rows that lie together, or of repeats of one."""
+_BATCH_BYTES, _MAX_ROWS = 4 << 20, 128
+"""A batch has few rows, because a row group's size hides long rows that lie together or repeat."""
 
 
 def row_groups(stream: IO[bytes]) -> list[list[int]]:
-    """In runs of about a shard's size."""
-    metadata, runs, size = pq.read_metadata(stream), list[list[int]](), SHARD_BYTES
+    """Return the numbers of the row groups, in runs of about a shard's size."""
+    metadata = pq.read_metadata(stream)
+    runs: list[list[int]] = []
+    size = SHARD_BYTES
     for group in range(metadata.num_row_groups):
         if size >= SHARD_BYTES:
             runs.append([])
@@ -26,38 +33,41 @@ def row_groups(stream: IO[bytes]) -> list[list[int]]:
     return runs
 
 
-def read_parquet(stream: IO[bytes], file: str, reading: Reading, groups: list[int] | None = None) -> Iterator[Document]:
+def read_parquet(
+    stream: IO[bytes], file: str, reading: ShardReading, groups: list[int] | None = None
+) -> Iterator[CorpusDocument]:
     def batches() -> Iterator[Any]:
         table = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         for group in range(table.num_row_groups) if groups is None else groups:
             about = table.metadata.row_group(group)
-            rows = min(max(_BATCH_BYTES * about.num_rows // max(about.total_byte_size, 1), 1), _MOST_ROWS)
+            rows = min(max(_BATCH_BYTES * about.num_rows // max(about.total_byte_size, 1), 1), _MAX_ROWS)
             yield from table.iter_batches(rows, row_groups=[group], use_threads=False)
 
     return _guarded(batches(), file, reading)
 
 
-def read_arrow(stream: IO[bytes], file: str, reading: Reading, *, has_footer: bool) -> Iterator[Document]:
+def read_arrow(stream: IO[bytes], file: str, reading: ShardReading, *, has_footer: bool) -> Iterator[CorpusDocument]:
     def batches() -> Iterator[Any]:
         if has_footer:
             table = pa.ipc.open_file(stream)
             yield from map(table.get_batch, range(table.num_record_batches))
         else:
-            watched = _Watched(stream)
+            watched = _EndWatcher(stream)
             yield from pa.ipc.open_stream(watched)
             if watched.ran_out:
-                reading.note(Trouble.DAMAGED, file)
+                reading.note(FlawKind.DAMAGED, file)
 
     return _guarded(batches(), file, reading)
 
 
-class _Watched:
+class _EndWatcher:
     """Arrow stops at a stream's end marker. If it reads on to the end of the file, the file was cut between batches."""
 
     closed = False
 
     def __init__(self, stream: IO[bytes]) -> None:
-        self._stream, self.ran_out = stream, False
+        self._stream = stream
+        self.ran_out = False
 
     def read(self, size: int) -> bytes:
         data = self._stream.read(size)
@@ -68,8 +78,8 @@ class _Watched:
 def table_rows(batches: Iterable[Any]) -> Iterator[dict[str, Any]]:
     """Strings stay bytes: that is quicker, and they need not be UTF-8."""
     for batch in batches:
-        for start in range(0, batch.num_rows, _MOST_ROWS):
-            part = batch.slice(start, _MOST_ROWS)
+        for start in range(0, batch.num_rows, _MAX_ROWS):
+            part = batch.slice(start, _MAX_ROWS)
             columns = [_values(column) for column in part.columns]
             yield from (dict(zip(batch.schema.names, row, strict=True)) for row in zip(*columns, strict=True))
 
@@ -83,8 +93,8 @@ def _values(column: Any) -> list[Any]:
     return list(column.to_pylist())
 
 
-def _guarded(batches: Iterable[Any], file: str, reading: Reading) -> Iterator[Document]:
+def _guarded(batches: Iterable[Any], file: str, reading: ShardReading) -> Iterator[CorpusDocument]:
     try:
-        yield from rows_of(table_rows(batches), file, reading)
+        yield from documents_of_rows(table_rows(batches), file, reading)
     except (*ARROW_FAULTS, OverflowError):
-        reading.note(Trouble.DAMAGED, file)
+        reading.note(FlawKind.DAMAGED, file)

@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from freshbench.model.errors import InputError
-from freshbench.pipeline.materials import read_tasks
+from freshbench.pipeline.screen import read_tasks
 from support.corpora import ADDED, NEW, OLD, ROW, TASK, diff, lines, written
 
 

@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from freshbench.model.errors import InfrastructureError
-from freshbench.screen.corpus.scan import Scanner
+from freshbench.screen.corpus.scan import ShardScanner
 from freshbench.screen.corpus.sources import files
 from support.corpora import NEW, OLD, TASK, UNRELATED, screened, written
 
@@ -14,14 +14,14 @@ from support.corpora import NEW, OLD, TASK, UNRELATED, screened, written
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """Five shards."""
-    monkeypatch.setattr(files, "_MOST_FILES", 1)
+    monkeypatch.setattr(files, "_MAX_FILES", 1)
     for number, text in enumerate([OLD, NEW, UNRELATED, OLD, OLD]):
         written(tmp_path / f"c/{number}.py", text)
     return tmp_path / "c"
 
 
 def test_only_what_is_unfinished_or_has_changed_is_read_again(tmp_path, folder, monkeypatch):
-    whole, real, calls = screened(tmp_path / "whole", folder), Scanner.scan, []
+    whole, real, calls = screened(tmp_path / "whole", folder), ShardScanner.scan, []
 
     def scan(self, shard):
         calls.append(shard)
@@ -29,7 +29,7 @@ def test_only_what_is_unfinished_or_has_changed_is_read_again(tmp_path, folder, 
             raise KeyboardInterrupt
         return real(self, shard)
 
-    monkeypatch.setattr(Scanner, "scan", scan)
+    monkeypatch.setattr(ShardScanner, "scan", scan)
     with pytest.raises(KeyboardInterrupt):
         screened(tmp_path, folder)
     assert not list((tmp_path / "state").glob("*.pa*"))
@@ -51,6 +51,6 @@ def test_only_what_is_unfinished_or_has_changed_is_read_again(tmp_path, folder, 
 
 def test_a_killed_worker_is_a_failure_and_no_result(tmp_path, folder, monkeypatch):
     parent = os.getpid()
-    monkeypatch.setattr(Scanner, "scan", lambda *_: os.getpid() != parent and os.kill(os.getpid(), signal.SIGKILL))
+    monkeypatch.setattr(ShardScanner, "scan", lambda *_: os.getpid() != parent and os.kill(os.getpid(), signal.SIGKILL))
     with pytest.raises(InfrastructureError, match="was killed"):
         screened(tmp_path, folder, jobs=2)

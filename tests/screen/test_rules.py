@@ -1,9 +1,6 @@
-import numpy as np
 import pytest
 
-from freshbench.screen.ngrams.scan import Source
-from freshbench.screen.ngrams.verdict import Finding
-from freshbench.screen.ngrams.views import View
+from freshbench.screen.rules import NgramView, history_verdict
 
 
 @pytest.mark.parametrize(
@@ -35,5 +32,5 @@ from freshbench.screen.ngrams.views import View
     ],
 )
 def test_thresholds(view, total, counts, verdict):
-    sources = [Source(number, np.arange(count, dtype=np.uint64)) for number, count in enumerate(counts)]
-    assert Finding.of(View(view), total, sources).verdict == verdict
+    view = NgramView(f"words/{view}")
+    assert history_verdict(view, total, counts) == verdict

@@ -1,6 +1,6 @@
-"""Operations that Numba lacks, as portable LLVM code. None of them checks its bounds.
+"""Low-level operations that Numba lacks, written as portable LLVM code. None of them checks its bounds.
 
-Numba does not see that a cached function depends on this file: after a change, touch those that import it.
+Numba does not notice that a cached function depends on this file. After a change, touch the files that import it.
 """
 
 import mmap
@@ -32,7 +32,7 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
 
 
 def in_huge_pages(count: int, kind: Any) -> Any:
-    """Zeros for random access, which in small pages spends most of its time on translating addresses."""
+    """Allocate zeros for random access. In small pages, translating addresses would take most of its time."""
     size = count * np.dtype(kind).itemsize
     memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
     with suppress(OSError, AttributeError):
@@ -43,7 +43,7 @@ def in_huge_pages(count: int, kind: Any) -> Any:
 
 
 def _on_array(emit: Callable[[Any, Any], Any]) -> Any:
-    """A function of an array and an index, from code that is given the address of that element."""
+    """Make a function of an array and an index. `emit` is given the address of that element."""
 
     def typed(_typing: Any, array: Any, at: Any) -> Any:
         def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
@@ -59,7 +59,7 @@ def _load(builder: Any, address: Any, kind: Any) -> Any:
 
 
 def byte_class(members: bytes) -> Any:
-    """A function of a text and a place that gives one bit for each of the next 64 bytes: is it a member?"""
+    """Make a function of a text and an offset that sets a bit for each of the next 64 bytes that is in `members`."""
 
     def emit(builder: Any, address: Any) -> Any:
         block = _load(builder, address, _BYTES)

@@ -9,7 +9,7 @@ import pytest
 
 from freshbench.model.errors import InputError
 from freshbench.model.screening import FalseAlarms
-from freshbench.screen.corpus.material import Base, of_patches
+from freshbench.screen.task_text import BaseCommit, TaskText
 from support.corpora import ADDED, NEW, OLD, ROW, STATEMENT, TASK, TESTS, UNRELATED, diff, lines, screened, written
 
 KEYWORDS = {"def", "for", "in", "if", "not", "raise", "while", "and", "return", "import", "False"}
@@ -62,7 +62,7 @@ def test_the_tests_and_the_statement_are_screened_too(against, text, part):
 def test_short_lines_in_many_places_are_known_by_their_sequence(against):
     added = ["    fragile = True\n", "    insured = False\n", "    stacked = None\n"]
     new = "".join(line + extra for line, extra in zip(UNRELATED.splitlines(True), [*added, ""], strict=True))
-    task = of_patches("flags", diff(UNRELATED, new))
+    task = TaskText.from_patches("flags", diff(UNRELATED, new))
     assert against("".join(added), tasks=[task]).verdict == "review"
     assert against("".join(reversed(added)), tasks=[task]).verdict == "too_small"
 
@@ -83,7 +83,7 @@ def test_the_old_file_and_scattered_lines_are_clean(against):
     ids=["a word", "a removal", "no diff", "a line in each of many files"],
 )
 def test_too_little_text_is_never_clean(against, patch):
-    result = against(UNRELATED, tasks=[of_patches("small", patch, statement=STATEMENT)])
+    result = against(UNRELATED, tasks=[TaskText.from_patches("small", patch, statement=STATEMENT)])
     assert result.verdict == "too_small"
     assert "too little" in result.not_judged
 
@@ -95,17 +95,19 @@ def test_no_corpus_is_an_error(tmp_path):
 
 def test_a_patch_with_wrong_counts_is_read_whole(against):
     patch = re.sub(r"@@.*@@", "@@ -1,1 +1,2 @@", ROW["patch"]).replace("\n", "\r\n")
-    assert against(ADDED, tasks=[of_patches("typed", patch)]).verdict == "exact"
+    assert against(ADDED, tasks=[TaskText.from_patches("typed", patch)]).verdict == "exact"
 
 
 def test_each_file_of_a_fix_may_lie_in_another_document(against):
-    task = of_patches("two", ROW["patch"] + diff("", TESTS, "more.py") + diff("", STATEMENT + "\n", "CHANGES.rst"))
+    task = TaskText.from_patches(
+        "two", ROW["patch"] + diff("", TESTS, "more.py") + diff("", STATEMENT + "\n", "CHANGES.rst")
+    )
     assert against(NEW, TESTS, tasks=[task]).verdict == "exact"
     assert against(NEW, tasks=[task]).verdict == "likely"
 
 
 def test_text_that_the_base_holds_elsewhere_is_no_leak(against, repo):
-    base = Base(repo.repository, repo.commit("Start", {"freight.py": OLD, "draft.py": HALF}))
+    base = BaseCommit(repo.repository, repo.commit("Start", {"freight.py": OLD, "draft.py": HALF}))
     assert against(HALF).verdict == "review"
     assert against(HALF, tasks=[TASK._replace(base=base)]).verdict == "clean"
 
@@ -116,25 +118,33 @@ def test_licences_and_templates_raise_no_alarm(against):
         "Thank you for reporting. Before anything else please search through existing reports and read our guide. "
     )
     own = [" ".join(f"{word}{number}" for word in STATEMENT.split()[:20]) for number in range(3)]
-    tasks = [of_patches(f"t{n}", diff("", licence + ADDED), statement=template + own[n]) for n in range(3)]
+    tasks = [TaskText.from_patches(f"t{n}", diff("", licence + ADDED), statement=template + own[n]) for n in range(3)]
     results = against(licence + UNRELATED, template + "Another matter.", own[0], tasks=tasks)
-    assert [one.verdict for one in results.values()] == ["likely", "clean", "clean"]
+    assert [result.verdict for result in results.values()] == ["likely", "clean", "clean"]
 
 
 def test_near_duplicates_are_confirmed_and_name_their_scheme(against):
     removal = diff(NEW, OLD)
-    tasks = [of_patches("first", removal), of_patches("again", removal.replace("round", "floor")), TASK]
+    tasks = [
+        TaskText.from_patches("first", removal),
+        TaskText.from_patches("again", removal.replace("round", "floor")),
+        TASK,
+    ]
     results = against({"instance_id": "other-1", "patch": removal}, tasks=tasks)
-    twin = results["again"].near_duplicate
-    assert (twin.of, twin.method["scheme"], twin.method["seed"]) == ("first", "affine32", 1)
-    assert 0.7 < twin.jaccard < 1
+    duplicate = results["again"].near_duplicate
+    assert (duplicate.of, duplicate.method["scheme"], duplicate.method["seed"]) == ("first", "affine32", 1)
+    assert 0.7 < duplicate.jaccard < 1
     assert results["first"].near_duplicate is results[TASK.id].near_duplicate is None
     assert (results["again"].verdict, results["again"].matches[0].channel) == ("likely", "minhash")
-    assert results["again"].matches[0].containment == twin.jaccard
+    assert results["again"].matches[0].containment == duplicate.jaccard
 
 
 def test_decoys_count_the_false_alarms(against):
-    decoys = [of_patches("hit", diff("", TESTS)), TASK._replace(id="missed", tests=()), of_patches("tiny", "+x")]
+    decoys = [
+        TaskText.from_patches("hit", diff("", TESTS)),
+        TASK._replace(id="missed", tests=()),
+        TaskText.from_patches("tiny", "+x"),
+    ]
     assert against(TESTS, decoys=decoys).false_alarms == FalseAlarms(decoys=2, flagged=1)
     own = against(UNRELATED, decoys=None).false_alarms
     assert own.flagged == 0

@@ -3,14 +3,13 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.screen.ngrams.grams import gram_set, lines_holding
-from freshbench.screen.ngrams.tokens import words
+from freshbench.screen.ngrams.tokens import lines_holding, ngram_set, words
 
 word_lists = st.lists(st.text("ab_1é", min_size=1, max_size=20), max_size=30)
 
 
-def grams(*texts):
-    return set(gram_set(text.encode() for text in texts).tolist())
+def ngrams(*texts):
+    return set(ngram_set(text.encode() for text in texts).tolist())
 
 
 @given(st.binary(max_size=200))
@@ -27,30 +26,31 @@ def test_every_byte_of_a_long_name_counts_and_so_does_case():
 
 
 @given(word_lists)
-def test_there_is_one_gram_for_each_distinct_run_of_four_words(names):
+def test_there_is_one_ngram_for_each_distinct_run_of_four_words(names):
     runs = {tuple(names[at : at + 4]) for at in range(len(names) - 3)}
-    assert len(grams(" ".join(names))) == len(runs)
+    assert len(ngrams(" ".join(names))) == len(runs)
 
 
 @given(word_lists, st.data())
 def test_layout_punctuation_and_comments_change_nothing(names, data):
     gaps = st.sampled_from([" ", "\r\n\t", "(", "', \"", " \\\n", "  # a remark\n", "\n#x\r"])
-    assert grams("\ufeff" + "".join(name + data.draw(gaps) for name in names)) == grams(" ".join(names))
+    assert ngrams("\ufeff" + "".join(name + data.draw(gaps) for name in names)) == ngrams(" ".join(names))
 
 
 def test_the_order_of_words_counts():
-    assert grams("a b c d") != grams("b a c d")
+    assert ngrams("a b c d") != ngrams("b a c d")
 
 
 def test_a_hash_sign_inside_data_starts_no_comment():
-    assert grams("color = '#ff0000', bold, italic") == grams("color ff0000 bold italic")
+    assert ngrams("color = '#ff0000', bold, italic") == ngrams("color ff0000 bold italic")
 
 
 @given(word_lists, word_lists)
-def test_no_gram_spans_two_texts(first, second):
+def test_no_ngram_spans_two_texts(first, second):
     first, second = " ".join(first), " ".join(second)
-    assert grams(first, "", second) == grams(first) | grams(second)
+    assert ngrams(first, "", second) == ngrams(first) | ngrams(second)
 
 
 def test_lines_are_counted_through_comments():
-    assert lines_holding(b"# one\nx\na b # two\nc\nd\n", gram_set([b"a b c d"])) == [(2, 4)]
+    first, last = lines_holding(b"# one\nx\na b # two\nc\nd\n", ngram_set([b"a b c d"]))
+    assert (first.tolist(), last.tolist()) == ([2], [4])

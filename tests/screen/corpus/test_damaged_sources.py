@@ -19,7 +19,7 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.screen.corpus.sources.documents import Reading
+from freshbench.screen.corpus.sources.documents import ShardReading
 from freshbench.screen.corpus.sources.formats import read_file
 from support.corpora import NEW, OLD, UNRELATED, lines, screened, written
 
@@ -31,9 +31,9 @@ FIXTURES = {"data/cut.gz": gzip.compress(NEW.encode())[:30], "data/rows.orc": b"
 
 
 def is_whole(name, content):
-    reading = Reading()
+    reading = ShardReading()
     list(read_file(io.BufferedReader(io.BytesIO(content)), name, reading))
-    return all(trouble.effect != "lost" for trouble in reading.troubles)
+    return all(flaw.effect != "lost" for flaw in reading.flaws)
 
 
 def arrow_stream():

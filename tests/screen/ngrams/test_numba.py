@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.screen.ngrams.channels import tokens
-from freshbench.screen.ngrams.kernel.lexer import KEYWORDS, LENGTH, MARKS, Channel, Lexer
-from freshbench.screen.ngrams.kernel.matcher import Matcher, Weighed
+from freshbench.screen.ngrams.numba_lexer import NgramLexer, tokens
+from freshbench.screen.ngrams.numba_matcher import NgramMatcher, WeightedNgrams
+from freshbench.screen.ngrams.tokens import KEYWORDS, MARKS, NGRAM_LENGTH, Channel
 
 BITS = [
     *"ab_ZéQ9 \t\r(),'\"+-=.:[]#",
@@ -38,62 +38,62 @@ def expected_places(text):
     return [[found.start() for found in re.finditer(pattern, source)] for pattern, source in patterns]
 
 
-def whole_grams(text, channel):
-    return tokens(text)[channel].grams[LENGTH[channel] - 1 :].tolist()
+def whole_ngrams(text, channel):
+    return tokens(text)[channel].ngrams[NGRAM_LENGTH[channel] - 1 :].tolist()
 
 
 @given(CODE)
 def test_tokens_lie_where_a_regular_expression_finds_them(text):
-    assert [found.places.tolist() for found in tokens(text).values()] == expected_places(text)
+    assert [found.offsets.tolist() for found in tokens(text).values()] == expected_places(text)
 
 
 @given(st.lists(CODE, max_size=5))
-def test_a_text_has_the_same_grams_in_any_batch(texts):
-    grams, bounds = Lexer().lex(texts)
+def test_a_text_has_the_same_ngrams_in_any_batch(texts):
+    ngrams, bounds = NgramLexer().lex(texts)
     for number, text in enumerate(texts):
         for channel, alone in tokens(text).items():
             assert (
-                grams[channel, bounds[channel, number] : bounds[channel, number + 1]].tolist() == alone.grams.tolist()
+                ngrams[channel, bounds[channel, number] : bounds[channel, number + 1]].tolist() == alone.ngrams.tolist()
             )
 
 
 @given(st.lists(st.sampled_from(["a", "A", "b", "x" * 8, "x" * 9, "x" * 17, "x" * 16 + "y", "x" * 40]), max_size=60))
-def test_word_grams_are_equal_exactly_when_their_words_are(words):
+def test_word_ngrams_are_equal_exactly_when_their_words_are(words):
     for channel in (Channel.WORDS, Channel.PROSE):
-        size = LENGTH[channel]
+        size = NGRAM_LENGTH[channel]
         windows = [" ".join(words[at : at + size]).lower() for at in range(len(words) - size + 1)]
-        grams = whole_grams(" ".join(words).encode(), channel)
-        assert len(set(zip(windows, grams, strict=True))) == len(set(windows)) == len(set(grams))
+        ngrams = whole_ngrams(" ".join(words).encode(), channel)
+        assert len(set(zip(windows, ngrams, strict=True))) == len(set(windows)) == len(set(ngrams))
 
 
 @given(NAMES, NAMES)
 def test_shape_survives_renaming_and_what_came_before(names, earlier):
     renamed = [f"new_{name}" if name.isalpha() and name not in KEYWORDS.split() else name for name in names]
-    own = whole_grams(" ".join(names).encode(), Channel.SHAPE)
-    assert whole_grams("\n".join(earlier + renamed).encode(), Channel.SHAPE)[-len(own) :] == own
+    own = whole_ngrams(" ".join(names).encode(), Channel.SHAPE)
+    assert whole_ngrams("\n".join(earlier + renamed).encode(), Channel.SHAPE)[-len(own) :] == own
 
 
 def test_shape_tells_which_names_repeat():
-    one, other = (b"a = b . c [ d ] if e else f . g : %s" % name for name in (b"a", b"b"))
-    assert whole_grams(one, Channel.SHAPE) != whole_grams(other, Channel.SHAPE)
+    first, second = (b"a = b . c [ d ] if e else f . g : %s" % name for name in (b"a", b"b"))
+    assert whole_ngrams(first, Channel.SHAPE) != whole_ngrams(second, Channel.SHAPE)
 
 
 WORDS = st.lists(st.sampled_from("abc"), max_size=30).map(" ".join).map(str.encode)
 
 
 @given(st.lists(st.tuples(WORDS, st.integers(1, 127), st.integers(1, 200)), max_size=6), st.lists(WORDS, max_size=12))
-def test_the_matcher_sums_each_shared_gram_once(indexed, texts):
-    sets = [set(whole_grams(text, Channel.WORDS)) for text, _, _ in indexed]
+def test_the_matcher_sums_each_shared_ngram_once(indexed, texts):
+    sets = [set(whole_ngrams(text, Channel.WORDS)) for text, _, _ in indexed]
     weighed = [
-        Weighed(np.array(sorted(grams), np.uint64), np.full(len(grams), weight, np.uint8))
-        for grams, (_, weight, _) in zip(sets, indexed, strict=True)
+        WeightedNgrams(np.array(sorted(ngrams), np.uint64), np.full(len(ngrams), weight, np.uint8))
+        for ngrams, (_, weight, _) in zip(sets, indexed, strict=True)
     ]
-    matcher = Matcher(weighed, [floor for _, _, floor in indexed])
+    matcher = NgramMatcher(weighed, [floor for _, _, floor in indexed])
     expected = [
         [place, number, shared]
         for place, text in enumerate(texts)
         for number, (_, weight, floor) in enumerate(indexed)
-        if (shared := weight * len(sets[number] & set(whole_grams(text, Channel.WORDS)))) >= floor
+        if (shared := weight * len(sets[number] & set(whole_ngrams(text, Channel.WORDS)))) >= floor
     ]
     for _ in range(2):
         assert sorted(row for rows in matcher.match(texts) for row in rows.tolist()) == expected
