@@ -5,11 +5,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freshbench.ecosystems.python.interface_syntax import parse
-from support.statements import CORE, GOOD, TEST
+from support.statements import CORE, GOOD, TEST, UnminedChange
 
 PAD = "def pad(text: str, width: int, *, fill: str = ' ') -> str:\n    return text.ljust(width, fill)\n"
 USES_PAD = "def test_pad():\n    assert core.pad('a', 2) == 'a '\n"
 WIDER = "There is no way to make a short text as long as a given width, only to shorten a long one."
+
+
+@pytest.fixture
+def change(project):
+    return UnminedChange(project)
 
 
 def test_a_fix_that_brings_nothing_new_has_no_interface(change):

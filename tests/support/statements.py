@@ -5,8 +5,9 @@ import re
 import shutil
 from textwrap import dedent
 
+from freshbench.model.statement import Passage
 from freshbench.statement import write_statement
-from support.records import accepted
+from support.records import accepted, mined
 
 CORE = '''\
 def shorten(text, width=10):
@@ -42,9 +43,7 @@ class Change:
         return self.stated(self.project.commit(message, edits), **options)
 
     def stated(self, commit, written=None, failing=None, passages=None):
-        if commit not in self._mined:
-            self._mined = self.project.mine()
-        task = self._mined[commit]
+        task = self.candidate_task(commit)
         names = failing or re.findall(r"^\+ *def (test\w+)", task.candidate.test_patch, re.MULTILINE)
         tests = tuple(f"tests/test_core.py::{name}" for name in names)
         sample = accepted()
@@ -53,6 +52,28 @@ class Change:
         task = task.updated(passages=(*(passages or ()), *task.passages))
         done = write_statement(self.project.repository, task, written and ("maintainer", written))
         return Stated(done)
+
+    def candidate_task(self, commit):
+        if commit not in self._mined:
+            self._mined = self.project.mine()
+        return self._mined[commit]
+
+
+class UnminedChange(Change):
+    """Skips mining, which takes most of the time, for tests whose commit message needs no cleaning."""
+
+    def candidate_task(self, commit):
+        base, message = self.project.git("log", "-1", "--format=%P%n%B", commit).split("\n", 1)
+        fix, tests = (self.project.repository.run("diff", base, commit, "--", top).decode() for top in ("pkg", "tests"))
+        task = mined(
+            fix_commit=commit,
+            base_commit=base,
+            fix_patch=fix,
+            test_patch=tests,
+            source_files=tuple(re.findall(r"^\+\+\+ b/(.*)", fix, re.MULTILINE)),
+            test_files=("tests/test_core.py",),
+        )
+        return task.updated(passages=(Passage(kind="commit", source=f"commit {commit}", text=message),))
 
 
 class Stated:
