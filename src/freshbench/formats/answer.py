@@ -117,6 +117,3 @@ def _edits(kind: str, patch: str) -> Iterator[PatchedFile]:
     for path, lines in hunk_lines(patch.encode(errors="replace")):
         edits.setdefault(path, PatchedFile(kind, path)).hunks.append(lines)
     yield from edits.values()
-
-
-Edit = PatchedFile  # forward

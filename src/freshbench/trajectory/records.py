@@ -184,8 +184,3 @@ def _parsed(text: str, origin: LogOrigin, first_line: int) -> Node | LogGap:
         return LogGap(f"{origin.file}, line {line}", f"The JSON is damaged or cut short ({error.msg}).")
     except (RecursionError, ValueError):
         return LogGap(f"{origin.file}, line {first_line}", "A value is too deep or too long to read.")
-
-
-Damaged = DamagedRecord  # forward
-
-Gap = LogGap  # forward

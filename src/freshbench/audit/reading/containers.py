@@ -11,7 +11,7 @@ from typing import IO, Any, Self
 
 import pyarrow
 
-from freshbench.audit.reading.places import Step
+from freshbench.audit.index import Step
 from freshbench.audit.reading.tables import cells
 from freshbench.formats.compression import BZIP2, GZIP, LZMA, XZ, ZSTD, compression_of
 
@@ -163,6 +163,3 @@ def _deb_parts(file: IO[bytes]) -> Iterator[Part]:
         size = abs(int(header[48:58]))
         yield ("bytes", f"{start + 60}-{start + 60 + size}"), StreamSlice(file, size)  # type: ignore[misc]
         start += 60 + size + size % 2
-
-
-Slice = StreamSlice  # forward
