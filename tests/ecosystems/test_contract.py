@@ -14,7 +14,7 @@ from freshbench.model.config import Recipe
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import PYTHON
 from freshbench.seal import environments, rebuild
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 from support import sandboxes
 from support.repos import Repo
 

@@ -7,6 +7,7 @@ from functools import cache
 
 import pytest
 
+from freshbench.ecosystems.variants import Reference
 from freshbench.grade import TestBed, limits_of
 from freshbench.mine import mine
 from freshbench.model.config import Limits, Recipe, Sizes
@@ -16,7 +17,7 @@ from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.sandbox import Job
 from freshbench.sandbox.docker.engine import connect
 from freshbench.seal import seal, system_stack
-from freshbench.validate import Reference, validate
+from freshbench.validate import validate
 
 BEFORE = "2026-01-10T12:00:00Z"
 AFTER = "2026-02-10T12:00:00Z"

@@ -16,7 +16,7 @@ from freshbench.model.record import Value
 from freshbench.model.snapshot import PYTHON, Layer, Stack
 from freshbench.model.status import Reason
 from freshbench.sandbox import Archive, Job, Layers, Runtime
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 
 SEAL_VERSION = 1
 """Raise it when the same inputs would give another snapshot."""

@@ -18,7 +18,7 @@ from freshbench.model.record import Value
 from freshbench.model.snapshot import PYTHON, Layer, Stack
 from freshbench.model.status import Reason
 from freshbench.sandbox import Archive, Layers
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 
 GLIBC = "2.28"
 """The oldest version that a base system may have."""

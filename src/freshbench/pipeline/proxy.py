@@ -15,7 +15,7 @@ from freshbench.sandbox.docker.base_images import from_image
 from freshbench.sandbox.docker.engine import connect, engine_errors
 from freshbench.sandbox.network_proxy import check_engine
 from freshbench.store import cache_folder
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 
 PROXY_IMAGE = "FRESHBENCH_PROXY_IMAGE"
 _OTHERWISE = f"set {PROXY_IMAGE} to an image that has /usr/sbin/squid"

@@ -15,7 +15,7 @@ from freshbench.sandbox.docker.base_images import context_digest, from_dockerfil
 from freshbench.sandbox.docker.engine import connect
 from freshbench.sandbox.docker.images import Images
 from freshbench.sandbox.docker.runtime import DockerRuntime
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 
 _PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 _READ_USERS = "cat /etc/passwd; echo; echo =; cat /etc/group; echo; echo =; command -v git; true"

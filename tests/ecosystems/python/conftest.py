@@ -8,7 +8,7 @@ from freshbench.ecosystems.python.requirements import ChosenRequirements
 from freshbench.ecosystems.python.uv import Uv
 from freshbench.ecosystems.python.wheels import WheelBuilder
 from freshbench.ecosystems.toolchain import conda_toolchain
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 from support.index import Index, wheel
 from support.sandboxes import PYTHON
 

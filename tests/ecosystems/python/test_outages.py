@@ -14,7 +14,7 @@ from freshbench.ecosystems.python import wheels
 from freshbench.ecosystems.python.uv import Uv
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.store.steps import StepCache
+from freshbench.store.cache import StepCache
 from support.index import sdist, wheel
 from support.servers import free_port
 
