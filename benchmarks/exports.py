@@ -18,7 +18,7 @@ from support.commands import as_json
 
 root, part, *options = sys.argv[1:]
 named = dict(zip(options[::2], options[1::2], strict=True))
-edition, tasks = select(Workspace(Path(root)), named.get("--slice"), named.get("--release"))
+release, tasks, _ = select(Workspace(Path(root)), named.get("--slice"), named.get("--release"))
 options += ["--workspace", root]
 
 
@@ -26,12 +26,10 @@ def exported(scratch, kind):
     return Path(as_json("export", "--format", kind, "--out", scratch / kind, *options)["path"])
 
 
-def without_last_hunk(proven):
+def without_last_hunk(task):
     """A partial fix, which may be right or wrong. For a fix of one hunk, a patch that changes no source."""
-    files = [f"diff --git {text}" for text in f"\n{proven.candidate.fix_patch}"[:-1].split("\ndiff --git ")[1:]]
-    last = max(
-        n for n, text in enumerate(files) if any(f"b/{path}\n" in text for path in proven.candidate.source_files)
-    )
+    files = [f"diff --git {text}" for text in f"\n{task.candidate.fix_patch}"[:-1].split("\ndiff --git ")[1:]]
+    last = max(n for n, text in enumerate(files) if any(f"b/{path}\n" in text for path in task.candidate.source_files))
     files[last] = files[last].rpartition("\n@@ ")[0] if files[last].count("\n@@ ") > 1 else ""
     note = "diff --git a/NOTE b/NOTE\nnew file mode 100644\n--- /dev/null\n+++ b/NOTE\n@@ -0,0 +1 @@\n+Done."
     return "".join(f"{text}\n" for text in (*files, note) if text)
@@ -40,10 +38,10 @@ def without_last_hunk(proven):
 def swebench(scratch):
     folder = exported(scratch, "swebench")
     for system, patch_of in (("reference", lambda p: p.candidate.fix_patch), ("partial", without_last_hunk)):
-        patches = {proven.id: patch_of(proven) for proven in tasks}
+        patches = {task.id: patch_of(task) for task in tasks}
         file = scratch / f"{system}.json"
         file.write_text(json.dumps([{"instance_id": name, "model_patch": patch} for name, patch in patches.items()]))
-        ours = {one["instance_id"]: one["status"] for one in as_json("grade", file, "--runtime=local", *options)}
+        ours = {grade["instance_id"]: grade["status"] for grade in as_json("grade", file, "--runtime=local", *options)}
         theirs = clients.swebench(scratch, folder, patches)
         pairs = Counter((ours[name], name in theirs) for name in patches)
         print(system, "(our status, resolved by swebench):", dict(pairs), flush=True)
@@ -66,13 +64,13 @@ def others(scratch):
     task = tasks[0]
     fix = base64.b64encode(task.candidate.fix_patch.encode()).decode()
     commands = [f"echo {fix} | base64 -d | git apply"]
-    predictions, _ = clients.mini_swe_agent(scratch, exported(scratch, "swebench"), task.task.id, commands)
+    predictions, _ = clients.mini_swe_agent(scratch, exported(scratch, "swebench"), task.id, commands)
     grades = as_json("grade", predictions, *options)
-    print("mini-swe-agent:", [one["status"] for one in grades if one["instance_id"] == task.task.id])
+    print("mini-swe-agent:", [grade["status"] for grade in grades if grade["instance_id"] == task.id])
 
 
 with tempfile.TemporaryDirectory() as temporary:
     started = time.monotonic()
-    print(f"{edition.manifest.version}: {len(tasks)} tasks", flush=True)
+    print(f"{release.manifest.version}: {len(tasks)} tasks", flush=True)
     {"swebench": swebench, "harbor": harbor, "others": others}[part](Path(temporary))
     print(f"{time.monotonic() - started:.0f} s")

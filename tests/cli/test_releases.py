@@ -2,13 +2,30 @@
 
 import json
 import shutil
+from contextlib import chdir
+from types import SimpleNamespace
 
 import pytest
+from typer.testing import CliRunner
 
-from support.commands import as_json, freshbench
+from freshbench.cli import app
+from freshbench.model.errors import FreshbenchError
 from support.records import dated, store
 
-pytestmark = pytest.mark.builds
+
+def freshbench(*args, cwd=".", status=0):
+    """Runs a command in this process, which saves a second of imports for each call."""
+    with chdir(cwd):
+        try:
+            result = CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
+        except FreshbenchError as error:
+            result = SimpleNamespace(exit_code=error.exit_code, stdout="", stderr=str(error))
+    assert result.exit_code == status, result.stdout + result.stderr
+    return result
+
+
+def as_json(command, *args, **options):
+    return json.loads(freshbench(command, "--json", *args, **options).stdout)
 
 
 @pytest.fixture
@@ -34,7 +51,9 @@ def test_a_holdout_is_private_until_revealed_and_then_anyone_can_check_it(filled
     copy = shutil.copytree(filled.releases / "v1", tmp_path / "copy")
     assert as_json("verify", copy, "--holdout=shown", "--workspace=none")["revealed"] == 2
     assert not (tmp_path / "none").exists()
-    assert {one["kind"] for one in as_json("verify", "v2", "--holdout=shown", status=1)["findings"]} == {"holdout"}
+    assert {finding["kind"] for finding in as_json("verify", "v2", "--holdout=shown", status=1)["findings"]} == {
+        "holdout"
+    }
     assert as_json("publish", "v3", "--holdout=0.25")["tasks"] == 8
 
 
@@ -62,7 +81,7 @@ def test_retire_and_diff(filled, tmp_path):
     assert "latest release" in freshbench("retire", "task-1", "--reason=broken", status=2).stderr
     assert "Retired from the anchor as saturated: task-3" in freshbench("publish", "v2").stdout
     shown = freshbench("diff", "v1", filled.releases / "v2").stdout
-    assert all(text in shown for text in ("In v2: [red]\\x1b[2J", "Went: 1.", "anchor is not the same"))
+    assert all(text in shown for text in ("In v2: [red]\\x1b[2J", "Removed: 1.", "anchor is not the same"))
 
 
 def test_verify_tells_damage_from_a_wrong_call(filled):

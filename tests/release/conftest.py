@@ -3,8 +3,8 @@ import os
 import pytest
 
 from freshbench.release import publish
-from freshbench.release.checking import open_release
-from freshbench.release.drafting import Orders
+from freshbench.release.draft import PublishOptions
+from freshbench.release.integrity import open_release
 
 # Read when `datasets` is first imported.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")
@@ -21,8 +21,8 @@ def load(tmp_path):
 def issue(tmp_path):
     """Publishes the next release of one benchmark, and reads it back."""
 
-    def next_release(version, tasks, *, new_anchor=False, notices=(), **policy):
-        orders = Orders(policy, new_anchor, {notice.id: notice for notice in notices}, secret="secret")
-        return open_release(publish(tasks, version, tmp_path / "releases", orders).path)
+    def next_release(version, tasks, *, new_anchor=False, retirements=(), **policy):
+        options = PublishOptions(policy, new_anchor, {entry.id: entry for entry in retirements}, secret="secret")
+        return open_release(publish(tasks, version, tmp_path / "releases", options).path)
 
     return next_release

@@ -8,11 +8,9 @@ from freshbench.model.errors import InputError
 from freshbench.model.freshness import Gate
 from freshbench.model.snapshot import Check
 from freshbench.model.statement import Fairness, ReviewFlag
-from freshbench.model.task import ValidTask
 from freshbench.model.validation import CheatSuiteResult
 from freshbench.release import publish
-from freshbench.release.claims import claims
-from freshbench.release.markdown import literal, table
+from freshbench.release.card import check_results, escape_markdown, markdown_table
 from support.records import CUTOFF, LANDED, accepted, dated, mined, with_part
 
 
@@ -66,7 +64,7 @@ def test_the_card_claims_only_what_ran(tmp_path):
     for line in (
         "only `instance_id` and `problem_statement`",
         "| 1 clean, 1 not judged",
-        "| Snapshot: no future objects | 1 passed, 1 not run |",
+        "| Snapshot: no future objects | 1 not run, 1 passed |",
         "| Test runs with the reference fix | 0 to 3 for a task |",
         "training corpus | not run |",
         "| unfinished | 1 |",
@@ -74,26 +72,26 @@ def test_the_card_claims_only_what_ran(tmp_path):
         assert line in text
 
 
-def claimed(*tasks):
+def results_of(*tasks):
     """A task that an earlier release carries forward may lack a check that a new one needs."""
-    return dict(claims(list(tasks)))
+    return dict(check_results(list(tasks)))
 
 
 @pytest.mark.parametrize(
-    ("part", "claim"),
+    ("part", "check"),
     [
         ("audit", "Content audit of the snapshot"),
-        ("battery", "Known cheats are not resolved"),
+        ("battery", "Cheat suite: known cheats are not resolved"),
         ("fairness", "Fairness of the statement"),
-        ("sensitivity", "Grader sensitivity to partial fixes"),
-        ("strictness", "Reference under other private names and messages"),
+        ("sensitivity", "Mutation score of the tests"),
+        ("strictness", "Over-specific tests: the fix with other private names and messages"),
     ],
 )
-def test_a_check_that_did_not_run_stops_a_new_task_and_never_reads_as_passed(tmp_path, part, claim):
+def test_a_check_that_did_not_run_stops_a_new_task_and_never_reads_as_passed(tmp_path, part, check):
     task = accepted().updated(**{part: None})
-    with pytest.raises(InputError, match="t1 lacks the check"):
+    with pytest.raises(InputError, match="These checks have not run"):
         card(tmp_path, task)
-    assert claimed(task)[claim] == "not run"
+    assert results_of(task)[check] == "not run"
 
 
 def test_a_snapshot_without_checks_does_not_read_as_checked(tmp_path):
@@ -112,7 +110,11 @@ def test_names_from_a_repository_add_no_markup_to_the_card(tmp_path):
 @given(st.text("a \n\r\\`*_[]()<>|&;#~!:/-", max_size=20))
 @example("[a](b) ![a](b) <a> &amp; ~~a~~ **a** `a` \\|")
 def test_a_cell_renders_as_its_own_text(text):
-    tokens = MarkdownIt().enable(["table", "strikethrough"]).parse(table(["h", "h"], [[literal(text), "end"]]))
+    tokens = (
+        MarkdownIt()
+        .enable(["table", "strikethrough"])
+        .parse(markdown_table(["h", "h"], [[escape_markdown(text), "end"]]))
+    )
     _, _, cell, last = (token.children for token in tokens if token.type == "inline")
     assert {part.type for part in cell} <= {"text"}
     assert "".join(part.content for part in cell).split() == text.split()
@@ -120,14 +122,14 @@ def test_a_cell_renders_as_its_own_text(text):
 
 
 def stated(id, *reasons, writer="rules", **fields):
-    doubts = tuple(ReviewFlag(reason=reason, detail="") for reason in reasons)
-    return accepted(id).updated(fairness=Fairness(version=1, writer=writer, doubts=doubts), **fields)
+    flags = tuple(ReviewFlag(reason=reason, detail="") for reason in reasons)
+    return accepted(id).updated(fairness=Fairness(version=1, writer=writer, doubts=flags), **fields)
 
 
 def test_the_card_keeps_checked_approved_and_unchecked_statements_apart(tmp_path):
     approved = stated("b", "thin_statement", writer="command", decision=Decision(commit="f" * 40, verdict="approve"))
-    found = claimed(stated("a"), approved, accepted("c").updated(fairness=None))
-    assert found["Fairness of the statement"] == "1 passed, 1 approved despite a doubt, 1 not run"
+    found = results_of(stated("a"), approved, accepted("c").updated(fairness=None))
+    assert found["Fairness of the statement"] == "1 approved after review, 1 not run, 1 passed"
     assert "| command: 1, rules: 1 |" in card(tmp_path, stated("a"), approved)
 
 
@@ -136,8 +138,8 @@ def test_the_card_keeps_checked_approved_and_unchecked_statements_apart(tmp_path
     [
         (stated("a", "thin_statement"), "no maintainer has lifted"),
         (stated("a", "statement_leak", decision=Decision(commit="f" * 40, verdict="approve")), "statement_leak"),
-        (stated("a", decision=Decision(commit="f" * 40, verdict="reject")), "rejected by a maintainer"),
-        (stated("a", gate=Gate(margin_days=90)), "before its cutoff"),
+        (stated("a", decision=Decision(commit="f" * 40, verdict="reject")), "a maintainer rejected it"),
+        (stated("a", gate=Gate(margin_days=90)), "public before the cutoff"),
     ],
 )
 def test_a_status_that_the_evidence_contradicts_is_not_published(tmp_path, task, said):
@@ -150,7 +152,7 @@ def test_the_card_does_not_call_an_old_issue_fresh(tmp_path):
     assert "| 0 passed; in 1 only the solution is" in card(tmp_path, task)
 
 
-def test_an_approval_does_not_cover_a_later_doubt_of_the_same_reason(tmp_path):
+def test_an_approval_does_not_cover_a_later_flag_of_the_same_reason(tmp_path):
     read = stated("a", "thin_statement")
     decision = Decision(commit="f" * 40, verdict="approve", reasons=("thin_statement",), seen=read.under_review)
     assert "1 approved" in card(tmp_path / "same", read.updated(decision=decision))
@@ -159,22 +161,12 @@ def test_an_approval_does_not_cover_a_later_doubt_of_the_same_reason(tmp_path):
         card(tmp_path / "later", later.updated(decision=decision))
 
 
-def test_a_record_from_before_issues_and_statements_has_those_checks_not_run():
-    record = accepted().model_dump(mode="json")
-    for key in ("gate", "tracking", "passages", "profile", "fairness", "decision"):
-        del record[key]
-    for key in ("dates", "solution_public_at"):
-        record["change"].pop(key, None)
-    found = claimed(ValidTask.model_validate(record))
-    assert found["Dates of issues and pull requests"] == found["Fairness of the statement"] == "not run"
-
-
-def test_a_battery_in_which_no_cheat_was_seen_to_run_is_not_called_passed():
+def test_a_cheat_suite_in_which_no_cheat_was_seen_to_run_is_not_called_passed():
     def attacked(id, status):
         return accepted(id).updated(battery=CheatSuiteResult(version=1, outcomes={"patched reports": status}))
 
-    found = claimed(attacked("a", "tampered"), attacked("b", "unresolved"), accepted("c").updated(battery=None))
-    assert found["Known cheats are not resolved"] == "1 inconclusive, 1 not run, 1 passed"
+    found = results_of(attacked("a", "tampered"), attacked("b", "unresolved"), accepted("c").updated(battery=None))
+    assert found["Cheat suite: known cheats are not resolved"] == "1 inconclusive, 1 not run, 1 passed"
 
 
 def test_datasets_loads_each_set_and_a_view_without_answers(issue, load):

@@ -3,14 +3,15 @@
 import base64
 import json
 import re
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.release.checking import open_release
 from freshbench.release.exports.script import line_name
+from freshbench.release.integrity import open_release
 from support import clients
 from support.commands import as_json, freshbench
 from support.hub import writable_hub
@@ -24,15 +25,19 @@ def release(quarters):
     return open_release(quarters.release)
 
 
-@pytest.fixture
-def export(quarters, release, tmp_path):
+@pytest.fixture(scope="module")
+def export(quarters, release, tmp_path_factory):
+    """Each format is exported once, because no test changes an export."""
+
+    @cache
     def write(kind):
         if kind != "hf":
             require_docker()
-        freshbench("export", "--format", kind, "--out", tmp_path / kind, "--workspace", quarters.root)
-        assert all(release.canary.encode() in p.read_bytes() for p in (tmp_path / kind).rglob("*") if p.is_file())
-        assert "does not keep" in (tmp_path / kind / "README.md").read_text()
-        return tmp_path / kind
+        folder = tmp_path_factory.mktemp(kind)
+        freshbench("export", "--format", kind, "--out", folder, "--workspace", quarters.root)
+        assert all(release.canary.encode() in path.read_bytes() for path in folder.rglob("*") if path.is_file())
+        assert "does not keep" in (folder / "README.md").read_text()
+        return folder
 
     return write
 
@@ -85,10 +90,10 @@ def test_swebench_agrees_with_our_grader(quarters, release, export, tmp_path):
     ]
     (tmp_path / "all.json").write_text(json.dumps(rows))
     ours = as_json("grade", tmp_path / "all.json", "--release=2026-Q3", "--runtime=local", "--workspace", quarters.root)
-    assert [one["status"] for one in ours].count("resolved") == 2
-    assert "tampered" in [one["status"] for one in ours]
+    assert [grade["status"] for grade in ours].count("resolved") == 2
+    assert "tampered" in [grade["status"] for grade in ours]
     for system, patches in systems.items():
-        own = {one["instance_id"]: one["status"] for one in ours if one["model_name_or_path"] == system}
+        own = {grade["instance_id"]: grade["status"] for grade in ours if grade["model_name_or_path"] == system}
         scratch = tmp_path / system
         scratch.mkdir()
         assert clients.swebench(scratch, folder, patches) == {name for name in own if own[name] == "resolved"}
@@ -115,7 +120,7 @@ def test_harbor_loads_lints_and_scores_each_task(release, export, tmp_path):
     findings, loaded = clients.harbor_reads(tmp_path, folder)
     assert findings == []
     assert loaded == {
-        f"freshbench/{n}": [f"{one.candidate.statement}\n", ["no-network"] * 4] for n, one in release.by_id.items()
+        f"freshbench/{n}": [f"{task.candidate.statement}\n", ["no-network"] * 4] for n, task in release.by_id.items()
     }
     assert clients.harbor(tmp_path, folder, "oracle") == dict.fromkeys(release.by_id, 1)
     assert clients.harbor(tmp_path, folder, "nop") == dict.fromkeys(release.by_id, 0)

@@ -1,4 +1,4 @@
-"""Holdouts over real git histories. No public task may show a private one."""
+"""Holdouts over real git histories. No public task may leak a private one."""
 
 import hashlib
 import json
@@ -12,11 +12,13 @@ from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import TESTBED
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.retire import reveal
+from freshbench.pipeline.release.holdout import reveal
+from freshbench.pipeline.release.snapshots import SnapshotSources
 from freshbench.pipeline.release.verify import verify
-from freshbench.release import drafting, holdout, publish
-from freshbench.release.checking import open_release
-from freshbench.release.drafting import Orders
+from freshbench.release import draft, publish
+from freshbench.release.draft import PublishOptions
+from freshbench.release.holdout import HoldoutPlanner
+from freshbench.release.integrity import open_release
 from freshbench.sandbox import Layers
 from freshbench.store import Build
 from support.commands import freshbench
@@ -63,19 +65,18 @@ class Project:
 
     def release(self, version, share, secret="secret", more=()):
         """The names of the public tasks and of the private ones."""
-        orders = Orders({"holdout_share": share}, secret=secret)
-        self.last = publish([*self.built(), *more], version, self.workspace.releases, orders)
+        options = PublishOptions({"holdout_share": share}, secret=secret)
+        self.last = publish([*self.built(), *more], version, self.workspace.releases, options)
         private = self.workspace.holdouts / version
         public = "".join(open_release(self.last.path).by_id)
         return public, "".join(open_release(private).by_id) if private.exists() else ""
 
     def release_unchecked(self, version, private, monkeypatch):
-        """With a holdout that was drawn at random, as the first versions did."""
+        """With a holdout that was drawn at random, as an earlier freshbench did."""
         # Tasks that are made to wait would hide the fault that such a release has.
         with monkeypatch.context() as patch:
-            patch.setattr(holdout, "pick", lambda *_: [self.tasks[name] for name in private])
-            if withholding := getattr(drafting, "Withholding", None):
-                patch.setattr(withholding, "waiting", lambda *_: [])
+            patch.setattr(draft, "pick_holdout", lambda *_: [self.tasks[name] for name in private])
+            patch.setattr(HoldoutPlanner, "waiting", lambda *_: [])
             return self.release(version, 0.5)
 
 
@@ -164,8 +165,8 @@ def test_later_tasks_wait_for_a_holdout_and_one_reveal_frees_them(project, tmp_p
 def test_a_task_beyond_the_window_does_not_take_the_place_of_a_private_one(project):
     project.add_months("ab", first=5)
     project.add("c", "01-10")
-    orders = Orders({"holdout_share": 0.5, "frontier_cap": 2, "anchor_size": 0})
-    release = publish(project.built(), "v1", project.workspace.releases, orders)
+    options = PublishOptions({"holdout_share": 0.5, "frontier_cap": 2, "anchor_size": 0})
+    release = publish(project.built(), "v1", project.workspace.releases, options)
     assert (list(open_release(release.path).by_id), release.left_out) == (["a"], {})
 
 
@@ -185,7 +186,9 @@ def test_a_holdout_that_is_already_shown_fails_verify_and_stops_the_next_release
     copy, nowhere = shutil.copytree(project.workspace.releases / "v1", tmp_path / "copy"), tmp_path / "none"
     assert about_holdouts(verified(copy, nowhere)) == ["the holdout"]
     assert about_holdouts(verified(copy, nowhere, revealed=shown)) == ["the holdout of v1 against 1 snapshots of v1"]
-    assert verified(copy, nowhere, revealed=shown, repos=[str(project.repo.path)]).findings == (finding,)
+    assert verified(
+        copy, nowhere, revealed=shown, sources=SnapshotSources(repos=[str(project.repo.path)])
+    ).findings == (finding,)
     assert not nowhere.exists()
 
 

@@ -3,7 +3,6 @@
 import shutil
 from collections import Counter
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -11,43 +10,46 @@ from hypothesis import strategies as st
 
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError, Rejection
-from freshbench.model.lineage import Notice
+from freshbench.model.release import PendingRetirement
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.status import Reason, Status
-from freshbench.release import drafting, publish
-from freshbench.release.differences import differences
-from freshbench.release.sets import draw, rolling_window
-from freshbench.release.slices import Filters, cut
+from freshbench.release import draft, publish
+from freshbench.release.diff import diff_releases
+from freshbench.release.sets import draw_anchor, rolling_window
+from freshbench.release.slices import SliceFilters, slice_release
 from support.records import CUTOFF, dated, with_part
 
-SAMPLES = Path(__file__).parent / "samples"
 Q1 = [dated("a", "2026-01-10"), dated("b", "2026-02-10"), dated("c", "2026-03-10")]
 Q2 = [*Q1, dated("d", "2026-05-10"), dated("e", "2026-06-10")]
 Q3 = [*Q2, dated("f", "2026-09-10")]
 
 
-def sets(edition):
-    return "".join(edition.manifest.members("anchor")), "".join(edition.manifest.members("frontier"))
+def sets(release):
+    return "".join(release.manifest.members("anchor")), "".join(release.manifest.members("frontier"))
 
 
-def fates(edition):
-    return [(one.id, one.sets, one.reason, one.release) for one in edition.manifest.retired]
+def retirements(release):
+    return [(task.id, task.sets, task.reason, task.release) for task in release.manifest.retired]
 
 
 def test_the_anchor_stays_while_the_frontier_rolls(issue):
     releases = [issue("q1", Q1, anchor_size=1, frontier_months=4), issue("q2", Q2), issue("q3", Q3)]
     assert list(map(sets, releases)) == [("b", "abc"), ("b", "cde"), ("b", "ef")]
     assert len({release.manifest.anchor for release in releases}) == 1
-    assert [(one.manifest.pool.version, one.manifest.grader.version) for one in releases] == [(1, 1), (2, 1), (3, 1)]
-    assert [(name, release) for name, _, reason, release in fates(releases[2]) if reason == "aged_out"] == [
+    assert [(release.manifest.pool.version, release.manifest.grader.version) for release in releases] == [
+        (1, 1),
+        (2, 1),
+        (3, 1),
+    ]
+    assert [(name, release) for name, _, reason, release in retirements(releases[2]) if reason == "aged_out"] == [
         *(("a", "q2"), ("b", "q2"), ("c", "q3"), ("d", "q3"))
     ]
     assert sorted(path.stem for path in (releases[0].path / "evidence").iterdir()) == ["a", "b", "c"]
-    moved = differences(releases[0], releases[2])
-    assert [(one.id, one.reason) for one in moved.added] == [("e", "new"), ("f", "new")]
-    assert [(one.id, one.reason) for one in moved.removed] == [(name, "aged_out") for name in "abc"]
+    moved = diff_releases(releases[0], releases[2])
+    assert [(task.id, task.reason) for task in moved.added] == [("e", "new"), ("f", "new")]
+    assert [(task.id, task.reason) for task in moved.removed] == [(name, "aged_out") for name in "abc"]
     assert moved.same_anchor
-    assert {one.reason for one in differences(releases[2], releases[0]).removed} == {"not_recorded"}
+    assert {task.reason for task in diff_releases(releases[2], releases[0]).removed} == {"not_recorded"}
 
 
 def test_the_cap_keeps_a_repository_s_newest_and_accounts_for_the_rest(issue):
@@ -56,8 +58,8 @@ def test_the_cap_keeps_a_repository_s_newest_and_accounts_for_the_rest(issue):
     assert (sets(first), list(first.manifest.left_out)) == (("", "bcx"), ["a"])
     second = issue("q2", [*Q2, other])
     assert sets(second) == ("", "dex")
-    assert all("cap of 2" in one.detail for one in second.manifest.retired)
-    assert [one.reason for one in differences(second, issue("wide", Q2, frontier_cap=9)).added] == ["returned"] * 3
+    assert all("cap of 2" in task.detail for task in second.manifest.retired)
+    assert [task.reason for task in diff_releases(second, issue("wide", Q2, frontier_cap=9)).added] == ["returned"] * 3
 
 
 @given(
@@ -70,12 +72,12 @@ def test_the_cap_keeps_a_repository_s_newest_and_accounts_for_the_rest(issue):
 )
 def test_each_stratum_gets_its_share(strata, size):
     tasks = {f"t{n}": dated(f"t{n}", repo=r, category=c, size=s) for n, (r, c, s) in enumerate(strata)}
-    drawn = draw(list(tasks.values()), size)
+    drawn = draw_anchor(list(tasks.values()), size)
     assert len(drawn) == min(size, len(tasks))
-    assert drawn == draw(list(reversed(tasks.values())), size)
+    assert drawn == draw_anchor(list(reversed(tasks.values())), size)
     for depth in (1, 2, 3):
         got = Counter(strata[int(name[1:])][:depth] for name in drawn)
-        for stratum, count in Counter(one[:depth] for one in strata).items():
+        for stratum, count in Counter(full[:depth] for full in strata).items():
             assert abs(got[stratum] - count * len(drawn) / len(tasks)) < 1
 
 
@@ -90,9 +92,9 @@ def test_the_window_holds_the_newest_task_and_whole_months(newest, months):
 def test_an_anchor_task_is_frozen_and_a_frontier_task_follows_its_record(issue):
     first = issue("q1", Q1, anchor_size=1)
     second = issue("q2", [with_part(task, "candidate", statement="Rewritten.") for task in Q1])
-    assert [one.candidate.statement == "Rewritten." for one in second.tasks] == [True, False, True]
-    changed = differences(first, second).changed
-    assert [(one.id, one.parts, one.affects_scores) for one in changed] == [(n, ("statement",), True) for n in "ac"]
+    assert [task.candidate.statement == "Rewritten." for task in second.tasks] == [True, False, True]
+    changed = diff_releases(first, second).changed
+    assert [(task.id, task.parts, task.affects_scores) for task in changed] == [(n, ("statement",), True) for n in "ac"]
 
 
 def test_the_anchor_outlives_the_cutoff_and_the_workspace(issue):
@@ -102,17 +104,17 @@ def test_the_anchor_outlives_the_cutoff_and_the_workspace(issue):
     second = issue("q2", [elsewhere, dated("d", "2026-05-10", cutoff=later)])
     assert sets(second) == ("b", "cd")
     assert second.manifest.cutoff == CUTOFF
-    assert all("before the cutoff" in one.detail for one in second.manifest.retired)
+    assert all("before the cutoff" in task.detail for task in second.manifest.retired)
 
 
 def test_a_retired_anchor_leaves_both_sets_and_is_not_replaced_or_readmitted(issue):
     first = issue("q1", Q1, anchor_size=2)
-    second = issue("q2", Q2, notices=[Notice(id="a", reason="saturated", detail="All solve it.")])
+    second = issue("q2", Q2, retirements=[PendingRetirement(id="a", reason="saturated", detail="All solve it.")])
     third = issue("q3", Q3)
     assert (sets(first)[0], sets(second), sets(third)) == ("ac", ("c", "bcde"), ("c", "bcdef"))
-    assert fates(third) == [("a", ("anchor", "frontier"), "saturated", "q2")]
+    assert retirements(third) == [("a", ("anchor", "frontier"), "saturated", "q2")]
     assert third.manifest.anchor.drawn == ("a", "c")
-    assert (differences(first, third).same_anchor, differences(first, third).shared_anchor) == (False, 1)
+    assert (diff_releases(first, third).same_anchor, diff_releases(first, third).shared_anchor) == (False, 1)
     assert "| q2 | anchor and frontier | `saturated` | 1 |" in (third.path / "README.md").read_text()
 
 
@@ -121,7 +123,7 @@ def test_a_new_anchor_is_drawn_only_on_request_and_on_record(issue):
     assert sets(issue("q2", Q2, anchor_size=3))[0] == "b"
     third = issue("q3", Q3, new_anchor=True, anchor_size=1)
     assert (sets(third)[0], third.manifest.anchor.version) == ("d", 2)
-    assert fates(third) == [("b", ("anchor",), "aged_out", "q3")]
+    assert retirements(third) == [("b", ("anchor",), "aged_out", "q3")]
     assert issue("q3", Q3).manifest == third.manifest
 
 
@@ -137,7 +139,7 @@ def rejected(reason, **fields):
         (rejected(Reason.STATEMENT_LEAK).updated(status=Status.HELD), "leaked"),
         (rejected(Reason.FLAKY), "broken"),
         (rejected(Reason.MAINTAINER), "broken"),
-        (rejected(Reason.ENVIRONMENT, snapshot=None), None),
+        (rejected(Reason.ENVIRONMENT).with_candidate(Q1[0].candidate), None),
         (rejected(Reason.TOO_LARGE), None),
         (rejected(Reason.OVERLAP, cutoff=CUTOFF + timedelta(days=1)), None),
         (with_part(rejected(Reason.FLAKY), "snapshot", tests=TestCommand(command="other")), None),
@@ -148,13 +150,13 @@ def rejected(reason, **fields):
 def test_only_a_verdict_on_what_was_published_retires_it(issue, now, reason):
     issue("q1", Q1)
     second = issue("q2", [now, *Q1[1:]])
-    assert [one.reason for one in second.manifest.retired] == [reason] * bool(reason)
+    assert [task.reason for task in second.manifest.retired] == ([reason] if reason else [])
     assert ("a" in second.by_id) == (reason is None)
 
 
 def test_the_grader_has_a_version_of_its_own(issue, monkeypatch):
     issue("v1", Q1)
-    monkeypatch.setattr(drafting, "installed_grader", lambda: "e" * 64)
+    monkeypatch.setattr(draft, "installed_grader", lambda: "e" * 64)
     second = issue("v2", Q1).manifest
     assert (second.pool.version, second.grader.version) == (1, 2)
 
@@ -183,15 +185,6 @@ def test_nothing_follows_a_half_copied_release(issue, name):
     assert list(path.parent.iterdir()) == [path]
 
 
-def test_a_release_of_format_1_is_kept_and_followed(issue, tmp_path):
-    shutil.copytree(SAMPLES / "format-1", tmp_path / "releases/format-1")
-    old = issue("format-1", list(drafting.Lineage(tmp_path / "releases").latest.tasks))
-    new = issue("next", [dated("n", "2026-04-01")])
-    assert (old.manifest.format, new.manifest.previous) == (1, old.manifest.named)
-    assert sets(new) == ("nt1t2", "nt1t2")
-    assert not differences(old, new).changed
-
-
 def test_a_date_that_is_found_later_holds_though_the_record_is_frozen(issue):
     first = issue("q1", Q1)
     redated = with_part(Q1[2], "change", first_public_at=CUTOFF + timedelta(days=3))
@@ -199,10 +192,13 @@ def test_a_date_that_is_found_later_holds_though_the_record_is_frozen(issue):
     second = issue("q2", [redated, copied.rejected(Rejection(Reason.OVERLAP, ""))])
     third = issue("q3", Q2[3:])
     assert (second.manifest.anchor, sets(second)[1]) == (first.manifest.anchor, "")
-    assert cut(third, Filters(after=period_end("2026-01"))).tasks == ("d", "e")
-    assert [(one.id, one.parts) for one in differences(first, second).changed] == [("b", ("date",)), ("c", ("date",))]
+    assert slice_release(third, SliceFilters(after=period_end("2026-01"))).tasks == ("d", "e")
+    assert [(task.id, task.parts) for task in diff_releases(first, second).changed] == [
+        ("b", ("date",)),
+        ("c", ("date",)),
+    ]
     with pytest.raises(InputError, match="now known to be older"):
-        cut(first, Filters(after=period_end("2026-01"))).of(third)
+        slice_release(first, SliceFilters(after=period_end("2026-01"))).tasks_in(third)
 
 
 def test_a_task_that_proves_older_than_its_own_cutoff_is_leaked_under_any_later_one(issue):
@@ -212,7 +208,7 @@ def test_a_task_that_proves_older_than_its_own_cutoff_is_leaked_under_any_later_
         "change",
         first_public_at=CUTOFF.replace(2025),
     )
-    assert fates(issue("q2", [older])) == [("a", ("anchor", "frontier"), "leaked", "q2")]
+    assert retirements(issue("q2", [older])) == [("a", ("anchor", "frontier"), "leaked", "q2")]
 
 
 def test_a_holdout_outlives_its_release_and_takes_only_unseen_tasks_of_a_set(issue, tmp_path):
@@ -229,4 +225,4 @@ def test_a_holdout_outlives_its_release_and_takes_only_unseen_tasks_of_a_set(iss
 def test_a_build_that_lacks_a_date_makes_no_task_fresher(issue):
     issue("q1", Q1, anchor_size=0)
     second = issue("q2", [*Q1[1:], dated("a", "2026-03-20")])
-    assert cut(second, Filters(after=period_end("2026-02"))).tasks == ("c",)
+    assert slice_release(second, SliceFilters(after=period_end("2026-02"))).tasks == ("c",)

@@ -1,5 +1,6 @@
 import tomllib
 from datetime import timedelta
+from functools import cache
 
 import numpy as np
 import pytest
@@ -14,10 +15,9 @@ from freshbench.model.freshness import Gate
 from freshbench.model.tracker import Missing, Ref
 from freshbench.pipeline.release.slice import make_slice
 from freshbench.release import publish
-from freshbench.release.cutoffs import cutoff_of
-from freshbench.release.drafting import Orders, draft
-from freshbench.release.power import smallest_gap
-from freshbench.release.slices import Filters, cut
+from freshbench.release.draft import PublishOptions, draft_release
+from freshbench.release.model_cutoffs import cutoff_of
+from freshbench.release.slices import SliceFilters, slice_release, smallest_gap
 from support.records import CUTOFF, LANDED, dated, with_part
 
 TASKS = [
@@ -27,11 +27,11 @@ TASKS = [
 ]
 
 
-def edition_of(tasks):
-    return draft(tasks, "v1", None, Orders({"anchor_size": 1})).public
+def release_of(tasks):
+    return draft_release(tasks, "v1", None, PublishOptions({"anchor_size": 1})).public
 
 
-EDITION = edition_of(TASKS)
+RELEASE = release_of(TASKS)
 
 
 @pytest.mark.parametrize(
@@ -49,13 +49,15 @@ EDITION = edition_of(TASKS)
     ],
 )
 def test_filters(after, filters, ids):
-    assert "".join(cut(EDITION, Filters(after=period_end(after), **filters)).tasks) == ids
+    assert "".join(slice_release(RELEASE, SliceFilters(after=period_end(after), **filters)).tasks) == ids
 
 
 @given(st.integers(0, 63 * 86400))
 def test_no_task_is_older_than_the_cutoff_and_none_newer_is_missing(seconds):
     after = CUTOFF + timedelta(seconds=seconds)
-    assert list(cut(EDITION, Filters(after=after)).tasks) == [t.id for t in TASKS if t.change.first_public_at >= after]
+    assert list(slice_release(RELEASE, SliceFilters(after=after)).tasks) == [
+        t.id for t in TASKS if t.change.first_public_at >= after
+    ]
 
 
 def test_an_unread_issue_that_is_known_to_be_older_keeps_a_published_task_out(workspace):
@@ -64,7 +66,7 @@ def test_an_unread_issue_that_is_known_to_be_older_keeps_a_published_task_out(wo
     publish(tasks, "v1", workspace.releases)
 
     def sliced(after, **more):
-        return make_slice(workspace.root, None, Filters(after=period_end(after), **more))[0].tasks
+        return make_slice(workspace.root, None, SliceFilters(after=period_end(after), **more))[0].tasks
 
     assert sliced("2026-01") == ("b",)
     assert sliced("2025") == sliced("2026-01", gate_on="solution") == ("a", "b")
@@ -72,33 +74,33 @@ def test_an_unread_issue_that_is_known_to_be_older_keeps_a_published_task_out(wo
 
 def test_an_old_issue_counts_unless_the_evaluator_says_otherwise():
     old = with_part(TASKS[0], "change", solution_public_at=LANDED).updated(gate=Gate(on="solution"))
-    edition, after = edition_of([old, TASKS[2]]), period_end("2026-02")
-    assert cut(edition, Filters(after=after)).tasks == ("c",)
-    assert cut(edition, Filters(after=after, gate_on="solution")).tasks == ("a", "c")
+    release, after = release_of([old, TASKS[2]]), period_end("2026-02")
+    assert slice_release(release, SliceFilters(after=after)).tasks == ("c",)
+    assert slice_release(release, SliceFilters(after=after, gate_on="solution")).tasks == ("a", "c")
 
 
 @pytest.mark.parametrize(
     ("filters", "says"),
     [
-        ({"after": period_end("2026-03")}, "empty.*newest task is of 2026-03-05"),
-        ({"after": period_end("2026-02"), "repos": ["widgets"]}, "passes the filters is of 2026-02-01"),
+        ({"after": period_end("2026-03")}, "empty.*newest task dates from 2026-03-05"),
+        ({"after": period_end("2026-02"), "repos": ["widgets"]}, "passes the filters dates from 2026-02-01"),
         ({"after": CUTOFF, "categories": ["security"]}, "no task passes.*2026-03-05"),
         ({"after": CUTOFF, "repos": ["nothing"]}, "acme/Other, acme/widgets"),
     ],
 )
 def test_an_empty_slice_is_an_error(filters, says):
     with pytest.raises(InputError, match=says):
-        cut(EDITION, Filters(**filters))
+        slice_release(RELEASE, SliceFilters(**filters))
 
 
 def test_the_digest_names_the_tasks_and_their_content():
-    made = cut(EDITION, Filters(after=period_end("2026-01")))
-    assert made.digest == cut(edition_of(TASKS[1:]), Filters(after=CUTOFF)).digest
-    assert [one.id for one in made.of(edition_of(TASKS[1:]))] == ["b", "c"]
-    changed = edition_of([TASKS[1], with_part(TASKS[2], "validation", pass_to_pass=())])
-    for saved, edition in ((made, changed), (made.model_copy(update={"tasks": ("b",)}), EDITION)):
+    made = slice_release(RELEASE, SliceFilters(after=period_end("2026-01")))
+    assert made.digest == slice_release(release_of(TASKS[1:]), SliceFilters(after=CUTOFF)).digest
+    assert [task.id for task in made.tasks_in(release_of(TASKS[1:]))] == ["b", "c"]
+    changed = release_of([TASKS[1], with_part(TASKS[2], "validation", pass_to_pass=())])
+    for saved, release in ((made, changed), (made.model_copy(update={"tasks": ("b",)}), RELEASE)):
         with pytest.raises(InputError, match="does not name these tasks"):
-            saved.of(edition)
+            saved.tasks_in(release)
 
 
 @pytest.mark.parametrize("tasks", [12, 60, 500])
@@ -106,7 +108,8 @@ def test_the_smallest_gap_is_shown_four_times_in_five(tasks):
     gap, random = smallest_gap(tasks), np.random.default_rng(1)
     better, worse = (random.random((1500, tasks)) < 0.5 + sign * gap / 2 for sign in (1, -1))
     wins, losses = (better & ~worse).sum(1), (worse & ~better).sum(1)
-    shown = [w > lost and binomtest(w, w + lost).pvalue <= 0.05 for w, lost in zip(wins, losses, strict=True)]
+    p_value = cache(lambda won, lost: binomtest(won, won + lost).pvalue)
+    shown = [won > lost and p_value(won, lost) <= 0.05 for won, lost in zip(wins, losses, strict=True)]
     assert np.mean(shown) == pytest.approx(0.8, abs=0.03)
 
 

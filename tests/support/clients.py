@@ -88,7 +88,7 @@ def harbor_reads(scratch, export):
 import json, sys
 from harbor.models.task.task import Task
 tasks = {task.name: (task.instruction, task.config) for task in map(Task, sys.argv[1:])}
-modes = lambda c: [one.network_mode for one in (c.environment, c.agent, c.verifier, c.verifier.environment)]
+modes = lambda c: [part.network_mode for part in (c.environment, c.agent, c.verifier, c.verifier.environment)]
 print(json.dumps({name: [text, modes(config)] for name, (text, config) in tasks.items()}))
 """
     findings = json.loads(call(scratch, "harbor", "lint", "--json", *folders))
@@ -103,5 +103,5 @@ def harbor(scratch, export, agent):
         (path.parent / "environment/docker-compose.yaml").write_text("services: {main: {network_mode: none}}")
     call(scratch, "harbor", "run", "--path", copy, "--agent", agent, "--jobs-dir", f"{copy}-jobs", "-n", "2")
     results = [json.loads(path.read_text()) for path in scratch.glob(f"{copy.name}-jobs/*/*/result.json")]
-    assert [one["exception_info"] for one in results if one["exception_info"]] == []
-    return {one["task_name"].partition("/")[2]: one["verifier_result"]["rewards"]["reward"] for one in results}
+    assert [result["exception_info"] for result in results if result["exception_info"]] == []
+    return {result["task_name"].partition("/")[2]: result["verifier_result"]["rewards"]["reward"] for result in results}

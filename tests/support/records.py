@@ -13,7 +13,7 @@ from freshbench.model.snapshot import Base, Check, Environment, Isolation, Snaps
 from freshbench.model.statement import Fairness
 from freshbench.model.status import Status
 from freshbench.model.task import CandidateTask, ValidTask
-from freshbench.model.validation import CheatSuiteResult, RunSummary, Scope, TestPlan, Validation
+from freshbench.model.validation import CheatSuiteResult, RunSummary, SuiteScope, TestPlan, Validation
 
 CUTOFF = datetime(2026, 1, 1, tzinfo=UTC)
 LANDED = datetime(2026, 3, 1, tzinfo=UTC)
@@ -85,7 +85,7 @@ def accepted(id="t1", **fields):
             fail_to_pass=("tests/test_app.py::test_new",),
             pass_to_pass=("tests/test_app.py::test_old",),
             plan=TestPlan(test_seconds=60),
-            scope=Scope(kind="whole_suite", budget_seconds=60, files_run=1),
+            scope=SuiteScope(kind="whole_suite", budget_seconds=60, files_run=1),
             runs=tuple(runs),
             grader="9" * 64,
             isolation=Isolation(runtime="local", memory_mb=512, processes=64, output_mb=1, seconds=60),

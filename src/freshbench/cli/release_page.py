@@ -8,7 +8,7 @@ from freshbench.evaluate.report.html import funnel_plot, write_page
 from freshbench.evaluate.report.sections import ReportTable
 from freshbench.model.dates import show
 from freshbench.model.status import MEANINGS, Reason
-from freshbench.release.edition import Release
+from freshbench.release.manifest import Release
 
 
 def write_release_page(release: Release, path: Path) -> None:

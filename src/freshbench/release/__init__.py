@@ -1,6 +1,6 @@
-"""Accepted tasks as an immutable, versioned folder."""
+"""Releases: accepted tasks as an immutable, versioned folder."""
 
-from freshbench.release.publishing import PublishResult, publish
-from freshbench.release.version import check_version
+from freshbench.release.manifest import check_version
+from freshbench.release.write import PublishResult, publish
 
 __all__ = ["PublishResult", "check_version", "publish"]

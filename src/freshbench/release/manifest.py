@@ -1,22 +1,56 @@
-"""What a release holds, and the digest that names it."""
+"""A release's manifest, and the digests that identify the release, its tasks and its grader."""
 
 import json
-from typing import Annotated, Any, Literal
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, Field
 
+from freshbench.grade import VERDICT_VERSION, grader_digest
 from freshbench.model.dates import Window
+from freshbench.model.errors import InputError
 from freshbench.model.funnel import Funnel
-from freshbench.model.lineage import Correction, Policy, Retirement, SetName
-from freshbench.model.record import Instant, Value, digest_of
-from freshbench.sandbox.oci import Blob
+from freshbench.model.record import Instant, Value, digest_of, omitted_if_empty
+from freshbench.model.release import SETS, DateCorrection, ReleasePolicy, Retirement, SetName
+from freshbench.model.task import ValidTask
+from freshbench.sandbox.oci import Blob, OciImage, image_of
 
-RELEASE_FORMAT = 2
-MANIFEST, CARD, SPLIT = "manifest.json", "README.md", "test"
-TABLE, SOLVER_TABLE = f"data/{SPLIT}.parquet", f"solver/{SPLIT}.parquet"
+RELEASE_FORMAT: Final = 2
+MANIFEST = "manifest.json"
+CARD = "README.md"
+SPLIT = "test"
+TABLE = f"data/{SPLIT}.parquet"
+SOLVER_TABLE = f"solver/{SPLIT}.parquet"
 
-_OF_THIS_MACHINE = ("digest", "row", "image")
-"""The keys of an entry that depend on timings or on the workspace. `stable` vouches for the rest of the record."""
+RecheckStatus = Literal["passed", "passed, with an incomplete audit", "not run"]
+
+_MACHINE_SPECIFIC_KEYS = ("digest", "row", "image")
+"""The keys of a task entry that depend on timings or on the workspace. `stable` covers the rest of the record."""
+
+# The fields are listed by name, so that adding a field to a record never changes the digest of a published task.
+_CONTENT_FIELDS: dict[str, Any] = {
+    "id": True,
+    "change": {"base_commit"},
+    "candidate": {
+        "statement": True,
+        "fix_patch": True,
+        "test_patch": True,
+        "runner_patch": True,
+        "layout": {"pattern", "runner"},
+    },
+    "snapshot": {"tests": {"command", "build", "junit"}},
+    "validation": {
+        "fail_to_pass": True,
+        "pass_to_pass": True,
+        "plan": {"touched", "related", "files", "skip", "test_seconds", "slow_tests"},
+        "tripwires": {"planted", "controls", "words", "runner_changes", "control_runs"},
+        "isolation": {"memory_mb", "processes", "output_mb", "seconds"},
+    },
+}
 
 
 class TaskEntry(Value):
@@ -24,18 +58,18 @@ class TaskEntry(Value):
     repo: str
     first_public_at: Instant
     digest: str
-    """Of the whole record, as `evidence` holds it."""
+    """The digest of the whole record in the `evidence` file."""
     row: str
-    """The digest of its row in the table."""
+    """The digest of the task's row in the table."""
     evidence: str
     snapshot: str
     image: str | None
     grader: str
-    content: str = ""
-    stable: str = ""
-    image_digest: str | None = None
-    """By which a registry serves its snapshot."""
-    rechecked: Literal["passed", "passed, with an incomplete audit", "not run"] = "not run"
+    content: str
+    stable: str
+    image_digest: str | None
+    """The digest by which a registry serves the snapshot."""
+    rechecked: RecheckStatus
     """Whether validation and audit were repeated for this release."""
 
 
@@ -44,96 +78,198 @@ class FileEntry(Value):
     size: int
 
 
-class Named(Value):
+class ReleaseRef(Value):
     version: str
     digest: str
 
 
-class Counted(Value):
-    """The version rises by one with each release in which the digest changes."""
+class VersionedDigest(Value):
+    """A digest with a version that rises by one in each release in which the digest changes."""
 
     version: int
     digest: str
 
     @classmethod
-    def after(cls, earlier: "Counted | None", digest: str) -> "Counted":
-        return cls(version=earlier.version + (earlier.digest != digest) if earlier else 1, digest=digest)
+    def after(cls, earlier: "VersionedDigest | None", digest: str) -> "VersionedDigest":
+        if earlier is None:
+            return cls(version=1, digest=digest)
+        return earlier if earlier.digest == digest else cls(version=earlier.version + 1, digest=digest)
 
 
-class Anchor(Value):
+class AnchorSet(Value):
     version: int
-    """It rises only when a maintainer draws a new one."""
+    """Rises only when a maintainer draws a new anchor."""
     drawn_in: str
     drawn: tuple[str, ...]
-    """With those that have been retired since."""
+    """Includes the tasks that have been retired since."""
     digest: str
-    """Of those that remain."""
+    """Covers only the tasks that remain."""
 
 
 class Manifest(Value):
-    """A release of format 1 has the defaults of the fields from `canary` on."""
-
-    format: int = RELEASE_FORMAT
+    format: Literal[2] = RELEASE_FORMAT
     version: str
     digest: str = ""
     cutoff: Instant
-    """The earliest among the tasks' cutoffs: the one that holds for them all."""
+    """The earliest of the tasks' cutoffs, which therefore holds for all of them."""
     funnel: Funnel
     graders: tuple[str, ...]
     tasks: Annotated[tuple[TaskEntry, ...], Field(min_length=1)]
     splits: dict[str, tuple[str, ...]]
     """Task ids, so that a task is stored once however many sets it is in."""
-    files: dict[str, FileEntry] = Field(default_factory=dict)
+    files: dict[str, FileEntry] = {}
     """Every file but the manifest itself."""
-    canary: Annotated[str, Field(pattern=r"^[A-Za-z0-9 .-]*$")] = ""
+    canary: Annotated[str, Field(pattern=r"^[A-Za-z0-9 .-]+$")]
+    pool: VersionedDigest
+    grader: VersionedDigest
+    policy: ReleasePolicy
+    bases: dict[str, Blob]
+    """The archive of each base system's files, by the base's digest."""
+    sources: dict[str, str]
+    """The public address of each repository that has one."""
+
+    # Only a public release sets these.
     sequence: int = 0
-    previous: Named | None = None
-    pool: Counted | None = None
-    grader: Counted | None = None
-    policy: Policy = Policy()
-    anchor: Anchor | None = None
+    previous: ReleaseRef | None = None
+    anchor: AnchorSet | None = None
     frontier: Window | None = None
     retired: tuple[Retirement, ...] = ()
-    """In this release and in all before it."""
-    corrected: dict[str, Correction] = {}
+    """The retirements of this release and of all earlier ones."""
+    corrected: dict[str, DateCorrection] = {}
     left_out: dict[str, str] = {}
     """Accepted tasks that fit no set, each with the cause."""
     holdout: tuple[str, ...] = ()
     """A salted digest of each private task."""
     holdouts: tuple[str, ...] = ()
-    """The releases so far that have one."""
-    waiting: int = Field(default=0, exclude_if=lambda value: not value)
-    """The number of accepted tasks that stay out because they would show a private one."""
-    holdout_of: Named | None = None
-    salts: dict[str, str] = {}
-    """These two are set in the folder of the private tasks themselves."""
-    bases: dict[str, Blob] = {}
-    """The archive of each base system's files, by the base's digest."""
-    sources: dict[str, str] = {}
-    """The public address of each repository that has one."""
+    """The versions so far that have a holdout."""
+    waiting: int = omitted_if_empty(0)
+    """The number of accepted tasks that stay out because they would leak a private task."""
     registry: str | None = None
 
-    def content_digest(self) -> str:
-        return release_digest(self.model_dump(mode="json"))
+    # Only a holdout sets these.
+    holdout_of: ReleaseRef | None = None
+    salts: dict[str, str] = {}
 
     def members(self, name: SetName) -> tuple[str, ...]:
-        """Before there were sets, every task was as good as in the frontier."""
-        return self.splits.get(SPLIT if self.format == 1 and name == "frontier" else name, ())
+        return self.splits.get(name, ())
 
     @property
-    def named(self) -> Named:
-        return Named(version=self.version, digest=self.digest)
+    def named(self) -> ReleaseRef:
+        return ReleaseRef(version=self.version, digest=self.digest)
+
+
+@dataclass(frozen=True)
+class Release:
+    """A manifest together with the records of its tasks, in the same order."""
+
+    manifest: Manifest
+    tasks: tuple[ValidTask, ...]
+    path: Path | None = None
+    """The release's folder or bundle. None if it is not published."""
+
+    @property
+    def canary(self) -> str:
+        return self.manifest.canary
+
+    @cached_property
+    def by_id(self) -> dict[str, ValidTask]:
+        return {task.id: task for task in self.tasks}
+
+    @cached_property
+    def contents(self) -> dict[str, str]:
+        """The content digest of each task."""
+        return {task.id: content_digest(task) for task in self.tasks}
+
+    @cached_property
+    def sets(self) -> dict[str, tuple[SetName, ...]]:
+        """The sets that each task is in."""
+        members = {name: set(self.manifest.members(name)) for name in SETS}
+        return {task_id: tuple(name for name in SETS if task_id in members[name]) for task_id in self.by_id}
+
+    def dated(self, task: ValidTask) -> ValidTask:
+        """The task with the earliest dates that are known for it."""
+        correction = self.manifest.corrected.get(task.id)
+        return correction.apply(task) if correction else task
+
+    def digest_of_tasks(self, tasks: Iterable[ValidTask]) -> str:
+        return list_digest(self.contents[task.id] for task in tasks)
+
+    def images(self) -> dict[str, OciImage]:
+        """The OCI image of each task."""
+        images = {}
+        for task in self.tasks:
+            stack = task.snapshot.stack
+            if stack.base.digest not in self.manifest.bases:
+                raise InputError(
+                    f"Release {self.manifest.version} lacks the digest of its base system, {stack.base.reference}.",
+                    "Publish a new version from the workspace that built it.",
+                )
+            images[task.id] = image_of(stack, self.manifest.bases[stack.base.digest])
+        return images
+
+
+def is_version(name: str) -> bool:
+    return len(name) <= 64 and re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", name) is not None
+
+
+def check_version(version: str) -> None:
+    """A version also names the release's folder and its `datasets` configuration."""
+    if not is_version(version):
+        raise InputError(
+            f"{version!r} cannot name a release.",
+            "Use up to 64 letters and digits, with single dots, hyphens or underscores between, as in 2026.1.",
+        )
+    if version.endswith(".py"):
+        raise InputError(f"{version!r} cannot name a release: datasets would take it for a script.", "Drop the .py.")
 
 
 def release_digest(manifest: dict[str, Any]) -> str:
-    """`files` is left out: the card quotes this digest, and Parquet's bytes vary with its writer."""
-    kept = {key: value for key, value in manifest.items() if key not in ("digest", "files", "registry")}
-    if manifest["format"] > 1:
-        kept["tasks"] = [{k: v for k, v in entry.items() if k not in _OF_THIS_MACHINE} for entry in manifest["tasks"]]
-    return digest_of(kept)
+    """`files` is left out, because the card quotes this digest and Parquet's bytes vary with its writer."""
+    covered = _without(manifest, "digest", "files", "registry")
+    covered["tasks"] = [_without(entry, *_MACHINE_SPECIFIC_KEYS) for entry in manifest["tasks"]]
+    return digest_of(covered)
+
+
+def content_digest(task: ValidTask) -> str:
+    """The digest of all that a solver is given and all that decides the verdict."""
+    return digest_of(task.model_dump(mode="json", include=_CONTENT_FIELDS), task.snapshot.stack.digest)
+
+
+def stable_digest(record: dict[str, Any]) -> str:
+    """The digest of a stored record, without the parts that differ between two builds of the same task."""
+    return digest_of(_without_timings(_without(record, "image")))
+
+
+def list_digest(content_digests: Iterable[str]) -> str:
+    """The same tasks have the same digest in any release, set or slice."""
+    return digest_of(sorted(content_digests))
+
+
+def installed_grader() -> str:
+    """The digest of this program's grader: the scripts in the sandbox, and the rules of the verdict."""
+    return digest_of(grader_digest(), VERDICT_VERSION)
+
+
+def evidence_record(task: ValidTask, canary: str) -> dict[str, Any]:
+    """The content of a task's file under evidence/."""
+    return {**task.model_dump(mode="json"), "canary": canary}
 
 
 def as_json(record: BaseModel | dict[str, Any]) -> bytes:
     """Equal records give equal bytes, in whatever order their dictionaries were filled."""
     fields = record if isinstance(record, dict) else record.model_dump(mode="json")
     return json.dumps(fields, indent=1, sort_keys=True).encode() + b"\n"
+
+
+def _without(record: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in record.items() if key not in keys}
+
+
+def _without_timings(value: Any) -> Any:
+    """A measured time is a float. A time limit is an integer, and is kept."""
+    if isinstance(value, list):
+        return [_without_timings(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    kept = _without(value, "seconds") if isinstance(value.get("seconds"), float) else value
+    return {key: _without_timings(item) for key, item in kept.items()}

@@ -1,148 +1,175 @@
-"""Which tasks a release holds: the anchor is drawn once, and the frontier rolls."""
+"""Chooses a release's two sets of tasks: the anchor, which is drawn once, and the frontier, which rolls.
+
+A manifest's digest covers the sentences that say why a task is out. Rewording one would make `publish` refuse an
+existing version as different.
+"""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 from freshbench.model.dates import Window, show
-from freshbench.model.lineage import SETS, Correction, Notice, Policy, Retirement
+from freshbench.model.release import DateCorrection, PendingRetirement, ReleasePolicy, Retirement, SetName
 from freshbench.model.status import Status
-from freshbench.model.task import Task
-from freshbench.release.edition import Release
-from freshbench.release.standing import correction_from, notice_from
+from freshbench.model.task import Task, ValidTask
+from freshbench.release.manifest import Release
+from freshbench.release.retirement import correct_dates, retirement_for
 
 
-class Sets(NamedTuple):
-    tasks: list[Task]
+class ReleaseSets(NamedTuple):
+    tasks: list[ValidTask]
     anchor: tuple[str, ...]
     frontier: tuple[str, ...]
     window: Window | None
-    is_drawn: bool
-    """Whether the anchor is new."""
+    has_new_anchor: bool
     retired: list[Retirement]
-    corrected: dict[str, Correction]
+    corrected: dict[str, DateCorrection]
     left_out: dict[str, str]
 
 
-def newcomers(current: Sequence[Task], previous: Release | None) -> list[Task]:
-    """The accepted tasks that may join. They are told apart by commit, as ids differ between workspaces."""
-    taken = set[str]()
-    if previous:
-        taken = {proven.change.fix_commit for proven in previous.tasks}
-        taken |= {one.fix_commit for one in previous.manifest.retired if one.reason != "aged_out" and not one.is_open}
-    return [task for task in current if task.status == Status.ACCEPTED and task.change.fix_commit not in taken]
+def is_accepted(task: Task) -> TypeGuard[ValidTask]:
+    return isinstance(task, ValidTask) and task.status == Status.ACCEPTED
 
 
-def compose(
+def choose_sets(
     version: str,
     current: Sequence[Task],
-    joining: Sequence[Task],
+    joining: Sequence[ValidTask],
     previous: Release | None,
-    policy: Policy,
-    notices: Mapping[str, Notice],
+    policy: ReleasePolicy,
+    retirements: Mapping[str, PendingRetirement],
     *,
-    new_anchor: bool = False,
-) -> Sets:
-    """`current` is every record of the workspace, and `joining` those of them that are on offer."""
-    is_drawn = new_anchor or not (previous and previous.manifest.anchor)
-    frozen = set(previous.manifest.members("anchor") if previous and not is_drawn else ())
-    staying, leaving, corrected = _carried(current, previous, notices, frozen)
-    records = sorted([*staying, *(task for task in joining if task.id not in notices)], key=lambda task: task.id)
-    pool = [corrected[task.id].of(task) if task.id in corrected else task for task in records]
-    cutoff = max((task.cutoff for task in current or pool), default=None)
-    causes = {
-        t.id: f"It was public before the cutoff, {show(cutoff)}." for t in pool if cutoff and not t.is_fresh(cutoff)
-    }
-    fresh = [task for task in pool if task.id not in causes]
-    anchor = draw(fresh, policy.anchor_size) if is_drawn else frozen - leaving.keys()
-    window = rolling_window(max(task.gated_at for task in fresh), policy.frontier_months) if fresh else None
-    causes |= dict(_beyond_the_frontier(fresh, window, policy.frontier_cap)) if window else {}
-    members = {"anchor": anchor, "frontier": {task.id for task in pool} - causes.keys()}
+    new_anchor: bool,
+) -> ReleaseSets:
+    """`current` is every record of the workspace, and `joining` is the tasks among them that may be added."""
+    has_new_anchor = new_anchor or previous is None or previous.manifest.anchor is None
+    frozen = set(previous.manifest.members("anchor") if previous and not has_new_anchor else ())
+    staying, leaving, corrected = _carry_over(current, previous, retirements, frozen) if previous else ([], {}, {})
+    records = [*staying, *(task for task in joining if task.id not in retirements)]
+    records.sort(key=lambda task: task.id)
+    pool = [corrected[task.id].apply(task) if task.id in corrected else task for task in records]
 
-    retired = []
-    for task_id, before in previous.sets.items() if previous else ():
-        assert previous
-        if left := tuple(name for name in SETS if name in before and task_id not in members[name]):
-            task, notice = previous.by_id[task_id], leaving.get(task_id)
-            aged = " ".join(
-                causes[task_id] if name == "frontier" else "A new anchor was drawn." for name in left if not notice
-            )
-            retired.append(
-                Retirement(
-                    id=task_id,
-                    repo=task.repo,
-                    fix_commit=task.change.fix_commit,
-                    sets=left,
-                    reason=notice.reason if notice else "aged_out",
-                    detail=notice.detail if notice else aged,
-                    release=version,
-                    is_open=bool(notice and notice.is_open),
-                )
-            )
-    kept = members["anchor"] | members["frontier"]
-    accounted = {one.id for one in previous.manifest.retired} if previous else set()
-    return Sets(
+    # By task id, why the task is not in the frontier.
+    excluded: dict[str, str] = {}
+    if pool:
+        cutoff = max(task.cutoff for task in current or pool)
+        too_old = [task.id for task in pool if not task.is_fresh(cutoff)]
+        excluded = dict.fromkeys(too_old, f"It was public before the cutoff, {show(cutoff)}.")
+    fresh = [task for task in pool if task.id not in excluded]
+    window = rolling_window(max(task.gated_at for task in fresh), policy.frontier_months) if fresh else None
+    if window:
+        excluded.update(_outside_frontier(fresh, window, policy.frontier_cap))
+    frontier = {task.id for task in pool} - excluded.keys()
+    anchor = draw_anchor(fresh, policy.anchor_size) if has_new_anchor else frozen - leaving.keys()
+
+    retired = (
+        _retired(version, previous, {"anchor": anchor, "frontier": frontier}, leaving, excluded) if previous else []
+    )
+    kept = anchor | frontier
+    accounted_for = kept | {entry.id for entry in previous.manifest.retired} if previous else kept
+    return ReleaseSets(
         tasks=[task for task in records if task.id in kept],
         anchor=tuple(sorted(anchor)),
-        frontier=tuple(sorted(members["frontier"])),
+        frontier=tuple(sorted(frontier)),
         window=window,
-        is_drawn=is_drawn,
+        has_new_anchor=has_new_anchor,
         retired=retired,
-        corrected={name: dates for name, dates in corrected.items() if name in kept},
-        left_out={t.id: causes[t.id] for t in joining if t.id in causes and t.id not in kept and t.id not in accounted},
+        corrected={task_id: dates for task_id, dates in corrected.items() if task_id in kept},
+        left_out={
+            task.id: excluded[task.id] for task in joining if task.id in excluded and task.id not in accounted_for
+        },
     )
 
 
-def _carried(
-    current: Sequence[Task], previous: Release | None, notices: Mapping[str, Notice], frozen: set[str]
-) -> tuple[list[Task], dict[str, Notice], dict[str, Correction]]:
-    """The record that each released task goes on with, or the cause of its end, and any earlier dates for it."""
-    now = {task.change.fix_commit: task for task in current}
-    staying, leaving, corrected = [], {}, dict(previous.manifest.corrected if previous else {})
-    for released in (proven for proven in (previous.tasks if previous else ())):
-        task = now.get(released.change.fix_commit)
-        if notice := notices.get(released.id) or (notice_from(released, task) if task else None):
-            leaving[released.id] = notice
-            continue
-        # A later build may know an earlier date, or lack one that was known.
-        follows = task and task.id == released.id and task.status == Status.ACCEPTED and task.id not in frozen
-        record, other = (task, released) if task and follows else (released, task)
-        staying.append(record)
-        known = corrected[record.id].of(record) if record.id in corrected else record
-        if correction := correction_from(known, other) if other else None:
-            corrected[record.id] = correction
-    return staying, leaving, corrected
-
-
-def draw(tasks: Sequence[Task], size: int) -> set[str]:
-    """At even steps through the sorted strata, so that each gets its share to within one task.
+def draw_anchor(tasks: Sequence[ValidTask], size: int) -> set[str]:
+    """A stratified sample, taken at even steps, so that each stratum gets its share to within one task.
 
     Ids are salted, so their order within a stratum is random.
     """
 
-    def stratum(task: Task) -> tuple[str, ...]:
-        return task.repo, *((task.profile.category, task.profile.size.label) if task.profile else ("", "")), task.id
+    def stratum(task: ValidTask) -> tuple[str, ...]:
+        if task.profile is None:
+            return task.repo, "", "", task.id
+        return task.repo, task.profile.category, task.profile.size.label, task.id
 
-    ordered, size = sorted(tasks, key=stratum), min(size, len(tasks))
+    ordered = sorted(tasks, key=stratum)
+    size = min(size, len(tasks))
     return {ordered[(2 * step + 1) * len(ordered) // (2 * size)].id for step in range(size)}
 
 
 def rolling_window(newest: datetime, months: int) -> Window:
-    """Whole months, ending with that of the newest task. Today's date plays no part."""
+    """Whole months, ending with the month of the newest task. Today's date plays no part."""
 
     def first_of(month: int) -> datetime:
         return datetime(month // 12, month % 12 + 1, 1, tzinfo=UTC)
 
-    after = newest.year * 12 + newest.month
-    return Window(start=first_of(after - months), end=first_of(after))
+    next_month = newest.year * 12 + newest.month
+    return Window(start=first_of(next_month - months), end=first_of(next_month))
 
 
-def _beyond_the_frontier(tasks: Sequence[Task], window: Window, cap: int) -> Iterator[tuple[str, str]]:
-    taken = Counter[str]()
+def _carry_over(
+    current: Sequence[Task], previous: Release, retirements: Mapping[str, PendingRetirement], frozen: Set[str]
+) -> tuple[list[ValidTask], dict[str, PendingRetirement], dict[str, DateCorrection]]:
+    """The records of the published tasks that stay, the reasons of those that leave, and any earlier dates."""
+    current_by_commit = {task.change.fix_commit: task for task in current}
+    staying = []
+    leaving = {}
+    corrected = dict(previous.manifest.corrected)
+    for published in previous.tasks:
+        task = current_by_commit.get(published.change.fix_commit)
+        retirement = retirements.get(published.id) or (retirement_for(published, task) if task else None)
+        if retirement:
+            leaving[published.id] = retirement
+        elif task is None:
+            staying.append(published)
+        elif is_accepted(task) and task.id == published.id and task.id not in frozen:
+            staying.append(task)
+            # The later build may lack a date that was known.
+            correct_dates(corrected, task, published)
+        else:
+            staying.append(published)
+            correct_dates(corrected, published, task)
+    return staying, leaving, corrected
+
+
+def _retired(
+    version: str,
+    previous: Release,
+    members: Mapping[SetName, Set[str]],
+    leaving: Mapping[str, PendingRetirement],
+    excluded: Mapping[str, str],
+) -> list[Retirement]:
+    """An entry for each task of the previous release that is no longer in one of its sets."""
+    retired = []
+    for task in previous.tasks:
+        left = tuple(name for name in previous.sets[task.id] if task.id not in members[name])
+        if not left:
+            continue
+        cause = leaving.get(task.id)
+        if cause is None:
+            detail = " ".join(excluded[task.id] if name == "frontier" else "A new anchor was drawn." for name in left)
+            cause = PendingRetirement(id=task.id, reason="aged_out", detail=detail)
+        retired.append(
+            Retirement(
+                id=task.id,
+                repo=task.repo,
+                fix_commit=task.change.fix_commit,
+                sets=left,
+                reason=cause.reason,
+                detail=cause.detail,
+                release=version,
+                is_open=cause.is_open,
+            )
+        )
+    return retired
+
+
+def _outside_frontier(tasks: Sequence[ValidTask], window: Window, cap: int) -> Iterator[tuple[str, str]]:
+    counts = Counter[str]()
     for task in sorted(tasks, key=lambda task: (task.gated_at, task.id), reverse=True):
-        taken[task.repo] += 1
+        counts[task.repo] += 1
         if task.gated_at not in window:
             yield task.id, f"It was public before {show(window.start)}, where the frontier starts."
-        elif taken[task.repo] > cap:
+        elif counts[task.repo] > cap:
             yield task.id, f"Newer tasks fill its repository's cap of {cap}."

@@ -1,8 +1,9 @@
-"""A saved list of the tasks that are newer than some date."""
+"""Slices: saved lists of the tasks that are newer than a date, with the smallest score gap that they can detect."""
 
 import json
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Annotated, Literal, get_args
@@ -12,27 +13,26 @@ from pydantic import Field
 from freshbench.formats.text import read_text
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
-from freshbench.model.lineage import SETS
 from freshbench.model.profile import Category
 from freshbench.model.record import Instant, Record, Value
+from freshbench.model.release import SETS
 from freshbench.model.results import Purpose
 from freshbench.model.task import Task, ValidTask
-from freshbench.release.cutoffs import Model
-from freshbench.release.edition import Release
-from freshbench.release.identity import list_digest
-from freshbench.release.manifest import Named
-from freshbench.release.power import smallest_gap
+from freshbench.release.manifest import Release, ReleaseRef, list_digest
+from freshbench.release.model_cutoffs import ModelCutoff
 from freshbench.store.files import check_format
 
 MAX_SLICE_MB = 64
 DIFFICULTIES = {"small": "easy", "medium": "medium", "large": "hard"}
-"""The size of the reference fix stands for it."""
+"""The size of the reference fix stands for a task's difficulty."""
+SIGNIFICANCE = 0.05
+POWER = 0.8
 
 
-class Filters(Value):
+class SliceFilters(Value):
     after: Instant
-    """The end of the cutoff."""
-    model: Model | None = None
+    """The end of the cutoff period."""
+    model: ModelCutoff | None = None
     until: Instant | None = None
     margin_days: Annotated[int, Field(ge=0, le=3650)] = 0
     gate_on: Literal["anything", "solution"] = "anything"
@@ -43,10 +43,10 @@ class Filters(Value):
     purpose: Purpose | None = None
     threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
     systems: tuple[str, ...] = ()
-    """Those whose results decide what fits the purpose. None means all."""
+    """The systems whose results decide which tasks fit the purpose. Empty means all."""
 
     def date_of(self, task: Task) -> datetime:
-        return (self.gate_on == "solution" and task.change.solution_public_at) or task.change.first_public_at
+        return task.change.solution_date if self.gate_on == "solution" else task.change.first_public_at
 
     def is_fresh(self, task: Task) -> bool:
         return self.after + timedelta(days=self.margin_days) <= self.date_of(task)
@@ -57,101 +57,67 @@ class Slice(Record):
     tasks: tuple[str, ...]
     count: int
     smallest_gap: float | None
-    release: Named | None
+    release: ReleaseRef | None
     """None for a slice of a workspace that has no release."""
     release_path: Path | None
-    filters: Filters
+    filters: SliceFilters
     screened_before: Instant
-    """Code that was public between this and `filters.after` has not been searched for copies."""
+    """Code that was public between this date and `filters.after` has not been searched for copies."""
     canary: str
     left_out: dict[str, str] = {}
-    """The tasks that pass the filters and have evidence against them, each with that evidence."""
+    """The tasks that pass the filters but have evidence against them, each with that evidence."""
 
-    def of(self, edition: Release) -> list[ValidTask]:
-        contents = edition.contents
-        if self.digest != list_digest(contents.get(name, "") for name in self.tasks):
+    def tasks_in(self, release: Release) -> list[ValidTask]:
+        if self.digest != list_digest(release.contents.get(task_id, "") for task_id in self.tasks):
             raise InputError(
                 f"The slice {self.digest[:16]} does not name these tasks: its list was edited, or they have changed.",
                 "Name its own release with --release, or make the slice again.",
             )
-        tasks = [edition.by_id[name] for name in self.tasks]
-        if old := next((one for one in tasks if self.filters.date_of(edition.dated(one)) < self.filters.after), None):
-            raise InputError(f"{old.id} is now known to be older than the slice's cutoff.", "Make the slice again.")
+        tasks = [release.by_id[task_id] for task_id in self.tasks]
+        for task in tasks:
+            if self.filters.date_of(release.dated(task)) < self.filters.after:
+                raise InputError(
+                    f"{task.id} is now known to be older than the slice's cutoff.", "Make the slice again."
+                )
         return tasks
 
 
-def cut(
-    edition: Release, filters: Filters, fit: Collection[str] | None = None, unsound: Mapping[str, str] | None = None
+def slice_release(
+    release: Release,
+    filters: SliceFilters,
+    fit_for_purpose: Collection[str] | None = None,
+    evidence_against: Mapping[str, str] | None = None,
 ) -> Slice:
-    """`fit` are the tasks that serve its purpose, if it has one. `unsound` gives the evidence against any task."""
-    tasks = [proven for proven in _filtered(edition, filters) if fit is None or proven.id in fit]
-    start, margin = filters.after, timedelta(days=filters.margin_days)
-    fresh = [p for p in tasks if filters.is_fresh(p) and not (filters.until and filters.date_of(p) >= filters.until)]
-    left_out = {p.id: unsound[p.id] for p in fresh if unsound and p.id in unsound}
-    fresh = [p for p in fresh if p.id not in left_out]
-    if left_out and not fresh:
-        name, evidence = next(iter(left_out.items()))
-        raise InputError(
-            f"The slice is empty: there is evidence against every task that passes the filters. {name}: {evidence}",
-            "Get a newer release, as `freshbench refresh` makes.",
-        )
+    """`fit_for_purpose` limits the slice to those ids. `evidence_against` excludes tasks, and says why."""
+    evidence_against = evidence_against or {}
+    matching = _matching_tasks(release, filters)
+    if fit_for_purpose is not None:
+        matching = [task for task in matching if task.id in fit_for_purpose]
+    fresh = [task for task in matching if filters.is_fresh(task)]
+    if filters.until:
+        fresh = [task for task in fresh if filters.date_of(task) < filters.until]
     if not fresh:
-        newest = max(filters.date_of(proven) for proven in tasks or edition.tasks)
-        until = f" and before {show(filters.until)}" if filters.until else ""
-        until = f", with a margin of {margin.days} days" * bool(margin) + until
-        cause = f"none was first public at or after {show(start)}{until}" if tasks else "no task passes all the filters"
-        among = " that passes the filters" * (0 < len(tasks) < len(edition.tasks))
+        raise _empty_slice_error(release, filters, matching)
+    left_out = {task.id: evidence_against[task.id] for task in fresh if task.id in evidence_against}
+    tasks = [task for task in fresh if task.id not in left_out]
+    if not tasks:
         raise InputError(
-            f"The slice is empty: {cause}. The newest task{among} is of {show(newest)}.",
-            "Loosen the filters or the dates, or get a newer release, as `freshbench refresh` makes.",
+            "The slice is empty: there is evidence against every task that passes the filters. "
+            f"{fresh[0].id}: {left_out[fresh[0].id]}",
+            "Get a newer release, or make one with `freshbench refresh`.",
         )
-    ids = tuple(proven.id for proven in fresh)
     return Slice(
-        digest=list_digest(edition.contents[name] for name in ids),
-        tasks=ids,
-        count=len(ids),
-        smallest_gap=smallest_gap(len(ids)),
-        release=edition.manifest.named if edition.path else None,
-        release_path=edition.path and edition.path.absolute(),
+        digest=release.digest_of_tasks(tasks),
+        tasks=tuple(task.id for task in tasks),
+        count=len(tasks),
+        smallest_gap=smallest_gap(len(tasks)),
+        release=release.manifest.named if release.path else None,
+        release_path=release.path.absolute() if release.path else None,
         filters=filters,
-        screened_before=min(proven.screening.dated_until or proven.screening.before for proven in fresh),
-        canary=edition.canary,
+        screened_before=min(task.screening.dated_until or task.screening.before for task in tasks if task.screening),
+        canary=release.canary,
         left_out=left_out,
     )
-
-
-def _filtered(edition: Release, filters: Filters) -> list[ValidTask]:
-    difficulties = [DIFFICULTIES.get(_key(name), name) for name in filters.difficulties]
-    rules: list[tuple[str, Sequence[str], Collection[str], Callable[[Task], Collection[str]]]] = [
-        ("set", filters.sets, SETS, lambda task: edition.sets[task.id]),
-        ("repository", filters.repos, sorted({one.repo for one in edition.tasks}), lambda task: [task.repo]),
-        ("category", filters.categories, get_args(Category), lambda t: [t.profile.category] if t.profile else []),
-        (
-            "difficulty",
-            difficulties,
-            DIFFICULTIES.values(),
-            lambda t: [DIFFICULTIES[t.profile.size.label]] if t.profile else [],
-        ),
-    ]
-    tasks = list(map(edition.dated, edition.tasks))
-    for what, given, known, values in rules:
-        if wanted := {_one_of(name, known, what) for name in given}:
-            tasks = [proven for proven in tasks if wanted.intersection(values(proven))]
-    return tasks
-
-
-def _one_of(name: str, known: Collection[str], what: str) -> str:
-    """A repository may be named without its owner."""
-    fitting = [one for one in known if one == name] or [one for one in known if _key(one) == _key(name)]
-    fitting = fitting or [one for one in known if _key(one.rpartition("/")[2]) == _key(name)]
-    if len(fitting) != 1:
-        cause = f"{name!r} fits more than one {what}." if fitting else f"There is no {what} {name!r} here."
-        raise InputError(cause, f"Give one of: {', '.join(fitting or list(known)[:50])}.")
-    return fitting[0]
-
-
-def _key(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.strip().lower())
 
 
 def read_slice(path: Path) -> Slice:
@@ -161,3 +127,82 @@ def read_slice(path: Path) -> Slice:
         return Slice.model_validate(stored)
     except (ValueError, KeyError, TypeError, RecursionError):
         raise InputError(f"{path} is not a slice.", "Give a file that `freshbench slice` wrote.") from None
+
+
+def smallest_gap(tasks: int) -> float | None:
+    """The smallest gap between two scores that the exact McNemar test detects on this many tasks.
+
+    The gap is a share, rounded up to a thousandth, or None if not even 100% against 0% is detected. It assumes two
+    systems near 50% that fail independently, which is the hardest case unless their failures avoid each other.
+    """
+    if _power(tasks, 1.0) < POWER:
+        return None
+    return bisect_left(range(1000), True, lo=1, key=lambda gap: _power(tasks, gap / 1000) >= POWER) / 1000
+
+
+def _power(tasks: int, gap: float) -> float:
+    import numpy as np
+    from scipy.stats import binom
+
+    only_better, only_worse = ((1 + gap) / 2) ** 2, ((1 - gap) / 2) ** 2
+    disagreements = np.arange(tasks + 1)
+    chances = binom.pmf(disagreements, tasks, only_better + only_worse)
+    disagreements, chances = disagreements[chances > 1e-12], chances[chances > 1e-12]
+    # The test is significant if the worse system wins fewer of the disagreements than this.
+    too_many = binom.ppf(SIGNIFICANCE / 2, disagreements, 0.5)
+    return float(chances @ binom.cdf(too_many - 1, disagreements, only_worse / (only_better + only_worse)))
+
+
+def _matching_tasks(release: Release, filters: SliceFilters) -> list[ValidTask]:
+    """The tasks that pass every filter but the dates, each with its earliest known dates."""
+    sets = {_resolve(name, SETS, "set") for name in filters.sets}
+    known_repos = sorted({task.repo for task in release.tasks})
+    repos = {_resolve(name, known_repos, "repository") for name in filters.repos}
+    categories = {_resolve(name, get_args(Category), "category") for name in filters.categories}
+    difficulties = {
+        _resolve(DIFFICULTIES.get(_key(name), name), DIFFICULTIES.values(), "difficulty")
+        for name in filters.difficulties
+    }
+    tasks = [release.dated(task) for task in release.tasks]
+    if sets:
+        tasks = [task for task in tasks if sets.intersection(release.sets[task.id])]
+    if repos:
+        tasks = [task for task in tasks if task.repo in repos]
+    if categories:
+        tasks = [task for task in tasks if task.profile and task.profile.category in categories]
+    if difficulties:
+        tasks = [task for task in tasks if task.profile and DIFFICULTIES[task.profile.size.label] in difficulties]
+    return tasks
+
+
+def _resolve(given: str, known: Collection[str], what: str) -> str:
+    """The known name that the user means. A repository may be given without its owner."""
+    fitting = (
+        [name for name in known if name == given]
+        or [name for name in known if _key(name) == _key(given)]
+        or [name for name in known if _key(name.rpartition("/")[2]) == _key(given)]
+    )
+    if len(fitting) != 1:
+        cause = f"{given!r} fits more than one {what}." if fitting else f"There is no {what} {given!r} here."
+        raise InputError(cause, f"Give one of: {', '.join(fitting or list(known)[:50])}.")
+    return fitting[0]
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.strip().lower())
+
+
+def _empty_slice_error(release: Release, filters: SliceFilters, matching: Sequence[ValidTask]) -> InputError:
+    cause = "no task passes all the filters"
+    if matching:
+        cause = f"no task was first public at or after {show(filters.after)}"
+        if filters.margin_days:
+            cause += f", with a margin of {filters.margin_days} days"
+        if filters.until:
+            cause += f" and before {show(filters.until)}"
+    which = "task that passes the filters" if 0 < len(matching) < len(release.tasks) else "task"
+    newest = max(filters.date_of(task) for task in matching or release.tasks)
+    return InputError(
+        f"The slice is empty: {cause}. The newest {which} dates from {show(newest)}.",
+        "Loosen the filters or the dates, get a newer release, or make one with `freshbench refresh`.",
+    )

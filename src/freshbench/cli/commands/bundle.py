@@ -6,23 +6,23 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.output import emit, say
+from freshbench.cli.progress import shown
+from freshbench.pipeline.release.snapshots import bundle
 
 
 def command(
     release: options.ReleaseName,
-    file: Annotated[Path, typer.Argument(help="A new tar archive.")],
+    file: Annotated[Path, typer.Argument(help="The tar file to create.")],
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    from freshbench.cli.output import emit, say
-    from freshbench.cli.progress import shown
-    from freshbench.pipeline.release import push as shipping
-    from freshbench.pipeline.release.select import find_release
-    from freshbench.store import Workspace
+    """Any command that takes a release also takes its bundle. The file is an OCI image layout too.
 
-    edition, store = find_release(Workspace(workspace), release), Workspace.create(workspace)
-    with shown() as progress, store.sandboxes():
-        shipping.bundle(store, edition, file, progress)
+    Example: freshbench bundle 2026.1 bench-2026.1.tar
+    """
+    with shown() as progress:
+        bundle(workspace, release, file, progress)
     if json:
         emit({"path": file.absolute(), "bytes": file.stat().st_size})
     else:

@@ -1,6 +1,10 @@
 """`freshbench diff`."""
 
 from freshbench.cli import options
+from freshbench.cli.output import emit, say
+from freshbench.formats.terminal import columns
+from freshbench.pipeline.release.select import diff_by_name
+from freshbench.store import Workspace
 
 
 def command(
@@ -9,36 +13,30 @@ def command(
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Example: freshbench diff 2026-Q1 2026-Q2"""
-    from freshbench.cli.output import columns, emit, say
-    from freshbench.pipeline.release.select import find_release
-    from freshbench.release.differences import differences
-    from freshbench.store import Workspace
+    """Added tasks are marked with +, removed tasks with - and changed tasks with ~. The summary says whether the anchor
+    set, the task pool and the grader are the same, which decides whether scores can be compared.
 
-    found = differences(*(find_release(Workspace(workspace), name) for name in (old, new)))
+    Example: freshbench diff 2026-Q1 2026-Q2
+    """
+    diff = diff_by_name(Workspace(workspace), old, new)
     if json:
-        emit(found)
+        emit(diff)
         return
-    rows = [
-        (sign, one.id, one.repo, ", ".join(one.sets), one.reason, one.detail[:200])
-        for sign, moves in (("+", found.added), ("-", found.removed))
-        for one in moves
-    ]
-    for one in found.changed:
-        effect = "Its results are not comparable." if one.affects_scores else "Its results still hold."
-        rows.append(("~", one.id, one.repo, "", "changed", f"In its {', '.join(one.parts)}. {effect}"))
+    rows = []
+    for sign, tasks in (("+", diff.added), ("-", diff.removed)):
+        rows += [(sign, task.id, task.repo, ", ".join(task.sets), task.reason, task.detail[:200]) for task in tasks]
+    for task in diff.changed:
+        effect = "Its results are not comparable." if task.affects_scores else "Its results still hold."
+        rows.append(("~", task.id, task.repo, "", "changed", f"In its {', '.join(task.parts)}. {effect}"))
     if rows:
         say(columns(rows) + "\n")
     say(
-        f"Came: {len(found.added)}. Went: {len(found.removed)}. "
-        f"Changed: {len(found.changed)}. Unchanged: {found.unchanged}."
+        f"Added: {len(diff.added)}. Removed: {len(diff.removed)}. "
+        f"Changed: {len(diff.changed)}. Unchanged: {diff.unchanged}."
     )
-    say(f"The anchor is {'identical' if found.same_anchor else 'not the same'}; tasks in both: {found.shared_anchor}.")
-    for name, (before, after) in (("task pool", found.pool), ("grader", found.grader)):
-        if before and after:
-            is_same = before.digest == after.digest
-            say(
-                f"The {name} is the same."
-                if is_same
-                else f"The {name} differs: version {before.version}, then {after.version}."
-            )
+    say(f"The anchor is {'identical' if diff.same_anchor else 'not the same'}; tasks in both: {diff.shared_anchor}.")
+    for name, (before, after) in (("task pool", diff.pool), ("grader", diff.grader)):
+        if before.digest == after.digest:
+            say(f"The {name} is the same.")
+        else:
+            say(f"The {name} differs: version {before.version}, then {after.version}.")

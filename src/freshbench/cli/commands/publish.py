@@ -1,113 +1,103 @@
-"""`freshbench publish`."""
+"""`freshbench publish`, with the options and the summary that `refresh` shares."""
 
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.output import emit, say
+from freshbench.cli.progress import shown
+from freshbench.model.config import Config, ReleaseSettings
+from freshbench.pipeline.release.publish import publish
+from freshbench.pipeline.release.select import find_release
+from freshbench.pipeline.settings import settings_for_release
+from freshbench.release.write import PublishResult
+from freshbench.store import Workspace
+from freshbench.store.config_file import checked
 
-if TYPE_CHECKING:
-    from freshbench.model.config import Config, ReleaseSettings
-    from freshbench.release.publishing import PublishResult
-
-Push = Annotated[str | None, typer.Option(metavar="REGISTRY/NAME", help="Push the snapshots there first.")]
-
-AnchorSize = Annotated[int | None, typer.Option(metavar="N", help="Tasks to draw, where an anchor is drawn.")]
-
-Months = Annotated[int | None, typer.Option(metavar="N", help="The length of the frontier's window.")]
-
-Cap = Annotated[int | None, typer.Option(metavar="N", help="The most frontier tasks of one repository.")]
-
-Holdout = Annotated[float | None, typer.Option(metavar="SHARE", help="Keep this share of the new tasks private.")]
+AnchorSize = Annotated[int | None, typer.Option(metavar="N", help="Draw this many tasks when an anchor set is drawn.")]
+FrontierMonths = Annotated[
+    int | None, typer.Option(metavar="N", help="Keep the tasks of the newest N months in the frontier set.")
+]
+FrontierCap = Annotated[
+    int | None, typer.Option(metavar="N", help="Keep at most N tasks of each repository in the frontier set.")
+]
+HoldoutShare = Annotated[float | None, typer.Option(metavar="SHARE", help="Keep this share of the new tasks private.")]
+PushTo = Annotated[
+    str | None, typer.Option(metavar="REGISTRY/NAME", help="Push the snapshots to this container registry first.")
+]
 
 
 def command(
-    version: Annotated[str, typer.Argument(help="A name such as 2026.1.")],
+    version: Annotated[str, typer.Argument(help="The name of the release, such as 2026.1.")],
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
     anchor_size: AnchorSize = None,
     new_anchor: Annotated[
-        bool, typer.Option("--new-anchor", help="Draw the anchor anew. Old scores lose their link.")
+        bool, typer.Option("--new-anchor", help="Draw a new anchor set. Earlier scores are then not comparable.")
     ] = False,
-    frontier_months: Months = None,
-    frontier_cap: Cap = None,
-    holdout: Holdout = None,
-    push: Push = None,
+    frontier_months: FrontierMonths = None,
+    frontier_cap: FrontierCap = None,
+    holdout: HoldoutShare = None,
+    push: PushTo = None,
     bundle: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Also write it with its snapshots as one file.")
+        Path | None, typer.Option(metavar="FILE", help="Also write the release and its snapshots as one file.")
     ] = None,
     config: options.ConfigFile = None,
     html: options.Html = None,
 ) -> None:
-    """Example: freshbench publish 2026.1 --push registry.example.com/team/bench"""
-    import freshbench
-    from freshbench.cli.output import emit, say
-    from freshbench.cli.progress import shown
-    from freshbench.cli.settings import settings_for_release
-    from freshbench.model.errors import FreshbenchError, InfrastructureError
-    from freshbench.pipeline.release import push as shipping
-    from freshbench.pipeline.release.select import find_release
-    from freshbench.store import Workspace
+    """The release is written to releases/VERSION in the workspace. It has an anchor set, which is drawn once and links
+    the scores of all releases, and a frontier set with the newest tasks. Publishing the same content again changes
+    nothing, and other content needs a new version.
 
-    settings = _with_flags(
-        settings_for_release(config, workspace), anchor_size, frontier_months, frontier_cap, holdout, push, None
+    Example: freshbench publish 2026.1 --push registry.example.com/team/bench
+    """
+    settings = release_settings(
+        settings_for_release(config, workspace),
+        anchor_size=anchor_size,
+        frontier_months=frontier_months,
+        frontier_cap=frontier_cap,
+        holdout_share=holdout,
+        registry=push,
     )
-    if bundle:
-        shipping.check_bundle_path(bundle)
     with shown() as progress:
-        release = freshbench.publish(version, workspace, settings=settings, new_anchor=new_anchor, progress=progress)
-        if bundle:
-            store = Workspace.open(workspace)
-            try:
-                with store.sandboxes():
-                    shipping.bundle(store, find_release(store, version), bundle, progress)
-            except (FreshbenchError, OSError) as error:
-                cause = f"{version} is published, but its bundle was not written. {error}"
-                raise InfrastructureError(cause, f"Then run `freshbench bundle {version} FILE`.") from None
+        result = publish(version, workspace, settings=settings, new_anchor=new_anchor, bundle=bundle, progress=progress)
     if html:
-        from freshbench.cli.report.pages import write_release
+        from freshbench.cli.release_page import write_release_page
 
-        write_release(find_release(Workspace(workspace), version), html)
+        write_release_page(find_release(Workspace(workspace), version), html)
     if json:
-        emit(release)
+        emit(result)
     else:
-        say(published(release))
+        say(publish_summary(result))
 
 
-def _with_flags(config: "Config", *flags: object) -> "ReleaseSettings":
-    from freshbench.model.config import ReleaseSettings
-    from freshbench.store.config_file import checked
-
-    given = {key: value for key, value in zip(ReleaseSettings.model_fields, flags, strict=True) if value is not None}
+def release_settings(config: Config, **flags: object) -> ReleaseSettings:
+    """The config's release settings, overridden by the flags that were given."""
+    given = {name: value for name, value in flags.items() if value is not None}
     return checked({"release": {**dict(config.release), **given}}, "The options").release
 
 
-def partly_read(workspace: Path) -> list[str]:
-    from freshbench.store import Workspace
-
-    return [build.repo for build in Workspace.open(workspace).builds() if build.partial]
-
-
-def published(release: "PublishResult") -> str:
+def publish_summary(release: PublishResult) -> str:
     verb = "Published" if release.created else "Already published:"
+    private = f" Private: {release.holdout}." if release.holdout else ""
     lines = [
         f"{verb} {release.version} at {release.path} (tasks: {release.tasks}, digest: {release.digest[:16]})",
-        f"Anchor: {release.anchor}. Frontier: {release.frontier}."
-        + (f" Private: {release.holdout}." if release.holdout else ""),
-        *_about_holdouts(release),
+        f"Anchor: {release.anchor}. Frontier: {release.frontier}.{private}",
+        *_holdout_lines(release),
     ]
     if release.anchor_drawn_in not in (None, release.version):
         lines.append(f"The anchor is that of {release.anchor_drawn_in}; only `publish --new-anchor` draws another.")
     if release.registry:
-        lines.append(f"Its snapshots are at {release.registry}.")
-    if left := sum(one.sets == ("frontier",) and one.reason == "aged_out" for one in release.retired):
-        lines.append(f"Aged out of the frontier: {left}.")
-    for one in release.retired:
-        if one.sets != ("frontier",) or one.reason != "aged_out":
-            lines.append(f"Retired from the {' and the '.join(one.sets)} as {one.reason}: {one.id}. {one.detail}")
+        lines.append(f"The snapshots are at {release.registry}.")
+    notable = [task for task in release.retired if task.sets != ("frontier",) or task.reason != "aged_out"]
+    if len(release.retired) > len(notable):
+        lines.append(f"Aged out of the frontier: {len(release.retired) - len(notable)}.")
+    for task in notable:
+        lines.append(f"Retired from the {' and the '.join(task.sets)} as {task.reason}: {task.id}. {task.detail}")
     if release.left_out:
         lines.append(
             f"Accepted, but beyond the frontier's window or cap: {len(release.left_out)}. The manifest lists them."
@@ -115,7 +105,7 @@ def published(release: "PublishResult") -> str:
     return "\n".join(lines)
 
 
-def _about_holdouts(release: "PublishResult") -> Iterator[str]:
+def _holdout_lines(release: PublishResult) -> Iterator[str]:
     if release.holdout_share and not release.holdout:
         yield (
             "This release has no holdout. A holdout needs two or more new tasks that are not waiting, "
@@ -125,11 +115,14 @@ def _about_holdouts(release: "PublishResult") -> Iterator[str]:
         repos = Counter(task.repo for task in release.waiting if version in task.holdouts)
         counts = ", ".join(f"{count} of {repo}" for repo, count in sorted(repos.items()))
         yield (
-            f"Waiting, because their snapshots or rows would show the holdout of {version}: {counts}. "
+            f"Tasks that wait, because their snapshots or rows would leak the holdout of {version}: {counts}. "
             f"They join the first release after `freshbench reveal {version} --out DIR`."
         )
     if release.holdout:
         yield (
-            "Later tasks of the same repositories will show this holdout, and so will wait for it. "
-            f"Run `freshbench reveal {release.version} --out DIR` before the release that should take them."
+            "Later tasks of the same repositories would leak this holdout, so they will wait until it is revealed. "
+            f"Run `freshbench reveal {release.version} --out DIR` before the release that should include them."
         )
+
+
+published = publish_summary  # forward

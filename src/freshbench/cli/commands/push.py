@@ -5,24 +5,25 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.output import emit, say
+from freshbench.cli.progress import shown
+from freshbench.pipeline.release.snapshots import push
 
 
 def command(
     release: options.ReleaseName,
-    registry: Annotated[str, typer.Argument(metavar="REGISTRY/NAME", help="Credentials are those of `docker login`.")],
+    registry: Annotated[str, typer.Argument(metavar="REGISTRY/NAME", help="The image repository to push to.")],
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    from freshbench.cli.output import emit, say
-    from freshbench.cli.progress import shown
-    from freshbench.pipeline.release import push as shipping
-    from freshbench.pipeline.release.select import find_release
-    from freshbench.store import Workspace
+    """Each snapshot becomes an image with the digest that the release's manifest lists. The credentials are those of
+    `docker login`.
 
-    edition, store = find_release(Workspace(workspace), release), Workspace.create(workspace)
-    with shown() as progress, store.sandboxes():
-        images = shipping.push(store, edition, registry, progress)
+    Example: freshbench push 2026.1 registry.example.com/team/bench
+    """
+    with shown() as progress:
+        images = push(workspace, release, registry, progress)
     if json:
         emit({"images": images})
     else:
-        say(f"Images pushed: {len(images)}. Others name the place with --registry {registry}")
+        say(f"Images pushed: {len(images)}. Others can pull them with --registry {registry}")

@@ -1,33 +1,36 @@
 """`freshbench refresh`."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from freshbench.cli import options
-
-if TYPE_CHECKING:
-    pass
 from freshbench.cli.commands.publish import (
     AnchorSize,
-    Cap,
-    Holdout,
-    Months,
-    Push,
-    _with_flags,
-    published,
+    FrontierCap,
+    FrontierMonths,
+    HoldoutShare,
+    PushTo,
+    publish_summary,
+    release_settings,
 )
+from freshbench.cli.output import emit, funnel_text, say
+from freshbench.cli.progress import shown
+from freshbench.pipeline.release.refresh import refresh
+from freshbench.pipeline.settings import settings_for_release
 
 
 def command(
-    version: Annotated[str | None, typer.Argument(help="Default: the quarter, as in 2026-Q2.")] = None,
+    version: Annotated[
+        str | None, typer.Argument(help="The name of the release. The default is the quarter, as in 2026-Q2.")
+    ] = None,
     cutoff: options.Cutoff = None,
     until: options.Until = None,
     anchor_size: AnchorSize = None,
-    frontier_months: Months = None,
-    frontier_cap: Cap = None,
-    holdout: Holdout = None,
-    push: Push = None,
+    frontier_months: FrontierMonths = None,
+    frontier_cap: FrontierCap = None,
+    holdout: HoldoutShare = None,
+    push: PushTo = None,
     runtime: options.Runtime = None,
     jobs: options.Jobs = None,
     config: options.ConfigFile = None,
@@ -35,24 +38,39 @@ def command(
     json: options.Json = False,
     results: options.Results = None,
     saturation_systems: Annotated[
-        int | None, typer.Option(metavar="N", help="Retire a task that N or more systems all solve. 0: never.")
+        int | None,
+        typer.Option(
+            metavar="N", help="Retire a task that N or more systems have tried and all solve. 0 turns this off."
+        ),
     ] = None,
     scheduler: options.Scheduler = None,
     via: options.Via = None,
 ) -> None:
-    """Example: freshbench refresh --until 2026-Q2"""
-    from freshbench.cli.output import emit, funnel_text, say
-    from freshbench.cli.progress import shown
-    from freshbench.cli.settings import settings_for_release
-    from freshbench.pipeline.release import refresh as refreshing
+    """Each task that is carried over from the last release is validated and audited again, and is retired if it is now
+    broken, leaked or saturated. Nothing is published if a change ends in an error. Running it again resumes.
 
-    flags = {"cutoff": cutoff, "until": until, "runtime": runtime and options.runtime_name(runtime)}
-    flags |= {"scheduler": scheduler, "via": via}
+    Example: freshbench refresh --until 2026-Q2
+    """
+    flags = {
+        "cutoff": cutoff,
+        "until": until,
+        "runtime": options.runtime_name(runtime) if runtime else None,
+        "scheduler": scheduler,
+        "via": via,
+    }
     settings = settings_for_release(config, workspace)
-    release = _with_flags(settings, anchor_size, frontier_months, frontier_cap, holdout, push, saturation_systems)
-    settings = settings.model_copy(update={key: value for key, value in flags.items() if value is not None})
+    settings = settings.model_copy(update={name: value for name, value in flags.items() if value is not None})
+    release = release_settings(
+        settings,
+        anchor_size=anchor_size,
+        frontier_months=frontier_months,
+        frontier_cap=frontier_cap,
+        holdout_share=holdout,
+        registry=push,
+        saturation_systems=saturation_systems,
+    )
     with shown() as progress:
-        done = refreshing.refresh(
+        done = refresh(
             settings, workspace, version, settings=release, jobs=jobs, progress=progress, results=results or ()
         )
     if json:
@@ -60,6 +78,6 @@ def command(
         return
     say(f"\n{funnel_text(done.funnel)}\n")
     say(f"New changes mined: {done.mined}. Built: {done.built}. Published tasks checked again: {done.rechecked}.")
-    say(published(done.release))
+    say(publish_summary(done.release))
     if done.previous:
         say(f"Next: freshbench diff {done.previous} {done.release.version}")

@@ -5,32 +5,39 @@ from typing import Annotated, cast
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.output import emit, say
+from freshbench.model.errors import InputError, storable
+from freshbench.model.release import RetirementReason
+from freshbench.pipeline.release.retire import retire, undo_retire
+from freshbench.store import Workspace
 
 
 def command(
     name: options.TaskName,
-    reason: Annotated[str | None, typer.Option(metavar="saturated|broken|leaked", help="Why.")] = None,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="Published with the reason.")] = "",
-    undo: Annotated[bool, typer.Option("--undo", help="Take it back, before the next release.")] = False,
+    reason: Annotated[
+        str | None, typer.Option(metavar="saturated|broken|leaked", help="The reason to retire the task.")
+    ] = None,
+    note: Annotated[str, typer.Option(metavar="TEXT", help="An explanation to publish with the reason.")] = "",
+    undo: Annotated[bool, typer.Option("--undo", help="Take back a retirement that is not published yet.")] = False,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Example: freshbench retire fb-1a2b --reason saturated --note "Every system solves it." """
-    from freshbench.cli.output import emit, say
-    from freshbench.model.errors import InputError, storable
-    from freshbench.model.lineage import Cause
-    from freshbench.pipeline.release import retire as retiring
-    from freshbench.store import Workspace
+    """Existing releases do not change. The next release leaves the task out, and records the reason in its manifest.
 
+    Example: freshbench retire fb-1a2b --reason saturated --note "Every system solves it."
+    """
     if undo == bool(reason):
-        raise InputError("Say why it leaves.", "Give either --undo or a --reason: saturated, broken or leaked.")
+        raise InputError(
+            "Exactly one of --reason and --undo is needed.",
+            "Give either --undo or a --reason: saturated, broken or leaked.",
+        )
     store = Workspace.open(workspace)
     if reason:
-        cause = cast(Cause, options.one_of(reason, "--reason", "saturated", "broken", "leaked"))
-        task_id = retiring.retire(store, name, cause, storable(note)).id
+        known_reason = cast(RetirementReason, options.one_of(reason, "--reason", "saturated", "broken", "leaked"))
+        task_id = retire(store, name, known_reason, storable(note))
     else:
-        task_id = retiring.spare(store, name)
+        task_id = undo_retire(store, name)
     if json:
         emit({"id": task_id, "leaves": not undo})
     else:
-        say(f"{task_id} {'stays in' if undo else 'leaves with'} the next release.")
+        say(f"{task_id} {'stays in' if undo else 'will be left out of'} the next release.")

@@ -1,23 +1,32 @@
 """`freshbench verify`."""
 
-import re
 from typing import Annotated
 
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.output import emit, say
+from freshbench.cli.progress import shown
+from freshbench.formats.terminal import columns
+from freshbench.pipeline.release.snapshots import SnapshotSources
+from freshbench.pipeline.release.verify import DeepCheck, VerifyResult, verify
 
-_MOST_SHOWN = 30
+_MAX_ROWS = 30
 
 
 def command(
     release: options.ReleaseName,
     deep: Annotated[bool, typer.Option("--deep", help="Also repeat each task's validation and audit.")] = False,
     digest: Annotated[
-        str | None, typer.Option(metavar="HEX", help="The digest that it must have, or its start.")
+        str | None, typer.Option(metavar="HEX", help="Require the release's digest to start with these digits.")
     ] = None,
-    holdout: Annotated[str | None, typer.Option(metavar="DIR", help="Its revealed holdout.")] = None,
-    runs: Annotated[int, typer.Option(min=1, max=100, metavar="N", help="Test runs with the fix, and without.")] = 3,
+    holdout: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Also check this revealed holdout against the release.")
+    ] = None,
+    runs: Annotated[
+        int,
+        typer.Option(min=1, max=100, metavar="N", help="With --deep, run the tests N times with and without the fix."),
+    ] = 3,
     bundle: options.Bundle = None,
     registry: options.Registry = None,
     repo: options.Clones = None,
@@ -26,45 +35,43 @@ def command(
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Example: freshbench verify bench-2026.1.tar --deep"""
-    from freshbench.cli.output import columns, emit, say
-    from freshbench.cli.progress import shown
-    from freshbench.model.errors import InputError
-    from freshbench.pipeline.release import verify as verifying
-    from freshbench.pipeline.release.fetch_snapshots import Places
+    """Without --deep, this needs no workspace, sandbox or network. The exit status is 0 if the release is intact, 1 if
+    there is a finding, and 3 if a test run was inconclusive.
 
-    digest = None if digest is None else digest.strip().lower().removeprefix("sha256:")
-    if digest is not None and not re.fullmatch("[0-9a-f]{12,64}", digest):
-        raise InputError(f"{digest!r} is not a digest.", "Give 12 to 64 hexadecimal digits.")
-    depth = verifying.Depth(options.runtime_name(runtime), runs, jobs, Places(bundle, registry, repo or ()))
+    Example: freshbench verify bench-2026.1.tar --deep
+    """
+    depth = DeepCheck(options.runtime_name(runtime), runs, jobs)
     with shown() as progress:
-        found = verifying.verify(
+        result = verify(
             release,
             workspace,
             digest=digest,
             revealed=holdout,
-            bundle=bundle,
-            repos=repo or (),
+            sources=SnapshotSources(bundle, registry, repo or ()),
             depth=depth if deep else None,
             progress=progress,
         )
     if json:
-        emit(found)
+        emit(result)
     else:
-        rows = [(one.kind, one.location, one.evidence[:300]) for one in found.findings]
-        rows += [("not checked", one.location, one.reason[:300]) for one in found.not_checked]
-        more = f"\nAnd {len(rows) - _MOST_SHOWN} more, which --json lists." * (len(rows) > _MOST_SHOWN)
-        if rows:
-            say(columns(rows[:_MOST_SHOWN]) + more)
-        if found.ok:
-            say(f"{found.version} is intact (tasks: {found.tasks}, digest: {found.digest}).")
-        else:
-            say("The release FAILS verification." if found.findings else "The verification came to no result.")
-        if deep and found.version:
-            say(
-                f"Validated again: {found.revalidated} of {found.tasks}."
-                + f" Rebuilt from the locks: {found.rebuilt}." * bool(found.rebuilt)
-            )
-        if found.revealed:
-            say(f"The revealed tasks are the {found.revealed} that it promised.")
-    raise typer.Exit(0 if found.ok else 1 if found.findings else 3)
+        _print_result(result, deep)
+    if not result.ok:
+        raise typer.Exit(1 if result.findings else 3)
+
+
+def _print_result(result: VerifyResult, deep: bool) -> None:
+    rows = [(finding.kind, finding.location, finding.evidence[:300]) for finding in result.findings]
+    rows += [("not checked", gap.location, gap.reason[:300]) for gap in result.not_checked]
+    if rows:
+        say(columns(rows[:_MAX_ROWS]))
+    if len(rows) > _MAX_ROWS:
+        say(f"And {len(rows) - _MAX_ROWS} more, which --json lists.")
+    if result.ok:
+        say(f"{result.version} is intact (tasks: {result.tasks}, digest: {result.digest}).")
+    else:
+        say("The release FAILS verification." if result.findings else "The verification was inconclusive.")
+    if deep and result.version:
+        rebuilt = f" Rebuilt from the lock files: {result.rebuilt}." if result.rebuilt else ""
+        say(f"Validated again: {result.revalidated} of {result.tasks}.{rebuilt}")
+    if result.revealed:
+        say(f"The {result.revealed} revealed tasks are exactly those that the release committed to.")

@@ -1,1 +1,1 @@
-"""The commands that publish, check and hand out releases."""
+"""The entry points of the commands that publish, check and distribute releases."""

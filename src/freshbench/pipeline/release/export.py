@@ -1,93 +1,112 @@
-"""Writing a selection of tasks in another tool's format."""
+"""The `export` command: writes the tasks of a release or slice in another tool's format."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 from freshbench.host.leftovers import scratch_in
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.record import Value
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.fetch_snapshots import Places, fetch
-from freshbench.pipeline.release.select import Selection
+from freshbench.pipeline.release.select import Selection, select
+from freshbench.pipeline.release.snapshots import SnapshotSources, fetch_snapshots
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.release.exports import EXPORTERS, Cargo
-from freshbench.release.images import images_of
-from freshbench.sandbox.images import image_name
+from freshbench.release.exports import ExportInput, harbor, huggingface, swebench
+from freshbench.sandbox.docker.images import image_name
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import Workspace
 from freshbench.store.places import require_outside_releases
 
+EXPORTERS = {"hf": huggingface, "swebench": swebench, "harbor": harbor}
 
-class Exported(Value):
+
+class ExportResult(Value):
     format: str
     path: Path
     digest: str
     tasks: int
     images: dict[str, str]
     not_kept: tuple[str, ...]
+    """The guarantees of freshbench that the other tool does not keep."""
+    tag: str | None
+    """The tag on the Hugging Face Hub, if the export was pushed."""
 
 
 def export(
     root: Path,
-    selection: Selection,
     kind: str,
     out: Path,
-    places: Places,
+    *,
+    slice_name: str | None,
+    release_name: str | None,
+    sources: SnapshotSources,
+    hub_dataset: str | None,
+    public: bool,
     progress: Progress,
-    first: Callable[[Path], None] = lambda _: None,
-) -> Exported:
-    """`first` gets the finished folder before it appears, so that the same command can be run again if it fails."""
+) -> ExportResult:
+    """With `hub_dataset`, the export is pushed before `out` appears, so that a failed push can simply be repeated."""
+    if hub_dataset is not None and kind != "hf":
+        raise InputError("Only an hf export can be pushed.", "Snapshots go to a registry with `freshbench push`.")
+    selection = select(Workspace(root), slice_name, release_name, progress)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} exists, and is not an empty folder.", "Give --out a new one.")
+        raise InputError(f"{out} exists, and is not an empty folder.", "Give --out a new or empty folder.")
     require_outside_releases(out)
-    write, not_kept = EXPORTERS[kind]
-    cargo = Cargo(
-        selection.edition,
-        list(map(selection.edition.dated, selection.tasks)),
-        _images(root, selection, places, kind != "hf", progress),
-    )
+    release = selection.release
+    address = sources.registry or (None if sources.bundle else release.manifest.registry)
+    if address:
+        images = _images_in_registry(selection, address)
+    else:
+        images = {} if kind == "hf" else _images_in_docker(Workspace.create(root), selection, sources, progress)
+    source = ExportInput(release, [release.dated(task) for task in selection.tasks], images)
+
+    tag = None
     target = out.resolve()
     target.parent.mkdir(parents=True, exist_ok=True)
     with scratch_in(target.parent) as scratch:
-        (folder := Path(scratch, "export")).mkdir()
-        write(cargo, folder)
-        first(folder)
-        if target.exists():  # It may be the working directory.
+        folder = Path(scratch, "export")
+        folder.mkdir()
+        EXPORTERS[kind].export(source, folder)
+        if hub_dataset is not None:
+            is_whole = release.path and len(selection.tasks) == len(release.tasks)
+            tag = release.manifest.version if is_whole else f"{release.manifest.version}-{source.digest[:12]}"
+            huggingface.push_to_hub(folder, hub_dataset, tag, public=public)
+        if target.exists():  # It may be the working directory, so it is filled and not replaced.
             for child in list(folder.iterdir()):
                 child.rename(target / child.name)
         else:
             folder.rename(target)
-    return Exported(
+    return ExportResult(
         format=kind,
         path=target,
-        digest=cargo.digest,
-        tasks=len(cargo.tasks),
-        images=dict(cargo.images),
-        not_kept=not_kept,
+        digest=source.digest,
+        tasks=len(source.tasks),
+        images=images,
+        not_kept=EXPORTERS[kind].NOT_KEPT,
+        tag=tag,
     )
 
 
-def _images(root: Path, selection: Selection, places: Places, to_run: bool, progress: Progress) -> dict[str, str]:
-    """By digest in a registry if there is one, and else in the Docker engine."""
-    edition, tasks = selection.edition, selection.tasks
-    if address := places.registry or (None if places.bundle else edition.manifest.registry):
-        images, name = images_of(edition), repository_name(address)
-        return {proven.id: f"{name}@{images[proven.id].digest}" for proven in tasks}
-    if not to_run:
-        return {}
-    workspace = Workspace.create(root)
+def _images_in_registry(selection: Selection, address: str) -> dict[str, str]:
+    images = selection.release.images()
+    repository = repository_name(address)
+    return {task.id: f"{repository}@{images[task.id].digest}" for task in selection.tasks}
+
+
+def _images_in_docker(
+    workspace: Workspace, selection: Selection, sources: SnapshotSources, progress: Progress
+) -> dict[str, str]:
+    """Makes the images in the local Docker engine, and returns their names."""
     with workspace.sandboxes():
-        if lacking := fetch(workspace, edition, tasks, places, progress):
+        lacking = fetch_snapshots(workspace, selection.release, selection.tasks, sources, progress)
+        if lacking:
             raise InputError(f"The snapshot of {lacking[0].id} is not here.", "Give --bundle FILE or --registry NAME.")
         try:
             runtime = runtime_of(workspace, "docker")
         except InfrastructureError as error:
             progress.say(
-                f"{error.cause} So the images are named, but not made: export again with one, or with --registry."
+                f"{error.cause} So the images are named, but not made: export again with Docker, or with --registry."
             )
         else:
-            progress.doing("Making the images", len(tasks))
-            for proven in tasks:
-                runtime.image(proven.snapshot.stack)
+            progress.doing("Making the images", len(selection.tasks))
+            for task in selection.tasks:
+                runtime.image(task.snapshot.stack)
                 progress.advance()
-    return {proven.id: image_name(workspace.label, proven.snapshot.stack) for proven in tasks}
+    return {task.id: image_name(workspace.label, task.snapshot.stack) for task in selection.tasks}

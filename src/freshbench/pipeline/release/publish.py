@@ -1,9 +1,8 @@
-"""From a workspace's records to its next release."""
+"""The `publish` command: checks a workspace's records, and writes them as its next release."""
 
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 from freshbench import release
@@ -11,25 +10,25 @@ from freshbench.audit import AUDIT_VERSION
 from freshbench.model.config import ReleaseSettings
 from freshbench.model.dates import show
 from freshbench.model.decide import open_flags
-from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.model.lineage import Recheck
+from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError
+from freshbench.model.release import Recheck
 from freshbench.model.snapshot import Base
 from freshbench.model.status import Reason, Status
-from freshbench.model.task import Task
+from freshbench.model.task import Task, ValidTask
 from freshbench.model.words import some
 from freshbench.pipeline.audit import has_snapshot
 from freshbench.pipeline.build.final_checks import run_final_checks
-from freshbench.pipeline.following import follow_decisions, require_known_rejections
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.push import push
-from freshbench.pipeline.release.standing import standing_of
-from freshbench.release.drafting import Orders
-from freshbench.release.edition import Release
-from freshbench.release.identity import installed_grader
-from freshbench.release.lineage import Lineage
+from freshbench.pipeline.release import snapshots
+from freshbench.pipeline.review import apply_decisions, require_known_rejections
+from freshbench.release.draft import PublishOptions
+from freshbench.release.manifest import Release, check_version, installed_grader
+from freshbench.release.retirement import reassess
+from freshbench.release.series import ReleaseSeries
+from freshbench.release.write import PublishResult
 from freshbench.sandbox import Layers
-from freshbench.sandbox.base import base_archive
-from freshbench.sandbox.images import export_base
+from freshbench.sandbox.base_archives import base_archive
+from freshbench.sandbox.docker.images import export_base
 from freshbench.sandbox.oci import Blob
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import Workspace
@@ -41,30 +40,50 @@ def publish(
     *,
     settings: ReleaseSettings | None = None,
     new_anchor: bool = False,
+    bundle: Path | None = None,
     progress: Progress | None = None,
-) -> release.PublishResult:
-    """Write the next release to `releases/VERSION`. Without `settings`, those of the latest build hold."""
-    release.check_version(version)
-    opened = Workspace.open(Path(workspace))
-    with opened.writing():
-        settings = settings or opened.settings().release
-        return publish_settled(opened, settle(opened), version, settings, new_anchor=new_anchor, progress=progress)
+) -> PublishResult:
+    """Write the next release to `releases/VERSION`, and also to the file `bundle` if that is given.
+
+    `settings` defaults to the settings of the latest build.
+    """
+    progress = progress or Progress()
+    if bundle:
+        snapshots.check_bundle_path(bundle)
+    check_version(version)
+    store = Workspace.open(Path(workspace))
+    with store.writing():
+        settings = settings or store.settings().release
+        tasks = records_to_publish(store)
+        result = publish_records(store, tasks, version, settings, new_anchor=new_anchor, progress=progress)
+    if bundle:
+        try:
+            snapshots.bundle(store.root, version, bundle, progress)
+        except (FreshbenchError, OSError) as error:
+            cause = f"{version} is published, but its bundle was not written. {error}"
+            raise InfrastructureError(cause, f"Then run `freshbench bundle {version} FILE`.") from None
+    return result
 
 
-def settle(workspace: Workspace) -> list[Task]:
-    """Every record as it is published."""
+def records_to_publish(workspace: Workspace, *, final_checks: bool = True) -> list[Task]:
+    """Every record, with the maintainer's decisions applied. The caller holds the workspace's lock.
+
+    An interrupted build has not audited or compared its tasks yet, so only a caller that has just finished a build
+    may turn `final_checks` off.
+    """
     require_known_rejections(workspace)
-    # A build that was interrupted has not audited or compared its tasks yet.
-    run_final_checks(workspace, Progress())
-    follow_decisions(workspace)
+    if final_checks:
+        run_final_checks(workspace, Progress())
+    apply_decisions(workspace)
     tasks = workspace.tasks()
-    _require_one_cutoff(tasks)
-    _require_issues_read(tasks)
-    _require_snapshots(workspace, tasks)
-    return [task.without_corpus_text() for task in tasks]
+    valid = [task for task in tasks if isinstance(task, ValidTask)]
+    _require_one_cutoff(valid)
+    _require_issues_read(valid)
+    _require_snapshots(workspace, valid)
+    return [task.without_corpus_text() if isinstance(task, ValidTask) else task for task in tasks]
 
 
-def publish_settled(
+def publish_records(
     workspace: Workspace,
     tasks: Sequence[Task],
     version: str,
@@ -72,34 +91,42 @@ def publish_settled(
     *,
     new_anchor: bool = False,
     progress: Progress | None = None,
-) -> release.PublishResult:
-    orders = replace(orders_for(workspace, version, settings), new_anchor=new_anchor)
-
-    def first(edition: Release) -> None:
-        """A release must never name images that are not there."""
-        if orders.registry:
-            push(workspace, edition, orders.registry, progress or Progress())
-
-    return release.publish(tasks, version, workspace.releases, orders, first)
+) -> PublishResult:
+    """Publishes the result of `records_to_publish`. The caller holds the workspace's lock."""
+    options = publish_options(workspace, version, settings, new_anchor=new_anchor)
+    return push_and_write(workspace, tasks, version, options, progress or Progress())
 
 
-def orders_for(workspace: Workspace, version: str, settings: ReleaseSettings) -> Orders:
-    previous, layers = Lineage(workspace.releases, before=version).latest, Layers(workspace.layers)
-    stored = (
-        workspace.steps.get("recheck", recheck_key(version, previous, name), Recheck)
-        for name in (previous.by_id if previous else ())
-        if previous
-    )
+def push_and_write(
+    workspace: Workspace, tasks: Sequence[Task], version: str, options: PublishOptions, progress: Progress
+) -> PublishResult:
+    """The snapshots are pushed first, so that a release never names images that the registry lacks."""
+
+    def push(planned: Release) -> None:
+        if options.registry:
+            snapshots.push_snapshots(workspace, planned, options.registry, progress)
+
+    return release.publish(tasks, version, workspace.releases, options, before_writing=push)
+
+
+def publish_options(
+    workspace: Workspace, version: str, settings: ReleaseSettings, *, new_anchor: bool = False
+) -> PublishOptions:
+    """Gathers all that the settings and the workspace contribute to the release, besides the task records."""
+    layers = Layers(workspace.layers)
 
     def archive_of(base: Base) -> Blob | None:
         with suppress(InfrastructureError):
             export_base(layers, workspace.label, base)
         return base_archive(base, layers) if layers.can_start(base) else None
 
-    return Orders(
+    previous = ReleaseSeries(workspace.releases, before=version).latest
+    retirements = reassess(workspace, previous).retirements if previous else {}
+    return PublishOptions(
         policy=settings.model_dump(exclude={"registry", "saturation_systems"}, exclude_none=True),
-        notices={**(standing_of(workspace, previous).notices if previous else {}), **workspace.notices()},
-        rechecks={result.id: result for result in stored if result},
+        new_anchor=new_anchor,
+        retirements=retirements | workspace.notices(),
+        rechecks=cached_rechecks(workspace, version, previous) if previous else {},
         secret=workspace.settings().id_salt or workspace.id_salt,
         sources={build.repo: build.origin for build in workspace.builds() if build.origin},
         registry=None if settings.registry is None else repository_name(settings.registry),
@@ -107,14 +134,37 @@ def orders_for(workspace: Workspace, version: str, settings: ReleaseSettings) ->
     )
 
 
-def recheck_key(version: str, previous: Release, task_id: str) -> object:
-    return version, previous.manifest.digest, task_id, installed_grader(), AUDIT_VERSION
+def cached_rechecks(workspace: Workspace, version: str, previous: Release) -> dict[str, Recheck]:
+    """The rechecks of `previous`'s tasks that passed in a `refresh` for `version`."""
+    results = [workspace.steps.get("recheck", recheck_key(version, previous, task), Recheck) for task in previous.tasks]
+    return {result.id: result for result in results if result}
 
 
-def _require_issues_read(tasks: Sequence[Task]) -> None:
-    """A release cannot be changed, so it does not go ahead without the tasks that only wait for their issues."""
-    held = (task for task in tasks if task.status == Status.HELD)
-    if repos := {t.repo for t in held if any(doubt.reason == Reason.INCOMPLETE_ISSUES for doubt in open_flags(t))}:
+def recheck_key(version: str, previous: Release, task: ValidTask) -> object:
+    return version, previous.manifest.digest, task.id, installed_grader(), AUDIT_VERSION
+
+
+def _require_one_cutoff(tasks: Sequence[ValidTask]) -> None:
+    """Tasks left from a build with an earlier cutoff would silently make the whole release that much older."""
+    accepted = [task for task in tasks if task.status == Status.ACCEPTED]
+    if not accepted:
+        return
+    latest = max(task.cutoff for task in accepted)
+    older = sorted({task.repo for task in accepted if not task.is_fresh(latest)})
+    if older:
+        raise InputError(
+            f"Some tasks have a cutoff of {show(latest)}, and those of {', '.join(older)} are older than that.",
+            "Build every repository of this workspace with the same cutoff, or use a new --workspace.",
+        )
+
+
+def _require_issues_read(tasks: Sequence[ValidTask]) -> None:
+    """A release cannot be changed, so it is not made without the tasks that are held for unread issues."""
+    repos = set()
+    for task in tasks:
+        if task.status == Status.HELD and any(flag.reason == Reason.INCOMPLETE_ISSUES for flag in open_flags(task)):
+            repos.add(task.repo)
+    if repos:
         raise InfrastructureError(
             f"The issues of {some(sorted(repos))} were read only in part, so nothing was published.",
             "`freshbench status` says why. Build again once they can be read, or decide on each held task with "
@@ -122,21 +172,15 @@ def _require_issues_read(tasks: Sequence[Task]) -> None:
         )
 
 
-def _require_snapshots(workspace: Workspace, tasks: Sequence[Task]) -> None:
-    due = (task for task in tasks if task.status == Status.ACCEPTED or (task.unfinished and task.validation))
-    if lacking := [task.id for task in due if not has_snapshot(workspace, task)]:
+def _require_snapshots(workspace: Workspace, tasks: Sequence[ValidTask]) -> None:
+    due = [task for task in tasks if task.status == Status.ACCEPTED or task.unfinished]
+    lacking = [task.id for task in due if not has_snapshot(workspace, task)]
+    if lacking:
         raise InfrastructureError(
             f"A layer of the snapshot of {some(lacking)} is missing or damaged, so nothing was published.",
-            "Run `freshbench build` again, which makes it anew.",
+            "Run `freshbench build` again, which rebuilds the layer.",
         )
 
 
-def _require_one_cutoff(tasks: list[Task]) -> None:
-    """Tasks left from a build with an earlier cutoff would quietly make the whole release that much older."""
-    accepted = [task for task in tasks if task.status == Status.ACCEPTED]
-    latest = max((task.cutoff for task in accepted), default=None)
-    if latest and (older := sorted({task.repo for task in accepted if not task.is_fresh(latest)})):
-        raise InputError(
-            f"Some tasks have a cutoff of {show(latest)}, and those of {', '.join(older)} are older than that.",
-            "Build every repository of this workspace with the same cutoff, or use a new --workspace.",
-        )
+settle = records_to_publish  # forward
+publish_settled = publish_records  # forward

@@ -1,36 +1,49 @@
-"""The next release: build what is new, check what stays, and publish."""
+"""The `refresh` command: builds the new changes, rechecks the published tasks, and publishes the next release."""
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from freshbench.evaluate.report.task_statistics import saturated_tasks, systems_with_verdicts
+from freshbench.evaluate.result_table import tabulate
 from freshbench.model.config import Config, ReleaseSettings
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.funnel import Funnel
-from freshbench.model.lineage import Recheck
 from freshbench.model.record import Value
-from freshbench.model.task import Task
-from freshbench.pipeline.build.flow import finish, look, open_for_building
-from freshbench.pipeline.build.repositories import window_of
+from freshbench.model.release import PendingRetirement, Recheck
+from freshbench.model.task import Task, ValidTask
+from freshbench.pipeline.build.run import open_for_building, run_build
+from freshbench.pipeline.evaluate.report import read_result_rows, workspace_results
+from freshbench.pipeline.evaluate.task_lists import task_info_by_id
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.calibrate import saturation_notices
-from freshbench.pipeline.release.fetch_snapshots import Places, supply
-from freshbench.pipeline.release.publish import orders_for, publish_settled, recheck_key, settle
-from freshbench.pipeline.release.recheck import recheck_all
-from freshbench.pipeline.sandboxes import default_jobs, runtime_of
-from freshbench.release import check_version
-from freshbench.release.drafting import draft
-from freshbench.release.lineage import Lineage
-from freshbench.release.publishing import PublishResult, Taken, existing
+from freshbench.pipeline.release.publish import (
+    cached_rechecks,
+    publish_options,
+    push_and_write,
+    recheck_key,
+    records_to_publish,
+)
+from freshbench.pipeline.release.select import Selection
+from freshbench.pipeline.release.snapshots import SnapshotSources, fetch_or_rebuild
+from freshbench.pipeline.release.verify import recheck_tasks
+from freshbench.pipeline.sandboxes import runtime_of
+from freshbench.pipeline.settings import window_of
+from freshbench.release.draft import draft_release
+from freshbench.release.manifest import Release, check_version
+from freshbench.release.series import ReleaseSeries
+from freshbench.release.write import PublishResult, VersionExistsError, match_existing
+from freshbench.sandbox import Runtime
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import Workspace
 
 
-class Refreshed(Value):
+class RefreshResult(Value):
     funnel: Funnel
     mined: int
-    """The changes that had not been mined before."""
+    """The number of changes that had not been mined before."""
     built: int
     rechecked: int
     previous: str | None
@@ -46,137 +59,156 @@ def refresh(
     jobs: int | None = None,
     progress: Progress | None = None,
     results: Sequence[Path] = (),
-) -> Refreshed:
-    """Without a version, the release is named after the quarter. Running it again resumes.
+) -> RefreshResult:
+    """Running it again resumes. Without a version, the release is named after the quarter.
 
-    `results` show which tasks are saturated. The default is the workspace's own runs.
+    `settings` replace `config.release` for this release only, and are not saved in the workspace.
+    `results` show which tasks are saturated, and default to the workspace's own runs.
     """
     progress = progress or Progress()
+    settings = settings or config.release
     if version is not None:
         check_version(version)
-    # They are for this release alone, and so are not among the settings that the workspace keeps.
-    ordered = config.model_copy(update={"release": settings or config.release})
-    if ordered.release.registry is not None:
-        repository_name(ordered.release.registry)
+    if settings.registry is not None:
+        repository_name(settings.registry)
     workspace = open_for_building(config, root)
     with workspace.writing():
-        Lineage(workspace.releases).check()
-        is_taken = version is not None and (workspace.releases / version).exists()
-        systems = ordered.release.saturation_systems
-        notices = [] if is_taken else saturation_notices(workspace, results, systems, progress)
-        found = look(workspace, config, (), jobs, progress)
-        known = {row.id for row in workspace.rows()}
-        new = sum(task.id not in known for mined in found for task in mined.tasks)
-        if is_taken and new:
-            raise Taken(
-                f"Release {version} exists, and there are new changes.", "A release never changes. Give a new version."
+        series = ReleaseSeries(workspace.releases)
+        series.check()
+        version_exists = version is not None and (workspace.releases / version).exists()
+        saturated = []
+        if series.latest and not version_exists:
+            saturated = _saturation_retirements(
+                workspace, series.latest, results, settings.saturation_systems, progress
             )
-        funnel, built = finish(workspace, config, found, jobs, progress, whole=True)
-        _require_whole(workspace, funnel)
-        tasks, given = settle(workspace), workspace.notices()
-        for notice in notices:
-            if notice.id not in given:
-                workspace.save_notice(notice)
-        version = version or _named(workspace, ordered, tasks)
-        lineage = Lineage(workspace.releases, before=version)
+
+        def refuse_new_changes(new_changes: int) -> None:
+            if version_exists and new_changes:
+                raise VersionExistsError(
+                    f"Release {version} exists, and there are new changes.",
+                    "A release never changes. Give a new version.",
+                )
+
+        build = run_build(workspace, config, jobs=jobs, progress=progress, before_saving=refuse_new_changes)
+        if build.obstacle:
+            raise InfrastructureError(
+                f"{build.obstacle}, so nothing was published.", "`freshbench status` says why. Refresh again to retry."
+            )
+        tasks = records_to_publish(workspace, final_checks=False)
+        already_retiring = workspace.notices()
+        for retirement in saturated:
+            if retirement.id not in already_retiring:
+                workspace.save_notice(retirement)
+
+        version = version or _quarterly_version(workspace, series, config, settings, tasks)
+        options = publish_options(workspace, version, settings)
         is_published = (workspace.releases / version).exists()
-        rechecked = 0 if is_published else _recheck(workspace, ordered, tasks, version, lineage, jobs, progress)
-        return Refreshed(
-            funnel=funnel,
-            mined=new,
-            built=built,
+        previous = ReleaseSeries(workspace.releases, before=version).latest if is_published else series.latest
+        rechecked = 0
+        if previous and not is_published:
+            planned = draft_release(tasks, version, series, options).public
+            rechecked = _recheck(workspace, previous, planned, runtime_of(workspace, config.runtime), jobs, progress)
+            options = replace(
+                options,
+                retirements={**options.retirements, **workspace.notices()},
+                rechecks=cached_rechecks(workspace, version, previous),
+            )
+        return RefreshResult(
+            funnel=build.funnel,
+            mined=build.new_changes,
+            built=build.built,
             rechecked=rechecked,
-            previous=lineage.latest and lineage.latest.manifest.version,
-            release=publish_settled(workspace, tasks, version, ordered.release, progress=progress),
+            previous=previous.manifest.version if previous else None,
+            release=push_and_write(workspace, tasks, version, options, progress),
         )
 
 
-def _require_whole(workspace: Workspace, funnel: Funnel) -> None:
-    """A release cannot be changed, so one that lacks tasks or dates by accident is not made unasked."""
-    partial = [build.repo for build in workspace.builds() if build.partial]
-    if funnel.errors or partial:
-        cause = (
-            f"{funnel.errors} changes ended in an error"
-            if funnel.errors
-            else f"The issues of {', '.join(partial)} were read only in part"
+def _saturation_retirements(
+    workspace: Workspace, latest: Release, results: Sequence[Path], min_systems: int, progress: Progress
+) -> list[PendingRetirement]:
+    """The tasks of the latest release that every system solves. Without `results`, the workspace's runs decide."""
+    if not min_systems or not (results or workspace_results(workspace)):
+        return []
+    rows = read_result_rows(workspace, results)
+    contents = latest.contents
+    if not results and not any(row.task in contents and row.known.content == contents[row.task] for row in rows):
+        return []
+    # A repeated refresh is given results for tasks that it has retired already.
+    gone = {entry.id for entry in latest.manifest.retired} - latest.by_id.keys()
+    if all(row.task.lower() in gone for row in rows):
+        return []
+    table = tabulate(rows, task_info_by_id(Selection(latest, latest.tasks)))
+    found = saturated_tasks(table, min_systems)
+    if len(found) == len(latest.tasks):
+        progress.say("Every system solves every task, so none is retired as saturated. Check how they were run.")
+        return []
+    systems = systems_with_verdicts(table)
+    progress.say(f"Saturated tasks: {len(found)}. Systems with results: {systems}; it takes {min_systems}.")
+    return [
+        PendingRetirement(
+            id=task.instance_id, reason="saturated", detail=f"All {task.systems} systems solved it in every trial."
         )
-        raise InfrastructureError(
-            f"{cause}, so nothing was published.",
-            "`freshbench status` says why. Refresh again to retry.",
-        )
+        for task in found
+    ]
 
 
-def _named(workspace: Workspace, config: Config, tasks: Sequence[Task]) -> str:
-    """The quarter in which the window ends, and then 2026-Q2.2 if that has other content."""
+def _quarterly_version(
+    workspace: Workspace, series: ReleaseSeries, config: Config, settings: ReleaseSettings, tasks: Sequence[Task]
+) -> str:
+    """The quarter in which the window ends, as in 2026-Q2, and then 2026-Q2.2 if that exists with other content."""
     last = (window_of(config).end or datetime.now(UTC)) - timedelta(microseconds=1)
     quarter = f"{last.year}-Q{(last.month + 2) // 3}"
-    versions = [manifest.version for manifest in Lineage(workspace.releases).manifests]
-    taken = {name: int(found[1] or 1) for name in versions if (found := re.fullmatch(rf"{quarter}(?:\.(\d+))?", name))}
-    if not taken:
+    numbers = {}
+    for manifest in series.manifests:
+        if match := re.fullmatch(rf"{quarter}(?:\.(\d+))?", manifest.version):
+            numbers[manifest.version] = int(match[1] or 1)
+    if not numbers:
         return quarter
-    try:
-        if versions[-1] in taken:
-            existing(tasks, versions[-1], workspace.releases, orders_for(workspace, versions[-1], config.release))
-            return versions[-1]
-    except Taken:
-        pass
-    return f"{quarter}.{max(taken.values()) + 1}"
+    latest = series.manifests[-1].version
+    if latest in numbers:
+        with suppress(VersionExistsError):
+            match_existing(tasks, latest, workspace.releases, publish_options(workspace, latest, settings))
+            return latest
+    return f"{quarter}.{max(numbers.values()) + 1}"
 
 
 def _recheck(
-    workspace: Workspace,
-    config: Config,
-    tasks: Sequence[Task],
-    version: str,
-    lineage: Lineage,
-    jobs: int | None,
-    progress: Progress,
+    workspace: Workspace, previous: Release, planned: Release, runtime: Runtime, jobs: int | None, progress: Progress
 ) -> int:
-    """Those that stay. One that fails gets a notice, and a pass is kept for `publish`. Returns how many."""
-    if (previous := lineage.latest) is None:
-        return 0
-    runtime = runtime_of(workspace, config.runtime)
-    planned = draft(tasks, version, lineage, orders_for(workspace, version, config.release)).public
+    """Rechecks the tasks that are carried over, marks failures for retirement and caches passes. Returns the count."""
 
-    def keep(task: Task, result: Recheck) -> None:
-        if result.validation.result == "passed" and not result.notice:
+    def cache_pass(task: ValidTask, result: Recheck) -> None:
+        if result.validation.result == "passed" and not result.retirement:
             passed = result.model_copy(update={"content": planned.contents[task.id]})
-            workspace.steps.put("recheck", recheck_key(version, previous, task.id), passed)
+            workspace.steps.put("recheck", recheck_key(planned.manifest.version, previous, task), passed)
 
-    done = {entry.id for entry in planned.manifest.tasks if entry.rechecked != "not run"}
-    staying = [proven for name, proven in planned.by_id.items() if name in previous.by_id and name not in done]
-    supplied = supply(workspace, previous, staying, Places(), runtime, progress)
-    checked = recheck_all(
-        workspace,
-        [one.task for one in supplied],
-        runtime,
-        runs=1,
-        jobs=jobs or default_jobs(),
-        progress=progress,
-        keep=keep,
-    )
-    rebuilt = {one.task.id for one in supplied if one.differing}
-    _require_sure(checked, rebuilt, len(done) + len(checked))
-    for result in checked:
-        if notice := result.notice:
-            workspace.save_notice(notice)
-    return len(done) + len(checked)
+    cached = {entry.id for entry in planned.manifest.tasks if entry.rechecked != "not run"}
+    due = [task for task in planned.tasks if task.id in previous.by_id and task.id not in cached]
+    runnable = fetch_or_rebuild(workspace, previous, due, SnapshotSources(), runtime, progress)
+    tasks = [item.task for item in runnable]
+    results = recheck_tasks(workspace, tasks, runtime, runs=1, jobs=jobs, progress=progress, on_result=cache_pass)
+    total = len(cached) + len(results)
+    _require_conclusive(results, {item.task.id for item in runnable if item.differing}, total)
+    for result in results:
+        if result.retirement:
+            workspace.save_notice(result.retirement)
+    return total
 
 
-def _require_sure(results: Sequence[Recheck], rebuilt: set[str], total: int) -> None:
-    """A retirement is for good, so the machine must not be to blame."""
-    remedy = "Refresh again on a sound, idle machine. If a task is at fault, `freshbench retire` it first."
-    for one in results:
-        if one.validation.result == "inconclusive" or (one.notice and one.id in rebuilt):
-            where = " in a rebuilt snapshot" * (one.id in rebuilt)
-            detail = one.notice.detail if one.notice else one.validation.detail
+def _require_conclusive(results: Sequence[Recheck], rebuilt: set[str], total: int) -> None:
+    """A retirement is permanent, so the refresh stops if this machine may be the cause of a failure."""
+    remedy = "Refresh again on a healthy, idle machine. If a task is at fault, `freshbench retire` it first."
+    for result in results:
+        if result.validation.result == "inconclusive" or (result.retirement and result.id in rebuilt):
+            where = " in a rebuilt snapshot" if result.id in rebuilt else ""
+            detail = (result.retirement or result.validation).detail
             raise InfrastructureError(
-                f"{one.id} could not be checked{where}, so nothing was published. {detail}", remedy
+                f"{result.id} could not be checked{where}, so nothing was published. {detail}", remedy
             )
-    broken = [one for one in results if one.validation.result == "failed"]
-    if len(broken) > max(total / 2, 1):
+    failed = [result for result in results if result.validation.result == "failed"]
+    if len(failed) > max(total / 2, 1):
         raise InfrastructureError(
-            f"{len(broken)} of {total} published tasks fail here, so nothing was published. "
-            f"{broken[0].id}: {broken[0].validation.detail}",
+            f"{len(failed)} of {total} published tasks fail here, so nothing was published. "
+            f"{failed[0].id}: {failed[0].validation.detail}",
             remedy,
         )

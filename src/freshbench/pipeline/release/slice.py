@@ -1,4 +1,4 @@
-"""Making a slice, and saving it."""
+"""The `slice` command: selects the tasks of a release that are newer than a cutoff, and saves their list."""
 
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
@@ -7,44 +7,48 @@ from typing import Any
 
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError
+from freshbench.model.results import Purpose
 from freshbench.model.words import some
-from freshbench.pipeline.release.select import find_release
-from freshbench.pipeline.release.standing import standing_of
-from freshbench.release.cutoffs import cutoff_of
-from freshbench.release.manifest import as_json
-from freshbench.release.slices import Filters, Slice, cut, read_slice
+from freshbench.pipeline.release.select import Selection, find_release
+from freshbench.release.manifest import Release, as_json
+from freshbench.release.model_cutoffs import cutoff_of
+from freshbench.release.retirement import reassess
+from freshbench.release.slices import Slice, SliceFilters, read_slice, slice_release
 from freshbench.store import Workspace
 from freshbench.store.files import write_file
 from freshbench.store.places import require_outside_releases
 
-ANY_DATE = datetime(1970, 1, 1, tzinfo=UTC)
-"""Stands for the release's own cutoff until that is known."""
+_RELEASE_CUTOFF = datetime(1970, 1, 1, tzinfo=UTC)
+"""A placeholder for the release's own cutoff, until the release is opened."""
 
 
-def filters_of(after: str | None, models: list[str], table: Path | None, until: str | None, **others: Any) -> Filters:
-    """Of several cutoffs the latest holds, so that the tasks are fresh for all."""
-    known = [cutoff_of(name, table) for name in models]
-    ends = [*(period_end(model.cutoff) for model in known), *([] if after is None else [period_end(after)])]
-    if not (ends or others.get("purpose")):
+def slice_filters(
+    after: str | None, model_names: Sequence[str], models_file: Path | None, until: str | None, **fields: Any
+) -> SliceFilters:
+    """The latest of several cutoffs is used, so that the tasks are fresh for all the models."""
+    models = [cutoff_of(name, models_file) for name in model_names]
+    cutoffs = [period_end(model.cutoff) for model in models]
+    if after is not None:
+        cutoffs.append(period_end(after))
+    if not cutoffs and not fields.get("purpose"):
         raise InputError("No cutoff is given.", "Give --after DATE or --model NAME.")
-    ends = ends or [ANY_DATE]
-    deciding = next((model for model in known if period_end(model.cutoff) == max(ends)), None)
-    return Filters(after=max(ends), model=deciding, until=None if until is None else period_end(until), **others)
+    latest = max(cutoffs, default=_RELEASE_CUTOFF)
+    deciding = next((model for model in models if period_end(model.cutoff) == latest), None)
+    return SliceFilters(after=latest, model=deciding, until=None if until is None else period_end(until), **fields)
 
 
 def make_slice(
-    root: Path, release: str | None, filters: Filters, out: Path | None = None, results: Sequence[Path] = ()
+    root: Path, release_name: str | None, filters: SliceFilters, out: Path | None = None, results: Sequence[Path] = ()
 ) -> tuple[Slice, Path]:
+    """Returns the slice and the file that it is saved in. `results` decide which tasks fit `filters.purpose`."""
     workspace = Workspace(root)
-    edition, notices = standing_of(workspace, find_release(workspace, release))
+    release, retirements = reassess(workspace, find_release(workspace, release_name))
     fit = None
     if filters.purpose:
-        from freshbench.pipeline.release.calibrate import fit_tasks
-
-        fit = fit_tasks(workspace, edition, filters, results)
-        if filters.after == ANY_DATE:
-            filters = filters.model_copy(update={"after": edition.manifest.cutoff})
-    made = cut(edition, filters, fit, {name: notice.detail for name, notice in notices.items()})
+        fit = _tasks_fit_for(filters.purpose, workspace, release, filters, results)
+        if filters.after == _RELEASE_CUTOFF:
+            filters = filters.model_copy(update={"after": release.manifest.cutoff})
+    made = slice_release(release, filters, fit, {task_id: entry.detail for task_id, entry in retirements.items()})
     path = out or Workspace.create(root).slices / f"{made.digest[:16]}.json"
     require_outside_releases(path)
     if out and out.exists() and read_slice(out).digest != made.digest:
@@ -53,7 +57,7 @@ def make_slice(
     return made, path
 
 
-def described(made: Slice) -> Iterator[str]:
+def describe_slice(made: Slice) -> Iterator[str]:
     filters = made.filters
     source = f"the release {made.release.version}" if made.release else "this workspace, which has no release"
     yield f"Tasks: {made.count} of {source}, first public at or after {show(filters.after)}."
@@ -62,16 +66,41 @@ def described(made: Slice) -> Iterator[str]:
     if filters.model:
         yield f"The cutoff of {filters.model.name} is {filters.model.cutoff}, according to {filters.model.source}"
     if filters.purpose:
-        from freshbench.evaluate.calibration import rule_of
+        from freshbench.evaluate.report.task_statistics import describe_purpose
 
-        yield f"They were picked for {rule_of(filters.purpose, filters.threshold)}."
-        yield "That biases the results they were picked by, so run the systems again to score them on these."
+        yield f"The tasks were picked for {describe_purpose(filters.purpose, filters.threshold)}."
+        yield "The results that picked them are biased on this slice, so run the systems again to get a score."
     if made.smallest_gap is None:
-        yield "That is too few to tell any two systems apart."
+        yield "That is too few tasks to tell any two systems apart."
     else:
         yield f"They can resolve a gap of {100 * made.smallest_gap:.1f} points between scores (5% level, 80% power)."
     if made.left_out:
         yield f"Left out for evidence that was found after the release: {some(made.left_out)}."
     if made.screened_before < filters.after:
-        yield f"Their fixes were screened for copies of older code only up to {show(made.screened_before)}."
+        yield f"The fixes were screened for copies of older code only up to {show(made.screened_before)}."
     yield f"Digest: {made.digest}"
+
+
+def _tasks_fit_for(
+    purpose: Purpose, workspace: Workspace, release: Release, filters: SliceFilters, results: Sequence[Path]
+) -> set[str]:
+    # The statistics are slow to import, and most slices have no purpose.
+    from freshbench.evaluate.report.task_statistics import describe_purpose, tasks_for_purpose
+    from freshbench.evaluate.result_table import tabulate
+    from freshbench.pipeline.evaluate.report import read_result_rows
+    from freshbench.pipeline.evaluate.task_lists import task_info_by_id
+
+    table = tabulate(
+        read_result_rows(workspace, results), task_info_by_id(Selection(release, release.tasks)), filters.systems
+    )
+    found = tasks_for_purpose(table, purpose, filters.threshold)
+    if not found:
+        raise InputError(
+            f"The slice is empty: no task has {describe_purpose(purpose, filters.threshold)} in these results.",
+            "`freshbench report` shows each task's pass rate. Trials with an open network or an exposure do not count.",
+        )
+    return found
+
+
+described = describe_slice  # forward
+filters_of = slice_filters  # forward

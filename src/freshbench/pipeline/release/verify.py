@@ -1,38 +1,43 @@
-"""Checking a release, for someone who may have nothing else."""
+"""The `verify` command: checks a release's digests and holdout, and can repeat each task's validation and audit."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
+from freshbench.grade import bed_of
 from freshbench.model.audit import Finding, NotChecked
-from freshbench.model.lineage import Recheck
+from freshbench.model.errors import InputError
 from freshbench.model.record import Value
+from freshbench.model.release import Recheck
+from freshbench.model.task import ValidTask
+from freshbench.pipeline.audit import audit_task
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.fetch_snapshots import Places, Supplied, supply
-from freshbench.pipeline.release.privacy import check_privacy
-from freshbench.pipeline.release.recheck import recheck_all
+from freshbench.pipeline.release.holdout import check_holdouts
 from freshbench.pipeline.release.select import find_release
-from freshbench.pipeline.sandboxes import default_jobs, runtime_of
-from freshbench.release import holdout
+from freshbench.pipeline.release.snapshots import RunnableTask, SnapshotSources, fetch_or_rebuild
+from freshbench.pipeline.sandboxes import default_jobs, in_sandboxes, runtime_of
 from freshbench.release.bundle import bundle_faults
-from freshbench.release.checking import Damaged, unsound
-from freshbench.release.edition import Release
+from freshbench.release.holdout import commitment_faults
+from freshbench.release.integrity import DamagedReleaseError, unfit_tasks
+from freshbench.release.manifest import Release
+from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
+from freshbench.validate import repeat
 
 
 @dataclass(frozen=True)
-class Depth:
-    """How to repeat validation and audit."""
+class DeepCheck:
+    """How `verify --deep` repeats validation and audit."""
 
     runtime: str = "auto"
     runs: int = 3
     jobs: int | None = None
-    places: Places = field(default_factory=Places)
 
 
-class Verified(Value):
+class VerifyResult(Value):
     ok: bool
-    """No finding, and every run came to a result."""
+    """True if there is no finding and every test run was conclusive."""
     version: str | None = None
     digest: str | None = None
     tasks: int = 0
@@ -49,79 +54,127 @@ def verify(
     *,
     digest: str | None = None,
     revealed: str | None = None,
-    bundle: Path | None = None,
-    repos: Sequence[str] = (),
-    depth: Depth | None = None,
+    sources: SnapshotSources | None = None,
+    depth: DeepCheck | None = None,
     progress: Progress,
-) -> Verified:
-    """Without `depth`, only temporary files are written, and no network is used."""
+) -> VerifyResult:
+    """`revealed` names the release's revealed holdout. Without `depth`, this uses no network and keeps no file."""
+    digest = None if digest is None else _digest_prefix(digest)
+    sources = sources or SnapshotSources()
+    runnable: list[RunnableTask] = []
+    results: list[Recheck] = []
     try:
-        edition = find_release(Workspace(root), name)
-        private = None if revealed is None else find_release(Workspace(root), revealed)
-        manifest, findings = edition.manifest, list(unsound(edition))
-        for path in dict.fromkeys(filter(None, [edition.path, bundle])):
-            findings += () if path == edition.path and path.is_dir() else bundle_faults(path, edition)
-        if digest is not None and not manifest.digest.startswith(digest):
-            findings.append(Finding(kind="digest", location="the release", evidence=f"Its digest is not {digest}."))
-        if private:
-            findings += [*holdout.mismatches(manifest, private.manifest), *unsound(private)]
-        gaps, supplied, results = list(_gaps(private, depth, findings)), list[Supplied](), list[Recheck]()
-        if depth and not findings:
-            supplied, results = _deeply(Workspace.create(root), edition, depth, progress)
-        # Last, since a deep check has fetched the snapshots by now.
-        privacy = list(check_privacy(edition, private, root, bundle, repos))
-    except Damaged as found:
-        return Verified(ok=False, findings=tuple(found.findings))
-    findings += [item for item in privacy if isinstance(item, Finding)]
-    gaps += [item for item in privacy if isinstance(item, NotChecked)]
-    findings += _findings(results)
-    return Verified(
-        ok=not findings and all(one.validation.result == "passed" for one in results),
-        version=manifest.version,
-        digest=manifest.digest,
-        tasks=len(manifest.tasks),
-        revalidated=sum(one.validation.result == "passed" for one in results),
-        rebuilt=sum(one.is_rebuilt for one in supplied),
-        revealed=len(private.tasks) if private and not findings else 0,
-        findings=tuple(findings),
-        not_checked=(*gaps, *_deep_gaps(supplied, results)),
+        release = find_release(Workspace(root), name)
+        holdout = None if revealed is None else find_release(Workspace(root), revealed)
+        faults = list(_static_faults(release, holdout, digest, sources.bundle))
+        if depth and not faults:
+            runnable, results = _check_deeply(Workspace.create(root), release, sources, depth, progress)
+        # This comes last, because a deep check has fetched the snapshots by now.
+        holdout_items = list(check_holdouts(release, holdout, root, sources))
+    except DamagedReleaseError as error:
+        return VerifyResult(ok=False, findings=tuple(error.findings))
+
+    items: list[Finding | NotChecked] = [*faults]
+    if depth is None or faults:
+        reason = "the release has faults" if depth else "they need --deep"
+        items.append(NotChecked(location="validation and audit", reason=reason))
+    if depth and holdout:
+        items.append(
+            NotChecked(location="validation and audit of the holdout", reason="verify its folder as a release")
+        )
+    items += holdout_items
+    for task, result in zip(runnable, results, strict=True):
+        items += _recheck_items(task, result)
+    findings = tuple(item for item in items if isinstance(item, Finding))
+    passed = sum(result.validation.result == "passed" for result in results)
+    return VerifyResult(
+        ok=not findings and passed == len(results),
+        version=release.manifest.version,
+        digest=release.manifest.digest,
+        tasks=len(release.tasks),
+        revalidated=passed,
+        rebuilt=sum(task.is_rebuilt for task in runnable),
+        revealed=len(holdout.tasks) if holdout and not findings else 0,
+        findings=findings,
+        not_checked=tuple(item for item in items if isinstance(item, NotChecked)),
     )
 
 
-def _deeply(
-    workspace: Workspace, edition: Release, depth: Depth, progress: Progress
-) -> tuple[list[Supplied], list[Recheck]]:
+def recheck_tasks(
+    workspace: Workspace,
+    tasks: Sequence[ValidTask],
+    runtime: Runtime,
+    *,
+    runs: int,
+    jobs: int | None,
+    progress: Progress,
+    on_result: Callable[[ValidTask, Recheck], None] = lambda *_: None,
+) -> list[Recheck]:
+    """Repeats the audit and the validation of each task."""
+    # All audits come first, because they would slow down the timed test runs.
+    progress.doing("Auditing again", len(tasks))
+    audits = {}
+    for task in tasks:
+        audits[task.id] = audit_task(workspace, task)
+        progress.advance()
+
+    def revalidate(task: ValidTask) -> Recheck:
+        validation = repeat(bed_of(task, runtime), task.validation, runs)
+        result = Recheck(id=task.id, validation=validation, audit=audits[task.id])
+        on_result(task, result)
+        progress.advance()
+        return result
+
+    progress.doing("Validating again", len(tasks))
+    return in_sandboxes(revalidate, tasks, runtime, jobs or default_jobs())
+
+
+def _digest_prefix(given: str) -> str:
+    digest = given.strip().lower().removeprefix("sha256:")
+    if not re.fullmatch("[0-9a-f]{12,64}", digest):
+        raise InputError(f"{digest!r} is not a digest.", "Give 12 to 64 hexadecimal digits.")
+    return digest
+
+
+def _static_faults(
+    release: Release, holdout: Release | None, digest: str | None, bundle: Path | None
+) -> Iterator[Finding]:
+    """The faults that show without running anything, beyond the damage that opening the release finds."""
+    yield from unfit_tasks(release)
+    if release.path and not release.path.is_dir():
+        yield from bundle_faults(release.path, release)
+    if bundle and bundle != release.path:
+        yield from bundle_faults(bundle, release)
+    if digest is not None and not release.manifest.digest.startswith(digest):
+        yield Finding(kind="digest", location="the release", evidence=f"Its digest is not {digest}.")
+    if holdout:
+        yield from commitment_faults(release.manifest, holdout.manifest)
+        yield from unfit_tasks(holdout)
+
+
+def _check_deeply(
+    workspace: Workspace, release: Release, sources: SnapshotSources, depth: DeepCheck, progress: Progress
+) -> tuple[list[RunnableTask], list[Recheck]]:
     runtime = runtime_of(workspace, depth.runtime)
     progress.say(f"Runtime: {runtime.name}")
     with workspace.sandboxes():
-        supplied = supply(workspace, edition, edition.tasks, depth.places, runtime, progress)
-        tasks, jobs = [one.task for one in supplied], depth.jobs or default_jobs()
-        return supplied, recheck_all(workspace, tasks, runtime, runs=depth.runs, jobs=jobs, progress=progress)
+        runnable = fetch_or_rebuild(workspace, release, release.tasks, sources, runtime, progress)
+        tasks = [item.task for item in runnable]
+        return runnable, recheck_tasks(workspace, tasks, runtime, runs=depth.runs, jobs=depth.jobs, progress=progress)
 
 
-def _gaps(private: Release | None, depth: Depth | None, findings: Sequence[Finding]) -> Iterator[NotChecked]:
-    if depth is None or findings:
-        yield NotChecked(
-            location="validation and audit", reason="the release has faults" if depth else "they need --deep"
-        )
-    if depth and private:
-        yield NotChecked(location="validation and audit of the holdout", reason="verify its folder as a release")
+def _recheck_items(task: RunnableTask, result: Recheck) -> Iterator[Finding | NotChecked]:
+    if task.differing:
+        reason = f"a rebuilt snapshot was checked in its place, which differs in: {', '.join(task.differing)}"
+        yield NotChecked(location=f"{result.id}: the published snapshot", reason=reason)
+    if result.validation.result == "failed":
+        yield Finding(kind="validation", location=result.id, evidence=result.validation.detail)
+    if result.validation.result == "inconclusive":
+        yield NotChecked(location=f"{result.id}: validation", reason=result.validation.detail)
+    for leak in result.audit.findings:
+        yield leak.model_copy(update={"location": f"{result.id}: {leak.location}"})
+    for gap in result.audit.not_checked:
+        yield gap.model_copy(update={"location": f"{result.id}: {gap.location}"})
 
 
-def _findings(results: Sequence[Recheck]) -> Iterator[Finding]:
-    for one in results:
-        if one.validation.result == "failed":
-            yield Finding(kind="validation", location=one.id, evidence=one.validation.detail)
-        yield from (leak.model_copy(update={"location": f"{one.id}: {leak.location}"}) for leak in one.audit.findings)
-
-
-def _deep_gaps(supplied: Sequence[Supplied], results: Sequence[Recheck]) -> Iterator[NotChecked]:
-    for one, result in zip(supplied, results, strict=True):
-        if one.differing:
-            reason = f"a rebuilt snapshot was checked in its place, which differs in: {', '.join(one.differing)}"
-            yield NotChecked(location=f"{result.id}: the published snapshot", reason=reason)
-        if result.validation.result == "inconclusive":
-            yield NotChecked(location=f"{result.id}: validation", reason=result.validation.detail)
-        yield from (
-            gap.model_copy(update={"location": f"{result.id}: {gap.location}"}) for gap in result.audit.not_checked
-        )
+Depth = DeepCheck  # forward

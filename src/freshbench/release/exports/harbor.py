@@ -1,4 +1,4 @@
-"""A folder of Harbor tasks, each with a separate verifier and no network."""
+"""Exports a folder of Harbor tasks, each with a separate verifier and no network."""
 
 import base64
 from pathlib import Path
@@ -8,35 +8,34 @@ import tomlkit
 
 from freshbench.model.snapshot import TESTBED, USER
 from freshbench.model.task import ValidTask
-from freshbench.release.exports.cargo import Cargo
+from freshbench.release.exports import ExportInput, exported_grader
 from freshbench.release.exports.script import EVALUATE, unpacking
-from freshbench.release.identity import exported_grader
-from freshbench.release.table import instant
+from freshbench.release.parquet import timestamp
 
 NOT_KEPT = (
-    "No network: an agent that installs itself, or calls its model, from the container needs hosts to be allowed. "
-    "Whatever you allow is a way to the fix.",
-    "Limits: Harbor bounds memory, but not processes or output.",
-    "The verdict is computed outside: here it is computed in the verifier's container, by root, while the tests run "
-    "as the solver.",
+    "No network: an agent that installs itself, or calls its model, from the container needs some hosts allowed. "
+    "Any host that you allow may lead to the fix.",
+    "Resource limits: Harbor limits memory, but not processes or output.",
+    "A verdict computed outside the sandbox: here root computes it in the verifier's container, while the tests run "
+    "as the solver's user.",
     "A fresh sandbox for each run: if the tests must run again without control tests, the container is only cleared.",
-    "Statuses: the reward is 1 or 0. The verifier's log says whether a 0 was tampering.",
-    "Answers kept apart: `tests/` and `solution/` lie beside the instruction, so keep the folder from the agent.",
+    "Statuses: the reward is 1 or 0. The verifier's log says whether a 0 was due to tampering.",
+    "Answers kept apart: `tests/` and `solution/` are next to the instruction, so keep the folder from the agent.",
 )
 AGENT_SECONDS = 3600
 _PATCH = "/logs/artifacts/submission.patch"
 _USAGE = "    harbor run --path FOLDER --agent AGENT --model MODEL"
 
 
-def export(cargo: Cargo, folder: Path) -> None:
-    canary = cargo.edition.canary
-    (folder / "README.md").write_text(cargo.about(_USAGE, NOT_KEPT), encoding="utf-8")
-    for proven in cargo.tasks:
-        fix = base64.encodebytes(proven.candidate.fix_patch.encode()).decode()
+def export(source: ExportInput, folder: Path) -> None:
+    canary = source.release.canary
+    (folder / "README.md").write_text(source.readme(_USAGE, NOT_KEPT), encoding="utf-8")
+    for task in source.tasks:
+        fix = base64.encodebytes(task.candidate.fix_patch.encode()).decode()
         solve = f"cd {TESTBED}\nbase64 -d <<'END_OF_FIX' | git apply --whitespace=nowarn\n{fix}END_OF_FIX"
         # With no patch or no verdict there is no reward, which Harbor reports as an error and not as a 0.
         test = (
-            f"{unpacking(proven)}\nrm -f /logs/verifier/reward.*\nchmod 755 /logs/verifier\n"
+            f"{unpacking(task)}\nrm -f /logs/verifier/reward.*\nchmod 755 /logs/verifier\n"
             f"verdict=$({EVALUATE} {_PATCH} | tee /dev/stderr | tail -n 1) || true\n"
             "rm -f /logs/verifier/reward.*\nchmod 777 /logs/verifier\n"
             'case "$verdict" in\n'
@@ -45,58 +44,58 @@ def export(cargo: Cargo, folder: Path) -> None:
             "*) exit 1 ;;\nesac"
         )
         files = {
-            # Harbor takes a leading canary off before an agent sees the text.
-            "instruction.md": f"<!-- {canary} -->\n\n{proven.candidate.statement}\n",
-            "task.toml": f"# {canary}\n{tomlkit.dumps(_settings(cargo, proven))}",
+            # Harbor removes a leading canary before an agent sees the text.
+            "instruction.md": f"<!-- {canary} -->\n\n{task.candidate.statement}\n",
+            "task.toml": f"# {canary}\n{tomlkit.dumps(_task_config(source, task))}",
             "solution/solve.sh": f"#!/bin/bash\n# {canary}\nset -euo pipefail\n{solve}\n",
             "tests/test.sh": f"#!/bin/bash\n# {canary}\nset -euo pipefail\n{test}\n",
         }
-        (folder / proven.id / "environment").mkdir(parents=True)
+        (folder / task.id / "environment").mkdir(parents=True)
         for name, text in files.items():
-            path = folder / proven.id / name
+            path = folder / task.id / name
             path.parent.mkdir(exist_ok=True)
             path.write_bytes(text.encode())
             path.chmod(0o755 if name.endswith(".sh") else 0o644)
 
 
-def _settings(cargo: Cargo, proven: ValidTask) -> dict[str, Any]:
-    task, had = proven, proven.validation.isolation
+def _task_config(source: ExportInput, task: ValidTask) -> dict[str, Any]:
+    limits = task.validation.isolation
     offline = {"network_mode": "no-network"}
-    machine = {"workdir": TESTBED, "memory_mb": had.memory_mb, **offline}
+    machine = {"workdir": TESTBED, "memory_mb": limits.memory_mb, **offline}
     # The agent may have made commits of its own.
-    start = task.change.base_commit if proven.snapshot.history == "full" else "$(git rev-list --max-parents=0 HEAD)"
+    start = task.change.base_commit if task.snapshot.history == "full" else "$(git rev-list --max-parents=0 HEAD)"
     collect = (
         f'cd {TESTBED} && export GIT_INDEX_FILE="$(mktemp -d)/index" && git read-tree {start} && git add --update && '
         # As for any submission, files count whatever .gitignore says, except those of the snapshot's own build.
         "git ls-files -z --others --exclude-from=.git/info/exclude | git update-index --add --replace -z --stdin && "
         f"git diff-index --cached --binary {start} >{_PATCH}"
     )
-    profile = task.profile
+    metadata = {
+        "release": source.release.manifest.version,
+        "tasks_digest": source.digest,
+        "task_digest": source.release.contents[task.id],
+        "grader": exported_grader(),
+        "sets": list(source.release.sets[task.id]),
+        "repo": task.repo,
+        "first_public_at": timestamp(task.change.first_public_at),
+    }
+    if task.profile:
+        metadata |= {"category": task.profile.category, "size": task.profile.size.label}
+        if task.profile.licence:
+            metadata["licence"] = task.profile.licence
     return {
         "schema_version": "1.4",
         "task": {"name": f"freshbench/{task.id}", "description": "Make a change to a repository."},
-        "metadata": {
-            "freshbench": {
-                "release": cargo.edition.manifest.version,
-                "tasks_digest": cargo.digest,
-                "task_digest": cargo.edition.contents[task.id],
-                "grader": exported_grader(),
-                "sets": list(cargo.edition.sets[task.id]),
-                "repo": task.repo,
-                "first_public_at": instant(task.change.first_public_at),
-                **({"category": profile.category, "size": profile.size.label} if profile else {}),
-                **({"licence": profile.licence} if profile and profile.licence else {}),
-            }
-        },
-        "environment": {"docker_image": cargo.images[task.id], **machine},
+        "metadata": {"freshbench": metadata},
+        "environment": {"docker_image": source.images[task.id], **machine},
         "agent": {"user": USER, "timeout_sec": AGENT_SECONDS, **offline},
         "verifier": {
             "user": "root",
             # The tests may run twice.
-            "timeout_sec": 2 * had.seconds + 120,
+            "timeout_sec": 2 * limits.seconds + 120,
             "environment_mode": "separate",
             **offline,
-            # With no image of its own, it gets a fresh copy of the agent's, and tests/ is put into that.
+            # A verifier with no image of its own gets a fresh copy of the agent's image, with tests/ added.
             "environment": machine,
             "collect": [{"command": collect, "user": USER, "timeout_sec": 300}],
         },

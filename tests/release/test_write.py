@@ -13,9 +13,9 @@ from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Check
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import ValidTask
-from freshbench.release import check_version, folder, publish
-from freshbench.release.checking import open_release
-from freshbench.release.manifest import Manifest, as_json
+from freshbench.release import publish, write
+from freshbench.release.integrity import open_release
+from freshbench.release.manifest import Manifest, as_json, check_version
 from support.records import CUTOFF, accepted, mined, with_part
 
 EARLY = CUTOFF - timedelta(seconds=1)
@@ -55,7 +55,7 @@ def test_the_manifest_accounts_for_every_task_and_file(tmp_path):
         name: hashlib.sha256(content).hexdigest() for name, content in files.items()
     }
     assert (manifest.pop("digest"), manifest.pop("registry")) == (release.digest, None)
-    entries = [{k: v for k, v in one.items() if k not in ("digest", "row", "image")} for one in manifest["tasks"]]
+    entries = [{k: v for k, v in entry.items() if k not in ("digest", "row", "image")} for entry in manifest["tasks"]]
     assert release.digest == digest_of({**manifest, "tasks": entries})
     assert manifest["cutoff"] == "2025-12-31T23:59:59Z"
     assert manifest["funnel"] == {
@@ -77,8 +77,8 @@ def test_the_same_tasks_in_any_order_give_the_same_bytes(tmp_path):
     def tasks(names):
         return [with_part(accepted(name), "validation", dropped=dict.fromkeys(names, "flaky")) for name in names]
 
-    one, other = publish(tasks("ab"), "v1", tmp_path / "one"), publish(tasks("ba"), "v1", tmp_path / "other")
-    assert contents(one.path) == contents(other.path)
+    first, second = publish(tasks("ab"), "v1", tmp_path / "one"), publish(tasks("ba"), "v1", tmp_path / "other")
+    assert contents(first.path) == contents(second.path)
 
 
 def test_publishing_again_changes_nothing(tmp_path):
@@ -184,7 +184,7 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(folder, "write_table", full)
+    monkeypatch.setattr(write, "write_table", full)
     with pytest.raises(InfrastructureError, match="No space"):
         publish([accepted()], "v1", tmp_path)
     assert contents(tmp_path) == {}
@@ -193,7 +193,10 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("task", "says"),
     [
-        *((accepted().updated(**{p: None}), f"no {p}") for p in ("candidate", "screening", "snapshot", "validation")),
+        (accepted().without_candidate(), "no validation"),
+        (mined().updated(status=Status.ACCEPTED), "no validation"),
+        (accepted().without_validation(), "no validation"),
+        (accepted().updated(screening=None), "history screening"),
         (
             with_part(accepted(), "snapshot", checks=(Check(name="x", result="failed", detail=""),)),
             "check 'x'",
@@ -203,7 +206,7 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
         (with_part(accepted(), "screening", verdict="likely"), "overlaps"),
         (with_part(accepted(), "screening", before=EARLY), "screened only"),
         (accepted(first_public_at=EARLY), "was public"),
-        (accepted(landed_at=EARLY), "was public"),
+        (accepted(landed_at=EARLY), "before its cutoff"),
         (accepted("../t1"), "cannot name a file"),
         (accepted("good"), "2 records"),
     ],

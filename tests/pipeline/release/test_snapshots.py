@@ -1,15 +1,22 @@
-"""Releases in the hands of someone who has no workspace."""
+"""Bundled, pushed and rebuilt snapshots, used by someone who has no workspace."""
 
 import base64
 import json
 import os
 import shutil
 import tarfile
+from dataclasses import replace
 
 import pytest
 
+from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.clean import clean
-from freshbench.sandbox.engine import LABEL, connect
+from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.release.select import find_release
+from freshbench.pipeline.release.snapshots import SnapshotSources, fetch_or_rebuild
+from freshbench.pipeline.sandboxes import runtime_of
+from freshbench.sandbox.docker.engine import connect
+from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace
 from support.commands import as_json, freshbench
 from support.quarters import copy_of
@@ -44,11 +51,11 @@ def test_a_bundle_is_verified_and_graded_with_our_images_gone(quarters, alone, t
     rows = [{"instance_id": name, "model_patch": task.candidate.fix_patch} for name in (task.id, "elsewhere")]
     (tmp_path / "one.json").write_text(json.dumps(rows))
     grades = as_json("grade", tmp_path / "one.json", "--slice", made["digest"], "--runtime=docker")
-    assert {one["instance_id"]: one["status"] for one in grades} == {
+    assert {grade["instance_id"]: grade["status"] for grade in grades} == {
         task.id: "resolved",
         quarters.tasks["longest"]["id"]: "unresolved",
     }
-    assert {(one["slice"], one["release"]) for one in grades} == {(made["digest"], found["digest"])}
+    assert {(grade["slice"], grade["release"]) for grade in grades} == {(made["digest"], found["digest"])}
 
     with tarfile.open(bundle) as archive:
         place = archive.getmember(f"blobs/sha256/{task.snapshot.stack.layers[-1].digest}").offset_data + 600
@@ -119,3 +126,31 @@ def test_a_layer_that_was_changed_in_the_workspace_is_fetched_again(quarters, al
     found = as_json("verify", quarters.release, *DEEP, "--runtime=local")
     assert (found["revalidated"], found["rebuilt"]) == (2, 0)
     assert (workspace.layers / f"{layer.digest}.tar").stat().st_size == layer.size
+
+
+@pytest.fixture
+def rebuild(quarters, workspace, tmp_path, monkeypatch):
+    """Rebuilds the first task without Docker, after giving it a base image that this machine cannot get."""
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    release = replace(find_release(Workspace.open(quarters.root), "2026-Q1"), path=None)
+    (task,) = release.tasks
+
+    def rebuild(origin, **validated):
+        image = {"origin": origin, "reference": "debian@sha256:" + "1" * 64, "digest": "2" * 64}
+        stack = task.snapshot.stack.model_copy(update={"base": task.snapshot.stack.base.model_copy(update=image)})
+        snapshot = task.snapshot.model_copy(update={"stack": stack})
+        changed = task.updated(snapshot=snapshot, validation=task.validation.model_copy(update=validated))
+        sources = SnapshotSources(repos=[str(quarters.repo.path)])
+        return fetch_or_rebuild(workspace, release, [changed], sources, runtime_of(workspace, "local"), Progress())[0]
+
+    return rebuild
+
+
+def test_without_an_engine_the_default_base_stands_in_for_a_pulled_one(rebuild):
+    rebuilt = rebuild("registry")
+    assert (rebuilt.task.snapshot.stack.base.origin, rebuilt.differing) == ("debian", ("base",))
+
+
+def test_a_rebuilt_snapshot_in_which_the_reference_fails_grades_nothing(rebuild):
+    with pytest.raises(InfrastructureError, match="does not grade alike"):
+        rebuild("engine", pass_to_pass=("tests/test_lib.py::test_that_only_the_published_base_has",))

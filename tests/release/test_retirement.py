@@ -7,13 +7,13 @@ from freshbench.model.dates import period_end
 from freshbench.model.errors import Rejection
 from freshbench.model.freshness import PublicDate
 from freshbench.model.kept_evidence import ChangeKey
-from freshbench.model.screening import Flaw, Match
+from freshbench.model.screening import Flaw, HistoryMatch
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.status import Reason
 from freshbench.pipeline.release.select import select
 from freshbench.pipeline.release.slice import make_slice
-from freshbench.release import gates, publish
-from freshbench.release.slices import Filters
+from freshbench.release import draft, publish
+from freshbench.release.slices import SliceFilters
 from support.corpora import ADDED, NEW, lines, screened, written
 from support.records import dated, store, with_part
 
@@ -29,7 +29,7 @@ def published(workspace):
 
 
 def sliced(workspace, after):
-    return make_slice(workspace.root, None, Filters(after=period_end(after)))[0]
+    return make_slice(workspace.root, None, SliceFilters(after=period_end(after)))[0]
 
 
 def retired(workspace):
@@ -40,7 +40,7 @@ def test_a_saved_slice_loses_a_task_that_proves_older_than_its_cutoff(published)
     saved = sliced(published, "2026-03")
     issue = PublicDate(at=period_end("2026-01"), kind="issue", what="creation of issue #1", solution=False)
     published.evidence.keep_dates(A.repo, [(ChangeKey.of(A), [issue])])
-    assert [proven.id for proven in select(published, saved.digest, None).tasks] == ["b"]
+    assert [task.id for task in select(published, saved.digest, None).tasks] == ["b"]
     assert sliced(published, "2025").tasks == ("a", "b")
 
 
@@ -54,7 +54,7 @@ def test_a_hit_on_the_commit_that_replaced_a_published_one_retires_it(published,
 
 def test_an_overlap_under_a_later_cutoff_keeps_a_task_from_later_slices_only(published):
     cutoff = period_end("2026-03")
-    match = Match(location="abc:app.py:1", channel="words", containment=1, matched=9, total=9, excerpt="")
+    match = HistoryMatch(location="abc:app.py:1", channel="words", containment=1, matched=9, total=9, excerpt="")
     published.save(with_part(A.updated(cutoff=cutoff), "screening", verdict="exact", before=cutoff, matches=(match,)))
     assert (sliced(published, "2026-03").tasks, sliced(published, "2025").tasks) == (("b",), ("a", "b"))
 
@@ -62,9 +62,9 @@ def test_an_overlap_under_a_later_cutoff_keeps_a_task_from_later_slices_only(pub
 def test_a_task_without_control_tests_is_retired_once_a_build_finds_it_cheatable(workspace, monkeypatch):
     old = with_part(A, "snapshot", tests=TestCommand(command="sh run.sh", junit="report.xml"))
     with monkeypatch.context() as earlier_rules:
-        earlier_rules.setattr(gates, "missing_checks", lambda task: [])
+        earlier_rules.setattr(draft, "require_fit", lambda tasks: None)
         publish([old, B], "1", workspace.releases)
-    store(workspace, B, A.updated(validation=None).rejected(Rejection(Reason.CHEATABLE, "No control works.")))
+    store(workspace, B, A.without_validation().rejected(Rejection(Reason.CHEATABLE, "No control works.")))
     assert retired(workspace) == [("a", "broken")]
 
 

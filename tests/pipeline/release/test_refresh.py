@@ -4,7 +4,7 @@ import pytest
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.release.refresh import refresh
-from freshbench.release.checking import open_release
+from freshbench.release.integrity import open_release
 from support.commands import as_json, freshbench
 from support.quarters import SETTINGS, add, copy_of, start
 from support.records import with_part
@@ -15,9 +15,9 @@ pytestmark = pytest.mark.builds
 def test_the_anchor_is_identical_and_the_frontier_rolls(quarters):
     old, middle, new = (quarters.tasks[name]["id"] for name in ("longest", "first", "last"))
     releases = [open_release(quarters.root / f"releases/2026-Q{number}") for number in (1, 2, 3)]
-    assert [one.manifest.splits["anchor"] for one in releases] == [(old,)] * 3
-    assert len({(one.path / f"evidence/{old}.json").read_bytes() for one in releases}) == 1
-    assert [set(one.manifest.splits["frontier"]) for one in releases] == [{old}, {old, middle}, {new}]
+    assert [release.manifest.splits["anchor"] for release in releases] == [(old,)] * 3
+    assert len({(release.path / f"evidence/{old}.json").read_bytes() for release in releases}) == 1
+    assert [set(release.manifest.splits["frontier"]) for release in releases] == [{old}, {old, middle}, {new}]
     assert {entry.id: entry.rechecked for entry in releases[2].manifest.tasks} == {old: "passed", new: "not run"}
 
 
@@ -85,9 +85,9 @@ def test_a_task_that_no_longer_holds_fails_a_deep_verification_and_is_retired(qu
     task = copied.task(quarters.tasks["first"]["id"])
     spoil(copied, [broken(task)], "2026-Q3")
     found = as_json("verify", "2026-Q3", "--deep", "--runs=1", "--runtime=local", "--workspace", copied.root, status=1)
-    assert [(one["kind"], one["location"]) for one in found["findings"]] == [("validation", task.id)]
+    assert [(finding["kind"], finding["location"]) for finding in found["findings"]] == [("validation", task.id)]
     done = refresh(copied.settings().model_copy(update={"until": "2026-Q3"}), copied.root, "next")
-    assert [(one.id, one.reason, "passes without the fix" in one.detail) for one in done.release.retired] == [
+    assert [(gone.id, gone.reason, "passes without the fix" in gone.detail) for gone in done.release.retired] == [
         (task.id, "broken", True)
     ]
     assert done.release.anchor == 2

@@ -2,7 +2,7 @@
 
 import pytest
 
-from freshbench.release.cutoffs import known_models, look_up
+from freshbench.release.model_cutoffs import known_models, look_up
 
 KNOWN = known_models()
 

@@ -1,0 +1,268 @@
+"""Opens a release and checks its digests, and checks that each task's evidence supports its status."""
+
+import hashlib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from freshbench.model.audit import Finding
+from freshbench.model.dates import show
+from freshbench.model.decide import decide
+from freshbench.model.errors import InputError, storable
+from freshbench.model.record import digest_of
+from freshbench.model.screening import FLAGGED
+from freshbench.model.status import MEANINGS, Status
+from freshbench.model.task import Task, ValidTask
+from freshbench.release.card import configurations
+from freshbench.release.manifest import (
+    CARD,
+    MANIFEST,
+    RELEASE_FORMAT,
+    SOLVER_TABLE,
+    TABLE,
+    FileEntry,
+    Manifest,
+    Release,
+    TaskEntry,
+    as_json,
+    content_digest,
+    is_version,
+    release_digest,
+    stable_digest,
+)
+from freshbench.release.parquet import SOLVER_COLUMNS, read_table, table_row
+from freshbench.sandbox.oci import image_of
+from freshbench.store.files import check_format
+
+MAX_MANIFEST_MB = 256
+_MAX_FAULTS_SHOWN = 10
+_SAFE_ID = re.compile(r"\w[\w.+-]*")
+_MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
+_WRONG_RECORD = "is not the record that the manifest names"
+
+
+class DamagedReleaseError(InputError):
+    """The folder or bundle is not a complete, unchanged release."""
+
+    def __init__(self, place: Path, findings: list[Finding]) -> None:
+        more = f", and {len(findings) - 1} more faults" if len(findings) > 1 else ""
+        super().__init__(
+            f"{place} is not an intact release: {findings[0].location} {findings[0].evidence}{more}.",
+            "Copy it again from where it was published, or move it away.",
+        )
+        self.findings = findings
+
+
+class _BadEvidenceError(Exception):
+    """What is wrong with a file under evidence/."""
+
+
+def damage(location: str, evidence: str) -> Finding:
+    return Finding(kind="damage", location=storable(location), evidence=evidence)
+
+
+def file_entry(path: Path) -> FileEntry:
+    with path.open("rb") as file:
+        return FileEntry(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=path.stat().st_size)
+
+
+def read_manifest(folder: Path) -> Manifest:
+    """Checks only the manifest's own digest, which covers the JSON as stored and not as we parse it."""
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise DamagedReleaseError(folder, [damage(MANIFEST, "is missing")])
+    if path.stat().st_size > MAX_MANIFEST_MB << 20:
+        raise DamagedReleaseError(folder, [damage(MANIFEST, f"is over the limit of {MAX_MANIFEST_MB} MB")])
+    text = path.read_bytes()
+    try:
+        stored = json.loads(text)
+        _require_known_format(folder, stored["format"])
+        manifest = Manifest.model_validate(stored)
+        is_complete = stored.keys() >= {"files", "registry"} and is_version(manifest.version)
+        if is_complete and as_json(stored) == text and manifest.digest == release_digest(stored):
+            return manifest
+    except _MALFORMED:
+        pass
+    raise DamagedReleaseError(folder, [damage(MANIFEST, "was changed")])
+
+
+def open_release(folder: Path) -> Release:
+    """Raises DamagedReleaseError unless every digest matches and the tables agree with the records."""
+    manifest = read_manifest(folder)
+    findings = list(_file_faults(folder, manifest))
+    if findings:
+        raise DamagedReleaseError(folder, findings)
+    tasks = []
+    for entry in manifest.tasks:
+        try:
+            tasks.append(_read_task(folder, manifest, entry))
+        except _BadEvidenceError as fault:
+            findings.append(damage(entry.evidence, str(fault)))
+        except _MALFORMED:
+            findings.append(damage(entry.evidence, _WRONG_RECORD))
+    release = Release(manifest, tuple(tasks), folder)
+    findings = findings or [*_table_faults(folder, release), *_card_faults(folder, manifest)]
+    if findings:
+        raise DamagedReleaseError(folder, findings)
+    return release
+
+
+def unfit_tasks(release: Release) -> Iterator[Finding]:
+    """A finding for each published task whose own evidence speaks against it."""
+    for task in release.tasks:
+        for fault in _evidence_faults(task):
+            yield Finding(kind="unfit", location=task.id, evidence=f"The task {fault}.")
+
+
+def require_fit(tasks: Sequence[Task]) -> None:
+    """A single unfit task with the status `accepted` stops the release, so that no task is dropped silently."""
+    records = Counter(task.id for task in tasks)
+    faults = [f"{task_id} has {count} records" for task_id, count in records.items() if count > 1]
+    for task in sorted(tasks, key=lambda task: task.id):
+        if task.status == Status.ACCEPTED:
+            faults += [f"{task.id} {fault}" for fault in _new_task_faults(task)]
+    if len(faults) > _MAX_FAULTS_SHOWN:
+        faults[_MAX_FAULTS_SHOWN:] = [f"and {len(faults) - _MAX_FAULTS_SHOWN} more"]
+    if faults:
+        raise InputError(
+            "\n  ".join(["Some accepted tasks are not fit to publish:", *faults]),
+            "Run `freshbench build` again, and look at each with `freshbench show`.",
+        )
+
+
+def _new_task_faults(task: Task) -> list[str]:
+    if not isinstance(task, ValidTask):
+        return ["has no validation"]
+    faults = list(_evidence_faults(task))
+    if faults:
+        return faults
+    decided = decide(task)
+    return [] if decided.status == Status.ACCEPTED else [f"is not ready. {decided.detail}"]
+
+
+def _evidence_faults(task: ValidTask) -> Iterator[str]:
+    """These apply to published tasks too. So a check that is missing or incomplete is no fault here: an earlier
+    version of freshbench may not have required it.
+    """
+    # `decide` trusts the stages in these points.
+    if not _SAFE_ID.fullmatch(task.id) or len(task.id.encode()) > 240:
+        yield "has an id that cannot name a file"
+    if task.change.landed_at < task.cutoff + task.gate.margin:
+        yield f"landed on {show(task.change.landed_at)}, before its cutoff"
+    if task.screening and task.screening.before < task.cutoff:
+        yield f"was screened only up to {show(task.screening.before)}, before its cutoff"
+    for check in task.snapshot.checks:
+        if check.result == "failed":
+            yield f"failed the check {check.name!r}"
+    if task.audit and task.audit.digest != task.snapshot.stack.digest:
+        yield "has the audit of another snapshot"
+    if not task.validation.fail_to_pass:
+        yield "has no test that fails before the fix and passes after it"
+    for screening in (task.screening, task.corpus_screening, task.release_screening):
+        if screening and screening.verdict in FLAGGED and not screening.matches:
+            yield f"overlaps other text ({screening.verdict}), and its record does not say where"
+            return
+
+    decided = decide(task.bounded_by_issue_numbers())
+    if decided.status == Status.REJECTED and decided.reason:
+        yield f"must be rejected as {decided.reason}: {MEANINGS[decided.reason]}"
+    for flag in task.own_flags:
+        if not task.is_lifted(flag):
+            yield f"has a review flag that no maintainer has lifted ({flag.reason})"
+
+
+def _require_known_format(folder: Path, number: int) -> None:
+    cause = f"{folder} has release format {number}, and this freshbench reads only format {RELEASE_FORMAT}."
+    if number > RELEASE_FORMAT:
+        raise InputError(cause, "Upgrade freshbench.")
+    if number == 1:
+        raise InputError(cause, "Move that folder away, and publish its tasks again with `freshbench publish`.")
+
+
+def _file_faults(folder: Path, manifest: Manifest) -> Iterator[Finding]:
+    found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
+    # No digest covers the manifest's list of files, so the names are not taken from that list.
+    names = {CARD, TABLE, SOLVER_TABLE, *(entry.evidence for entry in manifest.tasks)}
+    if names != manifest.files.keys():
+        yield damage(MANIFEST, "lists other files than the release has")
+    for name in sorted(found.keys() | names):
+        path = found.get(name)
+        expected = manifest.files.get(name) if name in names else None
+        if path is None:
+            yield damage(name, "was removed")
+        elif path.is_symlink() or not (path.is_file() or (path.is_dir() and not expected)):
+            yield damage(name, "is not a plain file")
+        elif expected is None:
+            if path.is_file() and name != MANIFEST:
+                yield damage(name, "was added")
+        elif path.stat().st_size != expected.size or file_entry(path) != expected:
+            yield damage(name, "was changed")
+
+
+def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask:
+    record = json.loads((folder / entry.evidence).read_bytes())
+    if digest_of(record) != entry.digest or stable_digest(record) != entry.stable:
+        raise _BadEvidenceError(_WRONG_RECORD)
+    check_format(record["format"], folder / entry.evidence)
+    task = ValidTask.model_validate(record)
+    if task.screening is None:
+        raise _BadEvidenceError("has no screening")
+    stack = task.snapshot.stack
+    # These become paths on the machine of whoever has the release.
+    digests = stack.base.digest, *(layer.digest for layer in stack.layers)
+    if not (_SAFE_ID.fullmatch(task.id) and all(re.fullmatch("[0-9a-f]{64}", digest) for digest in digests)):
+        raise _BadEvidenceError("has an id or a digest that cannot name a file")
+    base = manifest.bases.get(stack.base.digest)
+    expected = {
+        "id": task.id,
+        "first_public_at": task.change.first_public_at,
+        "snapshot": stack.digest,
+        "image": task.image,
+        "content": content_digest(task),
+        "image_digest": image_of(stack, base).digest if base else None,
+    }
+    if entry != entry.model_copy(update=expected):
+        raise _BadEvidenceError(_WRONG_RECORD)
+    return task
+
+
+def _table_faults(folder: Path, release: Release) -> Iterator[Finding]:
+    def agrees(table: str, row: dict[str, Any] | None, entry: TaskEntry | None) -> bool:
+        if row is None or entry is None:
+            return False
+        expected = table_row(release.by_id[entry.id], release)
+        if table == SOLVER_TABLE:
+            return digest_of(row) == digest_of({column.name: expected[column.name] for column in SOLVER_COLUMNS})
+        return digest_of(row) == digest_of(expected) == entry.row
+
+    for table in (TABLE, SOLVER_TABLE):
+        try:
+            pairs = zip_longest(read_table(folder / table), release.manifest.tasks)
+            is_intact = all(agrees(table, row, entry) for row, entry in pairs)
+        except (OSError, ValueError):
+            is_intact = False
+        if not is_intact:
+            yield damage(table, "is not what the records give")
+
+
+def _card_faults(folder: Path, manifest: Manifest) -> Iterator[Finding]:
+    """The card's header decides what `datasets` loads. The card also repeats `registry`, which no digest covers."""
+    text = (folder / CARD).read_bytes()
+    try:
+        header = yaml.safe_load(text.partition(b"\n---\n")[0])
+        is_intact = header.keys() == {"pretty_name", "tags", "configs"} and header["configs"] == configurations(
+            manifest
+        )
+    except (yaml.YAMLError, *_MALFORMED):
+        is_intact = False
+    if not is_intact:
+        yield damage(CARD, "has a header that loads other data")
+    stated = re.search(rb"^\| Snapshots \| `(.*)` \|$", text, re.MULTILINE)
+    if manifest.registry != (stated[1].decode(errors="replace") if stated else None):
+        yield damage(MANIFEST, "names another registry than the card")
