@@ -8,9 +8,11 @@ from collections import Counter
 from pathlib import Path
 
 from freshbench import load_config
+from freshbench.mine import Linker, link_issues, mine_history
 from freshbench.model.errors import Rejection
 from freshbench.pipeline.audit import audit_task
-from freshbench.pipeline.build.repositories import survey, window_of
+from freshbench.pipeline.build.records import open_candidates
+from freshbench.pipeline.build.repositories import open_repositories
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.seal import environments, seal, system_stack
@@ -18,13 +20,17 @@ from freshbench.store import Workspace
 
 
 def main(path: str) -> bool:
-    config, workspace = load_config(Path("freshbench.toml")), Workspace.create(Path(path))
+    config = load_config(Path("freshbench.toml"))
+    workspace = Workspace.create(Path(path))
     context = context_of(workspace, runtime_of(workspace, config.runtime), config.limits)
-    system, counts = system_stack(context, config.base_image, print), Counter[tuple[str, str]]()
-    for mined in survey(workspace, config, window_of(config), (), Progress()):
-        for task in (task for task in mined.tasks if task.unfinished):
+    system = system_stack(context, config.base_image, print)
+    counts = Counter[tuple[str, str]]()
+    for repo in open_repositories(workspace, config, Progress()):
+        linker = Linker(repo.issue_sources, name=repo.name, since=repo.record.window.start)
+        history = mine_history(repo.git, repo.mining_request(config, (), linker))
+        for task in open_candidates(link_issues(repo.git, history, linker, workspace.id_salt)):
             name = f"{task.repo} {task.change.fix_commit[:8]}"
-            inputs = mined.source.repo, task.change, task.candidate, mined.config.recipe
+            inputs = repo.git, task.change, task.candidate, repo.recipe
             try:
                 snapshot = seal(context, system, *inputs, environment=environments(*inputs)[0], history=config.history)
             except Rejection as rejection:

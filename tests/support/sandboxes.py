@@ -9,10 +9,11 @@ import pytest
 
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade import TestBed, limits_of
-from freshbench.mine import mine
+from freshbench.mine import Linker, MiningRequest, link_issues, mine_history
 from freshbench.model.config import Limits, Recipe, Sizes
 from freshbench.model.dates import Window
 from freshbench.model.errors import InfrastructureError
+from freshbench.model.task import CandidateTask
 from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.sandbox import Job
 from freshbench.sandbox.docker.engine import connect
@@ -41,9 +42,10 @@ def require_docker():
 def last_change(repo, recipe=Recipe()):  # noqa: B008
     window = Window(start=datetime(2026, 2, 1, tzinfo=UTC))
     tip = repo.git("rev-parse", "HEAD")
-    options = {"salt": "s", "sizes": Sizes(), "test_paths": recipe.test_paths}
-    task = mine(repo.repository, name="acme/lib", tip=tip, window=window, **options)[0]
-    assert task.candidate, task.detail
+    request = MiningRequest(name="acme/lib", tip=tip, window=window, sizes=Sizes(), test_paths=recipe.test_paths)
+    linker = Linker([], name=request.name, since=window.start)
+    task = link_issues(repo.repository, mine_history(repo.repository, request), linker, "s")[0]
+    assert isinstance(task, CandidateTask), task.detail
     return task
 
 
