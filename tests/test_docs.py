@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from freshbench.cli import app
+from freshbench.cli.table import COMMANDS
 from freshbench.model.config import Config, Limits, Recipe, ReleaseSettings, RepoConfig, Sizes
 from freshbench.model.lineage import Policy
 from freshbench.model.status import MEANINGS, Reason
@@ -14,17 +14,25 @@ from freshbench.store import load_config
 from support.reference import reference
 
 ROOT = Path(__file__).parents[1]
-PAGES = {path: path.read_text() for path in (ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")))}
-CONFIGURATION = PAGES[ROOT / "docs/configuration.md"]
+PAGES = {path: path.read_text() for path in (*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/**/*.md")))}
+CONFIGURATION = PAGES[ROOT / "docs/reference/configuration.md"]
 
 
-def test_every_command_is_listed():
-    names = [command.name or command.callback.__name__ for command in app.registered_commands]
-    assert [name for name in names if f"| `{name}" not in PAGES[ROOT / "docs/commands.md"]] == []
+def test_every_command_is_in_the_table_and_in_a_guide():
+    names = {name for group in COMMANDS.values() for name in group}
+    assert names == {path.stem for path in ROOT.glob("src/freshbench/cli/commands/[a-z]*.py")}
+    guides = "\n".join(text for path, text in PAGES.items() if path.name not in ("cli.md", "CHANGELOG.md"))
+    assert [name for name in names if not re.search(rf"(freshbench |`){name}\b", guides)] == []
+
+
+def test_the_help_of_every_command_has_an_example_and_nothing_cut_short():
+    helps = dict(re.findall(r"^## ([\w ]+)\n+```(.*?)```", reference(), re.M | re.S))
+    assert [name for name, text in helps.items() if f"Example: freshbench {name}" not in text] == []
+    assert not re.search(r"[a-z]\.\.\.$", reference(), re.M)
 
 
 def test_the_reference_is_what_help_prints():
-    assert PAGES[ROOT / "docs/reference.md"] == reference(), "run `make docs`"
+    assert PAGES[ROOT / "docs/reference/cli.md"] == reference(), "run `make docs`"
 
 
 def test_every_option_in_a_command_of_the_docs_exists():
@@ -32,7 +40,7 @@ def test_every_option_in_a_command_of_the_docs_exists():
     for text in PAGES.values():
         for name, rest in re.findall(r"(?:^    |`)freshbench ((?:audit )?\w+)([^`#\n]*)", text, re.MULTILINE):
             options = re.findall(r"(?<= )--[a-z-]+", rest.partition(" -- ")[0])
-            assert [one for one in options if one not in helps[name.replace(" ", "_")]] == [], name
+            assert [option for option in options if option not in helps[name.replace(" ", "_")]] == [], name
 
 
 def test_the_cluster_listens_on_loopback_unless_told_otherwise():
@@ -40,6 +48,13 @@ def test_the_cluster_listens_on_loopback_unless_told_otherwise():
     for service in services.values():
         hosts = re.findall(r"(?:--host |listen_addresses=|--dashboard-address )(\S+)", service["command"])
         assert {re.sub(r"^\$\{\w+:-|\}|:\d+$", "", host) for host in hosts} == {"127.0.0.1"}
+
+
+def test_the_cluster_uses_mutual_tls():
+    services = yaml.safe_load((ROOT / "infra/compose.yaml").read_text())["services"]
+    for role in ("scheduler", "worker"):
+        flags = f"--protocol tls --tls-ca-file /tls/ca.pem --tls-cert /tls/{role}.pem --tls-key /tls/{role}.key"
+        assert flags in services[role]["command"]
 
 
 def test_every_key_is_described_with_its_default(tmp_path):
@@ -61,8 +76,8 @@ def test_every_reason_is_explained():
     assert [reason for reason in Reason if not any(f"`{reason}`" in text for text in PAGES.values())] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\(([\w./-]+)(?:#([\w-]+))?\)", PAGES[page]):
         headings = re.findall(r"^#+ (.*)", (page.parent / file).read_text(errors="ignore"), re.MULTILINE)
-        assert not anchor or anchor in [re.sub(r"[^\w-]", "", one.lower().replace(" ", "-")) for one in headings]
+        assert not anchor or anchor in [re.sub(r"[^\w-]", "", title.lower().replace(" ", "-")) for title in headings]

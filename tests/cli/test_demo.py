@@ -5,6 +5,8 @@ import os
 import pty
 import subprocess
 import sys
+import textwrap
+from pathlib import Path
 
 import pytest
 
@@ -14,7 +16,7 @@ from support.commands import COMMAND, as_json, freshbench
 from support.sandboxes import docker_problem, require_docker
 
 pytestmark = pytest.mark.builds
-FATES = {
+OUTCOMES = {
     "Read days, as in 2d": "before_cutoff",
     "Merge pull request #12 from contributor/singular": None,
     "Show an example in the README": "no_source",
@@ -53,8 +55,8 @@ def runtime(request):
     return f"--runtime={request.param}"
 
 
-def test_each_change_meets_its_fate(demo, listed):
-    assert {subject: task["reason"] for subject, task in listed.items()} == FATES
+def test_each_change_has_its_outcome(demo, listed):
+    assert {subject: task["reason"] for subject, task in listed.items()} == OUTCOMES
     assert demo["resolved"] == {"reference": 3, "empty": 0}
     assert [bool(task["image"]) for task in as_json("list")] == [docker_problem() is None] * 3
     assert listed["Stop pieces() from hanging (#14)"]["fail_to_pass"] == [
@@ -64,8 +66,11 @@ def test_each_change_meets_its_fate(demo, listed):
 
 def test_status_gives_the_funnel(demo):
     assert as_json("status")["rejected"] == demo["rejected"]
-    lines = [line.split()[:2] for line in freshbench("status").stdout.splitlines()]
+    status = freshbench("status").stdout
+    lines = [line.split()[:2] for line in status.splitlines()]
     assert all(line in lines for line in (["12", "changes"], ["-2", "revert"], ["3", "accepted"]))
+    readme = (Path(__file__).parents[2] / "README.md").read_text()
+    assert textwrap.dedent(readme.split("    ...\n")[1]).strip() in textwrap.dedent(status.split("\n\n")[1])
 
 
 def test_datasets_loads_the_release(demo, tmp_path):
@@ -136,7 +141,7 @@ def test_results_are_kept_and_a_repeated_id_stops_no_other(listed, tmp_path):
     assert not any(one["cached"] for one in as_json("grade", path, "--again", status=2))
 
 
-def test_an_accepted_task_has_withstood_the_battery(listed):
+def test_an_accepted_task_has_withstood_the_cheat_suite(listed):
     task = as_json("show", listed["Merge pull request #12 from contributor/singular"]["id"])
     assert task["battery"]["outcomes"]["patched reports"] == "tampered"
     assert "control tests check for tampering" in freshbench("show", task["id"]).stdout

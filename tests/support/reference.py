@@ -7,14 +7,16 @@ from freshbench.cli import app
 HEAD = """\
 # Command reference
 
-This is the text of `--help`; `make docs` writes it. [Commands](commands.md) has what they share: dates, statuses, exit
-statuses and variables.
+This page is the text of `--help`, and `make docs` writes it. [Configuration](configuration.md) has what the commands share:
+dates, exit statuses and environment variables.
 """
 
 
 def sections(command, names):
     context = command.context_class(command, info_name=" ".join(names), terminal_width=116, max_content_width=116)
     if hasattr(command, "list_commands"):
+        if len(names) == 1:
+            yield f"```\n{command.get_help(context)}\n```\n"
         for name in command.list_commands(context):
             yield from sections(command.get_command(context, name), [*names, name])
     else:
