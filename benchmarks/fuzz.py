@@ -26,6 +26,7 @@ with atheris.instrument_imports(include=["freshbench", "junit"]):
     from freshbench.evaluate.report.summary import report_of
     from freshbench.evaluate.result_table import tabulate
     from freshbench.formats import diffs as patches
+    from freshbench.formats.answer import Answer
     from freshbench.grade.predictions import read_predictions
     from freshbench.mine.tracker.files import IssueFile
     from freshbench.model import dates
@@ -33,7 +34,7 @@ with atheris.instrument_imports(include=["freshbench", "junit"]):
     from freshbench.model.errors import InputError
     from freshbench.model.network import NetworkPolicy
     from freshbench.store import Decisions, load_config
-    from freshbench.trajectory import Answer, audit_trajectories, shell
+    from freshbench.trajectory import audit_trajectories, shell
 
 PATCH = (
     '--- a/p/m.py\n+++ "b/p/\\303\\251.py"\n@@ -1,2 +1,2 @@\n a\n-b\n+total = weigh(leaves) * limit\n\\ No newline\n'

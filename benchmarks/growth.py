@@ -15,7 +15,7 @@ from pathlib import Path
 from freshbench import release
 from freshbench.model.config import Config, RepoConfig
 from freshbench.pipeline.build.final_checks import without_near_duplicates
-from freshbench.release.checking import open_release
+from freshbench.release.integrity import open_release
 from freshbench.store import Workspace
 from support.mining import mined_repos
 from support.records import dated

@@ -18,12 +18,12 @@ from freshbench.pipeline.executors.prefect_tasks import release_section, section
 from freshbench.pipeline.progress import Progress, outcome_of
 from freshbench.pipeline.release.refresh import refresh
 from freshbench.pipeline.release.select import find_release
-from freshbench.pipeline.release.slice import described, filters_of, make_slice
-from freshbench.pipeline.release.verify import Depth, verify
+from freshbench.pipeline.release.slice import describe_slice, make_slice, slice_filters
+from freshbench.pipeline.release.verify import DeepCheck, verify
 from freshbench.pipeline.settings import stored_settings
-from freshbench.release.differences import differences
-from freshbench.release.lineage import Lineage
-from freshbench.release.markdown import literal
+from freshbench.release.card import escape_markdown
+from freshbench.release.diff import diff_releases
+from freshbench.release.series import ReleaseSeries
 from freshbench.store import Workspace
 
 
@@ -64,7 +64,7 @@ def refresh_flow(
         page.append(section("Work", ("Changes mined", "Built", "Revalidated"), [work]))
         if done.previous:
             store = Workspace(Path(workspace))
-            moved = differences(find_release(store, done.previous), find_release(store, done.release.version))
+            moved = diff_releases(find_release(store, done.previous), find_release(store, done.release.version))
             header = ("Task", "Repository", "Sets", "Reason", "Detail")
             for title, moves in (("Removed", moved.removed), ("Added", moved.added)):
                 rows = [(move.id, move.repo, ", ".join(move.sets), move.reason, move.detail) for move in moves]
@@ -88,9 +88,9 @@ def slice_flow(
     with _page("freshbench-slice") as page:
         lists = {"sets": sets, "repos": repos, "categories": categories, "difficulties": difficulties}
         own = Path(models_file) if models_file else None
-        filters = filters_of(after, [model] if model else [], own, None, **{k: v or () for k, v in lists.items()})
+        filters = slice_filters(after, [model] if model else [], own, None, **{k: v or () for k, v in lists.items()})
         made, path = make_slice(Path(workspace), release, filters)
-        page += ["# Slice", *map(literal, [*described(made), f"It is saved as {path}."])]
+        page += ["# Slice", *map(escape_markdown, [*describe_slice(made), f"It is saved as {path}."])]
         page.append(section("Tasks", ("Task",), [(name,) for name in made.tasks]))
         return made.digest
 
@@ -100,12 +100,17 @@ def reaudit_flow(workspace: str, release: str | None = None, runtime: str = "aut
     """Check every digest of a release, by default the latest, and repeat its validation and audit."""
     with _page("freshbench-reaudit") as page:
         root = Path(workspace)
-        versions = [release] if release else [entry.version for entry in Lineage(Workspace(root).releases).manifests]
+        versions = (
+            [release] if release else [entry.version for entry in ReleaseSeries(Workspace(root).releases).manifests]
+        )
         if not versions:
             raise InputError(f"{root} has no release.", "Publish one first.")
         version = versions[-1]
-        found = verify(version, root, depth=Depth(runtime=runtime, runs=runs), progress=_Logged())
-        page += [f"# Audit of {literal(version)}", f"Tasks validated again: {found.revalidated} of {found.tasks}."]
+        found = verify(version, root, depth=DeepCheck(runtime=runtime, runs=runs), progress=_Logged())
+        page += [
+            f"# Audit of {escape_markdown(version)}",
+            f"Tasks validated again: {found.revalidated} of {found.tasks}.",
+        ]
         findings = [(finding.kind, finding.location, finding.evidence) for finding in found.findings]
         page.append(section("Findings", ("Kind", "Where", "Evidence"), findings))
         page.append(section("Not checked", ("What", "Why"), [(gap.location, gap.reason) for gap in found.not_checked]))
@@ -127,7 +132,7 @@ def _page(key: str) -> Iterator[list[str]]:
     try:
         yield parts
     except Exception as error:
-        parts += ["## Failed", *map(literal, (str(error) or repr(error)).splitlines())]
+        parts += ["## Failed", *map(escape_markdown, (str(error) or repr(error)).splitlines())]
         raise
     finally:
         if parts:

@@ -8,7 +8,7 @@ import yaml
 
 from freshbench.cli.table import COMMANDS
 from freshbench.model.config import Config, Limits, Recipe, ReleaseSettings, RepoConfig, Sizes
-from freshbench.model.lineage import Policy
+from freshbench.model.release import ReleasePolicy
 from freshbench.model.status import MEANINGS, Reason
 from freshbench.store import load_config
 from support.reference import reference
@@ -61,7 +61,7 @@ def test_every_key_is_described_with_its_default(tmp_path):
     keys = {*Config.model_fields, *RepoConfig.model_fields, *Recipe.model_fields, *ReleaseSettings.model_fields}
     assert {key for key in keys if f"`{key}`" not in CONFIGURATION} == {"limits", "sizes", "release", "repos", "recipe"}
     assert [
-        key for key, value in (*Limits(), *Sizes(), *Policy()) if f"| `{key}` | {value} |" not in CONFIGURATION
+        key for key, value in (*Limits(), *Sizes(), *ReleasePolicy()) if f"| `{key}` | {value} |" not in CONFIGURATION
     ] == []
     (tmp_path / "example.toml").write_text(re.search(r"```toml\n(.*?)```", CONFIGURATION, re.DOTALL)[1])
     assert load_config(tmp_path / "example.toml").repos[0].recipe.build

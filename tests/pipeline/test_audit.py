@@ -14,8 +14,8 @@ from freshbench.model.snapshot import Layer
 from freshbench.pipeline.audit import audit_task
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.progress import Progress
-from freshbench.release.claims import claims
-from freshbench.release.gates import require_fit
+from freshbench.release.card import check_results
+from freshbench.release.integrity import require_fit
 from freshbench.sandbox import Layers
 from support import records
 from support.commands import freshbench
@@ -83,7 +83,7 @@ def test_a_sealed_task_gets_a_clean_report_on_its_digest(workspace, sealed):
     task = audited(workspace)
     assert (task.status, task.audit.verdict, task.audit.digest) == ("accepted", "clean", task.snapshot.stack.digest)
     assert task.audit.read["documents"] > 1000
-    assert dict(claims([task]))["Content audit of the snapshot"] == "1 clean"
+    assert dict(check_results([task]))["Content audit of the snapshot"] == "1 clean"
 
 
 def test_another_snapshot_is_audited_anew_and_a_finding_loses_the_task(workspace, stored):

@@ -7,7 +7,6 @@ from typing import TextIO
 
 from pydantic_core import to_jsonable_python
 
-from freshbench.formats.terminal import columns as columns  # forward
 from freshbench.formats.terminal import plain
 from freshbench.model.errors import FreshbenchError
 from freshbench.model.funnel import Funnel

@@ -12,7 +12,7 @@ from freshbench.model.record import Value
 from freshbench.model.snapshot import Stack
 from freshbench.model.task import ValidTask
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.release.checking import require_manifest
+from freshbench.release.integrity import read_manifest
 from freshbench.release.manifest import MANIFEST
 from freshbench.sandbox.docker.engine import engine_errors
 from freshbench.sandbox.docker.runtime import DockerRuntime
@@ -112,7 +112,7 @@ def _needed_digests(workspace: Workspace) -> set[str]:
 def _released_bases(workspace: Workspace) -> set[str]:
     """A base image that was exported again keeps its earlier archive under the digest that a release names."""
     paths = (path for folder in (workspace.releases, workspace.holdouts) for path in folder.glob(f"[!.]*/{MANIFEST}"))
-    return {archive.sha256 for path in paths for archive in require_manifest(path.parent).bases.values()}
+    return {archive.sha256 for path in paths for archive in read_manifest(path.parent).bases.values()}
 
 
 def _unused(workspace: Workspace, used: Set[str]) -> list[Path]:

@@ -9,8 +9,8 @@ from pathlib import Path
 from freshbench.git.source import locate
 from freshbench.model.config import Config, Limits, Sizes
 from freshbench.model.errors import InputError
-from freshbench.model.lineage import Policy
 from freshbench.model.record import FORMAT
+from freshbench.model.release import ReleasePolicy
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.settings import window_of
 from freshbench.store import Workspace, load_config
@@ -68,7 +68,7 @@ def write_template(
     text = _TOP.format(format=FORMAT, cutoff=_quoted(str(cutoff)))
     for name, section in (("limits", Limits()), ("sizes", Sizes())):
         text += f"\n# [{name}]\n" + "".join(f"# {key} = {value}\n" for key, value in section)
-    text += "\n# [release]\n" + "".join(f"# {key} = {value}\n" for key, value in Policy())
+    text += "\n# [release]\n" + "".join(f"# {key} = {value}\n" for key, value in ReleasePolicy())
     text += "".join(_REPO.format(source=_quoted(source)) for source in sources)
     _move_salt(path, workspace, progress)
     path.write_text(text, encoding="utf-8")

@@ -10,8 +10,8 @@ from freshbench.model.kept_evidence import ChangeKey, with_dates, with_hits
 from freshbench.model.record import digest_of
 from freshbench.model.screening import FLAGGED, CorpusScreening, Screening
 from freshbench.model.task import CandidateTask, SealedTask, T, Task
-from freshbench.release.lineage import Lineage
-from freshbench.screen.corpus.material import Material
+from freshbench.release.series import ReleaseSeries
+from freshbench.screen.task_text import TaskText
 from freshbench.store import Workspace
 
 
@@ -81,9 +81,9 @@ def add_screening(workspace: Workspace, task: CandidateTask, screening: Screenin
     return task.updated(screening=screening, change=change)
 
 
-def own_tasks(workspace: Workspace, materials: Sequence[Material]) -> dict[str, CandidateTask]:
+def own_tasks(workspace: Workspace, materials: Sequence[TaskText]) -> dict[str, CandidateTask]:
     """By id, those of the screened tasks that the workspace has built or released."""
-    lineage = Lineage(workspace.releases)
+    lineage = ReleaseSeries(workspace.releases)
     releases = [*lineage.editions(), *(release for release, _ in lineage.private)]
     tasks = [*(task for release in releases for task in release.tasks), *workspace.tasks()]
     patches = {material.id: material.patch for material in materials}
@@ -91,7 +91,7 @@ def own_tasks(workspace: Workspace, materials: Sequence[Material]) -> dict[str, 
     return {task.id: task for task in candidates if task.candidate.fix_patch == patches.get(task.id)}
 
 
-def keep_scan(workspace: Workspace, materials: Sequence[Material], results: Mapping[str, CorpusScreening]) -> int:
+def keep_scan(workspace: Workspace, materials: Sequence[TaskText], results: Mapping[str, CorpusScreening]) -> int:
     """Keep what `screen` found in the workspace's own tasks. Returns how many tasks that is.
 
     A row that was screened without its base tree does not count, as its hit may be code that the base already had.

@@ -56,9 +56,9 @@ def _open_task(options: ShellOptions) -> tuple[Workspace, SealedTask]:
     if options.release is None:
         workspace = Workspace.open(options.workspace)
         return workspace, find_sealed(workspace, options.task)[0]
-    from freshbench.pipeline.release.fetch_snapshots import Places, require_here  # Slow to import.
+    from freshbench.pipeline.release.snapshots import SnapshotSources, require_published_snapshots
 
     workspace = Workspace.create(options.workspace)
     release, task = find_in_release(workspace, options.release, options.task)
-    require_here(workspace, release, [task], Places(), Progress())
+    require_published_snapshots(workspace, release, [task], SnapshotSources(), Progress())
     return workspace, task

@@ -10,8 +10,8 @@ from freshbench.host.leftovers import sweep
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
-from freshbench.model.lineage import Notice
 from freshbench.model.record import Record, digest_of
+from freshbench.model.release import PendingRetirement
 from freshbench.model.status import VALID
 from freshbench.model.task import Task, ValidTask
 from freshbench.store.cache import StepCache
@@ -243,14 +243,14 @@ class Workspace:
             return config.found_in(move.path(saved.file).parent, move.path(saved.file))
         return config.found_in(move.path(saved.folder)) if saved.folder else config
 
-    def save_notice(self, notice: Notice) -> None:
+    def save_notice(self, notice: PendingRetirement) -> None:
         write_record(self._notices / f"{notice.id}.json", notice)
 
     def forget_notice(self, task_id: str) -> None:
         (self._notices / f"{task_id}.json").unlink()
 
-    def notices(self) -> dict[str, Notice]:
-        return {path.stem: read_record(path, Notice) for path in self._notices.glob("*.json")}
+    def notices(self) -> dict[str, PendingRetirement]:
+        return {path.stem: read_record(path, PendingRetirement) for path in self._notices.glob("*.json")}
 
     def mirror(self, build: Build) -> Path:
         mirror = self.repos / build.mirror

@@ -7,7 +7,7 @@ from typing import Annotated, TextIO
 import typer
 
 from freshbench.cli import options
-from freshbench.cli.commands.publish import published
+from freshbench.cli.commands.publish import publish_summary
 from freshbench.cli.output import emit, funnel_text, say
 from freshbench.cli.progress import shown
 from freshbench.pipeline.build.run import BuildResult, build_and_publish
@@ -77,7 +77,7 @@ def command(
 def print_result(result: BuildResult, version: str | None, stream: TextIO) -> None:
     say(f"\n{funnel_text(result.funnel)}\n", stream)
     if result.release:
-        say(published(result.release), stream)
+        say(publish_summary(result.release), stream)
     if result.obstacle is None:
         return
     advice = [f"{result.obstacle}."]

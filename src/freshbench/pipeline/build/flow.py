@@ -29,7 +29,7 @@ from freshbench.pipeline.build.run import BuildResult, BuildRun
 from freshbench.pipeline.build.statement import add_statement
 from freshbench.pipeline.executors.base import Batch, Worker
 from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts, create_release_artifact, stage
-from freshbench.pipeline.release.publish import publish_settled, settle
+from freshbench.pipeline.release.publish import publish_records, records_to_publish
 from freshbench.pipeline.screen import screen_against_corpora
 from freshbench.release import PublishResult
 from freshbench.store.cache import CacheMiss, cache_only
@@ -230,13 +230,14 @@ def decide_statuses(build: BuildRun, changes: Sequence[Task]) -> list[Task]:
 def publish(build: BuildRun, version: str) -> PublishResult:
     """Write the accepted tasks as an immutable release."""
     workspace = build.workspace
-    release = publish_settled(workspace, settle(workspace), version, build.config.release, progress=build.progress)
+    release = publish_records(
+        workspace, records_to_publish(workspace), version, build.config.release, progress=build.progress
+    )
     create_release_artifact(release)
     return release
 
 
 # forward: refresh.py must now import `run_build` and `open_for_building` from pipeline/build/run.py.
-from freshbench.pipeline.build.run import open_for_building, run_build  # forward  # noqa
 
 
 def look(*args):  # type: ignore

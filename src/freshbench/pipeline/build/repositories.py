@@ -122,6 +122,3 @@ def require_changes(repos: Sequence[MinedRepo], commits: Mapping[str, set[str]])
             f"The window is empty: no change landed {window}. The newest commit is of {show(newest)}.",
             "Widen the window with --cutoff or --until, or fetch newer history.",
         )
-
-
-Mined = MinedRepo  # forward

@@ -19,7 +19,7 @@ from freshbench.model.funnel import Funnel
 from freshbench.model.status import MEANINGS, Reason, Status
 from freshbench.model.task import CandidateTask, Task
 from freshbench.release import PublishResult
-from freshbench.release.markdown import literal, table
+from freshbench.release.card import escape_markdown, markdown_table
 from freshbench.store.cache import CACHE_ONLY
 
 P = ParamSpec("P")
@@ -108,8 +108,8 @@ def release_section(release: PublishResult) -> str:
 
 def section(title: str, header: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
     """A Markdown heading and table, in which text from repositories stays text."""
-    cells = [list(map(literal, row)) for row in rows]
-    parts = [f"## {literal(title)}", table(header, cells[:MOST_ROWS]) if cells else "None."]
+    cells = [list(map(escape_markdown, row)) for row in rows]
+    parts = [f"## {escape_markdown(title)}", markdown_table(header, cells[:MOST_ROWS]) if cells else "None."]
     if len(cells) > MOST_ROWS:
         parts.append(f"And {len(cells) - MOST_ROWS} more.")
     return "\n\n".join(parts)

@@ -13,7 +13,7 @@ import cloudpickle
 
 from freshbench.model.errors import FreshbenchError
 from freshbench.pipeline.executors.dask.connection import Cluster, WorkerLost, code_digest, connect, scheduler_errors
-from freshbench.screen.corpus.scan import Scanned, Scanner
+from freshbench.screen.corpus.scan import ShardResult, ShardScanner
 from freshbench.screen.corpus.sources.documents import Shard
 
 AHEAD = 4
@@ -21,7 +21,9 @@ AHEAD = 4
 _here = threading.local()
 
 
-def scanned_on(address: str, scanner: Scanner, shards: Sequence[Shard]) -> Generator[Scanned | None, None, None]:
+def scanned_on(
+    address: str, scanner: ShardScanner, shards: Sequence[Shard]
+) -> Generator[ShardResult | None, None, None]:
     """Yields the results in order. None stands for a shard that no worker could read, and that must be scanned here."""
     with connect(address) as cluster:
         client = cluster.client
@@ -47,10 +49,10 @@ def scanned_on(address: str, scanner: Scanner, shards: Sequence[Shard]) -> Gener
             under_way.extend(islice(futures, 1))
 
 
-def _taken(cluster: Cluster, future: Any) -> Scanned | None:
+def _taken(cluster: Cluster, future: Any) -> ShardResult | None:
     try:
         # Dask gives a lost worker's shard to another. `threads` raises if none comes.
-        scanned: Scanned | None = future and cluster.result(future, lambda: cluster.threads() is not None)
+        scanned: ShardResult | None = future and cluster.result(future, lambda: cluster.threads() is not None)
         return scanned
     except FreshbenchError:
         raise
@@ -63,11 +65,11 @@ def _hello() -> tuple[str, None]:
     return code_digest(), None
 
 
-def _scan(code: str, index: bytes, name: str, sent: bytes) -> Scanned | None:
+def _scan(code: str, index: bytes, name: str, sent: bytes) -> ShardResult | None:
     shard: Shard = pickle.loads(sent)
     if code != code_digest() or not (shard.is_at_hand and shard.is_at_hand()):
         return None
     if getattr(_here, "name", None) != name:
         _here.scanner, _here.name = pickle.loads(index), name
-    scanned: Scanned = _here.scanner.scan(shard)
+    scanned: ShardResult = _here.scanner.scan(shard)
     return None if scanned.has_losses else scanned

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.store.cache import V, StepCache
