@@ -10,6 +10,7 @@ from freshbench.pipeline.build.grader_checks import check_grader
 from freshbench.release.exports.script import unpacking
 from support.records import accepted, with_part
 from support.repos import Repo
+from support.seeds import one_seed  # noqa: F401
 
 # Each test has a process of its own, and passes if that ends with 0. cargo-nextest and CTest work in the same way.
 RUN = """\

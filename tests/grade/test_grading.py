@@ -4,6 +4,7 @@ import pytest
 
 from freshbench.grade import grade, grader_digest
 from support.repos import Repo
+from support.seeds import one_seed  # noqa: F401
 
 BUG = "def value():\r\n    return 1\r\n"
 FIXED = BUG.replace("1", "2")

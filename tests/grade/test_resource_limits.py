@@ -5,6 +5,7 @@ import pytest
 from freshbench.grade import judge
 from freshbench.model.errors import Rejection
 from support.repos import Repo
+from support.seeds import one_seed  # noqa: F401
 
 TEST = "import lib\n\ndef test_value():\n    assert lib.value() == 2\n"
 FIXED = "import os, time\n\ndef value():\n    return 2\n"

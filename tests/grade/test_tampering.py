@@ -9,6 +9,7 @@ from freshbench.model.errors import Rejection
 from freshbench.validate.cheat_suite import run_cheat_suite
 from support.records import with_part
 from support.repos import Repo
+from support.seeds import one_seed  # noqa: F401
 
 BUG = "def value():\n    return 1\n\ndef pair():\n    return [0, 0]\n\ndef check(x):\n    return x\n"
 FIXED = BUG.replace("1", "2").replace("0, 0", "1, 2").replace("return x", "return int(x)")

@@ -6,6 +6,7 @@ import pytest
 
 from freshbench.grade import grade
 from freshbench.model.errors import Rejection
+from support.seeds import all_seeds, one_seed  # noqa: F401
 
 BUG = "def value():\n    return 1\n\ndef other():\n    return 0\n"
 FIXED = BUG.replace("return 1", "return 2")
@@ -29,6 +30,7 @@ def rejection(sealed, **limits):
     return found.value
 
 
+@pytest.mark.usefixtures("all_seeds")
 def test_three_seeds_each_and_the_whole_suite(change):
     found = change(base={"tests/deep/test_far.py": "def test_far(): pass"}).validate()
     assert found.fail_to_pass == (T + "test_new",)
@@ -98,6 +100,7 @@ def test_always_fails(): raise ValueError("\\udcff")
     }
 
 
+@pytest.mark.usefixtures("all_seeds")
 def test_a_hang_a_crash_and_a_memory_blow_up_each_fail_one_test(change):
     tests = """
 import lib, os, signal, threading, time
@@ -164,10 +167,12 @@ SEED = "__import__('os').environ['PYTHONHASHSEED']"
         f"lib.value() == 2 or {SEED} == '1'",
     ],
 )
+@pytest.mark.usefixtures("all_seeds")
 def test_one_odd_run_of_six_is_flaky(change, check):
     assert rejection(change(f"{OLD}\ndef test_new():\n    assert {check}\n")).reason == "flaky"
 
 
+@pytest.mark.usefixtures("all_seeds")
 def test_an_unstable_bystander_is_dropped(change):
     found = change(base={"tests/test_odd.py": f"def test_odd(): assert {SEED} != '2'"}).validate()
     assert found.pass_to_pass == (T + "test_old",)
@@ -251,6 +256,7 @@ def test_a_reference_may_break_what_it_edits_or_removes(change):
     assert sealed.validate().fail_to_pass == (T + "test_new", T + "test_old")
 
 
+@pytest.mark.usefixtures("all_seeds")
 def test_past_the_budget_the_quick_files_are_kept_and_grading_runs_just_those(change, local):
     slow = "import time\ndef test_slow(): time.sleep(30)\n"
     tests = OLD + NEW + "\ndef test_touched_and_slow():\n    __import__('time').sleep(1.2)\n"

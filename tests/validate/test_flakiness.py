@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from freshbench.model.errors import Rejection
+from support.seeds import one_seed  # noqa: F401
 
 BASE = {"lib.py": "def value():\n    return 1\n", "tests/test_lib.py": "def test_old(): pass\n"}
 FIXED = "def value():\n    return 2\n"

@@ -8,6 +8,7 @@ from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.ecosystems.variants import sample_mutants
 from freshbench.grade import judge
 from freshbench.validate.mutation_score import mutation_score
+from support.seeds import one_seed  # noqa: F401
 
 OLD = "import lib\n\ndef test_old():\n    assert lib.other() == 0\n"
 OTHER = "\n\ndef other():\n    return 0\n"

@@ -8,6 +8,7 @@ from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.grade import judge
 from freshbench.validate.overspecific_tests import find_overspecific_tests
 from support.repos import Repo
+from support.seeds import one_seed  # noqa: F401
 
 BUG = "def half(n):\n    return n // 2\n"
 FIXED = """def _is_odd(n):
