@@ -93,8 +93,7 @@ class OverspecificityCheck(Value):
         elif self.status not in (None, "resolved") and self.before_drop is None:
             fair = [rewrite for rewrite in self.rewrites if rewrite.keeps_behaviour]
             causes = [rewrite for rewrite in fair if rewrite.breaks] or fair
-            lines = [f"{rewrite.kind}: {rewrite.text}" for rewrite in causes[:MAX_IN_A_FLAG]] + [
-                *self.narrow[:MAX_IN_A_FLAG]
-            ]
+            lines = [f"{rewrite.kind}: {rewrite.text}" for rewrite in causes[:MAX_IN_A_FLAG]]
+            lines += self.narrow[:MAX_IN_A_FLAG]
             detail = f"With other private names and messages, the reference is {self.status}."
             yield ReviewFlag(reason=Reason.NARROW_TESTS, detail=detail, evidence="\n".join(lines))

@@ -120,6 +120,3 @@ class Validation(Value):
     def was_varied(self) -> bool:
         """Whether the tests were also run in another order, time zone and clock."""
         return any(run.state == "varied" for run in self.runs)
-
-
-Scope = SuiteScope  # forward

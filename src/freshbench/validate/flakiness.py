@@ -5,7 +5,7 @@ from typing import get_args
 
 from freshbench.grade import TestBed, judge
 from freshbench.grade.test_bed import Condition
-from freshbench.model.lineage import Repetition
+from freshbench.model.release import Revalidation
 from freshbench.model.validation import TestPlan, Validation
 from freshbench.validate.plan import only_files
 from freshbench.validate.runs import SEEDS, ValidationRuns
@@ -41,7 +41,7 @@ def condition_dependent_tests(
     return causes
 
 
-def repeat(bed: TestBed, validation: Validation, runs: int = len(SEEDS)) -> Repetition:
+def repeat(bed: TestBed, validation: Validation, runs: int = len(SEEDS)) -> Revalidation:
     """Runs a finished task's tests again, which needs its snapshot but not its repository.
 
     Each time, the reference must pass every required test, and the base must fail all of FAIL_TO_PASS.
@@ -65,9 +65,9 @@ def repeat(bed: TestBed, validation: Validation, runs: int = len(SEEDS)) -> Repe
             return _failure(
                 f"Without the fix the tests did not end, because {bed.describe_limit(base.exceeded)}.", True
             )
-    return Repetition(result="passed")
+    return Revalidation(result="passed")
 
 
-def _failure(detail: str, met_a_limit: bool) -> Repetition:
+def _failure(detail: str, met_a_limit: bool) -> Revalidation:
     """A failure at a limit is inconclusive, because a busy machine also runs out of time."""
-    return Repetition(result="inconclusive" if met_a_limit else "failed", detail=detail)
+    return Revalidation(result="inconclusive" if met_a_limit else "failed", detail=detail)

@@ -75,7 +75,3 @@ def check_grader(cache: StepCache, runtime: Runtime, repo: Repository, task: Val
 
     cheat_suite = cheats(task.validation)
     return task.updated(battery=cheat_suite if cheat_suite.outcomes else None, sensitivity=mutants(task.validation))
-
-
-def Prover(steps, runtime, repo, task):  # type: ignore
-    return lambda most: check_grader(steps, runtime, repo, task, most)
