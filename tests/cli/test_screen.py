@@ -3,11 +3,15 @@
 import json
 import signal
 import subprocess
+import sys
 
 import psutil
 import pytest
 
 from freshbench import release
+from freshbench.cli import app
+from freshbench.cli.output import report
+from freshbench.model.errors import FreshbenchError
 from support.commands import COMMAND, as_json, freshbench
 from support.corpora import ADDED, NEW, OLD, ROW, UNRELATED, diff, lines, written
 from support.hub import NAME, hub
@@ -24,6 +28,28 @@ def folder(tmp_path):
     return tmp_path
 
 
+@pytest.fixture
+def screen(folder, monkeypatch, capsys):
+    """Run the command in this process, which saves loading Numba again. Return what it printed."""
+    monkeypatch.chdir(folder)
+    monkeypatch.setenv("FRESHBENCH_NO_REMOTE", "1")
+
+    def main(args):
+        try:
+            app(["screen", "--jobs=1", *map(str, args)])
+        except FreshbenchError as error:
+            sys.exit(report(error))
+
+    def run(*args, status=0):
+        with pytest.raises(SystemExit) as end:
+            main(args)
+        printed = capsys.readouterr()
+        assert end.value.code == status, printed
+        return printed
+
+    return run
+
+
 def verdicts(rows):
     return [(row["instance_id"], row["verdict"]) for row in rows]
 
@@ -38,26 +64,26 @@ def test_a_copy_exits_with_1_and_is_shown_beside_the_task(folder):
     assert (folder / ".freshbench/scans/hits.parquet").exists()
 
 
-def test_json_has_a_verdict_and_the_corpora_for_each_task(folder):
-    rows = as_json("screen", "tasks.jsonl", "--corpus", "other.jsonl", "--hits", "h.parquet", cwd=folder)
+def test_json_has_a_verdict_and_the_corpora_for_each_task(folder, screen):
+    rows = json.loads(screen("tasks.jsonl", "--corpus", "other.jsonl", "--hits", "h.parquet", "--json").out)
     assert verdicts(rows) == [(ROW["instance_id"], "clean"), ("small-1", "too_small")]
     assert [(row["matches"], len(row["corpora"][0]["digest"])) for row in rows] == [([], 32)] * 2
     assert (folder / "h.parquet").exists()
 
 
-def test_a_release_is_both_tasks_and_a_corpus(folder):
+def test_a_release_is_both_tasks_and_a_corpus(folder, screen):
     task = with_part(accepted(), "candidate", fix_patch=ROW["patch"])
     published = release.publish([task], "1", folder / "releases").path
-    assert verdicts(as_json("screen", published, "--corpus", "copy", cwd=folder, status=1)) == [(task.id, "exact")]
-    [found, _] = as_json("screen", "tasks.jsonl", "--corpus", published, cwd=folder, status=1)
+    assert verdicts(json.loads(screen(published, "--corpus", "copy", "--json", status=1).out)) == [(task.id, "exact")]
+    [found, _] = json.loads(screen("tasks.jsonl", "--corpus", published, "--json", status=1).out)
     assert (found["verdict"], found["corpora"][0]["documents"]) == ("exact", 1)
 
 
-def test_with_a_clone_its_old_code_is_no_overlap(folder, repo):
+def test_with_a_clone_its_old_code_is_no_overlap(folder, screen, repo):
     half = "".join(ADDED.splitlines(True)[:5])
     written(folder / "tasks.jsonl", lines(ROW | {"base_commit": repo.commit("Start", {"draft.py": half})}))
-    assert "Without --repo" in freshbench("screen", "tasks.jsonl", "--corpus", repo.path, cwd=folder, status=1).stderr
-    freshbench("screen", "tasks.jsonl", "--corpus", repo.path, "--repo", repo.path, cwd=folder)
+    assert "Without --repo" in screen("tasks.jsonl", "--corpus", repo.path, status=1).err
+    screen("tasks.jsonl", "--corpus", repo.path, "--repo", repo.path)
 
 
 @pytest.mark.parametrize(
@@ -73,8 +99,8 @@ def test_with_a_clone_its_old_code_is_no_overlap(folder, repo):
         ("copy --corpus copy", "neither a release nor a workspace"),
     ],
 )
-def test_a_wrong_call_names_its_cause(folder, line, cause):
-    assert cause in freshbench("screen", *line.split(), cwd=folder, status=2).stderr
+def test_a_wrong_call_names_its_cause(screen, line, cause):
+    assert cause in screen(*line.split(), status=2).err
 
 
 def test_a_dataset_is_streamed_and_not_read_twice(folder):
@@ -90,14 +116,6 @@ def test_a_dataset_is_streamed_and_not_read_twice(folder):
         assert as_json("screen", "tasks.jsonl", "--corpus", f"hf:{NAME}?split=test", **options)[0]["verdict"] == "clean"
         missing = freshbench("screen", "tasks.jsonl", "--corpus", "hf:acme/none", status=2, **options)
         assert "Check its name" in missing.stderr
-
-
-def test_a_dataset_of_text_files_is_not_searched_line_by_line(folder):
-    written(folder / "texts/train.txt", NEW)
-    env = {"HF_HOME": str(folder / "hf"), "HF_HUB_OFFLINE": "1"}
-    assert (
-        as_json("screen", "tasks.jsonl", "--corpus", "hf:texts", cwd=folder, env=env, status=1)[0]["verdict"] == "exact"
-    )
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

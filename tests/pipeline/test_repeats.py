@@ -1,10 +1,10 @@
 import shutil
 
-from freshbench.model.lineage import Notice
+from freshbench.model.release import PendingRetirement
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.progress import Progress
 from freshbench.release import publish
-from freshbench.release.drafting import Orders
+from freshbench.release.draft import PublishOptions
 from support.quarters import add, start
 from support.records import dated
 from support.sandboxes import last_change
@@ -15,11 +15,14 @@ def test_a_match_in_a_holdout_neither_names_nor_quotes_it(workspace, tmp_path):
     add(repo, "longest", "03-01")
     new = last_change(repo)
     released = [dated("task-one", "2026-02-01"), dated("task-two", fix_patch=new.candidate.fix_patch)]
-    publish(released, "v1", workspace.releases, Orders({"holdout_share": 0.5}))
+    publish(released, "v1", workspace.releases, PublishOptions({"holdout_share": 0.5}))
     private = next((workspace.holdouts / "v1/evidence").iterdir()).stem
-    retired = {task.id: Notice(id=task.id, reason="broken", detail="") for task in released}
+    retired = {task.id: PendingRetirement(id=task.id, reason="broken", detail="") for task in released}
     publish(
-        [dated("other", repo="acme/other")], "v2", workspace.releases, Orders({"holdout_share": 0}, notices=retired)
+        [dated("other", repo="acme/other")],
+        "v2",
+        workspace.releases,
+        PublishOptions({"holdout_share": 0}, notices=retired),
     )
     shutil.rmtree(workspace.releases / "v1")
 

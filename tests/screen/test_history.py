@@ -7,13 +7,14 @@ import pytest
 from freshbench.model.screening import Screening
 from freshbench.screen import screen_history
 from freshbench.screen.git_files import MAX_DOCUMENT_BYTES
+from support.corpora import ADDED, RENAMED_ADDED
 from support.records import CUTOFF, mined, with_part
 
 NEW = "2026-03-01T12:00:00Z"
 
 
 def code(name, lines=12):
-    """A function that shares no gram with one of another name."""
+    """A function that shares no word n-gram with one of another name."""
     body = "".join(f"    {name}_{n} = step({name}_a{n}, '{name}_b{n}')\n" for n in range(lines))
     return f"def {name}(value):\n{body}\n"
 
@@ -67,6 +68,29 @@ def test_a_renamed_file_is_judged_by_what_changed_in_it(repo, first):
 def test_a_reformatted_copy_in_another_file_is_flagged(repo, first):
     copy = code("gone").replace("'", '"').replace("(", "(  # why\r\n\t")
     assert screen(repo, {"new.py": copy}).verdict == "exact"
+
+
+def test_restored_code_with_other_names_is_flagged_with_its_place_and_text(repo, first):
+    old = repo.commit("try", {"try.py": "import math\n\n" + ADDED})
+    repo.commit("undo", {"try.py": None})
+    result = screen(repo, {"new.py": RENAMED_ADDED.replace(":\n", ':\n    """New words."""\n', 1)})
+    [match] = result.matches
+    assert (result.verdict, match.channel, match.location) == ("likely", "shape/result", f"{old[:12]}:try.py:4")
+    assert "bracket.base_price" in match.excerpt
+
+
+@pytest.mark.parametrize("path", ["freight.py", "sibling.py"], ids=["a renaming", "a sibling's pattern"])
+def test_a_shape_that_the_base_tree_has_is_not_flagged(repo, path):
+    repo.commit("start", {"freight.py": ADDED})
+    assert screen(repo, {path: RENAMED_ADDED}).verdict == "clean"
+
+
+def test_a_renamed_copy_of_code_from_after_the_cutoff_is_as_old_as_that_code(repo, first):
+    repo.commit("try", {"try.py": ADDED}, date="2026-01-20T00:00:00Z")
+    repo.commit("undo", {"try.py": None}, date="2026-01-21T00:00:00Z")
+    task = with_part(fix(repo, {"new.py": RENAMED_ADDED}), "change", first_public_at=datetime.fromisoformat(NEW))
+    result = screen_all(repo, [task])[task.id]
+    assert (result.verdict, result.newer_copy.at) == ("clean", datetime.fromisoformat("2026-01-20T00:00:00Z"))
 
 
 def test_a_long_new_docstring_does_not_hide_restored_code(repo):

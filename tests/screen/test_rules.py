@@ -34,3 +34,11 @@ from freshbench.screen.rules import NgramView, history_verdict
 def test_thresholds(view, total, counts, verdict):
     view = NgramView(f"words/{view}")
     assert history_verdict(view, total, counts) == verdict
+
+
+@pytest.mark.parametrize(
+    ("total", "count", "verdict"),
+    [(100, 100, "likely"), (100, 70, "likely"), (100, 69, "review"), (23, 23, "review"), (100, 39, "too_small")],
+)
+def test_a_shape_is_never_exact_and_never_clears_a_fix(total, count, verdict):
+    assert history_verdict(NgramView.RESULT_SHAPE, total, [count]) == verdict

@@ -2,6 +2,8 @@
 
 import difflib
 import json
+import keyword
+import re
 
 from freshbench.screen.corpus.screener import CorpusScreener
 from freshbench.screen.corpus.sources import open_corpus
@@ -28,6 +30,7 @@ def freight_quote(parcel, tariff, express=False):
         subtotal *= tariff.express_factor
     return round(subtotal, tariff.currency.decimals)
 """
+RENAMED_ADDED = re.sub(r"[A-Za-z_]\w*", lambda word: word[0] if keyword.iskeyword(word[0]) else f"v_{word[0]}", ADDED)
 NEW = f"{OLD}\n\n{ADDED}"
 TESTS = """\
 def test_remote_islands_pay_the_levy(island_tariff, heavy_crate):

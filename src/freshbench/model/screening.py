@@ -142,6 +142,3 @@ def gravest(verdicts: Iterable[Verdict | None]) -> Verdict | None:
     """Return the gravest of the verdicts that flag a task, or None if none does."""
     given = set(verdicts)
     return next((verdict for verdict in FLAGGED if verdict in given), None)
-
-
-Match = HistoryMatch  # forward

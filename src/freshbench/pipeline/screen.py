@@ -2,10 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 from freshbench.formats.swebench_tasks import SHAPE, task_rows
 from freshbench.git import Repository
@@ -15,7 +13,6 @@ from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.screening import FLAGGED, CorpusScreening
 from freshbench.model.status import VALID
 from freshbench.model.task import CandidateTask, ValidTask
-from freshbench.pipeline.build.repositories import MinedRepo
 from freshbench.pipeline.kept_evidence import keep_scan, own_tasks, recall_hits
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import default_jobs
@@ -57,25 +54,7 @@ def screen_against_corpora(
     for task in tasks:
         workspace.evidence.keep_scan(ChangeKey.of(task), results[task.id])
     require_whole_corpora(results)
-    screened = recall_hits(workspace, [task.updated(corpus_screening=results[task.id]) for task in tasks])
-    return cast(list[CandidateTask], screened)
-
-
-def gate_on_corpora(
-    workspace: Workspace,
-    found: Sequence[MinedRepo],
-    sources: Sequence[CorpusSource],
-    columns: Sequence[str],
-    jobs: int | None,
-    progress: Progress,
-    scheduler: str | None = None,
-) -> list[MinedRepo]:
-    pairs = [(m.source.repo, t) for m in found for t in m.tasks if t.unfinished and isinstance(t, CandidateTask)]
-    tasks = screen_against_corpora(
-        workspace, pairs, sources, columns=columns, jobs=jobs, progress=progress, scheduler=scheduler
-    )
-    screened = {task.id: task for task in tasks}
-    return [replace(mined, tasks=[screened.get(task.id, task) for task in mined.tasks]) for mined in found]
+    return recall_hits(workspace, [task.updated(corpus_screening=results[task.id]) for task in tasks])
 
 
 def screen_tasks(

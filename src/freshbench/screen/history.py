@@ -5,7 +5,6 @@ date: the fix is fresh for this cutoff, but not for a model whose training data 
 """
 
 from bisect import bisect_left
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
@@ -22,7 +21,7 @@ from freshbench.screen.ngrams.index import CreditedDocument, credit_documents, e
 from freshbench.screen.ngrams.tokens import NGRAM_LENGTH, Channel
 from freshbench.screen.rules import HISTORY_RULES, NgramView, history_verdict
 
-SCREEN_VERSION = "3"
+SCREEN_VERSION = "4"
 """Results are cached under this version. Raise it with any change that can alter a result of `screen_history`."""
 
 _MAX_MATCHES = 5
@@ -36,7 +35,7 @@ def screen_history(
         return {}
     fixes = read_fixes(repo, tasks)
     history = _OldHistory(repo, tip, before)
-    overlaps = _gravest_overlaps(fixes, history.blobs.texts())
+    overlaps = _gravest_overlaps(fixes, history.blobs.texts(), [len(history.files)] * len(fixes))
     copies = _newer_copies(repo, tasks, fixes, tip, before)
     return {
         task.id: history.screening(task, fix, overlap, copies.get(task.id))
@@ -60,9 +59,12 @@ class _ViewOverlap(NamedTuple):
         return history_verdict(self.view, self.total, self.matches)
 
 
-def _gravest_overlaps(fixes: Sequence[FixViews], documents: Iterable[tuple[int, bytes]]) -> list[_ViewOverlap]:
-    """Search the documents once, and return for each fix the first of the views with the gravest verdict."""
-    credited = iter(credit_documents([fix.ngrams[view] for fix in fixes for view in HISTORY_RULES], documents))
+def _gravest_overlaps(
+    fixes: Sequence[FixViews], documents: Iterable[tuple[int, bytes]], ends: Sequence[int]
+) -> list[_ViewOverlap]:
+    """Return for each fix the first of the views with the gravest verdict, in the documents before the fix's end."""
+    sets = [fix.ngrams[view] for fix in fixes for view in HISTORY_RULES]
+    credited = iter(credit_documents(sets, documents, [end for end in ends for _ in HISTORY_RULES]))
     gravest = []
     for fix in fixes:
         overlaps = []
@@ -83,7 +85,7 @@ class _OldHistory:
         distinct: dict[str, FileVersion] = {}
         for file in files:
             distinct.setdefault(file.oid, file)
-        self._files = list(distinct.values())
+        self.files = list(distinct.values())
         self.blobs = TextBlobs(repo, list(distinct))
         lost = self.blobs.unreadable_oids
         self._paths_with_gaps = {file.path for file in files if file.oid in lost}
@@ -96,7 +98,7 @@ class _OldHistory:
             "skipped_missing": len(self.blobs.missing),
             "skipped_too_large": len(self.blobs.too_large),
         }
-        documents = len(self._files) - sum(skipped.values())
+        documents = len(self.files) - sum(skipped.values())
         is_flagged = overlap.verdict in FLAGGED
         not_judged = None if is_flagged else self._why_not_judged(task, fix, overlap, documents)
         shown = overlap.documents[:_MAX_MATCHES] if is_flagged else []
@@ -134,8 +136,8 @@ class _OldHistory:
         return "the fix has too little new text" if overlap.verdict == "too_small" else None
 
     def _match(self, overlap: _ViewOverlap, document: CreditedDocument) -> HistoryMatch:
-        file = self._files[document.number]
-        line, text = excerpt(self._repo.run("cat-file", "blob", file.oid), document.ngrams)
+        file = self.files[document.number]
+        line, text = excerpt(self._repo.run("cat-file", "blob", file.oid), document.ngrams, overlap.view.channel)
         return HistoryMatch(
             location=f"{file.commit[:12]}:{_printable(file.path)}:{line}",
             channel=overlap.view.value,
@@ -156,26 +158,25 @@ def _newer_copies(
 ) -> dict[str, PublicDate]:
     """Return by task id the date of the first code that would flag the fix, between `since` and the fix's own date.
 
-    Each month of history is read once for all later tasks, and again for each task of that month.
+    Each month of history is searched separately, so that the earliest copy is found and not the best.
     """
     versions = versions_since(repo, tip, since)
     times = [time for time, _ in versions]
     blobs = TextBlobs(repo, [file.oid for _, file in versions])
+    ends = [bisect_left(times, task.change.solution_date) for task in tasks]
     found: dict[str, PublicDate] = {}
     month_end = 0
     for _, month in groupby(times, lambda time: (time.year, time.month)):
         month_start = month_end
         month_end += len(list(month))
-        fixes_by_end: dict[int, dict[str, FixViews]] = defaultdict(dict)
-        for task, fix in zip(tasks, fixes, strict=True):
-            end = bisect_left(times, task.change.solution_date, month_start, month_end)
-            if end > month_start and task.id not in found:
-                fixes_by_end[end][task.id] = fix
-        for end, sought in fixes_by_end.items():
-            overlaps = _gravest_overlaps(list(sought.values()), blobs.texts(slice(month_start, end)))
-            for task_id, overlap in zip(sought, overlaps, strict=True):
-                if overlap.verdict in FLAGGED:
-                    time, file = versions[overlap.documents[0].number]
-                    what = f"date of similar code in {file.commit[:12]}:{storable(file.path)}"
-                    found[task_id] = PublicDate(at=time, kind="copy", what=what)
+        sought = [n for n, task in enumerate(tasks) if ends[n] > month_start and task.id not in found]
+        if not sought:
+            break
+        sought_ends = [ends[n] for n in sought]
+        texts = blobs.texts(slice(month_start, min(month_end, max(sought_ends))))
+        for n, overlap in zip(sought, _gravest_overlaps([fixes[n] for n in sought], texts, sought_ends), strict=True):
+            if overlap.verdict in FLAGGED:
+                time, file = versions[overlap.documents[0].number]
+                what = f"date of similar code in {file.commit[:12]}:{storable(file.path)}"
+                found[tasks[n].id] = PublicDate(at=time, kind="copy", what=what)
     return found

@@ -8,11 +8,11 @@ from freshbench.git import Repository
 from freshbench.model.task import CandidateTask
 from freshbench.screen.git_files import BaseTrees
 from freshbench.screen.ngrams.index import NgramIndex
-from freshbench.screen.ngrams.tokens import Hashes, minus, ngram_set, union
+from freshbench.screen.ngrams.tokens import Channel, Hashes, minus, ngram_set, sections_of, union
 from freshbench.screen.rules import HISTORY_RULES, NgramView
 from freshbench.screen.task_text import EditedFile, read_edited_files, trees_of
 
-_NEW_TEXT_VIEWS = (NgramView.ADDED, NgramView.RESULT)
+_NEW_TEXT_VIEWS = (NgramView.ADDED, NgramView.RESULT, NgramView.RESULT_SHAPE)
 """All that the base tree holds is taken out of these views, because the solver can read it."""
 _NEARBY_LINES = 3
 """A diff may pair a re-wrapped line with its neighbour, so text this close has not moved."""
@@ -23,7 +23,8 @@ _PYTHON_PIECE = re.compile(
                           | '{3} (?:[^'\\]++|\\.|'(?!''))*+ (?:'{3})? ) )
     | " (?:[^"\\\n]++|\\.)*+ "? | ' (?:[^'\\\n]++|\\.)*+ '?
     | (?P<open> [(\[{] ) | (?P<close> [)\]}] )
-    | (?P<newline> \n ) | \\\r?\n | \w+ | \S
+    | (?P<newline> \n ) | \\\r?\n
+    | [^\s"'\#()\[\]{}\\] [^\n"'\#()\[\]{}\\]*+ | \S
     """,
     re.VERBOSE | re.DOTALL,
 )
@@ -69,7 +70,15 @@ def _views_of(file: EditedFile) -> dict[NgramView, Hashes]:
         NgramView.RESULT: minus(ngram_set(code), before),
         NgramView.COPIED: new_to_the_file,
         NgramView.MOVED: minus(added, replaced),
+        NgramView.RESULT_SHAPE: _new_shapes(code if file.is_python else [], file.before),
     }
+
+
+def _new_shapes(code: Sequence[bytes], before: bytes) -> Hashes:
+    """Return the shapes of the functions in `code`, less those of the old file. No n-gram spans a docstring."""
+    functions = sections_of(b"\0".join(code))[1:]
+    stretches = [stretch for function in functions for stretch in function.split(b"\0")]
+    return minus(ngram_set(stretches, Channel.SHAPE), ngram_set(sections_of(before)[1:], Channel.SHAPE))
 
 
 def between_docstrings(source: bytes) -> list[bytes]:

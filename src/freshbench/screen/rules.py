@@ -76,10 +76,12 @@ class OverlapRule(NamedTuple):
         return max(self.min_match, ceil(flagging), ceil(small))
 
 
+_RENAMED_COPY = OverlapRule(0.4, 12, min_to_reject=24, likely_share=0.7, exact_share=inf)
+
 CORPUS_RULES = {
     NgramView.ADDED: OverlapRule(0.15, 70, long_passage=600, min_to_reject=120, small_match_share=0.25),
     NgramView.RESULT: OverlapRule(0.3, 80, min_to_reject=150),
-    NgramView.RESULT_SHAPE: OverlapRule(0.4, 12, min_to_reject=24, likely_share=0.7, exact_share=inf),
+    NgramView.RESULT_SHAPE: _RENAMED_COPY,
     NgramView.ADDED_PROSE: OverlapRule(0.15, 60, long_passage=1200, min_to_reject=400),
     NgramView.WRITTEN: OverlapRule(0.9, 16),
     NgramView.STATEMENT: OverlapRule(0.3, 300, min_to_reject=300),
@@ -105,6 +107,7 @@ HISTORY_RULES = {
     NgramView.RESULT: OverlapRule(0.3, 4, long_passage=_TEN_LINES, min_to_reject=7),
     NgramView.COPIED: OverlapRule(0.7, 12),
     NgramView.MOVED: OverlapRule(0.7, 12),
+    NgramView.RESULT_SHAPE: _RENAMED_COPY,
 }
 
 
@@ -115,6 +118,8 @@ def history_verdict(view: NgramView, total: int, matches: Sequence[int]) -> Verd
     flag = rule.flag(total, matches)
     if view in (NgramView.ADDED, NgramView.RESULT):
         return flag or ("clean" if total >= _MIN_TO_CLEAR else "too_small")
+    if view is NgramView.RESULT_SHAPE:
+        return flag or "too_small"
     matched = sum(matches)
     if flag is None or matched < _TEN_LINES:
         return "too_small"

@@ -65,6 +65,10 @@ def test_a_sheet_is_read_by_rows(tmp_path, dataset):
     assert (result.verdict, result.corpora[0].documents) == ("exact", 2)
 
 
+def test_a_dataset_of_text_files_is_not_searched_line_by_line(tmp_path, dataset):
+    assert screened(tmp_path, dataset({"train.txt": NEW})).verdict == "exact"
+
+
 def test_a_loading_script_is_named_and_its_files_can_be_read(tmp_path, dataset):
     source = dataset({"web.py": "raise SystemExit", "urls/v1.txt": "https://x.invalid/", "data/0.jsonl": lines(NEW)})
     with pytest.raises(InputError) as raised:

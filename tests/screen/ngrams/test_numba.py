@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from freshbench.screen.ngrams.numba_lexer import NgramLexer, tokens
 from freshbench.screen.ngrams.numba_matcher import NgramMatcher, WeightedNgrams
-from freshbench.screen.ngrams.tokens import KEYWORDS, MARKS, NGRAM_LENGTH, Channel
+from freshbench.screen.ngrams.tokens import KEYWORDS, MARKS, MIN_MARKS, NGRAM_LENGTH, Channel, ngrams_of_each
 
 BITS = [
     *"ab_ZéQ9 \t\r(),'\"+-=.:[]#",
@@ -71,6 +71,17 @@ def test_shape_survives_renaming_and_what_came_before(names, earlier):
     renamed = [f"new_{name}" if name.isalpha() and name not in KEYWORDS.split() else name for name in names]
     own = whole_ngrams(" ".join(names).encode(), Channel.SHAPE)
     assert whole_ngrams("\n".join(earlier + renamed).encode(), Channel.SHAPE)[-len(own) :] == own
+
+
+@given(st.lists(st.sampled_from(["x", "X", "y", "if", "None", ".", "=", "("]), min_size=16, max_size=60))
+def test_numpy_and_numba_agree_on_which_shapes_are_equal(names):
+    text = " ".join(names * 2).encode()
+    kept = [name.encode() for name in names * 2 if name != "("]
+    ours = ngrams_of_each([text], Channel.SHAPE).ngrams.tolist()
+    counted = [sum(name in MARKS for name in kept[at : at + 16]) >= MIN_MARKS for at in range(len(ours))]
+    assert [bool(ngram) for ngram in ours] == counted
+    pairs = {pair for pair in zip(ours, whole_ngrams(text, Channel.SHAPE), strict=True) if pair[0]}
+    assert len(pairs) == len(dict(pairs)) == len({compiled for _, compiled in pairs})
 
 
 def test_shape_tells_which_names_repeat():

@@ -1,16 +1,14 @@
 """Screens new candidates against the tasks of earlier releases, including retired and held-out tasks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from freshbench.git import Repository
 from freshbench.model.decide import decide
 from freshbench.model.screening import CorpusScreening
 from freshbench.model.task import CandidateTask, ValidTask
-from freshbench.pipeline.build.repositories import MinedRepo
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.screen import scan
-from freshbench.release.lineage import Lineage
+from freshbench.release.series import ReleaseSeries
 from freshbench.screen.corpus.sources.documents import (
     CorpusDocument,
     CorpusSource,
@@ -51,7 +49,7 @@ def _screen(
     workspace: Workspace, candidates: Sequence[tuple[Repository, CandidateTask]], jobs: int | None, progress: Progress
 ) -> dict[str, CorpusScreening | None]:
     """Return the results by fix commit. A task that was released keeps the result that it was released with."""
-    lineage = Lineage(workspace.releases)
+    lineage = ReleaseSeries(workspace.releases)
     releases = [*lineage.editions(), *(holdout for holdout, _ in lineage.private)]
     released = {task.change.fix_commit: task for release in releases for task in release.tasks}
     results = {commit: task.release_screening for commit, task in released.items()}
@@ -81,11 +79,3 @@ def _as_corpus(tasks: Sequence[ValidTask], private: set[str]) -> CorpusSource:
                 yield document._replace(is_private=is_private)
 
     return CorpusSource("earlier releases", [Shard(read, None)])
-
-
-def gate_on_releases(
-    workspace: Workspace, found: Sequence[MinedRepo], jobs: int | None, progress: Progress
-) -> list[MinedRepo]:
-    pairs = [(m.source.repo, t) for m in found for t in m.tasks if t.unfinished and isinstance(t, CandidateTask)]
-    screened = {task.id: task for task in screen_against_releases(workspace, pairs, jobs=jobs, progress=progress)}
-    return [replace(mined, tasks=[screened.get(task.id, task) for task in mined.tasks]) for mined in found]

@@ -191,7 +191,3 @@ def _start_worker(scan: _ScanByNumber, read_end: int, write_end: int) -> None:
 
 def _scan_in_worker(number: int) -> ShardResult:
     return _inherited[-1](number)
-
-
-Scanned = ShardResult  # forward
-Scanner = ShardScanner  # forward

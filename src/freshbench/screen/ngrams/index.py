@@ -4,11 +4,24 @@ Only the fixes are indexed, so memory does not grow with the text that is search
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
-from freshbench.screen.ngrams.tokens import Hashes, Positions, lines_holding, ngrams_of_each, union
+from freshbench.screen.ngrams.tokens import (
+    NGRAM_LENGTH,
+    Channel,
+    Hashes,
+    NgramBatch,
+    Positions,
+    lines_holding,
+    ngrams_of_each,
+    rolled,
+    sections_of,
+    union,
+)
 
 T = TypeVar("T")
 
@@ -17,6 +30,11 @@ _MAX_GAP_LINES = 3
 """Matches that are further apart belong to different passages."""
 _BATCH_BYTES = 128 << 10
 """The n-grams of this much text stay in the processor's cache."""
+_MAX_CACHE_BYTES, _CACHE_ENTRY_BYTES = 16 << 20, 250
+_EDGE_BYTES = 8 * (NGRAM_LENGTH[Channel.WORDS] - 1)
+"""The hashes of the words at one end of a section that can be in an n-gram with the next section."""
+_GAP = bytes(8)
+"""Stands for the words between the two ends. No word has this hash."""
 
 
 class NgramIndex:
@@ -48,19 +66,75 @@ class NgramIndex:
         return postings
 
     def search(self, documents: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Positions]]:
-        """Yield the number of each document that may hold an indexed n-gram, with the postings that it holds."""
+        """Yield the number of each document that may hold an indexed n-gram, with the postings that it holds.
+
+        Words are read in all of a document, and shapes only from its first `def` on.
+        """
+        reader = _SectionReader(self)
         for batch in batches(documents, lambda document: len(document[1]) + 1):
-            found = self._candidates_of_each([text for _, text in batch])
-            for (number, _), ngrams in zip(batch, found, strict=True):
+            for (number, _), ngrams in zip(batch, reader.candidates([text for _, text in batch]), strict=True):
                 if len(ngrams):
                     yield number, self.postings([ngrams])
 
-    def _candidates_of_each(self, texts: Sequence[bytes]) -> list[Hashes]:
-        hashes, starts, ends = ngrams_of_each(texts)
-        places = self.candidates(hashes)
-        passed = hashes[places]
-        bounds = zip(places.searchsorted(starts).tolist(), places.searchsorted(ends).tolist(), strict=True)
-        return [passed[start:end] for start, end in bounds]
+
+class _SectionReader:
+    """Reads each distinct section of the documents only once, because the versions of a file share most sections.
+
+    Under the hash of a section it keeps two arrays, as bytes, which are quicker to join: the section's n-grams that may
+    be indexed, and the words at its two ends, from which the word n-grams that span sections are made.
+    """
+
+    def __init__(self, index: NgramIndex) -> None:
+        self._index = index
+        self._ngrams: dict[int, bytes] = {}
+        self._edges: dict[int, bytes] = {}
+        self._size = 0
+
+    def candidates(self, texts: Sequence[bytes]) -> Iterator[Hashes]:
+        """Yield for each text its n-grams that may be indexed."""
+        if self._size > _MAX_CACHE_BYTES:
+            self._ngrams.clear()
+            self._edges.clear()
+            self._size = 0
+        keys_by_text = []
+        heads: dict[int, bytes] = {}
+        functions: dict[int, bytes] = {}
+        for text in texts:
+            head, *sections = sections_of(text)
+            head_key = xxh3_64_intdigest(head, seed=1)
+            keys = list(map(xxh3_64_intdigest, sections))
+            keys_by_text.append([head_key, *keys])
+            if head_key not in self._edges:
+                heads[head_key] = head
+            functions |= {key: section for key, section in zip(keys, sections, strict=True) if key not in self._edges}
+        self._read_words(heads | functions)
+        if functions:
+            self._add_ngrams(functions, ngrams_of_each(list(functions.values()), Channel.SHAPE))
+        for keys in keys_by_text:
+            spanning = rolled(_joined(self._edges, keys), NGRAM_LENGTH[Channel.WORDS])
+            yield np.concatenate([_joined(self._ngrams, keys), spanning[self._index.candidates(spanning)]])
+
+    def _read_words(self, sections: dict[int, bytes]) -> None:
+        batch = ngrams_of_each(list(sections.values()), Channel.WORDS)
+        self._add_ngrams(sections, batch)
+        bounds = pairwise([*batch.starts.tolist(), len(batch.tokens)])
+        for key, (start, end) in zip(sections, bounds, strict=True):
+            words = batch.tokens[start:end].tobytes()
+            is_short = len(words) <= 2 * _EDGE_BYTES
+            self._edges[key] = words if is_short else words[:_EDGE_BYTES] + _GAP + words[-_EDGE_BYTES:]
+        self._size += _CACHE_ENTRY_BYTES * len(sections)
+
+    def _add_ngrams(self, keys: Iterable[int], batch: NgramBatch) -> None:
+        places = self._index.candidates(batch.ngrams)
+        passed = batch.ngrams[places]
+        starts, ends = places.searchsorted(batch.starts).tolist(), places.searchsorted(batch.ends).tolist()
+        for key, start, end in zip(keys, starts, ends, strict=True):
+            self._ngrams[key] = self._ngrams.get(key, b"") + passed[start:end].tobytes()
+        self._size += passed.nbytes
+
+
+def _joined(arrays: dict[int, bytes], keys: Iterable[int]) -> Hashes:
+    return np.frombuffer(b"".join(map(arrays.__getitem__, keys)), np.uint64)
 
 
 def batches(documents: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
@@ -84,16 +158,21 @@ class CreditedDocument(NamedTuple):
     ngrams: Hashes
 
 
-def credit_documents(sets: Sequence[Hashes], documents: Iterable[tuple[int, bytes]]) -> list[list[CreditedDocument]]:
+def credit_documents(
+    sets: Sequence[Hashes], documents: Iterable[tuple[int, bytes]], ends: Sequence[int]
+) -> list[list[CreditedDocument]]:
     """Return for each set the documents that hold its n-grams, the largest share first. No set affects another.
 
     Each n-gram is credited once: to the document that holds most of its set, or to the first in a tie. So a fix that
     was put together from several old files adds up, while a hundred versions of one file count as one.
+    Set `i` is sought only in the documents whose numbers are below `ends[i]`.
     """
     index = NgramIndex(sets)
     best_count = np.zeros(len(index.ngrams), np.intp)
     best_document = np.zeros(len(index.ngrams), np.intp)
+    end_of_posting = np.array(ends, np.intp)[index.set_numbers]
     for number, postings in index.search(documents):
+        postings = postings[number < end_of_posting[postings]]
         set_numbers = index.set_numbers[postings]
         counts = np.bincount(set_numbers)[set_numbers]
         better = counts > best_count[postings]
@@ -116,9 +195,9 @@ class Excerpt(NamedTuple):
     text: str
 
 
-def excerpt(document: bytes, ngrams: Hashes) -> Excerpt:
+def excerpt(document: bytes, ngrams: Hashes, channel: Channel = Channel.WORDS) -> Excerpt:
     """Quote the passage of `document` that holds most of `ngrams`."""
-    first_lines, last_lines = lines_holding(document, ngrams)
+    first_lines, last_lines = lines_holding(document, ngrams, channel)
     if not len(first_lines):
         return Excerpt(1, "")
     _, shown = densest_passage(first_lines, last_lines)

@@ -46,46 +46,65 @@ _IS_LETTER = bytes(byte >= 128 or chr(byte).isalnum() or chr(byte) == "_" for by
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)
 _ODD = np.uint64(0x9E3779B97F4A7C15)
 _STEP = np.uint64(0xD6E8FEB86659FD93)
+_SHORT_STEP = np.uint32(0x9E3779B1)
+_ANY_NAME = np.uint64(0xA0761D6478BD642F)
+_IGNORED = 0
+"""The hash of a shape n-gram with too few marks."""
 _HASHED_BYTES = 64
 """A longer word is identified by this many of its bytes and by its length."""
 
 
-class HashedTokens(NamedTuple):
-    """The hash of each token, or of the n-gram that starts at it, and the offset of each token in the text."""
-
+class HashedWords(NamedTuple):
     hashes: Hashes
     offsets: Positions
 
 
-class NgramBatch(NamedTuple):
-    """The n-grams of several texts in order. Those of text `i` are `hashes[starts[i]:ends[i]]`."""
+class _Tokenised(NamedTuple):
+    """For each token of a text: its hash, its offset, and the n-gram that starts at it if enough tokens follow."""
 
-    hashes: Hashes
+    tokens: Hashes
+    offsets: Positions
+    ngrams: Hashes
+
+
+class NgramBatch(NamedTuple):
+    """Several texts in order. Text `i` has `ngrams[starts[i]:ends[i]]`, and its tokens begin at `starts[i]` too."""
+
+    tokens: Hashes
+    ngrams: Hashes
     starts: Positions
     ends: Positions
 
 
-def ngram_set(texts: Iterable[bytes]) -> Hashes:
+def ngram_set(texts: Iterable[bytes], channel: Channel = Channel.WORDS) -> Hashes:
     """Return the distinct n-grams of the texts. No n-gram spans two texts."""
-    hashes, starts, ends = ngrams_of_each(list(texts))
-    return union(hashes[start:end] for start, end in zip(starts, ends, strict=True))
+    _, hashes, starts, ends = ngrams_of_each(list(texts), channel)
+    ngrams = union(hashes[start:end] for start, end in zip(starts, ends, strict=True))
+    return ngrams[np.flatnonzero(ngrams != _IGNORED)]
 
 
-def ngrams_of_each(texts: Sequence[bytes]) -> NgramBatch:
+def ngrams_of_each(texts: Sequence[bytes], channel: Channel) -> NgramBatch:
     """Read all the texts in one pass, because NumPy's overhead for each call would outweigh a small file."""
     code = [_without_comments(text) for text in texts]
-    hashes, offsets = _word_ngrams(b"\n".join(code))
+    tokens, offsets, ngrams = _READERS[channel](b"\n".join(code))
     bounds = np.searchsorted(offsets, np.cumsum([0, *(len(text) + 1 for text in code)]))
-    return NgramBatch(hashes, bounds[:-1], np.maximum(bounds[:-1], bounds[1:] - (NGRAM_LENGTH[Channel.WORDS] - 1)))
+    ends = np.maximum(bounds[:-1], bounds[1:] - (NGRAM_LENGTH[channel] - 1))
+    return NgramBatch(tokens, ngrams, bounds[:-1], ends)
 
 
-def lines_holding(text: bytes, ngrams: Hashes) -> tuple[Positions, Positions]:
+def lines_holding(text: bytes, ngrams: Hashes, channel: Channel = Channel.WORDS) -> tuple[Positions, Positions]:
     """Return the first lines and the last lines, counted from 0, of all occurrences of `ngrams`."""
     code = _without_comments(text)
-    hashes, offsets = _word_ngrams(code)
+    _, offsets, hashes = _READERS[channel](code)
     lines = line_numbers(code, offsets)
     starts = np.flatnonzero(np.isin(hashes, ngrams))
-    return lines[starts], lines[starts + NGRAM_LENGTH[Channel.WORDS] - 1]
+    return lines[starts], lines[starts + NGRAM_LENGTH[channel] - 1]
+
+
+def sections_of(text: bytes) -> list[bytes]:
+    """Cut a text, without its comments, after each `def`. In Python, each section but the first is roughly a function."""
+    *pieces, last = _without_comments(text).split(b"def ")
+    return [*[piece + b"def " for piece in pieces], last]
 
 
 def line_numbers(text: bytes, offsets: NDArray[np.integer]) -> Positions:
@@ -109,7 +128,7 @@ def minus(ngrams: Hashes, known: Hashes) -> Hashes:
     return ngrams[~is_among(ngrams, known)]
 
 
-def words(text: bytes) -> HashedTokens:
+def words(text: bytes) -> HashedWords:
     """Hash each run of letters, digits and underscores. Each step takes eight bytes of all words at once."""
     padded = b" " + text + b" " * 8
     letters = np.frombuffer(padded.translate(_IS_LETTER), dtype=np.bool_)
@@ -127,18 +146,47 @@ def words(text: bytes) -> HashedTokens:
         piece = eight_from[starts[longer] + done] & _FIRST_BYTES[np.minimum(left, 8)]
         hashes[longer] = _mixed(hashes[longer] * _ODD + piece)
         longer = longer[left > 8]
-    return HashedTokens(hashes, starts)
+    return HashedWords(hashes, starts)
 
 
-def _word_ngrams(code: bytes) -> HashedTokens:
+def _read_words(code: bytes) -> _Tokenised:
     hashes, offsets = words(code)
-    length = NGRAM_LENGTH[Channel.WORDS]
-    count = max(len(hashes) - length + 1, 0)
-    ngrams = hashes[:count] * _STEP
-    for place in range(1, length):
-        ngrams += hashes[place : place + count]
-        ngrams *= _STEP
-    return HashedTokens(ngrams, offsets)
+    return _Tokenised(hashes, offsets, rolled(hashes, NGRAM_LENGTH[Channel.WORDS]))
+
+
+def _read_shapes(code: bytes) -> _Tokenised:
+    """Keywords and marks stand for themselves. A name stands for the distance to its last use within the n-gram."""
+    word_hashes, word_offsets = words(code.lower())
+    mark_offsets = np.flatnonzero(np.frombuffer(code.translate(IS_MARK.tobytes()), np.bool_))
+    mark_hashes = _mixed(np.frombuffer(code, np.uint8)[mark_offsets] * _STEP)
+    offsets = np.concatenate([word_offsets, mark_offsets])
+    order = np.argsort(offsets, kind="stable")
+    tokens = np.concatenate([word_hashes, mark_hashes])[order]
+    is_name = np.concatenate([~is_among(word_hashes, _KEYWORD_HASHES), np.zeros(len(mark_offsets), np.bool_)])[order]
+    is_mark = order >= len(word_offsets)
+
+    length = NGRAM_LENGTH[Channel.SHAPE]
+    distances = np.zeros(len(tokens), np.uint8)
+    for distance in range(length - 1, 0, -1):
+        np.putmask(distances[distance:], tokens[distance:] == tokens[:-distance], distance)
+    distances *= is_name
+
+    ngrams = rolled(np.where(is_name, _ANY_NAME, tokens), length)
+    repeats = np.zeros(len(ngrams), np.uint32)
+    marks = np.zeros(len(ngrams), np.uint8)
+    for place in range(length):
+        window = slice(place, place + len(ngrams))
+        repeats += distances[window] * (distances[window] <= place)
+        repeats *= _SHORT_STEP
+        marks += is_mark[window]
+    return _Tokenised(tokens, offsets[order], np.where(marks >= MIN_MARKS, ngrams + repeats * _ODD, _IGNORED))
+
+
+def rolled(hashes: Hashes, length: int) -> Hashes:
+    """Hash each run of `length` tokens, where `length` is a power of two. Each step doubles the length of the runs."""
+    for half in (1 << power for power in range(length.bit_length() - 1)):
+        hashes = hashes[:-half] * np.uint64(pow(int(_STEP), half, 2**64)) + hashes[half:]
+    return hashes * _STEP
 
 
 def _without_comments(text: bytes) -> bytes:
@@ -150,3 +198,7 @@ def _mixed(values: Hashes) -> Hashes:
     values = values * _ODD
     values ^= values >> np.uint64(32)
     return values
+
+
+_READERS = {Channel.WORDS: _read_words, Channel.SHAPE: _read_shapes}
+_KEYWORD_HASHES = np.sort(words(KEYWORDS.encode()).hashes)

@@ -1,2 +1,0 @@
-# forward
-from freshbench.screen.task_text import TaskText as Material  # forward  # noqa: F401
