@@ -8,7 +8,7 @@ from collections import Counter
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from freshbench.git.source import open_source
+from freshbench.git.mirror import open_mirror
 from freshbench.mine import mine
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Window, period_end
@@ -22,7 +22,7 @@ def main(cutoff: str, *repos: str) -> None:
     window, counts = Window(start=period_end(cutoff)), Counter[str]()
     for repo in repos:
         with TemporaryDirectory() as scratch:
-            source = open_source(repo, Path(scratch))
+            source = open_mirror(repo, Path(scratch))
             options = {"name": source.name, "tip": source.tip, "salt": "", "sizes": Sizes()}
             tasks = mine(source.repo, window=window, gate=NO_GATE, **options)
         for task in (task for task in tasks if task.unfinished):

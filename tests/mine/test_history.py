@@ -7,7 +7,7 @@ from freshbench.git import GitError, Repository
 from freshbench.mine import Linker, MinedHistory, MiningRequest, link_issues, mine_history, refs_digest, split
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
-from freshbench.model.tracker import Harvest, PullRequest, Ref, Revision
+from freshbench.model.tracker import FetchResult, IssueRef, PullRequest, Revision
 from support.history import START
 
 REQUEST = MiningRequest(name="acme/project", tip="main", window=Window(start=START))
@@ -166,11 +166,13 @@ def test_a_pull_request_that_the_request_did_not_list_still_dates_the_change(pro
     project.switch("main")
     fix = project.feature("one")
     text = (Revision(at=START, text="Add one"),)
-    pull = PullRequest(ref=Ref(key="7"), created_at=START, titles=text, bodies=text, merged_at=START, merge_commit=fix)
+    pull = PullRequest(
+        ref=IssueRef(key="7"), created_at=START, titles=text, bodies=text, merged_at=START, merge_commit=fix
+    )
 
     class Forge:
         def harvest(self, since):
-            return Harvest(source="Forge", state="complete", pull_requests=[pull])
+            return FetchResult(source="Forge", state="complete", pull_requests=[pull])
 
     history = mine_history(project.repository, REQUEST)
     assert finish(project, history)[fix].unfinished

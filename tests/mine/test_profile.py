@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from freshbench.mine.issues.files import IssueFile
+from freshbench.mine.issues.linker import Linker
+from freshbench.mine.licence import LicenceFinder
 from freshbench.mine.profile import Profiler
-from freshbench.mine.profile.licence import Licences
-from freshbench.mine.tracker.files import IssueFile
-from freshbench.mine.tracker.linking import Linker
 from freshbench.model.profile import Size
 
 EDIT = {"pkg/core.py": "VALUE = 1\n", "tests/test_core.py": "assert 1\n"}
@@ -195,7 +195,7 @@ def test_size_counts_source_alone(project):
     ],
 )
 def test_licences(repo, files, expected):
-    assert Licences(repo.repository, None).at(repo.commit("Start", files))[0] == expected
+    assert LicenceFinder(repo.repository, None).at(repo.commit("Start", files))[0] == expected
 
 
 def test_the_apache_licence_is_known_by_all_of_its_terms(repo):
@@ -204,7 +204,7 @@ def test_the_apache_licence_is_known_by_all_of_its_terms(repo):
         pytest.skip("the system has no copy of the Apache License")
     text = path.read_text()
     texts = [text, text.replace("royalty-free", "paid"), f"{text}\nAs an exception, it may not be sold."]
-    licences = Licences(repo.repository, None)
+    licences = LicenceFinder(repo.repository, None)
     assert [licences.at(repo.commit("Edit", {"LICENSE": one}))[0] for one in texts] == ["Apache-2.0", None, None]
 
 
@@ -219,7 +219,7 @@ def test_the_apache_licence_is_known_by_all_of_its_terms(repo):
     ],
 )
 def test_the_forge_comes_last(repo, files, forge, expected):
-    assert Licences(repo.repository, forge).at(repo.commit("Start", files)) == expected
+    assert LicenceFinder(repo.repository, forge).at(repo.commit("Start", files)) == expected
 
 
 def test_mining_takes_the_labels_of_the_links_and_the_licence_of_the_base(project, tmp_path):

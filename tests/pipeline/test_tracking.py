@@ -8,9 +8,9 @@ from datetime import timedelta
 
 import pytest
 
-from freshbench.mine.tracker.linking import Linker
+from freshbench.mine.issues.linker import Linker
 from freshbench.model.task import UNFINISHED
-from freshbench.model.tracker import Harvest
+from freshbench.model.tracker import FetchResult
 from freshbench.pipeline.build.issues import is_partial, tracking_notes
 from support.commands import as_json, freshbench
 from support.github import FakeGitHub, Reply
@@ -182,7 +182,7 @@ def test_saved_responses_do_not_cover_a_candidate_that_landed_later(days, partia
     task = accepted("new").updated(reason=UNFINISHED)
     linker = Linker([], name=task.repo, since=task.cutoff)
     linker.harvests.append(
-        Harvest(source="GitHub", state="complete", fetched_at=task.change.landed_at + timedelta(days))
+        FetchResult(source="GitHub", state="complete", fetched_at=task.change.landed_at + timedelta(days))
     )
     assert is_partial(linker, [task]) == partial
     assert any("landed after" in note for note in tracking_notes(linker, [task])) == partial

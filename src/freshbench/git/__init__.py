@@ -1,5 +1,6 @@
 """Reading repositories without writing to them or running anything of theirs."""
 
-from freshbench.git.repository import Entry, GitError, Repository
+from freshbench.git.repository import GitError, Repository, TreeEntry
+from freshbench.git.repository import TreeEntry as Entry  # forward  # noqa: F401
 
-__all__ = ["Entry", "GitError", "Repository"]
+__all__ = ["GitError", "Repository", "TreeEntry"]

@@ -16,7 +16,7 @@ Span = tuple[str, str]
 """A base commit (empty for none) and a later commit."""
 
 
-class Edit(NamedTuple):
+class FileEdit(NamedTuple):
     """How one path differs between two trees. A side that lacks the path has the mode `ABSENT`."""
 
     old_mode: str
@@ -31,9 +31,9 @@ class Edit(NamedTuple):
         return [oid for mode, oid in sides if mode not in (ABSENT, SUBMODULE)]
 
 
-def read_edits(repo: Repository, spans: Iterable[Span]) -> dict[Span, list[Edit]]:
+def read_edits(repo: Repository, spans: Iterable[Span]) -> dict[Span, list[FileEdit]]:
     """The edits of many spans in one call. It reads trees alone, so a missing blob does no harm."""
-    edits: dict[Span, list[Edit]] = {span: [] for span in spans}
+    edits: dict[Span, list[FileEdit]] = {span: [] for span in spans}
     if not edits:
         return edits
     output = repo.run(
@@ -43,11 +43,11 @@ def read_edits(repo: Repository, spans: Iterable[Span]) -> dict[Span, list[Edit]
     )
     fields = iter(output.decode(errors="surrogateescape").split("\0")[:-1])
     lists = iter(edits.values())
-    current: list[Edit] = []
+    current: list[FileEdit] = []
     for field in fields:
         if field.startswith(":"):
             old_mode, new_mode, old_oid, new_oid, _ = field[1:].split()
-            current.append(Edit(old_mode, new_mode, old_oid, new_oid, next(fields)))
+            current.append(FileEdit(old_mode, new_mode, old_oid, new_oid, next(fields)))
         else:
             current = next(lists)
     return edits

@@ -1,6 +1,7 @@
 """The commit graph, read whole in one call."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -109,3 +110,41 @@ def _signature(name: str, email: str, seconds: str) -> Signature:
     """A date that cannot be read counts as 1970, so it never passes for fresh."""
     readable = seconds.isdecimal() and int(seconds) <= _LAST_SECOND
     return Signature(name, email, datetime.fromtimestamp(int(seconds) if readable else 0, UTC))
+
+
+def existed_before(dates: Mapping[str, int], parents: Mapping[str, Sequence[str]], limit: datetime) -> set[str]:
+    """`dates` are committer dates in seconds.
+
+    A commit cannot exist before its parents. So where commits that are dated before `limit` descend from ones that
+    are dated after it, one side has a wrong clock, and the side with more commits is believed. A tie goes to the
+    ancestors, unless their date lies in the future. A descendant that even predates the history beneath those
+    ancestors has shown its clock to be wrong, and is not counted.
+    """
+    old = {commit for commit, date in dates.items() if date < limit.timestamp()}
+    children = defaultdict[str, list[str]](list)
+    for commit, own in parents.items():
+        for parent in own:
+            children[parent].append(commit)
+
+    def new_parents(commit: str) -> Iterable[str]:
+        return (parent for parent in parents[commit] if parent not in old)
+
+    now, misdated = datetime.now(UTC).timestamp(), set[str]()
+    for disputed in {parent for commit in old for parent in new_parents(commit) if dates[parent] <= now}:
+        ancestors = _reachable([disputed], new_parents)
+        descendants = _reachable([disputed], children.__getitem__) & old
+        floor = max((dates[parent] for commit in ancestors for parent in parents[commit] if parent in old), default=0)
+        if len(ancestors) >= sum(dates[commit] >= floor for commit in descendants):
+            misdated |= descendants
+    return old - misdated
+
+
+def _reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    found = set(starts)
+    stack = list(found)
+    while stack:
+        for commit in neighbours(stack.pop()):
+            if commit not in found:
+                found.add(commit)
+                stack.append(commit)
+    return found

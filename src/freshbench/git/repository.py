@@ -49,7 +49,7 @@ class GitError(InfrastructureError):
     """A git command failed."""
 
 
-class Entry(NamedTuple):
+class TreeEntry(NamedTuple):
     """A file, symbolic link (mode 120000) or submodule (mode 160000) in a tree."""
 
     mode: str
@@ -111,13 +111,13 @@ class Repository:
         except GitError:
             return None
 
-    def entries(self, commit: str) -> list[Entry]:
+    def entries(self, commit: str) -> list[TreeEntry]:
         """Paths are UTF-8; other bytes come back as surrogate escapes."""
         entries = []
         for row in self.run("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
             head, _, path = row.partition(b"\t")
             mode, _, oid = head.decode().split()
-            entries.append(Entry(mode, oid, path.decode(errors="surrogateescape")))
+            entries.append(TreeEntry(mode, oid, path.decode(errors="surrogateescape")))
         return entries
 
     def blobs(self, oids: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:

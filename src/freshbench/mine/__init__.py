@@ -23,8 +23,8 @@ from typing import Any
 
 from freshbench.git import Repository
 from freshbench.mine.history import MINE_VERSION, MinedHistory, MiningRequest, mine_history, refs_digest
+from freshbench.mine.issues.linker import Linker
 from freshbench.mine.tasks import link_issues
-from freshbench.mine.tracker.linking import Linker
 from freshbench.model.freshness import Gate
 from freshbench.model.task import Task
 

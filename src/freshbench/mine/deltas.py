@@ -1,5 +1,6 @@
 """The identity of a change's source part, free of line numbers, folders and diff algorithms."""
 
+import re
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -8,7 +9,9 @@ from itertools import pairwise
 from typing import Any, Self
 
 from freshbench.git import Repository
-from freshbench.git.diffs import ABSENT, SUBMODULE, Edit
+from freshbench.git.diffs import ABSENT, SUBMODULE, FileEdit, Span, read_edits
+from freshbench.mine.file_roles import is_source
+from freshbench.model.change import Layout
 
 # Unrelated changes do add the same line or two to one file, so a small one must also match in its place.
 SMALL = 6
@@ -114,12 +117,12 @@ def _removed(lines: Counts) -> int:
     return -sum(n for n in lines.values() if n < 0)
 
 
-def file_name(edit: Edit) -> str:
+def file_name(edit: FileEdit) -> str:
     """Without the folder, since branches may differ in layout."""
     return edit.path.rpartition("/")[2]
 
 
-def read_deltas(repo: Repository, changes: Sequence[Sequence[Edit]]) -> Iterator[Delta]:
+def read_deltas(repo: Repository, changes: Sequence[Sequence[FileEdit]]) -> Iterator[Delta]:
     """One delta for each list of edits, from one stream of blobs."""
     if not changes:
         return
@@ -165,7 +168,7 @@ def _spare(old: bytes, new: bytes) -> int:
     return old[: old.rfind(b"\n", 0, same) + 1].rstrip().rfind(b"\n") + 1
 
 
-def _sides(edit: Edit) -> list[tuple[str, bool, str]]:
+def _sides(edit: FileEdit) -> list[tuple[str, bool, str]]:
     both = ((False, edit.old_mode, edit.old_oid), (True, edit.new_mode, edit.new_oid))
     return [(file_name(edit), is_new, oid) for is_new, mode, oid in both if mode not in (ABSENT, SUBMODULE)]
 
@@ -177,3 +180,80 @@ def _gain(name: str, old: Iterable[Iterable[Hashable]], new: Iterable[Iterable[H
         for text in texts:
             counter.update(text)
     return {(name, key): after[key] - before[key] for key, _ in before.items() ^ after.items()}
+
+
+_BARE = re.compile(
+    rb"[\W_]*(?:(?:pass|else|try|finally|break|continue|raise|self|return(?: None| True| False| self)?"
+    rb"|except(?: Exception)?|@(?:property|staticmethod|classmethod|overload))[\W_]*)?"
+)
+_ASIDE = re.compile(rb"(?:import|from \S+ import) .*|(?:#|//).*")
+_RELEASE = re.compile(
+    rb"""\w*(?:version|release|copyright)\w*["']?(?:: ?\w+)?\s*[=:]\s*(?:[(\[]?["']?v?\d|["']copyright).*"""
+    rb"""|copyright\b.*|["']?[\w.\[\],-]+(?: ?[=~<>!]=? ?v?\d[\w.*]*,?)+(?: ?;.*)?["'],?"""
+    rb"""|[\w-]+ ?(?:==|= ["'][\^~<>=]*)\d+\.\d[\w.*]*["']?""",
+    re.IGNORECASE,
+)
+# No common line is this long, and the patterns are not linear.
+_LONGEST = 200
+
+
+def distinctive_lines(delta: Delta) -> int:
+    """How many of its lines are not imports, comments, version numbers, bare keywords or punctuation."""
+    return sum(abs(count) for (_, line), count in delta.lines.items() if not _is_trivial(line))
+
+
+def is_distinctive_in_context(delta: Delta) -> bool:
+    """Whether it moves lines or edits bare ones, such as `return True`, next to a line that tells where."""
+    logic = not delta.lines or any(_matches(line, _BARE) for _, line in delta.lines)
+    return logic and not all(_is_trivial(line) for _, pair in delta.neighbours for line in pair)
+
+
+def _is_trivial(line: bytes) -> bool:
+    return _matches(line, _BARE, _ASIDE, _RELEASE)
+
+
+def _matches(line: bytes, *patterns: re.Pattern[bytes]) -> bool:
+    line = line.strip()
+    return len(line) <= _LONGEST and any(pattern.fullmatch(line) for pattern in patterns)
+
+
+class DeltaCache:
+    def __init__(self, repo: Repository, layout: Layout) -> None:
+        self._repo = repo
+        self._layout = layout
+        self._is_source: dict[str, bool] = {}
+        self._edits: dict[Span, list[FileEdit]] = {}
+        self._has_source: set[Span] = set()
+        self._deltas: dict[Span, Delta] = {}
+
+    def load_edits(self, spans: Iterable[Span]) -> None:
+        for span, edits in read_edits(self._repo, (span for span in spans if span not in self._edits)).items():
+            if source := list(filter(self._source, edits)):
+                self._has_source.add(span)
+            self._edits[span] = source or edits
+
+    def load_deltas(self, spans: Iterable[Span]) -> None:
+        unread = [span for span in dict.fromkeys(spans) if span not in self._deltas]
+        self.load_edits(unread)
+        self._deltas.update(zip(unread, read_deltas(self._repo, [self._edits[span] for span in unread]), strict=True))
+
+    def edits(self, span: Span) -> list[FileEdit]:
+        """Those to the source; where there are none, all. So it is with `names` and `delta`."""
+        if span not in self._edits:
+            self.load_edits([span])
+        return self._edits[span]
+
+    def names(self, span: Span) -> frozenset[str]:
+        return frozenset(map(file_name, self.edits(span)))
+
+    def delta(self, span: Span) -> Delta:
+        self.load_deltas([span])
+        return self._deltas[span]
+
+    def has_source(self, span: Span) -> bool:
+        return bool(self.edits(span)) and span in self._has_source
+
+    def _source(self, edit: FileEdit) -> bool:
+        if edit.blobs and edit.path not in self._is_source:
+            self._is_source[edit.path] = is_source(edit, self._layout)
+        return bool(edit.blobs) and self._is_source[edit.path]

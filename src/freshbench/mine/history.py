@@ -12,16 +12,14 @@ from freshbench.git import Repository
 from freshbench.git.diffs import Span, read_edits
 from freshbench.git.history import Commit, read_history, resolve
 from freshbench.git.repository import WatchedRepository
-from freshbench.mine import messages
-from freshbench.mine.candidates import Candidates
-from freshbench.mine.changes import describe, landed_in, pull_number
-from freshbench.mine.dating import Elsewhere
-from freshbench.mine.dating.numbering import NumberTimeline
-from freshbench.mine.graph import Landing, find_lines
+from freshbench.mine import commit_messages
+from freshbench.mine.changes import Landing, describe, find_lines, join_series, landed_in, pull_number, spans_to_read
+from freshbench.mine.file_roles import is_source
 from freshbench.mine.profile import Profiler
-from freshbench.mine.repeats import Repeats
-from freshbench.mine.roles import is_source
-from freshbench.mine.series import join_series, spans_to_read
+from freshbench.mine.public_dates.git_dates import GitDates
+from freshbench.mine.public_dates.issue_numbers import NumberTimeline
+from freshbench.mine.reverts_and_duplicates import RevertsAndDuplicates
+from freshbench.mine.split import ChangeSplitter
 from freshbench.model.change import Layout
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Window
@@ -143,7 +141,7 @@ class _Miner:
         self._request = request
         self._history = read_history(repo, request.tip)
         tip = next(reversed(self._history))
-        self._candidates = Candidates(repo, request.sizes, request.test_paths, request.runner_files)
+        self._candidates = ChangeSplitter(repo, request.sizes, request.test_paths, request.runner_files)
         self._layout = self._candidates.layout(tip)
         self._landings = _find_landings(repo, self._history, self._layout, request)
         self._changelogs: dict[Landing, dict[str, str]] = {}
@@ -160,7 +158,7 @@ class _Miner:
             return
         window = self._request.window
         recent = [landing for landing in self._landings if _is_recent(landing, window) and not landing.not_one_change]
-        repeats = Repeats(
+        repeats = RevertsAndDuplicates(
             self._repo, self._history, self._layout, everything=self._landings, recent=recent, wanted=wanted
         )
         edits = read_edits(self._repo, (landing.span for landing in wanted))
@@ -180,7 +178,7 @@ class _Miner:
         wanted = [landing for landing in self.tasks if not landing.not_one_change]
         if not wanted:
             return
-        dates = Elsewhere(
+        dates = GitDates(
             self._repo,
             self._history,
             self._layout,
@@ -194,13 +192,14 @@ class _Miner:
         self.numbers = dates.number_timeline()
         self.resolved |= dates.cherry_pick_origins()
 
-    def _evidence(self, landing: Landing, dates: Elsewhere) -> GitEvidence:
+    def _evidence(self, landing: Landing, dates: GitDates) -> GitEvidence:
         named = pull_number(landing)
         number = dates.pull_number(landing, named) or named
         possible = [number, *self._request.forge.pull_numbers(commit.oid for commit in landing.commits)]
         return GitEvidence(
             pull_number=number,
-            is_pull_number=messages.lands_pull_request(landing.last) or dates.pull_number(landing, number) == number,
+            is_pull_number=commit_messages.lands_pull_request(landing.last)
+            or dates.pull_number(landing, number) == number,
             pull_commits=tuple(commit.oid for commit in dates.branch(landing, number)),
             changelog=self._changelogs.get(landing, {}),
             dates={given or "": tuple(dates.sightings(landing, given)) for given in dict.fromkeys(possible)},

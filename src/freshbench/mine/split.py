@@ -1,13 +1,18 @@
 """Splits a change into the fix and the tests, and proves that nothing was lost."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, NamedTuple
 
 from freshbench.ecosystems.base import is_utf8_path
+from freshbench.ecosystems.python.layout import LayoutDetector, detect_layout, paths_pattern
 from freshbench.git import GitError, Repository
-from freshbench.git.diffs import ABSENT, Edit, Span, blob_sizes, file_patches, patches_give
-from freshbench.model.change import Layout
+from freshbench.git.diffs import ABSENT, FileEdit, Span, blob_sizes, file_patches, patches_give
+from freshbench.git.repository import TreeEntry
+from freshbench.mine.changes import Landing
+from freshbench.mine.file_roles import is_source
+from freshbench.mine.passages import changelog_of
+from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Sizes
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
@@ -36,7 +41,7 @@ def joined(files: Iterable[FilePatch], *parts: Part) -> str:
 
 
 def split(
-    repo: Repository, span: Span, edits: Sequence[Edit], layout: Layout, sources: set[str], sizes: Sizes
+    repo: Repository, span: Span, edits: Sequence[FileEdit], layout: Layout, sources: set[str], sizes: Sizes
 ) -> list[FilePatch]:
     """Raises a Rejection unless the change has both source and tests, fits `sizes` and splits cleanly."""
     _require_both(edits, layout, sources)
@@ -47,7 +52,7 @@ def split(
     return files
 
 
-def _require_both(edits: Sequence[Edit], layout: Layout, sources: set[str]) -> None:
+def _require_both(edits: Sequence[FileEdit], layout: Layout, sources: set[str]) -> None:
     tests = [edit for edit in edits if layout.is_test(edit.path)]
     if not edits:
         raise Rejection(Reason.NO_SOURCE, "It changes no file.")
@@ -60,7 +65,7 @@ def _require_both(edits: Sequence[Edit], layout: Layout, sources: set[str]) -> N
         raise Rejection(Reason.NO_TESTS, "It removes tests, but adds or edits none.")
 
 
-def _require_readable(repo: Repository, edits: Sequence[Edit], sizes: Sizes) -> None:
+def _require_readable(repo: Repository, edits: Sequence[FileEdit], sizes: Sizes) -> None:
     if odd := [edit.path for edit in edits if not is_utf8_path(edit.path)]:
         raise Rejection(Reason.ENVIRONMENT, f"A task cannot record a path that is not UTF-8: {_listed(odd)}.")
     size = blob_sizes(repo, {oid for edit in edits for oid in edit.blobs})
@@ -120,3 +125,59 @@ def _require_same_tree(repo: Repository, span: Span, fix: str, tests: str) -> No
 
 def _listed(paths: Iterable[str]) -> str:
     return some(sorted(path.encode(errors="surrogateescape").decode(errors="backslashreplace") for path in paths))
+
+
+class ChangeSplitter:
+    def __init__(
+        self, repo: Repository, sizes: Sizes, test_paths: Sequence[str], runner_files: Sequence[str] = ()
+    ) -> None:
+        self._repo = repo
+        self._sizes = sizes
+        self._test_paths = tuple(test_paths)
+        self._runner = (
+            paths_pattern([name if "/" in name else f"**/{name}" for name in runner_files]) if runner_files else None
+        )
+        self._shipped = LayoutDetector(repo)
+        # One change's fix is usually the next one's base, and has the same paths.
+        self._latest: tuple[str, dict[str, TreeEntry]] = ("", {})
+        self._detect = lru_cache(maxsize=4)(detect_layout)
+
+    def layout(self, commit: str) -> Layout:
+        return self._layout(self._repo.entries(commit))
+
+    def make(self, landing: Landing, edits: Sequence[FileEdit]) -> tuple[Candidate, dict[str, str]]:
+        """With no statement yet, and with what it adds to changelogs. Raises a Rejection when it cannot be one."""
+        layout = self._layout(self._both_trees(landing.span, edits))
+        sources = {edit.path for edit in edits if is_source(edit, layout)}
+        files = split(self._repo, landing.span, edits, layout, sources, self._sizes)
+        candidate = Candidate(
+            layout=layout,
+            fix_patch=joined(files, "fix", "runner"),
+            test_patch=joined(files, "tests"),
+            runner_patch=joined(files, "runner"),
+            fix_files=tuple(sorted(edit.path for edit in edits if not layout.is_test(edit.path))),
+            source_files=tuple(sorted(sources)),
+            test_files=tuple(sorted(edit.path for edit in edits if layout.is_test(edit.path))),
+            statement="",
+            statement_sources=(),
+        )
+        return candidate, changelog_of(files)
+
+    def _both_trees(self, span: Span, edits: Sequence[FileEdit]) -> list[TreeEntry]:
+        base, commit = span
+        known, tree = self._latest
+        if known != base:
+            tree = {entry.path: entry for entry in self._repo.entries(base)}
+        new = [TreeEntry(edit.new_mode, edit.new_oid, edit.path) for edit in edits if edit.new_mode != ABSENT]
+        both = [*tree.values(), *new]
+        for edit in edits:
+            tree.pop(edit.path, None)
+        self._latest = commit, tree | {entry.path: entry for entry in new}
+        return both
+
+    def _layout(self, entries: Sequence[TreeEntry]) -> Layout:
+        paths = frozenset(entry.path for entry in entries)
+        layout = self._detect(paths, self._test_paths)
+        shipped = self._shipped.among(entries, layout)
+        layout = self._detect(paths, self._test_paths, frozenset(shipped)) if shipped else layout
+        return layout.model_copy(update={"runner": self._runner}) if self._runner else layout

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from freshbench.git import Repository
 from freshbench.git.diffs import read_edits
 from freshbench.git.history import Commit, read_commits
+from freshbench.mine.category import with_labels
 from freshbench.mine.changes import task_id
-from freshbench.mine.dating.numbering import NumberTimeline
 from freshbench.mine.history import GitEvidence, MinedHistory, apply_cutoff, as_failed, mine_history
+from freshbench.mine.issues.linker import ChangeToLink, Linker, LinkResult
 from freshbench.mine.passages import draft, gather
-from freshbench.mine.profile.category import with_labels
-from freshbench.mine.tracker.linking import Linked, Linker, Work
+from freshbench.mine.public_dates.issue_numbers import NumberTimeline
 from freshbench.model.change import Change
 from freshbench.model.freshness import PublicDate
 from freshbench.model.task import CandidateTask, Task
-from freshbench.model.tracker import Missing, Ref
+from freshbench.model.tracker import IssueRef, UnreadIssue
 from freshbench.statement import solutions_in, template_lines
 
 
@@ -38,7 +38,7 @@ def link_issues(repo: Repository, history: MinedHistory, linker: Linker, salt: s
     return sorted(named, key=lambda task: task.change.landed_at)
 
 
-def _read_works(repo: Repository, history: MinedHistory) -> dict[str, Work]:
+def _read_works(repo: Repository, history: MinedHistory) -> dict[str, ChangeToLink]:
     """By fix commit, what the linker needs to know about each change."""
     changes = [task.change for task in history.tasks if task.change.fix_commit in history.evidence]
     oids = {oid for change in changes for oid in (*change.commits, *history.evidence[change.fix_commit].pull_commits)}
@@ -46,7 +46,7 @@ def _read_works(repo: Repository, history: MinedHistory) -> dict[str, Work]:
     works = {}
     for change in changes:
         evidence = history.evidence[change.fix_commit]
-        works[change.fix_commit] = Work(
+        works[change.fix_commit] = ChangeToLink(
             commits=[commits[oid] for oid in change.commits],
             branch=[commits[oid] for oid in evidence.pull_commits],
             changelog=evidence.changelog,
@@ -56,12 +56,12 @@ def _read_works(repo: Repository, history: MinedHistory) -> dict[str, Work]:
     return works
 
 
-def _pull_number(evidence: GitEvidence, linked: Linked) -> str | None:
+def _pull_number(evidence: GitEvidence, linked: LinkResult) -> str | None:
     """An issue source knows the number better than git does."""
     return linked.pull_request.ref.key.removeprefix("!") if linked.pull_request else evidence.pull_number
 
 
-def _evidence_for(repo: Repository, history: MinedHistory, links: Mapping[str, Linked]) -> dict[str, GitEvidence]:
+def _evidence_for(repo: Repository, history: MinedHistory, links: Mapping[str, LinkResult]) -> dict[str, GitEvidence]:
     """The evidence of the history, with dates for every pull request that was linked.
 
     In rare cases a look-up finds a pull request that the request did not list. Its change is then mined again.
@@ -78,7 +78,9 @@ def _evidence_for(repo: Repository, history: MinedHistory, links: Mapping[str, L
     return history.evidence | again.evidence
 
 
-def _with_dates(repo: Repository, task: Task, evidence: GitEvidence, linked: Linked, numbers: NumberTimeline) -> Task:
+def _with_dates(
+    repo: Repository, task: Task, evidence: GitEvidence, linked: LinkResult, numbers: NumberTimeline
+) -> Task:
     number = _pull_number(evidence, linked)
     change = task.change.seen([*evidence.dates[number or ""], *linked.sightings])
     if isinstance(task, CandidateTask) and linked.issues:
@@ -89,24 +91,24 @@ def _with_dates(repo: Repository, task: Task, evidence: GitEvidence, linked: Lin
     return task.updated(change=change, tracking=tracking).bounded_by_issue_numbers()
 
 
-def _dated_by_pull_number(change: Change, evidence: GitEvidence, linked: Linked, numbers: NumberTimeline) -> Change:
+def _dated_by_pull_number(change: Change, evidence: GitEvidence, linked: LinkResult, numbers: NumberTimeline) -> Change:
     """A squash is dated when it lands, so only its number shows that the pull request was open long before."""
     number = evidence.pull_number
     if number is None or not evidence.is_pull_number:
         return change
-    was_read = any(link.ref == Ref(key=number) for link in linked.tracking.links)
+    was_read = any(link.ref == IssueRef(key=number) for link in linked.tracking.links)
     opened_by = numbers.opened_by(number)
     if was_read or opened_by is None:
         return change
     return change.seen_earlier([PublicDate.by_number(f"pull request #{number}", opened_by, solution=True)])
 
 
-def _dated_by_number(issue: Missing, numbers: NumberTimeline) -> Missing:
+def _dated_by_number(issue: UnreadIssue, numbers: NumberTimeline) -> UnreadIssue:
     opened_by = None if issue.ref.repo else numbers.opened_by(issue.ref.key)
     return issue.model_copy(update={"opened_by": opened_by}) if opened_by else issue
 
 
-def _described_commits(work: Work) -> Sequence[Commit]:
+def _described_commits(work: ChangeToLink) -> Sequence[Commit]:
     """A merge's title comes first. A rebased series is a copy of its branch, so the branch adds nothing."""
     *earlier, last = work.commits
     if last.is_merge:
@@ -119,7 +121,7 @@ class _StatementDrafter:
         self._template = template_lines(repo, tip)
         self._edits = read_edits(repo, (commit.span for commit in commits if not commit.is_merge))
 
-    def describe(self, task: CandidateTask, work: Work, linked: Linked) -> CandidateTask:
+    def describe(self, task: CandidateTask, work: ChangeToLink, linked: LinkResult) -> CandidateTask:
         """The task with its passages, its draft statement, and the category that its labels give."""
         passages = gather(
             task.change,

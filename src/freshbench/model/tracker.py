@@ -9,7 +9,7 @@ from pydantic import Field
 from freshbench.model.record import Instant, Record, Value
 
 
-class Ref(Value):
+class IssueRef(Value):
     """Names an issue or a pull request."""
 
     repo: str = ""
@@ -30,7 +30,7 @@ class Revision(Value):
 class Post(Value):
     """An issue, or the part of a pull request that is like one."""
 
-    ref: Ref
+    ref: IssueRef
     kind: Literal["issue", "pull request"] = "issue"
     created_at: Instant
     titles: tuple[Revision, ...]
@@ -63,12 +63,12 @@ class PullRequest(Post):
     merged_at: Instant
     merge_commit: str | None
     commits: tuple[PullCommit, ...] = ()
-    closes: tuple[Ref, ...] = ()
+    closes: tuple[IssueRef, ...] = ()
     """The tracker's own closing links. Their posts are among the harvest's `issues`."""
 
 
-class Missing(Value):
-    ref: Ref
+class UnreadIssue(Value):
+    ref: IssueRef
     why: str
     """Words that follow the name, such as "was deleted, or the token may not read it"."""
     for_good: bool
@@ -79,7 +79,7 @@ class Missing(Value):
     """Its date, if an earlier build read it before it went."""
 
 
-class Harvest(Record):
+class FetchResult(Record):
     """One answer of a tracker."""
 
     source: str
@@ -96,19 +96,19 @@ class Harvest(Record):
     licence: str | None = None
     pull_requests: tuple[PullRequest, ...] = ()
     issues: tuple[Post, ...] = ()
-    missing: tuple[Missing, ...] = ()
+    missing: tuple[UnreadIssue, ...] = ()
 
     def covers(self, landed_at: datetime) -> bool:
         return self.state == "complete" and (self.fetched_at is None or landed_at <= self.fetched_at)
 
 
-class Tracker(Protocol):
+class IssueSource(Protocol):
     """A source of issues. Wrong input raises; an outage gives a harvest that says so."""
 
-    def harvest(self, since: datetime) -> Harvest:
+    def harvest(self, since: datetime) -> FetchResult:
         """All that was merged from `since` on, with the issues that it closes; or all that a file holds."""
 
-    def look_up(self, refs: Collection[Ref]) -> Harvest:
+    def look_up(self, refs: Collection[IssueRef]) -> FetchResult:
         """Each of `refs` is in the answer's `issues` or `missing`. A number may turn out to be a pull request."""
 
 
@@ -128,10 +128,10 @@ class ForgeFacts(Value):
                 yield self.rebased_from[commit]
 
 
-class Link(Value):
+class IssueLink(Value):
     """A post that belongs to a change."""
 
-    ref: Ref
+    ref: IssueRef
     kind: Literal["issue", "pull request"]
     source: str
     found_by: str
@@ -146,8 +146,13 @@ class Tracking(Value):
     state: Literal["complete", "partial", "not read"] = "not read"
     """Unless complete, the change may have been public earlier than its dates show."""
     sources: tuple[str, ...] = ()
-    links: tuple[Link, ...] = ()
-    unread: tuple[Missing, ...] = ()
+    links: tuple[IssueLink, ...] = ()
+    unread: tuple[UnreadIssue, ...] = ()
     """Issues that the change names as its own, and whose date and text are not known."""
     cut_short: bool = Field(default=False, exclude_if=lambda value: not value)
     """A source that the build was given failed, or gave only a part of what it has."""
+
+
+Ref = IssueRef  # forward
+
+Missing = UnreadIssue  # forward

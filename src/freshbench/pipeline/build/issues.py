@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from freshbench.git.source import Source
-from freshbench.mine.tracker.files import IssueFile
-from freshbench.mine.tracker.github import github_tracker
-from freshbench.mine.tracker.linking import Linker
+from freshbench.git.mirror import Mirror
+from freshbench.mine.issues.files import IssueFile
+from freshbench.mine.issues.github.source import github_source
+from freshbench.mine.issues.linker import Linker
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.task import Task
-from freshbench.model.tracker import Tracker
+from freshbench.model.tracker import IssueSource
 from freshbench.pipeline.progress import Progress
 from freshbench.store import Workspace
 
@@ -20,9 +20,9 @@ _LOST = (
 
 
 def trackers_of(
-    workspace: Workspace, config: Config, repo: RepoConfig, source: Source, name: str, progress: Progress
-) -> list[Tracker]:
-    github = github_tracker(
+    workspace: Workspace, config: Config, repo: RepoConfig, source: Mirror, name: str, progress: Progress
+) -> list[IssueSource]:
+    github = github_source(
         setting=repo.github, origin=source.origin, url=config.github_url, folder=workspace.github, say=progress.say
     )
     if github is None and repo.github and config.github_url:

@@ -1,0 +1,191 @@
+"""A private mirror of the repository that the user names. The original is only ever read."""
+
+import fcntl
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from freshbench.git.repository import LOCATION_VARIABLES, GitError, Repository, run_git
+from freshbench.host.leftovers import replacing
+from freshbench.host.web import NO_REMOTE, may_contact
+from freshbench.model.errors import InfrastructureError, InputError
+
+_SHORT_NAME = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+", re.ASCII)
+_SCP = re.compile(r"(?:[^/@:]+@)?(?P<host>[^/@:-][^/@:]*):(?P<path>(?!//)[^:].*)")
+_SCHEMES = ("https", "http", "ssh", "git")
+_NAMELESS_FOLDERS = {".git", "git", "repo", "repository", "src", "clone", "checkout", "mirror"}
+_PULL_REFS = ("refs/pull/*/head", "refs/merge-requests/*/head")
+_REFS = ("refs/heads", "refs/tags", "refs/remotes", *_PULL_REFS)
+_TIP = "refs/freshbench/tip"
+
+
+@dataclass(frozen=True)
+class Mirror:
+    name: str
+    repo: Repository
+    tip: str
+    origin: tuple[str, str] | None = None
+    """The host that it came from, and its `owner/name` there."""
+
+
+def locate(source: str) -> Path | str:
+    """A git directory on this machine, or an address to fetch from. Nothing is contacted."""
+    path = Path(os.path.expanduser(source.removeprefix("file://")))
+    if source.strip() and os.path.exists(path):
+        return _git_dir(path)
+    if _SHORT_NAME.fullmatch(source) and not os.path.isdir(path.parent):
+        return f"https://github.com/{source.removesuffix('.git')}.git"
+    if _host_and_path(source):
+        return source
+    raise InputError(
+        f"{without_login(source)!r} is not a repository: there is no such folder.",
+        "Give a clone, a bare repository, a URL, or owner/name for one on GitHub.",
+    )
+
+
+def open_mirror(source: str, mirrors: Path, branch: str | None = None) -> Mirror:
+    place = locate(source)
+    if isinstance(place, str) and (parts := _host_and_path(place)) and not may_contact(parts[0]):
+        raise InputError(
+            f"{NO_REMOTE} is set, so {without_login(place)} cannot be fetched.",
+            "Unset it, or give the path of a clone.",
+        )
+    folder = mirrors / hashlib.sha256(os.fsencode(without_login(str(place)))).hexdigest()[:16]
+    mirror = Repository(folder)
+    with _alone_in(folder):
+        name, address = _borrow(place, mirror) if isinstance(place, Path) else (_fetch(place, mirror), place)
+    names = [f"refs/{kind}/{branch}" for kind in ("heads", "remotes/origin", "remotes", "tags")]
+    tip = next(filter(None, map(mirror.commit, names if branch else [_TIP])), None)
+    if tip is None and branch:
+        raise InputError(f"{name} has no branch called {branch!r}.", "Correct `branch` in freshbench.toml.")
+    if tip is None:
+        raise InputError(
+            f"{name} has no commit on its default branch.",
+            "Give a repository with history, or name a `branch` in freshbench.toml.",
+        )
+    parts = _host_and_path(address)
+    return Mirror(name, mirror, tip, parts and (parts[0].lower(), name))
+
+
+@contextmanager
+def _alone_in(mirror: Path) -> Iterator[None]:
+    """Any lock of git's that is there then is left from a process that was killed, and would stop every fetch."""
+    mirror.mkdir(parents=True, exist_ok=True)
+    with (mirror / "in-use").open("w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        for stale in (*mirror.glob("*.lock"), *mirror.glob("refs/**/*.lock")):
+            stale.unlink(missing_ok=True)
+        yield
+
+
+def _host_and_path(address: str) -> tuple[str, str] | None:
+    try:
+        url = urlsplit(address)
+    except ValueError:
+        return None
+    if url.scheme in _SCHEMES and url.hostname:
+        return url.hostname, url.path
+    scp = _SCP.fullmatch(address)
+    return (scp["host"], scp["path"]) if scp else None
+
+
+def without_login(text: str) -> str:
+    return re.sub(r"(?<=://)[^/@\s]+@", "", text)
+
+
+def _name(address: str) -> str | None:
+    parts = _host_and_path(address)
+    return "/".join(parts[1].strip("/").removesuffix(".git").split("/")[-2:]) if parts else None
+
+
+def _git_dir(path: Path) -> Path:
+    """Only the folder itself counts: git would otherwise settle for any repository above it."""
+    for candidate in (path / ".git", path):
+        try:
+            found = run_git("rev-parse", "--resolve-git-dir", str(candidate.absolute()), env=LOCATION_VARIABLES)
+        except GitError:
+            continue
+        return Path(os.fsdecode(found.rstrip(b"\n"))).resolve()
+    raise InputError(
+        f"{path} is not a git repository.", "Give the top folder of a clone, or a bare repository, or a URL."
+    )
+
+
+def _borrow(git_dir: Path, mirror: Repository) -> tuple[str, str]:
+    """Use the user's objects in place, under refs and a configuration of our own. Returns its name and origin."""
+    theirs = Repository(git_dir)
+    settings = dict(line.partition("\n")[::2] for line in theirs.text("config", "--list", "-z").split("\0"))
+    if theirs.text("rev-parse", "--is-shallow-repository") == "true":
+        raise InputError(
+            f"{git_dir} is a shallow clone, so changes would be missed and wrongly dated.",
+            "Run `git fetch --unshallow` in it, or give its URL.",
+        )
+    if any(key.endswith(".promisor") or key == "extensions.partialclone" for key in settings):
+        raise InputError(
+            f"{git_dir} is a partial clone: it lacks the files of older commits.",
+            "Clone it again without --filter, or give its URL.",
+        )
+    if theirs.text("rev-parse", "--show-object-format") != "sha1":
+        raise InputError(f"{git_dir} does not use SHA-1 object names.", "Give a SHA-1 copy of the repository.")
+    if (mirror.git_dir / "reftable").exists():
+        # It could never see the refs that are written below, and it has no objects of its own.
+        for entry in mirror.git_dir.iterdir():
+            if entry.is_dir():
+                shutil.rmtree(entry)
+        for name in ("HEAD", "config"):
+            (mirror.git_dir / name).unlink(missing_ok=True)
+    _initialise(mirror)
+    objects = theirs.run("rev-parse", "--path-format=absolute", "--git-path", "objects")
+    (mirror.git_dir / "objects/info/alternates").write_bytes(objects)
+    refs = theirs.run("for-each-ref", "--format=%(objectname) %(refname)", *_REFS)
+    head = theirs.commit("HEAD")
+    with replacing(mirror.git_dir / "packed-refs") as partial:
+        partial.write_bytes(refs + (f"{head} {_TIP}\n".encode() if head else b""))
+    folder = next((part for part in reversed(git_dir.parts) if part not in _NAMELESS_FOLDERS), "")
+    plain = os.fsencode(folder).decode(errors="replace").removesuffix(".git")
+    origin = settings.get("remote.origin.url", "")
+    return _name(origin) or plain, origin
+
+
+def _fetch(address: str, mirror: Repository) -> str:
+    """With the user's own git configuration, which holds their credentials and proxy."""
+    parts = _host_and_path(address)
+    assert parts
+    _initialise(mirror)
+    env = {**LOCATION_VARIABLES, "GIT_DIR": str(mirror.git_dir), "GIT_TERMINAL_PROMPT": "0"}
+    try:
+        run_git(
+            *("-c", f"core.hooksPath={os.devnull}", "-c", "gc.auto=0", "-c", "maintenance.auto=false"),
+            *("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--update-shallow", "--", address),
+            *("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", f"+HEAD:{_TIP}"),
+            *(f"+{refs}:{refs}" for refs in _PULL_REFS),
+            env=env,
+        )
+    except GitError as error:
+        cause = f"Cannot fetch {without_login(address)}: {without_login(error.cause)}"
+        wrong = r"not found|not exported|not appear to be|Authentication|could not read Username|denied|remote ref"
+        if re.search(wrong, error.cause):
+            raise InputError(cause, "Check the name. A private repository needs credentials in git.") from None
+        raise InfrastructureError(cause, "Check the network, or give the path of a clone.") from None
+    if mirror.text("rev-parse", "--is-shallow-repository") == "true":
+        raise InputError(f"{without_login(address)} serves a shallow clone.", "Give a repository with full history.")
+    return _name(address) or parts[0]
+
+
+def empty_mirror(folder: Path) -> Repository:
+    """Made if it is not there."""
+    with _alone_in(folder):
+        _initialise(mirror := Repository(folder))
+    return mirror
+
+
+def _initialise(mirror: Repository) -> None:
+    """Once. Git damages a repository that it initialises again under another default ref format."""
+    if not (mirror.git_dir / "objects/info").is_dir():
+        mirror.run("init", "--quiet", "--bare", "--template=", "--object-format=sha1")

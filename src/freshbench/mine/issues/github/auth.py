@@ -1,0 +1,136 @@
+"""Where a forge's GraphQL API is, from any address that people know it by."""
+
+import logging
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import httpx
+
+from freshbench.host.web import is_loopback
+from freshbench.model.errors import InputError
+
+_VARIABLE = "GITHUB_GRAPHQL_URL"
+_REMEDY = "Give the address of your GitHub, such as https://github.example.com, or leave it out for github.com."
+_CLOUD = re.compile(r"(?:(?:api|www|ssh)\.)?(github\.com|[\w-]+\.ghe\.com)")
+
+
+@dataclass(frozen=True)
+class ApiAddress:
+    url: str
+    host: str
+    """As repositories' addresses have it: without `api.` and without a port."""
+
+    @property
+    def self_hosted(self) -> bool:
+        return not _CLOUD.fullmatch(self.host)
+
+    @property
+    def loopback(self) -> bool:
+        return is_loopback(self.host)
+
+    def serves(self, host: str) -> bool:
+        return _plain(host) == self.host
+
+
+def find_address(given: str | None) -> ApiAddress:
+    """No message quotes the address, since a token may have been pasted into it."""
+    origin, text = "`github_url`", (given or "").strip()
+    if not text:
+        origin, text = _VARIABLE, os.environ.get(_VARIABLE, "").strip() or "github.com"
+    try:
+        url = httpx.URL(text if "://" in text else f"https://{text}")
+    except (httpx.InvalidURL, ValueError):
+        url = httpx.URL()
+    host = url.raw_host.decode(errors="replace")
+    if url.scheme not in ("http", "https") or not _is_host(host) or not 0 <= (url.port or 0) < 2**16:
+        raise InputError(f"{origin} is not a web address.", _REMEDY)
+    if url.userinfo or url.query:
+        raise InputError(
+            f"{origin} holds a user name, a password or a query.", "Give the address alone, and set GITHUB_TOKEN."
+        )
+    address = ApiAddress(str(url.copy_with(path=_api_path(url.path), fragment=None)), _plain(host))
+    if not address.self_hosted:
+        return ApiAddress(f"https://api.{address.host}/graphql", address.host)
+    if url.scheme == "http" and not address.loopback:
+        raise InputError(f"{origin} starts with http://, which would send the token unencrypted.", "Use https://.")
+    return address
+
+
+def _is_host(text: str) -> bool:
+    # GitHub's tokens start like `ghp_`, and one that was given in place of an address must not be looked up.
+    return re.fullmatch(r"([a-z0-9-]{1,63}\.)*[a-z0-9-]{1,63}\.?|[0-9a-f:]+", text.lower()) is not None
+
+
+def _plain(host: str) -> str:
+    host = host.lower().rstrip(".")
+    return cloud[1] if (cloud := _CLOUD.fullmatch(host)) else host
+
+
+def _api_path(path: str) -> str:
+    path = path.rstrip("/")
+    if api := re.fullmatch(r"(.*)/api/(?:v3|graphql|v3/graphql)", path, re.IGNORECASE):
+        return f"{api[1]}/api/graphql"
+    return path if path == "/graphql" else "/api/graphql"
+
+
+_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
+_ENTERPRISE_VARIABLES = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+_GH_SECONDS = 20
+# GitHub's tokens have 40 characters or more. Hiding a stand-in such as "x" would garble every text.
+_SHORTEST_SECRET = 8
+# These log the status line and the headers of each reply.
+_LOGGERS = ("httpx", "httpcore.http11")
+
+
+@dataclass(frozen=True)
+class Token:
+    origin: str
+    secret: str = field(repr=False)
+
+    def hide(self, text: str) -> str:
+        return text.replace(self.secret, "[token]") if len(self.secret) >= _SHORTEST_SECRET else text
+
+    @contextmanager
+    def hidden_from_logs(self) -> Iterator[None]:
+        def hide(record: logging.LogRecord) -> bool:
+            record.msg, record.args = self.hide(record.getMessage()), ()
+            return True
+
+        for name in _LOGGERS:
+            logging.getLogger(name).addFilter(hide)
+        try:
+            yield
+        finally:
+            for name in _LOGGERS:
+                logging.getLogger(name).removeFilter(hide)
+
+
+def find_token(address: ApiAddress) -> Token | None:
+    for name in (*(_ENTERPRISE_VARIABLES if address.self_hosted else ()), *_VARIABLES):
+        if token := _token(name, os.environ.get(name, "")):
+            return token
+    try:
+        done = subprocess.run(
+            ["gh", "auth", "token", f"--hostname={address.host}"],
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            timeout=_GH_SECONDS,
+            check=True,
+        )
+    except (OSError, subprocess.SubprocessError):
+        return None
+    return _token("`gh auth token`", done.stdout.decode(errors="replace"))
+
+
+def _token(origin: str, text: str) -> Token | None:
+    token = Token(origin, text.strip("\ufeff\"' \t\r\n"))
+    if not re.fullmatch(r"[!-~]*", token.secret):
+        raise InputError(
+            f"The token from {origin} has a space, a line break or another character that no token has.",
+            "Copy the token again, or set `github = false` for this repository in freshbench.toml.",
+        )
+    return token if token.secret else None

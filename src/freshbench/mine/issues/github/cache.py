@@ -1,0 +1,107 @@
+"""What GitHub answered, kept so that a build resumes, repeats offline, and later asks only for what changed."""
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from datetime import datetime
+from pathlib import Path
+from typing import Self, TypeVar
+
+from freshbench.model.record import Instant, Record, Value, digest_of
+from freshbench.model.tracker import IssueRef, Post, PullCommit
+from freshbench.store.files import locked, read_record, write_record
+
+R = TypeVar("R", bound=Record)
+
+
+class RepoInfo(Record):
+    names: tuple[str, ...]
+    """The one asked for, then today's if that differs."""
+    licence: str | None = None
+    fork: bool = False
+    parent: str | None = None
+
+
+class CachedPost(Record):
+    """One issue or pull request, or the answer that there is none."""
+
+    ref: IssueRef
+    fetched_at: Instant
+    updated_at: Instant | None = None
+    """GitHub's date of this version. None where a part was refused, so that it is asked for again."""
+    post: Post | None = None
+    why_missing: str = ""
+    created_at: Instant | None = None
+    """Of one that has gone since it was read. It was public all the same."""
+    merged: bool = False
+    merge_commit: str | None = None
+    commits: tuple[PullCommit, ...] = ()
+    unlisted_commits: int = 0
+
+
+class MergedPull(Value):
+    """One merged pull request."""
+
+    ref: IssueRef
+    merged_at: Instant
+    closes: tuple[IssueRef, ...]
+    closes_hidden: bool
+    """It also closes an issue that the token may not read."""
+
+
+class PullListing(Record):
+    rows: tuple[MergedPull, ...]
+    since: Instant
+    fetched_at: Instant
+
+
+class PullListings(Record):
+    whole: PullListing | None = None
+    """Holds every pull request that was merged between its two dates."""
+    unfinished: PullListing | None = None
+    """What later runs read before they were stopped. It is kept apart so that it never spoils `whole`."""
+
+    def rows(self) -> dict[IssueRef, MergedPull]:
+        return {row.ref: row for listing in (self.whole, self.unfinished) if listing for row in listing.rows}
+
+    def begun(self, rows: Iterable[MergedPull], since: datetime, now: datetime) -> Self:
+        kept = {row.ref: row for row in (*(self.unfinished.rows if self.unfinished else ()), *rows)}
+        return type(self)(
+            whole=self.whole, unfinished=PullListing(rows=tuple(kept.values()), since=since, fetched_at=now)
+        )
+
+    def finished(self, rows: Iterable[MergedPull], since: datetime, now: datetime) -> Self:
+        older = [row for row in self.rows().values() if row.merged_at < since]
+        if self.whole and self.whole.since < since <= self.whole.fetched_at:
+            since = self.whole.since
+        return type(self)(whole=PullListing(rows=(*older, *rows), since=since, fetched_at=now))
+
+
+class ResponseCache:
+    def __init__(self, folder: Path, url: str, repo: str) -> None:
+        self._repo = repo
+        self._folder = folder / digest_of(url, repo)[:16]
+
+    def lock(self) -> AbstractContextManager[None]:
+        return locked(self._folder / "lock")
+
+    def about(self) -> RepoInfo:
+        return _read(self._folder / "about.json", RepoInfo) or RepoInfo(names=(self._repo,))
+
+    def listings(self) -> PullListings:
+        return _read(self._folder / "merged.json", PullListings) or PullListings()
+
+    def entry(self, ref: IssueRef) -> CachedPost | None:
+        return _read(self._path(ref), CachedPost)
+
+    def keep(self, record: RepoInfo | PullListings | CachedPost) -> None:
+        if isinstance(record, CachedPost):
+            write_record(self._path(record.ref), record)
+        else:
+            write_record(self._folder / ("about.json" if isinstance(record, RepoInfo) else "merged.json"), record)
+
+    def _path(self, ref: IssueRef) -> Path:
+        return self._folder / "posts" / f"{ref.key}{'-' + digest_of(ref.repo)[:16] if ref.repo else ''}.json"
+
+
+def _read(path: Path, kind: type[R]) -> R | None:
+    return read_record(path, kind) if path.exists() else None

@@ -1,0 +1,224 @@
+"""The shapes of GitHub's answers. A field that may be null must still be there: a wrong answer is not an empty one."""
+
+import re
+from collections.abc import Collection
+from datetime import timedelta
+from typing import Annotated, Any, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from freshbench.model.record import Instant
+from freshbench.model.tracker import IssueRef, Post, PullCommit, Revision
+
+T = TypeVar("T")
+REPO_NAME = r"[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+"
+Oid = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+
+
+class _Node(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+
+
+class GraphQLError(_Node):
+    message: str = ""
+    type: str | None = None
+    path: list[str | int] | None = None
+
+    @property
+    def is_refusal(self) -> bool:
+        """Asking again would give the same."""
+        return self.type in ("NOT_FOUND", "FORBIDDEN", "INSUFFICIENT_SCOPES")
+
+
+class GraphQLReply(_Node):
+    data: dict[str, Any] | None = None
+    errors: list[GraphQLError] | None = None
+    message: str = ""
+
+    def errors_in(self, field: str) -> list[GraphQLError]:
+        return [error for error in self.errors or () if error.path and error.path[0] == field]
+
+
+class PageInfo(_Node):
+    has_next_page: bool
+    end_cursor: str | None
+
+
+class Page(_Node, Generic[T]):
+    total_count: int
+    page_info: PageInfo
+    nodes: list[T | None]
+    """None for one that the token may not read."""
+
+    @property
+    def readable(self) -> list[T]:
+        return [node for node in self.nodes if node is not None]
+
+
+class RepoNameNode(_Node):
+    name_with_owner: Annotated[str, Field(pattern=f"^{REPO_NAME}$")]
+
+
+class LicenceNode(_Node):
+    spdx_id: str | None
+
+
+class RepositoryNode(RepoNameNode):
+    is_fork: bool
+    parent: RepoNameNode | None
+    license_info: LicenceNode | None
+
+
+class ClosedIssueNode(_Node):
+    number: int
+    updated_at: Instant
+    repository: RepoNameNode
+
+
+class MergedPullNode(_Node):
+    id: str
+    number: int
+    updated_at: Instant
+    merged_at: Instant
+    closes: Page[ClosedIssueNode] | None
+
+
+class LabelNode(_Node):
+    name: str
+
+
+class EditNode(_Node):
+    edited_at: Instant
+    deleted_at: Instant | None
+    diff: str | None
+
+
+class RenameNode(_Node):
+    created_at: Instant
+    previous_title: str
+    current_title: str
+
+
+class CloserNode(_Node):
+    """A commit, a pull request, or a project, which has none of these."""
+
+    oid: Oid | None = None
+    number: int | None = None
+    repository: RepoNameNode | None = None
+
+
+class ClosedEventNode(_Node):
+    closer: CloserNode | None
+
+
+class GitObject(_Node):
+    oid: Oid
+
+
+class CommitNode(GitObject):
+    message: str
+    authored_date: Instant
+    committed_date: Instant
+
+
+class PullCommitNode(_Node):
+    commit: CommitNode
+
+
+class PostNode(_Node):
+    id: str
+    title: str
+    body: str
+    created_at: Instant
+    updated_at: Instant
+    last_edited_at: Instant | None
+    includes_created_edit: bool
+    labels: Page[LabelNode] | None
+    edits: Page[EditNode] | None
+    renames: Page[RenameNode]
+
+
+class IssueNode(PostNode):
+    kind: Literal["IssueNode"] = Field(alias="__typename")
+    closings: Page[ClosedEventNode]
+
+
+class PullNode(PostNode):
+    kind: Literal["PullRequest"] = Field(alias="__typename")
+    merged: bool
+    merge_commit: GitObject | None
+    commits: Page[PullCommitNode]
+
+
+class LookupNode(_Node):
+    issue_or_pull_request: Annotated[IssueNode | PullNode, Field(discriminator="kind")] | None
+
+
+# A post and its first revision are separate rows, so their times can fall either side of a second.
+_SAME_MOMENT = timedelta(seconds=1)
+
+
+def ref_in(repository: RepoNameNode, number: int, names: Collection[str]) -> IssueRef:
+    name = repository.name_with_owner.lower()
+    return IssueRef(repo="" if name in names else name, key=str(number))
+
+
+def post_of(node: IssueNode | PullNode, ref: IssueRef, names: Collection[str]) -> Post:
+    closers = [event.closer for event in node.closings.readable] if isinstance(node, IssueNode) else []
+    return Post(
+        ref=ref,
+        kind="issue" if isinstance(node, IssueNode) else "pull request",
+        created_at=node.created_at,
+        titles=_titles(node),
+        bodies=_bodies(node),
+        labels=tuple(dict.fromkeys(label.name for label in node.labels.readable)) if node.labels else (),
+        fixed_by=tuple(dict.fromkeys(fix for closer in closers if (fix := _fix(closer, names)))),
+    )
+
+
+def commit_of(commit: CommitNode) -> PullCommit:
+    # GitHub's own headline is cut at about 70 characters. This is git's subject.
+    paragraph = re.split(r"\n\s*\n", commit.message.strip(), maxsplit=1)[0]
+    subject = " ".join(line.rstrip() for line in paragraph.split("\n"))
+    return PullCommit(
+        oid=commit.oid, subject=subject, authored_at=commit.authored_date, committed_at=commit.committed_date
+    )
+
+
+def _fix(closer: CloserNode | None, names: Collection[str]) -> str | None:
+    if not (closer and closer.repository and closer.repository.name_with_owner.lower() in names):
+        return None
+    return f"#{closer.number}" if closer.number else closer.oid
+
+
+def _titles(node: PostNode) -> tuple[Revision, ...]:
+    renames = sorted(node.renames.readable, key=lambda rename: rename.created_at)
+    later = [Revision(at=max(rename.created_at, node.created_at), text=rename.current_title) for rename in renames]
+    if len(renames) < len(node.renames.nodes):
+        today = Revision(at=max(node.updated_at, node.created_at, *(each.at for each in later)), text=node.title)
+        return (Revision(at=node.created_at, text=None), *later, today)
+    return (Revision(at=node.created_at, text=renames[0].previous_title if renames else node.title), *later)
+
+
+def _bodies(node: PostNode) -> tuple[Revision, ...]:
+    """The schema calls `diff` a summary. In practice it is the whole text after the edit, newest first, and the
+    oldest is the text as posted. None of that is promised, so each part is checked before it is relied on.
+    """
+    if node.last_edited_at is None and not (node.edits and node.edits.nodes):
+        return (Revision(at=node.created_at, text=node.body),)
+    edits = sorted(node.edits.readable[::-1] if node.edits else [], key=lambda edit: edit.edited_at)
+    known = [
+        Revision(at=max(edit.edited_at, node.created_at), text=None if edit.deleted_at else edit.diff) for edit in edits
+    ]
+    unknown = Revision(at=node.created_at, text=None)
+    if not known or known[-1].text is None or _lines(known[-1].text) != _lines(node.body):
+        last = max(node.last_edited_at or node.updated_at, node.created_at, *(each.at for each in known))
+        return (unknown, Revision(at=last, text=node.body))
+    if node.includes_created_edit and len(known) > 1 and known[0].at - node.created_at <= _SAME_MOMENT:
+        return (Revision(at=node.created_at, text=known[0].text), *known[1:])
+    return (unknown, *known)
+
+
+def _lines(text: str) -> str:
+    return text.replace("\r\n", "\n").strip()

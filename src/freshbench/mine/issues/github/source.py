@@ -1,0 +1,193 @@
+"""GitHub as a tracker. It brings the saved responses up to date if it can, and always answers from them."""
+
+import re
+from collections.abc import Callable, Collection
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from freshbench.host.web import NO_REMOTE, may_contact
+from freshbench.mine.issues.github.auth import ApiAddress, find_address, find_token
+from freshbench.mine.issues.github.cache import CachedPost, MergedPull, RepoInfo, ResponseCache
+from freshbench.mine.issues.github.client import LEAVE_OUT, Clock, GraphQLClient, Offline, Outage
+from freshbench.mine.issues.github.merged_pulls import MergedPullScan
+from freshbench.mine.issues.github.reader import GitHubReader
+from freshbench.mine.issues.github.replies import REPO_NAME
+from freshbench.model.dates import show
+from freshbench.model.errors import InputError
+from freshbench.model.tracker import FetchResult, IssueRef, IssueSource, Post, PullRequest, UnreadIssue
+
+# GitHub gives no number for an issue that it withholds, so such an issue is named after its pull request.
+_HIDDEN = "HIDDEN-"
+_LARGEST_NUMBER = 2**31 - 1
+
+
+def github_source(
+    *,
+    setting: str | bool,
+    origin: tuple[str, str] | None,
+    url: str | None,
+    folder: Path,
+    say: Callable[[str], None],
+    clock: Clock | None = None,
+) -> IssueSource | None:
+    """None if the repository is not on GitHub, or GitHub is turned off for it. Nothing is contacted yet."""
+    if setting is False:
+        return None
+    address = find_address(url)
+    if setting is not True:
+        repo = setting
+    elif origin and address.serves(origin[0]):
+        repo = origin[1]
+    else:
+        return None
+    repo = repo.strip().lower().removesuffix(".git")
+    if not re.fullmatch(REPO_NAME, repo):
+        raise InputError(f"{repo!r} is no name of a repository on GitHub.", f'Set `github = "owner/name"`, {LEAVE_OUT}')
+    return GitHubSource(address, repo, folder, say, clock or Clock())
+
+
+class GitHubSource:
+    def __init__(self, address: ApiAddress, repo: str, folder: Path, say: Callable[[str], None], clock: Clock) -> None:
+        self._address, self._repo, self._say, self._clock = address, repo, say, clock
+        self._saved = ResponseCache(folder, address.url, repo)
+        self._reader: GitHubReader | None = None
+        self._outage = ""
+        self._failed = self._announced = False
+
+    def harvest(self, since: datetime) -> FetchResult:
+        self._refresh(lambda reader: MergedPullScan(reader, since).run())
+        listings = self._saved.listings()
+        whole, latest = listings.whole, listings.unfinished or listings.whole
+        covering = whole if whole and whole.since <= since else None
+        rows = [row for row in (covering.rows if covering else listings.rows().values()) if row.merged_at >= since]
+        rows.sort(key=lambda row: (row.merged_at, int(row.ref.key)))
+        pulls, unread = self._pulls(rows)
+        issues, missing, _ = self._posts(dict.fromkeys(ref for row in rows for ref in row.closes))
+        missing += [_impossible(_hidden(row)) for row in rows if row.closes_hidden]
+        found = {"pull_requests": pulls, "issues": issues, "missing": (*unread, *missing)}
+        if covering is None:
+            if latest is None or not pulls:
+                return self._answer("not read", self._outage, failed=self._failed)
+            reach = f"The saved responses reach back only to {show(whole.since)}." if whole else ""
+            return self._answer("partial", self._outage, reach, fetched_at=latest.fetched_at, **found)
+        age = f"The responses saved on {show(covering.fetched_at)} are used." if self._outage else ""
+        absent = {row.ref for row in rows} - {pull.ref for pull in pulls}
+        gaps = [each for each in (*unread, *missing) if each.ref in absent or not each.for_good]
+        state = "partial" if gaps else "complete"
+        return self._answer(state, self._trouble(gaps), age, fetched_at=covering.fetched_at, **found)
+
+    def look_up(self, refs: Collection[IssueRef]) -> FetchResult:
+        """Each answer carries the ref as it was asked for, even under a former name of the repository."""
+        refs = sorted(set(refs), key=lambda ref: (ref.repo, len(ref.key), ref.key))
+        if possible := [ref for ref in refs if _is_possible(ref)]:
+            self._refresh(lambda reader: reader.fetch(self._unfetched(reader, possible)))
+        issues, missing, entries = self._posts(possible)
+        gaps = [each for each in missing if not each.for_good]
+        missing += [_impossible(ref) for ref in refs if not _is_possible(ref)]
+        return self._answer(
+            "complete" if not gaps else "partial" if entries else "not read",
+            self._trouble(gaps) if possible else "",
+            fetched_at=min((entry.fetched_at for entry in entries), default=None),
+            issues=issues,
+            missing=missing,
+        )
+
+    def _refresh(self, work: Callable[[GitHubReader], None]) -> None:
+        """After one outage GitHub is left alone, so that later calls do not wait all over again."""
+        if self._outage:
+            return
+        try:
+            reader = self._reader = self._reader or self._connect()
+            try:
+                with self._saved.lock():
+                    work(reader)
+            finally:
+                reader.client.close()
+        except Outage as outage:
+            self._outage, self._failed = str(outage), not isinstance(outage, Offline)
+
+    def _connect(self) -> GitHubReader:
+        host = self._address.host
+        if not may_contact(host):
+            raise Offline(f"{NO_REMOTE} is set, so {host} is not contacted.", "Unset it to read from there.")
+        token = find_token(self._address)
+        if token is None:
+            raise Offline(f"There is no token for {host}.", "Set GITHUB_TOKEN, or sign in with `gh auth login`.")
+        client = GraphQLClient(self._address, token, self._say, self._clock)
+        return GitHubReader(client, self._repo, self._saved, self._clock, self._announce)
+
+    def _announce(self, about: RepoInfo) -> None:
+        if self._announced:
+            return
+        self._announced = True
+        if len(about.names) > 1:
+            self._say(f"{self._repo} is now called {about.names[-1]} on GitHub. Both names are recognised.")
+        if about.fork:
+            self._say(
+                f"{self._repo} is a fork, so its pull requests and issues are probably upstream. To read those,"
+                f' set `github = "{about.parent or "owner/name"}"` for it in freshbench.toml.'
+            )
+
+    def _unfetched(self, reader: GitHubReader, refs: list[IssueRef]) -> list[IssueRef]:
+        return [own for ref in refs if (own := _normal(ref, reader.about.names)) not in reader.fetched]
+
+    def _pulls(self, rows: list[MergedPull]) -> tuple[list[PullRequest], list[UnreadIssue]]:
+        pulls, missing = [], []
+        for row in rows:
+            entry = self._saved.entry(row.ref)
+            if entry is None or entry.post is None or not entry.merged:
+                missing.append(_missing(row.ref, entry))
+                continue
+            closes = (*row.closes, *([_hidden(row)] if row.closes_hidden else []))
+            merge = {"merged_at": row.merged_at, "merge_commit": entry.merge_commit, "commits": entry.commits}
+            pulls.append(PullRequest.model_validate({**dict(entry.post), **merge, "closes": closes}))
+            if entry.unlisted_commits:
+                why = f"has commits that GitHub does not list: {entry.unlisted_commits} of them"
+                missing.append(UnreadIssue(ref=row.ref, why=why, for_good=True))
+        return pulls, missing
+
+    def _posts(self, refs: Collection[IssueRef]) -> tuple[list[Post], list[UnreadIssue], list[CachedPost]]:
+        names = self._saved.about().names
+        entries = {ref: self._saved.entry(_normal(ref, names)) for ref in refs}
+        posts = [entry.post.model_copy(update={"ref": ref}) for ref, entry in entries.items() if entry and entry.post]
+        missing = [_missing(ref, entry) for ref, entry in entries.items() if not (entry and entry.post)]
+        return posts, missing, [entry for entry in entries.values() if entry]
+
+    def _trouble(self, gaps: list[UnreadIssue]) -> str:
+        if self._outage or not gaps:
+            return self._outage
+        unreadable = self._reader.unreadable if self._reader else {}
+        return unreadable.get(gaps[0].ref, f"{gaps[0].ref} {gaps[0].why}.")
+
+    def _answer(self, state: str, *problems: str, **fields: Any) -> FetchResult:
+        about = self._saved.about()
+        head = {"source": "GitHubSource", "state": state, "names": about.names, "licence": about.licence}
+        return FetchResult.model_validate({**head, "problem": " ".join(filter(None, problems)), **fields})
+
+
+def _normal(ref: IssueRef, names: Collection[str]) -> IssueRef:
+    return IssueRef(repo="" if ref.repo.lower() in names else ref.repo.lower(), key=str(int(ref.key)))
+
+
+def _is_possible(ref: IssueRef) -> bool:
+    if ref.repo and not re.fullmatch(REPO_NAME, ref.repo):
+        return False
+    return re.fullmatch(r"[0-9]{1,10}", ref.key) is not None and 0 < int(ref.key) <= _LARGEST_NUMBER
+
+
+def _hidden(row: MergedPull) -> IssueRef:
+    return IssueRef(key=f"{_HIDDEN}{row.ref.key}")
+
+
+def _impossible(ref: IssueRef) -> UnreadIssue:
+    why = "cannot be an issue on GitHub"
+    if ref.key.startswith(_HIDDEN):
+        why = f"stands for an issue that #{ref.key.removeprefix(_HIDDEN)} closes, and that the token may not read"
+    return UnreadIssue(ref=ref, why=why, for_good=True)
+
+
+def _missing(ref: IssueRef, entry: CachedPost | None) -> UnreadIssue:
+    if entry and entry.why_missing:
+        return UnreadIssue(ref=ref, why=entry.why_missing, for_good=True, created_at=entry.created_at)
+    return UnreadIssue(ref=ref, why="could not be read from GitHub", for_good=False)

@@ -1,0 +1,279 @@
+"""Finds the ways in which a text spells an issue or a pull request, whatever it says of them."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from freshbench.model.tracker import IssueRef
+
+# Nine digits fit a forge's integers. With a leading zero or a decimal part it is a colour or a version.
+NUMBER = r"[1-9][0-9]{0,8}(?![^\W_]|\.\d)"
+KEY = r"[a-z][a-z0-9_]{0,29}-[0-9]{1,9}"
+_PATH = r"[\w.-]{1,100}(?:/[\w.-]{1,100}){1,8}?"
+_ADDRESS = (
+    rf"https?://[^\s/]{{1,200}}/(?:(?:api/v3/)?repos/)?(?P<place>{_PATH})(?:/-)?"
+    rf"/(?P<folder>issues|work_items|pulls?|merge_requests)/(?P<last>{NUMBER})"
+)
+_PULL = r"(?:pr|pull[ -]request|pull)"
+_MENTION_FORMS = re.compile(
+    "|".join(
+        [
+            rf"{_ADDRESS}(?:[/#?][^\s<>()\[\],;]*)?",
+            r"[:{](?P<role>issue|bug|ticket|gh|gh-?issue|pr|pull|gh-?pull)[:}]`#?(?P<listed>\d[\d, #]{0,99})`",
+            rf"(?<![\w/-])(?:(?:issues?|tickets?|gh)[ -]?#?|(?P<pull>{_PULL})[ -]?#?|bugs? ?#)(?P<worded>{NUMBER})",
+            rf"(?:(?<![\w./&-])|(?<=\d/)(?=#))(?P<owner>{_PATH}|[\w.-]{{1,100}}(?<=\w))?#(?P<number>{NUMBER})",
+            rf"(?:https?://\S{{1,200}}/browse/|(?<![^\W_]))(?P<key>{KEY})(?![^\W_]|\.\d)",
+            r"https?://\S+",  # so that nothing inside another address counts
+        ]
+    ),
+    re.IGNORECASE | re.ASCII,
+)
+_GLUED_KEYWORD = re.compile(r"\b(fix(?:e[sd])?|close[sd]?|resolve[sd]?)(?=#\d)", re.IGNORECASE)
+_LINK = re.compile(
+    r"\[(?P<label>[^\[\]\n]{0,200})\]\((?P<target>[^()\s]{1,500})\)"
+    r"|`(?P<rst_label>[^`<>\n]{0,200})<(?P<rst_target>[^<>\s]{1,500})>`__?"
+)
+_UNSAID = re.compile(
+    r"<!--.*?(?:-->|\Z)|<blockquote>.*?(?:</blockquote>|\Z)|^ {0,3}(```|~~~)[^`\n]*$.*?(?:^ {0,3}\1|\Z)|^ {0,3}>[^\n]*",
+    re.DOTALL | re.MULTILINE,
+)
+
+
+class Mention(NamedTuple):
+    ref: IssueRef
+    start: int
+    end: int
+    pull: bool = False
+    """The text itself calls it a pull request."""
+    worded: bool = False
+    """The text itself calls it an issue."""
+
+
+class IssueUrl(NamedTuple):
+    repo: str
+    key: str
+    pull: bool
+
+
+def parse_issue_url(url: str) -> IssueUrl | None:
+    match = re.match(_ADDRESS, url.strip(), re.IGNORECASE | re.ASCII)
+    if not match:
+        return None
+    folder = match["folder"].lower()
+    # GitLab counts merge requests apart from issues, so they need keys of their own.
+    key = f"!{match['last']}" if folder == "merge_requests" else match["last"]
+    return IssueUrl(match["place"].lower(), key, folder not in ("issues", "work_items"))
+
+
+def _without_quotations(text: str) -> str:
+    """Without comments, quotations and blocks of code, and with each link as one word."""
+
+    def word(link: re.Match[str]) -> str:
+        target = link["target"] or link["rst_target"]
+        return target if parse_issue_url(target) else link["label"] or link["rst_label"] or ""
+
+    said = _UNSAID.sub("\n", "\n".join(text.splitlines()))
+    return _GLUED_KEYWORD.sub(r"\1 ", _LINK.sub(word, said))
+
+
+class MentionParser:
+    """`names` are those of the mined repository, and `keys` those that its trackers hold."""
+
+    def __init__(self, names: Collection[str], keys: Collection[str] = ()) -> None:
+        self._names = [name.lower() for name in names]
+        self._keys = set(keys)
+        self._projects = {key.rpartition("-")[0] for key in keys}
+
+    def ref(self, repo: str, key: str) -> IssueRef:
+        repo = repo.lower()
+        # A clone without a remote is known by its folder's name alone.
+        own = repo in self._names or (repo.rpartition("/")[2] in self._names and "/" not in "".join(self._names))
+        return IssueRef(repo="" if own else repo, key=key)
+
+    def key(self, text: str) -> IssueRef | None:
+        """One that the trackers lack counts if they hold its project: its absence must be noticed."""
+        held = text.upper() in self._keys or text.rpartition("-")[0] in self._projects
+        return IssueRef(key=text.upper()) if held else None
+
+    def find(self, text: str) -> Iterator[Mention]:
+        for match in _MENTION_FORMS.finditer(text):
+            start, end = match.span()
+            if match["place"] and (found := parse_issue_url(match[0])):
+                yield Mention(self.ref(found.repo, found.key), start, end, pull=found.pull)
+            elif match["role"]:
+                for number in re.findall(rf"\b{NUMBER}", match["listed"]):
+                    yield Mention(IssueRef(key=number), start, end, pull=match["role"].lower().endswith(("pr", "pull")))
+            elif match["worded"]:
+                ref = self.key(match[0]) or IssueRef(key=match["worded"])
+                yield Mention(ref, start, end, pull=ref.key.isdigit() and bool(match["pull"]), worded=not match["pull"])
+            elif match["number"]:
+                yield Mention(self.ref(self._repo(match["owner"] or ""), match["number"]), start, end)
+            elif match["key"] and (keyed := self.key(match["key"])):
+                yield Mention(keyed, start, end, worded=True)
+
+    def _repo(self, written: str) -> str:
+        """One word before the # is the owner on GitHub, and a project of the same group on GitLab."""
+        if not written or "/" in written:
+            return written
+        if any(written.lower() in name.split("/") for name in self._names):
+            return ""
+        return "/".join([*self._names[0].split("/")[:-1], written])
+
+
+_I = re.IGNORECASE
+# More than this is a release's notes or a reformatting, and describes other changes.
+_LONGEST_ENTRY = 40
+_CONTEXT = 100
+
+_BETWEEN = re.compile(r"[\]`_*>)]*[ \t]*(?:[,&/+]|,? ?and(?: also)?)?(?:[ \t]*\n[ \t]*[-*] )?[ \t]*[\[`*<(]*", _I)
+_WRAPPED = re.compile(r"[\]`_*>]* ?(?:,|,? ?and)\s+[\[`*<]*|,?\s+and +", _I)
+# The noun itself may be a part of the reference that follows, as in "the issue #12".
+_NOUN = r"(?:the |an? )?(?:(?:github|gitlab|jira) )?(?:(?:issues?|bugs?|tickets?)[\s:]*)?"
+_OPENING = r"(?:(?<=\w)\(|[\s\[`*<]*)\Z"
+_KEYWORD = re.compile(
+    r"(?<![\w/-])(?:(?P<noun>(?:bug ?|hot)?fix(?:es)?)(?P<for> for)?|fix(?:ed|ing)|clos(?:e[sd]?|ing)"
+    r"|(?:re)?solv(?:e[sd]?|ing)|implement(?:s|ed|ing)?|address(?:e[sd]|ing)?)"
+    rf"[*_]*(?: ?:[*_]*(?:\s+[-*] )?)?(?![ \t]*\n[ \t]*\n)\s*{_NOUN}{_OPENING}",
+    _I,
+)
+_NEGATION = re.compile(
+    r"(?:\b(?:not|cannot|never|without|nor|neither|no longer|fails?|failed|unable|instead of|rather than)"
+    r"|n['\u2019]t|\b(?:does|do|did|wo|ca)nt)[*_]*"
+    r"(?:\s+(?:(?!only)\w+ly|yet|quite|to|try|attempt|aim|meant|intended|enough|going|(?:fix|close|resolve) or))*"
+    r"[\s*_]*\Z",
+    _I,
+)
+_EARLIER_FIX = re.compile(r"\b(?:the|in|from|by|of|after|previous|earlier|original)\s+\Z", _I)
+_BULLET = re.compile(r"\n(?=[ \t]*[-*+] )")
+_SEE_ALSO = re.compile(
+    r"\b(?:see(?: also)?|cf\.?|refs?\.?|references?|referenc(?:ed|ing)|relate[sd](?: to)?|similar to|follow[- ]?up"
+    r"(?: (?:to|of|on|for))?|from|since|after|before|by|in|than|like|unlike|per|not|revert(?:s|ed|ing)?|depends on"
+    r"|discussion)"
+    rf"[\s:]+{_NOUN}[\[`*<]*\Z",
+    _I,
+)
+_TRAILER = re.compile(r"(?:\A|\n)[-* ]*(?:(?:github|gitlab|jira)[- ]?)?(?:issues?|bugs?|tickets?|jira)[*: ]+\Z", _I)
+_KEY_LINE = re.compile(r"(?:\A|\n)[-* ]*(?:refs?:? *)?\[?\Z", _I)
+_LINE_END = re.compile(r"[\].> \t]*(?:\n|\Z)")
+_LEADING = re.compile(rf"\W*(?:\w+(?:\([^()]*\))?!?: +|\w+\(|(?:backport|cherry[- ]pick)(?: of)? )?{_NOUN}\[?", _I)
+_PREPOSITION = re.compile(r"\b(?:for|of|to|on|with|about|and|or|at|as)\s+\Z", _I)
+_BRANCH = re.compile(
+    rf"(?:(?:\A|[-_/])(?:issues?|ticket|(?:bug|hot)?fix(?:es)?|bug|closes?)[-_/]?#?|(?:\A|/)(?:gh-?|#|(?=\d+(?:[-_][a-z]|\Z))))"
+    rf"({NUMBER})(?![-_](?:bits?\b|\d\d[-_]\d\d))",
+    _I,
+)
+_FRAGMENT = re.compile(
+    rf"(?:gh-?|issue[-_]?)?({NUMBER}|{KEY})(?:\.(?!(?:md|markdown|rst|txt|adoc|x)\b)[a-z].*)"
+    rf"|.*\bgh-issue-([1-9][0-9]{{0,8}})\..*",
+    _I,
+)
+_PLAIN_FRAGMENT = re.compile(rf"(?:.*/)?[^/]*(?:\.d|fragments|upcoming_changes)/({NUMBER})(?:[-_.][a-z][^/]*)", _I)
+
+
+class _MentionList(NamedTuple):
+    """References that stand in one list, and so share what is said of them."""
+
+    items: list[Mention]
+    before: str
+    after: str
+
+    @property
+    def refs(self) -> list[IssueRef]:
+        return [item.ref for item in self.items]
+
+    @property
+    def keyword(self) -> bool | None:
+        """Whether it is said to be closed. None where there is no keyword."""
+        if not (match := _KEYWORD.search(self.before)):
+            return None
+        lead = self.before[: match.start()]
+        earlier = (match["noun"] and _EARLIER_FIX.search(lead)) or (match["for"] and re.search(r"\bthe \w+ \Z", lead))
+        return not (earlier or _NEGATION.search(lead))
+
+    @property
+    def only_mentioned(self) -> bool:
+        return self.keyword is False or _SEE_ALSO.search(self.before) is not None
+
+
+class References:
+    def __init__(self, spelling: MentionParser) -> None:
+        self._spelling = spelling
+
+    def closed(self, text: str) -> list[IssueRef]:
+        """Those after a closing keyword, and those of a trailer such as "Issue: #12"."""
+        return [ref for run in self._runs(text) if run.keyword or _is_trailer(run) for ref in run.refs]
+
+    def in_subject(self, subject: str) -> list[IssueRef]:
+        """Those that a subject or a title is filed under. Each may be an issue or a pull request."""
+        subject = re.sub(r'\b(?:Revert|Reapply) ".*"', "Revert it", subject)
+        return [
+            ref for run in self._runs(subject) if not run.only_mentioned and _is_filed_under(run) for ref in run.refs
+        ]
+
+    def in_changelog(self, text: str, number: str | None = None) -> list[IssueRef]:
+        """Where one entry cites the change's own pull request, those that cite only others were merely touched."""
+        if sum(bool(line.strip()) for line in text.splitlines()) > _LONGEST_ENTRY:
+            return []
+        entries = [
+            [item for run in self._runs(entry) if not run.only_mentioned for item in run.items]
+            for entry in _BULLET.split(text)
+        ]
+        if own := [entry for entry in entries if any(item.pull and item.ref.key == number for item in entry)]:
+            entries = own + [entry for entry in entries if not any(item.pull for item in entry)]
+        return [item.ref for entry in entries for item in entry if not item.pull]
+
+    def in_fragment_name(self, path: str) -> list[IssueRef]:
+        match = _FRAGMENT.fullmatch(path.rpartition("/")[2]) or _PLAIN_FRAGMENT.fullmatch(path)
+        if not match:
+            return []
+        name = next(filter(None, match.groups()))
+        ref = IssueRef(key=name) if name.isdigit() else self._spelling.key(name)
+        return [ref] if ref else []
+
+    def in_branch_name(self, branch: str) -> list[IssueRef]:
+        if re.match(r"(?:revert|dependabot|renovate|releases?)\b", branch):
+            return []
+        keys = map(self._spelling.key, re.findall(rf"(?<![^\W_])(?=({KEY})(?![^\W_]))", branch, _I))
+        return [*filter(None, keys), *(IssueRef(key=number) for number in _BRANCH.findall(branch))]
+
+    def _runs(self, text: str) -> Iterator[_MentionList]:
+        text = _without_quotations(text)
+        runs: list[list[Mention]] = []
+        for item in self._spelling.find(text):
+            gap = text[runs[-1][-1].end : item.start] if runs else None
+            if gap is not None and _continues(gap, text[max(0, runs[-1][0].start - _CONTEXT) : runs[-1][0].start]):
+                runs[-1].append(item)
+            else:
+                runs.append([item])
+        for items in runs:
+            start, end = items[0].start, items[-1].end
+            yield _MentionList(items, text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT])
+
+
+def calls_it_a_pull_request(message: str, number: str) -> bool:
+    """GitLab and Bitbucket count those apart from issues, so an issue of that number is another thing."""
+    return re.search(rf"(?:!|\b(?:pull request|PR) #?){re.escape(number)}\b", message) is not None
+
+
+def _continues(gap: str, lead: str) -> bool:
+    """A bracket starts a new remark, and a bullet continues only a list that began with one."""
+    if len(gap) > _CONTEXT or "(" in gap:
+        return False
+    if _WRAPPED.fullmatch(gap):
+        return True
+    return bool(_BETWEEN.fullmatch(gap)) and ("\n" not in gap or bool(re.search(r"\n[ \t]*[-*] \Z", lead)))
+
+
+def _is_trailer(run: _MentionList) -> bool:
+    keyed = all("-" in ref.key for ref in run.refs)
+    labelled = _TRAILER.search(run.before) or (keyed and _KEY_LINE.search(run.before))
+    return bool(labelled and _LINE_END.match(run.after))
+
+
+def _is_filed_under(run: _MentionList) -> bool:
+    bracketed = run.before.endswith(("(", "[")) and run.after.startswith((")", "]"))
+    if bracketed or run.items[0].worded or _LEADING.fullmatch(run.before):
+        return True
+    # After a single word it is that word's object, as in "Tidy #12".
+    at_end = re.fullmatch(r"[ .]*(?:\(#\d+\))?", run.after)
+    return bool(at_end) and len(run.before.split()) > 1 and not _PREPOSITION.search(run.before)

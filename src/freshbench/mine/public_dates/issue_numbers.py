@@ -1,0 +1,79 @@
+"""Bounds an issue's age from the numbers of pull requests, which GitHub draws from the same counter."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from freshbench.git.history import Commit
+from freshbench.mine import commit_messages
+from freshbench.mine.public_dates.other_refs import OtherRefs
+from freshbench.model.record import Instant, Value
+
+# A number can be mistyped, or another repository's. A true one is soon followed by one nearly as high.
+_SOON = 20
+_NEARLY = 50
+
+
+class _Landed(NamedTuple):
+    number: int
+    commit: Commit
+    at: datetime
+    """Never before its parents, whatever its own clock said."""
+
+
+class NumberTimeline(Value):
+    """When the numbers of a repository's pull requests passed each value."""
+
+    steps: tuple[tuple[int, Instant], ...] = ()
+    """Each pull request that had the highest number so far when it landed, and that time. Oldest first."""
+
+    def opened_by(self, number: str) -> datetime | None:
+        """A time by which GitHub's issue of that number existed: when a later pull request first landed."""
+        if not (number.isdecimal() and len(number) < 10):
+            return None
+        return next((landed_at for later, landed_at in self.steps if later > int(number)), None)
+
+
+def number_timeline(history: Mapping[str, Commit], outside: OtherRefs) -> NumberTimeline:
+    landed = []
+    for commit in _native(history):
+        if commit_messages.by_github(commit) or (commit.is_merge and commit_messages.pull_request_source(commit)):
+            number = commit_messages.pull_number(commit)
+            if number and len(number) < 10:
+                landed.append(_Landed(int(number), commit, _landed_at(commit, history)))
+    landed.sort(key=lambda pull: pull.at)
+    steps: list[tuple[int, datetime]] = []
+    for index, pull in enumerate(landed):
+        is_highest = not steps or pull.number > steps[-1][0]
+        if is_highest and (_has_ref(pull, outside) or _in_line(landed, index)):
+            steps.append((pull.number, pull.at))
+    return NumberTimeline(steps=tuple(steps))
+
+
+def _landed_at(commit: Commit, history: Mapping[str, Commit]) -> datetime:
+    return max(history[oid].committer.at for oid in (commit.oid, *commit.parents))
+
+
+def _native(history: Mapping[str, Commit]) -> list[Commit]:
+    """Without the histories of other projects that were merged in, which have their own numbers."""
+    root = history[list(history)[-1]]
+    while root.parents:
+        root = history[root.parents[0]]
+    native = {root.oid: root}
+    for commit in history.values():
+        if any(parent in native for parent in commit.parents):
+            native[commit.oid] = commit
+    return list(native.values())
+
+
+def _has_ref(landed: _Landed, outside: OtherRefs) -> bool:
+    """Whether the clone has that pull request, and it was complete by then."""
+    tips = (outside.commit(outside.refs[ref]) for ref in outside.pulls.get(str(landed.number), ()))
+    return any(tip and tip.committer.at <= landed.at for tip in tips)
+
+
+def _in_line(landed: list[_Landed], index: int) -> bool:
+    """The latest landings must be as high too: a fork keeps its parent's history, and counts from 1 again."""
+    floor = landed[index].number - _NEARLY
+    groups = (landed[index + 1 : index + 1 + _SOON], landed[max(index + 1, len(landed) - _SOON) :])
+    return all(any(one.number >= floor for one in group) for group in groups if group)

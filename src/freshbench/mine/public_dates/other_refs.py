@@ -1,0 +1,90 @@
+"""The commits that the clone's refs reach and the mined history does not."""
+
+import re
+from collections import defaultdict
+from collections.abc import Container, Iterator, Mapping, Sequence
+
+from freshbench.git import Repository
+from freshbench.git.diffs import Span
+from freshbench.git.history import Commit, read_beyond, read_refs
+from freshbench.mine import commit_messages
+
+_PULL = re.compile(r"refs/(?:remotes/(?:[^/]+/)?)?(?:pull|pr|mr|merge-requests)/(\d{1,9})(/head|/merge)?", re.ASCII)
+_BRANCH = re.compile(r"refs/(?:heads|remotes/origin|remotes/upstream)/(.*)")
+# Beyond this many commits, a branch is compared as a whole only at its tip.
+LONGEST_BRANCH = 30
+
+
+class OtherRefs:
+    def __init__(self, repo: Repository, history: Mapping[str, Commit], former_tips: Sequence[str] = ()) -> None:
+        self._history = history
+        self.pulls: dict[str, list[str]] = defaultdict(list)
+        """The refs of each pull request, by its number."""
+        self.refs: dict[str, str] = {}
+        for ref, oid in sorted(read_refs(repo).items(), key=lambda item: _rank(item[0])):
+            pull = _PULL.fullmatch(ref)
+            if pull and pull[2] == "/merge":
+                continue  # the forge's trial merge, which nobody wrote
+            if pull:
+                self.pulls[pull[1]].append(ref)
+            self.refs[ref] = oid
+        self.refs |= {f"the branch as it was at {tip[:12]}": tip for tip in former_tips}
+        self.tips = {oid for oid in self.refs.values() if oid not in history}
+        self.commits = read_beyond(repo, self.tips, history)
+        self.ref_of: dict[str, str] = {}
+        for ref, oid in self.refs.items():
+            self.ref_of.update((commit.oid, ref) for commit in self.ancestors(oid, self.ref_of))
+        self._bases: dict[str, str] = {}
+        for commit in self.commits.values():
+            known = [self._bases.get(parent, parent) for parent in commit.parents]
+            self._bases[commit.oid] = max(filter(None, known), key=lambda oid: history[oid].position, default="")
+
+    def commit(self, oid: str) -> Commit | None:
+        return self._history.get(oid) or self.commits.get(oid)
+
+    def ancestors(self, tip: str, known: Container[str] = ()) -> list[Commit]:
+        """Those outside the history, `tip` among them, oldest first. The walk stops at `known` ones."""
+        found: dict[str, Commit] = {}
+        stack = [tip]
+        while stack:
+            oid = stack.pop()
+            if oid in self.commits and oid not in found and oid not in known:
+                found[oid] = self.commits[oid]
+                stack.extend(found[oid].parents)
+        return sorted(found.values(), key=lambda commit: commit.position)
+
+    def whole(self, oid: str) -> Span:
+        """From its merge base with the history. Without one, from its parent."""
+        return (self._bases[oid], oid) if self._bases[oid] else self.commits[oid].span
+
+    def on_long_lived(self, oid: str) -> bool:
+        return _is_long_lived(self.ref_of[oid])
+
+    def stretches(self) -> Iterator[Span]:
+        """What each branch held after each of its first commits, and what it holds now.
+
+        A branch begins at its merge base, and also where it leaves another ref, as a backport's does.
+        """
+        depth: dict[str, int] = {}
+        start: dict[str, str] = {}
+        for oid, commit in self.commits.items():
+            parent = commit.span[0]
+            depth[oid] = depth.get(parent, 0) + 1
+            if parent in self.commits and not commit.is_merge:
+                leaves = parent in self.tips or self.ref_of[parent] != self.ref_of[oid]
+                start[oid] = parent if leaves else start.get(parent, "")
+            if self._bases[oid] and (depth[oid] <= LONGEST_BRANCH or oid in self.tips):
+                yield self.whole(oid)
+            if start.get(oid) and oid in self.tips:
+                yield start[oid], oid
+
+
+def _is_long_lived(ref: str) -> bool:
+    branch = _BRANCH.fullmatch(ref)
+    return bool(branch and commit_messages.is_long_lived(branch[1]))
+
+
+def _rank(ref: str) -> tuple[bool, bool, int, str]:
+    """A commit that several refs reach is named after the first."""
+    pull = _PULL.fullmatch(ref)
+    return not _is_long_lived(ref), not pull, int(pull[1]) if pull else 0, ref

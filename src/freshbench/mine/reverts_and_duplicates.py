@@ -1,0 +1,134 @@
+"""Finds changes that repeat or undo one another."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+
+from freshbench.git import Repository
+from freshbench.git.diffs import FileEdit, read_edits
+from freshbench.git.history import Commit
+from freshbench.mine.changes import Landing
+from freshbench.mine.commit_messages import CommitClaim, find_claims, is_revert
+from freshbench.mine.deltas import file_name, read_deltas
+from freshbench.mine.file_roles import is_source
+from freshbench.model.change import Layout
+from freshbench.model.errors import Rejection
+from freshbench.model.status import Reason
+
+
+class RevertsAndDuplicates:
+    """Judges each of `wanted` against the other landings, whichever else is wanted.
+
+    Content is compared with the `recent` ones; a message may name any in `everything`.
+    """
+
+    def __init__(
+        self,
+        repo: Repository,
+        history: Mapping[str, Commit],
+        layout: Layout,
+        *,
+        everything: Sequence[Landing],
+        recent: Sequence[Landing],
+        wanted: Sequence[Landing],
+    ) -> None:
+        self._home = {commit.oid: landing for landing in everything for commit in landing.commits}
+        self._claims = self._claims_about(set(wanted), find_claims(history))
+        named = {
+            commit.span
+            for claims in self._claims.values()
+            for claim in claims
+            for commit in (claim.commit, claim.target)
+        }
+        edits = read_edits(repo, [*(landing.span for landing in (*recent, *wanted)), *named])
+        source = {span: [edit for edit in edits[span] if is_source(edit, layout)] for span in edits}
+        # Only changes to the same files can be equal, which spares reading nearly all of the others.
+        by_files = defaultdict(list)
+        for landing in recent:
+            if source[landing.span]:
+                by_files[_names(source[landing.span])].append(landing)
+        self._peers = {
+            landing: [peer for peer in by_files[_names(source[landing.span])] if peer is not landing]
+            for landing in wanted
+        }
+        needed = named | {landing.span for landing in self._claims}
+        needed.update(one.span for landing, peers in self._peers.items() if peers for one in (landing, *peers))
+        spans = [span for span in edits if span in needed]
+        self._delta = dict(zip(spans, read_deltas(repo, [source[span] for span in spans]), strict=True))
+
+    def revert(self, landing: Landing) -> Rejection | None:
+        detail = next(self._reverts(landing), None)
+        return Rejection(Reason.REVERT, detail) if detail else None
+
+    def duplicate(self, landing: Landing) -> Rejection | None:
+        copies = self._matching(landing, inverse=False)
+        for claim in self._claims.get(landing, ()):
+            other = claim.target if self._home[claim.commit.oid] is landing else claim.commit
+            if not claim.undoes and (
+                self._delta[landing.span].mostly_in(self._delta[other.span]) or landing.commits == (claim.commit,)
+            ):
+                copies.append(self._home[other.oid])
+        first = min([landing, *copies], key=_seniority)
+        if first is landing:
+            return None
+        return Rejection(Reason.DUPLICATE, f"The same change to the source landed earlier, in {_name(first)}.")
+
+    def _matching(self, landing: Landing, *, inverse: bool) -> list[Landing]:
+        """The other landings that make the same edits, or the opposite ones."""
+        if not (peers := self._peers[landing]):
+            return []
+        ours = self._delta[landing.span].inverse() if inverse else self._delta[landing.span]
+        theirs = ((peer, self._delta[peer.span]) for peer in peers)
+        return [peer for peer, delta in theirs if ours.same_as(delta) or ours.resembles(delta)]
+
+    def _claims_about(self, wanted: set[Landing], claims: Iterable[CommitClaim]) -> dict[Landing, list[CommitClaim]]:
+        about = defaultdict(list)
+        for claim in claims:
+            ends = {self._home[claim.commit.oid], self._home[claim.target.oid]}
+            # A branch that takes back one of its own commits undoes nothing that had landed.
+            if len(ends) == 2:
+                for landing in ends & wanted:
+                    about[landing].append(claim)
+        return dict(about)
+
+    def _reverts(self, landing: Landing) -> Iterator[str]:
+        """Sentences that say why it counts as a revert, the most telling first."""
+        work = [commit for commit in landing.commits if not commit.is_merge]
+        declared = (landing.last.is_merge and is_revert(landing.last)) or (bool(work) and all(map(is_revert, work)))
+        for commit, target, undoes in self._claims.get(landing, ()):
+            if not undoes:
+                continue
+            delta, by_commit = self._delta[landing.span], self._delta[commit.span]
+            if self._home[commit.oid] is landing:
+                # A revert that met conflicts no longer mirrors its target, so its own edits count too.
+                undoing = by_commit if is_revert(commit) else self._delta[target.span].inverse()
+                if declared or delta.mostly_in(undoing):
+                    yield _undoes(self._home[target.oid])
+            elif (is_revert(commit) and target.span == landing.span) or delta.mostly_in(by_commit.inverse()):
+                yield _undone(self._home[commit.oid])
+        opposite = self._matching(landing, inverse=True)
+        earlier = [peer for peer in opposite if peer.last.position < landing.last.position]
+        yield from map(_undoes, reversed(earlier))
+        yield from map(_undone, opposite)
+        if declared:
+            yield "Its message says that it reverts or re-lands an earlier change."
+
+
+def _undoes(other: Landing) -> str:
+    return f"It undoes {_name(other)}, so its answer is already in the history."
+
+
+def _undone(other: Landing) -> str:
+    return f"It was undone later, by {_name(other)}."
+
+
+def _name(landing: Landing) -> str:
+    return f"{landing.last.oid[:12]} ({landing.last.subject})"
+
+
+def _names(edits: Iterable[FileEdit]) -> frozenset[str]:
+    return frozenset(map(file_name, edits))
+
+
+def _seniority(landing: Landing) -> tuple[datetime, int]:
+    return landing.last.committer.at, landing.last.position

@@ -1,0 +1,92 @@
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from freshbench.mine.issues.github.client import Clock
+from freshbench.mine.issues.github.source import github_source
+from support.github import FakeGitHub
+
+_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITHUB_GRAPHQL_URL")
+
+
+class StillClock(Clock):
+    """Moves only when someone sleeps."""
+
+    def __init__(self):
+        self.time, self.slept = datetime(2026, 7, 1, tzinfo=UTC), []
+
+    def now(self):
+        return self.time
+
+    def sleep(self, seconds):
+        self.slept.append(seconds)
+        self.time += timedelta(seconds=seconds)
+
+
+class User:
+    """Each call is a new build in the same workspace."""
+
+    def __init__(self, hub, folder):
+        self.hub, self.folder, self.clock, self.told = hub, folder, StillClock(), []
+
+    def tracker(self, **changes):
+        given = {"setting": "acme/project", "origin": None, "url": self.hub.url, "folder": self.folder}
+        return github_source(**given | changes, say=self.told.append, clock=self.clock)
+
+    def harvest(self, since="2026-01-01", **changes):
+        harvest = self.tracker(**changes).harvest(datetime.fromisoformat(f"{since}T00:00Z"))
+        assert type(harvest).model_validate_json(harvest.model_dump_json()) == harvest
+        assert harvest.state == "complete" or harvest.problem
+        accounted = {each.ref for each in (*harvest.issues, *harvest.missing)}
+        assert {ref for pull in harvest.pull_requests for ref in pull.closes} <= accounted
+        return harvest
+
+    def look_up(self, *refs):
+        harvest = self.tracker().look_up(refs)
+        assert sorted(str(each.ref) for each in (*harvest.issues, *harvest.missing)) == sorted(map(str, set(refs)))
+        assert harvest.state == "complete" or harvest.problem
+        return harvest
+
+
+@pytest.fixture(autouse=True)
+def programs(monkeypatch, tmp_path):
+    """The only folder on the path, so that the real `gh` and the real tokens are out of reach."""
+    for name in _VARIABLES:
+        monkeypatch.delenv(name, raising=False)
+    (tmp_path / "bin").mkdir()
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    return tmp_path / "bin"
+
+
+@pytest.fixture
+def hub(programs, monkeypatch):
+    with FakeGitHub() as made:
+        monkeypatch.setenv("GITHUB_TOKEN", made.token)
+        yield made
+
+
+@pytest.fixture
+def remote(hub):
+    return hub.repo("acme/project", licence="MIT")
+
+
+@pytest.fixture
+def user(hub, remote, tmp_path):
+    return User(hub, tmp_path / "saved")
+
+
+@pytest.fixture
+def fill(remote):
+    """Merges pull requests 1 to `count`, an hour apart from 2 January on."""
+
+    def add(count):
+        start = datetime(2026, 1, 2, tzinfo=UTC)
+        return [remote.pull(n, merged=start + timedelta(hours=n)) for n in range(1, count + 1)]
+
+    return add
+
+
+@pytest.fixture
+def short_pages(monkeypatch):
+    monkeypatch.setattr("freshbench.mine.issues.github.queries.PULLS_A_PAGE", 4)
+    monkeypatch.setattr("freshbench.mine.issues.github.queries.POSTS_A_PAGE", 4)
