@@ -171,7 +171,7 @@ def test_a_pull_request_that_the_request_did_not_list_still_dates_the_change(pro
     )
 
     class Forge:
-        def harvest(self, since):
+        def fetch(self, since):
             return FetchResult(source="Forge", state="complete", pull_requests=[pull])
 
     history = mine_history(project.repository, REQUEST)

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
+from freshbench.mine.category import with_labels
 from freshbench.mine.issues.files import IssueFile
 from freshbench.mine.issues.linker import Linker
 from freshbench.mine.licence import LicenceFinder
-from freshbench.mine.profile import Profiler
 from freshbench.model.profile import Size
 
 EDIT = {"pkg/core.py": "VALUE = 1\n", "tests/test_core.py": "assert 1\n"}
@@ -50,7 +50,7 @@ BSD_2, BSD_3 = BSD.format(""), BSD.format(ENDORSEMENT)
 
 def category(project, commit, labels=()):
     task = project.mine()[commit]
-    profile = Profiler(project.repository)(task.change, task.candidate, labels)
+    profile = with_labels(task.profile, labels)
     return profile.category, profile.category_from
 
 
@@ -86,8 +86,7 @@ def test_a_label_counts_as_a_whole(project):
         ("bug", "performance"): "performance",
         ("not a bug", "debugger", "good first issue"): "other",
     }
-    profiler = Profiler(project.repository)
-    assert {labels: profiler(task.change, task.candidate, labels).category for labels in expected} == expected
+    assert {labels: with_labels(task.profile, labels).category for labels in expected} == expected
 
 
 def test_titles(project):

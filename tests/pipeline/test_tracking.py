@@ -181,7 +181,7 @@ def test_a_harvest_that_breaks_off_is_marked_and_not_published(hub, remote, repo
 def test_saved_responses_do_not_cover_a_candidate_that_landed_later(days, partial):
     task = accepted("new").updated(reason=UNFINISHED)
     linker = Linker([], name=task.repo, since=task.cutoff)
-    linker.harvests.append(
+    linker.results.append(
         FetchResult(source="GitHub", state="complete", fetched_at=task.change.landed_at + timedelta(days))
     )
     assert is_partial(linker, [task]) == partial

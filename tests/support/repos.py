@@ -22,6 +22,8 @@ class Repo:
             "PATH": os.environ["PATH"],
             "GIT_CONFIG_GLOBAL": os.devnull,
             "GIT_CONFIG_NOSYSTEM": "1",
+            # Otherwise each commit starts a second process.
+            "GIT_CONFIG_PARAMETERS": "'maintenance.auto=false'",
             "GIT_AUTHOR_NAME": author,
             "GIT_AUTHOR_EMAIL": f"{author}@example.org",
             "GIT_AUTHOR_DATE": authored or date,

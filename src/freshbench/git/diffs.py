@@ -1,12 +1,12 @@
-"""Differences between commits. No path is ever passed to git, so none can be read as an option."""
+"""Asks git for the diffs between commits. No path is passed to git, so no path can be read as an option."""
 
 import hashlib
-import re
 import tempfile
 from collections.abc import Iterable
 from itertools import groupby
 from typing import NamedTuple
 
+from freshbench.formats.diffs import file_sections
 from freshbench.git.repository import Repository
 
 ABSENT = "000000"
@@ -32,7 +32,7 @@ class FileEdit(NamedTuple):
 
 
 def read_edits(repo: Repository, spans: Iterable[Span]) -> dict[Span, list[FileEdit]]:
-    """The edits of many spans in one call. It reads trees alone, so a missing blob does no harm."""
+    """The edits of many spans, from one call. Only trees are read, so a missing blob does no harm."""
     edits: dict[Span, list[FileEdit]] = {span: [] for span in spans}
     if not edits:
         return edits
@@ -54,7 +54,7 @@ def read_edits(repo: Repository, spans: Iterable[Span]) -> dict[Span, list[FileE
 
 
 def blob_sizes(repo: Repository, oids: Iterable[str]) -> dict[str, int]:
-    """Leaves out those that the clone lacks."""
+    """The size of each object in bytes. An object that the clone lacks is left out."""
     output = repo.text("cat-file", "--batch-check", stdin="".join(f"{oid}\n" for oid in oids).encode())
     return {row[0]: int(row[2]) for row in map(str.split, output.splitlines()) if len(row) == 3}
 
@@ -75,22 +75,21 @@ def file_patches(repo: Repository, span: Span, *, renames: bool, binary: bool = 
     listing, _, patch = output.partition(b"\0\0")
     fields = iter(listing.decode(errors="surrogateescape").split("\0") if listing else ())
     names = [tuple(next(fields) for _ in range(2 if "R" in head else 1)) for head in fields]
-    # Lines of content always carry a prefix, so only a header can match. A file that becomes a link
-    # has two sections under one header.
-    sections = re.split(rb"(?m)^(?=diff --git )", patch)[1:]
-    files = [b"".join(group) for _, group in groupby(sections, lambda text: text[: text.index(b"\n")])]
+    # A file that becomes a symbolic link has two sections with the same first line.
+    by_header = groupby(file_sections(patch), lambda section: section[: section.index(b"\n")])
+    files = [b"".join(sections) for _, sections in by_header]
     return dict(zip(names, files, strict=True))
 
 
 def _empty_tree(like: str) -> str:
-    """Git knows this object without storing it. `like` is any id of the same repository."""
+    """The id of the empty tree, which git knows without storing it. `like` is any id from the same repository."""
     return hashlib.new("sha1" if len(like) == 40 else "sha256", b"tree 0\0").hexdigest()
 
 
 def patches_give(repo: Repository, base: str, patches: Iterable[str], commit: str | None = None) -> bool:
-    """Apply `patches` in turn to `base` in a private index, and say whether that gives `commit`'s tree.
+    """Apply `patches` in turn to `base` in a private index, and say whether the result is the tree of `commit`.
 
-    Raises GitError when one does not apply, which is all that is checked without a `commit`.
+    Raises GitError if a patch does not apply. Without a `commit`, nothing else is checked.
     """
     with tempfile.TemporaryDirectory(prefix="freshbench-index-") as folder:
         env = {"GIT_INDEX_FILE": f"{folder}/index"}

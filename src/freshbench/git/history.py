@@ -1,4 +1,4 @@
-"""The commit graph, read whole in one call."""
+"""Reads commits, refs and the commit graph, and judges which commits existed before a date."""
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
@@ -19,8 +19,9 @@ class Signature(NamedTuple):
     at: datetime
 
     def same_person(self, other: "Signature") -> bool:
-        """People change one of the two far more often than both."""
-        return any(a and a.casefold() == b.casefold() for a, b in zip(self[:2], other[:2], strict=True))
+        """Whether the name or the address is the same. People rarely change both."""
+        pairs = ((self.name, other.name), (self.email, other.email))
+        return any(ours and ours.casefold() == theirs.casefold() for ours, theirs in pairs)
 
 
 @dataclass(frozen=True, slots=True)
@@ -31,7 +32,7 @@ class Commit:
     committer: Signature
     message: str
     position: int
-    """Greater than that of every ancestor."""
+    """Its place in the order of reading, which is after all of its ancestors."""
 
     @property
     def subject(self) -> str:
@@ -43,7 +44,7 @@ class Commit:
 
     @property
     def span(self) -> Span:
-        """From its first parent."""
+        """The span from the first parent to this commit."""
         return (self.parents[0] if self.parents else ""), self.oid
 
 
@@ -74,7 +75,7 @@ def read_refs(repo: Repository) -> dict[str, str]:
 
 
 def resolve(repo: Repository, hashes: Iterable[str]) -> dict[str, str]:
-    """The commit that each whole or shortened hash means. Leaves out those that mean none, or several."""
+    """The commit that each whole or shortened hash means. Unknown and ambiguous hashes are left out."""
     if not (names := list(dict.fromkeys(hashes))):
         return {}
     asked = _lines(f"{name}^{{commit}}" for name in names)
@@ -83,7 +84,7 @@ def resolve(repo: Repository, hashes: Iterable[str]) -> dict[str, str]:
 
 
 def read_commits(repo: Repository, oids: Collection[str]) -> dict[str, Commit]:
-    """Those commits alone, which no ref need reach. Their positions mean nothing."""
+    """Just these commits, even if no ref reaches them. Their positions mean nothing."""
     return _log(repo, "--no-walk=unsorted", "--stdin", stdin=_lines(oids)) if oids else {}
 
 
@@ -113,12 +114,12 @@ def _signature(name: str, email: str, seconds: str) -> Signature:
 
 
 def existed_before(dates: Mapping[str, int], parents: Mapping[str, Sequence[str]], limit: datetime) -> set[str]:
-    """`dates` are committer dates in seconds.
+    """The commits that existed before `limit`, even if some clocks were wrong. `dates` are committer dates in seconds.
 
-    A commit cannot exist before its parents. So where commits that are dated before `limit` descend from ones that
-    are dated after it, one side has a wrong clock, and the side with more commits is believed. A tie goes to the
-    ancestors, unless their date lies in the future. A descendant that even predates the history beneath those
-    ancestors has shown its clock to be wrong, and is not counted.
+    A commit cannot exist before its parents. So if commits dated before `limit` descend from commits dated after it,
+    one side has a wrong clock, and the side with more commits is believed. A tie goes to the ancestors, unless their
+    date lies in the future. A descendant that even predates the history beneath those ancestors has shown its clock
+    to be wrong, and is not counted.
     """
     old = {commit for commit, date in dates.items() if date < limit.timestamp()}
     children = defaultdict[str, list[str]](list)
@@ -129,7 +130,8 @@ def existed_before(dates: Mapping[str, int], parents: Mapping[str, Sequence[str]
     def new_parents(commit: str) -> Iterable[str]:
         return (parent for parent in parents[commit] if parent not in old)
 
-    now, misdated = datetime.now(UTC).timestamp(), set[str]()
+    now = datetime.now(UTC).timestamp()
+    misdated: set[str] = set()
     for disputed in {parent for commit in old for parent in new_parents(commit) if dates[parent] <= now}:
         ancestors = _reachable([disputed], new_parents)
         descendants = _reachable([disputed], children.__getitem__) & old

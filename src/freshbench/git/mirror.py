@@ -1,4 +1,4 @@
-"""A private mirror of the repository that the user names. The original is only ever read."""
+"""Clones or updates a private mirror of the repository that the user names. The original is only read."""
 
 import fcntl
 import hashlib
@@ -35,7 +35,7 @@ class Mirror:
 
 
 def locate(source: str) -> Path | str:
-    """A git directory on this machine, or an address to fetch from. Nothing is contacted."""
+    """The git directory on this machine, or the address to fetch from, that `source` names. Nothing is contacted."""
     path = Path(os.path.expanduser(source.removeprefix("file://")))
     if source.strip() and os.path.exists(path):
         return _git_dir(path)
@@ -50,16 +50,21 @@ def locate(source: str) -> Path | str:
 
 
 def open_mirror(source: str, mirrors: Path, branch: str | None = None) -> Mirror:
+    """Create or update the mirror of a path, a URL or "owner/name", in a folder under `mirrors`."""
     place = locate(source)
-    if isinstance(place, str) and (parts := _host_and_path(place)) and not may_contact(parts[0]):
+    remote = _host_and_path(place) if isinstance(place, str) else None
+    if remote and not may_contact(remote[0]):
         raise InputError(
-            f"{NO_REMOTE} is set, so {without_login(place)} cannot be fetched.",
+            f"{NO_REMOTE} is set, so {without_login(str(place))} cannot be fetched.",
             "Unset it, or give the path of a clone.",
         )
     folder = mirrors / hashlib.sha256(os.fsencode(without_login(str(place)))).hexdigest()[:16]
     mirror = Repository(folder)
-    with _alone_in(folder):
-        name, address = _borrow(place, mirror) if isinstance(place, Path) else (_fetch(place, mirror), place)
+    with _locked(folder):
+        if isinstance(place, Path):
+            name, address = _link_local_clone(place, mirror)
+        else:
+            name, address = _fetch(place, mirror), place
     names = [f"refs/{kind}/{branch}" for kind in ("heads", "remotes/origin", "remotes", "tags")]
     tip = next(filter(None, map(mirror.commit, names if branch else [_TIP])), None)
     if tip is None and branch:
@@ -70,12 +75,12 @@ def open_mirror(source: str, mirrors: Path, branch: str | None = None) -> Mirror
             "Give a repository with history, or name a `branch` in freshbench.toml.",
         )
     parts = _host_and_path(address)
-    return Mirror(name, mirror, tip, parts and (parts[0].lower(), name))
+    return Mirror(name, mirror, tip, (parts[0].lower(), name) if parts else None)
 
 
 @contextmanager
-def _alone_in(mirror: Path) -> Iterator[None]:
-    """Any lock of git's that is there then is left from a process that was killed, and would stop every fetch."""
+def _locked(mirror: Path) -> Iterator[None]:
+    """Lock the mirror. Any lock file that git left in it is from a killed process, and would stop every fetch."""
     mirror.mkdir(parents=True, exist_ok=True)
     with (mirror / "in-use").open("w") as held:
         fcntl.flock(held, fcntl.LOCK_EX)
@@ -96,16 +101,17 @@ def _host_and_path(address: str) -> tuple[str, str] | None:
 
 
 def without_login(text: str) -> str:
+    """The text without the user name and password of any URL in it."""
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
-def _name(address: str) -> str | None:
+def _repo_name(address: str) -> str | None:
     parts = _host_and_path(address)
     return "/".join(parts[1].strip("/").removesuffix(".git").split("/")[-2:]) if parts else None
 
 
 def _git_dir(path: Path) -> Path:
-    """Only the folder itself counts: git would otherwise settle for any repository above it."""
+    """The git directory of exactly this folder. Git itself would accept any repository above the folder."""
     for candidate in (path / ".git", path):
         try:
             found = run_git("rev-parse", "--resolve-git-dir", str(candidate.absolute()), env=LOCATION_VARIABLES)
@@ -117,8 +123,8 @@ def _git_dir(path: Path) -> Path:
     )
 
 
-def _borrow(git_dir: Path, mirror: Repository) -> tuple[str, str]:
-    """Use the user's objects in place, under refs and a configuration of our own. Returns its name and origin."""
+def _link_local_clone(git_dir: Path, mirror: Repository) -> tuple[str, str]:
+    """Use a local clone's objects in place, with the mirror's own refs and settings. Returns its name and origin."""
     theirs = Repository(git_dir)
     settings = dict(line.partition("\n")[::2] for line in theirs.text("config", "--list", "-z").split("\0"))
     if theirs.text("rev-parse", "--is-shallow-repository") == "true":
@@ -134,7 +140,7 @@ def _borrow(git_dir: Path, mirror: Repository) -> tuple[str, str]:
     if theirs.text("rev-parse", "--show-object-format") != "sha1":
         raise InputError(f"{git_dir} does not use SHA-1 object names.", "Give a SHA-1 copy of the repository.")
     if (mirror.git_dir / "reftable").exists():
-        # It could never see the refs that are written below, and it has no objects of its own.
+        # A reftable mirror ignores the refs that are written below. It has no objects of its own, so start again.
         for entry in mirror.git_dir.iterdir():
             if entry.is_dir():
                 shutil.rmtree(entry)
@@ -150,13 +156,11 @@ def _borrow(git_dir: Path, mirror: Repository) -> tuple[str, str]:
     folder = next((part for part in reversed(git_dir.parts) if part not in _NAMELESS_FOLDERS), "")
     plain = os.fsencode(folder).decode(errors="replace").removesuffix(".git")
     origin = settings.get("remote.origin.url", "")
-    return _name(origin) or plain, origin
+    return _repo_name(origin) or plain, origin
 
 
 def _fetch(address: str, mirror: Repository) -> str:
-    """With the user's own git configuration, which holds their credentials and proxy."""
-    parts = _host_and_path(address)
-    assert parts
+    """Fetch with the user's git configuration, which holds their credentials and proxy. Returns the name."""
     _initialise(mirror)
     env = {**LOCATION_VARIABLES, "GIT_DIR": str(mirror.git_dir), "GIT_TERMINAL_PROMPT": "0"}
     try:
@@ -175,17 +179,19 @@ def _fetch(address: str, mirror: Repository) -> str:
         raise InfrastructureError(cause, "Check the network, or give the path of a clone.") from None
     if mirror.text("rev-parse", "--is-shallow-repository") == "true":
         raise InputError(f"{without_login(address)} serves a shallow clone.", "Give a repository with full history.")
-    return _name(address) or parts[0]
+    parts = _host_and_path(address)
+    return _repo_name(address) or (parts[0] if parts else address)
 
 
 def empty_mirror(folder: Path) -> Repository:
-    """Made if it is not there."""
-    with _alone_in(folder):
-        _initialise(mirror := Repository(folder))
+    """The bare repository in `folder`, which is created if it does not exist."""
+    mirror = Repository(folder)
+    with _locked(folder):
+        _initialise(mirror)
     return mirror
 
 
 def _initialise(mirror: Repository) -> None:
-    """Once. Git damages a repository that it initialises again under another default ref format."""
+    """Run `git init` only once. Git damages a repository that it initialises again under another ref format."""
     if not (mirror.git_dir / "objects/info").is_dir():
         mirror.run("init", "--quiet", "--bare", "--template=", "--object-format=sha1")

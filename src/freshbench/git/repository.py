@@ -1,4 +1,4 @@
-"""One git directory, read as bytes."""
+"""Runs git on one repository, without the user's configuration, and reads its trees and blobs."""
 
 import os
 import shutil
@@ -15,14 +15,14 @@ os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
 
 from git.cmd import Git
 
-# Results must not depend on who runs us: no configuration of the user's, and no repository named by
-# the environment (as it is when we are called from a hook).
+# These name a repository. Git sets them when it runs a hook, and that hook may call freshbench.
 LOCATION_VARIABLES: dict[str, str | None] = dict.fromkeys(
     [
         *("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_NAMESPACE"),
         *("GIT_OBJECT_DIRECTORY", "GIT_ALTERNATE_OBJECT_DIRECTORIES"),
     ]
 )
+# Results must not depend on the user's configuration or environment.
 _NEUTRAL: dict[str, str | None] = {
     **LOCATION_VARIABLES,
     **dict.fromkeys(["GIT_CONFIG_PARAMETERS", "GIT_EXTERNAL_DIFF", "GIT_DIFF_OPTS", "GIT_SHALLOW_FILE"]),
@@ -58,12 +58,12 @@ class TreeEntry(NamedTuple):
 
 
 def _start(args: Iterable[str], env: Mapping[str, str | None], **options: Any) -> Any:
-    """GitPython can set a variable but not remove one, so env(1) removes those given as None."""
+    """Start git. GitPython can set a variable but not remove one, so env(1) removes the variables that are None."""
     if shutil.which("git") is None:
         raise InfrastructureError("git is not installed.", "Install it: apt-get install git")
     unset = [f"--unset={name}" for name, value in env.items() if value is None and name in os.environ]
     return Git(os.sep).execute(
-        [*(["env", *unset] if unset else []), "git", *args],
+        ["env", *unset, "git", *args] if unset else ["git", *args],
         env={name: value for name, value in env.items() if value is not None},
         **options,
     )
@@ -83,7 +83,7 @@ def run_git(*args: str, env: Mapping[str, str | None], stdin: bytes = b"") -> by
             stdout_as_string=False,
             strip_newline_in_stdout=False,
         )
-    # Callers take a GitError for an answer, such as that there is no such file.
+    # A signal must not raise GitError, which callers take for an answer such as "there is no such file".
     if status < 0:
         raise InfrastructureError(f"git was ended by signal {-status}.", "Run the command again to go on.")
     if status != 0:
@@ -94,7 +94,7 @@ def run_git(*args: str, env: Mapping[str, str | None], stdin: bytes = b"") -> by
 
 @dataclass(frozen=True)
 class Repository:
-    """Safe to share among threads: unlike GitPython's `Repo`, it keeps no helper process."""
+    """A git directory. Threads can share it, because unlike GitPython's `Repo` it keeps no helper process."""
 
     git_dir: Path
 
@@ -112,7 +112,7 @@ class Repository:
             return None
 
     def entries(self, commit: str) -> list[TreeEntry]:
-        """Paths are UTF-8; other bytes come back as surrogate escapes."""
+        """Every file of the commit's tree. In a path, bytes that are not UTF-8 become surrogate escapes."""
         entries = []
         for row in self.run("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
             head, _, path = row.partition(b"\t")
@@ -121,7 +121,7 @@ class Repository:
         return entries
 
     def blobs(self, oids: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
-        """Stream objects in the order asked for, with None for one that the clone lacks."""
+        """Stream the objects in the given order. The content is None for an object that the clone lacks."""
         wanted = list(oids)
         with tempfile.TemporaryFile() as source:
             source.write("".join(f"{oid}\n" for oid in wanted).encode())

@@ -1,9 +1,10 @@
-"""The words by which projects name a kind of change."""
+"""Chooses a change's category, such as bug fix or feature, from its labels, titles, changelog entry or patch."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from freshbench.formats.diffs import numbered_added_lines
 from freshbench.git.history import Commit
 from freshbench.mine import commit_messages
 from freshbench.mine.split import FilePatch
@@ -50,94 +51,13 @@ _FAULT = re.compile(r"\b(?:fix(?:e[sd])?|bug|crash(?:es)?|regression|incorrect(?
 
 _PRECEDENCE = tuple(_NAMES)
 
-
-def _category_of_name(name: str) -> Category | None:
-    """What a label, a heading or a type means as a whole: "type: bug" is a bug, and "not a bug" is nothing."""
-    words = " ".join(re.findall(r"[a-z\d]+", _NAMESPACE.sub("", re.sub(r"(?<!\w):\w+:", "", name)).lower()))
-    return next((category for category, pattern in _NAMES.items() if pattern.fullmatch(words)), None)
-
-
-def _category_of_prefix(prefix: str) -> Category | None:
-    """What the type of a conventional commit means."""
-    return "other" if _CHORE.fullmatch(prefix) else _category_of_name(prefix)
-
-
-def _category_of_wording(sentence: str) -> tuple[Category, str] | None:
-    """What a title says of its change, and the words that say it."""
-    for category, pattern in (*_WORDING.items(), ("bug_fix", _FAULT)):
-        if match := pattern.search(sentence):
-            return category, match[0].strip()
-    return None
-
-
-_HUNK = re.compile(r"@@ -\S+ \+(\d+)")
 _RULE = re.compile(r"([-=~^+*#\"'])\1{2,}\s*")
 _RELEASE = re.compile(r"\W*(?:version |release |v)?\d+\.\d|\W*(?:unreleased|development version)\W*$", re.IGNORECASE)
 _BULLET = re.compile(r"[-*+] +")
 _LONGEST_LINE = 300
 
-
-class ChangelogEntry(NamedTuple):
-    filed_as: str
-    """The fragment's type or the heading above it; empty where there is none."""
-    where: str
-    """In words."""
-    text: str
-    """Its first line."""
-
-
-def changelog_entries(file: FilePatch, content: str) -> Iterator[ChangelogEntry]:
-    """`content` is the file as the change leaves it."""
-    path = file.paths[-1]
-    lines = [line[:_LONGEST_LINE].rstrip() for line in content.split("\n")]
-    added = [at for at in _added(file) if at < len(lines) and not _is_heading(lines, at)]
-    # A fragment is named like 123.bugfix.rst, or lies in a folder of its type.
-    if kind := next(filter(_category_of_name, [*path.rpartition("/")[2].split(".")[1:], *path.split("/")[1:-1]]), None):
-        yield from (ChangelogEntry(kind, f'changelog fragment of type "{kind}"', lines[at].strip()) for at in added[:1])
-        return
-    # A line that continues an older entry is no entry of this change's.
-    bullets = [at for at in added if _BULLET.match(lines[at].lstrip())]
-    for at in bullets or (added[:1] if not file.lines("-") else []):
-        heading = _heading_above(lines, at)
-        yield ChangelogEntry(heading, f'changelog heading "{heading}"', _BULLET.sub("", lines[at].strip(), count=1))
-
-
-def _added(file: FilePatch) -> Iterator[int]:
-    """Where the new lines are, counted from 0. Those that only moved are left out."""
-    moved = {line.strip() for line in file.lines("-")} | {""}
-    at = None
-    for line in file.text.split("\n"):
-        if hunk := _HUNK.match(line):
-            at = int(hunk[1]) - 1
-        elif at is not None and line[:1] in ("+", " "):
-            if line[0] == "+" and line[1:].strip() not in moved:
-                yield at
-            at += 1
-
-
-def _heading_above(lines: Sequence[str], entry: int) -> str:
-    for at in reversed(range(entry)):
-        # A list item heads only those that are nested in it.
-        sibling = _BULLET.match(lines[at]) and not lines[entry].startswith((" ", "\t"))
-        if _is_heading(lines, at) and not (sibling or _RULE.fullmatch(lines[at])):
-            return lines[at].strip("#*-+_: \t")
-    return ""
-
-
-def _is_heading(lines: Sequence[str], at: int) -> bool:
-    line, below = lines[at], "".join(lines[at + 1 : at + 2])
-    if not line:
-        return False
-    if line.startswith("#") or _RULE.fullmatch(line) or _RULE.fullmatch(below):
-        return True
-    if _BULLET.match(line):
-        return line.endswith(":") and not below.startswith(line[:2])
-    return not line[0].isspace() and bool(
-        _category_of_name(line) or _RELEASE.match(line) or re.fullmatch(r"\**[A-Z][\w -]{,30}:?\**:?", line)
-    )
-
-
 Sign = tuple[Category, str]
+"""A category, and in words what it was chosen from."""
 
 _PREFIX = re.compile(r"[^\w\[]*(?:([a-z]+)(?:\([^)]*\))?!?:|\[([a-z]+)\])", re.IGNORECASE)
 _PUBLIC = re.compile(r"(?: {4})?(?:async )?(?:def|class) ([A-Za-z]\w*)")
@@ -145,28 +65,32 @@ _WARNS = re.compile(r"\w*DeprecationWarning\b|@(?:\w+\.)?deprecated\b")
 _LONGEST_TITLE = 300
 
 
-def categorise(
-    labels: Sequence[str], commits: Sequence[Commit], entries: Sequence[ChangelogEntry], source: Sequence[FilePatch]
-) -> Sign:
-    """With the sign in words. `commits` are oldest first."""
+class ChangelogEntry(NamedTuple):
+    filed_as: str
+    """The type of the news fragment, or the heading above the entry. Empty if there is neither."""
+    where: str
+    """Where `filed_as` was found, in words."""
+    text: str
+    """The entry's first line."""
+
+
+def categorise(commits: Sequence[Commit], entries: Sequence[ChangelogEntry], source: Sequence[FilePatch]) -> Sign:
+    """Choose from the most deliberate sign that git has. `commits` are oldest first."""
     titles = [title[:_LONGEST_TITLE] for title in _titles(commits)]
-    return (
-        _by_label(labels)
-        or _by_prefix(titles)
-        or _by_filing(entries)
-        or _by_wording(titles, entries)
-        or _by_shape(source)
-    )
+    return _by_prefix(titles) or _by_changelog_heading(entries) or _by_wording(titles, entries) or _by_patch(source)
 
 
 def with_labels(profile: Profile, labels: Sequence[str]) -> Profile:
     """The labels of the change's pull request and issues overrule every other sign of its category."""
-    sign = _by_label(labels)
-    return profile.model_copy(update={"category": sign[0], "category_from": sign[1]}) if sign else profile
+    for category in _PRECEDENCE:
+        for label in labels:
+            if _category_of_name(label) == category:
+                return profile.model_copy(update={"category": category, "category_from": f'label "{label}"'})
+    return profile
 
 
 def _titles(commits: Sequence[Commit]) -> list[str]:
-    """A merge's title speaks for its branch, whose commits may only fix each other."""
+    """The titles of the change. A merge's title stands for its branch, whose commits may only fix each other."""
     last = commits[-1]
     if last.is_merge:
         generated = commit_messages.branch_merge(last) or re.match(
@@ -178,39 +102,107 @@ def _titles(commits: Sequence[Commit]) -> list[str]:
     return [commit.subject for commit in commits if not commit.is_merge]
 
 
-def _by_label(labels: Sequence[str]) -> Sign | None:
-    signs = [(category, f'label "{label}"') for label in labels if (category := _category_of_name(label))]
-    return min(signs, key=lambda sign: _PRECEDENCE.index(sign[0]), default=None)
-
-
 def _by_prefix(titles: Sequence[str]) -> Sign | None:
     prefixes = [match[1] or match[2] for match in map(_PREFIX.match, titles) if match]
     signs = [
         (category, f'commit prefix "{prefix}"') for prefix in prefixes if (category := _category_of_prefix(prefix))
     ]
-    # One commit of tests or documentation does not make the whole a chore.
-    telling = [sign for sign in signs if sign[0] != "other" or len(signs) == len(titles)]
-    return min(telling, key=lambda sign: sign[0] == "other", default=None)
+    # One commit of tests or documentation does not make the whole change a chore.
+    decisive = [sign for sign in signs if sign[0] != "other" or len(signs) == len(titles)]
+    return min(decisive, key=lambda sign: sign[0] == "other", default=None)
 
 
-def _by_filing(entries: Sequence[ChangelogEntry]) -> Sign | None:
-    """Entries under several headings leave the question open."""
+def _by_changelog_heading(entries: Sequence[ChangelogEntry]) -> Sign | None:
+    """Gives no sign if the entries stand under headings of different categories."""
     signs = [(category, entry.where) for entry in entries if (category := _category_of_name(entry.filed_as))]
     return signs[0] if len({category for category, _ in signs}) == 1 else None
 
 
 def _by_wording(titles: Sequence[str], entries: Sequence[ChangelogEntry]) -> Sign | None:
     for place, texts in (("title", titles), ("changelog", [entry.text for entry in entries])):
-        if texts and (found := _category_of_wording(texts[0])):
+        found = _category_of_wording(texts[0]) if texts else None
+        if found:
             return found[0], f'the wording "{found[1]}" in the {place}'
     return None
 
 
-def _by_shape(source: Sequence[FilePatch]) -> Sign:
-    added, removed = ([line for file in source for line in file.lines(sign)] for sign in "+-")
-    if sum(map(bool, map(_WARNS.search, added))) > sum(map(bool, map(_WARNS.search, removed))):
+def _by_patch(source: Sequence[FilePatch]) -> Sign:
+    added = [line for file in source for line in file.lines("+")]
+    removed = [line for file in source for line in file.lines("-")]
+    if len(list(filter(_WARNS.search, added))) > len(list(filter(_WARNS.search, removed))):
         return "deprecation", "the patch, which adds a deprecation warning"
-    new, old = ({match[1] for match in map(_PUBLIC.match, lines) if match} for lines in (added, removed))
-    if names := sorted(new - old):
+    names = sorted(_public_names(added) - _public_names(removed))
+    if names:
         return "feature", f"the patch, which adds the public name {names[0]}"
     return "bug_fix", "the patch, which adds no public name"
+
+
+def _public_names(lines: Sequence[str]) -> set[str]:
+    return {match[1] for match in map(_PUBLIC.match, lines) if match}
+
+
+def _category_of_name(name: str) -> Category | None:
+    """The category of a whole label, heading or type: "type: bug" is a bug fix, and "not a bug" has none."""
+    words = " ".join(re.findall(r"[a-z\d]+", _NAMESPACE.sub("", re.sub(r"(?<!\w):\w+:", "", name)).lower()))
+    return next((category for category, pattern in _NAMES.items() if pattern.fullmatch(words)), None)
+
+
+def _category_of_prefix(prefix: str) -> Category | None:
+    """The category of the type of a conventional commit, such as "feat"."""
+    return "other" if _CHORE.fullmatch(prefix) else _category_of_name(prefix)
+
+
+def _category_of_wording(sentence: str) -> tuple[Category, str] | None:
+    """The category that the wording of a title suggests, and the words that suggest it."""
+    for category, pattern in (*_WORDING.items(), ("bug_fix", _FAULT)):
+        match = pattern.search(sentence)
+        if match:
+            return category, match[0].strip()
+    return None
+
+
+def changelog_entries(file: FilePatch, content: str) -> Iterator[ChangelogEntry]:
+    """The entries that a patch adds to a changelog. `content` is the file after the change."""
+    path = file.paths[-1]
+    lines = [line[:_LONGEST_LINE].rstrip() for line in content.split("\n")]
+    added = [at for at in _added_line_numbers(file) if at < len(lines) and not _is_heading(lines, at)]
+    # A fragment is named like 123.bugfix.rst, or lies in a folder of its type.
+    parts = [*path.rpartition("/")[2].split(".")[1:], *path.split("/")[1:-1]]
+    kind = next(filter(_category_of_name, parts), None)
+    if kind:
+        yield from (ChangelogEntry(kind, f'changelog fragment of type "{kind}"', lines[at].strip()) for at in added[:1])
+        return
+    # A line that continues an older entry is not a new entry.
+    bullets = [at for at in added if _BULLET.match(lines[at].lstrip())]
+    for at in bullets or (added[:1] if not file.lines("-") else []):
+        heading = _heading_above(lines, at)
+        yield ChangelogEntry(heading, f'changelog heading "{heading}"', _BULLET.sub("", lines[at].strip(), count=1))
+
+
+def _added_line_numbers(file: FilePatch) -> list[int]:
+    """The numbers of the new lines, counted from 0. Blank lines and lines that only moved are left out."""
+    moved = {line.strip() for line in file.lines("-")} | {""}
+    return [number for number, line in numbered_added_lines(file.text) if line.strip() not in moved]
+
+
+def _heading_above(lines: Sequence[str], entry: int) -> str:
+    for at in reversed(range(entry)):
+        # A list item is a heading only for the items that are nested in it.
+        sibling = _BULLET.match(lines[at]) and not lines[entry].startswith((" ", "\t"))
+        if _is_heading(lines, at) and not (sibling or _RULE.fullmatch(lines[at])):
+            return lines[at].strip("#*-+_: \t")
+    return ""
+
+
+def _is_heading(lines: Sequence[str], at: int) -> bool:
+    line = lines[at]
+    below = lines[at + 1] if at + 1 < len(lines) else ""
+    if not line:
+        return False
+    if line.startswith("#") or _RULE.fullmatch(line) or _RULE.fullmatch(below):
+        return True
+    if _BULLET.match(line):
+        return line.endswith(":") and not below.startswith(line[:2])
+    return not line[0].isspace() and bool(
+        _category_of_name(line) or _RELEASE.match(line) or re.fullmatch(r"\**[A-Z][\w -]{,30}:?\**:?", line)
+    )

@@ -1,32 +1,44 @@
-"""Divides a commit graph into landings, so that each commit belongs to exactly one."""
+"""Groups the commits of a history into changes: merges, squashes, rebased series and direct commits.
+
+A *landing* is a group of commits that reached a branch together. Every commit belongs to exactly one landing. Most
+landings are changes. The others are root commits, and merges that only carry other changes, such as the merge of a
+release branch. A *line* is the first-parent sequence of landings on one branch.
+"""
 
 import hashlib
 import hmac
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Literal
 
-from freshbench.git.diffs import Span
+from freshbench.git import Repository
+from freshbench.git.diffs import Span, read_edits
 from freshbench.git.history import Commit
 from freshbench.mine import commit_messages
-from freshbench.model.change import Change
+from freshbench.mine.file_roles import is_source
+from freshbench.model.change import Change, Layout
 from freshbench.model.dates import Window
 from freshbench.model.freshness import PublicDate
+
+# A rebase writes its commits within moments of each other. A person who types them takes longer.
+_MOMENT = timedelta(seconds=5)
+# How far before the window the files of commits are compared. Screening finds older code that comes back.
+_LOOK_BACK = timedelta(days=730)
 
 
 @dataclass(frozen=True, eq=False)
 class Landing:
-    """Commits that joined a line of development together."""
+    """Commits that reached a branch together."""
 
     commits: tuple[Commit, ...]
-    """Oldest first. The last one landed them."""
+    """Oldest first. The last commit is the merge, the squash, or the end of the series."""
     base: str
     carried_at: datetime | None = None
-    """When a merge of another branch brought it to the mined one, if that is how it came."""
+    """If the commits landed on another branch, when a merge carried them to the mined branch."""
     not_one_change: str = ""
-    """Why it is no unit of work, as a sentence; empty when it is one."""
+    """A sentence that says why the landing is not a change. Empty if it is a change."""
 
     @property
     def last(self) -> Commit:
@@ -36,34 +48,60 @@ class Landing:
     def span(self) -> Span:
         return self.base, self.last.oid
 
+    @property
+    def pull_number(self) -> str | None:
+        """The number of the pull request, according to the last commit's message."""
+        return commit_messages.pull_number(self.last, alone=len(self.commits) == 1)
 
-def find_lines(
-    history: Mapping[str, Commit], tip: str, *, branches: Collection[str], owner: str
-) -> list[list[Landing]]:
-    """The landings of the mined branch, and of each branch that a merge carried into it, oldest first.
+    def is_recent(self, window: Window) -> bool:
+        return window.start - self.last.committer.at <= _LOOK_BACK
 
-    `branches` are those that point at `tip`, and `owner` is the account that holds the repository.
-    """
-    # A topic branch that was just fast-forwarded points there too, and is not the mined one.
-    names = list(filter(commit_messages.is_long_lived, branches)) or branches
-    walk = _Walk(history, names, owner)
-    walk.pending.append((tip, set(history), None))
-    lines = []
-    # A list of work and not recursion: a history of `git pull` merges nests very deeply.
-    while walk.pending:
-        lines.append(walk.line(*walk.pending.pop()))
-    return lines
+
+def find_landings(
+    repo: Repository,
+    history: dict[str, Commit],
+    layout: Layout,
+    *,
+    name: str,
+    window: Window,
+    rebased_from: Mapping[str, str],
+) -> list[Landing]:
+    """All landings of the history, parents first. `rebased_from` gives the pull request of each rebased commit."""
+    tip = next(reversed(history))
+    branches = repo.text("for-each-ref", f"--points-at={tip}", "--format=%(refname:lstrip=2)", "refs/heads").split()
+    # A topic branch that was just fast-forwarded points at the tip too, but it is not the mined branch.
+    long_lived = [branch for branch in branches if commit_messages.is_long_lived(branch)]
+    walk = _Walk(history, long_lived or branches, owner=name.rpartition("/")[0].rpartition("/")[2])
+    lines = walk.lines(tip)
+    edits = read_edits(repo, _possible_series(lines, window))
+    with_source = {span for span, own in edits.items() if any(is_source(edit, layout) for edit in own)}
+    with_tests = {span for span, own in edits.items() if any(layout.is_test(edit.path) for edit in own)}
+    only_source = with_source - with_tests
+    only_tests = with_tests - with_source
+    landings = [landing for line in lines for landing in _join_series(line, only_source, only_tests, rebased_from)]
+    return sorted(landings, key=lambda landing: landing.last.position)
 
 
 @dataclass
 class _Walk:
+    """Shares out the commits among the mined branch and the branches that were merged into it."""
+
     history: Mapping[str, Commit]
     branches: Collection[str]
     owner: str
+    """The account that holds the repository."""
     pending: list[tuple[str, set[str], datetime | None]] = field(default_factory=list)
 
-    def line(self, head: str, pool: set[str], carried_at: datetime | None) -> list[Landing]:
-        """Share out `pool`, the ancestors of `head` that no outer line has claimed."""
+    def lines(self, tip: str) -> list[list[Landing]]:
+        self.pending.append((tip, set(self.history), None))
+        lines = []
+        # This is a loop and not a recursion, because a history of `git pull` merges nests very deeply.
+        while self.pending:
+            lines.append(self._line(*self.pending.pop()))
+        return lines
+
+    def _line(self, head: str, pool: set[str], carried_at: datetime | None) -> list[Landing]:
+        """The landings of one branch, oldest first. They use up `pool`, the unclaimed ancestors of `head`."""
         chain = []
         while head in pool:
             pool.remove(head)
@@ -76,7 +114,7 @@ class _Walk:
         self, commit: Commit, base: str, sides: list[str], pool: set[str], carried_at: datetime | None
     ) -> Landing:
         if not sides:
-            return Landing((commit,), base, carried_at, "" if base else "It starts a history: it has no base.")
+            return Landing((commit,), base, carried_at, "" if base else "It is a root commit, so it has no base.")
         brought = {side: self._claim(side, pool) for side in sides}
         commits = self._ordered(oid for oids in brought.values() for oid in oids)
         why = self._carries(commit, commits)
@@ -87,9 +125,9 @@ class _Walk:
         return Landing((commit,), base, carried_at, why)
 
     def _parents(self, commit: Commit) -> tuple[str, ...]:
-        """The line's own parent first.
+        """The commit's parents, starting with the one on its own line.
 
-        A topic branch that merges the trunk and is then fast-forwarded leaves the trunk second.
+        When a topic branch merges the trunk and is then fast-forwarded, the trunk is the merge's second parent.
         """
         names = commit_messages.branch_merge(commit) if len(commit.parents) == 2 else None
         if (
@@ -98,17 +136,19 @@ class _Walk:
             and names.target
             and not self._long_lived(names.target)
             and not commit_messages.lands_pull_request(commit)
-            # With a remote it may be a contributor's fork, pulled into a branch made for the review.
+            # With a remote, the source may be a contributor's fork, pulled into a branch made for the review.
             and not names.remote
         ):
             return commit.parents[::-1]
         return commit.parents or ("",)
 
     def _claim(self, head: str, pool: set[str]) -> set[str]:
+        """Remove `head` and its ancestors from `pool`, and return them."""
         claimed = set()
         stack = [head]
         while stack:
-            if (oid := stack.pop()) in pool:
+            oid = stack.pop()
+            if oid in pool:
                 pool.remove(oid)
                 claimed.add(oid)
                 stack.extend(self.history[oid].parents)
@@ -121,29 +161,32 @@ class _Walk:
         return commit_messages.is_long_lived(branch) or branch in self.branches
 
     def _carries(self, merge: Commit, brought: list[Commit]) -> str:
-        """Why a merge is only the carrier of other changes; empty when it lands one of its own."""
-        apart = "The changes that it brings are judged one by one."
+        """Why the merge only carries other changes, or "" if the merge is a change of its own."""
+        apart = "The changes that it brings are mined separately."
         if not brought:
             return "It only brings a branch up to date with commits that landed elsewhere."
         if len(merge.parents) > 2:
             return f"It merges {len(merge.parents) - 1} branches at once. {apart}"
-        if inner := [commit for commit in brought if commit_messages.lands_pull_request(commit)]:
+        inner = [commit for commit in brought if commit_messages.lands_pull_request(commit)]
+        if inner:
             return f"It merges a branch that holds other pull requests, such as {inner[0].oid[:12]}. {apart}"
-        if (source := self._source(merge)) and self._long_lived(source):
+        source = self._source(merge)
+        if source and self._long_lived(source):
             return f"It merges the long-lived branch {source}. {apart}"
         if len(self._topics(brought)) > 1:
             return f"It merges a branch that gathers several other branches. {apart}"
         return ""
 
     def _source(self, merge: Commit) -> str:
-        """The branch of this repository that was merged. A fork's `main` is somebody's topic branch."""
-        if origin := commit_messages.pull_request_source(merge):
+        """The name of the merged branch, if it is this repository's. A fork's `main` is a topic branch."""
+        origin = commit_messages.pull_request_source(merge)
+        if origin:
             return origin[1] if origin[0].casefold() == self.owner.casefold() else ""
         names = commit_messages.branch_merge(merge)
         return names.source if names and self._parents(merge) == merge.parents else ""
 
     def _topics(self, brought: list[Commit]) -> set[str]:
-        """Topic branches merged inside, which is how changes land where there is no forge."""
+        """The topic branches that `brought` merges. Without a forge, changes land by such merges."""
         inside = {commit.oid for commit in brought}
         merges = [commit for commit in brought if commit.is_merge and commit.parents[1] in inside]
         return {
@@ -154,34 +197,27 @@ class _Walk:
         }
 
 
-# A rebase writes its commits within moments of each other; a person who types them takes longer.
-_MOMENT = timedelta(seconds=5)
+def _possible_series(lines: Iterable[Sequence[Landing]], window: Window) -> Iterator[Span]:
+    """The commits that may belong to a rebased series, and whose files must therefore be read."""
+    for line in lines:
+        for before, after in pairwise(landing for landing in line if landing.is_recent(window)):
+            if _landed_together(before, after):
+                yield from (before.span, after.span)
 
 
-def spans_to_read(line: Sequence[Landing]) -> Iterator[Span]:
-    """The commits whose files `join_series` may ask about."""
-    for before, after in pairwise(line):
-        if _landed_together(before, after):
-            yield from (before.span, after.span)
-
-
-def join_series(
-    line: Sequence[Landing], tests_follow: Callable[[Span, Span], bool], rebased_from: Mapping[str, str]
+def _join_series(
+    line: Sequence[Landing], only_source: Container[Span], only_tests: Container[Span], rebased_from: Mapping[str, str]
 ) -> list[Landing]:
-    """`tests_follow` says whether one commit has only source and the next only tests.
-
-    `rebased_from` gives the pull request that a commit was rebased from, where a tracker knows it.
-    """
+    """Join the commits of each rebased series, which the graph shows as separate landings."""
     joined = list(line[:1])
     for before, after in pairwise(line):
-        pulls = {None if one.not_one_change else rebased_from.get(one.last.oid) for one in (before, after)}
+        pulls = {None if landing.not_one_change else rebased_from.get(landing.last.oid) for landing in (before, after)}
         if None not in pulls:
             together = len(pulls) == 1
         else:
-            # People rebase their own unrelated work in batches, so there the time alone proves nothing.
-            together = _landed_together(before, after) and (
-                _landed_by_another(after.last) or tests_follow(before.span, after.span)
-            )
+            # People rebase their own unrelated work in batches, so for those commits the time alone proves nothing.
+            tests_follow = before.span in only_source and after.span in only_tests
+            together = _landed_together(before, after) and (_landed_by_another(after.last) or tests_follow)
         if together:
             joined[-1] = replace(joined[-1], commits=joined[-1].commits + after.commits)
         else:
@@ -190,13 +226,14 @@ def join_series(
 
 
 def _landed_together(before: Landing, after: Landing) -> bool:
+    """Whether one rebase seems to have written both commits."""
     first, second = before.last, after.last
     return (
         not (before.not_one_change or first.is_merge or second.is_merge)
         and first.author.same_person(second.author)
         and first.committer.same_person(second.committer)
         and abs(second.committer.at - first.committer.at) <= _MOMENT
-        and any(_landed_by_another(c) or c.author.at != c.committer.at for c in (first, second))
+        and any(_landed_by_another(commit) or commit.author.at != commit.committer.at for commit in (first, second))
         and not _separate_pull_requests(first, second)
     )
 
@@ -212,17 +249,17 @@ def _separate_pull_requests(first: Commit, second: Commit) -> bool:
 
 
 def landed_in(landing: Landing, window: Window) -> datetime | None:
-    """When it landed, if that is in the window.
+    """When the landing reached the mined branch, or None if that is outside the window.
 
-    Older work that a merge carries in during the window counts too, so that its fate is on record.
+    Older work that a merge carries in during the window counts too, so that its rejection is on record.
     """
     own = landing.last.committer.at
     moment = landing.carried_at if own < window.start and landing.carried_at else own
     return moment if moment in window else None
 
 
-def describe(landing: Landing, landed_at: datetime) -> Change:
-    """Dated by its own commits alone."""
+def change_of(landing: Landing, landed_at: datetime) -> Change:
+    """The record of a landing, dated only by its own commits."""
     dates = [date for commit in landing.commits for date in _dates(commit)]
     return Change(
         kind=_kind(landing),
@@ -233,12 +270,9 @@ def describe(landing: Landing, landed_at: datetime) -> Change:
         landed_at=landed_at,
         first_public_at=dates[0].at,
         dated_by=dates[0].what,
-        pull_number=pull_number(landing),
-    ).seen(dates)
-
-
-def pull_number(landing: Landing) -> str | None:
-    return commit_messages.pull_number(landing.last, alone=len(landing.commits) == 1)
+        solution_public_at=dates[0].at,
+        pull_number=landing.pull_number,
+    ).with_dates(dates)
 
 
 def _dates(commit: Commit) -> list[PublicDate]:

@@ -1,4 +1,4 @@
-"""What a commit's message and committer say about how it landed."""
+"""Parses commit messages: pull request numbers, merged branches, reverts and cherry-picks."""
 
 import re
 from bisect import bisect_left
@@ -35,9 +35,17 @@ _LONG_LIVED = re.compile(
     r"|v?\d+(?:\.\d+)*(?:\.x)?(?:[-_](?:stable|maint|maintenance|branch))?"
 )
 
+_HASH = r"([0-9a-f]{7,64})\b"
+_UNDOES = re.compile(rf"\b(?:revert(?:s|ed|ing)?|backs? out)\s+(?:commit\s+|changeset\s+)?{_HASH}", re.IGNORECASE)
+_COPIES = re.compile(rf"\b(?:cherry[- ]picked from|backport(?:ed)? (?:of|from))\s+(?:commit\s+)?{_HASH}", re.IGNORECASE)
+_VERB = r"(?:\[[^\]]*\] ?|\w+: )?(?:revert|re-?apply|re-?land)"
+_QUOTED = re.compile(rf'{_VERB}:? "(.+)"', re.IGNORECASE)
+# "Revert the transaction on failure" is a feature, so the verb alone is not enough.
+_REVERT_SUBJECT = re.compile(rf'{_VERB}(?::? ["“]|:? (?:PR |commit )?(?:#\d|{_HASH})|(?:\(.*\))?!?: )', re.IGNORECASE)
+
 
 class BranchMerge(NamedTuple):
-    """The names in a subject such as "Merge branch 'a' of URL into b". Those not given are empty."""
+    """The names in a subject such as "Merge branch 'a' of URL into b". A name that is not given is empty."""
 
     source: str
     target: str
@@ -79,10 +87,10 @@ def number(commit: Commit) -> str | None:
 
 
 def pull_number(commit: Commit, *, alone: bool = True) -> str | None:
-    """The number of the pull request that the message says it landed.
+    """The number of the pull request that the commit landed, according to its message.
 
-    A suffix counts only on a merge or a forge's squash. The end of a rebased series is not `alone`, and keeps
-    whatever suffix its author wrote.
+    A suffix such as "(#12)" counts only on a merge or on a forge's squash. The last commit of a rebased series is not
+    `alone`, and its suffix is whatever its author wrote.
     """
     # A squash quotes the messages of its branch, so the subject goes first, and then the last trailer.
     stated = [(match.start() == 0, match[1] or match[2]) for match in _PULL_NUMBER.finditer(commit.message)]
@@ -97,30 +105,27 @@ def by_github(commit: Commit) -> bool:
 
 
 def by_forge(commit: Commit) -> bool:
+    """Whether a code hosting site such as GitHub or GitLab made the commit."""
     return by_github(commit) or _FORGE.fullmatch(commit.committer.email) is not None
 
 
 def lands_pull_request(commit: Commit) -> bool:
-    """People also end their own subjects with an issue's number, so a squash must be the forge's."""
+    """Whether the commit is the merge or the squash of a pull request.
+
+    People also end their subjects with an issue's number, so a squash counts only if a forge made it.
+    """
     if commit.is_merge:
         return bool(number(commit)) or _PULL_REQUEST.search(commit.message) is not None
     return bool(number(commit)) and by_forge(commit)
 
 
-_HASH = r"([0-9a-f]{7,64})\b"
-_UNDOES = re.compile(rf"\b(?:revert(?:s|ed|ing)?|backs? out)\s+(?:commit\s+|changeset\s+)?{_HASH}", re.IGNORECASE)
-_COPIES = re.compile(rf"\b(?:cherry[- ]picked from|backport(?:ed)? (?:of|from))\s+(?:commit\s+)?{_HASH}", re.IGNORECASE)
-_VERB = r"(?:\[[^\]]*\] ?|\w+: )?(?:revert|re-?apply|re-?land)"
-_QUOTED = re.compile(rf'{_VERB}:? "(.+)"', re.IGNORECASE)
-# "Revert the transaction on failure" is a feature, so the verb alone is not enough.
-_REVERT_SUBJECT = re.compile(rf'{_VERB}(?::? ["“]|:? (?:PR |commit )?(?:#\d|{_HASH})|(?:\(.*\))?!?: )', re.IGNORECASE)
-
-
 class CommitClaim(NamedTuple):
+    """A commit's message says that it reverts or copies another commit."""
+
     commit: Commit
     target: Commit
     undoes: bool
-    """Otherwise it copies the target."""
+    """True for a revert, and False for a copy."""
 
 
 def is_revert(commit: Commit) -> bool:
@@ -129,7 +134,7 @@ def is_revert(commit: Commit) -> bool:
 
 
 def copied_from(commit: Commit) -> list[str]:
-    """The hashes, perhaps shortened, that the message gives as its origin."""
+    """The hashes, perhaps shortened, from which the message says the commit was cherry-picked or backported."""
     return [prefix.lower() for prefix in _COPIES.findall(commit.message)]
 
 
@@ -145,9 +150,10 @@ def find_claims(history: Mapping[str, Commit]) -> Iterator[CommitClaim]:
     for commit in history.values():
         undone = named(_UNDOES, commit)
         # A squashed revert often loses the hash, and a rebase makes it stale.
-        if not undone and (quoted := _QUOTED.match(commit.subject)):
+        quoted = _QUOTED.match(commit.subject)
+        if quoted and not undone:
             earlier = by_subject.get(without_number(quoted[1]))
             undone = [earlier] if earlier else []
-        yield from (CommitClaim(commit, target, True) for target in undone)
-        yield from (CommitClaim(commit, target, False) for target in named(_COPIES, commit))
+        yield from (CommitClaim(commit, target, undoes=True) for target in undone)
+        yield from (CommitClaim(commit, target, undoes=False) for target in named(_COPIES, commit))
         by_subject[without_number(commit.subject)] = commit

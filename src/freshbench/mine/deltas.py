@@ -1,4 +1,7 @@
-"""The identity of a change's source part, free of line numbers, folders and diff algorithms."""
+"""Compares changes by content. A `Delta` is a diff without line numbers, folders or a diff algorithm.
+
+Reverts, duplicates, pull request refs and equal patches are all found by comparing deltas.
+"""
 
 import re
 from bisect import bisect_left
@@ -13,42 +16,56 @@ from freshbench.git.diffs import ABSENT, SUBMODULE, FileEdit, Span, read_edits
 from freshbench.mine.file_roles import is_source
 from freshbench.model.change import Layout
 
-# Unrelated changes do add the same line or two to one file, so a small one must also match in its place.
+# Unrelated changes add the same line or two to one file, so a change below this size must also match in place.
 SMALL = 6
-# Twice that, in the same order, is a copy wherever it stands: a new file has no place to match.
+# This many lines in the same order are a copy wherever they stand. A new file has no place to match.
 _LARGE = 2 * SMALL
 # Four edits in five: a backport has room to change a version number and a comment.
 _ALIKE = 0.8
 
+_BARE = re.compile(
+    rb"[\W_]*(?:(?:pass|else|try|finally|break|continue|raise|self|return(?: None| True| False| self)?"
+    rb"|except(?: Exception)?|@(?:property|staticmethod|classmethod|overload))[\W_]*)?"
+)
+_IMPORT_OR_COMMENT = re.compile(rb"(?:import|from \S+ import) .*|(?:#|//).*")
+_VERSION_OR_COPYRIGHT = re.compile(
+    rb"""\w*(?:version|release|copyright)\w*["']?(?:: ?\w+)?\s*[=:]\s*(?:[(\[]?["']?v?\d|["']copyright).*"""
+    rb"""|copyright\b.*|["']?[\w.\[\],-]+(?: ?[=~<>!]=? ?v?\d[\w.*]*,?)+(?: ?;.*)?["'],?"""
+    rb"""|[\w-]+ ?(?:==|= ["'][\^~<>=]*)\d+\.\d[\w.*]*["']?""",
+    re.IGNORECASE,
+)
+# No trivial line is longer, and the patterns above are slow on long lines.
+_LONGEST_TRIVIAL_LINE = 200
+
 Counts = dict[tuple[str, Any], int]
-"""By a file's name and a line, or a pair of lines."""
+"""The key is a file's name with either a line or a pair of lines."""
 
 
 @dataclass(frozen=True)
 class Delta:
-    """How many copies of each line a change adds to a file; negative for those that it removes."""
+    """How many copies of each line a change adds to each file. A count is negative for a line that is removed."""
 
     lines: Counts
     neighbours: Counts
-    """The same for pairs of adjacent lines."""
+    """The same counts for pairs of adjacent lines."""
 
     @property
     def size(self) -> int:
         return _size(self.lines)
 
     @property
-    def seams(self) -> set[tuple[str, int, bytes]]:
-        """The lines that get a new neighbour, by file and side."""
+    def borders(self) -> set[tuple[str, int, bytes]]:
+        """The lines that get a new neighbour, each with its file name and the side on which it stands."""
         made = (key for key, count in self.neighbours.items() if count > 0)
         return {(name, side, line) for name, pair in made for side, line in enumerate(pair)}
 
     @property
     def files(self) -> int:
-        """How many files it adds, less those that it deletes. A file has one pair more than it has lines."""
+        """The number of files added minus the number deleted. A file has one more pair than it has lines."""
         return sum(self.neighbours.values()) - sum(self.lines.values())
 
     def inverse(self) -> Self:
-        return type(self)(*({key: -n for key, n in side.items()} for side in (self.lines, self.neighbours)))
+        return type(self)(_negated(self.lines), _negated(self.neighbours))
 
     @classmethod
     def total(cls, deltas: Iterable["Delta"]) -> Self:
@@ -57,12 +74,11 @@ class Delta:
         for delta in deltas:
             lines.update(delta.lines)
             neighbours.update(delta.neighbours)
-        return cls(*({key: n for key, n in side.items() if n} for side in (lines, neighbours)))
+        return cls(_nonzero(lines), _nonzero(neighbours))
 
     def only(self, names: Collection[str]) -> Self:
-        """The part that is in files of those names."""
-        sides = (self.lines, self.neighbours)
-        return type(self)(*({key: n for key, n in side.items() if key[0] in names} for side in sides))
+        """The part of the delta that is in files with these names."""
+        return type(self)(_in_files(self.lines, names), _in_files(self.neighbours, names))
 
     def same_as(self, other: "Delta") -> bool:
         if self.size >= SMALL:
@@ -70,9 +86,9 @@ class Delta:
         return bool(self.neighbours) and self == other
 
     def resembles(self, other: "Delta") -> bool:
-        """Whether one is a lightly edited copy of the other, as a backport often is.
+        """Whether either delta is a lightly edited copy of the other, as a backport often is.
 
-        Changes that add the same boilerplate are not, so both must also remove the same lines.
+        Unrelated changes can add the same boilerplate, so both must also remove the same lines.
         """
         shared = _shared(self.lines, other.lines)
         return (
@@ -94,7 +110,8 @@ class Delta:
         shared = self.common(other)
         if shared.size < _ALIKE * self.size:
             return False
-        pairs, broken = _size(shared.neighbours), _removed(shared.neighbours)
+        pairs = _size(shared.neighbours)
+        broken = _removed(shared.neighbours)
         if self.size < SMALL:  # on an older branch, the line on one side of it may well differ
             return broken > 0 and 2 * pairs >= _size(self.neighbours)
         in_place = 2 * broken > _removed(self.neighbours)
@@ -104,9 +121,23 @@ class Delta:
         return type(self)(_shared(self.lines, other.lines), _shared(self.neighbours, other.neighbours))
 
 
+def _negated(counts: Counts) -> Counts:
+    return {key: -count for key, count in counts.items()}
+
+
+def _nonzero(counts: Counts) -> Counts:
+    return {key: count for key, count in counts.items() if count}
+
+
+def _in_files(counts: Counts, names: Collection[str]) -> Counts:
+    return {key: count for key, count in counts.items() if key[0] in names}
+
+
 def _shared(ours: Counts, theirs: Counts) -> Counts:
     both = ((key, ours[key], theirs[key]) for key in ours.keys() & theirs.keys())
-    return {key: min(one, other, key=abs) for key, one, other in both if one * other > 0}
+    return {
+        key: min(our_count, their_count, key=abs) for key, our_count, their_count in both if our_count * their_count > 0
+    }
 
 
 def _size(lines: Counts) -> int:
@@ -118,7 +149,7 @@ def _removed(lines: Counts) -> int:
 
 
 def file_name(edit: FileEdit) -> str:
-    """Without the folder, since branches may differ in layout."""
+    """The name without the folder, because branches may keep a file in different folders."""
     return edit.path.rpartition("/")[2]
 
 
@@ -132,38 +163,39 @@ def read_deltas(repo: Repository, changes: Sequence[Sequence[FileEdit]]) -> Iter
         versions: dict[str, tuple[list[bytes], list[bytes]]] = {}
         for name, is_new, _ in change:
             oid, content = next(stream)
-            versions.setdefault(name, ([], []))[is_new].append(oid.encode() if content is None else content)
+            old, new = versions.setdefault(name, ([], []))
+            (new if is_new else old).append(oid.encode() if content is None else content)
         yield delta_of(versions)
     next(stream, None)  # lets git's process end
 
 
 def delta_of(versions: Mapping[str, tuple[list[bytes], list[bytes]]]) -> Delta:
-    """From the old and the new contents of the files of each name."""
+    """The delta between the old and the new contents of the files of each name."""
     delta = Delta({}, {})
     for name, (before, after) in versions.items():
         if len(before) == len(after) == 1:
-            before, after = ([text] for text in _middles(before[0], after[0]))
+            before, after = ([text] for text in _differing_parts(before[0], after[0]))
         old, new = list(map(_lines, before)), list(map(_lines, after))
-        delta.lines.update(_gain(name, (text[1:-1] for text in old), (text[1:-1] for text in new)))
-        delta.neighbours.update(_gain(name, map(pairwise, old), map(pairwise, new)))
+        delta.lines.update(_net_counts(name, (text[1:-1] for text in old), (text[1:-1] for text in new)))
+        delta.neighbours.update(_net_counts(name, map(pairwise, old), map(pairwise, new)))
     return delta
 
 
 def _lines(content: bytes) -> list[bytes]:
-    """The empty ends give the first and last lines a neighbour."""
+    """The lines that are not blank, between two empty lines that give the first and last line a neighbour."""
     return [b"", *filter(None, map(bytes.rstrip, content.splitlines())), b""]
 
 
-def _middles(old: bytes, new: bytes) -> tuple[bytes, bytes]:
-    """Without the lines that both begin or end with, which would cancel out and take most of the time."""
-    start = _spare(old, new)
+def _differing_parts(old: bytes, new: bytes) -> tuple[bytes, bytes]:
+    """Both texts without their common first and last lines, which would cancel out and are slow to count."""
+    start = _common_prefix(old, new)
     old, new = old[start:], new[start:]
-    end = _spare(old[::-1], new[::-1])
+    end = _common_prefix(old[::-1], new[::-1])
     return old[: len(old) - end], new[: len(new) - end]
 
 
-def _spare(old: bytes, new: bytes) -> int:
-    """How much of the common beginning can go, so that one whole line of it stays as a neighbour."""
+def _common_prefix(old: bytes, new: bytes) -> int:
+    """The number of common bytes that can be cut from the start while one whole line stays as a neighbour."""
     same = bisect_left(range(min(len(old), len(new))), True, key=lambda n: not new.startswith(old[: n + 1]))
     return old[: old.rfind(b"\n", 0, same) + 1].rstrip().rfind(b"\n") + 1
 
@@ -173,7 +205,7 @@ def _sides(edit: FileEdit) -> list[tuple[str, bool, str]]:
     return [(file_name(edit), is_new, oid) for is_new, mode, oid in both if mode not in (ABSENT, SUBMODULE)]
 
 
-def _gain(name: str, old: Iterable[Iterable[Hashable]], new: Iterable[Iterable[Hashable]]) -> Counts:
+def _net_counts(name: str, old: Iterable[Iterable[Hashable]], new: Iterable[Iterable[Hashable]]) -> Counts:
     before: Counter[Hashable] = Counter()
     after: Counter[Hashable] = Counter()
     for counter, texts in ((before, old), (after, new)):
@@ -182,42 +214,35 @@ def _gain(name: str, old: Iterable[Iterable[Hashable]], new: Iterable[Iterable[H
     return {(name, key): after[key] - before[key] for key, _ in before.items() ^ after.items()}
 
 
-_BARE = re.compile(
-    rb"[\W_]*(?:(?:pass|else|try|finally|break|continue|raise|self|return(?: None| True| False| self)?"
-    rb"|except(?: Exception)?|@(?:property|staticmethod|classmethod|overload))[\W_]*)?"
-)
-_ASIDE = re.compile(rb"(?:import|from \S+ import) .*|(?:#|//).*")
-_RELEASE = re.compile(
-    rb"""\w*(?:version|release|copyright)\w*["']?(?:: ?\w+)?\s*[=:]\s*(?:[(\[]?["']?v?\d|["']copyright).*"""
-    rb"""|copyright\b.*|["']?[\w.\[\],-]+(?: ?[=~<>!]=? ?v?\d[\w.*]*,?)+(?: ?;.*)?["'],?"""
-    rb"""|[\w-]+ ?(?:==|= ["'][\^~<>=]*)\d+\.\d[\w.*]*["']?""",
-    re.IGNORECASE,
-)
-# No common line is this long, and the patterns are not linear.
-_LONGEST = 200
-
-
 def distinctive_lines(delta: Delta) -> int:
-    """How many of its lines are not imports, comments, version numbers, bare keywords or punctuation."""
+    """The number of lines that identify the change, because unrelated changes do not edit them too.
+
+    Imports, comments, version numbers, bare keywords and punctuation do not count.
+    """
     return sum(abs(count) for (_, line), count in delta.lines.items() if not _is_trivial(line))
 
 
 def is_distinctive_in_context(delta: Delta) -> bool:
-    """Whether it moves lines or edits bare ones, such as `return True`, next to a line that tells where."""
+    """Whether the delta moves lines or edits bare ones, such as `return True`, beside a distinctive line."""
     logic = not delta.lines or any(_matches(line, _BARE) for _, line in delta.lines)
     return logic and not all(_is_trivial(line) for _, pair in delta.neighbours for line in pair)
 
 
 def _is_trivial(line: bytes) -> bool:
-    return _matches(line, _BARE, _ASIDE, _RELEASE)
+    return _matches(line, _BARE, _IMPORT_OR_COMMENT, _VERSION_OR_COPYRIGHT)
 
 
 def _matches(line: bytes, *patterns: re.Pattern[bytes]) -> bool:
     line = line.strip()
-    return len(line) <= _LONGEST and any(pattern.fullmatch(line) for pattern in patterns)
+    return len(line) <= _LONGEST_TRIVIAL_LINE and any(pattern.fullmatch(line) for pattern in patterns)
 
 
 class DeltaCache:
+    """Reads the edits and the delta of each span once. The `load_` methods read many spans in one call.
+
+    It keeps only a span's edits to the source. For a span that has none, it keeps all edits.
+    """
+
     def __init__(self, repo: Repository, layout: Layout) -> None:
         self._repo = repo
         self._layout = layout
@@ -228,7 +253,8 @@ class DeltaCache:
 
     def load_edits(self, spans: Iterable[Span]) -> None:
         for span, edits in read_edits(self._repo, (span for span in spans if span not in self._edits)).items():
-            if source := list(filter(self._source, edits)):
+            source = list(filter(self._source, edits))
+            if source:
                 self._has_source.add(span)
             self._edits[span] = source or edits
 
@@ -238,7 +264,6 @@ class DeltaCache:
         self._deltas.update(zip(unread, read_deltas(self._repo, [self._edits[span] for span in unread]), strict=True))
 
     def edits(self, span: Span) -> list[FileEdit]:
-        """Those to the source; where there are none, all. So it is with `names` and `delta`."""
         if span not in self._edits:
             self.load_edits([span])
         return self._edits[span]

@@ -1,4 +1,4 @@
-"""Tells source from the other files of a fix: documentation, changelogs and the settings of tools."""
+"""Tells source files from the other files of a fix: documentation, changelogs and the settings of tools."""
 
 import re
 

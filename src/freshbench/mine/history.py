@@ -3,24 +3,23 @@
 import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import timedelta
 from typing import Annotated
 
 from pydantic import AfterValidator
 
+from freshbench.ecosystems import ecosystem_named
 from freshbench.git import Repository
-from freshbench.git.diffs import Span, read_edits
-from freshbench.git.history import Commit, read_history, resolve
+from freshbench.git.diffs import read_edits
+from freshbench.git.history import read_history, resolve
 from freshbench.git.repository import WatchedRepository
 from freshbench.mine import commit_messages
-from freshbench.mine.changes import Landing, describe, find_lines, join_series, landed_in, pull_number, spans_to_read
-from freshbench.mine.file_roles import is_source
+from freshbench.mine.changes import Landing, change_of, find_landings, landed_in
+from freshbench.mine.passages import changelog_of
 from freshbench.mine.profile import Profiler
 from freshbench.mine.public_dates.git_dates import GitDates
 from freshbench.mine.public_dates.issue_numbers import NumberTimeline
 from freshbench.mine.reverts_and_duplicates import RevertsAndDuplicates
 from freshbench.mine.split import ChangeSplitter
-from freshbench.model.change import Layout
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Window
 from freshbench.model.decide import decide
@@ -34,9 +33,6 @@ from freshbench.model.tracker import ForgeFacts
 MINE_VERSION = 1
 """Raise it with every change that alters what `mine_history` returns, or caches will serve the old result."""
 
-# How far before the window content is compared. Older code that comes back is for screening to find.
-_LOOK_BACK = timedelta(days=730)
-
 
 class MiningRequest(Value):
     """What to mine. It holds no secret, so it may be sent to a worker."""
@@ -46,6 +42,8 @@ class MiningRequest(Value):
     tip: str
     window: Window
     sizes: Sizes = Sizes()
+    ecosystem: str = "python"
+    """The name of the ecosystem that tells which files are tests. The next two fields come from the recipe."""
     test_paths: tuple[str, ...] = ()
     runner_files: tuple[str, ...] = ()
     only: Annotated[tuple[str, ...], AfterValidator(lambda commits: tuple(sorted(commits)))] = ()
@@ -66,7 +64,7 @@ class GitEvidence(Value):
     pull_commits: tuple[str, ...]
     """The commits on the pull request's ref that were squashed or rebased, oldest first."""
     changelog: dict[str, str]
-    """The text that a candidate adds to each changelog, by path."""
+    """The text that the change adds to each changelog, by path."""
     dates: dict[str, tuple[PublicDate, ...]]
     """The dates from other refs, for each number that the pull request may turn out to have ("" for no number)."""
 
@@ -141,9 +139,17 @@ class _Miner:
         self._request = request
         self._history = read_history(repo, request.tip)
         tip = next(reversed(self._history))
-        self._candidates = ChangeSplitter(repo, request.sizes, request.test_paths, request.runner_files)
-        self._layout = self._candidates.layout(tip)
-        self._landings = _find_landings(repo, self._history, self._layout, request)
+        find_layout = ecosystem_named(request.ecosystem).layout_finder(repo, request.test_paths, request.runner_files)
+        self._layout = find_layout(repo.entries(tip))
+        self._splitter = ChangeSplitter(repo, find_layout, request.sizes)
+        self._landings = find_landings(
+            repo,
+            self._history,
+            self._layout,
+            name=request.name,
+            window=request.window,
+            rebased_from=request.forge.rebased_from,
+        )
         self._changelogs: dict[Landing, dict[str, str]] = {}
         self.tasks = dict(_tasks_in_window(self._landings, request))
         self.evidence: dict[str, GitEvidence] = {}
@@ -157,7 +163,7 @@ class _Miner:
         if not wanted:
             return
         window = self._request.window
-        recent = [landing for landing in self._landings if _is_recent(landing, window) and not landing.not_one_change]
+        recent = [landing for landing in self._landings if landing.is_recent(window) and not landing.not_one_change]
         repeats = RevertsAndDuplicates(
             self._repo, self._history, self._layout, everything=self._landings, recent=recent, wanted=wanted
         )
@@ -165,13 +171,12 @@ class _Miner:
         profiler = Profiler(self._repo, self._request.forge.licence)
         for landing in wanted:
             with self._isolated(landing):
-                if revert := repeats.revert(landing):
-                    raise revert
-                candidate, self._changelogs[landing] = self._candidates.make(landing, edits[landing.span])
-                if duplicate := repeats.duplicate(landing):
-                    raise duplicate
+                repeats.reject_if_revert(landing)
+                candidate, files = self._splitter.split(landing.span, edits[landing.span])
+                self._changelogs[landing] = changelog_of(files)
+                repeats.reject_if_duplicate(landing)
                 task = self.tasks[landing].with_candidate(candidate)
-                self.tasks[landing] = task.updated(profile=profiler(task.change, candidate, ()))
+                self.tasks[landing] = task.updated(profile=profiler.profile(task.change, candidate, landing.commits))
 
     def search_other_refs(self) -> None:
         """Find each change's pull request ref and its copies. Rejected changes are dated too."""
@@ -193,16 +198,16 @@ class _Miner:
         self.resolved |= dates.cherry_pick_origins()
 
     def _evidence(self, landing: Landing, dates: GitDates) -> GitEvidence:
-        named = pull_number(landing)
+        named = landing.pull_number
         number = dates.pull_number(landing, named) or named
         possible = [number, *self._request.forge.pull_numbers(commit.oid for commit in landing.commits)]
         return GitEvidence(
             pull_number=number,
             is_pull_number=commit_messages.lands_pull_request(landing.last)
             or dates.pull_number(landing, number) == number,
-            pull_commits=tuple(commit.oid for commit in dates.branch(landing, number)),
+            pull_commits=tuple(commit.oid for commit in dates.pull_commits(landing, number)),
             changelog=self._changelogs.get(landing, {}),
-            dates={given or "": tuple(dates.sightings(landing, given)) for given in dict.fromkeys(possible)},
+            dates={given or "": tuple(dates.public_dates(landing, given)) for given in dict.fromkeys(possible)},
         )
 
     @contextmanager
@@ -220,40 +225,14 @@ class _Miner:
             self.is_repeatable = False
 
 
-def _is_recent(landing: Landing, window: Window) -> bool:
-    return window.start - landing.last.committer.at <= _LOOK_BACK
-
-
-def _find_landings(
-    repo: Repository, history: dict[str, Commit], layout: Layout, request: MiningRequest
-) -> list[Landing]:
-    """All landings of the history, parents first."""
-    tip = next(reversed(history))
-    branches = repo.text("for-each-ref", f"--points-at={tip}", "--format=%(refname:lstrip=2)", "refs/heads")
-    owner = request.name.rpartition("/")[0].rpartition("/")[2]
-    lines = find_lines(history, tip, branches=branches.split(), owner=owner)
-    recent = ([landing for landing in line if _is_recent(landing, request.window)] for line in lines)
-    edits = read_edits(repo, (span for line in recent for span in spans_to_read(line)))
-
-    def holds(span: Span) -> tuple[bool, bool]:
-        own = edits.get(span, ())
-        return any(is_source(edit, layout) for edit in own), any(layout.is_test(edit.path) for edit in own)
-
-    def tests_follow(first: Span, second: Span) -> bool:
-        return holds(first) == (True, False) and holds(second) == (False, True)
-
-    landings = [landing for line in lines for landing in join_series(line, tests_follow, request.forge.rebased_from)]
-    return sorted(landings, key=lambda landing: landing.last.position)
-
-
 def _tasks_in_window(landings: Sequence[Landing], request: MiningRequest) -> Iterator[tuple[Landing, Task]]:
-    """Each with the verdicts that need only the graph and the dates of its own commits."""
+    """The tasks, with the verdicts that need only the graph and the dates of their own commits."""
     only = set(request.only)
     for landing in landings:
         landed_at = landed_in(landing, request.window)
         if landed_at is None or (only and only.isdisjoint(commit.oid for commit in landing.commits)):
             continue
-        change = describe(landing, landed_at)
+        change = change_of(landing, landed_at)
         task = Task(
             id=change.fix_commit, repo=request.name, change=change, cutoff=request.window.start, gate=request.gate
         )

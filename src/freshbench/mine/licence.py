@@ -1,4 +1,4 @@
-"""Finds a repository's licence at a commit. Where its files disagree, it has none that we can name."""
+"""Finds a repository's licence at a commit, as an SPDX expression, from its package metadata and licence files."""
 
 import ast
 import configparser
@@ -36,7 +36,8 @@ class LicenceFinder:
             for head, _, name in rows
             if head.startswith("100") and (name in _METADATA_READERS or _LICENCE_FILE.fullmatch(name))
         }
-        if (key := tuple(files.items())) not in self._known:
+        key = tuple(files.items())
+        if key not in self._known:
             contents = [(content or b"")[:_LARGEST_FILE] for _, content in self._repo.blobs(files.values())]
             texts = [decode(content, errors="replace") for content in contents]
             self._known[key] = _choose(dict(zip(files, texts, strict=True)), self._forge)
@@ -44,6 +45,7 @@ class LicenceFinder:
 
 
 def _choose(files: Mapping[str, str], forge: str | None) -> _Finding:
+    """Package metadata comes first, then licence files, then the forge. If they disagree, there is no answer."""
     texts = {name: spdx_from_text(text) for name, text in files.items() if name not in _METADATA_READERS}
     recognised = set(filter(None, texts.values()))
     vague: list[str] = []
@@ -54,7 +56,7 @@ def _choose(files: Mapping[str, str], forge: str | None) -> _Finding:
             return licence, where
         else:
             return _NONE
-    # Of two licences, nothing tells whether both hold or either does. A forge would name just one.
+    # With two licence files, nothing tells whether both apply or either does. A forge would name just one.
     if len(set(texts.values())) > 1:
         return _NONE
     found = next(((licence, name) for name, licence in texts.items() if licence), (forge, "the forge, as it is today"))
@@ -62,18 +64,22 @@ def _choose(files: Mapping[str, str], forge: str | None) -> _Finding:
 
 
 def _claims(files: Mapping[str, str]) -> Iterator[tuple[str | None, str, str]]:
-    """The licence that each claim means, its words, and where it is. Fields go before classifiers."""
+    """Each statement in the metadata: its SPDX form if it has one, its words, and its place. Classifiers come last."""
     declared = {name: _read_declaration(name, files[name]) for name in _METADATA_READERS if name in files}
     for name, (field, _) in declared.items():
         if not _SAYS_NOTHING.fullmatch(field):
             yield spdx_from_name(field) or spdx_from_text(field), field, name
     for name, (_, classifiers) in declared.items():
-        for one in classifiers:
-            yield spdx_from_name(one) if len(set(classifiers)) == 1 else None, one, f"classifier in {name}"
+        for classifier in classifiers:
+            yield (
+                spdx_from_name(classifier) if len(set(classifiers)) == 1 else None,
+                classifier,
+                f"classifier in {name}",
+            )
 
 
 def _fits(licence: str, vague: list[str]) -> bool:
-    """ "BSD" fits BSD-3-Clause, and "Proprietary" or "BSD or GPL" does not."""
+    """Whether the licence agrees with the vague claims: "BSD" fits BSD-3-Clause, and "BSD or GPL" does not."""
     family = licence.partition("-")[0]
     return all(re.search(rf"\b{re.escape(family)}", claim, re.I) and not _is_several(claim) for claim in vague)
 
@@ -86,17 +92,17 @@ class _Declaration(NamedTuple):
     field: str = ""
     """An SPDX expression, a name, or the licence's whole text."""
     classifiers: tuple[str, ...] = ()
-    """The last part of each that is about the licence."""
+    """The last part of each licence classifier."""
 
 
 def _read_declaration(name: str, text: str) -> _Declaration:
-    """`name` is one of `READERS`. A file that cannot be read declares nothing."""
+    """What one metadata file says about the licence. Nothing is run, and an unreadable file declares nothing."""
     try:
         field, classifiers = _METADATA_READERS[name](text)
     except (ValueError, SyntaxError, RecursionError, MemoryError, configparser.Error):
         return _Declaration()
     listed = classifiers if isinstance(classifiers, list) else []
-    paths = [[part.strip() for part in one.split("::")] for one in listed if isinstance(one, str)]
+    paths = [[part.strip() for part in classifier.split("::")] for classifier in listed if isinstance(classifier, str)]
     names = (path[-1] for path in paths if path[0] == "License" and path[-1] not in ("License", "OSI Approved"))
     return _Declaration(field.strip() if isinstance(field, str) else "", tuple(names))
 
@@ -153,7 +159,7 @@ _METADATA_READERS: Mapping[str, Callable[[str], tuple[object, object]]] = {
 }
 
 
-# By the words of the name, without those in _FILLER. "BSD" and "Apache" alone could each be several.
+# Common names of each licence, without the words in _FILLER. "BSD" or "Apache" alone is ambiguous.
 _NAMES = {
     "MIT": ("mit", "expat", "mit expat"),
     "MIT-0": ("mit no attribution mit 0",),
@@ -213,7 +219,7 @@ _APACHE = re.compile(
     r"(?: copyright (?:\w+ ){1,20}?licensed under the apache (?:\w+ ){60,85}?limitations under the license)?$"
 )
 _APACHE_TERMS = "c876a853e3837603a39d56da29306b74786b34411bf636ce5072eb840e764cab"
-"""The SHA-256 of the words of its nine sections."""
+"""The SHA-256 of the words of the nine sections of Apache-2.0."""
 # What may stand before a licence's terms.
 _NOTICE = re.compile(r"\W*(?:copyright\b|\(c\)|©|all rights reserved|spdx-|https?:).*", re.IGNORECASE)
 _TITLE_WORDS = 12
@@ -221,7 +227,7 @@ _RESTRICTS = re.compile(r"\b(?:not|non|no|only|except|unless|commercial|portions
 
 
 def spdx_from_name(name: str) -> str | None:
-    """From an SPDX expression in any case, a common name, or the end of a classifier."""
+    """The SPDX form of an expression in any case, a common name, or the last part of a classifier."""
     try:
         return canonicalize_license_expression(name)
     except InvalidLicenseExpression:
@@ -229,14 +235,16 @@ def spdx_from_name(name: str) -> str | None:
 
 
 def spdx_from_text(text: str) -> str | None:
-    """The GNU licences are left out: their text does not say whether a later version may be used."""
+    """The SPDX form of a licence's text. A GNU text is not recognised, as it does not say "or later" or "only"."""
     lines = text.splitlines()
     start = next((at for at, line in enumerate(lines) if re.search("permission|redistribution|terms", line, re.I)), 0)
     words = _words("\n".join([*(line for line in lines[:start] if not _NOTICE.fullmatch(line)), *lines[start:]]))
     for spdx, pattern in _SHORT.items():
-        if (match := re.search(f"{pattern}$", words)) and _is_title(words[: match.start()]):
+        match = re.search(f"{pattern}$", words)
+        if match and _is_title(words[: match.start()]):
             return spdx
-    if (match := _APACHE.search(words)) and _is_title(words[: match.start()]):
+    match = _APACHE.search(words)
+    if match and _is_title(words[: match.start()]):
         return "Apache-2.0" if hashlib.sha256(match[1].encode()).hexdigest() == _APACHE_TERMS else None
     return None
 

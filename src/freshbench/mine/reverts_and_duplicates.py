@@ -1,8 +1,9 @@
-"""Finds changes that repeat or undo one another."""
+"""Rejects a change that reverts another, is reverted later, or duplicates an earlier change in the same history."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
+from itertools import chain
 
 from freshbench.git import Repository
 from freshbench.git.diffs import FileEdit, read_edits
@@ -17,9 +18,9 @@ from freshbench.model.status import Reason
 
 
 class RevertsAndDuplicates:
-    """Judges each of `wanted` against the other landings, whichever else is wanted.
+    """Judges each landing in `wanted`. A verdict does not depend on what else is wanted.
 
-    Content is compared with the `recent` ones; a message may name any in `everything`.
+    Contents are compared with the `recent` landings. A commit message may name any landing in `everything`.
     """
 
     def __init__(
@@ -32,50 +33,49 @@ class RevertsAndDuplicates:
         recent: Sequence[Landing],
         wanted: Sequence[Landing],
     ) -> None:
-        self._home = {commit.oid: landing for landing in everything for commit in landing.commits}
+        self._landing_of = {commit.oid: landing for landing in everything for commit in landing.commits}
         self._claims = self._claims_about(set(wanted), find_claims(history))
-        named = {
-            commit.span
-            for claims in self._claims.values()
-            for claim in claims
-            for commit in (claim.commit, claim.target)
-        }
+        claims = chain.from_iterable(self._claims.values())
+        named = {commit.span for claim in claims for commit in (claim.commit, claim.target)}
         edits = read_edits(repo, [*(landing.span for landing in (*recent, *wanted)), *named])
         source = {span: [edit for edit in edits[span] if is_source(edit, layout)] for span in edits}
         # Only changes to the same files can be equal, which spares reading nearly all of the others.
         by_files = defaultdict(list)
         for landing in recent:
             if source[landing.span]:
-                by_files[_names(source[landing.span])].append(landing)
+                by_files[_file_names(source[landing.span])].append(landing)
         self._peers = {
-            landing: [peer for peer in by_files[_names(source[landing.span])] if peer is not landing]
+            landing: [peer for peer in by_files[_file_names(source[landing.span])] if peer is not landing]
             for landing in wanted
         }
         needed = named | {landing.span for landing in self._claims}
-        needed.update(one.span for landing, peers in self._peers.items() if peers for one in (landing, *peers))
+        for landing, peers in self._peers.items():
+            if peers:
+                needed.update(member.span for member in (landing, *peers))
         spans = [span for span in edits if span in needed]
         self._delta = dict(zip(spans, read_deltas(repo, [source[span] for span in spans]), strict=True))
 
-    def revert(self, landing: Landing) -> Rejection | None:
+    def reject_if_revert(self, landing: Landing) -> None:
         detail = next(self._reverts(landing), None)
-        return Rejection(Reason.REVERT, detail) if detail else None
+        if detail:
+            raise Rejection(Reason.REVERT, detail)
 
-    def duplicate(self, landing: Landing) -> Rejection | None:
+    def reject_if_duplicate(self, landing: Landing) -> None:
         copies = self._matching(landing, inverse=False)
         for claim in self._claims.get(landing, ()):
-            other = claim.target if self._home[claim.commit.oid] is landing else claim.commit
+            other = claim.target if self._landing_of[claim.commit.oid] is landing else claim.commit
             if not claim.undoes and (
                 self._delta[landing.span].mostly_in(self._delta[other.span]) or landing.commits == (claim.commit,)
             ):
-                copies.append(self._home[other.oid])
-        first = min([landing, *copies], key=_seniority)
-        if first is landing:
-            return None
-        return Rejection(Reason.DUPLICATE, f"The same change to the source landed earlier, in {_name(first)}.")
+                copies.append(self._landing_of[other.oid])
+        first = min([landing, *copies], key=_age_order)
+        if first is not landing:
+            raise Rejection(Reason.DUPLICATE, f"The same change to the source landed earlier, in {_label(first)}.")
 
     def _matching(self, landing: Landing, *, inverse: bool) -> list[Landing]:
         """The other landings that make the same edits, or the opposite ones."""
-        if not (peers := self._peers[landing]):
+        peers = self._peers[landing]
+        if not peers:
             return []
         ours = self._delta[landing.span].inverse() if inverse else self._delta[landing.span]
         theirs = ((peer, self._delta[peer.span]) for peer in peers)
@@ -84,7 +84,7 @@ class RevertsAndDuplicates:
     def _claims_about(self, wanted: set[Landing], claims: Iterable[CommitClaim]) -> dict[Landing, list[CommitClaim]]:
         about = defaultdict(list)
         for claim in claims:
-            ends = {self._home[claim.commit.oid], self._home[claim.target.oid]}
+            ends = {self._landing_of[claim.commit.oid], self._landing_of[claim.target.oid]}
             # A branch that takes back one of its own commits undoes nothing that had landed.
             if len(ends) == 2:
                 for landing in ends & wanted:
@@ -92,20 +92,21 @@ class RevertsAndDuplicates:
         return dict(about)
 
     def _reverts(self, landing: Landing) -> Iterator[str]:
-        """Sentences that say why it counts as a revert, the most telling first."""
+        """Sentences that say why the landing counts as a revert, the most specific first."""
         work = [commit for commit in landing.commits if not commit.is_merge]
         declared = (landing.last.is_merge and is_revert(landing.last)) or (bool(work) and all(map(is_revert, work)))
         for commit, target, undoes in self._claims.get(landing, ()):
             if not undoes:
                 continue
-            delta, by_commit = self._delta[landing.span], self._delta[commit.span]
-            if self._home[commit.oid] is landing:
+            delta = self._delta[landing.span]
+            by_commit = self._delta[commit.span]
+            if self._landing_of[commit.oid] is landing:
                 # A revert that met conflicts no longer mirrors its target, so its own edits count too.
                 undoing = by_commit if is_revert(commit) else self._delta[target.span].inverse()
                 if declared or delta.mostly_in(undoing):
-                    yield _undoes(self._home[target.oid])
+                    yield _undoes(self._landing_of[target.oid])
             elif (is_revert(commit) and target.span == landing.span) or delta.mostly_in(by_commit.inverse()):
-                yield _undone(self._home[commit.oid])
+                yield _undone(self._landing_of[commit.oid])
         opposite = self._matching(landing, inverse=True)
         earlier = [peer for peer in opposite if peer.last.position < landing.last.position]
         yield from map(_undoes, reversed(earlier))
@@ -115,20 +116,20 @@ class RevertsAndDuplicates:
 
 
 def _undoes(other: Landing) -> str:
-    return f"It undoes {_name(other)}, so its answer is already in the history."
+    return f"It undoes {_label(other)}, so its answer is already in the history."
 
 
 def _undone(other: Landing) -> str:
-    return f"It was undone later, by {_name(other)}."
+    return f"It was undone later, by {_label(other)}."
 
 
-def _name(landing: Landing) -> str:
+def _label(landing: Landing) -> str:
     return f"{landing.last.oid[:12]} ({landing.last.subject})"
 
 
-def _names(edits: Iterable[FileEdit]) -> frozenset[str]:
+def _file_names(edits: Iterable[FileEdit]) -> frozenset[str]:
     return frozenset(map(file_name, edits))
 
 
-def _seniority(landing: Landing) -> tuple[datetime, int]:
+def _age_order(landing: Landing) -> tuple[datetime, int]:
     return landing.last.committer.at, landing.last.position

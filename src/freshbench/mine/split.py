@@ -1,17 +1,15 @@
-"""Splits a change into the fix and the tests, and proves that nothing was lost."""
+"""Splits a change into the fix patch and the test patch, and checks its size and that nothing was lost."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cache, lru_cache
+from functools import cache
 from typing import Literal, NamedTuple
 
-from freshbench.ecosystems.base import is_utf8_path
-from freshbench.ecosystems.python.layout import LayoutDetector, detect_layout, paths_pattern
+from freshbench.ecosystems.base import LayoutFinder, is_utf8_path
+from freshbench.formats.diffs import changed_lines
 from freshbench.git import GitError, Repository
 from freshbench.git.diffs import ABSENT, FileEdit, Span, blob_sizes, file_patches, patches_give
 from freshbench.git.repository import TreeEntry
-from freshbench.mine.changes import Landing
 from freshbench.mine.file_roles import is_source
-from freshbench.mine.passages import changelog_of
 from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Sizes
 from freshbench.model.errors import Rejection
@@ -26,33 +24,69 @@ _LARGEST_FILE_IN_PATCHES = 10
 
 class FilePatch(NamedTuple):
     paths: tuple[str, ...]
-    """One path, or the two of a rename."""
+    """One path, or the two paths of a rename."""
     part: Part
     text: str
 
     def lines(self, sign: str) -> list[str]:
-        """Those added ("+") or removed ("-"); none for a binary patch."""
-        hunks = self.text.partition("\n@@ ")[2]
-        return [line[1:] for line in hunks.split("\n")[1:] if line.startswith(sign)]
+        """The lines that the patch adds ("+") or removes ("-"). A binary patch has none."""
+        return changed_lines(self.text, sign)
 
 
-def joined(files: Iterable[FilePatch], *parts: Part) -> str:
+class ChangeSplitter:
+    """Splits the changes of one repository. It is quickest when they come in the order of the history."""
+
+    def __init__(self, repo: Repository, find_layout: LayoutFinder, sizes: Sizes) -> None:
+        self._repo = repo
+        self._find_layout = find_layout
+        self._sizes = sizes
+        # The fix commit of one change is usually the base of the next, so its tree is kept.
+        self._tree_commit = ""
+        self._tree: dict[str, TreeEntry] = {}
+
+    def split(self, span: Span, edits: Sequence[FileEdit]) -> tuple[Candidate, list[FilePatch]]:
+        """The candidate, which has no statement yet, and the patch of each file.
+
+        Raises a Rejection unless the change has both source and tests, is small enough and splits cleanly.
+        """
+        layout = self._find_layout(self._both_trees(span, edits))
+        sources = {edit.path for edit in edits if is_source(edit, layout)}
+        _require_source_and_tests(edits, layout, sources)
+        _require_readable(self._repo, edits, self._sizes)
+        files = list(_file_patches(self._repo, span, layout))
+        _require_size(files, sources, self._sizes)
+        candidate = Candidate(
+            layout=layout,
+            fix_patch=_joined(files, "fix", "runner"),
+            test_patch=_joined(files, "tests"),
+            runner_patch=_joined(files, "runner"),
+            fix_files=tuple(sorted(edit.path for edit in edits if not layout.is_test(edit.path))),
+            source_files=tuple(sorted(sources)),
+            test_files=tuple(sorted(edit.path for edit in edits if layout.is_test(edit.path))),
+            statement="",
+            statement_sources=(),
+        )
+        _require_same_tree(self._repo, span, candidate.fix_patch, candidate.test_patch)
+        return candidate, files
+
+    def _both_trees(self, span: Span, edits: Sequence[FileEdit]) -> list[TreeEntry]:
+        """The files of the base commit, followed by the files that the change writes."""
+        base, commit = span
+        tree = self._tree if self._tree_commit == base else {entry.path: entry for entry in self._repo.entries(base)}
+        written = [TreeEntry(edit.new_mode, edit.new_oid, edit.path) for edit in edits if edit.new_mode != ABSENT]
+        both = [*tree.values(), *written]
+        for edit in edits:
+            tree.pop(edit.path, None)
+        self._tree_commit = commit
+        self._tree = tree | {entry.path: entry for entry in written}
+        return both
+
+
+def _joined(files: Iterable[FilePatch], *parts: Part) -> str:
     return "".join(file.text for file in files if file.part in parts)
 
 
-def split(
-    repo: Repository, span: Span, edits: Sequence[FileEdit], layout: Layout, sources: set[str], sizes: Sizes
-) -> list[FilePatch]:
-    """Raises a Rejection unless the change has both source and tests, fits `sizes` and splits cleanly."""
-    _require_both(edits, layout, sources)
-    _require_readable(repo, edits, sizes)
-    files = list(_files(repo, span, layout))
-    _require_size(files, sources, sizes)
-    _require_same_tree(repo, span, joined(files, "fix", "runner"), joined(files, "tests"))
-    return files
-
-
-def _require_both(edits: Sequence[FileEdit], layout: Layout, sources: set[str]) -> None:
+def _require_source_and_tests(edits: Sequence[FileEdit], layout: Layout, sources: set[str]) -> None:
     tests = [edit for edit in edits if layout.is_test(edit.path)]
     if not edits:
         raise Rejection(Reason.NO_SOURCE, "It changes no file.")
@@ -66,33 +100,42 @@ def _require_both(edits: Sequence[FileEdit], layout: Layout, sources: set[str]) 
 
 
 def _require_readable(repo: Repository, edits: Sequence[FileEdit], sizes: Sizes) -> None:
-    if odd := [edit.path for edit in edits if not is_utf8_path(edit.path)]:
-        raise Rejection(Reason.ENVIRONMENT, f"A task cannot record a path that is not UTF-8: {_listed(odd)}.")
+    not_utf8 = [edit.path for edit in edits if not is_utf8_path(edit.path)]
+    if not_utf8:
+        raise Rejection(Reason.ENVIRONMENT, f"A task cannot record a path that is not UTF-8: {_listed(not_utf8)}.")
     size = blob_sizes(repo, {oid for edit in edits for oid in edit.blobs})
-    if missing := [edit.path for edit in edits if not all(oid in size for oid in edit.blobs)]:
+    missing = [edit.path for edit in edits if not all(oid in size for oid in edit.blobs)]
+    if missing:
         raise Rejection(Reason.ENVIRONMENT, f"The clone lacks the content of {_listed(missing)}. Use a full clone.")
     limit = sizes.patch_mb * _LARGEST_FILE_IN_PATCHES
-    if huge := [edit.path for edit in edits if any(size[oid] > limit * _MB for oid in edit.blobs)]:
+    huge = [edit.path for edit in edits if any(size[oid] > limit * _MB for oid in edit.blobs)]
+    if huge:
         raise Rejection(Reason.TOO_LARGE, f"It changes a file of more than {limit} MB: {_listed(huge)}.")
 
 
-def _files(repo: Repository, span: Span, layout: Layout) -> Iterator[FilePatch]:
+def _file_patches(repo: Repository, span: Span, layout: Layout) -> Iterator[FilePatch]:
+    """The patch of each file. A patch that is not UTF-8 text is written in git's binary form."""
+
     @cache
-    def patches(renames: bool, binary: bool) -> dict[tuple[str, ...], bytes]:
+    def patches(*, renames: bool, binary: bool) -> dict[tuple[str, ...], bytes]:
         return file_patches(repo, span, renames=renames, binary=binary)
 
     def part(path: str) -> Part:
-        return "tests" if layout.is_test(path) else "runner" if layout.is_runner(path) else "fix"
+        if layout.is_test(path):
+            return "tests"
+        return "runner" if layout.is_runner(path) else "fix"
 
-    for paths in patches(True, False):
+    for paths in patches(renames=True, binary=False):
         # A rename from one part to another becomes a removal in one and an addition in the other.
         whole = part(paths[0]) == part(paths[-1])
         for key in [paths] if whole else [(path,) for path in paths]:
-            text = _clean_text(patches(whole, False)[key]) or patches(whole, True)[key].decode()
+            text = _as_text(patches(renames=whole, binary=False)[key])
+            if not text:
+                text = patches(renames=whole, binary=True)[key].decode()
             yield FilePatch(key, part(key[0]), text)
 
 
-def _clean_text(patch: bytes) -> str | None:
+def _as_text(patch: bytes) -> str | None:
     try:
         return None if b"\0" in patch else patch.decode()
     except UnicodeDecodeError:
@@ -125,59 +168,3 @@ def _require_same_tree(repo: Repository, span: Span, fix: str, tests: str) -> No
 
 def _listed(paths: Iterable[str]) -> str:
     return some(sorted(path.encode(errors="surrogateescape").decode(errors="backslashreplace") for path in paths))
-
-
-class ChangeSplitter:
-    def __init__(
-        self, repo: Repository, sizes: Sizes, test_paths: Sequence[str], runner_files: Sequence[str] = ()
-    ) -> None:
-        self._repo = repo
-        self._sizes = sizes
-        self._test_paths = tuple(test_paths)
-        self._runner = (
-            paths_pattern([name if "/" in name else f"**/{name}" for name in runner_files]) if runner_files else None
-        )
-        self._shipped = LayoutDetector(repo)
-        # One change's fix is usually the next one's base, and has the same paths.
-        self._latest: tuple[str, dict[str, TreeEntry]] = ("", {})
-        self._detect = lru_cache(maxsize=4)(detect_layout)
-
-    def layout(self, commit: str) -> Layout:
-        return self._layout(self._repo.entries(commit))
-
-    def make(self, landing: Landing, edits: Sequence[FileEdit]) -> tuple[Candidate, dict[str, str]]:
-        """With no statement yet, and with what it adds to changelogs. Raises a Rejection when it cannot be one."""
-        layout = self._layout(self._both_trees(landing.span, edits))
-        sources = {edit.path for edit in edits if is_source(edit, layout)}
-        files = split(self._repo, landing.span, edits, layout, sources, self._sizes)
-        candidate = Candidate(
-            layout=layout,
-            fix_patch=joined(files, "fix", "runner"),
-            test_patch=joined(files, "tests"),
-            runner_patch=joined(files, "runner"),
-            fix_files=tuple(sorted(edit.path for edit in edits if not layout.is_test(edit.path))),
-            source_files=tuple(sorted(sources)),
-            test_files=tuple(sorted(edit.path for edit in edits if layout.is_test(edit.path))),
-            statement="",
-            statement_sources=(),
-        )
-        return candidate, changelog_of(files)
-
-    def _both_trees(self, span: Span, edits: Sequence[FileEdit]) -> list[TreeEntry]:
-        base, commit = span
-        known, tree = self._latest
-        if known != base:
-            tree = {entry.path: entry for entry in self._repo.entries(base)}
-        new = [TreeEntry(edit.new_mode, edit.new_oid, edit.path) for edit in edits if edit.new_mode != ABSENT]
-        both = [*tree.values(), *new]
-        for edit in edits:
-            tree.pop(edit.path, None)
-        self._latest = commit, tree | {entry.path: entry for entry in new}
-        return both
-
-    def _layout(self, entries: Sequence[TreeEntry]) -> Layout:
-        paths = frozenset(entry.path for entry in entries)
-        layout = self._detect(paths, self._test_paths)
-        shipped = self._shipped.among(entries, layout)
-        layout = self._detect(paths, self._test_paths, frozenset(shipped)) if shipped else layout
-        return layout.model_copy(update={"runner": self._runner}) if self._runner else layout

@@ -23,37 +23,37 @@ def link_issues(repo: Repository, history: MinedHistory, linker: Linker, salt: s
     if not history.is_current(repo):
         history = mine_history(repo, history.request)
     tasks = {task.change.fix_commit: task for task in history.tasks}
-    works = _read_works(repo, history)
-    links = dict(zip(works, linker.link(list(works.values())), strict=True))
+    to_link = _changes_to_link(repo, history)
+    links = dict(zip(to_link, linker.link(list(to_link.values())), strict=True))
     evidence = _evidence_for(repo, history, links)
-    described = [_described_commits(work) for fix, work in works.items() if isinstance(tasks[fix], CandidateTask)]
+    described = [_described_commits(change) for fix, change in to_link.items() if isinstance(tasks[fix], CandidateTask)]
     drafter = _StatementDrafter(repo, history.request.tip, [commit for commits in described for commit in commits])
     for fix, linked in links.items():
         try:
             task = apply_cutoff(_with_dates(repo, tasks[fix], evidence[fix], linked, history.numbers))
-            tasks[fix] = drafter.describe(task, works[fix], linked) if isinstance(task, CandidateTask) else task
+            tasks[fix] = drafter.describe(task, to_link[fix], linked) if isinstance(task, CandidateTask) else task
         except Exception:
             tasks[fix] = as_failed(tasks[fix])
     named = [task.updated(id=task_id(salt, fix)) for fix, task in tasks.items()]
     return sorted(named, key=lambda task: task.change.landed_at)
 
 
-def _read_works(repo: Repository, history: MinedHistory) -> dict[str, ChangeToLink]:
+def _changes_to_link(repo: Repository, history: MinedHistory) -> dict[str, ChangeToLink]:
     """By fix commit, what the linker needs to know about each change."""
     changes = [task.change for task in history.tasks if task.change.fix_commit in history.evidence]
     oids = {oid for change in changes for oid in (*change.commits, *history.evidence[change.fix_commit].pull_commits)}
     commits = read_commits(repo, oids)
-    works = {}
+    to_link = {}
     for change in changes:
         evidence = history.evidence[change.fix_commit]
-        works[change.fix_commit] = ChangeToLink(
+        to_link[change.fix_commit] = ChangeToLink(
             commits=[commits[oid] for oid in change.commits],
-            branch=[commits[oid] for oid in evidence.pull_commits],
+            pull_commits=[commits[oid] for oid in evidence.pull_commits],
             changelog=evidence.changelog,
             number=evidence.pull_number,
             landed_at=change.landed_at,
         )
-    return works
+    return to_link
 
 
 def _pull_number(evidence: GitEvidence, linked: LinkResult) -> str | None:
@@ -82,9 +82,9 @@ def _with_dates(
     repo: Repository, task: Task, evidence: GitEvidence, linked: LinkResult, numbers: NumberTimeline
 ) -> Task:
     number = _pull_number(evidence, linked)
-    change = task.change.seen([*evidence.dates[number or ""], *linked.sightings])
+    change = task.change.with_dates([*evidence.dates[number or ""], *linked.dates])
     if isinstance(task, CandidateTask) and linked.issues:
-        change = change.seen(solutions_in(linked.issues, repo, change, task.candidate))
+        change = change.with_dates(solutions_in(linked.issues, repo, change, task.candidate))
     change = _dated_by_pull_number(change, evidence, linked, numbers).model_copy(update={"pull_number": number})
     unread = tuple(_dated_by_number(issue, numbers) for issue in linked.tracking.unread)
     tracking = linked.tracking.model_copy(update={"unread": unread})
@@ -100,7 +100,7 @@ def _dated_by_pull_number(change: Change, evidence: GitEvidence, linked: LinkRes
     opened_by = numbers.opened_by(number)
     if was_read or opened_by is None:
         return change
-    return change.seen_earlier([PublicDate.by_number(f"pull request #{number}", opened_by, solution=True)])
+    return change.with_earlier_dates([PublicDate.by_number(f"pull request #{number}", opened_by, solution=True)])
 
 
 def _dated_by_number(issue: UnreadIssue, numbers: NumberTimeline) -> UnreadIssue:
@@ -108,12 +108,12 @@ def _dated_by_number(issue: UnreadIssue, numbers: NumberTimeline) -> UnreadIssue
     return issue.model_copy(update={"opened_by": opened_by}) if opened_by else issue
 
 
-def _described_commits(work: ChangeToLink) -> Sequence[Commit]:
+def _described_commits(change: ChangeToLink) -> Sequence[Commit]:
     """A merge's title comes first. A rebased series is a copy of its branch, so the branch adds nothing."""
-    *earlier, last = work.commits
+    *earlier, last = change.commits
     if last.is_merge:
         return [last, *earlier]
-    return work.commits if earlier else [last, *work.branch]
+    return change.commits if earlier else [last, *change.pull_commits]
 
 
 class _StatementDrafter:
@@ -121,15 +121,15 @@ class _StatementDrafter:
         self._template = template_lines(repo, tip)
         self._edits = read_edits(repo, (commit.span for commit in commits if not commit.is_merge))
 
-    def describe(self, task: CandidateTask, work: ChangeToLink, linked: LinkResult) -> CandidateTask:
+    def describe(self, task: CandidateTask, change: ChangeToLink, linked: LinkResult) -> CandidateTask:
         """The task with its passages, its draft statement, and the category that its labels give."""
         passages = gather(
             task.change,
             task.candidate,
             issues=linked.issues,
             pull_request=linked.pull_request,
-            commits=[(commit, self._paths(commit)) for commit in _described_commits(work)],
-            changelog=work.changelog,
+            commits=[(commit, self._paths(commit)) for commit in _described_commits(change)],
+            changelog=change.changelog,
             template=self._template,
         )
         labels = [label for link in task.tracking.links for label in link.labels]

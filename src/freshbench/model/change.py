@@ -5,14 +5,14 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import model_validator
 
 from freshbench.model.freshness import PublicDate
-from freshbench.model.record import Instant, Value, digest_of
+from freshbench.model.record import Instant, Value, digest_of, omitted_if_empty
 
 
 class Change(Value):
-    """One unit of work in a repository's history: all that lies between two trees."""
+    """One unit of work in a repository's history, such as a merged pull request: the diff between two commits."""
 
     kind: Literal["merge", "squash", "series", "direct"]
     fix_commit: str
@@ -27,27 +27,37 @@ class Change(Value):
     """The earliest of `dates`."""
     dated_by: str
     """Which date that is, in words, such as "author date of 1a2b3c4d5e6f"."""
-    solution_public_at: Instant | None = None
-    """The earliest date of the solution. None in a record that was dated by its commits alone."""
+    solution_public_at: Instant
+    """The earliest of the `dates` that concern the solution, and not only the problem."""
     dates: tuple[PublicDate, ...] = ()
-    """Oldest first."""
+    """The known dates at which some part of the change was public, oldest first."""
     pull_number: str | None = None
     """The number of the pull request that landed it, where that is known."""
 
-    @property
-    def solution_date(self) -> datetime:
-        return self.solution_public_at or self.first_public_at
+    @model_validator(mode="before")  # SCAFFOLD
+    @classmethod
+    def _with_solution_date(cls, fields: dict[str, object]) -> object:
+        return {"solution_public_at": fields.get("first_public_at"), **fields} if isinstance(fields, dict) else fields
 
-    def seen(self, more: Iterable[PublicDate]) -> Self:
+    @property  # SCAFFOLD
+    def solution_date(self) -> datetime:
+        return self.solution_public_at
+
+    def with_dates(self, more: Iterable[PublicDate]) -> Self:
+        """The change with more dates at which it was public. The fields that name the earliest dates follow them."""
         dates = tuple(sorted(dict.fromkeys((*self.dates, *more)), key=lambda date: date.at))
         solution = next((date.at for date in dates if date.solution), self.first_public_at)
         fields = {"first_public_at": dates[0].at, "dated_by": dates[0].what, "solution_public_at": solution}
         return self.model_copy(update={**fields, "dates": dates})
 
-    def seen_earlier(self, more: Iterable[PublicDate]) -> Self:
-        """With just those of `more` that make the change or its solution older."""
-        earlier = [date for date in more if date.at < (self.solution_date if date.solution else self.first_public_at)]
-        return self.seen(earlier) if earlier else self
+    def with_earlier_dates(self, more: Iterable[PublicDate]) -> Self:
+        """Like `with_dates`, but it adds only the dates that make the change or its solution older."""
+        earlier = [
+            date for date in more if date.at < (self.solution_public_at if date.solution else self.first_public_at)
+        ]
+        return self.with_dates(earlier) if earlier else self
+
+    seen_earlier = with_earlier_dates  # SCAFFOLD
 
 
 class Layout(Value):
@@ -61,8 +71,8 @@ class Layout(Value):
     The grader uses it too, so it holds only syntax that Python 3.8 knows.
     """
 
-    runner: str | None = Field(default=None, exclude_if=lambda value: value is None)
-    """Matches the files that a recipe adds to those which steer the test runner."""
+    runner: str | None = omitted_if_empty(None)
+    """Matches the recipe's `runner_files`, which configure the test runner just as `RUNNER_FILES` do."""
 
     @property
     def runner_pattern(self) -> str:
@@ -76,10 +86,10 @@ class Layout(Value):
 
 
 class Candidate(Value):
-    """A change split into the answer, the hidden tests and the question.
+    """A change that is split into the fix, the hidden tests and the problem statement.
 
-    Both patches apply to the base tree and together give the tree of the fix commit. They are always
-    text: a file that is not UTF-8 is written in git's binary form.
+    Both patches apply to the base tree, and together they give the tree of the fix commit. They are always text,
+    because a file that is not UTF-8 is written in git's binary form.
     """
 
     layout: Layout
@@ -90,24 +100,25 @@ class Candidate(Value):
     fix_files: tuple[str, ...]
     """Every path that `fix_patch` touches, both ends of a rename included."""
     source_files: tuple[str, ...]
-    """Those of `fix_files` that can change behaviour: not documentation, changelogs or CI settings."""
+    """The `fix_files` that can change behaviour: not documentation, changelogs or CI settings."""
     test_files: tuple[str, ...]
     statement: str
     statement_sources: tuple[str, ...]
 
     @property
     def fingerprint(self) -> str:
-        """Of the edits to the source and the lines around them. It survives a rebase and a new date or message."""
+        """A digest of the source edits and their context. It survives a rebase and a new date or message."""
         diffs = re.split(r"(?m)^(?=diff --git )", self.fix_patch)
         endings = tuple(f" b/{path}" for path in self.source_files)
         source = [diff for diff in diffs if diff.partition("\n")[0].endswith(endings)]
         return digest_of(re.sub(r"(?m)^(?:@@|index) .*", "", "".join(source or diffs)))[:32]
 
     def without_statement(self) -> dict[str, object]:
-        """For the key of work that a rewritten statement must not repeat."""
+        """The fields for the cache key of work that need not be repeated when the statement is rewritten."""
         return self.model_dump(exclude={"statement", "statement_sources"})
 
 
+# The files that configure the test runner. The grader ignores what a submission does to them.
 RUNNER_FILES = (
     r"(?:.*/)?(?:conftest\.py|\.?pytest\.(?:ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml"
     r"|(?:site|user)customize(?:\.[^/]*|/.*)?|[^/]*\.(?i:dist-info|egg-info)(?:/.*)?|__pycache__(?:/.*)?|[^/]*\.pyc)"

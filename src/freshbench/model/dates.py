@@ -1,4 +1,4 @@
-"""Dates as people write them: cutoffs, which name the end of a period, and the dates of events."""
+"""Parses dates as people write them: cutoffs, which name the end of a period, and the dates of issues."""
 
 import re
 from datetime import UTC, date, datetime, timedelta
@@ -12,7 +12,9 @@ _MONTHS = [
     *("january", "february", "march", "april", "may", "june"),
     *("july", "august", "september", "october", "november", "december"),
 ]
-_YEAR, _DAY, _NAME = r"(?P<year>\d{4})", r"(?P<day>\d{1,2})(?:st|nd|rd|th)?", r"(?P<name>[a-z]{3,9})"
+_YEAR = r"(?P<year>\d{4})"
+_DAY = r"(?P<day>\d{1,2})(?:st|nd|rd|th)?"
+_NAME = r"(?P<name>[a-z]{3,9})"
 _FORMS = [
     re.compile(form, re.ASCII)
     for form in (
@@ -37,7 +39,9 @@ _STAMP = re.compile(
     re.ASCII,
 )
 # The clocks of the world run from 14 hours ahead of UTC to 12 behind.
-_AHEAD, _BEHIND = timedelta(hours=14), timedelta(hours=12)
+_AHEAD = timedelta(hours=14)
+_BEHIND = timedelta(hours=12)
+# A spreadsheet stores a date as the number of days since this one.
 _SHEET_EPOCH = datetime(1899, 12, 30, tzinfo=UTC)
 
 
@@ -68,7 +72,7 @@ def show(moment: datetime) -> str:
 def period_end(text: str) -> datetime:
     """The first instant after the day, month, quarter or year that `text` names.
 
-    A time with a zone names itself.
+    If `text` is a time with a zone, the result is that instant.
     """
     try:
         if re.search(r"\d:\d\d", text):
@@ -81,7 +85,7 @@ def period_end(text: str) -> datetime:
 
 
 def read_instant(text: str, *, day_first: bool | None = None, zone: str = "") -> Bounds:
-    """When an event was, as a tracker or a spreadsheet writes it. `zone` serves where the text has none."""
+    """Parse a date as an issue tracker or a spreadsheet writes it. `zone` applies if the text names no zone."""
     try:
         return _bounds(text, day_first, zone)
     except (ValueError, OverflowError) as error:
@@ -89,15 +93,17 @@ def read_instant(text: str, *, day_first: bool | None = None, zone: str = "") ->
 
 
 def day_comes_first(text: str) -> bool | None:
-    """What a date such as 31/12/2025 shows of its column's order. None if it shows nothing."""
+    """Whether a date such as 31/12/2025 has its day first. None if the date does not show the order."""
     parts = _stamp(text)[1]
     first, second = int(parts.get("first", 0)), int(parts.get("second", 0))
     return None if (first > 12) == (second > 12) else first > 12
 
 
 def _bounds(text: str, day_first: bool | None, zone: str) -> Bounds:
-    if unix := re.fullmatch(r"([0-9]{9,10})(?:(?<=[0-9]{10})[0-9]{3}|\.[0-9]+)?", text.strip()):
-        return Bounds(*[datetime.fromtimestamp(int(unix[1]), UTC)] * 2)
+    unix = re.fullmatch(r"([0-9]{9,10})(?:(?<=[0-9]{10})[0-9]{3}|\.[0-9]+)?", text.strip())
+    if unix:
+        moment = datetime.fromtimestamp(int(unix[1]), UTC)
+        return Bounds(moment, moment)
     clock, parts = _stamp(text)
     if serial := re.fullmatch(r"([3-9][0-9]{4})(?:[.,]([0-9]+))?", text.strip()):
         start = _SHEET_EPOCH + timedelta(int(serial[1]), round(float(f"0.{serial[2] or 0}") * 86_400))
@@ -119,7 +125,7 @@ def _bounds(text: str, day_first: bool | None, zone: str) -> Bounds:
 
 
 def _stamp(text: str) -> tuple[dict[str, str], dict[str, str]]:
-    """The parts of its time, and those of its day."""
+    """The named parts of the time, and the named parts of the day."""
     match = _STAMP.fullmatch(" ".join(text[:100].lower().split()))
     clock = {key: value for key, value in match.groupdict().items() if value} if match else {}
     day = f"{clock.get('day', '')} {clock.get('year', '')}".strip()
@@ -151,7 +157,7 @@ def _at(day: datetime, clock: dict[str, str]) -> datetime:
 
 
 def _offset(zone: str) -> timedelta | None:
-    """A name such as CST or IST belongs to several zones, so it tells nothing."""
+    """The offset from UTC, or None if it is unknown. A name such as CST or IST belongs to several zones."""
     if match := re.search(_OFFSET, zone):
         return int(f"{match['sign']}1") * timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
     return timedelta() if zone in ("z", "utc", "gmt") else None

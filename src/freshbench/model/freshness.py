@@ -1,4 +1,4 @@
-"""The dates at which a change was public, and the rule that holds them against a cutoff."""
+"""The dates at which a change was public, and the rule by which they are compared with a cutoff."""
 
 from datetime import datetime, timedelta
 from typing import Literal
@@ -14,16 +14,18 @@ class PublicDate(Value):
     what: str
     """Words that can follow "the", such as "author date of 1a2b3c4d5e6f"."""
     solution: bool = True
-    """False for a date of the problem alone."""
+    """False for a date that concerns only the problem, such as the creation of an issue."""
 
     @classmethod
     def by_number(cls, name: str, opened_by: datetime, *, solution: bool = False) -> "PublicDate":
-        """For an issue or a pull request that was not read, and was opened before one with a higher number landed."""
+        """The date of an unread issue or pull request, given when one with a higher number had landed."""
         what = f"latest date that its number allows for {name}"
         return cls(at=opened_by - timedelta(seconds=1), kind="number", what=what, solution=solution)
 
 
 class Gate(Value):
+    """Which date must be after the cutoff (the earliest of all, or of the solution), and by how many days."""
+
     on: Literal["anything", "solution"] = "anything"
     margin_days: int = 0
 

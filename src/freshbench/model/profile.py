@@ -1,4 +1,4 @@
-"""What kind of task it is, for choosing and grouping tasks."""
+"""A task's category, size and licence, by which tasks are chosen and grouped."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ Category = Literal["bug_fix", "feature", "performance", "security", "deprecation
 
 
 class Size(Value):
-    """Of the fix's source files."""
+    """The size of a fix's edits to source files."""
 
     files: int
     hunks: int
@@ -20,8 +20,8 @@ class Size(Value):
 class Profile(Value):
     category: Category
     category_from: str
-    """In words, such as 'label "bug"'."""
+    """What the category was chosen from, such as 'label "bug"'."""
     size: Size
     licence: str | None
-    """An SPDX expression. None where none was recognised."""
+    """An SPDX expression. None if no licence was recognised."""
     licence_from: str = ""

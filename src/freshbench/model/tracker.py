@@ -1,12 +1,10 @@
-"""Issues and pull requests, as any tracker gives them."""
+"""Issues and pull requests as any issue tracker gives them, and their links to a change."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Literal, Protocol
 
-from pydantic import Field
-
-from freshbench.model.record import Instant, Record, Value
+from freshbench.model.record import Instant, Record, Value, omitted_if_empty
 
 
 class IssueRef(Value):
@@ -22,19 +20,21 @@ class IssueRef(Value):
 
 
 class Revision(Value):
+    """A post's title or body from one moment on."""
+
     at: Instant
     text: str | None
     """None where this revision was deleted, or the tracker does not give it."""
 
 
 class Post(Value):
-    """An issue, or the part of a pull request that is like one."""
+    """An issue, or the part of a pull request that is like an issue: its title, body, labels and dates."""
 
     ref: IssueRef
     kind: Literal["issue", "pull request"] = "issue"
     created_at: Instant
     titles: tuple[Revision, ...]
-    """Oldest first; the first is dated `created_at`. So are `bodies`."""
+    """Oldest first, and the first is dated `created_at`. The same holds for `bodies`."""
     bodies: tuple[Revision, ...]
     edits_known: bool = True
     """False where the tracker gives only today's text, which may have been edited after the fix."""
@@ -43,7 +43,7 @@ class Post(Value):
     """What the tracker says closed it: "#12" for a pull request of the mined repository, or a commit's hash."""
 
     def as_of(self, moment: datetime) -> tuple[str | None, str | None]:
-        """The title and body at that time; for an earlier time, the first ones."""
+        """The title and the body at that time. For a time before the post was created, the first versions."""
         return _as_of(self.titles, moment), _as_of(self.bodies, moment)
 
 
@@ -59,57 +59,62 @@ class PullCommit(Value):
 
 
 class PullRequest(Post):
+    """A merged pull request."""
+
     kind: Literal["pull request"] = "pull request"
     merged_at: Instant
     merge_commit: str | None
     commits: tuple[PullCommit, ...] = ()
     closes: tuple[IssueRef, ...] = ()
-    """The tracker's own closing links. Their posts are among the harvest's `issues`."""
+    """The issues that the tracker says it closes. They are among the `issues` of the same `FetchResult`."""
 
 
 class UnreadIssue(Value):
+    """An issue or a pull request that is named somewhere, but could not be read."""
+
     ref: IssueRef
     why: str
-    """Words that follow the name, such as "was deleted, or the token may not read it"."""
+    """Words that can follow its name, such as "was deleted, or the token may not read it"."""
     for_good: bool
-    """The tracker answered that it has none. Otherwise it could not be asked."""
+    """True if the source answered that it has no such post, and False if the source could not be asked."""
     opened_by: Instant | None = None
     """When a pull request with a later number landed. On GitHub, the issue is older than that."""
     created_at: Instant | None = None
-    """Its date, if an earlier build read it before it went."""
+    """Its creation date, if an earlier build read it before it was deleted."""
 
 
 class FetchResult(Record):
-    """One answer of a tracker."""
+    """What an issue source returned for one call."""
 
     source: str
-    """For people: "GitHub", or a file's name without its folder."""
+    """The name to show: "GitHub", or a file's name without its folder."""
     state: Literal["complete", "partial", "not read"]
     problem: str = ""
-    """Why it is not complete, or why it is not new, as a sentence."""
+    """A sentence that says why the result is incomplete or out of date."""
     failed: bool = False
-    """It is not read though there was a token and a server, so another run may read it."""
+    """True if nothing was read although there was a token and a server, so that another run may succeed."""
     fetched_at: Instant | None = None
-    """What was merged later cannot be in it. None where that is not known."""
+    """A pull request that was merged later cannot be in the result. None if the time is not known."""
     names: tuple[str, ...] = ()
-    """The repository's names at this tracker, in lower case: the one asked for, and today's."""
+    """The repository's names at this tracker, in lower case: the name that was asked for, and today's name."""
     licence: str | None = None
     pull_requests: tuple[PullRequest, ...] = ()
     issues: tuple[Post, ...] = ()
     missing: tuple[UnreadIssue, ...] = ()
 
     def covers(self, landed_at: datetime) -> bool:
+        """Whether the result must include the pull request of a change that landed at that time."""
         return self.state == "complete" and (self.fetched_at is None or landed_at <= self.fetched_at)
 
 
 class IssueSource(Protocol):
-    """A source of issues. Wrong input raises; an outage gives a harvest that says so."""
+    """GitHub or a file of issues. Wrong input raises an error, but an outage gives an incomplete result."""
 
-    def harvest(self, since: datetime) -> FetchResult:
-        """All that was merged from `since` on, with the issues that it closes; or all that a file holds."""
+    def fetch(self, since: datetime) -> FetchResult:
+        """The pull requests merged from `since` on, with the issues that they close. A file gives all it holds."""
 
     def look_up(self, refs: Collection[IssueRef]) -> FetchResult:
-        """Each of `refs` is in the answer's `issues` or `missing`. A number may turn out to be a pull request."""
+        """Each of `refs` is in the result's `issues` or `missing`. A number may turn out to be a pull request."""
 
 
 class ForgeFacts(Value):
@@ -129,28 +134,28 @@ class ForgeFacts(Value):
 
 
 class IssueLink(Value):
-    """A post that belongs to a change."""
+    """An issue or a pull request that belongs to a change."""
 
     ref: IssueRef
     kind: Literal["issue", "pull request"]
     source: str
     found_by: str
-    """In words, such as "closing keyword in 1a2b3c4d5e6f"."""
+    """How the link was found, such as "closing keyword in 1a2b3c4d5e6f"."""
     created_at: Instant
     labels: tuple[str, ...] = ()
 
 
 class Tracking(Value):
-    """What the trackers said about one change."""
+    """What the issue sources said about one change."""
 
     state: Literal["complete", "partial", "not read"] = "not read"
-    """Unless complete, the change may have been public earlier than its dates show."""
+    """Unless this is complete, the change may have been public earlier than its dates show."""
     sources: tuple[str, ...] = ()
     links: tuple[IssueLink, ...] = ()
     unread: tuple[UnreadIssue, ...] = ()
     """Issues that the change names as its own, and whose date and text are not known."""
-    cut_short: bool = Field(default=False, exclude_if=lambda value: not value)
-    """A source that the build was given failed, or gave only a part of what it has."""
+    cut_short: bool = omitted_if_empty(False)
+    """True if an issue source failed, or returned only a part of what it has."""
 
 
 Ref = IssueRef  # forward

@@ -20,8 +20,8 @@ ISSUES = json.loads((SAMPLES / "gh-issues.json").read_text())
 ONE, TWO = map(json.dumps, ISSUES)
 
 
-def harvest(path, name="Acme/Project"):
-    found = IssueFile(path, name=name).harvest(datetime(2030, 1, 1, tzinfo=UTC))
+def fetch(path, name="Acme/Project"):
+    found = IssueFile(path, name=name).fetch(datetime(2030, 1, 1, tzinfo=UTC))
     assert FetchResult.model_validate_json(found.model_dump_json()) == found
     return found
 
@@ -32,7 +32,7 @@ def read(tmp_path_factory):
 
     def read(content, encoding="utf-8", **options):
         path.write_bytes((content if isinstance(content, str) else json.dumps(content)).encode(encoding))
-        return harvest(path, **options)
+        return fetch(path, **options)
 
     return read
 
@@ -43,7 +43,7 @@ def issue(number=1, **fields):
 
 @pytest.mark.parametrize("sample", ["gh-issues.json", "github-rest.jsonl", "gitlab.json", "gitlab.csv"])
 def test_each_forge_s_export_gives_the_same_issues(sample):
-    found = harvest(SAMPLES / sample)
+    found = fetch(SAMPLES / sample)
     first, second = found.issues
     assert (found.source, found.state, found.problem) == (sample, "complete", "")
     assert (first.ref, first.kind, first.created_at) == (IssueRef(key="12"), "issue", OPENED)
@@ -52,7 +52,7 @@ def test_each_forge_s_export_gives_the_same_issues(sample):
 
 
 def test_jira_s_key_and_type_are_read_and_its_time_is_the_earliest_possible():
-    first, second = harvest(SAMPLES / "jira.csv").issues
+    first, second = fetch(SAMPLES / "jira.csv").issues
     assert (first.ref.key, first.labels, first.bodies[0].text) == ("PROJ-12", ("parser", "urgent", "Bug"), BODY)
     assert (first.created_at, second.edits_known) == (OPENED - timedelta(hours=14), False)
 
@@ -65,15 +65,15 @@ def test_jira_s_json_is_read(read):
 
 
 def test_what_fixed_an_issue_is_kept_if_it_is_in_this_repository(read):
-    assert harvest(SAMPLES / "gh-issues.json").issues[0].fixed_by == ("#20",)
-    assert [post.fixed_by for post in harvest(SAMPLES / "sheet.tsv").issues] == [("1a2b3c4d", "#20"), ()]
+    assert fetch(SAMPLES / "gh-issues.json").issues[0].fixed_by == ("#20",)
+    assert [post.fixed_by for post in fetch(SAMPLES / "sheet.tsv").issues] == [("1a2b3c4d", "#20"), ()]
     cells = ["PR #5 and !6", "https://github.com/acme/project/commit/ABCDEF12", "n/a", "7.0; 1234567"]
     found = read([issue(number, fixed_by=cell) for number, cell in enumerate(cells, 1)])
     assert [post.fixed_by for post in found.issues] == [("#5", "#6"), ("abcdef12",), (), ("#7", "1234567")]
 
 
 def test_merged_pull_requests_are_told_from_issues_and_from_unmerged_ones():
-    found = harvest(SAMPLES / "gh-pulls.json")
+    found = fetch(SAMPLES / "gh-pulls.json")
     [pull], [unmerged] = found.pull_requests, found.issues
     assert (pull.merged_at.day, pull.merge_commit[:6]) == (15, "9f8e7d")
     assert pull.closes == (IssueRef(key="12"), IssueRef(repo="acme/plugin", key="3"))
@@ -81,7 +81,7 @@ def test_merged_pull_requests_are_told_from_issues_and_from_unmerged_ones():
         ("Read an empty file", 13, 14)
     ]
     assert (unmerged.ref.key, unmerged.kind) == ("19", "pull request")
-    [mixed] = harvest(SAMPLES / "github-rest.jsonl").pull_requests
+    [mixed] = fetch(SAMPLES / "github-rest.jsonl").pull_requests
     assert (mixed.ref.key, mixed.merged_at, mixed.merge_commit) == ("20", pull.merged_at, None)
 
 
@@ -109,7 +109,7 @@ def test_a_merge_request_does_not_take_an_issue_s_number(read, mark):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_wrapping_of_json_does_not_matter(read, text, encoding):
     found = read(text, encoding)
-    assert (found.state, found.issues) == ("complete", harvest(SAMPLES / "gh-issues.json").issues)
+    assert (found.state, found.issues) == ("complete", fetch(SAMPLES / "gh-issues.json").issues)
 
 
 @pytest.mark.parametrize(
@@ -261,7 +261,7 @@ def test_a_file_that_cannot_be_read_is_refused(tmp_path):
         file.truncate(MAX_FILE_MB * 2**20 + 1)
     for name, words in (("huge.json", "limit of 100 MB"), ("absent.csv", "Cannot read"), ("a.xlsx", "as CSV")):
         with pytest.raises(InputError, match=words):
-            harvest(tmp_path / name)
+            fetch(tmp_path / name)
 
 
 FIELDS = [

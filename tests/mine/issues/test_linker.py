@@ -36,7 +36,7 @@ class Forge:
         self.answers, self.asked = answers, []
         self.fields = {"source": "Forge", "state": "complete", "fetched_at": day(31), **harvest}
 
-    def harvest(self, since):
+    def fetch(self, since):
         pulls = [post for post in self.posts.values() if isinstance(post, PullRequest) and post.merged_at >= since]
         issues = [self.posts[ref] for one in pulls for ref in one.closes if ref in self.posts]
         return FetchResult(**self.fields, pull_requests=pulls, issues=issues)
@@ -111,7 +111,7 @@ def test_an_issue_dates_the_problem_and_a_pull_request_the_solution(commit):
     squash = commit("Stop a hang (#20)", committer="GitHub")
     draft = copy(squash, subject="Draft", authored_at=day(3, 2025), committed_at=day(4, 2025))
     linked = link(work(squash, number="20"), Forge(pull(20, squash.oid, closes=[12], commits=[draft]), post(12)))
-    assert sorted((seen.at, seen.kind, seen.solution, seen.what) for seen in linked.sightings) == [
+    assert sorted((seen.at, seen.kind, seen.solution, seen.what) for seen in linked.dates) == [
         (day(1, 2024), "issue", False, "creation of issue #12 in Forge"),
         (day(3, 2025), "pull_request", True, f"author date of {draft.oid[:12]} in pull request #20"),
         (day(4, 2025), "pull_request", True, f"committer date of {draft.oid[:12]} in pull request #20"),
@@ -132,14 +132,14 @@ def test_a_closed_pull_request_is_a_date_and_a_cited_one_is_nothing(commit):
     one = work(commit("Stop a hang\n\nCloses #11"), changelog={"NEWS.md": "- Stop it (#15)"})
     linked = link(one, Forge(attempt, pull(15, closes=[3]), post(3)))
     assert (linked.issues, linked.pull_request, refs(linked.tracking.links)) == ([], None, "#11")
-    assert [(seen.at, seen.solution) for seen in linked.sightings] == [(day(1, 2025), True)]
+    assert [(seen.at, seen.solution) for seen in linked.dates] == [(day(1, 2025), True)]
 
 
 def test_another_pull_request_gives_its_date_and_those_of_the_shared_commits(commit):
     fix = commit("Stop a hang")
     commits = [copy(fix, subject="Unrelated", authored_at=day(1, 2020)), copy(fix, oid=fix.oid)]
     linked = link(work(fix), Forge(pull(30, "a" * 40, at=day(5, 2025), commits=commits, closes=[3]), post(3)))
-    assert {seen.at for seen in linked.sightings} == {day(5, 2025), fix.author.at}
+    assert {seen.at for seen in linked.dates} == {day(5, 2025), fix.author.at}
     assert (linked.pull_request, linked.issues) == (None, [])
 
 
@@ -161,7 +161,7 @@ def test_git_alone_lists_the_issues_that_it_could_not_read(commit):
     one = work(squash, number="20", branch=[commit("Fix #12")], changelog={"NEWS.md": "- Stop it (#20, #13)"})
     linked = link(one)
     assert (linked.tracking.state, refs(linked.tracking.unread)) == ("not read", "other/lib#3 #12 #13")
-    assert linked.sightings == []
+    assert linked.dates == []
     assert refs(link(work(commit("Stop a hang (#12)\n\nFixes #12"), number="12")).tracking.unread) == "#12"
     unreachable = Forge(state="not read")
     assert (link(one, unreachable).tracking, unreachable.asked) == (linked.tracking, [])
@@ -217,7 +217,7 @@ def test_two_trackers_give_both_dates_and_one_text(commit, sheet):
     linked = link(
         work(commit("Fix #12 and #13")), sheet("12,2020-01-01,", "13,2021-01-01,"), Forge(post(12, body="Text"))
     )
-    assert sorted(seen.at.year for seen in linked.sightings) == [2020, 2021, 2024]
+    assert sorted(seen.at.year for seen in linked.dates) == [2020, 2021, 2024]
     assert [(issue.ref.key, issue.bodies[0].text) for issue in linked.issues] == [("12", "Text"), ("13", None)]
     assert (linked.tracking.state, linked.tracking.sources) == ("complete", ("issues.csv", "Forge"))
 
@@ -240,7 +240,7 @@ def test_a_second_attempt_is_as_old_as_the_issues_of_the_unmerged_first(commit):
     first = post(19, day(1), "Fixes #12 and #13", kind=lambda **fields: Post(**fields, kind="pull request"))
     linked = link(work(commit("Stop a hang\n\nCloses #19")), Forge(first, post(12)))
     assert (refs(linked.tracking.links), refs(linked.tracking.unread)) == ("#19 #12", "#13")
-    assert min(sighting.at for sighting in linked.sightings) == day(1, 2024)
+    assert min(sighting.at for sighting in linked.dates) == day(1, 2024)
 
 
 def test_a_bare_number_in_another_repository_s_pull_request_is_that_repository_s(commit):
@@ -262,7 +262,7 @@ def test_a_rebased_series_is_known_by_its_authors_dates_and_subjects(commit):
     later = commit(first.subject, authored="2026-01-01T01:00Z", date="2026-01-20T00:00Z")
     own = pull(20, second.oid, commits=[copy(first, subject=f"{first.subject[:69]}…"), copy(second)])
     one = linker(Forge(own))
-    assert [one.rebased_in(each) for each in (first, second, other, later)] == ["20", "20", None, None]
+    assert [one.rebased_from(each) for each in (first, second, other, later)] == ["20", "20", None, None]
     assert one.link([work(first)])[0].pull_request == own
 
 
@@ -274,4 +274,4 @@ def test_a_merged_or_squashed_pull_request_was_not_rebased(commit):
         (titled, pull(20, titled.oid, commits=[copy(titled, subject="Stop a long…")]), None),
         (fix, pull(20, fix.oid, commits=[copy(fix, oid=fix.oid)]), "20"),
     ]
-    assert [linker(Forge(own)).rebased_in(each) for each, own, _ in cases] == [number for *_, number in cases]
+    assert [linker(Forge(own)).rebased_from(each) for each, own, _ in cases] == [number for *_, number in cases]

@@ -1,4 +1,4 @@
-"""The names that trackers and people give to the fields of an issue, and an entry read by those names."""
+"""Reads the fields of one row of an issue file: column names, issue keys, fix commits and dates."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from freshbench.model.dates import Bounds, day_comes_first, read_instant, show
 from freshbench.model.errors import InputError
 from freshbench.model.tracker import IssueRef
 
-# Each in order of preference, as `plain` writes them.
+# The column names of each field, in order of preference, as `column_key` writes them.
 NUMBER = ("identifier", "number", "iid", "issuekey", "key", "issuenumber", "idreadable")
 URL = ("htmlurl", "weburl", "url", "issueurl", "link")
 ID = ("#", "issue#", "issueno", "no", "issue", "ticket", "issueid", "ticketid", "bugid", "id")
@@ -40,10 +40,20 @@ ASK_FOR_PULLS = (
 )
 SHAPE = f'Each issue needs a "number" and a "created" date. To export them from GitHub: {ASK_FOR_ISSUES}'
 
+_KEY = re.compile(
+    rf"(?:(?P<repo>[\w.-]+(?:/[\w.-]+)+)(?=#)|gh-(?=\d))?#? ?0*(?P<number>[1-9]\d{{0,8}})(?:[.,]00?)?|(?P<key>{KEY})",
+    re.IGNORECASE | re.ASCII,
+)
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,'\s]\d{3})+")
+_HASH = re.compile(r"(?:https?://\S+/commits?/)?([0-9a-f]{7,40})/?", re.IGNORECASE)
+_FILLER = re.compile(r"(?<![^\s,;])(?:(?:pr|mr|commit|and)\b:?|pr(?=\d))", re.IGNORECASE)
+_NOTHING = re.compile(r"-+|[\u2013\u2014?]|n/?a|#n/a|none|null|nan|no|false|tbd", re.IGNORECASE)
+_CLOCK_ERROR = timedelta(days=1)
+
 
 class IssueCell(NamedTuple):
     name: str
-    """As the file writes it."""
+    """The column's name as the file writes it."""
     value: Any
 
     @property
@@ -58,7 +68,7 @@ class IssueCell(NamedTuple):
 
 @dataclass
 class IssueRow:
-    """A row or an object. A sheet may repeat a column."""
+    """A CSV row or a JSON object. A spreadsheet may repeat a column, so each name has a list of cells."""
 
     place: str
     cells: dict[str, list[IssueCell]]
@@ -77,7 +87,9 @@ class IssueRow:
         return [cell for name in names for cell in self.cells.get(name, ()) if not cell.is_empty]
 
     def first(self, *names: str) -> IssueCell | None:
-        if not (name := next((name for name in names if self.filled(name)), None)):
+        """The cell of the first of these columns that is filled."""
+        name = next((name for name in names if self.filled(name)), None)
+        if not name:
             return None
         cell, *others = self.filled(name)
         if any(other.value != cell.value for other in others):
@@ -92,64 +104,55 @@ class IssueRow:
         return InputError(f"{self.place}, {quoted(cell.name.strip())}: {what}", remedy)
 
 
-_KEY = re.compile(
-    rf"(?:(?P<repo>[\w.-]+(?:/[\w.-]+)+)(?=#)|gh-(?=\d))?#? ?0*(?P<number>[1-9]\d{{0,8}})(?:[.,]00?)?|(?P<key>{KEY})",
-    re.IGNORECASE | re.ASCII,
-)
-_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,'\s]\d{3})+")
-_HASH = re.compile(r"(?:https?://\S+/commits?/)?([0-9a-f]{7,40})/?", re.IGNORECASE)
-_FILLER = re.compile(r"(?<![^\s,;])(?:(?:pr|mr|commit|and)\b:?|pr(?=\d))", re.IGNORECASE)
-_NOTHING = re.compile(r"-+|[\u2013\u2014?]|n/?a|#n/a|none|null|nan|no|false|tbd", re.IGNORECASE)
-
-
 def is_nothing(cell: IssueCell) -> bool:
     return cell.is_empty or _NOTHING.fullmatch(str(cell.value).strip()) is not None
 
 
-def own_address(entry: IssueRow) -> IssueUrl | None:
-    return next(filter(None, (parse_issue_url(str(cell.value)) for cell in entry.filled(*URL))), None)
+def own_url(row: IssueRow) -> IssueUrl | None:
+    return next(filter(None, (parse_issue_url(str(cell.value)) for cell in row.filled(*URL))), None)
 
 
-def own_ref(entry: IssueRow, remedy: str) -> IssueRef | None:
-    """A tracker's `id` is often its database's, so the number or the address comes first."""
-    url = own_address(entry)
-    cell = entry.first(*NUMBER)
+def own_ref(row: IssueRow, remedy: str) -> IssueRef | None:
+    """The row's own number or key. A tracker's `id` is often a database id, so a number or a URL is preferred."""
+    url = own_url(row)
+    cell = row.first(*NUMBER)
     if url and (cell is None or url.key.startswith("!")):
         return IssueRef(repo=url.repo, key=url.key)
-    if cell is None and not entry.has(*NUMBER):
-        cell = entry.first(*ID)
+    if cell is None and not row.has(*NUMBER):
+        cell = row.first(*ID)
     if cell is None:
         return None
-    if not (ref := _ref(cell.value)):
-        raise entry.fault(cell, f"{quoted(cell.value)} is neither a number nor a key such as PROJ-12.", remedy)
-    if entry.has("sourcebranch") and not entry.has("headrefname") and entry.has("iid", "mrid"):
+    ref = _ref(cell.value)
+    if not ref:
+        raise row.fault(cell, f"{quoted(cell.value)} is neither a number nor a key such as PROJ-12.", remedy)
+    if row.has("sourcebranch") and not row.has("headrefname") and row.has("iid", "mrid"):
         return IssueRef(repo=ref.repo, key=f"!{ref.key}")
     return IssueRef(repo=url.repo, key=ref.key) if url and ref.key.isdigit() else ref
 
 
 def listed(value: Any) -> list[Any]:
-    """GraphQL puts a list under "nodes"."""
+    """The value as a list without nulls. GraphQL puts a list under "nodes"."""
     if isinstance(value, dict) and "nodes" in value:
         value = value["nodes"]
     return [item for item in (value if isinstance(value, list) else [value]) if item is not None]
 
 
-def linked(entry: IssueRow, column: str) -> Iterator[IssueRef]:
-    """The references in one of GitHub's lists of them."""
-    for cell in entry.filled(column):
+def linked(row: IssueRow, column: str) -> Iterator[IssueRef]:
+    """The references in a column that holds one of GitHub's lists of issues or pull requests."""
+    for cell in row.filled(column):
         for item in listed(cell.value):
             ref = (_ref(item.get("url")) or _numbered(item)) if isinstance(item, dict) else _ref(item)
             if ref is None:
-                raise entry.fault(
+                raise row.fault(
                     cell, f"{quoted(item)} has no number, or no valid repository.", "Export the file again."
                 )
             yield ref
 
 
-def fixes(entry: IssueRow) -> Iterator[IssueRef | str]:
-    """Pull requests, and the hashes of commits."""
-    yield from linked(entry, "closedbypullrequestsreferences")
-    for cell in entry.filled(*FIX_COMMIT, *FIX_PULL, *FIX_EITHER):
+def fixes(row: IssueRow) -> Iterator[IssueRef | str]:
+    """What fixed the issue: pull requests, and the hashes of commits."""
+    yield from linked(row, "closedbypullrequestsreferences")
+    for cell in row.filled(*FIX_COMMIT, *FIX_PULL, *FIX_EITHER):
         column = column_key(cell.name)
         text = "" if is_nothing(cell) else " ".join(map(str, listed(cell.value)))
         for word in re.findall(r"[^\s,;]+", _FILLER.sub(" ", text)):
@@ -161,7 +164,7 @@ def fixes(entry: IssueRow) -> Iterator[IssueRef | str]:
                 yield pull
             else:
                 remedy = "Give a commit as 7 or more digits of its hash, and a pull request as #12."
-                raise entry.fault(cell, f"{quoted(word)} does not name what fixed the issue.", remedy)
+                raise row.fault(cell, f"{quoted(word)} does not name what fixed the issue.", remedy)
 
 
 def _numbered(item: dict[str, Any]) -> IssueRef | None:
@@ -175,7 +178,8 @@ def _numbered(item: dict[str, Any]) -> IssueRef | None:
 
 def _ref(value: Any) -> IssueRef | None:
     text = str(value)[:500].strip()
-    if url := parse_issue_url(text):
+    url = parse_issue_url(text)
+    if url:
         return IssueRef(repo=url.repo, key=url.key)
     match = _KEY.fullmatch(re.sub(r"\D", "", text) if _GROUPED.fullmatch(text) else text)
     if not match:
@@ -183,39 +187,40 @@ def _ref(value: Any) -> IssueRef | None:
     return IssueRef(repo=(match["repo"] or "").lower(), key=match["number"] or match["key"].upper())
 
 
-_CLOCK_ERROR = timedelta(days=1)
-
-
 class DateReader:
-    def __init__(self, entries: Sequence[IssueRow]) -> None:
-        self._entries = entries
+    """Reads the dates of a file. It decides from a whole column whether the day or the month comes first."""
+
+    def __init__(self, rows: Sequence[IssueRow]) -> None:
+        self._rows = rows
         self._orders: dict[str, bool | None] = {}
 
-    def read(self, entry: IssueRow, cell: IssueCell) -> Bounds:
+    def read(self, row: IssueRow, cell: IssueCell) -> Bounds:
         column = column_key(cell.name)
         if column not in self._orders:
             self._orders[column] = self._day_first(column)
         try:
             return read_instant(str(cell.value)[:100], day_first=self._orders[column], zone=cell.zone)
         except InputError as error:
-            raise entry.fault(cell, error.cause, error.remedy) from None
+            raise row.fault(cell, error.cause, error.remedy) from None
 
-    def past(self, entry: IssueRow, cell: IssueCell) -> Bounds:
-        """A date yet to come shows that the column is misread, as when 25/12/30 has its year first."""
-        bounds = self.read(entry, cell)
+    def past(self, row: IssueRow, cell: IssueCell) -> Bounds:
+        """A date that must be past. A future date shows that the column is misread, as 25/12/30 can be."""
+        bounds = self.read(row, cell)
         if bounds.earliest > datetime.now(UTC) + _CLOCK_ERROR:
             what = f"{quoted(cell.value)} reads as {show(bounds.earliest)} at the earliest, which is in the future."
-            raise entry.fault(cell, what, "Write each date with all of its year first, as in 2025-12-31.")
+            raise row.fault(cell, what, "Write each date with all of its year first, as in 2025-12-31.")
         return bounds
 
     def _day_first(self, column: str) -> bool | None:
         shown: dict[bool, str] = {}
-        for entry in self._entries:
-            for cell in entry.filled(column):
-                if (order := day_comes_first(str(cell.value))) is None:
+        for row in self._rows:
+            for cell in row.filled(column):
+                order = day_comes_first(str(cell.value))
+                if order is None:
                     continue
-                if (other := shown.get(not order)) is not None:
+                other = shown.get(not order)
+                if other is not None:
                     what = f"{quoted(cell.value)} and {other} put the day and the month in different orders."
-                    raise entry.fault(cell, what, "Write each date with the year first, as in 2025-12-31.")
+                    raise row.fault(cell, what, "Write each date with the year first, as in 2025-12-31.")
                 shown.setdefault(order, quoted(cell.value))
         return next(iter(shown), None)

@@ -1,4 +1,4 @@
-"""A file of issues as a tracker, for private trackers and for work offline."""
+"""Reads an exported file of issues (JSON, JSON Lines or CSV), for private trackers and for offline work."""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -17,40 +17,39 @@ from freshbench.model.errors import InputError, storable
 from freshbench.model.tracker import FetchResult, IssueRef, Post, PullCommit, PullRequest, Revision, UnreadIssue
 
 MAX_FILE_MB = 100
-# Where exports stop unless they are told otherwise: the count, a field that tells the export, and what to say.
+# The default limits of common exports: the count, a field that identifies the export, and the advice to give.
 _LIMITS = (
     (30, "createdAt", "where gh stops by default. Export all with: {again}"),
     (30, "html_url", "one page of GitHub's API. Use gh api --paginate."),
     (20, "web_url", "one page of GitLab's API. Use glab api --paginate."),
     (1000, "Issue key", "where Jira's export may stop. Export the rest too, and join the files."),
 )
+_ONLY_OF_PULLS = ("mergedat", "closingissuesreferences", "headrefname", "baserefname", "sourcebranch", "isdraft")
 
 
 class IssueFile:
-    """Reads and checks the whole file at once. `name` is the mined repository's."""
+    """An issue source that reads and checks the whole file at once. `name` is the mined repository's name."""
 
     def __init__(self, path: Path, *, name: str) -> None:
         if path.suffix.lower() in (".xlsx", ".xls", ".ods", ".numbers"):
             raise InputError(f"{path} is a workbook.", "Save the sheet of issues as CSV.")
         self._source = storable(path.name)
         found = read_entries(read_text(path, MAX_FILE_MB), storable(str(path)))
-        refs = [_ref_of(entry) for entry in found.entries]
+        refs = [_ref_of(row) for row in found.entries]
         self._names = _names(name.lower(), refs)
         reader = _RowReader(found.entries, MentionParser(self._names))
         self._posts: dict[IssueRef, Post] = {}
         places: dict[IssueRef, str] = {}
-        for entry, ref in zip(found.entries, refs, strict=True):
-            post = reader.read(entry, ref)
+        for row, ref in zip(found.entries, refs, strict=True):
+            post = reader.read(row, ref)
             if self._posts.setdefault(post.ref, post) != post:
                 first = places[post.ref].rpartition(", ")[2]
-                raise InputError(
-                    f"{entry.place} gives {post.ref} again, and differs from {first}.", "Keep one of them."
-                )
-            places.setdefault(post.ref, entry.place)
+                raise InputError(f"{row.place} gives {post.ref} again, and differs from {first}.", "Keep one of them.")
+            places.setdefault(post.ref, row.place)
         self._gaps = list(self._find_gaps(found, name))
 
-    def harvest(self, since: datetime) -> FetchResult:
-        """All of it, since an issue of any age may belong to a new change."""
+    def fetch(self, since: datetime) -> FetchResult:
+        """Everything in the file, because an issue of any age may belong to a new change."""
         posts = self._posts.values()
         return FetchResult(
             source=self._source,
@@ -72,11 +71,12 @@ class IssueFile:
         )
 
     def _find_gaps(self, found: Entries, name: str) -> Iterator[str]:
-        """Signs that the export left out what a change would name."""
-        entries, source = found.entries, self._source
+        """A sentence for each sign that the export is incomplete."""
+        entries = found.entries
+        source = self._source
         again = fields.ASK_FOR_PULLS if all(map(_is_pull_request, entries)) else fields.ASK_FOR_ISSUES
         names = {cell.name for cells in entries[0].cells.values() for cell in cells}
-        states = {str(cell.value).strip().lower() for entry in entries for cell in entry.cells.get("state", ())}
+        states = {str(cell.value).strip().lower() for row in entries for cell in row.cells.get("state", ())}
         limits = [words for count, field, words in _LIMITS if len(entries) == count and field in names]
         if found.total > len(self._posts):
             yield f"{source} holds {len(self._posts)} of {found.total} entries. Export every page."
@@ -92,147 +92,154 @@ class IssueFile:
 
 
 def _names(name: str, refs: Sequence[IssueRef]) -> tuple[str, ...]:
-    """A fork, a moved repository or a bare clone keeps the last part of its name."""
+    """The repository's names. A fork, a moved repository or a bare clone keeps the last part of its name."""
     repos = {ref.repo for ref in refs if ref.repo.rpartition("/")[2] == name.rpartition("/")[2]}
     return (name, *repos) if len(repos) == 1 and name not in repos else (name,)
 
 
-_ONLY_OF_PULLS = ("mergedat", "closingissuesreferences", "headrefname", "baserefname", "sourcebranch", "isdraft")
-
-
-def _is_pull_request(entry: IssueRow) -> bool:
-    """GitHub's REST API lists them among the issues."""
-    if url := fields.own_address(entry):
+def _is_pull_request(row: IssueRow) -> bool:
+    """Whether the row is a pull request. GitHub's REST API lists pull requests among the issues."""
+    url = fields.own_url(row)
+    if url:
         return url.pull
-    marks = [cell.value for cell in entry.filled("pullrequest", "ispullrequest", "mergecommit")]
+    marks = [cell.value for cell in row.filled("pullrequest", "ispullrequest", "mergecommit")]
     return (
-        entry.has(*_ONLY_OF_PULLS)
+        row.has(*_ONLY_OF_PULLS)
         or any(mark is True or isinstance(mark, dict) for mark in marks)
-        or any(str(cell.value).strip().lower() in ("pull request", "pr") for cell in entry.filled("kind", "type"))
-        or entry.value("state") == "MERGED"
+        or any(str(cell.value).strip().lower() in ("pull request", "pr") for cell in row.filled("kind", "type"))
+        or row.value("state") == "MERGED"
     )
 
 
-def _remedy(entry: IssueRow) -> str:
-    return f"Export them with: {fields.ASK_FOR_PULLS}" if _is_pull_request(entry) else fields.SHAPE
+def _remedy(row: IssueRow) -> str:
+    return f"Export them with: {fields.ASK_FOR_PULLS}" if _is_pull_request(row) else fields.SHAPE
 
 
-def _ref_of(entry: IssueRow) -> IssueRef:
-    if not (ref := fields.own_ref(entry, _remedy(entry))):
-        raise InputError(f"{entry.place} has no number or key.", _remedy(entry))
+def _ref_of(row: IssueRow) -> IssueRef:
+    ref = fields.own_ref(row, _remedy(row))
+    if not ref:
+        raise InputError(f"{row.place} has no number or key.", _remedy(row))
     return ref
 
 
 class _RowReader:
-    def __init__(self, entries: Sequence[IssueRow], spelling: MentionParser) -> None:
-        self._dating = DateReader(entries)
-        self._spelling = spelling
+    """Turns the rows of a file into issues and pull requests."""
 
-    def read(self, entry: IssueRow, ref: IssueRef) -> Post:
-        # A bare "date" beside an empty creation date is that of something else.
-        if not (cell := entry.first(*fields.CREATED if entry.has(*fields.CREATED) else ["date"])):
-            raise InputError(f"{entry.place}: {ref} has no creation date.", _remedy(entry))
-        created = self._dating.past(entry, cell)
-        edit = self._date(entry, entry.first(*fields.EDITED))
-        untouched = created.earliest == created.latest and entry.value(*fields.UPDATED) == cell.value
+    def __init__(self, entries: Sequence[IssueRow], parser: MentionParser) -> None:
+        self._dates = DateReader(entries)
+        self._parser = parser
+
+    def read(self, row: IssueRow, ref: IssueRef) -> Post:
+        # A bare "date" beside an empty creation date is the date of something else.
+        cell = row.first(*fields.CREATED) if row.has(*fields.CREATED) else row.first("date")
+        if not cell:
+            raise InputError(f"{row.place}: {ref} has no creation date.", _remedy(row))
+        created = self._dates.past(row, cell)
+        edit = self._date(row, row.first(*fields.EDITED))
+        untouched = created.earliest == created.latest and row.value(*fields.UPDATED) == cell.value
         common: dict[str, Any] = {
             "ref": self._own(ref),
             "created_at": created.earliest,
-            "titles": _revisions(_text(entry, fields.TITLE), created, edit),
-            "bodies": _revisions(_text(entry, fields.BODY), created, edit),
-            "edits_known": entry.has(*fields.EDITED) or untouched,
-            "labels": tuple(dict.fromkeys(_labels(entry))),
+            "titles": _revisions(_text(row, fields.TITLE), created, edit),
+            "bodies": _revisions(_text(row, fields.BODY), created, edit),
+            "edits_known": row.has(*fields.EDITED) or untouched,
+            "labels": tuple(dict.fromkeys(_labels(row))),
         }
-        if not _is_pull_request(entry):
-            return Post(**common, fixed_by=tuple(dict.fromkeys(self._fixed_by(entry))))
-        if merged_at := self._merged_at(entry):
-            closes = tuple(map(self._own, fields.linked(entry, "closingissuesreferences")))
-            commits = tuple(self._commits(entry))
+        if not _is_pull_request(row):
+            return Post(**common, fixed_by=tuple(dict.fromkeys(self._fixed_by(row))))
+        merged_at = self._merged_at(row)
+        if merged_at:
+            closes = tuple(map(self._own, fields.linked(row, "closingissuesreferences")))
+            commits = tuple(self._commits(row))
             return PullRequest(
-                **common, merged_at=merged_at, merge_commit=_landed(entry), commits=commits, closes=closes
+                **common, merged_at=merged_at, merge_commit=_merge_commit(row), commits=commits, closes=closes
             )
         return Post(**common, kind="pull request")
 
     def _own(self, ref: IssueRef) -> IssueRef:
-        return self._spelling.ref(ref.repo, ref.key)
+        return self._parser.ref(ref.repo, ref.key)
 
-    def _date(self, entry: IssueRow, cell: IssueCell | None) -> Bounds | None:
+    def _date(self, row: IssueRow, cell: IssueCell | None) -> Bounds | None:
         """Some versions of gh write the year 1 for no date."""
         if cell is None or fields.is_nothing(cell) or str(cell.value).startswith("0001-01-01"):
             return None
-        return self._dating.read(entry, cell)
+        return self._dates.read(row, cell)
 
-    def _fixed_by(self, entry: IssueRow) -> Iterator[str]:
-        for fix in fields.fixes(entry):
+    def _fixed_by(self, row: IssueRow) -> Iterator[str]:
+        for fix in fields.fixes(row):
             if isinstance(fix, str):
                 yield fix
             elif not self._own(fix).repo:
                 yield f"#{fix.key.removeprefix('!')}"
 
-    def _merged_at(self, entry: IssueRow) -> datetime | None:
-        cell = entry.first(*fields.MERGED)
-        if isinstance(inner := entry.value("pullrequest"), dict):
+    def _merged_at(self, row: IssueRow) -> datetime | None:
+        cell = row.first(*fields.MERGED)
+        inner = row.value("pullrequest")
+        if isinstance(inner, dict):
             cell = IssueCell("merged_at", inner.get("merged_at"))
-        elif not entry.has(*fields.MERGED) and entry.has("mergecommit", "commits", "closingissuesreferences"):
-            raise InputError(f'{entry.place} is a pull request without "mergedAt".', _remedy(entry))
-        merged = self._date(entry, cell)
+        elif not row.has(*fields.MERGED) and row.has("mergecommit", "commits", "closingissuesreferences"):
+            raise InputError(f'{row.place} is a pull request without "mergedAt".', _remedy(row))
+        merged = self._date(row, cell)
         return merged.earliest if merged else None
 
-    def _commits(self, entry: IssueRow) -> Iterator[PullCommit]:
-        cell = entry.first("commits")
+    def _commits(self, row: IssueRow) -> Iterator[PullCommit]:
+        cell = row.first("commits")
         if cell is None or not isinstance(cell.value, list | dict):  # the REST API gives only their count
             return
         for item in fields.listed(cell.value):
             match item.get("commit", item) if isinstance(item, dict) else item:
                 case {"oid": str(oid), "authoredDate": authored, "committedDate": committed, **rest}:
                     yield PullCommit(
-                        oid=_hash(entry, IssueCell(cell.name, oid)),
+                        oid=_hash(row, IssueCell(cell.name, oid)),
                         subject=storable(str(rest.get("messageHeadline") or "")),
-                        authored_at=self._commit_date(entry, IssueCell("authoredDate", authored)),
-                        committed_at=self._commit_date(entry, IssueCell("committedDate", committed)),
+                        authored_at=self._commit_date(row, IssueCell("authoredDate", authored)),
+                        committed_at=self._commit_date(row, IssueCell("committedDate", committed)),
                     )
                 case _:
-                    raise entry.fault(cell, f"{quoted(item)} lacks its hash or its dates.", f"{_remedy(entry)},commits")
+                    raise row.fault(cell, f"{quoted(item)} lacks its hash or its dates.", f"{_remedy(row)},commits")
 
-    def _commit_date(self, entry: IssueRow, cell: IssueCell) -> datetime:
-        return self._dating.read(entry, cell).earliest
+    def _commit_date(self, row: IssueRow, cell: IssueCell) -> datetime:
+        return self._dates.read(row, cell).earliest
 
 
 def _revisions(text: str | None, created: Bounds, edit: Bounds | None) -> tuple[Revision, ...]:
-    """An edit is dated as late as it could be, so that one after the fix never passes for one before."""
+    """An edit gets its latest possible date, so that an edit after the fix never passes for an earlier edit."""
     if edit is None:
         return (Revision(at=created.earliest, text=text),)
     return Revision(at=created.earliest, text=None), Revision(at=max(edit.latest, created.earliest), text=text)
 
 
-def _text(entry: IssueRow, names: Sequence[str]) -> str | None:
-    if not (cell := entry.first(*names)):
-        return "" if entry.has(*names) else None
+def _text(row: IssueRow, names: Sequence[str]) -> str | None:
+    cell = row.first(*names)
+    if not cell:
+        return "" if row.has(*names) else None
     if isinstance(cell.value, list | dict):
-        raise entry.fault(
+        raise row.fault(
             cell, "it is not text.", "Export it as plain text; from Jira, as CSV or by version 2 of its API."
         )
     return storable(re.sub(r"\r\n?", "\n", str(cell.value)).strip())
 
 
-def _labels(entry: IssueRow) -> Iterator[str]:
-    for cell in entry.filled(*fields.LABELS):
+def _labels(row: IssueRow) -> Iterator[str]:
+    for cell in row.filled(*fields.LABELS):
         for item in re.split(r"[,;\n]", cell.value) if isinstance(cell.value, str) else fields.listed(cell.value):
             label = item.get("name", item.get("title")) if isinstance(item, dict) else item
+            text = storable(str(label or "").strip())
             # GitLab gives each plain issue the type "issue".
-            if (text := storable(str(label or "").strip())) and text.lower() != "issue":
+            if text and text.lower() != "issue":
                 yield text
 
 
-def _landed(entry: IssueRow) -> str | None:
+def _merge_commit(row: IssueRow) -> str | None:
     """GitLab gives a fast-forwarded merge request no merge commit, only its head."""
-    cell = entry.first("mergecommit", "mergecommitsha", "squashcommitsha", "sha")
+    cell = row.first("mergecommit", "mergecommitsha", "squashcommitsha", "sha")
     if cell and isinstance(cell.value, dict):
         cell = IssueCell(cell.name, cell.value.get("oid"))
-    return None if cell is None or fields.is_nothing(cell) else _hash(entry, cell)
+    return None if cell is None or fields.is_nothing(cell) else _hash(row, cell)
 
 
-def _hash(entry: IssueRow, cell: IssueCell) -> str:
-    if not re.fullmatch(r"[0-9a-f]{40}", text := str(cell.value).strip().lower()):
-        raise entry.fault(cell, f"{quoted(cell.value)} is not a commit's hash.", "Give all 40 digits of it.")
+def _hash(row: IssueRow, cell: IssueCell) -> str:
+    text = str(cell.value).strip().lower()
+    if not re.fullmatch(r"[0-9a-f]{40}", text):
+        raise row.fault(cell, f"{quoted(cell.value)} is not a commit's hash.", "Give all 40 digits of it.")
     return text

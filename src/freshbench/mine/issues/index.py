@@ -1,4 +1,4 @@
-"""All that the trackers have answered, by reference and by commit."""
+"""Indexes the issues and pull requests that the sources returned, by reference and by commit."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -7,36 +7,38 @@ from typing import NamedTuple
 
 from freshbench.git.history import Commit
 from freshbench.mine.issues.references import MentionParser
-from freshbench.model.tracker import FetchResult, IssueRef, Post, PullCommit, PullRequest, UnreadIssue
+from freshbench.model.source_index import FetchResult, IssueRef, Post, PullCommit, PullRequest, UnreadIssue
 
 
 class IndexedPost(NamedTuple):
     ref: IssueRef
-    """The post's own, with every name of the mined repository read as one."""
+    """The post's reference, in which any name of the mined repository is replaced by ""."""
     source: str
     post: Post
 
 
 class IssueIndex:
-    def __init__(self, spelling: MentionParser) -> None:
-        self._spelling = spelling
+    """Several sources may hold one post. A `source_index` is the position of a source in the list of sources."""
+
+    def __init__(self, parser: MentionParser) -> None:
+        self._parser = parser
         self._posts: dict[IssueRef, dict[int, IndexedPost]] = defaultdict(dict)
         self._missing: dict[IssueRef, dict[int, UnreadIssue]] = defaultdict(dict)
         self._merged: dict[str, list[IssueRef]] = defaultdict(list)
         self._authored: dict[datetime, list[tuple[PullRequest, PullCommit]]] = defaultdict(list)
         self._fixed: dict[str, list[tuple[str, IndexedPost]]] = defaultdict(list)
 
-    def add(self, tracker: int, harvest: FetchResult) -> None:
-        for missing in harvest.missing:
-            self._missing[self.own(missing.ref)][tracker] = missing
-        for post in (*harvest.pull_requests, *harvest.issues):
-            held = IndexedPost(self.own(post.ref), harvest.source, post)
-            if self._posts[held.ref].setdefault(tracker, held) is not held:
+    def add(self, source_index: int, result: FetchResult) -> None:
+        for missing in result.missing:
+            self._missing[self.normal(missing.ref)][source_index] = missing
+        for post in (*result.pull_requests, *result.issues):
+            indexed = IndexedPost(self.normal(post.ref), result.source, post)
+            if self._posts[indexed.ref].setdefault(source_index, indexed) is not indexed:
                 continue
             for fix in post.fixed_by:
-                self._fixed[_short(fix)].append((fix.lower(), held))
-            if isinstance(post, PullRequest) and not held.ref.repo:
-                self._merged[post.merge_commit or ""].append(held.ref)
+                self._fixed[_short(fix)].append((fix.lower(), indexed))
+            if isinstance(post, PullRequest) and not indexed.ref.repo:
+                self._merged[post.merge_commit or ""].append(indexed.ref)
                 for commit in post.commits:
                     self._authored[commit.authored_at].append((post, commit))
 
@@ -44,38 +46,43 @@ class IssueIndex:
     def has_merged_pulls(self) -> bool:
         return bool(self._merged)
 
-    def own(self, ref: IssueRef) -> IssueRef:
-        return self._spelling.ref(ref.repo, ref.key)
+    def normal(self, ref: IssueRef) -> IssueRef:
+        return self._parser.ref(ref.repo, ref.key)
 
-    def holds(self, tracker: int, ref: IssueRef) -> bool:
-        return tracker in self._posts.get(ref, {})
+    def holds(self, source_index: int, ref: IssueRef) -> bool:
+        return source_index in self._posts.get(ref, {})
 
     def posts(self, ref: IssueRef) -> list[IndexedPost]:
-        """One from each tracker that has it, the best informed first."""
+        """The post from each source that has it. The version with the most information comes first."""
         found = self._posts.get(ref, {}).values()
-        return sorted(found, key=lambda held: (not isinstance(held.post, PullRequest), not held.post.edits_known))
+        return sorted(
+            found, key=lambda indexed: (not isinstance(indexed.post, PullRequest), not indexed.post.edits_known)
+        )
 
     def is_pull_request(self, ref: IssueRef) -> bool:
-        return any(held.post.kind == "pull request" for held in self.posts(ref))
+        return any(indexed.post.kind == "pull request" for indexed in self.posts(ref))
 
     def missing(self, ref: IssueRef) -> UnreadIssue | None:
-        """While one tracker could not be asked, the others' "no" is not final."""
+        """Why the post was not read. While any source could not be asked, a "no" from the others is not final."""
         answers = self._missing.get(ref, {}).values()
         return min(answers, key=lambda missing: (missing.for_good, missing.created_at is None), default=None)
 
     def merged_as(self, oid: str) -> list[IssueRef]:
+        """The pull requests whose merge commit this is."""
         return self._merged.get(oid, [])
 
     def copies(self, commit: Commit) -> Iterator[tuple[PullRequest, PullCommit]]:
-        """The pull requests that hold this commit, or the one that it was rebased or picked from."""
+        """The pull requests that hold this commit, or the commit from which it was rebased or cherry-picked."""
         for pull, theirs in self._authored.get(commit.author.at, ()):
             if theirs.oid == commit.oid or _same_subject(theirs.subject, commit.subject):
                 yield pull, theirs
 
     def fixed_by(self, fixes: Iterable[str]) -> Iterator[tuple[str, IndexedPost]]:
-        """`fixes` are whole hashes, or numbers such as "#12". A tracker may shorten a hash."""
+        """The issues that say one of `fixes` closed them. `fixes` are whole hashes, or numbers such as "#12"."""
         for fix in fixes:
-            yield from ((fix, held) for written, held in self._fixed.get(_short(fix), ()) if fix.startswith(written))
+            yield from (
+                (fix, indexed) for written, indexed in self._fixed.get(_short(fix), ()) if fix.startswith(written)
+            )
 
 
 def _short(fix: str) -> str:

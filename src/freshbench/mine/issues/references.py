@@ -1,4 +1,7 @@
-"""Finds the ways in which a text spells an issue or a pull request, whatever it says of them."""
+"""Parses issue references in text, such as "Fixes #12", URLs and Jira keys.
+
+`MentionParser` finds every reference. `References` tells the issues that a text is about from passing mentions.
+"""
 
 import re
 from collections.abc import Collection, Iterator
@@ -38,90 +41,8 @@ _UNSAID = re.compile(
     re.DOTALL | re.MULTILINE,
 )
 
-
-class Mention(NamedTuple):
-    ref: IssueRef
-    start: int
-    end: int
-    pull: bool = False
-    """The text itself calls it a pull request."""
-    worded: bool = False
-    """The text itself calls it an issue."""
-
-
-class IssueUrl(NamedTuple):
-    repo: str
-    key: str
-    pull: bool
-
-
-def parse_issue_url(url: str) -> IssueUrl | None:
-    match = re.match(_ADDRESS, url.strip(), re.IGNORECASE | re.ASCII)
-    if not match:
-        return None
-    folder = match["folder"].lower()
-    # GitLab counts merge requests apart from issues, so they need keys of their own.
-    key = f"!{match['last']}" if folder == "merge_requests" else match["last"]
-    return IssueUrl(match["place"].lower(), key, folder not in ("issues", "work_items"))
-
-
-def _without_quotations(text: str) -> str:
-    """Without comments, quotations and blocks of code, and with each link as one word."""
-
-    def word(link: re.Match[str]) -> str:
-        target = link["target"] or link["rst_target"]
-        return target if parse_issue_url(target) else link["label"] or link["rst_label"] or ""
-
-    said = _UNSAID.sub("\n", "\n".join(text.splitlines()))
-    return _GLUED_KEYWORD.sub(r"\1 ", _LINK.sub(word, said))
-
-
-class MentionParser:
-    """`names` are those of the mined repository, and `keys` those that its trackers hold."""
-
-    def __init__(self, names: Collection[str], keys: Collection[str] = ()) -> None:
-        self._names = [name.lower() for name in names]
-        self._keys = set(keys)
-        self._projects = {key.rpartition("-")[0] for key in keys}
-
-    def ref(self, repo: str, key: str) -> IssueRef:
-        repo = repo.lower()
-        # A clone without a remote is known by its folder's name alone.
-        own = repo in self._names or (repo.rpartition("/")[2] in self._names and "/" not in "".join(self._names))
-        return IssueRef(repo="" if own else repo, key=key)
-
-    def key(self, text: str) -> IssueRef | None:
-        """One that the trackers lack counts if they hold its project: its absence must be noticed."""
-        held = text.upper() in self._keys or text.rpartition("-")[0] in self._projects
-        return IssueRef(key=text.upper()) if held else None
-
-    def find(self, text: str) -> Iterator[Mention]:
-        for match in _MENTION_FORMS.finditer(text):
-            start, end = match.span()
-            if match["place"] and (found := parse_issue_url(match[0])):
-                yield Mention(self.ref(found.repo, found.key), start, end, pull=found.pull)
-            elif match["role"]:
-                for number in re.findall(rf"\b{NUMBER}", match["listed"]):
-                    yield Mention(IssueRef(key=number), start, end, pull=match["role"].lower().endswith(("pr", "pull")))
-            elif match["worded"]:
-                ref = self.key(match[0]) or IssueRef(key=match["worded"])
-                yield Mention(ref, start, end, pull=ref.key.isdigit() and bool(match["pull"]), worded=not match["pull"])
-            elif match["number"]:
-                yield Mention(self.ref(self._repo(match["owner"] or ""), match["number"]), start, end)
-            elif match["key"] and (keyed := self.key(match["key"])):
-                yield Mention(keyed, start, end, worded=True)
-
-    def _repo(self, written: str) -> str:
-        """One word before the # is the owner on GitHub, and a project of the same group on GitLab."""
-        if not written or "/" in written:
-            return written
-        if any(written.lower() in name.split("/") for name in self._names):
-            return ""
-        return "/".join([*self._names[0].split("/")[:-1], written])
-
-
 _I = re.IGNORECASE
-# More than this is a release's notes or a reformatting, and describes other changes.
+# A changelog entry with more lines is a release's notes or a reformatting, and describes other changes.
 _LONGEST_ENTRY = 40
 _CONTEXT = 100
 
@@ -170,8 +91,95 @@ _FRAGMENT = re.compile(
 _PLAIN_FRAGMENT = re.compile(rf"(?:.*/)?[^/]*(?:\.d|fragments|upcoming_changes)/({NUMBER})(?:[-_.][a-z][^/]*)", _I)
 
 
+class Mention(NamedTuple):
+    """One reference to an issue or a pull request, and its position in the text."""
+
+    ref: IssueRef
+    start: int
+    end: int
+    pull: bool = False
+    """Whether the text calls it a pull request."""
+    called_issue: bool = False
+    """Whether the text calls it an issue."""
+
+
+class IssueUrl(NamedTuple):
+    repo: str
+    key: str
+    pull: bool
+
+
+def parse_issue_url(url: str) -> IssueUrl | None:
+    match = re.match(_ADDRESS, url.strip(), re.IGNORECASE | re.ASCII)
+    if not match:
+        return None
+    folder = match["folder"].lower()
+    # GitLab counts merge requests apart from issues, so they need keys of their own.
+    key = f"!{match['last']}" if folder == "merge_requests" else match["last"]
+    return IssueUrl(match["place"].lower(), key, folder not in ("issues", "work_items"))
+
+
+def _without_quotations(text: str) -> str:
+    """The text without comments, quotations and blocks of code, and with each link as one word."""
+
+    def word(link: re.Match[str]) -> str:
+        target = link["target"] or link["rst_target"]
+        return target if parse_issue_url(target) else link["label"] or link["rst_label"] or ""
+
+    said = _UNSAID.sub("\n", "\n".join(text.splitlines()))
+    return _GLUED_KEYWORD.sub(r"\1 ", _LINK.sub(word, said))
+
+
+class MentionParser:
+    """`names` are the mined repository's names, and `keys` are the keys, such as PROJ-12, that its sources hold."""
+
+    def __init__(self, names: Collection[str], keys: Collection[str] = ()) -> None:
+        self._names = [name.lower() for name in names]
+        self._keys = set(keys)
+        self._projects = {key.rpartition("-")[0] for key in keys}
+
+    def ref(self, repo: str, key: str) -> IssueRef:
+        """The reference in its normal form, which has an empty `repo` for the mined repository."""
+        repo = repo.lower()
+        # A clone without a remote is known by its folder's name alone.
+        own = repo in self._names or (repo.rpartition("/")[2] in self._names and "/" not in "".join(self._names))
+        return IssueRef(repo="" if own else repo, key=key)
+
+    def key(self, text: str) -> IssueRef | None:
+        """The reference, if the sources hold this key or its project. A key that they lack must show up as unread."""
+        held = text.upper() in self._keys or text.rpartition("-")[0] in self._projects
+        return IssueRef(key=text.upper()) if held else None
+
+    def find(self, text: str) -> Iterator[Mention]:
+        for match in _MENTION_FORMS.finditer(text):
+            start, end = match.span()
+            found = parse_issue_url(match[0]) if match["place"] else None
+            if found:
+                yield Mention(self.ref(found.repo, found.key), start, end, pull=found.pull)
+            elif match["role"]:
+                for number in re.findall(rf"\b{NUMBER}", match["listed"]):
+                    yield Mention(IssueRef(key=number), start, end, pull=match["role"].lower().endswith(("pr", "pull")))
+            elif match["worded"]:
+                ref = self.key(match[0]) or IssueRef(key=match["worded"])
+                yield Mention(
+                    ref, start, end, pull=ref.key.isdigit() and bool(match["pull"]), called_issue=not match["pull"]
+                )
+            elif match["number"]:
+                yield Mention(self.ref(self._repo(match["owner"] or ""), match["number"]), start, end)
+            elif match["key"] and (keyed := self.key(match["key"])):
+                yield Mention(keyed, start, end, called_issue=True)
+
+    def _repo(self, written: str) -> str:
+        """One word before the # is the owner on GitHub, and a project of the same group on GitLab."""
+        if not written or "/" in written:
+            return written
+        if any(written.lower() in name.split("/") for name in self._names):
+            return ""
+        return "/".join([*self._names[0].split("/")[:-1], written])
+
+
 class _MentionList(NamedTuple):
-    """References that stand in one list, and so share what is said of them."""
+    """References that stand in one list, such as "#1, #2 and #3", with the text before and after it."""
 
     items: list[Mention]
     before: str
@@ -182,43 +190,56 @@ class _MentionList(NamedTuple):
         return [item.ref for item in self.items]
 
     @property
-    def keyword(self) -> bool | None:
-        """Whether it is said to be closed. None where there is no keyword."""
-        if not (match := _KEYWORD.search(self.before)):
+    def is_closed(self) -> bool | None:
+        """Whether the text says that it closes them. None if there is no closing keyword."""
+        match = _KEYWORD.search(self.before)
+        if not match:
             return None
         lead = self.before[: match.start()]
         earlier = (match["noun"] and _EARLIER_FIX.search(lead)) or (match["for"] and re.search(r"\bthe \w+ \Z", lead))
         return not (earlier or _NEGATION.search(lead))
 
     @property
-    def only_mentioned(self) -> bool:
-        return self.keyword is False or _SEE_ALSO.search(self.before) is not None
+    def is_passing_mention(self) -> bool:
+        return self.is_closed is False or _SEE_ALSO.search(self.before) is not None
 
 
 class References:
-    def __init__(self, spelling: MentionParser) -> None:
-        self._spelling = spelling
+    """Finds the issues that a message, a title, a changelog entry or a branch name is about."""
+
+    def __init__(self, parser: MentionParser) -> None:
+        self._parser = parser
 
     def closed(self, text: str) -> list[IssueRef]:
-        """Those after a closing keyword, and those of a trailer such as "Issue: #12"."""
-        return [ref for run in self._runs(text) if run.keyword or _is_trailer(run) for ref in run.refs]
+        """The references after a closing keyword, or in a trailer such as "Issue: #12"."""
+        return [
+            ref
+            for mentions in self._mention_lists(text)
+            if mentions.is_closed or _is_trailer(mentions)
+            for ref in mentions.refs
+        ]
 
     def in_subject(self, subject: str) -> list[IssueRef]:
-        """Those that a subject or a title is filed under. Each may be an issue or a pull request."""
+        """The references that a subject or a title is filed under. Each may be an issue or a pull request."""
         subject = re.sub(r'\b(?:Revert|Reapply) ".*"', "Revert it", subject)
         return [
-            ref for run in self._runs(subject) if not run.only_mentioned and _is_filed_under(run) for ref in run.refs
+            ref
+            for mentions in self._mention_lists(subject)
+            if not mentions.is_passing_mention and _is_filed_under(mentions)
+            for ref in mentions.refs
         ]
 
     def in_changelog(self, text: str, number: str | None = None) -> list[IssueRef]:
-        """Where one entry cites the change's own pull request, those that cite only others were merely touched."""
+        """The issues that the text added to a changelog cites.
+
+        If an entry cites the change's own pull request, `number`, then entries that cite only other pull requests
+        were merely edited, and do not count.
+        """
         if sum(bool(line.strip()) for line in text.splitlines()) > _LONGEST_ENTRY:
             return []
-        entries = [
-            [item for run in self._runs(entry) if not run.only_mentioned for item in run.items]
-            for entry in _BULLET.split(text)
-        ]
-        if own := [entry for entry in entries if any(item.pull and item.ref.key == number for item in entry)]:
+        entries = [self._cited(entry) for entry in _BULLET.split(text)]
+        own = [entry for entry in entries if any(item.pull and item.ref.key == number for item in entry)]
+        if own:
             entries = own + [entry for entry in entries if not any(item.pull for item in entry)]
         return [item.ref for entry in entries for item in entry if not item.pull]
 
@@ -227,36 +248,40 @@ class References:
         if not match:
             return []
         name = next(filter(None, match.groups()))
-        ref = IssueRef(key=name) if name.isdigit() else self._spelling.key(name)
+        ref = IssueRef(key=name) if name.isdigit() else self._parser.key(name)
         return [ref] if ref else []
 
     def in_branch_name(self, branch: str) -> list[IssueRef]:
         if re.match(r"(?:revert|dependabot|renovate|releases?)\b", branch):
             return []
-        keys = map(self._spelling.key, re.findall(rf"(?<![^\W_])(?=({KEY})(?![^\W_]))", branch, _I))
+        keys = map(self._parser.key, re.findall(rf"(?<![^\W_])(?=({KEY})(?![^\W_]))", branch, _I))
         return [*filter(None, keys), *(IssueRef(key=number) for number in _BRANCH.findall(branch))]
 
-    def _runs(self, text: str) -> Iterator[_MentionList]:
+    def _cited(self, text: str) -> list[Mention]:
+        lists = self._mention_lists(text)
+        return [item for mentions in lists if not mentions.is_passing_mention for item in mentions.items]
+
+    def _mention_lists(self, text: str) -> Iterator[_MentionList]:
         text = _without_quotations(text)
-        runs: list[list[Mention]] = []
-        for item in self._spelling.find(text):
-            gap = text[runs[-1][-1].end : item.start] if runs else None
-            if gap is not None and _continues(gap, text[max(0, runs[-1][0].start - _CONTEXT) : runs[-1][0].start]):
-                runs[-1].append(item)
+        lists: list[list[Mention]] = []
+        for item in self._parser.find(text):
+            gap = text[lists[-1][-1].end : item.start] if lists else None
+            if gap is not None and _continues(gap, text[max(0, lists[-1][0].start - _CONTEXT) : lists[-1][0].start]):
+                lists[-1].append(item)
             else:
-                runs.append([item])
-        for items in runs:
+                lists.append([item])
+        for items in lists:
             start, end = items[0].start, items[-1].end
             yield _MentionList(items, text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT])
 
 
 def calls_it_a_pull_request(message: str, number: str) -> bool:
-    """GitLab and Bitbucket count those apart from issues, so an issue of that number is another thing."""
+    """GitLab and Bitbucket number pull requests apart from issues, so the issue of that number is unrelated."""
     return re.search(rf"(?:!|\b(?:pull request|PR) #?){re.escape(number)}\b", message) is not None
 
 
 def _continues(gap: str, lead: str) -> bool:
-    """A bracket starts a new remark, and a bullet continues only a list that began with one."""
+    """Whether `gap` joins two references in one list. A bullet continues only a list that began with a bullet."""
     if len(gap) > _CONTEXT or "(" in gap:
         return False
     if _WRAPPED.fullmatch(gap):
@@ -264,16 +289,16 @@ def _continues(gap: str, lead: str) -> bool:
     return bool(_BETWEEN.fullmatch(gap)) and ("\n" not in gap or bool(re.search(r"\n[ \t]*[-*] \Z", lead)))
 
 
-def _is_trailer(run: _MentionList) -> bool:
-    keyed = all("-" in ref.key for ref in run.refs)
-    labelled = _TRAILER.search(run.before) or (keyed and _KEY_LINE.search(run.before))
-    return bool(labelled and _LINE_END.match(run.after))
+def _is_trailer(mentions: _MentionList) -> bool:
+    keyed = all("-" in ref.key for ref in mentions.refs)
+    labelled = _TRAILER.search(mentions.before) or (keyed and _KEY_LINE.search(mentions.before))
+    return bool(labelled and _LINE_END.match(mentions.after))
 
 
-def _is_filed_under(run: _MentionList) -> bool:
-    bracketed = run.before.endswith(("(", "[")) and run.after.startswith((")", "]"))
-    if bracketed or run.items[0].worded or _LEADING.fullmatch(run.before):
+def _is_filed_under(mentions: _MentionList) -> bool:
+    bracketed = mentions.before.endswith(("(", "[")) and mentions.after.startswith((")", "]"))
+    if bracketed or mentions.items[0].called_issue or _LEADING.fullmatch(mentions.before):
         return True
     # After a single word it is that word's object, as in "Tidy #12".
-    at_end = re.fullmatch(r"[ .]*(?:\(#\d+\))?", run.after)
-    return bool(at_end) and len(run.before.split()) > 1 and not _PREPOSITION.search(run.before)
+    at_end = re.fullmatch(r"[ .]*(?:\(#\d+\))?", mentions.after)
+    return bool(at_end) and len(mentions.before.split()) > 1 and not _PREPOSITION.search(mentions.before)

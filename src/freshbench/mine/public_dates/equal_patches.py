@@ -1,4 +1,4 @@
-"""Finds other commits, on any ref and of any age, that make a change's edit to the source."""
+"""Finds equal patches: other commits, on any ref and of any age, that make a change's edit to the source."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,14 +22,14 @@ from freshbench.mine.public_dates.other_refs import OtherRefs
 
 @dataclass(frozen=True, eq=False)
 class _Target:
-    """The edit of a change, or of one of its commits."""
+    """An edit to search for: that of a whole change, or of one of its commits."""
 
     landing: Landing
     delta: Delta
     weights: Counter[str]
-    """Its lines in the files of each name."""
+    """The number of edited lines for each file name."""
     exact: bool
-    """Its lines tell nothing, so only the same edit in the same place is a copy."""
+    """No line is distinctive, so only the same edit in the same place is a copy."""
 
     def may_be_in(self, names: Iterable[str]) -> bool:
         return 2 * sum(self.weights[name] for name in names) > self.weights.total()
@@ -45,87 +45,94 @@ class _Target:
         return (self.delta.within(other) or self.delta.resembles(other)) and self._leaves_the_same(other)
 
     def _leaves_the_same(self, other: Delta) -> bool:
-        """Whoever rewrites or deletes a file removes the same lines too, but leaves something else behind."""
-        seams = self.delta.seams
-        return 2 * len(seams & other.seams) >= len(seams) if seams else other.files >= 0
+        """Whether the same lines end up adjacent. A rewrite of a file removes the same lines, but leaves others."""
+        borders = self.delta.borders
+        return 2 * len(borders & other.borders) >= len(borders) if borders else other.files >= 0
 
 
 class EqualPatchSearch:
     def __init__(
-        self, repo: Repository, outside: OtherRefs, contents: DeltaCache, everything: Sequence[Landing]
+        self, repo: Repository, other_refs: OtherRefs, cache: DeltaCache, everything: Sequence[Landing]
     ) -> None:
         self._repo = repo
-        self._outside = outside
-        self._contents = contents
+        self._other_refs = other_refs
+        self._deltas = cache
         landings = [landing for landing in everything if not landing.not_one_change]
         self._landings = {landing.span: landing for landing in landings}
-        commits = [*(commit for landing in landings for commit in landing.commits), *outside.commits.values()]
+        commits = [*(commit for landing in landings for commit in landing.commits), *other_refs.commits.values()]
         own = (commit.span for commit in commits if not commit.is_merge)
-        self.spans = list(dict.fromkeys([*self._landings, *own, *outside.stretches()]))
-        """All that is searched."""
+        self.spans = list(dict.fromkeys([*self._landings, *own, *other_refs.branch_spans()]))
+        """Every span that is searched for copies."""
 
     def find(self, work: Mapping[Landing, Sequence[Commit]]) -> dict[Landing, list[Commit]]:
-        """`work` gives the commits that each change was made of, whether they landed or were squashed."""
-        self._contents.load_deltas(span for landing in work for span in (landing.span, *_parts(work[landing])))
-        sought = [one for landing in work for one in self._sought(landing, work[landing])]
-        matches = [(one, span, self._makers(span, one)) for one, span in self._matches(sought)]
-        self._contents.load_deltas(commit.span for _, _, commits in matches for commit in commits)
+        """The copies of each landing. `work` gives its commits, whether they landed or were squashed."""
+        self._deltas.load_deltas(span for landing in work for span in (landing.span, *_parts(work[landing])))
+        targets = [target for landing in work for target in self._targets(landing, work[landing])]
+        matches = [(target, span, self._commits_in(span, target)) for target, span in self._matches(targets)]
+        self._deltas.load_deltas(commit.span for _, _, commits in matches for commit in commits)
         found: dict[Landing, dict[str, Commit]] = defaultdict(dict)
-        for one, span, commits in matches:
-            # An old branch can come by the edit late, so only the commits that had a hand in it count.
+        for target, span, commits in matches:
+            # An old branch may have gained the edit late, so only the commits that made a part of the edit count.
             makers = [
-                commit for commit in commits if distinctive_lines(self._contents.delta(commit.span).common(one.delta))
+                commit for commit in commits if distinctive_lines(self._deltas.delta(commit.span).common(target.delta))
             ]
-            for commit in makers or filter(None, [self._outside.commit(span[1])]):
-                found[one.landing][commit.oid] = commit
+            for commit in makers or filter(None, [self._other_refs.commit(span[1])]):
+                found[target.landing][commit.oid] = commit
         return {landing: list(commits.values()) for landing, commits in found.items()}
 
-    def _sought(self, landing: Landing, commits: Sequence[Commit]) -> Iterator[_Target]:
-        whole = self._contents.delta(landing.span)
+    def _targets(self, landing: Landing, commits: Sequence[Commit]) -> Iterator[_Target]:
+        whole = self._deltas.delta(landing.span)
         deltas = [whole] if distinctive_lines(whole) or is_distinctive_in_context(whole) else []
-        for span in filter(self._contents.has_source, _parts(commits)):
-            part = self._contents.delta(span)
+        for span in filter(self._deltas.has_source, _parts(commits)):
+            part = self._deltas.delta(span)
             substantial = distinctive_lines(part.common(whole)) >= SMALL or (
                 distinctive_lines(part) and whole.mostly_in(part)
             )
             if substantial and part.mostly_in(whole) and part not in deltas:
                 deltas.append(part)
-        # Anyone who deletes a file, for any reason, deletes the same lines.
-        for delta in (delta for delta in deltas if delta.seams or delta.files >= 0):
+        for delta in deltas:
+            if not delta.borders and delta.files < 0:
+                continue  # anyone who deletes a file, for any reason, deletes the same lines
             exact = not distinctive_lines(delta)
             weights: Counter[str] = Counter()
             for (name, _), count in (delta.neighbours if exact else delta.lines).items():
                 weights[name] += abs(count)
             yield _Target(landing, delta, weights, exact)
 
-    def _matches(self, sought: Sequence[_Target]) -> Iterator[tuple[_Target, Span]]:
-        """Only spans that touch the right files are read, and none is kept."""
+    def _matches(self, targets: Sequence[_Target]) -> Iterator[tuple[_Target, Span]]:
+        """The spans that hold each target. Only spans that edit the right files are read, and none is cached."""
         by_name = defaultdict(list)
-        for one in sought:
-            for name in one.weights:
-                by_name[name].append(one)
+        for target in targets:
+            for name in target.weights:
+                by_name[name].append(target)
         # The same blobs come up again and again, in rebased copies and in a branch's later commits.
-        tasks: dict[tuple[FileEdit, ...], tuple[list[_Target], list[Span]]] = {}
-        for span in filter(self._contents.has_source, self.spans):
-            names = self._contents.names(span) & by_name.keys()
-            near = dict.fromkeys(one for name in sorted(names) for one in by_name[name])
-            if possible := [one for one in near if one.may_be_in(names)]:
-                needed = {name for one in possible for name in one.weights}
-                edits = tuple(edit for edit in self._contents.edits(span) if file_name(edit) in needed)
-                tasks.setdefault(edits, (possible, []))[1].append(span)
-        for (possible, spans), delta in zip(tasks.values(), read_deltas(self._repo, list(tasks)), strict=True):
-            yield from ((one, span) for one in possible if one.is_in(delta) for span in spans)
+        groups: dict[tuple[FileEdit, ...], tuple[list[_Target], list[Span]]] = {}
+        for span in filter(self._deltas.has_source, self.spans):
+            names = self._deltas.names(span) & by_name.keys()
+            near = dict.fromkeys(target for name in sorted(names) for target in by_name[name])
+            possible = [target for target in near if target.may_be_in(names)]
+            if possible:
+                needed = {name for target in possible for name in target.weights}
+                edits = tuple(edit for edit in self._deltas.edits(span) if file_name(edit) in needed)
+                groups.setdefault(edits, (possible, []))[1].append(span)
+        for (possible, spans), delta in zip(groups.values(), read_deltas(self._repo, list(groups)), strict=True):
+            yield from ((target, span) for target in possible if target.is_in(delta) for span in spans)
 
-    def _makers(self, span: Span, sought: _Target) -> list[Commit]:
-        """The span's commits that touch the same files."""
+    def _commits_in(self, span: Span, target: _Target) -> list[Commit]:
+        """The span's commits that edit one of the target's files."""
         base, end = span
+        last = self._other_refs.commit(end)
         if span in self._landings:
             commits: Iterable[Commit] = self._landings[span].commits
-        elif (last := self._outside.commit(end)) and last.span == span and not last.is_merge:
+        elif last and last.span == span and not last.is_merge:
             commits = [last]
         else:
-            commits = self._outside.ancestors(end, {commit.oid for commit in self._outside.ancestors(base)})
-        return [one for one in commits if not one.is_merge and self._contents.names(one.span) & sought.weights.keys()]
+            commits = self._other_refs.ancestors(end, {commit.oid for commit in self._other_refs.ancestors(base)})
+        return [
+            commit
+            for commit in commits
+            if not commit.is_merge and self._deltas.names(commit.span) & target.weights.keys()
+        ]
 
 
 def _parts(commits: Iterable[Commit]) -> list[Span]:

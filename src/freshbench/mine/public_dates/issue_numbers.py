@@ -1,4 +1,4 @@
-"""Bounds an issue's age from the numbers of pull requests, which GitHub draws from the same counter."""
+"""Dates an issue by its number alone. GitHub numbers issues and pull requests from one counter."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -9,16 +9,16 @@ from freshbench.mine import commit_messages
 from freshbench.mine.public_dates.other_refs import OtherRefs
 from freshbench.model.record import Instant, Value
 
-# A number can be mistyped, or another repository's. A true one is soon followed by one nearly as high.
+# A number can be mistyped, or another repository's. A true number is soon followed by a similar one.
 _SOON = 20
 _NEARLY = 50
 
 
-class _Landed(NamedTuple):
+class _LandedPull(NamedTuple):
     number: int
     commit: Commit
     at: datetime
-    """Never before its parents, whatever its own clock said."""
+    """It is never before the dates of the commit's parents, whatever the commit's own date is."""
 
 
 class NumberTimeline(Value):
@@ -34,18 +34,18 @@ class NumberTimeline(Value):
         return next((landed_at for later, landed_at in self.steps if later > int(number)), None)
 
 
-def number_timeline(history: Mapping[str, Commit], outside: OtherRefs) -> NumberTimeline:
+def number_timeline(history: Mapping[str, Commit], other_refs: OtherRefs) -> NumberTimeline:
     landed = []
     for commit in _native(history):
         if commit_messages.by_github(commit) or (commit.is_merge and commit_messages.pull_request_source(commit)):
             number = commit_messages.pull_number(commit)
             if number and len(number) < 10:
-                landed.append(_Landed(int(number), commit, _landed_at(commit, history)))
+                landed.append(_LandedPull(int(number), commit, _landed_at(commit, history)))
     landed.sort(key=lambda pull: pull.at)
     steps: list[tuple[int, datetime]] = []
     for index, pull in enumerate(landed):
         is_highest = not steps or pull.number > steps[-1][0]
-        if is_highest and (_has_ref(pull, outside) or _in_line(landed, index)):
+        if is_highest and (_has_ref(pull, other_refs) or _is_plausible(landed, index)):
             steps.append((pull.number, pull.at))
     return NumberTimeline(steps=tuple(steps))
 
@@ -55,7 +55,7 @@ def _landed_at(commit: Commit, history: Mapping[str, Commit]) -> datetime:
 
 
 def _native(history: Mapping[str, Commit]) -> list[Commit]:
-    """Without the histories of other projects that were merged in, which have their own numbers."""
+    """The history without other projects that were merged into it, as those have their own numbers."""
     root = history[list(history)[-1]]
     while root.parents:
         root = history[root.parents[0]]
@@ -66,14 +66,17 @@ def _native(history: Mapping[str, Commit]) -> list[Commit]:
     return list(native.values())
 
 
-def _has_ref(landed: _Landed, outside: OtherRefs) -> bool:
-    """Whether the clone has that pull request, and it was complete by then."""
-    tips = (outside.commit(outside.refs[ref]) for ref in outside.pulls.get(str(landed.number), ()))
+def _has_ref(landed: _LandedPull, other_refs: OtherRefs) -> bool:
+    """Whether the clone has the pull request's ref, and the ref's last commit is no newer than the landing."""
+    tips = (other_refs.commit(other_refs.refs[ref]) for ref in other_refs.pulls.get(str(landed.number), ()))
     return any(tip and tip.committer.at <= landed.at for tip in tips)
 
 
-def _in_line(landed: list[_Landed], index: int) -> bool:
-    """The latest landings must be as high too: a fork keeps its parent's history, and counts from 1 again."""
+def _is_plausible(landed: list[_LandedPull], index: int) -> bool:
+    """Whether the next landings have numbers that are nearly as high, and the latest landings too.
+
+    The latest matter because a fork keeps its parent's history but counts from 1 again.
+    """
     floor = landed[index].number - _NEARLY
     groups = (landed[index + 1 : index + 1 + _SOON], landed[max(index + 1, len(landed) - _SOON) :])
-    return all(any(one.number >= floor for one in group) for group in groups if group)
+    return all(any(pull.number >= floor for pull in group) for group in groups if group)

@@ -1,4 +1,4 @@
-"""The commits that the clone's refs reach and the mined history does not."""
+"""Reads the commits that are on other refs, such as branches and pull requests, and not in the mined history."""
 
 import re
 from collections import defaultdict
@@ -21,10 +21,11 @@ class OtherRefs:
         self.pulls: dict[str, list[str]] = defaultdict(list)
         """The refs of each pull request, by its number."""
         self.refs: dict[str, str] = {}
+        """The commit of each ref."""
         for ref, oid in sorted(read_refs(repo).items(), key=lambda item: _rank(item[0])):
             pull = _PULL.fullmatch(ref)
             if pull and pull[2] == "/merge":
-                continue  # the forge's trial merge, which nobody wrote
+                continue  # the forge's test merge, which nobody wrote
             if pull:
                 self.pulls[pull[1]].append(ref)
             self.refs[ref] = oid
@@ -32,6 +33,7 @@ class OtherRefs:
         self.tips = {oid for oid in self.refs.values() if oid not in history}
         self.commits = read_beyond(repo, self.tips, history)
         self.ref_of: dict[str, str] = {}
+        """For each commit outside the history, a ref that reaches it."""
         for ref, oid in self.refs.items():
             self.ref_of.update((commit.oid, ref) for commit in self.ancestors(oid, self.ref_of))
         self._bases: dict[str, str] = {}
@@ -43,7 +45,7 @@ class OtherRefs:
         return self._history.get(oid) or self.commits.get(oid)
 
     def ancestors(self, tip: str, known: Container[str] = ()) -> list[Commit]:
-        """Those outside the history, `tip` among them, oldest first. The walk stops at `known` ones."""
+        """`tip` and its ancestors outside the history, oldest first. The walk stops at `known` commits."""
         found: dict[str, Commit] = {}
         stack = [tip]
         while stack:
@@ -53,17 +55,17 @@ class OtherRefs:
                 stack.extend(found[oid].parents)
         return sorted(found.values(), key=lambda commit: commit.position)
 
-    def whole(self, oid: str) -> Span:
-        """From its merge base with the history. Without one, from its parent."""
+    def branch_span(self, oid: str) -> Span:
+        """The span from the commit's merge base with the history, or from its parent if there is no merge base."""
         return (self._bases[oid], oid) if self._bases[oid] else self.commits[oid].span
 
     def on_long_lived(self, oid: str) -> bool:
         return _is_long_lived(self.ref_of[oid])
 
-    def stretches(self) -> Iterator[Span]:
-        """What each branch held after each of its first commits, and what it holds now.
+    def branch_spans(self) -> Iterator[Span]:
+        """Spans that cover each branch up to each of its first commits, and up to its tip.
 
-        A branch begins at its merge base, and also where it leaves another ref, as a backport's does.
+        A branch begins at its merge base. It also begins where it leaves another ref, as the branch of a backport does.
         """
         depth: dict[str, int] = {}
         start: dict[str, str] = {}
@@ -74,7 +76,7 @@ class OtherRefs:
                 leaves = parent in self.tips or self.ref_of[parent] != self.ref_of[oid]
                 start[oid] = parent if leaves else start.get(parent, "")
             if self._bases[oid] and (depth[oid] <= LONGEST_BRANCH or oid in self.tips):
-                yield self.whole(oid)
+                yield self.branch_span(oid)
             if start.get(oid) and oid in self.tips:
                 yield start[oid], oid
 
@@ -85,6 +87,6 @@ def _is_long_lived(ref: str) -> bool:
 
 
 def _rank(ref: str) -> tuple[bool, bool, int, str]:
-    """A commit that several refs reach is named after the first."""
+    """The order of refs. A commit that several refs reach is reported under the first of them."""
     pull = _PULL.fullmatch(ref)
     return not _is_long_lived(ref), not pull, int(pull[1]) if pull else 0, ref

@@ -1,4 +1,4 @@
-"""Opening a repository's sources of issues, and saying what they gave and what is lost without them."""
+"""Opens a repository's issue sources for a build, and reports what they returned and what is missing."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,13 +13,13 @@ from freshbench.model.tracker import IssueSource
 from freshbench.pipeline.progress import Progress
 from freshbench.store import Workspace
 
-_LOST = (
+_GIT_ONLY_WARNING = (
     "With git alone, an issue or a pull request is dated only by its number, so a task whose issue is not named in "
     "git looks fresher than it is. Statements come from commits and changelogs."
 )
 
 
-def trackers_of(
+def issue_sources(
     workspace: Workspace, config: Config, repo: RepoConfig, source: Mirror, name: str, progress: Progress
 ) -> list[IssueSource]:
     github = github_source(
@@ -27,50 +27,58 @@ def trackers_of(
     )
     if github is None and repo.github and config.github_url:
         progress.say(
-            f"{name} did not come from the GitHub that is given, so that is not asked. If it is there, set"
+            f"{name} was not cloned from the server in `github_url`, so no issues are read there. To read them, set"
             ' `github = "owner/name"` for it in freshbench.toml.'
         )
-    return [*filter(None, [github]), *(IssueFile(Path(path), name=name) for path in repo.issues)]
+    files: list[IssueSource] = [IssueFile(Path(path), name=name) for path in repo.issues]
+    return [github, *files] if github else files
 
 
 def is_partial(linker: Linker, tasks: Sequence[Task]) -> bool:
-    """Whether dates are lacking that the user meant to have. Without a token or a network none were to be had."""
-    return _broke_off(linker) or any(_is_too_new(linker, task) for task in tasks)
+    """Whether issue dates are missing that the user expected. Having no token or no network does not count."""
+    return _was_cut_short(linker) or any(_is_newer_than_cache(linker, task) for task in tasks)
 
 
 def marked_if_cut_short(linker: Linker, tasks: Sequence[Task]) -> list[Task]:
-    """A candidate with that mark is held until a build has read its issues."""
-    broke_off = _broke_off(linker)
+    """Mark the candidates whose issues were read only in part. They are held until a build reads the rest."""
+    was_cut_short = _was_cut_short(linker)
     return [
         task.updated(tracking=task.tracking.model_copy(update={"cut_short": True}))
-        if task.unfinished and (broke_off or _is_too_new(linker, task))
+        if task.unfinished and (was_cut_short or _is_newer_than_cache(linker, task))
         else task
         for task in tasks
     ]
 
 
-def _broke_off(linker: Linker) -> bool:
-    in_part = any(harvest.state == "partial" or harvest.failed for harvest in linker.harvests)
+def _was_cut_short(linker: Linker) -> bool:
+    in_part = any(result.state == "partial" or result.failed for result in linker.results)
     return in_part or any(answer.state != "complete" for answer in linker.look_ups)
 
 
-def _is_too_new(linker: Linker, task: Task) -> bool:
-    complete = (harvest for harvest in linker.harvests if harvest.state == "complete")
-    return task.unfinished and not all(harvest.covers(task.change.landed_at) for harvest in complete)
+def _is_newer_than_cache(linker: Linker, task: Task) -> bool:
+    """Whether the task is a candidate that landed after the cached responses were fetched."""
+    complete = (result for result in linker.results if result.state == "complete")
+    return task.unfinished and not all(result.covers(task.change.landed_at) for result in complete)
 
 
 def tracking_notes(linker: Linker, tasks: Sequence[Task]) -> Iterator[str]:
-    harvests = linker.harvests
-    for harvest in harvests:
-        counts = f"pull requests: {len(harvest.pull_requests)}, issues: {len(harvest.issues)}"
-        gave = {"complete": counts, "partial": f"partial; {counts}", "not read": "not read"}[harvest.state]
-        yield f"{harvest.source}: {gave}. {harvest.problem}".strip()
-    if short := next((answer for answer in linker.look_ups if answer.state != "complete"), None):
-        yield f"{short.source}: partial; not all that the changes name could be read. {short.problem}"
-    if too_new := sum(_is_too_new(linker, task) for task in tasks):
+    """The lines that a build prints about a repository's issue sources."""
+    results = linker.results
+    for result in results:
+        counts = f"pull requests: {len(result.pull_requests)}, issues: {len(result.issues)}"
+        gave = {"complete": counts, "partial": f"partial; {counts}", "not read": "not read"}[result.state]
+        yield f"{result.source}: {gave}. {result.problem}".strip()
+    short = next((answer for answer in linker.look_ups if answer.state != "complete"), None)
+    if short:
+        yield f"{short.source}: partial; some issues that the changes name could not be read. {short.problem}"
+    too_new = sum(_is_newer_than_cache(linker, task) for task in tasks)
+    if too_new:
         yield f"Candidates that landed after the responses were saved: {too_new}."
-    if all(harvest.state == "not read" for harvest in harvests):
-        yield "No issues were read. " * (not harvests) + _LOST
-    candidates = [task for task in tasks if task.unfinished]
-    if partial := sum(task.tracking.state == "partial" for task in candidates):
+    if all(result.state == "not read" for result in results):
+        yield _GIT_ONLY_WARNING if results else f"No issues were read. {_GIT_ONLY_WARNING}"
+    partial = sum(task.unfinished and task.tracking.state == "partial" for task in tasks)
+    if partial:
         yield f"Candidates with an unread issue or pull request, which may be older than they look: {partial}."
+
+
+trackers_of = issue_sources  # forward

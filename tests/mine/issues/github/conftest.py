@@ -33,8 +33,8 @@ class User:
         given = {"setting": "acme/project", "origin": None, "url": self.hub.url, "folder": self.folder}
         return github_source(**given | changes, say=self.told.append, clock=self.clock)
 
-    def harvest(self, since="2026-01-01", **changes):
-        harvest = self.tracker(**changes).harvest(datetime.fromisoformat(f"{since}T00:00Z"))
+    def fetch(self, since="2026-01-01", **changes):
+        harvest = self.tracker(**changes).fetch(datetime.fromisoformat(f"{since}T00:00Z"))
         assert type(harvest).model_validate_json(harvest.model_dump_json()) == harvest
         assert harvest.state == "complete" or harvest.problem
         accounted = {each.ref for each in (*harvest.issues, *harvest.missing)}

@@ -89,7 +89,7 @@ def test_when_github_is_used(user, setting, host, url, used):
 
 
 def test_the_name_comes_from_the_origin(user):
-    assert user.harvest(setting=True, origin=("127.0.0.1", "Acme/Project")).names == ("acme/project",)
+    assert user.fetch(setting=True, origin=("127.0.0.1", "Acme/Project")).names == ("acme/project",)
     with pytest.raises(InputError, match="no name of a repository"):
         user.tracker(setting=True, origin=("127.0.0.1", "project"))
 
@@ -118,21 +118,21 @@ def test_with_no_remote_gh_is_not_even_run(user, gh, monkeypatch):
     # With no token to be had, this contacts nothing even if the switch fails.
     monkeypatch.delenv("GITHUB_TOKEN")
     arguments = gh("", status=1)
-    harvest = user.harvest(url="github.invalid")
+    harvest = user.fetch(url="github.invalid")
     assert (harvest.state, "FRESHBENCH_NO_REMOTE" in harvest.problem, arguments.exists()) == ("not read", True, False)
 
 
 @pytest.mark.parametrize("form", ["{}\n", "\ufeff{}\r\n", ' "{}" '])
 def test_a_token_with_something_around_it_works(hub, user, monkeypatch, form):
     monkeypatch.setenv("GITHUB_TOKEN", form.format(hub.token))
-    assert user.harvest().state == "complete"
+    assert user.fetch().state == "complete"
 
 
 @pytest.mark.parametrize("form", ["{}\nmore", "Bearer {}", "{}é"])
 def test_a_spoilt_token_is_refused_without_being_shown(hub, user, monkeypatch, form):
     monkeypatch.setenv("GITHUB_TOKEN", form.format(hub.token))
     with pytest.raises(InputError, match="GITHUB_TOKEN") as caught:
-        user.harvest()
+        user.fetch()
     assert ("s3cret" in str(caught.value), hub.requests) == (False, [])
 
 
@@ -155,7 +155,7 @@ def test_a_token_that_comes_back_is_neither_shown_nor_saved(hub, remote, user, c
     remote.pull(1, hub.token, hub.token, merged="2026-02-01", labels=[hub.token]).edit("2026-02-02", hub.token)
     hub.intercept = lambda request: echo(hub.token) if request.name == "Posts" else None
     try:
-        outcome = repr(user.harvest())
+        outcome = repr(user.fetch())
     except InputError as error:
         outcome = "".join(traceback.format_exception(error)) + repr((error, error.__context__))
     saved = [path.read_text() for path in user.folder.rglob("*.json")]
@@ -168,7 +168,7 @@ def test_a_token_that_comes_back_is_neither_shown_nor_saved(hub, remote, user, c
 def test_a_redirect_is_not_followed(hub, user, status):
     with FakeGitHub() as other:
         hub.fail(Reply(status, "", {"location": other.url}))
-        harvest = user.harvest()
+        harvest = user.fetch()
     assert (harvest.state, "redirects" in harvest.problem, other.requests) == ("not read", True, [])
 
 
@@ -177,4 +177,4 @@ def test_plain_http_does_not_go_through_a_proxy(user, monkeypatch):
         for name in ("NO_PROXY", "no_proxy"):
             monkeypatch.delenv(name, raising=False)
         monkeypatch.setenv("http_proxy", proxy.url.removesuffix("/api/graphql"))
-        assert (user.harvest().state, proxy.requests) == ("complete", [])
+        assert (user.fetch().state, proxy.requests) == ("complete", [])

@@ -59,7 +59,7 @@ BROKEN = {
 def test_a_rate_limit_is_waited_out(hub, user, fill, reply, seconds):
     fill(2)
     hub.fail(reply, after=1)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests), user.clock.slept) == ("complete", 2, [seconds])
     words = {1: "1 second", 300: "5 minutes", 600: "10 minutes"}.get(seconds, f"{seconds} seconds")
     assert user.told == [f"GitHub's rate limit is reached. Waiting {words}."]
@@ -68,12 +68,12 @@ def test_a_rate_limit_is_waited_out(hub, user, fill, reply, seconds):
 def test_the_last_point_is_used_and_the_next_request_waits(hub, user, fill):
     fill(1)
     hub.intercept = lambda request: Reply(200, hub.answer(request).body, SPENT if request.name == "Merged" else {})
-    assert (user.harvest().state, user.clock.slept, len(hub.requests)) == ("complete", [600], 2)
+    assert (user.fetch().state, user.clock.slept, len(hub.requests)) == ("complete", [600], 2)
 
 
 def test_a_server_that_is_down_for_a_stated_time_gets_it(hub, user):
     hub.fail(Reply(503, "", {"retry-after": 45}))
-    assert (user.harvest().state, user.clock.slept[0]) == ("complete", 45)
+    assert (user.fetch().state, user.clock.slept[0]) == ("complete", 45)
 
 
 def test_a_name_is_not_taken_for_a_rate_limit(user):
@@ -83,7 +83,7 @@ def test_a_name_is_not_taken_for_a_rate_limit(user):
 
 def test_a_limit_that_never_lifts_ends(hub, user):
     hub.fail(Reply(403, {"message": SECONDARY}), times=FOREVER)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, user.clock.slept) == ("not read", [60, 120, 240, 480, 960])
     assert "rate limit" in harvest.problem
 
@@ -91,7 +91,7 @@ def test_a_limit_that_never_lifts_ends(hub, user):
 def test_waiting_is_bounded_in_all(hub, user, fill, short_pages):
     fill(20)
     hub.intercept = lambda _: Reply(429, "", {"retry-after": 3000}) if len(hub.requests) % 2 == 0 else None
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, user.clock.slept) == ("partial", [3000, 3000])
     assert "50 minutes more would pass the 2 hours" in harvest.problem
 
@@ -108,7 +108,7 @@ def test_a_page_that_is_too_much_shrinks(hub, user, fill, status):
     hub.intercept = lambda request: (
         Reply(status) if request.variables.get("size", 0) > 25 or "number6" in request.variables else None
     )
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests)) == ("complete", 30)
     assert [request.variables["size"] for request in hub.requests[:3]] == [100, 50, 25]
 
@@ -116,7 +116,7 @@ def test_a_page_that_is_too_much_shrinks(hub, user, fill, status):
 def test_a_page_grows_back(hub, user, fill, short_pages):
     fill(30)
     hub.fail(Reply(502))
-    user.harvest()
+    user.fetch()
     assert [each.variables["size"] for each in hub.requests if each.name == "Merged"][:7] == [4, 2, 2, 2, 2, 2, 4]
 
 
@@ -124,7 +124,7 @@ def test_a_page_grows_back(hub, user, fill, short_pages):
 def test_a_broken_reply_is_retried_and_never_reads_as_empty(hub, user, fill, short_pages, reply):
     fill(6)
     hub.fail(reply, times=FOREVER)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, harvest.pull_requests, harvest.fetched_at) == ("not read", (), None)
     assert harvest.failed
     assert 5 <= len(hub.requests) <= 7
@@ -132,11 +132,11 @@ def test_a_broken_reply_is_retried_and_never_reads_as_empty(hub, user, fill, sho
     assert not missing.for_good
     hub.recover()
     hub.fail(reply, after=2, times=FOREVER)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests)) == ("partial", 4)
     hub.recover()
     hub.fail(reply, times=2)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests)) == ("complete", 6)
 
 
@@ -145,19 +145,19 @@ def test_an_oversized_reply_is_refused(hub, user, monkeypatch, packed):
     monkeypatch.setattr(client, "REPLY_MB", 1)
     body = b" " * 2**21
     hub.fail(Reply(200, gzip.compress(body), {"Content-Encoding": "gzip"}) if packed else Reply(200, body), times=99)
-    assert "over 1 MB" in user.harvest().problem
+    assert "over 1 MB" in user.fetch().problem
 
 
 def test_a_reply_that_takes_too_long_is_dropped(hub, user):
     hub.intercept = lambda _: user.clock.sleep(121) if len(hub.requests) == 1 else None
-    assert (user.harvest().state, "took over 2 minutes" in user.told[0]) == ("complete", True)
+    assert (user.fetch().state, "took over 2 minutes" in user.told[0]) == ("complete", True)
 
 
 def test_a_server_that_goes_away_midway_is_retried_and_then_left_alone(hub, user, fill, short_pages):
     fill(6)
     hub.intercept = lambda _: hub.stop() if len(hub.requests) == 2 else None
     tracker = user.tracker()
-    harvest = tracker.harvest(user.clock.now().replace(month=1))
+    harvest = tracker.fetch(user.clock.now().replace(month=1))
     assert (harvest.state, len(harvest.pull_requests), "not be reached" in harvest.problem) == ("partial", 4, True)
     assert tracker.look_up([IssueRef(key="1"), IssueRef(key="6")]).state == "partial"
     assert user.clock.slept == [1, 2, 4, 8]
@@ -166,7 +166,7 @@ def test_a_server_that_goes_away_midway_is_retried_and_then_left_alone(hub, user
 @pytest.mark.parametrize("fault", [{"labels": Refused("INTERNAL", "Oops")}, {"createdAt": "yesterday"}])
 def test_one_post_that_always_fails_does_not_stop_the_others(user, fill, short_pages, fault):
     fill(6)[3].fields.update(fault)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, [pull.ref.key for pull in harvest.pull_requests]) == ("partial", list("12356"))
     assert [(str(each.ref), each.for_good) for each in harvest.missing] == [("#4", False)]
     assert harvest.problem.startswith("#4 could not be read.")
@@ -175,14 +175,14 @@ def test_one_post_that_always_fails_does_not_stop_the_others(user, fill, short_p
 def test_a_fault_in_every_post_ends_soon(hub, user, fill):
     for pull in fill(30):
         pull.fields["labels"] = Refused("INTERNAL", "Oops")
-    assert (user.harvest().state, len(hub.requests)) == ("not read", 1 + 4 + 3 * 5)
+    assert (user.fetch().state, len(hub.requests)) == ("not read", 1 + 4 + 3 * 5)
 
 
 def test_a_passing_fault_is_not_taken_for_a_private_issue(hub, remote, user):
     issue = remote.issue(1)
     remote.pull(2, merged="2026-02-01", closes=[issue])
     hub.intercept = lambda _: setattr(issue, "refusal", Refused(None, "Oops") if len(hub.requests) in (1, 3) else None)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.issues), harvest.missing) == ("complete", 1, ())
 
 
@@ -208,7 +208,7 @@ REFUSALS = {
 def test_a_lasting_refusal_is_the_users_to_mend(hub, user, reply, words):
     hub.fail(reply)
     with pytest.raises(InputError, match=words) as caught:
-        user.harvest()
+        user.fetch()
     assert ("`github = false`" in caught.value.remedy, len(hub.requests), user.clock.slept) == (True, 1, [])
 
 
@@ -222,7 +222,7 @@ def test_a_repository_that_cannot_be_read_is_the_users_to_mend(remote, user, kin
 
 def test_a_servers_words_are_short_and_plain(hub, user):
     hub.fail(Reply(500, {"message": "\x1b[31mRed\r\n" + "x" * 5000}), times=FOREVER)
-    problem = user.harvest().problem
+    problem = user.fetch().problem
     assert ("Red" in problem, problem.isprintable(), len(problem) < 500) == (True, True, True)
 
 
@@ -240,6 +240,6 @@ def test_a_socks_proxy_that_fails_is_named(user, monkeypatch, scheme, greeting, 
         monkeypatch.delenv(name, raising=False)
     with socks_proxy(greeting=greeting) as (address, _):
         monkeypatch.setenv("all_proxy", f"{scheme}://{address}")
-        harvest = user.harvest(url="https://forge.invalid")
+        harvest = user.fetch(url="https://forge.invalid")
     assert harvest.state == "not read"
     assert words in harvest.problem

@@ -24,7 +24,7 @@ def test_a_pull_request_comes_with_its_commits_labels_and_issues(hub, remote, us
     commits = [(A, f"{subject}\n\nBecause.", "2026-01-02T23:00-01:00", "2026-01-04")]
     merge = {"at": "2026-01-04", "merged": "2026-01-05", "merge_commit": B}
     remote.pull(2, "Fix", "Why.", **merge, commits=commits, closes=[issue, elsewhere], labels=["ready"])
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, harvest.problem, harvest.licence, harvest.missing) == ("complete", "", "MIT", ())
     assert (harvest.source, harvest.names, harvest.fetched_at) == ("GitHub", ("acme/project",), user.clock.now())
     (pull,) = harvest.pull_requests
@@ -48,7 +48,7 @@ def test_a_pull_request_comes_with_its_commits_labels_and_issues(hub, remote, us
 
 def test_more_than_a_thousand(hub, user, fill):
     fill(1001)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, numbers(harvest)) == ("complete", list(range(1, 1002)))
     assert len(hub.requests) == 11 + 1 + 41
 
@@ -59,13 +59,13 @@ def test_the_date_of_merging_decides_and_older_pages_are_left_alone(hub, remote,
     remote.pull(21, merged="2025-12-31T23:59:59").touch("2026-03-01")
     remote.pull(22, at="2024-01-01", merged="2026-01-01T00:00:00")
     remote.pull(23, at="2026-02-01", merged=None)
-    assert numbers(user.harvest()) == [22]
+    assert numbers(user.fetch()) == [22]
     assert [request.name for request in hub.requests] == ["Merged", "Posts"]
 
 
 def test_a_repository_without_pull_requests_is_complete(remote, user):
     remote.fields["licenseInfo"] = {"spdxId": "NOASSERTION"}
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, harvest.pull_requests, harvest.licence) == ("complete", (), None)
 
 
@@ -79,7 +79,7 @@ def test_one_that_is_updated_while_we_page_is_not_lost(hub, user, fill, short_pa
             pull.touch("2026-06-01")
 
     hub.intercept = update
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, numbers(harvest)) == ("complete", list(range(1, 15)))
 
 
@@ -93,13 +93,13 @@ def test_one_that_jumps_again_while_we_catch_up_is_not_lost(hub, remote, user, f
             pull.touch(day(6, turn))
 
     hub.intercept = update
-    assert numbers(user.harvest()) == list(range(1, 15))
+    assert numbers(user.fetch()) == list(range(1, 15))
 
 
 def test_pages_that_all_share_one_date_end(user, fill, short_pages):
     for pull in fill(10):
         pull.touch("2026-06-01")
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests)) == ("complete", 10)
 
 
@@ -111,7 +111,7 @@ def test_a_list_that_never_settles_is_partial(hub, user, fill, short_pages):
             pull.touch(day(6, 1) + timedelta(minutes=len(hub.requests)))
 
     hub.intercept = update
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, "faster than" in harvest.problem) == ("partial", True)
 
 
@@ -128,7 +128,7 @@ def test_a_cursor_that_does_not_advance_ends_as_partial(hub, user, fill, short_p
         return reply
 
     hub.intercept = stuck
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, numbers(harvest)) == ("partial", [7, 8, 9, 10])
     assert "does not advance" in harvest.problem
     assert len(hub.requests) == {"same": 3, "none": 2, "ever new": 5}[cursor]
@@ -137,7 +137,7 @@ def test_a_cursor_that_does_not_advance_ends_as_partial(hub, user, fill, short_p
 def test_a_list_over_the_limit_ends_as_partial(user, fill, short_pages, monkeypatch):
     monkeypatch.setattr("freshbench.mine.issues.github.merged_pulls.MOST_PULLS", 8)
     fill(10)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests), "limit of 8" in harvest.problem) == ("partial", 8, True)
 
 
@@ -152,14 +152,14 @@ def test_a_list_that_ends_before_its_own_count_is_not_complete(hub, user, fill, 
         return Reply(body=body)
 
     hub.intercept = cap
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests)) == (state, kept)
     assert f"counts 5 merged pull requests, but listed only {kept}" in harvest.problem
 
 
 def test_a_pull_request_that_is_withheld_makes_it_partial(user, fill):
     fill(3)[1].forbid()
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, numbers(harvest), "withheld" in harvest.problem) == ("partial", [1, 3], True)
 
 
@@ -170,7 +170,7 @@ def test_every_inner_list_is_read_to_its_end(remote, user):
         issues[0].edit(at, f"Text {n}").rename(at, f"Title {n}").close(at, by=f"{n:040}")
     commits = [(f"{n:040}", "Work", "2026-01-03") for n in range(250)]
     remote.pull(20, merged="2026-02-01", commits=commits, closes=issues).rename("2026-02-02", "Later")
-    harvest = user.harvest()
+    harvest = user.fetch()
     (pull,), issue = harvest.pull_requests, harvest.issues[0]
     assert (harvest.state, harvest.missing, len(pull.closes), len(pull.commits)) == ("complete", (), 12, 250)
     assert [revision.text for revision in issue.bodies] == [f"Text {n}" for n in range(126)]
@@ -180,7 +180,7 @@ def test_every_inner_list_is_read_to_its_end(remote, user):
 
 def test_commits_that_github_does_not_list_are_reported(remote, user):
     remote.pull(1, merged="2026-02-01", commits=[(f"{n:040}", "Work", "2026-01-03") for n in range(260)])
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests[0].commits)) == ("complete", 250)
     assert [(str(each.ref), "10 of them" in each.why) for each in harvest.missing] == [("#1", True)]
 
@@ -193,7 +193,7 @@ def test_a_closing_issue_that_the_token_may_not_read_does_not_vanish(remote, use
     if form != "null node":
         counted = {"totalCount": 1, "nodes": [], "pageInfo": {"hasNextPage": False}}
         pull.fields["closingIssuesReferences"] = secret.refusal if form == "null list" else counted
-    harvest = user.harvest()
+    harvest = user.fetch()
     (missing,) = harvest.missing
     assert (harvest.pull_requests[0].closes, missing.for_good, harvest.state) == ((missing.ref,), True, "complete")
     assert "#3 closes, and that the token may not read" in missing.why
@@ -212,7 +212,7 @@ def test_only_fixes_in_this_repository_are_named(hub, remote, user):
 def test_a_renamed_repository_goes_by_both_names(remote, user):
     remote.pull(2, merged="2026-02-01", closes=[remote.issue(1)])
     remote.rename("NewCo/Tool")
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, harvest.names) == ("complete", ("acme/project", "newco/tool"))
     assert (harvest.pull_requests[0].closes, harvest.issues[0].fixed_by) == ((IssueRef(key="1"),), ("#2",))
     assert user.told == ["acme/project is now called newco/tool on GitHub. Both names are recognised."]
@@ -221,7 +221,7 @@ def test_a_renamed_repository_goes_by_both_names(remote, user):
 
 def test_a_fork_points_upstream(hub, user):
     hub.repo("me/project", fork_of="acme/project")
-    user.harvest(setting="me/project")
+    user.fetch(setting="me/project")
     (told,) = user.told
     assert "probably upstream" in told
     assert 'github = "acme/project"' in told

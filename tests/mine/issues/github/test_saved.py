@@ -41,20 +41,20 @@ def test_a_build_repeats_offline(hub, remote, user, cut_off):
     remote.pull(2, merged="2026-02-01", closes=[remote.issue(1).edit("2026-03-01", "Later")])
     remote.rename("acme/tool")
     refs = [IssueRef(key=str(remote.issue(3).number)), IssueRef(key="4"), IssueRef(repo="acme/tool", key="1")]
-    harvest, found = user.harvest(), user.look_up(*refs)
+    harvest, found = user.fetch(), user.look_up(*refs)
     words = cut_off()
     user.clock.time += timedelta(days=30)
-    assert same(user.harvest(), harvest)
+    assert same(user.fetch(), harvest)
     assert same(user.look_up(*refs), found)
-    assert words in user.harvest().problem
-    assert "saved on 2026-07-01" in user.harvest().problem
+    assert words in user.fetch().problem
+    assert "saved on 2026-07-01" in user.fetch().problem
     assert user.look_up(*refs, IssueRef(key="5")).state == "partial"
     assert user.clock.slept == []
 
 
 def test_offline_with_nothing_saved_is_not_read_at_once(user, cut_off):
     words = cut_off()
-    for harvest in (user.harvest(), user.look_up(IssueRef(key="1"))):
+    for harvest in (user.fetch(), user.look_up(IssueRef(key="1"))):
         assert (harvest.state, harvest.fetched_at, words in harvest.problem) == ("not read", None, True)
     assert (user.clock.slept, user.told) == ([], [])
 
@@ -62,9 +62,9 @@ def test_offline_with_nothing_saved_is_not_read_at_once(user, cut_off):
 def test_what_is_saved_serves_a_later_start_but_not_an_earlier_one(hub, remote, user):
     for month in (1, 2, 3):
         remote.pull(month, merged=f"2026-0{month}-15")
-    user.harvest("2026-02-01")
+    user.fetch("2026-02-01")
     hub.stop()
-    later, earlier = user.harvest("2026-03-01"), user.harvest("2026-01-01")
+    later, earlier = user.fetch("2026-03-01"), user.fetch("2026-01-01")
     assert (later.state, len(later.pull_requests)) == ("complete", 1)
     assert (earlier.state, len(earlier.pull_requests)) == ("partial", 2)
     assert "reach back only to 2026-02-01" in earlier.problem
@@ -73,37 +73,37 @@ def test_what_is_saved_serves_a_later_start_but_not_an_earlier_one(hub, remote, 
 @pytest.mark.parametrize(("start", "state"), [("2026-06-01", "complete"), ("2026-08-01", "partial")])
 def test_a_later_start_adds_to_what_is_saved_unless_it_leaves_a_gap(hub, remote, user, start, state):
     remote.pull(1, merged="2026-02-01")
-    user.harvest()
+    user.fetch()
     user.clock.time += timedelta(days=90)
     remote.pull(2, merged="2026-09-01")
-    user.harvest(start)
+    user.fetch(start)
     hub.stop()
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests)) == (state, 2)
 
 
 def test_a_later_run_asks_only_for_what_changed(hub, remote, user, fill):
     pulls, issue = fill(5), remote.issue(10)
     pulls[0].closes.append(issue)
-    first = user.harvest()
+    first = user.fetch()
     assert asked(hub) == [1, 2, 3, 4, 5, 10]
-    assert (user.harvest(), asked(hub)) == (first, [])
+    assert (user.fetch(), asked(hub)) == (first, [])
     issue.edit("2026-06-01", "Edited")
     pulls[1].rename("2026-06-01", "Renamed")
     pulls[2].closes.append(remote.issue(11, at="2020-01-01"))
     remote.pull(6, merged="2026-06-02")
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert asked(hub) == [2, 6, 10, 11]
-    assert harvest == user.harvest(folder=user.folder / "anew")
+    assert harvest == user.fetch(folder=user.folder / "anew")
 
 
 def test_a_link_that_was_undone_goes_but_a_deleted_issue_is_reported(remote, user):
     undone, deleted = remote.issue(1), remote.issue(2)
     pull = remote.pull(3, merged="2026-02-01", closes=[undone, deleted])
-    user.harvest()
+    user.fetch()
     pull.closes.remove(undone)
     deleted.delete()
-    for harvest in (user.harvest(), user.harvest()):
+    for harvest in (user.fetch(), user.fetch()):
         assert (harvest.state, harvest.pull_requests[0].closes, harvest.issues) == (
             "complete",
             (IssueRef(key="2"),),
@@ -116,16 +116,16 @@ def test_a_link_that_was_undone_goes_but_a_deleted_issue_is_reported(remote, use
 def test_a_part_that_was_refused_is_asked_for_again(remote, user):
     pull = remote.pull(1, merged="2026-02-01", labels=["bug"])
     labels, pull.fields["labels"] = pull.fields["labels"], Refused("FORBIDDEN", "No")
-    assert user.harvest().pull_requests[0].labels == ()
+    assert user.fetch().pull_requests[0].labels == ()
     pull.fields["labels"] = labels
-    assert user.harvest().pull_requests[0].labels == ("bug",)
+    assert user.fetch().pull_requests[0].labels == ("bug",)
 
 
 def test_a_pull_request_that_was_saved_while_open_does_not_stand_for_the_merged_one(remote, user):
     remote.pull(1, at="2026-01-05", merged=None)
     user.look_up(IssueRef(key="1"))
     remote.pull(1, at="2026-01-05", merged="2026-02-01").fields["labels"] = Refused("INTERNAL", "Oops")
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, harvest.pull_requests) == ("partial", ())
 
 
@@ -137,58 +137,58 @@ def test_an_interrupted_harvest_resumes(hub, user, fill, short_pages, monkeypatc
     hub.fail(OUTAGE, after=3)
     monkeypatch.setattr(user.clock, "sleep", interrupt)
     with pytest.raises(KeyboardInterrupt):
-        user.harvest()
+        user.fetch()
     hub.recover()
     asked(hub)
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests), asked(hub)) == ("complete", 10, [1, 2, 3, 4, 5, 6])
 
 
 def test_a_partial_harvest_stays_partial_offline(hub, user, fill, short_pages):
     fill(10)
     hub.fail(OUTAGE, after=3, times=99)
-    harvest = user.harvest()
+    harvest = user.fetch()
     hub.stop()
-    assert (harvest.state, len(harvest.pull_requests), same(user.harvest(), harvest)) == ("partial", 4, True)
+    assert (harvest.state, len(harvest.pull_requests), same(user.fetch(), harvest)) == ("partial", 4, True)
     assert [(each.ref.key, each.for_good) for each in harvest.missing] == [(key, False) for key in "3456"]
 
 
 @pytest.mark.parametrize("after", range(4))
 def test_a_failed_refresh_leaves_the_saved_harvest(hub, remote, user, fill, short_pages, after):
     fill(10)
-    before = user.harvest()
+    before = user.fetch()
     user.clock.time += timedelta(days=30)
     remote.pull(11, merged="2026-07-15")
     hub.fail(OUTAGE, after=after, times=99)
-    failed = user.harvest()
+    failed = user.fetch()
     assert (same(failed, before), "status 500" in failed.problem) == (True, True)
     hub.recover()
     hub.token = "another"
     with pytest.raises(InputError):
-        user.harvest()
+        user.fetch()
     hub.stop()
-    assert same(user.harvest(), before)
+    assert same(user.fetch(), before)
 
 
 def test_repositories_and_servers_are_kept_apart(hub, user, fill):
     fill(1)
-    user.harvest()
+    user.fetch()
     with FakeGitHub() as other:
         pass
     hub.stop()
-    assert [user.harvest(setting="acme/other").state, user.harvest(url=other.url).state] == ["not read"] * 2
-    assert user.harvest(setting="Acme/Project").state == "complete"
+    assert [user.fetch(setting="acme/other").state, user.fetch(url=other.url).state] == ["not read"] * 2
+    assert user.fetch(setting="Acme/Project").state == "complete"
 
 
 def test_saved_files_have_a_format_and_damage_is_noticed(hub, user, fill):
     fill(2)
-    user.harvest()
+    user.fetch()
     hub.stop()
     assert [json.loads(path.read_text())["format"] for path in user.folder.rglob("*.json")] == [1] * 4
     (path,) = user.folder.rglob("1.json")
     path.write_text(path.read_text()[:40])
     with pytest.raises(InputError, match="is damaged"):
-        user.harvest()
+        user.fetch()
     path.unlink()
-    harvest = user.harvest()
+    harvest = user.fetch()
     assert (harvest.state, len(harvest.pull_requests)) == ("partial", 1)

@@ -1,4 +1,4 @@
-"""Where a forge's GraphQL API is, from any address that people know it by."""
+"""Finds the address of GitHub's API and the token for it, and keeps the token out of all output."""
 
 import logging
 import os
@@ -13,34 +13,40 @@ import httpx
 from freshbench.host.web import is_loopback
 from freshbench.model.errors import InputError
 
-_VARIABLE = "GITHUB_GRAPHQL_URL"
+_URL_VARIABLE = "GITHUB_GRAPHQL_URL"
 _REMEDY = "Give the address of your GitHub, such as https://github.example.com, or leave it out for github.com."
 _CLOUD = re.compile(r"(?:(?:api|www|ssh)\.)?(github\.com|[\w-]+\.ghe\.com)")
+
+_TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
+_ENTERPRISE_VARIABLES = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
+_GH_SECONDS = 20
+# GitHub's tokens have 40 characters or more. Hiding a stand-in such as "x" would garble every text.
+_SHORTEST_SECRET = 8
+# These log the status line and the headers of each reply.
+_LOGGERS = ("httpx", "httpcore.http11")
 
 
 @dataclass(frozen=True)
 class ApiAddress:
     url: str
     host: str
-    """As repositories' addresses have it: without `api.` and without a port."""
+    """The host as in the URL of a repository: without `api.` and without a port."""
 
     @property
     def self_hosted(self) -> bool:
         return not _CLOUD.fullmatch(self.host)
 
-    @property
-    def loopback(self) -> bool:
-        return is_loopback(self.host)
-
     def serves(self, host: str) -> bool:
-        return _plain(host) == self.host
+        return _plain_host(host) == self.host
 
 
 def find_address(given: str | None) -> ApiAddress:
-    """No message quotes the address, since a token may have been pasted into it."""
-    origin, text = "`github_url`", (given or "").strip()
+    """The API's address, from any URL of that GitHub. No message quotes the URL, as it may hold a token."""
+    origin = "`github_url`"
+    text = (given or "").strip()
     if not text:
-        origin, text = _VARIABLE, os.environ.get(_VARIABLE, "").strip() or "github.com"
+        origin = _URL_VARIABLE
+        text = os.environ.get(_URL_VARIABLE, "").strip() or "github.com"
     try:
         url = httpx.URL(text if "://" in text else f"https://{text}")
     except (httpx.InvalidURL, ValueError):
@@ -52,38 +58,31 @@ def find_address(given: str | None) -> ApiAddress:
         raise InputError(
             f"{origin} holds a user name, a password or a query.", "Give the address alone, and set GITHUB_TOKEN."
         )
-    address = ApiAddress(str(url.copy_with(path=_api_path(url.path), fragment=None)), _plain(host))
+    address = ApiAddress(str(url.copy_with(path=_api_path(url.path), fragment=None)), _plain_host(host))
     if not address.self_hosted:
         return ApiAddress(f"https://api.{address.host}/graphql", address.host)
-    if url.scheme == "http" and not address.loopback:
+    if url.scheme == "http" and not is_loopback(address.host):
         raise InputError(f"{origin} starts with http://, which would send the token unencrypted.", "Use https://.")
     return address
 
 
 def _is_host(text: str) -> bool:
-    # GitHub's tokens start like `ghp_`, and one that was given in place of an address must not be looked up.
+    # GitHub's tokens start like `ghp_`, and a token that was given as the address must not be sent to DNS.
     return re.fullmatch(r"([a-z0-9-]{1,63}\.)*[a-z0-9-]{1,63}\.?|[0-9a-f:]+", text.lower()) is not None
 
 
-def _plain(host: str) -> str:
+def _plain_host(host: str) -> str:
     host = host.lower().rstrip(".")
-    return cloud[1] if (cloud := _CLOUD.fullmatch(host)) else host
+    cloud = _CLOUD.fullmatch(host)
+    return cloud[1] if cloud else host
 
 
 def _api_path(path: str) -> str:
     path = path.rstrip("/")
-    if api := re.fullmatch(r"(.*)/api/(?:v3|graphql|v3/graphql)", path, re.IGNORECASE):
+    api = re.fullmatch(r"(.*)/api/(?:v3|graphql|v3/graphql)", path, re.IGNORECASE)
+    if api:
         return f"{api[1]}/api/graphql"
     return path if path == "/graphql" else "/api/graphql"
-
-
-_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
-_ENTERPRISE_VARIABLES = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
-_GH_SECONDS = 20
-# GitHub's tokens have 40 characters or more. Hiding a stand-in such as "x" would garble every text.
-_SHORTEST_SECRET = 8
-# These log the status line and the headers of each reply.
-_LOGGERS = ("httpx", "httpcore.http11")
 
 
 @dataclass(frozen=True)
@@ -110,8 +109,10 @@ class Token:
 
 
 def find_token(address: ApiAddress) -> Token | None:
-    for name in (*(_ENTERPRISE_VARIABLES if address.self_hosted else ()), *_VARIABLES):
-        if token := _token(name, os.environ.get(name, "")):
+    variables = (*_ENTERPRISE_VARIABLES, *_TOKEN_VARIABLES) if address.self_hosted else _TOKEN_VARIABLES
+    for name in variables:
+        token = _token(name, os.environ.get(name, ""))
+        if token:
             return token
     try:
         done = subprocess.run(

@@ -1,4 +1,4 @@
-"""What GitHub answered, kept so that a build resumes, repeats offline, and later asks only for what changed."""
+"""Stores GitHub's responses, so that a build can resume, run offline, and later ask only for what changed."""
 
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
@@ -15,14 +15,14 @@ R = TypeVar("R", bound=Record)
 
 class RepoInfo(Record):
     names: tuple[str, ...]
-    """The one asked for, then today's if that differs."""
+    """The name that was asked for, and then today's name if it differs."""
     licence: str | None = None
     fork: bool = False
     parent: str | None = None
 
 
 class CachedPost(Record):
-    """One issue or pull request, or the answer that there is none."""
+    """One issue or pull request, or the answer that it does not exist."""
 
     ref: IssueRef
     fetched_at: Instant
@@ -31,7 +31,7 @@ class CachedPost(Record):
     post: Post | None = None
     why_missing: str = ""
     created_at: Instant | None = None
-    """Of one that has gone since it was read. It was public all the same."""
+    """The creation date of a post that was deleted after it was read. The post was public all the same."""
     merged: bool = False
     merge_commit: str | None = None
     commits: tuple[PullCommit, ...] = ()
@@ -45,7 +45,7 @@ class MergedPull(Value):
     merged_at: Instant
     closes: tuple[IssueRef, ...]
     closes_hidden: bool
-    """It also closes an issue that the token may not read."""
+    """Whether it also closes an issue that the token may not read."""
 
 
 class PullListing(Record):
@@ -64,12 +64,15 @@ class PullListings(Record):
         return {row.ref: row for listing in (self.whole, self.unfinished) if listing for row in listing.rows}
 
     def begun(self, rows: Iterable[MergedPull], since: datetime, now: datetime) -> Self:
-        kept = {row.ref: row for row in (*(self.unfinished.rows if self.unfinished else ()), *rows)}
+        """The listings with more rows from a scan that is still running."""
+        earlier = self.unfinished.rows if self.unfinished else ()
+        kept = {row.ref: row for row in (*earlier, *rows)}
         return type(self)(
             whole=self.whole, unfinished=PullListing(rows=tuple(kept.values()), since=since, fetched_at=now)
         )
 
     def finished(self, rows: Iterable[MergedPull], since: datetime, now: datetime) -> Self:
+        """The listings after a scan has read every pull request merged from `since` on."""
         older = [row for row in self.rows().values() if row.merged_at < since]
         if self.whole and self.whole.since < since <= self.whole.fetched_at:
             since = self.whole.since
@@ -93,7 +96,7 @@ class ResponseCache:
     def entry(self, ref: IssueRef) -> CachedPost | None:
         return _read(self._path(ref), CachedPost)
 
-    def keep(self, record: RepoInfo | PullListings | CachedPost) -> None:
+    def save(self, record: RepoInfo | PullListings | CachedPost) -> None:
         if isinstance(record, CachedPost):
             write_record(self._path(record.ref), record)
         else:

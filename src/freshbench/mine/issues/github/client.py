@@ -1,33 +1,48 @@
-"""The ways in which asking GitHub fails, apart from the user's own mistakes."""
+"""Sends GraphQL queries to GitHub, with retries, waits for its rate limits, and bounds on time and size."""
 
 import json
 import re
 import time
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import cached_property
 from typing import Any, TypeVar
 
 import httpx
 from socksio import SOCKSError
 
+from freshbench.host.web import http_client
 from freshbench.mine.issues.github.auth import ApiAddress, Token
 from freshbench.mine.issues.github.queries import Query
 from freshbench.mine.issues.github.replies import GraphQLReply
-from freshbench.model.errors import InputError, storable
+from freshbench.model.errors import InfrastructureError, InputError, storable
 
 LEAVE_OUT = "or set `github = false` for this repository in freshbench.toml."
 
+T = TypeVar("T")
+
+REPLY_MB = 32
+REPLY_SECONDS = 120
+RETRY_SECONDS = (1, 2, 4, 8)
+LIMIT_SECONDS = (60, 120, 240, 480, 960)
+"""The waits for a rate limit that names no time. GitHub asks for a minute at least, and for more each time."""
+WAIT_SECONDS = 2 * 3600
+"""The most that a build waits in all. It covers one reset of the hourly limit, and most of a second reset."""
+
+_TIMEOUT = httpx.Timeout(60, connect=5)
+_LIMIT_WORDS = re.compile(r"rate.?limit|abuse detection", re.IGNORECASE)
+_CHECK_ADDRESS = "Check `github_url` and GITHUB_GRAPHQL_URL"
+
 
 class BadReply(Exception):
-    """One request failed, and may work if it is repeated. Its text can follow "GitHub"."""
+    """One request failed, and may work if it is repeated. Its text can follow the word "GitHub"."""
 
-    def __init__(self, what: str, *, heavy: bool = False, of_one_post: bool = False) -> None:
+    def __init__(self, what: str, *, too_large: bool = False, of_one_post: bool = False) -> None:
         super().__init__(what)
-        self.heavy = heavy or of_one_post
-        """Asking for less may help."""
+        self.too_large = too_large or of_one_post
+        """Whether asking for a smaller page may help."""
         self.of_one_post = of_one_post
 
 
@@ -39,7 +54,7 @@ class Outage(Exception):
 
 
 class Offline(Outage):
-    """There is no token or no network, which may well be what the user means."""
+    """There is no token or no network, which the user may well intend."""
 
 
 class UnreadablePost(Outage):
@@ -55,7 +70,7 @@ class Clock:
 
 
 class PageSize:
-    """Halves when a page is too much for the server, and grows back, so that one bad moment does not slow the rest."""
+    """A page size that halves when the server fails on a page, and grows back after a few good pages."""
 
     _PAGES_BEFORE_GROWING = 5
 
@@ -65,114 +80,75 @@ class PageSize:
 
     def shrink(self) -> bool:
         could = self.value > 1
-        self.value, self._good_pages = max(1, self.value // 2), 0
+        self.value = max(1, self.value // 2)
+        self._good_pages = 0
         return could
 
     def worked(self) -> None:
         self._good_pages += 1
         if self._good_pages == self._PAGES_BEFORE_GROWING:
-            self.value, self._good_pages = min(self._most, 2 * self.value), 0
-
-
-def asked_wait(headers: Mapping[str, str], now: datetime) -> float | None:
-    """The seconds that a reply's headers name. They are counted on the server's clock, since ours may be wrong."""
-    start = _http_date(headers.get("date", "")) or now.timestamp()
-    after = headers.get("retry-after", "")
-    waits = []
-    if (seconds := _number(after)) is not None:
-        waits.append(seconds)
-    elif until := _http_date(after):
-        waits.append(until - start)
-    if headers.get("x-ratelimit-remaining") == "0" and (reset := _number(headers.get("x-ratelimit-reset", ""))):
-        # Both times are rounded down to a second.
-        waits.append(reset - start + 1)
-    return max(0, *waits) if waits else None
-
-
-def in_words(seconds: float) -> str:
-    if seconds < 120:
-        return "1 second" if round(seconds) == 1 else f"{seconds:.0f} seconds"
-    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
-
-
-def _number(text: str) -> float | None:
-    return float(text) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text.strip()) else None
-
-
-def _http_date(text: str) -> float | None:
-    try:
-        moment = parsedate_to_datetime(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return None
-
-
-T = TypeVar("T")
-
-REPLY_MB = 32
-REPLY_SECONDS = 120
-RETRY_SECONDS = (1, 2, 4, 8)
-LIMIT_SECONDS = (60, 120, 240, 480, 960)
-"""For a rate limit that names no time. GitHub asks for a minute at least, and for more each time."""
-WAIT_SECONDS = 2 * 3600
-"""In all. It covers one reset of the hourly limit, wherever in the hour we start, and most of a second one."""
-
-_TIMEOUT = httpx.Timeout(60, connect=5)
-_LIMIT_WORDS = re.compile(r"rate.?limit|abuse detection", re.IGNORECASE)
-_CHECK_ADDRESS = "Check `github_url` and GITHUB_GRAPHQL_URL"
+            self.value = min(self._most, 2 * self.value)
+            self._good_pages = 0
 
 
 @dataclass
-class _Limited(Exception):
+class _RateLimited(Exception):
     seconds: float | None
 
 
 class GraphQLClient:
     def __init__(self, address: ApiAddress, token: Token, say: Callable[[str], None], clock: Clock) -> None:
-        self.address, self.token = address, token
-        self._say, self._clock = say, clock
+        self.address = address
+        self.token = token
+        self._say = say
+        self._clock = clock
+        self._connection: httpx.Client | None = None
         self._answered = False
         self._waited = 0.0
         self._quiet_until = 0.0
 
     def ask(self, query: Callable[[int], Query], read: Callable[[GraphQLReply], T], size: PageSize) -> T:
-        """`query` is given the size of the page. If `read` raises ValueError or BadReply, the query is sent again."""
-        retries, limits = iter(RETRY_SECONDS), iter(enumerate(LIMIT_SECONDS))
+        """Send the query for a page of `size`. If `read` raises ValueError or BadReply, the query is sent again."""
+        retries = list(RETRY_SECONDS)
+        limits = 0
         while True:
-            outcome = self._attempt(query(size.value), read)
-            if isinstance(outcome, tuple):
-                size.worked()
-                return outcome[0]
-            if isinstance(outcome, _Limited):
-                if (limit := next(limits, None)) is None:
-                    raise Outage(f"GitHub's rate limit still held after {len(LIMIT_SECONDS)} waits.")
-                seconds = limit[1] if outcome.seconds is None else max(outcome.seconds, 2 ** limit[0])
+            try:
+                answer = self._attempt(query(size.value), read)
+            except _RateLimited as limited:
+                if limits == len(LIMIT_SECONDS):
+                    raise Outage(f"GitHub's rate limit still held after {limits} waits.") from None
+                seconds = LIMIT_SECONDS[limits] if limited.seconds is None else max(limited.seconds, 2**limits)
+                limits += 1
                 self._wait(seconds, "GitHub's rate limit is reached")
-            elif outcome.heavy and size.shrink():
-                self._wait(1, f"GitHub {outcome}", ", then asking for less at once")
-            elif pause := next(retries, None):
-                self._wait(pause, f"GitHub {outcome}")
+            except BadReply as failure:
+                if failure.too_large and size.shrink():
+                    self._wait(1, f"GitHub {failure}", ", then asking for less at once")
+                elif retries:
+                    self._wait(retries.pop(0), f"GitHub {failure}")
+                else:
+                    outage = UnreadablePost if failure.of_one_post else Outage
+                    raise outage(f"GitHub {failure}, also on retrying.") from None
             else:
-                raise (UnreadablePost if outcome.of_one_post else Outage)(f"GitHub {outcome}, also on retrying.")
+                size.worked()
+                return answer
 
     def close(self) -> None:
-        if http := self.__dict__.pop("_http", None):
-            http.close()
+        if self._connection:
+            self._connection.close()
+            self._connection = None
 
     def quote(self, text: str) -> str:
-        """A server's words, fit to be shown."""
+        """A server's text, made safe to show: short, printable and without the token."""
         words = "".join(letter if letter.isprintable() else " " for letter in self.token.hide(text)[:300])
         return " ".join(words.split()).rstrip(".")
 
-    def _attempt(self, query: Query, read: Callable[[GraphQLReply], T]) -> tuple[T] | _Limited | BadReply:
-        if (seconds := self._quiet_until - self._clock.now().timestamp()) > 0:
+    def _attempt(self, query: Query, read: Callable[[GraphQLReply], T]) -> T:
+        seconds = self._quiet_until - self._clock.now().timestamp()
+        if seconds > 0:
             self._wait(seconds, "GitHub's rate limit is used up")
-        try:
-            return (read(self._judge(*self._exchange(query))),)
-        except (_Limited, BadReply) as failure:
-            return failure
-        except (ValueError, OverflowError):
-            return BadReply("sent JSON of the wrong shape")
+        with suppress(ValueError, OverflowError):
+            return read(self._check_reply(*self._send(query)))
+        raise BadReply("sent JSON of the wrong shape")
 
     def _wait(self, seconds: float, why: str, then: str = "") -> None:
         if self._waited + seconds > WAIT_SECONDS:
@@ -183,32 +159,31 @@ class GraphQLClient:
         self._waited += seconds
         self._clock.sleep(seconds)
 
-    @cached_property
     def _http(self) -> httpx.Client:
         headers = {"Authorization": f"Bearer {self.token.secret}", "User-Agent": "freshbench"}
         try:
-            # A proxy from the environment would carry plain http, and so the token, off this machine.
-            return httpx.Client(headers=headers, timeout=_TIMEOUT, trust_env=not self.address.loopback)
-        except (ImportError, OSError, ValueError, httpx.InvalidURL) as error:
+            self._connection = self._connection or http_client(self.address.url, headers=headers, timeout=_TIMEOUT)
+        except (InfrastructureError, ImportError, OSError) as error:
             raise Outage(
-                f"The proxy or certificate settings cannot be used ({type(error).__name__}).",
+                f"The proxy or certificate settings cannot be used ({type(error.__context__ or error).__name__}).",
                 "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE. Write a SOCKS proxy as socks5://HOST:PORT.",
             ) from None
+        return self._connection
 
-    def _exchange(self, query: Query) -> tuple[httpx.Response, bytes]:
+    def _send(self, query: Query) -> tuple[httpx.Response, bytes]:
         request = {"query": query.text, "variables": query.variables}
         start = self._clock.now()
         failure: Exception
         try:
-            with self.token.hidden_from_logs(), self._http.stream("POST", self.address.url, json=request) as response:
+            with self.token.hidden_from_logs(), self._http().stream("POST", self.address.url, json=request) as response:
                 self._answered = True
                 body = bytearray()
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > REPLY_MB * 2**20:
-                        raise BadReply(f"sent a reply of over {REPLY_MB} MB", heavy=True)
+                        raise BadReply(f"sent a reply of over {REPLY_MB} MB", too_large=True)
                     if (self._clock.now() - start).total_seconds() > REPLY_SECONDS:
-                        raise BadReply(f"took over {in_words(REPLY_SECONDS)} to reply", heavy=True)
+                        raise BadReply(f"took over {in_words(REPLY_SECONDS)} to reply", too_large=True)
                 return response, bytes(body)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, SOCKSError) as error:
             words = "the proxy does not speak SOCKS5" if isinstance(error, SOCKSError) else str(error)
@@ -217,16 +192,21 @@ class GraphQLClient:
             if not self._answered:
                 failure = Offline(f"{self.address.url} cannot be reached ({detail}).", "Check the network or proxy.")
         except httpx.TimeoutException:
-            failure = BadReply("did not reply in time", heavy=self._answered)
+            failure = BadReply("did not reply in time", too_large=self._answered)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            failure = BadReply(f"sent a broken reply ({self.quote(str(error)) or 'cut short'})", heavy=self._answered)
-        # Raised out here so that it has no link to httpx's error, which holds the request and its token.
+            failure = BadReply(
+                f"sent a broken reply ({self.quote(str(error)) or 'cut short'})", too_large=self._answered
+            )
+        # The failure is raised out here so that it has no link to httpx's error, which holds the request and its token.
         raise failure
 
-    def _judge(self, response: httpx.Response, body: bytes) -> GraphQLReply:
-        status, reply = response.status_code, self._decode(body)
-        errors = (reply and reply.errors) or []
-        words = self.quote(errors[0].message if errors else reply.message if reply else "")
+    def _check_reply(self, response: httpx.Response, body: bytes) -> GraphQLReply:
+        """Return the decoded reply, or raise the failure that it reports."""
+        status = response.status_code
+        reply = self._decode(body)
+        errors = reply.errors if reply and reply.errors else []
+        message = reply.message if reply else ""
+        words = self.quote(errors[0].message if errors else message)
         said = f" ({words})" if words else ""
         wait = asked_wait(response.headers, self._clock.now())
         if status == 401:
@@ -241,7 +221,7 @@ class GraphQLClient:
             # A refusal quotes the name of a repository, which can have these words in it.
             or any(_LIMIT_WORDS.search(f"{error.type} {error.message}") for error in errors if not error.is_refusal)
         ):
-            raise _Limited(wait)
+            raise _RateLimited(wait)
         if wait is not None and status != 200:
             self._wait(max(wait, 1), f"GitHub answered with status {status}")
         elif wait is not None:
@@ -253,11 +233,11 @@ class GraphQLClient:
         if reply and status in (404, 405):
             raise InputError(f"There is no GraphQL API at {self.address.url}{said}.", f"{_CHECK_ADDRESS}, {LEAVE_OUT}")
         if status != 200:
-            raise BadReply(f"answered with status {status}{said}", heavy=status >= 500)
+            raise BadReply(f"answered with status {status}{said}", too_large=status >= 500)
         if reply is None:
             raise BadReply("sent a web page" if body.lstrip()[:1] == b"<" else "sent a reply that is not GraphQL's")
         if reply.data is None or any(not error.path for error in errors):
-            raise BadReply(f"could not run the query{said}", heavy=bool(errors))
+            raise BadReply(f"could not run the query{said}", too_large=bool(errors))
         return reply
 
     def refusal(self, cause: str) -> InputError:
@@ -279,3 +259,39 @@ class GraphQLClient:
         if isinstance(value, list):
             return [self._clean(item) for item in value]
         return storable(self.token.hide(value)) if isinstance(value, str) else value
+
+
+def asked_wait(headers: Mapping[str, str], now: datetime) -> float | None:
+    """The seconds that a reply's headers ask us to wait, on the server's clock, because ours may be wrong."""
+    start = _http_date(headers.get("date", "")) or now.timestamp()
+    after = headers.get("retry-after", "")
+    waits = []
+    seconds = _number(after)
+    until = _http_date(after)
+    reset = _number(headers.get("x-ratelimit-reset", ""))
+    if seconds is not None:
+        waits.append(seconds)
+    elif until:
+        waits.append(until - start)
+    if headers.get("x-ratelimit-remaining") == "0" and reset:
+        # Both times are rounded down to a second.
+        waits.append(reset - start + 1)
+    return max(0, *waits) if waits else None
+
+
+def in_words(seconds: float) -> str:
+    if seconds < 120:
+        return "1 second" if round(seconds) == 1 else f"{seconds:.0f} seconds"
+    return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
+
+
+def _number(text: str) -> float | None:
+    return float(text) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text.strip()) else None
+
+
+def _http_date(text: str) -> float | None:
+    try:
+        moment = parsedate_to_datetime(text)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    except (ValueError, OverflowError):
+        return None

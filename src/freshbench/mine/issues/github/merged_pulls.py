@@ -1,8 +1,8 @@
-"""Finding every pull request that was merged since a date.
+"""Lists every pull request that was merged on GitHub since a date.
 
 GitHub cannot order by the date of merging, but a merge is an update: so the list is read from the latest update
 down to that date. A pull request that is updated meanwhile jumps to the top, past the cursor. So the top is read
-again, down to what was newest the time before, until that takes a single page, past which nothing can jump.
+again, down to what was newest in the last pass, until a pass takes a single page, which nothing can jump past.
 """
 
 from datetime import datetime
@@ -19,14 +19,19 @@ _MOST_PASSES = 6
 
 class MergedPullScan:
     def __init__(self, reader: GitHubReader, since: datetime) -> None:
-        self._reader, self._saved, self._since = reader, reader.saved, since
-        self._listings = self._saved.listings()
+        self._reader = reader
+        self._cache = reader.cache
+        self._since = since
+        self._listings = self._cache.listings()
         self._before = self._listings.rows()
         self._rows: dict[IssueRef, MergedPull] = {}
         self._seen: set[int] = set()
 
     def run(self) -> None:
-        floor, expected, withheld, previous = self._since, 0, False, None
+        floor = self._since
+        expected = 0
+        withheld = False
+        previous = None
         for _ in range(_MOST_PASSES):
             start = self._reader.clock.now()
             top = self._reader.merged(None)
@@ -40,14 +45,15 @@ class MergedPullScan:
             # After a bulk edit a whole page can share one date. Then an unchanged top shows that nothing jumped.
             if page is top or top == previous:
                 break
-            floor, previous = max([floor, *(pull.updated_at for pull in top.readable)]), top
+            floor = max([floor, *(pull.updated_at for pull in top.readable)])
+            previous = top
         else:
             raise Outage("Pull requests were updated faster than they could be read, so some may be missing.")
         if withheld:
             raise Outage("GitHub withheld some of the merged pull requests.", "Try a token that may read more.")
         if len(self._seen) < expected:
             raise Outage(f"GitHub counts {expected:,} merged pull requests, but listed only {len(self._seen):,}.")
-        self._saved.keep(self._listings.finished(self._rows.values(), self._since, start))
+        self._cache.save(self._listings.finished(self._rows.values(), self._since, start))
 
     def _take(self, pulls: list[MergedPullNode]) -> None:
         self._seen.update(pull.number for pull in pulls)
@@ -55,7 +61,7 @@ class MergedPullScan:
         if not listed:
             return
         self._listings = self._listings.begun((row for row, _ in listed), self._since, self._reader.clock.now())
-        self._saved.keep(self._listings)
+        self._cache.save(self._listings)
         self._reader.fetch(
             ref for row, dates in listed for ref in (row.ref, *row.closes) if self._is_stale(ref, dates.get(ref))
         )
@@ -65,7 +71,7 @@ class MergedPullScan:
             self._rows[row.ref] = row.model_copy(update={"closes": closes})
 
     def _row(self, pull: MergedPullNode) -> tuple[MergedPull, dict[IssueRef, datetime]]:
-        """With the links that it has now or had before, and the last update of each post that the list names."""
+        """The pull request with its present and former links, and the last update of each post that it names."""
         ref = IssueRef(key=str(pull.number))
         links = self._reader.whole("PullRequest", pull.id, "closes", pull.closes) if pull.closes else None
         issues = links.readable if links else []
@@ -76,9 +82,9 @@ class MergedPullScan:
         return row, {**dates, ref: pull.updated_at}
 
     def _is_stale(self, ref: IssueRef, updated_at: datetime | None) -> bool:
-        entry = self._saved.entry(ref)
+        entry = self._cache.entry(ref)
         return entry is None or updated_at is None or entry.updated_at != updated_at
 
     def _is_gone(self, ref: IssueRef) -> bool:
-        entry = self._saved.entry(ref)
+        entry = self._cache.entry(ref)
         return entry is None or entry.post is None or ref in self._reader.unreadable

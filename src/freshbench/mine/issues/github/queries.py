@@ -1,4 +1,4 @@
-"""Every query that is sent. Names, numbers and cursors travel as variables, never in the text."""
+"""The GraphQL queries that are sent to GitHub. Names, numbers and cursors are always passed as variables."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -17,7 +17,7 @@ class _Connection(NamedTuple):
     field: str
     arguments: str
     first: int
-    """How many come with their issue or pull request. The rest takes further queries."""
+    """How many nodes come with the issue or pull request itself. The rest need further queries."""
     node: str
 
 
@@ -52,7 +52,7 @@ _POST = "id title body createdAt updatedAt lastEditedAt includesCreatedEdit"
 
 
 def merged_pulls(repo: str, after: str | None, size: int) -> Query:
-    """No texts, so it is cheap enough to read in full each time. Its dates show which saved posts are stale."""
+    """A page of merged pull requests without their texts. Their dates show which cached posts are stale."""
     text = f"""query Merged($owner: String!, $name: String!, $size: Int!, $after: String) {{
   repository(owner: $owner, name: $name) {{
     {_ABOUT}
@@ -68,7 +68,8 @@ def merged_pulls(repo: str, after: str | None, size: int) -> Query:
 def posts(repo: str, wanted: Sequence[tuple[str, int]]) -> Query:
     """`wanted` holds each post's repository and number. The answers are called `post0`, `post1` and so on."""
     variables = _named(repo)
-    declared, fields = "", ""
+    declared = ""
+    fields = ""
     for i, (home, number) in enumerate(wanted):
         variables |= {**_named(home, str(i)), f"number{i}": number}
         declared += f", $owner{i}: String!, $name{i}: String!, $number{i}: Int!"

@@ -1,4 +1,4 @@
-"""Reading the repository and its posts from GitHub into the saved responses."""
+"""Fetches issues and pull requests from GitHub into the cache, following every list to its last page."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -34,32 +34,44 @@ T = TypeVar("T")
 _Answer = tuple[IssueNode | PullNode | None, list[GraphQLError]]
 
 MOST_ITEMS = 10_000
-"""Of one kind, such as edits, in one issue or pull request."""
+"""The most items of one kind, such as edits, that are read from one issue or pull request."""
 _MOST_UNREADABLE = 3
+# A list that changes while it is read can repeat a page, but not again and again.
+_IDLE_PAGES = 3
 
 
 class GitHubReader:
     def __init__(
-        self, client: GraphQLClient, repo: str, saved: ResponseCache, clock: Clock, heard: Callable[[RepoInfo], None]
+        self,
+        client: GraphQLClient,
+        repo: str,
+        cache: ResponseCache,
+        clock: Clock,
+        on_repo_info: Callable[[RepoInfo], None],
     ) -> None:
-        self.client, self.saved, self.clock = client, saved, clock
-        self.about = saved.about()
+        self.client = client
+        self.cache = cache
+        self.clock = clock
+        self.about = cache.about()
         self.fetched: set[IssueRef] = set()
         self.unreadable: dict[IssueRef, str] = {}
-        """Posts on which the server fails, and how."""
-        self._repo, self._heard = repo, heard
+        """The posts on which the server fails, each with the failure in words."""
+        self._repo = repo
+        self._on_repo_info = on_repo_info
         self._pulls = PageSize(queries.PULLS_A_PAGE)
         self._posts = PageSize(queries.POSTS_A_PAGE)
         self._items = PageSize(queries.ITEMS_A_PAGE)
 
     def merged(self, after: str | None) -> Page[MergedPullNode]:
+        """One page of the merged pull requests, the most recently updated first."""
+
         def read(reply: GraphQLReply) -> Page[MergedPullNode]:
             return Page[MergedPullNode].model_validate(self._repository(reply).get("pullRequests"))
 
         return self.client.ask(partial(queries.merged_pulls, self._repo, after), read, self._pulls)
 
     def whole(self, kind: str, node_id: str, part: str, first: Page[T]) -> Page[T]:
-        """One part of an issue or a pull request, with all its further pages."""
+        """One list of an issue or a pull request, such as its labels, with all of its further pages."""
 
         def read(reply: GraphQLReply) -> Page[T]:
             self._check(reply.errors_in("node"), of_one_post=True)
@@ -84,7 +96,7 @@ class GitHubReader:
                 continue
             for ref, answer in zip(left, answers, strict=False):
                 try:
-                    self.saved.keep(self._entry(ref, *answer))
+                    self.cache.save(self._entry(ref, *answer))
                     self.fetched.add(ref)
                 except UnreadablePost as failure:
                     self._skip(ref, failure)
@@ -103,7 +115,8 @@ class GitHubReader:
         return [self._answer(reply, f"post{i}") for i in range(min(len(refs), self._posts.value))]
 
     def _answer(self, reply: GraphQLReply, field: str) -> _Answer:
-        errors, found = reply.errors_in(field), (reply.data or {}).get(field)
+        errors = reply.errors_in(field)
+        found = (reply.data or {}).get(field)
         self._check(errors, of_one_post=True)
         try:
             node = None if found is None else LookupNode.model_validate(found).issue_or_pull_request
@@ -119,11 +132,12 @@ class GitHubReader:
             why = "was deleted or moved, or the token may not read it"
             if refusals[0].type != "NOT_FOUND":
                 why = f"may not be read with this token ({self.client.quote(refusals[0].message)})"
-            before = self.saved.entry(ref)
+            before = self.cache.entry(ref)
             created_at = (before.post or before).created_at if before else None
             return CachedPost(ref=ref, fetched_at=now, why_missing=why, created_at=created_at)
         for part in queries.PARTS[node.kind]:
-            if first := getattr(node, part):
+            first = getattr(node, part)
+            if first:
                 setattr(node, part, self.whole(node.kind, node.id, part, first))
         post = post_of(node, ref, self.about.names)
         entry = CachedPost(ref=ref, fetched_at=now, updated_at=None if refusals else node.updated_at, post=post)
@@ -133,22 +147,25 @@ class GitHubReader:
         return entry.model_copy(
             update={
                 "merged": node.merged,
-                "merge_commit": node.merge_commit and node.merge_commit.oid,
+                "merge_commit": node.merge_commit.oid if node.merge_commit else None,
                 "commits": commits,
                 "unlisted_commits": max(0, node.commits.total_count - len(commits)),
             }
         )
 
     def _check(self, errors: Iterable[GraphQLError], *, of_one_post: bool = False) -> None:
-        """A null that comes of a passing fault must not be taken for something that does not exist."""
-        if fault := next((error for error in errors if not error.is_refusal), None):
+        """Raise on a temporary error, whose null must not be taken for something that does not exist."""
+        fault = next((error for error in errors if not error.is_refusal), None)
+        if fault:
             words = self.client.quote(fault.message)
-            raise BadReply(f"failed on a part of the query ({words})", heavy=True, of_one_post=of_one_post)
+            raise BadReply(f"failed on a part of the query ({words})", too_large=True, of_one_post=of_one_post)
 
     def _repository(self, reply: GraphQLReply) -> dict[str, Any]:
-        errors, data = reply.errors_in("repository"), (reply.data or {}).get("repository")
+        errors = reply.errors_in("repository")
+        data = (reply.data or {}).get("repository")
         self._check(errors)
-        host, origin = self.client.address.host, self.client.token.origin
+        host = self.client.address.host
+        origin = self.client.token.origin
         if data is None and errors and errors[0].type == "NOT_FOUND":
             raise InputError(
                 f"{host} has no repository {self._repo}, or the token from {origin} may not see it.",
@@ -167,19 +184,16 @@ class GitHubReader:
         )
         if about != self.about:
             self.about = about
-            self.saved.keep(about)
-        self._heard(about)
+            self.cache.save(about)
+        self._on_repo_info(about)
         return dict(data or {})
 
 
-T = TypeVar("T")
-
-# A list that changes while it is read can repeat a page, but not again and again.
-_IDLE_PAGES = 3
-
-
 def pages(first: Page[T], following: Callable[[str], Page[T]], most: int) -> Iterator[Page[T]]:
-    page, idle, count = first, 0, 0
+    """Follow a cursor to the end of a list of at most `most` nodes, and never in circles."""
+    page = first
+    idle = 0
+    count = 0
     cursors: set[str] = set()
     seen: set[int] = set()
     while True:

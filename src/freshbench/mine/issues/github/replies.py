@@ -1,4 +1,8 @@
-"""The shapes of GitHub's answers. A field that may be null must still be there: a wrong answer is not an empty one."""
+"""Parses GitHub's replies into issues and pull requests, with the history of their titles and bodies.
+
+A field that may be null must still be present, so that a wrong reply is never taken for an empty one. If an edit
+history is in doubt, an early text counts as unknown, and a later text never stands in for it.
+"""
 
 import re
 from collections.abc import Collection
@@ -14,6 +18,8 @@ from freshbench.model.tracker import IssueRef, Post, PullCommit, Revision
 T = TypeVar("T")
 REPO_NAME = r"[A-Za-z0-9_.-]+/[A-Za-z0-9_.-]+"
 Oid = Annotated[str, Field(pattern=r"^[0-9a-f]{40,64}$")]
+# A post and its first revision are separate rows, so their times can fall either side of a second.
+_SAME_MOMENT = timedelta(seconds=1)
 
 
 class _Node(BaseModel):
@@ -27,7 +33,7 @@ class GraphQLError(_Node):
 
     @property
     def is_refusal(self) -> bool:
-        """Asking again would give the same."""
+        """Whether asking again would give the same error."""
         return self.type in ("NOT_FOUND", "FORBIDDEN", "INSUFFICIENT_SCOPES")
 
 
@@ -49,7 +55,7 @@ class Page(_Node, Generic[T]):
     total_count: int
     page_info: PageInfo
     nodes: list[T | None]
-    """None for one that the token may not read."""
+    """None for a node that the token may not read."""
 
     @property
     def readable(self) -> list[T]:
@@ -101,7 +107,7 @@ class RenameNode(_Node):
 
 
 class CloserNode(_Node):
-    """A commit, a pull request, or a project, which has none of these."""
+    """What closed an issue: a commit, a pull request, or a project, which has none of these fields."""
 
     oid: Oid | None = None
     number: int | None = None
@@ -155,10 +161,6 @@ class LookupNode(_Node):
     issue_or_pull_request: Annotated[IssueNode | PullNode, Field(discriminator="kind")] | None
 
 
-# A post and its first revision are separate rows, so their times can fall either side of a second.
-_SAME_MOMENT = timedelta(seconds=1)
-
-
 def ref_in(repository: RepoNameNode, number: int, names: Collection[str]) -> IssueRef:
     name = repository.name_with_owner.lower()
     return IssueRef(repo="" if name in names else name, key=str(number))
@@ -173,7 +175,7 @@ def post_of(node: IssueNode | PullNode, ref: IssueRef, names: Collection[str]) -
         titles=_titles(node),
         bodies=_bodies(node),
         labels=tuple(dict.fromkeys(label.name for label in node.labels.readable)) if node.labels else (),
-        fixed_by=tuple(dict.fromkeys(fix for closer in closers if (fix := _fix(closer, names)))),
+        fixed_by=tuple(dict.fromkeys(filter(None, (_fix(closer, names) for closer in closers)))),
     )
 
 
@@ -202,8 +204,10 @@ def _titles(node: PostNode) -> tuple[Revision, ...]:
 
 
 def _bodies(node: PostNode) -> tuple[Revision, ...]:
-    """The schema calls `diff` a summary. In practice it is the whole text after the edit, newest first, and the
-    oldest is the text as posted. None of that is promised, so each part is checked before it is relied on.
+    """The revisions of a post's body.
+
+    The schema calls `diff` a summary. In practice it is the whole text after the edit, the newest comes first, and the
+    oldest is the text as posted. GitHub promises none of that, so each part is checked before it is relied on.
     """
     if node.last_edited_at is None and not (node.edits and node.edits.nodes):
         return (Revision(at=node.created_at, text=node.body),)

@@ -1,4 +1,4 @@
-"""GitHub as a tracker. It brings the saved responses up to date if it can, and always answers from them."""
+"""GitHub as an issue source. It updates the cached responses if it can, and always answers from the cache."""
 
 import re
 from collections.abc import Callable, Collection
@@ -31,7 +31,7 @@ def github_source(
     say: Callable[[str], None],
     clock: Clock | None = None,
 ) -> IssueSource | None:
-    """None if the repository is not on GitHub, or GitHub is turned off for it. Nothing is contacted yet."""
+    """The source, or None if the repository is not on GitHub or GitHub is turned off. Nothing is contacted yet."""
     if setting is False:
         return None
     address = find_address(url)
@@ -43,22 +43,29 @@ def github_source(
         return None
     repo = repo.strip().lower().removesuffix(".git")
     if not re.fullmatch(REPO_NAME, repo):
-        raise InputError(f"{repo!r} is no name of a repository on GitHub.", f'Set `github = "owner/name"`, {LEAVE_OUT}')
+        raise InputError(
+            f"{repo!r} is not a valid name of a GitHub repository.", f'Set `github = "owner/name"`, {LEAVE_OUT}'
+        )
     return GitHubSource(address, repo, folder, say, clock or Clock())
 
 
 class GitHubSource:
     def __init__(self, address: ApiAddress, repo: str, folder: Path, say: Callable[[str], None], clock: Clock) -> None:
-        self._address, self._repo, self._say, self._clock = address, repo, say, clock
-        self._saved = ResponseCache(folder, address.url, repo)
+        self._address = address
+        self._repo = repo
+        self._say = say
+        self._clock = clock
+        self._cache = ResponseCache(folder, address.url, repo)
         self._reader: GitHubReader | None = None
         self._outage = ""
-        self._failed = self._announced = False
+        self._failed = False
+        self._announced = False
 
-    def harvest(self, since: datetime) -> FetchResult:
+    def fetch(self, since: datetime) -> FetchResult:
         self._refresh(lambda reader: MergedPullScan(reader, since).run())
-        listings = self._saved.listings()
-        whole, latest = listings.whole, listings.unfinished or listings.whole
+        listings = self._cache.listings()
+        whole = listings.whole
+        latest = listings.unfinished or whole
         covering = whole if whole and whole.since <= since else None
         rows = [row for row in (covering.rows if covering else listings.rows().values()) if row.merged_at >= since]
         rows.sort(key=lambda row: (row.merged_at, int(row.ref.key)))
@@ -73,20 +80,22 @@ class GitHubSource:
             return self._answer("partial", self._outage, reach, fetched_at=latest.fetched_at, **found)
         age = f"The responses saved on {show(covering.fetched_at)} are used." if self._outage else ""
         absent = {row.ref for row in rows} - {pull.ref for pull in pulls}
-        gaps = [each for each in (*unread, *missing) if each.ref in absent or not each.for_good]
+        gaps = [issue for issue in (*unread, *missing) if issue.ref in absent or not issue.for_good]
         state = "partial" if gaps else "complete"
         return self._answer(state, self._trouble(gaps), age, fetched_at=covering.fetched_at, **found)
 
     def look_up(self, refs: Collection[IssueRef]) -> FetchResult:
-        """Each answer carries the ref as it was asked for, even under a former name of the repository."""
+        """Each post is returned under the ref that was asked for, even if that has a former name of the repository."""
         refs = sorted(set(refs), key=lambda ref: (ref.repo, len(ref.key), ref.key))
-        if possible := [ref for ref in refs if _is_possible(ref)]:
+        possible = [ref for ref in refs if _is_possible(ref)]
+        if possible:
             self._refresh(lambda reader: reader.fetch(self._unfetched(reader, possible)))
         issues, missing, entries = self._posts(possible)
-        gaps = [each for each in missing if not each.for_good]
+        gaps = [issue for issue in missing if not issue.for_good]
         missing += [_impossible(ref) for ref in refs if not _is_possible(ref)]
+        incomplete = "partial" if entries else "not read"
         return self._answer(
-            "complete" if not gaps else "partial" if entries else "not read",
+            incomplete if gaps else "complete",
             self._trouble(gaps) if possible else "",
             fetched_at=min((entry.fetched_at for entry in entries), default=None),
             issues=issues,
@@ -94,18 +103,19 @@ class GitHubSource:
         )
 
     def _refresh(self, work: Callable[[GitHubReader], None]) -> None:
-        """After one outage GitHub is left alone, so that later calls do not wait all over again."""
+        """Update the cache. After an outage GitHub is not asked again, so that later calls do not wait too."""
         if self._outage:
             return
         try:
             reader = self._reader = self._reader or self._connect()
             try:
-                with self._saved.lock():
+                with self._cache.lock():
                     work(reader)
             finally:
                 reader.client.close()
         except Outage as outage:
-            self._outage, self._failed = str(outage), not isinstance(outage, Offline)
+            self._outage = str(outage)
+            self._failed = not isinstance(outage, Offline)
 
     def _connect(self) -> GitHubReader:
         host = self._address.host
@@ -115,7 +125,7 @@ class GitHubSource:
         if token is None:
             raise Offline(f"There is no token for {host}.", "Set GITHUB_TOKEN, or sign in with `gh auth login`.")
         client = GraphQLClient(self._address, token, self._say, self._clock)
-        return GitHubReader(client, self._repo, self._saved, self._clock, self._announce)
+        return GitHubReader(client, self._repo, self._cache, self._clock, self._announce)
 
     def _announce(self, about: RepoInfo) -> None:
         if self._announced:
@@ -130,16 +140,18 @@ class GitHubSource:
             )
 
     def _unfetched(self, reader: GitHubReader, refs: list[IssueRef]) -> list[IssueRef]:
-        return [own for ref in refs if (own := _normal(ref, reader.about.names)) not in reader.fetched]
+        normal = (_normal(ref, reader.about.names) for ref in refs)
+        return [ref for ref in normal if ref not in reader.fetched]
 
     def _pulls(self, rows: list[MergedPull]) -> tuple[list[PullRequest], list[UnreadIssue]]:
-        pulls, missing = [], []
+        pulls = []
+        missing = []
         for row in rows:
-            entry = self._saved.entry(row.ref)
+            entry = self._cache.entry(row.ref)
             if entry is None or entry.post is None or not entry.merged:
                 missing.append(_missing(row.ref, entry))
                 continue
-            closes = (*row.closes, *([_hidden(row)] if row.closes_hidden else []))
+            closes = (*row.closes, _hidden(row)) if row.closes_hidden else row.closes
             merge = {"merged_at": row.merged_at, "merge_commit": entry.merge_commit, "commits": entry.commits}
             pulls.append(PullRequest.model_validate({**dict(entry.post), **merge, "closes": closes}))
             if entry.unlisted_commits:
@@ -148,8 +160,8 @@ class GitHubSource:
         return pulls, missing
 
     def _posts(self, refs: Collection[IssueRef]) -> tuple[list[Post], list[UnreadIssue], list[CachedPost]]:
-        names = self._saved.about().names
-        entries = {ref: self._saved.entry(_normal(ref, names)) for ref in refs}
+        names = self._cache.about().names
+        entries = {ref: self._cache.entry(_normal(ref, names)) for ref in refs}
         posts = [entry.post.model_copy(update={"ref": ref}) for ref, entry in entries.items() if entry and entry.post]
         missing = [_missing(ref, entry) for ref, entry in entries.items() if not (entry and entry.post)]
         return posts, missing, [entry for entry in entries.values() if entry]
@@ -161,7 +173,7 @@ class GitHubSource:
         return unreadable.get(gaps[0].ref, f"{gaps[0].ref} {gaps[0].why}.")
 
     def _answer(self, state: str, *problems: str, **fields: Any) -> FetchResult:
-        about = self._saved.about()
+        about = self._cache.about()
         head = {"source": "GitHubSource", "state": state, "names": about.names, "licence": about.licence}
         return FetchResult.model_validate({**head, "problem": " ".join(filter(None, problems)), **fields})
 
