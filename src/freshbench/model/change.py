@@ -57,7 +57,8 @@ class Change(Value):
         ]
         return self.with_dates(earlier) if earlier else self
 
-    seen_earlier = with_earlier_dates  # SCAFFOLD
+    def seen_earlier(self, more: Iterable[PublicDate]) -> Self:  # SCAFFOLD
+        return self.with_earlier_dates(more)
 
 
 class Layout(Value):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from freshbench.git.history import Commit
 from freshbench.mine.issues.references import MentionParser
-from freshbench.model.source_index import FetchResult, IssueRef, Post, PullCommit, PullRequest, UnreadIssue
+from freshbench.model.tracker import FetchResult, IssueRef, Post, PullCommit, PullRequest, UnreadIssue
 
 
 class IndexedPost(NamedTuple):
