@@ -9,13 +9,12 @@ from freshbench.mine.category import with_labels
 from freshbench.mine.changes import task_id
 from freshbench.mine.history import GitEvidence, MinedHistory, apply_cutoff, as_failed, mine_history
 from freshbench.mine.issues.linker import ChangeToLink, Linker, LinkResult
-from freshbench.mine.passages import draft, gather
+from freshbench.mine.passages import draft, gather, solutions_in, template_lines
 from freshbench.mine.public_dates.issue_numbers import NumberTimeline
 from freshbench.model.change import Change
 from freshbench.model.freshness import PublicDate
 from freshbench.model.task import CandidateTask, Task
 from freshbench.model.tracker import IssueRef, UnreadIssue
-from freshbench.statement import solutions_in, template_lines
 
 
 def link_issues(repo: Repository, history: MinedHistory, linker: Linker, salt: str) -> list[Task]:
