@@ -9,8 +9,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from freshbench.git.mirror import open_mirror
-from freshbench.mine import mine
-from freshbench.model.config import Sizes
+from freshbench.mine import Linker, MiningRequest, link_issues, mine_history
 from freshbench.model.dates import Window, period_end
 from freshbench.model.freshness import Gate
 
@@ -23,8 +22,9 @@ def main(cutoff: str, *repos: str) -> None:
     for repo in repos:
         with TemporaryDirectory() as scratch:
             source = open_mirror(repo, Path(scratch))
-            options = {"name": source.name, "tip": source.tip, "salt": "", "sizes": Sizes()}
-            tasks = mine(source.repo, window=window, gate=NO_GATE, **options)
+            request = MiningRequest(name=source.name, tip=source.tip, window=window, gate=NO_GATE)
+            linker = Linker([], name=source.name, since=window.start)
+            tasks = link_issues(source.repo, mine_history(source.repo, request), linker, salt="")
         for task in (task for task in tasks if task.unfinished):
             solution = next(date for date in task.change.dates if date.solution)
             if solution.at < window.start:

@@ -3,13 +3,20 @@
 from datetime import UTC, datetime, timedelta
 from itertools import count
 
-from freshbench.mine import mine
+from freshbench.mine import Linker, MiningRequest, link_issues, mine_history
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Window
 from freshbench.model.task import CandidateTask
 from support.repos import Repo
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def mine(repo, *, name, tip, window, salt, linker=None, **options):
+    """Both halves of mining in one call. `options` are the other fields of the request."""
+    linker = linker or Linker([], name=name, since=window.start)
+    request = MiningRequest(name=name, tip=tip, window=window, forge=linker.forge_facts(repo, tip), **options)
+    return link_issues(repo, mine_history(repo, request), linker, salt)
 
 
 class Project(Repo):

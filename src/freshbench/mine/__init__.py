@@ -3,7 +3,7 @@
 Mining has two halves, so that the slow half can be cached and can run on a worker:
 
     linker = Linker(issue_sources, name=name, since=window.start)    # reads GitHub and issue files
-    request = MiningRequest(name=name, tip=tip, window=window, forge=linker.forge_facts(repo, tip))
+    request = MiningRequest(name=name, tip=tip, window=window, ecosystem=..., forge=linker.forge_facts(repo, tip))
     history = mine_history(repo, request)                            # slow; needs git alone
     tasks = link_issues(repo, history, linker, salt)                 # quick; may look up more issues
 
@@ -29,23 +29,9 @@ from freshbench.model.freshness import Gate
 from freshbench.model.task import Task
 
 __all__ = ["MINE_VERSION", "Linker", "MinedHistory", "MiningRequest", "link_issues", "mine_history", "refs_digest"]
-__all__ += ["mine"]
 
 
-def mine(
-    repo: Repository,
-    *,
-    salt: str,
-    linker: Linker | None = None,
-    gate: Gate | None = None,
-    only: Collection[str] = (),
-    former_tips: Sequence[str] = (),
-    **options: Any,
-) -> list[Task]:
-    """Both halves in one call. `options` are the other fields of `MiningRequest`."""
-    linker = linker or Linker([], name=options["name"], since=options["window"].start)
-    forge = linker.forge_facts(repo, options["tip"])
-    request = MiningRequest(
-        gate=gate or Gate(), only=tuple(only), former_tips=tuple(former_tips), forge=forge, **options
-    )
+def mine(repo: Repository, *, salt: str, **options: Any) -> list[Task]:  # SCAFFOLD
+    request = MiningRequest(**options)
+    linker = Linker([], name=request.name, since=request.window.start)
     return link_issues(repo, mine_history(repo, request), linker, salt)
