@@ -48,8 +48,7 @@ products derived from this software without specific prior written permission.""
 BSD_2, BSD_3 = BSD.format(""), BSD.format(ENDORSEMENT)
 
 
-def category(project, commit, labels=()):
-    task = project.mine()[commit]
+def category(task, labels=()):
     profile = with_labels(task.profile, labels)
     return profile.category, profile.category_from
 
@@ -68,11 +67,13 @@ def test_each_sign_gives_way_to_a_more_deliberate_one(project):
     filed = change("Speed up the value", 3, {"changelog.d/3.feature.md": "More.\n"})
     prefixed = change("refactor: speed up the value", 4, {"changelog.d/4.feature.md": "Yet more.\n"})
 
-    assert category(project, shaped) == ("bug_fix", "the patch, which adds no public name")
-    assert category(project, worded) == ("performance", 'the wording "Speed up" in the title')
-    assert category(project, filed) == ("feature", 'changelog fragment of type "feature"')
-    assert category(project, prefixed) == ("refactor", 'commit prefix "refactor"')
-    assert category(project, prefixed, ["Security"]) == ("security", 'label "Security"')
+    tasks = project.mine()
+
+    assert category(tasks[shaped]) == ("bug_fix", "the patch, which adds no public name")
+    assert category(tasks[worded]) == ("performance", 'the wording "Speed up" in the title')
+    assert category(tasks[filed]) == ("feature", 'changelog fragment of type "feature"')
+    assert category(tasks[prefixed]) == ("refactor", 'commit prefix "refactor"')
+    assert category(tasks[prefixed], ["Security"]) == ("security", 'label "Security"')
 
 
 def test_a_label_counts_as_a_whole(project):
@@ -140,7 +141,7 @@ def test_the_heading_that_an_entry_is_added_under(project, log, heading):
     project.commit("Keep a log", {"CHANGES.md": log.format("")})
     commit = project.commit("The value", EDIT | {"CHANGES.md": log.format("- A value.\n")})
     shape = "bug_fix", "the patch, which adds no public name"
-    assert category(project, commit) == (("feature", f'changelog heading "{heading}"') if heading else shape)
+    assert category(project.mine()[commit]) == (("feature", f'changelog heading "{heading}"') if heading else shape)
 
 
 @pytest.mark.parametrize(

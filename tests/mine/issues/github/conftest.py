@@ -29,23 +29,23 @@ class User:
     def __init__(self, hub, folder):
         self.hub, self.folder, self.clock, self.told = hub, folder, StillClock(), []
 
-    def tracker(self, **changes):
+    def source(self, **changes):
         given = {"setting": "acme/project", "origin": None, "url": self.hub.url, "folder": self.folder}
         return github_source(**given | changes, say=self.told.append, clock=self.clock)
 
     def fetch(self, since="2026-01-01", **changes):
-        harvest = self.tracker(**changes).fetch(datetime.fromisoformat(f"{since}T00:00Z"))
-        assert type(harvest).model_validate_json(harvest.model_dump_json()) == harvest
-        assert harvest.state == "complete" or harvest.problem
-        accounted = {each.ref for each in (*harvest.issues, *harvest.missing)}
-        assert {ref for pull in harvest.pull_requests for ref in pull.closes} <= accounted
-        return harvest
+        result = self.source(**changes).fetch(datetime.fromisoformat(f"{since}T00:00Z"))
+        assert type(result).model_validate_json(result.model_dump_json()) == result
+        assert result.state == "complete" or result.problem
+        accounted = {each.ref for each in (*result.issues, *result.missing)}
+        assert {ref for pull in result.pull_requests for ref in pull.closes} <= accounted
+        return result
 
     def look_up(self, *refs):
-        harvest = self.tracker().look_up(refs)
-        assert sorted(str(each.ref) for each in (*harvest.issues, *harvest.missing)) == sorted(map(str, set(refs)))
-        assert harvest.state == "complete" or harvest.problem
-        return harvest
+        result = self.source().look_up(refs)
+        assert sorted(str(each.ref) for each in (*result.issues, *result.missing)) == sorted(map(str, set(refs)))
+        assert result.state == "complete" or result.problem
+        return result
 
 
 @pytest.fixture(autouse=True)

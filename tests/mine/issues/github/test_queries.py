@@ -9,7 +9,7 @@ import pytest
 from freshbench.mine.issues.github import queries
 from support.github import SCHEMA
 
-ROOT = Path(__file__).parents[3]
+ROOT = Path(__file__).parents[4]
 NAMED = os.environ.get("FRESHBENCH_GITHUB_SCHEMA")
 MERGED = queries.merged_pulls("a/b", None, queries.PULLS_A_PAGE)
 POSTS = [queries.posts("a/b", [("c/d", 1)] * size) for size in range(1, queries.POSTS_A_PAGE + 1)]

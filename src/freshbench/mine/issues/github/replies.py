@@ -146,7 +146,7 @@ class PostNode(_Node):
 
 
 class IssueNode(PostNode):
-    kind: Literal["IssueNode"] = Field(alias="__typename")
+    kind: Literal["Issue"] = Field(alias="__typename")
     closings: Page[ClosedEventNode]
 
 

@@ -13,8 +13,8 @@ def day(month, number):
     return datetime(2026, month, number, tzinfo=UTC)
 
 
-def numbers(harvest):
-    return [int(pull.ref.key) for pull in harvest.pull_requests]
+def numbers(result):
+    return [int(pull.ref.key) for pull in result.pull_requests]
 
 
 def test_a_pull_request_comes_with_its_commits_labels_and_issues(hub, remote, user):
@@ -24,10 +24,10 @@ def test_a_pull_request_comes_with_its_commits_labels_and_issues(hub, remote, us
     commits = [(A, f"{subject}\n\nBecause.", "2026-01-02T23:00-01:00", "2026-01-04")]
     merge = {"at": "2026-01-04", "merged": "2026-01-05", "merge_commit": B}
     remote.pull(2, "Fix", "Why.", **merge, commits=commits, closes=[issue, elsewhere], labels=["ready"])
-    harvest = user.fetch()
-    assert (harvest.state, harvest.problem, harvest.licence, harvest.missing) == ("complete", "", "MIT", ())
-    assert (harvest.source, harvest.names, harvest.fetched_at) == ("GitHub", ("acme/project",), user.clock.now())
-    (pull,) = harvest.pull_requests
+    result = user.fetch()
+    assert (result.state, result.problem, result.licence, result.missing) == ("complete", "", "MIT", ())
+    assert (result.source, result.names, result.fetched_at) == ("GitHub", ("acme/project",), user.clock.now())
+    (pull,) = result.pull_requests
     assert (pull.ref, pull.created_at, pull.merged_at, pull.merge_commit) == (
         IssueRef(key="2"),
         day(1, 4),
@@ -37,9 +37,7 @@ def test_a_pull_request_comes_with_its_commits_labels_and_issues(hub, remote, us
     assert (pull.as_of(day(1, 5)), pull.labels) == (("Fix", "Why."), ("ready",))
     assert pull.commits == (PullCommit(oid=A, subject=subject, authored_at=day(1, 3), committed_at=day(1, 4)),)
     assert pull.closes == (IssueRef(key="1"), IssueRef(repo="acme/plans", key="1"))
-    assert [
-        (post.as_of(day(1, 5))[0], post.created_at.year, post.labels, post.fixed_by) for post in harvest.issues
-    ] == [
+    assert [(post.as_of(day(1, 5))[0], post.created_at.year, post.labels, post.fixed_by) for post in result.issues] == [
         ("It crashes", 2026, ("bug",), ("#2",)),
         ("Be quick", 2025, (), ("#2",)),
     ]
@@ -48,8 +46,8 @@ def test_a_pull_request_comes_with_its_commits_labels_and_issues(hub, remote, us
 
 def test_more_than_a_thousand(hub, user, fill):
     fill(1001)
-    harvest = user.fetch()
-    assert (harvest.state, numbers(harvest)) == ("complete", list(range(1, 1002)))
+    result = user.fetch()
+    assert (result.state, numbers(result)) == ("complete", list(range(1, 1002)))
     assert len(hub.requests) == 11 + 1 + 41
 
 
@@ -65,8 +63,8 @@ def test_the_date_of_merging_decides_and_older_pages_are_left_alone(hub, remote,
 
 def test_a_repository_without_pull_requests_is_complete(remote, user):
     remote.fields["licenseInfo"] = {"spdxId": "NOASSERTION"}
-    harvest = user.fetch()
-    assert (harvest.state, harvest.pull_requests, harvest.licence) == ("complete", (), None)
+    result = user.fetch()
+    assert (result.state, result.pull_requests, result.licence) == ("complete", (), None)
 
 
 @pytest.mark.parametrize("jumping", [1, 6])
@@ -79,8 +77,8 @@ def test_one_that_is_updated_while_we_page_is_not_lost(hub, user, fill, short_pa
             pull.touch("2026-06-01")
 
     hub.intercept = update
-    harvest = user.fetch()
-    assert (harvest.state, numbers(harvest)) == ("complete", list(range(1, 15)))
+    result = user.fetch()
+    assert (result.state, numbers(result)) == ("complete", list(range(1, 15)))
 
 
 def test_one_that_jumps_again_while_we_catch_up_is_not_lost(hub, remote, user, fill, short_pages):
@@ -99,8 +97,8 @@ def test_one_that_jumps_again_while_we_catch_up_is_not_lost(hub, remote, user, f
 def test_pages_that_all_share_one_date_end(user, fill, short_pages):
     for pull in fill(10):
         pull.touch("2026-06-01")
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests)) == ("complete", 10)
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests)) == ("complete", 10)
 
 
 def test_a_list_that_never_settles_is_partial(hub, user, fill, short_pages):
@@ -111,8 +109,8 @@ def test_a_list_that_never_settles_is_partial(hub, user, fill, short_pages):
             pull.touch(day(6, 1) + timedelta(minutes=len(hub.requests)))
 
     hub.intercept = update
-    harvest = user.fetch()
-    assert (harvest.state, "faster than" in harvest.problem) == ("partial", True)
+    result = user.fetch()
+    assert (result.state, "faster than" in result.problem) == ("partial", True)
 
 
 @pytest.mark.parametrize("cursor", ["same", "none", "ever new"])
@@ -128,17 +126,17 @@ def test_a_cursor_that_does_not_advance_ends_as_partial(hub, user, fill, short_p
         return reply
 
     hub.intercept = stuck
-    harvest = user.fetch()
-    assert (harvest.state, numbers(harvest)) == ("partial", [7, 8, 9, 10])
-    assert "does not advance" in harvest.problem
+    result = user.fetch()
+    assert (result.state, numbers(result)) == ("partial", [7, 8, 9, 10])
+    assert "does not advance" in result.problem
     assert len(hub.requests) == {"same": 3, "none": 2, "ever new": 5}[cursor]
 
 
 def test_a_list_over_the_limit_ends_as_partial(user, fill, short_pages, monkeypatch):
     monkeypatch.setattr("freshbench.mine.issues.github.merged_pulls.MOST_PULLS", 8)
     fill(10)
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests), "limit of 8" in harvest.problem) == ("partial", 8, True)
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests), "limit of 8" in result.problem) == ("partial", 8, True)
 
 
 @pytest.mark.parametrize(("kept", "state"), [(0, "not read"), (2, "partial")])
@@ -152,15 +150,15 @@ def test_a_list_that_ends_before_its_own_count_is_not_complete(hub, user, fill, 
         return Reply(body=body)
 
     hub.intercept = cap
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests)) == (state, kept)
-    assert f"counts 5 merged pull requests, but listed only {kept}" in harvest.problem
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests)) == (state, kept)
+    assert f"counts 5 merged pull requests, but listed only {kept}" in result.problem
 
 
 def test_a_pull_request_that_is_withheld_makes_it_partial(user, fill):
     fill(3)[1].forbid()
-    harvest = user.fetch()
-    assert (harvest.state, numbers(harvest), "withheld" in harvest.problem) == ("partial", [1, 3], True)
+    result = user.fetch()
+    assert (result.state, numbers(result), "withheld" in result.problem) == ("partial", [1, 3], True)
 
 
 def test_every_inner_list_is_read_to_its_end(remote, user):
@@ -170,9 +168,9 @@ def test_every_inner_list_is_read_to_its_end(remote, user):
         issues[0].edit(at, f"Text {n}").rename(at, f"Title {n}").close(at, by=f"{n:040}")
     commits = [(f"{n:040}", "Work", "2026-01-03") for n in range(250)]
     remote.pull(20, merged="2026-02-01", commits=commits, closes=issues).rename("2026-02-02", "Later")
-    harvest = user.fetch()
-    (pull,), issue = harvest.pull_requests, harvest.issues[0]
-    assert (harvest.state, harvest.missing, len(pull.closes), len(pull.commits)) == ("complete", (), 12, 250)
+    result = user.fetch()
+    (pull,), issue = result.pull_requests, result.issues[0]
+    assert (result.state, result.missing, len(pull.closes), len(pull.commits)) == ("complete", (), 12, 250)
     assert [revision.text for revision in issue.bodies] == [f"Text {n}" for n in range(126)]
     assert [revision.text for revision in issue.titles] == [f"Title {n}" for n in range(126)]
     assert (len(issue.labels), len(issue.fixed_by), pull.as_of(day(2, 1))[0]) == (130, 126, "A fix")
@@ -180,9 +178,9 @@ def test_every_inner_list_is_read_to_its_end(remote, user):
 
 def test_commits_that_github_does_not_list_are_reported(remote, user):
     remote.pull(1, merged="2026-02-01", commits=[(f"{n:040}", "Work", "2026-01-03") for n in range(260)])
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests[0].commits)) == ("complete", 250)
-    assert [(str(each.ref), "10 of them" in each.why) for each in harvest.missing] == [("#1", True)]
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests[0].commits)) == ("complete", 250)
+    assert [(str(each.ref), "10 of them" in each.why) for each in result.missing] == [("#1", True)]
 
 
 @pytest.mark.parametrize("form", ["null node", "null list", "count alone"])
@@ -193,9 +191,9 @@ def test_a_closing_issue_that_the_token_may_not_read_does_not_vanish(remote, use
     if form != "null node":
         counted = {"totalCount": 1, "nodes": [], "pageInfo": {"hasNextPage": False}}
         pull.fields["closingIssuesReferences"] = secret.refusal if form == "null list" else counted
-    harvest = user.fetch()
-    (missing,) = harvest.missing
-    assert (harvest.pull_requests[0].closes, missing.for_good, harvest.state) == ((missing.ref,), True, "complete")
+    result = user.fetch()
+    (missing,) = result.missing
+    assert (result.pull_requests[0].closes, missing.for_good, result.state) == ((missing.ref,), True, "complete")
     assert "#3 closes, and that the token may not read" in missing.why
     assert user.look_up(missing.ref).missing == (missing,)
 
@@ -212,9 +210,9 @@ def test_only_fixes_in_this_repository_are_named(hub, remote, user):
 def test_a_renamed_repository_goes_by_both_names(remote, user):
     remote.pull(2, merged="2026-02-01", closes=[remote.issue(1)])
     remote.rename("NewCo/Tool")
-    harvest = user.fetch()
-    assert (harvest.state, harvest.names) == ("complete", ("acme/project", "newco/tool"))
-    assert (harvest.pull_requests[0].closes, harvest.issues[0].fixed_by) == ((IssueRef(key="1"),), ("#2",))
+    result = user.fetch()
+    assert (result.state, result.names) == ("complete", ("acme/project", "newco/tool"))
+    assert (result.pull_requests[0].closes, result.issues[0].fixed_by) == ((IssueRef(key="1"),), ("#2",))
     assert user.told == ["acme/project is now called newco/tool on GitHub. Both names are recognised."]
     assert len(user.look_up(IssueRef(repo="newco/tool", key="1"), IssueRef(repo="acme/project", key="1")).issues) == 2
 
@@ -252,7 +250,7 @@ def test_look_up_answers_for_every_ref(hub, remote, user):
 
 def test_look_up_is_batched_and_asks_once_in_a_build(hub, remote, user):
     refs = [IssueRef(key=str(remote.issue(n).number)) for n in range(1, 61)]
-    tracker = user.tracker()
+    tracker = user.source()
     assert (tracker.look_up([]).state, hub.requests) == ("complete", [])
     assert [post.ref for post in tracker.look_up(refs).issues] == refs
     assert len(tracker.look_up(refs[:5]).issues) == 5

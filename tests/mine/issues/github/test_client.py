@@ -59,8 +59,8 @@ BROKEN = {
 def test_a_rate_limit_is_waited_out(hub, user, fill, reply, seconds):
     fill(2)
     hub.fail(reply, after=1)
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests), user.clock.slept) == ("complete", 2, [seconds])
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests), user.clock.slept) == ("complete", 2, [seconds])
     words = {1: "1 second", 300: "5 minutes", 600: "10 minutes"}.get(seconds, f"{seconds} seconds")
     assert user.told == [f"GitHub's rate limit is reached. Waiting {words}."]
 
@@ -83,17 +83,17 @@ def test_a_name_is_not_taken_for_a_rate_limit(user):
 
 def test_a_limit_that_never_lifts_ends(hub, user):
     hub.fail(Reply(403, {"message": SECONDARY}), times=FOREVER)
-    harvest = user.fetch()
-    assert (harvest.state, user.clock.slept) == ("not read", [60, 120, 240, 480, 960])
-    assert "rate limit" in harvest.problem
+    result = user.fetch()
+    assert (result.state, user.clock.slept) == ("not read", [60, 120, 240, 480, 960])
+    assert "rate limit" in result.problem
 
 
 def test_waiting_is_bounded_in_all(hub, user, fill, short_pages):
     fill(20)
     hub.intercept = lambda _: Reply(429, "", {"retry-after": 3000}) if len(hub.requests) % 2 == 0 else None
-    harvest = user.fetch()
-    assert (harvest.state, user.clock.slept) == ("partial", [3000, 3000])
-    assert "50 minutes more would pass the 2 hours" in harvest.problem
+    result = user.fetch()
+    assert (result.state, user.clock.slept) == ("partial", [3000, 3000])
+    assert "50 minutes more would pass the 2 hours" in result.problem
 
 
 @given(st.dictionaries(st.sampled_from(["retry-after", "date", "x-ratelimit-reset"]), st.text() | st.floats().map(str)))
@@ -108,8 +108,8 @@ def test_a_page_that_is_too_much_shrinks(hub, user, fill, status):
     hub.intercept = lambda request: (
         Reply(status) if request.variables.get("size", 0) > 25 or "number6" in request.variables else None
     )
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests)) == ("complete", 30)
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests)) == ("complete", 30)
     assert [request.variables["size"] for request in hub.requests[:3]] == [100, 50, 25]
 
 
@@ -124,20 +124,20 @@ def test_a_page_grows_back(hub, user, fill, short_pages):
 def test_a_broken_reply_is_retried_and_never_reads_as_empty(hub, user, fill, short_pages, reply):
     fill(6)
     hub.fail(reply, times=FOREVER)
-    harvest = user.fetch()
-    assert (harvest.state, harvest.pull_requests, harvest.fetched_at) == ("not read", (), None)
-    assert harvest.failed
+    result = user.fetch()
+    assert (result.state, result.pull_requests, result.fetched_at) == ("not read", (), None)
+    assert result.failed
     assert 5 <= len(hub.requests) <= 7
     (missing,) = user.look_up(IssueRef(key="1")).missing
     assert not missing.for_good
     hub.recover()
     hub.fail(reply, after=2, times=FOREVER)
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests)) == ("partial", 4)
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests)) == ("partial", 4)
     hub.recover()
     hub.fail(reply, times=2)
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests)) == ("complete", 6)
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests)) == ("complete", 6)
 
 
 @pytest.mark.parametrize("packed", [False, True])
@@ -156,9 +156,9 @@ def test_a_reply_that_takes_too_long_is_dropped(hub, user):
 def test_a_server_that_goes_away_midway_is_retried_and_then_left_alone(hub, user, fill, short_pages):
     fill(6)
     hub.intercept = lambda _: hub.stop() if len(hub.requests) == 2 else None
-    tracker = user.tracker()
-    harvest = tracker.fetch(user.clock.now().replace(month=1))
-    assert (harvest.state, len(harvest.pull_requests), "not be reached" in harvest.problem) == ("partial", 4, True)
+    tracker = user.source()
+    result = tracker.fetch(user.clock.now().replace(month=1))
+    assert (result.state, len(result.pull_requests), "not be reached" in result.problem) == ("partial", 4, True)
     assert tracker.look_up([IssueRef(key="1"), IssueRef(key="6")]).state == "partial"
     assert user.clock.slept == [1, 2, 4, 8]
 
@@ -166,10 +166,10 @@ def test_a_server_that_goes_away_midway_is_retried_and_then_left_alone(hub, user
 @pytest.mark.parametrize("fault", [{"labels": Refused("INTERNAL", "Oops")}, {"createdAt": "yesterday"}])
 def test_one_post_that_always_fails_does_not_stop_the_others(user, fill, short_pages, fault):
     fill(6)[3].fields.update(fault)
-    harvest = user.fetch()
-    assert (harvest.state, [pull.ref.key for pull in harvest.pull_requests]) == ("partial", list("12356"))
-    assert [(str(each.ref), each.for_good) for each in harvest.missing] == [("#4", False)]
-    assert harvest.problem.startswith("#4 could not be read.")
+    result = user.fetch()
+    assert (result.state, [pull.ref.key for pull in result.pull_requests]) == ("partial", list("12356"))
+    assert [(str(each.ref), each.for_good) for each in result.missing] == [("#4", False)]
+    assert result.problem.startswith("#4 could not be read.")
 
 
 def test_a_fault_in_every_post_ends_soon(hub, user, fill):
@@ -182,8 +182,8 @@ def test_a_passing_fault_is_not_taken_for_a_private_issue(hub, remote, user):
     issue = remote.issue(1)
     remote.pull(2, merged="2026-02-01", closes=[issue])
     hub.intercept = lambda _: setattr(issue, "refusal", Refused(None, "Oops") if len(hub.requests) in (1, 3) else None)
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.issues), harvest.missing) == ("complete", 1, ())
+    result = user.fetch()
+    assert (result.state, len(result.issues), result.missing) == ("complete", 1, ())
 
 
 def test_half_a_history_is_not_kept(hub, remote, user):
@@ -215,7 +215,7 @@ def test_a_lasting_refusal_is_the_users_to_mend(hub, user, reply, words):
 @pytest.mark.parametrize(("kind", "words"), [("NOT_FOUND", "has no repository acme/project"), ("FORBIDDEN", "SAML")])
 def test_a_repository_that_cannot_be_read_is_the_users_to_mend(remote, user, kind, words):
     remote.refusal = Refused(kind, SSO)
-    for call in (user.harvest, lambda: user.look_up(IssueRef(key="1"))):
+    for call in (user.result, lambda: user.look_up(IssueRef(key="1"))):
         with pytest.raises(InputError, match=f"(?s){words}.*`github = false`"):
             call()
 
@@ -240,6 +240,6 @@ def test_a_socks_proxy_that_fails_is_named(user, monkeypatch, scheme, greeting, 
         monkeypatch.delenv(name, raising=False)
     with socks_proxy(greeting=greeting) as (address, _):
         monkeypatch.setenv("all_proxy", f"{scheme}://{address}")
-        harvest = user.fetch(url="https://forge.invalid")
-    assert harvest.state == "not read"
-    assert words in harvest.problem
+        result = user.fetch(url="https://forge.invalid")
+    assert result.state == "not read"
+    assert words in result.problem

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from freshbench.host.web import is_loopback
 from freshbench.mine.issues.github.auth import find_address, find_token
 from freshbench.model.errors import InputError
 from support.github import FakeGitHub, Reply
@@ -67,7 +68,7 @@ def test_any_text_is_a_safe_address_or_an_input_error(start, rest):
         address = find_address(start + rest)
     except InputError:
         return
-    assert address.url.startswith("https://") or address.loopback
+    assert address.url.startswith("https://") or is_loopback(address.host)
 
 
 @pytest.mark.parametrize(
@@ -85,13 +86,13 @@ def test_any_text_is_a_safe_address_or_an_input_error(start, rest):
     ],
 )
 def test_when_github_is_used(user, setting, host, url, used):
-    assert (user.tracker(setting=setting, origin=host and (host, "acme/project"), url=url) is not None) == used
+    assert (user.source(setting=setting, origin=host and (host, "acme/project"), url=url) is not None) == used
 
 
 def test_the_name_comes_from_the_origin(user):
     assert user.fetch(setting=True, origin=("127.0.0.1", "Acme/Project")).names == ("acme/project",)
-    with pytest.raises(InputError, match="no name of a repository"):
-        user.tracker(setting=True, origin=("127.0.0.1", "project"))
+    with pytest.raises(InputError, match="not a valid name of a GitHub repository"):
+        user.source(setting=True, origin=("127.0.0.1", "project"))
 
 
 def test_where_the_token_comes_from(monkeypatch, gh):
@@ -118,8 +119,8 @@ def test_with_no_remote_gh_is_not_even_run(user, gh, monkeypatch):
     # With no token to be had, this contacts nothing even if the switch fails.
     monkeypatch.delenv("GITHUB_TOKEN")
     arguments = gh("", status=1)
-    harvest = user.fetch(url="github.invalid")
-    assert (harvest.state, "FRESHBENCH_NO_REMOTE" in harvest.problem, arguments.exists()) == ("not read", True, False)
+    result = user.fetch(url="github.invalid")
+    assert (result.state, "FRESHBENCH_NO_REMOTE" in result.problem, arguments.exists()) == ("not read", True, False)
 
 
 @pytest.mark.parametrize("form", ["{}\n", "\ufeff{}\r\n", ' "{}" '])
@@ -168,8 +169,8 @@ def test_a_token_that_comes_back_is_neither_shown_nor_saved(hub, remote, user, c
 def test_a_redirect_is_not_followed(hub, user, status):
     with FakeGitHub() as other:
         hub.fail(Reply(status, "", {"location": other.url}))
-        harvest = user.fetch()
-    assert (harvest.state, "redirects" in harvest.problem, other.requests) == ("not read", True, [])
+        result = user.fetch()
+    assert (result.state, "redirects" in result.problem, other.requests) == ("not read", True, [])
 
 
 def test_plain_http_does_not_go_through_a_proxy(user, monkeypatch):

@@ -41,10 +41,10 @@ def test_a_build_repeats_offline(hub, remote, user, cut_off):
     remote.pull(2, merged="2026-02-01", closes=[remote.issue(1).edit("2026-03-01", "Later")])
     remote.rename("acme/tool")
     refs = [IssueRef(key=str(remote.issue(3).number)), IssueRef(key="4"), IssueRef(repo="acme/tool", key="1")]
-    harvest, found = user.fetch(), user.look_up(*refs)
+    result, found = user.fetch(), user.look_up(*refs)
     words = cut_off()
     user.clock.time += timedelta(days=30)
-    assert same(user.fetch(), harvest)
+    assert same(user.fetch(), result)
     assert same(user.look_up(*refs), found)
     assert words in user.fetch().problem
     assert "saved on 2026-07-01" in user.fetch().problem
@@ -54,8 +54,8 @@ def test_a_build_repeats_offline(hub, remote, user, cut_off):
 
 def test_offline_with_nothing_saved_is_not_read_at_once(user, cut_off):
     words = cut_off()
-    for harvest in (user.fetch(), user.look_up(IssueRef(key="1"))):
-        assert (harvest.state, harvest.fetched_at, words in harvest.problem) == ("not read", None, True)
+    for result in (user.fetch(), user.look_up(IssueRef(key="1"))):
+        assert (result.state, result.fetched_at, words in result.problem) == ("not read", None, True)
     assert (user.clock.slept, user.told) == ([], [])
 
 
@@ -78,8 +78,8 @@ def test_a_later_start_adds_to_what_is_saved_unless_it_leaves_a_gap(hub, remote,
     remote.pull(2, merged="2026-09-01")
     user.fetch(start)
     hub.stop()
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests)) == (state, 2)
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests)) == (state, 2)
 
 
 def test_a_later_run_asks_only_for_what_changed(hub, remote, user, fill):
@@ -92,9 +92,9 @@ def test_a_later_run_asks_only_for_what_changed(hub, remote, user, fill):
     pulls[1].rename("2026-06-01", "Renamed")
     pulls[2].closes.append(remote.issue(11, at="2020-01-01"))
     remote.pull(6, merged="2026-06-02")
-    harvest = user.fetch()
+    result = user.fetch()
     assert asked(hub) == [2, 6, 10, 11]
-    assert harvest == user.fetch(folder=user.folder / "anew")
+    assert result == user.fetch(folder=user.folder / "anew")
 
 
 def test_a_link_that_was_undone_goes_but_a_deleted_issue_is_reported(remote, user):
@@ -103,14 +103,14 @@ def test_a_link_that_was_undone_goes_but_a_deleted_issue_is_reported(remote, use
     user.fetch()
     pull.closes.remove(undone)
     deleted.delete()
-    for harvest in (user.fetch(), user.fetch()):
-        assert (harvest.state, harvest.pull_requests[0].closes, harvest.issues) == (
+    for result in (user.fetch(), user.fetch()):
+        assert (result.state, result.pull_requests[0].closes, result.issues) == (
             "complete",
             (IssueRef(key="2"),),
             (),
         )
-        assert [(each.for_good, "deleted" in each.why) for each in harvest.missing] == [(True, True)]
-        assert harvest.missing[0].created_at.isoformat() == "2026-01-02T00:00:00+00:00"
+        assert [(each.for_good, "deleted" in each.why) for each in result.missing] == [(True, True)]
+        assert result.missing[0].created_at.isoformat() == "2026-01-02T00:00:00+00:00"
 
 
 def test_a_part_that_was_refused_is_asked_for_again(remote, user):
@@ -125,8 +125,8 @@ def test_a_pull_request_that_was_saved_while_open_does_not_stand_for_the_merged_
     remote.pull(1, at="2026-01-05", merged=None)
     user.look_up(IssueRef(key="1"))
     remote.pull(1, at="2026-01-05", merged="2026-02-01").fields["labels"] = Refused("INTERNAL", "Oops")
-    harvest = user.fetch()
-    assert (harvest.state, harvest.pull_requests) == ("partial", ())
+    result = user.fetch()
+    assert (result.state, result.pull_requests) == ("partial", ())
 
 
 def test_an_interrupted_harvest_resumes(hub, user, fill, short_pages, monkeypatch):
@@ -140,21 +140,21 @@ def test_an_interrupted_harvest_resumes(hub, user, fill, short_pages, monkeypatc
         user.fetch()
     hub.recover()
     asked(hub)
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests), asked(hub)) == ("complete", 10, [1, 2, 3, 4, 5, 6])
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests), asked(hub)) == ("complete", 10, [1, 2, 3, 4, 5, 6])
 
 
 def test_a_partial_harvest_stays_partial_offline(hub, user, fill, short_pages):
     fill(10)
     hub.fail(OUTAGE, after=3, times=99)
-    harvest = user.fetch()
+    result = user.fetch()
     hub.stop()
-    assert (harvest.state, len(harvest.pull_requests), same(user.fetch(), harvest)) == ("partial", 4, True)
-    assert [(each.ref.key, each.for_good) for each in harvest.missing] == [(key, False) for key in "3456"]
+    assert (result.state, len(result.pull_requests), same(user.fetch(), result)) == ("partial", 4, True)
+    assert [(each.ref.key, each.for_good) for each in result.missing] == [(key, False) for key in "3456"]
 
 
 @pytest.mark.parametrize("after", range(4))
-def test_a_failed_refresh_leaves_the_saved_harvest(hub, remote, user, fill, short_pages, after):
+def test_a_failed_refresh_leaves_the_saved_result(hub, remote, user, fill, short_pages, after):
     fill(10)
     before = user.fetch()
     user.clock.time += timedelta(days=30)
@@ -190,5 +190,5 @@ def test_saved_files_have_a_format_and_damage_is_noticed(hub, user, fill):
     with pytest.raises(InputError, match="is damaged"):
         user.fetch()
     path.unlink()
-    harvest = user.fetch()
-    assert (harvest.state, len(harvest.pull_requests)) == ("partial", 1)
+    result = user.fetch()
+    assert (result.state, len(result.pull_requests)) == ("partial", 1)
