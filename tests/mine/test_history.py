@@ -64,7 +64,7 @@ def test_an_old_commit_hides_nothing_behind_it_and_the_window_ends(project):
     assert list(project.mine(end=datetime(2026, 6, 1, tzinfo=UTC))) == [may]
 
 
-def test_older_work_that_is_carried_in_during_the_window_has_a_fate(project):
+def test_older_work_that_is_carried_in_during_the_window_has_an_outcome(project):
     project.switch("stable", "main")
     old = project.feature("one", date="2025-12-01T00:00:00Z")
     project.switch("main")

@@ -122,7 +122,8 @@ def test_a_merges_title_speaks_for_its_branch(project, message, expected):
     project.commit("test: the value", {"tests/test_core.py": "assert 1\n"})
     project.commit("fix: a slip", EDIT)
     project.switch("main")
-    assert category(project, project.merge("topic", message)) == expected
+    merge = project.merge("topic", message)
+    assert category(project.mine()[merge]) == expected
 
 
 @pytest.mark.parametrize(
@@ -153,7 +154,8 @@ def test_the_heading_that_an_entry_is_added_under(project, log, heading):
     ],
 )
 def test_the_shape_of_a_patch(project, code, expected):
-    assert category(project, project.commit("The value", EDIT | {"pkg/core.py": code}))[0] == expected
+    commit = project.commit("The value", EDIT | {"pkg/core.py": code})
+    assert category(project.mine()[commit])[0] == expected
 
 
 def test_size_counts_source_alone(project):

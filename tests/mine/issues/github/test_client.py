@@ -215,7 +215,7 @@ def test_a_lasting_refusal_is_the_users_to_mend(hub, user, reply, words):
 @pytest.mark.parametrize(("kind", "words"), [("NOT_FOUND", "has no repository acme/project"), ("FORBIDDEN", "SAML")])
 def test_a_repository_that_cannot_be_read_is_the_users_to_mend(remote, user, kind, words):
     remote.refusal = Refused(kind, SSO)
-    for call in (user.result, lambda: user.look_up(IssueRef(key="1"))):
+    for call in (user.fetch, lambda: user.look_up(IssueRef(key="1"))):
         with pytest.raises(InputError, match=f"(?s){words}.*`github = false`"):
             call()
 

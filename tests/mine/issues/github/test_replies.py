@@ -98,17 +98,19 @@ def page(nodes):
 
 
 @given(st.lists(st.sampled_from(["kept", "deleted", "withheld", "dropped"]), min_size=2, max_size=6), st.randoms())
-def test_no_damage_passes_a_later_text_off_as_earlier(fates, random):
-    times = [DAYS[0] + timedelta(hours=n) for n in range(len(fates))]
+def test_no_damage_passes_a_later_text_off_as_earlier(outcomes, random):
+    times = [DAYS[0] + timedelta(hours=n) for n in range(len(outcomes))]
     edits = [
-        None if fate == "withheld" else {"editedAt": at, "deletedAt": at if fate == "deleted" else None, "diff": str(n)}
-        for n, (fate, at) in enumerate(zip(fates, map(stamp, times), strict=True))
-        if fate != "dropped"
+        None
+        if outcome == "withheld"
+        else {"editedAt": at, "deletedAt": at if outcome == "deleted" else None, "diff": str(n)}
+        for n, (outcome, at) in enumerate(zip(outcomes, map(stamp, times), strict=True))
+        if outcome != "dropped"
     ]
     random.shuffle(edits)
     dates = {"createdAt": times[0], "updatedAt": times[-1], "lastEditedAt": times[-1], "includesCreatedEdit": True}
     lists = {"edits": page(edits), "labels": None, "renames": page([]), "closings": page([])}
-    node = {"__typename": "IssueNode", "id": "1", "title": "", "body": str(len(fates) - 1), **dates, **lists}
+    node = {"__typename": "Issue", "id": "1", "title": "", "body": str(len(outcomes) - 1), **dates, **lists}
     post = post_of(IssueNode.model_validate(node), IssueRef(key="1"), ())
     texts = [post.as_of(at)[1] for at in times]
     assert all(text is None or int(text) <= n for n, text in enumerate(texts))

@@ -174,7 +174,7 @@ class GitHubSource:
 
     def _answer(self, state: str, *problems: str, **fields: Any) -> FetchResult:
         about = self._cache.about()
-        head = {"source": "GitHubSource", "state": state, "names": about.names, "licence": about.licence}
+        head = {"source": "GitHub", "state": state, "names": about.names, "licence": about.licence}
         return FetchResult.model_validate({**head, "problem": " ".join(filter(None, problems)), **fields})
 
 
