@@ -76,7 +76,8 @@ def read_refs(repo: Repository) -> dict[str, str]:
 
 def resolve(repo: Repository, hashes: Iterable[str]) -> dict[str, str]:
     """The commit that each whole or shortened hash means. Unknown and ambiguous hashes are left out."""
-    if not (names := list(dict.fromkeys(hashes))):
+    names = list(dict.fromkeys(hashes))
+    if not names:
         return {}
     asked = _lines(f"{name}^{{commit}}" for name in names)
     answers = repo.text("cat-file", "--batch-check=%(objectname)", stdin=asked).splitlines()

@@ -77,7 +77,8 @@ def period_end(text: str) -> datetime:
     try:
         if re.search(r"\d:\d\d", text):
             return _instant(text)
-        if parts := _parts(text):
+        parts = _parts(text)
+        if parts:
             return _end(text, parts)
     except (ValueError, OverflowError) as error:
         raise InputError(f"{text!r} is not a date: {error}.", _REMEDY) from None
@@ -105,7 +106,8 @@ def _bounds(text: str, day_first: bool | None, zone: str) -> Bounds:
         moment = datetime.fromtimestamp(int(unix[1]), UTC)
         return Bounds(moment, moment)
     clock, parts = _stamp(text)
-    if serial := re.fullmatch(r"([3-9][0-9]{4})(?:[.,]([0-9]+))?", text.strip()):
+    serial = re.fullmatch(r"([3-9][0-9]{4})(?:[.,]([0-9]+))?", text.strip())
+    if serial:
         start = _SHEET_EPOCH + timedelta(int(serial[1]), round(float(f"0.{serial[2] or 0}") * 86_400))
         end = start if serial[2] else start + timedelta(days=1)
     elif not parts:
@@ -129,7 +131,8 @@ def _stamp(text: str) -> tuple[dict[str, str], dict[str, str]]:
     match = _STAMP.fullmatch(" ".join(text[:100].lower().split()))
     clock = {key: value for key, value in match.groupdict().items() if value} if match else {}
     day = f"{clock.get('day', '')} {clock.get('year', '')}".strip()
-    if short := _SHORT_YEAR.match(day):
+    short = _SHORT_YEAR.match(day)
+    if short:
         day = short[0] + ("19" if day[-2:] >= "70" else "20") + day[-2:]
     return clock, _parts(day)
 
@@ -158,7 +161,8 @@ def _at(day: datetime, clock: dict[str, str]) -> datetime:
 
 def _offset(zone: str) -> timedelta | None:
     """The offset from UTC, or None if it is unknown. A name such as CST or IST belongs to several zones."""
-    if match := re.search(_OFFSET, zone):
+    match = re.search(_OFFSET, zone)
+    if match:
         return int(f"{match['sign']}1") * timedelta(hours=int(match["hours"]), minutes=int(match["minutes"] or 0))
     return timedelta() if zone in ("z", "utc", "gmt") else None
 
