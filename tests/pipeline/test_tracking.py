@@ -162,7 +162,7 @@ def test_a_wrong_token_is_an_error_that_does_not_show_it(hub, remote, repo, work
 
 
 @pytest.mark.parametrize("answered", range(3), ids=["at once", "in the list", "in a look-up"])
-def test_a_harvest_that_breaks_off_is_marked_and_not_published(hub, remote, repo, workspace, build, answered):
+def test_a_fetch_that_breaks_off_is_marked_and_not_published(hub, remote, repo, workspace, build, answered):
     remote.issue(1, at="2025-11-01")
     remote.pull(2, merged=LANDED, merge_commit=change(repo, "Fix #1"))
     hub.fail(REDIRECT, after=answered, times=99)

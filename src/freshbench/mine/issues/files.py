@@ -60,6 +60,8 @@ class IssueFile:
             issues=tuple(post for post in posts if not isinstance(post, PullRequest)),
         )
 
+    harvest = fetch  # SCAFFOLD
+
     def look_up(self, refs: Collection[IssueRef]) -> FetchResult:
         why = f"is not in {self._source}"
         return FetchResult(
