@@ -102,7 +102,7 @@ def lines_holding(text: bytes, ngrams: Hashes, channel: Channel = Channel.WORDS)
 
 
 def sections_of(text: bytes) -> list[bytes]:
-    """Cut a text, without its comments, after each `def`. In Python, each section but the first is roughly a function."""
+    """Cut a text, without its comments, after each `def`. In Python, each later section is roughly a function."""
     *pieces, last = _without_comments(text).split(b"def ")
     return [*[piece + b"def " for piece in pieces], last]
 
