@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from freshbench.git import Repository
-from freshbench.git.source import locate
+from freshbench.git.mirror import locate
 from freshbench.screen.task_text import BaseCommit, EditedFile, TaskText, read_edited_files
 
 LEAST_TOKENS, MOST_LINES = 25, 400

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from freshbench.formats.swebench_tasks import SHAPE, task_rows
 from freshbench.git import Repository
-from freshbench.git.source import open_source
+from freshbench.git.mirror import open_mirror
 from freshbench.model.errors import InputError, storable
 from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.screening import FLAGGED, CorpusScreening
@@ -80,7 +80,7 @@ def screen_tasks(
     workspace = Workspace.create(root)
     progress.doing("Reading the tasks")
     owner = _enclosing_workspace(tasks) or workspace
-    repos = [open_source(clone, workspace.scans / "repos").repo for clone in clones]
+    repos = [open_mirror(clone, workspace.scans / "repos").repo for clone in clones]
     texts = _with_own_base_trees(owner, read_tasks(tasks, repos))
     progress.doing("Listing the corpora")
     results = scan(

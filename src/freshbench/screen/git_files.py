@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from freshbench.git import Repository
-from freshbench.git.clocks import existed_before
 from freshbench.git.diffs import ABSENT, SUBMODULE, blob_sizes
+from freshbench.git.history import existed_before
 from freshbench.screen.ngrams.index import NgramIndex
 from freshbench.screen.ngrams.tokens import Hashes, Positions
 

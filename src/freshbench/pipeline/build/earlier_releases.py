@@ -36,7 +36,8 @@ def screen_against_releases(
         for task in workspace.tasks()
         if isinstance(task, CandidateTask) and (task.release_screening or task.inputs)
     }
-    if unscreened := [(repo, task) for repo, task in candidates if task.change.fix_commit not in results]:
+    unscreened = [(repo, task) for repo, task in candidates if task.change.fix_commit not in results]
+    if unscreened:
         results = _screen(workspace, unscreened, jobs, progress) | results
     screened = []
     for _, task in candidates:

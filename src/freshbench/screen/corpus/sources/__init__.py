@@ -6,7 +6,7 @@ from collections.abc import Sized
 from datetime import UTC, datetime
 from pathlib import Path
 
-from freshbench.git.source import open_source
+from freshbench.git.mirror import open_mirror
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError, storable
 from freshbench.screen.corpus.sources.documents import CorpusSource, Shard
@@ -61,5 +61,5 @@ def _shards(paths: list[Path], mirrors: Path) -> list[Shard]:
 
 
 def _history(repo: str, before: datetime, mirrors: Path) -> CorpusSource:
-    source = open_source(repo, mirrors)
+    source = open_mirror(repo, mirrors)
     return CorpusSource(source.name, history_shards(source.repo, source.name, source.tip, before))

@@ -214,5 +214,5 @@ def _read_versions(
         else:
             yield from pieces([content], CorpusDocument(b"", places[oid]), reading)
     # Git checks that a blob is whole, so the damage was committed on purpose, as for tests of unpacking.
-    if damaged := reading.flaws.pop(FlawKind.DAMAGED, None):
-        reading.flaws[FlawKind.COMMITTED_DAMAGED] = damaged
+    if FlawKind.DAMAGED in reading.flaws:
+        reading.flaws[FlawKind.COMMITTED_DAMAGED] = reading.flaws.pop(FlawKind.DAMAGED)

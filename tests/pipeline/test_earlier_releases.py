@@ -22,7 +22,7 @@ def test_a_match_in_a_holdout_neither_names_nor_quotes_it(workspace, tmp_path):
         [dated("other", repo="acme/other")],
         "v2",
         workspace.releases,
-        PublishOptions({"holdout_share": 0}, notices=retired),
+        PublishOptions({"holdout_share": 0}, retirements=retired),
     )
     shutil.rmtree(workspace.releases / "v1")
 
