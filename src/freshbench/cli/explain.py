@@ -221,6 +221,3 @@ def statement_rows(task: ValidTask) -> Rows:
     for need in task.fairness.needs[: 2 * TESTS_SHOWN]:
         where = "not stated anywhere" if need.given_by == "nothing" else f"given in the {need.given_by}"
         yield "tests rely on", f"{need.kind} {need.text[:100]!r}, {where}"
-
-
-fairness_rows = statement_rows  # forward

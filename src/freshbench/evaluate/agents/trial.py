@@ -13,7 +13,6 @@ from functools import cached_property
 from io import BytesIO
 from pathlib import Path, PurePosixPath
 
-from freshbench.audit import Answer
 from freshbench.evaluate.agents.inputs import HOW_TO_PASS_FILES, AgentInputs
 from freshbench.evaluate.agents.secret_masks import SecretMasks
 from freshbench.evaluate.agents.session import (
@@ -25,6 +24,7 @@ from freshbench.evaluate.agents.session import (
     Submission,
     open_session,
 )
+from freshbench.formats.answer import Answer
 from freshbench.model.audit import Audit, NotChecked
 from freshbench.model.errors import FreshbenchError, InputError
 from freshbench.model.network import NetworkPolicy, Refusal
