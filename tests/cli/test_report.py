@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from freshbench import release
-from freshbench.release.checking import open_release
+from freshbench.release.integrity import open_release
 from support.in_process import as_json, freshbench
 from support.records import dated
 from support.results import grid, saved, simulated

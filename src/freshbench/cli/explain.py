@@ -5,7 +5,7 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from freshbench.cli import audit_report
+from freshbench.cli.audit_report import _summary as audit_summary
 from freshbench.cli.overlap_report import side_by_side
 from freshbench.cli.proof import proof_rows, survivors
 from freshbench.formats.terminal import columns
@@ -106,7 +106,7 @@ def evidence_rows(task: Task) -> list[tuple[str, str]]:
         rows.append(("history screening", NOT_RUN))
     if isinstance(task, SealedTask):
         rows += _snapshot_rows(task.snapshot)
-        rows.append(("leak audit", audit_report.summary(task.audit) if task.audit else NOT_RUN))
+        rows.append(("leak audit", audit_summary(task.audit) if task.audit else NOT_RUN))
     else:
         rows.append(("seal checks", NOT_RUN))
     if isinstance(task, ValidTask):

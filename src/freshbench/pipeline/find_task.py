@@ -12,7 +12,7 @@ from freshbench.model.task import SealedTask, Task, ValidTask
 from freshbench.store import Workspace
 
 if TYPE_CHECKING:
-    from freshbench.release.edition import Release
+    from freshbench.release.manifest import Release
 
 MIN_PREFIX_LENGTH = 4
 

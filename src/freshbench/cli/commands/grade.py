@@ -13,8 +13,8 @@ from freshbench.cli.progress import shown
 from freshbench.formats.terminal import columns
 from freshbench.pipeline.evaluate.grade import GradedPatches, GradeOptions, ScoredGrade, grade_patches
 from freshbench.pipeline.evaluate.task_lists import describe_list
-from freshbench.pipeline.release.fetch_snapshots import Places
-from freshbench.release.identity import installed_grader
+from freshbench.pipeline.release.snapshots import SnapshotSources
+from freshbench.release.manifest import installed_grader
 
 
 def command(
@@ -45,7 +45,7 @@ def command(
         workspace=workspace,
         slice=slice_name,
         release=release,
-        snapshots=Places(bundle, registry, repo or ()),
+        snapshots=SnapshotSources(bundle, registry, repo or ()),
         runtime=options.runtime_name(runtime),
         jobs=jobs,
         predictions=predictions,

@@ -18,7 +18,7 @@ from freshbench.formats.terminal import columns
 from freshbench.model.network import NetworkPolicy
 from freshbench.model.results import RESULTS, TrialBudget, TrialResult
 from freshbench.pipeline.evaluate.run_agent import AgentRun, RunOptions, run_agent
-from freshbench.pipeline.release.fetch_snapshots import Places
+from freshbench.pipeline.release.snapshots import SnapshotSources
 
 Texts = list[str] | None
 Paths = list[Path] | None
@@ -75,7 +75,7 @@ def command(
         workspace=workspace,
         slice=slice_name,
         release=release,
-        snapshots=Places(bundle, registry, repo or ()),
+        snapshots=SnapshotSources(bundle, registry, repo or ()),
         runtime=options.runtime_name(runtime),
         jobs=jobs,
         agent=agent,

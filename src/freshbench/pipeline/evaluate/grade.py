@@ -15,10 +15,10 @@ from freshbench.model.task import ValidTask
 from freshbench.model.words import some
 from freshbench.pipeline.evaluate.task_lists import TaskOptions, default_list, metadata_of
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.fetch_snapshots import supply
 from freshbench.pipeline.release.select import Selection
+from freshbench.pipeline.release.snapshots import fetch_or_rebuild
 from freshbench.pipeline.sandboxes import default_jobs, in_sandboxes, runtime_of
-from freshbench.release.identity import installed_grader
+from freshbench.release.manifest import installed_grader
 from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
 
@@ -62,7 +62,7 @@ def grade_patches(options: GradeOptions, progress: Progress) -> GradedPatches:
     tasks = {task.id: task for task in (named.tasks if named else workspace.valid_tasks())}
     if selection and not named:
         # The released version of a task takes precedence over the workspace's version.
-        tasks |= selection.edition.by_id
+        tasks |= selection.release.by_id
     if options.predictions:
         predictions = read_predictions(options.predictions)
     else:
@@ -74,12 +74,12 @@ def grade_patches(options: GradeOptions, progress: Progress) -> GradedPatches:
     if selection:
         _warn_of_other_grader(selection, progress)
     rebuilt: set[str] = set()
-    if selection and (named or selection.edition.path):
-        released = selection.edition.by_id
+    if selection and (named or selection.release.path):
+        released = selection.release.by_id
         ids = dict.fromkeys(prediction.instance_id for prediction in to_grade)
         needed = [released[task_id] for task_id in ids if task_id in released]
         with workspace.sandboxes():
-            supplied = supply(workspace, selection.edition, needed, options.snapshots, runtime, progress)
+            supplied = fetch_or_rebuild(workspace, selection.release, needed, options.snapshots, runtime, progress)
         tasks |= {item.task.id: item.task for item in supplied}
         rebuilt = {item.task.id for item in supplied if item.differing}
     if rebuilt:
@@ -190,7 +190,7 @@ def _predictions_for(tasks: Collection[str], predictions: Sequence[Prediction], 
 
 
 def _warn_of_other_grader(selection: Selection, progress: Progress) -> None:
-    published = selection.edition.manifest.grader
+    published = selection.release.manifest.grader
     if published and published.digest != installed_grader():
         progress.say(
             f"The release was published with the grader {published.digest[:16]}, and the installed grader is "
@@ -202,7 +202,7 @@ def _score(
     selection: Selection, grades: Sequence[Grade], systems: Sequence[str], rebuilt: Collection[str]
 ) -> list[ScoredGrade]:
     """The grades, followed by a row for each task of the list that a system has no prediction for."""
-    release = selection.edition
+    release = selection.release
     metadata = {task.id: dict(metadata_of(release, task)) for task in selection.tasks}
     digests = {
         "release": release.manifest.digest if release.path else None,

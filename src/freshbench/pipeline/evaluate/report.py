@@ -18,10 +18,10 @@ from freshbench.model.status import Status
 from freshbench.model.words import some
 from freshbench.pipeline.evaluate.task_lists import TaskListResolver, task_info_by_id
 from freshbench.pipeline.release.select import Selection, find_release, select
-from freshbench.pipeline.release.standing import standing_of
-from freshbench.release.cutoffs import known_models, look_up
-from freshbench.release.edition import Release
-from freshbench.release.lineage import Lineage
+from freshbench.release.manifest import Release
+from freshbench.release.model_cutoffs import known_models, look_up
+from freshbench.release.retirement import reassess
+from freshbench.release.series import ReleaseSeries
 from freshbench.store import Workspace
 
 
@@ -78,20 +78,20 @@ def result_table(options: ReportOptions) -> ResultTable:
         releases = list(_releases_holding(workspace, rows))
     else:
         named = select(workspace, options.slice, options.release)
-        releases = [named.edition]
-        if options.slice or not _keep_their_slices(rows, named.edition):
+        releases = [named.release]
+        if options.slice or not _keep_their_slices(rows, named.release):
             tasks = task_info_by_id(named)
 
     records = workspace.rows()
-    standings = [standing_of(workspace, release) for release in releases]
-    releases = [standing.edition for standing in standings]
+    assessments = [reassess(workspace, release) for release in releases]
+    releases = [assessment.release for assessment in assessments]
     for release in releases:
         _add_release_info(rows, release)
     warnings: list[str] = []
     if not tasks:
         published = {task for release in releases if release.path for task in release.by_id}
         withdrawn = {record.id for record in records if record.status == Status.REJECTED} - published
-        withdrawn |= {task for standing in standings for task in standing.notices}
+        withdrawn |= {task for assessment in assessments for task in assessment.retirements}
         resolver = TaskListResolver(workspace, options.release, releases, {record.id for record in records}, withdrawn)
         rows = resolver.fit(rows, warnings)
     table = tabulate(rows, tasks, options.systems)
@@ -118,7 +118,7 @@ def _keep_their_slices(rows: Sequence[ResultRow], release: Release) -> bool:
 def _releases_holding(workspace: Workspace, rows: Sequence[ResultRow]) -> Iterator[Release]:
     """The releases that hold any of the rows' tasks, the newest first. Before the first release, the accepted tasks."""
     tasks = {row.task.lower() for row in rows}
-    manifests = Lineage(workspace.releases).manifests
+    manifests = ReleaseSeries(workspace.releases).manifests
     for manifest in reversed(manifests):
         if any(entry.id in tasks for entry in manifest.tasks):
             yield find_release(workspace, manifest.version)
@@ -161,7 +161,3 @@ def _set_cutoffs(table: ResultTable, given: Sequence[str], models_file: Path | N
         models = [look_up(model, known) for model in system.setup.get("model", [system.base_name])]
         of_models = max(period_end(model.cutoff) for model in models if model) if all(models) else None
         system.cutoff = named or system.cutoff or of_models or by_name.get("")
-
-
-own_runs = workspace_results  # forward
-rows_at = read_result_rows  # forward

@@ -28,8 +28,8 @@ from freshbench.pipeline.evaluate.trials import TrialRunner, run_folder, write_r
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.select import Selection
 from freshbench.pipeline.sandboxes import default_jobs, runtime_of
-from freshbench.release.cutoffs import known_models, look_up
-from freshbench.release.identity import installed_grader
+from freshbench.release.manifest import installed_grader
+from freshbench.release.model_cutoffs import known_models, look_up
 from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
 from freshbench.store.places import require_outside_releases
@@ -69,7 +69,7 @@ def run_agent(options: RunOptions, progress: Progress) -> AgentRun:
     """Each finished step is stored, so a second call with the same options resumes the run."""
     with tempfile.TemporaryDirectory() as scratch:
         selection = options.select(progress)
-        hold_answers = [options.workspace, selection.edition.path, options.snapshots.bundle]
+        hold_answers = [options.workspace, selection.release.path, options.snapshots.bundle]
         inputs = _agent_inputs(options, Path(scratch), [path for path in hold_answers if path])
         agent = configure_agent(options, inputs)
         workspace = Workspace.create(options.workspace)
@@ -153,7 +153,7 @@ def _run_setup(
         "runtime": runtime.name,
         "slice": selection.digest,
     }
-    release = selection.edition
+    release = selection.release
     return RunSetup(
         **identifying,
         release=release.manifest.digest if release.path else None,
@@ -176,7 +176,7 @@ def _selection_of_stored_run(
     for path in sorted(workspace.runs.glob(f"*/{RESULTS}")):
         rows = path.read_bytes()
         dropped = [task for task in selection.left_out if task.id.encode() in rows]
-        original = Selection(selection.edition, sorted([*selection.tasks, *dropped], key=lambda task: task.id))
+        original = Selection(selection.release, sorted([*selection.tasks, *dropped], key=lambda task: task.id))
         if run_folder(workspace, setup_for(original)) == path.parent:
             return original
     return selection
@@ -198,7 +198,7 @@ def _warnings(setup: RunSetup, selection: Selection) -> Iterator[str]:
     if setup.network == "open":
         yield "The network is open, so every success is counted separately as retrieval-assisted."
     if setup.cutoff:
-        dates = [selection.edition.dated(task).change.first_public_at for task in selection.tasks]
+        dates = [selection.release.dated(task).change.first_public_at for task in selection.tasks]
         older = sum(date < setup.cutoff for date in dates)
         if older:
             yield (

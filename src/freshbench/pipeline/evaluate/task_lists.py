@@ -16,11 +16,10 @@ from freshbench.model.status import Status
 from freshbench.model.task import ValidTask
 from freshbench.model.words import some
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.fetch_snapshots import Places
 from freshbench.pipeline.release.select import Selection, select
-from freshbench.release.edition import Release
-from freshbench.release.identity import list_digest
-from freshbench.release.lineage import Lineage
+from freshbench.pipeline.release.snapshots import SnapshotSources
+from freshbench.release.manifest import Release, list_digest
+from freshbench.release.series import ReleaseSeries
 from freshbench.release.slices import DIFFICULTIES
 from freshbench.store import Workspace
 
@@ -34,7 +33,7 @@ class TaskOptions:
     workspace: Path
     slice: str | None = None
     release: str | None = None
-    snapshots: Places = field(default_factory=Places)
+    snapshots: SnapshotSources = field(default_factory=SnapshotSources)
     runtime: str = "auto"
     jobs: int | None = None
 
@@ -52,13 +51,13 @@ class TaskOptions:
 
 def default_list(workspace: Workspace, progress: Progress | None = None) -> Selection | None:
     """The latest release, or else the accepted tasks. None if the workspace has neither."""
-    if Lineage(workspace.releases).manifests or workspace.tasks(Status.ACCEPTED):
+    if ReleaseSeries(workspace.releases).manifests or workspace.tasks(Status.ACCEPTED):
         return select(workspace, None, None, progress)
     return None
 
 
 def describe_list(selection: Selection) -> str:
-    release = selection.edition
+    release = selection.release
     source = f"the release {release.manifest.version}" if release.path else "the workspace's accepted set"
     count, total = len(selection.tasks), len(release.tasks)
     return source if count == total else f"{count} of the {total} tasks of {source}"
@@ -78,7 +77,7 @@ def metadata_of(release: Release, task: ValidTask) -> TaskMetadata:
 
 def task_info_by_id(selection: Selection) -> dict[str, TaskInfo]:
     return {
-        task.id: TaskInfo(**dict(metadata_of(selection.edition, task)), statement=task.candidate.statement)
+        task.id: TaskInfo(**dict(metadata_of(selection.release, task)), statement=task.candidate.statement)
         for task in selection.tasks
     }
 
@@ -130,7 +129,7 @@ class TaskListResolver:
         whole = [Selection(release, release.tasks) for release in self.releases]
         if "slice" not in rows[0].setup:
             names = set(task_list_key(rows[0]))
-            return next((found for found in whole if names & set(dict(found.edition.manifest.named).values())), None)
+            return next((found for found in whole if names & set(dict(found.release.manifest.named).values())), None)
         digest = rows[0].setup["slice"].lower()
         contents = {row.task.lower(): row.known.content or "" for row in rows}.values()
         if not is_digest(digest) or list_digest(contents) == digest:
@@ -154,7 +153,7 @@ class TaskListResolver:
         if self.named_release is not None and self.releases:
             return Selection(self.releases[0], self.releases[0].tasks)
         for found in map(self._remaining_tasks, self.releases):
-            if found.tasks and not tasks.isdisjoint(found.edition.by_id):
+            if found.tasks and not tasks.isdisjoint(found.release.by_id):
                 return found
         if tasks.isdisjoint(self.workspace_tasks):
             return None

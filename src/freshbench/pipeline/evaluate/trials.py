@@ -19,8 +19,8 @@ from freshbench.model.words import some
 from freshbench.pipeline.audit import answer_of
 from freshbench.pipeline.evaluate.task_lists import metadata_of
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.fetch_snapshots import Places, Supplied, supply
 from freshbench.pipeline.release.select import Selection
+from freshbench.pipeline.release.snapshots import RunnableTask, SnapshotSources, fetch_or_rebuild
 from freshbench.pipeline.sandboxes import in_sandboxes
 from freshbench.sandbox import Layers, Runtime
 from freshbench.store import Workspace
@@ -69,16 +69,16 @@ class TrialRunner:
         self._no_new_trials = threading.Event()
         self._stopped = threading.Event()
 
-    def run(self, trials: int, snapshots: Places, jobs: int, *, retry_crashed: bool) -> list[TrialResult]:
+    def run(self, trials: int, snapshots: SnapshotSources, jobs: int, *, retry_crashed: bool) -> list[TrialResult]:
         with self._lock(), self.workspace.sandboxes():
             # Trials that have already run stay in the results, or a user could keep only the best ones.
             trials = max([trials, *(int(path.parent.name) for path in self._started())])
             rows = self._save_results(trials)
             due = [row for row in rows if row.status in ("not_run", "error") or (retry_crashed and row.crashed)]
             unaudited = [row for row in rows if _needs_input_audit(self._folder_of(row))]
-            release = self.selection.edition
+            release = self.selection.release
             needed = [release.by_id[name] for name in dict.fromkeys(row.instance_id for row in (*due, *unaudited))]
-            supplied = supply(self.workspace, release, needed, snapshots, self.runtime, self.progress)
+            supplied = fetch_or_rebuild(self.workspace, release, needed, snapshots, self.runtime, self.progress)
             by_id = {item.task.id: item for item in supplied}
             try:
                 self._audit_inputs(supplied)
@@ -91,7 +91,7 @@ class TrialRunner:
                 results = self._save_results(trials)
         return results
 
-    def _audit_inputs(self, supplied: Sequence[Supplied]) -> None:
+    def _audit_inputs(self, supplied: Sequence[RunnableTask]) -> None:
         """Before any trial starts, search everything that the agent is given for the answer to each task."""
         if not supplied:
             return
@@ -118,7 +118,7 @@ class TrialRunner:
         self.runtime.stop()
         self.agent.agent.stop()
 
-    def _try_trial(self, supplied: Supplied, row: TrialResult, retry_crashed: bool) -> None:
+    def _try_trial(self, supplied: RunnableTask, row: TrialResult, retry_crashed: bool) -> None:
         """An infrastructure error is recorded with the trial, and the next call repeats that trial."""
         if self._no_new_trials.is_set():
             return
@@ -141,7 +141,7 @@ class TrialRunner:
             raise
         self.progress.advance()
 
-    def _run_trial(self, supplied: Supplied, trial: int, folder: Path, retry_crashed: bool) -> None:
+    def _run_trial(self, supplied: RunnableTask, trial: int, folder: Path, retry_crashed: bool) -> None:
         task = supplied.task
         earlier = _stored(folder / ATTEMPT, AgentAttempt)
         if earlier and not (retry_crashed and earlier.crashed) and self._regrade(earlier, supplied, folder):
@@ -154,7 +154,7 @@ class TrialRunner:
         if attempt.no_patch is None:
             write_record(folder / GRADE, self._grade(supplied, patch))
 
-    def _regrade(self, attempt: AgentAttempt, supplied: Supplied, folder: Path) -> bool:
+    def _regrade(self, attempt: AgentAttempt, supplied: RunnableTask, folder: Path) -> bool:
         """Grade the stored diff. Returns False if a masked secret makes it unfit to stand for the agent's own diff."""
         earlier = _stored(folder / GRADE, Grade)
         if attempt.patch_masked and earlier is None:
@@ -166,7 +166,7 @@ class TrialRunner:
         write_record(folder / GRADE, graded)
         return True
 
-    def _grade(self, supplied: Supplied, patch: bytes) -> Grade:
+    def _grade(self, supplied: RunnableTask, patch: bytes) -> Grade:
         graded = grade(supplied.task, patch.decode(errors="surrogateescape"), self.setup.system, self.runtime)
         mask = self.agent.masks.text
         if graded.status == "error":
@@ -184,7 +184,7 @@ class TrialRunner:
 
     def _save_results(self, trials: int) -> list[TrialResult]:
         """Write a row for every trial, finished or not, so that an interrupted run cannot pass for a complete one."""
-        metadata = {task.id: dict(metadata_of(self.selection.edition, task)) for task in self.selection.tasks}
+        metadata = {task.id: dict(metadata_of(self.selection.release, task)) for task in self.selection.tasks}
         results = []
         for trial in range(1, trials + 1):
             for task_id in metadata:

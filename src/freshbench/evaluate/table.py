@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.evaluate.result_table import tabulate
