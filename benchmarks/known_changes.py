@@ -10,6 +10,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 
+from freshbench.model.task import ValidTask
 from freshbench.store import Workspace
 
 
@@ -18,7 +19,7 @@ def main(listing: str, *workspaces: str) -> None:
     totals: Counter[str] = Counter()
     for row in map(json.loads, Path(listing).read_text(encoding="utf-8").splitlines()):
         task = tasks.get(row["fix_commit"])
-        if task is None or task.validation is None:
+        if not isinstance(task, ValidTask):
             found, detail = "not valid", task.reason if task else "not built"
         else:
             ours, theirs = set(task.validation.fail_to_pass), set(row["fail_to_pass"] or ())
