@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.git.history import existed_before, _reachable
