@@ -18,18 +18,8 @@ Shallow clones are refused, replace refs and grafts are ignored, and nothing rea
 its own `Linker`; nothing else is shared between threads.
 """
 
-from typing import Any
-
-from freshbench.git import Repository
 from freshbench.mine.history import MINE_VERSION, MinedHistory, MiningRequest, mine_history, refs_digest
 from freshbench.mine.issues.linker import Linker
 from freshbench.mine.tasks import link_issues
-from freshbench.model.task import Task
 
 __all__ = ["MINE_VERSION", "Linker", "MinedHistory", "MiningRequest", "link_issues", "mine_history", "refs_digest"]
-
-
-def mine(repo: Repository, *, salt: str, **options: Any) -> list[Task]:  # SCAFFOLD
-    request = MiningRequest(**options)
-    linker = Linker([], name=request.name, since=request.window.start)
-    return link_issues(repo, mine_history(repo, request), linker, salt)
