@@ -16,7 +16,7 @@ from freshbench.evaluate.reading.files import read_results
 from freshbench.formats.swebench_tasks import task_rows
 from freshbench.formats.text import decode, read_text
 from freshbench.grade.predictions import read_predictions
-from freshbench.mine.tracker.files import IssueFile
+from freshbench.mine.issues.files import IssueFile
 from freshbench.model.errors import InputError
 from freshbench.store.toml import read_toml
 from freshbench.trajectory.records import read_records

@@ -10,7 +10,8 @@ from typing import NamedTuple, Protocol, cast
 from freshbench.ecosystems import ecosystem_named, ecosystem_of
 from freshbench.formats.diffs import blocks
 from freshbench.formats.fix_lines import FixCode
-from freshbench.git import Entry, Repository
+from freshbench.git import Repository
+from freshbench.git.repository import TreeEntry
 from freshbench.model.change import Candidate, Change
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.statement import Need
@@ -53,7 +54,7 @@ class InterfaceAnalysis(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ChangedFile:
+class FileVersions:
     path: str
     is_new: bool
     before: str
@@ -78,14 +79,14 @@ class ChangeTrees:
         self.source = [self.file(path) for path in candidate.source_files]
         self.tests = [self.file(path) for path in candidate.test_files]
 
-    def file(self, path: str) -> ChangedFile:
+    def file(self, path: str) -> FileVersions:
         before = self._text(self._base.get(path))
         after = self._text(self.fix_entries.get(path))
         added, removed = self._added[path], self._removed[path]
         if before != after and not (added or removed):  # The file is not UTF-8, so its patch is binary.
             old_lines = set(before.split("\n"))
             added = [line for line in after.split("\n") if line not in old_lines]
-        return ChangedFile(path, path not in self._base, before, after, tuple(added), tuple(removed))
+        return FileVersions(path, path not in self._base, before, after, tuple(added), tuple(removed))
 
     def base_has_word(self, word: str) -> bool:
         """Whether any file or path of the base commit has this whole word."""
@@ -107,7 +108,7 @@ class ChangeTrees:
     def _base_text_without_spaces(self) -> bytes:
         return self._base_text.translate(None, _SPACE)
 
-    def _text(self, entry: Entry | None) -> str:
+    def _text(self, entry: TreeEntry | None) -> str:
         """Empty for a missing or binary file."""
         if entry is None:
             return ""

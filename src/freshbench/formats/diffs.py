@@ -146,6 +146,3 @@ def _path(name: bytes, prefix: bytes = rb"^[^/]*/?") -> str:
 def _unescaped(escape: re.Match[bytes]) -> bytes:
     code = escape[1]
     return bytes([int(code, 8) if len(code) == 3 else _ESCAPED.get(code[0], code[0])])
-
-
-Line = DiffLine  # forward

@@ -15,7 +15,7 @@ from freshbench.formats.references import IsTestData, data_used_by
 from freshbench.git import Repository
 from freshbench.git.history import Commit
 from freshbench.mine import messages
-from freshbench.mine.roles import is_changelog
+from freshbench.mine.file_roles import is_changelog
 from freshbench.mine.split import FilePatch
 from freshbench.model.change import Candidate, Change
 from freshbench.model.dates import show

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 
 from freshbench.ecosystems.interface import ChangeTrees, InterfaceAnalysis
 from freshbench.ecosystems.python.interface_literals import needed_calls, needed_errors, needed_literals
-from freshbench.ecosystems.python.interface_syntax import Definition, PythonChange, PythonFile, definitions, last_name
+from freshbench.ecosystems.python.interface_syntax import Definition, ParsedFile, PythonChange, definitions, last_name
 from freshbench.ecosystems.python.interface_tests import HiddenTests
 from freshbench.formats.fix_lines import FixCode
 from freshbench.model.statement import Need
@@ -187,7 +187,7 @@ def _new_parameters(
         yield Need(kind="parameter", text=path, words=(after.name, *used), line=line)
 
 
-def _dynamic_names(file: PythonFile, hidden: HiddenTests, trees: ChangeTrees, explained: set[str]) -> Iterator[Need]:
+def _dynamic_names(file: ParsedFile, hidden: HiddenTests, trees: ChangeTrees, explained: set[str]) -> Iterator[Need]:
     """Names that have no plain definition: set with `setattr`, taken from `**kwargs`, or written in C."""
     used = {node.attr for node in hidden.nodes if isinstance(node, ast.Attribute)} | hidden.keywords
     used |= {part for path in hidden.paths for part in path.split(".")}

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from difflib import SequenceMatcher
 
 from freshbench.ecosystems.python.interface_syntax import (
+    ParsedFile,
     PythonChange,
-    PythonFile,
     fixed_parts,
     last_name,
     pieces_of,
@@ -92,7 +92,7 @@ def needed_calls(change: PythonChange, hidden: HiddenTests) -> Iterator[Need]:
     yield from (Need(kind="call", text=name, words=(name,)) for name in sorted(targets & edited - {""}))
 
 
-def _strings(file: PythonFile, *, new: bool) -> list[tuple[str, str]]:
+def _strings(file: ParsedFile, *, new: bool) -> list[tuple[str, str]]:
     """Each string with the class that holds it. A value that one class knows may still be new to another class."""
     if file.is_python:
         parts = (file.new if new else file.old).tree.body

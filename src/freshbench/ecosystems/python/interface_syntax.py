@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, cast
 
-from freshbench.ecosystems.interface import ChangedFile, ChangeTrees
+from freshbench.ecosystems.interface import ChangeTrees, FileVersions
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
 _MOST_REPAIRS = 200
@@ -36,7 +36,7 @@ class ParsedModule(NamedTuple):
 
 
 @dataclass(frozen=True)
-class PythonFile(ChangedFile):
+class ParsedFile(FileVersions):
     """A changed file with its syntax trees. The trees are empty for a file in another language."""
 
     @property
@@ -82,11 +82,11 @@ class PythonFile(ChangedFile):
 class PythonChange:
     def __init__(self, trees: ChangeTrees) -> None:
         self.trees = trees
-        self.source = [PythonFile(**vars(file)) for file in trees.source]
-        self.tests = [PythonFile(**vars(file)) for file in trees.tests]
+        self.source = [ParsedFile(**vars(file)) for file in trees.source]
+        self.tests = [ParsedFile(**vars(file)) for file in trees.tests]
 
-    def file(self, path: str) -> PythonFile:
-        return PythonFile(**vars(self.trees.file(path)))
+    def file(self, path: str) -> ParsedFile:
+        return ParsedFile(**vars(self.trees.file(path)))
 
     def module_name(self, path: str) -> str:
         """The name by which a file is imported."""

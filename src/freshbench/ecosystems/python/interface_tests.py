@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from freshbench.ecosystems.python.interface_syntax import (
     Function,
+    ParsedFile,
     PythonChange,
-    PythonFile,
     assigned_names,
     dotted,
     last_name,
@@ -83,7 +83,7 @@ class HiddenTests:
         yield from (path for node in self.nodes for _, path in _imported(node))
 
 
-def _holds_tests(file: PythonFile) -> bool:
+def _holds_tests(file: ParsedFile) -> bool:
     """A Python file with neither a definition nor an import is a test's input."""
     return file.is_python and any(
         isinstance(n, Function | ast.Import | ast.ImportFrom) for n in ast.walk(file.new.tree)
@@ -101,7 +101,7 @@ def _imported(node: ast.AST) -> Iterator[tuple[str, str]]:
             yield alias.asname or alias.name, f"{node.module}.{alias.name}" if node.module else alias.name
 
 
-def _reachable(files: Iterable[PythonFile], tests: set[str]) -> Iterator[ast.AST]:
+def _reachable(files: Iterable[ParsedFile], tests: set[str]) -> Iterator[ast.AST]:
     """The tests, the helpers and fixtures that they name, and what runs when their files are imported."""
     defined: dict[str, list[ast.AST]] = defaultdict(list)
     pending: list[ast.AST] = []

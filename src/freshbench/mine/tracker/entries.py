@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from freshbench.formats.rows import FileRow, RowFormat, column_key, parse_rows, quoted
-from freshbench.mine.tracker.columns import BODY, CREATED, ID, NUMBER, SHAPE, TITLE, URL, Entry
+from freshbench.mine.issues.file_fields import BODY, CREATED, ID, NUMBER, SHAPE, TITLE, URL, IssueRow
 from freshbench.model.errors import InputError
 
 _WRAPPERS = {"issues", "items", "pullrequests", "mergerequests", "nodes", "edges", "node", "values", "results"}
@@ -16,7 +16,7 @@ _MARKUP = re.compile(r"[\s\ufeff]*<(?:!doctype|html|\?xml)", re.IGNORECASE)
 
 
 class Entries(NamedTuple):
-    entries: list[Entry]
+    entries: list[IssueRow]
     total: int = 0
     """How many entries the tracker has in all, if the file says so."""
     goes_on: bool = False
@@ -70,7 +70,7 @@ def _issues_in(value: Any) -> Iterator[Any]:
     yield from _issues_in(inside) if inside else [value]
 
 
-def _entry(row: FileRow) -> Entry:
+def _entry(row: FileRow) -> IssueRow:
     cells = list(zip(row.names, row.values, strict=True))
     item = dict(cells)
     error = item.get("message") or item.get("errors") or item.get("errorMessages")
@@ -79,4 +79,4 @@ def _entry(row: FileRow) -> Entry:
         raise InputError(cause, "Export the issues again.")
     if isinstance(item.get("fields"), dict):  # Jira keeps everything but the key there.
         cells += item["fields"].items()
-    return Entry.of(row.place, cells)
+    return IssueRow.of(row.place, cells)
