@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from freshbench.git.source import open_source
+from freshbench.git.mirror import open_mirror
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import TESTBED
@@ -58,7 +58,7 @@ class Project:
             self.add(name, f"{month:02}-10")
 
     def built(self):
-        source = open_source(str(self.repo.path), self.workspace.repos)
+        source = open_mirror(str(self.repo.path), self.workspace.repos)
         window, mirror = Window(start=CUTOFF), source.repo.git_dir.name
         self.workspace.save_build(Build(repo=self.name, mirror=mirror, root=self.start, tip=source.tip, window=window))
         return list(self.tasks.values())

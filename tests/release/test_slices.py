@@ -12,7 +12,7 @@ from freshbench.host.shipped import shipped
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError
 from freshbench.model.freshness import Gate
-from freshbench.model.tracker import Missing, Ref
+from freshbench.model.tracker import IssueRef, UnreadIssue
 from freshbench.pipeline.release.slice import make_slice
 from freshbench.release import publish
 from freshbench.release.draft import PublishOptions, draft_release
@@ -61,7 +61,7 @@ def test_no_task_is_older_than_the_cutoff_and_none_newer_is_missing(seconds):
 
 
 def test_an_unread_issue_that_is_known_to_be_older_keeps_a_published_task_out(workspace):
-    unread = Missing(ref=Ref(key="6"), why="", for_good=False, opened_by=period_end("2026-01"))
+    unread = UnreadIssue(ref=IssueRef(key="6"), why="", for_good=False, opened_by=period_end("2026-01"))
     tasks = [with_part(dated("a", "2026-03-01"), "tracking", unread=(unread,)), dated("b", "2026-03-02")]
     publish(tasks, "v1", workspace.releases)
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 from freshbench.formats.diffs import DiffLine, hunk_lines
 from freshbench.git import GitError, Repository
 from freshbench.git.history import resolve
-from freshbench.git.source import empty_mirror
+from freshbench.git.mirror import empty_mirror
 from freshbench.model.snapshot import TESTBED
 from freshbench.model.task import CandidateTask, Task, ValidTask
 from freshbench.release.bundle import extract_layers

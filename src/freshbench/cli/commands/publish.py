@@ -123,6 +123,3 @@ def _holdout_lines(release: PublishResult) -> Iterator[str]:
             "Later tasks of the same repositories would leak this holdout, so they will wait until it is revealed. "
             f"Run `freshbench reveal {release.version} --out DIR` before the release that should include them."
         )
-
-
-published = publish_summary  # forward

@@ -6,7 +6,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from freshbench.git import Repository
-from freshbench.git.source import locate, open_source
+from freshbench.git.mirror import locate, open_mirror
 from freshbench.host.leftovers import scratch_in
 from freshbench.model.audit import Finding, NotChecked
 from freshbench.model.errors import InputError
@@ -104,7 +104,7 @@ def check_holdouts(
         yield from named_in_manifest(public.manifest, holdout)
         with TemporaryDirectory() as scratch:
             # Only clones on this machine are read, because a check without --deep uses no network.
-            local = [open_source(name, Path(scratch)).repo for name in sources.repos if isinstance(locate(name), Path)]
+            local = [open_mirror(name, Path(scratch)).repo for name in sources.repos if isinstance(locate(name), Path)]
             found = list(_leaks(public, holdout, [*mirrors, *local], {}))
             if any(isinstance(item, NotChecked) for item in found):
                 folders = [workspace.layers for workspace in workspaces]

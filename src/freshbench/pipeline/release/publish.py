@@ -180,7 +180,3 @@ def _require_snapshots(workspace: Workspace, tasks: Sequence[ValidTask]) -> None
             f"A layer of the snapshot of {some(lacking)} is missing or damaged, so nothing was published.",
             "Run `freshbench build` again, which rebuilds the layer.",
         )
-
-
-settle = records_to_publish  # forward
-publish_settled = publish_records  # forward

@@ -100,7 +100,3 @@ def _tasks_fit_for(
             "`freshbench report` shows each task's pass rate. Trials with an open network or an exposure do not count.",
         )
     return found
-
-
-described = describe_slice  # forward
-filters_of = slice_filters  # forward

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from freshbench.git import Repository
-from freshbench.git.source import open_source
+from freshbench.git.mirror import open_mirror
 from freshbench.grade import VERDICT_VERSION, bed_of, grader_digest, limits_of
 from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError, Rejection
 from freshbench.model.release import Revalidation
@@ -205,7 +205,7 @@ def _rebuild(
 ) -> Iterator[RunnableTask]:
     if not tasks:
         return
-    clones = [open_source(source, workspace.repos).repo for source in sources.repos]
+    clones = [open_mirror(source, workspace.repos).repo for source in sources.repos]
     clones += [Repository(workspace.mirror(build)) for build in workspace.builds()]
     repos = [_find_clone(workspace, release, task, clones) for task in tasks]
     progress.doing("Rebuilding snapshots from their lock files", len(tasks))
@@ -261,7 +261,7 @@ def _find_clone(workspace: Workspace, release: Release, task: ValidTask, clones:
     address = release.manifest.sources.get(task.repo, "")
     if address.startswith("https://"):
         try:
-            clones.append(open_source(address, workspace.repos).repo)
+            clones.append(open_mirror(address, workspace.repos).repo)
         except FreshbenchError as error:
             cause += f" {error.cause}"
         else:

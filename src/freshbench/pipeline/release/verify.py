@@ -175,6 +175,3 @@ def _recheck_items(task: RunnableTask, result: Recheck) -> Iterator[Finding | No
         yield leak.model_copy(update={"location": f"{result.id}: {leak.location}"})
     for gap in result.audit.not_checked:
         yield gap.model_copy(update={"location": f"{result.id}: {gap.location}"})
-
-
-Depth = DeepCheck  # forward

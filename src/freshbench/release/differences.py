@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.release.diff import diff_releases as differences

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.release.integrity import require_fit

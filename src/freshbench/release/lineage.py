@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.release.series import ReleaseSeries as Lineage
