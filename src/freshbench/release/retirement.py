@@ -36,14 +36,6 @@ class Reassessment(NamedTuple):
     retirements: dict[str, PendingRetirement]
     """For the tasks that are now known to be broken or leaked."""
 
-    @property
-    def edition(self) -> Release:  # SCAFFOLD
-        return self.release
-
-    @property
-    def notices(self) -> dict[str, PendingRetirement]:  # SCAFFOLD
-        return self.retirements
-
 
 def reassess(workspace: Workspace, release: Release) -> Reassessment:
     """Judges the published records against the workspace's evidence, even for tasks that it no longer builds."""
