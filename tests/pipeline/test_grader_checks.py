@@ -90,7 +90,9 @@ def test_a_weak_task_is_held_with_its_survivors_until_it_is_approved(desk):
     assert all(text in shown for text in ("weak.py: 3", "+    if amount >= 100:"))
     desk.run("review", desk.weak, "--approve")
     ids, card = desk.published("approved")
-    assert all(text in card for text in ("1 approved below the threshold", "1 resolved once narrow tests were dropped"))
+    assert all(
+        text in card for text in ("1 approved below the threshold", "1 resolved once over-specific tests were dropped")
+    )
     scores = {task["id"]: task["sensitivity"] for task in desk.json("list")}
     table = pq.read_table(desk.folder / ".freshbench/releases/approved/data/test.parquet")
     assert table["sensitivity"].to_pylist() == [scores[task_id] for task_id in ids]

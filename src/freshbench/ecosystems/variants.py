@@ -14,8 +14,9 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from freshbench.formats.diffs import hunks
-from freshbench.git import Entry, Repository
+from freshbench.git import Repository
 from freshbench.git.diffs import file_patches
+from freshbench.git.repository import TreeEntry
 from freshbench.model.change import Candidate, Change
 from freshbench.model.grader_checks import HUNK_LEFT_OUT, Rewrite
 
@@ -171,11 +172,11 @@ class Reference:
     variants: Variants | None = None
 
     @cached_property
-    def base_entries(self) -> dict[str, Entry]:
+    def base_entries(self) -> dict[str, TreeEntry]:
         return {entry.path: entry for entry in self.repo.entries(self.change.base_commit)}
 
     @cached_property
-    def fix_entries(self) -> dict[str, Entry]:
+    def fix_entries(self) -> dict[str, TreeEntry]:
         return {entry.path: entry for entry in self.repo.entries(self.change.fix_commit)}
 
     def read_base(self, path: str) -> bytes:
