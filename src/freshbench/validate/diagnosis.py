@@ -23,7 +23,7 @@ HANG_SECONDS = 5
 NOT_HIDDEN = "it is not in a test file, so a submission could edit it"
 
 
-class Diagnosis(Protocol):
+class FailureDiagnosis(Protocol):
     first_base: TestRun
     """The first run at base, with the hidden tests."""
 

@@ -10,7 +10,7 @@ from freshbench.model.status import Reason
 from freshbench.model.validation import Validation
 from freshbench.model.words import some
 from freshbench.validate.control_tests import with_control_tests
-from freshbench.validate.diagnosis import Diagnosis, PerTestDiagnosis, WholeSuiteDiagnosis
+from freshbench.validate.diagnosis import FailureDiagnosis, PerTestDiagnosis, WholeSuiteDiagnosis
 from freshbench.validate.flakiness import condition_dependent_tests
 from freshbench.validate.plan import survey_suite
 from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, ValidationRuns
@@ -24,7 +24,7 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation:
     runs = ValidationRuns(bed)
     reference = Reference(repo, change, bed.candidate)
     survey, plan, scope = survey_suite(runs, reference)
-    diagnosis: Diagnosis
+    diagnosis: FailureDiagnosis
     if bed.can(Capability.SELECT_TESTS):
         diagnosis = PerTestDiagnosis(runs, plan, survey, bed.runner.edited_tests(reference))
     else:
