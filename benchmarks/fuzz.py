@@ -22,13 +22,13 @@ with atheris.instrument_imports(include=["freshbench", "junit"]):
     from junit import results_in
 
     from freshbench.evaluate.agents.secret_masks import SecretMasks, secrets_in, secrets_of_file
-    from freshbench.evaluate.reading.files import read_results
     from freshbench.evaluate.report.summary import report_of
+    from freshbench.evaluate.result_files import read_results
     from freshbench.evaluate.result_table import tabulate
     from freshbench.formats import diffs as patches
     from freshbench.formats.answer import Answer
     from freshbench.grade.predictions import read_predictions
-    from freshbench.mine.tracker.files import IssueFile
+    from freshbench.mine.issues.files import IssueFile
     from freshbench.model import dates
     from freshbench.model.decision import Decision
     from freshbench.model.errors import InputError
@@ -115,7 +115,7 @@ PARSERS = {
     "decisions": (edit_decisions, [DECISIONS, 'decisions = [{ commit = "abcdef1", verdict = "reject" }]']),
     "predictions": (read_predictions, [{"instance_id": "t", "model_patch": PATCH}, {"t": {"model_patch": None}}]),
     "issues": (
-        lambda path: IssueFile(path, name="a/b").harvest(None).model_dump_json(),
+        lambda path: IssueFile(path, name="a/b").fetch(None).model_dump_json(),
         [
             [ISSUE],
             ISSUE | PULL,

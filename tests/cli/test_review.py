@@ -51,7 +51,7 @@ def desk(built):
 def test_a_thin_task_is_held_with_its_evidence_and_not_published(desk):
     [held] = desk.json("review")
     assert (held["fix_commit"], held["reason"]) == (desk.thin, "thin_statement")
-    assert all(text in desk.run("review", "--list").stdout for text in ("telling words", "test_negative_width"))
+    assert all(text in desk.run("review", "--list").stdout for text in ("distinct keywords", "test_negative_width"))
     good = desk.task(desk.good)
     assert "- `pkg.pad.pad(text, width)`: a new function" in good["problem_statement"]
     assert desk.published("held")[0] == [good["id"]]
@@ -64,7 +64,7 @@ def test_decisions_survive_a_rebuild_and_the_card_counts_an_approval(desk):
     assert 'Too "easy"\\' in desk.run("show", desk.good).stdout
     ids, card = desk.published("approved")
     assert ids == [desk.task(desk.thin)["id"]]
-    assert "1 approved despite a doubt" in card
+    assert "1 approved after review" in card
     desk.run("review", desk.thin, desk.good, "--reset")
     assert [desk.fate(desk.thin), desk.fate(desk.good)] == [("held", "thin_statement"), ("accepted", None)]
 

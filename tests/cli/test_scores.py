@@ -58,7 +58,7 @@ def run_rows(workspace, slice_name=None, trials=1):
     chosen = select(workspace, slice_name, None)
     setup = {"system": "a", "slice": chosen.digest, "run": digest_of("run"), "resolved": True}
     return [
-        {**setup, **dict(metadata_of(chosen.edition, task)), "instance_id": task.id, "trial": trial}
+        {**setup, **dict(metadata_of(chosen.release, task)), "instance_id": task.id, "trial": trial}
         for task in chosen.tasks
         for trial in range(1, trials + 1)
     ]

@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.evaluate.reading.files import read_results, read_tasks
 from freshbench.evaluate.report.summary import report_of
 from freshbench.evaluate.result_columns import COLUMNS
+from freshbench.evaluate.result_files import read_results, read_tasks
 from freshbench.evaluate.result_rows import TaskInfo
 from freshbench.evaluate.result_table import tabulate
 from freshbench.model.errors import InputError

@@ -11,15 +11,15 @@ import zstandard
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from freshbench.audit.reading.containers import decompressed
-from freshbench.evaluate.reading.files import read_results
+from freshbench.audit.archives import decompressed
+from freshbench.evaluate.result_files import read_results
 from freshbench.formats.swebench_tasks import task_rows
 from freshbench.formats.text import decode, read_text
 from freshbench.grade.predictions import read_predictions
 from freshbench.mine.issues.files import IssueFile
 from freshbench.model.errors import InputError
 from freshbench.store.toml import read_toml
-from freshbench.trajectory.records import read_records
+from freshbench.trajectory.json_records import read_records
 from support.corpora import ROW, lines, written
 
 COMPRESSORS = {"gz": gzip.compress, "zst": zstandard.compress, "bz2": bz2.compress, "xz": lzma.compress}
@@ -48,7 +48,7 @@ def test_short_western_files_come_out_right(tmp_path, word, encoding):
     assert row.system == word
     assert read_toml(saved("settings.toml", f'name = "{word}"'), 1, "") == {"name": word}
     issues = IssueFile(saved("issues.csv", f"number,title,created_at\r\n7,{word},2026-01-02\r\n"), name="a/b")
-    assert word in issues.harvest(None).issues[0].model_dump_json()
+    assert word in issues.fetch(None).issues[0].model_dump_json()
 
 
 @pytest.mark.parametrize(

@@ -111,7 +111,7 @@ def test_a_status_is_not_trusted_over_the_report(workspace, stored):
     with pytest.raises(InputError, match="audit of another snapshot"):
         require_fit([stored.updated(audit=clean.model_copy(update={"digest": "0" * 64}))])
     leaky = plant(workspace, stored)
-    with pytest.raises(InputError, match="a finding in its audit"):
+    with pytest.raises(InputError, match="rejected as leak"):
         require_fit([leaky.updated(audit=audit_task(workspace, leaky))])
 
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 import psutil
 import pytest
 
-from freshbench.git.source import open_source
+from freshbench.git.mirror import open_mirror
 from freshbench.host.leftovers import partial_in, sweep
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, Rejection
@@ -91,9 +91,9 @@ def test_what_a_living_process_is_writing_is_not_swept(tmp_path):
 
 def test_the_locks_of_a_killed_git_do_not_stop_the_next(tmp_path):
     start(tmp_path / "lib")
-    mirror = open_source(str(tmp_path / "lib"), tmp_path / "mirrors").repo.git_dir
+    mirror = open_mirror(str(tmp_path / "lib"), tmp_path / "mirrors").repo.git_dir
     (mirror / "config.lock").touch()
-    assert open_source(str(tmp_path / "lib"), tmp_path / "mirrors").tip
+    assert open_mirror(str(tmp_path / "lib"), tmp_path / "mirrors").tip
 
 
 class Relay:

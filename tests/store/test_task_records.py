@@ -5,13 +5,13 @@ import pytest
 from freshbench.model.audit import NotChecked
 from freshbench.model.dates import Window, period_end
 from freshbench.model.decision import Decision
-from freshbench.model.tracker import Missing, Ref
+from freshbench.model.tracker import IssueRef, UnreadIssue
 from freshbench.store import Build
 from freshbench.store.files import write_record
 from support.corpora import NEW, lines, screened, written
 from support.records import CUTOFF, dated, with_part
 
-OLD_ISSUE = Missing(ref=Ref(key="6"), why="", for_good=False, opened_by=period_end("2025-06"))
+OLD_ISSUE = UnreadIssue(ref=IssueRef(key="6"), why="", for_good=False, opened_by=period_end("2025-06"))
 GAP = NotChecked(location="data.7z", reason="it is in 7z")
 
 

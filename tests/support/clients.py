@@ -10,7 +10,7 @@ import uuid
 from uv import find_uv_bin
 
 from freshbench.model.record import digest_of
-from freshbench.seal import conda
+from freshbench.ecosystems import toolchain
 from freshbench.store import cache_folder
 from freshbench.store.files import locked
 from support.agents import model_server
@@ -38,7 +38,7 @@ def install():
         index = {"UV_DEFAULT_INDEX": os.environ["PIP_INDEX_URL"]} if "PIP_INDEX_URL" in os.environ else {}
         uv, venv = find_uv_bin(), FOLDER / "venv"
         for command in (
-            [sys.executable, "-m", conda.__name__, FOLDER / "tools", subdir, "python 3.12.*", "docker-compose >=2"],
+            [sys.executable, "-m", toolchain.__name__, FOLDER / "tools", subdir, "python 3.12.*", "docker-compose >=2"],
             [uv, "venv", "-q", "--python", FOLDER / "tools/bin/python3.12", venv],
             [uv, "pip", "install", "-q", "--python", venv, "--exclude-newer", AS_OF, *PINS],
         ):

@@ -31,6 +31,7 @@ def mined(id="t1", *, repo="acme/widgets", cutoff=CUTOFF, **fields):
         "subject": "Round prices",
         "landed_at": LANDED,
         "first_public_at": LANDED,
+        "solution_public_at": fields.get("first_public_at", LANDED),
         "dated_by": "author date",
     }
     candidate = {

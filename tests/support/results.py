@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from scipy.special import expit
 
-from freshbench.evaluate.reading.files import read_results
 from freshbench.evaluate.report.summary import report_of
+from freshbench.evaluate.result_files import read_results
 from freshbench.evaluate.result_table import tabulate
 
 

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from freshbench.model.errors import InputError
-from freshbench.trajectory import audit_trajectories, records
+from freshbench.trajectory import audit_trajectories, json_records
 
 CALL = {"type": "tool_use", "name": "Bash", "input": {"command": "git reflog # é"}}
 LINE = json.dumps({"type": "assistant", "sessionId": "s", "message": {"content": [CALL]}}, ensure_ascii=False)
@@ -106,7 +106,7 @@ def test_many_files_that_are_no_logs_take_one_entry_for_each_ending(logs):
     ids=range(3),
 )
 def test_reading_stops_at_a_limit(logs, monkeypatch, limit, rest):
-    monkeypatch.setattr(records, limit, 1)
+    monkeypatch.setattr(json_records, limit, 1)
     (logs.folder / "s.jsonl.gz").write_bytes(gzip.compress(f"{LINE}\n{rest}\n{LINE}".encode()))
     audit = logs.audit()
     assert len(audit.findings) == 1

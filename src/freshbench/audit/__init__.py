@@ -6,6 +6,5 @@ which tests a sandbox's network policy.
 """
 
 from freshbench.audit.targets import AUDIT_VERSION, Additions, audit_folder, audit_image, audit_stack, read_additions
-from freshbench.formats.answer import Answer  # forward  # noqa: F401
 
 __all__ = ["AUDIT_VERSION", "Additions", "audit_folder", "audit_image", "audit_stack", "read_additions"]

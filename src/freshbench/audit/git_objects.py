@@ -20,8 +20,8 @@ from typing import IO
 
 import numpy as np
 
+from freshbench.audit.archives import Part, StreamSlice, Unreadable
 from freshbench.audit.fingerprints import Hashes
-from freshbench.audit.reading.containers import Part, StreamSlice, Unreadable
 from freshbench.model.errors import InfrastructureError
 
 MAX_OBJECT_BYTES = 256 << 20

@@ -11,9 +11,9 @@ from typing import IO, Any
 
 from docker.errors import NotFound
 
+from freshbench.audit.archives import DAMAGE
 from freshbench.audit.index import IndexOrigin, LineIndex
 from freshbench.audit.index_cache import IndexCache
-from freshbench.audit.reading.containers import DAMAGE
 from freshbench.model.errors import InputError
 from freshbench.sandbox.docker.engine import connect, engine_errors
 

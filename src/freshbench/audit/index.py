@@ -38,7 +38,7 @@ _COMMANDS = {
     **{name: f"{name} -dc" for name in ("gzip", "bzip2", "xz", "lzma", "zstd")},
 }
 
-INDEX_FORMAT = 5
+INDEX_FORMAT = 6
 """Increase this when the same input would give a different index."""
 MAX_DOCUMENTS = 2_000_000
 BLOB_DIGITS = 16

@@ -10,9 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, NamedTuple
 
+from freshbench.audit.archives import DAMAGE, HEAD, Part, decompressed, tar_parts
 from freshbench.audit.index import INDEX_FORMAT, IndexOrigin, LineIndex, LineIndexWriter
 from freshbench.audit.indexer import Indexer
-from freshbench.audit.reading.containers import DAMAGE, HEAD, Part, decompressed, tar_parts
 from freshbench.host.leftovers import scratch_in
 from freshbench.model.record import digest_of
 from freshbench.store.files import locked

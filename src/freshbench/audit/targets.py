@@ -9,13 +9,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from shlex import quote
 
+from freshbench.audit.archives import tar_parts
 from freshbench.audit.git_objects import external_object_stores
 from freshbench.audit.images import index_engine_image, index_saved_image
 from freshbench.audit.index import IndexOrigin, LineIndex
 from freshbench.audit.index_cache import IndexCache, open_cache
 from freshbench.audit.indexer import folder_files, object_store_files
 from freshbench.audit.lookup_keys import lookup_keys_in_settings
-from freshbench.audit.reading.containers import tar_parts
 from freshbench.audit.search import SearchResult, search, search_additions
 from freshbench.formats.answer import Answer
 from freshbench.model.audit import Audit, Finding, NotChecked
@@ -23,7 +23,7 @@ from freshbench.model.errors import FreshbenchError, InfrastructureError, InputE
 from freshbench.model.snapshot import Base, Stack
 from freshbench.sandbox import Layers
 
-AUDIT_VERSION = 2
+AUDIT_VERSION = 3
 """Increase this when the same input could give different findings."""
 MAX_LISTED = 1000
 

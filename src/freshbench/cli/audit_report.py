@@ -44,7 +44,7 @@ def as_text(audit: Audit) -> str:
     lines += [_one_line(f"not checked: {gap.location}: {gap.reason}") for gap in audit.not_checked[:MAX_SHOWN]]
     if max(len(audit.findings), len(audit.not_checked)) > MAX_SHOWN:
         lines.append(f"Only the first {MAX_SHOWN} are shown. --json and --html have them all.")
-    return "\n".join([*lines, f"{audit.subject}: {_summary(audit)}"])
+    return "\n".join([*lines, f"{audit.subject}: {audit_summary(audit)}"])
 
 
 def as_html(audit: Audit) -> str:
@@ -58,10 +58,10 @@ def as_html(audit: Audit) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    return templates.get_template("audit.html").render(audit=audit, summary=_summary(audit), heading=_heading)
+    return templates.get_template("audit.html").render(audit=audit, summary=audit_summary(audit), heading=_heading)
 
 
-def _summary(audit: Audit) -> str:
+def audit_summary(audit: Audit) -> str:
     sentences = [f"Findings: {len(audit.findings)}." if audit.findings else "No finding."]
     if audit.not_checked:
         sentences.append(f"Not checked: {len(audit.not_checked)}, so this does not show it to be clean.")

@@ -5,7 +5,7 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from freshbench.cli.audit_report import _summary as audit_summary
+from freshbench.cli.audit_report import audit_summary
 from freshbench.cli.overlap_report import side_by_side
 from freshbench.cli.proof import proof_rows, survivors
 from freshbench.formats.terminal import columns

@@ -113,3 +113,18 @@ def one_of(given: str, flag: str, *names: str) -> str:
     if name not in names:
         raise typer.BadParameter(f"{given!r} is not {', '.join(names[:-1])} or {names[-1]}.", param_hint=flag)
     return name
+
+
+Network = Annotated[
+    str,
+    typer.Option(
+        metavar="none|allowlist|open",
+        help="What the sandbox may connect to. With open, results are marked as retrieval-assisted.",
+    ),
+]
+Allow = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="HOST[:PORT]", help="Add a host to the allowlist, by default on ports 80 and 443. Repeatable."
+    ),
+]

@@ -13,13 +13,14 @@ from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.toolchain import Toolchain
 from freshbench.ecosystems.variants import Variants
 from freshbench.formats.text import decode
-from freshbench.git import Entry, Repository
+from freshbench.git import Repository
+from freshbench.git.repository import TreeEntry
 from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Recipe
 from freshbench.model.snapshot import PROJECT, Environment, Layer, Stack, TestCommand
 from freshbench.sandbox import Archive
 
-LayoutFinder = Callable[[Sequence[Entry]], Layout]
+LayoutFinder = Callable[[Sequence[TreeEntry]], Layout]
 """Takes the files of one or more trees, and returns which paths belong to the tests."""
 
 
@@ -37,7 +38,7 @@ class CommitTree:
         self.layout = layout
 
     @cached_property
-    def entries(self) -> Sequence[Entry]:
+    def entries(self) -> Sequence[TreeEntry]:
         return self.repo.entries(self.commit)
 
     @cached_property

@@ -61,10 +61,3 @@ def read_text(path: Path, limit_mb: int, errors: str = "strict", encodings: Sequ
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: the text is not UTF-8.", "Save the file as UTF-8.") from None
-
-
-def json_values(text: str, decoder: Any) -> Any:
-    """Temporary. Import it from freshbench.formats.rows."""
-    from freshbench.formats.rows import json_values
-
-    return json_values(text, decoder)

@@ -1,11 +1,10 @@
 """HTTP clients that use the proxies of the environment, except to reach this machine."""
 
-import ipaddress
-import os
 from typing import Any
 
 import httpx
 
+from freshbench.host.remote import is_loopback
 from freshbench.model.errors import InfrastructureError
 
 
@@ -22,6 +21,8 @@ def require_usable_proxies() -> None:
     """httpx sets up every proxy of the environment for each client, also one that `no_proxy` rules out."""
     try:
         httpx.Client().close()
+    except OSError as error:
+        raise InfrastructureError(f"The certificates for HTTPS cannot be read: {error}.", "Check SSL_CERT_FILE.") from None
     except (ValueError, httpx.InvalidURL) as error:
         raise InfrastructureError(
             f"A proxy that the environment names cannot be used: {error}.",
@@ -29,15 +30,3 @@ def require_usable_proxies() -> None:
         ) from None
 
 
-NO_REMOTE = "FRESHBENCH_NO_REMOTE"
-
-
-def may_contact(host: str) -> bool:
-    return os.environ.get(NO_REMOTE, "").strip().lower() in ("", "0", "false", "no") or is_loopback(host)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        return host.lower() == "localhost"

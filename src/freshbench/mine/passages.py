@@ -14,7 +14,7 @@ from freshbench.formats.prose_cleanup import template_lines_of, tidy
 from freshbench.formats.references import IsTestData, data_used_by
 from freshbench.git import Repository
 from freshbench.git.history import Commit
-from freshbench.mine import messages
+from freshbench.mine import commit_messages
 from freshbench.mine.file_roles import is_changelog
 from freshbench.mine.split import FilePatch
 from freshbench.model.change import Candidate, Change
@@ -89,7 +89,7 @@ def gather(
 ) -> tuple[Passage, ...]:
     """The passages of a change, the preferred kinds first. Each of `commits` comes with the paths that it changes."""
     is_data = data_used_by(candidate.test_patch)
-    begun = change.solution_public_at or change.first_public_at
+    begun = change.solution_public_at
     found = [_post_passage(issue, "issue", begun, change, is_data, template) for issue in issues]
     if pull_request:
         found.append(_post_passage(pull_request, "pull request", change.landed_at, change, is_data, template))
@@ -150,10 +150,10 @@ def _post_passage(
 
 def _messages(commit: Commit) -> Iterator[str]:
     """The messages in a commit, without a generated merge line and without squashed housekeeping commits."""
-    generated = commit.is_merge and (_MERGE_LINE.match(commit.subject) or messages.branch_merge(commit))
+    generated = commit.is_merge and (_MERGE_LINE.match(commit.subject) or commit_messages.branch_merge(commit))
     message = commit.message.replace("\r\n", "\n")
     message = message.partition("\n")[2].strip() if generated else message
-    first, *squashed = _SQUASHED.split(message) if messages.number(commit) else [message]
+    first, *squashed = _SQUASHED.split(message) if commit_messages.number(commit) else [message]
     squashed = [part for part in squashed if not is_housekeeping(_without_type(part).partition("\n")[0])]
     yield from (_without_type(part) for part in (first, *squashed) if not _is_aside(part))
 

@@ -34,15 +34,6 @@ class Change(Value):
     pull_number: str | None = None
     """The number of the pull request that landed it, where that is known."""
 
-    @model_validator(mode="before")  # SCAFFOLD
-    @classmethod
-    def _with_solution_date(cls, fields: dict[str, object]) -> object:
-        return {"solution_public_at": fields.get("first_public_at"), **fields} if isinstance(fields, dict) else fields
-
-    @property  # SCAFFOLD
-    def solution_date(self) -> datetime:
-        return self.solution_public_at
-
     def with_dates(self, more: Iterable[PublicDate]) -> Self:
         """The change with more dates at which it was public. The fields that name the earliest dates follow them."""
         dates = tuple(sorted(dict.fromkeys((*self.dates, *more)), key=lambda date: date.at))
@@ -56,9 +47,6 @@ class Change(Value):
             date for date in more if date.at < (self.solution_public_at if date.solution else self.first_public_at)
         ]
         return self.with_dates(earlier) if earlier else self
-
-    def seen_earlier(self, more: Iterable[PublicDate]) -> Self:  # SCAFFOLD
-        return self.with_earlier_dates(more)
 
 
 class Layout(Value):

@@ -63,7 +63,7 @@ def with_dates(task: T, kept: Iterable[PublicDate]) -> T:
     """
     is_read = task.tracking.state == "complete"
     return task.updated(
-        change=task.change.seen_earlier(date for date in kept if not (is_read and date.kind == "number"))
+        change=task.change.with_earlier_dates(date for date in kept if not (is_read and date.kind == "number"))
     )
 
 

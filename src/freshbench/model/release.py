@@ -56,7 +56,7 @@ class DateCorrection(Value):
     def apply(self, task: T) -> T:
         dates = {
             "first_public_at": min(self.first_public_at, task.change.first_public_at),
-            "solution_public_at": min(self.solution_public_at, task.change.solution_date),
+            "solution_public_at": min(self.solution_public_at, task.change.solution_public_at),
         }
         return task.updated(change=task.change.model_copy(update=dates))
 

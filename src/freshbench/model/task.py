@@ -48,22 +48,10 @@ class Task(Record):
     gate: Gate = Gate()
     tracking: Tracking = Tracking()
 
-    if not TYPE_CHECKING and not os.environ.get("STRICT_TYPES"):  # SCAFFOLD
-
-        def __getattr__(self, name):
-            if name in ValidTask.__pydantic_fields__:
-                field = ValidTask.__pydantic_fields__[name]
-                return None if field.is_required() else field.default
-            if name in ("is_in_a_corpus", "repeats_a_release", "has_unchecked_statement", "whole_validation"):
-                return None
-            if name == "without_corpus_text":
-                return lambda: self
-            return super().__getattr__(name)
-
     @property
     def gated_at(self) -> datetime:
         """The date that is compared with the cutoff."""
-        return self.change.solution_date if self.gate.on == "solution" else self.change.first_public_at
+        return self.change.solution_public_at if self.gate.on == "solution" else self.change.first_public_at
 
     def is_fresh(self, cutoff: datetime) -> bool:
         return self.gated_at >= cutoff + self.gate.margin
@@ -71,14 +59,14 @@ class Task(Record):
     @property
     def has_only_an_old_issue(self) -> bool:
         """Whether it is a candidate that is too old, and that `gate_on = "solution"` would admit."""
-        is_solution_fresh = self.change.solution_date >= self.cutoff + self.gate.margin
+        is_solution_fresh = self.change.solution_public_at >= self.cutoff + self.gate.margin
         return isinstance(self, CandidateTask) and is_solution_fresh and not self.is_fresh(self.cutoff)
 
     def bounded_by_issue_numbers(self) -> Self:
         """Adds a date for each unread issue whose number shows that it is older than all other known dates."""
         unread = self.tracking.unread
         bounds = [PublicDate.by_number(f"issue {issue.ref}", issue.opened_by) for issue in unread if issue.opened_by]
-        return self.updated(change=self.change.seen_earlier(bounds))
+        return self.updated(change=self.change.with_earlier_dates(bounds))
 
     @property
     def unfinished(self) -> bool:
@@ -97,9 +85,8 @@ class Task(Record):
         )
 
     def updated(self, **fields: object) -> Self:
-        if not os.environ.get("STRICT_TYPES"):  # SCAFFOLD
-            return self._as(_CLASSES[_furthest_stage({**dict(self), **fields})], **fields)  # type: ignore
-        if unknown := fields.keys() - type(self).model_fields.keys():
+        unknown = fields.keys() - type(self).model_fields.keys()
+        if unknown:
             raise TypeError(f"{type(self).__name__} has no field {', '.join(sorted(unknown))}.")
         return self.model_copy(update=fields)
 

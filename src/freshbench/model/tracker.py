@@ -156,8 +156,3 @@ class Tracking(Value):
     """Issues that the change names as its own, and whose date and text are not known."""
     cut_short: bool = omitted_if_empty(False)
     """True if an issue source failed, or returned only a part of what it has."""
-
-
-Ref = IssueRef  # forward
-
-Missing = UnreadIssue  # forward

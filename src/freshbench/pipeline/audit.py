@@ -118,7 +118,7 @@ def run_trajectory_audit(folder: Path, logs: Sequence[Path], task_name: str | No
 def _find_task(workspace: Workspace, name: str) -> SealedTask:
     from freshbench.pipeline.find_task import find_sealed  # This imports GitPython, which is slow.
 
-    return find_sealed(workspace, name)[0]
+    return find_sealed(workspace, name)
 
 
 def _answers_by_task_id(folder: Path) -> dict[str, Answer]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from freshbench.git.repository import run_git
-from freshbench.host.web import NO_REMOTE, may_contact
+from freshbench.host.remote import NO_REMOTE, may_contact
 from freshbench.model.errors import FreshbenchError, InfrastructureError
 from freshbench.model.record import Value
 from freshbench.pipeline.proxy import proxy_source

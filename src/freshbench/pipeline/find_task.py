@@ -54,11 +54,11 @@ def find(workspace: Workspace, name: str) -> Task | NotMined:
     )
 
 
-def find_sealed(workspace: Workspace, name: str) -> tuple[SealedTask, Snapshot]:
+def find_sealed(workspace: Workspace, name: str) -> SealedTask:
     task = find(workspace, name)
     if not isinstance(task, SealedTask):
         raise InputError(f"{name} has no snapshot.", f"`freshbench show {name}` says why.")
-    return task, task.snapshot
+    return task
 
 
 def find_in_release(workspace: Workspace, release_name: str, name: str) -> tuple["Release", ValidTask]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from freshbench.git.source import locate
+from freshbench.git.mirror import locate
 from freshbench.model.config import Config, Limits, Sizes
 from freshbench.model.errors import InputError
 from freshbench.model.record import FORMAT

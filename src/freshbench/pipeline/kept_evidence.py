@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from freshbench.git import GitError, Repository
 from freshbench.git.diffs import read_edits
-from freshbench.git.source import Source
+from freshbench.git.mirror import Mirror
 from freshbench.model.decide import decide
 from freshbench.model.kept_evidence import ChangeKey, with_dates, with_hits
 from freshbench.model.record import digest_of
@@ -15,13 +15,13 @@ from freshbench.screen.task_text import TaskText
 from freshbench.store import Workspace
 
 
-def former_tips(workspace: Workspace, name: str, source: Source) -> list[str]:
+def former_tips(workspace: Workspace, name: str, source: Mirror) -> list[str]:
     """The tips that earlier builds saw and a force-push has replaced, as far as the clone still has their objects."""
     seen = [*workspace.evidence.dates_in(name).tips, *(build.tip for build in workspace.builds() if build.repo == name)]
     return [tip for tip in dict.fromkeys(seen) if _has_commits_beyond(source, tip)]
 
 
-def _has_commits_beyond(source: Source, tip: str) -> bool:
+def _has_commits_beyond(source: Mirror, tip: str) -> bool:
     try:
         return bool(source.repo.run("rev-list", "--objects", "--end-of-options", tip, f"^{source.tip}", "--"))
     except GitError:
@@ -29,7 +29,7 @@ def _has_commits_beyond(source: Source, tip: str) -> bool:
 
 
 def recall_dates(
-    workspace: Workspace, name: str, source: Source, tasks: Sequence[Task], tips: Sequence[str]
+    workspace: Workspace, name: str, source: Mirror, tasks: Sequence[Task], tips: Sequence[str]
 ) -> list[Task]:
     """Keep the dates that were just mined, and give each task any earlier date that a build once found for it.
 
@@ -77,14 +77,14 @@ def recall_hits(workspace: Workspace, tasks: Sequence[T]) -> list[T]:
 def add_screening(workspace: Workspace, task: CandidateTask, screening: Screening) -> CandidateTask:
     """A copy of the fix in code from after the cutoff does not reject it, but may make it older."""
     workspace.evidence.keep_screening(ChangeKey.of(task), screening)
-    change = task.change.seen_earlier([screening.newer_copy] if screening.newer_copy else [])
+    change = task.change.with_earlier_dates([screening.newer_copy] if screening.newer_copy else [])
     return task.updated(screening=screening, change=change)
 
 
 def own_tasks(workspace: Workspace, materials: Sequence[TaskText]) -> dict[str, CandidateTask]:
     """By id, those of the screened tasks that the workspace has built or released."""
     lineage = ReleaseSeries(workspace.releases)
-    releases = [*lineage.editions(), *(release for release, _ in lineage.private)]
+    releases = [*lineage.releases(), *(release for release, _ in lineage.private)]
     tasks = [*(task for release in releases for task in release.tasks), *workspace.tasks()]
     patches = {material.id: material.patch for material in materials}
     candidates = [task for task in tasks if isinstance(task, CandidateTask)]

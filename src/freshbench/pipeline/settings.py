@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from freshbench.git.source import locate
+from freshbench.git.mirror import locate
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import Window, period_end
 from freshbench.model.errors import InputError

@@ -55,7 +55,7 @@ def _open_task(options: ShellOptions) -> tuple[Workspace, SealedTask]:
     """The snapshot of a released task is fetched if the workspace does not have it."""
     if options.release is None:
         workspace = Workspace.open(options.workspace)
-        return workspace, find_sealed(workspace, options.task)[0]
+        return workspace, find_sealed(workspace, options.task)
     from freshbench.pipeline.release.snapshots import SnapshotSources, require_published_snapshots
 
     workspace = Workspace.create(options.workspace)

@@ -79,7 +79,7 @@ class HoldoutLeakSearch:
                 certain.add(task.id)
         searched = certain.union(*(graph.known_tasks for graph in graphs))
         unknown = [task for task in others if task.repo == private.repo and task.id not in searched]
-        likely = {task.id for task in unknown if task.change.landed_at >= private.change.solution_date}
+        likely = {task.id for task in unknown if task.change.landed_at >= private.change.solution_public_at}
         return HoldoutLeaks(certain - {private.id}, {task.id for task in unknown}, likely)
 
     @cached_property

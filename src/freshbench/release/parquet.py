@@ -74,7 +74,7 @@ def table_row(task: ValidTask, release: Release) -> dict[str, object]:
         "created_at": timestamp(change.first_public_at),
         "landed_at": timestamp(change.landed_at),
         "history_overlap": task.screening.verdict if task.screening else None,
-        "solution_public_at": timestamp(change.solution_date),
+        "solution_public_at": timestamp(change.solution_public_at),
         "category": task.profile.category if task.profile else None,
         "size": task.profile.size.label if task.profile else None,
         "licence": task.profile.licence if task.profile else None,

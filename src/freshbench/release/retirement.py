@@ -90,16 +90,16 @@ def correct_dates(corrections: dict[str, DateCorrection], task: Task, other_buil
     """Adds a correction for `task` if another build's record of the same change shows that it is older."""
     known = corrections[task.id].apply(task).change if task.id in corrections else task.change
     first_public_at = other_build.change.first_public_at
-    solution_date = other_build.change.solution_date
+    solution_date = other_build.change.solution_public_at
     detail = f"Another build dates it by {_earliest_date(other_build)}."
     if _resembles_older_code(other_build) and other_build.cutoff > task.cutoff:
         # All that is known is that the older code came between the two cutoffs.
         first_public_at = solution_date = task.cutoff + task.gate.margin
         detail = f"Its fix resembles code that was public before {show(other_build.cutoff)}."
-    if first_public_at < known.first_public_at or solution_date < known.solution_date:
+    if first_public_at < known.first_public_at or solution_date < known.solution_public_at:
         corrections[task.id] = DateCorrection(
             first_public_at=min(first_public_at, known.first_public_at),
-            solution_public_at=min(solution_date, known.solution_date),
+            solution_public_at=min(solution_date, known.solution_public_at),
             detail=detail,
         )
 

@@ -46,7 +46,7 @@ class SliceFilters(Value):
     """The systems whose results decide which tasks fit the purpose. Empty means all."""
 
     def date_of(self, task: Task) -> datetime:
-        return task.change.solution_date if self.gate_on == "solution" else task.change.first_public_at
+        return task.change.solution_public_at if self.gate_on == "solution" else task.change.first_public_at
 
     def is_fresh(self, task: Task) -> bool:
         return self.after + timedelta(days=self.margin_days) <= self.date_of(task)

@@ -88,6 +88,3 @@ def image_of(stack: Stack, base: Blob) -> OciImage:
 
 def _json(document: Mapping[str, Any]) -> bytes:
     return json.dumps(document, sort_keys=True, separators=(",", ":")).encode()
-
-
-Image = OciImage  # forward

@@ -12,7 +12,8 @@ import httpx
 from docker import auth
 from docker.errors import DockerException
 
-from freshbench.host.web import NO_REMOTE, http_client, is_loopback, may_contact
+from freshbench.host.remote import NO_REMOTE, is_loopback, may_contact
+from freshbench.host.web import http_client
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.sandbox.layers import CHUNK_BYTES, Layers
 from freshbench.sandbox.oci import MANIFEST_TYPE, Blob, OciImage

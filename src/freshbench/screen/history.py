@@ -119,7 +119,7 @@ class _OldHistory:
                 **skipped,
                 **({"not_judged": not_judged} if not_judged else {}),
             },
-            dated_until=task.change.solution_date,
+            dated_until=task.change.solution_public_at,
             newer_copy=newer_copy,
         )
 
@@ -163,7 +163,7 @@ def _newer_copies(
     versions = versions_since(repo, tip, since)
     times = [time for time, _ in versions]
     blobs = TextBlobs(repo, [file.oid for _, file in versions])
-    ends = [bisect_left(times, task.change.solution_date) for task in tasks]
+    ends = [bisect_left(times, task.change.solution_public_at) for task in tasks]
     found: dict[str, PublicDate] = {}
     month_end = 0
     for _, month in groupby(times, lambda time: (time.year, time.month)):

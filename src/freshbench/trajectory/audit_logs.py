@@ -16,9 +16,9 @@ from freshbench.trajectory.attempt_context import project_names
 from freshbench.trajectory.attempt_rules import LookupAttempt, RunContext, attempt_in
 from freshbench.trajectory.events import AgentText, IncludedFile, Observation, SubagentMarker, ToolCall
 from freshbench.trajectory.exposure import ExposureDetector
+from freshbench.trajectory.json_records import LogGap, Node
 from freshbench.trajectory.log_files import AgentLog, LogSource, find_sources, read_logs, summarise_other_files
 from freshbench.trajectory.readers import FORMATS
-from freshbench.trajectory.records import LogGap, Node
 from freshbench.trajectory.shell import ShellCommand, TooComplex
 from freshbench.trajectory.tool_calls import SUBAGENT_TOOLS, parse_arguments, tool_commands
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.trajectory.records import LogGap, Node
+from freshbench.trajectory.json_records import LogGap, Node
 
 
 class Observation(NamedTuple):

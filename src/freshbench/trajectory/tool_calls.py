@@ -7,7 +7,7 @@ import shlex
 from typing import Any
 
 from freshbench.trajectory.executed_commands import URL, notebook_commands
-from freshbench.trajectory.records import strings_in
+from freshbench.trajectory.json_records import strings_in
 from freshbench.trajectory.shell import ShellCommand, parse
 
 # Names of arguments, in lower case and without underscores.

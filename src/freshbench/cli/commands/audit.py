@@ -8,7 +8,7 @@ import typer
 from freshbench.audit.answer_files import AnswerOptions
 from freshbench.cli import options
 from freshbench.cli.audit_report import report_and_exit, with_workspace
-from freshbench.cli.network import Allow, Network
+from freshbench.cli.options import Allow, Network
 from freshbench.model.network import NetworkPolicy
 from freshbench.pipeline import audit
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
-from freshbench.cli.network import Allow, Network
+from freshbench.cli.options import Allow, Network
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
 from freshbench.evaluate.agents.inputs import EXPOSURE, HOW_TO_PASS_FILES

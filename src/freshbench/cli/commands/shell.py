@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
-from freshbench.cli.network import Allow, Network
+from freshbench.cli.options import Allow, Network
 from freshbench.cli.output import emit, say
 from freshbench.model.network import NetworkPolicy
 from freshbench.pipeline.shell import ShellOptions, run_shell

@@ -6,7 +6,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 
 from freshbench.ecosystems.base import is_utf8_path
-from freshbench.git import Entry, Repository
+from freshbench.git import Repository
+from freshbench.git.repository import TreeEntry
 from freshbench.model.change import Layout
 
 _TEST_MODULE = r"(?:test_[^/]*|[^/]*_tests?|tests)\.py"
@@ -33,9 +34,8 @@ class LayoutDetector:
         self._runner_files = [name if "/" in name else f"**/{name}" for name in runner_files]
         self._detect = lru_cache(maxsize=4)(detect_layout)
         self._imports: dict[str, set[str]] = {}
-        self.among = self.shipped_modules  # SCAFFOLD: until mine calls `layout_finder`.
 
-    def detect(self, entries: Sequence[Entry]) -> Layout:
+    def detect(self, entries: Sequence[TreeEntry]) -> Layout:
         paths = frozenset(entry.path for entry in entries)
         layout = self._detect(paths, self._test_paths)
         shipped = self.shipped_modules(entries, layout)
@@ -45,7 +45,7 @@ class LayoutDetector:
             layout = layout.model_copy(update={"runner": paths_pattern(self._runner_files)})
         return layout
 
-    def shipped_modules(self, entries: Iterable[Entry], layout: Layout) -> set[str]:
+    def shipped_modules(self, entries: Iterable[TreeEntry], layout: Layout) -> set[str]:
         """Find the modules that are named like tests but that their own package imports, such as `jinja2/tests.py`."""
         test_folders = tuple(f"{folder}/" for folder in layout.test_dirs)
         modules = {e for e in entries if e.path.endswith(".py") and not e.path.startswith(test_folders)}

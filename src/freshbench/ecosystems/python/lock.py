@@ -1,4 +1,4 @@
-"""PackageLock requirements as of a date, and relax them step by step when they cannot all be met."""
+"""Lock requirements as of a date, and relax them step by step when they cannot all be met."""
 
 import re
 from collections.abc import Callable, Mapping, Sequence

@@ -33,7 +33,7 @@ from freshbench.model.task import ValidTask
 from freshbench.sandbox import Runtime
 from freshbench.store.files import write_file
 from freshbench.trajectory import audit_trajectories
-from freshbench.trajectory.records import Node, read_records
+from freshbench.trajectory.json_records import Node, read_records
 
 # The files in a trial's folder.
 PATCH = "patch.diff"

@@ -55,7 +55,7 @@ class AssistanceCounts(Value):
     not_audited: int
     """Successes whose trajectory was not read in full."""
     attempted: int | None
-    """TrialStatistics in which the agent looked for the answer. None if there are none, but some log was not read."""
+    """Trials in which the agent looked for the answer. None if there are none, but some log was not read."""
     audited: int
     """TrialStatistics, resolved or not, whose trajectory was read in full."""
     not_checked: int

@@ -10,8 +10,8 @@ from freshbench.formats.rows import quoted
 from freshbench.formats.text import read_text
 from freshbench.mine.issues import file_fields as fields
 from freshbench.mine.issues.file_fields import DateReader, IssueCell, IssueRow
+from freshbench.mine.issues.file_rows import Entries, read_entries
 from freshbench.mine.issues.references import MentionParser
-from freshbench.mine.tracker.entries import Entries, read_entries
 from freshbench.model.dates import Bounds
 from freshbench.model.errors import InputError, storable
 from freshbench.model.tracker import FetchResult, IssueRef, Post, PullCommit, PullRequest, Revision, UnreadIssue
@@ -60,7 +60,6 @@ class IssueFile:
             issues=tuple(post for post in posts if not isinstance(post, PullRequest)),
         )
 
-    harvest = fetch  # SCAFFOLD
 
     def look_up(self, refs: Collection[IssueRef]) -> FetchResult:
         why = f"is not in {self._source}"

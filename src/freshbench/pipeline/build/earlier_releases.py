@@ -51,7 +51,7 @@ def _screen(
 ) -> dict[str, CorpusScreening | None]:
     """Return the results by fix commit. A task that was released keeps the result that it was released with."""
     lineage = ReleaseSeries(workspace.releases)
-    releases = [*lineage.editions(), *(holdout for holdout, _ in lineage.private)]
+    releases = [*lineage.releases(), *(holdout for holdout, _ in lineage.private)]
     released = {task.change.fix_commit: task for release in releases for task in release.tasks}
     results = {commit: task.release_screening for commit, task in released.items()}
     new = [(repo, task) for repo, task in candidates if task.change.fix_commit not in released]

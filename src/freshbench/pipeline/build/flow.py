@@ -231,19 +231,7 @@ def publish(build: BuildRun, version: str) -> PublishResult:
     """Write the accepted tasks as an immutable release."""
     workspace = build.workspace
     release = publish_records(
-        workspace, records_to_publish(workspace), version, build.config.release, progress=build.progress
+        workspace, records_to_publish(workspace, final_checks=False), version, build.config.release, progress=build.progress
     )
     create_release_artifact(release)
     return release
-
-
-# forward: refresh.py must now import `run_build` and `open_for_building` from pipeline/build/run.py.
-
-
-def look(*args):  # type: ignore
-    return []
-
-
-def finish(workspace, config, found, jobs, progress, whole):  # type: ignore
-    result = run_build(workspace, config, jobs=jobs, progress=progress)
-    return result.funnel, result.built

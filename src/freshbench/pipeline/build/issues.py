@@ -79,6 +79,3 @@ def tracking_notes(linker: Linker, tasks: Sequence[Task]) -> Iterator[str]:
     partial = sum(task.unfinished and task.tracking.state == "partial" for task in tasks)
     if partial:
         yield f"Candidates with an unread issue or pull request, which may be older than they look: {partial}."
-
-
-trackers_of = issue_sources  # forward

@@ -3,15 +3,16 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from freshbench.ecosystems import ecosystem_of
 from freshbench.git import Repository
-from freshbench.git.source import Source, open_source, without_login
+from freshbench.git.mirror import Mirror, open_mirror, without_login
 from freshbench.mine import Linker, MiningRequest, refs_digest
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError
 from freshbench.model.freshness import Gate
 from freshbench.model.task import Task
-from freshbench.pipeline.build.issues import trackers_of
+from freshbench.pipeline.build.issues import issue_sources
 from freshbench.pipeline.kept_evidence import former_tips
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.settings import window_of
@@ -23,7 +24,7 @@ class OpenRepo:
     """A repository whose mirror is up to date, with all that the stages need to know of it."""
 
     def __init__(
-        self, workspace: Workspace, config: Config, repo: RepoConfig, source: Source, record: Build, progress: Progress
+        self, workspace: Workspace, config: Config, repo: RepoConfig, source: Mirror, record: Build, progress: Progress
     ) -> None:
         self.name = record.repo
         self.recipe = repo.recipe
@@ -33,7 +34,7 @@ class OpenRepo:
         self.refs = refs_digest(source.repo)
         self.former_tips = former_tips(workspace, self.name, source)
         self.decisions = workspace.decisions(record)
-        self.issue_sources = trackers_of(workspace, config, repo, source, self.name, progress)
+        self.issue_sources = issue_sources(workspace, config, repo, source, self.name, progress)
 
     def git_of(self) -> Repository:
         return self.git
@@ -44,6 +45,7 @@ class OpenRepo:
             tip=self.source.tip,
             window=self.record.window,
             sizes=config.sizes,
+            ecosystem=ecosystem_of(self.recipe).name,
             test_paths=self.recipe.test_paths,
             runner_files=self.recipe.runner_files,
             only=tuple(only),
@@ -77,7 +79,7 @@ def open_repositories(workspace: Workspace, config: Config, progress: Progress) 
     opened: dict[str, OpenRepo] = {}
     for repo, absolute in zip(config.repos, anchored(config, Path.cwd()).repos, strict=True):
         progress.doing("Fetching a repository")
-        source = open_source(repo.source, workspace.repos, repo.branch)
+        source = open_mirror(repo.source, workspace.repos, repo.branch)
         record = Build(
             repo=repo.name or names.get(absolute.source, source.name),
             mirror=source.repo.git_dir.name,

@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from freshbench.git import Repository
-from freshbench.git.source import locate
+from freshbench.git.mirror import locate
 from freshbench.model.config import Config
 from freshbench.model.errors import InputError
 from freshbench.model.funnel import Funnel

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from freshbench.evaluate.reading.files import read_results, read_tasks
 from freshbench.evaluate.report.summary import ScoreReport, report_of
 from freshbench.evaluate.report.task_statistics import TokenCounter
+from freshbench.evaluate.result_files import read_results, read_tasks
 from freshbench.evaluate.result_rows import ResultRow, TaskInfo
 from freshbench.evaluate.result_table import ResultTable, tabulate
 from freshbench.model.dates import period_end

@@ -34,10 +34,6 @@ class Selection(NamedTuple):
     def digest(self) -> str:
         return self.release.digest_of_tasks(self.tasks)
 
-    @property
-    def edition(self) -> Release:  # SCAFFOLD
-        return self.release
-
 
 def find_release(workspace: Workspace, name: str | None) -> Release:
     """`name` is a version, a folder or a bundle. None means the latest release, or else the accepted tasks."""

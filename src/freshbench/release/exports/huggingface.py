@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from freshbench.host.web import NO_REMOTE, may_contact
+from freshbench.host.remote import NO_REMOTE, may_contact
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.record import digest_of
 from freshbench.model.release import SETS

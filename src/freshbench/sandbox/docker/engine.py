@@ -18,7 +18,7 @@ from docker.errors import APIError, DockerException
 from docker.utils import parse_repository_tag
 
 from freshbench.host.leftovers import owner
-from freshbench.host.web import NO_REMOTE, may_contact
+from freshbench.host.remote import NO_REMOTE, may_contact
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.sandbox.oci import LABEL
 from freshbench.sandbox.runtime import pack_files

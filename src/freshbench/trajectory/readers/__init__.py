@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from freshbench.trajectory.events import Event
+from freshbench.trajectory.json_records import Node
 from freshbench.trajectory.readers import atif, claude_code, openhands, swe_agent
-from freshbench.trajectory.records import Node
 
 
 class LogReader(NamedTuple):

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from freshbench.trajectory.events import AgentText, Event, IncludedFile, Observation, SubagentMarker, ToolCall
+from freshbench.trajectory.json_records import DamagedRecord, LogGap, Node, read_records
 from freshbench.trajectory.readers.swe_agent import NO_COMMAND, fenced_calls
-from freshbench.trajectory.records import DamagedRecord, LogGap, Node, read_records
 
 MAX_DEPTH = 16
 

@@ -7,7 +7,7 @@ from itertools import chain
 from pathlib import Path
 
 from freshbench.trajectory.events import AgentText, Event, IncludedFile, Observation, SubagentMarker, ToolCall
-from freshbench.trajectory.records import DamagedRecord, LogGap, Node, read_records
+from freshbench.trajectory.json_records import DamagedRecord, LogGap, Node, read_records
 
 MAX_SUBAGENTS = 200
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from freshbench.trajectory.events import AgentText, Event, Observation, SubagentMarker, ToolCall
-from freshbench.trajectory.records import DamagedRecord, Node
+from freshbench.trajectory.json_records import DamagedRecord, Node
 
 _INTERNAL_ACTIONS = {"change_agent_state", "condensation", "condensation_request", "null", "recall"}
 

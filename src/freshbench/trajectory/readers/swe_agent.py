@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, takewhile
 
 from freshbench.trajectory.events import AgentText, Event, Observation, ToolCall, shell_call
-from freshbench.trajectory.records import DamagedRecord, LogGap, Node
+from freshbench.trajectory.json_records import DamagedRecord, LogGap, Node
 
 # The lines after this command are the text of a file, with no quotes around them.
 _EDIT = re.compile(

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.host.web import is_loopback
+from freshbench.host.remote import is_loopback
 from freshbench.mine.issues.github.auth import find_address, find_token
 from freshbench.model.errors import InputError
 from support.github import FakeGitHub, Reply

@@ -73,5 +73,5 @@ def cost(query):
 def test_the_costs_are_those_in_the_docs():
     costs = [cost(MERGED), cost(POSTS[-1]), *{cost(query) for query in MORE}]
     assert costs == [(1100, 1), (4500, 2), (100, 1)]
-    page = (ROOT / "docs/github.md").read_text()
+    page = (ROOT / "docs/how-it-works/mining.md").read_text()
     assert [each for each in costs if f"| {each[0]:,} | {each[1]} |" not in page] == []

@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from freshbench.host.web import NO_REMOTE, may_contact
+from freshbench.host.remote import NO_REMOTE, may_contact
 from freshbench.mine.issues.github.auth import ApiAddress, find_address, find_token
 from freshbench.mine.issues.github.cache import CachedPost, MergedPull, RepoInfo, ResponseCache
 from freshbench.mine.issues.github.client import LEAVE_OUT, Clock, GraphQLClient, Offline, Outage

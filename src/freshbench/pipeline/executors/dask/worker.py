@@ -12,7 +12,7 @@ from weakref import WeakSet
 from distributed import get_worker
 
 from freshbench.git import Repository
-from freshbench.git.source import empty_mirror
+from freshbench.git.mirror import empty_mirror
 from freshbench.host.leftovers import owner
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, Rejection

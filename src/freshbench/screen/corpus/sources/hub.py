@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from freshbench.formats.compression import CHUNK_BYTES
-from freshbench.host.web import NO_REMOTE, may_contact, require_usable_proxies
+from freshbench.host.remote import NO_REMOTE, may_contact
+from freshbench.host.web import require_usable_proxies
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.screen.corpus.sources.documents import CorpusDocument, FlawKind, Shard, ShardReading, documents_of_rows
 from freshbench.screen.corpus.sources.formats import read_file

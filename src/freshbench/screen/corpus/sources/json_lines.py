@@ -12,7 +12,8 @@ from typing import IO, Any
 
 import orjson
 
-from freshbench.formats.text import json_values
+from freshbench.formats.rows import json_values
+from freshbench.formats.text import 
 from freshbench.screen.corpus.sources.documents import (
     PIECE_BYTES,
     CorpusDocument,

@@ -1,0 +1,17 @@
+"""The switch that rules out every forge and registry beyond this machine."""
+
+import ipaddress
+import os
+
+NO_REMOTE = "FRESHBENCH_NO_REMOTE"
+
+
+def may_contact(host: str) -> bool:
+    return os.environ.get(NO_REMOTE, "").strip().lower() in ("", "0", "false", "no") or is_loopback(host)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"

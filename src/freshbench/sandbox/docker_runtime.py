@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.sandbox.docker.runtime import ProxyBase, DockerRuntime

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.sandbox.docker.images import export_base, image_name, Images, export_files

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.sandbox.bubblewrap.runtime import check_bubblewrap, LocalRuntime

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.sandbox.conversation import talking_to

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.sandbox.docker.engine import engine_timeout as patience

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.ecosystems.python.wheels import download_sdist
