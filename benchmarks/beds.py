@@ -1,5 +1,6 @@
 """Opens the tasks of a built workspace for more test runs."""
 
+from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.variants import Reference
 from freshbench.git import Repository
 from freshbench.grade import TestBed, limits_of
@@ -12,7 +13,9 @@ def opened(workspace: Workspace, task: Task) -> tuple[TestBed, Reference]:
     build = next(build for build in workspace.builds() if build.repo == task.repo)
     runtime = runtime_of(workspace, task.validation.isolation.runtime)
     bed = TestBed(runtime, task.snapshot, task.candidate, limits_of(task.validation))
-    return bed, Reference(Repository(workspace.mirror(build)), task.change, task.candidate)
+    return bed, Reference(
+        Repository(workspace.mirror(build)), task.change, task.candidate, ecosystem_of(task.snapshot.tests).variants
+    )
 
 
 def name(task: Task) -> str:

@@ -9,8 +9,8 @@ import uuid
 
 from uv import find_uv_bin
 
-from freshbench.model.record import digest_of
 from freshbench.ecosystems import toolchain
+from freshbench.model.record import digest_of
 from freshbench.store import cache_folder
 from freshbench.store.files import locked
 from support.agents import model_server

@@ -7,8 +7,8 @@ from freshbench.cli import app
 HEAD = """\
 # Command reference
 
-This page is the text of `--help`, and `make docs` writes it. [Configuration](configuration.md) has what the commands share:
-dates, exit statuses and environment variables.
+This page is the text of `--help`, and `make docs` writes it. [Configuration](configuration.md) has what the commands
+share: dates, exit statuses and environment variables.
 """
 
 

@@ -5,7 +5,8 @@ from shlex import quote
 
 import typer
 
-from freshbench.cli.output import emit, plain, say
+from freshbench.cli.output import emit, say
+from freshbench.formats.terminal import plain
 from freshbench.model.audit import Audit, Finding
 from freshbench.model.errors import InputError
 

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from itertools import zip_longest
 from typing import get_args
 
-from freshbench.cli.output import plain
-from freshbench.formats.terminal import columns
+from freshbench.formats.terminal import columns, plain
 from freshbench.model.screening import FLAGGED, CorpusMatch, CorpusScreening, Verdict
 
 _MAX_SHOWN, _MAX_LINES = 20, 12

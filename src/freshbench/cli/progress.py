@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
-from freshbench.cli.output import plain
+from freshbench.formats.terminal import plain
 from freshbench.model.task import Task
 from freshbench.pipeline.progress import Progress, outcome_of
 

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 from freshbench.formats.compression import DamagedCompression, open_input
 from freshbench.model.errors import InputError

@@ -20,7 +20,9 @@ from freshbench.sandbox import Job, Runtime
 
 # graders/ is not a package, because its files also run where freshbench is not installed.
 if TYPE_CHECKING:
-    import verdict as rules
+    import verdict
+
+    rules = verdict
 else:
     _spec = importlib.util.spec_from_file_location("verdict", shipped("graders/grading/verdict.py"))
     rules = importlib.util.module_from_spec(_spec)

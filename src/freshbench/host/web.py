@@ -22,11 +22,11 @@ def require_usable_proxies() -> None:
     try:
         httpx.Client().close()
     except OSError as error:
-        raise InfrastructureError(f"The certificates for HTTPS cannot be read: {error}.", "Check SSL_CERT_FILE.") from None
+        raise InfrastructureError(
+            f"The certificates for HTTPS cannot be read: {error}.", "Check SSL_CERT_FILE."
+        ) from None
     except (ValueError, httpx.InvalidURL) as error:
         raise InfrastructureError(
             f"A proxy that the environment names cannot be used: {error}.",
             "In all_proxy, http_proxy and https_proxy, give an address that starts with http://, https:// or socks5://.",
         ) from None
-
-

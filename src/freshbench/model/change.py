@@ -2,10 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from datetime import datetime
 from typing import Literal, Self
-
-from pydantic import model_validator
 
 from freshbench.model.freshness import PublicDate
 from freshbench.model.record import Instant, Value, digest_of, omitted_if_empty

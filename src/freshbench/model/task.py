@@ -8,9 +8,8 @@
 A task of any class can be rejected. `model/decide.py` gives the status.
 """
 
-import os
 from datetime import datetime
-from typing import TYPE_CHECKING, Annotated, Any, Self, TypeVar, cast
+from typing import Annotated, Any, Self, TypeVar, cast
 
 from pydantic import Discriminator, Tag, TypeAdapter
 

@@ -7,7 +7,6 @@ from freshbench.git import GitError, Repository
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError
 from freshbench.model.record import Value
-from freshbench.model.snapshot import Snapshot
 from freshbench.model.task import SealedTask, Task, ValidTask
 from freshbench.store import Workspace
 

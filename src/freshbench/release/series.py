@@ -44,7 +44,6 @@ class ReleaseSeries:
         older = [open_release(self.folder / manifest.version) for manifest in self.manifests[:-1]]
         return [*older, self.latest] if self.latest else []
 
-
     @property
     def holdout_versions(self) -> tuple[str, ...]:
         """The versions that have a holdout, including those whose release has been moved away."""

@@ -12,8 +12,8 @@ from freshbench.formats.answer import Answer
 from freshbench.model.audit import Audit, Finding, NotChecked
 from freshbench.model.errors import InputError, storable
 from freshbench.model.words import some
-from freshbench.trajectory.attempt_context import project_names
-from freshbench.trajectory.attempt_rules import LookupAttempt, RunContext, attempt_in
+from freshbench.trajectory.attempt_context import RunContext, project_names
+from freshbench.trajectory.attempt_rules import LookupAttempt, attempt_in
 from freshbench.trajectory.events import AgentText, IncludedFile, Observation, SubagentMarker, ToolCall
 from freshbench.trajectory.exposure import ExposureDetector
 from freshbench.trajectory.json_records import LogGap, Node

@@ -60,7 +60,6 @@ class IssueFile:
             issues=tuple(post for post in posts if not isinstance(post, PullRequest)),
         )
 
-
     def look_up(self, refs: Collection[IssueRef]) -> FetchResult:
         why = f"is not in {self._source}"
         return FetchResult(

@@ -231,7 +231,11 @@ def publish(build: BuildRun, version: str) -> PublishResult:
     """Write the accepted tasks as an immutable release."""
     workspace = build.workspace
     release = publish_records(
-        workspace, records_to_publish(workspace, final_checks=False), version, build.config.release, progress=build.progress
+        workspace,
+        records_to_publish(workspace, final_checks=False),
+        version,
+        build.config.release,
+        progress=build.progress,
     )
     create_release_artifact(release)
     return release

@@ -46,7 +46,13 @@ def screen_history(
         return HistoryScreenings(by_task=screen.screen_history(machine.repo, tasks, tip=tip, before=before))
 
     fixes = [
-        (task.id, task.change.commits, task.change.base_commit, task.change.solution_public_at, task.candidate.source_files)
+        (
+            task.id,
+            task.change.commits,
+            task.change.base_commit,
+            task.change.solution_public_at,
+            task.candidate.source_files,
+        )
         for task in tasks
     ]
     inputs = screen.SCREEN_VERSION, refs, tip, before, fixes

@@ -10,8 +10,9 @@ from typing import Any, ParamSpec, TypeVar, cast
 import prefect
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
-from prefect.states import Completed, State
+from prefect.states import Completed
 
 from freshbench.model.audit import Audit
 from freshbench.model.errors import InputError

@@ -63,7 +63,7 @@ def push_to_hub(folder: Path, name: str, tag: str, *, public: bool) -> None:
 
     if not may_contact(urlsplit(constants.ENDPOINT).hostname or ""):
         raise InputError(f"{NO_REMOTE} is set, so nothing can be pushed to the Hub.", "Unset it.")
-    utils.disable_progress_bars()
+    utils.disable_progress_bars()  # type: ignore[attr-defined]
     api = HfApi()
     try:
         name = api.create_repo(name, repo_type="dataset", private=not public, exist_ok=True).repo_id

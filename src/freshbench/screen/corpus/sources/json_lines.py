@@ -13,7 +13,6 @@ from typing import IO, Any
 import orjson
 
 from freshbench.formats.rows import json_values
-from freshbench.formats.text import 
 from freshbench.screen.corpus.sources.documents import (
     PIECE_BYTES,
     CorpusDocument,
