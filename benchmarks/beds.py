@@ -14,9 +14,7 @@ def opened(workspace: Workspace, task: Task) -> tuple[TestBed, Reference]:
     runtime = runtime_of(workspace, task.validation.isolation.runtime)
     bed = TestBed(runtime, task.snapshot, task.candidate, limits_of(task.validation))
     variants = ecosystem_of(task.snapshot.tests).variants
-    return bed, Reference(
-        Repository(workspace.mirror(build)), task.change, task.candidate, ecosystem_of(task.snapshot.tests).variants
-    )
+    return bed, Reference(Repository(workspace.mirror(build)), task.change, task.candidate, variants)
 
 
 def name(task: Task) -> str:
