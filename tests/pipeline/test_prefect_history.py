@@ -40,6 +40,7 @@ def test_each_stage_is_a_task_run_and_the_history_is_kept(tmp_path):
     (tmp_path / "freshbench.toml").write_text(re.sub(r"id_salt = .*", f'id_salt = "{SALT}"', SETTINGS))
     as_json("build", "--publish=1", cwd=tmp_path)
     valid, rejected = (task["id"] for task in as_json("list", "--all", cwd=tmp_path))
+    assert as_json("build", cwd=tmp_path)["accepted"] == 1, "with nothing to compute, it leaves no flow run"
     as_json("clean", cwd=tmp_path)
     as_json("build", f"--commit={as_json('show', valid, cwd=tmp_path)['fix_commit']}", cwd=tmp_path)
 
@@ -108,4 +109,5 @@ def test_a_damaged_history_does_not_stop_a_build(tmp_path):
     as_json("build", cwd=tmp_path)
     for path in (tmp_path / ".freshbench/prefect").glob("prefect.db*"):
         path.write_bytes(b"damaged" * 1000)
-    assert as_json("build", cwd=tmp_path)["seen"] == 1
+    repo.commit("Add another note", {"README": "Two notes."}, date="2026-01-16T12:00:00Z")
+    assert as_json("build", cwd=tmp_path)["seen"] == 2

@@ -44,14 +44,13 @@ def _run() -> None:
 
 
 def main() -> None:
-    from freshbench.cli.pipes import tolerate_closed_pipes
-    from freshbench.cli.signals import tidily
+    from freshbench.cli.signals import cleaning_up, tolerate_closed_pipes
 
     tolerate_closed_pipes()
     # Syntax trees make the collector look often, through all that Prefect has imported, and find nothing.
     gc.set_threshold(50_000)
     try:
-        with tidily():
+        with cleaning_up():
             _run()
     except Exception as error:
         from freshbench.cli.output import report

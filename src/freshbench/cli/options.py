@@ -11,7 +11,7 @@ REPO_HELP = "A URL, owner/name on GitHub, a clone or a bare repository. freshben
 
 def _page(path: Path | None) -> Path | None:
     if path:
-        from freshbench.store.places import require_free_page
+        from freshbench.store.files import require_free_page
 
         require_free_page(path)
     return path

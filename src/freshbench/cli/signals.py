@@ -1,5 +1,6 @@
-"""Leaving nothing behind, and leaving soon after Ctrl-C, whatever is still at work."""
+"""Handles Ctrl-C, SIGTERM and closed pipes. A command ends soon after a signal, and leaves nothing behind."""
 
+import io
 import os
 import signal
 import sys
@@ -10,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from shutil import rmtree
-from typing import NoReturn
+from typing import Any, NoReturn, TextIO
 
 from freshbench.host.interruption import INTERRUPTED
 from freshbench.host.leftovers import scratch_in
@@ -20,8 +21,8 @@ _leaving = threading.Lock()
 
 
 @contextmanager
-def tidily() -> Iterator[None]:
-    """Our temporary files, and those of what we start, go into one folder."""
+def cleaning_up() -> Iterator[None]:
+    """Our temporary files, and those of the programs that we start, go into one folder that is removed at the end."""
     with scratch_in(Path(tempfile.gettempdir())) as scratch:
         tempfile.tempdir = os.environ["TMPDIR"] = str(scratch)
         _watch(scratch)
@@ -71,3 +72,26 @@ def _leave(scratch: Path) -> NoReturn:
         os.write(sys.stderr.fileno(), b"Interrupted. Finished work is kept; run the command again to go on.\n")
     finally:
         os._exit(130)
+
+
+class _Output(io.FileIO):
+    def write(self, data: Any, /) -> int:
+        try:
+            return super().write(data)
+        except BrokenPipeError:
+            return len(data)
+
+
+def tolerate_closed_pipes() -> None:
+    """Output whose reader has gone, as after `| head`, is discarded, and the command keeps its exit status.
+
+    This is done in the streams, because Typer and Rich both answer a closed pipe with status 1, a finding.
+    """
+    sys.stdout, sys.stderr = _reopened(sys.stdout), _reopened(sys.stderr)
+
+
+def _reopened(stream: TextIO | None) -> TextIO:
+    if stream is None:
+        return io.TextIOWrapper(io.BufferedWriter(_Output(os.devnull, "w")), "utf-8", "backslashreplace")
+    raw = _Output(stream.fileno(), "w", closefd=False)
+    return io.TextIOWrapper(io.BufferedWriter(raw), stream.encoding, stream.errors, line_buffering=True)

@@ -1,4 +1,4 @@
-"""Whatever is unfinished bears the name of its process, so that a later one can tell what a crash left behind."""
+"""Temporary files. Each bears the name of its process, so that a later process can remove what a crash left."""
 
 import hashlib
 import os
@@ -42,7 +42,8 @@ def replacing(path: Path, within: Path | None = None) -> Iterator[Path]:
 def scratch_in(folder: Path) -> Iterator[Path]:
     """A temporary folder on the same file system, from which work can be renamed into place."""
     sweep(folder)
-    (path := partial_in(folder)).mkdir(0o700, parents=True)
+    path = partial_in(folder)
+    path.mkdir(0o700, parents=True)
     try:
         yield path
     finally:
@@ -50,7 +51,7 @@ def scratch_in(folder: Path) -> Iterator[Path]:
 
 
 def sweep(folder: Path, depth: int = 1, *, foreign: bool = False) -> None:
-    """`foreign` is for one who knows that no other machine or container is at work there."""
+    """Remove the partial files of dead processes. With `foreign`, also those of other machines and containers."""
     for level in range(depth):
         for path in folder.glob("*/" * level + ".p*.partial"):
             if is_abandoned(path.name) or (foreign and not path.name.startswith(f".p{_machine()}-")):

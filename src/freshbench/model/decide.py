@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from freshbench.model.dates import show
-from freshbench.model.errors import Rejection
+from freshbench.model.errors import Rejection, some
 from freshbench.model.screening import COPIED, Screening
 from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import CandidateTask, T, Task, ValidTask
 from freshbench.model.validation import runner_name
-from freshbench.model.words import some
 
 _FROM_KEPT_EVIDENCE = (Reason.BEFORE_CUTOFF, Reason.OVERLAP)
 """No stage gives these reasons, so they end when a maintainer clears the evidence behind them."""

@@ -38,7 +38,7 @@ def _word(value: object) -> object:
 
 
 def _words(value: object) -> object:
-    return [_word(one) for one in value] if isinstance(value, list | tuple) else [_word(value)]
+    return [_word(item) for item in value] if isinstance(value, list | tuple) else [_word(value)]
 
 
 class Decision(Value):
@@ -51,10 +51,10 @@ class Decision(Value):
     reasons: Annotated[tuple[Reason, ...], BeforeValidator(_words)] = ()
     """The holds that an approval lifts. With none listed, it lifts any but a leak or an incomplete check."""
     seen: str | None = None
-    """`Task.under_review` when it was approved. Another statement, or another doubt, needs a new approval."""
+    """`ValidTask.under_review` when it was approved. Another statement or flag needs a new approval."""
     note: str = ""
 
-    def lifts(self, doubt: ReviewFlag, under_review: str) -> bool:
-        unchanged = self.seen in (None, under_review) or doubt.reason == Reason.OVERLAP_REVIEW
-        named = doubt.reason in self.reasons if self.reasons else doubt.reason not in _LIFTED_ONLY_BY_NAME
+    def lifts(self, flag: ReviewFlag, under_review: str) -> bool:
+        unchanged = self.seen in (None, under_review) or flag.reason == Reason.OVERLAP_REVIEW
+        named = flag.reason in self.reasons if self.reasons else flag.reason not in _LIFTED_ONLY_BY_NAME
         return self.verdict == "approve" and unchanged and named

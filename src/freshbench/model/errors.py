@@ -1,4 +1,6 @@
-"""Failures that are reported without a traceback."""
+"""Failures that are reported without a traceback, and helpers for their messages."""
+
+from collections.abc import Iterable
 
 from freshbench.model.status import Reason
 
@@ -52,3 +54,8 @@ class Rejection(Exception):
 
     def __str__(self) -> str:
         return f"{self.reason}: {self.detail}"
+
+
+def some(names: Iterable[str], most: int = 3) -> str:
+    listed = list(names)
+    return ", ".join(listed[:most]) + f" and {len(listed) - most} more" * (len(listed) > most)

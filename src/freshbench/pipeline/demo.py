@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from freshbench.git import Repository
 from freshbench.host.shipped import shipped
 from freshbench.model.errors import InputError
-from freshbench.pipeline.build.run import BuildResult, build_and_publish
+from freshbench.pipeline.build.run import build_and_publish
+from freshbench.pipeline.build.state import BuildResult
 from freshbench.pipeline.evaluate.grade import grade_all, own_predictions
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.publish import publish

@@ -1,4 +1,4 @@
-"""How long work tells its caller what is going on."""
+"""The interface through which slow work reports its progress."""
 
 from freshbench.model.task import Task
 
@@ -11,7 +11,7 @@ def outcome_of(task: Task) -> str:
 
 
 class Progress:
-    """Says nothing. Subclasses are called from several threads."""
+    """This class reports nothing. Subclasses are called from several threads."""
 
     def say(self, message: str) -> None:
         """Something worth keeping on the screen."""
@@ -21,3 +21,11 @@ class Progress:
 
     def advance(self, task: Task | None = None) -> None:
         """One step has ended; for a task, with this result."""
+
+
+class SavedMessages(Progress):
+    def __init__(self) -> None:
+        self.messages: list[str] = []
+
+    def say(self, message: str) -> None:
+        self.messages.append(message)

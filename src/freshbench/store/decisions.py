@@ -43,10 +43,10 @@ class Decisions:
         key = next((key for key in document if plain_key(key) == "decisions"), "decisions")
         tables = document.get(key)
         if not isinstance(tables, AoT):
-            tables = AoT([_table(one) for one in self._all])
+            tables = AoT([_table(entry) for entry in self._all])
             document.pop(key, None)
             document[key] = tables
-        place = next((n for n, one in enumerate(self._all) if commit.startswith(one.commit)), None)
+        place = next((n for n, entry in enumerate(self._all) if commit.startswith(entry.commit)), None)
         if place is None:
             tables.extend([_table(decision)] if decision else [])
         elif decision:
@@ -62,15 +62,17 @@ class Decisions:
 
 def _read(path: Path) -> list[Decision]:
     data = read_toml(path, MAX_MB, "Mend that line; a merge may have left its marks there.")
-    if isinstance(version := data.pop("format", FORMAT), int):
+    version = data.pop("format", FORMAT)
+    if isinstance(version, int):
         check_format(version, path)
     entries = data.pop("decisions", [])
     if data or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{path} is not a list of decisions.", "Start each entry with a line [[decisions]].")
     found = [_decision(entry, f"{path}, entry {number}") for number, entry in enumerate(entries, 1)]
     commits = sorted(decision.commit for decision in found)
-    if twice := [one for one, other in pairwise(commits) if other.startswith(one)]:
-        raise InputError(f"{path} has two entries for the commit {twice[0]}.", "Keep one of them.")
+    for commit, following in pairwise(commits):
+        if following.startswith(commit):
+            raise InputError(f"{path} has two entries for the commit {commit}.", "Keep one of them.")
     return found
 
 

@@ -1,4 +1,4 @@
-"""Reading and writing single records so that no reader ever sees half of one."""
+"""Reads and writes files safely: no reader sees half of a record, and no output overwrites an input or a release."""
 
 import fcntl
 import json
@@ -33,7 +33,7 @@ def write_file(path: Path, content: bytes) -> None:
 
 def require_room(folder: Path) -> None:
     """There, and where temporary files go. What was worked out beside a full disk is not to be trusted."""
-    for place in (next(one for one in (folder, *folder.absolute().parents) if one.exists()), tempfile.gettempdir()):
+    for place in (next(path for path in (folder, *folder.absolute().parents) if path.exists()), tempfile.gettempdir()):
         disk = os.statvfs(place)
         if disk.f_blocks and (disk.f_bfree if os.geteuid() == 0 else disk.f_bavail) * disk.f_frsize < LEAST_FREE_BYTES:
             raise InfrastructureError(f"The disk of {place} is full.", "Make room, and run the command again to go on.")
@@ -70,3 +70,21 @@ def locked(path: Path, *, wait: bool = True, shared: bool = False) -> Iterator[N
     with path.open("w") as file:
         fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | (0 if wait else fcntl.LOCK_NB))
         yield
+
+
+def require_outside_releases(path: Path) -> None:
+    """A file that is added to a release damages it, and a folder beside one would be taken for another."""
+    for folder in (path.resolve(), *path.resolve().parents):
+        is_release = (folder / "manifest.json").is_file() and (folder / "evidence").is_dir()
+        holds_releases = folder.name in ("releases", "holdouts") and (folder.parent / "workspace.json").is_file()
+        if is_release or holds_releases:
+            raise InputError(f"{path} would lie in {folder}, where nothing may be added.", "Name a place outside it.")
+
+
+def require_free_page(path: Path) -> None:
+    """Only a page is replaced, so that a slip cannot overwrite an input."""
+    require_outside_releases(path)
+    if path.is_dir():
+        raise InputError(f"{path} is a folder.", "Give --html a file, such as report.html.")
+    if path.exists() and not (path.is_file() and path.suffix.lower() in (".html", ".htm")):
+        raise InputError(f"{path} exists, and is not a page.", "Give --html a new file, such as report.html.")

@@ -1,10 +1,13 @@
 """The folder that holds a benchmark's state. This class owns every path in it."""
 
+import json
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from pydantic import Field
 
 from freshbench.host.leftovers import sweep
 from freshbench.model.config import Config, RepoConfig
@@ -17,10 +20,15 @@ from freshbench.model.task import Task, ValidTask
 from freshbench.store.cache import StepCache
 from freshbench.store.decisions import FILE_NAME, Decisions
 from freshbench.store.evidence import KeptEvidence
-from freshbench.store.files import locked, read_record, require_room, write_record
-from freshbench.store.identity import Identity, read_identity
+from freshbench.store.files import (
+    check_format,
+    locked,
+    read_record,
+    require_outside_releases,
+    require_room,
+    write_record,
+)
 from freshbench.store.moving import Move, borrow_from
-from freshbench.store.places import require_outside_releases
 from freshbench.store.task_records import Row, TaskRecords
 
 
@@ -151,7 +159,8 @@ class Workspace:
 
     def keep_salt(self, salt: str) -> None:
         """So that ids stay the same once `id_salt` is taken out of a configuration."""
-        if (identity := read_identity(self._identity)).id_salt != salt:
+        identity = read_identity(self._identity)
+        if identity.id_salt != salt:
             write_record(self._identity, Identity(id_salt=salt, drawn_salt=identity.drawn_salt or identity.id_salt))
 
     @property
@@ -285,3 +294,33 @@ class Workspace:
 
     def _partly_read(self) -> set[str]:
         return {build.repo for build in self.builds() if build.partial}
+
+
+_REMEDY = (
+    'Restore it from a backup, or write the salt into it as {"format": 1, "id_salt": "THE SALT"}. '
+    "If the salt is lost, put new random text there: published tasks keep their ids, and all others get new ones."
+)
+
+
+class Identity(Record):
+    id_salt: str = Field(min_length=1)
+    drawn_salt: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    """The workspace's first salt, once a configuration has replaced it."""
+
+    @property
+    def label_seed(self) -> str:
+        """Copies of a workspace share it."""
+        return digest_of("label", self.drawn_salt or self.id_salt)[:12]
+
+
+def read_identity(path: Path) -> Identity:
+    """The error never quotes the file, and never advises to remove it."""
+    try:
+        stored = json.loads(path.read_bytes())
+        check_format(stored["format"], path)
+        return Identity.model_validate(stored)
+    except FileNotFoundError:
+        raise InputError(f"{path} is missing. It holds the secret salt behind the task ids.", _REMEDY) from None
+    except (ValueError, KeyError, TypeError):
+        cause = f"{path} is damaged. Keep it: it holds the secret salt behind the task ids, which may still be legible."
+        raise InputError(cause, _REMEDY) from None

@@ -1,4 +1,4 @@
-"""The whole build, as one Prefect flow. Each `@stage` is a Prefect task with one retry.
+"""The whole build, as one Prefect flow. Each `@stage` is a Prefect task, which by default has one retry.
 
     repository   mine -> screen-history
     all          screen-corpora -> screen-releases
@@ -13,8 +13,6 @@ is cached under its inputs, so running a build again resumes it. run.py checks t
 from collections.abc import Sequence
 from functools import partial
 
-from prefect import flow
-
 from freshbench import mine, seal
 from freshbench.model.audit import Audit
 from freshbench.model.decide import decide
@@ -25,17 +23,17 @@ from freshbench.pipeline.build import environments, issues, records, steps
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.build.repositories import MinedRepo, OpenRepo, require_changes
-from freshbench.pipeline.build.run import BuildResult, BuildRun
+from freshbench.pipeline.build.state import BuildResult, BuildRun
 from freshbench.pipeline.build.statement import add_statement
 from freshbench.pipeline.executors.base import Batch, Worker
-from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts, create_release_artifact, stage
+from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts, create_release_artifact, flow, stage
 from freshbench.pipeline.release.publish import publish_records, records_to_publish
 from freshbench.pipeline.screen import screen_against_corpora
 from freshbench.release import PublishResult
 from freshbench.store.cache import CacheMiss, cache_only
 
 
-@flow(name="freshbench-build", flow_run_name="{build}", validate_parameters=False)
+@flow("freshbench-build", "{build}")
 def build_flow(build: BuildRun) -> BuildResult:
     # Find the candidates, and reject those that are old or that a model may have seen elsewhere.
     build.progress.doing("Mining and screening repositories")

@@ -7,7 +7,7 @@ from freshbench.model.errors import storable
 from freshbench.model.status import Status
 from freshbench.model.task import CandidateTask, Task, ValidTask
 from freshbench.pipeline.build.repositories import MinedRepo, gate_of
-from freshbench.pipeline.build.run import BuildRun
+from freshbench.pipeline.build.state import BuildRun
 from freshbench.pipeline.kept_evidence import recall_hits
 
 

@@ -57,6 +57,17 @@ class LocalWorker:
         return step(self._machine)
 
 
+class SerialExecutor(NamedTuple):
+    """For a build that only reads the cache. It lets every exception pass."""
+
+    workspace: Workspace
+    context: Context
+
+    def map(self, batch: Batch[T, R]) -> list[R]:
+        machines = (Machine(self.workspace, self.context, batch.repo_of(item)) for item in batch.items)
+        return [batch.work(LocalWorker(machine), item) for machine, item in zip(machines, batch.items, strict=True)]
+
+
 class LocalExecutor:
     def __init__(self, workspace: Workspace, context: Context, jobs: int) -> None:
         self._workspace = workspace

@@ -72,6 +72,8 @@ class PrefectServer:
     @contextmanager
     def reporting(self) -> Iterator[None]:
         """Inside, flows report to this server. The caller holds the workspace's lock."""
+        # These are slow to import, so that happens while the server starts.
+        import prefect.flow_engine  # noqa: F401
         from prefect.settings import temporary_settings
 
         self.wait_until_ready()

@@ -1,18 +1,13 @@
 """How the stages of the build appear in Prefect: their task runs, their states and their artifacts.
 
 The server may be shared, so these name tasks only by id and repository. A commit or a subject would lead to the fix.
+Prefect takes seconds to import and to start, so looking for finished work (`cache_only`) goes without it.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import wraps
+from contextvars import ContextVar
+from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar, cast
-
-import prefect
-from prefect.artifacts import create_markdown_artifact
-from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import State
-from prefect.context import FlowRunContext
-from prefect.states import Completed
 
 from freshbench.model.audit import Audit
 from freshbench.model.errors import InputError
@@ -27,37 +22,42 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 MOST_ROWS = 500
+_IS_RECORDED = ContextVar("is_recorded", default=False)
+
+
+def flow(name: str, run_name: str) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Make a function a Prefect flow. `run_name` is formatted with its arguments."""
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        @wraps(function)
+        def call(*args: P.args, **kwargs: P.kwargs) -> R:
+            if CACHE_ONLY.get():
+                return function(*args, **kwargs)
+            import prefect
+
+            token = _IS_RECORDED.set(True)
+            try:
+                options = prefect.flow(name=name, flow_run_name=run_name, validate_parameters=False)
+                return cast(R, options(function)(*args, **kwargs))
+            finally:
+                _IS_RECORDED.reset(token)
+
+        return call
+
+    return decorate
 
 
 def stage(name: str, subject: str = "", retries: int = 1) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Make a function a Prefect task. `subject` is formatted with its arguments, and completes the name of each run.
-
-    Prefect's own cache is off, because the workspace has the only one.
-    """
+    """Make a function a Prefect task. `subject` is formatted with its arguments, and completes the name of each run."""
 
     def decorate(function: Callable[P, R]) -> Callable[P, R]:
-        @prefect.task(
-            name=name,
-            task_run_name=f"{name} {subject}".strip(),
-            retries=retries,
-            retry_condition_fn=_may_be_transient,
-            cache_policy=NO_CACHE,
-            persist_result=False,
-        )
-        @wraps(function)
-        def task(*args: P.args, **kwargs: P.kwargs) -> Any:
-            result = function(*args, **kwargs)
-            reason = _rejection_reason(result)
-            if reason is None:
-                return result
-            return Completed(name="Rejected", message=f"{reason}: {MEANINGS[reason]}", data=result)
-
         @wraps(function)
         def call(*args: P.args, **kwargs: P.kwargs) -> R:
-            # Looking for finished work is not a run of the stage, and outside a flow there is no server to tell.
-            if CACHE_ONLY.get() or FlowRunContext.get() is None:
+            if not _is_recorded():
                 return function(*args, **kwargs)
-            result = task(*args, **kwargs)
+            from prefect import State
+
+            result = _prefect_task(function, name, subject, retries)(*args, **kwargs)
             return cast(R, result.result() if isinstance(result, State) else result)
 
         return call
@@ -65,8 +65,32 @@ def stage(name: str, subject: str = "", retries: int = 1) -> Callable[[Callable[
     return decorate
 
 
-def _may_be_transient(task: object, task_run: object, state: State[Any]) -> bool:
-    return not isinstance(state.data, InputError)
+def _is_recorded() -> bool:
+    return _IS_RECORDED.get() and not CACHE_ONLY.get()
+
+
+@cache
+def _prefect_task(function: Callable[..., object], name: str, subject: str, retries: int) -> Any:
+    from prefect import task
+    from prefect.cache_policies import NO_CACHE
+    from prefect.states import Completed
+
+    @task(
+        name=name,
+        task_run_name=f"{name} {subject}".strip(),
+        retries=retries,
+        retry_condition_fn=lambda task, run, state: not isinstance(state.data, InputError),
+        # The workspace has the only cache.
+        cache_policy=NO_CACHE,
+        persist_result=False,
+    )
+    @wraps(function)
+    def run(*args: object, **kwargs: object) -> object:
+        result = function(*args, **kwargs)
+        reason = _rejection_reason(result)
+        return Completed(name="Rejected", message=f"{reason}: {MEANINGS[reason]}", data=result) if reason else result
+
+    return run
 
 
 def _rejection_reason(result: object) -> str | None:
@@ -83,16 +107,23 @@ def create_outcome_artifacts(tasks: Sequence[Task]) -> None:
     counts += [(f"Rejected: {reason}", str(count), MEANINGS[reason]) for reason, count in funnel.rejected.items()]
     counts += [(f"Held: {reason}", str(count), MEANINGS[reason]) for reason, count in funnel.held.items()]
     counts += [("Errors", str(funnel.errors), ""), ("Accepted", str(funnel.accepted), "")]
-    create_markdown_artifact(section("Funnel", ("Outcome", "Changes", "Meaning"), counts), key="freshbench-funnel")
+    _create_artifact(section("Funnel", ("Outcome", "Changes", "Meaning"), counts), key="freshbench-funnel")
 
     candidates = [task for task in tasks if isinstance(task, CandidateTask)]
     rows = [(task.id, task.repo, task.status, task.reason or "") for task in candidates]
     page = section("Candidates", ("Task", "Repository", "Status", "Reason"), rows)
-    create_markdown_artifact(page, key="freshbench-candidates")
+    _create_artifact(page, key="freshbench-candidates")
 
 
 def create_release_artifact(release: PublishResult) -> None:
-    create_markdown_artifact(release_section(release), key="freshbench-release")
+    _create_artifact(release_section(release), key="freshbench-release")
+
+
+def _create_artifact(markdown: str, key: str) -> None:
+    if _is_recorded():
+        from prefect.artifacts import create_markdown_artifact
+
+        create_markdown_artifact(markdown, key=key)
 
 
 def release_section(release: PublishResult) -> str:

@@ -13,7 +13,7 @@ from freshbench.model.snapshot import Snapshot, Stack
 from freshbench.pipeline.executors.base import Machine
 from freshbench.pipeline.executors.dask import worker
 from freshbench.pipeline.executors.dask.connection import Cluster
-from freshbench.pipeline.executors.dask.mirrors import pack_mirror
+from freshbench.pipeline.executors.dask.worker import pack_mirror
 from freshbench.sandbox import Layers
 from freshbench.sandbox.base_archives import base_archive
 from freshbench.sandbox.docker.images import export_base

@@ -1,6 +1,10 @@
 """The functions that run on a Dask worker. A worker has a workspace and a runtime of its own."""
 
+import ast
 import os
+import re
+import shutil
+import tarfile
 import threading
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
@@ -13,16 +17,15 @@ from distributed import get_worker
 
 from freshbench.git import Repository
 from freshbench.git.mirror import empty_mirror
-from freshbench.host.leftovers import owner
+from freshbench.host.leftovers import owner, replacing
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.record import Value
 from freshbench.model.status import Reason
 from freshbench.pipeline.executors.base import Machine
 from freshbench.pipeline.executors.dask.connection import code_digest
-from freshbench.pipeline.executors.dask.mirrors import objects_of, unpack_mirror
 from freshbench.pipeline.sandboxes import context_of, runtime_of
-from freshbench.sandbox import Layers, Runtime
+from freshbench.sandbox import Archive, Layers, Runtime
 from freshbench.sandbox.oci import Blob
 from freshbench.sandbox.registry import Registry
 from freshbench.store import Workspace, cache_folder
@@ -163,3 +166,36 @@ def stop(build: str) -> None:
     _stopped.add(build)
     for runtime in list(_running.pop(build, ())):
         runtime.stop()
+
+
+REFS = "packed-refs"
+_OBJECT = re.compile(r"objects/(?:[0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(?:pack|idx))")
+
+
+def objects_of(repo: Repository) -> dict[str, Path]:
+    """Includes the objects that it borrows from a clone. A file's name stands for its content."""
+    lines = repo.run("-c", "core.quotePath=true", "count-objects", "-v").decode().splitlines()
+    others = [line.partition(": ")[2] for line in lines if line.startswith("alternate: ")]
+    folders = [Path(os.fsdecode(ast.literal_eval(f"b{name}")) if name[0] == '"' else name) for name in others]
+    found = ((path, folder) for folder in (repo.git_dir / "objects", *folders) for path in folder.glob("*/*"))
+    named = {f"objects/{path.relative_to(folder)}": path for path, folder in found}
+    return {name: path for name, path in named.items() if _OBJECT.fullmatch(name)}
+
+
+def pack_mirror(repo: Repository, archive: Archive, already_there: Collection[str]) -> None:
+    # Git takes a pack for present once its index is.
+    for name, path in sorted(objects_of(repo).items(), key=lambda item: (item[0].endswith(".idx"), item[0])):
+        if name not in already_there:
+            archive.add_tree(path.resolve(), f"/{name}")
+    archive.add(f"/{REFS}", repo.run("for-each-ref", "--format=%(objectname) %(refname)"))
+
+
+def unpack_mirror(archive: Path, repo: Repository) -> None:
+    with tarfile.open(archive) as packed:
+        for member in packed:
+            content = packed.extractfile(member)
+            if content and (member.name == REFS or _OBJECT.fullmatch(member.name)):
+                target = repo.git_dir / member.name
+                target.parent.mkdir(exist_ok=True)
+                with replacing(target, within=repo.git_dir) as partial, partial.open("wb") as file:
+                    shutil.copyfileobj(content, file)
