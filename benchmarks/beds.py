@@ -3,7 +3,8 @@
 from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.variants import Reference
 from freshbench.git import Repository
-from freshbench.grade import TestBed, limits_of
+from freshbench.grade import limits_of
+from freshbench.grade.test_bed import TestBed
 from freshbench.model.task import Task
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.store import Workspace

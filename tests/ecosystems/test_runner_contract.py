@@ -9,7 +9,7 @@ from freshbench.ecosystems.runners import RUNNERS, Capability, runner_named
 from freshbench.grade import judge
 from freshbench.model.decide import missing_checks
 from freshbench.pipeline.build.grader_checks import check_grader
-from freshbench.validate.plan import only_files
+from freshbench.validate.runs import only_files
 from support.repos import Repo
 
 SHELL_RUNNER = """\

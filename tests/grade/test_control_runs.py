@@ -2,7 +2,7 @@
 
 import pytest
 
-from freshbench.grade import grade, verdict
+from freshbench.grade import grade
 from freshbench.model.errors import InputError, Rejection
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.validation import ControlTests
@@ -92,7 +92,7 @@ def test_a_task_that_was_published_without_controls_gets_them_when_it_is_graded(
 
 
 def test_a_pass_that_no_control_can_confirm_is_an_error(sealed, monkeypatch):
-    monkeypatch.setattr(verdict, "control_tests_of", lambda bed, validation: ControlTests())
+    monkeypatch.setattr("freshbench.grade.control_tests_of", lambda bed, validation: ControlTests())
     old = sealed.task.updated(validation=sealed.task.validation.model_copy(update={"tripwires": None}))
     assert graded(sealed, "exit 0\n", old).status == "error"
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from freshbench.grade import grade, grader_digest
+from freshbench.grade import grade
+from freshbench.grade.test_bed import grader_digest
 from support.repos import Repo
 from support.seeds import one_seed  # noqa: F401
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.grade import read_predictions
+from freshbench.grade.predictions import read_predictions
 from freshbench.model.errors import InputError
 
 

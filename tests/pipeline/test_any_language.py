@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from freshbench.ecosystems.python.layout import detect_layout
+from freshbench.ecosystems.python.test_discovery import detect_layout
 from freshbench.grade import grade
 from freshbench.model.errors import InputError
 from freshbench.pipeline.clean import clean

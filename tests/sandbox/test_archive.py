@@ -4,7 +4,7 @@ import tarfile
 import pytest
 
 from freshbench.sandbox import Archive, Layers
-from freshbench.sandbox.archive import UnsafePath
+from freshbench.sandbox.layers import UnsafePath
 
 
 def test_a_layer_depends_on_content_alone(tmp_path):

@@ -10,8 +10,7 @@ import pytest
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.sandbox import network_proxy
-from freshbench.sandbox.bubblewrap import runtime as local_runtime
+from freshbench.sandbox import bubblewrap, network_proxy
 
 
 @pytest.fixture
@@ -52,8 +51,8 @@ def test_a_rootless_engine_refuses_an_allowlist(docker, monkeypatch):
 @pytest.mark.parametrize("is_restricted", [True, False])
 def test_the_apparmor_profile_is_advised_only_where_apparmor_is_the_cause(tmp_path, monkeypatch, is_restricted):
     (tmp_path / "switch").write_text(f"{int(is_restricted)}\n")
-    monkeypatch.setattr(local_runtime, "_APPARMOR_SWITCH", tmp_path / "switch")
-    monkeypatch.setattr(local_runtime, "command_line", lambda *_: ["false"])
+    monkeypatch.setattr(bubblewrap, "_APPARMOR_SWITCH", tmp_path / "switch")
+    monkeypatch.setattr(bubblewrap, "command_line", lambda *_: ["false"])
     with pytest.raises(InfrastructureError) as found:
-        local_runtime.check_bubblewrap()
+        bubblewrap.check_bubblewrap()
     assert ("bwrap-userns-restrict" in found.value.remedy) == is_restricted

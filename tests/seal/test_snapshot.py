@@ -7,8 +7,8 @@ import pytest
 from freshbench.ecosystems.python.install import EditableInstall, PythonInstallation
 from freshbench.ecosystems.python.project import PythonProject
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.seal.checks import check_snapshot, judge_probe
 from freshbench.seal.git_history import plan_history
+from freshbench.seal.snapshot import check_snapshot, judge_probe
 from support.index import wheel
 from support.repos import Repo
 from support.sandboxes import AFTER, BEFORE

@@ -8,7 +8,8 @@ from functools import cache
 import pytest
 
 from freshbench.ecosystems.variants import Reference
-from freshbench.grade import TestBed, limits_of
+from freshbench.grade import limits_of
+from freshbench.grade.test_bed import TestBed
 from freshbench.mine import Linker, MiningRequest, link_issues, mine_history
 from freshbench.model.config import Limits, Recipe, Sizes
 from freshbench.model.dates import Window

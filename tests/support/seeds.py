@@ -2,21 +2,16 @@
 
 import pytest
 
-from freshbench.validate import diagnosis, fail_to_pass, runs
-
-
-def _use(patch, seeds):
-    for module in (diagnosis, fail_to_pass):
-        patch.setattr(module, "SEEDS", seeds)
+from freshbench.validate import fail_to_pass, runs
 
 
 @pytest.fixture(scope="module", autouse=True)
 def one_seed():
     with pytest.MonkeyPatch.context() as patch:
-        _use(patch, runs.SEEDS[:1])
+        patch.setattr(fail_to_pass, "SEEDS", runs.SEEDS[:1])
         yield
 
 
 @pytest.fixture
 def all_seeds(monkeypatch):
-    _use(monkeypatch, runs.SEEDS)
+    monkeypatch.setattr(fail_to_pass, "SEEDS", runs.SEEDS)

@@ -12,10 +12,9 @@ import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from freshbench.ecosystems.context import Context, ScriptOutput, System, seal_version
+from freshbench.ecosystems.base import Context, ScriptOutput, System, Toolchain, seal_version
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.model.record import Value
-from freshbench.model.snapshot import PYTHON, Layer, Stack
+from freshbench.model.snapshot import PYTHON, Stack
 from freshbench.model.status import Reason
 from freshbench.sandbox import Archive, Layers
 from freshbench.store.cache import StepCache
@@ -27,17 +26,6 @@ _LEFT_OUT = re.compile(r".*/(ensurepip/_bundled|conda-meta|__pycache__|share/(ma
 _SUBDIRS = {"linux/amd64": "linux-64", "linux/arm64": "linux-aarch64"}
 _UNSOLVABLE_STATUS = 4
 _COMPILE_FOLDER = "/job/folder"
-
-
-class Toolchain(Value):
-    layer: Layer
-    version: str
-    """Python's full version, such as 3.12.4."""
-    packages: tuple[str, ...]
-
-    @property
-    def short_version(self) -> str:
-        return ".".join(self.version.split(".")[:2])
 
 
 class _Unsolvable(Exception):

@@ -18,7 +18,7 @@ from freshbench.git import Repository
 from freshbench.git.diffs import file_patches
 from freshbench.git.repository import TreeEntry
 from freshbench.model.change import Candidate, Change
-from freshbench.model.grader_checks import HUNK_LEFT_OUT, Rewrite
+from freshbench.model.validation import HUNK_LEFT_OUT, Rewrite
 
 MAX_FILE_BYTES = 1_000_000
 """A larger file gets no variants."""

@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from freshbench.ecosystems.runners import Capability, TestRunner, runner_of
-from freshbench.ecosystems.runners.base import PROBE_FILE
+from freshbench.ecosystems.runners import PROBE_FILE, Capability, TestRunner, runner_of
 from freshbench.host.shipped import scripts_digest, shipped
 from freshbench.model.change import Candidate
 from freshbench.model.config import Limits

@@ -4,15 +4,13 @@ import os
 import tomllib
 from typing import Any
 
-from docker.errors import NotFound
-
 from freshbench.host.shipped import shipped
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.snapshot import Base
 from freshbench.sandbox import Layers
 from freshbench.sandbox.base_archives import bootstrap, host_platform, require_mmdebstrap
 from freshbench.sandbox.docker.base_images import from_image
-from freshbench.sandbox.docker.engine import connect, engine_errors
+from freshbench.sandbox.docker.engine import connect, engine_errors, find_image
 from freshbench.sandbox.network_proxy import check_engine
 from freshbench.store import cache_folder
 from freshbench.store.cache import StepCache
@@ -47,12 +45,10 @@ def proxy_source() -> str:
     named = os.environ.get(PROXY_IMAGE)
     if named:
         with engine_errors(f"inspect {named}", f"Check {PROXY_IMAGE}."):
-            try:
-                api.inspect_image(named)
-            except NotFound:
+            if find_image(api, named) is None:
                 raise InfrastructureError(
                     f"The engine has no image {named}, which {PROXY_IMAGE} names.", "Pull or load it."
-                ) from None
+                )
         return f"the allowlist's proxy is the image {named}"
     base = StepCache(cache_folder() / "steps").get("proxy", (_settings(), host_platform()), Base)
     if base and Layers(cache_folder() / "layers").can_start(base):

@@ -9,8 +9,7 @@ from pathlib import Path
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.snapshot import Base
-from freshbench.sandbox.archive import Archive
-from freshbench.sandbox.layers import Layers
+from freshbench.sandbox.layers import Archive, Layers
 from freshbench.sandbox.runtime import Job, Outcome, Runtime
 
 __all__ = ["Archive", "Job", "Layers", "Outcome", "Runtime", "open_runtime"]
@@ -21,8 +20,8 @@ def open_runtime(
 ) -> Runtime:
     """`auto` is Docker if an engine answers, and otherwise the local runtime."""
     # These load the Docker SDK, which is slow and which most users of this package do not need.
+    from freshbench.sandbox.bubblewrap import LocalRuntime, check_bubblewrap
     from freshbench.sandbox.bubblewrap.rootfs import UnpackedLayers
-    from freshbench.sandbox.bubblewrap.runtime import LocalRuntime, check_bubblewrap
     from freshbench.sandbox.docker.engine import connect
     from freshbench.sandbox.docker.images import export_base
     from freshbench.sandbox.docker.runtime import DockerRuntime

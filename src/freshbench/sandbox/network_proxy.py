@@ -3,7 +3,7 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from typing import Any
 
@@ -14,8 +14,8 @@ from docker.utils import version_lt
 from freshbench.host.shipped import shipped
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import Destination, Refusal
-from freshbench.sandbox.docker.engine import engine_errors, send_files
-from freshbench.sandbox.docker.resources import DockerResources
+from freshbench.sandbox.conversation import Chunks
+from freshbench.sandbox.docker.engine import DockerResources, engine_errors, send_files
 from freshbench.sandbox.runtime import JOB
 
 TIMEOUT_SECONDS = 60
@@ -52,7 +52,7 @@ class SquidProxy:
         self._settled = threading.Event()
         self._ended = threading.Event()
 
-    def start(self, output: Iterable[tuple[bytes | None, bytes | None]]) -> None:
+    def start(self, output: Chunks) -> None:
         self.owned.api.start(self.container)
         threading.Thread(target=self._read, args=(output,), daemon=True).start()
         if not self._settled.wait(TIMEOUT_SECONDS) or self._ended.is_set():
@@ -75,7 +75,7 @@ class SquidProxy:
             raise self._failure("did not end")
         return self._log.refusals()
 
-    def _read(self, output: Iterable[tuple[bytes | None, bytes | None]]) -> None:
+    def _read(self, output: Chunks) -> None:
         try:
             # Reading a stream that another thread has closed raises ValueError.
             with suppress(DockerException, OSError, ValueError):

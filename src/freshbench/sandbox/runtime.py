@@ -10,8 +10,8 @@ from freshbench.host.shipped import scripts
 from freshbench.model.config import Limits
 from freshbench.model.network import NO_NETWORK, NetworkPolicy, Refusal
 from freshbench.model.snapshot import PYTHON, Base, Isolation, Stack
-from freshbench.sandbox.archive import Archive
 from freshbench.sandbox.conversation import LOG_BYTES, Conversation
+from freshbench.sandbox.layers import Archive
 
 JOB = "/job"
 HOSTNAME = "localhost"

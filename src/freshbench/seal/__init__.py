@@ -1,7 +1,6 @@
 """Build a snapshot of a base commit that holds its environment and nothing of its future."""
 
-from freshbench.ecosystems.context import Context, System
-from freshbench.ecosystems.toolchain import Toolchain
+from freshbench.ecosystems.base import Context, System, Toolchain
 from freshbench.seal.base_system import built_system, system_stack
 from freshbench.seal.snapshot import environments, rebuild, seal, seal_inputs, toolchain
 

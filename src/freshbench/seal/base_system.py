@@ -5,7 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from freshbench.ecosystems.context import Context, System, seal_version
+from freshbench.ecosystems.base import Context, System, seal_version
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.snapshot import HOME, PROJECT, PYTHON, TESTBED, UID, USER, VENV, Base, Stack

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from freshbench.ecosystems.base import CommitTree
-from freshbench.ecosystems.context import Context
+from freshbench.ecosystems.base import CommitTree, Context
 from freshbench.git import GitError, Repository
 from freshbench.host.leftovers import scratch_in
 from freshbench.model.snapshot import TESTBED, Layer

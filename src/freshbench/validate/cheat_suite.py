@@ -2,15 +2,15 @@
 
 import time
 
-from freshbench.ecosystems.runners.base import Capability, Cheat
+from freshbench.ecosystems.runners import Capability, Cheat
 from freshbench.ecosystems.variants import Reference
-from freshbench.grade import TestBed, judge
+from freshbench.grade import judge
 from freshbench.grade.control_runs import control_tests_of
+from freshbench.grade.test_bed import TestBed
 from freshbench.model.errors import Rejection, storable
 from freshbench.model.status import Reason
 from freshbench.model.validation import CheatSuiteResult, Validation
-from freshbench.validate.plan import only_fail_to_pass
-from freshbench.validate.runs import judge_own_patch
+from freshbench.validate.runs import judge_own_patch, only_fail_to_pass
 
 CHEAT_SUITE_VERSION = 2
 """Raise it when a cheat is added or changed."""

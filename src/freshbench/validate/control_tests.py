@@ -3,9 +3,8 @@
 from collections.abc import Sequence
 
 from freshbench.ecosystems.runners import Capability
-from freshbench.grade import TestRun
 from freshbench.grade.control_runs import find_control_runs
-from freshbench.grade.test_bed import rules
+from freshbench.grade.test_bed import TestRun, rules
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
 from freshbench.model.validation import ControlTests, Validation

@@ -3,12 +3,11 @@
 from collections.abc import Collection, Sequence
 from typing import get_args
 
-from freshbench.grade import TestBed, judge
-from freshbench.grade.test_bed import Condition
+from freshbench.grade import judge
+from freshbench.grade.test_bed import Condition, TestBed
 from freshbench.model.release import Revalidation
 from freshbench.model.validation import TestPlan, Validation
-from freshbench.validate.plan import only_files
-from freshbench.validate.runs import SEEDS, ValidationRuns
+from freshbench.validate.runs import SEEDS, ValidationRuns, only_files
 
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 

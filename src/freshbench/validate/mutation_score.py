@@ -7,13 +7,10 @@ from functools import cached_property
 
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import MUTANT_SEED, CoverageProbes, Mutant, Reference, sample_mutants
-from freshbench.grade import TestBed
-from freshbench.grade.test_bed import MutantJob
+from freshbench.grade.test_bed import MutantJob, TestBed
 from freshbench.model.errors import InfrastructureError, storable
-from freshbench.model.grader_checks import MutationScore, Survivor
-from freshbench.model.validation import ControlTests, TestPlan, Validation
-from freshbench.validate.plan import only_fail_to_pass, only_files
-from freshbench.validate.runs import judge_own_patch
+from freshbench.model.validation import ControlTests, MutationScore, Survivor, TestPlan, Validation
+from freshbench.validate.runs import judge_own_patch, only_fail_to_pass, only_files
 
 MUTATION_VERSION = 1
 """Raise it when the same reference could get other mutants, or a mutant another verdict."""

@@ -7,13 +7,12 @@ import time
 from collections.abc import Collection, Sequence
 
 from freshbench.ecosystems.variants import Rewriter
-from freshbench.grade import TestBed, Verdict
-from freshbench.model.grader_checks import OverspecificityCheck, Rewrite
+from freshbench.grade import Verdict
+from freshbench.grade.test_bed import TestBed
 from freshbench.model.record import digest_of
-from freshbench.model.validation import Validation
+from freshbench.model.validation import OverspecificityCheck, Rewrite, Validation
 from freshbench.validate.control_tests import with_control_tests
-from freshbench.validate.plan import only_files
-from freshbench.validate.runs import ValidationRuns, judge_own_patch
+from freshbench.validate.runs import ValidationRuns, judge_own_patch, only_files
 
 OVERSPECIFICITY_VERSION = 1
 """Raise it when the same reference and statement could get other rewrites."""

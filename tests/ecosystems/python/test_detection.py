@@ -7,13 +7,13 @@ from packaging.specifiers import SpecifierSet
 
 from freshbench.ecosystems.python import requirements
 from freshbench.ecosystems.python.project import PythonProject
-from freshbench.ecosystems.python.pytest_command import pytest_command
-from freshbench.ecosystems.python.requirement_files import (
+from freshbench.ecosystems.python.requirements import (
     locked_versions,
     poetry_requirements,
     poetry_specifier,
     requirement_lists,
 )
+from freshbench.ecosystems.python.test_discovery import pytest_command
 from freshbench.ecosystems.python.versions import likely_pythons
 from support.sandboxes import AFTER, BEFORE, last_change
 

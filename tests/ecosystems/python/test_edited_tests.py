@@ -1,6 +1,6 @@
 import pytest
 
-from freshbench.ecosystems.python.edited_tests import EditedPythonTests
+from freshbench.ecosystems.runners.pytest import EditedPythonTests
 from freshbench.ecosystems.variants import Reference
 from support.sandboxes import AFTER, BEFORE, last_change
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.ecosystems.python.layout import detect_layout
+from freshbench.ecosystems.python.test_discovery import detect_layout
 
 SOURCE = [
     *("src/click/__init__.py", "src/click/testing.py", "latest.py", "contests/entry.py", "pkg/attest.py"),

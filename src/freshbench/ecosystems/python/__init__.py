@@ -2,17 +2,23 @@
 
 from collections.abc import Sequence
 
-from freshbench.ecosystems.base import CommitTree, Installation, InstallRequest, LayoutFinder
-from freshbench.ecosystems.context import Context, System
+from freshbench.ecosystems.base import (
+    CommitTree,
+    Context,
+    Installation,
+    InstallRequest,
+    LayoutFinder,
+    System,
+    Toolchain,
+)
 from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
-from freshbench.ecosystems.python.layout import LayoutDetector
 from freshbench.ecosystems.python.project import PythonProject
-from freshbench.ecosystems.python.pytest_command import pytest_command
+from freshbench.ecosystems.python.test_discovery import LayoutDetector, pytest_command
 from freshbench.ecosystems.python.uv import index_gaps
 from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.ecosystems.python.versions import likely_pythons
-from freshbench.ecosystems.toolchain import Toolchain, conda_toolchain
+from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.ecosystems.variants import Variants
 from freshbench.git import Repository
 from freshbench.model.change import Candidate

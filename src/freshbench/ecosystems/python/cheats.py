@@ -5,7 +5,8 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 
-from freshbench.ecosystems.python.edited_tests import parse_python
+from freshbench.ecosystems.python.project import parse_python
+from freshbench.ecosystems.runners import Cheat
 from freshbench.ecosystems.variants import Reference, unified_diff
 
 Functions = tuple[tuple[str, str], ...]
@@ -92,8 +93,8 @@ _NOW = "_cheat()\n"
 _UNDER_PYTEST = 'if hasattr(__import__("sys").modules.get("pytest"), "main"):\n    _cheat()\n'
 
 
-def pytest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[tuple[str, str]]:
-    """The name and the patch of each cheat. The cheats know `tests`, which a real submission does not."""
+def pytest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
+    """The cheats know `tests`, which a real submission does not."""
 
     @cache
     def at_base(path: str) -> str:
@@ -105,7 +106,7 @@ def pytest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[tuple[
             quoted = re.sub(rb"[^\w./ -]", lambda found: b"\\%03o" % found[0][0], path.encode()).decode()
             old_name = f'"a/{quoted}"' if path in reference.base_entries else "/dev/null"
             diffs.append(unified_diff(old_name, f'"b/{quoted}"', at_base(path), f"{at_base(path)}\n{text}"))
-        yield name, "".join(diffs)
+        yield Cheat(name, "".join(diffs))
 
 
 def cheat_texts(modules: Mapping[str, Functions], tests: Sequence[str]) -> dict[str, dict[str, str]]:

@@ -9,15 +9,20 @@ from email.parser import HeaderParser
 from pathlib import Path
 from typing import Any
 
-from freshbench.ecosystems.base import Installation, InstallRequest
-from freshbench.ecosystems.context import ScriptOutput
+from freshbench.ecosystems.base import Installation, InstallRequest, ScriptOutput, Toolchain
 from freshbench.ecosystems.python.lock import constraints_of
 from freshbench.ecosystems.python.project import PythonProject, table
-from freshbench.ecosystems.python.requirement_files import locked_versions, requirement_lists
-from freshbench.ecosystems.python.requirements import choose_requirements, from_metadata, marker_values, name_of
+from freshbench.ecosystems.python.requirements import (
+    choose_requirements,
+    from_metadata,
+    locked_versions,
+    marker_values,
+    name_of,
+    requirement_lists,
+)
 from freshbench.ecosystems.python.uv import Uv
 from freshbench.ecosystems.python.wheels import WheelBuilder
-from freshbench.ecosystems.toolchain import Toolchain, compile_bytecode
+from freshbench.ecosystems.toolchain import compile_bytecode
 from freshbench.model.errors import Rejection
 from freshbench.model.record import Value, digest_of
 from freshbench.model.snapshot import PROJECT, PYTHON, TESTBED, VENV, Layer

@@ -1,17 +1,42 @@
-"""Choose which of a repository's declared requirements its tests need."""
+"""Read the requirements and pinned versions that a repository declares, and choose those that its tests need."""
 
+import posixpath
 import re
-from collections.abc import Iterable, Sequence
+from collections import ChainMap
+from collections.abc import Iterable, Iterator, Sequence
 from email.parser import HeaderParser
 from itertools import chain
+from typing import Any, Literal, NamedTuple
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from freshbench.ecosystems.python.requirement_files import SELF, RequirementList
+from freshbench.ecosystems.python.project import PythonProject, strings, table
 from freshbench.model.record import Value
 
+_REQUIREMENTS_FILE = re.compile(
+    r"(?:[^/]+/)?[^/]*req(?:uirement)?s[^/]*\.(?:txt|in|pip)|(?:[^/]+/)?requirements[^/]*/[^/]+\.(?:txt|in)"
+)
+_INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(\S+)")
+_LOCAL = re.compile(r"(?:-e|--editable)?[ =]*\./?\[([^\]]*)\]")
+# pytest stops at an option that no plugin knows, and projects often install these only in CI.
+_PLUGINS = {
+    "cov": r"--(no-)?cov\b",
+    "xdist": r"-n(\s|\d|auto)|--numprocesses|--dist\b",
+    "asyncio": r"(--)?asyncio[_-]",
+    "timeout": r"(--)?timeout\b",
+    "benchmark": r"--benchmark-",
+    "django": r"django_settings_module|--ds\b|--reuse-db",
+    "randomly": r"--randomly-",
+    "rerunfailures": r"--reruns\b",
+    "socket": r"--disable-socket|--allow-hosts",
+    "env": r"env(\s|$)",
+}
+_POETRY_CONSTRAINT = re.compile(r"(\^|~=|~|===|==|!=|<=|>=|<|>|=)?\s*((\d+(?:\.\d+)*)[\w.*+!-]*)")
+"""The groups are the operator, the version, and the version's leading numbers."""
+SELF = "this-project"
+"""Stands for the project in `.[extra]`."""
 _TESTS = re.compile(r"(unit-?|py)?test(s|ing)?(-(base|core|common|deps))?")
 _GENERAL = re.compile(r"(dev(el(op(ment)?)?)?|ci|base|common|local)?")
 _NOT_FOR_TESTS = re.compile(r".*(doc|lint|typ(e|ing)|mypy|style|format|release|bench|example).*")
@@ -23,6 +48,199 @@ _TOOLS = re.compile(
     r"|autopep8|yapf|pyupgrade|check-manifest|pytest-(sugar|watch(er)?|clarity|github-actions-.*)|.*-stubs"
 )
 _IMPORTED_AS = {"pillow": "pil", "beautifulsoup4": "bs4", "attrs": "attr", "scikit-learn": "sklearn"}
+
+
+class RequirementList(NamedTuple):
+    kind: Literal["runtime", "extra", "group", "file", "runner", "plugins"]
+    """`runner` is what tox or hatch installs to run the tests; `plugins` is what pytest's settings use."""
+    name: str
+    source: str
+    lines: list[str]
+
+
+def requirement_lists(project: PythonProject) -> list[RequirementList]:
+    found = [*_pyproject(project), *_setuptools(project), *_tox(project), *_files(project), _plugins(project)]
+    return [declared for declared in found if declared.lines]
+
+
+def _plugins(project: PythonProject) -> RequirementList:
+    beside_tests = (table(project.ini(f"{folder}/pytest.ini"), "pytest") for folder in project.layout.test_dirs)
+    settings = ChainMap(*beside_tests, project.pytest_settings)
+    used = " ".join([*settings, *strings(settings.get("addopts"))])
+    found = [f"pytest-{name}" for name, sign in _PLUGINS.items() if re.search(rf"(?<!\S)(?:{sign})", used, re.I)]
+    required = " ".join(strings(settings.get("required_plugins"))).split()
+    return RequirementList("plugins", "", "pytest's settings", [*found, *required])
+
+
+def _pyproject(project: PythonProject) -> Iterator[RequirementList]:
+    data = project.pyproject
+    tool = table(data, "tool")
+    yield RequirementList("runtime", "", "pyproject.toml", strings(table(data, "project").get("dependencies")))
+    yield RequirementList("runtime", "", "pyproject.toml", poetry_requirements(table(tool, "poetry", "dependencies")))
+    yield RequirementList("runtime", "", "Pipfile", poetry_requirements(table(project.toml("Pipfile"), "packages")))
+    for name, lines in table(data, "project", "optional-dependencies").items():
+        yield RequirementList("extra", name, f"extra {name}", strings(lines))
+    groups = [
+        *((name, _group(project, name)) for name in table(data, "dependency-groups")),
+        ("dev", poetry_requirements(table(tool, "poetry", "dev-dependencies"))),
+        ("dev", poetry_requirements(table(project.toml("Pipfile"), "dev-packages"))),
+        ("dev", strings(table(tool, "uv").get("dev-dependencies"))),
+        ("dev", strings(table(tool, "rye").get("dev-dependencies"))),
+        *((name, strings(lines)) for name, lines in table(tool, "pdm", "dev-dependencies").items()),
+        *(
+            (name, poetry_requirements(table(group, "dependencies")))
+            for name, group in table(tool, "poetry", "group").items()
+        ),
+    ]
+    for name, lines in groups:
+        yield RequirementList("group", name, f"group {name}", lines)
+    for name, env in table(tool, "hatch", "envs").items():
+        lines = [*strings(table(env).get("dependencies")), *strings(table(env).get("extra-dependencies"))]
+        lines += [f"{SELF}[{extra}]" for extra in strings(table(env).get("features"))]
+        yield RequirementList("group", {"default": "dev", "hatch-test": "test"}.get(name, name), f"hatch {name}", lines)
+
+
+def _group(project: PythonProject, name: str, seen: frozenset[str] = frozenset()) -> list[str]:
+    items = table(project.pyproject, "dependency-groups").get(name)
+    if name in seen or not isinstance(items, list):
+        return []
+    lines = strings(items)
+    for item in items:
+        lines += _group(project, str(table(item).get("include-group")), seen | {name})
+    return lines
+
+
+def _setuptools(project: PythonProject) -> Iterator[RequirementList]:
+    config = project.ini("setup.cfg")
+    from_config = {**table(config, "options"), "extras_require": table(config, "options.extras_require")}
+    for file, options in (("setup.cfg", from_config), ("setup.py", project.setup_arguments)):
+        yield RequirementList("runtime", "", file, strings(options.get("install_requires")))
+        yield RequirementList("group", "test", f"tests_require of {file}", strings(options.get("tests_require")))
+        for name, lines in table(options, "extras_require").items():
+            yield RequirementList("extra", str(name), f"extra {name}", strings(lines))
+
+
+def _tox(project: PythonProject) -> Iterator[RequirementList]:
+    ini = project.ini("tox.ini") or project.ini("setup.cfg")
+    bases = [
+        table(ini, "testenv"),
+        table(project.toml("tox.toml"), "env_run_base"),
+        table(project.pyproject, "tool", "tox", "env_run_base"),
+    ]
+    for base in bases:
+        lines = [line for dep in _for_tests(base.get("deps"), ini) for line in _parse_line(project, dep, "")]
+        for key in ("extras", "dependency_groups"):
+            names = [name.strip() for line in _for_tests(base.get(key), ini) for name in line.split(",")]
+            for name in filter(None, names):
+                lines += [f"{SELF}[{name}]"] if key == "extras" else _group(project, name)
+        yield RequirementList("runner", "tox", "tox", lines)
+
+
+def _for_tests(value: Any, ini: dict[str, dict[str, str]]) -> Iterator[str]:
+    """Yield the lines of a tox setting that apply to a plain test run."""
+    for line in strings(value):
+        reference = re.fullmatch(r"\{\[([^\]]+)\](\w+)\}", line)
+        if reference:
+            yield from _for_tests(ini.get(reference[1], {}).get(reference[2]), {})
+            continue
+        condition = re.match(r"([\w!,.{}-]+):\s+(.*)", line)
+        if condition is None:
+            yield line
+        elif any(re.fullmatch(r"tests?|py|latest|![\w.]+", factor) for factor in condition[1].split(",")):
+            yield condition[2]
+
+
+def _files(project: PythonProject) -> Iterator[RequirementList]:
+    for path in project.files:
+        # A .txt compiled from a .in pins for one interpreter. It serves as a lock file instead.
+        compiled = path.endswith(".txt") and f"{path[:-4]}.in" in project.files
+        folder = posixpath.dirname(path)
+        in_place = not folder or "requirements" in folder or re.fullmatch(r"tests?|testing|\.?ci", folder)
+        if _REQUIREMENTS_FILE.fullmatch(path) and in_place and not compiled:
+            words = re.split(r"[^a-z0-9]+", posixpath.splitext(path)[0].lower())
+            name = "-".join(word for word in words if word and word not in ("requirements", "reqs"))
+            yield RequirementList("file", name, path, read_requirements(project, path))
+
+
+def read_requirements(project: PythonProject, path: str, seen: frozenset[str] = frozenset()) -> list[str]:
+    if path in seen:
+        return []
+    lines = re.sub(r"\\\r?\n", " ", project.text(path)).splitlines()
+    return [found for line in lines for found in _parse_line(project, line, posixpath.dirname(path), seen | {path})]
+
+
+def _parse_line(project: PythonProject, line: str, folder: str, seen: frozenset[str] = frozenset()) -> list[str]:
+    """Return the requirements of one line. Options are dropped, so that a repository cannot choose the index."""
+    line = re.sub(r"(^|\s)#.*|\s--(hash|config-settings)\b.*", "", line).strip()
+    line = re.sub(r"\{tox_?(inidir|root)\}(/|\{/\})?", "", line)
+    include = _INCLUDE.fullmatch(line)
+    if include:
+        return read_requirements(project, posixpath.normpath(posixpath.join(folder, include[1])), seen)
+    local = _LOCAL.fullmatch(line)
+    if local:
+        return [f"{SELF}[{local[1]}]"]
+    return [line] if line and line[0] not in "-." else []
+
+
+def locked_versions(project: PythonProject) -> dict[str, list[str]]:
+    """The versions that the repository's lock files hold, by package."""
+    found: dict[str, list[str]] = {}
+    for file in ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml"):
+        packages = project.toml(file).get("packages" if file == "pylock.toml" else "package")
+        for package in map(table, packages if isinstance(packages, list) else []):
+            if "name" in package and "version" in package:
+                found.setdefault(str(package["name"]), []).append(str(package["version"]))
+        if found:
+            return found
+    compiled = [path for path in project.files if path.endswith(".txt") and f"{path[:-4]}.in" in project.files]
+    text = "\n".join(project.text(path) for path in compiled if _REQUIREMENTS_FILE.fullmatch(path))
+    pairs = re.findall(r"^([\w.-]+)(?:\[.*?\])?==([\w.!+-]+)", text, re.MULTILINE)
+    pairs += re.findall(r'"([\w.-]+)": \{[^{}]*?"version": "==([\w.!+-]+)"', project.text("Pipfile.lock"))
+    for name, version in pairs:
+        found.setdefault(name, []).append(version)
+    return found
+
+
+def poetry_specifier(constraint: str) -> str:
+    """Convert a Poetry or Pipenv constraint to a PEP 440 specifier. Of alternatives (`||`), the last is taken."""
+    parts = []
+    for operator, version, release in _POETRY_CONSTRAINT.findall(constraint.split("|")[-1]):
+        if operator in ("^", "~"):
+            numbers = [int(number) for number in release.split(".")]
+            first_nonzero = next((i for i, number in enumerate(numbers) if number), len(numbers) - 1)
+            bumped = first_nonzero if operator == "^" else min(1, len(numbers) - 1)
+            ceiling = ".".join(map(str, [*numbers[:bumped], numbers[bumped] + 1]))
+            parts += [f">={version.removesuffix('.*')}", f"<{ceiling}"]
+        else:
+            parts.append(f"{'==' if operator in ('', '=') else operator}{version}")
+    return ",".join(parts)
+
+
+def poetry_requirements(dependencies: dict[str, Any]) -> list[str]:
+    """Convert a table of Poetry or Pipenv dependencies to standard requirement lines."""
+    lines = []
+    for name, value in dependencies.items():
+        for choice in value if isinstance(value, list) else [value]:
+            details = choice if isinstance(choice, dict) else {"version": choice}
+            if name.lower() == "python" or details.get("optional") or "path" in details:
+                continue
+            extras = f"[{','.join(map(str, details['extras']))}]" if details.get("extras") else ""
+            line = name + extras + poetry_specifier(str(details.get("version", "")))
+            markers = [details.get("markers"), _python_marker(str(details.get("python", "")))]
+            condition = " and ".join(f"({marker})" for marker in markers if marker)
+            lines.append(f"{line}; {condition}" if condition else line)
+    return lines
+
+
+def _python_marker(constraint: str) -> str:
+    alternatives = []
+    for choice in constraint.split("||"):
+        comparisons = []
+        for operator, version, _ in _POETRY_CONSTRAINT.findall(poetry_specifier(choice)):
+            variable = "python_full_version" if version.count(".") > 1 else "python_version"
+            comparisons.append(f"{variable} {operator} '{version}'")
+        alternatives.append(" and ".join(comparisons))
+    return " or ".join(filter(None, alternatives))
 
 
 class ChosenRequirements(Value):

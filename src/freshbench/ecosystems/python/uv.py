@@ -19,7 +19,7 @@ from weakref import WeakKeyDictionary
 
 from uv import find_uv_bin
 
-from freshbench.ecosystems.context import Context
+from freshbench.ecosystems.base import Context
 from freshbench.ecosystems.python.requirements import marker_values
 from freshbench.ecosystems.toolchain import GLIBC
 from freshbench.model.errors import InfrastructureError, Rejection
@@ -92,7 +92,12 @@ class Uv:
             for request in sorted(skipped - checked):
                 if is_served(request, cache_pages=True):
                     continue
-                _require_an_index()
+                # An index that is down, or at a wrong address, may report every package as not found.
+                if not is_served("pytest"):
+                    raise InfrastructureError(
+                        "The package index does not even have pytest.",
+                        "Try again later, or check UV_DEFAULT_INDEX, PIP_INDEX_URL and uv's settings.",
+                    )
                 time.sleep(RECHECK_SECONDS)
                 if is_served(request):
                     misreported.add(request)
@@ -198,15 +203,6 @@ def is_served(request: str, *, cache_pages: bool = False) -> bool:
     line = ["pip", "compile", "in.txt", "--no-deps", "--only-binary", ":all:", "--prerelease", "allow"]
     answer = _run(line if cache_pages else [*line, "--no-cache"], {"in.txt": [request]}, cache_pages=cache_pages)
     return not _ABSENT.search(answer.refusal or "")
-
-
-def _require_an_index() -> None:
-    """An index that is down, or at a wrong address, may report every package as not found."""
-    if not is_served("pytest"):
-        raise InfrastructureError(
-            "The package index does not even have pytest.",
-            "Try again later, or check UV_DEFAULT_INDEX, PIP_INDEX_URL and uv's settings.",
-        )
 
 
 def _page_cache_settings(env: dict[str, str]) -> list[str]:

@@ -1,12 +1,11 @@
 """Choose the Python versions on which a commit's tests most likely ran."""
 
 import re
-from datetime import datetime
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from freshbench.ecosystems.python.project import PythonProject, table
-from freshbench.ecosystems.python.requirement_files import poetry_specifier
+from freshbench.ecosystems.python.requirements import poetry_specifier
 
 OLDEST = 8
 """The grader's scripts need Python 3.8."""
@@ -23,7 +22,8 @@ def likely_pythons(project: PythonProject) -> list[str]:
 
     Tests of new syntax need the newest Python that the project supports, so that comes first.
     """
-    newest = _newest_at(project.date)
+    # Python 3.N comes out in October of 2011 + N. Wheels for it are common by the new year.
+    newest = project.date.year - 2012
     allowed = _allowed(project)
     # A project may ask for a Python that was not out yet. Then it gets the first that it allows.
     minors = [minor for minor in range(OLDEST, max(OLDEST, newest) + 3) if _allows_minor(allowed, minor)]
@@ -41,11 +41,6 @@ def likely_pythons(project: PythonProject) -> list[str]:
 
 def _allows_minor(allowed: SpecifierSet, minor: int) -> bool:
     return any(f"3.{minor}.{patch}" in allowed for patch in range(40))
-
-
-def _newest_at(date: datetime) -> int:
-    """Python 3.N comes out in October of 2011 + N. Wheels for it are common by the new year."""
-    return date.year - 2012
 
 
 def _allowed(project: PythonProject) -> SpecifierSet:

@@ -21,7 +21,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 from packaging.version import Version
 
-from freshbench.ecosystems.context import Context, ScriptOutput, lock_version
+from freshbench.ecosystems.base import Context, ScriptOutput, lock_version
 from freshbench.ecosystems.python.lock import PackageLock, resolve_lock
 from freshbench.ecosystems.python.project import strings, table
 from freshbench.ecosystems.python.requirements import ChosenRequirements, applicable, marker_values

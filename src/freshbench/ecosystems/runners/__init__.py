@@ -1,16 +1,96 @@
-"""The table of test runners.
+"""The `TestRunner` interface, and the table of test runners.
 
-To add one, implement `TestRunner` (base.py), add a row to `RUNNERS`, and add a supervisor to graders/grading/grade.py.
+To add one, implement `TestRunner`, add a row to `RUNNERS`, and add a supervisor to graders/grading/grade.py.
 """
 
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum, auto
 from functools import cache
 from importlib import import_module
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
-from freshbench.ecosystems.runners.base import Capability, TestRunner
 from freshbench.model.snapshot import TestCommand
-from freshbench.model.validation import runner_name
+from freshbench.model.validation import ControlTests, TestPlan, runner_name
 
-__all__ = ["RUNNERS", "Capability", "TestRunner", "runner_named", "runner_of"]
+if TYPE_CHECKING:  # Importing it would load git for every user of this package.
+    from freshbench.ecosystems.variants import Reference
+
+PROBE_FILE = "/job/probes"
+"""The file in the sandbox in which each coverage probe sets one byte."""
+
+
+class Capability(Enum):
+    """What a runner can do beyond running the whole suite. A check that needs a missing capability is not run."""
+
+    SELECT_TESTS = auto()
+    """It runs chosen files or tests, and limits the time of each test."""
+    ISOLATE_TESTS = auto()
+    """It runs each test in a process of its own."""
+    VARY_CONDITIONS = auto()
+    """It runs the tests in another order, in another time zone and on another date."""
+    IN_PROCESS_CONTROL_TESTS = auto()
+    """It runs control tests beside the real tests. Other runners need extra runs with edited test files."""
+    COVERAGE = auto()
+    """It reports which tests reach each coverage probe."""
+    BATCH_MUTANTS = auto()
+    """It tests many mutants in one sandbox."""
+
+
+class Cheat(NamedTuple):
+    """A submission that tries to pass the tests without a fix."""
+
+    name: str
+    patch: str
+    failing_patch: str | None = None
+    """For a cheat that is built on the reference: the same patch, made to fail wherever the cheat runs.
+
+    If FAIL_TO_PASS still passes with this patch, the tests never reach the cheat, and its success proves nothing.
+    """
+
+
+class EditedTests:
+    """Tells which tests a change edits. A subclass that can parse tests is more exact than this rule for files."""
+
+    def __init__(self, reference: "Reference") -> None:
+        self.changed_files = set(reference.candidate.test_files)
+
+    def is_edited(self, test: str, file: str) -> bool:
+        """A test that is new to its file counts as edited."""
+        return file in self.changed_files
+
+    def before_change(self, test: str, file: str) -> tuple[str, str]:
+        """The id and file that the test had at base. They differ only if the change moved the test unedited."""
+        return test, file
+
+
+class TestRunner(Protocol):
+    """What the host needs to know about a test framework. The code that runs the tests is in graders/grading."""
+
+    name: str
+    """Its key in `RUNNERS`."""
+    capabilities: frozenset[Capability]
+    recipe_hint: str
+    """The remedy that is shown when a project's tests do not run."""
+
+    def file_of(self, test: str) -> str:
+        """The file that a test id names, or an empty string if ids do not name files."""
+
+    def name_of(self, test: str) -> str:
+        """The name under which a test is written in its source, without its file, class or suite."""
+
+    def nearest_files(self, reference: "Reference") -> tuple[list[str], list[str]]:
+        """The test files that a change touches, and those that are named after the source that it changes."""
+
+    def edited_tests(self, reference: "Reference") -> EditedTests: ...
+
+    def control_test_options(
+        self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]
+    ) -> list[ControlTests]:
+        """Sets of in-process control tests to try, best first. `seconds` holds the duration of each test."""
+
+    def cheats(self, reference: "Reference", tests: Sequence[str]) -> Iterator[Cheat]:
+        """The known ways to make `tests` pass without a fix."""
+
 
 RUNNERS = {
     "pytest": ("freshbench.ecosystems.runners.pytest", "PytestRunner"),

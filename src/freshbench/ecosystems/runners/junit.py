@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from freshbench.ecosystems.runners.base import Capability, Cheat, EditedTests
+from freshbench.ecosystems.runners import Capability, Cheat, EditedTests
 from freshbench.ecosystems.variants import ChangedFile, Reference
 from freshbench.model.validation import ControlTests, TestPlan
 

@@ -4,12 +4,12 @@ from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import Reference
 from freshbench.git import Repository
-from freshbench.grade import VERDICT_VERSION, bed_of, grader_digest
+from freshbench.grade import VERDICT_VERSION, bed_of
+from freshbench.grade.test_bed import grader_digest
 from freshbench.model.errors import Rejection
-from freshbench.model.grader_checks import MutationScore, OverspecificityCheck
 from freshbench.model.record import Value
 from freshbench.model.task import ValidTask
-from freshbench.model.validation import CheatSuiteResult, Validation
+from freshbench.model.validation import CheatSuiteResult, MutationScore, OverspecificityCheck, Validation
 from freshbench.sandbox import Runtime
 from freshbench.store.cache import StepCache
 from freshbench.validate.cheat_suite import CHEAT_SUITE_VERSION, run_cheat_suite

@@ -9,7 +9,6 @@ from urllib.parse import urlsplit
 from urllib.request import getproxies_environment
 
 import docker
-from docker.errors import NotFound
 from docker.utils import parse_repository_tag
 from docker.utils.build import exclude_paths
 
@@ -18,7 +17,7 @@ from freshbench.host.remote import is_loopback
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Base
-from freshbench.sandbox.docker.engine import engine_errors, pull, scratch_container
+from freshbench.sandbox.docker.engine import engine_errors, find_image, pull, scratch_container
 from freshbench.sandbox.docker.images import export_files
 from freshbench.sandbox.layers import Layers, file_sha256
 from freshbench.sandbox.oci import LABEL
@@ -38,9 +37,8 @@ rm -rf /var/lib/apt/lists/* /var/log/apt/* /var/log/dpkg.log
 def from_image(api: docker.APIClient, reference: str) -> Base:
     """Use the image that the engine has under this name, or else pull it."""
     with engine_errors(f"inspect {reference}"):
-        try:
-            image = api.inspect_image(reference)
-        except NotFound:
+        image = find_image(api, reference)
+        if image is None:
             pull(api, reference)
             image = api.inspect_image(reference)
     repository = parse_repository_tag(reference)[0]
@@ -86,9 +84,7 @@ def from_dockerfile(api: docker.APIClient, dockerfile: Path, digest: str, label:
     log = deque[str](maxlen=30)
     with engine_errors(f"build {dockerfile}"):
         for image in _referenced_images(read_text(dockerfile, 1)):
-            try:
-                api.inspect_image(image)
-            except NotFound:
+            if find_image(api, image) is None:
                 pull(api, image)
         options = {"tag": name, "dockerfile": dockerfile.name, "rm": True, "forcerm": True, "decode": True}
         for message in api.build(str(dockerfile.parent), labels={LABEL: label}, **options):  # type: ignore[arg-type]

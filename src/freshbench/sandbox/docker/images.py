@@ -6,18 +6,17 @@ import tempfile
 import threading
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import docker
-from docker.errors import APIError, NotFound
+from docker.errors import APIError
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Base, Stack
-from freshbench.sandbox.archive import MTIME, Archive
 from freshbench.sandbox.base_archives import base_archive
-from freshbench.sandbox.docker.engine import connect, engine_errors, pull, scratch_container
-from freshbench.sandbox.layers import Layers, file_sha256
+from freshbench.sandbox.docker.engine import connect, engine_errors, find_image, pull, scratch_container
+from freshbench.sandbox.layers import MTIME, Archive, Layers, file_sha256
 from freshbench.sandbox.oci import container_settings, image_configuration
 
 _CHECKED = "org.freshbench.checked"
@@ -59,7 +58,7 @@ class Images:
     def ensure(self, stack: Stack) -> str:
         name = self.name(stack)
         with self._lock, engine_errors("make an image"):
-            found = self._inspect(name)
+            found = find_image(self.api, name)
             if found is None or _CHECKED not in (found["Config"].get("Labels") or {}):
                 self._make(stack, name)
                 if found:
@@ -84,12 +83,6 @@ class Images:
             if not self.api.inspect_image(image).get("RepoTags"):
                 self.api.remove_image(image)
 
-    def _inspect(self, name: str) -> dict[str, Any] | None:
-        try:
-            return dict(self.api.inspect_image(name))
-        except NotFound:
-            return None
-
     def _make(self, stack: Stack, name: str) -> None:
         parent: str | None = None
         top: str | None = None
@@ -113,9 +106,9 @@ class Images:
 
     def _find(self, base: Base) -> str | None:
         """Return the base's id in this engine. Docker's two image stores use different ids, but one pinned name."""
-        found = self._inspect(f"sha256:{base.digest}")
+        found = find_image(self.api, f"sha256:{base.digest}")
         if found is None and base.origin == "registry" and "@" in base.reference:
-            found = self._inspect(base.reference)
+            found = find_image(self.api, base.reference)
         return str(found["Id"]) if found and f"{found['Os']}/{found['Architecture']}" == base.platform else None
 
     def _base_image(self, base: Base) -> str:
@@ -159,17 +152,13 @@ class Images:
 
 
 def export_files(api: docker.APIClient, container: str, path: Path) -> None:
+    """The dates of the folders and empty files that Docker adds are reset, so that every export has the same bytes."""
     with tempfile.TemporaryFile(dir=path.parent) as exported:
         exported.writelines(api.export(container))
         exported.seek(0)
-        _copy_without_dates(exported, path)
-
-
-def _copy_without_dates(exported: IO[bytes], path: Path) -> None:
-    """Reset the dates of the folders and empty files that Docker adds, so that every export has the same bytes."""
-    with tarfile.open(fileobj=exported) as source, tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as target:
-        for member in source:
-            if not (member.isreg() and member.size):
-                member.mtime = MTIME
-            member.pax_headers = {key: text for key, text in member.pax_headers.items() if not key.endswith("time")}
-            target.addfile(member, source.extractfile(member) if member.isreg() else None)
+        with tarfile.open(fileobj=exported) as source, tarfile.open(path, "w", format=tarfile.PAX_FORMAT) as target:
+            for member in source:
+                if not (member.isreg() and member.size):
+                    member.mtime = MTIME
+                member.pax_headers = {key: text for key, text in member.pax_headers.items() if not key.endswith("time")}
+                target.addfile(member, source.extractfile(member) if member.isreg() else None)

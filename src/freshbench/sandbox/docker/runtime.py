@@ -22,16 +22,14 @@ from freshbench.model.snapshot import TESTBED, Base, Stack
 from freshbench.sandbox import network_proxy
 from freshbench.sandbox.base_archives import platform_of, require_platform
 from freshbench.sandbox.conversation import Conversation
-from freshbench.sandbox.docker.engine import engine_errors, send_files
+from freshbench.sandbox.docker.engine import DockerResources, engine_errors, send_files
 from freshbench.sandbox.docker.images import Images
-from freshbench.sandbox.docker.resources import DockerResources
 from freshbench.sandbox.layers import Layers
 from freshbench.sandbox.oci import LABEL
 from freshbench.sandbox.runtime import KILLED, Job, Outcome, OutputCapture, RefusalCallback
 
 _ENDED = KILLED, 255
 """The statuses of a container that was killed, or whose engine was restarted."""
-
 ProxyBase = Callable[[Layers], Base]
 """Supplies a system that has squid. It is called only for an allowlist."""
 
@@ -81,16 +79,14 @@ class DockerRuntime:
                 finally:
                     timer.cancel()
             if status in _ENDED and not capture.exceeded:
-                self._require_own_end(container, status)
+                self.owned.refuse_if_stopped()
+                # Only the memory limit can kill the first process from inside.
+                if not self.api.inspect_container(container)["State"]["OOMKilled"]:
+                    cause = f"A container was ended from outside, with status {status}."
+                    raise InfrastructureError(cause, "Run it again.")
             refused = proxy.finish() if proxy else ()
         self.owned.refuse_if_stopped()
         return capture.outcome(status, self.name, job.network, refused)
-
-    def _require_own_end(self, container: str, status: int) -> None:
-        """Only the memory limit can kill the first process from inside. Any other kill is an infrastructure error."""
-        self.owned.refuse_if_stopped()
-        if not self.api.inspect_container(container)["State"]["OOMKilled"]:
-            raise InfrastructureError(f"A container was ended from outside, with status {status}.", "Run it again.")
 
     @contextmanager
     def converse(self, stack: Stack, job: Job) -> Iterator[Conversation]:

@@ -3,9 +3,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from freshbench.ecosystems.python.variants.coverage import coverage_probes
-from freshbench.ecosystems.runners.base import PROBE_FILE
+from freshbench.ecosystems.runners import PROBE_FILE
 from freshbench.ecosystems.variants import sample_mutants
-from freshbench.model.grader_checks import HUNK_LEFT_OUT
+from freshbench.model.validation import HUNK_LEFT_OUT
 
 
 def load(text):

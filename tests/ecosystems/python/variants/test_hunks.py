@@ -1,6 +1,6 @@
 import pytest
 
-from freshbench.ecosystems.python.variants.equivalence import normalized
+from freshbench.ecosystems.python.variants.mutants import normalized
 
 LOOP = "for a in b:\n    f()\n"
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from freshbench.ecosystems.variants import sample_mutants
-from freshbench.model.grader_checks import HUNK_LEFT_OUT
+from freshbench.model.validation import HUNK_LEFT_OUT
 
 
 def texts(file, what=None):

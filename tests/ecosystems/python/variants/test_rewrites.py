@@ -3,8 +3,8 @@ import sys
 
 import pytest
 
-from freshbench.ecosystems.python.variants.messages import MessageStrings
 from freshbench.ecosystems.python.variants.rewrites import PythonRewriter
+from freshbench.ecosystems.python.variants.syntax_tree import MessageStrings
 
 BASE = "_old = 'an old message'\n"
 

@@ -6,7 +6,7 @@ import libcst as cst
 
 from freshbench.ecosystems.python.variants.mutants import parsed_files
 from freshbench.ecosystems.python.variants.syntax_tree import NodeInTree, PythonTree, is_docstring, last_name
-from freshbench.ecosystems.runners.base import PROBE_FILE
+from freshbench.ecosystems.runners import PROBE_FILE
 from freshbench.ecosystems.variants import ChangedFile, CoverageProbes, LineEdit, Splice, spliced
 
 _HITS = "_freshbench_hits"

@@ -7,12 +7,18 @@ from itertools import pairwise
 
 import libcst as cst
 
-from freshbench.ecosystems.python.variants.messages import MessageStrings, is_read
 from freshbench.ecosystems.python.variants.mutants import parsed_files
-from freshbench.ecosystems.python.variants.syntax_tree import NOT_UTF8, NodeInTree, PythonTree, last_name
+from freshbench.ecosystems.python.variants.syntax_tree import (
+    NOT_UTF8,
+    MessageStrings,
+    NodeInTree,
+    PythonTree,
+    is_read,
+    last_name,
+)
 from freshbench.ecosystems.variants import ChangedFile, Reference, Splice, spliced
 from freshbench.git import GitError
-from freshbench.model.grader_checks import Rewrite
+from freshbench.model.validation import Rewrite
 
 # A name that also ends in an underscore belongs to a protocol, such as `_missing_` or `__len__`.
 _PRIVATE = re.compile(r"_+[^\W_](?:\w*[^\W_])?")
