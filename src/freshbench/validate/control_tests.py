@@ -5,10 +5,9 @@ from collections.abc import Sequence
 from freshbench.ecosystems.runners import Capability
 from freshbench.grade.control_runs import find_control_runs
 from freshbench.grade.test_bed import TestRun, rules
-from freshbench.model.errors import Rejection
+from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
 from freshbench.model.validation import ControlTests, Validation
-from freshbench.model.words import some
 from freshbench.validate.runs import ValidationRuns
 
 

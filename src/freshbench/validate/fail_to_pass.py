@@ -14,10 +14,9 @@ from freshbench.ecosystems.variants import Reference
 from freshbench.git import Repository
 from freshbench.grade.test_bed import TestBed, TestRun, grader_digest
 from freshbench.model.change import Change
-from freshbench.model.errors import Rejection
+from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
 from freshbench.model.validation import RunState, TestPlan, Validation
-from freshbench.model.words import some
 from freshbench.validate.control_tests import with_control_tests
 from freshbench.validate.flakiness import condition_dependent_tests
 from freshbench.validate.runs import (
