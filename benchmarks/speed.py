@@ -17,7 +17,7 @@ from statistics import mean, median
 from unittest.mock import patch
 
 import freshbench
-from freshbench.grade import TestBed
+from freshbench.grade.test_bed import TestBed
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
 from freshbench.model.task import SealedTask
@@ -66,7 +66,7 @@ def sealing(config):
 
     def sealed(folder, mined, tasks):
         os.environ["FRESHBENCH_CACHE"] = str(cache)
-        workspace, repo, recipe = Workspace.create(folder / "workspace"), mined.repo.git, mined.repo.recipe
+        workspace, repo, recipe = Workspace.create(folder / "workspace"), mined.git, mined.recipe
         runtime = runtime_of(workspace, "docker")
         system = system_stack(context_of(workspace, runtime, settings.limits), settings.base_image, print)
         os.environ["FRESHBENCH_CACHE"] = str(folder / "cache")
@@ -80,7 +80,7 @@ def sealing(config):
 
     with tempfile.TemporaryDirectory() as scratch:
         mined = mined_repos(Workspace.create(Path(scratch, "mined")), settings)[0]
-        tasks = [task for task in mined.tasks if task.unfinished]
+        tasks = [task for task in mined.changes if task.unfinished]
         apart = mean(sealed(Path(scratch, task.id), mined, [task]) for task in (tasks[0], tasks[-1]))
         shared = sealed(Path(scratch, "all"), mined, tasks)
     print(f"{len(tasks)} tasks: {shared:.1f} s each; unshared, {apart:.1f} s each; {apart / shared:.1f} times faster")

@@ -111,11 +111,15 @@ def reaudit_flow(workspace: str, release: str | None = None, runtime: str = "aut
             f"# Audit of {escape_markdown(version)}",
             f"Tasks validated again: {found.revalidated} of {found.tasks}.",
         ]
-        findings = [(finding.kind, finding.location, finding.evidence) for finding in found.findings]
-        page.append(section("Findings", ("Kind", "Where", "Evidence"), findings))
+        # The evidence of a finding may quote the fix, and the server may be shared.
+        findings = [(finding.kind, finding.location) for finding in found.findings]
+        page.append(section("Findings", ("Kind", "Where"), findings))
         page.append(section("Not checked", ("What", "Why"), [(gap.location, gap.reason) for gap in found.not_checked]))
         if not found.ok:
-            raise FreshbenchError(f"{version} does not pass.", "Look at the findings, and retire the tasks at fault.")
+            raise FreshbenchError(
+                f"{version} does not pass.",
+                "Run `freshbench verify --deep` for the evidence, and retire the tasks at fault.",
+            )
         return found.digest or ""
 
 

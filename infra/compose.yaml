@@ -57,7 +57,9 @@ services:
       --protocol tls --tls-ca-file /tls/ca.pem --tls-cert /tls/scheduler.pem --tls-key /tls/scheduler.key
       --no-dashboard --dashboard-address 127.0.0.1:8787
     volumes:
-      - ./tls:/tls:ro
+      - ./tls/ca.pem:/tls/ca.pem:ro
+      - ./tls/scheduler.pem:/tls/scheduler.pem:ro
+      - ./tls/scheduler.key:/tls/scheduler.key:ro
 
   worker:
     <<: *ours
@@ -73,7 +75,9 @@ services:
       FRESHBENCH_NO_REMOTE:
     volumes:
       - work:/data
-      - ./tls:/tls:ro
+      - ./tls/ca.pem:/tls/ca.pem:ro
+      - ./tls/worker.pem:/tls/worker.pem:ro
+      - ./tls/worker.key:/tls/worker.key:ro
       - /var/run/docker.sock:/var/run/docker.sock
 
 volumes:

@@ -13,6 +13,8 @@ import freshbench
 from freshbench import validate as validation_stage
 from freshbench.model.config import Config, Recipe, RepoConfig
 from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.pipeline.build.run import build_and_publish
+from freshbench.pipeline.clean import clean
 from support.commands import COMMAND, as_json
 from support.records import CUTOFF, accepted, store
 from support.repos import Repo
@@ -89,6 +91,12 @@ def test_an_older_python_is_tried_when_the_tests_cannot_run_on_the_newest(repo, 
     add(repo, "first", "2026-02-02T00:00:00Z", check="__import__('sys').version_info < (3, 13)")
     assert freshbench.build(config(repo, python=None), workspace.root).accepted == 1
     assert workspace.tasks()[0].snapshot.environment.python.startswith("3.12.")
+
+    # The snapshot with the newer Python is gone after this, and the task must not need it.
+    clean(workspace, all_images=False)
+    accepted_task = workspace.tasks()[0]
+    again = build_and_publish(config(repo, python=None), workspace.root, retry=True)
+    assert (again.built, workspace.tasks()[0]) == (0, accepted_task)
 
 
 def test_a_reference_that_fails_a_test_of_its_own_gets_a_second_opinion(repo, workspace):

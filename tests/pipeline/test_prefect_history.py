@@ -53,7 +53,8 @@ def test_each_stage_is_a_task_run_and_the_history_is_kept(tmp_path):
     assert (first["state_type"], second["state_type"]) == ("COMPLETED", "COMPLETED")
     states = {run["name"]: run["state_name"] for run in task_runs if run["flow_run_id"] == first["id"]}
     assert Counter(name.split()[0] for name in states) == {
-        **dict.fromkeys(["mine", "screen-history", "screen-releases", "prepare-base-systems", "decide", "publish"], 1),
+        **dict.fromkeys(["read-issues", "mine", "link-issues", "screen-history", "screen-releases"], 1),
+        **dict.fromkeys(["prepare-base-systems", "decide", "publish"], 1),
         "seal": 2,
         "validate": 2,
         "write-statement": 1,

@@ -18,7 +18,6 @@ from freshbench.model.change import Candidate, Change
 from freshbench.model.decision import Decision
 from freshbench.model.errors import Rejection
 from freshbench.model.freshness import Gate, PublicDate
-from freshbench.model.grader_checks import MutationScore, OverspecificityCheck
 from freshbench.model.profile import Profile
 from freshbench.model.record import Instant, Record, digest_of, omitted_if_empty
 from freshbench.model.screening import COPIED, FLAGGED, CorpusScreening, NearDuplicate, Screening
@@ -26,7 +25,7 @@ from freshbench.model.snapshot import Snapshot
 from freshbench.model.statement import Fairness, Passage, ReviewFlag
 from freshbench.model.status import Reason, Status
 from freshbench.model.tracker import Tracking
-from freshbench.model.validation import CheatSuiteResult, Validation
+from freshbench.model.validation import CheatSuiteResult, MutationScore, OverspecificityCheck, Validation
 
 UNFINISHED = "unfinished"
 """The reason that a task has from when it is mined until its last check ends."""

@@ -13,7 +13,7 @@ from freshbench.model.errors import FreshbenchError, InfrastructureError
 from freshbench.model.record import Value
 from freshbench.pipeline.proxy import proxy_source
 from freshbench.sandbox.base_archives import require_mmdebstrap
-from freshbench.sandbox.bubblewrap.runtime import check_bubblewrap
+from freshbench.sandbox.bubblewrap import check_bubblewrap
 from freshbench.sandbox.docker.engine import connect
 
 LEAST_GIT = (2, 34)

@@ -54,7 +54,7 @@ def recall_dates(
 
 
 def share_dates(workspace: Workspace, tasks: Sequence[Task]) -> list[Task]:
-    """Repositories are mined in parallel, and a fork may have found an earlier date for a commit that it shares."""
+    """A fork that is mined later may have found an earlier date for a commit that it shares."""
     kept = workspace.evidence.date_index()
     return [
         decide(with_dates(task, (date for entry in kept.on(task.change.commits) for date in entry.dates)))
@@ -74,8 +74,10 @@ def recall_hits(workspace: Workspace, tasks: Sequence[T]) -> list[T]:
     return [decide(with_hits(task, hits.on(task.change.commits))) for task in tasks]
 
 
-def add_screening(workspace: Workspace, task: CandidateTask, screening: Screening) -> CandidateTask:
+def add_screening(workspace: Workspace, task: Task, screening: Screening | None) -> Task:
     """A copy of the fix in code from after the cutoff does not reject it, but may make it older."""
+    if screening is None:
+        return task
     workspace.evidence.keep_screening(ChangeKey.of(task), screening)
     change = task.change.with_earlier_dates([screening.newer_copy] if screening.newer_copy else [])
     return task.updated(screening=screening, change=change)

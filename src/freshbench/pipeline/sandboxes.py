@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextvars import copy_context
 from typing import Protocol, TypeVar
 
@@ -36,8 +36,12 @@ def in_sandboxes(work: Callable[[T], R], items: Sequence[T], runtime: Stoppable,
     context = copy_context()
     with ThreadPoolExecutor(jobs) as pool:
         try:
-            return list(pool.map(lambda item: context.copy().run(work, item), items))
+            futures = [pool.submit(context.copy().run, work, item) for item in items]
+            for future in as_completed(futures):
+                future.result()
+            return [future.result() for future in futures]
         except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
             runtime.stop()
             raise
 

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from freshbench.model.errors import Rejection, refuse_if_disk_was_full
 from freshbench.model.record import Record, digest_of
 from freshbench.model.status import Reason
-from freshbench.store.files import locked, read_record, require_room, write_record
+from freshbench.store.files import locked, read_record, require_room, write_file, write_record
 
 V = TypeVar("V", bound=BaseModel)
 
@@ -54,6 +54,13 @@ class StepCache:
     def put(self, name: str, inputs: object, value: BaseModel) -> None:
         require_room(self.folder)
         write_record(self.path(name, inputs), _CacheEntry(value=value.model_dump(mode="json")))
+
+    def adopt(self, name: str, content: bytes) -> None:
+        """Store another machine's entry under its path, unless that would replace a rejection that still holds."""
+        path = self.folder / name
+        rejection = read_record(path, _CacheEntry).rejection if path.exists() else None
+        if rejection is None or rejection[0] in self.retry:
+            write_file(path, content)
 
     def once(
         self,

@@ -40,5 +40,5 @@ def _displaces(task: CandidateTask) -> bool:
 def _audited(workspace: Workspace, task: ValidTask, progress: Progress) -> ValidTask:
     audit = current_audit(workspace, task)
     if audit and audit.findings and audit != task.audit:
-        progress.say(f"{task.change.fix_commit[:10]} rejected (leak): {audit.findings[0].location}")
+        progress.say(f"{task.id} rejected (leak): {audit.findings[0].location}")
     return decide(task.updated(audit=audit))

@@ -1,6 +1,6 @@
 """The whole build, as one Prefect flow. Each `@stage` is a Prefect task, which by default has one retry.
 
-    repository   mine -> screen-history
+    repository   read-issues -> mine -> link-issues -> screen-history
     all          screen-corpora -> screen-releases
     candidate    seal -> validate -> write-statement -> check-grader -> audit
     all          decide -> publish
@@ -11,6 +11,7 @@ is cached under its inputs, so running a build again resumes it. run.py checks t
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 from freshbench import mine, seal
@@ -18,15 +19,15 @@ from freshbench.model.audit import Audit
 from freshbench.model.decide import decide
 from freshbench.model.errors import Rejection
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
-from freshbench.pipeline import kept_evidence
-from freshbench.pipeline.build import environments, issues, records, steps
+from freshbench.pipeline.build import environments, records, steps
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.final_checks import run_final_checks
-from freshbench.pipeline.build.repositories import MinedRepo, OpenRepo, require_changes
+from freshbench.pipeline.build.repositories import OpenRepo, require_changes
 from freshbench.pipeline.build.state import BuildResult, BuildRun
 from freshbench.pipeline.build.statement import add_statement
 from freshbench.pipeline.executors.base import Batch, Worker
 from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts, create_release_artifact, flow, stage
+from freshbench.pipeline.kept_evidence import share_dates
 from freshbench.pipeline.release.publish import publish_records, records_to_publish
 from freshbench.pipeline.screen import screen_against_corpora
 from freshbench.release import PublishResult
@@ -36,10 +37,8 @@ from freshbench.store.cache import CacheMiss, cache_only
 @flow("freshbench-build", "{build}")
 def build_flow(build: BuildRun) -> BuildResult:
     # Find the candidates, and reject those that are old or that a model may have seen elsewhere.
-    build.progress.doing("Mining and screening repositories")
-    repos = build.executor.map(Batch(partial(find_candidates, build), build.repos, OpenRepo.git_of))
-    require_changes(repos, build.commits)
-    changes = kept_evidence.share_dates(build.workspace, [task for repo in repos for task in repo.tasks])
+    changes = find_changes(build)
+    require_changes(build.repos, changes, build.commits)
     if build.corpora:
         changes = screen_corpora(build, changes)
     changes = screen_releases(build, changes)
@@ -47,12 +46,12 @@ def build_flow(build: BuildRun) -> BuildResult:
 
     # Record each change now, so that `status` and `list` show it during the slow part.
     prepare_base_systems(build, changes)
-    pending = records.save_changes(build, repos, changes, partial(cached_result, build))
+    pending = records.save_changes(build, changes, partial(cached_result, build))
 
     # The slow part: turn each candidate into a valid task, or find out why it cannot be one.
     build.progress.doing("Sealing and validating", len(pending))
-    save_error = partial(records.save_error, build)
-    build.executor.map(Batch(partial(finish_candidate, build), pending, build.git_of, save_error))
+    save = partial(records.save_outcome, build)
+    build.executor.map(Batch(partial(finish_candidate, build), pending, build.git_of, save))
 
     # Only now can a task be accepted, because a near-duplicate must yield to an older valid task.
     tasks = decide_statuses(build, changes)
@@ -62,76 +61,83 @@ def build_flow(build: BuildRun) -> BuildResult:
     return result
 
 
-def find_candidates(build: BuildRun, worker: Worker, repo: OpenRepo) -> MinedRepo:
-    return screen_history(build, worker, mine_repository(build, worker, repo))
+def find_changes(build: BuildRun) -> list[Task]:
+    """GitHub asks for one request at a time, so only the work on git runs in parallel."""
+    for repo in build.repos:
+        read_issues(build, repo)
+    build.progress.doing("Mining")
+    histories = build.executor.map(Batch(partial(mine_history, build), build.repos, OpenRepo.git_of))
+    for repo, history in zip(build.repos, histories, strict=True):
+        link_issues(build, repo, history)
+    build.progress.doing("Screening against older history")
+    screenings = build.executor.map(Batch(screen_history, build.repos, OpenRepo.git_of))
+    for repo, screening in zip(build.repos, screenings, strict=True):
+        repo.add_evidence(build.workspace, screening.by_task)
+        build.progress.say(repo.summary())
+    return share_dates(build.workspace, [task for repo in build.repos for task in repo.changes])
 
 
-def finish_candidate(build: BuildRun, worker: Worker, candidate: CandidateTask) -> None:
-    task = build_candidate(build, worker, candidate)
+def finish_candidate(build: BuildRun, worker: Worker, candidate: CandidateTask) -> CandidateTask:
+    """Returns a `ValidTask`, or a rejected task of the class that it reached."""
+    task = seal_and_validate(build, worker, candidate)
+    if isinstance(task, ValidTask):
+        task = check_grader(build, worker, write_statement(build, task))
     if isinstance(task, ValidTask):
         task = task.updated(image=build.context.runtime.image(task.snapshot.stack))
         audit(build, worker, task)
-    records.save_result(build, task)
+    return task
 
 
-def build_candidate(build: BuildRun, worker: Worker, candidate: CandidateTask) -> CandidateTask:
-    """Returns a `ValidTask`, or a rejected task of the class that it reached."""
+def seal_and_validate(build: BuildRun, worker: Worker, candidate: CandidateTask) -> CandidateTask:
+    def attempt(environment: str) -> CandidateTask:
+        task = seal_snapshot(build, worker, candidate, environment)
+        return validate_tests(worker, task) if isinstance(task, SealedTask) else task
+
     repo = build.repo_of(candidate)
-    inputs = steps.inputs_digest(candidate, build.systems[repo.name], repo.recipe, build.config, build.machine(repo))
-    candidate = candidate.updated(inputs=inputs)
-
     first, *others = seal.environments(repo.git, candidate.change, candidate.candidate, repo.recipe)
-    task = try_environment(build, worker, candidate, first)
+    task = attempt(first)
     if others and environments.needs_another_attempt(task):
-        task = environments.better_attempt(task, try_environment(build, worker, candidate, others[0]))
-    if not isinstance(task, ValidTask):
-        return task
-    return check_grader(build, worker, write_statement(build, task))
+        return environments.better_attempt(task, attempt(others[0]))
+    return task
 
 
-def try_environment(build: BuildRun, worker: Worker, candidate: CandidateTask, environment: str) -> CandidateTask:
-    task = seal_snapshot(build, worker, candidate, environment)
-    return validate_tests(worker, task) if isinstance(task, SealedTask) else task
+def cached_result(build: BuildRun, task: CandidateTask) -> CandidateTask | None:
+    """What `finish_candidate` gives before its audit, if earlier builds have done all of that work."""
+    worker = build.local_worker(task)
+    with suppress(CacheMiss), cache_only():
+        if not isinstance(task, ValidTask):
+            task = seal_and_validate(build, worker, task)
+        return check_grader(build, worker, write_statement(build, task)) if isinstance(task, ValidTask) else task
+    return None
 
 
-def cached_result(build: BuildRun, candidate: CandidateTask) -> CandidateTask | None:
-    """The result of `build_candidate`, if earlier builds have done all of its work."""
-    try:
-        with cache_only():
-            return build_candidate(build, build.local_worker(candidate), candidate)
-    except CacheMiss:
-        return None
+@stage("read-issues", "{repo.name}")
+def read_issues(build: BuildRun, repo: OpenRepo) -> None:
+    """Read the issues and pull requests of the window, from GitHub and from files."""
+    build.progress.doing(f"Reading the issues of {repo.name}")
+    repo.linker = mine.Linker(repo.issue_sources, name=repo.name, since=repo.record.window.start)
 
 
 @stage("mine", "{repo.name}")
-def mine_repository(build: BuildRun, worker: Worker, repo: OpenRepo) -> MinedRepo:
-    """Divide the history into changes, split each into a fix and tests, and date it by its commits and issues."""
-    with build.reading_issues:
-        linker = mine.Linker(repo.issue_sources, name=repo.name, since=repo.record.window.start)
-    request = repo.mining_request(build.config, build.only, linker)
-    history = worker.run(partial(steps.mine_history, request, repo.refs))
-    with build.reading_issues:
-        tasks = mine.link_issues(repo.git, history, linker, build.config.id_salt or build.workspace.id_salt)
-    notes = tuple(issues.tracking_notes(linker, tasks))
-    record = repo.record.model_copy(update={"tracking": notes, "partial": issues.is_partial(linker, tasks)})
-    return MinedRepo(repo, record, issues.marked_if_cut_short(linker, tasks))
+def mine_history(build: BuildRun, worker: Worker, repo: OpenRepo) -> mine.MinedHistory:
+    """Divide the history into changes, split each into a fix and tests, and date it by its commits."""
+    return worker.run(partial(steps.mine_history, repo.mining_request(build.config, build.only), repo.refs))
 
 
-@stage("screen-history", "{mined.repo.name}")
-def screen_history(build: BuildRun, worker: Worker, mined: MinedRepo) -> MinedRepo:
-    """Search the repository's older code for each fix, and add the evidence that earlier commands kept."""
-    repo, tasks = mined.repo, mined.tasks
-    candidates = records.open_candidates(tasks)
-    if candidates:
-        before = repo.record.window.start + candidates[0].gate.margin
-        step = partial(steps.screen_history, candidates, repo.source.tip, before, repo.refs)
-        screenings = worker.run(step).by_task
-        screened = [kept_evidence.add_screening(build.workspace, task, screenings[task.id]) for task in candidates]
-        tasks = records.replaced(tasks, screened)
-    tasks = kept_evidence.recall_dates(build.workspace, repo.name, repo.source, tasks, repo.former_tips)
-    mined = MinedRepo(repo, mined.record, kept_evidence.recall_hits(build.workspace, tasks))
-    build.progress.say(mined.summary())
-    return mined
+@stage("link-issues", "{repo.name}")
+def link_issues(build: BuildRun, repo: OpenRepo, history: mine.MinedHistory) -> None:
+    """Give each change its issues, which may make it older, and the texts for its problem statement."""
+    repo.changes = mine.link_issues(repo.git, history, repo.linker, build.config.id_salt or build.workspace.id_salt)
+
+
+@stage("screen-history", "{repo.name}")
+def screen_history(worker: Worker, repo: OpenRepo) -> steps.HistoryScreenings:
+    """Search the repository's older code for each fix."""
+    candidates = records.open_candidates(repo.changes)
+    if not candidates:
+        return steps.HistoryScreenings(by_task={})
+    before = repo.record.window.start + candidates[0].gate.margin
+    return worker.run(partial(steps.screen_history, candidates, repo.source.tip, before, repo.refs))
 
 
 @stage("screen-corpora", retries=0)
@@ -209,10 +215,12 @@ def check_grader(build: BuildRun, worker: Worker, task: ValidTask) -> SealedTask
 @stage("audit", "{task.id}")
 def audit(build: BuildRun, worker: Worker, task: ValidTask) -> Audit | None:
     """Search every layer of the snapshot for the fix and the hidden tests. `decide` takes the result from the cache."""
-    if task.snapshot.stack.base.is_image:
-        # A worker has the files of a base image, but not the layers in which a deleted file could survive.
-        worker = build.local_worker(task)
-    return worker.run(partial(steps.audit_snapshot, task), needs=task.snapshot.stack)
+    step = partial(steps.audit_snapshot, task)
+    if not task.snapshot.stack.base.is_image:
+        return worker.run(step, needs=task.snapshot.stack)
+    # A worker has the files of a base image, but not the layers in which a deleted file could survive.
+    with build.local_cores:
+        return build.local_worker(task).run(step)
 
 
 @stage("decide")

@@ -6,9 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from freshbench.model.errors import storable
 from freshbench.model.status import Status
 from freshbench.model.task import CandidateTask, Task, ValidTask
-from freshbench.pipeline.build.repositories import MinedRepo, gate_of
+from freshbench.pipeline.build.repositories import OpenRepo, gate_of
 from freshbench.pipeline.build.state import BuildRun
+from freshbench.pipeline.build.steps import inputs_digest
 from freshbench.pipeline.kept_evidence import recall_hits
+
+CachedResult = Callable[[CandidateTask], CandidateTask | None]
 
 
 def open_candidates(changes: Sequence[Task]) -> list[CandidateTask]:
@@ -23,9 +26,8 @@ def replaced(changes: Sequence[Task], newer: Sequence[Task]) -> list[Task]:
 
 def save_changes(
     build: BuildRun,
-    repos: Sequence[MinedRepo],
     changes: Sequence[Task],
-    cached_result: Callable[[CandidateTask], CandidateTask | None],
+    cached_result: CachedResult,
 ) -> list[CandidateTask]:
     """Save every change, and return the candidates that still need work.
 
@@ -34,30 +36,30 @@ def save_changes(
     workspace = build.workspace
     build.save_settings()
     stored = {task.id: task for task in workspace.tasks()}
-    for repo in repos:
+    for repo in build.repos:
         _forget_outdated(build, repo, stored)
         workspace.save_build(repo.record)
 
     build.progress.doing("Looking for finished work")
     pending, finished = [], []
     for candidate in open_candidates(changes):
-        earlier = stored.get(candidate.id)
-        has_result = isinstance(earlier, CandidateTask) and earlier.inputs is not None
-        result = _restored(cached_result(candidate), earlier) if has_result else None
+        repo = build.repo_of(candidate)
+        inputs = inputs_digest(candidate, build.systems[repo.name], repo.recipe, build.config, build.machine(repo))
+        result = _finished(build, candidate.updated(inputs=inputs), stored.get(candidate.id), cached_result)
         if result:
             finished.append(result)
         else:
-            pending.append(candidate)
+            pending.append(candidate.updated(inputs=inputs))
     for task in replaced(changes, recall_hits(workspace, finished)):
         if task != stored.get(task.id):
             workspace.save(task)
     return pending
 
 
-def _forget_outdated(build: BuildRun, repo: MinedRepo, stored: Mapping[str, Task]) -> None:
+def _forget_outdated(build: BuildRun, repo: OpenRepo, stored: Mapping[str, Task]) -> None:
     """A record outside today's window must not be published under today's cutoff."""
-    current = {task.id for task in repo.tasks}
-    landed = {commit for task in repo.tasks for commit in task.change.commits}
+    current = {task.id for task in repo.changes}
+    landed = {commit for task in repo.changes for commit in task.change.commits}
     for task in stored.values():
         if task.repo == repo.record.repo and task.id not in current:
             is_fresh = task.updated(gate=gate_of(build.config)).is_fresh(repo.record.window.start)
@@ -65,22 +67,30 @@ def _forget_outdated(build: BuildRun, repo: MinedRepo, stored: Mapping[str, Task
                 build.workspace.forget(task.id)
 
 
-def _restored(cached: CandidateTask | None, earlier: Task | None) -> CandidateTask | None:
-    """A valid task keeps its image and its final checks until this build repeats them, if nothing has changed."""
-    if not isinstance(cached, ValidTask):
-        return cached
-    if isinstance(earlier, ValidTask) and (cached.inputs, cached.snapshot) == (earlier.inputs, earlier.snapshot):
-        return cached.updated(image=earlier.image, audit=earlier.audit, near_duplicate=earlier.near_duplicate)
-    return None
+def _finished(
+    build: BuildRun, task: CandidateTask, earlier: Task | None, cached_result: CachedResult
+) -> CandidateTask | None:
+    """The result of an earlier build with the same inputs, under today's decisions and thresholds."""
+    if not isinstance(earlier, CandidateTask) or earlier.inputs != task.inputs:
+        return None
+    if not isinstance(earlier, ValidTask):
+        result = cached_result(task)
+        return None if isinstance(result, ValidTask) else result
+    # A valid task keeps its snapshot, even if an environment that failed then would work now.
+    if not build.context.layers.has(*earlier.snapshot.stack.layers):
+        return None
+    result = cached_result(task.with_snapshot(earlier.snapshot).with_validation(earlier.whole_validation))
+    if isinstance(result, ValidTask):
+        return result.updated(image=earlier.image, audit=earlier.audit, near_duplicate=earlier.near_duplicate)
+    return result
 
 
-def save_result(build: BuildRun, task: Task) -> None:
-    build.workspace.save(task)
-    build.progress.advance(task)
-
-
-def save_error(build: BuildRun, task: CandidateTask, error: Exception) -> None:
+def save_outcome(build: BuildRun, candidate: CandidateTask, outcome: CandidateTask | Exception) -> None:
     """An error is not held against the change, and the next build tries it again."""
-    text = storable(str(error)).strip() or type(error).__name__
-    log = storable("".join(traceback.format_exception(error)))
-    save_result(build, task.updated(status=Status.ERROR, reason=text.splitlines()[0][:200], detail=text, log=log))
+    if isinstance(outcome, Exception):
+        text = storable(str(outcome)).strip() or type(outcome).__name__
+        log = storable("".join(traceback.format_exception(outcome)))
+        reason = text.splitlines()[0][:200]
+        outcome = candidate.updated(status=Status.ERROR, reason=reason, detail=text, log=log, inputs=None)
+    build.workspace.save(outcome)
+    build.progress.advance(outcome)

@@ -11,9 +11,10 @@ from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError
 from freshbench.model.freshness import Gate
+from freshbench.model.screening import Screening
 from freshbench.model.task import Task
-from freshbench.pipeline.build.issues import issue_sources
-from freshbench.pipeline.kept_evidence import former_tips
+from freshbench.pipeline.build.issues import is_partial, issue_sources, marked_if_cut_short, tracking_notes
+from freshbench.pipeline.kept_evidence import add_screening, former_tips, recall_dates, recall_hits
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.settings import window_of
 from freshbench.store import Build, Workspace
@@ -22,6 +23,11 @@ from freshbench.store.config_file import anchored
 
 class OpenRepo:
     """A repository whose mirror is up to date, with all that the stages need to know of it."""
+
+    linker: Linker
+    """Its issues, once they are read."""
+    changes: list[Task]
+    """Its changes, once they are mined."""
 
     def __init__(
         self, workspace: Workspace, config: Config, repo: RepoConfig, source: Mirror, record: Build, progress: Progress
@@ -39,7 +45,7 @@ class OpenRepo:
     def git_of(self) -> Repository:
         return self.git
 
-    def mining_request(self, config: Config, only: Sequence[str], linker: Linker) -> MiningRequest:
+    def mining_request(self, config: Config, only: Sequence[str]) -> MiningRequest:
         return MiningRequest(
             name=self.name,
             tip=self.source.tip,
@@ -51,20 +57,20 @@ class OpenRepo:
             only=tuple(only),
             gate=gate_of(config),
             former_tips=tuple(self.former_tips),
-            forge=linker.forge_facts(self.git, self.source.tip),
+            forge=self.linker.forge_facts(self.git, self.source.tip),
         )
 
-
-class MinedRepo:
-    def __init__(self, repo: OpenRepo, record: Build, tasks: list[Task]) -> None:
-        """`record` also says what the sources of issues gave."""
-        self.repo = repo
-        self.record = record
-        self.tasks = tasks
+    def add_evidence(self, workspace: Workspace, screenings: Mapping[str, Screening]) -> None:
+        """Add the screenings, the evidence that earlier commands kept, and what is lacking of the issues."""
+        tasks = [add_screening(workspace, task, screenings.get(task.id)) for task in self.changes]
+        tasks = recall_hits(workspace, recall_dates(workspace, self.name, self.source, tasks, self.former_tips))
+        notes = tuple(tracking_notes(self.linker, tasks))
+        self.record = self.record.model_copy(update={"tracking": notes, "partial": is_partial(self.linker, tasks)})
+        self.changes = marked_if_cut_short(self.linker, tasks)
 
     def summary(self) -> str:
-        counts = f"changes: {len(self.tasks)}, candidates: {sum(task.unfinished for task in self.tasks)}"
-        return "\n  ".join([f"{self.repo.name}: {counts}", *self.record.tracking])
+        counts = f"changes: {len(self.changes)}, candidates: {sum(task.unfinished for task in self.changes)}"
+        return "\n  ".join([f"{self.name}: {counts}", *self.record.tracking])
 
 
 def gate_of(config: Config) -> Gate:
@@ -109,9 +115,9 @@ def resolve_commits(repos: Sequence[OpenRepo], names: Sequence[str]) -> dict[str
     return resolved
 
 
-def require_changes(repos: Sequence[MinedRepo], commits: Mapping[str, set[str]]) -> None:
+def require_changes(repos: Sequence[OpenRepo], changes: Sequence[Task], commits: Mapping[str, set[str]]) -> None:
     window = repos[0].record.window
-    landed = {commit for mined in repos for task in mined.tasks for commit in task.change.commits}
+    landed = {commit for task in changes for commit in task.change.commits}
     for name, hashes in commits.items():
         if not hashes & landed:
             raise InputError(
@@ -119,7 +125,7 @@ def require_changes(repos: Sequence[MinedRepo], commits: Mapping[str, set[str]])
                 "Widen the window with --cutoff or --until, or set `branch` in freshbench.toml.",
             )
     if not landed:
-        newest = max(period_end(mined.repo.git.text("log", "-1", "--format=%cI", mined.record.tip)) for mined in repos)
+        newest = max(period_end(repo.git.text("log", "-1", "--format=%cI", repo.record.tip)) for repo in repos)
         raise InputError(
             f"The window is empty: no change landed {window}. The newest commit is of {show(newest)}.",
             "Widen the window with --cutoff or --until, or fetch newer history.",

@@ -50,8 +50,8 @@ class BuildRun:
         progress.say(f"Runtime: {self.context.runtime.name}")
         self.earlier_statuses = {row.id: row.status for row in workspace.rows()}
         self.systems: dict[str, System] = {}
-        self.reading_issues = threading.Lock()
-        """GitHub asks for one request at a time."""
+        self.local_cores = threading.Semaphore(self.jobs)
+        """For the steps that stay on this machine, however many threads a cluster has."""
 
     def __str__(self) -> str:
         """The name of the flow run."""

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from freshbench import mine, screen, seal, validate
-from freshbench.grade import TestBed, grader_digest
+from freshbench.grade.test_bed import TestBed, grader_digest
 from freshbench.model.audit import Audit
 from freshbench.model.config import Config, History, Recipe
 from freshbench.model.errors import InfrastructureError
@@ -98,7 +98,7 @@ def audit_snapshot(task: ValidTask, machine: Machine) -> Audit | None:
 
 
 def inputs_digest(task: CandidateTask, system: seal.System, recipe: Recipe, config: Config, machine: Machine) -> str:
-    """For `CandidateTask.inputs`, by which an auditor can tell whether two records were built alike."""
+    """For `CandidateTask.inputs`, which tells whether a stored record still holds."""
     sealing = seal.seal_inputs(machine.context, system, machine.repo, task.change, recipe, config.history)
     validation = _validation_inputs(machine.context, task)
     return digest_of(sealing, validation, grader_checks.PROOF_VERSIONS, config.max_variants)

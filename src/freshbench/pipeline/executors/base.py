@@ -35,18 +35,20 @@ class Batch(Generic[T, R]):
     work: Callable[[Worker, T], R]
     items: Sequence[T]
     repo_of: Callable[[T], Repository]
-    on_error: Callable[[T, Exception], R] | None = None
-    """Gives the result of an item that has failed for good. Without it, a failure ends the batch."""
+    on_outcome: Callable[[T, R | Exception], None] | None = None
+    """Gets each result as it comes, or the error of an item that has failed for good."""
 
-    def failed(self, item: T, error: Exception) -> R:
-        if self.on_error is None:
-            raise error
-        return self.on_error(item, error)
+    def report(self, item: T, outcome: R | Exception) -> None:
+        """Without `on_outcome`, an error ends the batch."""
+        if self.on_outcome:
+            self.on_outcome(item, outcome)
+        elif isinstance(outcome, Exception):
+            raise outcome
 
 
 class Executor(Protocol):
     def map(self, batch: Batch[T, R]) -> list[R]:
-        """Work on the items in parallel, each with one worker, and return the results in order."""
+        """Work on the items in parallel, each with one worker. Returns the successful results in order."""
 
 
 class LocalWorker:
@@ -64,8 +66,11 @@ class SerialExecutor(NamedTuple):
     context: Context
 
     def map(self, batch: Batch[T, R]) -> list[R]:
-        machines = (Machine(self.workspace, self.context, batch.repo_of(item)) for item in batch.items)
-        return [batch.work(LocalWorker(machine), item) for machine, item in zip(machines, batch.items, strict=True)]
+        results = []
+        for item in batch.items:
+            results.append(batch.work(LocalWorker(Machine(self.workspace, self.context, batch.repo_of(item))), item))
+            batch.report(item, results[-1])
+        return results
 
 
 class LocalExecutor:
@@ -76,16 +81,20 @@ class LocalExecutor:
         self._stopped = threading.Event()
 
     def map(self, batch: Batch[T, R]) -> list[R]:
-        def attempt(item: T) -> R:
+        def attempt(item: T) -> R | Exception:
+            outcome: R | Exception
             try:
-                return batch.work(LocalWorker(Machine(self._workspace, self._context, batch.repo_of(item))), item)
+                outcome = batch.work(LocalWorker(Machine(self._workspace, self._context, batch.repo_of(item))), item)
             except Exception as error:
                 # Work that an interrupt cut off has not failed.
                 if self._stopped.is_set():
                     raise
-                return batch.failed(item, error)
+                outcome = error
+            batch.report(item, outcome)
+            return outcome
 
-        return in_sandboxes(attempt, batch.items, self, self._jobs)
+        outcomes = in_sandboxes(attempt, batch.items, self, self._jobs)
+        return [outcome for outcome in outcomes if not isinstance(outcome, Exception)]
 
     def stop(self) -> None:
         self._stopped.set()

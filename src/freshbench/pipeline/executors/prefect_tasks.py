@@ -38,7 +38,7 @@ def flow(name: str, run_name: str) -> Callable[[Callable[P, R]], Callable[P, R]]
             token = _IS_RECORDED.set(True)
             try:
                 options = prefect.flow(name=name, flow_run_name=run_name, validate_parameters=False)
-                return cast(R, options(function)(*args, **kwargs))
+                return options(function)(*args, **kwargs)
             finally:
                 _IS_RECORDED.reset(token)
 

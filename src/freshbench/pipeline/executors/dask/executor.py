@@ -143,7 +143,7 @@ class _RunningBatch(Generic[T, R]):
     def __init__(self, executor: DaskExecutor, batch: Batch[T, R]) -> None:
         self._executor = executor
         self._batch = batch
-        self._results: dict[int, R] = {}
+        self._outcomes: dict[int, R | Exception] = {}
         self._ended = queue.Queue[tuple[WorkerLink, int, R | Exception]]()
         self._busy = Counter[str]()
         self._errors_in_a_row = Counter[str]()
@@ -155,11 +155,12 @@ class _RunningBatch(Generic[T, R]):
         indexes = range(len(self._batch.items))
         for index in indexes:
             self._executor.placement.add(index, self._repo(index))
-        while len(self._results) < len(indexes):
+        while len(self._outcomes) < len(indexes):
             self._hand_out()
             with suppress(queue.Empty):
                 self._settle(*self._ended.get(timeout=0.5))
-        return [self._results[index] for index in indexes]
+        outcomes = [self._outcomes[index] for index in indexes]
+        return [outcome for outcome in outcomes if not isinstance(outcome, Exception)]
 
     def _repo(self, index: int) -> str:
         return self._batch.repo_of(self._batch.items[index]).git_dir.name
@@ -170,7 +171,7 @@ class _RunningBatch(Generic[T, R]):
         for index in list(self._to_retry):
             if disks == {self._first_failures[index].link.disk}:
                 self._to_retry.remove(index)
-                self._give_up(index, self._first_failures[index].error)
+                self._finish(index, self._first_failures[index].error)
         for address, link in self._executor.links.items():
             while self._busy[address] < threads[address] and (next_index := self._take(link.disk)) is not None:
                 self._busy[address] += 1
@@ -197,7 +198,7 @@ class _RunningBatch(Generic[T, R]):
         self._busy[link.address] -= 1
         if not isinstance(outcome, Exception):
             self._errors_in_a_row[link.address] = 0
-            self._results[index] = outcome
+            self._finish(index, outcome)
             if index in self._first_failures:
                 self._blame(self._first_failures[index])
         elif isinstance(outcome, WorkerLost):
@@ -205,11 +206,11 @@ class _RunningBatch(Generic[T, R]):
             if self._losses[index] < MOST_LOSSES:
                 self._executor.placement.put_back(index, self._repo(index))
             else:
-                self._give_up(index, outcome)
+                self._finish(index, outcome)
         elif link.address not in self._executor.links:
             self._executor.placement.put_back(index, self._repo(index))
         elif index in self._first_failures:
-            self._give_up(index, outcome)
+            self._finish(index, outcome)
         else:
             self._first_failures[index] = _FailedAttempt(link, outcome)
             self._to_retry.append(index)
@@ -220,5 +221,7 @@ class _RunningBatch(Generic[T, R]):
         if self._errors_in_a_row[address] >= MOST_ERRORS and address in self._executor.links:
             self._executor.bar(address, f"It failed {MOST_ERRORS} in a row that others finished: {failure.error}")
 
-    def _give_up(self, index: int, error: Exception) -> None:
-        self._results[index] = self._batch.failed(self._batch.items[index], error)
+    def _finish(self, index: int, outcome: R | Exception) -> None:
+        """This runs in the build's own thread, so that nothing is saved after the build has ended."""
+        self._outcomes[index] = outcome
+        self._batch.report(self._batch.items[index], outcome)

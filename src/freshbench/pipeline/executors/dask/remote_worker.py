@@ -21,7 +21,6 @@ from freshbench.sandbox.oci import Blob, blobs_of
 from freshbench.sandbox.registry import Registry
 from freshbench.store import Workspace
 from freshbench.store.cache import CacheMiss, cache_only
-from freshbench.store.files import write_file
 
 R = TypeVar("R")
 
@@ -51,7 +50,10 @@ class RemoteWorker:
             self._link.fetch(outcome.stack)
         for name, content in cache_entries.items():
             if _CACHE_ENTRY.fullmatch(name):
-                write_file(context.steps.folder / name, content)
+                context.steps.adopt(name, content)
+        # A rejection that is stored here outweighs a pass on the worker, which may have been luck.
+        with suppress(CacheMiss), cache_only():
+            return step(self._here)
         if isinstance(outcome, Rejection):
             raise outcome
         return cast(R, outcome)
