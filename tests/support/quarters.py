@@ -1,10 +1,13 @@
 """A small benchmark that is published and then refreshed twice, for all tests that need real releases."""
 
 import os
+import pickle
 import shutil
 from types import SimpleNamespace
 
+from freshbench.pipeline.clean import clean
 from freshbench.store import Workspace
+from freshbench.store.files import locked, write_file
 from support.commands import as_json
 from support.repos import Repo
 from support.sandboxes import PYTHON
@@ -70,8 +73,29 @@ def files_of(workspace):
 
 def copy_of(quarters, path):
     """Files are replaced and never written to, so the two can share them."""
+    return Workspace.open(_copy(quarters.root, path, os.link))
+
+
+def _copy(root, path, copy_function=shutil.copy2):
     ignore = shutil.ignore_patterns("unpacked", "*.lock")
-    return Workspace.open(shutil.copytree(quarters.root, path, copy_function=os.link, symlinks=True, ignore=ignore))
+    return shutil.copytree(root, path, copy_function=copy_function, symlinks=True, ignore=ignore)
+
+
+def shared_replay(tmp_path_factory):
+    """All xdist workers share one replay. Each gets its own copy of the workspace, because tests lock and clean it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "replay"
+    with locked(folder.with_suffix(".lock")):
+        if not (folder / "result.pickle").exists():
+            shutil.rmtree(folder, ignore_errors=True)  # Another worker's replay may have failed.
+            made = replay(folder)
+            _copy(made.root, folder / "template", os.link)
+            clean(Workspace.open(made.root), all_images=True)
+            write_file(folder / "result.pickle", pickle.dumps(made))
+    made = pickle.loads((folder / "result.pickle").read_bytes())
+    made.root = _copy(folder / "template", tmp_path_factory.mktemp("quarters") / ".freshbench")
+    made.release = made.root / "releases/2026-Q3"
+    return made
 
 
 def replay(folder):
