@@ -2,9 +2,8 @@ import os
 
 import pytest
 
-from freshbench.release import publish
-from freshbench.release.draft import PublishOptions
 from freshbench.release.integrity import open_release
+from freshbench.release.publisher import PublishOptions, publish
 
 # Read when `datasets` is first imported.
 os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_UPDATE_DOWNLOAD_COUNTS="0")

@@ -9,8 +9,8 @@ from freshbench.model.freshness import Gate
 from freshbench.model.snapshot import Check
 from freshbench.model.statement import Fairness, ReviewFlag
 from freshbench.model.validation import CheatSuiteResult
-from freshbench.release import publish
 from freshbench.release.card import check_results, escape_markdown, markdown_table
+from freshbench.release.publisher import publish
 from support.records import CUTOFF, LANDED, accepted, dated, mined, with_part
 
 

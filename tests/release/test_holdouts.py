@@ -12,13 +12,13 @@ from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import TESTBED
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.holdout import reveal
+from freshbench.pipeline.release.retire_reveal import reveal
 from freshbench.pipeline.release.snapshots import SnapshotSources
 from freshbench.pipeline.release.verify import verify
-from freshbench.release import draft, publish
-from freshbench.release.draft import PublishOptions
+from freshbench.release import publisher
 from freshbench.release.holdout import HoldoutPlanner
 from freshbench.release.integrity import open_release
+from freshbench.release.publisher import PublishOptions, publish
 from freshbench.sandbox import Layers
 from freshbench.store import Build
 from support.commands import freshbench
@@ -75,7 +75,7 @@ class Project:
         """With a holdout that was drawn at random, as an earlier freshbench did."""
         # Tasks that are made to wait would hide the fault that such a release has.
         with monkeypatch.context() as patch:
-            patch.setattr(draft, "pick_holdout", lambda *_: [self.tasks[name] for name in private])
+            patch.setattr(publisher, "pick_holdout", lambda *_: [self.tasks[name] for name in private])
             patch.setattr(HoldoutPlanner, "waiting", lambda *_: [])
             return self.release(version, 0.5)
 

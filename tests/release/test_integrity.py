@@ -10,10 +10,10 @@ from freshbench.model.errors import InputError
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Layer
 from freshbench.model.statement import ReviewFlag
-from freshbench.release import draft, publish
-from freshbench.release.draft import PublishOptions
+from freshbench.release import publisher
 from freshbench.release.integrity import DamagedReleaseError, file_entry, open_release, unfit_tasks
 from freshbench.release.manifest import as_json
+from freshbench.release.publisher import PublishOptions, publish
 from support.records import CUTOFF, dated, with_part
 
 SAMPLES = Path(__file__).parent / "samples"
@@ -44,7 +44,7 @@ THIN = ReviewFlag(reason="thin_statement", detail="")
 
 
 def published_without_checks(folder, task, monkeypatch):
-    monkeypatch.setattr(draft, "require_fit", lambda tasks: None)
+    monkeypatch.setattr(publisher, "require_fit", lambda tasks: None)
     return open_release(publish([task], "v1", folder).path)
 
 

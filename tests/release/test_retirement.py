@@ -10,9 +10,9 @@ from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.screening import Flaw, HistoryMatch
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.status import Reason
-from freshbench.pipeline.release.select import select
-from freshbench.pipeline.release.slice import make_slice
-from freshbench.release import draft, publish
+from freshbench.pipeline.release.select import make_slice, select
+from freshbench.release import publisher
+from freshbench.release.publisher import publish
 from freshbench.release.slices import SliceFilters
 from support.corpora import ADDED, NEW, lines, screened, written
 from support.records import dated, store, with_part
@@ -62,7 +62,7 @@ def test_an_overlap_under_a_later_cutoff_keeps_a_task_from_later_slices_only(pub
 def test_a_task_without_control_tests_is_retired_once_a_build_finds_it_cheatable(workspace, monkeypatch):
     old = with_part(A, "snapshot", tests=TestCommand(command="sh run.sh", junit="report.xml"))
     with monkeypatch.context() as earlier_rules:
-        earlier_rules.setattr(draft, "require_fit", lambda tasks: None)
+        earlier_rules.setattr(publisher, "require_fit", lambda tasks: None)
         publish([old, B], "1", workspace.releases)
     store(workspace, B, A.without_validation().rejected(Rejection(Reason.CHEATABLE, "No control works.")))
     assert retired(workspace) == [("a", "broken")]

@@ -13,8 +13,9 @@ from freshbench.model.errors import InputError, Rejection
 from freshbench.model.release import PendingRetirement
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.status import Reason, Status
-from freshbench.release import draft, publish
+from freshbench.release import publisher
 from freshbench.release.diff import diff_releases
+from freshbench.release.publisher import publish
 from freshbench.release.sets import draw_anchor, rolling_window
 from freshbench.release.slices import SliceFilters, slice_release
 from support.records import CUTOFF, dated, with_part
@@ -156,7 +157,7 @@ def test_only_a_verdict_on_what_was_published_retires_it(issue, now, reason):
 
 def test_the_grader_has_a_version_of_its_own(issue, monkeypatch):
     issue("v1", Q1)
-    monkeypatch.setattr(draft, "installed_grader", lambda: "e" * 64)
+    monkeypatch.setattr(publisher, "installed_grader", lambda: "e" * 64)
     second = issue("v2", Q1).manifest
     assert (second.pool.version, second.grader.version) == (1, 2)
 

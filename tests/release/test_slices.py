@@ -13,10 +13,9 @@ from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError
 from freshbench.model.freshness import Gate
 from freshbench.model.tracker import IssueRef, UnreadIssue
-from freshbench.pipeline.release.slice import make_slice
-from freshbench.release import publish
-from freshbench.release.draft import PublishOptions, draft_release
+from freshbench.pipeline.release.select import make_slice
 from freshbench.release.model_cutoffs import cutoff_of
+from freshbench.release.publisher import PublishOptions, draft_release, publish
 from freshbench.release.slices import SliceFilters, slice_release, smallest_gap
 from support.records import CUTOFF, LANDED, dated, with_part
 

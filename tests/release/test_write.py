@@ -13,9 +13,10 @@ from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Check
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import ValidTask
-from freshbench.release import publish, write
+from freshbench.release import publisher
 from freshbench.release.integrity import open_release
 from freshbench.release.manifest import Manifest, as_json, check_version
+from freshbench.release.publisher import publish
 from support.records import CUTOFF, accepted, mined, with_part
 
 EARLY = CUTOFF - timedelta(seconds=1)
@@ -184,7 +185,7 @@ def test_a_failed_write_leaves_nothing(tmp_path, monkeypatch):
     def full(*_):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(write, "write_table", full)
+    monkeypatch.setattr(publisher, "write_table", full)
     with pytest.raises(InfrastructureError, match="No space"):
         publish([accepted()], "v1", tmp_path)
     assert contents(tmp_path) == {}

@@ -43,8 +43,7 @@ def _overview(release: Release) -> Iterator[tuple[str, str]]:
     if manifest.frontier:
         yield "frontier", str(manifest.frontier)
     yield "digest", manifest.digest
-    if manifest.grader:
-        yield "grader", f"version {manifest.grader.version}, {manifest.grader.digest}"
+    yield "grader", f"version {manifest.grader.version}, {manifest.grader.digest}"
 
 
 def _grouped(rows: Sequence[tuple[str, str]]) -> list[tuple[str, list[str]]]:

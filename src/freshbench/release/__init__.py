@@ -1,6 +1,4 @@
 """Releases: accepted tasks as an immutable, versioned folder."""
 
-from freshbench.release.manifest import check_version
-from freshbench.release.write import PublishResult, publish
-
-__all__ = ["PublishResult", "check_version", "publish"]
+from freshbench.release.manifest import check_version  # forward  # noqa: F401
+from freshbench.release.publisher import PublishResult, publish  # forward  # noqa: F401

@@ -21,11 +21,7 @@ from freshbench.release.parquet import COLUMNS
 
 NOT_RUN = "not run"
 _APPROVED = "approved after review"
-_HISTORY_VERDICTS = {
-    "clean": "clean",
-    "too_small": "not judged (too little text to compare)",
-    "review": "resembling older code",
-}
+_HISTORY_VERDICTS = {"too_small": "not judged (too little text to compare)", "review": "resembling older code"}
 # Markup, HTML, mathematics, and the characters from which a renderer makes a link of its own accord.
 _MARKUP = re.compile(r"[\\`*_\[\]<>|&~$@]|:(?=\S)|(?<=www)\.", re.IGNORECASE)
 

@@ -31,13 +31,12 @@ from freshbench.release.manifest import (
     Release,
     TaskEntry,
     as_json,
-    content_digest,
     is_version,
     release_digest,
     stable_digest,
+    task_identity,
 )
 from freshbench.release.parquet import SOLVER_COLUMNS, read_table, table_row
-from freshbench.sandbox.oci import image_of
 from freshbench.store.files import check_format
 
 MAX_MANIFEST_MB = 256
@@ -210,6 +209,9 @@ def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask:
     if digest_of(record) != entry.digest or stable_digest(record) != entry.stable:
         raise _BadEvidenceError(_WRONG_RECORD)
     check_format(record["format"], folder / entry.evidence)
+    # A release is never migrated, and the earliest ones have records that were dated by their commits alone.
+    change = record["change"]
+    change["solution_public_at"] = change.get("solution_public_at") or change["first_public_at"]
     task = ValidTask.model_validate(record)
     if task.screening is None:
         raise _BadEvidenceError("has no screening")
@@ -218,16 +220,7 @@ def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask:
     digests = stack.base.digest, *(layer.digest for layer in stack.layers)
     if not (_SAFE_ID.fullmatch(task.id) and all(re.fullmatch("[0-9a-f]{64}", digest) for digest in digests)):
         raise _BadEvidenceError("has an id or a digest that cannot name a file")
-    base = manifest.bases.get(stack.base.digest)
-    expected = {
-        "id": task.id,
-        "first_public_at": task.change.first_public_at,
-        "snapshot": stack.digest,
-        "image": task.image,
-        "content": content_digest(task),
-        "image_digest": image_of(stack, base).digest if base else None,
-    }
-    if entry != entry.model_copy(update=expected):
+    if entry != entry.model_copy(update=task_identity(task, manifest.bases)):
         raise _BadEvidenceError(_WRONG_RECORD)
     return task
 
@@ -256,9 +249,8 @@ def _card_faults(folder: Path, manifest: Manifest) -> Iterator[Finding]:
     text = (folder / CARD).read_bytes()
     try:
         header = yaml.safe_load(text.partition(b"\n---\n")[0])
-        is_intact = header.keys() == {"pretty_name", "tags", "configs"} and header["configs"] == configurations(
-            manifest
-        )
+        has_known_keys = header.keys() == {"pretty_name", "tags", "configs"}
+        is_intact = has_known_keys and header["configs"] == configurations(manifest)
     except (yaml.YAMLError, *_MALFORMED):
         is_intact = False
     if not is_intact:

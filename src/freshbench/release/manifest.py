@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -208,6 +208,20 @@ class Release:
         return images
 
 
+@dataclass(frozen=True)
+class ExportInput:
+    """The tasks of a release that an exporter writes."""
+
+    release: Release
+    tasks: Sequence[ValidTask]
+    images: Mapping[str, str]
+    """Image names by task id."""
+
+    @cached_property
+    def digest(self) -> str:
+        return self.release.digest_of_tasks(self.tasks)
+
+
 def is_version(name: str) -> bool:
     return len(name) <= 64 and re.fullmatch(r"[A-Za-z0-9]+([._-][A-Za-z0-9]+)*", name) is not None
 
@@ -248,6 +262,20 @@ def list_digest(content_digests: Iterable[str]) -> str:
 def installed_grader() -> str:
     """The digest of this program's grader: the scripts in the sandbox, and the rules of the verdict."""
     return digest_of(grader_digest(), VERDICT_VERSION)
+
+
+def task_identity(task: ValidTask, bases: Mapping[str, Blob]) -> dict[str, Any]:
+    """The fields of a `TaskEntry` that a reader of the release computes again from the record."""
+    stack = task.snapshot.stack
+    base = bases.get(stack.base.digest)
+    return {
+        "id": task.id,
+        "first_public_at": task.change.first_public_at,
+        "snapshot": stack.digest,
+        "image": task.image,
+        "content": content_digest(task),
+        "image_digest": image_of(stack, base).digest if base else None,
+    }
 
 
 def evidence_record(task: ValidTask, canary: str) -> dict[str, Any]:

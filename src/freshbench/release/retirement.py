@@ -131,11 +131,15 @@ def _retirement_reason(published: ValidTask, current: Task) -> RetirementReason 
         return "broken"
     if reason in _CUTOFF_REASONS and (current.cutoff, current.gate) == (published.cutoff, published.gate):
         return "leaked"
-    if reason in _STATEMENT_REASONS and _has_same_statement(published, current):
-        return "leaked" if reason == Reason.STATEMENT_LEAK else "broken"
-    if reason in _SNAPSHOT_REASONS and _has_same_snapshot(published, current):
-        return "leaked" if reason == Reason.LEAK else "broken"
-    return None
+    is_same = False
+    if reason in _STATEMENT_REASONS and isinstance(current, CandidateTask):
+        is_same = current.candidate.statement == published.candidate.statement
+    elif reason in _SNAPSHOT_REASONS and isinstance(current, SealedTask):
+        has_same_files = current.snapshot.stack.digest == published.snapshot.stack.digest
+        is_same = has_same_files and current.snapshot.tests == published.snapshot.tests
+    if not is_same:
+        return None
+    return "leaked" if reason in (Reason.LEAK, Reason.STATEMENT_LEAK) else "broken"
 
 
 def _has_no_defence_against_cheats(task: ValidTask) -> bool:
@@ -144,18 +148,6 @@ def _has_no_defence_against_cheats(task: ValidTask) -> bool:
     if control_tests and control_tests.controls:
         return False
     return Capability.IN_PROCESS_CONTROL_TESTS not in runner_of(task.snapshot.tests).capabilities
-
-
-def _has_same_statement(published: ValidTask, current: Task) -> bool:
-    return isinstance(current, CandidateTask) and current.candidate.statement == published.candidate.statement
-
-
-def _has_same_snapshot(published: ValidTask, current: Task) -> bool:
-    return (
-        isinstance(current, SealedTask)
-        and current.snapshot.stack.digest == published.snapshot.stack.digest
-        and current.snapshot.tests == published.snapshot.tests
-    )
 
 
 def _resembles_older_code(task: Task) -> bool:

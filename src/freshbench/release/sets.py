@@ -15,6 +15,7 @@ from freshbench.model.status import Status
 from freshbench.model.task import Task, ValidTask
 from freshbench.release.manifest import Release
 from freshbench.release.retirement import correct_dates, retirement_for
+from freshbench.release.series import ReleaseSeries
 
 
 class ReleaseSets(NamedTuple):
@@ -28,8 +29,25 @@ class ReleaseSets(NamedTuple):
     left_out: dict[str, str]
 
 
-def is_accepted(task: Task) -> TypeGuard[ValidTask]:
-    return isinstance(task, ValidTask) and task.status == Status.ACCEPTED
+def new_tasks(current: Sequence[Task], series: ReleaseSeries | None) -> tuple[list[ValidTask], set[str]]:
+    """The accepted tasks that may join, and the ids of those among them that no release has named.
+
+    Tasks are matched by commit, because ids differ between workspaces. A holdout stays out until it is revealed.
+    """
+    unavailable = set[str]()
+    named = set[str]()
+    if series and series.latest:
+        retired = series.latest.manifest.retired
+        unavailable = {task.change.fix_commit for task in series.latest.tasks}
+        unavailable |= {entry.fix_commit for entry in retired if entry.reason != "aged_out" and not entry.is_open}
+        named = {*series.latest.manifest.left_out, *(entry.fix_commit for entry in retired)}
+        for holdout, is_revealed in series.private:
+            commits = {task.change.fix_commit for task in holdout.tasks}
+            named |= commits
+            if not is_revealed:
+                unavailable |= commits
+    offered = [task for task in current if _is_accepted(task) and task.change.fix_commit not in unavailable]
+    return offered, {task.id for task in offered if task.id not in named and task.change.fix_commit not in named}
 
 
 def choose_sets(
@@ -123,7 +141,7 @@ def _carry_over(
             leaving[published.id] = retirement
         elif task is None:
             staying.append(published)
-        elif is_accepted(task) and task.id == published.id and task.id not in frozen:
+        elif _is_accepted(task) and task.id == published.id and task.id not in frozen:
             staying.append(task)
             # The later build may lack a date that was known.
             correct_dates(corrected, task, published)
@@ -173,3 +191,7 @@ def _outside_frontier(tasks: Sequence[ValidTask], window: Window, cap: int) -> I
             yield task.id, f"It was public before {show(window.start)}, where the frontier starts."
         elif counts[task.repo] > cap:
             yield task.id, f"Newer tasks fill its repository's cap of {cap}."
+
+
+def _is_accepted(task: Task) -> TypeGuard[ValidTask]:
+    return isinstance(task, ValidTask) and task.status == Status.ACCEPTED

@@ -14,7 +14,7 @@ from freshbench.model.config import Config, ReleaseSettings
 from freshbench.pipeline.release.publish import publish
 from freshbench.pipeline.release.select import find_release
 from freshbench.pipeline.settings import settings_for_release
-from freshbench.release.write import PublishResult
+from freshbench.release.publisher import PublishResult
 from freshbench.store import Workspace
 from freshbench.store.config_file import checked
 

@@ -8,7 +8,7 @@ from freshbench.cli import options
 from freshbench.cli.output import emit, say
 from freshbench.model.errors import InputError, storable
 from freshbench.model.release import RetirementReason
-from freshbench.pipeline.release.retire import retire, undo_retire
+from freshbench.pipeline.release.retire_reveal import retire
 from freshbench.store import Workspace
 
 
@@ -33,10 +33,8 @@ def command(
         )
     store = Workspace.open(workspace)
     if reason:
-        known_reason = cast(RetirementReason, options.one_of(reason, "--reason", "saturated", "broken", "leaked"))
-        task_id = retire(store, name, known_reason, storable(note))
-    else:
-        task_id = undo_retire(store, name)
+        reason = options.one_of(reason, "--reason", "saturated", "broken", "leaked")
+    task_id = retire(store, name, cast(RetirementReason | None, reason), storable(note))
     if json:
         emit({"id": task_id, "leaves": not undo})
     else:

@@ -7,7 +7,7 @@ import typer
 
 from freshbench.cli import options
 from freshbench.cli.output import emit, say
-from freshbench.pipeline.release.holdout import reveal
+from freshbench.pipeline.release.retire_reveal import reveal
 from freshbench.store import Workspace
 
 

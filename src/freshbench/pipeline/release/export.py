@@ -9,13 +9,16 @@ from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.select import Selection, select
 from freshbench.pipeline.release.snapshots import SnapshotSources, fetch_snapshots
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.release.exports import ExportInput, harbor, huggingface, swebench
+from freshbench.release.export_huggingface import HUGGINGFACE_NOT_KEPT, export_huggingface, push_to_hub
+from freshbench.release.export_swebench_harbor import HARBOR_NOT_KEPT, SWEBENCH_NOT_KEPT, export_harbor, export_swebench
+from freshbench.release.manifest import ExportInput
 from freshbench.sandbox.docker.images import image_name
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import Workspace
 from freshbench.store.places import require_outside_releases
 
-EXPORTERS = {"hf": huggingface, "swebench": swebench, "harbor": harbor}
+EXPORTERS = {"hf": export_huggingface, "swebench": export_swebench, "harbor": export_harbor}
+_NOT_KEPT = {"hf": HUGGINGFACE_NOT_KEPT, "swebench": SWEBENCH_NOT_KEPT, "harbor": HARBOR_NOT_KEPT}
 
 
 class ExportResult(Value):
@@ -52,22 +55,22 @@ def export(
     release = selection.release
     address = sources.registry or (None if sources.bundle else release.manifest.registry)
     if address:
-        images = _images_in_registry(selection, address)
+        published = release.images()
+        images = {task.id: f"{repository_name(address)}@{published[task.id].digest}" for task in selection.tasks}
     else:
         images = {} if kind == "hf" else _images_in_docker(Workspace.create(root), selection, sources, progress)
     source = ExportInput(release, [release.dated(task) for task in selection.tasks], images)
 
     tag = None
     target = out.resolve()
-    target.parent.mkdir(parents=True, exist_ok=True)
     with scratch_in(target.parent) as scratch:
-        folder = Path(scratch, "export")
+        folder = scratch / "export"
         folder.mkdir()
-        EXPORTERS[kind].export(source, folder)
+        EXPORTERS[kind](source, folder)
         if hub_dataset is not None:
             is_whole = release.path and len(selection.tasks) == len(release.tasks)
             tag = release.manifest.version if is_whole else f"{release.manifest.version}-{source.digest[:12]}"
-            huggingface.push_to_hub(folder, hub_dataset, tag, public=public)
+            push_to_hub(folder, hub_dataset, tag, public=public)
         if target.exists():  # It may be the working directory, so it is filled and not replaced.
             for child in list(folder.iterdir()):
                 child.rename(target / child.name)
@@ -79,15 +82,9 @@ def export(
         digest=source.digest,
         tasks=len(source.tasks),
         images=images,
-        not_kept=EXPORTERS[kind].NOT_KEPT,
+        not_kept=_NOT_KEPT[kind],
         tag=tag,
     )
-
-
-def _images_in_registry(selection: Selection, address: str) -> dict[str, str]:
-    images = selection.release.images()
-    repository = repository_name(address)
-    return {task.id: f"{repository}@{images[task.id].digest}" for task in selection.tasks}
 
 
 def _images_in_docker(

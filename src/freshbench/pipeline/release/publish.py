@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from freshbench import release
 from freshbench.audit import AUDIT_VERSION
 from freshbench.model.config import ReleaseSettings
 from freshbench.model.dates import show
@@ -21,11 +20,11 @@ from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release import snapshots
 from freshbench.pipeline.review import apply_decisions, require_known_rejections
-from freshbench.release.draft import PublishOptions
+from freshbench.release import publisher
 from freshbench.release.manifest import Release, check_version, installed_grader
+from freshbench.release.publisher import PublishOptions, PublishResult
 from freshbench.release.retirement import reassess
 from freshbench.release.series import ReleaseSeries
-from freshbench.release.write import PublishResult
 from freshbench.sandbox import Layers
 from freshbench.sandbox.base_archives import base_archive
 from freshbench.sandbox.docker.images import export_base
@@ -106,7 +105,7 @@ def push_and_write(
         if options.registry:
             snapshots.push_snapshots(workspace, planned, options.registry, progress)
 
-    return release.publish(tasks, version, workspace.releases, options, before_writing=push)
+    return publisher.publish(tasks, version, workspace.releases, options, before_writing=push)
 
 
 def publish_options(

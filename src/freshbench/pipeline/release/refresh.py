@@ -31,10 +31,9 @@ from freshbench.pipeline.release.snapshots import SnapshotSources, fetch_or_rebu
 from freshbench.pipeline.release.verify import recheck_tasks
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.pipeline.settings import window_of
-from freshbench.release.draft import draft_release
 from freshbench.release.manifest import Release, check_version
+from freshbench.release.publisher import PublishResult, VersionExistsError, draft_release, match_existing
 from freshbench.release.series import ReleaseSeries
-from freshbench.release.write import PublishResult, VersionExistsError, match_existing
 from freshbench.sandbox import Runtime
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import Workspace

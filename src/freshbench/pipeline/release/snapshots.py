@@ -114,13 +114,18 @@ def fetch_snapshots(
     for folder in folders:
         _copy_layers(Layers(folder), missing(tasks), layers)
     for path in bundles:
-        if wanted := missing(tasks):
+        wanted = missing(tasks)
+        if wanted:
             progress.doing(f"Reading {path.name}")
             extract_layers(path, wanted, layers)
     address = sources.registry or release.manifest.registry
-    if address:
+    if address and (wanted := missing(tasks)):
+        progress.doing("Pulling layers", len(wanted))
         try:
-            _pull_layers(address, missing(tasks), layers, progress)
+            with Registry(address) as registry:
+                for name, blob in wanted.items():
+                    registry.pull(name, blob, layers)
+                    progress.advance()
         except FreshbenchError as error:
             if sources.registry or not sources.repos:
                 raise type(error)(error.cause, f"{error.remedy} {_GIVE_ANY_SOURCE}") from None
@@ -166,16 +171,6 @@ def _copy_layers(source: Layers, wanted: dict[str, Blob], target: Layers) -> Non
                 with source.path(stored_as).open("rb") as file:
                     target.receive(name, blob.sha256, blob.size, iter(partial(file.read, CHUNK_BYTES), b""))
                 break
-
-
-def _pull_layers(address: str, wanted: dict[str, Blob], target: Layers, progress: Progress) -> None:
-    if not wanted:
-        return
-    progress.doing("Pulling layers", len(wanted))
-    with Registry(address) as registry:
-        for name, blob in wanted.items():
-            registry.pull(name, blob, target)
-            progress.advance()
 
 
 def _fetch_base_image(stack: Stack, layers: Layers, runtime: Runtime) -> bool:

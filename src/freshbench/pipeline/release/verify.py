@@ -1,10 +1,13 @@
-"""The `verify` command: checks a release's digests and holdout, and can repeat each task's validation and audit."""
+"""The `verify` command: checks a release's digests and holdouts, and can repeat each task's validation and audit."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
+from freshbench.git import Repository
+from freshbench.git.mirror import locate, open_mirror
 from freshbench.grade import bed_of
 from freshbench.model.audit import Finding, NotChecked
 from freshbench.model.errors import InputError
@@ -13,14 +16,14 @@ from freshbench.model.release import Recheck
 from freshbench.model.task import ValidTask
 from freshbench.pipeline.audit import audit_task
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.holdout import check_holdouts
 from freshbench.pipeline.release.select import find_release
 from freshbench.pipeline.release.snapshots import RunnableTask, SnapshotSources, fetch_or_rebuild
 from freshbench.pipeline.sandboxes import default_jobs, in_sandboxes, runtime_of
 from freshbench.release.bundle import bundle_faults
-from freshbench.release.holdout import commitment_faults
+from freshbench.release.holdout import HoldoutLeakSearch, commitment_faults, history_from_snapshots, named_in_manifest
 from freshbench.release.integrity import DamagedReleaseError, unfit_tasks
 from freshbench.release.manifest import Release
+from freshbench.release.series import ReleaseSeries
 from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
 from freshbench.validate import repeat
@@ -59,7 +62,10 @@ def verify(
     progress: Progress,
 ) -> VerifyResult:
     """`revealed` names the release's revealed holdout. Without `depth`, this uses no network and keeps no file."""
-    digest = None if digest is None else _digest_prefix(digest)
+    if digest is not None:
+        digest = digest.strip().lower().removeprefix("sha256:")
+        if not re.fullmatch("[0-9a-f]{12,64}", digest):
+            raise InputError(f"{digest!r} is not a digest.", "Give 12 to 64 hexadecimal digits.")
     sources = sources or SnapshotSources()
     runnable: list[RunnableTask] = []
     results: list[Recheck] = []
@@ -70,7 +76,7 @@ def verify(
         if depth and not faults:
             runnable, results = _check_deeply(Workspace.create(root), release, sources, depth, progress)
         # This comes last, because a deep check has fetched the snapshots by now.
-        holdout_items = list(check_holdouts(release, holdout, root, sources))
+        holdout_items = list(_check_holdouts(release, holdout, root, sources))
     except DamagedReleaseError as error:
         return VerifyResult(ok=False, findings=tuple(error.findings))
 
@@ -129,13 +135,6 @@ def recheck_tasks(
     return in_sandboxes(revalidate, tasks, runtime, jobs or default_jobs())
 
 
-def _digest_prefix(given: str) -> str:
-    digest = given.strip().lower().removeprefix("sha256:")
-    if not re.fullmatch("[0-9a-f]{12,64}", digest):
-        raise InputError(f"{digest!r} is not a digest.", "Give 12 to 64 hexadecimal digits.")
-    return digest
-
-
 def _static_faults(
     release: Release, holdout: Release | None, digest: str | None, bundle: Path | None
 ) -> Iterator[Finding]:
@@ -175,3 +174,101 @@ def _recheck_items(task: RunnableTask, result: Recheck) -> Iterator[Finding | No
         yield leak.model_copy(update={"location": f"{result.id}: {leak.location}"})
     for gap in result.audit.not_checked:
         yield gap.model_copy(update={"location": f"{result.id}: {gap.location}"})
+
+
+def _check_holdouts(
+    release: Release, revealed: Release | None, root: Path, sources: SnapshotSources
+) -> Iterator[Finding | NotChecked]:
+    """Checks the release against its own holdout, and against each earlier holdout that is still private.
+
+    `revealed` is the release's own holdout, if the user has given it.
+    """
+    manifest = release.manifest
+    if not manifest.holdouts:
+        return
+    workspaces = [Workspace(root)]
+    if release.path and release.path.absolute().parent.name == "releases":
+        workspaces.append(Workspace(release.path.absolute().parent.parent))
+    all_series = [ReleaseSeries(workspace.releases) for workspace in workspaces]
+
+    # Each pair is a public release and a holdout that it must not leak.
+    pairs: list[tuple[Release, Release]] = []
+    for version in manifest.holdouts:
+        stored, series = _find_holdout(version, release, all_series)
+        if version != manifest.version:
+            if any(candidate.reveal_marker(version).exists() for candidate in all_series):
+                continue
+            if stored:
+                pairs.append((release, stored))
+            else:
+                reason = (
+                    "only the maintainer's workspace can tell whether it is private, and whether this release leaks it"
+                )
+                yield NotChecked(location=f"the holdout of {version}", reason=reason)
+            continue
+        holdout = revealed or stored
+        if holdout is None:
+            yield NotChecked(location="the holdout", reason="give its revealed folder with --holdout")
+            continue
+        if revealed is None:
+            yield from commitment_faults(manifest, holdout.manifest)
+        pairs.append((release, holdout))
+        try:
+            earlier = ReleaseSeries(series.folder, before=version).releases() if series else []
+        except InputError as error:
+            yield NotChecked(location="the holdout against earlier releases", reason=error.cause)
+        else:
+            pairs += [(public, holdout) for public in earlier if public.manifest.sequence < manifest.sequence]
+
+    mirrors = [mirror for series in all_series for mirror in series.mirrors()]
+    bundles = [path for path in (release.path, sources.bundle) if path and path.is_file()]
+    for public, holdout in pairs:
+        yield from named_in_manifest(public.manifest, holdout)
+        with TemporaryDirectory() as scratch:
+            # Only clones on this machine are read, because a check without --deep uses no network.
+            local = [open_mirror(name, Path(scratch)).repo for name in sources.repos if isinstance(locate(name), Path)]
+            found = list(_leaks(public, holdout, [*mirrors, *local], {}))
+            if any(isinstance(item, NotChecked) for item in found):
+                folders = [workspace.layers for workspace in workspaces]
+                history, heads = history_from_snapshots(public.tasks, folders, bundles, Path(scratch))
+                found = list(_leaks(public, holdout, [*mirrors, *local, history], heads))
+        yield from found
+
+
+def _find_holdout(
+    version: str, release: Release, all_series: Sequence[ReleaseSeries]
+) -> tuple[Release, ReleaseSeries] | tuple[None, None]:
+    """The workspace of another benchmark may have a holdout of the same name, which is skipped."""
+    for series in all_series:
+        try:
+            holdout = series.holdout(version)
+        except InputError:
+            continue
+        if version == release.manifest.version:
+            belongs = holdout.manifest.holdout_of == release.manifest.named
+        else:
+            belongs = holdout.canary == release.canary
+        if belongs:
+            return holdout, series
+    return None, None
+
+
+def _leaks(
+    public: Release, holdout: Release, clones: Sequence[Repository], heads: Mapping[str, str]
+) -> Iterator[Finding | NotChecked]:
+    search = HoldoutLeakSearch(public.tasks, clones, heads)
+    where = f"the holdout of {holdout.manifest.version}"
+    version = public.manifest.version
+    unknown = set[str]()
+    for task in holdout.tasks:
+        leaks = search.leaks_of(task)
+        unknown |= leaks.unknown
+        if leaks.certain:
+            names = ", ".join(sorted(leaks.certain))
+            evidence = f"Its fix or tests are in the snapshot or row of these tasks of {version}: {names}."
+            yield Finding(kind="holdout", location=f"{task.id} in {where}", evidence=evidence)
+    if unknown:
+        yield NotChecked(
+            location=f"{where} against {len(unknown)} snapshots of {version}",
+            reason="their git history is not here; give a clone with --repo, or the snapshots with --bundle or --deep",
+        )

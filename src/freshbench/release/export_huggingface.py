@@ -10,11 +10,10 @@ from freshbench.model.record import digest_of
 from freshbench.model.release import SETS
 from freshbench.model.words import some
 from freshbench.release.card import configuration, render_card
-from freshbench.release.exports import ExportInput
-from freshbench.release.manifest import CARD, SPLIT
+from freshbench.release.manifest import CARD, SPLIT, ExportInput
 from freshbench.release.parquet import COLUMNS, SOLVER_COLUMNS, write_table
 
-NOT_KEPT = (
+HUGGINGFACE_NOT_KEPT = (
     "Evidence: the rows cannot be verified or graded without the release.",
     "Answers kept apart: the `solver` configuration has no answers, but its readers can also read the default one.",
     "Not in training data: a public dataset soon gets into corpora. The canary only lets their makers filter it out.",
@@ -34,7 +33,7 @@ Guarantees that this export does not keep:
 {not_kept}"""
 
 
-def export(source: ExportInput, folder: Path) -> None:
+def export_huggingface(source: ExportInput, folder: Path) -> None:
     release = source.release
     splits = {SPLIT: source.tasks}
     for set_name in SETS:
@@ -51,7 +50,7 @@ def export(source: ExportInput, folder: Path) -> None:
     loading = _LOADING.format(
         splits=", ".join(f"`{name}`" for name in splits),
         digest=source.digest,
-        not_kept="\n".join(f"- {line}" for line in NOT_KEPT),
+        not_kept="\n".join(f"- {line}" for line in HUGGINGFACE_NOT_KEPT),
     )
     (folder / CARD).write_bytes(render_card(release, source.tasks, configs, loading, source.digest).encode())
 
@@ -76,7 +75,14 @@ def push_to_hub(folder: Path, name: str, tag: str, *, public: bool) -> None:
             files = [
                 path for path in api.list_repo_files(name, repo_type="dataset") if path not in {*ours, ".gitattributes"}
             ]
-            _require_nothing_else(name, [other for other in tags if other != tag] or files)
+            # Making a dataset public publishes its whole history, which cannot be undone.
+            extra = [known for known in tags if known != tag] or files
+            if extra:
+                raise InputError(
+                    f"The dataset {name} is private, and making it public would also publish {some(extra)}.",
+                    "Push to a new dataset, or leave --public out. "
+                    "To publish all of it, change its visibility on the Hub.",
+                )
         if tag in tags:
             card = Path(api.hf_hub_download(name, CARD, repo_type="dataset", revision=tag))
             if card.read_bytes() != (folder / CARD).read_bytes():
@@ -102,12 +108,3 @@ def push_to_hub(folder: Path, name: str, tag: str, *, public: bool) -> None:
         if isinstance(error, ValueError) or status in (400, 401, 403, 404):
             raise InputError(cause, "Give OWNER/NAME, and set HF_TOKEN to a token that may write there.") from None
         raise InfrastructureError(cause, "Check the network, and export again.") from None
-
-
-def _require_nothing_else(name: str, others: list[str]) -> None:
-    """Making a dataset public publishes its whole history, which cannot be undone."""
-    if others:
-        raise InputError(
-            f"The dataset {name} is private, and making it public would also publish {some(others)}.",
-            "Push to a new dataset, or leave --public out. To publish all of it, change its visibility on the Hub.",
-        )
