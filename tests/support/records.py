@@ -6,14 +6,21 @@ from datetime import UTC, datetime
 from freshbench.audit import AUDIT_VERSION
 from freshbench.model.audit import Audit
 from freshbench.model.change import Candidate, Change, Layout
-from freshbench.model.grader_checks import MutationScore, OverspecificityCheck
 from freshbench.model.profile import Profile, Size
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Base, Check, Environment, Isolation, Snapshot, Stack, TestCommand
 from freshbench.model.statement import Fairness
 from freshbench.model.status import Status
 from freshbench.model.task import CandidateTask, ValidTask
-from freshbench.model.validation import CheatSuiteResult, RunSummary, SuiteScope, TestPlan, Validation
+from freshbench.model.validation import (
+    CheatSuiteResult,
+    MutationScore,
+    OverspecificityCheck,
+    RunSummary,
+    SuiteScope,
+    TestPlan,
+    Validation,
+)
 
 CUTOFF = datetime(2026, 1, 1, tzinfo=UTC)
 LANDED = datetime(2026, 3, 1, tzinfo=UTC)

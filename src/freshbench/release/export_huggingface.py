@@ -5,10 +5,9 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from freshbench.host.remote import NO_REMOTE, may_contact
-from freshbench.model.errors import InfrastructureError, InputError
+from freshbench.model.errors import InfrastructureError, InputError, some
 from freshbench.model.record import digest_of
 from freshbench.model.release import SETS
-from freshbench.model.words import some
 from freshbench.release.card import configuration, render_card
 from freshbench.release.manifest import CARD, SPLIT, ExportInput
 from freshbench.release.parquet import COLUMNS, SOLVER_COLUMNS, write_table

@@ -15,8 +15,8 @@ from typing import Any
 
 import tomlkit
 
+from freshbench.grade import MAX_PATCH_MB, limits_of, verdict_inputs
 from freshbench.grade.test_bed import grader_plan, hidden_patch
-from freshbench.grade.verdict import MAX_PATCH_MB, limits_of, verdict_inputs
 from freshbench.host.shipped import scripts, scripts_digest
 from freshbench.model.errors import InputError
 from freshbench.model.record import digest_of

@@ -10,7 +10,8 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, Field
 
-from freshbench.grade import VERDICT_VERSION, grader_digest
+from freshbench.grade import VERDICT_VERSION
+from freshbench.grade.test_bed import grader_digest
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
 from freshbench.model.funnel import Funnel

@@ -15,7 +15,7 @@ from freshbench.release.manifest import ExportInput
 from freshbench.sandbox.docker.images import image_name
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import Workspace
-from freshbench.store.places import require_outside_releases
+from freshbench.store.files import require_outside_releases
 
 EXPORTERS = {"hf": export_huggingface, "swebench": export_swebench, "harbor": export_harbor}
 _NOT_KEPT = {"hf": HUGGINGFACE_NOT_KEPT, "swebench": SWEBENCH_NOT_KEPT, "harbor": HARBOR_NOT_KEPT}

@@ -9,12 +9,11 @@ from freshbench.audit import AUDIT_VERSION
 from freshbench.model.config import ReleaseSettings
 from freshbench.model.dates import show
 from freshbench.model.decide import open_flags
-from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError
+from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError, some
 from freshbench.model.release import Recheck
 from freshbench.model.snapshot import Base
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task, ValidTask
-from freshbench.model.words import some
 from freshbench.pipeline.audit import has_snapshot
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.progress import Progress

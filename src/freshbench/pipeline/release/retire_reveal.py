@@ -12,8 +12,7 @@ from freshbench.release.holdout import HoldoutLeakSearch
 from freshbench.release.manifest import Release
 from freshbench.release.series import ReleaseSeries
 from freshbench.store import Workspace
-from freshbench.store.files import write_record
-from freshbench.store.places import require_outside_releases
+from freshbench.store.files import require_outside_releases, write_record
 
 
 def retire(workspace: Workspace, name: str, reason: RetirementReason | None, note: str) -> str:

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from freshbench.model.dates import period_end, show
-from freshbench.model.errors import InputError
+from freshbench.model.errors import InputError, some
 from freshbench.model.results import Purpose
 from freshbench.model.task import ValidTask
-from freshbench.model.words import some
 from freshbench.pipeline.build.final_checks import without_near_duplicates
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.review import apply_new_decisions
@@ -24,8 +23,7 @@ from freshbench.release.retirement import reassess
 from freshbench.release.series import ReleaseSeries
 from freshbench.release.slices import Slice, SliceFilters, read_slice, slice_release
 from freshbench.store import Workspace
-from freshbench.store.files import write_file
-from freshbench.store.places import require_outside_releases
+from freshbench.store.files import require_outside_releases, write_file
 
 _EVERY_TASK = {"anchor_size": 0, "frontier_months": 1200, "frontier_cap": 10**6}
 

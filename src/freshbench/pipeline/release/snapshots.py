@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from freshbench.git import Repository
 from freshbench.git.mirror import open_mirror
-from freshbench.grade import VERDICT_VERSION, bed_of, grader_digest, limits_of
+from freshbench.grade import VERDICT_VERSION, bed_of, limits_of
+from freshbench.grade.test_bed import grader_digest
 from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError, Rejection
 from freshbench.model.release import Revalidation
 from freshbench.model.snapshot import Stack
@@ -25,7 +26,7 @@ from freshbench.sandbox.oci import Blob, blobs_of
 from freshbench.sandbox.registry import Registry
 from freshbench.seal import rebuild
 from freshbench.store import Workspace, cache_folder
-from freshbench.store.places import require_outside_releases
+from freshbench.store.files import require_outside_releases
 from freshbench.validate import repeat
 
 _GIVE_PUBLISHED = "Give --bundle FILE or --registry NAME."
