@@ -10,8 +10,7 @@ from tempfile import TemporaryDirectory
 
 from freshbench.git.mirror import open_mirror
 from freshbench.mine import Linker, MiningRequest, link_issues, mine_history
-from freshbench.model.dates import Window, period_end
-from freshbench.model.freshness import Gate
+from freshbench.model.dates import Gate, Window, period_end
 
 # A negative margin lets every change that landed in the window become a candidate, however old it is.
 NO_GATE = Gate(margin_days=-20_000)

@@ -3,7 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from freshbench.git import GitError, Repository
+from freshbench.git.repository import GitError, Repository
 from freshbench.mine import Linker, MinedHistory, MiningRequest, link_issues, mine_history, refs_digest, split
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from freshbench.mine.category import with_labels
+from freshbench.mine.category_and_size import with_labels
 from freshbench.mine.issues.files import IssueFile
 from freshbench.mine.issues.linker import Linker
 from freshbench.mine.licence import LicenceFinder
-from freshbench.model.profile import Size
+from freshbench.model.change import Size
 
 EDIT = {"pkg/core.py": "VALUE = 1\n", "tests/test_core.py": "assert 1\n"}
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from freshbench.mine.deltas import delta_of
 from freshbench.mine.issues.files import IssueFile
 from freshbench.mine.issues.linker import Linker
-from freshbench.model.freshness import Gate
+from freshbench.model.dates import Gate
 
 CUTOFF = datetime(2026, 1, 1, tzinfo=UTC)
 OLD = "2025-09-01T10:00:00Z"

@@ -3,7 +3,7 @@
 import os
 import subprocess
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 
 
 class Repo:

@@ -6,7 +6,7 @@ import shutil
 from textwrap import dedent
 
 from freshbench.model.statement import Passage
-from freshbench.statement import write_statement
+from freshbench.statement.writer import write_statement
 from support.records import accepted, mined
 
 CORE = '''\

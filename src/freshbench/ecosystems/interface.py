@@ -10,8 +10,7 @@ from typing import NamedTuple, Protocol, cast
 from freshbench.ecosystems import ecosystem_named, ecosystem_of
 from freshbench.formats.diffs import blocks
 from freshbench.formats.fix_lines import FixCode
-from freshbench.git import Repository
-from freshbench.git.repository import TreeEntry
+from freshbench.git.repository import Repository, TreeEntry
 from freshbench.model.change import Candidate, Change
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.statement import Need

@@ -1,7 +1,6 @@
 """The answer to a task, which audits search for: its patches, and the references that identify its change."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -97,7 +96,7 @@ class Answer:
                 named = _NEW_BLOB.search(section)
                 if not named:
                     continue
-                edit = next(_edits(kind, section), None)
+                edit = next(iter(_edits(kind, section)), None)
                 if edit is None and len(named[1]) == 40:
                     blobs.append(NewBlob(kind, named[1], None))
                 elif edit and (kind, edit.path) in searched:
@@ -107,13 +106,13 @@ class Answer:
     @cached_property
     def edits(self) -> list[PatchedFile]:
         """Leaves out prose and lock files, whose text occurs in many other places, unless the fix has nothing else."""
-        fix = list(_edits("fix", self.fix_patch))
+        fix = _edits("fix", self.fix_patch)
         source = [edit for edit in fix if not _NO_BEHAVIOUR.search(edit.path)]
         return [*(source or fix), *_edits("hidden tests", self.test_patch)]
 
 
-def _edits(kind: str, patch: str) -> Iterator[PatchedFile]:
+def _edits(kind: str, patch: str) -> list[PatchedFile]:
     edits: dict[str, PatchedFile] = {}
     for path, lines in hunk_lines(patch.encode(errors="replace")):
         edits.setdefault(path, PatchedFile(kind, path)).hunks.append(lines)
-    yield from edits.values()
+    return list(edits.values())

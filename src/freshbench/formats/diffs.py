@@ -118,7 +118,8 @@ def _hunk(line: bytes) -> Hunk | None:
         return None
     old, old_count, new, new_count = (int(number) for number in header.groups(b"1"))
     # An empty side gives the number of the line before it. Any other side gives that of its first line.
-    old, new = old - bool(old_count), new - bool(new_count)
+    old = old - 1 if old_count else old
+    new = new - 1 if new_count else new
     return Hunk(range(old, old + old_count), range(new, new + new_count))
 
 

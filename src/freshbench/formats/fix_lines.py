@@ -1,7 +1,7 @@
 """Finds whole lines of a fix in a text, however they are spaced, wrapped or quoted."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import NamedTuple
 
 OPERATORS = frozenset("()[]{}=<>+*/\\|%^&~?")
@@ -31,8 +31,8 @@ class FixLineFinder:
         self._is_in_base = is_in_base
         moved = set(map(squeezed, fix.removed))
         lines = [line for line in fix.logic_and_comments if squeezed(line) not in moved]
-        self._distinctive = _by_squeezed_text(filter(_is_distinctive, lines))
-        self._expressions = _by_squeezed_text(filter(_is_expression, lines))
+        self._distinctive = {squeezed(line): line for line in lines if _is_distinctive(line)}
+        self._expressions = {squeezed(line): line for line in lines if _is_expression(line)}
         added = set(map(squeezed, filter(_is_distinctive, fix.added)))
         self._docstring_lines = added - set(map(squeezed, fix.code)) - moved
 
@@ -69,10 +69,6 @@ def tokens(text: str) -> list[str]:
 def squeezed(text: str) -> str:
     """The text without spaces and backticks, and with one kind of quote."""
     return "".join(tokens(text))
-
-
-def _by_squeezed_text(lines: Iterable[str]) -> dict[str, str]:
-    return {squeezed(line): line for line in lines}
 
 
 def _is_expression(line: str) -> bool:

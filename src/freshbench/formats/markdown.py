@@ -9,12 +9,6 @@ from markdown_it import MarkdownIt
 from freshbench.formats.keywords import keywords
 
 _PARSER = MarkdownIt("commonmark", {"html": False}).disable(["reference", "inline"])
-_KINDS: dict[str, Literal["heading", "code", "prose"]] = {
-    "heading_open": "heading",
-    "fence": "code",
-    "code_block": "code",
-    "paragraph_open": "prose",
-}
 _MARKER = re.compile(r"[ \t]*(?:(?:[-*+>]|\d+[.)])[ \t]+)*")
 # A line that only announces what follows: "**Describe the bug**", "Changes:".
 _LABEL = re.compile(r"(?:(\*\*|__)[^*_\n]{2,60}\1:?|[A-Z][A-Za-z ]{1,24}:)[ \t]*(?:\n|\Z)")
@@ -37,18 +31,17 @@ def parse_blocks(text: str) -> list[MarkdownBlock]:
     lines = re.sub(r"\r\n?", "\n", text).split("\n")
     found = []
     for token in _PARSER.parse("\n".join(lines)):
-        kind = _KINDS.get(token.type)
-        if kind is None or token.map is None:
+        if token.type not in ("heading_open", "fence", "code_block", "paragraph_open") or token.map is None:
             continue
         part = "\n".join(lines[token.map[0] : token.map[1]]).rstrip()
-        if kind == "heading":
+        if token.type == "heading_open":
             is_underlined = not part.lstrip().startswith("#")
             title = part.rpartition("\n")[0] if is_underlined else part
-            found.append(MarkdownBlock(kind, title, level=int(token.tag[1])))
-        elif kind == "code":
-            found.append(MarkdownBlock(kind, part))
-        else:
+            found.append(MarkdownBlock("heading", title, level=int(token.tag[1])))
+        elif token.type == "paragraph_open":
             found += _prose(part)
+        else:
+            found.append(MarkdownBlock("code", part))
     return found
 
 
@@ -69,10 +62,6 @@ def sentences(text: str) -> list[str]:
     return [text[start:end] for start, end in zip([0, *ends], [*ends, len(text)], strict=True) if start < end]
 
 
-def _title(heading: MarkdownBlock) -> str:
-    return " ".join(re.findall(r"\w+", heading.text)).strip("_").casefold()
-
-
 def split_sections(
     parts: Iterable[MarkdownBlock], titles: re.Pattern[str], *, brief: bool = False
 ) -> tuple[list[MarkdownBlock], list[MarkdownBlock]]:
@@ -86,7 +75,8 @@ def split_sections(
     level = None
     for block in parts:
         if block.kind == "heading" and (level is None or block.level <= level):
-            level = block.level if titles.fullmatch(_title(block)) else None
+            title = " ".join(re.findall(r"\w+", block.text)).strip("_").casefold()
+            level = block.level if titles.fullmatch(title) else None
         elif brief and level == _LABEL_LEVEL and dropped[-1].kind != "heading":
             level = level if dropped[-1].marker.strip() and block.marker.strip() else None
         (kept if level is None else dropped).append(block)

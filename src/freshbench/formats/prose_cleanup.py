@@ -1,16 +1,69 @@
-"""Removes templates, markup and identifying references from the text of an issue, pull request or commit."""
+"""Removes templates, markup and references from the text of an issue, pull request or commit.
+
+A reference is whatever would let a solver look the change up: a link, an issue number, a hash or a person.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from freshbench.formats.markdown import MarkdownBlock, join_blocks, parse_blocks, split_sections
-from freshbench.formats.references import CREDIT, HOME, LONGEST_LINE, MENTION, IsTestData, replace_references
+
+IsTestData = Callable[[str], bool]
+"""Tells whether text that looks like a reference is a value that the hidden tests use."""
+# No sentence is this long, and the patterns here are not linear in the length of a line.
+_LONGEST_LINE = 2000
+
+_I = re.IGNORECASE
+# Reserved names locate nothing, and a statement about URLs or addresses needs its examples.
+_EXAMPLE = r"(?!(?:[\w-]+\.)*(?:example\.(?:com|org|net)|localhost)(?![\w-]|\.\w))"
+_SITE = rf"(?<![\w./@-]){_EXAMPLE}(?:[a-z][\w-]*\.)+(?:com|org|net|io|dev|edu|gov|app|co|eu|de|uk)/"
+# Names of standards, which look like Jira keys.
+_STANDARDS = (
+    "AES|AGPL|ANSI|ARM|ASCII|BASE|BCP|BIG|BSD|CC|CESU|COVID|CP|CRC|CWE|DIN|EAN|ECMA|EPSG|FIPS|GB|GMT|GPL|GPT|HTML|HTTP|IBM"
+    "|IEC|IEEE|INT|ISBN|ISO|JIS|JSR|KOI8|LATIN|LEN|LGPL|MAX|MD|MPL|NIST|OSC|PEP|PKCS|POSIX|RFC|RIPEMD|RS|RSA|SHA|SHA2|SHA3"
+    "|SHAKE|SQL|SSL|TIS|TLS|TR|UAX|UCS|UTC|UTF|UTS|UUID|WGS|WINDOWS|X86|YYYY"
+)
+_REFERENCE = re.compile(
+    "|".join(
+        [
+            rf"<?(?:\bhttps?://{_EXAMPLE}|\bwww\.{_EXAMPLE}|{_SITE})[^\s<>\"'`]*[^\s<>.,;:)\]'\"`]>?",
+            rf"<?(?<![\w.+-])[\w.+\[\]-]+@{_EXAMPLE}[\w-]+(?:\.[\w-]+)+>?",
+            r"(?::(?:issue|pr|pull|gh\w*|bug|commit|user|cve):|\{(?:issue|pr|pull|gh\w*|commit|user)\})`[^`]*`",
+            # In quotes, six digits are a colour.
+            r"(?:(?<![\w./-])[\w.-]+/[\w.-]+|\b[a-z]{2,}|(?<![\w&]))#(?!(?<=[`'\"]#)\d{6}[`'\"])\d+\b|(?<![\w!])!\d+\b",
+            r"\b(?:gh|bpo|issue|pr|sc)-\d+\b|\bbugs?:? ?\d{2,}\b",
+            r"\b(?:issues?|prs?|pull requests?|tickets?)(?: no\.?| number| id|:)? ?\d+\b",
+            r"(?:(?<=\bthanks )|(?<=\bthanks, )|(?<=\bthanks to )|(?<=\bby )|(?<=\bper )|(?<=\bcc ))"
+            r"@[\w-]+(?![\w.(]\w)",
+            r"\bGHSA(?:-\w{4}){3}\b|\bCVE-\d{4}-\d+\b",
+            rf"(?-i:(?<![\w-])(?!(?:{_STANDARDS})-)[A-Z][A-Z]+\d?-[1-9]\d*\b(?![-.]\w))",
+            r"(?<![\w#.\\-])(?!ed25519\b|\d{1,2}e\d+\b)(?=[a-f]*\d)(?=\d*[a-f])[0-9a-f]{7,64}\b(?!-\w)",
+        ]
+    ),
+    _I,
+)
+# This is not applied to code, where a decorator or a CSS rule looks like a mention.
+_MENTION = re.compile(
+    r"`[^`\n]*`|(?P<name>(?<![\w@`'\"])@(?!(?:property|\w+method|dataclass|overload|contextmanager|wraps|cached?)\b)"
+    r"[A-Za-z][A-Za-z0-9-]*(?![\w(-]|\.\w| (?:decorat|rule|annotation|directive|operator|tag|syntax)))"
+)
+_NAME = r"[^\W\d_a-z][\w'-]*"
+_CREDITED = r"(?i:(?:reported|found|noticed|contributed|patch|fixed|suggested)\s+by|thanks(?:\s+to|,)?)"
+_CREDIT = re.compile(
+    rf"(?:(?<=[(,;])|(?<=[(,;.\0]\s)|(?<=^)){_CREDITED}\s+(?:{_NAME}(?:\s+{_NAME}){{0,3}}|[\w-]+)(?=[.,;)!]|$)"
+    rf"|\b{_CREDITED}\s+{_NAME}(?:\s+{_NAME}){{1,3}}"
+    r"|^(?i:(?:best |kind )?regards|cheers|thanks|thank you|sincerely),\n.{1,40}\Z"
+    r"|\b(?:issue|pr) ?\d+\s+by\s+[\w-]+",
+    re.MULTILINE,
+)
+_HOME = re.compile(r"(/home/|/Users/|\\Users\\+)[^/\\\s]+")
+_FORGE = re.compile(r"/(?:issues?|pull|merge_requests|commit|browse)/|^(?:gh|bpo|issue|pr|cve|ghsa)", _I)
+_HOST = re.compile(r"(?<=://)[^/?#:]+|(?<=@)[\w.-]+\Z")
 
 _LONGEST_TEXT = 65_536
 """GitHub's own limit on a body."""
 _MOST_CODE_LINES = 120
 
-_I = re.IGNORECASE
 _FENCE_OR_COMMENT = re.compile(
     r"(?P<code>^[ \t]*```.*?^[ \t]*```|`[^`\n]*`)|<!--(?:(?!<!--).)*?-->", re.DOTALL | re.MULTILINE
 )
@@ -88,6 +141,37 @@ _GAP_REPAIRS = [
 ]
 
 
+def data_used_by(test_patch: str) -> IsTestData:
+    """A colour, an address or a digest that the tests use as a value is not a reference."""
+
+    def is_data(text: str) -> bool:
+        if text.startswith("@"):
+            return re.search(rf"^[^#\n]*\b{re.escape(text[1:])}\b", test_patch, re.MULTILINE) is not None
+        return not _FORGE.search(text) and any(f"{quote}{text}{quote}" in test_patch for quote in "'\"")
+
+    return is_data
+
+
+def find_references(text: str, is_data: IsTestData) -> list[str]:
+    lines = (line[start : start + _LONGEST_LINE] for line in text.splitlines() for start in range(0, len(line), 1500))
+    return list(dict.fromkeys(found for line in lines for found in _REFERENCE.findall(line) if not is_data(found)))
+
+
+def _replace_references(text: str, is_data: IsTestData, mark: str) -> str:
+    """Puts `mark` in place of each reference. A URL that an example passes as a string moves to example.com."""
+
+    def replacement(found: re.Match[str]) -> str:
+        if is_data(found[0]):
+            return found[0]
+        is_argument = re.search(r"[(=,\[] ?[bfr]?['\"]\Z", text[max(0, found.start() - 4) : found.start()])
+        if is_argument and not (_FORGE.search(found[0]) or "git" in found[0]) and _HOST.search(found[0]):
+            moved = _HOST.sub("example.com", found[0], count=1)
+            return mark if _REFERENCE.search(moved) else moved
+        return mark
+
+    return _REFERENCE.sub(replacement, text)
+
+
 def template_lines_of(template: str) -> set[str]:
     """The lines of an issue or pull request template, in the form that `tidy` expects."""
     return {_without_bullet(line) for line in template.splitlines() if len(line.split()) >= 4}
@@ -109,7 +193,9 @@ def _tidy_block(block: MarkdownBlock, is_data: IsTestData, template: Collection[
     if block.kind == "code":
         if len(lines) > _MOST_CODE_LINES:  # In a log, the end matters as much as the start.
             lines[_MOST_CODE_LINES // 2 : -_MOST_CODE_LINES // 2] = ["    ..."]
-        return block._replace(text=_strip_references_from_code("\n".join(lines), is_data))
+        code = _HOME.sub(r"\1user", "\n".join(line[:_LONGEST_LINE] for line in lines))
+        # An example must still read as code, so each reference leaves a mark.
+        return block._replace(text=_replace_references(code, is_data, "[removed]"))
     if block.kind == "prose":
         lines = [line for line in lines if _without_bullet(line) not in template]
     text = _GREETING.sub("", "\n".join(lines))
@@ -124,21 +210,15 @@ def _without_bullet(line: str) -> str:
 
 def strip_references(text: str, is_data: IsTestData = lambda _: False) -> str:
     """Removes the references from prose, and repairs the sentences around them."""
-    lines = [line[:LONGEST_LINE] for line in text.replace(_GAP, "").splitlines()]
-    text = HOME.sub(r"\1user", "\n".join(line for line in lines if not _TRAILER.fullmatch(line.strip())))
-    text = CREDIT.sub(_GAP, _RST_LINK.sub(_label, _MARKDOWN_LINK.sub(_label, text)))
-    text = replace_references(text, is_data, _GAP)
-    text = MENTION.sub(lambda found: _GAP if found["name"] and not is_data(found[0]) else found[0], text)
+    lines = [line[:_LONGEST_LINE] for line in text.replace(_GAP, "").splitlines()]
+    text = _HOME.sub(r"\1user", "\n".join(line for line in lines if not _TRAILER.fullmatch(line.strip())))
+    text = _CREDIT.sub(_GAP, _RST_LINK.sub(_label, _MARKDOWN_LINK.sub(_label, text)))
+    text = _replace_references(text, is_data, _GAP)
+    text = _MENTION.sub(lambda found: _GAP if found["name"] and not is_data(found[0]) else found[0], text)
     text = _RUN_OF_GAPS.sub(_GAP, text)
     for pattern, replacement in _GAP_REPAIRS:
         text = pattern.sub(replacement, text)
     return re.sub(r"\n{3,}", "\n\n", text).strip()
-
-
-def _strip_references_from_code(code: str, is_data: IsTestData) -> str:
-    """An example must still read as code, so each reference leaves a mark. Home folders lose the user's name."""
-    code = HOME.sub(r"\1user", "\n".join(line[:LONGEST_LINE] for line in code.split("\n")))
-    return replace_references(code, is_data, "[removed]")
 
 
 def _label(link: re.Match[str]) -> str:

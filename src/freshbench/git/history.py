@@ -6,8 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from freshbench.git.diffs import Span
-from freshbench.git.repository import Repository
+from freshbench.git.repository import Repository, Span, input_lines
 
 _FIELDS = ("%H", "%P", "%an", "%ae", "%at", "%cn", "%ce", "%ct", "%B")
 _LAST_SECOND = 253_402_300_799  # of the year 9999, where datetime ends
@@ -39,6 +38,10 @@ class Commit:
         return self.message.partition("\n")[0].strip()
 
     @property
+    def body(self) -> str:
+        return self.message.partition("\n")[2].strip()
+
+    @property
     def is_merge(self) -> bool:
         return len(self.parents) > 1
 
@@ -61,7 +64,7 @@ def read_beyond(repo: Repository, tips: Collection[str], history: Mapping[str, C
     if not tips:
         return {}
     revisions = [*sorted(tips), f"^{list(history)[-1]}"]
-    found = _log(repo, "--date-order", "--reverse", "--stdin", stdin=_lines(revisions))
+    found = _log(repo, "--date-order", "--reverse", "--stdin", stdin=input_lines(revisions))
     # Git's exclusion trusts the dates, and lets commits through where they are out of order.
     return {oid: commit for oid, commit in found.items() if oid not in history}
 
@@ -79,18 +82,14 @@ def resolve(repo: Repository, hashes: Iterable[str]) -> dict[str, str]:
     names = list(dict.fromkeys(hashes))
     if not names:
         return {}
-    asked = _lines(f"{name}^{{commit}}" for name in names)
+    asked = input_lines(f"{name}^{{commit}}" for name in names)
     answers = repo.text("cat-file", "--batch-check=%(objectname)", stdin=asked).splitlines()
     return {name: answer for name, answer in zip(names, answers, strict=True) if " " not in answer}
 
 
 def read_commits(repo: Repository, oids: Collection[str]) -> dict[str, Commit]:
     """Just these commits, even if no ref reaches them. Their positions mean nothing."""
-    return _log(repo, "--no-walk=unsorted", "--stdin", stdin=_lines(oids)) if oids else {}
-
-
-def _lines(items: Iterable[str]) -> bytes:
-    return "".join(f"{item}\n" for item in items).encode()
+    return _log(repo, "--no-walk=unsorted", "--stdin", stdin=input_lines(oids)) if oids else {}
 
 
 def _log(repo: Repository, *selection: str, stdin: bytes = b"") -> dict[str, Commit]:
@@ -114,6 +113,12 @@ def _signature(name: str, email: str, seconds: str) -> Signature:
     return Signature(name, email, datetime.fromtimestamp(int(seconds) if readable else 0, UTC))
 
 
+def ancestors_of(tip: str, commits: Mapping[str, Commit], is_wanted: Callable[[str], bool]) -> list[Commit]:
+    """`tip` and its ancestors, oldest first. The walk stops at each commit that is not wanted."""
+    oids = _reachable(tip, lambda oid: filter(is_wanted, commits[oid].parents)) if is_wanted(tip) else ()
+    return sorted((commits[oid] for oid in oids), key=lambda commit: commit.position)
+
+
 def existed_before(dates: Mapping[str, int], parents: Mapping[str, Sequence[str]], limit: datetime) -> set[str]:
     """The commits that existed before `limit`, even if some clocks were wrong. `dates` are committer dates in seconds.
 
@@ -134,17 +139,17 @@ def existed_before(dates: Mapping[str, int], parents: Mapping[str, Sequence[str]
     now = datetime.now(UTC).timestamp()
     misdated: set[str] = set()
     for disputed in {parent for commit in old for parent in new_parents(commit) if dates[parent] <= now}:
-        ancestors = _reachable([disputed], new_parents)
-        descendants = _reachable([disputed], children.__getitem__) & old
+        ancestors = _reachable(disputed, new_parents)
+        descendants = _reachable(disputed, children.__getitem__) & old
         floor = max((dates[parent] for commit in ancestors for parent in parents[commit] if parent in old), default=0)
         if len(ancestors) >= sum(dates[commit] >= floor for commit in descendants):
             misdated |= descendants
     return old - misdated
 
 
-def _reachable(starts: Iterable[str], neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = set(starts)
-    stack = list(found)
+def _reachable(start: str, neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    found = {start}
+    stack = [start]
     while stack:
         for commit in neighbours(stack.pop()):
             if commit not in found:

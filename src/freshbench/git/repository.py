@@ -1,19 +1,23 @@
-"""Runs git on one repository, without the user's configuration, and reads its trees and blobs."""
+"""Runs git on one repository, without the user's configuration, and reads its trees, blobs and diffs."""
 
+import hashlib
 import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from git.cmd import Git
+
+from freshbench.formats.diffs import file_sections
 from freshbench.model.errors import InfrastructureError, refuse_if_disk_was_full
 
 # Without this GitPython raises on import when git is missing, before we can say what to install.
 os.environ.setdefault("GIT_PYTHON_REFRESH", "quiet")
 
-from git.cmd import Git
 
 # These name a repository. Git sets them when it runs a hook, and that hook may call freshbench.
 LOCATION_VARIABLES: dict[str, str | None] = dict.fromkeys(
@@ -43,6 +47,11 @@ _NEUTRAL: dict[str, str | None] = {
     # We write the refs of a mirror as files, which a repository in the reftable format ignores.
     "GIT_DEFAULT_REF_FORMAT": "files",
 }
+ABSENT = "000000"
+SUBMODULE = "160000"
+
+Span = tuple[str, str]
+"""A base commit (empty for none) and a later commit."""
 
 
 class GitError(InfrastructureError):
@@ -55,6 +64,25 @@ class TreeEntry(NamedTuple):
     mode: str
     oid: str
     path: str
+
+
+class FileEdit(NamedTuple):
+    """How one path differs between two trees. A side that lacks the path has the mode `ABSENT`."""
+
+    old_mode: str
+    new_mode: str
+    old_oid: str
+    new_oid: str
+    path: str
+
+    @property
+    def blobs(self) -> list[str]:
+        sides = ((self.old_mode, self.old_oid), (self.new_mode, self.new_oid))
+        return [oid for mode, oid in sides if mode not in (ABSENT, SUBMODULE)]
+
+
+def input_lines(items: Iterable[str]) -> bytes:
+    return "".join(f"{item}\n" for item in items).encode()
 
 
 def _start(args: Iterable[str], env: Mapping[str, str | None], **options: Any) -> Any:
@@ -124,7 +152,7 @@ class Repository:
         """Stream the objects in the given order. The content is None for an object that the clone lacks."""
         wanted = list(oids)
         with tempfile.TemporaryFile() as source:
-            source.write("".join(f"{oid}\n" for oid in wanted).encode())
+            source.write(input_lines(wanted))
             source.seek(0)
             process = _start(["cat-file", "--batch", "--buffer"], self._env(), istream=source, as_process=True)
             with process.proc as child:
@@ -161,3 +189,74 @@ class WatchedRepository(Repository):
             if content is None:
                 self.missing_blobs.add(oid)
             yield oid, content
+
+
+def read_edits(repo: Repository, spans: Iterable[Span]) -> dict[Span, list[FileEdit]]:
+    """The edits of many spans, from one call. Only trees are read, so a missing blob does no harm."""
+    edits: dict[Span, list[FileEdit]] = {span: [] for span in spans}
+    if not edits:
+        return edits
+    output = repo.run(
+        *("diff-tree", "--stdin", "--always", "--root", "-r", "-z", "--raw", "--no-renames"),
+        "--ignore-submodules=none",
+        stdin=input_lines(f"{commit} {base}".strip() for base, commit in edits),
+    )
+    fields = iter(output.decode(errors="surrogateescape").split("\0")[:-1])
+    lists = iter(edits.values())
+    current: list[FileEdit] = []
+    for head in fields:
+        if head.startswith(":"):
+            old_mode, new_mode, old_oid, new_oid, _ = head[1:].split()
+            current.append(FileEdit(old_mode, new_mode, old_oid, new_oid, next(fields)))
+        else:
+            current = next(lists)
+    return edits
+
+
+def blob_sizes(repo: Repository, oids: Iterable[str]) -> dict[str, int]:
+    """The size of each object in bytes. An object that the clone lacks is left out."""
+    output = repo.text("cat-file", "--batch-check", stdin=input_lines(oids))
+    return {row[0]: int(row[2]) for row in map(str.split, output.splitlines()) if len(row) == 3}
+
+
+def file_patches(repo: Repository, span: Span, *, renames: bool, binary: bool = False) -> dict[tuple[str, ...], bytes]:
+    """The patch of each file, under its path or the two paths of its rename.
+
+    No path is passed to git, so no path can be read as an option.
+    `binary` writes every file in git's binary form, and not only those that git takes for binary.
+    """
+    output = repo.run(
+        *(("-c", "diff.default.binary=true") if binary else ()),
+        *("-c", "core.quotePath=true", "diff-tree", "-r", "-z", "--raw", "--patch", "--binary", "--abbrev=7"),
+        *("--no-ext-diff", "--no-textconv", "--ignore-submodules=none"),
+        *("--find-renames" if renames else "--no-renames", *span),
+        # A repository's attributes could override the form that is asked for.
+        env={"GIT_ATTR_SOURCE": _empty_tree(span[1])},
+    )
+    listing, _, patch = output.partition(b"\0\0")
+    fields = iter(listing.decode(errors="surrogateescape").split("\0") if listing else ())
+    names = [tuple(next(fields) for _ in range(2 if "R" in head else 1)) for head in fields]
+    # A file that becomes a symbolic link has two sections with the same first line.
+    by_header = groupby(file_sections(patch), lambda section: section[: section.index(b"\n")])
+    files = [b"".join(sections) for _, sections in by_header]
+    return dict(zip(names, files, strict=True))
+
+
+def _empty_tree(like: str) -> str:
+    """The id of the empty tree, which git knows without storing it. `like` is any id from the same repository."""
+    return hashlib.new("sha1" if len(like) == 40 else "sha256", b"tree 0\0").hexdigest()
+
+
+def patches_give(repo: Repository, base: str, patches: Iterable[str], commit: str | None = None) -> bool:
+    """Apply `patches` in turn to `base` in a private index, and say whether the result is the tree of `commit`.
+
+    Raises GitError if a patch does not apply. Without a `commit`, nothing else is checked.
+    """
+    with tempfile.TemporaryDirectory(prefix="freshbench-index-") as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        repo.run("read-tree", base, env=env)
+        for patch in patches:
+            repo.run("apply", "--cached", "--whitespace=nowarn", stdin=patch.encode(), env=env)
+        return commit is None or not repo.run(
+            "diff-index", "--cached", "--raw", "--ignore-submodules=none", commit, "--", env=env
+        )

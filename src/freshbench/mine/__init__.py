@@ -18,8 +18,7 @@ Shallow clones are refused, replace refs and grafts are ignored, and nothing rea
 its own `Linker`; nothing else is shared between threads.
 """
 
-from freshbench.mine.history import MINE_VERSION, MinedHistory, MiningRequest, mine_history, refs_digest
 from freshbench.mine.issues.linker import Linker
-from freshbench.mine.tasks import link_issues
+from freshbench.mine.miner import MINE_VERSION, MinedHistory, MiningRequest, link_issues, mine_history, refs_digest
 
 __all__ = ["MINE_VERSION", "Linker", "MinedHistory", "MiningRequest", "link_issues", "mine_history", "refs_digest"]

@@ -13,14 +13,13 @@ from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Literal
 
-from freshbench.git import Repository
-from freshbench.git.diffs import Span, read_edits
-from freshbench.git.history import Commit
+from freshbench.git.history import Commit, ancestors_of
+from freshbench.git.repository import Repository, Span, read_edits
 from freshbench.mine import commit_messages
-from freshbench.mine.file_roles import is_source
+from freshbench.mine.split import is_source
 from freshbench.model.change import Change, Layout
-from freshbench.model.dates import Window
-from freshbench.model.freshness import PublicDate
+from freshbench.model.dates import PublicDate, Window
+from freshbench.model.tracker import ForgeFacts
 
 # A rebase writes its commits within moments of each other. A person who types them takes longer.
 _MOMENT = timedelta(seconds=5)
@@ -58,15 +57,9 @@ class Landing:
 
 
 def find_landings(
-    repo: Repository,
-    history: dict[str, Commit],
-    layout: Layout,
-    *,
-    name: str,
-    window: Window,
-    rebased_from: Mapping[str, str],
+    repo: Repository, history: dict[str, Commit], layout: Layout, name: str, window: Window, forge: ForgeFacts
 ) -> list[Landing]:
-    """All landings of the history, parents first. `rebased_from` gives the pull request of each rebased commit."""
+    """All landings of the history, parents first. `name` is the repository's name."""
     tip = next(reversed(history))
     branches = repo.text("for-each-ref", f"--points-at={tip}", "--format=%(refname:lstrip=2)", "refs/heads").split()
     # A topic branch that was just fast-forwarded points at the tip too, but it is not the mined branch.
@@ -78,7 +71,7 @@ def find_landings(
     with_tests = {span for span, own in edits.items() if any(layout.is_test(edit.path) for edit in own)}
     only_source = with_source - with_tests
     only_tests = with_tests - with_source
-    landings = [landing for line in lines for landing in _join_series(line, only_source, only_tests, rebased_from)]
+    landings = [landing for line in lines for landing in _join_series(line, only_source, only_tests, forge)]
     return sorted(landings, key=lambda landing: landing.last.position)
 
 
@@ -115,8 +108,11 @@ class _Walk:
     ) -> Landing:
         if not sides:
             return Landing((commit,), base, carried_at, "" if base else "It is a root commit, so it has no base.")
-        brought = {side: self._claim(side, pool) for side in sides}
-        commits = self._ordered(oid for oids in brought.values() for oid in oids)
+        brought = {}
+        for side in sides:
+            brought[side] = {ancestor.oid for ancestor in ancestors_of(side, self.history, pool.__contains__)}
+            pool -= brought[side]
+        commits = sorted((self.history[oid] for oids in brought.values() for oid in oids), key=lambda own: own.position)
         why = self._carries(commit, commits)
         if not why:
             return Landing((*commits, commit), base, carried_at)
@@ -141,21 +137,6 @@ class _Walk:
         ):
             return commit.parents[::-1]
         return commit.parents or ("",)
-
-    def _claim(self, head: str, pool: set[str]) -> set[str]:
-        """Remove `head` and its ancestors from `pool`, and return them."""
-        claimed = set()
-        stack = [head]
-        while stack:
-            oid = stack.pop()
-            if oid in pool:
-                pool.remove(oid)
-                claimed.add(oid)
-                stack.extend(self.history[oid].parents)
-        return claimed
-
-    def _ordered(self, oids: Iterable[str]) -> list[Commit]:
-        return sorted((self.history[oid] for oid in oids), key=lambda commit: commit.position)
 
     def _long_lived(self, branch: str) -> bool:
         return commit_messages.is_long_lived(branch) or branch in self.branches
@@ -206,12 +187,13 @@ def _possible_series(lines: Iterable[Sequence[Landing]], window: Window) -> Iter
 
 
 def _join_series(
-    line: Sequence[Landing], only_source: Container[Span], only_tests: Container[Span], rebased_from: Mapping[str, str]
+    line: Sequence[Landing], only_source: Container[Span], only_tests: Container[Span], forge: ForgeFacts
 ) -> list[Landing]:
     """Join the commits of each rebased series, which the graph shows as separate landings."""
     joined = list(line[:1])
     for before, after in pairwise(line):
-        pulls = {None if landing.not_one_change else rebased_from.get(landing.last.oid) for landing in (before, after)}
+        pair = before, after
+        pulls = {None if landing.not_one_change else forge.rebased_from.get(landing.last.oid) for landing in pair}
         if None not in pulls:
             together = len(pulls) == 1
         else:
@@ -260,7 +242,10 @@ def landed_in(landing: Landing, window: Window) -> datetime | None:
 
 def change_of(landing: Landing, landed_at: datetime) -> Change:
     """The record of a landing, dated only by its own commits."""
-    dates = [date for commit in landing.commits for date in _dates(commit)]
+    dates = []
+    for commit in landing.commits:
+        dates.append(PublicDate(at=commit.author.at, kind="author", what=f"author date of {commit.oid[:12]}"))
+        dates.append(PublicDate(at=commit.committer.at, kind="committer", what=f"committer date of {commit.oid[:12]}"))
     return Change(
         kind=_kind(landing),
         fix_commit=landing.last.oid,
@@ -273,13 +258,6 @@ def change_of(landing: Landing, landed_at: datetime) -> Change:
         solution_public_at=dates[0].at,
         pull_number=landing.pull_number,
     ).with_dates(dates)
-
-
-def _dates(commit: Commit) -> list[PublicDate]:
-    return [
-        PublicDate(at=commit.author.at, kind="author", what=f"author date of {commit.oid[:12]}"),
-        PublicDate(at=commit.committer.at, kind="committer", what=f"committer date of {commit.oid[:12]}"),
-    ]
 
 
 def _kind(landing: Landing) -> Literal["merge", "squash", "series", "direct"]:

@@ -22,6 +22,7 @@ _PULL_NUMBER = re.compile(
     re.MULTILINE,
 )
 _PULL_REQUEST_SOURCE = re.compile(r"Merge pull request #\d+ from ([^/\s]+)/(\S+)")
+_BITBUCKET_SOURCE = re.compile(r"Merged in (\S+) \(pull request")
 _BRANCH_MERGE = re.compile(
     r"(?:\w+: )?(?:back-?)?merged? (?:(?:remote(?:-tracking)? )?branch(?:es)? |tag |in |from )?"
     r"(?P<source>\S+)(?: branch)?(?: of (?P<remote>\S+))?"
@@ -56,16 +57,25 @@ def branch_merge(commit: Commit) -> BranchMerge | None:
     match = _BRANCH_MERGE.fullmatch(without_number(commit.subject))
     if not match:
         return None
-    source, target, remote = (
-        _REMOTE_PREFIX.sub("", (match[part] or "").strip("'\"`.,")) for part in BranchMerge._fields
-    )
-    return BranchMerge(source, target, remote)
+    names = {part: _REMOTE_PREFIX.sub("", name.strip("'\"`.,")) for part, name in match.groupdict("").items()}
+    return BranchMerge(**names)
 
 
 def pull_request_source(commit: Commit) -> tuple[str, str] | None:
     """The owner and the branch that a pull request came from."""
     match = _PULL_REQUEST_SOURCE.match(commit.subject)
     return (match[1], match[2]) if match else None
+
+
+def merged_branch(commit: Commit) -> str | None:
+    source = pull_request_source(commit)
+    if source:
+        return source[1]
+    match = _BITBUCKET_SOURCE.match(commit.subject)
+    if match:
+        return match[1]
+    merge = branch_merge(commit) if commit.is_merge else None
+    return merge.source if merge else None
 
 
 def is_trunk(branch: str) -> bool:

@@ -6,14 +6,14 @@ Reverts, duplicates, pull request refs and equal patches are all found by compar
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import Any, Self
 
-from freshbench.git import Repository
-from freshbench.git.diffs import ABSENT, SUBMODULE, FileEdit, Span, read_edits
-from freshbench.mine.file_roles import is_source
+from freshbench.git.history import Commit
+from freshbench.git.repository import ABSENT, SUBMODULE, FileEdit, Repository, Span, read_edits
+from freshbench.mine.split import is_source
 from freshbench.model.change import Layout
 
 # Unrelated changes add the same line or two to one file, so a change below this size must also match in place.
@@ -65,7 +65,7 @@ class Delta:
         return sum(self.neighbours.values()) - sum(self.lines.values())
 
     def inverse(self) -> Self:
-        return type(self)(_negated(self.lines), _negated(self.neighbours))
+        return self._map(lambda counts: {key: -count for key, count in counts.items()})
 
     @classmethod
     def total(cls, deltas: Iterable["Delta"]) -> Self:
@@ -74,11 +74,11 @@ class Delta:
         for delta in deltas:
             lines.update(delta.lines)
             neighbours.update(delta.neighbours)
-        return cls(_nonzero(lines), _nonzero(neighbours))
+        return cls(lines, neighbours)._map(lambda counts: {key: count for key, count in counts.items() if count})
 
     def only(self, names: Collection[str]) -> Self:
         """The part of the delta that is in files with these names."""
-        return type(self)(_in_files(self.lines, names), _in_files(self.neighbours, names))
+        return self._map(lambda counts: {key: count for key, count in counts.items() if key[0] in names})
 
     def same_as(self, other: "Delta") -> bool:
         if self.size >= SMALL:
@@ -120,24 +120,13 @@ class Delta:
     def common(self, other: "Delta") -> Self:
         return type(self)(_shared(self.lines, other.lines), _shared(self.neighbours, other.neighbours))
 
-
-def _negated(counts: Counts) -> Counts:
-    return {key: -count for key, count in counts.items()}
-
-
-def _nonzero(counts: Counts) -> Counts:
-    return {key: count for key, count in counts.items() if count}
-
-
-def _in_files(counts: Counts, names: Collection[str]) -> Counts:
-    return {key: count for key, count in counts.items() if key[0] in names}
+    def _map(self, convert: Callable[[Counts], Counts]) -> Self:
+        return type(self)(convert(self.lines), convert(self.neighbours))
 
 
 def _shared(ours: Counts, theirs: Counts) -> Counts:
     both = ((key, ours[key], theirs[key]) for key in ours.keys() & theirs.keys())
-    return {
-        key: min(our_count, their_count, key=abs) for key, our_count, their_count in both if our_count * their_count > 0
-    }
+    return {key: min(first, second, key=abs) for key, first, second in both if first * second > 0}
 
 
 def _size(lines: Counts) -> int:
@@ -206,11 +195,8 @@ def _sides(edit: FileEdit) -> list[tuple[str, bool, str]]:
 
 
 def _net_counts(name: str, old: Iterable[Iterable[Hashable]], new: Iterable[Iterable[Hashable]]) -> Counts:
-    before: Counter[Hashable] = Counter()
-    after: Counter[Hashable] = Counter()
-    for counter, texts in ((before, old), (after, new)):
-        for text in texts:
-            counter.update(text)
+    before = Counter(chain.from_iterable(old))
+    after = Counter(chain.from_iterable(new))
     return {(name, key): after[key] - before[key] for key, _ in before.items() ^ after.items()}
 
 
@@ -270,6 +256,10 @@ class DeltaCache:
 
     def names(self, span: Span) -> frozenset[str]:
         return frozenset(map(file_name, self.edits(span)))
+
+    def touching(self, commits: Iterable[Commit], names: Set[str]) -> list[Commit]:
+        """The commits, other than merges, that edit a file with one of these names."""
+        return [commit for commit in commits if not commit.is_merge and names & self.names(commit.span)]
 
     def delta(self, span: Span) -> Delta:
         self.load_deltas([span])

@@ -7,12 +7,12 @@ import re
 import tomllib
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
 
 from freshbench.formats.text import decode
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 
 _Finding = tuple[str | None, str]
 """An SPDX expression, and where it was found."""
@@ -20,6 +20,7 @@ _Finding = tuple[str | None, str]
 _NONE: _Finding = None, ""
 _LICENCE_FILE = re.compile(r"(?:\w+-)?(?:(?:un)?licen[cs]e|copying)(?:[-_.][\w.-]+)?(?<!\.py)", re.IGNORECASE)
 _SAYS_NOTHING = re.compile(r"(?:see |file: ?)?(?:the )?(?:licen[cs]e|copying)(?:\.\w+)?(?: file)?|unknown|", re.I)
+_SEVERAL = re.compile(r"\b(?:or(?! later)|and|dual|with)\b|/", re.IGNORECASE)
 _LARGEST_FILE = 200_000
 
 
@@ -71,52 +72,32 @@ def _claims(files: Mapping[str, str]) -> Iterator[tuple[str | None, str, str]]:
             yield spdx_from_name(field) or spdx_from_text(field), field, name
     for name, (_, classifiers) in declared.items():
         for classifier in classifiers:
-            yield (
-                spdx_from_name(classifier) if len(set(classifiers)) == 1 else None,
-                classifier,
-                f"classifier in {name}",
-            )
+            licence = spdx_from_name(classifier) if len(set(classifiers)) == 1 else None
+            yield licence, classifier, f"classifier in {name}"
 
 
 def _fits(licence: str, vague: list[str]) -> bool:
     """Whether the licence agrees with the vague claims: "BSD" fits BSD-3-Clause, and "BSD or GPL" does not."""
     family = licence.partition("-")[0]
-    return all(re.search(rf"\b{re.escape(family)}", claim, re.I) and not _is_several(claim) for claim in vague)
+    return all(re.search(rf"\b{re.escape(family)}", claim, re.I) and not _SEVERAL.search(claim) for claim in vague)
 
 
-def _is_several(claim: str) -> bool:
-    return re.search(r"\b(?:or(?! later)|and|dual|with)\b|/", claim, re.IGNORECASE) is not None
-
-
-class _Declaration(NamedTuple):
-    field: str = ""
-    """An SPDX expression, a name, or the licence's whole text."""
-    classifiers: tuple[str, ...] = ()
-    """The last part of each licence classifier."""
-
-
-def _read_declaration(name: str, text: str) -> _Declaration:
-    """What one metadata file says about the licence. Nothing is run, and an unreadable file declares nothing."""
+def _read_declaration(name: str, text: str) -> tuple[str, list[str]]:
+    """A metadata file's licence field, and the last part of each licence classifier. Nothing in the file is run."""
     try:
         field, classifiers = _METADATA_READERS[name](text)
     except (ValueError, SyntaxError, RecursionError, MemoryError, configparser.Error):
-        return _Declaration()
+        return "", []
     listed = classifiers if isinstance(classifiers, list) else []
     paths = [[part.strip() for part in classifier.split("::")] for classifier in listed if isinstance(classifier, str)]
-    names = (path[-1] for path in paths if path[0] == "License" and path[-1] not in ("License", "OSI Approved"))
-    return _Declaration(field.strip() if isinstance(field, str) else "", tuple(names))
+    names = [path[-1] for path in paths if path[0] == "License" and path[-1] not in ("License", "OSI Approved")]
+    return field.strip() if isinstance(field, str) else "", names
 
 
 def _pyproject(text: str) -> tuple[object, object]:
-    document = tomllib.loads(text)
-
-    def first(*paths: str) -> object:
-        return next(filter(None, (_at(document, path) for path in paths)), None)
-
-    return (
-        first("project.license.text", "project.license", "tool.poetry.license"),
-        first("project.classifiers", "tool.poetry.classifiers"),
-    )
+    table = tomllib.loads(text)
+    field = _at(table, "project.license.text") or _at(table, "project.license") or _at(table, "tool.poetry.license")
+    return field, _at(table, "project.classifiers") or _at(table, "tool.poetry.classifiers")
 
 
 def _at(table: Any, path: str) -> object:
@@ -238,7 +219,8 @@ def spdx_from_text(text: str) -> str | None:
     """The SPDX form of a licence's text. A GNU text is not recognised, as it does not say "or later" or "only"."""
     lines = text.splitlines()
     start = next((at for at, line in enumerate(lines) if re.search("permission|redistribution|terms", line, re.I)), 0)
-    words = _words("\n".join([*(line for line in lines[:start] if not _NOTICE.fullmatch(line)), *lines[start:]]))
+    title = [line for line in lines[:start] if not _NOTICE.fullmatch(line)]
+    words = " ".join(re.findall(r"[^\W_]+", "\n".join(title + lines[start:]).lower()))
     for spdx, pattern in _SHORT.items():
         match = re.search(f"{pattern}$", words)
         if match and _is_title(words[: match.start()]):
@@ -247,10 +229,6 @@ def spdx_from_text(text: str) -> str | None:
     if match and _is_title(words[: match.start()]):
         return "Apache-2.0" if hashlib.sha256(match[1].encode()).hexdigest() == _APACHE_TERMS else None
     return None
-
-
-def _words(text: str) -> str:
-    return " ".join(re.findall(r"[^\W_]+", text.lower()))
 
 
 def _is_title(words: str) -> bool:

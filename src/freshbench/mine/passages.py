@@ -3,24 +3,21 @@
 import re
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
-from typing import Literal
 
 from freshbench.ecosystems.interface import ChangeTrees, interface_analyzer
 from freshbench.formats.fix_lines import FixLineFinder
 from freshbench.formats.keywords import is_housekeeping, keywords
-from freshbench.formats.markdown import MarkdownBlock, RepeatFilter, join_blocks, parse_blocks
-from freshbench.formats.prose_cleanup import template_lines_of, tidy
-from freshbench.formats.references import IsTestData, data_used_by
-from freshbench.git import Repository
+from freshbench.formats.markdown import RepeatFilter, join_blocks, parse_blocks
+from freshbench.formats.prose_cleanup import IsTestData, data_used_by, template_lines_of, tidy
 from freshbench.git.history import Commit
+from freshbench.git.repository import FileEdit, Repository
 from freshbench.mine import commit_messages
-from freshbench.mine.file_roles import is_changelog
-from freshbench.mine.split import FilePatch
+from freshbench.mine.issues.linker import LinkResult
+from freshbench.mine.split import FilePatch, is_changelog
 from freshbench.model.change import Candidate, Change
-from freshbench.model.dates import show
-from freshbench.model.freshness import PublicDate
+from freshbench.model.dates import PublicDate, show
 from freshbench.model.statement import Passage
+from freshbench.model.task import CandidateTask
 from freshbench.model.tracker import Post
 
 # More new lines than this are release notes or a reformatting, and describe other changes.
@@ -70,49 +67,46 @@ def solutions_in(
 
 def changelog_of(files: Iterable[FilePatch]) -> dict[str, str]:
     """The text that a change adds to each changelog or news fragment."""
-    return {
-        file.paths[-1]: _new_changelog_text(file)
-        for file in files
-        if file.part == "fix" and is_changelog(file.paths[-1])
-    }
+    changelogs = (file for file in files if file.part == "fix" and is_changelog(file.paths[-1]))
+    return {file.paths[-1]: _new_changelog_text(file) for file in changelogs}
 
 
-def gather(
-    change: Change,
-    candidate: Candidate,
-    *,
-    issues: Sequence[Post],
-    pull_request: Post | None,
-    commits: Sequence[tuple[Commit, Collection[str]]],
+def with_passages(
+    task: CandidateTask,
+    linked: LinkResult,
+    commits: Sequence[tuple[Commit, Sequence[FileEdit]]],
     changelog: Mapping[str, str],
     template: Collection[str],
-) -> tuple[Passage, ...]:
-    """The passages of a change, the preferred kinds first. Each of `commits` comes with the paths that it changes."""
-    is_data = data_used_by(candidate.test_patch)
-    begun = change.solution_public_at
-    found = [_post_passage(issue, "issue", begun, change, is_data, template) for issue in issues]
-    if pull_request:
-        found.append(_post_passage(pull_request, "pull request", change.landed_at, change, is_data, template))
-    for commit, paths in commits:
+) -> CandidateTask:
+    """The task with its passages, the preferred kinds first, and with a draft statement made from them."""
+    change = task.change
+    is_data = data_used_by(task.candidate.test_patch)
+    found = [_post_passage(issue, change, is_data, template) for issue in linked.issues]
+    if linked.pull_request:
+        found.append(_post_passage(linked.pull_request, change, is_data, template))
+    for commit, edits in commits:
+        paths = sorted(edit.path for edit in edits)
+        is_last = commit.oid == change.fix_commit
         # A commit that only adds tests or documentation, or merges the main branch, does not describe the task.
-        if (commit.is_merge and commit.oid == change.fix_commit) or not set(paths).isdisjoint(candidate.source_files):
-            whole = commit.oid == change.fix_commit and change.kind != "series"
-            own = () if whole else tuple(sorted(paths))
+        if (commit.is_merge and is_last) or not set(paths).isdisjoint(task.candidate.source_files):
+            own = () if is_last and change.kind != "series" else tuple(paths)
             texts = (tidy(part, is_data, template) for part in _messages(commit))
             found += [Passage(kind="commit", source=f"commit {commit.oid}", text=text, paths=own) for text in texts]
     for path, added in changelog.items():
         entries = () if _ASIDE_FRAGMENT.search(path) else (tidy(entry, is_data) for entry in _entries(added))
         found += [Passage(kind="changelog", source=f"changelog {path}", text=entry) for entry in entries]
-    return tuple(passage for passage in found if passage.text or passage.note)
+    passages = tuple(passage for passage in found if passage.text or passage.note)
+    return task.updated(passages=passages, candidate=_with_draft(task.candidate, passages))
 
 
-def draft(candidate: Candidate, passages: Sequence[Passage]) -> Candidate:
+def _with_draft(candidate: Candidate, passages: Sequence[Passage]) -> Candidate:
     """Joins all the passages into a draft statement, which the candidate keeps until it is validated."""
     repeats = RepeatFilter()
-    texts = [
-        (passage.source, join_blocks(map(repeats.without_repeats, _without_chores(passage.text))))
-        for passage in passages
-    ]
+    texts = []
+    for passage in passages:
+        blocks = parse_blocks(passage.text)
+        kept = (block for block in blocks if block.kind != "prose" or not is_housekeeping(block.text))
+        texts.append((passage.source, join_blocks(map(repeats.without_repeats, kept))))
     if not any(text for _, text in texts):
         texts = [(passage.source, passage.text) for passage in passages]
     statement = "\n\n".join(text for _, text in texts if text)
@@ -120,18 +114,10 @@ def draft(candidate: Candidate, passages: Sequence[Passage]) -> Candidate:
     return candidate.model_copy(update={"statement": statement, "statement_sources": sources})
 
 
-def _without_chores(text: str) -> Iterator[MarkdownBlock]:
-    return (block for block in parse_blocks(text) if block.kind != "prose" or not is_housekeeping(block.text))
-
-
-def _post_passage(
-    post: Post,
-    kind: Literal["issue", "pull request"],
-    moment: datetime,
-    change: Change,
-    is_data: IsTestData,
-    template: Collection[str],
-) -> Passage:
+def _post_passage(post: Post, change: Change, is_data: IsTestData, template: Collection[str]) -> Passage:
+    """An issue is taken as it read when the fix was begun, and a pull request as it read when it landed."""
+    kind = post.kind
+    moment = change.solution_public_at if kind == "issue" else change.landed_at
     title, body = post.as_of(moment)
     text = ""
     if post.created_at > change.landed_at:

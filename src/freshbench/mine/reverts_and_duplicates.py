@@ -2,16 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
 from itertools import chain
 
-from freshbench.git import Repository
-from freshbench.git.diffs import FileEdit, read_edits
 from freshbench.git.history import Commit
+from freshbench.git.repository import FileEdit, Repository, read_edits
 from freshbench.mine.changes import Landing
 from freshbench.mine.commit_messages import CommitClaim, find_claims, is_revert
 from freshbench.mine.deltas import file_name, read_deltas
-from freshbench.mine.file_roles import is_source
+from freshbench.mine.split import is_source
 from freshbench.model.change import Layout
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
@@ -68,7 +66,7 @@ class RevertsAndDuplicates:
                 self._delta[landing.span].mostly_in(self._delta[other.span]) or landing.commits == (claim.commit,)
             ):
                 copies.append(self._landing_of[other.oid])
-        first = min([landing, *copies], key=_age_order)
+        first = min([landing, *copies], key=lambda copy: (copy.last.committer.at, copy.last.position))
         if first is not landing:
             raise Rejection(Reason.DUPLICATE, f"The same change to the source landed earlier, in {_label(first)}.")
 
@@ -129,7 +127,3 @@ def _label(landing: Landing) -> str:
 
 def _file_names(edits: Iterable[FileEdit]) -> frozenset[str]:
     return frozenset(map(file_name, edits))
-
-
-def _age_order(landing: Landing) -> tuple[datetime, int]:
-    return landing.last.committer.at, landing.last.position

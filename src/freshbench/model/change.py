@@ -1,10 +1,10 @@
-"""A change as it landed, and the candidate task made from it."""
+"""A change as it landed, the candidate task made from it, and its profile: category, size and licence."""
 
 import re
 from collections.abc import Iterable
 from typing import Literal, Self
 
-from freshbench.model.freshness import PublicDate
+from freshbench.model.dates import PublicDate
 from freshbench.model.record import Instant, Value, digest_of, omitted_if_empty
 
 
@@ -109,3 +109,26 @@ RUNNER_FILES = (
     r"(?:.*/)?(?:conftest\.py|\.?pytest\.(?:ini|toml)|tox\.ini|setup\.cfg|pyproject\.toml"
     r"|(?:site|user)customize(?:\.[^/]*|/.*)?|[^/]*\.(?i:dist-info|egg-info)(?:/.*)?|__pycache__(?:/.*)?|[^/]*\.pyc)"
 )
+
+
+Category = Literal["bug_fix", "feature", "performance", "security", "deprecation", "refactor", "other"]
+
+
+class Size(Value):
+    """The size of a fix's edits to source files."""
+
+    files: int
+    hunks: int
+    added: int
+    removed: int
+    label: Literal["small", "medium", "large"]
+
+
+class Profile(Value):
+    category: Category
+    category_from: str
+    """What the category was chosen from, such as 'label "bug"'."""
+    size: Size
+    licence: str | None
+    """An SPDX expression. None if no licence was recognised."""
+    licence_from: str = ""

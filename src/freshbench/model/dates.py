@@ -1,8 +1,11 @@
-"""Parses dates as people write them: cutoffs, which name the end of a period, and the dates of issues."""
+"""Parses dates as people write them, and defines the dates at which a change was public and the cutoff's gate.
+
+A cutoff names the end of a period.
+"""
 
 import re
 from datetime import UTC, date, datetime, timedelta
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from freshbench.model.errors import InputError
 from freshbench.model.record import Instant, Value
@@ -63,6 +66,34 @@ class Window(Value):
 
     def __str__(self) -> str:
         return f"from {show(self.start)}" + (f" up to {show(self.end)}" if self.end else " on")
+
+
+class PublicDate(Value):
+    """One date at which a part of a change existed."""
+
+    at: Instant
+    kind: Literal["author", "committer", "pull_ref", "equal_patch", "pull_request", "issue", "number", "copy"]
+    what: str
+    """Words that can follow "the", such as "author date of 1a2b3c4d5e6f"."""
+    solution: bool = True
+    """False for a date that concerns only the problem, such as the creation of an issue."""
+
+    @classmethod
+    def by_number(cls, name: str, opened_by: datetime, *, solution: bool = False) -> "PublicDate":
+        """The date of an unread issue or pull request, given when one with a higher number had landed."""
+        what = f"latest date that its number allows for {name}"
+        return cls(at=opened_by - timedelta(seconds=1), kind="number", what=what, solution=solution)
+
+
+class Gate(Value):
+    """Which date must be after the cutoff (the earliest of all, or of the solution), and by how many days."""
+
+    on: Literal["anything", "solution"] = "anything"
+    margin_days: int = 0
+
+    @property
+    def margin(self) -> timedelta:
+        return timedelta(days=self.margin_days)
 
 
 def show(moment: datetime) -> str:
@@ -182,7 +213,13 @@ def _end(text: str, parts: dict[str, str]) -> datetime:
     if year < 1970:
         raise ValueError("git has no dates before 1970")
     if "first" in parts:
-        return _after(_only_reading(text, year, int(parts["first"]), int(parts["second"])))
+        month, day = sorted((int(parts["first"]), int(parts["second"])))
+        if 0 < month < day <= 12:
+            raise InputError(
+                f"{text!r} is ambiguous: it is {date(year, month, day)} or {date(year, day, month)}.",
+                "Write the year first, as in one of those.",
+            )
+        return datetime(year, month, day, tzinfo=UTC) + timedelta(days=1)
     if "quarter" in parts:
         if parts["quarter"] not in "1234":
             raise ValueError("a year has four quarters")
@@ -190,7 +227,7 @@ def _end(text: str, parts: dict[str, str]) -> datetime:
     else:
         month = _month(parts["name"]) if "name" in parts else int(parts.get("month", 12))
     if "day" in parts:
-        return _after(date(year, month, int(parts["day"])))
+        return datetime(year, month, int(parts["day"]), tzinfo=UTC) + timedelta(days=1)
     return (datetime(year, month, 1, tzinfo=UTC) + timedelta(days=31)).replace(day=1)
 
 
@@ -199,17 +236,3 @@ def _month(name: str) -> int:
         if month.startswith(name):
             return number
     raise ValueError(f"no month is called {name!r}")
-
-
-def _only_reading(text: str, year: int, first: int, second: int) -> date:
-    month, day = sorted((first, second))
-    if 0 < month < day <= 12:
-        raise InputError(
-            f"{text!r} is ambiguous: it is {date(year, month, day)} or {date(year, day, month)}.",
-            "Write the year first, as in one of those.",
-        )
-    return date(year, month, day)
-
-
-def _after(day: date) -> datetime:
-    return datetime(day.year, day.month, day.day, tzinfo=UTC) + timedelta(days=1)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from freshbench.ecosystems.interface import ChangeTrees, InterfaceAnalysis
 from freshbench.formats.fix_lines import OPERATORS, FixLineFinder, squeezed, tokens
-from freshbench.formats.references import data_used_by, find_references
+from freshbench.formats.prose_cleanup import data_used_by, find_references
 from freshbench.model.task import CandidateTask
 
 _NGRAM_TOKENS = 6

@@ -106,7 +106,11 @@ class Redactor:
                 lost_introduction = block.kind != "code"
             elif block.kind == "code":
                 lost_introduction = False
-                yield block._replace(text=self._redact_code(block.text))
+                code = self._rename_tests(block.text)
+                fault = self._code_fault(code)
+                if fault:
+                    self._record(code, fault)
+                yield block._replace(text="" if fault else code)
             else:
                 kept = self._redact_sentences(block.text, passage, position == 0 or passage.kind == "changelog")
                 introduces = "".join(kept).endswith(":")
@@ -127,7 +131,9 @@ class Redactor:
             if is_housekeeping(original) and not is_title:
                 self._record(original, "is a chore")
                 continue
-            sentence = original if is_issue else _without_method(without_chores(original))
+            sentence = original if is_issue else without_chores(original)
+            if not is_issue and _REPAIR.match(sentence):
+                sentence = _BY.sub("", sentence)  # "Fix a hang by checking the size first" becomes "Fix a hang".
             fault = self._sentence_fault(sentence, is_issue=is_issue, is_summary=is_summary)
             if fault:
                 self._record(original, fault)
@@ -157,14 +163,6 @@ class Redactor:
             return "is about the tests"
         names = self._leaks.newly_used_names(sentence)
         return f"names {names[0]}, which the fix starts to use" if names else ""
-
-    def _redact_code(self, code: str) -> str:
-        code = self._rename_tests(code)
-        fault = self._code_fault(code)
-        if fault:
-            self._record(code, fault)
-            return ""
-        return code
 
     def _rename_tests(self, code: str) -> str:
         """A reporter's example often becomes the hidden test. It is worth keeping under another name."""
@@ -249,8 +247,3 @@ class HintDetector:
 def _proposes_a_fix(sentence: str) -> bool:
     """This is the only kind of hint that is removed from an issue, whose imperatives are steps to reproduce."""
     return _ANNOUNCED.search(" ".join(sentence.split())) is not None
-
-
-def _without_method(sentence: str) -> str:
-    """Turns "Fix a hang by checking the size first" into "Fix a hang"."""
-    return _BY.sub("", sentence) if _REPAIR.match(sentence) else sentence

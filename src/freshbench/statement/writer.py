@@ -1,13 +1,16 @@
-"""Writes the problem statement of a valid task: chooses passages, redacts them, adds the interface, and flags it."""
+"""Writes a valid task's problem statement: chooses passages, redacts them, adds the Interface section, and flags it.
 
+The Interface section lists what the hidden tests need and the rest of the statement does not give.
+"""
+
+import re
 from collections.abc import Iterator, Sequence
 
 from freshbench.ecosystems.interface import ChangeTrees, interface_analyzer
-from freshbench.formats.keywords import keywords
-from freshbench.git import Repository
-from freshbench.model.statement import Fairness, Passage, Writer
+from freshbench.formats.keywords import has_word, keywords
+from freshbench.git.repository import Repository
+from freshbench.model.statement import Fairness, Need, Passage, Writer
 from freshbench.model.task import ValidTask
-from freshbench.statement.interface_section import with_interface, without_interface
 from freshbench.statement.leaks import LeakFinder
 from freshbench.statement.redaction import HintDetector, Redactor
 from freshbench.statement.review_flags import broad_flags, docstring_flags, leak_flags, thin_flags
@@ -16,6 +19,15 @@ STATEMENT_VERSION = 4
 """Raise it when the same passages could give another statement or another review flag."""
 _ENOUGH_KEYWORDS = 15
 """A pull request with this many keywords needs no help from the commit messages."""
+_HEADING = "## Interface"
+_MOST_VALUES = 8
+"""A longer list of keywords or translations is the fix itself."""
+_LISTS = {
+    ("name", "parameter"): "The tests use these names:",
+    ("exception",): "The tests expect these errors or warnings:",
+    ("message",): "The tests expect these exact texts (a placeholder such as `{name}` stands for a value):",
+    ("value",): "The tests expect these values to be known:",
+}
 
 
 def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, str] | None = None) -> ValidTask:
@@ -40,7 +52,7 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
             if len(keywords(body)) >= fewest_keywords and not thin_flags(body, (), task.candidate, analysis):
                 break
 
-    statement, needs = with_interface(body, analysis.needs)
+    statement, needs = _with_interface(body, analysis.needs)
     flags = (
         *leak_flags([*leaks.identifying_leaks(statement), *leaks.code_leaks(body)]),
         *broad_flags(task),
@@ -81,3 +93,40 @@ def _relevant(passages: Sequence[Passage]) -> Iterator[Passage]:
         if passage in main or (len(words & known) >= min(2, len(known)) and len(words - known) >= 3):
             known |= words
             yield passage
+
+
+def _with_interface(body: str, needs: Sequence[Need]) -> tuple[str, tuple[Need, ...]]:
+    """Returns the statement with an Interface section if it needs one, and the needs with `given_by` set."""
+    unstated = [need for need in needs if not all(_gives(body, word, need) for word in need.words)]
+    listed = [need for need in unstated if need.line]
+    if sum(need.kind == "value" for need in unstated) > _MOST_VALUES:
+        listed = [need for need in listed if need.kind != "value"]
+    places = dict.fromkeys(unstated, "nothing") | dict.fromkeys(listed, "interface")
+    given = tuple(need.model_copy(update={"given_by": places.get(need, "statement")}) for need in needs)
+    sections = []
+    for kinds, title in _LISTS.items():
+        lines = [f"- {need.line}" for need in listed if need.kind in kinds]
+        if lines:
+            sections.append("\n".join([title, "", *lines]))
+    if not sections:
+        return body, given
+    if _HEADING not in body.split("\n"):
+        sections.insert(0, _HEADING)
+    return "\n\n".join([body, *sections]).strip("\n"), given
+
+
+def without_interface(statement: str, needs: Sequence[Need]) -> str:
+    """Removes the generated lines of the Interface section, and keeps any lines that a writer added to it."""
+    body, found, rest = f"\n\n{statement}".rpartition(f"\n\n{_HEADING}\n\n")
+    if not found or set(_LISTS.values()).isdisjoint(rest.split("\n")):
+        return statement
+    ours = {*_LISTS.values(), *(f"- {need.line}" for need in needs)}
+    theirs = re.sub(r"\n{3,}", "\n\n", "\n".join(line for line in rest.split("\n") if line not in ours)).strip("\n")
+    return (body + found + theirs if theirs else body).strip("\n")
+
+
+def _gives(body: str, word: str, need: Need) -> bool:
+    """An ordinary word gives a name only where it is written as code."""
+    if need.kind != "message" and re.fullmatch(r"[a-z]+", word):
+        return re.search(rf"[`'\".]{word}\b|\b{word}[=(`]|\w\([^()\n]*\b{word}\b", body) is not None
+    return has_word(body, word)

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.mine.issues.references import MentionParser, References
+from freshbench.mine.issues.references import ReferenceParser
 
-REFERENCES = References(MentionParser(["Acme/Project", "old/name"], ["PROJ-12", "PROJ-13"]))
+REFERENCES = ReferenceParser(["Acme/Project", "old/name"], ["PROJ-12", "PROJ-13"])
 SITE = "https://github.com/acme/project"
 
 
@@ -62,13 +62,13 @@ def test_a_mention_or_a_denial_closes_nothing(text):
 def test_another_repository_s_issue_keeps_its_name():
     text = "Fixes Other/Lib#1, tool#2, a/b/c#3 and https://gitlab.com/a/b/c/-/issues/4"
     assert names(REFERENCES.closed(text)) == "other/lib#1 acme/tool#2 a/b/c#3 a/b/c#4"
-    assert names(References(MentionParser(["project"])).closed(f"Fixes {SITE}/issues/12")) == "#12"
+    assert names(ReferenceParser(["project"]).closed(f"Fixes {SITE}/issues/12")) == "#12"
 
 
 def test_a_key_counts_only_in_a_project_that_a_tracker_holds():
     text = "Fixes proj-12, PROJ-99 and https://jira.example.com/browse/PROJ-13. Fixes ABC-1. See PROJ-5.\n\nPROJ-7"
     assert names(REFERENCES.closed(text)) == "PROJ-12 PROJ-99 PROJ-13 PROJ-7"
-    assert References(MentionParser(["acme/project"])).closed(text) == []
+    assert ReferenceParser(["acme/project"]).closed(text) == []
 
 
 @pytest.mark.parametrize(

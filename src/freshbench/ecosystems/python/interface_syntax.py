@@ -23,7 +23,6 @@ _NEWER_SYNTAX = [
         (r"^([ \t]*)lazy (?=import |from )", r"\1"),
     )
 ]
-_PLACEHOLDER = re.compile(r"\{[^{}\s]*\}|%(?:\(\w+\))?[-#0+.\d]*[sdrfgx]")
 Kind = Literal["function", "class", "value", "import", "export"]
 _LONGEST_DEFAULT = 30
 _RECORDS = {"dataclass", "define", "frozen", "mutable", "NamedTuple", "TypedDict", "BaseModel", "Struct"}
@@ -100,9 +99,8 @@ class PythonChange:
 
     def project_modules(self) -> set[str]:
         """Every name that a module or package of the project may have."""
-        paths = (
-            path for path in self.trees.fix_entries if path.endswith(".py") and not self.trees.layout.is_test(path)
-        )
+        is_test = self.trees.layout.is_test
+        paths = (path for path in self.trees.fix_entries if path.endswith(".py") and not is_test(path))
         names = {part for path in paths for part in path.removesuffix(".py").split("/")}
         return (names - sys.stdlib_module_names) | {self.module_name(file.path) for file in self.source}
 
@@ -169,26 +167,16 @@ def _f_string_part(node: ast.expr) -> str:
     return str(node.value) if isinstance(node, ast.Constant) else ""
 
 
-def pieces_of(text: str) -> list[str]:
-    """The pieces of a format string around its placeholders."""
-    return _PLACEHOLDER.split(text)
-
-
-def fixed_parts(text: str) -> list[str]:
-    """The pieces of a format string that have words, stripped."""
-    return [part.strip() for part in pieces_of(text) if re.search(r"\w", part)]
-
-
 def is_docstring(node: ast.AST) -> bool:
     return isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant) and isinstance(node.value.value, str)
 
 
 def dotted(node: ast.AST) -> str | None:
     """`a.b.c` for a chain of attributes on a name."""
-    if isinstance(node, ast.Name):
-        return node.id
-    owner = dotted(node.value) if isinstance(node, ast.Attribute) else None
-    return f"{owner}.{node.attr}" if owner and isinstance(node, ast.Attribute) else None
+    if isinstance(node, ast.Attribute):
+        owner = dotted(node.value)
+        return f"{owner}.{node.attr}" if owner else None
+    return node.id if isinstance(node, ast.Name) else None
 
 
 def last_name(node: ast.AST) -> str:
@@ -297,10 +285,9 @@ def _defined(parent: ast.AST, owner: ast.ClassDef | None) -> Iterator[Definition
             is_property = any(last_name(mark).endswith(("property", "setter")) for mark in node.decorator_list)
             yield made(node.name, "value" if is_property else "function", node)
             for part in ast.walk(node) if owner else ():
-                if not (isinstance(part, ast.Attribute) and isinstance(part.ctx, ast.Store)):
-                    continue
-                if last_name(part.value) in ("self", "cls"):
-                    yield made(part.attr, "value", part)
+                match part:
+                    case ast.Attribute(ctx=ast.Store()) if last_name(part.value) in ("self", "cls"):
+                        yield made(part.attr, "value", part)
         elif isinstance(node, ast.ClassDef):
             yield made(node.name, "class", node)
             yield from _defined(node, node)

@@ -8,10 +8,9 @@ from typing import Any
 
 from freshbench.formats.rows import quoted
 from freshbench.formats.text import read_text
-from freshbench.mine.issues import file_fields as fields
-from freshbench.mine.issues.file_fields import DateReader, IssueCell, IssueRow
-from freshbench.mine.issues.file_rows import Entries, read_entries
-from freshbench.mine.issues.references import MentionParser
+from freshbench.mine.issues import file_rows as fields
+from freshbench.mine.issues.file_rows import DateReader, Entries, IssueCell, IssueRow, read_entries
+from freshbench.mine.issues.references import ReferenceParser
 from freshbench.model.dates import Bounds
 from freshbench.model.errors import InputError, storable
 from freshbench.model.tracker import FetchResult, IssueRef, Post, PullCommit, PullRequest, Revision, UnreadIssue
@@ -35,9 +34,9 @@ class IssueFile:
             raise InputError(f"{path} is a workbook.", "Save the sheet of issues as CSV.")
         self._source = storable(path.name)
         found = read_entries(read_text(path, MAX_FILE_MB), storable(str(path)))
-        refs = [_ref_of(row) for row in found.entries]
+        refs = [fields.own_ref(row, _remedy(row)) for row in found.entries]
         self._names = _names(name.lower(), refs)
-        reader = _RowReader(found.entries, MentionParser(self._names))
+        reader = _RowReader(found.entries, ReferenceParser(self._names))
         self._posts: dict[IssueRef, Post] = {}
         places: dict[IssueRef, str] = {}
         for row, ref in zip(found.entries, refs, strict=True):
@@ -115,17 +114,10 @@ def _remedy(row: IssueRow) -> str:
     return f"Export them with: {fields.ASK_FOR_PULLS}" if _is_pull_request(row) else fields.SHAPE
 
 
-def _ref_of(row: IssueRow) -> IssueRef:
-    ref = fields.own_ref(row, _remedy(row))
-    if not ref:
-        raise InputError(f"{row.place} has no number or key.", _remedy(row))
-    return ref
-
-
 class _RowReader:
     """Turns the rows of a file into issues and pull requests."""
 
-    def __init__(self, entries: Sequence[IssueRow], parser: MentionParser) -> None:
+    def __init__(self, entries: Sequence[IssueRow], parser: ReferenceParser) -> None:
         self._dates = DateReader(entries)
         self._parser = parser
 
@@ -138,7 +130,7 @@ class _RowReader:
         edit = self._date(row, row.first(*fields.EDITED))
         untouched = created.earliest == created.latest and row.value(*fields.UPDATED) == cell.value
         common: dict[str, Any] = {
-            "ref": self._own(ref),
+            "ref": self._parser.normal(ref),
             "created_at": created.earliest,
             "titles": _revisions(_text(row, fields.TITLE), created, edit),
             "bodies": _revisions(_text(row, fields.BODY), created, edit),
@@ -149,15 +141,12 @@ class _RowReader:
             return Post(**common, fixed_by=tuple(dict.fromkeys(self._fixed_by(row))))
         merged_at = self._merged_at(row)
         if merged_at:
-            closes = tuple(map(self._own, fields.linked(row, "closingissuesreferences")))
+            closes = tuple(map(self._parser.normal, fields.linked(row, "closingissuesreferences")))
             commits = tuple(self._commits(row))
             return PullRequest(
                 **common, merged_at=merged_at, merge_commit=_merge_commit(row), commits=commits, closes=closes
             )
         return Post(**common, kind="pull request")
-
-    def _own(self, ref: IssueRef) -> IssueRef:
-        return self._parser.ref(ref.repo, ref.key)
 
     def _date(self, row: IssueRow, cell: IssueCell | None) -> Bounds | None:
         """Some versions of gh write the year 1 for no date."""
@@ -169,7 +158,7 @@ class _RowReader:
         for fix in fields.fixes(row):
             if isinstance(fix, str):
                 yield fix
-            elif not self._own(fix).repo:
+            elif not self._parser.normal(fix).repo:
                 yield f"#{fix.key.removeprefix('!')}"
 
     def _merged_at(self, row: IssueRow) -> datetime | None:
@@ -192,14 +181,11 @@ class _RowReader:
                     yield PullCommit(
                         oid=_hash(row, IssueCell(cell.name, oid)),
                         subject=storable(str(rest.get("messageHeadline") or "")),
-                        authored_at=self._commit_date(row, IssueCell("authoredDate", authored)),
-                        committed_at=self._commit_date(row, IssueCell("committedDate", committed)),
+                        authored_at=self._dates.read(row, IssueCell("authoredDate", authored)).earliest,
+                        committed_at=self._dates.read(row, IssueCell("committedDate", committed)).earliest,
                     )
                 case _:
                     raise row.fault(cell, f"{quoted(item)} lacks its hash or its dates.", f"{_remedy(row)},commits")
-
-    def _commit_date(self, row: IssueRow, cell: IssueCell) -> datetime:
-        return self._dates.read(row, cell).earliest
 
 
 def _revisions(text: str | None, created: Bounds, edit: Bounds | None) -> tuple[Revision, ...]:
@@ -214,9 +200,8 @@ def _text(row: IssueRow, names: Sequence[str]) -> str | None:
     if not cell:
         return "" if row.has(*names) else None
     if isinstance(cell.value, list | dict):
-        raise row.fault(
-            cell, "it is not text.", "Export it as plain text; from Jira, as CSV or by version 2 of its API."
-        )
+        remedy = "Export it as plain text; from Jira, as CSV or by version 2 of its API."
+        raise row.fault(cell, "it is not text.", remedy)
     return storable(re.sub(r"\r\n?", "\n", str(cell.value)).strip())
 
 

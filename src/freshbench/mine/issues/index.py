@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from freshbench.git.history import Commit
-from freshbench.mine.issues.references import MentionParser
+from freshbench.mine.issues.references import ReferenceParser
 from freshbench.model.tracker import FetchResult, IssueRef, Post, PullCommit, PullRequest, UnreadIssue
 
 
@@ -20,7 +20,7 @@ class IndexedPost(NamedTuple):
 class IssueIndex:
     """Several sources may hold one post. A `source_index` is the position of a source in the list of sources."""
 
-    def __init__(self, parser: MentionParser) -> None:
+    def __init__(self, parser: ReferenceParser) -> None:
         self._parser = parser
         self._posts: dict[IssueRef, dict[int, IndexedPost]] = defaultdict(dict)
         self._missing: dict[IssueRef, dict[int, UnreadIssue]] = defaultdict(dict)
@@ -30,9 +30,9 @@ class IssueIndex:
 
     def add(self, source_index: int, result: FetchResult) -> None:
         for missing in result.missing:
-            self._missing[self.normal(missing.ref)][source_index] = missing
+            self._missing[self._parser.normal(missing.ref)][source_index] = missing
         for post in (*result.pull_requests, *result.issues):
-            indexed = IndexedPost(self.normal(post.ref), result.source, post)
+            indexed = IndexedPost(self._parser.normal(post.ref), result.source, post)
             if self._posts[indexed.ref].setdefault(source_index, indexed) is not indexed:
                 continue
             for fix in post.fixed_by:
@@ -46,9 +46,6 @@ class IssueIndex:
     def has_merged_pulls(self) -> bool:
         return bool(self._merged)
 
-    def normal(self, ref: IssueRef) -> IssueRef:
-        return self._parser.ref(ref.repo, ref.key)
-
     def holds(self, source_index: int, ref: IssueRef) -> bool:
         return source_index in self._posts.get(ref, {})
 
@@ -59,8 +56,9 @@ class IssueIndex:
             found, key=lambda indexed: (not isinstance(indexed.post, PullRequest), not indexed.post.edits_known)
         )
 
-    def is_pull_request(self, ref: IssueRef) -> bool:
-        return any(indexed.post.kind == "pull request" for indexed in self.posts(ref))
+    def pulls(self, ref: IssueRef) -> list[IndexedPost]:
+        """Those of `posts` that are pull requests."""
+        return [indexed for indexed in self.posts(ref) if indexed.post.kind == "pull request"]
 
     def missing(self, ref: IssueRef) -> UnreadIssue | None:
         """Why the post was not read. While any source could not be asked, a "no" from the others is not final."""
@@ -80,9 +78,9 @@ class IssueIndex:
     def fixed_by(self, fixes: Iterable[str]) -> Iterator[tuple[str, IndexedPost]]:
         """The issues that say one of `fixes` closed them. `fixes` are whole hashes, or numbers such as "#12"."""
         for fix in fixes:
-            yield from (
-                (fix, indexed) for written, indexed in self._fixed.get(_short(fix), ()) if fix.startswith(written)
-            )
+            for written, indexed in self._fixed.get(_short(fix), ()):
+                if fix.startswith(written):
+                    yield fix, indexed
 
 
 def _short(fix: str) -> str:

@@ -1,17 +1,16 @@
 """Links each change to its pull request and its issues, collects their dates, and records what is unread."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from typing import Literal, NamedTuple
 
-from freshbench.git import Repository
 from freshbench.git.history import Commit, read_history
+from freshbench.git.repository import Repository
 from freshbench.mine import commit_messages
 from freshbench.mine.issues.index import IndexedPost, IssueIndex
-from freshbench.mine.issues.references import MentionParser, References, calls_it_a_pull_request
+from freshbench.mine.issues.references import ReferenceParser, calls_it_a_pull_request
+from freshbench.model.dates import PublicDate
 from freshbench.model.errors import storable
-from freshbench.model.freshness import PublicDate
 from freshbench.model.tracker import (
     FetchResult,
     ForgeFacts,
@@ -27,7 +26,6 @@ from freshbench.model.tracker import (
 
 # A forge rebases as it merges, or as a merge queue starts. A copy from another day is a cherry-pick.
 _AT_MERGE = timedelta(days=1)
-_BITBUCKET_SOURCE = re.compile(r"Merged in (\S+) \(pull request")
 
 
 class _NamedIssue(NamedTuple):
@@ -103,9 +101,8 @@ class Linker:
         self._readable = {at: sources[at] for at, result in enumerate(self.results) if result.state != "not read"}
         names = [name, *(known for result in self.results for known in result.names)]
         keys = [post.ref.key for result in self.results for post in result.issues if "-" in post.ref.key]
-        parser = MentionParser(names, keys)
-        self._references = References(parser)
-        self._index = IssueIndex(parser)
+        self._parser = ReferenceParser(names, keys)
+        self._index = IssueIndex(self._parser)
         for at, result in enumerate(self.results):
             self._index.add(at, result)
 
@@ -132,7 +129,7 @@ class Linker:
     def link(self, changes: Sequence[ChangeToLink]) -> list[LinkResult]:
         asked: set[IssueRef] = set()
         # A look-up may return a pull request, which names more issues.
-        while wanted := self._not_asked(changes, asked):
+        while wanted := dict.fromkeys(ref for change in changes for ref in self._wanted(change) if ref not in asked):
             asked.update(wanted)
             for at, source in self._readable.items():
                 refs = [ref for ref in wanted if not self._index.holds(at, ref)]
@@ -141,14 +138,11 @@ class Linker:
                     self._index.add(at, self.look_ups[-1])
         return [self._linked(change) for change in changes]
 
-    def _not_asked(self, changes: Sequence[ChangeToLink], asked: set[IssueRef]) -> list[IssueRef]:
-        return list(dict.fromkeys(ref for change in changes for ref in self._wanted(change) if ref not in asked))
-
     def _wanted(self, change: ChangeToLink) -> Iterator[IssueRef]:
         own = self._own_pull(change)
         if own:
             yield own.ref
-        for named in self._named(change, own).values():
+        for named in self._named(change, own):
             yield named.ref
             yield from (inherited.ref for inherited in self._inherited(named))
 
@@ -170,18 +164,18 @@ class Linker:
             return _NamedIssue(merge_request, found_by)
         return _NamedIssue(IssueRef(key=number), found_by)
 
-    def _named(self, change: ChangeToLink, own: _NamedIssue | None) -> dict[IssueRef, _NamedIssue]:
+    def _named(self, change: ChangeToLink, own: _NamedIssue | None) -> list[_NamedIssue]:
         """The posts that the change names as its own, except for the pull request that landed it."""
         named: dict[IssueRef, _NamedIssue] = {}
         for issue in self._namings(change, own):
-            ref = self._index.normal(issue.ref)
+            ref = self._parser.normal(issue.ref)
             if own is None or ref != own.ref or self._is_issue(change, ref):
                 named.setdefault(ref, issue._replace(ref=ref))
-        return named
+        return list(named.values())
 
     def _namings(self, change: ChangeToLink, own: _NamedIssue | None) -> Iterator[_NamedIssue]:
         """Every place that names a post of the change, the most certain first."""
-        pulls = [indexed.post for indexed in self._pulls(own)]
+        pulls = [indexed.post for indexed in self._index.pulls(own.ref)] if own else []
         commits = [*reversed(change.commits), *change.pull_commits]
         fixes = [commit.oid for commit in commits]
         if own:
@@ -191,38 +185,47 @@ class Linker:
         for fix, indexed in self._index.fixed_by(fixes):
             yield _NamedIssue(indexed.ref, f"{indexed.source}, which says that {fix[:12]} fixed it")
         for pull in pulls:
-            yield from _by_keywords(self._references, pull)
-        yield from _by_commits(self._references, commits)
+            yield from _by_keywords(self._parser, pull)
+        for commit in commits:
+            for ref in self._parser.closed(_prose(commit)):
+                yield _NamedIssue(ref, f"closing keyword in {commit.oid[:12]}")
+        for commit in commits:
+            for ref in self._parser.in_subject(_prose(commit).partition("\n")[0]):
+                yield _NamedIssue(ref, f"subject of {commit.oid[:12]}")
         for pull in pulls:
-            yield from _by_title(self._references, pull)
+            for ref in self._parser.in_subject(pull.titles[-1].text or ""):
+                yield _NamedIssue(ref, f"title of pull request {pull.ref}")
         if own and self._index.posts(own.ref) and not calls_it_a_pull_request(commits[0].message, own.ref.key):
             yield own
-        yield from _by_changelog(self._references, change.changelog, own.ref.key if own else None)
-        yield from _by_branch(self._references, commits[0])
+        for path, text in change.changelog.items():
+            for ref in self._parser.in_fragment_name(path):
+                yield _NamedIssue(ref, f"name of {storable(path)}", issue_only=True)
+            for ref in self._parser.in_changelog(text, own.ref.key if own else None):
+                yield _NamedIssue(ref, f"entry in {storable(path)}", issue_only=True)
+        branch = commit_messages.merged_branch(commits[0])
+        for ref in self._parser.in_branch_name(branch or ""):
+            yield _NamedIssue(ref, f"name of the branch {branch}", issue_only=True)
 
     def _is_issue(self, change: ChangeToLink, ref: IssueRef) -> bool:
         """Whether the number that git took for the pull request's is an issue's."""
         if self._index.posts(ref):
-            return not self._index.is_pull_request(ref)
+            return not self._index.pulls(ref)
         last = change.commits[-1]
-        return not commit_messages.lands_pull_request(last) and ref in self._references.closed(last.message)
-
-    def _pulls(self, own: _NamedIssue | None) -> list[IndexedPost]:
-        return [indexed for indexed in self._index.posts(own.ref) if indexed.post.kind == "pull request"] if own else []
+        return not commit_messages.lands_pull_request(last) and ref in self._parser.closed(last.message)
 
     def _linked(self, change: ChangeToLink) -> LinkResult:
         own = self._own_pull(change)
-        pulls = self._pulls(own)
+        pulls = self._index.pulls(own.ref) if own else []
         found = _LinkCollector()
         if own:
             for indexed in pulls:
                 found.add(indexed, own.found_by)
         issues = []
-        for ref, named in self._named(change, own).items():
+        for named in self._named(change, own):
             for issue in (named, *self._inherited(named)):
                 self._add(issue, found)
-            posts = self._index.posts(ref)
-            if posts and not self._index.is_pull_request(ref):
+            posts = self._index.posts(named.ref)
+            if posts and not self._index.pulls(named.ref):
                 issues.append(posts[0].post)
         self._add_pulls_sharing_commits(change, found)
         unread = list(found.unread.values())
@@ -249,22 +252,21 @@ class Linker:
             return
         # In another repository's pull request, a bare number belongs to that repository.
         home = named.ref.repo
-        references = References(MentionParser([home])) if home else self._references
-        for _, _, pull in self._pulls(named):
+        parser = ReferenceParser([home]) if home else self._parser
+        for _, _, pull in self._index.pulls(named.ref):
             for issue in _by_tracker(pull):
-                yield issue._replace(ref=self._index.normal(issue.ref))
-            for issue in _by_keywords(references, pull):
-                yield issue._replace(ref=self._index.normal(IssueRef(repo=issue.ref.repo or home, key=issue.ref.key)))
+                yield issue._replace(ref=self._parser.normal(issue.ref))
+            for issue in _by_keywords(parser, pull):
+                yield issue._replace(ref=self._parser.normal(IssueRef(repo=issue.ref.repo or home, key=issue.ref.key)))
 
     def _add_pulls_sharing_commits(self, change: ChangeToLink, found: _LinkCollector) -> None:
         """Another pull request may carry a whole release, so only the commits that it shares give dates."""
         for commit in (*change.commits, *change.pull_commits):
             merged = [(ref, None) for ref in self._index.merged_as(commit.oid)]
-            shared = [(self._index.normal(pull.ref), [theirs]) for pull, theirs in self._index.copies(commit)]
+            shared = [(self._parser.normal(pull.ref), [theirs]) for pull, theirs in self._index.copies(commit)]
             for ref, commits in (*merged, *shared):
-                for indexed in self._index.posts(ref):
-                    if indexed.post.kind == "pull request":
-                        found.add(indexed, f"shared commit {commit.oid[:12]}", commits)
+                for indexed in self._index.pulls(ref):
+                    found.add(indexed, f"shared commit {commit.oid[:12]}", commits)
 
     def _missing(self, ref: IssueRef) -> UnreadIssue:
         why = "was not looked up" if self._readable else "was not read, because no GitHub token or issue file was given"
@@ -305,54 +307,13 @@ def _by_tracker(pull: Post) -> Iterator[_NamedIssue]:
         yield _NamedIssue(ref, f"closing link of pull request {pull.ref}")
 
 
-def _by_keywords(references: References, pull: Post) -> Iterator[_NamedIssue]:
+def _by_keywords(parser: ReferenceParser, pull: Post) -> Iterator[_NamedIssue]:
     """A forge makes no closing link from a title, or for a pull request that is not aimed at the default branch."""
     merged = pull.as_of(pull.merged_at) if isinstance(pull, PullRequest) else ()
     for text in filter(None, dict.fromkeys((*merged, pull.titles[-1].text, pull.bodies[-1].text))):
-        yield from (_NamedIssue(ref, f"closing keyword in pull request {pull.ref}") for ref in references.closed(text))
-
-
-def _by_title(references: References, pull: Post) -> Iterator[_NamedIssue]:
-    for ref in references.in_subject(pull.titles[-1].text or ""):
-        yield _NamedIssue(ref, f"title of pull request {pull.ref}")
-
-
-def _by_commits(references: References, commits: Sequence[Commit]) -> Iterator[_NamedIssue]:
-    for commit in commits:
-        yield from (
-            _NamedIssue(ref, f"closing keyword in {commit.oid[:12]}") for ref in references.closed(_prose(commit))
-        )
-    for commit in commits:
-        subject = _prose(commit).partition("\n")[0]
-        yield from (_NamedIssue(ref, f"subject of {commit.oid[:12]}") for ref in references.in_subject(subject))
-
-
-def _by_changelog(references: References, changelog: Mapping[str, str], number: str | None) -> Iterator[_NamedIssue]:
-    for path, text in changelog.items():
-        yield from (_NamedIssue(ref, f"name of {storable(path)}", True) for ref in references.in_fragment_name(path))
-        yield from (
-            _NamedIssue(ref, f"entry in {storable(path)}", True) for ref in references.in_changelog(text, number)
-        )
-
-
-def _by_branch(references: References, landing: Commit) -> Iterator[_NamedIssue]:
-    branch = _merged_branch(landing)
-    yield from (
-        _NamedIssue(ref, f"name of the branch {branch}", True) for ref in references.in_branch_name(branch or "")
-    )
-
-
-def _merged_branch(commit: Commit) -> str | None:
-    source = commit_messages.pull_request_source(commit)
-    if source:
-        return source[1]
-    match = _BITBUCKET_SOURCE.match(commit.subject)
-    if match:
-        return match[1]
-    merge = commit_messages.branch_merge(commit) if commit.is_merge else None
-    return merge.source if merge else None
+        yield from (_NamedIssue(ref, f"closing keyword in pull request {pull.ref}") for ref in parser.closed(text))
 
 
 def _prose(commit: Commit) -> str:
     """The message without a first line that only names branches. A forge puts the title after that line."""
-    return commit.message if _merged_branch(commit) is None else commit.message.partition("\n")[2].strip()
+    return commit.message if commit_messages.merged_branch(commit) is None else commit.body

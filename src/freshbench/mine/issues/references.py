@@ -1,7 +1,4 @@
-"""Parses issue references in text, such as "Fixes #12", URLs and Jira keys.
-
-`MentionParser` finds every reference. `References` tells the issues that a text is about from passing mentions.
-"""
+"""Finds the issues that a text is about, such as "Fixes #12", a URL or a Jira key, and ignores passing mentions."""
 
 import re
 from collections.abc import Collection, Iterator
@@ -103,6 +100,43 @@ class Mention(NamedTuple):
     """Whether the text calls it an issue."""
 
 
+class _MentionList(NamedTuple):
+    """References that stand in one list, such as "#1, #2 and #3", with the text before and after it."""
+
+    items: list[Mention]
+    before: str
+    after: str
+
+    @property
+    def is_closed(self) -> bool | None:
+        """Whether the text says that it closes them. None if there is no closing keyword."""
+        match = _KEYWORD.search(self.before)
+        if not match:
+            return None
+        lead = self.before[: match.start()]
+        earlier = (match["noun"] and _EARLIER_FIX.search(lead)) or (match["for"] and re.search(r"\bthe \w+ \Z", lead))
+        return not (earlier or _NEGATION.search(lead))
+
+    @property
+    def is_passing_mention(self) -> bool:
+        return self.is_closed is False or _SEE_ALSO.search(self.before) is not None
+
+    @property
+    def is_trailer(self) -> bool:
+        keyed = all("-" in item.ref.key for item in self.items)
+        labelled = _TRAILER.search(self.before) or (keyed and _KEY_LINE.search(self.before))
+        return bool(labelled and _LINE_END.match(self.after))
+
+    @property
+    def is_filed_under(self) -> bool:
+        bracketed = self.before.endswith(("(", "[")) and self.after.startswith((")", "]"))
+        if bracketed or self.items[0].called_issue or _LEADING.fullmatch(self.before):
+            return True
+        # After a single word it is that word's object, as in "Tidy #12".
+        at_end = re.fullmatch(r"[ .]*(?:\(#\d+\))?", self.after)
+        return bool(at_end) and len(self.before.split()) > 1 and not _PREPOSITION.search(self.before)
+
+
 class IssueUrl(NamedTuple):
     repo: str
     key: str
@@ -130,7 +164,7 @@ def _without_quotations(text: str) -> str:
     return _GLUED_KEYWORD.sub(r"\1 ", _LINK.sub(word, said))
 
 
-class MentionParser:
+class ReferenceParser:
     """`names` are the mined repository's names, and `keys` are the keys, such as PROJ-12, that its sources hold."""
 
     def __init__(self, names: Collection[str], keys: Collection[str] = ()) -> None:
@@ -138,96 +172,23 @@ class MentionParser:
         self._keys = set(keys)
         self._projects = {key.rpartition("-")[0] for key in keys}
 
-    def ref(self, repo: str, key: str) -> IssueRef:
+    def normal(self, ref: IssueRef) -> IssueRef:
         """The reference in its normal form, which has an empty `repo` for the mined repository."""
-        repo = repo.lower()
+        repo = ref.repo.lower()
         # A clone without a remote is known by its folder's name alone.
         own = repo in self._names or (repo.rpartition("/")[2] in self._names and "/" not in "".join(self._names))
-        return IssueRef(repo="" if own else repo, key=key)
-
-    def key(self, text: str) -> IssueRef | None:
-        """The reference, if the sources hold this key or its project. A key that they lack must show up as unread."""
-        held = text.upper() in self._keys or text.rpartition("-")[0] in self._projects
-        return IssueRef(key=text.upper()) if held else None
-
-    def find(self, text: str) -> Iterator[Mention]:
-        for match in _MENTION_FORMS.finditer(text):
-            start, end = match.span()
-            found = parse_issue_url(match[0]) if match["place"] else None
-            if found:
-                yield Mention(self.ref(found.repo, found.key), start, end, pull=found.pull)
-            elif match["role"]:
-                for number in re.findall(rf"\b{NUMBER}", match["listed"]):
-                    yield Mention(IssueRef(key=number), start, end, pull=match["role"].lower().endswith(("pr", "pull")))
-            elif match["worded"]:
-                ref = self.key(match[0]) or IssueRef(key=match["worded"])
-                yield Mention(
-                    ref, start, end, pull=ref.key.isdigit() and bool(match["pull"]), called_issue=not match["pull"]
-                )
-            elif match["number"]:
-                yield Mention(self.ref(self._repo(match["owner"] or ""), match["number"]), start, end)
-            elif match["key"] and (keyed := self.key(match["key"])):
-                yield Mention(keyed, start, end, called_issue=True)
-
-    def _repo(self, written: str) -> str:
-        """One word before the # is the owner on GitHub, and a project of the same group on GitLab."""
-        if not written or "/" in written:
-            return written
-        if any(written.lower() in name.split("/") for name in self._names):
-            return ""
-        return "/".join([*self._names[0].split("/")[:-1], written])
-
-
-class _MentionList(NamedTuple):
-    """References that stand in one list, such as "#1, #2 and #3", with the text before and after it."""
-
-    items: list[Mention]
-    before: str
-    after: str
-
-    @property
-    def refs(self) -> list[IssueRef]:
-        return [item.ref for item in self.items]
-
-    @property
-    def is_closed(self) -> bool | None:
-        """Whether the text says that it closes them. None if there is no closing keyword."""
-        match = _KEYWORD.search(self.before)
-        if not match:
-            return None
-        lead = self.before[: match.start()]
-        earlier = (match["noun"] and _EARLIER_FIX.search(lead)) or (match["for"] and re.search(r"\bthe \w+ \Z", lead))
-        return not (earlier or _NEGATION.search(lead))
-
-    @property
-    def is_passing_mention(self) -> bool:
-        return self.is_closed is False or _SEE_ALSO.search(self.before) is not None
-
-
-class References:
-    """Finds the issues that a message, a title, a changelog entry or a branch name is about."""
-
-    def __init__(self, parser: MentionParser) -> None:
-        self._parser = parser
+        return IssueRef(repo="" if own else repo, key=ref.key)
 
     def closed(self, text: str) -> list[IssueRef]:
         """The references after a closing keyword, or in a trailer such as "Issue: #12"."""
-        return [
-            ref
-            for mentions in self._mention_lists(text)
-            if mentions.is_closed or _is_trailer(mentions)
-            for ref in mentions.refs
-        ]
+        lists = (mentions for mentions in self._mention_lists(text) if mentions.is_closed or mentions.is_trailer)
+        return [item.ref for mentions in lists for item in mentions.items]
 
     def in_subject(self, subject: str) -> list[IssueRef]:
         """The references that a subject or a title is filed under. Each may be an issue or a pull request."""
         subject = re.sub(r'\b(?:Revert|Reapply) ".*"', "Revert it", subject)
-        return [
-            ref
-            for mentions in self._mention_lists(subject)
-            if not mentions.is_passing_mention and _is_filed_under(mentions)
-            for ref in mentions.refs
-        ]
+        lists = (mentions for mentions in self._mention_lists(subject) if not mentions.is_passing_mention)
+        return [item.ref for mentions in lists if mentions.is_filed_under for item in mentions.items]
 
     def in_changelog(self, text: str, number: str | None = None) -> list[IssueRef]:
         """The issues that the text added to a changelog cites.
@@ -248,13 +209,13 @@ class References:
         if not match:
             return []
         name = next(filter(None, match.groups()))
-        ref = IssueRef(key=name) if name.isdigit() else self._parser.key(name)
+        ref = IssueRef(key=name) if name.isdigit() else self._key(name)
         return [ref] if ref else []
 
     def in_branch_name(self, branch: str) -> list[IssueRef]:
         if re.match(r"(?:revert|dependabot|renovate|releases?)\b", branch):
             return []
-        keys = map(self._parser.key, re.findall(rf"(?<![^\W_])(?=({KEY})(?![^\W_]))", branch, _I))
+        keys = map(self._key, re.findall(rf"(?<![^\W_])(?=({KEY})(?![^\W_]))", branch, _I))
         return [*filter(None, keys), *(IssueRef(key=number) for number in _BRANCH.findall(branch))]
 
     def _cited(self, text: str) -> list[Mention]:
@@ -264,7 +225,7 @@ class References:
     def _mention_lists(self, text: str) -> Iterator[_MentionList]:
         text = _without_quotations(text)
         lists: list[list[Mention]] = []
-        for item in self._parser.find(text):
+        for item in self._mentions(text):
             gap = text[lists[-1][-1].end : item.start] if lists else None
             if gap is not None and _continues(gap, text[max(0, lists[-1][0].start - _CONTEXT) : lists[-1][0].start]):
                 lists[-1].append(item)
@@ -273,6 +234,38 @@ class References:
         for items in lists:
             start, end = items[0].start, items[-1].end
             yield _MentionList(items, text[max(0, start - _CONTEXT) : start], text[end : end + _CONTEXT])
+
+    def _key(self, text: str) -> IssueRef | None:
+        """The reference, if the sources hold this key or its project. A key that they lack must show up as unread."""
+        held = text.upper() in self._keys or text.rpartition("-")[0] in self._projects
+        return IssueRef(key=text.upper()) if held else None
+
+    def _mentions(self, text: str) -> Iterator[Mention]:
+        for match in _MENTION_FORMS.finditer(text):
+            start, end = match.span()
+            found = parse_issue_url(match[0]) if match["place"] else None
+            if found:
+                yield Mention(self.normal(IssueRef(repo=found.repo, key=found.key)), start, end, pull=found.pull)
+            elif match["role"]:
+                for number in re.findall(rf"\b{NUMBER}", match["listed"]):
+                    yield Mention(IssueRef(key=number), start, end, pull=match["role"].lower().endswith(("pr", "pull")))
+            elif match["worded"]:
+                ref = self._key(match[0]) or IssueRef(key=match["worded"])
+                is_pull = ref.key.isdigit() and bool(match["pull"])
+                yield Mention(ref, start, end, pull=is_pull, called_issue=not match["pull"])
+            elif match["number"]:
+                ref = IssueRef(repo=self._repo(match["owner"] or ""), key=match["number"])
+                yield Mention(self.normal(ref), start, end)
+            elif match["key"] and (keyed := self._key(match["key"])):
+                yield Mention(keyed, start, end, called_issue=True)
+
+    def _repo(self, written: str) -> str:
+        """One word before the # is the owner on GitHub, and a project of the same group on GitLab."""
+        if not written or "/" in written:
+            return written
+        if any(written.lower() in name.split("/") for name in self._names):
+            return ""
+        return "/".join([*self._names[0].split("/")[:-1], written])
 
 
 def calls_it_a_pull_request(message: str, number: str) -> bool:
@@ -287,18 +280,3 @@ def _continues(gap: str, lead: str) -> bool:
     if _WRAPPED.fullmatch(gap):
         return True
     return bool(_BETWEEN.fullmatch(gap)) and ("\n" not in gap or bool(re.search(r"\n[ \t]*[-*] \Z", lead)))
-
-
-def _is_trailer(mentions: _MentionList) -> bool:
-    keyed = all("-" in ref.key for ref in mentions.refs)
-    labelled = _TRAILER.search(mentions.before) or (keyed and _KEY_LINE.search(mentions.before))
-    return bool(labelled and _LINE_END.match(mentions.after))
-
-
-def _is_filed_under(mentions: _MentionList) -> bool:
-    bracketed = mentions.before.endswith(("(", "[")) and mentions.after.startswith((")", "]"))
-    if bracketed or mentions.items[0].called_issue or _LEADING.fullmatch(mentions.before):
-        return True
-    # After a single word it is that word's object, as in "Tidy #12".
-    at_end = re.fullmatch(r"[ .]*(?:\(#\d+\))?", mentions.after)
-    return bool(at_end) and len(mentions.before.split()) > 1 and not _PREPOSITION.search(mentions.before)

@@ -2,8 +2,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from freshbench.mine.issues.github.client import Clock
-from freshbench.mine.issues.github.source import github_source
+from freshbench.mine.issues.github_client import Clock
+from freshbench.mine.issues.github_source import github_source
 from support.github import FakeGitHub
 
 _VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITHUB_GRAPHQL_URL")
@@ -88,5 +88,5 @@ def fill(remote):
 
 @pytest.fixture
 def short_pages(monkeypatch):
-    monkeypatch.setattr("freshbench.mine.issues.github.queries.PULLS_A_PAGE", 4)
-    monkeypatch.setattr("freshbench.mine.issues.github.queries.POSTS_A_PAGE", 4)
+    monkeypatch.setattr("freshbench.mine.issues.github_reader.PULLS_A_PAGE", 4)
+    monkeypatch.setattr("freshbench.mine.issues.github_reader.POSTS_A_PAGE", 4)

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.mine.issues.github import client
-from freshbench.mine.issues.github.client import Clock, asked_wait
+from freshbench.mine.issues import github_client as client
+from freshbench.mine.issues.github_client import Clock, asked_wait
 from freshbench.model.errors import InputError
 from freshbench.model.tracker import IssueRef
 from support.github import Refused, Reply

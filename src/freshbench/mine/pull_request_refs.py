@@ -1,24 +1,98 @@
-"""Finds the ref of a change's pull request (refs/pull/N/head), and which commits on it belong to the change."""
+"""Reads the commits on other refs, and finds those of a change's pull request (refs/pull/N/head)."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from freshbench.git.diffs import Span
-from freshbench.git.history import Commit
+from freshbench.git.history import Commit, ancestors_of, read_beyond, read_refs
+from freshbench.git.repository import Repository, Span
 from freshbench.mine import commit_messages
 from freshbench.mine.changes import Landing
 from freshbench.mine.deltas import Delta, DeltaCache, distinctive_lines
-from freshbench.mine.public_dates.other_refs import LONGEST_BRANCH, OtherRefs
 
+_PULL = re.compile(r"refs/(?:remotes/(?:[^/]+/)?)?(?:pull|pr|mr|merge-requests)/(\d{1,9})(/head|/merge)?", re.ASCII)
+_BRANCH = re.compile(r"refs/(?:heads|remotes/origin|remotes/upstream)/(.*)")
+# Beyond this many commits, a branch is compared as a whole only at its tip.
+_LONGEST_BRANCH = 30
 _RebaseKey = tuple[datetime, str]
 
 
+class OtherRefs:
+    """The commits that are on branches and pull requests, and not in the mined history."""
+
+    def __init__(self, repo: Repository, history: Mapping[str, Commit], former_tips: Sequence[str]) -> None:
+        self.history = history
+        self.pulls: dict[str, list[str]] = defaultdict(list)
+        """The refs of each pull request, by its number."""
+        self.refs: dict[str, str] = {}
+        """The commit of each ref."""
+        for ref, oid in sorted(read_refs(repo).items(), key=lambda item: _rank(item[0])):
+            pull = _PULL.fullmatch(ref)
+            if pull and pull[2] == "/merge":
+                continue  # the forge's test merge, which nobody wrote
+            if pull:
+                self.pulls[pull[1]].append(ref)
+            self.refs[ref] = oid
+        self.refs |= {f"the branch as it was at {tip[:12]}": tip for tip in former_tips}
+        self.tips = {oid for oid in self.refs.values() if oid not in history}
+        self.commits = read_beyond(repo, self.tips, history)
+        self.ref_of: dict[str, str] = {}
+        """For each commit outside the history, a ref that reaches it."""
+        for ref, oid in self.refs.items():
+            self.ref_of.update((commit.oid, ref) for commit in self.ancestors(oid, self.ref_of))
+        self._bases: dict[str, str] = {}
+        for commit in self.commits.values():
+            known = [self._bases.get(parent, parent) for parent in commit.parents]
+            self._bases[commit.oid] = max(filter(None, known), key=lambda oid: history[oid].position, default="")
+
+    def commit(self, oid: str) -> Commit | None:
+        return self.history.get(oid) or self.commits.get(oid)
+
+    def ancestors(self, tip: str, known: Container[str] = ()) -> list[Commit]:
+        """`tip` and its ancestors outside the history, oldest first. The walk stops at `known` commits."""
+        return ancestors_of(tip, self.commits, lambda oid: oid in self.commits and oid not in known)
+
+    def branch_span(self, oid: str) -> Span:
+        """The span from the commit's merge base with the history, or from its parent if there is no merge base."""
+        return (self._bases[oid], oid) if self._bases[oid] else self.commits[oid].span
+
+    def branch_spans(self) -> Iterator[Span]:
+        """Spans that cover each branch up to each of its first commits, and up to its tip.
+
+        A branch begins at its merge base. It also begins where it leaves another ref, as the branch of a backport does.
+        """
+        depth: dict[str, int] = {}
+        start: dict[str, str] = {}
+        for oid, commit in self.commits.items():
+            parent = commit.span[0]
+            depth[oid] = depth.get(parent, 0) + 1
+            if parent in self.commits and not commit.is_merge:
+                leaves = parent in self.tips or self.ref_of[parent] != self.ref_of[oid]
+                start[oid] = parent if leaves else start.get(parent, "")
+            if self._bases[oid] and (depth[oid] <= _LONGEST_BRANCH or oid in self.tips):
+                yield self.branch_span(oid)
+            if start.get(oid) and oid in self.tips:
+                yield start[oid], oid
+
+
+def _is_long_lived(ref: str) -> bool:
+    branch = _BRANCH.fullmatch(ref)
+    return bool(branch and commit_messages.is_long_lived(branch[1]))
+
+
+def _rank(ref: str) -> tuple[bool, bool, int, str]:
+    """The order of refs. A commit that several refs reach is reported under the first of them."""
+    pull = _PULL.fullmatch(ref)
+    return not _is_long_lived(ref), not pull, int(pull[1]) if pull else 0, ref
+
+
 class PullRef(NamedTuple):
-    number: str
-    ref: str
-    commits: list[Commit]
+    number: str | None = None
+    ref: str = ""
+    commits: Sequence[Commit] = ()
+    """The ref's own commits that are not in the mined history, oldest first."""
 
 
 def _rebase_key(commit: Commit) -> _RebaseKey:
@@ -30,7 +104,7 @@ class PullRefs:
     def __init__(self, other_refs: OtherRefs, deltas: DeltaCache, everything: Sequence[Landing]) -> None:
         self._other_refs = other_refs
         self._deltas = deltas
-        self._found: dict[tuple[Landing, str | None], PullRef | None] = {}
+        self._found: dict[tuple[Landing, str | None], PullRef] = {}
         self._landed_keys = {_rebase_key(commit) for landing in everything for commit in landing.commits}
         self._landings_by_names: dict[frozenset[str], list[Landing]] = defaultdict(list)
         for landing in everything:
@@ -60,17 +134,17 @@ class PullRefs:
             for span in self._spans_to_read(landing, self._other_refs.refs[ref])
         )
 
-    def find(self, landing: Landing, number: str | None) -> PullRef | None:
-        """The landing's pull request. `number` is only a hint, as it may be an issue's or another pull request's."""
+    def find(self, landing: Landing, number: str | None = None) -> PullRef:
+        """Empty if there is no such ref. `number` is only a hint, as it may be an issue's or another pull request's."""
         if (landing, number) not in self._found:
             self._found[landing, number] = self._search(landing, number)
         return self._found[landing, number]
 
-    def _search(self, landing: Landing, given: str | None) -> PullRef | None:
+    def _search(self, landing: Landing, given: str | None) -> PullRef:
         for number, ref in self._refs([given, *_numbers(landing)]):
             tip = self._other_refs.refs[ref]
             if any(commit.oid == tip for commit in landing.commits):
-                return PullRef(number, ref, [])
+                return PullRef(number, ref)
             own = self._own_commits(landing, tip)
             if own and self._is_about(landing, tip, own):
                 return PullRef(number, ref, own)
@@ -79,7 +153,7 @@ class PullRefs:
             own = self._own_commits(landing, tip)
             if own and self._is_all_of(landing, tip, own):
                 return PullRef(number, ref, own)
-        return None
+        return PullRef()
 
     def _refs(self, numbers: Iterable[str | None]) -> list[tuple[str, str]]:
         pulls = self._other_refs.pulls
@@ -100,7 +174,7 @@ class PullRefs:
 
     def _unnamed_matches(self, landing: Landing) -> list[tuple[str, str]]:
         """Refs that no message names, and that end in the landing's commit or edit its files. Newest first."""
-        if landing.not_one_change or any(commit.oid in self._merged for commit in landing.commits):
+        if any(commit.oid in self._merged for commit in landing.commits):
             return []
         same_commit = [
             pull for commit in reversed(landing.commits) for pull in self._unowned.get(_rebase_key(commit), ())[::-1]
@@ -121,9 +195,7 @@ class PullRefs:
                 yield from (span, *(peer.span for peer in peers))
 
     def _touching(self, landing: Landing, commits: Iterable[Commit]) -> list[Commit]:
-        """The commits that edit a file which the landing edits too."""
-        names = self._deltas.names(landing.span)
-        return [commit for commit in commits if not commit.is_merge and names & self._deltas.names(commit.span)]
+        return self._deltas.touching(commits, self._deltas.names(landing.span))
 
     def _own_commits(self, landing: Landing, tip: str) -> list[Commit]:
         """The ref's commits, except for commits that belong to other changes."""
@@ -134,11 +206,8 @@ class PullRefs:
         ours = self._deltas.delta(landing.span)
         keys = set(map(_rebase_key, landing.commits))
         # A commit whose edits landed with this change belongs to it, whatever the other signs say.
-        certain = {
-            commit.oid
-            for commit in self._touching(landing, commits)
-            if _is_part_of(self._deltas.delta(commit.span), ours)
-        }
+        touching = self._touching(landing, commits)
+        certain = {commit.oid for commit in touching if _is_part_of(self._deltas.delta(commit.span), ours)}
         earlier = self._landed_earlier(landing, commits)
         own: dict[str, Commit] = {}
         for commit in commits:
@@ -151,11 +220,12 @@ class PullRefs:
 
     def _is_foreign(self, landing: Landing, commit: Commit, tip: str) -> bool:
         """Whether the commit landed with another change, or belongs to a long-lived branch."""
+        ref_of = self._other_refs.ref_of
         owner = self._landed_by.get(_rebase_key(commit))
         return (
             (owner is not None and owner.last.position < landing.last.position)
             or _rebase_key(commit) in self._landed_keys
-            or (self._other_refs.on_long_lived(commit.oid) and not self._other_refs.on_long_lived(tip))
+            or (_is_long_lived(ref_of[commit.oid]) and not _is_long_lived(ref_of[tip]))
         )
 
     def _landed_earlier(self, landing: Landing, commits: Sequence[Commit]) -> set[str]:
@@ -172,7 +242,7 @@ class PullRefs:
 
     def _peers(self, landing: Landing, commits: Sequence[Commit]) -> Iterator[tuple[Span, list[Landing]]]:
         """Spans of a ref, each with the changes to the same files that landed between it and `landing`."""
-        for commit in commits[:-1][:LONGEST_BRANCH]:
+        for commit in commits[:-1][:_LONGEST_BRANCH]:
             if commit.is_merge:
                 continue
             for span in dict.fromkeys([commit.span, self._other_refs.branch_span(commit.oid)]):
@@ -193,6 +263,11 @@ class PullRefs:
             ours.mostly_in(theirs) or _is_part_of(theirs, ours) for theirs in self._offered_deltas(landing, tip, own)
         )
 
+    def _offered_deltas(self, landing: Landing, tip: str, own: Sequence[Commit]) -> Iterator[Delta]:
+        yield self._deltas.delta(self._other_refs.branch_span(tip))
+        # If the branch is stacked on another pull request, the span above covers both.
+        yield Delta.total(self._deltas.delta(commit.span) for commit in self._touching(landing, own))
+
     def _is_all_of(self, landing: Landing, tip: str, own: Sequence[Commit]) -> bool:
         """Whether the landing is all that the ref offered, and not just one commit picked from it."""
         ours = self._deltas.delta(landing.span)
@@ -201,11 +276,6 @@ class PullRefs:
             return True
         offered = self._deltas.delta(self._other_refs.branch_span(tip))
         return bool(distinctive_lines(ours)) and (ours.same_as(offered) or ours.resembles(offered))
-
-    def _offered_deltas(self, landing: Landing, tip: str, own: Sequence[Commit]) -> Iterator[Delta]:
-        yield self._deltas.delta(self._other_refs.branch_span(tip))
-        # If the branch is stacked on another pull request, the span above covers both.
-        yield Delta.total(self._deltas.delta(commit.span) for commit in self._touching(landing, own))
 
 
 def _is_part_of(part: Delta, whole: Delta) -> bool:

@@ -14,9 +14,8 @@ import httpx
 from socksio import SOCKSError
 
 from freshbench.host.web import http_client
-from freshbench.mine.issues.github.auth import ApiAddress, Token
-from freshbench.mine.issues.github.queries import Query
-from freshbench.mine.issues.github.replies import GraphQLReply
+from freshbench.mine.issues.github_auth import ApiAddress, Token
+from freshbench.mine.issues.github_schema import GraphQLReply, Query
 from freshbench.model.errors import InfrastructureError, InputError, storable
 
 LEAVE_OUT = "or set `github = false` for this repository in freshbench.toml."
@@ -100,8 +99,8 @@ class GraphQLClient:
     def __init__(self, address: ApiAddress, token: Token, say: Callable[[str], None], clock: Clock) -> None:
         self.address = address
         self.token = token
-        self._say = say
-        self._clock = clock
+        self.say = say
+        self.clock = clock
         self._connection: httpx.Client | None = None
         self._answered = False
         self._waited = 0.0
@@ -143,7 +142,7 @@ class GraphQLClient:
         return " ".join(words.split()).rstrip(".")
 
     def _attempt(self, query: Query, read: Callable[[GraphQLReply], T]) -> T:
-        seconds = self._quiet_until - self._clock.now().timestamp()
+        seconds = self._quiet_until - self.clock.now().timestamp()
         if seconds > 0:
             self._wait(seconds, "GitHub's rate limit is used up")
         with suppress(ValueError, OverflowError):
@@ -153,11 +152,11 @@ class GraphQLClient:
     def _wait(self, seconds: float, why: str, then: str = "") -> None:
         if self._waited + seconds > WAIT_SECONDS:
             raise Outage(
-                f"{why}, and {in_words(seconds)} more would pass the {in_words(WAIT_SECONDS)} that a build waits."
+                f"{why}, and {_in_words(seconds)} more would pass the {_in_words(WAIT_SECONDS)} that a build waits."
             )
-        self._say(f"{why}. Waiting {in_words(seconds)}{then}.")
+        self.say(f"{why}. Waiting {_in_words(seconds)}{then}.")
         self._waited += seconds
-        self._clock.sleep(seconds)
+        self.clock.sleep(seconds)
 
     def _http(self) -> httpx.Client:
         headers = {"Authorization": f"Bearer {self.token.secret}", "User-Agent": "freshbench"}
@@ -172,7 +171,7 @@ class GraphQLClient:
 
     def _send(self, query: Query) -> tuple[httpx.Response, bytes]:
         request = {"query": query.text, "variables": query.variables}
-        start = self._clock.now()
+        start = self.clock.now()
         failure: Exception
         try:
             with self.token.hidden_from_logs(), self._http().stream("POST", self.address.url, json=request) as response:
@@ -182,8 +181,8 @@ class GraphQLClient:
                     body += chunk
                     if len(body) > REPLY_MB * 2**20:
                         raise BadReply(f"sent a reply of over {REPLY_MB} MB", too_large=True)
-                    if (self._clock.now() - start).total_seconds() > REPLY_SECONDS:
-                        raise BadReply(f"took over {in_words(REPLY_SECONDS)} to reply", too_large=True)
+                    if (self.clock.now() - start).total_seconds() > REPLY_SECONDS:
+                        raise BadReply(f"took over {_in_words(REPLY_SECONDS)} to reply", too_large=True)
                 return response, bytes(body)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, SOCKSError) as error:
             words = "the proxy does not speak SOCKS5" if isinstance(error, SOCKSError) else str(error)
@@ -194,9 +193,8 @@ class GraphQLClient:
         except httpx.TimeoutException:
             failure = BadReply("did not reply in time", too_large=self._answered)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            failure = BadReply(
-                f"sent a broken reply ({self.quote(str(error)) or 'cut short'})", too_large=self._answered
-            )
+            detail = self.quote(str(error)) or "cut short"
+            failure = BadReply(f"sent a broken reply ({detail})", too_large=self._answered)
         # The failure is raised out here so that it has no link to httpx's error, which holds the request and its token.
         raise failure
 
@@ -208,7 +206,7 @@ class GraphQLClient:
         message = reply.message if reply else ""
         words = self.quote(errors[0].message if errors else message)
         said = f" ({words})" if words else ""
-        wait = asked_wait(response.headers, self._clock.now())
+        wait = asked_wait(response.headers, self.clock.now())
         if status == 401:
             raise InputError(
                 f"{self.address.host} does not accept the token from {self.token.origin}{said}.",
@@ -225,7 +223,7 @@ class GraphQLClient:
         if wait is not None and status != 200:
             self._wait(max(wait, 1), f"GitHub answered with status {status}")
         elif wait is not None:
-            self._quiet_until = self._clock.now().timestamp() + wait
+            self._quiet_until = self.clock.now().timestamp() + wait
         if 300 <= status < 400:
             raise Outage(f"{self.address.url} redirects elsewhere, and the token is not sent on.", f"{_CHECK_ADDRESS}.")
         if reply and (status == 403 or any(error.is_refusal and not error.path for error in errors)):
@@ -279,7 +277,7 @@ def asked_wait(headers: Mapping[str, str], now: datetime) -> float | None:
     return max(0, *waits) if waits else None
 
 
-def in_words(seconds: float) -> str:
+def _in_words(seconds: float) -> str:
     if seconds < 120:
         return "1 second" if round(seconds) == 1 else f"{seconds:.0f} seconds"
     return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"

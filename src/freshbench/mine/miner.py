@@ -1,34 +1,35 @@
-"""The first half of mining: all that git alone can say about each change in a window. The result can be cached."""
+"""Mines a repository in two halves: `mine_history` reads git alone, and `link_issues` adds issues and statements."""
 
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Annotated
 
 from pydantic import AfterValidator
 
 from freshbench.ecosystems import ecosystem_named
-from freshbench.git import Repository
-from freshbench.git.diffs import read_edits
-from freshbench.git.history import read_history, resolve
-from freshbench.git.repository import WatchedRepository
+from freshbench.git.history import Commit, read_commits, read_history, resolve
+from freshbench.git.repository import Repository, WatchedRepository, read_edits
 from freshbench.mine import commit_messages
-from freshbench.mine.changes import Landing, change_of, find_landings, landed_in
-from freshbench.mine.passages import changelog_of
-from freshbench.mine.profile import Profiler
-from freshbench.mine.public_dates.git_dates import GitDates
-from freshbench.mine.public_dates.issue_numbers import NumberTimeline
+from freshbench.mine.category_and_size import profile_of, with_labels
+from freshbench.mine.changes import Landing, change_of, find_landings, landed_in, task_id
+from freshbench.mine.git_dates import GitDates
+from freshbench.mine.issue_numbers import NumberTimeline, number_timeline
+from freshbench.mine.issues.linker import ChangeToLink, Linker, LinkResult
+from freshbench.mine.licence import LicenceFinder
+from freshbench.mine.passages import changelog_of, solutions_in, template_lines, with_passages
+from freshbench.mine.pull_request_refs import OtherRefs
 from freshbench.mine.reverts_and_duplicates import RevertsAndDuplicates
 from freshbench.mine.split import ChangeSplitter
+from freshbench.model.change import Change
 from freshbench.model.config import Sizes
-from freshbench.model.dates import Window
+from freshbench.model.dates import Gate, PublicDate, Window
 from freshbench.model.decide import decide
 from freshbench.model.errors import InputError, Rejection, storable
-from freshbench.model.freshness import Gate, PublicDate
 from freshbench.model.record import Value, digest_of
 from freshbench.model.status import Reason, Status
-from freshbench.model.task import AnyTask, Task
-from freshbench.model.tracker import ForgeFacts
+from freshbench.model.task import AnyTask, CandidateTask, Task
+from freshbench.model.tracker import ForgeFacts, IssueRef, UnreadIssue
 
 MINE_VERSION = 1
 """Raise it with every change that alters what `mine_history` returns, or caches will serve the old result."""
@@ -115,13 +116,13 @@ def mine_history(repo: Repository, request: MiningRequest) -> MinedHistory:
     )
 
 
-def apply_cutoff(task: Task) -> Task:
+def _apply_cutoff(task: Task) -> Task:
     """Reject the task if it is too old. It keeps its candidate if only an issue is old, as the funnel counts those."""
     task = decide(task)
     return task if task.unfinished or task.has_only_an_old_issue else task.without_candidate()
 
 
-def as_failed(task: Task) -> Task:
+def _as_failed(task: Task) -> Task:
     """The task with the exception that is being handled. One odd change must not stop the mining of the others."""
     return task.without_candidate().updated(
         status=Status.ERROR,
@@ -142,14 +143,7 @@ class _Miner:
         find_layout = ecosystem_named(request.ecosystem).layout_finder(repo, request.test_paths, request.runner_files)
         self._layout = find_layout(repo.entries(tip))
         self._splitter = ChangeSplitter(repo, find_layout, request.sizes)
-        self._landings = find_landings(
-            repo,
-            self._history,
-            self._layout,
-            name=request.name,
-            window=request.window,
-            rebased_from=request.forge.rebased_from,
-        )
+        self._landings = find_landings(repo, self._history, self._layout, request.name, request.window, request.forge)
         self._changelogs: dict[Landing, dict[str, str]] = {}
         self.tasks = dict(_tasks_in_window(self._landings, request))
         self.evidence: dict[str, GitEvidence] = {}
@@ -168,7 +162,7 @@ class _Miner:
             self._repo, self._history, self._layout, everything=self._landings, recent=recent, wanted=wanted
         )
         edits = read_edits(self._repo, (landing.span for landing in wanted))
-        profiler = Profiler(self._repo, self._request.forge.licence)
+        licences = LicenceFinder(self._repo, self._request.forge.licence)
         for landing in wanted:
             with self._isolated(landing):
                 repeats.reject_if_revert(landing)
@@ -176,36 +170,30 @@ class _Miner:
                 self._changelogs[landing] = changelog_of(files)
                 repeats.reject_if_duplicate(landing)
                 task = self.tasks[landing].with_candidate(candidate)
-                self.tasks[landing] = task.updated(profile=profiler.profile(task.change, candidate, landing.commits))
+                profile = profile_of(self._repo, licences, task.change, candidate, landing.commits)
+                self.tasks[landing] = task.updated(profile=profile)
 
     def search_other_refs(self) -> None:
         """Find each change's pull request ref and its copies. Rejected changes are dated too."""
         wanted = [landing for landing in self.tasks if not landing.not_one_change]
         if not wanted:
             return
-        dates = GitDates(
-            self._repo,
-            self._history,
-            self._layout,
-            everything=self._landings,
-            wanted=wanted,
-            former_tips=self._request.former_tips,
-        )
+        other_refs = OtherRefs(self._repo, self._history, self._request.former_tips)
+        dates = GitDates(self._repo, other_refs, self._layout, self._landings, wanted)
         for landing in wanted:
             with self._isolated(landing):
                 self.evidence[landing.last.oid] = self._evidence(landing, dates)
-        self.numbers = dates.number_timeline()
-        self.resolved |= dates.cherry_pick_origins()
+        self.numbers = number_timeline(other_refs)
+        self.resolved |= {name: commit.oid if commit else None for name, commit in dates.origins.items()}
 
     def _evidence(self, landing: Landing, dates: GitDates) -> GitEvidence:
-        named = landing.pull_number
-        number = dates.pull_number(landing, named) or named
+        number = dates.pulls.find(landing, landing.pull_number).number or landing.pull_number
+        pull = dates.pulls.find(landing, number)
         possible = [number, *self._request.forge.pull_numbers(commit.oid for commit in landing.commits)]
         return GitEvidence(
             pull_number=number,
-            is_pull_number=commit_messages.lands_pull_request(landing.last)
-            or dates.pull_number(landing, number) == number,
-            pull_commits=tuple(commit.oid for commit in dates.pull_commits(landing, number)),
+            is_pull_number=commit_messages.lands_pull_request(landing.last) or pull.number == number,
+            pull_commits=tuple(commit.oid for commit in pull.commits),
             changelog=self._changelogs.get(landing, {}),
             dates={given or "": tuple(dates.public_dates(landing, given)) for given in dict.fromkeys(possible)},
         )
@@ -221,7 +209,7 @@ class _Miner:
             if rejection.reason == Reason.ENVIRONMENT:
                 self.is_repeatable = False
         except Exception:
-            self.tasks[landing] = as_failed(self.tasks[landing])
+            self.tasks[landing] = _as_failed(self.tasks[landing])
             self.is_repeatable = False
 
 
@@ -238,4 +226,108 @@ def _tasks_in_window(landings: Sequence[Landing], request: MiningRequest) -> Ite
         )
         if landing.not_one_change:
             task = task.rejected(Rejection(Reason.NOT_ONE_CHANGE, landing.not_one_change))
-        yield landing, apply_cutoff(task)
+        yield landing, _apply_cutoff(task)
+
+
+def link_issues(repo: Repository, history: MinedHistory, linker: Linker, salt: str) -> list[Task]:
+    """The finished tasks of a mined history, oldest first. A history that is not current is mined again first."""
+    if not history.is_current(repo):
+        history = mine_history(repo, history.request)
+    tasks = {task.change.fix_commit: task for task in history.tasks}
+    to_link = _changes_to_link(repo, history)
+    links = dict(zip(to_link, linker.link(list(to_link.values())), strict=True))
+    evidence = _evidence_for(repo, history, links)
+    described = [_described_commits(change) for fix, change in to_link.items() if isinstance(tasks[fix], CandidateTask)]
+    template = template_lines(repo, history.request.tip)
+    edits = read_edits(repo, (commit.span for commits in described for commit in commits if not commit.is_merge))
+    for fix, linked in links.items():
+        try:
+            task = _apply_cutoff(_with_dates(repo, tasks[fix], evidence[fix], linked, history.numbers))
+            if isinstance(task, CandidateTask):
+                commits = [(commit, edits.get(commit.span, [])) for commit in _described_commits(to_link[fix])]
+                task = with_passages(task, linked, commits, to_link[fix].changelog, template)
+                labels = [label for link in task.tracking.links for label in link.labels]
+                task = task.updated(profile=with_labels(task.profile, labels) if task.profile else None)
+            tasks[fix] = task
+        except Exception:
+            tasks[fix] = _as_failed(tasks[fix])
+    named = [task.updated(id=task_id(salt, fix)) for fix, task in tasks.items()]
+    return sorted(named, key=lambda task: task.change.landed_at)
+
+
+def _changes_to_link(repo: Repository, history: MinedHistory) -> dict[str, ChangeToLink]:
+    """By fix commit, what the linker needs to know about each change."""
+    changes = [task.change for task in history.tasks if task.change.fix_commit in history.evidence]
+    oids = {oid for change in changes for oid in (*change.commits, *history.evidence[change.fix_commit].pull_commits)}
+    commits = read_commits(repo, oids)
+    to_link = {}
+    for change in changes:
+        evidence = history.evidence[change.fix_commit]
+        to_link[change.fix_commit] = ChangeToLink(
+            commits=[commits[oid] for oid in change.commits],
+            pull_commits=[commits[oid] for oid in evidence.pull_commits],
+            changelog=evidence.changelog,
+            number=evidence.pull_number,
+            landed_at=change.landed_at,
+        )
+    return to_link
+
+
+def _pull_number(evidence: GitEvidence, linked: LinkResult) -> str | None:
+    """An issue source knows the number better than git does."""
+    return linked.pull_request.ref.key.removeprefix("!") if linked.pull_request else evidence.pull_number
+
+
+def _evidence_for(repo: Repository, history: MinedHistory, links: Mapping[str, LinkResult]) -> dict[str, GitEvidence]:
+    """The evidence of the history, with dates for every pull request that was linked.
+
+    In rare cases a look-up finds a pull request that the request did not list. Its change is then mined again.
+    """
+    unlisted = {}
+    for fix, linked in links.items():
+        number = _pull_number(history.evidence[fix], linked) or ""
+        if number not in history.evidence[fix].dates:
+            unlisted[fix] = (number,)
+    if not unlisted:
+        return history.evidence
+    forge = history.request.forge.model_copy(update={"merged_as": unlisted})
+    again = mine_history(repo, history.request.model_copy(update={"forge": forge, "only": tuple(unlisted)}))
+    return history.evidence | again.evidence
+
+
+def _with_dates(
+    repo: Repository, task: Task, evidence: GitEvidence, linked: LinkResult, numbers: NumberTimeline
+) -> Task:
+    number = _pull_number(evidence, linked)
+    change = task.change.with_dates([*evidence.dates[number or ""], *linked.dates])
+    if isinstance(task, CandidateTask) and linked.issues:
+        change = change.with_dates(solutions_in(linked.issues, repo, change, task.candidate))
+    change = _dated_by_pull_number(change, evidence, linked, numbers).model_copy(update={"pull_number": number})
+    unread = tuple(_dated_by_number(issue, numbers) for issue in linked.tracking.unread)
+    tracking = linked.tracking.model_copy(update={"unread": unread})
+    return task.updated(change=change, tracking=tracking).bounded_by_issue_numbers()
+
+
+def _dated_by_pull_number(change: Change, evidence: GitEvidence, linked: LinkResult, numbers: NumberTimeline) -> Change:
+    """A squash is dated when it lands, so only its number shows that the pull request was open long before."""
+    number = evidence.pull_number
+    if number is None or not evidence.is_pull_number:
+        return change
+    was_read = any(link.ref == IssueRef(key=number) for link in linked.tracking.links)
+    opened_by = numbers.opened_by(number)
+    if was_read or opened_by is None:
+        return change
+    return change.with_earlier_dates([PublicDate.by_number(f"pull request #{number}", opened_by, solution=True)])
+
+
+def _dated_by_number(issue: UnreadIssue, numbers: NumberTimeline) -> UnreadIssue:
+    opened_by = None if issue.ref.repo else numbers.opened_by(issue.ref.key)
+    return issue.model_copy(update={"opened_by": opened_by}) if opened_by else issue
+
+
+def _described_commits(change: ChangeToLink) -> Sequence[Commit]:
+    """A merge's title comes first. A rebased series is a copy of its branch, so the branch adds nothing."""
+    *earlier, last = change.commits
+    if last.is_merge:
+        return [last, *earlier]
+    return change.commits if earlier else [last, *change.pull_commits]

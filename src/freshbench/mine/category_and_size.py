@@ -1,19 +1,19 @@
-"""Chooses a change's category, such as bug fix or feature, from its labels, titles, changelog entry or patch."""
+"""Profiles a candidate: the size of its fix, and its category from its labels, titles, changelog entry or patch."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from freshbench.formats.diffs import numbered_added_lines
 from freshbench.git.history import Commit
+from freshbench.git.repository import Repository, file_patches
 from freshbench.mine import commit_messages
-from freshbench.mine.split import FilePatch
-from freshbench.model.profile import Category, Profile
+from freshbench.mine.licence import LicenceFinder
+from freshbench.mine.split import FilePatch, is_changelog
+from freshbench.model.change import Candidate, Category, Change, Profile, Size
 
-Patterns = Mapping[Category, re.Pattern[str]]
 
-
-def _compiled(patterns: Mapping[Category, str]) -> Patterns:
+def _compiled(patterns: Mapping[Category, str]) -> dict[Category, re.Pattern[str]]:
     return {category: re.compile(pattern, re.IGNORECASE) for category, pattern in patterns.items()}
 
 
@@ -49,8 +49,6 @@ _WORDING = _compiled(
 )
 _FAULT = re.compile(r"\b(?:fix(?:e[sd])?|bug|crash(?:es)?|regression|incorrect(?:ly)?|no longer)\b", re.IGNORECASE)
 
-_PRECEDENCE = tuple(_NAMES)
-
 _RULE = re.compile(r"([-=~^+*#\"'])\1{2,}\s*")
 _RELEASE = re.compile(r"\W*(?:version |release |v)?\d+\.\d|\W*(?:unreleased|development version)\W*$", re.IGNORECASE)
 _BULLET = re.compile(r"[-*+] +")
@@ -60,9 +58,11 @@ Sign = tuple[Category, str]
 """A category, and in words what it was chosen from."""
 
 _PREFIX = re.compile(r"[^\w\[]*(?:([a-z]+)(?:\([^)]*\))?!?:|\[([a-z]+)\])", re.IGNORECASE)
+_GENERATED_MERGE = re.compile(r"Merged? (?:pull request|PR|commit|in|#)")
 _PUBLIC = re.compile(r"(?: {4})?(?:async )?(?:def|class) ([A-Za-z]\w*)")
 _WARNS = re.compile(r"\w*DeprecationWarning\b|@(?:\w+\.)?deprecated\b")
-_LONGEST_TITLE = 300
+# For each label, the most source files and the most added or removed lines.
+_SIZE_LIMITS: tuple[tuple[Literal["small", "medium"], int, int], ...] = (("small", 1, 20), ("medium", 4, 100))
 
 
 class ChangelogEntry(NamedTuple):
@@ -74,15 +74,30 @@ class ChangelogEntry(NamedTuple):
     """The entry's first line."""
 
 
-def categorise(commits: Sequence[Commit], entries: Sequence[ChangelogEntry], source: Sequence[FilePatch]) -> Sign:
-    """Choose from the most deliberate sign that git has. `commits` are oldest first."""
-    titles = [title[:_LONGEST_TITLE] for title in _titles(commits)]
-    return _by_prefix(titles) or _by_changelog_heading(entries) or _by_wording(titles, entries) or _by_patch(source)
+def profile_of(
+    repo: Repository, licences: LicenceFinder, change: Change, candidate: Candidate, commits: Sequence[Commit]
+) -> Profile:
+    """The profile from git alone. The most deliberate sign gives the category. `commits` are oldest first."""
+    source = []
+    entries: list[ChangelogEntry] = []
+    for paths, patch in file_patches(repo, (change.base_commit, change.fix_commit), renames=True).items():
+        file = FilePatch(paths, "fix", patch.decode(errors="replace"))
+        if not set(paths).isdisjoint(candidate.source_files):
+            source.append(file)
+        is_entry = paths[-1] in candidate.fix_files and is_changelog(paths[-1])
+        content = repo.read(change.fix_commit, paths[-1]) if is_entry else None
+        if content:
+            entries += _changelog_entries(file, content.decode(errors="replace"))
+    titles = [title[:_LONGEST_LINE] for title in _titles(commits)]
+    sign = _by_prefix(titles) or _by_changelog_heading(entries) or _by_wording(titles, entries)
+    category, why = sign or _by_patch(source)
+    licence, where = licences.at(change.base_commit)
+    return Profile(category=category, category_from=why, size=_size(source), licence=licence, licence_from=where)
 
 
 def with_labels(profile: Profile, labels: Sequence[str]) -> Profile:
     """The labels of the change's pull request and issues overrule every other sign of its category."""
-    for category in _PRECEDENCE:
+    for category in _NAMES:
         for label in labels:
             if _category_of_name(label) == category:
                 return profile.model_copy(update={"category": category, "category_from": f'label "{label}"'})
@@ -93,20 +108,21 @@ def _titles(commits: Sequence[Commit]) -> list[str]:
     """The titles of the change. A merge's title stands for its branch, whose commits may only fix each other."""
     last = commits[-1]
     if last.is_merge:
-        generated = commit_messages.branch_merge(last) or re.match(
-            r"Merged? (?:pull request|PR|commit|in|#)", last.subject
-        )
-        title = last.message.partition("\n")[2].strip().partition("\n")[0] if generated else last.subject
+        generated = commit_messages.branch_merge(last) or _GENERATED_MERGE.match(last.subject)
+        title = last.body.partition("\n")[0] if generated else last.subject
         if title and not title.startswith(("#", "See merge request")):
             return [title]
     return [commit.subject for commit in commits if not commit.is_merge]
 
 
 def _by_prefix(titles: Sequence[str]) -> Sign | None:
-    prefixes = [match[1] or match[2] for match in map(_PREFIX.match, titles) if match]
-    signs = [
-        (category, f'commit prefix "{prefix}"') for prefix in prefixes if (category := _category_of_prefix(prefix))
-    ]
+    """Reads the type of a conventional commit, such as "feat"."""
+    signs: list[Sign] = []
+    for match in filter(None, map(_PREFIX.match, titles)):
+        prefix = match[1] or match[2]
+        category = "other" if _CHORE.fullmatch(prefix) else _category_of_name(prefix)
+        if category:
+            signs.append((category, f'commit prefix "{prefix}"'))
     # One commit of tests or documentation does not make the whole change a chore.
     decisive = [sign for sign in signs if sign[0] != "other" or len(signs) == len(titles)]
     return min(decisive, key=lambda sign: sign[0] == "other", default=None)
@@ -120,9 +136,10 @@ def _by_changelog_heading(entries: Sequence[ChangelogEntry]) -> Sign | None:
 
 def _by_wording(titles: Sequence[str], entries: Sequence[ChangelogEntry]) -> Sign | None:
     for place, texts in (("title", titles), ("changelog", [entry.text for entry in entries])):
-        found = _category_of_wording(texts[0]) if texts else None
-        if found:
-            return found[0], f'the wording "{found[1]}" in the {place}'
+        for category, pattern in (*_WORDING.items(), ("bug_fix", _FAULT)):
+            match = pattern.search(texts[0]) if texts else None
+            if match:
+                return category, f'the wording "{match[0].strip()}" in the {place}'
     return None
 
 
@@ -131,14 +148,10 @@ def _by_patch(source: Sequence[FilePatch]) -> Sign:
     removed = [line for file in source for line in file.lines("-")]
     if len(list(filter(_WARNS.search, added))) > len(list(filter(_WARNS.search, removed))):
         return "deprecation", "the patch, which adds a deprecation warning"
-    names = sorted(_public_names(added) - _public_names(removed))
-    if names:
-        return "feature", f"the patch, which adds the public name {names[0]}"
+    new, old = ({match[1] for match in map(_PUBLIC.match, lines) if match} for lines in (added, removed))
+    if new - old:
+        return "feature", f"the patch, which adds the public name {min(new - old)}"
     return "bug_fix", "the patch, which adds no public name"
-
-
-def _public_names(lines: Sequence[str]) -> set[str]:
-    return {match[1] for match in map(_PUBLIC.match, lines) if match}
 
 
 def _category_of_name(name: str) -> Category | None:
@@ -147,25 +160,13 @@ def _category_of_name(name: str) -> Category | None:
     return next((category for category, pattern in _NAMES.items() if pattern.fullmatch(words)), None)
 
 
-def _category_of_prefix(prefix: str) -> Category | None:
-    """The category of the type of a conventional commit, such as "feat"."""
-    return "other" if _CHORE.fullmatch(prefix) else _category_of_name(prefix)
-
-
-def _category_of_wording(sentence: str) -> tuple[Category, str] | None:
-    """The category that the wording of a title suggests, and the words that suggest it."""
-    for category, pattern in (*_WORDING.items(), ("bug_fix", _FAULT)):
-        match = pattern.search(sentence)
-        if match:
-            return category, match[0].strip()
-    return None
-
-
-def changelog_entries(file: FilePatch, content: str) -> Iterator[ChangelogEntry]:
+def _changelog_entries(file: FilePatch, content: str) -> Iterator[ChangelogEntry]:
     """The entries that a patch adds to a changelog. `content` is the file after the change."""
     path = file.paths[-1]
     lines = [line[:_LONGEST_LINE].rstrip() for line in content.split("\n")]
-    added = [at for at in _added_line_numbers(file) if at < len(lines) and not _is_heading(lines, at)]
+    moved_or_blank = {line.strip() for line in file.lines("-")} | {""}
+    new = (at for at, line in numbered_added_lines(file.text) if line.strip() not in moved_or_blank)
+    added = [at for at in new if at < len(lines) and not _is_heading(lines, at)]
     # A fragment is named like 123.bugfix.rst, or lies in a folder of its type.
     parts = [*path.rpartition("/")[2].split(".")[1:], *path.split("/")[1:-1]]
     kind = next(filter(_category_of_name, parts), None)
@@ -177,12 +178,6 @@ def changelog_entries(file: FilePatch, content: str) -> Iterator[ChangelogEntry]
     for at in bullets or (added[:1] if not file.lines("-") else []):
         heading = _heading_above(lines, at)
         yield ChangelogEntry(heading, f'changelog heading "{heading}"', _BULLET.sub("", lines[at].strip(), count=1))
-
-
-def _added_line_numbers(file: FilePatch) -> list[int]:
-    """The numbers of the new lines, counted from 0. Blank lines and lines that only moved are left out."""
-    moved = {line.strip() for line in file.lines("-")} | {""}
-    return [number for number, line in numbered_added_lines(file.text) if line.strip() not in moved]
 
 
 def _heading_above(lines: Sequence[str], entry: int) -> str:
@@ -205,4 +200,17 @@ def _is_heading(lines: Sequence[str], at: int) -> bool:
         return line.endswith(":") and not below.startswith(line[:2])
     return not line[0].isspace() and bool(
         _category_of_name(line) or _RELEASE.match(line) or re.fullmatch(r"\**[A-Z][\w -]{,30}:?\**:?", line)
+    )
+
+
+def _size(source: Sequence[FilePatch]) -> Size:
+    added = sum(len(file.lines("+")) for file in source)
+    removed = sum(len(file.lines("-")) for file in source)
+    fitting = [label for label, files, lines in _SIZE_LIMITS if len(source) <= files and added + removed <= lines]
+    return Size(
+        files=len(source),
+        hunks=sum(file.text.count("\n@@ ") for file in source),
+        added=added,
+        removed=removed,
+        label=fitting[0] if fitting else "large",
     )

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from freshbench.host.remote import NO_REMOTE, may_contact
-from freshbench.mine.issues.github.auth import ApiAddress, find_address, find_token
-from freshbench.mine.issues.github.cache import CachedPost, MergedPull, RepoInfo, ResponseCache
-from freshbench.mine.issues.github.client import LEAVE_OUT, Clock, GraphQLClient, Offline, Outage
-from freshbench.mine.issues.github.merged_pulls import MergedPullScan
-from freshbench.mine.issues.github.reader import GitHubReader
-from freshbench.mine.issues.github.replies import REPO_NAME
+from freshbench.mine.issues.github_auth import ApiAddress, find_address, find_token
+from freshbench.mine.issues.github_cache import CachedPost, MergedPull, ResponseCache
+from freshbench.mine.issues.github_client import LEAVE_OUT, Clock, GraphQLClient, Offline, Outage
+from freshbench.mine.issues.github_reader import GitHubReader, MergedPullScan
+from freshbench.mine.issues.github_schema import REPO_NAME
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
 from freshbench.model.tracker import FetchResult, IssueRef, IssueSource, Post, PullRequest, UnreadIssue
@@ -59,7 +58,6 @@ class GitHubSource:
         self._reader: GitHubReader | None = None
         self._outage = ""
         self._failed = False
-        self._announced = False
 
     def fetch(self, since: datetime) -> FetchResult:
         self._refresh(lambda reader: MergedPullScan(reader, since).run())
@@ -89,7 +87,7 @@ class GitHubSource:
         refs = sorted(set(refs), key=lambda ref: (ref.repo, len(ref.key), ref.key))
         possible = [ref for ref in refs if _is_possible(ref)]
         if possible:
-            self._refresh(lambda reader: reader.fetch(self._unfetched(reader, possible)))
+            self._refresh(lambda reader: reader.fetch(_unfetched(reader, possible)))
         issues, missing, entries = self._posts(possible)
         gaps = [issue for issue in missing if not issue.for_good]
         missing += [_impossible(ref) for ref in refs if not _is_possible(ref)]
@@ -124,24 +122,7 @@ class GitHubSource:
         token = find_token(self._address)
         if token is None:
             raise Offline(f"There is no token for {host}.", "Set GITHUB_TOKEN, or sign in with `gh auth login`.")
-        client = GraphQLClient(self._address, token, self._say, self._clock)
-        return GitHubReader(client, self._repo, self._cache, self._clock, self._announce)
-
-    def _announce(self, about: RepoInfo) -> None:
-        if self._announced:
-            return
-        self._announced = True
-        if len(about.names) > 1:
-            self._say(f"{self._repo} is now called {about.names[-1]} on GitHub. Both names are recognised.")
-        if about.fork:
-            self._say(
-                f"{self._repo} is a fork, so its pull requests and issues are probably upstream. To read those,"
-                f' set `github = "{about.parent or "owner/name"}"` for it in freshbench.toml.'
-            )
-
-    def _unfetched(self, reader: GitHubReader, refs: list[IssueRef]) -> list[IssueRef]:
-        normal = (_normal(ref, reader.about.names) for ref in refs)
-        return [ref for ref in normal if ref not in reader.fetched]
+        return GitHubReader(GraphQLClient(self._address, token, self._say, self._clock), self._repo, self._cache)
 
     def _pulls(self, rows: list[MergedPull]) -> tuple[list[PullRequest], list[UnreadIssue]]:
         pulls = []
@@ -176,6 +157,11 @@ class GitHubSource:
         about = self._cache.about()
         head = {"source": "GitHub", "state": state, "names": about.names, "licence": about.licence}
         return FetchResult.model_validate({**head, "problem": " ".join(filter(None, problems)), **fields})
+
+
+def _unfetched(reader: GitHubReader, refs: list[IssueRef]) -> list[IssueRef]:
+    normal = (_normal(ref, reader.about.names) for ref in refs)
+    return [ref for ref in normal if ref not in reader.fetched]
 
 
 def _normal(ref: IssueRef, names: Collection[str]) -> IssueRef:

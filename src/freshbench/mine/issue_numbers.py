@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from freshbench.git.history import Commit
 from freshbench.mine import commit_messages
-from freshbench.mine.public_dates.other_refs import OtherRefs
+from freshbench.mine.pull_request_refs import OtherRefs
 from freshbench.model.record import Instant, Value
 
 # A number can be mistyped, or another repository's. A true number is soon followed by a similar one.
@@ -16,7 +16,6 @@ _NEARLY = 50
 
 class _LandedPull(NamedTuple):
     number: int
-    commit: Commit
     at: datetime
     """It is never before the dates of the commit's parents, whatever the commit's own date is."""
 
@@ -34,13 +33,15 @@ class NumberTimeline(Value):
         return next((landed_at for later, landed_at in self.steps if later > int(number)), None)
 
 
-def number_timeline(history: Mapping[str, Commit], other_refs: OtherRefs) -> NumberTimeline:
+def number_timeline(other_refs: OtherRefs) -> NumberTimeline:
+    history = other_refs.history
     landed = []
     for commit in _native(history):
         if commit_messages.by_github(commit) or (commit.is_merge and commit_messages.pull_request_source(commit)):
             number = commit_messages.pull_number(commit)
             if number and len(number) < 10:
-                landed.append(_LandedPull(int(number), commit, _landed_at(commit, history)))
+                at = max(history[oid].committer.at for oid in (commit.oid, *commit.parents))
+                landed.append(_LandedPull(int(number), at))
     landed.sort(key=lambda pull: pull.at)
     steps: list[tuple[int, datetime]] = []
     for index, pull in enumerate(landed):
@@ -48,10 +49,6 @@ def number_timeline(history: Mapping[str, Commit], other_refs: OtherRefs) -> Num
         if is_highest and (_has_ref(pull, other_refs) or _is_plausible(landed, index)):
             steps.append((pull.number, pull.at))
     return NumberTimeline(steps=tuple(steps))
-
-
-def _landed_at(commit: Commit, history: Mapping[str, Commit]) -> datetime:
-    return max(history[oid].committer.at for oid in (commit.oid, *commit.parents))
 
 
 def _native(history: Mapping[str, Commit]) -> list[Commit]:

@@ -4,9 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from freshbench.git import Repository
-from freshbench.git.diffs import FileEdit, Span
 from freshbench.git.history import Commit
+from freshbench.git.repository import FileEdit, Repository, Span
 from freshbench.mine.changes import Landing
 from freshbench.mine.deltas import (
     SMALL,
@@ -17,7 +16,7 @@ from freshbench.mine.deltas import (
     is_distinctive_in_context,
     read_deltas,
 )
-from freshbench.mine.public_dates.other_refs import OtherRefs
+from freshbench.mine.pull_request_refs import OtherRefs
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +65,9 @@ class EqualPatchSearch:
 
     def find(self, work: Mapping[Landing, Sequence[Commit]]) -> dict[Landing, list[Commit]]:
         """The copies of each landing. `work` gives its commits, whether they landed or were squashed."""
-        self._deltas.load_deltas(span for landing in work for span in (landing.span, *_parts(work[landing])))
-        targets = [target for landing in work for target in self._targets(landing, work[landing])]
+        parts = {landing: [commit.span for commit in work[landing] if not commit.is_merge] for landing in work}
+        self._deltas.load_deltas(span for landing in work for span in (landing.span, *parts[landing]))
+        targets = [target for landing in work for target in self._targets(landing, parts[landing])]
         matches = [(target, span, self._commits_in(span, target)) for target, span in self._matches(targets)]
         self._deltas.load_deltas(commit.span for _, _, commits in matches for commit in commits)
         found: dict[Landing, dict[str, Commit]] = defaultdict(dict)
@@ -80,10 +80,10 @@ class EqualPatchSearch:
                 found[target.landing][commit.oid] = commit
         return {landing: list(commits.values()) for landing, commits in found.items()}
 
-    def _targets(self, landing: Landing, commits: Sequence[Commit]) -> Iterator[_Target]:
+    def _targets(self, landing: Landing, parts: Sequence[Span]) -> Iterator[_Target]:
         whole = self._deltas.delta(landing.span)
         deltas = [whole] if distinctive_lines(whole) or is_distinctive_in_context(whole) else []
-        for span in filter(self._deltas.has_source, _parts(commits)):
+        for span in filter(self._deltas.has_source, parts):
             part = self._deltas.delta(span)
             substantial = distinctive_lines(part.common(whole)) >= SMALL or (
                 distinctive_lines(part) and whole.mostly_in(part)
@@ -128,12 +128,4 @@ class EqualPatchSearch:
             commits = [last]
         else:
             commits = self._other_refs.ancestors(end, {commit.oid for commit in self._other_refs.ancestors(base)})
-        return [
-            commit
-            for commit in commits
-            if not commit.is_merge and self._deltas.names(commit.span) & target.weights.keys()
-        ]
-
-
-def _parts(commits: Iterable[Commit]) -> list[Span]:
-    return [commit.span for commit in commits if not commit.is_merge]
+        return self._deltas.touching(commits, target.weights.keys())

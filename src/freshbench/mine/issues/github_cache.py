@@ -39,8 +39,6 @@ class CachedPost(Record):
 
 
 class MergedPull(Value):
-    """One merged pull request."""
-
     ref: IssueRef
     merged_at: Instant
     closes: tuple[IssueRef, ...]
@@ -67,9 +65,8 @@ class PullListings(Record):
         """The listings with more rows from a scan that is still running."""
         earlier = self.unfinished.rows if self.unfinished else ()
         kept = {row.ref: row for row in (*earlier, *rows)}
-        return type(self)(
-            whole=self.whole, unfinished=PullListing(rows=tuple(kept.values()), since=since, fetched_at=now)
-        )
+        unfinished = PullListing(rows=tuple(kept.values()), since=since, fetched_at=now)
+        return type(self)(whole=self.whole, unfinished=unfinished)
 
     def finished(self, rows: Iterable[MergedPull], since: datetime, now: datetime) -> Self:
         """The listings after a scan has read every pull request merged from `since` on."""

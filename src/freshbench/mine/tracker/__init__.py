@@ -1,1 +1,0 @@
-"""Sources of issues and pull requests, and which change each belongs to."""
