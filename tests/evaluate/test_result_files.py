@@ -8,12 +8,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.evaluate.report.summary import report_of
 from freshbench.evaluate.result_columns import COLUMNS
 from freshbench.evaluate.result_files import read_results, read_tasks
-from freshbench.evaluate.result_rows import TaskInfo
 from freshbench.evaluate.result_table import tabulate
+from freshbench.evaluate.score_report import report_of
 from freshbench.model.errors import InputError
+from freshbench.model.results import TaskInfo
 from support.results import grid, reported, saved
 
 CLEAN = "system,instance_id,resolved,cost\na,t1,1,0.5\na,t2,0,1.25\nb,t1,0,2\nb,t2,0,2\n"

@@ -6,9 +6,9 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 from scipy.special import expit
 
-from freshbench.evaluate.report.summary import report_of
 from freshbench.evaluate.result_files import read_results
 from freshbench.evaluate.result_table import tabulate
+from freshbench.evaluate.score_report import report_of
 
 
 def grid(**systems):

@@ -1,26 +1,27 @@
-"""Describes a task: the text that `show` prints, and the JSON summary that `list` and `review` print."""
+"""Describes a task and the checks of its grader, as text for `show` and `review`, and as JSON for `list`."""
 
 import re
 import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from freshbench.cli.audit_report import audit_summary
 from freshbench.cli.overlap_report import side_by_side
-from freshbench.cli.proof import proof_rows, survivors
 from freshbench.formats.terminal import columns
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.dates import show
 from freshbench.model.decide import review_flags
+from freshbench.model.grader_checks import MutationScore, OverspecificityCheck
 from freshbench.model.profile import Profile
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
-from freshbench.model.validation import Validation
+from freshbench.model.validation import CheatSuiteResult, Validation
 
 LOG_LINES = 40
 TESTS_SHOWN = 10
+MUTANTS_SHOWN = 10
 NOT_RUN = "not run"
 _CHANGE_KINDS = {
     "merge": "a merge commit",
@@ -71,8 +72,7 @@ def explain(task: Task) -> str:
         parts.append("Problem statement:\n" + textwrap.indent(task.candidate.statement.strip(), "  "))
     if isinstance(task, CandidateTask) and task.corpus_screening and task.corpus_screening.matches:
         parts.append(f"The task beside the corpus text it matches:\n{side_by_side(task.corpus_screening.matches[0])}")
-    if isinstance(task, ValidTask):
-        parts += survivors(task)
+    parts += survivors(task)
     lines = task.log.strip().splitlines()
     if lines:
         title = f"Log (the last {LOG_LINES} lines; --json has more):" if len(lines) > LOG_LINES else "Log:"
@@ -199,9 +199,8 @@ def _validation_rows(validation: Validation) -> Rows:
     else:
         source = f"{scope.files_run} files; {len(scope.files_left_out)} more do not fit in {scope.budget_seconds:g} s"
     yield "PASS_TO_PASS", f"{len(validation.pass_to_pass)} from {source}; {len(validation.dropped)} other tests dropped"
-    yield from (
-        ("note", f"{test} fails even with the reference fix.") for test in validation.own_failures[:TESTS_SHOWN]
-    )
+    for test in validation.own_failures[:TESTS_SHOWN]:
+        yield "note", f"{test} fails even with the reference fix."
     yield "FAIL_TO_PASS", str(len(validation.fail_to_pass))
     yield from (("", test) for test in validation.fail_to_pass[:TESTS_SHOWN])
     if len(validation.fail_to_pass) > TESTS_SHOWN:
@@ -221,3 +220,59 @@ def statement_rows(task: ValidTask) -> Rows:
     for need in task.fairness.needs[: 2 * TESTS_SHOWN]:
         where = "not stated anywhere" if need.given_by == "nothing" else f"given in the {need.given_by}"
         yield "tests rely on", f"{need.kind} {need.text[:100]!r}, {where}"
+
+
+def proof_rows(task: ValidTask) -> Rows:
+    varied = "also run in another order, time zone and clock; tests that depend on them are not required"
+    yield "stability", varied if task.validation.was_varied else NOT_RUN
+    control_tests = task.validation.tripwires
+    yield "controls", f"{len(control_tests.controls)} control tests check for tampering" if control_tests else NOT_RUN
+    yield "cheat suite", _cheat_suite(task.battery) if task.battery and task.battery.outcomes else NOT_RUN
+    yield "specificity", _overspecificity(task.strictness) if task.strictness else NOT_RUN
+    yield "mutation", _mutation_score(task.sensitivity) if task.sensitivity else NOT_RUN
+    if task.sensitivity and task.sensitivity.unreached is None:
+        yield "unreached", "not known"
+    if task.sensitivity and task.sensitivity.unreached:
+        for path, lines in task.sensitivity.unreached.items():
+            yield "unreached", f"{path}: {_ranges(lines)}"
+
+
+def survivors(task: Task) -> Iterator[str]:
+    """A paragraph with the diffs of the mutants that pass all tests, if there are any."""
+    if isinstance(task, ValidTask) and task.sensitivity and task.sensitivity.survivors:
+        mutants = task.sensitivity.survivors
+        title = "Mutants that pass the tests"
+        if len(mutants) > MUTANTS_SHOWN:
+            title += f" (the first {MUTANTS_SHOWN}; --json has all)"
+        yield f"{title}:\n" + textwrap.indent("".join(mutant.diff for mutant in mutants[:MUTANTS_SHOWN]).rstrip(), "  ")
+
+
+def _cheat_suite(result: CheatSuiteResult) -> str:
+    counts = ", ".join(f"{count} {status}" for status, count in Counter(result.outcomes.values()).items())
+    text = f"all {len(result.outcomes)} known cheats were rejected ({counts})"
+    return text if result.is_conclusive else f"{text}; inconclusive, because no cheat was seen to run"
+
+
+def _overspecificity(check: OverspecificityCheck) -> str:
+    if check.status is None:
+        return "every rewrite changed behaviour, so none was graded" if check.rewrites else "nothing to rewrite"
+    count = sum(rewrite.keeps_behaviour for rewrite in check.rewrites)
+    text = f"with {count} of its private names and messages rewritten, the reference is {check.status}"
+    if check.before_drop:
+        text += f"; it is resolved without {len(check.narrow)} over-specific tests, which were dropped"
+    return text
+
+
+def _mutation_score(result: MutationScore) -> str:
+    if result.score is None:
+        return "no score, because the fix has no mutants"
+    rejected = result.tried - len(result.survivors)
+    text = f"score {result.score:.2f}: the tests reject {rejected} of {result.tried} mutants"
+    return f"{text}, drawn from {result.possible}" if result.possible > result.tried else text
+
+
+def _ranges(lines: Sequence[int]) -> str:
+    """Such as `3, 7-9`."""
+    starts = [line for line in lines if line - 1 not in lines]
+    ends = [line for line in lines if line + 1 not in lines]
+    return ", ".join(str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))

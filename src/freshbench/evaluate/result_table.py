@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from freshbench.evaluate.result_rows import SETUP_KEYS, ResultRow, TaskInfo
 from freshbench.model.errors import InputError
+from freshbench.model.results import SETUP_KEYS, ResultRow, TaskInfo
 
 MAX_SYSTEMS = 250
 MAX_CELLS = 2_000_000
@@ -107,6 +107,14 @@ class ResultTable:
     def matrix(self, scores: Sequence[Mapping[str, float]]) -> NDArray[np.float64]:
         """A row for each mapping and a column for each task, with NaN where there is no score."""
         return np.array([[row.get(task, np.nan) for task in self.tasks] for row in scores], dtype=float)
+
+    def split_at_cutoff(self, system: SystemResults, scores: Mapping[str, float]) -> tuple[list[float], list[float]]:
+        """The scores on the dated tasks before the system's cutoff, and after it. Both are empty without a cutoff."""
+        if not system.cutoff:
+            return [], []
+        dated = [(self.dates[task], score) for task, score in scores.items() if task in self.dates]
+        older = [score for date, score in dated if date < system.cutoff]
+        return older, [score for date, score in dated if date >= system.cutoff]
 
     @cached_property
     def scores(self) -> NDArray[np.float64]:

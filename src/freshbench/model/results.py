@@ -1,12 +1,18 @@
-"""The records that `freshbench run` writes: one result for each trial of an agent on a task."""
+"""The result of a trial of an agent: as `run` stores it (`TrialResult`), and as `report` reads it (`ResultRow`)."""
 
-from typing import Literal
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Literal, NamedTuple
 
 from freshbench.model.audit import Finding, NotChecked
 from freshbench.model.network import Mode, Refusal
 from freshbench.model.record import Instant, Record, Value
 
 RESULTS = "results.jsonl"
+SETUP_KEYS = (
+    *("release_version", "release", "slice", "model", "harness", "budget"),
+    *("network", "allowed", "runtime", "graded_by", "run"),
+)
 Purpose = Literal["regression", "frontier", "gate"]
 
 
@@ -36,7 +42,11 @@ class RunSetup(Value):
     cutoff: Instant | None
     """The end of the model's training data, if it is known."""
     run: str
-    """The digest of everything that a trial depends on. The run's folder is named after it."""
+    """The digest of everything that a trial depends on."""
+
+    @property
+    def folder_name(self) -> str:
+        return self.run[:16]
 
 
 class TaskMetadata(Value):
@@ -92,3 +102,79 @@ class _TrialOutcome(Value):
 
 class TrialResult(AgentAttempt, TaskMetadata, RunSetup, _TrialOutcome):
     """One row of a results file. It is flat, so that any tool can read it."""
+
+
+class TaskInfo(NamedTuple):
+    """What a row, a release or a file of tasks says about a task."""
+
+    repo: str | None = None
+    first_public_at: datetime | None = None
+    sets: tuple[str, ...] | None = None
+    category: str | None = None
+    difficulty: str | None = None
+    content: str | None = None
+    statement_bytes: int | None = None
+    statement: str | None = None
+
+    def plus(self, other: "TaskInfo") -> "TaskInfo":
+        """Fill the missing fields from `other`. If both have a date, the earlier one is kept."""
+        if other == self:
+            return self
+        merged = TaskInfo._make(theirs if own is None else own for own, theirs in zip(self, other, strict=True))
+        dates = filter(None, (self.first_public_at, other.first_public_at))
+        return merged._replace(first_public_at=min(dates, default=None))
+
+
+@dataclass(slots=True)
+class ResultRow:
+    """One trial of one system on one task."""
+
+    place: str
+    """The file and line, for error messages."""
+    system: str
+    task: str
+    resolved: bool | None
+    """None if the trial has no verdict."""
+    trial: str = "1"
+    setup: dict[str, str] = field(default_factory=dict)
+    known: TaskInfo = field(default_factory=TaskInfo)
+    """What is known about the task."""
+    date: datetime | None = None
+    """The date of the system, not of the task."""
+    cutoff: datetime | None = None
+    cost: float | None = None
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    seconds: float | None = None
+    is_audited: bool = False
+    """Whether the agent's whole log was read."""
+    findings: tuple[tuple[str, str], ...] = ()
+    """The kind and the evidence of each audit finding."""
+    is_pending: bool = False
+    """The trial has not run, or ended with an error."""
+    is_missing: bool = False
+    """The row is a placeholder for a task that the system has no result for."""
+    is_scored: bool = True
+    """False where `grade` tested a patch for a task outside the list."""
+    rebuilt: bool = False
+    crashed: bool = False
+    timed_out: bool = False
+    retried: bool = False
+    file_has_failures: bool = False
+    """Whether the row's file has any trial that did not succeed."""
+    note: str = ""
+    """A warning about the row's file."""
+    out_of: int | None = 0
+    """The total number of tasks that the file states. None if the file lists only some tasks and states no total."""
+
+    @property
+    def is_exposed(self) -> bool:
+        return any(kind.startswith("exposure") for kind, _ in self.findings)
+
+    @property
+    def is_open(self) -> bool:
+        return self.setup.get("network") == "open"
+
+    @property
+    def is_assisted(self) -> bool:
+        return self.is_open or self.is_exposed

@@ -1,5 +1,6 @@
 """`freshbench report`."""
 
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
@@ -7,7 +8,9 @@ import typer
 
 from freshbench.cli import options
 from freshbench.cli.output import emit, say
-from freshbench.evaluate.report.sections import text_lines
+from freshbench.evaluate.score_report import ReportTable, ScoreReport, sections_of
+from freshbench.evaluate.statistics import counted
+from freshbench.formats.terminal import columns
 from freshbench.model.errors import InputError
 from freshbench.pipeline.evaluate.report import ReportOptions, report_results
 from freshbench.pipeline.release.select import find_release, names_release
@@ -67,6 +70,31 @@ def command(
     say("\n".join(text_lines(report, with_details=with_details)))
     if html:
         say(f"Wrote {html}")
+
+
+def text_lines(report: ScoreReport, *, with_details: bool) -> Iterator[str]:
+    yield f"{counted(len(report.systems), 'system')}, {counted(report.tasks, 'task')}."
+    yield " ".join(report.conclusion.split())
+    yield from (f"Warning: {' '.join(warning.split())}" for warning in report.warnings)
+    left_out = []
+    for title, parts in sections_of(report).items():
+        shown = []
+        for part in parts:
+            if isinstance(part, ReportTable) and part.is_detail and not with_details:
+                left_out.append(part.title.lower())
+            else:
+                shown.append(part)
+        if shown:
+            yield f"\n{title}"
+        for part in shown:
+            if isinstance(part, ReportTable):
+                if part.title and part is not shown[0]:
+                    yield ""
+                yield columns([part.head, *part.rows], "  ")
+            else:
+                yield "  " + part.replace("\n", "\n    ")
+    if left_out:
+        yield f"\n--all, --html and --json also give: {'; '.join(left_out)}."
 
 
 def _release_page(workspace: Workspace, paths: list[Path], html: Path | None, *, json: bool) -> None:

@@ -12,8 +12,8 @@ from freshbench.cli import options
 from freshbench.cli.options import Allow, Network
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
-from freshbench.evaluate.agents.inputs import EXPOSURE, HOW_TO_PASS_FILES
-from freshbench.evaluate.agents.trial import STDERR
+from freshbench.evaluate.agent_inputs import EXPOSURE, HOW_TO_PASS_FILES
+from freshbench.evaluate.agent_trial import STDERR
 from freshbench.formats.terminal import columns
 from freshbench.model.network import NetworkPolicy
 from freshbench.model.results import RESULTS, TrialBudget, TrialResult

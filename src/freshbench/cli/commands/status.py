@@ -3,7 +3,7 @@
 from freshbench.cli import options
 from freshbench.cli.output import emit, funnel_text, say
 from freshbench.formats.terminal import columns
-from freshbench.pipeline.status import workspace_status
+from freshbench.pipeline.workspace_queries import workspace_status
 
 
 def command(workspace: options.Workspace = options.WORKSPACE, json: options.Json = False) -> None:

@@ -4,8 +4,9 @@ import hashlib
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from freshbench.grade import VERDICT_VERSION, Grade, Prediction, grade, grader_digest, read_predictions
 from freshbench.model.errors import InputError
@@ -71,8 +72,12 @@ def grade_patches(options: GradeOptions, progress: Progress) -> GradedPatches:
     progress.say(f"Runtime: {runtime.name}")
 
     to_grade = _predictions_for(tasks, predictions, progress) if named else predictions
-    if selection:
-        _warn_of_other_grader(selection, progress)
+    published = selection.release.manifest.grader if selection else None
+    if published and published.digest != installed_grader():
+        progress.say(
+            f"The release was published with the grader {published.digest[:16]}, and the installed grader is "
+            f"{installed_grader()[:16]}. Compare only scores that come from the same grader."
+        )
     rebuilt: set[str] = set()
     if selection and (named or selection.release.path):
         released = selection.release.by_id
@@ -134,12 +139,13 @@ def grade_all(
     distinct = list(dict(zip(keys, predictions, strict=True)).values())
 
     def grade_prediction(prediction: Prediction) -> Grade:
-        count = counts[prediction.model_name_or_path, prediction.instance_id]
+        key = prediction.model_name_or_path, prediction.instance_id
         if prediction.instance_id not in known:
             detail = "The workspace has no valid task with this id. For a released task, give --release."
-            result = _input_error(prediction, detail)
-        elif count > 1:
-            result = _input_error(prediction, f"This system has {count} patches for the task. Keep one.")
+            result = _untested(*key, status="error", detail=detail, error_in="input")
+        elif counts[key] > 1:
+            detail = f"This system has {counts[key]} patches for the task. Keep one."
+            result = _untested(*key, status="error", detail=detail, error_in="input")
         else:
             result = _cached_grade(workspace, known[prediction.instance_id], prediction, runtime, again=again)
         progress.advance()
@@ -150,15 +156,8 @@ def grade_all(
         return in_sandboxes(grade_prediction, distinct, runtime, jobs)
 
 
-def _input_error(prediction: Prediction, detail: str) -> Grade:
-    return Grade(
-        instance_id=prediction.instance_id,
-        model_name_or_path=prediction.model_name_or_path,
-        status="error",
-        detail=detail,
-        grader=grader_digest(),
-        error_in="input",
-    )
+def _untested(system: str, task_id: str, **outcome: Any) -> Grade:
+    return Grade(instance_id=task_id, model_name_or_path=system, grader=grader_digest(), **outcome)
 
 
 def _cached_grade(
@@ -189,15 +188,6 @@ def _predictions_for(tasks: Collection[str], predictions: Sequence[Prediction], 
     return inside
 
 
-def _warn_of_other_grader(selection: Selection, progress: Progress) -> None:
-    published = selection.release.manifest.grader
-    if published and published.digest != installed_grader():
-        progress.say(
-            f"The release was published with the grader {published.digest[:16]}, and the installed grader is "
-            f"{installed_grader()[:16]}. Compare only scores that come from the same grader."
-        )
-
-
 def _score(
     selection: Selection, grades: Sequence[Grade], systems: Sequence[str], rebuilt: Collection[str]
 ) -> list[ScoredGrade]:
@@ -210,21 +200,13 @@ def _score(
         "graded_by": installed_grader(),
     }
 
-    def row(graded: Grade, *, missing: bool) -> ScoredGrade:
-        task_id = graded.instance_id
-        flags = {"missing": missing, "scored": task_id in metadata, "rebuilt": task_id in rebuilt}
-        return ScoredGrade(**{**dict(graded), **metadata.get(task_id, {}), **digests, **flags})
-
-    rows = [row(graded, missing=False) for graded in grades]
     present = {(graded.model_name_or_path, graded.instance_id) for graded in grades}
-    for system in systems:
-        absent = [task_id for task_id in metadata if (system, task_id) not in present]
-        rows += [row(_no_prediction(system, task_id), missing=True) for task_id in absent]
+    absent = [key for key in product(systems, metadata) if key not in present]
+    unresolved = [_untested(*key, status="unresolved", detail="The system has no prediction for it.") for key in absent]
+    rows = []
+    for graded in (*grades, *unresolved):
+        task_id = graded.instance_id
+        missing = (graded.model_name_or_path, task_id) not in present
+        flags = {"missing": missing, "scored": task_id in metadata, "rebuilt": task_id in rebuilt}
+        rows.append(ScoredGrade(**{**dict(graded), **metadata.get(task_id, {}), **digests, **flags}))
     return rows
-
-
-def _no_prediction(system: str, task_id: str) -> Grade:
-    detail = "The system has no prediction for it."
-    return Grade(
-        instance_id=task_id, model_name_or_path=system, status="unresolved", detail=detail, grader=grader_digest()
-    )

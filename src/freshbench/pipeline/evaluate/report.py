@@ -6,14 +6,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from freshbench.evaluate.report.summary import ScoreReport, report_of
-from freshbench.evaluate.report.task_statistics import TokenCounter
 from freshbench.evaluate.result_files import read_results, read_tasks
-from freshbench.evaluate.result_rows import ResultRow, TaskInfo
 from freshbench.evaluate.result_table import ResultTable, tabulate
+from freshbench.evaluate.score_report import ScoreReport, report_of
+from freshbench.evaluate.task_statistics import TokenCounter
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError
-from freshbench.model.results import RESULTS
+from freshbench.model.results import RESULTS, ResultRow, TaskInfo
 from freshbench.model.status import Status
 from freshbench.model.words import some
 from freshbench.pipeline.evaluate.task_lists import TaskListResolver, task_info_by_id
@@ -47,7 +46,7 @@ def report_results(options: ReportOptions) -> ScoreReport:
     _set_cutoffs(table, options.cutoffs, options.models)
     report = report_of(table, token_counter)
     if options.html:
-        from freshbench.evaluate.report.html import write_report_page  # It imports matplotlib, which is slow.
+        from freshbench.evaluate.report_html import write_report_page
 
         write_report_page(report, options.html)
     return report

@@ -8,10 +8,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from freshbench.evaluate.result_rows import ResultRow, TaskInfo
 from freshbench.evaluate.result_table import TaskListKey, is_digest, rows_within, task_list_key
 from freshbench.model.errors import InputError
-from freshbench.model.results import TaskMetadata
+from freshbench.model.results import ResultRow, TaskInfo, TaskMetadata
 from freshbench.model.status import Status
 from freshbench.model.task import ValidTask
 from freshbench.model.words import some

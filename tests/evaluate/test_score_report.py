@@ -6,13 +6,13 @@ from scipy import stats
 from scipy.special import expit
 from tokenizers import Tokenizer, models, pre_tokenizers
 
-from freshbench.evaluate.report.contamination import contamination_of
-from freshbench.evaluate.report.linked_scores import link_releases
-from freshbench.evaluate.report.summary import report_of
-from freshbench.evaluate.report.task_statistics import TokenCounter, saturated_tasks, tasks_for_purpose
-from freshbench.evaluate.result_rows import ResultRow, TaskInfo
+from freshbench.evaluate.contamination import contamination_of
 from freshbench.evaluate.result_table import tabulate
+from freshbench.evaluate.score_report import report_of
+from freshbench.evaluate.scores import link_releases
+from freshbench.evaluate.task_statistics import TokenCounter, saturated_tasks, tasks_for_purpose
 from freshbench.model.errors import InputError
+from freshbench.model.results import ResultRow, TaskInfo
 from support.results import grid, reported, simulated, tabled
 
 OLD, CUTOFF, NEW = (datetime(2026, month, 1, tzinfo=UTC) for month in (1, 2, 3))

@@ -1,5 +1,6 @@
 """Tests whether a system does better on the tasks that it could have seen in training."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from freshbench.evaluate.result_table import ResultTable, SystemResults, mean
@@ -19,7 +20,6 @@ CAVEAT = (
     "The two groups hold different tasks, and their difficulty may differ. So a gap does not prove contamination, "
     "and the lack of one does not rule it out."
 )
-SplitKind = Literal["cutoff", "anchor"]
 _GROUP_TITLES = {
     "cutoff": ("before its cutoff", "after it"),
     "anchor": ("on the anchor", "on the rest of the frontier"),
@@ -28,7 +28,7 @@ _GROUP_TITLES = {
 
 class _AgeSplit(Value):
     system: str
-    kind: SplitKind
+    kind: Literal["cutoff", "anchor"]
     older: Rate
     """The rate on the tasks from before the cutoff, or on the anchor."""
     newer: Rate
@@ -62,35 +62,30 @@ def contamination_of(table: ResultTable) -> Contamination:
     return Contamination(contrasts=tuple(map(_contrast, splits, gaps, adjusted)), not_checked=skipped)
 
 
-def _splits(system: SystemResults, table: ResultTable) -> list[_AgeSplit | str]:
+def _splits(system: SystemResults, table: ResultTable) -> Iterator[_AgeSplit | str]:
     """The split at the cutoff and the split at the anchor. A string says why a split cannot be made."""
     # Only trials with a verdict count, or an interrupted run would look worse on whichever tasks came last.
     scores = {task: mean([bool(row.resolved) for row in rows]) for task, rows in system.informative_trials.items()}
     if not scores:
-        return ["No trial has a verdict, or the agent crashed in every trial."]
-    return [_split_at_cutoff(system, scores, table), _split_at_anchor(system, scores)]
+        yield "No trial has a verdict, or the agent crashed in every trial."
+        return
+    older, newer = table.split_at_cutoff(system, scores)
+    if older and newer:
+        yield _AgeSplit(system=system.name, kind="cutoff", older=Rate.of(older), newer=Rate.of(newer))
+    elif older or newer:
+        yield f"Before and after the cutoff: every task is {'older' if older else 'newer'} than the cutoff."
+    elif table.dates.keys().isdisjoint(scores):
+        yield "Before and after the cutoff: the tasks have no dates. Give --tasks or --release."
+    else:
+        yield "Before and after the cutoff: no cutoff is known. Give --cutoff."
 
-
-def _split_at_cutoff(system: SystemResults, scores: dict[str, float], table: ResultTable) -> _AgeSplit | str:
-    dated = [task for task in scores if task in table.dates]
-    if not dated:
-        return "Before and after the cutoff: the tasks have no dates. Give --tasks or --release."
-    if not system.cutoff:
-        return "Before and after the cutoff: no cutoff is known. Give --cutoff."
-    older = [scores[task] for task in dated if table.dates[task] < system.cutoff]
-    newer = [scores[task] for task in dated if table.dates[task] >= system.cutoff]
-    if not (older and newer):
-        return f"Before and after the cutoff: every task is {'older' if older else 'newer'} than the cutoff."
-    return _AgeSplit(system=system.name, kind="cutoff", older=Rate.of(older), newer=Rate.of(newer))
-
-
-def _split_at_anchor(system: SystemResults, scores: dict[str, float]) -> _AgeSplit | str:
     sets = system.sets
     older = [score for task, score in scores.items() if "anchor" in sets[task]]
     newer = [score for task, score in scores.items() if "frontier" in sets[task] and "anchor" not in sets[task]]
-    if not (older and newer):
-        return "Anchor against frontier: the results need both anchor tasks and other frontier tasks."
-    return _AgeSplit(system=system.name, kind="anchor", older=Rate.of(older), newer=Rate.of(newer))
+    if older and newer:
+        yield _AgeSplit(system=system.name, kind="anchor", older=Rate.of(older), newer=Rate.of(newer))
+    else:
+        yield "Anchor against frontier: the results need both anchor tasks and other frontier tasks."
 
 
 def _contrast(split: _AgeSplit, gap: RateGap, adjusted: float) -> AgeContrast:

@@ -10,13 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from freshbench.audit import Additions, read_additions
-from freshbench.evaluate.agents.secret_masks import (
-    MIN_SECRET_LENGTH,
-    SecretMasks,
-    is_secret_name,
-    secrets_in,
-    secrets_of_file,
-)
+from freshbench.evaluate.secret_masks import MIN_SECRET_LENGTH, SecretMasks, is_secret_name, secrets_in, secrets_of_file
 from freshbench.formats.text import read_text
 from freshbench.model.audit import Audit, Finding, NotChecked
 from freshbench.model.errors import InputError

@@ -2,7 +2,7 @@
 
 import pytest
 
-from freshbench.evaluate.agents.inputs import AgentInputs
+from freshbench.evaluate.agent_inputs import AgentInputs
 from freshbench.grade import grade
 from freshbench.model.errors import InputError
 from freshbench.model.results import TrialBudget

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import numpy as np
 import pytest
 
-from freshbench.evaluate.report.sections import text_lines
+from freshbench.cli.commands.report import text_lines
 from support.in_process import as_json, freshbench
 from support.results import grid, reported, saved, tabled
 

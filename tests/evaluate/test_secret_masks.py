@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.evaluate.agents.inputs import AgentInputs
-from freshbench.evaluate.agents.secret_masks import SecretMasks, secrets_in, secrets_of_file
-from freshbench.evaluate.agents.trial import usage_in
+from freshbench.evaluate.agent_inputs import AgentInputs
+from freshbench.evaluate.agent_trial import usage_in
+from freshbench.evaluate.secret_masks import SecretMasks, secrets_in, secrets_of_file
 from freshbench.model.errors import InputError
 
 

@@ -1,15 +1,23 @@
-"""Each system's score: its resolve rate, pass@k, cost, assisted successes and breakdowns by kind of task."""
+"""Each system's score: its resolve rate, pass@k, cost, assisted successes, breakdowns, and links across releases."""
 
 import math
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
+import numpy as np
+from scipy.special import expit
+
 from freshbench.evaluate.result_table import ResultTable, SystemResults, mean
-from freshbench.evaluate.statistics import ClusteredInterval, Rate, all_of, clustered
+from freshbench.evaluate.statistics import ALPHA, ClusteredInterval, ConfidenceInterval, Floats, Rate, all_of, clustered
 from freshbench.model.record import Value
 
 MAX_K = 10
+BOOTSTRAP_DRAWS = 1000
+_CAVEAT = "A linked score is an estimate. It assumes that the anchor measures the same skill as the other tasks."
+_Group = tuple[str, tuple[str, ...]]
+"""A release, and the tasks of it that some systems ran."""
 
 
 class TrialStatistics(Value):
@@ -57,7 +65,7 @@ class AssistanceCounts(Value):
     attempted: int | None
     """Trials in which the agent looked for the answer. None if there are none, but some log was not read."""
     audited: int
-    """TrialStatistics, resolved or not, whose trajectory was read in full."""
+    """Trials, resolved or not, whose trajectory was read in full."""
     not_checked: int
     """All the other trials."""
     unaided: Rate
@@ -93,12 +101,12 @@ class SystemScore(Rate, _SystemName):
 def score_of(system: SystemResults, table: ResultTable, rank: tuple[int, int]) -> SystemScore:
     repos = [table.tasks[task].repo for task in system.scores]
     values = list(system.scores.values())
-    fresh = _fresh_scores(system, table)
+    older, fresh = table.split_at_cutoff(system, system.scores)
     return SystemScore(
         **dict(Rate.of(values)),
         name=system.name,
         fresh=Rate.of(fresh) if fresh else None,
-        not_fresh=None if fresh is None else len(values) - len(fresh),
+        not_fresh=len(values) - len(fresh) if older or fresh else None,
         clustered=clustered(values, [repo or "" for repo in repos]) if any(repos) else None,
         rank=rank,
         missing=tuple(task for task, rows in system.trials.items() if not rows),
@@ -111,14 +119,6 @@ def score_of(system: SystemResults, table: ResultTable, rank: tuple[int, int]) -
         conduct=_assistance_counts(system),
         by=_breakdowns(system, table),
     )
-
-
-def _fresh_scores(system: SystemResults, table: ResultTable) -> list[float] | None:
-    """None if freshness cannot be checked."""
-    dated = [task for task in system.scores if task in table.dates]
-    if not (system.cutoff and dated):
-        return None
-    return [system.scores[task] for task in dated if table.dates[task] >= system.cutoff]
 
 
 def _trial_statistics(system: SystemResults) -> TrialStatistics:
@@ -203,3 +203,100 @@ def _breakdowns(system: SystemResults, table: ResultTable) -> dict[str, dict[str
 
 def group_order(group: str | None) -> tuple[int, str]:
     return {"easy": 0, "medium": 1, "hard": 2, None: 4, "not known": 4}.get(group, 3), group or ""
+
+
+class LinkedScore(ConfidenceInterval):
+    system: str
+    release: str
+    rate: float
+    anchor: Rate
+    """The rate on the anchor tasks that this release shares with the release of the scale."""
+    linked: float
+
+
+class LinkedScores(Value):
+    scale: str
+    """The release whose scale is used."""
+    scores: tuple[LinkedScore, ...]
+    not_linked: tuple[str, ...]
+    """The systems whose release shares no anchor task with that release."""
+    caveat: str = _CAVEAT
+
+
+def link_releases(table: ResultTable) -> LinkedScores | None:
+    """Put scores from different releases on one scale, using the anchor tasks that the releases share.
+
+    A release's shift is how much easier it is than the anchor, in log odds, for the systems that ran it. To link a
+    score, we subtract the shift of its own release and add the shift of the newest release.
+    """
+    groups = defaultdict[_Group, list[SystemResults]](list)
+    for system in table.systems:
+        release = system.setup.get("release_version") or system.setup.get("release")
+        # A run without any verdict would make its release look harder than it is.
+        if release and system.informative_trials:
+            groups[release[0], tuple(system.scores)].append(system)
+    if len({release for release, _ in groups}) < 2:
+        return None
+
+    def recency(group: _Group) -> tuple[float, str, int]:
+        release, tasks = group
+        newest = max((table.dates[task].timestamp() for task in tasks if task in table.dates), default=0)
+        return newest, re.sub(r"\d+", lambda number: number[0].zfill(12), release), len(tasks)
+
+    scale = max(groups, key=recency)
+    scores: list[LinkedScore] = []
+    for (name, _), systems in groups.items():
+        scores += _link(table, name, systems, groups[scale])
+    linked = {score.system for score in scores}
+    return LinkedScores(
+        scale=scale[0],
+        scores=tuple(sorted(scores, key=lambda score: (-score.linked, score.system))),
+        not_linked=tuple(system.name for group in groups.values() for system in group if system.name not in linked),
+    )
+
+
+def _link(
+    table: ResultTable, release: str, group: Sequence[SystemResults], scale: Sequence[SystemResults]
+) -> Iterator[LinkedScore]:
+    scale_sets = scale[0].sets
+    anchor = [task for task, sets in group[0].sets.items() if "anchor" in sets and "anchor" in scale_sets.get(task, ())]
+    if not anchor:
+        return
+    pooled = [
+        _pooled(group, list(group[0].scores)),
+        _pooled(group, anchor),
+        _pooled(scale, list(scale[0].scores)),
+        _pooled(scale, anchor),
+    ]
+    odds = _log_odds(table.matrix([*pooled, *(system.scores for system in group)]))
+    shift = odds[:, 1] - odds[:, 0] + odds[:, 2] - odds[:, 3]
+    linked = expit(odds[:, 4:] + shift[:, None])
+    lows, highs = np.quantile(linked[1:], [ALPHA / 2, 1 - ALPHA / 2], axis=0)
+    for at, system in enumerate(group):
+        own = Rate.of(list(system.scores.values()))
+        rate, low, high = (
+            (own.rate, own.ci_low, own.ci_high) if group is scale else (linked[0, at], lows[at], highs[at])
+        )
+        on_anchor = Rate.of([system.scores[task] for task in anchor])
+        yield LinkedScore(
+            system=system.name, release=release, rate=own.rate, anchor=on_anchor, linked=rate, ci_low=low, ci_high=high
+        )
+
+
+def _pooled(group: Sequence[SystemResults], tasks: Sequence[str]) -> dict[str, float]:
+    return {task: sum(system.scores[task] for system in group) / len(group) for task in tasks}
+
+
+def _log_odds(scores: Floats) -> Floats:
+    """The log odds of each row: first as observed, then in each draw of a seeded Bayesian bootstrap over the tasks.
+
+    Half a task is added to each side, so that rates of 0 and 1 have finite odds.
+    """
+    random = np.random.default_rng(0)
+    hits, misses = np.nan_to_num(scores), np.nan_to_num(1 - scores)
+    odds = [(hits.sum(axis=1) + 0.5) / (misses.sum(axis=1) + 0.5)]
+    for _ in range(BOOTSTRAP_DRAWS):
+        weights = random.exponential(size=scores.shape[1])
+        hit, miss = random.gamma(0.5, size=2)
+        odds.append((hits @ weights + hit) / (misses @ weights + miss))
+    return np.asarray(np.log(odds), dtype=float)

@@ -97,6 +97,33 @@ def rank_ranges(table: ResultTable, pairs: Sequence[PairComparison]) -> dict[str
     return {name: (best[name], worst[name]) for name in names}
 
 
+def describe_winners(pairs: Sequence[PairComparison], winner: str | None) -> Iterator[str]:
+    won = sum(pair.winner is not None for pair in pairs)
+    not_always_winning = {name for pair in pairs if pair.tasks for name in (pair.a, pair.b) if name != pair.winner}
+    leaders = sorted({pair.winner for pair in pairs if pair.winner} - not_always_winning)
+    if winner and len(pairs) == 1:
+        yield f"{winner} beats {pairs[0].loser} on the {counted(pairs[0].tasks, 'task')} fresh for both."
+    elif winner:
+        yield f"{winner} beats each other system on the tasks that are fresh for both."
+    elif leaders:
+        for name in leaders:
+            yield f"{name} beats each system that it can be compared with, on the tasks that are fresh for both."
+    elif won:
+        yield f"No system beats all the others. Pairs with a winner on the tasks fresh for both: {won} of {len(pairs)}."
+    elif any(pair.tasks and pair.freshness == "fresh" for pair in pairs):
+        yield "There is no winner: the tasks that are fresh for both systems of a pair do not show which is better."
+    else:
+        yield "No winner is named."
+    stale = [f"{pair.a} and {pair.b}" for pair in pairs if pair.common_tasks and not pair.tasks]
+    if len(stale) == 1:
+        yield f"No task is fresh for both {stale[0]}."
+    elif stale:
+        yield f"In {len(stale)} of {len(pairs)} pairs, such as {stale[0]}, no task is fresh for both."
+    disjoint = sum(not pair.common_tasks for pair in pairs)
+    if disjoint:
+        yield f"Pairs with no task in common: {disjoint} of {len(pairs)}."
+
+
 def _compared_tasks(table: ResultTable, a: int, b: int) -> _ComparedTasks:
     both = table.systems[a], table.systems[b]
     common = ~np.isnan(table.scores[a] - table.scores[b])

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from freshbench.evaluate.agents.secret_masks import SecretMasks, is_secret_name, secrets_in
+from freshbench.evaluate.secret_masks import SecretMasks, is_secret_name, secrets_in
 from freshbench.model.record import digest_of
 
 SUBMIT = "COMPLETE_TASK_AND_SUBMIT_FINAL_OUTPUT"

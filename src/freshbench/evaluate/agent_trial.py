@@ -1,7 +1,8 @@
-"""Runs one trial of an agent, stores its patch and logs, audits the logs, and reads token usage and cost from them."""
+"""Runs one trial of an agent, stores and audits its logs, and reads its outcome, tokens and cost from its folder."""
 
 import gzip
 import math
+import posixpath
 import re
 import shutil
 import time
@@ -12,30 +13,31 @@ from dataclasses import dataclass
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path, PurePosixPath
+from typing import Any, TypeVar
 
-from freshbench.evaluate.agents.inputs import HOW_TO_PASS_FILES, AgentInputs
-from freshbench.evaluate.agents.secret_masks import SecretMasks
-from freshbench.evaluate.agents.session import (
-    MAX_LOG_MB,
-    TRAJECTORY,
-    USAGE,
-    Agent,
-    ExecResult,
-    Submission,
-    open_session,
-)
+from freshbench.audit import AUDIT_VERSION
+from freshbench.evaluate.agent_inputs import HOW_TO_PASS_FILES, AgentInputs
+from freshbench.evaluate.agent_session import MAX_LOG_MB, TRAJECTORY, USAGE, Agent, ExecResult, Submission, open_session
+from freshbench.evaluate.secret_masks import SecretMasks
 from freshbench.formats.answer import Answer
+from freshbench.grade import Grade
 from freshbench.model.audit import Audit, NotChecked
 from freshbench.model.errors import FreshbenchError, InputError
 from freshbench.model.network import NetworkPolicy, Refusal
-from freshbench.model.results import AgentAttempt, TokenUsage
+from freshbench.model.record import Record
+from freshbench.model.results import AgentAttempt, TokenUsage, TrialResult
+from freshbench.model.snapshot import HOME, TESTBED
 from freshbench.model.task import ValidTask
 from freshbench.sandbox import Runtime
-from freshbench.store.files import write_file
+from freshbench.store.files import read_record, write_file, write_record
 from freshbench.trajectory import audit_trajectories
 from freshbench.trajectory.json_records import Node, read_records
 
-# The files in a trial's folder.
+# The files in a trial's folder, runs/RUN/TASK/TRIAL.
+ATTEMPT = "attempt.json"
+GRADE = "grade.json"
+INPUT_AUDIT = "handover.json"
+ERROR = "error.txt"
 PATCH = "patch.diff"
 STDOUT = "stdout.log"
 STDERR = "stderr.log"
@@ -46,6 +48,7 @@ _NOT_STARTED = (126, 127)
 """The exit statuses with which a shell says that it could not find or execute a command."""
 _Totals = tuple[float | None, float | None, float | None]
 """Input tokens, output tokens and cost."""
+R = TypeVar("R", bound=Record)
 
 
 @dataclass(frozen=True)
@@ -141,6 +144,13 @@ class ConfiguredAgent:
         return True
 
 
+def sandbox_log_path(given: str) -> str:
+    path = posixpath.normpath(posixpath.join(TESTBED, HOME + given[1:] if given.startswith("~/") else given))
+    if path.strip("/") in ("", TESTBED[1:], "job"):
+        raise InputError(f"--trajectory names all of {path}.", "Name the file or folder of the agent's log.")
+    return path
+
+
 def _safe_path(untrusted: str) -> Path:
     """A relative path that stays inside its folder, made from a path that the sandbox chose."""
     names = PurePosixPath(untrusted).parts[1:][-20:]
@@ -173,7 +183,7 @@ def _with_log_audit(
     return attempt.model_copy(update={"audit": verdict, "findings": tuple(findings), "not_checked": tuple(gaps)})
 
 
-def with_input_audit(attempt: AgentAttempt, input_audit: Audit) -> AgentAttempt:
+def _with_input_audit(attempt: AgentAttempt, input_audit: Audit) -> AgentAttempt:
     """Merge the audit of the agent's inputs into the audit of its log."""
     if input_audit.verdict == "clean":
         return attempt
@@ -183,6 +193,45 @@ def with_input_audit(attempt: AgentAttempt, input_audit: Audit) -> AgentAttempt:
     findings = (*input_audit.findings, *attempt.findings)
     verdict = "findings" if findings else "incomplete"
     return attempt.model_copy(update={"audit": verdict, "findings": findings, "not_checked": tuple(gaps)})
+
+
+def needs_input_audit(folder: Path) -> bool:
+    """Whether the agent has run, but its inputs were not searched by the current version of the audit."""
+    audit = read_if_stored(folder / INPUT_AUDIT, Audit)
+    return (folder / ATTEMPT).exists() and (audit is None or audit.version < AUDIT_VERSION)
+
+
+def update_input_audit(folder: Path, audit: Audit) -> None:
+    """Earlier findings are kept, because a secret can change without starting a new run."""
+    earlier = read_if_stored(folder / INPUT_AUDIT, Audit)
+    findings = dict.fromkeys((*(earlier.findings if earlier else ()), *audit.findings))
+    write_record(folder / INPUT_AUDIT, audit.model_copy(update={"findings": tuple(findings)}))
+
+
+def stored_outcome(folder: Path, graded_by: str) -> dict[str, Any]:
+    """The fields of a trial's result. A grade from another grader does not count."""
+    attempt = read_if_stored(folder / ATTEMPT, AgentAttempt)
+    input_audit = read_if_stored(folder / INPUT_AUDIT, Audit)
+    if attempt and input_audit:
+        attempt = _with_input_audit(attempt, input_audit)
+    fields = dict(attempt) if attempt else {}
+    if attempt and attempt.no_patch is not None:
+        return {**fields, "status": "patch_failed", "detail": f"No diff could be taken: {attempt.no_patch}"}
+    graded = read_if_stored(folder / GRADE, Grade) if attempt else None
+    if graded and graded.graded_by == graded_by:
+        verdict = graded.model_dump(include={"status", "detail", "rebuilt"})
+        return {**fields, **verdict, "resolved": graded.status == "resolved"}
+    if (folder / ERROR).exists():
+        return {**fields, "status": "error", "detail": (folder / ERROR).read_text("utf-8", "replace")}
+    return {**fields, "status": "not_run"}
+
+
+def write_results(path: Path, results: Sequence[TrialResult]) -> None:
+    write_file(path, b"".join(result.model_dump_json().encode() + b"\n" for result in results))
+
+
+def read_if_stored(path: Path, kind: type[R]) -> R | None:
+    return read_record(path, kind) if path.exists() else None
 
 
 def usage_in(*groups: Iterable[Path]) -> TokenUsage:

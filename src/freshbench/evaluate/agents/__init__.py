@@ -1,1 +1,0 @@
-"""Runs one trial of an agent in a sealed snapshot."""

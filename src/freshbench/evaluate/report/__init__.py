@@ -1,1 +1,0 @@
-"""What `freshbench report` computes and prints. Start with summary.py, which assembles the report."""
