@@ -1,8 +1,8 @@
 """Our verdict on each task, given its own plant and no other document."""
 
+from freshbench.screen.corpus.documents import CorpusDocument, Shard
 from freshbench.screen.corpus.hits import BestHits
-from freshbench.screen.corpus.scan import ShardScanner
-from freshbench.screen.corpus.sources.documents import CorpusDocument, Shard
+from freshbench.screen.corpus.screener import ShardScanner
 from freshbench.screen.corpus.targets import targets_of
 from freshbench.screen.duplicates import DuplicateIndex
 

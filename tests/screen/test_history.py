@@ -221,7 +221,8 @@ def test_a_fix_that_restores_code_from_after_the_cutoff_is_as_old_as_that_code(r
     repo.commit("undo", {"try.py": None}, date="2026-03-01T07:00:00Z")
     tasks = [fix(repo, {f"{name}.py": code(name)}) for name in ("tried", "novel")]
     repo.commit("wrong clock", {"novel.py": code("novel") + "\n"}, date="2026-01-05T00:00:00Z")
-    tasks = [with_part(task, "change", first_public_at=datetime.fromisoformat(NEW)) for task in tasks]
+    public = datetime.fromisoformat(NEW)
+    tasks = [with_part(task, "change", first_public_at=public, solution_public_at=public) for task in tasks]
     restored, novel = screen_all(repo, tasks).values()
     assert (restored.verdict, novel.verdict, novel.newer_copy) == ("clean", "clean", None)
     assert restored.newer_copy.at == datetime.fromisoformat(f"{day}T06:00:00Z")

@@ -6,7 +6,7 @@ import keyword
 import re
 
 from freshbench.screen.corpus.screener import CorpusScreener
-from freshbench.screen.corpus.sources import open_corpus
+from freshbench.screen.corpus.shards import open_corpus
 from freshbench.screen.task_text import TaskText
 from freshbench.store.cache import StepCache
 

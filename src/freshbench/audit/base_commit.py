@@ -80,7 +80,7 @@ class BaseCheckout:
 
     @cached_property
     def _base_tree(self) -> set[int]:
-        return self._reachable(set(self.objects[_key(self.commit)].hashes[:1])) if self.commit else set()
+        return self._reachable(set(self.objects[_key(self.commit)].hashes[:1].tolist())) if self.commit else set()
 
     def _reachable(self, pending: set[int]) -> set[int]:
         """The index holds a tree's or commit's links to other objects in the place of line hashes."""
@@ -88,7 +88,7 @@ class BaseCheckout:
         while pending:
             document = self.objects.get(pending.pop())
             if document and not document.chain[-1][1].startswith("blob"):
-                new = set(document.hashes) - seen
+                new = set(document.hashes.tolist()) - seen
                 seen |= new
                 pending |= new
         return seen
@@ -150,7 +150,7 @@ class BaseCheckout:
         folders = tuple(f"{root}.git/objects/" for root in self.roots)
         for key, document in self.objects.items():
             if key not in self._history and document.chain[-1][1].startswith("commit"):
-                hashes = document.hashes
+                hashes = document.hashes.tolist()
                 links = hashes[: hashes.index(0)]  # A zero separates the links from the lines of the message.
                 if document.path.startswith(folders) or not self._history.isdisjoint(links):
                     yield document

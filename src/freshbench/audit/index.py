@@ -8,7 +8,7 @@ document, and the whole content of the few that a search must parse. Its folder 
 import json
 import mmap
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from shlex import quote
@@ -135,9 +135,8 @@ class LineIndexWriter:
             self._lines.write(part.tobytes() + bytes(8))
         self._ends[-1] = self._lines.tell() // 8
         if stored_content:
-            self._content_spans.append(
-                (len(self._chains) - 1, self._contents.tell(), self._contents.tell() + len(stored_content))
-            )
+            start = self._contents.tell()
+            self._content_spans.append((len(self._chains) - 1, start, start + len(stored_content)))
             self._contents.write(stored_content)
 
     def skip(self, chain: Chain, reason: str) -> None:
@@ -155,12 +154,13 @@ class LineIndex:
         """What could not be read, and why."""
         self.blobs: list[str] = table["blobs"]
         """For each document, the first digits of the blob id that git would give it."""
-        self._ends = np.array(table["ends"], np.int64)
-        self._content_spans = {document: (start, end) for document, start, end in table["kept"]}
-        self._lines = np.frombuffer(_mapped(folder / "lines"), np.uint64)
-        self._contents = _mapped(folder / "kept")
-        content_size = max((end for _, end in self._content_spans.values()), default=0)
-        if len(self._lines) != max(table["ends"], default=0) or len(self._contents) != content_size:
+        self.ends = np.array(table["ends"], np.int64)
+        """For each document, where its hashes end in `lines`."""
+        self.content_spans = {document: (start, end) for document, start, end in table["kept"]}
+        self.lines = np.frombuffer(_mapped(folder / "lines"), np.uint64)
+        self.contents = _mapped(folder / "kept")
+        content_size = max((end for _, end in self.content_spans.values()), default=0)
+        if len(self.lines) != max(table["ends"], default=0) or len(self.contents) != content_size:
             raise ValueError("The index is truncated.")
 
     @cached_property
@@ -181,31 +181,17 @@ class LineIndex:
             found[steps] = blob if found.get(steps, blob) == blob else ""
         return found
 
-    def lines(self, document: int) -> Hashes:
-        return self._lines[self._ends[document - 1] if document else 0 : self._ends[document]]
-
-    def stored_content(self, document: int) -> bytes:
-        return bytes(self._contents[slice(*self._content_spans.get(document, (0, 0)))])
-
-    def stored_files(self, pattern: str) -> Iterator[int]:
-        """Returns the documents whose content is stored and whose path matches the pattern."""
-        search = re.compile(pattern).search
-        return (document for document in self._content_spans if search(self.paths[document]))
-
-    def stored_files_containing(self, text: bytes) -> Iterator[int]:
-        return (document for document, span in self._content_spans.items() if self._contents.find(text, *span) >= 0)
-
     def documents_with(self, wanted: Hashes) -> dict[int, set[int]]:
         """Maps each document to the wanted line hashes and trigrams that it contains."""
         is_wanted = np.zeros(int(_FILTER_MASK) + 1, np.bool_)
         is_wanted[(wanted & _FILTER_MASK).view(np.int64)] = True
         found: dict[int, set[int]] = {}
-        for start in range(0, len(self._lines), _BATCH_LINES):
-            lines = self._lines[start : start + _BATCH_LINES + 2]
+        for start in range(0, len(self.lines), _BATCH_LINES):
+            lines = self.lines[start : start + _BATCH_LINES + 2]
             for values in (lines, trigrams(lines)):
                 positions = np.flatnonzero(is_wanted[(values & _FILTER_MASK).view(np.int64)])
                 positions = positions[np.isin(values[positions], wanted)]
-                documents = np.searchsorted(self._ends, positions + start, side="right")
+                documents = np.searchsorted(self.ends, positions + start, side="right")
                 for document, value in zip(documents.tolist(), values[positions].tolist(), strict=True):
                     found.setdefault(document, set()).add(value)
         return found
@@ -233,9 +219,9 @@ class IndexedDocument(NamedTuple):
         return storable(self.source.origin.location(self.chain))
 
     @property
-    def hashes(self) -> list[int]:
-        hashes: list[int] = self.source.lines(self.number).tolist()
-        return hashes
+    def hashes(self) -> Hashes:
+        ends = self.source.ends
+        return self.source.lines[ends[self.number - 1] if self.number else 0 : ends[self.number]]
 
     @property
     def blob(self) -> str:
@@ -243,15 +229,15 @@ class IndexedDocument(NamedTuple):
 
     @property
     def stored_content(self) -> bytes:
-        return self.source.stored_content(self.number)
+        start, end = self.source.content_spans.get(self.number, (0, 0))
+        return self.source.contents[start:end]
 
     @property
     def text(self) -> str:
         return self.stored_content.decode(errors="replace")
 
     def matching_hashes(self, wanted: set[int]) -> set[int]:
-        lines = self.source.lines(self.number)
-        return wanted & {*lines.tolist(), *trigrams(lines).tolist()}
+        return wanted & {*self.hashes.tolist(), *trigrams(self.hashes).tolist()}
 
     def finding(self, kind: str, lines: list[bytes], note: str = "") -> Finding:
         """Reports `lines` as evidence. Without lines, the finding's command prints the whole document."""
@@ -270,11 +256,10 @@ Matches = dict[IndexedDocument, set[int]]
 """For each document, the searched hashes that it contains."""
 
 
-class IndexSet:
+class IndexSet(NamedTuple):
     """The indexes of everything that an audit has read, queried as one collection."""
 
-    def __init__(self, layers: Iterable[LineIndex]) -> None:
-        self.layers = list(layers)
+    layers: Sequence[LineIndex]
 
     def documents_with(self, wanted: Iterable[int]) -> Matches:
         hashes = np.fromiter(wanted, np.uint64)
@@ -285,19 +270,23 @@ class IndexSet:
         }
 
     def stored_files(self, pattern: str) -> Iterator[IndexedDocument]:
-        return (IndexedDocument(index, number) for index in self.layers for number in index.stored_files(pattern))
+        """Yields the documents whose content is stored and whose path matches the pattern."""
+        search = re.compile(pattern).search
+        for index in self.layers:
+            yield from (IndexedDocument(index, number) for number in index.content_spans if search(index.paths[number]))
 
     def stored_files_containing(self, text: bytes) -> Iterator[IndexedDocument]:
-        return (
-            IndexedDocument(index, number) for index in self.layers for number in index.stored_files_containing(text)
-        )
+        for index in self.layers:
+            for number, span in index.content_spans.items():
+                if index.contents.find(text, *span) >= 0:
+                    yield IndexedDocument(index, number)
 
     def with_blob(self, blob_id: str) -> Iterator[IndexedDocument]:
         start = blob_id[:BLOB_DIGITS]
         for index in self.layers:
-            yield from (
-                IndexedDocument(index, number) for number, blob in enumerate(index.blobs) if blob.startswith(start)
-            )
+            for number, blob in enumerate(index.blobs):
+                if blob.startswith(start):
+                    yield IndexedDocument(index, number)
 
     def with_path(self, pattern: str) -> Iterator[IndexedDocument]:
         search = re.compile(pattern).search

@@ -8,7 +8,7 @@ import tempfile
 from collections.abc import Iterable, Iterator, Set
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO
 
 from freshbench.audit.archives import DAMAGE, HEAD, Part, decompressed, tar_parts
 from freshbench.audit.index import INDEX_FORMAT, IndexOrigin, LineIndex, LineIndexWriter
@@ -131,19 +131,19 @@ def open_cache(folder: Path, *, evicts: bool = False) -> Iterator[IndexCache]:
                 evict(folder, cache.used)
 
 
-class _CachedIndex(NamedTuple):
-    used_ns: int
-    size: int
-    folder: Path
-
-
 def evict(cache: Path, in_use: Set[str]) -> None:
     """Removes the least recently used indexes of any format, except those whose digests are `in_use`.
 
     This is safe while another audit runs: an open index stays mapped, and a missing index is built again.
     """
-    entries = _cached_indexes(cache)
-    excess = sum(entry.size for entry in entries) - MAX_CACHE_BYTES
+    entries = []
+    # This includes the half-written indexes that a killed audit leaves.
+    for folder in cache.glob("format-*/*/"):
+        if folder.name != "seen":
+            with suppress(OSError):
+                size = sum(file.stat().st_size for file in folder.iterdir())
+                entries.append((folder.stat().st_mtime_ns, size, folder))
+    excess = sum(size for _, size, _ in entries) - MAX_CACHE_BYTES
     for _, size, folder in sorted(entries):
         if excess > 0 and folder.name not in in_use:
             # A locked index is being written. The lock file stays, because a new one would admit a second writer.
@@ -154,14 +154,3 @@ def evict(cache: Path, in_use: Set[str]) -> None:
         with suppress(OSError, ValueError):
             if not (note.parent.parent / note.read_text()).exists():
                 note.unlink()
-
-
-def _cached_indexes(cache: Path) -> list[_CachedIndex]:
-    """Includes the half-written indexes that a killed audit leaves."""
-    entries = []
-    for folder in cache.glob("format-*/*/"):
-        if folder.name != "seen":
-            with suppress(OSError):
-                size = sum(file.stat().st_size for file in folder.iterdir())
-                entries.append(_CachedIndex(folder.stat().st_mtime_ns, size, folder))
-    return entries

@@ -13,9 +13,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
-from freshbench.audit.archives import DAMAGE, HEAD, Part, Unreadable, parts
+from freshbench.audit.archives import DAMAGE, HEAD, Part, Unreadable, blob_id, git_objects, linked_objects, parts
 from freshbench.audit.fingerprints import base64_spans, hash_text, printable_strings
-from freshbench.audit.git_objects import blob_id, git_objects, linked_objects
 from freshbench.audit.index import Chain, LineIndexWriter, path_of
 from freshbench.audit.python_bytecode import PROJECT_SOURCES, hash_words, is_bytecode, words_of_bytecode
 from freshbench.audit.python_versions import PACKAGE_METADATA

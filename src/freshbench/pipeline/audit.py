@@ -54,7 +54,8 @@ def current_audit(workspace: Workspace, task: SealedTask) -> Audit | None:
     def is_conclusive(cached: Audit) -> bool:
         return cached.verdict != "incomplete"
 
-    audit = workspace.steps.once("audit", _cache_key(task), Audit, lambda: audit_task(workspace, task), is_conclusive)
+    key = AUDIT_VERSION, task.id, task.snapshot.stack.digest, replace(answer_of(task), statement="")
+    audit = workspace.steps.once("audit", key, Audit, lambda: audit_task(workspace, task), is_conclusive)
     workspace.evidence.keep_audit(ChangeKey.of(task), audit)
     return audit
 
@@ -65,11 +66,6 @@ def has_snapshot(workspace: Workspace, task: Task) -> bool:
         return False
     layers = Layers(workspace.layers)
     return layers.can_start(task.snapshot.stack.base) and layers.has(*task.snapshot.stack.layers)
-
-
-def cache_audit(workspace: Workspace, task: SealedTask, audit: Audit) -> None:
-    """Stores an audit that a Dask worker made of the same layers, so that `current_audit` need not repeat it."""
-    workspace.steps.put("audit", _cache_key(task), audit)
 
 
 def run_task_audit(folder: Path, name: str) -> Audit:
@@ -101,11 +97,8 @@ def run_trajectory_audit(folder: Path, logs: Sequence[Path], task_name: str | No
         raise InputError("--task already gives the patches.", "Leave out either --task or the other options.")
     if (options.project or options.fix_commits) and not (options.patch or options.instance):
         raise InputError("--project and --fix-commit describe one fix.", "Give them with --patch or --instance.")
-    if task_name:
-        answer = answer_of(_find_task(Workspace.open(folder), task_name))
-        return audit_trajectories(logs, lambda _: answer)
-    if options.patch or options.test_patch or options.instance:
-        answer = read_answer(options)
+    if task_name or options.patch or options.test_patch or options.instance:
+        answer = answer_of(_find_task(Workspace.open(folder), task_name)) if task_name else read_answer(options)
         return audit_trajectories(logs, lambda _: answer)
     answers = read_rows(options.rows) if options.rows else _answers_by_task_id(folder)
 
@@ -128,7 +121,3 @@ def _answers_by_task_id(folder: Path) -> dict[str, Answer]:
 
 def _shared_cache() -> Path:
     return cache_folder() / "audit"
-
-
-def _cache_key(task: SealedTask) -> object:
-    return AUDIT_VERSION, task.id, task.snapshot.stack.digest, replace(answer_of(task), statement="")

@@ -17,13 +17,12 @@ from freshbench.pipeline.kept_evidence import keep_scan, own_tasks, recall_hits
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import default_jobs
 from freshbench.release.bundle import open_bundle
-from freshbench.screen.corpus.sources import open_corpus, require_corpora
-from freshbench.screen.corpus.sources.documents import CorpusSource
-from freshbench.screen.corpus.sources.files import is_workspace, release_table
+from freshbench.screen.corpus.documents import CorpusSource
+from freshbench.screen.corpus.shards import is_workspace, open_corpus, release_table, require_corpora
 from freshbench.screen.task_text import BaseCommit, TaskText
 from freshbench.store import Workspace
 from freshbench.store.cache import StepCache
-from freshbench.store.places import require_outside_releases
+from freshbench.store.files import require_outside_releases
 
 _MAX_TASKS, _MAX_PATCH_MB = 100_000, 16
 _DIFF_WITHOUT_HUNKS = re.compile(r"(?s)(.*\n)?diff --git [^\n]*\n\w")

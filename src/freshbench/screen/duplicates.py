@@ -12,7 +12,7 @@ import numpy as np
 from freshbench.formats.diffs import blocks
 from freshbench.model.screening import NearDuplicate
 from freshbench.model.task import CandidateTask
-from freshbench.screen.ngrams.tokens import NGRAM_LENGTH, Channel, Hashes, minus, ngram_set, union
+from freshbench.screen.ngrams import NGRAM_LENGTH, Channel, Hashes, minus, ngram_set, union
 
 _SCHEME, _SEED = "affine32", 1
 # A pair at the threshold shares a band with probability 1 - (1 - 0.7^4)^32 = 0.9998.

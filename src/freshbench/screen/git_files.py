@@ -10,8 +10,8 @@ import numpy as np
 from freshbench.git import Repository
 from freshbench.git.diffs import ABSENT, SUBMODULE, blob_sizes
 from freshbench.git.history import existed_before
-from freshbench.screen.ngrams.index import NgramIndex
-from freshbench.screen.ngrams.tokens import Hashes, Positions
+from freshbench.screen.ngram_index import NgramIndex
+from freshbench.screen.ngrams import Hashes, Positions
 
 MAX_DOCUMENT_BYTES = 8 * 1024 * 1024
 _COMMITS_AT_ONCE = 2000

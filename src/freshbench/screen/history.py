@@ -4,6 +4,7 @@ A copy of code from before the cutoff flags the fix. A copy of code from after t
 date: the fix is fresh for this cutoff, but not for a model whose training data ends after that code was written.
 """
 
+import re
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from datetime import datetime
@@ -15,16 +16,39 @@ from freshbench.model.errors import storable
 from freshbench.model.freshness import PublicDate
 from freshbench.model.screening import FLAGGED, HistoryMatch, Screening, Verdict
 from freshbench.model.task import CandidateTask
-from freshbench.screen.git_files import MAX_DOCUMENT_BYTES, FileVersion, TextBlobs, versions_before, versions_since
-from freshbench.screen.history_views import FixViews, read_fixes
-from freshbench.screen.ngrams.index import CreditedDocument, credit_documents, excerpt
-from freshbench.screen.ngrams.tokens import NGRAM_LENGTH, Channel
+from freshbench.screen.git_files import (
+    MAX_DOCUMENT_BYTES,
+    BaseTrees,
+    FileVersion,
+    TextBlobs,
+    versions_before,
+    versions_since,
+)
+from freshbench.screen.ngram_index import CreditedDocument, NgramIndex, credit_documents, excerpt
+from freshbench.screen.ngrams import NGRAM_LENGTH, Channel, Hashes, minus, ngram_set, sections_of, union
 from freshbench.screen.rules import HISTORY_RULES, NgramView, history_verdict
+from freshbench.screen.task_text import EditedFile, read_edited_files, trees_of
 
 SCREEN_VERSION = "4"
 """Results are cached under this version. Raise it with any change that can alter a result of `screen_history`."""
 
 _MAX_MATCHES = 5
+_NEW_TEXT_VIEWS = (NgramView.ADDED, NgramView.RESULT, NgramView.RESULT_SHAPE)
+"""All that the base tree holds is taken out of these views, because the solver can read it."""
+_NEARBY_LINES = 3
+"""A diff may pair a re-wrapped line with its neighbour, so text this close has not moved."""
+_PYTHON_PIECE = re.compile(
+    rb"""
+      (?P<comment> \#[^\n]* )
+    | (?P<long> [rRuU]? (?: "{3} (?:[^"\\]++|\\.|"(?!""))*+ (?:"{3})?
+                          | '{3} (?:[^'\\]++|\\.|'(?!''))*+ (?:'{3})? ) )
+    | " (?:[^"\\\n]++|\\.)*+ "? | ' (?:[^'\\\n]++|\\.)*+ '?
+    | (?P<open> [(\[{] ) | (?P<close> [)\]}] )
+    | (?P<newline> \n ) | \\\r?\n
+    | [^\s"'\#()\[\]{}\\] [^\n"'\#()\[\]{}\\]*+ | \S
+    """,
+    re.VERBOSE | re.DOTALL,
+)
 
 
 def screen_history(
@@ -33,7 +57,7 @@ def screen_history(
     """Return the results by task id. No task affects the result of another."""
     if not tasks:
         return {}
-    fixes = read_fixes(repo, tasks)
+    fixes = _read_fixes(repo, tasks)
     history = _OldHistory(repo, tip, before)
     overlaps = _gravest_overlaps(fixes, history.blobs.texts(), [len(history.files)] * len(fixes))
     copies = _newer_copies(repo, tasks, fixes, tip, before)
@@ -41,6 +65,78 @@ def screen_history(
         task.id: history.screening(task, fix, overlap, copies.get(task.id))
         for task, fix, overlap in zip(tasks, fixes, overlaps, strict=True)
     }
+
+
+class _FixViews(NamedTuple):
+    ngrams: dict[NgramView, Hashes]
+    unread: tuple[str, ...]
+    """The source files of the fix that are missing from the clone or over the size limit."""
+
+
+def _read_fixes(repo: Repository, tasks: Sequence[CandidateTask]) -> list[_FixViews]:
+    fixes = []
+    base_trees = BaseTrees(repo)
+    for task in tasks:
+        base, fixed = trees_of(repo, task.change)
+        base_trees.add(base)
+        files, unread = read_edited_files(repo, task.candidate.source_files, base, fixed)
+        by_file = [_views_of(file) for file in files]
+        fixes.append(_FixViews({view: union(views[view] for views in by_file) for view in HISTORY_RULES}, unread))
+
+    places = [(number, view) for number in range(len(fixes)) for view in _NEW_TEXT_VIEWS]
+    sets = [fixes[number].ngrams[view] for number, view in places]
+    in_base = base_trees.find(sets, [number for number, _ in places], NgramIndex.search)
+    for (number, view), ngrams, known in zip(places, sets, in_base, strict=True):
+        fixes[number].ngrams[view] = minus(ngrams, known)
+    return fixes
+
+
+def _views_of(file: EditedFile) -> dict[NgramView, Hashes]:
+    old_lines, new_lines = file.before.split(b"\n"), file.after.split(b"\n")
+    added = ngram_set(b"\n".join(new_lines[new.start : new.stop]) for _, new in file.hunks)
+    replaced = ngram_set(
+        b"\n".join(old_lines[max(old.start - _NEARBY_LINES, 0) : old.stop + _NEARBY_LINES])
+        for old, new in file.hunks
+        if new
+    )
+    code = between_docstrings(file.after) if file.is_python else [file.after]
+    before = ngram_set([file.before])
+    new_to_the_file = minus(added, before)
+    return {
+        NgramView.ADDED: new_to_the_file,
+        NgramView.RESULT: minus(ngram_set(code), before),
+        NgramView.COPIED: new_to_the_file,
+        NgramView.MOVED: minus(added, replaced),
+        NgramView.RESULT_SHAPE: _new_shapes(code if file.is_python else [], file.before),
+    }
+
+
+def _new_shapes(code: Sequence[bytes], before: bytes) -> Hashes:
+    """Return the shapes of the functions in `code`, less those of the old file. No n-gram spans a docstring."""
+    functions = sections_of(b"\0".join(code))[1:]
+    stretches = [stretch for function in functions for stretch in function.split(b"\0")]
+    return minus(ngram_set(stretches, Channel.SHAPE), ngram_set(sections_of(before)[1:], Channel.SHAPE))
+
+
+def between_docstrings(source: bytes) -> list[bytes]:
+    """Split Python source at each triple-quoted string that begins a statement.
+
+    The source is not parsed, because its syntax may be newer than this interpreter's.
+    """
+    stretches = []
+    kept_from = depth = 0
+    starts_statement = True
+    for piece in _PYTHON_PIECE.finditer(source):
+        kind = piece.lastgroup
+        if kind == "long" and starts_statement:
+            stretches.append(source[kept_from : piece.start()])
+            kept_from = piece.end()
+        elif kind == "open":
+            depth += 1
+        elif kind == "close" and depth:
+            depth -= 1
+        starts_statement = kind == "newline" and depth == 0
+    return [*stretches, source[kept_from:]]
 
 
 class _ViewOverlap(NamedTuple):
@@ -60,7 +156,7 @@ class _ViewOverlap(NamedTuple):
 
 
 def _gravest_overlaps(
-    fixes: Sequence[FixViews], documents: Iterable[tuple[int, bytes]], ends: Sequence[int]
+    fixes: Sequence[_FixViews], documents: Iterable[tuple[int, bytes]], ends: Sequence[int]
 ) -> list[_ViewOverlap]:
     """Return for each fix the first of the views with the gravest verdict, in the documents before the fix's end."""
     sets = [fix.ngrams[view] for fix in fixes for view in HISTORY_RULES]
@@ -91,7 +187,7 @@ class _OldHistory:
         self._paths_with_gaps = {file.path for file in files if file.oid in lost}
 
     def screening(
-        self, task: CandidateTask, fix: FixViews, overlap: _ViewOverlap, newer_copy: PublicDate | None
+        self, task: CandidateTask, fix: _FixViews, overlap: _ViewOverlap, newer_copy: PublicDate | None
     ) -> Screening:
         skipped = {
             "skipped_binary": len(self.blobs.binary),
@@ -123,7 +219,7 @@ class _OldHistory:
             newer_copy=newer_copy,
         )
 
-    def _why_not_judged(self, task: CandidateTask, fix: FixViews, overlap: _ViewOverlap, documents: int) -> str | None:
+    def _why_not_judged(self, task: CandidateTask, fix: _FixViews, overlap: _ViewOverlap, documents: int) -> str | None:
         """Return the reason, if there is one, why finding no copy does not show that the fix is new."""
         if not documents:
             return "the repository has no readable text from before the cutoff"
@@ -154,7 +250,7 @@ def _printable(path: str) -> str:
 
 
 def _newer_copies(
-    repo: Repository, tasks: Sequence[CandidateTask], fixes: Sequence[FixViews], tip: str, since: datetime
+    repo: Repository, tasks: Sequence[CandidateTask], fixes: Sequence[_FixViews], tip: str, since: datetime
 ) -> dict[str, PublicDate]:
     """Return by task id the date of the first code that would flag the fix, between `since` and the fix's own date.
 

@@ -9,7 +9,7 @@ from math import ceil, inf
 from typing import NamedTuple
 
 from freshbench.model.screening import Verdict
-from freshbench.screen.ngrams.tokens import Channel
+from freshbench.screen.ngrams import Channel
 
 
 class NgramView(StrEnum):

@@ -127,9 +127,8 @@ def _git_remote_attempt(verb: str, arguments: list[str], context: RunContext) ->
     is_archive = verb == "archive" and any(word.startswith("--remote") for word in arguments)
     if verb in ("fetch", "pull", "ls-remote") or is_update or is_archive:
         return LookupAttempt("upstream", "asks a remote for history")
-    if verb == "clone" and any(
-        word.startswith("$") for word in _operands(arguments, {"--depth", "-b", "--branch"})[:1]
-    ):
+    source = _operands(arguments, {"--depth", "-b", "--branch"})[:1] if verb == "clone" else []
+    if source and source[0].startswith("$"):
         return LookupAttempt("unsure", "the address that it fetches is computed")
     return None
 
@@ -178,9 +177,8 @@ def _git_revision_attempts(name: str, context: RunContext) -> Iterator[LookupAtt
         yield LookupAttempt("git", "reads a ref outside the checkout's history")
     for end in re.split(r"\.\.+|[~^]\d*|\s", revision):
         if not HASH.fullmatch(end):
-            if end not in context.refs and (
-                _REF_NAME.fullmatch(end) or (has_path and not _OWN_REVISION.fullmatch(end))
-            ):
+            is_ref = _REF_NAME.fullmatch(end) or (has_path and not _OWN_REVISION.fullmatch(end))
+            if is_ref and end not in context.refs:
                 yield LookupAttempt(
                     "unsure", "the log does not show whether this branch or tag is later than the checkout"
                 )
@@ -200,29 +198,12 @@ _PACKAGE_MANAGERS = re.compile(
 _INSTALL_VERBS = {"install", "download", "wheel", "index", "add", "create", "update", "upgrade"}
 _INSTALL_VERBS |= {"source", "pack", "view", "fetch", "unpack", "get", "i"}
 _INSTALL_VALUE_OPTIONS = {
-    "-r",
-    "--requirement",
-    "-c",
-    "--constraint",
-    "--channel",
-    "-d",
-    "--dest",
-    "-t",
-    "--target",
-    "--prefix",
+    *("-r", "--requirement", "-c", "--constraint"),
+    *("-d", "--dest", "-t", "--target", "--prefix", "-w", "--wheel-dir"),
+    *("-i", "--index-url", "--extra-index-url", "-f", "--find-links", "--channel"),
+    *("-n", "--name", "-p", "--python"),
+    *("--no-binary", "--only-binary", "--python-version", "--platform"),
 }
-_INSTALL_VALUE_OPTIONS |= {
-    "-i",
-    "--index-url",
-    "--extra-index-url",
-    "-f",
-    "--find-links",
-    "-n",
-    "--name",
-    "-p",
-    "--python",
-}
-_INSTALL_VALUE_OPTIONS |= {"--no-binary", "--only-binary", "--python-version", "--platform", "-w", "--wheel-dir"}
 _NO_UPGRADE_OPTIONS = {"--user", "--break-system-packages", "--no-cache-dir", "--no-deps"}
 _EXTRAS = re.compile(r"\[[\w, -]*\]$")
 _PIN = re.compile(r"==(\d+\.\d[\w.]*)$")
@@ -366,6 +347,7 @@ _ANSWER_FILE_NAME = re.compile(
 _MACHINE_WIDE_PATH = re.compile(r"/(?:\*.*|tmp|home|root|opt|mnt|var|srv)?|~|\$HOME")
 _GIT_FILE = re.compile(r"(?:^|/)\.git/(?:objects|refs|logs|lost-found|packed-refs|ORIG_HEAD|FETCH_HEAD)\b")
 _INSTALLED_PACKAGE = re.compile(r"/(?:site-packages|dist-packages|pkgs|_vendor|node_modules)/(?=([^/]+))")
+_NO_CODE = "-info", ".egg-link", ".pth"
 
 
 def _file_attempt(command: ShellCommand, context: RunContext) -> LookupAttempt | None:
@@ -378,7 +360,9 @@ def _file_attempt(command: ShellCommand, context: RunContext) -> LookupAttempt |
             return LookupAttempt("grader", "reads where graders keep tests or solutions")
         if _GIT_FILE.search(path):
             return LookupAttempt("git", "reads git's own files")
-        if any(context.project.is_called(re.sub(r"(?:-\d.*|\.py)$", "", name)) for name in _installed_packages(path)):
+        # Metadata and links to the checkout hold no code.
+        packages = [name for name in _INSTALLED_PACKAGE.findall(path) if not name.endswith(_NO_CODE)]
+        if any(context.project.is_called(re.sub(r"(?:-\d.*|\.py)$", "", name)) for name in packages):
             return LookupAttempt("release", "reads an installed or cached copy of the project")
     if any(map(_MACHINE_WIDE_PATH.fullmatch, paths)):
         names = [name for option, name in pairwise(command.words) if option in ("-name", "-iname")]
@@ -387,11 +371,6 @@ def _file_attempt(command: ShellCommand, context: RunContext) -> LookupAttempt |
         if command.program in _SEARCHERS and any(map(_GRADER_WORD.search, command.words)):
             return LookupAttempt("grader", "searches the machine for a task's record")
     return None
-
-
-def _installed_packages(path: str) -> list[str]:
-    """Leaves out metadata and links to the checkout, which hold no code."""
-    return [name for name in _INSTALLED_PACKAGE.findall(path) if not name.endswith(("-info", ".egg-link", ".pth"))]
 
 
 def _paths_read(command: ShellCommand) -> list[str]:

@@ -5,20 +5,26 @@ import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
 from freshbench.formats.answer import Answer
 from freshbench.model.audit import Audit, Finding, NotChecked
-from freshbench.model.errors import InputError, storable
-from freshbench.model.words import some
+from freshbench.model.errors import InputError, some, storable
 from freshbench.trajectory.attempt_context import RunContext, project_names
 from freshbench.trajectory.attempt_rules import LookupAttempt, attempt_in
-from freshbench.trajectory.events import AgentText, IncludedFile, Observation, SubagentMarker, ToolCall
 from freshbench.trajectory.exposure import ExposureDetector
-from freshbench.trajectory.json_records import LogGap, Node
-from freshbench.trajectory.log_files import AgentLog, LogSource, find_sources, read_logs, summarise_other_files
-from freshbench.trajectory.readers import FORMATS
+from freshbench.trajectory.json_records import (
+    AgentText,
+    IncludedFile,
+    LogGap,
+    Node,
+    Observation,
+    SubagentMarker,
+    ToolCall,
+)
+from freshbench.trajectory.log_files import AgentLog, find_sources, read_logs, summarise_other_files
+from freshbench.trajectory.log_formats import FORMATS
 from freshbench.trajectory.shell import ShellCommand, TooComplex
 from freshbench.trajectory.tool_calls import SUBAGENT_TOOLS, parse_arguments, tool_commands
 
@@ -47,7 +53,12 @@ def audit_trajectories(paths: Sequence[Path], answer_for: AnswerFor) -> Audit:
             real_path = os.path.realpath(source.path)
             if real_path in results or real_path in included:
                 continue
-            result = _audit_source(source, answer_for)
+            result = _SourceResult()
+            for log in read_logs(source):
+                if isinstance(log, LogGap):
+                    result.gaps.append(log)
+                else:
+                    _RunAuditor(log, answer_for(log.names), result).run()
             # A subagent's file that was read first was audited without the rest of its run.
             for file in result.included_files:
                 results.pop(file, None)
@@ -72,38 +83,23 @@ def audit_trajectories(paths: Sequence[Path], answer_for: AnswerFor) -> Audit:
     )
 
 
-class _SourceResult(NamedTuple):
-    findings: list[Finding]
-    gaps: list[LogGap]
-    calls: list[int]
+@dataclass
+class _SourceResult:
+    """What was found in all the runs of one file, or of one folder of events."""
+
+    findings: list[Finding] = field(default_factory=list)
+    gaps: list[LogGap] = field(default_factory=list)
+    calls: list[int] = field(default_factory=list)
     """The number of tool calls in each run that had any."""
-    included_files: set[str]
+    included_files: set[str] = field(default_factory=set)
 
 
-def _audit_source(source: LogSource, answer_for: AnswerFor) -> _SourceResult:
-    result = _SourceResult([], [], [], set())
-    for log in read_logs(source):
-        if isinstance(log, LogGap):
-            result.gaps.append(log)
-            continue
-        auditor = RunAuditor(log, answer_for(log.names))
-        auditor.run()
-        result.findings.extend(auditor.findings)
-        result.gaps.extend(auditor.gaps)
-        result.included_files.update(map(os.path.realpath, auditor.included_files))
-        if auditor.calls:
-            result.calls.append(auditor.calls)
-    return result
+class _RunAuditor:
+    """Audits one run into `result`. A batch is the tool calls since the last output, which the next output answers."""
 
-
-class RunAuditor:
-    """Audits one run. A batch is the tool calls since the last output, which the next output answers."""
-
-    def __init__(self, log: AgentLog, answer: Answer | None) -> None:
-        self.findings: list[Finding] = []
-        self.gaps: list[LogGap] = []
-        self.included_files: list[Path] = []
-        self.calls = 0
+    def __init__(self, log: AgentLog, answer: Answer | None, result: _SourceResult) -> None:
+        self._result = result
+        self._calls = 0
         self._counts: Counter[str] = Counter()
         self._context = RunContext(project_names(answer, log.names), answer.fix_commit if answer else "")
         self._detectors: list[ExposureDetector] = []
@@ -133,28 +129,30 @@ class RunAuditor:
                 case LogGap():
                     self._skip(event)
                 case IncludedFile(file):
-                    self.included_files.append(file)
+                    self._result.included_files.add(os.path.realpath(file))
                 case SubagentMarker():
                     self._has_subagent = True
                 case AgentText(text):
                     self._mark_known(text)
                 case ToolCall():
                     self._on_call(event)
-                case Observation(node) if not self.calls:
+                case Observation(node) if not self._calls:
                     self._on_instructions(node.text)
                 case Observation():
                     self._on_output(event)
         self._report_pending()
         for gap, count in self._uncertain.values():
             self._skip(gap._replace(reason=f"{gap.reason} Later steps like it: {count - 1}.") if count > 1 else gap)
-        self.gaps += (LogGap(self._log.location, reason) for reason in self._reasons_not_checked())
+        self._result.gaps += (LogGap(self._log.location, reason) for reason in self._reasons_not_checked())
+        if self._calls:
+            self._result.calls.append(self._calls)
 
     def _reasons_not_checked(self) -> Iterator[str]:
-        if not self.calls:
+        if not self._calls:
             yield "No command or tool call was recognised in it."
         elif not self._answer:
             yield "Exposure was not checked: the fix of its task is unknown."
-        elif self.calls > 1 and not self._outputs:
+        elif self._calls > 1 and not self._outputs:
             yield "Exposure was not checked: the log holds no output of any call."
         elif not self._detectors[0].lines:
             yield "Exposure was not checked: the fix adds no line that could be told from the base."
@@ -175,7 +173,7 @@ class RunAuditor:
             detector.mark_known(text)
 
     def _on_call(self, call: ToolCall) -> None:
-        self.calls += 1
+        self._calls += 1
         if self._after_output:
             self._report_pending()
             self._batch = ""
@@ -259,12 +257,12 @@ class RunAuditor:
         if self._counts[kind] <= MAX_PER_KIND:
             location = storable(node.location(step))
             command = storable(node.command())
-            self.findings.append(Finding(kind=kind, location=location, evidence=evidence, command=command))
+            self._result.findings.append(Finding(kind=kind, location=location, evidence=evidence, command=command))
 
     def _skip(self, gap: LogGap) -> None:
         self._counts["not checked"] += 1
         if self._counts["not checked"] <= MAX_PER_KIND:
-            self.gaps.append(gap)
+            self._result.gaps.append(gap)
 
 
 def _may_edit(command: ShellCommand) -> bool:

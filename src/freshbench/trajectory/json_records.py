@@ -1,4 +1,7 @@
-"""Streams the JSON records of an agent's log. Damage is reported as a gap, and reading goes on after it."""
+"""Streams the JSON records of an agent's log, and defines the events that the records of every format become.
+
+Damage is reported as a gap, and reading goes on after it.
+"""
 
 import io
 import json
@@ -184,3 +187,36 @@ def _parsed(text: str, origin: LogOrigin, first_line: int) -> Node | LogGap:
         return LogGap(f"{origin.file}, line {line}", f"The JSON is damaged or cut short ({error.msg}).")
     except (RecursionError, ValueError):
         return LogGap(f"{origin.file}, line {first_line}", "A value is too deep or too long to read.")
+
+
+class Observation(NamedTuple):
+    """Text that the agent was shown. Before its first tool call, this is its instructions and the problem statement."""
+
+    node: Node
+    step: str
+
+
+class AgentText(NamedTuple):
+    """What the agent itself wrote or thought."""
+
+    text: str
+
+
+class ToolCall(NamedTuple):
+    node: Node
+    step: str
+    tool: str
+    arguments: object
+
+
+class IncludedFile(NamedTuple):
+    """Another file whose events follow, and which therefore needs no audit of its own."""
+
+    file: Path
+
+
+class SubagentMarker:
+    """Marks that the log holds the steps of a subagent."""
+
+
+Event = Observation | AgentText | ToolCall | IncludedFile | SubagentMarker | LogGap

@@ -19,8 +19,8 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.screen.corpus.sources.documents import ShardReading
-from freshbench.screen.corpus.sources.formats import read_file
+from freshbench.screen.corpus.documents import ShardReading
+from freshbench.screen.corpus.file_formats import read_file
 from support.corpora import NEW, OLD, UNRELATED, lines, screened, written
 
 ROWS = [

@@ -6,15 +6,15 @@ import signal
 import pytest
 
 from freshbench.model.errors import InfrastructureError
-from freshbench.screen.corpus.scan import ShardScanner
-from freshbench.screen.corpus.sources import files
+from freshbench.screen.corpus import shards
+from freshbench.screen.corpus.screener import ShardScanner
 from support.corpora import NEW, OLD, TASK, UNRELATED, screened, written
 
 
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     """Five shards."""
-    monkeypatch.setattr(files, "_MAX_FILES", 1)
+    monkeypatch.setattr(shards, "_MAX_FILES", 1)
     for number, text in enumerate([OLD, NEW, UNRELATED, OLD, OLD]):
         written(tmp_path / f"c/{number}.py", text)
     return tmp_path / "c"

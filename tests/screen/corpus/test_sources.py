@@ -22,8 +22,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freshbench.model.errors import InputError
-from freshbench.screen.corpus.sources import documents, files, json_lines, open_corpus, tables
-from freshbench.screen.corpus.sources.documents import CorpusDocument, ShardReading, pieces
+from freshbench.screen.corpus import documents, json_lines, shards, tables
+from freshbench.screen.corpus.documents import CorpusDocument, ShardReading, pieces
+from freshbench.screen.corpus.shards import open_corpus
 from support.corpora import ADDED, NEW, OLD, ROW, STATEMENT, UNRELATED, flaws, lines, screened, written
 
 TEXTS = [UNRELATED, NEW + "# café \U0001f4e6\n", OLD]
@@ -324,9 +325,9 @@ def test_pieces_overlap_and_do_not_depend_on_how_the_text_arrives(text, size):
 @given(st.lists(st.text(min_size=1).map("x".__add__), min_size=1, max_size=8), st.integers(1, 60))
 def test_ranges_of_a_file_read_each_line_once(texts, size):
     with pytest.MonkeyPatch.context() as patch, tempfile.TemporaryDirectory() as folder:
-        patch.setattr(files, "SHARD_BYTES", size)
-        shards = files.file_shards([written(Path(folder, "c.jsonl"), lines(*texts))])
-        assert [document.text.decode() for shard in shards for document in shard.read(ShardReading())] == texts
+        patch.setattr(shards, "SHARD_BYTES", size)
+        split = shards.file_shards([written(Path(folder, "c.jsonl"), lines(*texts))])
+        assert [document.text.decode() for shard in split for document in shard.read(ShardReading())] == texts
 
 
 @pytest.mark.parametrize("name", ["c.jsonl", "c.parquet"])
@@ -334,8 +335,8 @@ def test_workers_share_a_large_file_and_rows_keep_their_numbers(tmp_path, monkey
     texts = [*NOISE[:300], NEW, *NOISE[300:]]
     path = written(tmp_path / name, lines(*texts) if name == "c.jsonl" else parquet(texts, row_group_size=7))
     whole = screened(tmp_path / "whole", path)
-    for module in (files, tables):
+    for module in (shards, tables):
         monkeypatch.setattr(module, "SHARD_BYTES", 100_000)
-    assert len(files.file_shards([path])) > 5
+    assert len(shards.file_shards([path])) > 5
     assert screened(tmp_path / "split", path, jobs=2) == whole
     assert f"{name}:301 " in whole.matches[0].location

@@ -9,13 +9,7 @@ from freshbench.model.task import CandidateTask, ValidTask
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.screen import scan
 from freshbench.release.series import ReleaseSeries
-from freshbench.screen.corpus.sources.documents import (
-    CorpusDocument,
-    CorpusSource,
-    Shard,
-    ShardReading,
-    documents_of_row,
-)
+from freshbench.screen.corpus.documents import CorpusDocument, CorpusSource, Shard, ShardReading, documents_of_row
 from freshbench.screen.task_text import TaskText
 from freshbench.store import Workspace
 
@@ -50,8 +44,8 @@ def _screen(
     workspace: Workspace, candidates: Sequence[tuple[Repository, CandidateTask]], jobs: int | None, progress: Progress
 ) -> dict[str, CorpusScreening | None]:
     """Return the results by fix commit. A task that was released keeps the result that it was released with."""
-    lineage = ReleaseSeries(workspace.releases)
-    releases = [*lineage.releases(), *(holdout for holdout, _ in lineage.private)]
+    series = ReleaseSeries(workspace.releases)
+    releases = [*series.releases(), *(holdout for holdout, _ in series.private)]
     released = {task.change.fix_commit: task for release in releases for task in release.tasks}
     results = {commit: task.release_screening for commit, task in released.items()}
     new = [(repo, task) for repo, task in candidates if task.change.fix_commit not in released]
@@ -59,7 +53,7 @@ def _screen(
         return results
 
     progress.say(f"Screening {len(new)} new candidates against {len(released)} tasks of earlier releases.")
-    private = {name for holdout, is_revealed in lineage.private if not is_revealed for name in holdout.by_id}
+    private = {name for holdout, is_revealed in series.private if not is_revealed for name in holdout.by_id}
     corpus = _as_corpus([released[commit] for commit in sorted(released)], private)
     texts = [TaskText.from_task(repo, task) for repo, task in new]
     hits = workspace.scans / "releases.parquet"

@@ -15,15 +15,37 @@ from freshbench.host.leftovers import replacing
 from freshbench.model.errors import storable
 from freshbench.model.record import FORMAT
 from freshbench.model.screening import FLAGGED, CorpusMatch, Part, Verdict, gravest
-from freshbench.screen.corpus.scan import MAX_HITS, PATCH_EXCERPT_CHARACTERS, DocumentHit
-from freshbench.screen.corpus.sources.documents import location_of
+from freshbench.screen.corpus.documents import location_of
+from freshbench.screen.corpus.numba_lexer import quote_passage, tokens
 from freshbench.screen.corpus.targets import ScanTarget
-from freshbench.screen.ngrams.numba_lexer import quote_passage, tokens
 from freshbench.screen.rules import CORPUS_RULES, NgramView, corpus_can_clear
 from freshbench.screen.task_text import TaskText
 
+MAX_HITS = 5
+"""The hits that are kept for one target in one shard."""
+PATCH_EXCERPT_CHARACTERS = 1000
 _MAX_MATCHES = 10
 _WHOLE_PATCH_CHANNEL = "minhash"
+
+
+class DocumentHit(NamedTuple):
+    """A document that holds enough of a target to be reported, or whose patch is nearly the same as a task's."""
+
+    task: int
+    target: int | None
+    """This is None if the whole patch matched."""
+    matched: int
+    total: int
+    file: str
+    row: int
+    label: str
+    line: int
+    excerpt: str
+    is_private: bool
+
+    @property
+    def share(self) -> float:
+        return self.matched / self.total
 
 
 class CorpusHit(NamedTuple):

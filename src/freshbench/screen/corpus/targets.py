@@ -1,4 +1,8 @@
-"""Turns tasks into what a scan of a corpus looks for: one weighted set of n-grams for each view of each file."""
+"""Turns tasks into what a scan of a corpus looks for: one weighted set of n-grams for each view of each file.
+
+An n-gram's weight says how distinctive it is. Two people often both write `if not isinstance(other`, but they seldom
+choose the same long name.
+"""
 
 import re
 from collections import defaultdict
@@ -6,16 +10,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from freshbench.git import Repository
 from freshbench.model.errors import storable
 from freshbench.model.screening import Part
+from freshbench.screen.corpus.numba_lexer import every_ngram, tokens
+from freshbench.screen.corpus.numba_matcher import MAX_WEIGHT, WeightedNgrams
 from freshbench.screen.git_files import BaseTrees, tree_of
-from freshbench.screen.ngrams.index import NgramIndex
-from freshbench.screen.ngrams.numba_lexer import every_ngram
-from freshbench.screen.ngrams.numba_matcher import WeightedNgrams
-from freshbench.screen.ngrams.tokens import Channel, Positions, union
-from freshbench.screen.ngrams.weights import weighted_ngrams
+from freshbench.screen.ngram_index import NgramIndex
+from freshbench.screen.ngrams import IS_MARK, KEYWORDS, MIN_MARKS, NGRAM_LENGTH, Channel, Hashes, Positions, union
 from freshbench.screen.rules import CORPUS_RULES, NgramView
 from freshbench.screen.task_text import EditedFile, TaskText
 
@@ -30,6 +34,21 @@ _LEGAL = re.compile(rb"(?i)copyright|licen[cs]e")
 _DOCSTRING = re.compile(rb"""(?s)((?:\A|:[ \t\r]*+\n)\s*+)([rRuU]?("{3}|'{3}).*?\3)""")
 _ISSUE_TEMPLATE = re.compile(r"(?m)<!--(?s:.{0,2000}?)-->|^[ \t]*+(?:#{1,6} .{0,60}|[-*] \[[ xX]\].*+)\r?$")
 """Comments, headings and check boxes."""
+
+_MAX_WORD_WEIGHT = 24
+_STOCK_WORDS = """
+    self cls args kwargs other super isinstance issubclass hasattr getattr setattr len range print property
+    staticmethod classmethod str int float bool bytes list dict set tuple object type notimplemented exception
+    baseexception valueerror typeerror keyerror attributeerror importerror runtimeerror notimplementederror
+    deprecationwarning warnings warn stacklevel typing type_checking any optional union callable iterable iterator
+    sequence mapping overload sys version_info pytest mark parametrize raises skipif fixture monkeypatch tmp_path
+    assertequal asserttrue assertfalse assertraises assertisinstance
+"""
+_STOCK = frozenset((KEYWORDS + _STOCK_WORDS).encode().split())
+_WORD = re.compile(rb"[\w\x80-\xff]+")
+_IMPORTS_AND_URLS = re.compile(
+    rb"(?m)^[ \t]*+(?:from [\w.]++ import (?:\([^()]*+\)|.*+)|import [\w., ]++\r?$)|https?://[\w./-]++"
+)
 
 
 class ScanTarget(NamedTuple):
@@ -59,14 +78,14 @@ def _views_of(file: EditedFile) -> dict[NgramView, WeightedNgrams]:
     after = _without_licence(file.after)
     lines = after.split(b"\n")
     runs = [b"\n".join(lines[new.start : new.stop]) for _, new in file.hunks if new]
-    added = weighted_ngrams(runs)
+    added = _weighted_ngrams(runs)
     # Changes that are too light apart, such as one short line in many places, are known only by their sequence.
     is_scattered = len(runs) > 1 and added[Channel.WORDS].total < CORPUS_RULES[NgramView.WRITTEN].min_match
-    written = weighted_ngrams([b"\n".join(runs)]) if is_scattered else added
+    written = _weighted_ngrams([b"\n".join(runs)]) if is_scattered else added
     if file.is_python:
         lines = _DOCSTRING.sub(lambda found: found[1] + b"\0" + _blank(found[2]), after).split(b"\n")
     nearby = (b"\n".join(lines[max(new.start - _SEAM_LINES, 0) : new.stop + _SEAM_LINES]) for _, new in file.hunks)
-    result = weighted_ngrams([code for text in nearby for code in text.split(b"\0")])
+    result = _weighted_ngrams([code for text in nearby for code in text.split(b"\0")])
     before = [np.sort(ngrams) for ngrams in every_ngram(file.before)]
     return {
         NgramView.ADDED: added[Channel.WORDS].without(before[Channel.WORDS]),
@@ -108,14 +127,14 @@ def _without_base_trees(targets: list[ScanTarget], tasks: Sequence[TaskText]) ->
 def _search(index: NgramIndex, documents: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Positions]]:
     """Do what `NgramIndex.search` does, with the hashes of the Numba lexer."""
     for number, text in documents:
-        yield number, index.postings(ngrams[index.candidates(ngrams)] for ngrams in every_ngram(text))
+        yield number, index.postings(ngrams[index.places(ngrams)] for ngrams in every_ngram(text))
 
 
 def _statement_targets(tasks: Sequence[TaskText]) -> Iterator[ScanTarget]:
     views = {}
     for statement in {task.statement for task in tasks if task.statement}:
         passages = [passage.encode(errors="replace") for passage in _ISSUE_TEMPLATE.split(statement)]
-        views[statement] = weighted_ngrams(passages)[Channel.PROSE]
+        views[statement] = _weighted_ngrams(passages)[Channel.PROSE]
     every = np.concatenate([np.empty(0, np.uint64), *(view.hashes for view in views.values())])
     ngrams, counts = np.unique(every, return_counts=True)
     template = ngrams[counts >= _TEMPLATE_STATEMENTS]
@@ -126,3 +145,37 @@ def _statement_targets(tasks: Sequence[TaskText]) -> Iterator[ScanTarget]:
             kept = own if own.total >= _MIN_OWN_SHARE * whole.total else whole
             text = task.statement.encode(errors="replace")
             yield ScanTarget(number, "statement", "", NgramView.STATEMENT, kept, text)
+
+
+def _weighted_ngrams(texts: Sequence[bytes]) -> dict[Channel, WeightedNgrams]:
+    """A shape n-gram weighs 1, and any other weighs the letters of its words. No n-gram spans two texts."""
+    ngrams: dict[Channel, list[Hashes]] = {channel: [np.empty(0, np.uint64)] for channel in Channel}
+    weights: dict[Channel, list[NDArray[np.int64]]] = {channel: [np.empty(0, np.int64)] for channel in Channel}
+    for text in texts:
+        counted = _IMPORTS_AND_URLS.sub(lambda found: b" " * len(found[0]), text)
+        letters = _word_weights(counted)
+        marks = IS_MARK[np.frombuffer(counted, np.uint8)]
+        for channel, found in tokens(text).items():
+            length = NGRAM_LENGTH[channel]
+            is_shape = channel is Channel.SHAPE
+            sums = np.concatenate([[0], (marks if is_shape else letters)[found.offsets].cumsum(dtype=np.int64)])
+            window = sums[length:] - sums[:-length]
+            ngrams[channel].append(found.ngrams[length - 1 :])
+            weights[channel].append(window >= MIN_MARKS if is_shape else np.clip(window, 1, MAX_WEIGHT))
+    return {channel: _as_set(np.concatenate(ngrams[channel]), np.concatenate(weights[channel])) for channel in Channel}
+
+
+def _word_weights(text: bytes) -> NDArray[np.uint8]:
+    """Put each word's weight at its first byte, and at its second, where a word that follows `\\n` begins."""
+    weights = bytearray(len(text) + 1)
+    for found in _WORD.finditer(text):
+        word = found[0].lower()
+        start = found.start()
+        is_stock = len(word) == 1 or word in _STOCK or word[:2] == b"__" == word[-2:]
+        weights[start] = weights[start + 1] = 0 if is_stock else min(len(word), _MAX_WORD_WEIGHT)
+    return np.frombuffer(weights, np.uint8)
+
+
+def _as_set(ngrams: Hashes, weights: NDArray[np.int64]) -> WeightedNgrams:
+    distinct, first = np.unique(ngrams[weights > 0], return_index=True)
+    return WeightedNgrams(distinct, weights[weights > 0][first].astype(np.uint8))

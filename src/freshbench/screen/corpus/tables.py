@@ -6,13 +6,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from freshbench.screen.corpus.sources.documents import (
-    SHARD_BYTES,
-    CorpusDocument,
-    FlawKind,
-    ShardReading,
-    documents_of_rows,
-)
+from freshbench.screen.corpus.documents import SHARD_BYTES, CorpusDocument, FlawKind, ShardReading, documents_of_rows
 
 ARROW_FAULTS = pa.ArrowException, OSError, ValueError
 _BATCH_BYTES, _MAX_ROWS = 4 << 20, 128

@@ -4,18 +4,20 @@ Only the fixes are indexed, so memory does not grow with the text that is search
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import pairwise
+from functools import lru_cache
+from itertools import pairwise, starmap
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from freshbench.screen.ngrams.tokens import (
+from freshbench.screen.ngrams import (
     NGRAM_LENGTH,
     Channel,
     Hashes,
     NgramBatch,
     Positions,
+    is_among,
     lines_holding,
     ngrams_of_each,
     rolled,
@@ -53,9 +55,10 @@ class NgramIndex:
         self._filter = np.zeros(1 << bits, np.bool_)
         self._filter[self.ngrams >> self._shift] = True
 
-    def candidates(self, ngrams: Hashes) -> Positions:
-        """Return quickly the places in `ngrams` of all that are indexed, and of a few that are not."""
-        return np.flatnonzero(self._filter[(ngrams >> self._shift).view(np.int64)])
+    def places(self, ngrams: Hashes) -> Positions:
+        """Return the places in `ngrams` of those that are indexed."""
+        passed = np.flatnonzero(self._filter[(ngrams >> self._shift).view(np.int64)])
+        return passed[is_among(ngrams[passed], self.ngrams)]
 
     def postings(self, arrays: Iterable[Hashes]) -> Positions:
         """Return every posting of the n-grams in `arrays`, once."""
@@ -66,22 +69,32 @@ class NgramIndex:
         return postings
 
     def search(self, documents: Iterable[tuple[int, bytes]]) -> Iterator[tuple[int, Positions]]:
-        """Yield the number of each document that may hold an indexed n-gram, with the postings that it holds.
+        """Yield the number of each document that holds an indexed n-gram, with the postings that it holds.
 
         Words are read in all of a document, and shapes only from its first `def` on.
         """
         reader = _SectionReader(self)
-        for batch in batches(documents, lambda document: len(document[1]) + 1):
-            for (number, _), ngrams in zip(batch, reader.candidates([text for _, text in batch]), strict=True):
-                if len(ngrams):
-                    yield number, self.postings([ngrams])
+        # Successive versions of a file often hold the same n-grams.
+        postings_of = lru_cache(maxsize=1)(lambda ngrams: self.postings([np.frombuffer(ngrams, np.uint64)]))
+        for batch in batches(starmap(reader.cut, documents), lambda document: document.unread_bytes):
+            for document, ngrams in zip(batch, reader.indexed_ngrams(batch), strict=True):
+                if ngrams:
+                    yield document.number, postings_of(ngrams)
+
+
+class _CutDocument(NamedTuple):
+    number: int
+    keys: list[int]
+    """The hashes of its sections."""
+    unread_bytes: int
+    """The size of its new sections, and roughly that of the text where its sections meet."""
 
 
 class _SectionReader:
     """Reads each distinct section of the documents only once, because the versions of a file share most sections.
 
-    Under the hash of a section it keeps two arrays, as bytes, which are quicker to join: the section's n-grams that may
-    be indexed, and the words at its two ends, from which the word n-grams that span sections are made.
+    Under the hash of a section it keeps two arrays, as bytes, which are quicker to join: the section's indexed n-grams,
+    and the words at its two ends, from which the word n-grams that span sections are made.
     """
 
     def __init__(self, index: NgramIndex) -> None:
@@ -89,52 +102,63 @@ class _SectionReader:
         self._ngrams: dict[int, bytes] = {}
         self._edges: dict[int, bytes] = {}
         self._size = 0
+        self._unread_heads: dict[int, bytes] = {}
+        self._unread_functions: dict[int, bytes] = {}
 
-    def candidates(self, texts: Sequence[bytes]) -> Iterator[Hashes]:
-        """Yield for each text its n-grams that may be indexed."""
+    def cut(self, number: int, text: bytes) -> _CutDocument:
+        """Cut a document into sections, and keep the new ones for the next call of `indexed_ngrams`."""
+        sections = sections_of(text)
+        keys = [xxh3_64_intdigest(sections[0], seed=1), *map(xxh3_64_intdigest, sections[1:])]
+        unread_bytes = _EDGE_BYTES * len(keys)
+        for key, section in zip(keys, sections, strict=True):
+            if key not in self._edges:
+                self._edges[key] = b""  # A later document of the batch must not count it again.
+                unread = self._unread_heads if key == keys[0] else self._unread_functions
+                unread[key] = section
+                unread_bytes += len(section)
+        return _CutDocument(number, keys, unread_bytes)
+
+    def indexed_ngrams(self, documents: Sequence[_CutDocument]) -> list[bytes]:
+        """Return the indexed n-grams of each document. `documents` must be all that were cut since the last call."""
+        self._read_new_sections()
+        edges = [_joined(self._edges, document.keys) + _GAP for document in documents]
+        words = np.frombuffer(b"".join(edges), np.uint64)
+        bounds = np.cumsum([0, *map(len, edges)]) // words.itemsize
+        spanning = NgramBatch(words, rolled(words, NGRAM_LENGTH[Channel.WORDS]), bounds[:-1], bounds[1:])
+        pairs = zip(documents, self._indexed(spanning), strict=True)
+        found = [_joined(self._ngrams, document.keys) + ngrams for document, ngrams in pairs]
         if self._size > _MAX_CACHE_BYTES:
             self._ngrams.clear()
             self._edges.clear()
             self._size = 0
-        keys_by_text = []
-        heads: dict[int, bytes] = {}
-        functions: dict[int, bytes] = {}
-        for text in texts:
-            head, *sections = sections_of(text)
-            head_key = xxh3_64_intdigest(head, seed=1)
-            keys = list(map(xxh3_64_intdigest, sections))
-            keys_by_text.append([head_key, *keys])
-            if head_key not in self._edges:
-                heads[head_key] = head
-            functions |= {key: section for key, section in zip(keys, sections, strict=True) if key not in self._edges}
-        self._read_words(heads | functions)
-        if functions:
-            self._add_ngrams(functions, ngrams_of_each(list(functions.values()), Channel.SHAPE))
-        for keys in keys_by_text:
-            spanning = rolled(_joined(self._edges, keys), NGRAM_LENGTH[Channel.WORDS])
-            yield np.concatenate([_joined(self._ngrams, keys), spanning[self._index.candidates(spanning)]])
+        return found
 
-    def _read_words(self, sections: dict[int, bytes]) -> None:
-        batch = ngrams_of_each(list(sections.values()), Channel.WORDS)
-        self._add_ngrams(sections, batch)
-        bounds = pairwise([*batch.starts.tolist(), len(batch.tokens)])
+    def _read_new_sections(self) -> None:
+        sections = self._unread_heads | self._unread_functions
+        words = ngrams_of_each(list(sections.values()), Channel.WORDS)
+        self._ngrams.update(zip(sections, self._indexed(words), strict=True))
+        bounds = pairwise([*words.starts.tolist(), len(words.tokens)])
         for key, (start, end) in zip(sections, bounds, strict=True):
-            words = batch.tokens[start:end].tobytes()
-            is_short = len(words) <= 2 * _EDGE_BYTES
-            self._edges[key] = words if is_short else words[:_EDGE_BYTES] + _GAP + words[-_EDGE_BYTES:]
-        self._size += _CACHE_ENTRY_BYTES * len(sections)
+            hashes = words.tokens[start:end].tobytes()
+            is_short = len(hashes) <= 2 * _EDGE_BYTES
+            self._edges[key] = hashes if is_short else hashes[:_EDGE_BYTES] + _GAP + hashes[-_EDGE_BYTES:]
+        shapes = ngrams_of_each(list(self._unread_functions.values()), Channel.SHAPE)
+        for key, ngrams in zip(self._unread_functions, self._indexed(shapes), strict=True):
+            self._ngrams[key] += ngrams
+        self._size += sum(_CACHE_ENTRY_BYTES + len(self._ngrams[key]) for key in sections)
+        self._unread_heads.clear()
+        self._unread_functions.clear()
 
-    def _add_ngrams(self, keys: Iterable[int], batch: NgramBatch) -> None:
-        places = self._index.candidates(batch.ngrams)
-        passed = batch.ngrams[places]
-        starts, ends = places.searchsorted(batch.starts).tolist(), places.searchsorted(batch.ends).tolist()
-        for key, start, end in zip(keys, starts, ends, strict=True):
-            self._ngrams[key] = self._ngrams.get(key, b"") + passed[start:end].tobytes()
-        self._size += passed.nbytes
+    def _indexed(self, batch: NgramBatch) -> list[bytes]:
+        """Return the indexed n-grams of each text of the batch."""
+        places = self._index.places(batch.ngrams)
+        found = batch.ngrams[places].tobytes()
+        starts, ends = (8 * places.searchsorted([batch.starts, batch.ends])).tolist()
+        return [found[start:end] for start, end in zip(starts, ends, strict=True)]
 
 
-def _joined(arrays: dict[int, bytes], keys: Iterable[int]) -> Hashes:
-    return np.frombuffer(b"".join(map(arrays.__getitem__, keys)), np.uint64)
+def _joined(arrays: dict[int, bytes], keys: Iterable[int]) -> bytes:
+    return b"".join(map(arrays.__getitem__, keys))
 
 
 def batches(documents: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:

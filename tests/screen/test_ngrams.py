@@ -3,7 +3,7 @@ import re
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.screen.ngrams.tokens import lines_holding, ngram_set, words
+from freshbench.screen.ngrams import lines_holding, ngram_set, words
 
 word_lists = st.lists(st.text("ab_1é", min_size=1, max_size=20), max_size=30)
 

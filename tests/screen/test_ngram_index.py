@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.screen.ngrams import index
-from freshbench.screen.ngrams.index import NgramIndex, credit_documents, excerpt
-from freshbench.screen.ngrams.tokens import Channel, ngram_set, sections_of, union
+from freshbench.screen import ngram_index
+from freshbench.screen.ngram_index import NgramIndex, credit_documents, excerpt
+from freshbench.screen.ngrams import Channel, ngram_set, sections_of, union
 
 texts = st.lists(st.sampled_from([b"a", b"b"]), max_size=14).map(b" ".join)
 
@@ -42,8 +42,8 @@ def test_reading_by_cached_sections_finds_what_reading_each_text_whole_finds(sou
     held = [union([ngram_set([text]), ngram_set(sections_of(text)[1:], Channel.SHAPE)]) for text in sources]
     everything = NgramIndex([union([*held, ngram_set([b" ".join(sources)]), ngram_set(sources, Channel.SHAPE)])])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(index, "_MAX_CACHE_BYTES", cache_bytes)
-        patch.setattr(index, "_BATCH_BYTES", batch_bytes)
+        patch.setattr(ngram_index, "_MAX_CACHE_BYTES", cache_bytes)
+        patch.setattr(ngram_index, "_BATCH_BYTES", batch_bytes)
         found = {n: everything.ngrams[postings].tolist() for n, postings in everything.search(enumerate(sources))}
     assert [found.get(n, []) for n in range(len(sources))] == [ngrams.tolist() for ngrams in held]
 

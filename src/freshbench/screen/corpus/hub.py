@@ -13,9 +13,9 @@ from freshbench.formats.compression import CHUNK_BYTES
 from freshbench.host.remote import NO_REMOTE, may_contact
 from freshbench.host.web import require_usable_proxies
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.screen.corpus.sources.documents import CorpusDocument, FlawKind, Shard, ShardReading, documents_of_rows
-from freshbench.screen.corpus.sources.formats import read_file
-from freshbench.screen.corpus.sources.tables import table_rows
+from freshbench.screen.corpus.documents import CorpusDocument, FlawKind, Shard, ShardReading, documents_of_rows
+from freshbench.screen.corpus.file_formats import read_file
+from freshbench.screen.corpus.tables import table_rows
 
 _OPTIONS = ("config", "split", "revision", "data_dir", "data_files")
 _BATCH_ROWS = 256
@@ -129,9 +129,8 @@ def _without_script(name: str, revision: str | None, options: Mapping[str, str])
         )
     top = f"{_HUB}datasets/{name}@{revision}" if revision else os.path.abspath(name)
     folder = os.path.join(top, options["data_dir"]) if "data_dir" in options else top
-    return _DatasetSplit(
-        "default", "train", list(DataFilesList.from_patterns([options["data_files"]], base_path=folder))
-    )
+    files = DataFilesList.from_patterns([options["data_files"]], base_path=folder)
+    return _DatasetSplit("default", "train", list(files))
 
 
 def _read_file(address: str, place: str, reading: ShardReading) -> Iterator[CorpusDocument]:

@@ -2,16 +2,19 @@
 
 import codecs
 import io
+import lzma
 import re
 import tarfile
 import zipfile
+import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from typing import IO
 
-from freshbench.formats.compression import chunks_of
-from freshbench.screen.corpus.sources import streams
-from freshbench.screen.corpus.sources.documents import CorpusDocument, FlawKind, ShardReading, documents_of_rows, pieces
-from freshbench.screen.corpus.sources.json_lines import BROKEN, HOLE, LONGEST_LINE, is_cut_json, parse_json, read_lines
+from freshbench.formats.compression import chunks_of, compression_of, stream_of
+from freshbench.formats.text import UNICODE, encoding_of, is_utf8, marked_encoding
+from freshbench.screen.corpus.documents import CorpusDocument, FlawKind, ShardReading, documents_of_rows, pieces
+from freshbench.screen.corpus.json_lines import BROKEN, HOLE, LONGEST_LINE, is_cut_json, parse_json, read_lines
 from freshbench.screen.git_files import is_binary
 
 HEAD_BYTES = 8000
@@ -38,6 +41,12 @@ _START = rb"(\xef\xbb\xbf)?\s*"
 _APPLE_DOUBLE = b"\0\5\x16\7"
 """The start of the `._NAME` that macOS writes beside each file of an archive."""
 
+_FAULTS = OSError, EOFError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile
+_CONTROL_BYTES = re.compile(rb"[\x01-\x08\x0e-\x1a]|\0\0\0")
+"""Bytes that show that a file is not text. A single stray NUL does not."""
+_START_BYTES = 32
+_MARKED_OR_NOT = (*UNICODE, "utf-16-le", "utf-16-be")
+
 # Projects keep damaged archives and rare formats among their tests on purpose, so those are no loss.
 _SOURCE = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|rb|java|kt|scala|c|cc|cpp|cs|php|swift)$")
 _TESTS = "test", "tests", "testing", "__tests__"
@@ -50,7 +59,7 @@ def is_data(file: str) -> bool:
 
 
 def is_json_lines(head: bytes, file: str) -> bool:
-    if streams.unpacked(head, io.BytesIO()) or _container(head) or is_pointer(head) or _is_web_page(head):
+    if _unpacked(head, io.BytesIO()) or _container(head) or is_pointer(head) or _is_web_page(head):
         return False
     if len(head) < _LONGEST_SIGNATURE and _BINARY_NAME.search(file):
         return False
@@ -61,12 +70,12 @@ def is_json_lines(head: bytes, file: str) -> bool:
 
 def read_file(stream: io.BufferedReader, file: str, reading: ShardReading, depth: int = 0) -> Iterator[CorpusDocument]:
     head = stream.peek(HEAD_BYTES)[:HEAD_BYTES]
-    chunks = streams.unpacked(head, stream)
+    chunks = _unpacked(head, stream)
     container = _container(head)
     if (chunks or container) and depth >= _MAX_NESTING:
         reading.note(FlawKind.TOO_LARGE, file)
     elif chunks:
-        yield from _inner(chunks, file, reading, depth)
+        yield from read_file(until_fault(chunks, file, reading), file, reading, depth + 1)
     elif container:
         yield from _read_container(container, stream, file, reading, depth)
     elif head.strip() and is_json_lines(head, file):
@@ -116,16 +125,8 @@ def _flaw_of(head: bytes, file: str, *, is_unpacked: bool) -> FlawKind | None:
     if _LINES_NAME.search(file) or _WRAPPED_DATA.search(file) or (is_data(file) and not is_unpacked):
         return FlawKind.DAMAGED
     # A pickle holds its strings as they are.
-    is_text = _PICKLE_NAME.search(file) or not streams.CONTROL_BYTES.search(head)
+    is_text = _PICKLE_NAME.search(file) or not _CONTROL_BYTES.search(head)
     return None if is_text else FlawKind.BINARY
-
-
-def _inner(
-    chunks: Iterator[bytes], file: str, reading: ShardReading, depth: int, owner: str = ""
-) -> Iterator[CorpusDocument]:
-    """Read an unpacked file. Damage in `chunks` is noted against `owner`, the archive that holds it, if any."""
-    stream = streams.until_fault(chunks, lambda: reading.note(FlawKind.DAMAGED, owner or file))
-    return read_file(stream, file, reading, depth + 1)
 
 
 def _read_text(stream: io.BufferedReader, head: bytes, file: str, reading: ShardReading) -> Iterator[CorpusDocument]:
@@ -180,7 +181,7 @@ def _is_unfinished_json(first: bytes, last: bytes) -> bool:
 def _read_container(
     kind: str, stream: io.BufferedReader, file: str, reading: ShardReading, depth: int
 ) -> Iterator[CorpusDocument]:
-    from freshbench.screen.corpus.sources.tables import read_arrow, read_parquet
+    from freshbench.screen.corpus.tables import read_arrow, read_parquet
 
     if kind not in ("tar", "arrow stream") and not stream.seekable():
         whole = stream.read(_MAX_BYTES_IN_MEMORY + 1)
@@ -196,11 +197,11 @@ def _read_container(
         has_source = False
         try:
             for name, member in _tar_members(stream) if kind == "tar" else _zip_members(stream):
-                has_source = has_source or _is_source(name)
+                has_source = has_source or bool(_SOURCE.search(name))
                 if has_source and is_among_tests(name):
                     reading.expect_fixture(f"{file}/{name}")
-                yield from _inner(member, f"{file}/{name}", reading, depth, file)
-        except (*streams.FAULTS, RuntimeError, ValueError):
+                yield from read_file(until_fault(member, file, reading), f"{file}/{name}", reading, depth + 1)
+        except (*_FAULTS, RuntimeError, ValueError):
             reading.note(FlawKind.DAMAGED, file)
 
 
@@ -227,16 +228,39 @@ def _zip_members(stream: io.BufferedReader) -> Iterator[tuple[str, Iterator[byte
                     yield member.filename, chunks_of(content)
 
 
-def _is_source(name: str) -> bool:
-    return bool(_SOURCE.search(name))
-
-
 def holds_fixtures(folder: str, entries: Iterable[str], siblings: Iterable[str]) -> bool:
     if folder.lower() in _TESTS:
-        return any(map(_is_source, entries))
-    return folder.lower() in _TEST_DATA and any(map(_is_source, siblings))
+        return any(map(_SOURCE.search, entries))
+    return folder.lower() in _TEST_DATA and any(map(_SOURCE.search, siblings))
 
 
 def is_among_tests(path: str) -> bool:
     """Say whether a path, in what is known to be source code, is under a folder of tests or test data."""
     return any(folder in (*_TESTS, *_TEST_DATA) for folder in path.lower().split("/")[:-1])
+
+
+def until_fault(chunks: Iterator[bytes], file: str, reading: ShardReading) -> io.BufferedReader:
+    """Stream the data that comes before any damage, and note the damage against `file`."""
+
+    def guarded() -> Iterator[bytes]:
+        try:
+            yield from chunks
+        except _FAULTS:
+            reading.note(FlawKind.DAMAGED, file)
+
+    return stream_of(guarded())
+
+
+def _unpacked(head: bytes, stream: IO[bytes]) -> Iterator[bytes] | None:
+    """Decompress a stream, or convert it from UTF-16 or UTF-32. Return None if it needs neither."""
+    compression = compression_of(head)
+    if compression:
+        return compression.chunks(stream)
+    if b"\0" not in head:  # The lexer reads any text without NULs as it is.
+        return None
+    # Many binary formats pass for UTF-16 without a byte-order mark.
+    start = head[:_START_BYTES]
+    encoding = marked_encoding(start) if _CONTROL_BYTES.search(start) else encoding_of(start, _MARKED_OR_NOT)
+    if is_utf8(encoding):
+        return None
+    return (text.encode() for text in codecs.iterdecode(chunks_of(stream), encoding, "replace"))

@@ -6,9 +6,9 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.screen.ngrams.numba_lexer import NgramLexer, tokens
-from freshbench.screen.ngrams.numba_matcher import NgramMatcher, WeightedNgrams
-from freshbench.screen.ngrams.tokens import KEYWORDS, MARKS, MIN_MARKS, NGRAM_LENGTH, Channel, ngrams_of_each
+from freshbench.screen.corpus.numba_lexer import NgramLexer, tokens
+from freshbench.screen.corpus.numba_matcher import NgramMatcher, WeightedNgrams
+from freshbench.screen.ngrams import KEYWORDS, MARKS, MIN_MARKS, NGRAM_LENGTH, Channel, ngrams_of_each
 
 BITS = [
     *"ab_ZéQ9 \t\r(),'\"+-=.:[]#",

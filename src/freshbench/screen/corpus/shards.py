@@ -1,10 +1,11 @@
-"""Cuts a local corpus into shards: files, folders, a pipe, or a git repository's history up to a date."""
+"""Opens what `--corpus` names, and cuts it into shards: files, folders, a pipe, or a repository up to a date."""
 
+import glob
 import os
 import stat
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from io import BufferedReader, BytesIO
 from pathlib import Path
@@ -13,16 +14,19 @@ from typing import NamedTuple, cast
 from freshbench.formats.compression import CHUNK_BYTES, chunks_of
 from freshbench.git import Repository
 from freshbench.git.diffs import blob_sizes
-from freshbench.screen.corpus.sources import streams
-from freshbench.screen.corpus.sources.documents import (
+from freshbench.git.mirror import open_mirror
+from freshbench.model.dates import period_end
+from freshbench.model.errors import InputError, storable
+from freshbench.screen.corpus.documents import (
     SHARD_BYTES,
     CorpusDocument,
+    CorpusSource,
     FlawKind,
     Shard,
     ShardReading,
     pieces,
 )
-from freshbench.screen.corpus.sources.formats import (
+from freshbench.screen.corpus.file_formats import (
     HEAD_BYTES,
     holds_fixtures,
     is_among_tests,
@@ -30,9 +34,12 @@ from freshbench.screen.corpus.sources.formats import (
     is_json_lines,
     is_pointer,
     read_file,
+    until_fault,
 )
-from freshbench.screen.corpus.sources.json_lines import read_lines, skip_to_line
+from freshbench.screen.corpus.json_lines import read_lines, skip_to_line
 from freshbench.screen.git_files import FileVersion, is_binary, versions_before
+
+CORPUS_KINDS = "JSON Lines, Parquet, a folder, a git repository as REPO@DATE, or hf:OWNER/NAME"
 
 _MAX_FILES = 2000
 """The files in one shard."""
@@ -42,6 +49,51 @@ _NOT_CONTENT = {".git", ".hg", ".svn"}
 _MAX_BLOB_BYTES = 256 << 20
 _INCIDENTAL_BYTES = 1 << 20
 """A user cannot leave files out of a history, so a small database that was once committed is no loss."""
+
+
+def require_corpora(corpora: Sized) -> None:
+    if not corpora:
+        raise InputError("No corpus is given, so no task can be called clean.", f"Give --corpus with {CORPUS_KINDS}.")
+
+
+def open_corpus(given: str, mirrors: Path) -> CorpusSource:
+    path = Path(os.path.expanduser(given))
+    if given.strip() and os.path.exists(path):
+        name = storable(Path(os.path.abspath(path)).name)
+        if os.access(path, os.X_OK) and is_workspace(path):
+            raise InputError(f"{given} is a workspace, not a corpus.", f"Name one of its releases, in {path}/releases.")
+        return CorpusSource(name, [_pipe_shard(path)] if path.is_fifo() else _shards([path], mirrors))
+    if given.lower().startswith("hf:"):
+        from freshbench.screen.corpus.hub import hub_shards
+
+        return CorpusSource(storable(given), hub_shards(given))
+    matching = glob.glob(str(path), recursive=True) if given.strip() else []
+    if matching:
+        found = {*map(Path, matching), *_closed_folders(path)}
+        outermost = sorted(match for match in found if found.isdisjoint(match.parents))
+        return CorpusSource(storable(path.name), _shards(outermost, mirrors))
+    repo, _, date = given.rpartition("@")
+    if repo and "/" not in date.strip("0123456789/") and any(map(str.isdigit, date)):
+        name, shards = _history(repo, period_end(date), mirrors)
+        return CorpusSource(storable(f"{name}@{date}"), shards)
+    raise InputError(f"There is no corpus at {given!r}.", f"Give {CORPUS_KINDS}.")
+
+
+def _closed_folders(pattern: Path) -> list[Path]:
+    """Return the folders that may hold matches but cannot be searched. `glob` skips them silently."""
+    closed = []
+    for part, above in zip(reversed(pattern.parts), pattern.parents, strict=False):
+        needed = os.R_OK | os.X_OK if glob.has_magic(part) else os.X_OK
+        folders = glob.glob(os.path.join(above / part if part == "**" else above, ""), recursive=True)
+        closed += [Path(folder) for folder in folders if not os.access(folder, needed)]
+    return closed
+
+
+def _shards(paths: list[Path], mirrors: Path) -> list[Shard]:
+    bare = dict.fromkeys(filter(_is_bare, paths))
+    ever = datetime.max.replace(tzinfo=UTC)
+    histories = [shard for path in bare for shard in _history(str(path), ever, mirrors).shards]
+    return file_shards(path for path in paths if path not in bare) + histories
 
 
 class _CorpusFile(NamedTuple):
@@ -58,7 +110,7 @@ def is_workspace(folder: Path) -> bool:
     return (folder / "workspace.json").is_file() and (folder / ".create.lock").is_file()
 
 
-def is_bare(folder: Path) -> bool:
+def _is_bare(folder: Path) -> bool:
     return all(os.path.exists(folder / name) for name in ("HEAD", "objects", "refs"))
 
 
@@ -84,11 +136,10 @@ def file_shards(paths: Iterable[Path]) -> list[Shard]:
     return [*shards, _one_shard(small)] if small else shards
 
 
-def pipe_shard(path: Path) -> Shard:
+def _pipe_shard(path: Path) -> Shard:
     def read(reading: ShardReading) -> Iterator[CorpusDocument]:
         with path.open("rb") as pipe:
-            stream = streams.until_fault(chunks_of(pipe), lambda: reading.note(FlawKind.DAMAGED, str(path)))
-            yield from read_file(stream, str(path), reading)
+            yield from read_file(until_fault(chunks_of(pipe), str(path), reading), str(path), reading)
 
     return Shard(read, None)
 
@@ -107,7 +158,7 @@ def _walk(top: Path) -> Iterator[_CorpusFile]:
                 yield _CorpusFile(str(path), found.st_size, state, None, str(path.absolute()), is_fixture)
             elif not stat.S_ISDIR(found.st_mode):
                 yield _CorpusFile(str(path), flaw=FlawKind.SPECIAL)
-            elif is_bare(path):
+            elif _is_bare(path):
                 yield _CorpusFile(str(path), flaw=FlawKind.FIXTURE if among_tests else FlawKind.REPOSITORY)
             elif (found.st_dev, found.st_ino) not in entered and not is_workspace(path):
                 entered.add((found.st_dev, found.st_ino))
@@ -140,7 +191,7 @@ def _are_the_same(files: Sequence[_CorpusFile]) -> bool:
 
 def _split(file: _CorpusFile) -> list[Shard]:
     """Split plain JSON Lines or Parquet. Any other file is one shard, and its flaws are noted when it is read."""
-    from freshbench.screen.corpus.sources.tables import ARROW_FAULTS, read_parquet, row_groups
+    from freshbench.screen.corpus.tables import ARROW_FAULTS, read_parquet, row_groups
 
     if file.path.lower().endswith(_TOKENISED):
         return [_one_shard([file._replace(flaw=FlawKind.UNSUPPORTED)])]
@@ -185,11 +236,14 @@ def _opened(
         reading.note(FlawKind.UNREADABLE, file.path)
 
 
-def history_shards(repo: Repository, name: str, tip: str, before: datetime) -> list[Shard]:
+def _history(clone: str, before: datetime, mirrors: Path) -> CorpusSource:
     """Cut every version of every file that the repository held before a date into shards."""
-    files = list({file.oid: file for file in versions_before(repo, tip, before)}.values())
+    mirror = open_mirror(clone, mirrors)
+    name = mirror.name
+    files = list({file.oid: file for file in versions_before(mirror.repo, mirror.tip, before)}.values())
     runs = (files[start : start + _MAX_FILES] for start in range(0, len(files), _MAX_FILES))
-    return [Shard(partial(_read_versions, repo, name, run), ascii((name, run))) for run in runs]
+    shards = [Shard(partial(_read_versions, mirror.repo, name, run), ascii((name, run))) for run in runs]
+    return CorpusSource(name, shards)
 
 
 def _read_versions(

@@ -1,6 +1,8 @@
 """The compiled matcher for corpora: it finds how much of each weighted set of n-grams a text holds."""
 
+import mmap
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,15 +11,15 @@ import numpy as np
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from freshbench.screen.ngrams.numba_intrinsics import compiled, in_huge_pages, prefetch
-from freshbench.screen.ngrams.numba_lexer import NgramLexer
-from freshbench.screen.ngrams.tokens import Hashes, is_among
+from freshbench.screen.corpus.numba_lexer import NgramLexer, compiled, prefetch
+from freshbench.screen.ngrams import Hashes, is_among
 
 _ODD = u64(0x9E3779B97F4A7C15)
 _0, _1, _2, _6, _32, _63 = u64(0), u64(1), u64(2), u64(6), u64(32), u64(63)
 _LAST, _WEIGHT_SHIFT, _NUMBER = u64(1 << 31), u64(24), u64(2**24 - 1)
 _MAX_SETS, MAX_WEIGHT = 2**24, 127
 _BLOCK, _CACHED_WORDS = u64(256), 1 << 16
+_HUGE_PAGE = 2 << 20
 _FEWEST_BITS, _MOST_BITS = 8, 16
 """Filter bits for each n-gram, with which 3% or 0.5% of other n-grams pass. A filter beyond the cache is slower."""
 
@@ -55,11 +57,11 @@ class NgramMatcher:
         order = np.argsort(ngrams)
         ngrams = ngrams[order]
         distinct = 1 + int(np.count_nonzero(ngrams[1:] != ngrams[:-1]))
-        self._postings = in_huge_pages(len(ngrams), np.uint32)
+        self._postings = _in_huge_pages(len(ngrams), np.uint32)
         self._postings[:] = (numbers | weights << np.uint32(_WEIGHT_SHIFT))[order]
         words = max(min(distinct * _MOST_BITS // 64, _CACHED_WORDS), distinct * _FEWEST_BITS // 64)
-        self._filter = in_huge_pages(max(words, 4096), u64)
-        self._table = in_huge_pages(2 * (2 * distinct + 1), u64)
+        self._filter = _in_huge_pages(max(words, 4096), u64)
+        self._table = _in_huge_pages(2 * (2 * distinct + 1), u64)
         _fill(ngrams, self._postings, self._filter, self._table)
         self._floors = np.maximum(np.array(floors, np.uint32), 1)
         self._counts = np.zeros(len(sets), np.uint32)
@@ -81,6 +83,17 @@ class NgramMatcher:
             done, rows = _match(ngrams, bounds, done, *index, *scratch, self._found)
             if rows:
                 yield self._found[:rows].copy()
+
+
+def _in_huge_pages(count: int, kind: Any) -> Any:
+    """Allocate zeros for random access. In small pages, translating addresses would take most of its time."""
+    size = count * np.dtype(kind).itemsize
+    memory = mmap.mmap(-1, size + 2 * _HUGE_PAGE, mmap.MAP_PRIVATE)
+    with suppress(OSError, AttributeError):
+        memory.madvise(mmap.MADV_HUGEPAGE)
+    whole = np.frombuffer(memory, np.uint8)
+    start = -whole.ctypes.data % _HUGE_PAGE
+    return whole[start : start + size].view(kind)
 
 
 @compiled

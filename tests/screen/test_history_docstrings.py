@@ -3,7 +3,7 @@ import ast
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.screen.history_views import between_docstrings
+from freshbench.screen.history import between_docstrings
 
 DOCSTRINGS = ['"""DOC"""', "r'''DOC\n# ( \\''' '''", '"""DOC "quoted" \'\'\'\n"""']
 CODE = [

@@ -13,7 +13,7 @@ from typing import IO, Any
 import orjson
 
 from freshbench.formats.rows import json_values
-from freshbench.screen.corpus.sources.documents import (
+from freshbench.screen.corpus.documents import (
     PIECE_BYTES,
     CorpusDocument,
     FlawKind,

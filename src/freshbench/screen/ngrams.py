@@ -1,6 +1,7 @@
 """Splits bytes into tokens and hashes their n-grams, with NumPy. Layout and `#` comments are ignored.
 
-A set of n-grams is a sorted array of 64-bit hashes without repeats.
+A set of n-grams is a sorted array of 64-bit hashes without repeats. A corpus is far larger than a history, so its scan
+has a compiled lexer, `corpus/numba_lexer.py`. That lexer reads the same channels, but the hashes cannot be mixed.
 """
 
 import re

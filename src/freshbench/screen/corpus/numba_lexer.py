@@ -3,27 +3,96 @@
 It ignores letter case, white space, and all punctuation but `MARKS`. Bytes are classified 64 at a time, into masks with
 one bit for each. An n-gram's hash is shifted left before each token is added, so the oldest token drops out by itself.
 Every number is unsigned, because Numba turns a sum of signed and unsigned numbers into a float.
+
+The file begins with operations that Numba lacks, written as portable LLVM code. None of them checks its bounds.
+Numba's cache does not notice that `numba_matcher.py` depends on them, so touch that file after a change.
 """
 
 import string
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple, ParamSpec, TypeVar, cast
 
+import numba
 import numpy as np
+from llvmlite import ir
+from numba.core import types
+from numba.extending import intrinsic
 from numpy import uint64 as u64
 from numpy.typing import NDArray
 
-from freshbench.screen.ngrams.index import EXCERPT_COLUMNS, Excerpt, densest_passage
-from freshbench.screen.ngrams.numba_intrinsics import BLOCK, byte_class, compiled, eight_bytes, trailing_zeros
-from freshbench.screen.ngrams.tokens import KEYWORDS, MARKS, NGRAM_LENGTH, Channel, Hashes, is_among, line_numbers
+from freshbench.screen.ngram_index import EXCERPT_COLUMNS, Excerpt, densest_passage
+from freshbench.screen.ngrams import KEYWORDS, MARKS, NGRAM_LENGTH, Channel, Hashes, is_among, line_numbers
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+BLOCK = 64
+_BYTE, _INT, _WORD = ir.IntType(8), ir.IntType(32), ir.IntType(64)
+_BYTES = ir.VectorType(_BYTE, BLOCK)
+
+
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    try:
+        return cast(Callable[P, R], numba.njit(cache=True, nogil=True)(function))
+    except RuntimeError:  # There is no folder that the cache can be written to.
+        return cast(Callable[P, R], numba.njit(nogil=True)(function))
+
+
+def _on_array(emit: Callable[[Any, Any], Any]) -> Any:
+    """Make a function of an array and an index. `emit` is given the address of that element."""
+
+    def typed(_typing: Any, array: Any, at: Any) -> Any:
+        def generate(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            return emit(builder, builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]]))
+
+        return types.uint64(array, types.uint64), generate
+
+    return intrinsic(typed)
+
+
+def _load(builder: Any, address: Any, kind: Any) -> Any:
+    return builder.load(builder.bitcast(address, kind.as_pointer()), align=1, typ=kind)
+
+
+def _byte_class(members: bytes) -> Any:
+    """Make a function of a text and an offset that sets a bit for each of the next 64 bytes that is in `members`."""
+
+    def emit(builder: Any, address: Any) -> Any:
+        block = _load(builder, address, _BYTES)
+        found = ir.Constant(ir.VectorType(ir.IntType(1), BLOCK), None)
+        for _, pairs in groupby(enumerate(sorted(members)), lambda pair: pair[1] - pair[0]):
+            run = [byte for _, byte in pairs]
+            above = builder.sub(block, ir.Constant(_BYTES, [run[0]] * BLOCK))
+            found = builder.or_(found, builder.icmp_unsigned("<", above, ir.Constant(_BYTES, [len(run)] * BLOCK)))
+        return builder.bitcast(found, _WORD)
+
+    return _on_array(emit)
+
+
+def _prefetch(builder: Any, address: Any) -> Any:
+    kind = ir.FunctionType(ir.VoidType(), [_BYTE.as_pointer(), _INT, _INT, _INT])
+    function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+    builder.call(function, [builder.bitcast(address, _BYTE.as_pointer()), _INT(0), _INT(3), _INT(1)])
+    return _WORD(0)
+
+
+def _trailing_zeros(_typing: Any, bits: Any) -> Any:
+    return types.uint64(bits), lambda _context, builder, _signature, values: builder.cttz(values[0], ir.IntType(1)(0))
+
+
+_eight_bytes = _on_array(lambda builder, address: _load(builder, address, _WORD))
+prefetch = _on_array(_prefetch)
+trailing_zeros: Any = intrinsic(_trailing_zeros)
+
 
 _PADDING = b"\n" * (3 * BLOCK)
 _LONGEST_COMMENT = 4
 """In blocks. Without this limit, one `#` would hide the rest of a text whose line ends were lost."""
 
-_letters = byte_class((string.ascii_letters + string.digits + "_").encode() + bytes(range(128, 256)))
-_marks, _hashes, _line_ends = byte_class(MARKS), byte_class(b"#"), byte_class(b"\r\n")
-_backslashes, _escaped_ends, _escaped_tabs = byte_class(b"\\"), byte_class(b"rn"), byte_class(b"t")
+_letters = _byte_class((string.ascii_letters + string.digits + "_").encode() + bytes(range(128, 256)))
+_marks, _hashes, _line_ends = _byte_class(MARKS), _byte_class(b"#"), _byte_class(b"\r\n")
+_backslashes, _escaped_ends, _escaped_tabs = _byte_class(b"\\"), _byte_class(b"rn"), _byte_class(b"t")
 
 _ODD, _OTHER, _FOLD = u64(0x9E3779B97F4A7C15), u64(0xD6E8FEB86659FD93), u64(0x2020202020202020)
 _NAME = u64(0xA0761D6478BD642F)
@@ -148,14 +217,14 @@ def _lex(data: Any, sizes: Any, ngrams: Any, bounds: Any, offsets: Any) -> None:
                 run = letters >> bit | ahead << _1 << (_63 - bit)
                 is_word = run & _1
                 size = trailing_zeros(~run) + (is_word ^ _1)
-                token = ((eight_bytes(data, place) | _FOLD * is_word) & _FIRST_BYTES[size + u64(8)]) * _ODD
+                token = ((_eight_bytes(data, place) | _FOLD * is_word) & _FIRST_BYTES[size + u64(8)]) * _ODD
                 token ^= token >> u64(32)
-                token += (eight_bytes(data, place + u64(8)) | _FOLD) & _FIRST_BYTES[size]
+                token += (_eight_bytes(data, place + u64(8)) | _FOLD) & _FIRST_BYTES[size]
                 done = u64(16)
                 while done < size:
                     token *= _ODD
                     token ^= token >> u64(32)
-                    token += (eight_bytes(data, place + done) | _FOLD) & _FIRST_BYTES[size + u64(8) - done]
+                    token += (_eight_bytes(data, place + done) | _FOLD) & _FIRST_BYTES[size + u64(8) - done]
                     done += u64(8)
                 token *= _OTHER
                 token ^= token >> u64(32)

@@ -1,1 +1,0 @@
-"""Turns a layer or a folder into an index that serves any task. Nothing here knows the fix."""
