@@ -19,8 +19,8 @@ from types import SimpleNamespace
 
 from plants import formatted, rewritten
 
-from freshbench.git import Repository
 from freshbench.git.mirror import locate
+from freshbench.git.repository import Repository
 from freshbench.model.dates import period_end
 from freshbench.model.screening import FLAGGED
 from freshbench.screen import screen_history

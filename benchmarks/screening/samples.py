@@ -5,8 +5,8 @@ import re
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.git import Repository
 from freshbench.git.mirror import locate
+from freshbench.git.repository import Repository
 from freshbench.screen.task_text import BaseCommit, EditedFile, TaskText, read_edited_files
 
 LEAST_TOKENS, MOST_LINES = 25, 400

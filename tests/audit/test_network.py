@@ -16,7 +16,7 @@ from freshbench.cli import app
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.model.network import NO_NETWORK, OPEN_NETWORK, NetworkPolicy
 from freshbench.sandbox import network_proxy
-from freshbench.sandbox.bubblewrap.runtime import LocalRuntime
+from freshbench.sandbox.bubblewrap import LocalRuntime
 from support.records import accepted, with_part
 from support.sandboxes import PYTHON
 

@@ -6,10 +6,10 @@ import pytest
 
 import freshbench
 from freshbench import release
+from freshbench.model.dates import Gate
 from freshbench.model.decide import decide
 from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
-from freshbench.model.freshness import Gate
 from support.commands import as_json
 from support.commands import freshbench as command
 from support.corpora import ADDED, NEW, OLD, RUNNABLE_TEST, STATEMENT, UNRELATED, lines, screened, written

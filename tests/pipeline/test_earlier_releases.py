@@ -3,8 +3,7 @@ import shutil
 from freshbench.model.release import PendingRetirement
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.progress import Progress
-from freshbench.release import publish
-from freshbench.release.draft import PublishOptions
+from freshbench.release.publisher import PublishOptions, publish
 from support.quarters import add, start
 from support.records import dated
 from support.sandboxes import last_change

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import computed_field
 
-from freshbench.model.freshness import PublicDate
+from freshbench.model.dates import PublicDate
 from freshbench.model.record import Instant, Value, omitted_if_empty
 
 Verdict = Literal["exact", "likely", "review", "clean", "too_small"]

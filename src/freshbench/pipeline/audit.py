@@ -109,7 +109,7 @@ def run_trajectory_audit(folder: Path, logs: Sequence[Path], task_name: str | No
 
 
 def _find_task(workspace: Workspace, name: str) -> SealedTask:
-    from freshbench.pipeline.find_task import find_sealed  # This imports GitPython, which is slow.
+    from freshbench.pipeline.workspace_queries import find_sealed
 
     return find_sealed(workspace, name)
 

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from freshbench.formats.swebench_tasks import SHAPE, task_rows
-from freshbench.git import Repository
+from freshbench.formats.rows import SHAPE, task_rows
 from freshbench.git.mirror import open_mirror
+from freshbench.git.repository import Repository
 from freshbench.model.errors import InputError, storable
 from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.screening import FLAGGED, CorpusScreening

@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from freshbench.git import Repository
-from freshbench.git.diffs import ABSENT, SUBMODULE, blob_sizes
 from freshbench.git.history import existed_before
+from freshbench.git.repository import ABSENT, SUBMODULE, Repository, blob_sizes
 from freshbench.screen.ngram_index import NgramIndex
 from freshbench.screen.ngrams import Hashes, Positions
 

@@ -11,9 +11,9 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple, get_args
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
+from freshbench.model.dates import PublicDate
 from freshbench.model.errors import storable
-from freshbench.model.freshness import PublicDate
 from freshbench.model.screening import FLAGGED, HistoryMatch, Screening, Verdict
 from freshbench.model.task import CandidateTask
 from freshbench.screen.git_files import (

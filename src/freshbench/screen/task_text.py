@@ -8,7 +8,7 @@ from typing import NamedTuple
 import xxhash
 
 from freshbench.formats.diffs import DiffLine, Hunk, hunks, loose_hunk_lines
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.change import Change
 from freshbench.model.errors import storable
 from freshbench.model.task import CandidateTask

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.decide import decide
 from freshbench.model.screening import CorpusScreening
 from freshbench.model.task import CandidateTask, ValidTask

@@ -12,9 +12,8 @@ from pathlib import Path
 from typing import NamedTuple, cast
 
 from freshbench.formats.compression import CHUNK_BYTES, chunks_of
-from freshbench.git import Repository
-from freshbench.git.diffs import blob_sizes
 from freshbench.git.mirror import open_mirror
+from freshbench.git.repository import Repository, blob_sizes
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError, storable
 from freshbench.screen.corpus.documents import (

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.errors import storable
 from freshbench.model.screening import Part
 from freshbench.screen.corpus.numba_lexer import every_ngram, tokens
