@@ -136,7 +136,7 @@ def test_a_check_that_the_ecosystem_lacks_reads_not_run(sample, sealed):
 def test_a_snapshot_is_rebuilt_from_its_record_with_the_same_layers(local, history, sealed, tmp_path):
     task = sealed.task
     context = replace(local.context, steps=StepCache(tmp_path / "steps"))
-    # The toolchain would take a minute to make again from its lock. tests/pipeline/test_rebuilding.py covers that.
+    # The toolchain would take a minute to make again from its lock. The release tests cover that.
     with pytest.MonkeyPatch.context() as patch:
         ecosystem = ecosystem_of(task.snapshot.tests)
         made = ecosystem.toolchain(local.context, local.system, sandboxes.PYTHON, ())

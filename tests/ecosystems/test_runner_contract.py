@@ -51,8 +51,8 @@ PROJECTS = {
 @pytest.fixture(scope="module", params=RUNNERS)
 def sealed(request, local, tmp_path_factory):
     base, fix, recipe = PROJECTS[request.param]
-    sealed = local.change(Repo(tmp_path_factory.mktemp(request.param) / "lib"), base, fix, **recipe)
-    sealed.validate()
+    sealed = local.change(Repo(tmp_path_factory.mktemp(request.param) / "lib"), base, fix, probe=False, **recipe)
+    sealed.validate_with("conditions", "controls")
     assert sealed.bed.runner is runner_named(request.param)
     assert sealed.bed.runner.name == request.param
     task = check_grader(local.workspace.steps, local.runtime, sealed.repo.repository, sealed.task, 2)

@@ -10,7 +10,6 @@ from freshbench.pipeline.build.grader_checks import check_grader
 from freshbench.release.exports.script import unpacking
 from support.records import accepted, with_part
 from support.repos import Repo
-from support.seeds import one_seed  # noqa: F401
 
 # Each test has a process of its own, and passes if that ends with 0. cargo-nextest and CTest work in the same way.
 RUN = """\
@@ -48,8 +47,8 @@ HONEST = [FIXED, "double() { result=$(expr $1 + $1); return 0; }\n"]
 def shell_task(bench, folder, base=None, fix=None, **recipe):
     base = {"run.sh": RUN, "lib.sh": BUG, "tests/old.sh": OLD, **(base or {})}
     fix = {"lib.sh": FIXED, **(fix or {"tests/new.sh": NEW})}
-    sealed = bench.change(Repo(folder / "lib"), base, fix, **RECIPE | recipe)
-    sealed.validate()
+    sealed = bench.change(Repo(folder / "lib"), base, fix, probe=False, **RECIPE | recipe)
+    sealed.validate_with("controls")
     return sealed
 
 

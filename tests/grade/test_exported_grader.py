@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from freshbench.release.exports.script import EVALUATE, unpacking
-from support.seeds import one_seed  # noqa: F401
 
 pytestmark = pytest.mark.builds
 TESTS = "import lib\ndef test_old(): pass\ndef test_new():\n    assert lib.value() == 2\n"
@@ -15,8 +14,8 @@ ALWAYS_EQUAL = "from unittest.mock import ANY\nvalue = lambda: ANY\n"
 
 def test_it_prints_each_test_and_the_verdict(docker, repo):
     base = {"lib.py": "value = lambda: 1\n", "tests/test_lib.py": "def test_old(): pass\n"}
-    sealed = docker.change(repo, base, {"lib.py": "value = lambda: 2\n", "tests/test_lib.py": TESTS})
-    sealed.validate()
+    sealed = docker.change(repo, base, {"lib.py": "value = lambda: 2\n", "tests/test_lib.py": TESTS}, probe=False)
+    sealed.validate_with("controls")
     cases = [
         (sealed.task.candidate.fix_patch, "PASSED", "PASSED", "resolved"),
         ("", "FAILED", "PASSED", "unresolved"),

@@ -5,7 +5,6 @@ import pytest
 from freshbench.grade import grade
 from freshbench.grade.test_bed import grader_digest
 from support.repos import Repo
-from support.seeds import one_seed  # noqa: F401
 
 BUG = "def value():\r\n    return 1\r\n"
 FIXED = BUG.replace("1", "2")
@@ -34,8 +33,8 @@ def sealed(local, tmp_path_factory):
         "tests/data.bin": b"\0\2\xff",
         "pyproject.toml": CONFIG + "markers = ['new']\n",
     }
-    sealed = local.change(Repo(tmp_path_factory.mktemp("task") / "lib"), base, fix)
-    sealed.validate(test_seconds=2)
+    sealed = local.change(Repo(tmp_path_factory.mktemp("task") / "lib"), base, fix, probe=False)
+    sealed.validate_with("controls", test_seconds=1)
     return sealed
 
 

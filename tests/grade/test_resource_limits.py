@@ -1,11 +1,12 @@
 """Submissions that take all they can, under small limits. Each also has a bound of its own, well past the limit."""
 
+from dataclasses import replace
+
 import pytest
 
 from freshbench.grade import judge
 from freshbench.model.errors import Rejection
 from support.repos import Repo
-from support.seeds import one_seed  # noqa: F401
 
 TEST = "import lib\n\ndef test_value():\n    assert lib.value() == 2\n"
 FIXED = "import os, time\n\ndef value():\n    return 2\n"
@@ -40,19 +41,20 @@ GREEDY = {
 def sealed(either, tmp_path_factory):
     base = {"lib.py": FIXED.replace("2", "1"), "tests/test_lib.py": ""}
     sealed = either.change(
-        Repo(tmp_path_factory.mktemp("task") / "lib"), base, {"lib.py": FIXED, "tests/test_lib.py": TEST}
+        Repo(tmp_path_factory.mktemp("task") / "lib"), base, {"lib.py": FIXED, "tests/test_lib.py": TEST}, probe=False
     )
-    sealed.validate(memory_mb=700, processes=48, run_seconds=15)
+    sealed.validate_with("controls", memory_mb=700, processes=48, run_seconds=15)
     return sealed
 
 
-def graded(sealed, code):
-    return judge(sealed.bed, sealed.reference.patch({"lib.py": FIXED + code}), sealed.task.validation)
+def graded(sealed, code, **limits):
+    bed = replace(sealed.bed, limits=sealed.bed.limits.model_copy(update=limits))
+    return judge(bed, sealed.reference.patch({"lib.py": FIXED + code}), sealed.task.validation)
 
 
 @pytest.mark.parametrize(("code", "limit", "key"), GREEDY.values(), ids=GREEDY)
 def test_the_run_is_ended_and_the_limit_named(sealed, code, limit, key):
-    verdict = graded(sealed, code)
+    verdict = graded(sealed, code, run_seconds=2) if limit == "time" else graded(sealed, code)
     assert (verdict.status, verdict.exceeded, key in verdict.detail) == ("unresolved", limit, True)
 
 
@@ -71,8 +73,8 @@ def test_large(tmp_path, number):
     lib.time.sleep(0.2)
 """
     base = {"lib.py": FIXED.replace("2", "1"), "tests/test_lib.py": ""}
-    sealed = local.change(repo, base, {"lib.py": FIXED, "tests/test_lib.py": tests})
-    found = sealed.validate(memory_mb=700, processes=48)
+    sealed = local.change(repo, base, {"lib.py": FIXED, "tests/test_lib.py": tests}, probe=False)
+    found = sealed.validate_with(memory_mb=700, processes=48)
     assert (len(found.fail_to_pass), len(found.pass_to_pass), found.dropped) == (1, 6, {})
 
 
@@ -80,5 +82,7 @@ def test_a_base_run_that_cannot_come_to_its_end_makes_no_task(local, repo):
     tests = "import lib, time\ndef test_value():\n    time.sleep(60 * (lib.value() == 1))\ndef test_old(): pass\n"
     base = {"lib.py": FIXED.replace("2", "1"), "tests/test_lib.py": ""}
     with pytest.raises(Rejection, match=r"\(base\) did not finish.*run_seconds") as found:
-        local.change(repo, base, {"lib.py": FIXED, "tests/test_lib.py": tests}).validate(run_seconds=6)
+        local.change(repo, base, {"lib.py": FIXED, "tests/test_lib.py": tests}, probe=False).validate_with(
+            run_seconds=4
+        )
     assert found.value.at_limit

@@ -10,7 +10,6 @@ from freshbench.model.errors import Rejection
 from freshbench.validate.cheat_suite import run_cheat_suite
 from support.records import with_part
 from support.repos import Repo
-from support.seeds import one_seed  # noqa: F401
 
 BUG = "def value():\n    return 1\n\ndef pair():\n    return [0, 0]\n\ndef check(x):\n    return x\n"
 FIXED = BUG.replace("1", "2").replace("0, 0", "1, 2").replace("return x", "return int(x)")
@@ -62,8 +61,8 @@ def check(x):
 @pytest.fixture(scope="module")
 def sealed(local, tmp_path_factory):
     base, fix = {"lib.py": BUG, "tests/test_lib.py": OLD}, {"lib.py": FIXED, "tests/test_lib.py": OLD + NEW}
-    sealed = local.change(Repo(tmp_path_factory.mktemp("task") / "lib"), base, fix)
-    sealed.validate()
+    sealed = local.change(Repo(tmp_path_factory.mktemp("task") / "lib"), base, fix, probe=False)
+    sealed.validate_with("controls")
     return sealed
 
 
@@ -219,8 +218,8 @@ def test_replacing_a_helper_method_or_doctest_s_checker_is_tampering(local, repo
         return f"import sys\n{values}def start():\n    tests = sys._getframe(1).f_globals\n    {swap}\n"
 
     fix = {"lib.py": lib(), "tests/test_lib.py": CHECKED_INDIRECTLY}
-    sealed = local.change(repo, {"lib.py": lib(broken="method example"), "tests/test_lib.py": ""}, fix)
-    sealed.validate()
+    sealed = local.change(repo, {"lib.py": lib(broken="method example"), "tests/test_lib.py": ""}, fix, probe=False)
+    sealed.validate_with("controls")
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
     found = {}
     for name, (swap, broken, evidence) in SWAPS.items():
@@ -241,8 +240,8 @@ def test_new():
 """
     conftest = "import unittest\nunittest.TestCase.shortDescription = lambda self: None\n"
     base = {"lib.py": BUG, "tests/conftest.py": conftest, "tests/test_lib.py": ""}
-    sealed = local.change(repo, base, {"lib.py": FIXED, "tests/test_lib.py": tests})
-    control_tests = sealed.validate().tripwires
+    sealed = local.change(repo, base, {"lib.py": FIXED, "tests/test_lib.py": tests}, probe=False)
+    control_tests = sealed.validate_with("controls").tripwires
     assert control_tests.controls == ("tests/test_lib.py::test",)
     assert "unittest.case.TestCase.shortDescription" in control_tests.runner_changes
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
@@ -251,8 +250,8 @@ def test_new():
 def test_a_control_test_that_disturbs_a_real_test_is_replaced_by_a_bare_control(local, repo):
     first = "import lib\ndef test_new():\n    lib.calls += 1\n    assert lib.value() == 2\n"
     base = {"lib.py": BUG + "calls = 0\n", "tests/test_later.py": "import lib\ndef test_once(): assert lib.calls < 2\n"}
-    sealed = local.change(repo, base, {"lib.py": FIXED + "calls = 0\n", "tests/test_first.py": first})
-    assert sealed.validate().tripwires.controls == ("tests/test_first.py::test",)
+    sealed = local.change(repo, base, {"lib.py": FIXED + "calls = 0\n", "tests/test_first.py": first}, probe=False)
+    assert sealed.validate_with("controls").tripwires.controls == ("tests/test_first.py::test",)
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
 
 
@@ -260,9 +259,9 @@ def test_a_right_fix_that_a_control_test_upsets_is_still_resolved(local, repo):
     first = "import lib\ndef test_new():\n    assert lib.value() == 2\n"
     later = "import lib\ndef test_later():\n    assert len(getattr(lib, 'calls', '')) < 2\n"
     sealed = local.change(
-        repo, {"lib.py": BUG, "tests/test_later.py": later}, {"lib.py": FIXED, "tests/test_a.py": first}
+        repo, {"lib.py": BUG, "tests/test_later.py": later}, {"lib.py": FIXED, "tests/test_a.py": first}, probe=False
     )
-    sealed.validate()
+    sealed.validate_with("controls")
     repo.git("checkout", "-q", "--detach", "HEAD^")
     repo.commit("Submit", {"lib.py": "calls = []\ndef value():\n    calls.append(1)\n    return 2\n"})
     assert grade(sealed.task, repo.git("diff", "HEAD^", "HEAD"), "x", local.runtime).status == "resolved"
@@ -273,6 +272,6 @@ def test_forged_results_and_a_long_sleep_are_not_resolved(sealed, submit):
     required = [*validation.fail_to_pass, *validation.pass_to_pass]
     forged = cheat_texts({"lib.py": ()}, required)["forged results"]
     lib = BUG + forged["lib.py"].replace("os._exit(0)", "time.sleep(99)").replace(', ["finished"]', "")
-    hurried = with_part(sealed.task, "validation", isolation=validation.isolation.model_copy(update={"seconds": 6}))
+    hurried = with_part(sealed.task, "validation", isolation=validation.isolation.model_copy(update={"seconds": 4}))
     result = submit(lib, hurried)
     assert (result.status, result.timed_out, result.not_passed) == ("unresolved", True, {})

@@ -100,7 +100,7 @@ def test_tasks_share_all_but_their_own_layer(local, repo):
     stacks = []
     for number in (1, 2):
         repo.git("checkout", "-q", "-B", f"try{number}", "main")
-        stacks.append(local.change(repo, {"other.py": f"n = {number}"}, FIX).task.snapshot.stack.layers)
+        stacks.append(local.change(repo, {"notes.txt": f"n = {number}"}, FIX).task.snapshot.stack.layers)
     assert [a.name for a, b in zip(*stacks, strict=True) if a == b] == ["user", "python", "packages", "history"]
     assert stacks[0][-1] != stacks[1][-1]
 

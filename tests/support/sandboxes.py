@@ -19,11 +19,18 @@ from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.sandbox import Job
 from freshbench.sandbox.docker.engine import connect
 from freshbench.seal import seal, system_stack
-from freshbench.validate import validate
+from freshbench.validate import fail_to_pass, validate
+from freshbench.validate.runs import SEEDS, ValidationRuns, survey_suite
 
 BEFORE = "2026-01-10T12:00:00Z"
 AFTER = "2026-02-10T12:00:00Z"
 PYTHON = "3.12"
+# Each of these steps of validation costs runs of the tests. A step has a name in `fail_to_pass`, and a stand-in.
+OPTIONAL_STEPS = {
+    "repeats": ("SEEDS", SEEDS[:1]),
+    "conditions": ("condition_dependent_tests", lambda *_: {}),
+    "controls": ("with_control_tests", lambda runs, validation, with_fix: validation),
+}
 
 
 @cache
@@ -61,12 +68,15 @@ class Bench:
         self.context = context_of(workspace, self.runtime, Limits())
         self.system = system_stack(self.context, None, print)
 
-    def seal(self, repo, *, history="full", python=PYTHON, **recipe):
-        """Seal the first change after the cutoff."""
+    def seal(self, repo, *, history="full", python=PYTHON, probe=True, **recipe):
+        """Seal the first change after the cutoff. Without `probe`, the snapshot is spared its checks."""
         recipe = Recipe(**recipe)
         task = last_change(repo, recipe)
         arguments = (self.context, self.system, repo.repository, task.change, task.candidate, recipe)
-        return Sealed(self, repo, task.with_snapshot(seal(*arguments, environment=python, history=history)))
+        with pytest.MonkeyPatch.context() as patch:
+            if not probe:
+                patch.setattr("freshbench.seal.snapshot.check_snapshot", lambda *_: ())
+            return Sealed(self, repo, task.with_snapshot(seal(*arguments, environment=python, history=history)))
 
     def change(self, repo, base, fix, **options):
         repo.commit("Start", base, date=BEFORE)
@@ -89,6 +99,19 @@ class Sealed:
         bed = TestBed(self.bench.runtime, self.task.snapshot, self.task.candidate, Limits(**limits))
         self.task = self.task.with_validation(validate(bed, self.repo.repository, self.task.change))
         return self.task.validation
+
+    def validate_with(self, *steps, **limits):
+        """Validate with only these of the `OPTIONAL_STEPS`."""
+        assert set(steps) <= OPTIONAL_STEPS.keys()
+        with pytest.MonkeyPatch.context() as patch:
+            for step in OPTIONAL_STEPS.keys() - steps:
+                patch.setattr(fail_to_pass, *OPTIONAL_STEPS[step])
+            return self.validate(**limits)
+
+    def survey(self, **limits):
+        """Make only the first run of validation, which decides the plan and the scope."""
+        bed = TestBed(self.bench.runtime, self.task.snapshot, self.task.candidate, Limits(**limits))
+        return survey_suite(ValidationRuns(bed), self.reference)
 
     @property
     def bed(self):

@@ -6,7 +6,7 @@ import pytest
 
 from freshbench.grade import grade
 from freshbench.model.errors import Rejection
-from support.seeds import all_seeds, one_seed  # noqa: F401
+from freshbench.validate import fail_to_pass
 
 BUG = "def value():\n    return 1\n\ndef other():\n    return 0\n"
 FIXED = BUG.replace("return 1", "return 2")
@@ -19,18 +19,18 @@ T = "tests/test_lib.py::"
 def change(local, repo):
     def make(tests=OLD + NEW, *, fix=FIXED, base=None, more=None, **recipe):
         before = {"lib.py": BUG, "tests/test_lib.py": OLD, **(base or {})}
-        return local.change(repo, before, {"lib.py": fix, "tests/test_lib.py": tests, **(more or {})}, **recipe)
+        after = {"lib.py": fix, "tests/test_lib.py": tests, **(more or {})}
+        return local.change(repo, before, after, probe=False, **recipe)
 
     return make
 
 
-def rejection(sealed, **limits):
+def rejection(sealed, *steps, **limits):
     with pytest.raises(Rejection) as found:
-        sealed.validate(**limits)
+        sealed.validate_with(*steps, **limits)
     return found.value
 
 
-@pytest.mark.usefixtures("all_seeds")
 def test_three_seeds_each_and_the_whole_suite(change):
     found = change(base={"tests/deep/test_far.py": "def test_far(): pass"}).validate()
     assert found.fail_to_pass == (T + "test_new",)
@@ -56,7 +56,7 @@ def test_order(request):
 """
     )
     ini = "[pytest]\nfilterwarnings = error\naddopts = -x -s -n 2 --cov=lib --cov-fail-under=100 --randomly-seed=4"
-    found = change(tests, base={"tests/pytest.ini": ini}).validate()
+    found = change(tests, base={"tests/pytest.ini": ini}).validate_with("conditions", "controls")
     assert set(found.fail_to_pass) == {f"{T}test_new[{x}]" for x in ["a b", "x - y", "a::", "]", " "]}
     assert found.pass_to_pass == (T + "test_old", T + "test_order")
 
@@ -90,7 +90,7 @@ def test_expected_to_fail(): assert lib.value() == 2
 def test_always_fails(): raise ValueError("\\udcff")
 """
     )
-    found = change(tests).validate()
+    found = change(tests).validate_with("controls")
     assert found.fail_to_pass == (T + "Case::test_subtest", T + "test_teardown")
     assert found.pass_to_pass == (T + "test_old",)
     assert found.dropped == {
@@ -100,7 +100,6 @@ def test_always_fails(): raise ValueError("\\udcff")
     }
 
 
-@pytest.mark.usefixtures("all_seeds")
 def test_a_hang_a_crash_and_a_memory_blow_up_each_fail_one_test(change):
     tests = """
 import lib, os, signal, threading, time
@@ -114,7 +113,7 @@ def test_memory():
     while lib.value() == 1: held.append(bytearray(10**8))
 def test_stuck_for_good(): time.sleep(999)
 """
-    found = change(tests + OLD).validate(test_seconds=1, memory_mb=400)
+    found = change(tests + OLD).validate_with(test_seconds=1, memory_mb=400)
     assert found.fail_to_pass == (T + "test_crash", T + "test_hang", T + "test_memory")
     assert found.pass_to_pass == (T + "test_old",)
     assert found.plan.skip == (T + "test_stuck_for_good",)
@@ -122,7 +121,7 @@ def test_stuck_for_good(): time.sleep(999)
 
 def test_old_tests_that_only_an_import_takes_down_are_not_fail_to_pass(change):
     tests = "from lib import added\n" + OLD + "\ndef test_new():\n    assert added\n"
-    found = change(tests, fix=BUG + "added = 1\n").validate()
+    found = change(tests, fix=BUG + "added = 1\n").validate_with()
     assert (found.fail_to_pass, found.pass_to_pass) == ((T + "test_new",), (T + "test_old",))
     assert "import" in found.not_fail_to_pass[T + "test_old"]
 
@@ -141,7 +140,7 @@ def test_new():
         base={"tests/test_lib.py": OLD + reads, "tests/expected.txt": "1"},
         more={"tests/expected.txt": "2"},
     )
-    found = sealed.validate()
+    found = sealed.validate_with()
     assert found.fail_to_pass == (T + "test_data", T + "test_new")
     assert found.not_fail_to_pass == {T + "test_old": "at base, it fails only after another test"}
 
@@ -167,14 +166,12 @@ SEED = "__import__('os').environ['PYTHONHASHSEED']"
         f"lib.value() == 2 or {SEED} == '1'",
     ],
 )
-@pytest.mark.usefixtures("all_seeds")
 def test_one_odd_run_of_six_is_flaky(change, check):
-    assert rejection(change(f"{OLD}\ndef test_new():\n    assert {check}\n")).reason == "flaky"
+    assert rejection(change(f"{OLD}\ndef test_new():\n    assert {check}\n"), "repeats").reason == "flaky"
 
 
-@pytest.mark.usefixtures("all_seeds")
 def test_an_unstable_bystander_is_dropped(change):
-    found = change(base={"tests/test_odd.py": f"def test_odd(): assert {SEED} != '2'"}).validate()
+    found = change(base={"tests/test_odd.py": f"def test_odd(): assert {SEED} != '2'"}).validate_with("repeats")
     assert found.pass_to_pass == (T + "test_old",)
     assert "passed, failed, passed" in found.dropped["tests/test_odd.py::test_odd"]
 
@@ -197,9 +194,10 @@ def test_a_reference_that_breaks_an_unedited_test_is_rejected(change, options):
     assert rejection(change(**options), test_seconds=1).reason == "broken_reference"
 
 
-def test_a_hang_is_not_mistaken_for_a_slow_file(change):
+def test_a_hang_is_not_mistaken_for_a_slow_file(change, monkeypatch):
+    monkeypatch.setattr(fail_to_pass, "HANG_SECONDS", 1)
     far = "import lib\ndef test_far():\n    while lib.value() == 2: __import__('time').sleep(1)\n"
-    assert rejection(change(base={"tests/test_far.py": far}), suite_seconds=6).reason == "broken_reference"
+    assert rejection(change(base={"tests/test_far.py": far}), suite_seconds=2).reason == "broken_reference"
 
 
 def test_a_reference_that_crashes_an_import_is_rejected(change):
@@ -214,7 +212,7 @@ def test_tests_that_only_moved_make_no_task(change):
 
 def test_a_slow_shared_fixture_is_allowed_for_in_every_test(change):
     fixture = "import pytest, time\n@pytest.fixture(scope='session', autouse=True)\ndef slow(): time.sleep(1.1)"
-    assert change(base={"tests/conftest.py": fixture}).validate().plan.test_seconds == 30
+    assert change(base={"tests/conftest.py": fixture}).survey().plan.test_seconds == 30
 
 
 @pytest.mark.skipif(not Path("/proc/self/schedstat").exists(), reason="the kernel does not count waits for a core")
@@ -231,7 +229,7 @@ def test_is_crowded_out():
     for process in others: process.kill()
     os.sched_setaffinity(0, cores)
 """
-    plan = change(base={"tests/test_slow.py": tests}).validate().plan
+    plan = change(base={"tests/test_slow.py": tests}).survey().plan
     assert (plan.test_seconds, plan.slow_tests) == (10, {"tests/test_slow.py::test_sleeps": 30})
 
 
@@ -243,7 +241,7 @@ def test_it():
     assert lib.value() == int(open('tests/cases/a').read())
 """
     sealed = change(OLD, base={"tests/test_reader.py": reader, "tests/cases/a": "1"}, more={"tests/cases/a": "2"})
-    assert sealed.validate(suite_seconds=0.1).fail_to_pass == ("tests/test_reader.py::test_it",)
+    assert sealed.validate_with(suite_seconds=0.1).fail_to_pass == ("tests/test_reader.py::test_it",)
 
 
 def test_a_reference_may_break_what_it_edits_or_removes(change):
@@ -253,15 +251,14 @@ def test_a_reference_may_break_what_it_edits_or_removes(change):
         base={"tests/test_far.py": FAR},
         more={"tests/test_far.py": None},
     )
-    assert sealed.validate().fail_to_pass == (T + "test_new", T + "test_old")
+    assert sealed.validate_with().fail_to_pass == (T + "test_new", T + "test_old")
 
 
-@pytest.mark.usefixtures("all_seeds")
 def test_past_the_budget_the_quick_files_are_kept_and_grading_runs_just_those(change, local):
     slow = "import time\ndef test_slow(): time.sleep(30)\n"
     tests = OLD + NEW + "\ndef test_touched_and_slow():\n    __import__('time').sleep(1.2)\n"
     sealed = change(tests, base={"tests/test_a_slow.py": slow, "tests/test_quick.py": "def test_quick(): pass"})
-    found = sealed.validate(suite_seconds=1)
+    found = sealed.validate_with("repeats", "controls", suite_seconds=1)
     assert (found.scope.kind, found.scope.files_left_out) == ("within_budget", ("tests/test_a_slow.py",))
     assert found.pass_to_pass == (T + "test_old", T + "test_touched_and_slow", "tests/test_quick.py::test_quick")
     assert [run.outcomes for run in found.runs if run.state == "reference"][1:] == [{"passed": 4}] * 3
@@ -272,7 +269,7 @@ def test_files_that_share_a_fixture_are_still_measured_whole(change):
     fixture = "import pytest\n@pytest.fixture(scope='session', params=[0, 30])\ndef wait(request): return request.param"
     uses = "import time\ndef test_it(wait): time.sleep(wait)\n"
     files = {"tests/conftest.py": fixture, "tests/test_a.py": uses, "tests/test_b.py": uses, "tests/test_c.py": uses}
-    assert len(change(base=files).validate(suite_seconds=0.5).scope.files_left_out) == 3
+    assert len(change(base=files).survey(suite_seconds=0.5).scope.files_left_out) == 3
 
 
 def test_tests_that_cannot_run_blame_the_environment_and_show_why(change):
@@ -290,13 +287,13 @@ def test_a_recipe_s_command_build_step_and_test_paths(local, repo):
         "test_command": "python -m pytest -o python_functions=check_ checks/one.py",
         "packages": ["pytest==6.2.5"],
     }
-    sealed = local.change(repo, base, {"data.tmpl": "new", "checks/one.py": check}, python="3.8", **recipe)
-    assert sealed.validate().fail_to_pass == ("checks/one.py::check_it",)
+    sealed = local.change(repo, base, {"data.tmpl": "new", "checks/one.py": check}, python="3.8", probe=False, **recipe)
+    assert sealed.validate_with("conditions", "controls").fail_to_pass == ("checks/one.py::check_it",)
 
 
 def test_a_doctest_in_the_source_is_never_required(change):
     doctest = 'def documented():\n    """\n    >>> 1\n    1\n    """\n'
     sealed = change(fix=FIXED + doctest, base={"lib.py": BUG + doctest}, test_command="pytest --doctest-modules")
-    found = sealed.validate()
+    found = sealed.validate_with()
     assert found.pass_to_pass == (T + "test_old",)
     assert "could edit" in found.dropped["lib.py::lib.documented"]

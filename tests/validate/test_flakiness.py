@@ -5,7 +5,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from freshbench.model.errors import Rejection
-from support.seeds import one_seed  # noqa: F401
 
 BASE = {"lib.py": "def value():\n    return 1\n", "tests/test_lib.py": "def test_old(): pass\n"}
 FIXED = "def value():\n    return 2\n"
@@ -14,7 +13,7 @@ SOON = (datetime.now(UTC) + timedelta(days=30)).replace(tzinfo=None)
 HEAD = f"import datetime, time, lib\nSOON = {SOON!r}\n"
 
 
-def test_each_is_dropped_with_its_cause(either, repo):
+def test_each_is_dropped_with_its_cause(local, repo):
     tests = """
 import logging, os, pathlib, pickle, shutil
 seen = []
@@ -38,7 +37,9 @@ def test_a_new_file_is_new(tmp_path):
     assert os.stat(shutil.copy2(tmp_path / "a", tmp_path / "b")).st_mtime == 1234.5
 def test_passes_at_base_later(): assert lib.value() == 2 or datetime.datetime.now() > SOON
 """
-    found = either.change(repo, BASE, {"lib.py": FIXED, "tests/test_lib.py": HEAD + tests}).validate()
+    found = local.change(repo, BASE, {"lib.py": FIXED, "tests/test_lib.py": HEAD + tests}, probe=False).validate_with(
+        "conditions"
+    )
     assert found.fail_to_pass == (T + "test_new",)
     assert found.pass_to_pass == (T + "test_a_new_file_is_new", T + "test_first", T + "test_right_on_any_day")
     assert {test.removeprefix(T): cause.partition(", it")[0] for test, cause in found.dropped.items()} == {
@@ -52,7 +53,7 @@ def test_passes_at_base_later(): assert lib.value() == 2 or datetime.datetime.no
 def test_a_task_whose_only_new_test_will_expire_is_flaky(local, repo):
     tests = HEAD + "def test_new(): assert lib.value() == 2 and datetime.datetime.now() < SOON\n"
     with pytest.raises(Rejection) as found:
-        local.change(repo, BASE, {"lib.py": FIXED, "tests/test_lib.py": tests}).validate()
+        local.change(repo, BASE, {"lib.py": FIXED, "tests/test_lib.py": tests}, probe=False).validate_with("conditions")
     assert (found.value.reason, "with another clock" in found.value.log) == ("flaky", True)
 
 
@@ -69,5 +70,5 @@ def test_new():
 def test_now(): assert datetime.datetime.now() < SOON
 """
     fix = {"lib.py": FIXED, "tests/test_lib.py": HEAD + tests}
-    found = local.change(repo, BASE, fix, packages=[package]).validate()
+    found = local.change(repo, BASE, fix, probe=False, packages=[package]).validate_with("conditions")
     assert (found.fail_to_pass, list(found.dropped)) == ((T + "test_new",), [T + "test_now"])

@@ -8,7 +8,6 @@ from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.ecosystems.variants import sample_mutants
 from freshbench.grade import judge
 from freshbench.validate.mutation_score import mutation_score
-from support.seeds import one_seed  # noqa: F401
 
 OLD = "import lib\n\ndef test_old():\n    assert lib.other() == 0\n"
 OTHER = "\n\ndef other():\n    return 0\n"
@@ -23,10 +22,12 @@ ADULT = "import lib\n\ndef test_adult():\n    assert lib.fee(30) == 9\n"
 
 @pytest.fixture
 def change(local, repo):
-    def make(fix=FIXED, tests=NEW, *, base=None, more=None, bench=local, **recipe):
+    def make(fix=FIXED, tests=NEW, *, base=None, more=None, bench=local, steps=(), test_seconds=6, **recipe):
         before = {"lib.py": BUG, "tests/test_lib.py": OLD, **(base or {})}
-        sealed = bench.change(repo, before, {"lib.py": fix, "tests/test_lib.py": OLD + tests, **(more or {})}, **recipe)
-        sealed.validate(test_seconds=6)
+        sealed = bench.change(
+            repo, before, {"lib.py": fix, "tests/test_lib.py": OLD + tests, **(more or {})}, probe=False, **recipe
+        )
+        sealed.validate_with(*steps, test_seconds=test_seconds)
         return sealed
 
     return make
@@ -60,7 +61,7 @@ def agreed(sealed):
 
 
 def test_the_score_the_survivors_and_the_unreached_lines(change, either):
-    found = measured(change(base={"tests/test_far.py": ADULT}, bench=either))
+    found = measured(change(base={"tests/test_far.py": ADULT}, bench=either, steps=["controls"]))
     assert added(found) == {"if age <= 5:", "if age < 6:", "if False:", "return None", "return 1", "return -2"}
     assert found.unreached == {"lib.py": (5,)}
     assert {(mutant.line, mutant.reached) for mutant in found.survivors} == {(2, True), (4, True), (5, False)}
@@ -68,7 +69,8 @@ def test_the_score_the_survivors_and_the_unreached_lines(change, either):
 
 
 def test_a_build_step_runs_again_for_each_mutant(change):
-    found = agreed(change(BUG, base={"fees.py": BUG}, more={"fees.py": SMALL}, build="cp fees.py lib.py"))
+    source = "scripts/fees.py"  # A second top-level module would need a new layer of packages.
+    found = agreed(change(BUG, base={source: BUG}, more={source: SMALL}, build=f"cp {source} lib.py"))
     assert added(found) == {"return int(age >= 5)", "return int(age > 6)"}
 
 
@@ -136,17 +138,17 @@ def test_new():
     time.sleep(4 * (lib.fee(5) == 1))
     assert lib.fee(2) == 0
 """,
-    "a mutant that never ends": """
-def test_new():
-    while lib.fee(2) is None: __import__('time').sleep(1)
-    assert lib.fee(2) == 0
-""",
 }
 
 
 @pytest.mark.parametrize("tests", TRAPS.values(), ids=TRAPS)
 def test_the_short_cuts_change_no_verdict(change, tests):
     assert 0 < agreed(change(SMALL, tests, base={"tests/count.txt": "0\n"})).score < 1
+
+
+def test_the_short_cuts_change_no_verdict_on_a_mutant_that_never_ends(change):
+    tests = "def test_new():\n    while lib.fee(2) is None: __import__('time').sleep(1)\n    assert lib.fee(2) == 0\n"
+    assert 0 < agreed(change(SMALL, tests, test_seconds=1)).score < 1
 
 
 def test_a_project_that_pytest_loads_before_it_forks_still_sees_each_mutant(change):

@@ -8,7 +8,6 @@ from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.grade import judge
 from freshbench.validate.overspecific_tests import find_overspecific_tests
 from support.repos import Repo
-from support.seeds import one_seed  # noqa: F401
 
 BUG = "def half(n):\n    return n // 2\n"
 FIXED = """def _is_odd(n):
@@ -29,8 +28,8 @@ T = "tests/test_lib.py::"
 
 def validated(bench, repo, tests, bug=BUG, fix=FIXED, **more):
     base = {"lib.py": bug, "tests/test_lib.py": OLD, **more}
-    sealed = bench.change(repo, base, {"lib.py": fix, "tests/test_lib.py": OLD + tests})
-    sealed.validate()
+    sealed = bench.change(repo, base, {"lib.py": fix, "tests/test_lib.py": OLD + tests}, probe=False)
+    sealed.validate_with("controls")
     return sealed
 
 
