@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from freshbench.store import load_config
-from support.commands import as_json, freshbench
+from support import commands, in_process
 
 
 @pytest.fixture
@@ -15,7 +15,8 @@ def run(repo, tmp_path):
     repo.commit("Change", {"lib.py": "x = 1", "tests/test_lib.py": "import lib"}, date="2026-02-01T00:00:00Z")
 
     def run(*args, status=2, **options):
-        done = freshbench(*args, cwd=tmp_path, status=status, **options)
+        runner = commands if "env" in options else in_process
+        done = runner.freshbench(*args, cwd=tmp_path, status=status, **options)
         assert status == 0 or done.stdout == ""
         return done.stderr
 
@@ -65,8 +66,8 @@ def test_no_usable_runtime(run, tmp_path):
     message = run("build", "project", "--cutoff=2025", env=env, status=3)
     assert all(text in message for text in ("no usable runtime", "Start Docker", "apt-get install bubblewrap"))
     assert "bubblewrap" not in run("build", "project", "--cutoff=2025", "--runtime=docker", env=env, status=3)
-    assert as_json("doctor", cwd=tmp_path, env=env, status=3)["runtime"] is None
-    assert as_json("doctor", cwd=tmp_path, env={**env, "PATH": os.environ["PATH"]})["runtime"] == "local"
+    assert commands.as_json("doctor", cwd=tmp_path, env=env, status=3)["runtime"] is None
+    assert commands.as_json("doctor", cwd=tmp_path, env={**env, "PATH": os.environ["PATH"]})["runtime"] == "local"
 
 
 def test_init_writes_a_file_whose_every_comment_is_a_valid_setting(run, repo, tmp_path):

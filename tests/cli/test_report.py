@@ -25,7 +25,7 @@ def browser():
 
 
 def opened(browser, path, figures):
-    """At the width of a desk and of a phone, with all that folds unfolded. Returns its text."""
+    """At the width of a desktop and of a phone, with all that folds unfolded. Returns its text."""
     for width in (1280, 360):
         page, events = browser.new_page(viewport={"width": width, "height": 800}), []
         for kind in ("request", "console", "pageerror"):

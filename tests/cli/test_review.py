@@ -10,7 +10,7 @@ import pytest
 from freshbench.model.errors import InputError
 from freshbench.pipeline.review import record_decision
 from freshbench.store import Workspace
-from support.desk import Desk
+from support.built_project import BuiltProject
 from support.repos import Repo
 from support.sandboxes import BEFORE
 from support.statements import CORE, FIXED, GOOD, TEST, TESTS
@@ -19,7 +19,7 @@ pytestmark = pytest.mark.builds
 LEAKY = f"{GOOD}\n\nWrite `return text[: max(width, 0)].rstrip()`."
 
 
-class Statements(Desk):
+class Statements(BuiltProject):
     """One task is held and one accepted."""
 
     def __init__(self, folder):
@@ -39,113 +39,116 @@ class Statements(Desk):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    with Statements(tmp_path_factory.mktemp("desk")) as desk:
-        yield desk
+    with Statements(tmp_path_factory.mktemp("review")) as project:
+        yield project
 
 
 @pytest.fixture
-def desk(built):
+def project(built):
     return built.reset()
 
 
-def test_a_thin_task_is_held_with_its_evidence_and_not_published(desk):
-    [held] = desk.json("review")
-    assert (held["fix_commit"], held["reason"]) == (desk.thin, "thin_statement")
-    assert all(text in desk.run("review", "--list").stdout for text in ("distinct keywords", "test_negative_width"))
-    good = desk.task(desk.good)
+def test_a_thin_task_is_held_with_its_evidence_and_not_published(project):
+    [held] = project.json("review")
+    assert (held["fix_commit"], held["reason"]) == (project.thin, "thin_statement")
+    assert all(text in project.run("review", "--list").stdout for text in ("distinct keywords", "test_negative_width"))
+    good = project.task(project.good)
     assert "- `pkg.pad.pad(text, width)`: a new function" in good["problem_statement"]
-    assert desk.published("held")[0] == [good["id"]]
+    assert project.published("held")[0] == [good["id"]]
 
 
-def test_decisions_survive_a_rebuild_and_the_card_counts_an_approval(desk):
-    desk.run("review", desk.thin[:8], "--approve")
-    desk.run("review", desk.good, "--reject", "--note", 'Too "easy"\\')
-    assert desk.build()["rejected"] == {"maintainer": 1, "no_source": 1}
-    assert 'Too "easy"\\' in desk.run("show", desk.good).stdout
-    ids, card = desk.published("approved")
-    assert ids == [desk.task(desk.thin)["id"]]
+def test_decisions_survive_a_rebuild_and_the_card_counts_an_approval(project):
+    project.run("review", project.thin[:8], "--approve")
+    project.run("review", project.good, "--reject", "--note", 'Too "easy"\\')
+    assert project.build()["rejected"] == {"maintainer": 1, "no_source": 1}
+    assert 'Too "easy"\\' in project.run("show", project.good).stdout
+    ids, card = project.published("approved")
+    assert ids == [project.task(project.thin)["id"]]
     assert "1 approved after review" in card
-    desk.run("review", desk.thin, desk.good, "--reset")
-    assert [desk.fate(desk.thin), desk.fate(desk.good)] == [("held", "thin_statement"), ("accepted", None)]
+    project.run("review", project.thin, project.good, "--reset")
+    assert [project.outcome(project.thin), project.outcome(project.good)] == [
+        ("held", "thin_statement"),
+        ("accepted", None),
+    ]
 
 
-def test_a_published_task_returns_when_its_rejection_is_taken_back(desk):
-    [good] = desk.published("v1")[0]
-    desk.run("review", desk.thin, "--approve")
-    desk.run("review", desk.good, "--reject")
-    assert good not in desk.published("v2")[0]
-    desk.run("review", desk.good, "--reset")
-    assert good in desk.published("v3")[0]
-    assert "anchor is not the same" in desk.run("diff", "v1", "v3").stdout
+def test_a_published_task_returns_when_its_rejection_is_taken_back(project):
+    [good] = project.published("v1")[0]
+    project.run("review", project.thin, "--approve")
+    project.run("review", project.good, "--reject")
+    assert good not in project.published("v2")[0]
+    project.run("review", project.good, "--reset")
+    assert good in project.published("v3")[0]
+    assert "anchor is not the same" in project.run("diff", "v1", "v3").stdout
 
 
-def test_a_rewrite_passes_the_same_gates(desk):
-    leak = desk.run("review", desk.thin, "--statement", "-", "--approve", stdin=LEAKY, status=1).stdout
+def test_a_rewrite_passes_the_same_gates(project):
+    leak = project.run("review", project.thin, "--statement", "-", "--approve", stdin=LEAKY, status=1).stdout
     assert "a line of the fix: return text[: max(width, 0)].rstrip()" in leak
-    assert desk.fate(desk.thin) == ("held", "statement_leak")
-    desk.run("review", desk.thin, "--statement", "-", stdin="Mend it.", status=1)
-    assert desk.fate(desk.thin) == ("held", "thin_statement")
+    assert project.outcome(project.thin) == ("held", "statement_leak")
+    project.run("review", project.thin, "--statement", "-", stdin="Mend it.", status=1)
+    assert project.outcome(project.thin) == ("held", "thin_statement")
 
-    (desk.folder / "better.md").write_bytes(f"\ufeff{GOOD}  \r\n\r\nNothing else.\r\n".encode())
-    desk.run("review", desk.thin, "--statement", "better.md")
-    desk.build()
-    task = desk.task(desk.thin)
+    (project.folder / "better.md").write_bytes(f"\ufeff{GOOD}  \r\n\r\nNothing else.\r\n".encode())
+    project.run("review", project.thin, "--statement", "better.md")
+    project.build()
+    task = project.task(project.thin)
     assert (task["status"], task["statement_sources"]) == ("accepted", ["maintainer"])
     assert task["problem_statement"] == f"{GOOD}\n\nNothing else."
 
 
-def test_a_file_edited_by_hand_counts_at_publishing_and_a_plain_approval_lifts_no_leak(desk):
-    entry = f"[[decisions]]\ncommit = '{desk.thin[:9].upper()}'\nVerdict = 'Approved'\n"
-    desk.decisions.write_text(f"{entry}statement = '''{LEAKY}'''\n")
-    assert len(desk.published("leaky")[0]) == 1
-    assert desk.fate(desk.thin) == ("held", "statement_leak")
-    desk.decisions.write_text(entry)
-    assert len(desk.published("plain")[0]) == 2
-    desk.decisions.unlink()
-    assert "are gone" in desk.run("publish", "gone", status=2).stderr
+def test_a_file_edited_by_hand_counts_at_publishing_and_a_plain_approval_lifts_no_leak(project):
+    entry = f"[[decisions]]\ncommit = '{project.thin[:9].upper()}'\nVerdict = 'Approved'\n"
+    project.decisions.write_text(f"{entry}statement = '''{LEAKY}'''\n")
+    assert len(project.published("leaky")[0]) == 1
+    assert project.outcome(project.thin) == ("held", "statement_leak")
+    project.decisions.write_text(entry)
+    assert len(project.published("plain")[0]) == 2
+    project.decisions.unlink()
+    assert "are gone" in project.run("publish", "gone", status=2).stderr
 
 
-def test_a_rejection_outlasts_a_rewrite_and_shows_as_soon_as_it_is_in_the_file(desk):
-    desk.decisions.write_text(f"[[decisions]]\ncommit = '{desk.thin}'\nverdict = 'reject'\n")
-    assert "No task is held" in desk.run("review", stdin="a\n").stdout
-    desk.run("review", desk.thin, "--statement", "-", stdin=GOOD)
-    assert desk.fate(desk.thin) == ("rejected", "maintainer")
+def test_a_rejection_outlasts_a_rewrite_and_shows_as_soon_as_it_is_in_the_file(project):
+    project.decisions.write_text(f"[[decisions]]\ncommit = '{project.thin}'\nverdict = 'reject'\n")
+    assert "No task is held" in project.run("review", stdin="a\n").stdout
+    project.run("review", project.thin, "--statement", "-", stdin=GOOD)
+    assert project.outcome(project.thin) == ("rejected", "maintainer")
 
 
-def test_a_rejection_that_came_in_during_the_walk_is_not_overwritten(desk):
-    store = Workspace.open(desk.folder / ".freshbench")
+def test_a_rejection_that_came_in_during_the_prompt_is_not_overwritten(project):
+    store = Workspace.open(project.folder / ".freshbench")
     [seen] = store.tasks("held")
-    desk.decisions.write_text(f"[[decisions]]\ncommit = '{desk.thin}'\nverdict = 'reject'\n")
+    project.decisions.write_text(f"[[decisions]]\ncommit = '{project.thin}'\nverdict = 'reject'\n")
     with pytest.raises(InputError, match="has changed"):
         record_decision(store, seen, verdict="approve")
 
 
-def test_a_rejection_with_a_wrong_hash_stops_publishing(desk):
-    desk.decisions.write_text("[[decisions]]\ncommit = '0123456789'\nverdict = 'reject'\n")
-    assert "Mend the hash" in desk.run("publish", "slip", status=2).stderr
-    desk.decisions.write_text(desk.decisions.read_text() + "repo = 'acme/other'\n")
-    assert len(desk.published("slip")[0]) == 1
+def test_a_rejection_with_a_wrong_hash_stops_publishing(project):
+    project.decisions.write_text("[[decisions]]\ncommit = '0123456789'\nverdict = 'reject'\n")
+    assert "Mend the hash" in project.run("publish", "slip", status=2).stderr
+    project.decisions.write_text(project.decisions.read_text() + "repo = 'acme/other'\n")
+    assert len(project.published("slip")[0]) == 1
 
 
-def test_an_approval_is_of_the_statement_that_was_read(desk):
-    desk.run("review", desk.thin, "--approve")
-    desk.build("statement_command = 'echo Mend it.'")
-    assert desk.fate(desk.thin) == ("held", "thin_statement")
+def test_an_approval_is_of_the_statement_that_was_read(project):
+    project.run("review", project.thin, "--approve")
+    project.build("statement_command = 'echo Mend it.'")
+    assert project.outcome(project.thin) == ("held", "thin_statement")
 
 
-def test_the_walk_shows_patches_survives_a_bad_editor_and_takes_an_edit(desk):
-    failed = desk.run("review", stdin="what\np\ne\n", env={"VISUAL": "false"})
+def test_the_prompt_shows_patches_survives_a_bad_editor_and_takes_an_edit(project):
+    failed = project.run("review", stdin="what\np\ne\n", env={"VISUAL": "false"})
     assert "+    return text[: max" in failed.stdout
     assert ("exited with 1" in failed.stderr, "Still held: 1" in failed.stdout) == (True, True)
     editor = shlex.join(["sh", "-c", 'echo "$0" > "$1"', GOOD])
-    assert "Still held: 0" in desk.run("review", stdin="E\n", env={"VISUAL": editor}).stdout
-    assert desk.task(desk.thin)["problem_statement"] == GOOD
+    assert "Still held: 0" in project.run("review", stdin="E\n", env={"VISUAL": editor}).stdout
+    assert project.task(project.thin)["problem_statement"] == GOOD
 
 
-@pytest.mark.parametrize(("keys", "fate"), [("a\n", "accepted"), ("r\nUnclear\n", "rejected"), ("q\n", "held")])
-def test_the_walk_records_an_answer(desk, keys, fate):
-    desk.run("review", stdin=keys)
-    assert desk.task(desk.thin)["status"] == fate
+@pytest.mark.parametrize(("keys", "status"), [("a\n", "accepted"), ("r\nUnclear\n", "rejected"), ("q\n", "held")])
+def test_the_prompt_records_an_answer(project, keys, status):
+    project.run("review", stdin=keys)
+    assert project.task(project.thin)["status"] == status
 
 
 @pytest.mark.parametrize(
@@ -159,25 +162,31 @@ def test_the_walk_records_an_answer(desk, keys, fate):
         (["{thin}", "--statement", "-"], "is empty"),
     ],
 )
-def test_a_bad_request_changes_nothing(desk, args, said):
-    assert said in desk.run("review", *(arg.format(**vars(desk)) for arg in args), status=2).stderr
-    assert not desk.decisions.exists()
+def test_a_bad_request_changes_nothing(project, args, said):
+    assert said in project.run("review", *(arg.format(**vars(project)) for arg in args), status=2).stderr
+    assert not project.decisions.exists()
 
 
-def command(desk, script):
-    (desk.folder / "writer.py").write_text(f"import json, sys\nasked = json.load(sys.stdin)\n{script}\n")
+def command(project, script):
+    (project.folder / "writer.py").write_text(f"import json, sys\nasked = json.load(sys.stdin)\n{script}\n")
     return f"statement_command = {json.dumps(f'{sys.executable} writer.py {hash(script)}')}"
 
 
-def test_a_writer_is_gated_and_asked_once(desk):
+def test_a_writer_is_gated_and_asked_once(project):
     script = f"print(asked['id'], file=open('asked', 'a'))\nprint({GOOD!r} if asked['doubts'] else asked['patch'])"
     for _ in range(2):
-        desk.build(command(desk, script))
-        assert [desk.fate(desk.thin), desk.fate(desk.good)] == [("accepted", None), ("held", "statement_leak")]
-    assert len((desk.folder / "asked").read_text().split()) == 2
-    assert desk.task(desk.thin)["statement_sources"] == ["command"]
-    desk.build(command(desk, ""))
-    assert [desk.fate(desk.thin), desk.fate(desk.good)] == [("held", "thin_statement"), ("accepted", None)]
+        project.build(command(project, script))
+        assert [project.outcome(project.thin), project.outcome(project.good)] == [
+            ("accepted", None),
+            ("held", "statement_leak"),
+        ]
+    assert len((project.folder / "asked").read_text().split()) == 2
+    assert project.task(project.thin)["statement_sources"] == ["command"]
+    project.build(command(project, ""))
+    assert [project.outcome(project.thin), project.outcome(project.good)] == [
+        ("held", "thin_statement"),
+        ("accepted", None),
+    ]
 
 
 @pytest.mark.parametrize(
@@ -188,8 +197,8 @@ def test_a_writer_is_gated_and_asked_once(desk):
         ("while True: print('word ' * 999)", "printed more than"),
     ],
 )
-def test_a_writer_that_fails_is_an_error_and_never_an_acceptance(desk, script, said):
-    assert desk.build(command(desk, script), "statement_seconds = 3", status=3)["errors"] == 2
-    assert said in desk.run("show", desk.good).stdout
-    assert not any(one.info["cmdline"] == ["sleep", "6007"] for one in psutil.process_iter(["cmdline"]))
-    assert "is accepted" in desk.run("review", desk.thin, "--statement", "-", stdin=GOOD).stdout
+def test_a_writer_that_fails_is_an_error_and_never_an_acceptance(project, script, said):
+    assert project.build(command(project, script), "statement_seconds = 2", status=3)["errors"] == 2
+    assert said in project.run("show", project.good).stdout
+    assert not any(process.info["cmdline"] == ["sleep", "6007"] for process in psutil.process_iter(["cmdline"]))
+    assert "is accepted" in project.run("review", project.thin, "--statement", "-", stdin=GOOD).stdout

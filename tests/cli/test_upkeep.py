@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.config import Config
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import Stack

@@ -12,9 +12,9 @@ from freshbench.cli.output import report
 from freshbench.model.errors import FreshbenchError
 
 
-def freshbench(*args, cwd=None, env=None, status=0):
+def freshbench(*args, cwd=None, env=None, status=0, stdin=""):
     with chdir(cwd or "."):
-        result = CliRunner().invoke(app, list(map(str, args)), env=env)
+        result = CliRunner().invoke(app, list(map(str, args)), input=stdin, env=env)
     done = SimpleNamespace(returncode=result.exit_code, stdout=result.stdout, stderr=result.stderr)
     if isinstance(result.exception, FreshbenchError):
         with redirect_stderr(StringIO()) as message:

@@ -9,15 +9,14 @@ from freshbench.cli.audit_report import audit_summary
 from freshbench.cli.overlap_report import side_by_side
 from freshbench.formats.terminal import columns
 from freshbench.model.audit import LEFT_TO_AUDIT
+from freshbench.model.change import Profile
 from freshbench.model.dates import show
 from freshbench.model.decide import review_flags
-from freshbench.model.grader_checks import MutationScore, OverspecificityCheck
-from freshbench.model.profile import Profile
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
-from freshbench.model.validation import CheatSuiteResult, Validation
+from freshbench.model.validation import CheatSuiteResult, MutationScore, OverspecificityCheck, Validation
 
 LOG_LINES = 40
 TESTS_SHOWN = 10

@@ -14,7 +14,7 @@ from freshbench.evaluate.secret_masks import MIN_SECRET_LENGTH, SecretMasks, is_
 from freshbench.formats.text import read_text
 from freshbench.model.audit import Audit, Finding, NotChecked
 from freshbench.model.errors import InputError
-from freshbench.sandbox.archive import Archive
+from freshbench.sandbox.layers import Archive
 
 FILES = "/job/files"
 MAX_FILES_MB = 1024

@@ -17,8 +17,7 @@ from typing import Any, NamedTuple, Protocol
 
 from freshbench.evaluate.agent_inputs import FILES, AgentInputs
 from freshbench.evaluate.secret_masks import SecretMasks, secrets_in
-from freshbench.grade import limits_of
-from freshbench.grade.verdict import MAX_PATCH_MB
+from freshbench.grade import MAX_PATCH_MB, limits_of
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.network import NetworkPolicy
 from freshbench.model.results import TrialBudget

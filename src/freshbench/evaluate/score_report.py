@@ -12,8 +12,8 @@ from freshbench.evaluate.result_table import ResultTable, SystemResults, short_s
 from freshbench.evaluate.scores import AssistanceCounts, LinkedScores, SystemScore, group_order, link_releases, score_of
 from freshbench.evaluate.statistics import Rate, counted, format_interval, format_points
 from freshbench.evaluate.task_statistics import TaskSetStatistics, TokenCounter, task_set_statistics
+from freshbench.model.errors import some
 from freshbench.model.record import Record
-from freshbench.model.words import some
 
 MAX_PAIRS_DESCRIBED = 10
 MAX_UNFOLDED_ROWS = 36

@@ -8,12 +8,13 @@ from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from freshbench.grade import VERDICT_VERSION, Grade, Prediction, grade, grader_digest, read_predictions
-from freshbench.model.errors import InputError
+from freshbench.grade import VERDICT_VERSION, Grade, grade
+from freshbench.grade.predictions import Prediction, read_predictions
+from freshbench.grade.test_bed import grader_digest
+from freshbench.model.errors import InputError, some
 from freshbench.model.record import digest_of
 from freshbench.model.results import TaskMetadata
 from freshbench.model.task import ValidTask
-from freshbench.model.words import some
 from freshbench.pipeline.evaluate.task_lists import TaskOptions, default_list, metadata_of
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.select import Selection

@@ -11,10 +11,9 @@ from freshbench.evaluate.result_table import ResultTable, tabulate
 from freshbench.evaluate.score_report import ScoreReport, report_of
 from freshbench.evaluate.task_statistics import TokenCounter
 from freshbench.model.dates import period_end
-from freshbench.model.errors import InputError
+from freshbench.model.errors import InputError, some
 from freshbench.model.results import RESULTS, ResultRow, TaskInfo
 from freshbench.model.status import Status
-from freshbench.model.words import some
 from freshbench.pipeline.evaluate.task_lists import TaskListResolver, task_info_by_id
 from freshbench.pipeline.release.select import Selection, find_release, select
 from freshbench.release.manifest import Release

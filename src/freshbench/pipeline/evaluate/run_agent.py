@@ -33,11 +33,10 @@ from freshbench.grade import Grade, grade
 from freshbench.host.leftovers import sweep
 from freshbench.model.audit import Audit
 from freshbench.model.dates import period_end, show
-from freshbench.model.errors import InfrastructureError, InputError, storable
+from freshbench.model.errors import InfrastructureError, InputError, some, storable
 from freshbench.model.network import NO_NETWORK, NetworkPolicy
 from freshbench.model.record import digest_of
 from freshbench.model.results import RESULTS, AgentAttempt, RunSetup, TrialBudget, TrialResult
-from freshbench.model.words import some
 from freshbench.pipeline.audit import answer_of
 from freshbench.pipeline.evaluate.task_lists import TaskOptions, metadata_of
 from freshbench.pipeline.progress import Progress
@@ -48,8 +47,7 @@ from freshbench.release.manifest import installed_grader
 from freshbench.release.model_cutoffs import known_models, look_up
 from freshbench.sandbox import Layers, Runtime
 from freshbench.store import Workspace
-from freshbench.store.files import locked, write_file, write_record
-from freshbench.store.places import require_outside_releases
+from freshbench.store.files import locked, require_outside_releases, write_file, write_record
 
 MAX_ERRORS_IN_A_ROW = 3
 """After this many, the cause is unlikely to be the task, and no further trial starts."""

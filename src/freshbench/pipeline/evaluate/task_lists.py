@@ -9,11 +9,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from freshbench.evaluate.result_table import TaskListKey, is_digest, rows_within, task_list_key
-from freshbench.model.errors import InputError
+from freshbench.model.errors import InputError, some
 from freshbench.model.results import ResultRow, TaskInfo, TaskMetadata
 from freshbench.model.status import Status
 from freshbench.model.task import ValidTask
-from freshbench.model.words import some
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.select import Selection, select
 from freshbench.pipeline.release.snapshots import SnapshotSources
