@@ -1,5 +1,6 @@
 """What users do to a project over time: they pipe, interrupt, move, copy, damage and clean it."""
 
+import gzip
 import json
 import os
 import shutil
@@ -20,7 +21,8 @@ from freshbench.sandbox import Layers
 from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace, load_config
 from freshbench.store.config_file import anchored
-from support.commands import COMMAND, as_json, freshbench
+from support.commands import COMMAND
+from support.in_process import as_json, freshbench
 from support.mining import mined_repos
 from support.quarters import add, start
 from support.records import BASE_DIGEST, dated, store
@@ -58,12 +60,13 @@ def with_fault(workspace, fault):
     store(workspace, dated("a"))
     program = f"""
 import contextlib, signal, time
-from freshbench import cli, release
-publish = release.publish
-def faulty(*arguments):
+from freshbench import cli
+from freshbench.release import publisher
+publish = publisher.publish
+def faulty(*arguments, **options):
     {fault}
-    return publish(*arguments)
-release.publish = faulty
+    return publish(*arguments, **options)
+publisher.publish = faulty
 cli.main()
 """
     command = [sys.executable, "-c", program, "publish", "v1", "--workspace", workspace.root]
@@ -71,7 +74,9 @@ cli.main()
 
 
 def test_a_broken_pipe_to_another_program_is_no_finding(workspace):
-    assert with_fault(workspace, "raise BrokenPipeError(32, 'Broken pipe')").returncode == 3
+    done = with_fault(workspace, "raise BrokenPipeError(32, 'Broken pipe')")
+    assert done.returncode == 3
+    assert "Broken pipe" in done.stderr
 
 
 @pytest.mark.parametrize("answer", ["time.sleep(0.2)", "time.sleep(0.2); raise RuntimeError('Query interrupted')"])
@@ -142,6 +147,7 @@ def test_a_damaged_or_missing_salt_is_neither_destroyed_nor_drawn_again(workspac
 @pytest.mark.parametrize("has_file", [True, False])
 def test_a_project_can_be_moved_again_and_again(project, tmp_path, monkeypatch, has_file, knows_its_place):
     (project / "shards").mkdir()
+    (project / "shards/a.jsonl.gz").write_bytes(gzip.compress(b'{"text": "Words."}'))
     (project / "issues.json").write_text('[{"number": 1, "created": "2026-01-02"}]')
     text = 'cutoff = "2025"\ncorpora = ["shards/*.gz"]\n[[repos]]\nsource = "lib"\nissues = ["issues.json"]'
     (project / "bench.toml").write_text(text)

@@ -127,7 +127,7 @@ def test_a_run_that_was_cut_short_is_no_sign(tmp_path):
 
 
 def linked(random):
-    """An equal system on an easy release and on a hard item."""
+    """An equal system on an easy release and on a hard release."""
     anchor, rows = random.normal(0, 1, 80), []
     for release, shift in (("2026.9", -1.5), ("2026.10", 1.0)):
         names = [*(f"a{at}" for at in range(80)), *(f"{release}-{at}" for at in range(160))]
