@@ -207,7 +207,7 @@ def test_the_apache_licence_is_known_by_all_of_its_terms(repo):
     text = path.read_text()
     texts = [text, text.replace("royalty-free", "paid"), f"{text}\nAs an exception, it may not be sold."]
     licences = LicenceFinder(repo.repository, None)
-    assert [licences.at(repo.commit("Edit", {"LICENSE": one}))[0] for one in texts] == ["Apache-2.0", None, None]
+    assert [licences.at(repo.commit("Edit", {"LICENSE": text}))[0] for text in texts] == ["Apache-2.0", None, None]
 
 
 @pytest.mark.parametrize(

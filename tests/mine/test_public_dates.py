@@ -175,7 +175,7 @@ def test_a_fork_that_counts_from_one_again_bounds_nothing(project):
     project.feature("one", "Add one (#900)", date=OLD, committer="GitHub")
     project.feature("two", "Add two (#1)", committer="GitHub")
     commit = land(project, ONE_LINE, message="Fixes #7")
-    assert [one.opened_by for one in project.mine()[commit].tracking.unread] == [None]
+    assert [issue.opened_by for issue in project.mine()[commit].tracking.unread] == [None]
 
 
 @pytest.mark.parametrize("ref", ["refs/heads/1.x", "refs/tags/v1.0.1", "refs/remotes/fork/work", "refs/pull/3/head"])

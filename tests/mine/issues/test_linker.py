@@ -38,7 +38,7 @@ class Forge:
 
     def fetch(self, since):
         pulls = [post for post in self.posts.values() if isinstance(post, PullRequest) and post.merged_at >= since]
-        issues = [self.posts[ref] for one in pulls for ref in one.closes if ref in self.posts]
+        issues = [self.posts[ref] for found in pulls for ref in found.closes if ref in self.posts]
         return FetchResult(**self.fields, pull_requests=pulls, issues=issues)
 
     def look_up(self, refs):
@@ -74,8 +74,8 @@ def linker(*trackers):
     return Linker(trackers, name="acme/project", since=day(1))
 
 
-def link(one, *trackers):
-    return linker(*trackers).link([one])[0]
+def link(change, *trackers):
+    return linker(*trackers).link([change])[0]
 
 
 def refs(items):
@@ -129,8 +129,8 @@ def test_the_merge_commit_outranks_the_number(commit):
 
 def test_a_closed_pull_request_is_a_date_and_a_cited_one_is_nothing(commit):
     attempt = post(11, day(1, 2025)).model_copy(update={"kind": "pull request"})
-    one = work(commit("Stop a hang\n\nCloses #11"), changelog={"NEWS.md": "- Stop it (#15)"})
-    linked = link(one, Forge(attempt, pull(15, closes=[3]), post(3)))
+    change = work(commit("Stop a hang\n\nCloses #11"), changelog={"NEWS.md": "- Stop it (#15)"})
+    linked = link(change, Forge(attempt, pull(15, closes=[3]), post(3)))
     assert (linked.issues, linked.pull_request, refs(linked.tracking.links)) == ([], None, "#11")
     assert [(seen.at, seen.solution) for seen in linked.dates] == [(day(1, 2025), True)]
 
@@ -158,13 +158,13 @@ def test_a_merge_request_and_an_issue_may_share_a_number(commit):
 
 def test_git_alone_lists_the_issues_that_it_could_not_read(commit):
     squash = commit("Stop a hang (#20)\n\nFixes other/lib#3 and PROJ-1", committer="GitHub")
-    one = work(squash, number="20", branch=[commit("Fix #12")], changelog={"NEWS.md": "- Stop it (#20, #13)"})
-    linked = link(one)
+    change = work(squash, number="20", branch=[commit("Fix #12")], changelog={"NEWS.md": "- Stop it (#20, #13)"})
+    linked = link(change)
     assert (linked.tracking.state, refs(linked.tracking.unread)) == ("not read", "other/lib#3 #12 #13")
     assert linked.dates == []
     assert refs(link(work(commit("Stop a hang (#12)\n\nFixes #12"), number="12")).tracking.unread) == "#12"
     unreachable = Forge(state="not read")
-    assert (link(one, unreachable).tracking, unreachable.asked) == (linked.tracking, [])
+    assert (link(change, unreachable).tracking, unreachable.asked) == (linked.tracking, [])
 
 
 @pytest.mark.parametrize(
@@ -200,16 +200,16 @@ def test_a_file_covers_the_changes_whose_issues_it_has(commit, sheet):
         work(commit("Fix #7")),
     ]
     found = linker(sheet(f"PROJ-1,2025-01-01,{silent.oid[:8]}", "PROJ-2,2025-01-01,#2")).link(works)
-    assert [(one.tracking.state, refs(one.issues), refs(one.tracking.unread)) for one in found] == [
+    assert [(linked.tracking.state, refs(linked.issues), refs(linked.tracking.unread)) for linked in found] == [
         *(("complete", "PROJ-1", ""), ("complete", "PROJ-2", "")),
         *(("partial", "", "PROJ-9"), ("partial", "", "#7")),
     ]
 
 
 def test_a_list_of_pull_requests_does_not_cover_one_that_it_lacks(commit):
-    one = work(commit("Stop a hang (#21)", committer="GitHub"), number="21")
+    change = work(commit("Stop a hang (#21)", committer="GitHub"), number="21")
     for forge in (Forge(pull(20), fetched_at=None), Forge(answers=False, fetched_at=None), Forge()):
-        tracking = link(one, forge).tracking
+        tracking = link(change, forge).tracking
         assert (tracking.state, tracking.unread) == ("partial", ())
 
 
@@ -224,9 +224,9 @@ def test_two_trackers_give_both_dates_and_one_text(commit, sheet):
 
 def test_one_look_up_serves_every_change_under_any_name_of_the_repository(commit):
     forge = Forge(pull(20, closes=[1]), post(1), post(2), post(3, repo="other/lib"), names=["new/name"], licence="MIT")
-    one = linker(forge)
-    found = one.link([work(commit("Fix #1, new/name#2")), work(commit("Fix #2, other/lib#3"))])
-    assert ([refs(linked.issues) for linked in found], one.licence) == (["#1 #2", "#2 other/lib#3"], "MIT")
+    issue_linker = linker(forge)
+    found = issue_linker.link([work(commit("Fix #1, new/name#2")), work(commit("Fix #2, other/lib#3"))])
+    assert ([refs(linked.issues) for linked in found], issue_linker.licence) == (["#1 #2", "#2 other/lib#3"], "MIT")
     assert forge.asked == [["#2", "other/lib#3"]]
 
 
@@ -261,9 +261,9 @@ def test_a_rebased_series_is_known_by_its_authors_dates_and_subjects(commit):
     second, other = commit("Add a test", authored="2026-01-01T02:00Z"), commit("Other", authored="2026-01-01T02:00Z")
     later = commit(first.subject, authored="2026-01-01T01:00Z", date="2026-01-20T00:00Z")
     own = pull(20, second.oid, commits=[copy(first, subject=f"{first.subject[:69]}…"), copy(second)])
-    one = linker(Forge(own))
-    assert [one.rebased_from(each) for each in (first, second, other, later)] == ["20", "20", None, None]
-    assert one.link([work(first)])[0].pull_request == own
+    issue_linker = linker(Forge(own))
+    assert [issue_linker.rebased_from(each) for each in (first, second, other, later)] == ["20", "20", None, None]
+    assert issue_linker.link([work(first)])[0].pull_request == own
 
 
 def test_a_merged_or_squashed_pull_request_was_not_rebased(commit):
