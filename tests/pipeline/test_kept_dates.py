@@ -11,7 +11,7 @@ import pytest
 import freshbench
 from freshbench.model.config import Config, RepoConfig
 from support import corpora
-from support.commands import freshbench as command
+from support.in_process import freshbench as command
 from support.mining import mined_repos
 
 OLD, NEW = "2025-11-01T12:00:00Z", "2026-02-10T12:00:00Z"

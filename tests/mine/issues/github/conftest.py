@@ -58,6 +58,13 @@ def programs(monkeypatch, tmp_path):
     return tmp_path / "bin"
 
 
+@pytest.fixture(autouse=True)
+def quick_start_and_saves(monkeypatch):
+    """The fake server has no TLS and the power never fails, so loading certificates and syncing files waste time."""
+    monkeypatch.setattr("ssl.SSLContext.load_verify_locations", lambda *args: None)
+    monkeypatch.setattr("os.fsync", lambda descriptor: None)
+
+
 @pytest.fixture
 def hub(programs, monkeypatch):
     with FakeGitHub() as made:

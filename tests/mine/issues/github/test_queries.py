@@ -7,14 +7,15 @@ import graphql
 import pytest
 
 from freshbench.mine.issues import github_schema as queries
+from freshbench.mine.issues.github_reader import ITEMS_A_PAGE, POSTS_A_PAGE, PULLS_A_PAGE
 from support.github import SCHEMA
 
 ROOT = Path(__file__).parents[4]
 NAMED = os.environ.get("FRESHBENCH_GITHUB_SCHEMA")
-MERGED = queries.merged_pulls_query("a/b", None, queries.PULLS_A_PAGE)
-POSTS = [queries.posts_query("a/b", [("c/d", 1)] * size) for size in range(1, queries.POSTS_A_PAGE + 1)]
+MERGED = queries.merged_pulls_query("a/b", None, PULLS_A_PAGE)
+POSTS = [queries.posts_query("a/b", [("c/d", 1)] * size) for size in range(1, POSTS_A_PAGE + 1)]
 MORE = [
-    queries.next_page_query(kind, "id", part, "cursor", queries.ITEMS_A_PAGE)
+    queries.next_page_query(kind, "id", part, "cursor", ITEMS_A_PAGE)
     for kind, parts in (*queries.PARTS.items(), ("PullRequest", ["closes"]))
     for part in parts
 ]

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.formats.rows import SHAPE, task_rows
