@@ -13,7 +13,7 @@ from freshbench.cli import app, audit_report
 from freshbench.cli.commands.audit import command
 from freshbench.model.audit import Audit, Finding
 from freshbench.model.errors import InputError
-from support.commands import freshbench
+from support.in_process import freshbench
 from support.leaks import FIXED, default_case, saved, tar
 
 

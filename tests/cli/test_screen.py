@@ -1,9 +1,11 @@
 """`freshbench screen`, as a user runs it."""
 
 import json
+import os
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -12,12 +14,19 @@ from freshbench import release
 from freshbench.cli import app
 from freshbench.cli.output import report
 from freshbench.model.errors import FreshbenchError
-from support.commands import COMMAND, as_json, freshbench
+from support.commands import COMMAND, freshbench
 from support.corpora import ADDED, NEW, OLD, ROW, UNRELATED, diff, lines, written
 from support.hub import NAME, hub
 from support.records import accepted, with_part
 
 SMALL = {"instance_id": "small-1", "patch": diff(OLD, OLD.replace("depth", "length"))}
+# The hub's libraries read their address when they are imported, which is slow, so several commands share one process.
+SEVERAL_COMMANDS = """
+import json, sys
+from support.in_process import freshbench
+folder, commands = json.load(sys.stdin)
+print(json.dumps([vars(freshbench(*line, cwd=folder, status=status)) for line, status in commands]))
+"""
 
 
 @pytest.fixture
@@ -54,13 +63,13 @@ def verdicts(rows):
     return [(row["instance_id"], row["verdict"]) for row in rows]
 
 
-def test_a_copy_exits_with_1_and_is_shown_beside_the_task(folder):
-    done = freshbench("screen", "tasks.jsonl", "--corpus", "other.jsonl", "copy", cwd=folder, status=1)
-    assert any(line.count("def freight_quote") == 2 for line in done.stdout.splitlines())
-    assert "copy/freight.py:8" in done.stdout
-    assert "\x1b" not in done.stdout
-    assert "not JSON, searched as plain text: 1, first other.jsonl:3" in done.stderr
-    assert "False alarms: 0 of " in done.stderr
+def test_a_copy_exits_with_1_and_is_shown_beside_the_task(folder, screen):
+    done = screen("tasks.jsonl", "--corpus", "other.jsonl", "copy", status=1)
+    assert any(line.count("def freight_quote") == 2 for line in done.out.splitlines())
+    assert "copy/freight.py:8" in done.out
+    assert "\x1b" not in done.out
+    assert "not JSON, searched as plain text: 1, first other.jsonl:3" in done.err
+    assert "False alarms: 0 of " in done.err
     assert (folder / ".freshbench/scans/hits.parquet").exists()
 
 
@@ -105,17 +114,22 @@ def test_a_wrong_call_names_its_cause(screen, line, cause):
 
 def test_a_dataset_is_streamed_and_not_read_twice(folder):
     files = {"train-0.jsonl": lines(UNRELATED), "train-1.jsonl": lines(OLD, NEW), "test.jsonl": lines(OLD)}
+    line = "screen", "tasks.jsonl", "--json", "--corpus"
     with hub(files) as (address, downloads):
-        options = {"cwd": folder, "env": {"HF_ENDPOINT": address, "HF_HOME": str(folder / "hf"), "HF_HUB_OFFLINE": "0"}}
-        [found, _] = as_json("screen", "tasks.jsonl", "--corpus", f"hf:{NAME}", status=1, **options)
+        env = {"HF_ENDPOINT": address, "HF_HOME": str(folder / "hf"), "HF_HUB_OFFLINE": "0"}
+        [found, _] = json.loads(freshbench(*line, f"hf:{NAME}", status=1, cwd=folder, env=env).stdout)
         assert found["matches"][0]["location"].startswith(f"hf:{NAME}/default/train/1:2 ")
         assert found["corpora"][0]["documents"] == 4
         downloads.clear()
-        assert as_json("screen", "tasks.jsonl", "--corpus", f"hf:{NAME}", status=1, **options)[0] == found
-        assert "train-1.jsonl" not in downloads
-        assert as_json("screen", "tasks.jsonl", "--corpus", f"hf:{NAME}?split=test", **options)[0]["verdict"] == "clean"
-        missing = freshbench("screen", "tasks.jsonl", "--corpus", "hf:acme/none", status=2, **options)
-        assert "Check its name" in missing.stderr
+        statuses = {f"hf:{NAME}": 1, f"hf:{NAME}?split=test": 0, "hf:acme/none": 2}
+        request = json.dumps([str(folder), [([*line, corpus], status) for corpus, status in statuses.items()]])
+        child, tests = [sys.executable, "-c", SEVERAL_COMMANDS], Path(__file__).parents[1]
+        printed = subprocess.check_output(child, input=request, text=True, cwd=tests, env={**os.environ, **env})
+    again, split, missing = json.loads(printed)
+    assert json.loads(again["stdout"])[0] == found
+    assert "train-1.jsonl" not in downloads
+    assert json.loads(split["stdout"])[0]["verdict"] == "clean"
+    assert "Check its name" in missing["stderr"]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])

@@ -18,7 +18,7 @@ from freshbench.release.card import check_results
 from freshbench.release.integrity import require_fit
 from freshbench.sandbox import Layers
 from support import records
-from support.commands import freshbench
+from support.in_process import freshbench
 from support.leaks import BASE, FIXED, SOURCE, TEST_FILE, TESTS, default_case, digest, shown
 from support.repos import Repo
 

@@ -10,9 +10,10 @@ from freshbench.model.dates import Gate
 from freshbench.model.decide import decide
 from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
-from support.commands import as_json
-from support.commands import freshbench as command
+from freshbench.model.task import SealedTask
 from support.corpora import ADDED, NEW, OLD, RUNNABLE_TEST, STATEMENT, UNRELATED, lines, screened, written
+from support.in_process import as_json
+from support.in_process import freshbench as command
 from support.records import accepted
 from support.sandboxes import BEFORE, PYTHON
 
@@ -25,6 +26,7 @@ repos = [{{ source = "project", recipe.python = "{PYTHON}" }}]
 """
 
 
+@pytest.mark.builds
 def test_a_build_rejects_a_copy_before_sealing_and_records_the_corpus(tmp_path, repo, workspace):
     repo.commit("Start", {"freight.py": OLD, "tests/test_old.py": "def test_old(): pass\n"}, date=BEFORE)
     files = {"freight.py": NEW, "tests/test_new.py": RUNNABLE_TEST}
@@ -35,7 +37,7 @@ def test_a_build_rejects_a_copy_before_sealing_and_records_the_corpus(tmp_path, 
 
     assert as_json("build", "--config", config, "--corpus", leak, *where)["rejected"] == {"overlap": 1}
     [task] = workspace.tasks()
-    assert task.snapshot is None
+    assert not isinstance(task, SealedTask)
     assert "leak.jsonl:1" in task.detail
     assert "The task beside the corpus" in command("show", commit, *where).stdout
 

@@ -33,10 +33,11 @@ def hub(files):
                 body = json.dumps({"id": NAME, "sha": commit, "siblings": [{"rfilename": n} for n in files]}).encode()
             elif re.search(r"/(tree|paths-info)/\w+/?$", path):
                 asked = unquote(self.rfile.read(int(self.headers.get("Content-Length", 0))).decode())
-                body = json.dumps([one for one in listing if not asked or one["path"] in asked]).encode()
+                body = json.dumps([entry for entry in listing if not asked or entry["path"] in asked]).encode()
             elif "/resolve/" in path and (name := path.rpartition("/")[2]) in files:
                 body, headers["ETag"] = files[name], f'"{commit}"'
-                downloads.extend([name] * (self.command == "GET"))
+                if self.command == "GET":
+                    downloads.append(name)
                 if part := re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", "")):
                     status, body = 206, body[int(part[1]) : int(part[2]) + 1]
             else:
@@ -45,12 +46,13 @@ def hub(files):
             for key, value in {**headers, "Content-Length": len(body)}.items():
                 self.send_header(key, value)
             self.end_headers()
-            self.wfile.write(body * (self.command != "HEAD"))
+            if self.command != "HEAD":
+                self.wfile.write(body)
 
         do_GET = do_HEAD = do_POST = answer
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}", downloads
         server.shutdown()
 
@@ -76,7 +78,8 @@ def writable_hub():
             for key, value in {"Content-Length": len(body), "X-Repo-Commit": digest, "ETag": f'"{digest}"'}.items():
                 self.send_header(key, value)
             self.end_headers()
-            self.wfile.write(body * (self.command != "HEAD"))
+            if self.command != "HEAD":
+                self.wfile.write(body)
 
         def result(self, path, sent):
             url = f"http://127.0.0.1:{self.server.server_port}/datasets/acme/bench"
@@ -93,7 +96,7 @@ def writable_hub():
             if "/preupload/" in path:
                 return {
                     "files": [
-                        {**one, "uploadMode": "regular", "shouldIgnore": False} for one in json.loads(sent)["files"]
+                        {**file, "uploadMode": "regular", "shouldIgnore": False} for file in json.loads(sent)["files"]
                     ]
                 }
             if "/resolve/" in path:
@@ -111,6 +114,6 @@ def writable_hub():
         do_GET = do_HEAD = do_POST = do_PUT = answer
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         yield f"http://127.0.0.1:{server.server_port}", state
         server.shutdown()

@@ -28,11 +28,11 @@ MAX_SUBAGENTS = 200
 # The Agent Trajectory Interchange Format (ATIF), with the subagents and continuations that a run refers to.
 
 
-def is_atif(record: Node) -> bool:
+def _is_atif(record: Node) -> bool:
     return record["schema_version"].string.startswith("ATIF-v1")
 
 
-def atif_events(records: Iterator[Node]) -> Iterator[Event]:
+def _atif_events(records: Iterator[Node]) -> Iterator[Event]:
     for record in records:
         yield from _AtifRun(record).events(record, 0)
 
@@ -102,7 +102,7 @@ class _AtifRun:
             self.files.add(real)
             records = read_records(file)
             first = next(records, None)
-            if isinstance(first, Node) and is_atif(first) and next(records, None) is None:
+            if isinstance(first, Node) and _is_atif(first) and next(records, None) is None:
                 yield from (IncludedFile(file), first)
             else:
                 yield first if isinstance(first, LogGap) else LogGap(str(file), "It is not one ATIF trajectory.")
@@ -129,13 +129,13 @@ def _atif_step_events(step: Node, name: str, has_output: bool) -> Iterator[Event
 # Claude Code's sessions with their subagents, and its `stream-json` output.
 
 
-def is_claude_code(record: Node) -> bool:
+def _is_claude_code(record: Node) -> bool:
     kind = record["type"].string
     is_preamble = kind == "file-history-snapshot" or record.has("summary", "leafUuid")
     return bool(kind) and (is_preamble or record.has("sessionId") or record.has("session_id"))
 
 
-def claude_code_events(records: Iterator[Node]) -> Iterator[Event]:
+def _claude_code_events(records: Iterator[Node]) -> Iterator[Event]:
     first = next(records)
     subagents: list[Path] = []
     for file in _subagent_files(first.origin.file):
@@ -193,13 +193,13 @@ def _claude_record_events(record: Node) -> Iterator[Event]:
 _INTERNAL_ACTIONS = {"change_agent_state", "condensation", "condensation_request", "null", "recall"}
 
 
-def is_openhands_sdk(record: Node) -> bool:
+def _is_openhands_sdk(record: Node) -> bool:
     history = record["history"]
     first = next(history.items()) if history and isinstance(history.value, list) else record
     return first.has("kind", "source")
 
 
-def openhands_sdk_events(records: Iterator[Node]) -> Iterator[Event]:
+def _openhands_sdk_events(records: Iterator[Node]) -> Iterator[Event]:
     listed = chain.from_iterable(record["history"].items() if record["history"] else [record] for record in records)
     for number, event in enumerate(listed):
         step = f"event {number}"
@@ -222,12 +222,12 @@ def openhands_sdk_events(records: Iterator[Node]) -> Iterator[Event]:
                 yield Observation(event, step)
 
 
-def is_classic_openhands(record: Node) -> bool:
+def _is_classic_openhands(record: Node) -> bool:
     first = next(_classic_entries(record), record)
     return first.has("action", "args") or first.has("observation", "content") or record.has("instance_id", "history")
 
 
-def classic_openhands_events(records: Iterator[Node]) -> Iterator[Event]:
+def _classic_openhands_events(records: Iterator[Node]) -> Iterator[Event]:
     """Reads a list of events, a folder of them, or the `history` in a row of `output.jsonl`."""
     for number, event in enumerate(chain.from_iterable(map(_classic_entries, records))):
         step = f"event {event['id'].value if event.has('id') else number}"
@@ -266,13 +266,13 @@ _OPENING = re.compile(r"```(?:bash|sh|shell|mswea_bash_command)[ \t\r]*\n|<((?:m
 _NO_COMMAND = "This step has an output, but the log does not give its command."
 
 
-def is_swe_agent(record: Node) -> bool:
+def _is_swe_agent(record: Node) -> bool:
     history = record["history"].value
     is_chat = isinstance(history, list) and any(isinstance(entry, dict) and "role" in entry for entry in history[:1])
     return is_chat or (isinstance(record["trajectory"].value, list) and record.has("info"))
 
 
-def swe_agent_events(records: Iterator[Node]) -> Iterator[Event]:
+def _swe_agent_events(records: Iterator[Node]) -> Iterator[Event]:
     for record in records:
         for run in record["attempts"].objects() if record["attempts"] else [record]:
             for event in _swe_agent_run(run):
@@ -300,12 +300,12 @@ def _without_edits(call: ToolCall) -> ToolCall:
     return call
 
 
-def is_mini_swe_agent(record: Node) -> bool:
+def _is_mini_swe_agent(record: Node) -> bool:
     is_labelled = record["trajectory_format"].string.startswith("mini-swe-agent")
     return is_labelled or record.has("info", "messages") or record.has("role", "content")
 
 
-def mini_swe_agent_events(records: Iterator[Node]) -> Iterator[Event]:
+def _mini_swe_agent_events(records: Iterator[Node]) -> Iterator[Event]:
     """Reads versions 1 and 2. The earliest versions saved a bare list of messages."""
     messages = (record["messages"].objects() if record["messages"] else [record] for record in records)
     return _chat_events(chain.from_iterable(messages))
@@ -379,12 +379,12 @@ class LogReader(NamedTuple):
 
 
 READERS = (
-    LogReader(is_atif, atif_events),
-    LogReader(is_openhands_sdk, openhands_sdk_events),
-    LogReader(is_classic_openhands, classic_openhands_events),
-    LogReader(is_swe_agent, swe_agent_events),
-    LogReader(is_claude_code, claude_code_events),
-    LogReader(is_mini_swe_agent, mini_swe_agent_events),
+    LogReader(_is_atif, _atif_events),
+    LogReader(_is_openhands_sdk, _openhands_sdk_events),
+    LogReader(_is_classic_openhands, _classic_openhands_events),
+    LogReader(_is_swe_agent, _swe_agent_events),
+    LogReader(_is_claude_code, _claude_code_events),
+    LogReader(_is_mini_swe_agent, _mini_swe_agent_events),
 )
 """The first reader that recognises a record is used."""
 FORMATS = "ATIF, mini-swe-agent, SWE-agent, OpenHands or Claude Code"
