@@ -2,30 +2,11 @@
 
 import json
 import shutil
-from contextlib import chdir
-from types import SimpleNamespace
 
 import pytest
-from typer.testing import CliRunner
 
-from freshbench.cli import app
-from freshbench.model.errors import FreshbenchError
+from support.in_process import as_json, freshbench
 from support.records import dated, store
-
-
-def freshbench(*args, cwd=".", status=0):
-    """Runs a command in this process, which saves a second of imports for each call."""
-    with chdir(cwd):
-        try:
-            result = CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
-        except FreshbenchError as error:
-            result = SimpleNamespace(exit_code=error.exit_code, stdout="", stderr=str(error))
-    assert result.exit_code == status, result.stdout + result.stderr
-    return result
-
-
-def as_json(command, *args, **options):
-    return json.loads(freshbench(command, "--json", *args, **options).stdout)
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ from freshbench.release.integrity import open_release
 from freshbench.release.publisher import PublishOptions, publish
 from freshbench.sandbox import Layers
 from freshbench.store import Build
-from support.commands import freshbench
+from support.in_process import freshbench
 from support.records import CUTOFF, dated, store, with_part
 from support.repos import Repo
 
@@ -237,7 +237,6 @@ def test_a_version_that_is_used_again_neither_replaces_nor_reveals_a_holdout(pro
         project.release("v1", 0.25)
 
 
-@pytest.mark.builds
 def test_publish_says_what_waits_and_why(project):
     project.add_months("ab")
     project.release("v1", 0.5)

@@ -83,7 +83,9 @@ def test_no_byte_can_change_unnoticed(tmp_path):
     for file in (file for file in path.rglob("*") if file.is_file()):
         whole = file.read_bytes()
         for place in range(len(whole)) if file.name == "manifest.json" else (0, len(whole) // 2, len(whole) - 1):
-            file.write_bytes(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
+            # Truncating the file each time would make the file system flush it.
+            with file.open("r+b") as edited:
+                edited.write(whole[:place] + bytes([whole[place] ^ 1]) + whole[place + 1 :])
             with pytest.raises(InputError):
                 open_release(path)
         file.write_bytes(whole)

@@ -3,9 +3,8 @@
 import pytest
 
 import freshbench
-from freshbench.model.dates import period_end
+from freshbench.model.dates import PublicDate, period_end
 from freshbench.model.errors import Rejection
-from freshbench.model.freshness import PublicDate
 from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.screening import Flaw, HistoryMatch
 from freshbench.model.snapshot import TestCommand

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 
 from freshbench.host.shipped import shipped
-from freshbench.model.dates import period_end
+from freshbench.model.dates import Gate, period_end
 from freshbench.model.errors import InputError
-from freshbench.model.freshness import Gate
 from freshbench.model.tracker import IssueRef, UnreadIssue
 from freshbench.pipeline.release.select import make_slice
 from freshbench.release.model_cutoffs import cutoff_of

@@ -5,8 +5,7 @@ from datetime import UTC, datetime
 
 from freshbench.audit import AUDIT_VERSION
 from freshbench.model.audit import Audit
-from freshbench.model.change import Candidate, Change, Layout
-from freshbench.model.profile import Profile, Size
+from freshbench.model.change import Candidate, Change, Layout, Profile, Size
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Base, Check, Environment, Isolation, Snapshot, Stack, TestCommand
 from freshbench.model.statement import Fairness

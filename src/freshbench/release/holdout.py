@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from freshbench.formats.diffs import DiffLine, hunk_lines
-from freshbench.git import GitError, Repository
 from freshbench.git.history import resolve
 from freshbench.git.mirror import empty_mirror
+from freshbench.git.repository import GitError, Repository
 from freshbench.model.audit import Finding
 from freshbench.model.errors import InputError
 from freshbench.model.record import Value, digest_of

@@ -3,7 +3,7 @@
 from functools import cached_property
 from pathlib import Path
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.errors import InputError
 from freshbench.release.integrity import open_release, read_manifest
 from freshbench.release.manifest import Manifest, Release, is_version

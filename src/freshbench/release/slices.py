@@ -11,9 +11,9 @@ from typing import Annotated, Literal, get_args
 from pydantic import Field
 
 from freshbench.formats.text import read_text
+from freshbench.model.change import Category
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
-from freshbench.model.profile import Category
 from freshbench.model.record import Instant, Record, Value
 from freshbench.model.release import SETS
 from freshbench.model.results import Purpose

@@ -7,8 +7,8 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from freshbench.evaluate.report.task_statistics import saturated_tasks, systems_with_verdicts
 from freshbench.evaluate.result_table import tabulate
+from freshbench.evaluate.task_statistics import saturated_tasks, systems_with_verdicts
 from freshbench.model.config import Config, ReleaseSettings
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.funnel import Funnel

@@ -175,7 +175,7 @@ def describe_slice(made: Slice) -> Iterator[str]:
     if filters.model:
         yield f"The cutoff of {filters.model.name} is {filters.model.cutoff}, according to {filters.model.source}"
     if filters.purpose:
-        from freshbench.evaluate.report.task_statistics import describe_purpose
+        from freshbench.evaluate.task_statistics import describe_purpose
 
         yield f"The tasks were picked for {describe_purpose(filters.purpose, filters.threshold)}."
         yield "The results that picked them are biased on this slice, so run the systems again to get a score."
@@ -194,8 +194,8 @@ def _tasks_fit_for(
     purpose: Purpose, workspace: Workspace, release: Release, filters: SliceFilters, results: Sequence[Path]
 ) -> set[str]:
     # The statistics are slow to import, and most slices have no purpose.
-    from freshbench.evaluate.report.task_statistics import describe_purpose, tasks_for_purpose
     from freshbench.evaluate.result_table import tabulate
+    from freshbench.evaluate.task_statistics import describe_purpose, tasks_for_purpose
     from freshbench.pipeline.evaluate.report import read_result_rows
     from freshbench.pipeline.evaluate.task_lists import task_info_by_id
 

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.git import Repository
 from freshbench.git.mirror import open_mirror
+from freshbench.git.repository import Repository
 from freshbench.grade import VERDICT_VERSION, bed_of, limits_of
 from freshbench.grade.test_bed import grader_digest
 from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError, Rejection

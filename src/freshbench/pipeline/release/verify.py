@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from freshbench.git import Repository
 from freshbench.git.mirror import locate, open_mirror
+from freshbench.git.repository import Repository
 from freshbench.grade import bed_of
 from freshbench.model.audit import Finding, NotChecked
 from freshbench.model.errors import InputError

@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.release.publisher import PublishOptions, draft_release
