@@ -2,7 +2,7 @@
 
 from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.variants import Reference
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.grade import limits_of
 from freshbench.grade.test_bed import TestBed
 from freshbench.model.task import Task

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from freshbench.cli.proof import NOT_RUN, proof_rows
+from freshbench.cli.explain import NOT_RUN, proof_rows
 from freshbench.ecosystems.runners import RUNNERS, Capability, runner_named
 from freshbench.grade import judge
 from freshbench.model.decide import missing_checks

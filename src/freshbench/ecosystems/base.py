@@ -15,8 +15,7 @@ from typing import Any, Protocol
 from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.variants import Variants
 from freshbench.formats.text import decode
-from freshbench.git import Repository
-from freshbench.git.repository import TreeEntry
+from freshbench.git.repository import Repository, TreeEntry
 from freshbench.host.shipped import scripts_digest
 from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Limits, Recipe

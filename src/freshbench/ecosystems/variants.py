@@ -14,9 +14,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol
 
 from freshbench.formats.diffs import hunks
-from freshbench.git import Repository
-from freshbench.git.diffs import file_patches
-from freshbench.git.repository import TreeEntry
+from freshbench.git.repository import Repository, TreeEntry, file_patches
 from freshbench.model.change import Candidate, Change
 from freshbench.model.validation import HUNK_LEFT_OUT, Rewrite
 

@@ -114,7 +114,3 @@ def limits_of(validation: Validation) -> Limits:
     """The limits that the task was validated with."""
     had = validation.isolation
     return Limits(memory_mb=had.memory_mb, processes=had.processes, output_mb=had.output_mb, run_seconds=had.seconds)
-
-
-from freshbench.grade.predictions import Prediction as Prediction, read_predictions as read_predictions  # forward  # noqa: E402, I001  # fmt: skip
-from freshbench.grade.test_bed import TestBed as TestBed, TestRun as TestRun, grader_digest as grader_digest  # forward  # noqa: E402, F811  # fmt: skip

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from freshbench.ecosystems.base import CommitTree, Context
-from freshbench.git import GitError, Repository
+from freshbench.git.repository import GitError, Repository
 from freshbench.host.leftovers import scratch_in
 from freshbench.model.snapshot import TESTBED, Layer
 from freshbench.sandbox import Archive

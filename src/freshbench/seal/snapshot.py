@@ -21,7 +21,7 @@ from freshbench.ecosystems.base import (
     Toolchain,
     lock_version,
 )
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.change import Candidate, Change
 from freshbench.model.config import History, Recipe

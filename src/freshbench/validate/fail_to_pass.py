@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from freshbench.ecosystems.runners import Capability, EditedTests
 from freshbench.ecosystems.variants import Reference
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.grade.test_bed import TestBed, TestRun, grader_digest
 from freshbench.model.change import Change
 from freshbench.model.errors import Rejection, some

@@ -20,7 +20,7 @@ from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.ecosystems.python.versions import likely_pythons
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.ecosystems.variants import Variants
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.change import Candidate
 from freshbench.model.config import Recipe
 from freshbench.model.snapshot import TestCommand

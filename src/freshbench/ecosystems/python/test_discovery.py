@@ -10,8 +10,7 @@ from typing import Any
 
 from freshbench.ecosystems.base import is_utf8_path
 from freshbench.ecosystems.python.project import PythonProject, strings
-from freshbench.git import Repository
-from freshbench.git.repository import TreeEntry
+from freshbench.git.repository import Repository, TreeEntry
 from freshbench.model.change import Candidate, Layout
 
 _TEST_MODULE = r"(?:test_[^/]*|[^/]*_tests?|tests)\.py"

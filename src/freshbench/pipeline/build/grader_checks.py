@@ -3,7 +3,7 @@
 from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import Reference
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.grade import VERDICT_VERSION, bed_of
 from freshbench.grade.test_bed import grader_digest
 from freshbench.model.errors import Rejection

@@ -17,7 +17,7 @@ from freshbench.ecosystems.python.variants.syntax_tree import (
     last_name,
 )
 from freshbench.ecosystems.variants import ChangedFile, Reference, Splice, spliced
-from freshbench.git import GitError
+from freshbench.git.repository import GitError
 from freshbench.model.validation import Rewrite
 
 # A name that also ends in an underscore belongs to a protocol, such as `_missing_` or `__len__`.

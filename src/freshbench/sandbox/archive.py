@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.sandbox.layers import MTIME, WRITABLE, Archive, UnsafePath
