@@ -12,8 +12,9 @@ from freshbench.mine.issues.linker import Linker
 from freshbench.model.task import UNFINISHED
 from freshbench.model.tracker import FetchResult
 from freshbench.pipeline.build.issues import is_partial, tracking_notes
-from support.commands import as_json, freshbench
+from support import commands
 from support.github import FakeGitHub, Reply
+from support.in_process import as_json, freshbench
 from support.records import accepted
 from support.sandboxes import PYTHON
 
@@ -54,9 +55,10 @@ def remote(hub, repo):
 def build(repo, workspace, tmp_path):
     repo.commit("Start", {".python-version": PYTHON, "shop.py": SHOP, "tests/test_shop.py": TEST}, date=STARTED)
 
-    def run(*flags, **options):
+    def run(*flags, command=freshbench, **options):
+        """A test that looks for a token in the output needs a real process, which also shows what libraries log."""
         usual = "--cutoff=2025-12", "--runtime=local", "--workspace", workspace.root
-        return freshbench("build", repo.path, *usual, *flags, cwd=tmp_path, **options)
+        return command("build", repo.path, *usual, *flags, cwd=tmp_path, **options)
 
     return run
 
@@ -80,7 +82,7 @@ def test_the_issue_as_it_read_before_the_fix_is_the_statement_also_offline(hub, 
     remote.pull(2, "Tweak", at="2026-02-09", merged=LANDED, merge_commit=fix, closes=[issue])
     issue.edit("2026-02-11", f"{REPORT}\n\n{HINDSIGHT}").rename("2026-02-11", "Stray comparison")
 
-    online = build("--github-url", hub.url)
+    online = build("--github-url", hub.url, command=commands.freshbench)
     [row] = as_json("list", "--all", "--workspace", workspace.root)
     assert (row["status"], row["problem_statement"].strip()) == ("accepted", f"{TITLE}\n\n{REPORT}")
     assert (row["first_public_at"][:10], row["solution_public_at"][:10]) == ("2026-01-20", "2026-02-09")
@@ -88,7 +90,7 @@ def test_the_issue_as_it_read_before_the_fix_is_the_statement_also_offline(hub, 
 
     tasks = workspace.tasks()
     hub.stop()
-    offline = build("--github-url", hub.url, "--publish=1")
+    offline = build("--github-url", hub.url, "--publish=1", command=commands.freshbench)
     assert "The responses saved on" in offline.stderr
     assert (workspace.tasks(), (workspace.releases / "1").is_dir()) == (tasks, True)
     assert hub.token not in online.stdout + online.stderr + offline.stdout + offline.stderr
@@ -156,7 +158,7 @@ def test_a_github_that_the_repository_is_not_from_is_not_passed_over_in_silence(
 def test_a_wrong_token_is_an_error_that_does_not_show_it(hub, remote, repo, workspace, build):
     change(repo, "Fix #1")
     wrong = "ghp_" + "wr0ng!" * 6
-    done = build("--github-url", hub.url, env={"GITHUB_TOKEN": wrong}, status=2)
+    done = build("--github-url", hub.url, env={"GITHUB_TOKEN": wrong}, status=2, command=commands.freshbench)
     assert "does not accept the token from GITHUB_TOKEN" in done.stderr
     assert (wrong in done.stdout + done.stderr, holding(workspace, wrong), workspace.tasks()) == (False, [], [])
 
