@@ -125,7 +125,7 @@ def test_a_rejection_that_came_in_during_the_prompt_is_not_overwritten(project):
 
 def test_a_rejection_with_a_wrong_hash_stops_publishing(project):
     project.decisions.write_text("[[decisions]]\ncommit = '0123456789'\nverdict = 'reject'\n")
-    assert "Mend the hash" in project.run("publish", "slip", status=2).stderr
+    assert "Correct the hash" in project.run("publish", "slip", status=2).stderr
     project.decisions.write_text(project.decisions.read_text() + "repo = 'acme/other'\n")
     assert len(project.published("slip")[0]) == 1
 
