@@ -21,10 +21,10 @@ sys.path.append(str(Path(__file__).parents[1] / "graders/grading"))
 with atheris.instrument_imports(include=["freshbench", "junit"]):
     from junit import results_in
 
-    from freshbench.evaluate.agents.secret_masks import SecretMasks, secrets_in, secrets_of_file
-    from freshbench.evaluate.report.summary import report_of
     from freshbench.evaluate.result_files import read_results
     from freshbench.evaluate.result_table import tabulate
+    from freshbench.evaluate.score_report import report_of
+    from freshbench.evaluate.secret_masks import SecretMasks, secrets_in, secrets_of_file
     from freshbench.formats import diffs as patches
     from freshbench.formats.answer import Answer
     from freshbench.grade.predictions import read_predictions

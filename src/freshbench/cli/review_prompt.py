@@ -8,9 +8,8 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from freshbench.cli.explain import TESTS_SHOWN, statement_rows, summary
+from freshbench.cli.explain import TESTS_SHOWN, proof_rows, statement_rows, summary, survivors
 from freshbench.cli.output import say
-from freshbench.cli.proof import proof_rows, survivors
 from freshbench.formats.terminal import columns
 from freshbench.formats.text import read_text
 from freshbench.model.decide import open_flags
@@ -20,7 +19,7 @@ from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import SealedTask, ValidTask
 from freshbench.pipeline.review import STATEMENT_REASONS, record_decision
-from freshbench.statement import without_interface
+from freshbench.statement.writer import without_interface
 from freshbench.store import Workspace
 
 _MAX_MB = 1

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from freshbench.model.audit import Audit
-from freshbench.model.freshness import PublicDate
+from freshbench.model.dates import PublicDate
 from freshbench.model.record import Instant, Record, Value
 from freshbench.model.screening import FLAGGED, CorpusScreening, Screening, gravest
 from freshbench.model.task import CandidateTask, SealedTask, T, Task

@@ -14,11 +14,10 @@ from typing import Annotated, Any, Self, TypeVar, cast
 from pydantic import Discriminator, Tag, TypeAdapter
 
 from freshbench.model.audit import Audit
-from freshbench.model.change import Candidate, Change
+from freshbench.model.change import Candidate, Change, Profile
+from freshbench.model.dates import Gate, PublicDate
 from freshbench.model.decision import Decision
 from freshbench.model.errors import Rejection
-from freshbench.model.freshness import Gate, PublicDate
-from freshbench.model.profile import Profile
 from freshbench.model.record import Instant, Record, digest_of, omitted_if_empty
 from freshbench.model.screening import COPIED, FLAGGED, CorpusScreening, NearDuplicate, Screening
 from freshbench.model.snapshot import Snapshot

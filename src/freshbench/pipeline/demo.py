@@ -5,7 +5,7 @@ import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.host.shipped import shipped
 from freshbench.model.errors import InputError
 from freshbench.pipeline.build.run import build_and_publish

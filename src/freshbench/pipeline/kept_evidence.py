@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from freshbench.git import GitError, Repository
-from freshbench.git.diffs import read_edits
 from freshbench.git.mirror import Mirror
+from freshbench.git.repository import GitError, Repository, read_edits
 from freshbench.model.decide import decide
 from freshbench.model.kept_evidence import ChangeKey, with_dates, with_hits
 from freshbench.model.record import digest_of

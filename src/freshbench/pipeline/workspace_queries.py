@@ -33,7 +33,7 @@ def find(workspace: Workspace, name: str) -> Task | NotMined:
     task_id = _match_prefix(name, {row.id: row.commits for row in workspace.rows()})
     if task_id:
         return workspace.task(task_id)
-    from freshbench.git import GitError, Repository  # Slow to import, and `status` does not need it.
+    from freshbench.git.repository import GitError, Repository
 
     for build in workspace.builds():
         repo = Repository(workspace.mirror(build))

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Generic, TypeVar
 
 from freshbench.model.audit import Audit
+from freshbench.model.dates import PublicDate
 from freshbench.model.errors import InputError
-from freshbench.model.freshness import PublicDate
 from freshbench.model.kept_evidence import ChangeKey, EarliestDates, Hit, earliest_of_each_kind
 from freshbench.model.record import Record, digest_of
 from freshbench.model.screening import FLAGGED, CorpusScreening, Screening

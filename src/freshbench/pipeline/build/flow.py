@@ -30,7 +30,7 @@ from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts
 from freshbench.pipeline.kept_evidence import share_dates
 from freshbench.pipeline.release.publish import publish_records, records_to_publish
 from freshbench.pipeline.screen import screen_against_corpora
-from freshbench.release import PublishResult
+from freshbench.release.publisher import PublishResult
 from freshbench.store.cache import CacheMiss, cache_only
 
 

@@ -4,13 +4,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from freshbench.ecosystems import ecosystem_of
-from freshbench.git import Repository
 from freshbench.git.mirror import Mirror, open_mirror, without_login
+from freshbench.git.repository import Repository
 from freshbench.mine import Linker, MiningRequest, refs_digest
 from freshbench.model.config import Config, RepoConfig
-from freshbench.model.dates import period_end, show
+from freshbench.model.dates import Gate, period_end, show
 from freshbench.model.errors import InputError
-from freshbench.model.freshness import Gate
 from freshbench.model.screening import Screening
 from freshbench.model.task import Task
 from freshbench.pipeline.build.issues import is_partial, issue_sources, marked_if_cut_short, tracking_notes

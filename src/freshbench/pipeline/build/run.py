@@ -16,7 +16,7 @@ from freshbench.pipeline.executors.base import Executor, LocalExecutor, SerialEx
 from freshbench.pipeline.executors.prefect_server import prefect_server
 from freshbench.pipeline.progress import Progress, SavedMessages
 from freshbench.pipeline.settings import window_of
-from freshbench.release import check_version
+from freshbench.release.manifest import check_version
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import StepCache, Workspace
 from freshbench.store.cache import CacheMiss, cache_only

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.config import Config
 from freshbench.model.funnel import Funnel
 from freshbench.model.record import Value
@@ -14,7 +14,7 @@ from freshbench.pipeline.executors.base import Executor, LocalWorker, Machine
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import context_of, default_jobs, runtime_of
 from freshbench.pipeline.screen import open_corpora
-from freshbench.release import PublishResult
+from freshbench.release.publisher import PublishResult
 from freshbench.seal import System, built_system, system_stack
 from freshbench.store import Workspace
 from freshbench.store.config_file import anchored

@@ -2,7 +2,7 @@
 
 import sys
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.config import Config
 from freshbench.model.decide import decide
 from freshbench.model.decision import Decision
@@ -12,7 +12,7 @@ from freshbench.model.statement import Fairness, Writer
 from freshbench.model.status import STATEMENT_COMMAND_FAILED, Status
 from freshbench.model.task import ValidTask
 from freshbench.pipeline.build import statement_command
-from freshbench.statement import STATEMENT_VERSION, write_statement
+from freshbench.statement.writer import STATEMENT_VERSION, write_statement
 from freshbench.store import Decisions, StepCache
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.model.snapshot import Stack
 from freshbench.pipeline.sandboxes import in_sandboxes
 from freshbench.seal import Context

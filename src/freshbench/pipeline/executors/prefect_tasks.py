@@ -14,8 +14,8 @@ from freshbench.model.errors import InputError
 from freshbench.model.funnel import Funnel
 from freshbench.model.status import MEANINGS, Reason, Status
 from freshbench.model.task import CandidateTask, Task
-from freshbench.release import PublishResult
 from freshbench.release.card import escape_markdown, markdown_table
+from freshbench.release.publisher import PublishResult
 from freshbench.store.cache import CACHE_ONLY
 
 P = ParamSpec("P")

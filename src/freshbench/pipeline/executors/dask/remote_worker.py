@@ -6,7 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, TypeVar, cast
 
-from freshbench.git import Repository
+from freshbench.git.repository import Repository
 from freshbench.host.leftovers import owner, scratch_in
 from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.snapshot import Snapshot, Stack

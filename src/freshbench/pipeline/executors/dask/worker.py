@@ -15,8 +15,8 @@ from weakref import WeakSet
 
 from distributed import get_worker
 
-from freshbench.git import Repository
 from freshbench.git.mirror import empty_mirror
+from freshbench.git.repository import Repository
 from freshbench.host.leftovers import owner, replacing
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, Rejection

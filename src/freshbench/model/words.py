@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.model.errors import some
