@@ -1,3 +1,0 @@
-# forward
-# ruff: noqa
-from freshbench.model.change import Category, Size, Profile
