@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 
 from freshbench.release.export_swebench_harbor import line_name
 from freshbench.release.integrity import open_release
-from support import clients
-from support.commands import as_json, freshbench
+from support import clients, commands
 from support.hub import writable_hub
+from support.in_process import as_json, freshbench
 from support.sandboxes import require_docker
 
 pytestmark = pytest.mark.builds
@@ -106,9 +106,9 @@ def test_swebench_agrees_with_our_grader(quarters, release, export, tmp_path):
 def test_mini_swe_agent_solves_a_task_with_no_network(quarters, release, export, tmp_path, stock):
     name = quarters.tasks["last"]["id"]
     fix = base64.b64encode(release.by_id[name].candidate.fix_patch.encode()).decode()
-    commands = ["pytest -q; ls /sys/class/net | xargs echo links:", f"echo {fix} | base64 -d | git apply"]
+    steps = ["pytest -q; ls /sys/class/net | xargs echo links:", f"echo {fix} | base64 -d | git apply"]
     folder = export("swebench")
-    predictions, trajectory = clients.mini_swe_agent(tmp_path, folder, name, commands, stock=stock)
+    predictions, trajectory = clients.mini_swe_agent(tmp_path, folder, name, steps, stock=stock)
     assert f" '{clients.LITELLM}'" in (folder / "README.md").read_text()
     assert all(text in trajectory.read_text() for text in ("9 passed", "links: lo\\n"))
     grades = as_json("grade", predictions, "--workspace", quarters.root)
@@ -141,7 +141,8 @@ def pushing(quarters, tmp_path):
     def push(out, *more, token="right", status=0):
         call = "export", "--format=hf", "--push=acme/bench", "--out", tmp_path / out, "--workspace", quarters.root
         env = {"HF_ENDPOINT": address, "HF_HOME": str(tmp_path), "HF_HUB_OFFLINE": "0", "HF_TOKEN": token}
-        return freshbench(*call, *more, env=env, status=status).stderr
+        # The Hub's client reads its environment when it is imported, so this needs a new process.
+        return commands.freshbench(*call, *more, env=env, status=status).stderr
 
     with writable_hub() as (address, hub):
         yield hub, push

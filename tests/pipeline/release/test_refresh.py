@@ -5,7 +5,7 @@ import pytest
 from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.release.refresh import refresh
 from freshbench.release.integrity import open_release
-from support.commands import as_json, freshbench
+from support.in_process import as_json, freshbench
 from support.quarters import SETTINGS, add, copy_of, start
 from support.records import with_part
 
