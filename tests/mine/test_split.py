@@ -194,7 +194,7 @@ def scatter(folder, rng):
             path.chmod(rng.choice([0o644, 0o755]))
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_change_of_files_survives_the_split(project, seed):
     rng = random.Random(seed)
     for _ in range(6):
