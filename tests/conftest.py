@@ -12,7 +12,7 @@ from freshbench.pipeline.clean import clean
 from freshbench.pipeline.executors.prefect_server import prefect_server
 from freshbench.store import Workspace
 from support.history import Project
-from support.quarters import replay
+from support.quarters import shared_replay
 from support.repos import Repo
 from support.sandboxes import Bench
 
@@ -72,7 +72,7 @@ def shared_workspace(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def quarters(tmp_path_factory):
-    made = replay(tmp_path_factory.mktemp("quarters"))
+    made = shared_replay(tmp_path_factory)
     yield made
     clean(Workspace.open(made.root), all_images=True)
 

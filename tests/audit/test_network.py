@@ -15,8 +15,8 @@ from freshbench.audit.network import audit_network
 from freshbench.cli import app
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.model.network import NO_NETWORK, OPEN_NETWORK, NetworkPolicy
-from freshbench.sandbox import network_proxy
 from freshbench.sandbox.bubblewrap import LocalRuntime
+from freshbench.sandbox.docker import network_allowlist
 from support.records import accepted, with_part
 from support.sandboxes import PYTHON
 
@@ -99,15 +99,15 @@ def test_a_gateway_on_the_internal_network_and_a_silent_log_are_found(docker, st
         with owned.network(internal=True) as network, owned.network(internal=True) as other:
             yield network, other
 
-    monkeypatch.setattr(network_proxy, "networks", merely_internal)
-    monkeypatch.setattr(network_proxy.AccessLog, "take", lambda *_: None)
+    monkeypatch.setattr(network_allowlist, "networks", merely_internal)
+    monkeypatch.setattr(network_allowlist.AccessLog, "take", lambda *_: None)
     audit = audit_network(docker.runtime, stack, ALLOWLIST)
     assert places(audit, "network_reached") >= {"the gateway, by address", "this machine, past the routes"}
     assert "a name that is not listed" in places(audit, "network_record")
 
 
 def test_a_lax_proxy_and_a_resolver_that_answers_are_found(docker, stack, monkeypatch):
-    strict, honest = network_proxy.configuration, docker.runtime.run
+    strict, honest = network_allowlist.configuration, docker.runtime.run
 
     def lax(allow, subnet):
         rules = f"acl sandbox src {subnet}\nacl listed dstdom_regex -n listed.freshbench.test\n"
@@ -116,7 +116,7 @@ def test_a_lax_proxy_and_a_resolver_that_answers_are_found(docker, stack, monkey
     def with_resolver(stack, job):
         return honest(stack, replace(job, command=["python", "-c", RESOLVER, *job.command]))
 
-    monkeypatch.setattr(network_proxy, "configuration", lax)
+    monkeypatch.setattr(network_allowlist, "configuration", lax)
     monkeypatch.setattr(docker.runtime, "run", with_resolver)
     audit = audit_network(docker.runtime, stack, ALLOWLIST)
     assert places(audit, "network_reached") == {"a name like a listed one", "another port of a listed host"}

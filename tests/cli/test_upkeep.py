@@ -33,7 +33,7 @@ def mined_ids(workspace, config):
     (mined,) = mined_repos(workspace, config)
     workspace.save_settings(anchored(config, Path.cwd()))
     workspace.save_build(mined.record)
-    return [(task.repo, task.id) for task in mined.tasks]
+    return [(task.repo, task.id) for task in mined.changes]
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import json
 import pyarrow.parquet as pq
 import pytest
 
-from support.desk import Desk
+from support.built_project import BuiltProject
 from support.repos import Repo
 from support.sandboxes import BEFORE
 
@@ -34,7 +34,7 @@ WEAK = """def weak(amount):
 """
 
 
-class Proofs(Desk):
+class Proofs(BuiltProject):
     def __init__(self, folder):
         super().__init__(folder)
         repo = Repo(folder / "project")
@@ -53,54 +53,60 @@ class Proofs(Desk):
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    with Proofs(tmp_path_factory.mktemp("desk")) as desk:
-        yield desk
+    with Proofs(tmp_path_factory.mktemp("proofs")) as proofs:
+        yield proofs
 
 
 @pytest.fixture
-def desk(built):
+def proofs(built):
     return built.reset()
 
 
-def required(desk, commit):
-    return [test.rpartition("::")[2] for test in desk.task(commit)["fail_to_pass"]]
+def required(proofs, commit):
+    return [test.rpartition("::")[2] for test in proofs.task(commit)["fail_to_pass"]]
 
 
-def test_an_overspecific_test_is_dropped_only_if_another_checks_the_same(desk):
-    assert (desk.fate(desk.spare), required(desk, desk.spare)) == (("accepted", None), ["test_raises", "test_sum"])
-    assert (desk.fate(desk.sole), required(desk, desk.sole)) == (("held", "narrow_tests"), ["test_sum", "test_words"])
-    assert "message: exquisite debts" in desk.run("show", desk.sole).stdout
+def test_an_overspecific_test_is_dropped_only_if_another_checks_the_same(proofs):
+    assert (proofs.outcome(proofs.spare), required(proofs, proofs.spare)) == (
+        ("accepted", None),
+        ["test_raises", "test_sum"],
+    )
+    assert (proofs.outcome(proofs.sole), required(proofs, proofs.sole)) == (
+        ("held", "narrow_tests"),
+        ["test_sum", "test_words"],
+    )
+    assert "message: exquisite debts" in proofs.run("show", proofs.sole).stdout
 
 
-def test_a_statement_that_gives_the_words_releases_the_task_and_one_that_does_not_holds_it_again(desk):
+def test_a_statement_that_gives_the_words_releases_the_task_and_one_that_does_not_holds_it_again(proofs):
     asked = ASKED.format(name="sole", step=3)
-    desk.run("review", desk.sole, "--statement", "-", stdin=f"{asked} The error must speak of exquisite debts.")
-    assert desk.fate(desk.sole) == ("accepted", None)
+    proofs.run("review", proofs.sole, "--statement", "-", stdin=f"{asked} The error must speak of exquisite debts.")
+    assert proofs.outcome(proofs.sole) == ("accepted", None)
 
-    desk.decisions.write_text(f"[[decisions]]\ncommit = '{desk.sole}'\nstatement = {json.dumps(asked)}\n")
-    assert desk.published("unchecked")[0] == [desk.task(desk.spare)["id"]]
-    assert "have not been checked" in desk.task(desk.sole)["detail"]
-    desk.build()
-    assert "the reference is unresolved" in desk.task(desk.sole)["detail"]
+    proofs.decisions.write_text(f"[[decisions]]\ncommit = '{proofs.sole}'\nstatement = {json.dumps(asked)}\n")
+    assert proofs.published("unchecked")[0] == [proofs.task(proofs.spare)["id"]]
+    assert "have not been checked" in proofs.task(proofs.sole)["detail"]
+    proofs.build()
+    assert "the reference is unresolved" in proofs.task(proofs.sole)["detail"]
 
 
-def test_a_weak_task_is_held_with_its_survivors_until_it_is_approved(desk):
-    assert desk.fate(desk.weak) == ("held", "weak_tests")
-    shown = desk.run("show", desk.weak).stdout
+def test_a_weak_task_is_held_with_its_survivors_until_it_is_approved(proofs):
+    assert proofs.outcome(proofs.weak) == ("held", "weak_tests")
+    shown = proofs.run("show", proofs.weak).stdout
     assert all(text in shown for text in ("weak.py: 3", "+    if amount >= 100:"))
-    desk.run("review", desk.weak, "--approve")
-    ids, card = desk.published("approved")
+    proofs.run("review", proofs.weak, "--approve")
+    ids, card = proofs.published("approved")
     assert all(
         text in card for text in ("1 approved below the threshold", "1 resolved once over-specific tests were dropped")
     )
-    scores = {task["id"]: task["sensitivity"] for task in desk.json("list")}
-    table = pq.read_table(desk.folder / ".freshbench/releases/approved/data/test.parquet")
+    scores = {task["id"]: task["sensitivity"] for task in proofs.json("list")}
+    table = pq.read_table(proofs.folder / ".freshbench/releases/approved/data/test.parquet")
     assert table["sensitivity"].to_pylist() == [scores[task_id] for task_id in ids]
-    assert 0 < scores[desk.task(desk.weak)["id"]] < 0.3
+    assert 0 < scores[proofs.task(proofs.weak)["id"]] < 0.3
 
 
-def test_another_threshold_runs_no_test_again(desk):
-    steps = sorted((desk.folder / ".freshbench/steps").rglob("*"))
-    desk.build("min_sensitivity = 0")
-    assert desk.fate(desk.weak) == ("accepted", None)
-    assert sorted((desk.folder / ".freshbench/steps").rglob("*")) == steps
+def test_another_threshold_runs_no_test_again(proofs):
+    steps = sorted((proofs.folder / ".freshbench/steps").rglob("*"))
+    proofs.build("min_sensitivity = 0")
+    assert proofs.outcome(proofs.weak) == ("accepted", None)
+    assert sorted((proofs.folder / ".freshbench/steps").rglob("*")) == steps

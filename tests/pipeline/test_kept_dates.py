@@ -90,7 +90,7 @@ def test_the_date_of_copied_code_outlives_its_branch(repo, workspace, build):
 
     def mined():
         config = Config(cutoff="2025-12", repos=[RepoConfig(source=str(repo.path))])
-        return mined_repos(workspace, config)[0].tasks[0]
+        return mined_repos(workspace, config)[0].changes[0]
 
     first = mined()
     assert (first.change.first_public_at.isoformat(), mined()) == ("2026-01-15T00:00:00+00:00", first)

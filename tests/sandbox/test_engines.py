@@ -10,7 +10,7 @@ import pytest
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.sandbox import bubblewrap, network_proxy
+from freshbench.sandbox import bubblewrap, network_allowlist
 
 
 @pytest.fixture
@@ -41,11 +41,11 @@ def test_podman_is_refused_and_auto_takes_bubblewrap(podman, workspace):
 
 def test_a_rootless_engine_refuses_an_allowlist(docker, monkeypatch):
     api = docker.runtime.api
-    network_proxy.check_engine(api)
+    network_allowlist.check_engine(api)
     info = {**api.info(), "SecurityOptions": ["name=seccomp,profile=builtin", "name=rootless"]}
     monkeypatch.setattr(api, "info", lambda: info)
     with pytest.raises(InfrastructureError, match="rootless"):
-        network_proxy.check_engine(api)
+        network_allowlist.check_engine(api)
 
 
 @pytest.mark.parametrize("is_restricted", [True, False])

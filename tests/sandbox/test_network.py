@@ -11,7 +11,7 @@ from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import OPEN_NETWORK, NetworkPolicy
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.sandbox import Job, network_proxy
+from freshbench.sandbox import Job, network_allowlist
 from freshbench.sandbox.network_listeners import listening
 from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace
@@ -81,7 +81,7 @@ def test_an_open_local_sandbox_resolves_names_and_is_otherwise_the_same(local):
 
 
 def test_a_proxy_that_does_not_start_is_a_fault_and_leaves_nothing(docker, monkeypatch):
-    monkeypatch.setattr(network_proxy, "configuration", lambda *_: {"squid.conf": b"http_access deny undefined\n"})
+    monkeypatch.setattr(network_allowlist, "configuration", lambda *_: {"squid.conf": b"http_access deny undefined\n"})
     with pytest.raises(InfrastructureError, match=r"proxy did not start(?s:.*)undefined"):
         docker.runtime.run(docker.system.stack, Job(["true"], Limits(), network=ALLOWLIST))
     assert leftovers(docker.runtime) == []
@@ -92,7 +92,7 @@ def test_networks_are_removed_with_their_containers(docker, tmp_path, how):
     workspace = Workspace.create(tmp_path / "workspace")
     runtime, image = runtime_of(workspace, "docker"), docker.runtime.image(docker.system.stack)
     with (
-        network_proxy.networks(runtime.owned) as (network, _),
+        network_allowlist.networks(runtime.owned) as (network, _),
         runtime.owned.container(image, ["sleep", "600"], {"network_mode": network}) as container,
     ):
         runtime.api.start(container)

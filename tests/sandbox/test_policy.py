@@ -6,7 +6,7 @@ from pydantic import ValidationError
 from freshbench.model.errors import InputError
 from freshbench.model.network import Destination, NetworkPolicy
 from freshbench.model.snapshot import Isolation
-from freshbench.sandbox.network_proxy import KINDS_KEPT, OTHERS, AccessLog
+from freshbench.sandbox.docker.network_allowlist import KINDS_KEPT, OTHERS, AccessLog
 
 STORED = {
     "runtime": "docker",

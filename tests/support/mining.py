@@ -11,6 +11,4 @@ def mined_repos(workspace, config):
     build = BuildRun(workspace, config, Progress())
     build.executor = SerialExecutor(workspace, build.context)
     find_changes(build)
-    for repo in build.repos:
-        repo.tasks, repo.repo = repo.changes, repo  # TEMPORARY
     return build.repos

@@ -11,7 +11,7 @@ from freshbench.sandbox import Layers
 from freshbench.sandbox.base_archives import bootstrap, host_platform, require_mmdebstrap
 from freshbench.sandbox.docker.base_images import from_image
 from freshbench.sandbox.docker.engine import connect, engine_errors, find_image
-from freshbench.sandbox.network_proxy import check_engine
+from freshbench.sandbox.docker.network_allowlist import check_engine
 from freshbench.store import cache_folder
 from freshbench.store.cache import StepCache
 

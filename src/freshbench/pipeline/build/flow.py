@@ -1,9 +1,11 @@
 """The whole build, as one Prefect flow. Each `@stage` is a Prefect task, which by default has one retry.
 
     repository   read-issues -> mine -> link-issues -> screen-history
-    all          screen-corpora -> screen-releases
+    all          screen-corpora (if there are any) -> screen-releases -> prepare-base-systems
     candidate    seal -> validate -> write-statement -> check-grader -> audit
-    all          decide -> publish
+    all          decide -> publish (if a version is given)
+
+The record of a change gains fields on the way: Task, CandidateTask, SealedTask, ValidTask (model/task.py).
 
 Repositories and candidates are worked on in parallel, in threads or on Dask. A stage that rejects a change records the
 reason and does not fail. Prefect retries and shows the work, but the workspace holds all results, and each slow step
@@ -44,14 +46,14 @@ def build_flow(build: BuildRun) -> BuildResult:
     changes = screen_releases(build, changes)
     new_changes = build.count_new(changes)
 
-    # Record each change now, so that `status` and `list` show it during the slow part.
+    # Record each change now, so that `status` shows it during the slow part, and see which still need work.
     prepare_base_systems(build, changes)
     pending = records.save_changes(build, changes, partial(cached_result, build))
 
     # The slow part: turn each candidate into a valid task, or find out why it cannot be one.
     build.progress.doing("Sealing and validating", len(pending))
     save = partial(records.save_outcome, build)
-    build.executor.map(Batch(partial(finish_candidate, build), pending, build.git_of, save))
+    build.executor.map(Batch(partial(finish_candidate, build), pending, repo_of=build.git_of, on_outcome=save))
 
     # Only now can a task be accepted, because a near-duplicate must yield to an older valid task.
     tasks = decide_statuses(build, changes)
@@ -78,7 +80,7 @@ def find_changes(build: BuildRun) -> list[Task]:
 
 
 def finish_candidate(build: BuildRun, worker: Worker, candidate: CandidateTask) -> CandidateTask:
-    """Returns a `ValidTask`, or a rejected task of the class that it reached."""
+    """Returns a `ValidTask`, or the record of a rejected candidate."""
     task = seal_and_validate(build, worker, candidate)
     if isinstance(task, ValidTask):
         task = check_grader(build, worker, write_statement(build, task))
@@ -89,6 +91,8 @@ def finish_candidate(build: BuildRun, worker: Worker, candidate: CandidateTask) 
 
 
 def seal_and_validate(build: BuildRun, worker: Worker, candidate: CandidateTask) -> CandidateTask:
+    """An environment is a toolchain version, such as "3.12". Each attempt is slow, so at most two are made."""
+
     def attempt(environment: str) -> CandidateTask:
         task = seal_snapshot(build, worker, candidate, environment)
         return validate_tests(worker, task) if isinstance(task, SealedTask) else task
@@ -177,7 +181,7 @@ def seal_snapshot(build: BuildRun, worker: Worker, task: CandidateTask, environm
     """Make a snapshot of the base commit with its dependencies, and with nothing of its future."""
     recipe, system = build.repo_of(task).recipe, build.systems[task.repo]
     try:
-        # Chosen here, because the channel gives other builds on other days and all workers must have the same one.
+        # Chosen here, because conda-forge gives other builds on other days and all workers need the same one.
         toolchain = seal.toolchain(build.context, system, environment, recipe)
         step = partial(steps.seal_snapshot, task, system, recipe, environment, toolchain, build.config.history)
         return task.with_snapshot(worker.run(step, needs=system.stack.plus(toolchain.layer)))
@@ -196,7 +200,7 @@ def validate_tests(worker: Worker, task: SealedTask) -> SealedTask:
 
 @stage("write-statement", "{task.id}")
 def write_statement(build: BuildRun, task: ValidTask) -> ValidTask:
-    """Write the problem statement. This runs here, where the maintainer's decisions and own command are."""
+    """Write the problem statement. This never runs on a worker, because it reads the maintainer's files."""
     repo = build.repo_of(task)
     task = task.updated(min_sensitivity=build.config.min_sensitivity)
     return add_statement(build.workspace.steps, build.config, repo.decisions, repo.git, task)
@@ -214,7 +218,7 @@ def check_grader(build: BuildRun, worker: Worker, task: ValidTask) -> SealedTask
 
 @stage("audit", "{task.id}")
 def audit(build: BuildRun, worker: Worker, task: ValidTask) -> Audit | None:
-    """Search every layer of the snapshot for the fix and the hidden tests. `decide` takes the result from the cache."""
+    """Search every layer of the snapshot for the fix and the hidden tests. The result waits in the cache."""
     step = partial(steps.audit_snapshot, task)
     if not task.snapshot.stack.base.is_image:
         return worker.run(step, needs=task.snapshot.stack)

@@ -19,9 +19,9 @@ from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import NO_NETWORK, NetworkPolicy
 from freshbench.model.snapshot import TESTBED, Base, Stack
-from freshbench.sandbox import network_proxy
 from freshbench.sandbox.base_archives import platform_of, require_platform
 from freshbench.sandbox.conversation import Conversation
+from freshbench.sandbox.docker import network_allowlist
 from freshbench.sandbox.docker.engine import DockerResources, engine_errors, send_files
 from freshbench.sandbox.docker.images import Images
 from freshbench.sandbox.layers import Layers
@@ -147,7 +147,9 @@ class DockerRuntime:
         return removed
 
     @contextmanager
-    def _sandbox(self, stack: Stack, job: Job, **options: Any) -> Iterator[tuple[str, network_proxy.SquidProxy | None]]:
+    def _sandbox(
+        self, stack: Stack, job: Job, **options: Any
+    ) -> Iterator[tuple[str, network_allowlist.SquidProxy | None]]:
         require_platform(stack.base, self.platform)
         image = self.image(stack)
         limits = job.limits
@@ -164,7 +166,7 @@ class DockerRuntime:
         with ExitStack() as made:
             proxy = None
             if job.network.mode == "allowlist":
-                starting = network_proxy.start_proxy(self.owned, self._proxy_image(), job.network.allow, job.hosts)
+                starting = network_allowlist.start_proxy(self.owned, self._proxy_image(), job.network.allow, job.hosts)
                 proxy = made.enter_context(starting)
                 host_settings, options["environment"] = proxy.sandbox_settings()
                 host |= host_settings
@@ -172,7 +174,7 @@ class DockerRuntime:
                 yield container, proxy
 
     def _proxy_image(self) -> str:
-        network_proxy.check_engine(self.api)
+        network_allowlist.check_engine(self.api)
         if self.proxy_base is None:
             raise InfrastructureError(
                 "This runtime has no proxy, so it cannot enforce an allowlist.", "Open it with a `proxy_base`."
