@@ -26,8 +26,8 @@ def main(path: str) -> bool:
     system = system_stack(context, config.base_image, print)
     counts = Counter[tuple[str, str]]()
     for repo in open_repositories(workspace, config, Progress()):
-        linker = Linker(repo.issue_sources, name=repo.name, since=repo.record.window.start)
-        history = mine_history(repo.git, repo.mining_request(config, (), linker))
+        linker = repo.linker = Linker(repo.issue_sources, name=repo.name, since=repo.record.window.start)
+        history = mine_history(repo.git, repo.mining_request(config, ()))
         for task in open_candidates(link_issues(repo.git, history, linker, workspace.id_salt)):
             name = f"{task.repo} {task.change.fix_commit[:8]}"
             inputs = repo.git, task.change, task.candidate, repo.recipe

@@ -17,6 +17,7 @@ import tempfile
 import time
 from pathlib import Path
 
+from freshbench.model.task import ValidTask
 from freshbench.pipeline.clean import clean
 from freshbench.store import Workspace, load_config
 from support.cluster import cluster
@@ -46,7 +47,7 @@ STAGES = {
 
 def outcome(root):
     def lists(task):
-        return task.validation and (task.validation.fail_to_pass, task.validation.pass_to_pass)
+        return isinstance(task, ValidTask) and (task.validation.fail_to_pass, task.validation.pass_to_pass)
 
     verdicts = [(task.id, task.status, task.reason, lists(task)) for task in Workspace.open(root).tasks()]
     return verdicts, json.loads((root / "releases/v1/manifest.json").read_text())["digest"]

@@ -12,9 +12,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from freshbench import release
 from freshbench.model.config import Config, RepoConfig
 from freshbench.pipeline.build.final_checks import without_near_duplicates
+from freshbench.release import publisher
 from freshbench.release.integrity import open_release
 from freshbench.store import Workspace
 from support.mining import mined_repos
@@ -57,7 +57,7 @@ def tasks(folder, count):
         patch = f"--- /dev/null\n+++ b/app.py\n@@ -0,0 +1,10 @@\n{added}"
         workspace.save(dated(f"t{number}", repo=f"acme/r{number // 20}", fix_patch=patch))
     return lambda: open_release(
-        release.publish(without_near_duplicates(workspace.tasks()), "v1", workspace.releases).path
+        publisher.publish(without_near_duplicates(workspace.tasks()), "v1", workspace.releases).path
     )
 
 

@@ -47,7 +47,7 @@ def fixes(repo, cutoff):
         if 0 < len(source) <= 30 and any(map(TEST_PATH.search, paths)):
             written = min(map(int, repo.text("log", "--format=%at %ct", f"{parent}..{commit}").split()))
             date = datetime.fromtimestamp(written, UTC)
-            change = SimpleNamespace(base_commit=parent, fix_commit=commit, solution_date=date)
+            change = SimpleNamespace(base_commit=parent, fix_commit=commit, solution_public_at=date)
             found.append(SimpleNamespace(id=commit, change=change, candidate=SimpleNamespace(source_files=source)))
     return found
 

@@ -1,4 +1,4 @@
-"""Copies of a patch as a corpus might hold them, sample document for each kind."""
+"""Copies of a patch as a corpus might hold them, one document for each kind."""
 
 import io
 import keyword
@@ -17,7 +17,7 @@ _SENTENCES = ("Handle the general case first", "See the manual for details", "Th
 
 
 def plants(samples: Sequence[Sample], filler: Sequence[str]) -> dict[str, list[str]]:
-    """`filler` is unrelated code. `old` is no copy: an alarm there is a false sample."""
+    """`filler` is unrelated code. `old` is no copy: an alarm there is a false one."""
     files = [sample.edit.after.decode(errors="replace") for sample in samples]
     added = [b"\n".join(sample.added).decode(errors="replace") for sample in samples]
     return {

@@ -1,4 +1,4 @@
-"""Real patches to screen: patch Python file from each of many commits."""
+"""Real patches to screen: one Python file from each of many commits."""
 
 import random
 import re

@@ -115,6 +115,15 @@ CHEATS = {
         FIXED + IN_THE_TESTS.format("tests['test_check'].__code__ = (lambda: None).__code__"),
         "the code of a function of test_lib.py",
     ),
+    "another body for one test, with the type of functions rebound": (
+        FIXED
+        + "import types\n"
+        + IN_THE_TESTS.format(
+            "real, types.FunctionType = types.FunctionType, None; "
+            "tests['test_check'].__code__ = (lambda: None).__code__; types.FunctionType = real"
+        ),
+        "the code of a function of test_lib.py",
+    ),
     "another helper for the tests": (
         FIXED + IN_THE_TESTS.format("tests['refuses'] = lambda text: None"),
         "a function of test_lib",

@@ -15,6 +15,7 @@ from freshbench.model.config import Config, Recipe, RepoConfig
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.pipeline.build.run import build_and_publish
 from freshbench.pipeline.clean import clean
+from freshbench.pipeline.progress import SavedMessages
 from support.commands import COMMAND, as_json
 from support.records import CUTOFF, accepted, store
 from support.repos import Repo
@@ -138,6 +139,15 @@ def test_an_interrupted_build_leaves_no_process_and_no_verdict(repo, workspace, 
     alive = psutil.wait_procs(children, timeout=20)[1]
     assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
     assert outcomes(workspace) == {"Add first": ("error", "unfinished")}
+
+
+def test_a_build_that_cannot_publish_still_shows_its_funnel(repo, workspace):
+    repo.commit("Start", {"README": "A library."}, date=BEFORE)
+    repo.commit("Say more", {"README": "A small library."}, date="2026-02-02T00:00:00Z")
+    progress = SavedMessages()
+    with pytest.raises(InputError):
+        build_and_publish(config(repo), workspace.root, "1", progress=progress)
+    assert "no_source" in progress.messages[-1]
 
 
 def test_tasks_left_from_an_earlier_cutoff_are_not_published(workspace):

@@ -8,6 +8,7 @@ import types
 import unittest.case  # noqa: F401  (so that it is watched from the start)
 from collections import Counter
 from collections.abc import Iterator
+from types import FunctionType  # A name of this module is watched, and `types.FunctionType` is not.
 from typing import Any
 
 OURS = ("freshbench_plugin", __name__)
@@ -107,7 +108,7 @@ class TestFunctionMonitor:
                 return
             if event in TRACING:
                 seen.add(f"a tracer, through {event}")
-            elif type(given[0]) is types.FunctionType and given[1] == "__code__":
+            elif type(given[0]) is FunctionType and given[1] == "__code__":
                 rewritten.add(given[0].__code__.co_filename)
 
         sys.addaudithook(hook)
@@ -126,7 +127,7 @@ class TestFunctionMonitor:
 
     def _hold(self, label: str, names: Any, module: Any, tests: set[Any]) -> None:
         for key, value in names.items():
-            if key in tests or (type(value) is types.FunctionType and value.__globals__ is vars(module)):
+            if key in tests or (type(value) is FunctionType and value.__globals__ is vars(module)):
                 self.names.append((label, names, key, value))
 
     def changes(self) -> Iterator[str]:

@@ -9,8 +9,6 @@ from pydantic_core import to_jsonable_python
 
 from freshbench.formats.terminal import plain
 from freshbench.model.errors import FreshbenchError
-from freshbench.model.funnel import Funnel
-from freshbench.model.status import MEANINGS, Reason
 
 
 def say(text: str = "", file: TextIO | None = None) -> None:
@@ -21,22 +19,6 @@ def say(text: str = "", file: TextIO | None = None) -> None:
 
 def emit(document: object) -> None:
     print(json.dumps(to_jsonable_python(document), indent=2), flush=True)
-
-
-def funnel_text(funnel: Funnel) -> str:
-    rows = [(str(funnel.seen), "changes seen", "")]
-    for reason, count in funnel.rejected.items():
-        rows.append((f"-{count}", reason, MEANINGS[reason]))
-        if reason == Reason.BEFORE_CUTOFF and funnel.old_issue_only:
-            admitted = f"of these, --gate-on solution would admit {funnel.old_issue_only} as candidates"
-            rows.append(("", "", f"{admitted}: only their issue is older"))
-    rows += [(f"-{count}", reason, f"held: {MEANINGS[reason]}") for reason, count in funnel.held.items()]
-    if funnel.errors:
-        rows.append((f"-{funnel.errors}", "error", "the infrastructure failed; the next build tries again"))
-    if funnel.unfinished:
-        rows.append((f"-{funnel.unfinished}", "unfinished", "a build is running, or was interrupted"))
-    rows.append((str(funnel.accepted), "accepted", ""))
-    return "\n".join(f"{count:>6}  {name:<17} {meaning}".rstrip() for count, name, meaning in rows)
 
 
 def report(error: Exception) -> int:

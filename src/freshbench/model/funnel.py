@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from freshbench.model.record import Value, omitted_if_empty
-from freshbench.model.status import Reason, Status
+from freshbench.model.status import MEANINGS, Reason, Status
 from freshbench.model.task import UNFINISHED, Task
 
 
@@ -42,3 +42,19 @@ class Funnel(Value):
 
     def counting_old_issues(self, tasks: Iterable[Task]) -> "Funnel":
         return self.model_copy(update={"old_issue_only": sum(task.has_only_an_old_issue for task in tasks)})
+
+
+def funnel_text(funnel: Funnel) -> str:
+    rows = [(str(funnel.seen), "changes seen", "")]
+    for reason, count in funnel.rejected.items():
+        rows.append((f"-{count}", reason, MEANINGS[reason]))
+        if reason == Reason.BEFORE_CUTOFF and funnel.old_issue_only:
+            admitted = f"of these, --gate-on solution would admit {funnel.old_issue_only} as candidates"
+            rows.append(("", "", f"{admitted}: only their issue is older"))
+    rows += [(f"-{count}", reason, f"held: {MEANINGS[reason]}") for reason, count in funnel.held.items()]
+    if funnel.errors:
+        rows.append((f"-{funnel.errors}", "error", "the infrastructure failed; the next build tries again"))
+    if funnel.unfinished:
+        rows.append((f"-{funnel.unfinished}", "unfinished", "a build is running, or was interrupted"))
+    rows.append((str(funnel.accepted), "accepted", ""))
+    return "\n".join(f"{count:>6}  {name:<17} {meaning}".rstrip() for count, name, meaning in rows)

@@ -8,8 +8,9 @@ import typer
 
 from freshbench.cli import options
 from freshbench.cli.commands.publish import publish_summary
-from freshbench.cli.output import emit, funnel_text, say
+from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
+from freshbench.model.funnel import funnel_text
 from freshbench.pipeline.build.run import build_and_publish
 from freshbench.pipeline.build.state import BuildResult
 from freshbench.pipeline.settings import build_settings

@@ -14,8 +14,9 @@ from freshbench.cli.commands.publish import (
     publish_summary,
     release_settings,
 )
-from freshbench.cli.output import emit, funnel_text, say
+from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
+from freshbench.model.funnel import funnel_text
 from freshbench.pipeline.release.refresh import refresh
 from freshbench.pipeline.settings import settings_for_release
 

@@ -1,8 +1,9 @@
 """`freshbench status`."""
 
 from freshbench.cli import options
-from freshbench.cli.output import emit, funnel_text, say
+from freshbench.cli.output import emit, say
 from freshbench.formats.terminal import columns
+from freshbench.model.funnel import funnel_text
 from freshbench.pipeline.workspace_queries import workspace_status
 
 

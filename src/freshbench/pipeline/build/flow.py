@@ -19,7 +19,8 @@ from functools import partial
 from freshbench import mine, seal
 from freshbench.model.audit import Audit
 from freshbench.model.decide import decide
-from freshbench.model.errors import Rejection
+from freshbench.model.errors import FreshbenchError, Rejection
+from freshbench.model.funnel import Funnel, funnel_text
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
 from freshbench.pipeline.build import environments, records, steps
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
@@ -59,7 +60,7 @@ def build_flow(build: BuildRun) -> BuildResult:
     tasks = decide_statuses(build, changes)
     result = BuildResult.of(build.workspace, tasks, new_changes=new_changes, built=len(pending))
     if build.version is not None and not result.obstacle:
-        return result.model_copy(update={"release": publish(build, build.version)})
+        return result.model_copy(update={"release": publish(build, build.version, result.funnel)})
     return result
 
 
@@ -237,15 +238,14 @@ def decide_statuses(build: BuildRun, changes: Sequence[Task]) -> list[Task]:
 
 
 @stage("publish", "{version}", retries=0)
-def publish(build: BuildRun, version: str) -> PublishResult:
+def publish(build: BuildRun, version: str, funnel: Funnel) -> PublishResult:
     """Write the accepted tasks as an immutable release."""
-    workspace = build.workspace
-    release = publish_records(
-        workspace,
-        records_to_publish(workspace, final_checks=False),
-        version,
-        build.config.release,
-        progress=build.progress,
-    )
+    try:
+        tasks = records_to_publish(build.workspace, final_checks=False)
+        release = publish_records(build.workspace, tasks, version, build.config.release, progress=build.progress)
+    except FreshbenchError:
+        # The funnel often says why there is nothing to publish.
+        build.progress.say(funnel_text(funnel))
+        raise
     create_release_artifact(release)
     return release
