@@ -10,7 +10,8 @@ import pytest
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.sandbox import bubblewrap, network_allowlist
+from freshbench.sandbox import bubblewrap
+from freshbench.sandbox.docker import network_allowlist
 
 
 @pytest.fixture

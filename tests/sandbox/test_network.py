@@ -11,7 +11,8 @@ from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import OPEN_NETWORK, NetworkPolicy
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.sandbox import Job, network_allowlist
+from freshbench.sandbox import Job
+from freshbench.sandbox.docker import network_allowlist
 from freshbench.sandbox.network_listeners import listening
 from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace
