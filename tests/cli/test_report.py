@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from freshbench import release
+from freshbench.release import publisher
 from freshbench.release.integrity import open_release
 from support.in_process import as_json, freshbench
 from support.records import dated
@@ -59,7 +59,7 @@ def test_a_page_says_which_plots_it_lacks(browser, tmp_path):
 
 def test_the_page_of_a_release(browser, tmp_path):
     lost = dated("t2").updated(status="rejected", reason="no_tests")
-    made = release.publish([dated("t1", subject=MARKUP, statement=MARKUP + "x" * 400), lost], "v1", tmp_path / "r")
+    made = publisher.publish([dated("t1", subject=MARKUP, statement=MARKUP + "x" * 400), lost], "v1", tmp_path / "r")
     assert "--html FILE" in freshbench("report", made.path, status=2).stderr
     assert "nothing may be added" in freshbench("report", made.path, "--html", made.path / "a.html", status=2).stderr
     freshbench("report", made.path, "--html", page := tmp_path / "release.html")

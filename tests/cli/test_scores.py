@@ -4,7 +4,6 @@ import hashlib
 
 import pytest
 
-from freshbench import release
 from freshbench.grade import VERDICT_VERSION, Grade
 from freshbench.grade.test_bed import grader_digest
 from freshbench.model.errors import InputError
@@ -15,6 +14,7 @@ from freshbench.pipeline.clean import clean
 from freshbench.pipeline.evaluate.report import ReportOptions, result_table
 from freshbench.pipeline.evaluate.task_lists import metadata_of
 from freshbench.pipeline.release.select import select
+from freshbench.release import publisher
 from freshbench.store import Workspace
 from support.in_process import as_json, freshbench
 from support.quarters import copy_of
@@ -41,7 +41,7 @@ def records(tmp_path):
 
 
 def publish(workspace, *names):
-    release.publish([workspace.task(name) for name in names], "v1", workspace.releases)
+    publisher.publish([workspace.task(name) for name in names], "v1", workspace.releases)
 
 
 def table_of(workspace, tmp_path, rows, **scope):

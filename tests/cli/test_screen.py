@@ -10,10 +10,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from freshbench import release
 from freshbench.cli import app
 from freshbench.cli.output import report
 from freshbench.model.errors import FreshbenchError
+from freshbench.release import publisher
 from support.commands import COMMAND, freshbench
 from support.corpora import ADDED, NEW, OLD, ROW, UNRELATED, diff, lines, written
 from support.hub import NAME, hub
@@ -82,7 +82,7 @@ def test_json_has_a_verdict_and_the_corpora_for_each_task(folder, screen):
 
 def test_a_release_is_both_tasks_and_a_corpus(folder, screen):
     task = with_part(accepted(), "candidate", fix_patch=ROW["patch"])
-    published = release.publish([task], "1", folder / "releases").path
+    published = publisher.publish([task], "1", folder / "releases").path
     assert verdicts(json.loads(screen(published, "--corpus", "copy", "--json", status=1).out)) == [(task.id, "exact")]
     [found, _] = json.loads(screen("tasks.jsonl", "--corpus", published, "--json", status=1).out)
     assert (found["verdict"], found["corpora"][0]["documents"]) == ("exact", 1)

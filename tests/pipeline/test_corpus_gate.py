@@ -5,12 +5,12 @@ import json
 import pytest
 
 import freshbench
-from freshbench import release
 from freshbench.model.dates import Gate
 from freshbench.model.decide import decide
 from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
 from freshbench.model.task import SealedTask
+from freshbench.release import publisher
 from support.corpora import ADDED, NEW, OLD, RUNNABLE_TEST, STATEMENT, UNRELATED, lines, screened, written
 from support.in_process import as_json
 from support.in_process import freshbench as command
@@ -75,6 +75,6 @@ def test_an_old_issue_only_holds_a_task_that_is_gated_on_its_solution(tmp_path):
 
 def test_a_release_refuses_a_copy_and_is_unchanged_without_a_scan(tmp_path):
     with pytest.raises(InputError, match="is in a corpus"):
-        release.publish([accepted().updated(corpus_screening=found_in(tmp_path, NEW))], "1", tmp_path / "releases")
-    folder = release.publish([accepted()], "1", tmp_path / "releases").path
+        publisher.publish([accepted().updated(corpus_screening=found_in(tmp_path, NEW))], "1", tmp_path / "releases")
+    folder = publisher.publish([accepted()], "1", tmp_path / "releases").path
     assert "corpus_screening" not in json.loads((folder / "evidence/t1.json").read_text())
