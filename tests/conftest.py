@@ -9,7 +9,7 @@ from hypothesis import settings
 from hypothesis.internal.conjecture import providers
 
 from freshbench.pipeline.clean import clean
-from freshbench.pipeline.executors.prefect_server import prefect_server
+from freshbench.pipeline.executors.prefect_server import prefect_server, silence_prefect
 from freshbench.store import Workspace
 from support.history import Project
 from support.quarters import shared_replay
@@ -32,17 +32,28 @@ def pytest_configure(config):
         return
     stack = ExitStack()
     config.add_cleanup(stack.close)
+    home = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    silence_prefect()
     os.environ.pop("PREFECT_API_URL", None)
-    server = stack.enter_context(prefect_server(Path(stack.enter_context(tempfile.TemporaryDirectory()))))
-    os.environ["PREFECT_API_URL"] = f"{server.url}/api"
-    os.environ["PREFECT_API_AUTH_STRING"] = server.password
+    os.environ.setdefault("PREFECT_HOME", str(home))
+    if _may_run_builds(config):
+        server = stack.enter_context(prefect_server(home))
+        os.environ["PREFECT_API_URL"] = f"{server.url}/api"
+        os.environ["PREFECT_API_AUTH_STRING"] = server.password
+
+
+def _may_run_builds(config):
+    """Collection would tell, but too late: it imports Prefect, which reads the server's address only then."""
+    paths = [Path(argument.partition("::")[0]) for argument in config.args]
+    files = (file for path in paths for file in ([path] if path.is_file() else path.rglob("test_*.py")))
+    return config.option.markexpr != "not builds" and any(b"mark.builds" in file.read_bytes() for file in files)
 
 
 @pytest.fixture
 def own_prefect_server(monkeypatch):
     """Builds start their workspace's own server, as they do for a user."""
     for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "PREFECT_HOME"):
-        monkeypatch.delenv(name)
+        monkeypatch.delenv(name, raising=False)
 
 
 @pytest.fixture
