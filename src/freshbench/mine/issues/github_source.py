@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from freshbench.host.remote import NO_REMOTE, may_contact
-from freshbench.mine.issues.github_auth import ApiAddress, find_address, find_token
-from freshbench.mine.issues.github_cache import CachedPost, MergedPull, ResponseCache
-from freshbench.mine.issues.github_client import LEAVE_OUT, Clock, GraphQLClient, Offline, Outage
-from freshbench.mine.issues.github_reader import GitHubReader, MergedPullScan
-from freshbench.mine.issues.github_schema import REPO_NAME
+from freshbench.mine.issues.github.address_and_token import ApiAddress, find_address, find_token, plain_host
+from freshbench.mine.issues.github.cache import CachedPost, MergedPull, ResponseCache
+from freshbench.mine.issues.github.client import LEAVE_OUT, GraphQLClient, Offline, Outage
+from freshbench.mine.issues.github.download import Downloader
+from freshbench.mine.issues.github.merged_pulls import MergedPullScan
+from freshbench.mine.issues.github.replies import REPO_NAME
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
 from freshbench.model.tracker import FetchResult, IssueRef, IssueSource, Post, PullRequest, UnreadIssue
+from freshbench.store.files import locked
 
 # GitHub gives no number for an issue that it withholds, so such an issue is named after its pull request.
 _HIDDEN = "HIDDEN-"
@@ -22,13 +24,7 @@ _LARGEST_NUMBER = 2**31 - 1
 
 
 def github_source(
-    *,
-    setting: str | bool,
-    origin: tuple[str, str] | None,
-    url: str | None,
-    folder: Path,
-    say: Callable[[str], None],
-    clock: Clock | None = None,
+    *, setting: str | bool, origin: tuple[str, str] | None, url: str | None, folder: Path, say: Callable[[str], None]
 ) -> IssueSource | None:
     """The source, or None if the repository is not on GitHub or GitHub is turned off. Nothing is contacted yet."""
     if setting is False:
@@ -36,7 +32,7 @@ def github_source(
     address = find_address(url)
     if setting is not True:
         repo = setting
-    elif origin and address.serves(origin[0]):
+    elif origin and plain_host(origin[0]) == address.host:
         repo = origin[1]
     else:
         return None
@@ -45,22 +41,20 @@ def github_source(
         raise InputError(
             f"{repo!r} is not a valid name of a GitHub repository.", f'Set `github = "owner/name"`, {LEAVE_OUT}'
         )
-    return GitHubSource(address, repo, folder, say, clock or Clock())
+    return GitHubSource(address, ResponseCache(folder, address.url, repo), say)
 
 
 class GitHubSource:
-    def __init__(self, address: ApiAddress, repo: str, folder: Path, say: Callable[[str], None], clock: Clock) -> None:
+    def __init__(self, address: ApiAddress, cache: ResponseCache, say: Callable[[str], None]) -> None:
         self._address = address
-        self._repo = repo
+        self._cache = cache
         self._say = say
-        self._clock = clock
-        self._cache = ResponseCache(folder, address.url, repo)
-        self._reader: GitHubReader | None = None
+        self._downloader: Downloader | None = None
         self._outage = ""
         self._failed = False
 
     def fetch(self, since: datetime) -> FetchResult:
-        self._refresh(lambda reader: MergedPullScan(reader, since).run())
+        self._refresh(lambda downloader: MergedPullScan(downloader, since).run())
         listings = self._cache.listings()
         whole = listings.whole
         latest = listings.unfinished or whole
@@ -87,7 +81,7 @@ class GitHubSource:
         refs = sorted(set(refs), key=lambda ref: (ref.repo, len(ref.key), ref.key))
         possible = [ref for ref in refs if _is_possible(ref)]
         if possible:
-            self._refresh(lambda reader: reader.fetch(_unfetched(reader, possible)))
+            self._refresh(lambda downloader: _download_once(downloader, possible))
         issues, missing, entries = self._posts(possible)
         gaps = [issue for issue in missing if not issue.for_good]
         missing += [_impossible(ref) for ref in refs if not _is_possible(ref)]
@@ -100,29 +94,26 @@ class GitHubSource:
             missing=missing,
         )
 
-    def _refresh(self, work: Callable[[GitHubReader], None]) -> None:
+    def _refresh(self, work: Callable[[Downloader], None]) -> None:
         """Update the cache. After an outage GitHub is not asked again, so that later calls do not wait too."""
         if self._outage:
             return
         try:
-            reader = self._reader = self._reader or self._connect()
-            try:
-                with self._cache.lock():
-                    work(reader)
-            finally:
-                reader.client.close()
+            self._downloader = self._downloader or self._connect()
+            with locked(self._cache.lock_file), self._downloader.client.connected():
+                work(self._downloader)
         except Outage as outage:
             self._outage = str(outage)
             self._failed = not isinstance(outage, Offline)
 
-    def _connect(self) -> GitHubReader:
+    def _connect(self) -> Downloader:
         host = self._address.host
         if not may_contact(host):
             raise Offline(f"{NO_REMOTE} is set, so {host} is not contacted.", "Unset it to read from there.")
         token = find_token(self._address)
         if token is None:
             raise Offline(f"There is no token for {host}.", "Set GITHUB_TOKEN, or sign in with `gh auth login`.")
-        return GitHubReader(GraphQLClient(self._address, token, self._say, self._clock), self._repo, self._cache)
+        return Downloader(GraphQLClient(self._address, token, self._say), self._cache)
 
     def _pulls(self, rows: list[MergedPull]) -> tuple[list[PullRequest], list[UnreadIssue]]:
         pulls = []
@@ -141,8 +132,8 @@ class GitHubSource:
         return pulls, missing
 
     def _posts(self, refs: Collection[IssueRef]) -> tuple[list[Post], list[UnreadIssue], list[CachedPost]]:
-        names = self._cache.about().names
-        entries = {ref: self._cache.entry(_normal(ref, names)) for ref in refs}
+        about = self._cache.about()
+        entries = {ref: self._cache.entry(about.ref(ref.repo, int(ref.key))) for ref in refs}
         posts = [entry.post.model_copy(update={"ref": ref}) for ref, entry in entries.items() if entry and entry.post]
         missing = [_missing(ref, entry) for ref, entry in entries.items() if not (entry and entry.post)]
         return posts, missing, [entry for entry in entries.values() if entry]
@@ -150,7 +141,7 @@ class GitHubSource:
     def _trouble(self, gaps: list[UnreadIssue]) -> str:
         if self._outage or not gaps:
             return self._outage
-        unreadable = self._reader.unreadable if self._reader else {}
+        unreadable = self._downloader.unreadable if self._downloader else {}
         return unreadable.get(gaps[0].ref, f"{gaps[0].ref} {gaps[0].why}.")
 
     def _answer(self, state: str, *problems: str, **fields: Any) -> FetchResult:
@@ -159,13 +150,9 @@ class GitHubSource:
         return FetchResult.model_validate({**head, "problem": " ".join(filter(None, problems)), **fields})
 
 
-def _unfetched(reader: GitHubReader, refs: list[IssueRef]) -> list[IssueRef]:
-    normal = (_normal(ref, reader.about.names) for ref in refs)
-    return [ref for ref in normal if ref not in reader.fetched]
-
-
-def _normal(ref: IssueRef, names: Collection[str]) -> IssueRef:
-    return IssueRef(repo="" if ref.repo.lower() in names else ref.repo.lower(), key=str(int(ref.key)))
+def _download_once(downloader: Downloader, refs: list[IssueRef]) -> None:
+    stored = (downloader.about.ref(ref.repo, int(ref.key)) for ref in refs)
+    downloader.fetch(ref for ref in stored if ref not in downloader.fetched)
 
 
 def _is_possible(ref: IssueRef) -> bool:

@@ -2,14 +2,13 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from freshbench.mine.issues.github_client import Clock
 from freshbench.mine.issues.github_source import github_source
 from support.github import FakeGitHub
 
 _VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITHUB_GRAPHQL_URL")
 
 
-class StillClock(Clock):
+class StillClock:
     """Moves only when someone sleeps."""
 
     def __init__(self):
@@ -31,7 +30,7 @@ class User:
 
     def source(self, **changes):
         given = {"setting": "acme/project", "origin": None, "url": self.hub.url, "folder": self.folder}
-        return github_source(**given | changes, say=self.told.append, clock=self.clock)
+        return github_source(**given | changes, say=self.told.append)
 
     def fetch(self, since="2026-01-01", **changes):
         result = self.source(**changes).fetch(datetime.fromisoformat(f"{since}T00:00Z"))
@@ -78,8 +77,11 @@ def remote(hub):
 
 
 @pytest.fixture
-def user(hub, remote, tmp_path):
-    return User(hub, tmp_path / "saved")
+def user(hub, remote, tmp_path, monkeypatch):
+    made = User(hub, tmp_path / "saved")
+    monkeypatch.setattr("freshbench.mine.issues.github.client.GraphQLClient.now", made.clock.now)
+    monkeypatch.setattr("freshbench.mine.issues.github.client.sleep", made.clock.sleep)
+    return made
 
 
 @pytest.fixture
@@ -95,5 +97,5 @@ def fill(remote):
 
 @pytest.fixture
 def short_pages(monkeypatch):
-    monkeypatch.setattr("freshbench.mine.issues.github_reader.PULLS_A_PAGE", 4)
-    monkeypatch.setattr("freshbench.mine.issues.github_reader.POSTS_A_PAGE", 4)
+    monkeypatch.setattr("freshbench.mine.issues.github.merged_pulls.PULLS_A_PAGE", 4)
+    monkeypatch.setattr("freshbench.mine.issues.github.download.POSTS_A_PAGE", 4)

@@ -135,7 +135,7 @@ def test_an_interrupted_harvest_resumes(hub, user, fill, short_pages, monkeypatc
 
     fill(10)
     hub.fail(OUTAGE, after=3)
-    monkeypatch.setattr(user.clock, "sleep", interrupt)
+    monkeypatch.setattr("freshbench.mine.issues.github.client.sleep", interrupt)
     with pytest.raises(KeyboardInterrupt):
         user.fetch()
     hub.recover()

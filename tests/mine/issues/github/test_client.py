@@ -1,11 +1,12 @@
 import gzip
+from datetime import UTC, datetime
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.mine.issues import github_client as client
-from freshbench.mine.issues.github_client import Clock, asked_wait
+from freshbench.mine.issues.github import client
+from freshbench.mine.issues.github.client import asked_wait
 from freshbench.model.errors import InputError
 from freshbench.model.tracker import IssueRef
 from support.github import Refused, Reply
@@ -98,7 +99,7 @@ def test_waiting_is_bounded_in_all(hub, user, fill, short_pages):
 
 @given(st.dictionaries(st.sampled_from(["retry-after", "date", "x-ratelimit-reset"]), st.text() | st.floats().map(str)))
 def test_any_headers_give_a_wait_or_none(headers):
-    wait = asked_wait({"x-ratelimit-remaining": "0", **headers}, Clock().now())
+    wait = asked_wait({"x-ratelimit-remaining": "0", **headers}, datetime.now(UTC))
     assert wait is None or 0 <= wait < 10**13
 
 

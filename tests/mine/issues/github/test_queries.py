@@ -6,8 +6,9 @@ from pathlib import Path
 import graphql
 import pytest
 
-from freshbench.mine.issues import github_schema as queries
-from freshbench.mine.issues.github_reader import ITEMS_A_PAGE, POSTS_A_PAGE, PULLS_A_PAGE
+from freshbench.mine.issues.github import queries
+from freshbench.mine.issues.github.download import ITEMS_A_PAGE, POSTS_A_PAGE
+from freshbench.mine.issues.github.merged_pulls import PULLS_A_PAGE
 from support.github import SCHEMA
 
 ROOT = Path(__file__).parents[4]

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.mine.issues.github_schema import IssueNode, post_of
+from freshbench.mine.issues.github.replies import IssueNode, post_of
 from freshbench.model.tracker import IssueRef
 from support.github import Refused, stamp
 

@@ -133,7 +133,7 @@ def test_a_cursor_that_does_not_advance_ends_as_partial(hub, user, fill, short_p
 
 
 def test_a_list_over_the_limit_ends_as_partial(user, fill, short_pages, monkeypatch):
-    monkeypatch.setattr("freshbench.mine.issues.github_reader.MOST_PULLS", 8)
+    monkeypatch.setattr("freshbench.mine.issues.github.merged_pulls.MOST_PULLS", 8)
     fill(10)
     result = user.fetch()
     assert (result.state, len(result.pull_requests), "limit of 8" in result.problem) == ("partial", 8, True)

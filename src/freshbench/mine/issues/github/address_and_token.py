@@ -36,9 +36,6 @@ class ApiAddress:
     def self_hosted(self) -> bool:
         return not _CLOUD.fullmatch(self.host)
 
-    def serves(self, host: str) -> bool:
-        return _plain_host(host) == self.host
-
 
 def find_address(given: str | None) -> ApiAddress:
     """The API's address, from any URL of that GitHub. No message quotes the URL, as it may hold a token."""
@@ -58,7 +55,7 @@ def find_address(given: str | None) -> ApiAddress:
         raise InputError(
             f"{origin} holds a user name, a password or a query.", "Give the address alone, and set GITHUB_TOKEN."
         )
-    address = ApiAddress(str(url.copy_with(path=_api_path(url.path), fragment=None)), _plain_host(host))
+    address = ApiAddress(str(url.copy_with(path=_api_path(url.path), fragment=None)), plain_host(host))
     if not address.self_hosted:
         return ApiAddress(f"https://api.{address.host}/graphql", address.host)
     if url.scheme == "http" and not is_loopback(address.host):
@@ -71,7 +68,7 @@ def _is_host(text: str) -> bool:
     return re.fullmatch(r"([a-z0-9-]{1,63}\.)*[a-z0-9-]{1,63}\.?|[0-9a-f:]+", text.lower()) is not None
 
 
-def _plain_host(host: str) -> str:
+def plain_host(host: str) -> str:
     host = host.lower().rstrip(".")
     cloud = _CLOUD.fullmatch(host)
     return cloud[1] if cloud else host

@@ -1,14 +1,13 @@
 """Stores GitHub's responses, so that a build can resume, run offline, and later ask only for what changed."""
 
 from collections.abc import Iterable
-from contextlib import AbstractContextManager
 from datetime import datetime
 from pathlib import Path
 from typing import Self, TypeVar
 
 from freshbench.model.record import Instant, Record, Value, digest_of
 from freshbench.model.tracker import IssueRef, Post, PullCommit
-from freshbench.store.files import locked, read_record, write_record
+from freshbench.store.files import read_record, write_record
 
 R = TypeVar("R", bound=Record)
 
@@ -17,8 +16,10 @@ class RepoInfo(Record):
     names: tuple[str, ...]
     """The name that was asked for, and then today's name if it differs."""
     licence: str | None = None
-    fork: bool = False
-    parent: str | None = None
+
+    def ref(self, repo: str, number: int) -> IssueRef:
+        """The reference under which a post is stored, which is the same for every name of the repository."""
+        return IssueRef(repo="" if repo.lower() in self.names else repo.lower(), key=str(number))
 
 
 class CachedPost(Record):
@@ -78,14 +79,12 @@ class PullListings(Record):
 
 class ResponseCache:
     def __init__(self, folder: Path, url: str, repo: str) -> None:
-        self._repo = repo
+        self.repo = repo
         self._folder = folder / digest_of(url, repo)[:16]
-
-    def lock(self) -> AbstractContextManager[None]:
-        return locked(self._folder / "lock")
+        self.lock_file = self._folder / "lock"
 
     def about(self) -> RepoInfo:
-        return _read(self._folder / "about.json", RepoInfo) or RepoInfo(names=(self._repo,))
+        return _read(self._folder / "about.json", RepoInfo) or RepoInfo(names=(self.repo,))
 
     def listings(self) -> PullListings:
         return _read(self._folder / "merged.json", PullListings) or PullListings()

@@ -2,20 +2,21 @@
 
 import json
 import re
-import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from time import sleep
 from typing import Any, TypeVar
 
 import httpx
 from socksio import SOCKSError
 
 from freshbench.host.web import http_client
-from freshbench.mine.issues.github_auth import ApiAddress, Token
-from freshbench.mine.issues.github_schema import GraphQLReply, Query
+from freshbench.mine.issues.github.address_and_token import ApiAddress, Token
+from freshbench.mine.issues.github.queries import Query
+from freshbench.mine.issues.github.replies import GraphQLError, GraphQLReply
 from freshbench.model.errors import InfrastructureError, InputError, storable
 
 LEAVE_OUT = "or set `github = false` for this repository in freshbench.toml."
@@ -60,14 +61,6 @@ class UnreadablePost(Outage):
     """The server works, but fails on one issue or pull request."""
 
 
-class Clock:
-    def now(self) -> datetime:
-        return datetime.now(UTC)
-
-    def sleep(self, seconds: float) -> None:
-        time.sleep(seconds)
-
-
 class PageSize:
     """A page size that halves when the server fails on a page, and grows back after a few good pages."""
 
@@ -96,15 +89,33 @@ class _RateLimited(Exception):
 
 
 class GraphQLClient:
-    def __init__(self, address: ApiAddress, token: Token, say: Callable[[str], None], clock: Clock) -> None:
+    _http: httpx.Client
+
+    def __init__(self, address: ApiAddress, token: Token, say: Callable[[str], None]) -> None:
         self.address = address
         self.token = token
         self.say = say
-        self.clock = clock
-        self._connection: httpx.Client | None = None
         self._answered = False
         self._waited = 0.0
         self._quiet_until = 0.0
+
+    def now(self) -> datetime:
+        return datetime.now(UTC)
+
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        """Call `ask` only inside this context."""
+        headers = {"Authorization": f"Bearer {self.token.secret}", "User-Agent": "freshbench"}
+        try:
+            self._http = http_client(self.address.url, headers=headers, timeout=_TIMEOUT)
+        except InfrastructureError as error:
+            # The error's own words can quote the proxy's password, and these words are saved in the workspace.
+            raise Outage(
+                f"The proxy or certificate settings cannot be used ({type(error.__context__).__name__}).",
+                "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE. Write a SOCKS proxy as socks5://HOST:PORT.",
+            ) from None
+        with self._http, self.token.hidden_from_logs():
+            yield
 
     def ask(self, query: Callable[[int], Query], read: Callable[[GraphQLReply], T], size: PageSize) -> T:
         """Send the query for a page of `size`. If `read` raises ValueError or BadReply, the query is sent again."""
@@ -131,10 +142,14 @@ class GraphQLClient:
                 size.worked()
                 return answer
 
-    def close(self) -> None:
-        if self._connection:
-            self._connection.close()
-            self._connection = None
+    def field(self, reply: GraphQLReply, name: str, *, of_one_post: bool = False) -> tuple[Any, list[GraphQLError]]:
+        """A top-level field and the refusals inside it. It raises on a temporary error, whose null means nothing."""
+        errors = [error for error in reply.errors or () if error.path and error.path[0] == name]
+        for error in errors:
+            if not error.is_refusal:
+                what = f"failed on a part of the query ({self.quote(error.message)})"
+                raise BadReply(what, too_large=True, of_one_post=of_one_post)
+        return (reply.data or {}).get(name), errors
 
     def quote(self, text: str) -> str:
         """A server's text, made safe to show: short, printable and without the token."""
@@ -142,7 +157,7 @@ class GraphQLClient:
         return " ".join(words.split()).rstrip(".")
 
     def _attempt(self, query: Query, read: Callable[[GraphQLReply], T]) -> T:
-        seconds = self._quiet_until - self.clock.now().timestamp()
+        seconds = self._quiet_until - self.now().timestamp()
         if seconds > 0:
             self._wait(seconds, "GitHub's rate limit is used up")
         with suppress(ValueError, OverflowError):
@@ -156,32 +171,21 @@ class GraphQLClient:
             )
         self.say(f"{why}. Waiting {_in_words(seconds)}{then}.")
         self._waited += seconds
-        self.clock.sleep(seconds)
-
-    def _http(self) -> httpx.Client:
-        headers = {"Authorization": f"Bearer {self.token.secret}", "User-Agent": "freshbench"}
-        try:
-            self._connection = self._connection or http_client(self.address.url, headers=headers, timeout=_TIMEOUT)
-        except (InfrastructureError, ImportError, OSError) as error:
-            raise Outage(
-                f"The proxy or certificate settings cannot be used ({type(error.__context__ or error).__name__}).",
-                "Check HTTPS_PROXY, ALL_PROXY and SSL_CERT_FILE. Write a SOCKS proxy as socks5://HOST:PORT.",
-            ) from None
-        return self._connection
+        sleep(seconds)
 
     def _send(self, query: Query) -> tuple[httpx.Response, bytes]:
         request = {"query": query.text, "variables": query.variables}
-        start = self.clock.now()
+        start = self.now()
         failure: Exception
         try:
-            with self.token.hidden_from_logs(), self._http().stream("POST", self.address.url, json=request) as response:
+            with self._http.stream("POST", self.address.url, json=request) as response:
                 self._answered = True
                 body = bytearray()
                 for chunk in response.iter_bytes():
                     body += chunk
                     if len(body) > REPLY_MB * 2**20:
                         raise BadReply(f"sent a reply of over {REPLY_MB} MB", too_large=True)
-                    if (self.clock.now() - start).total_seconds() > REPLY_SECONDS:
+                    if (self.now() - start).total_seconds() > REPLY_SECONDS:
                         raise BadReply(f"took over {_in_words(REPLY_SECONDS)} to reply", too_large=True)
                 return response, bytes(body)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, SOCKSError) as error:
@@ -206,7 +210,7 @@ class GraphQLClient:
         message = reply.message if reply else ""
         words = self.quote(errors[0].message if errors else message)
         said = f" ({words})" if words else ""
-        wait = asked_wait(response.headers, self.clock.now())
+        wait = asked_wait(response.headers, self.now())
         if status == 401:
             raise InputError(
                 f"{self.address.host} does not accept the token from {self.token.origin}{said}.",
@@ -215,7 +219,7 @@ class GraphQLClient:
         if (
             status == 429
             or (status == 403 and (wait is not None or _LIMIT_WORDS.search(body[:10_000].decode("latin-1"))))
-            or (status == 200 and reply and _LIMIT_WORDS.search(reply.message))
+            or (status == 200 and _LIMIT_WORDS.search(message))
             # A refusal quotes the name of a repository, which can have these words in it.
             or any(_LIMIT_WORDS.search(f"{error.type} {error.message}") for error in errors if not error.is_refusal)
         ):
@@ -223,7 +227,7 @@ class GraphQLClient:
         if wait is not None and status != 200:
             self._wait(max(wait, 1), f"GitHub answered with status {status}")
         elif wait is not None:
-            self._quiet_until = self.clock.now().timestamp() + wait
+            self._quiet_until = self.now().timestamp() + wait
         if 300 <= status < 400:
             raise Outage(f"{self.address.url} redirects elsewhere, and the token is not sent on.", f"{_CHECK_ADDRESS}.")
         if reply and (status == 403 or any(error.is_refusal and not error.path for error in errors)):

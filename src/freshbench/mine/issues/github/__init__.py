@@ -1,0 +1,1 @@
+"""Reads issues and pull requests through GitHub's GraphQL API."""
