@@ -115,6 +115,7 @@ def test_titles(project):
     [
         ("Merge pull request #1 from fan/topic\n\nAdd a value", ("feature", 'the wording "Add" in the title')),
         ("Merge branch 'topic'", ("bug_fix", 'commit prefix "fix"')),
+        ("Merge intervals faster", ("performance", 'the wording "faster" in the title')),
     ],
 )
 def test_a_merges_title_speaks_for_its_branch(project, message, expected):

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from freshbench.mine.deltas import delta_of
 from freshbench.mine.issues.files import IssueFile
 from freshbench.mine.issues.linker import Linker
+from freshbench.mine.patch_similarity import delta_of
 from freshbench.model.dates import Gate
 
 CUTOFF = datetime(2026, 1, 1, tzinfo=UTC)

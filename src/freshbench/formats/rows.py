@@ -18,6 +18,7 @@ _NOT_TEXT = ".xlsx", ".xls", ".ods", ".numbers", ".parquet"
 _HEADER_WITHIN_LINES = 20
 _HEADER_WITHIN_CHARACTERS = 1_000_000
 _SPACE = re.compile(r"[\s\ufeff]*")
+_MARKUP = re.compile(r"<(?:!doctype|html|\?xml)", re.IGNORECASE)
 _JSON_START = re.compile(r"\{|\[+[\s{\]]")
 """Any other text that starts with a bracket may be CSV under a title such as `[draft] Results`."""
 
@@ -60,20 +61,18 @@ def list_items(document: Any) -> list[Any]:
 
 
 def read_rows(path: Path, accepted: RowFormat, unwrap: Unwrap = list_items) -> Iterator[FileRow]:
-    """A text file may be compressed. Raises InputError for a file that is damaged or ambiguous."""
+    """The content, which may be compressed, tells JSON from CSV. A damaged or ambiguous file raises InputError."""
     suffix = path.suffix.lower()
     if accepted.parquet and suffix == ".parquet":
         return _parquet_rows(path, accepted)
     if accepted.csv_columns and suffix in _NOT_TEXT:
         raise InputError(f"{path} is not a text file.", "Save it as CSV or JSON Lines.")
     text = read_text(path, accepted.limit_mb, encodings=SAVED if accepted.csv_columns else UNICODE)
-    return parse_rows(text, storable(str(path)), accepted, unwrap)
-
-
-def parse_rows(text: str, name: str, accepted: RowFormat, unwrap: Unwrap = list_items) -> Iterator[FileRow]:
-    """The content tells JSON from CSV. `name` stands for the file in messages."""
+    name = storable(str(path))
     start = _skip_space(text, 0)
     if accepted.csv_columns and start < len(text) and not _JSON_START.match(text, start):
+        if _MARKUP.match(text, start):
+            raise InputError(f"{name} is a web page or XML.", "Export it as JSON, JSON Lines or CSV.")
         header = _find_header(text, accepted.csv_columns)
         if header:
             require_row_limit(text.count("\n") - text.count('"') - 100, name, accepted)

@@ -41,7 +41,7 @@ def locate(source: str) -> Path | str:
         return _git_dir(path)
     if _SHORT_NAME.fullmatch(source) and not os.path.isdir(path.parent):
         return f"https://github.com/{source.removesuffix('.git')}.git"
-    if _host_and_path(source):
+    if _host_and_name(source):
         return source
     raise InputError(
         f"{without_login(source)!r} is not a repository: there is no such folder.",
@@ -52,7 +52,7 @@ def locate(source: str) -> Path | str:
 def open_mirror(source: str, mirrors: Path, branch: str | None = None) -> Mirror:
     """Create or update the mirror of a path, a URL or "owner/name", in a folder under `mirrors`."""
     place = locate(source)
-    remote = _host_and_path(place) if isinstance(place, str) else None
+    remote = _host_and_name(place) if isinstance(place, str) else None
     if remote and not may_contact(remote[0]):
         raise InputError(
             f"{NO_REMOTE} is set, so {without_login(str(place))} cannot be fetched.",
@@ -62,9 +62,11 @@ def open_mirror(source: str, mirrors: Path, branch: str | None = None) -> Mirror
     mirror = Repository(folder)
     with _locked(folder):
         if isinstance(place, Path):
-            name, address = _link_local_clone(place, mirror)
+            remote = _host_and_name(_link_local_clone(place, mirror))
         else:
-            name, address = _fetch(place, mirror), place
+            _fetch(place, mirror)
+    host, name = remote or ("", "")
+    name = name or (_folder_name(place) if isinstance(place, Path) else host)
     names = [f"refs/{kind}/{branch}" for kind in ("heads", "remotes/origin", "remotes", "tags")]
     tip = next(filter(None, map(mirror.commit, names if branch else [_TIP])), None)
     if tip is None and branch:
@@ -74,8 +76,7 @@ def open_mirror(source: str, mirrors: Path, branch: str | None = None) -> Mirror
             f"{name} has no commit on its default branch.",
             "Give a repository with history, or name a `branch` in freshbench.toml.",
         )
-    parts = _host_and_path(address)
-    return Mirror(name, mirror, tip, (parts[0].lower(), name) if parts else None)
+    return Mirror(name, mirror, tip, (host, name) if remote else None)
 
 
 @contextmanager
@@ -89,25 +90,25 @@ def _locked(mirror: Path) -> Iterator[None]:
         yield
 
 
-def _host_and_path(address: str) -> tuple[str, str] | None:
+def _host_and_name(address: str) -> tuple[str, str] | None:
+    """The host of an address, and the last two parts of its path, such as `owner/name`."""
     try:
         url = urlsplit(address)
     except ValueError:
         return None
-    if url.scheme in _SCHEMES and url.hostname:
-        return url.hostname, url.path
     scp = _SCP.fullmatch(address)
-    return (scp["host"], scp["path"]) if scp else None
+    if url.scheme in _SCHEMES and url.hostname:
+        host, path = url.hostname, url.path
+    elif scp:
+        host, path = scp.group("host", "path")
+    else:
+        return None
+    return host.lower(), "/".join(path.strip("/").removesuffix(".git").split("/")[-2:])
 
 
 def without_login(text: str) -> str:
     """The text without the user name and password of any URL in it."""
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
-
-
-def _repo_name(address: str) -> str | None:
-    parts = _host_and_path(address)
-    return "/".join(parts[1].strip("/").removesuffix(".git").split("/")[-2:]) if parts else None
 
 
 def _git_dir(path: Path) -> Path:
@@ -123,11 +124,11 @@ def _git_dir(path: Path) -> Path:
     )
 
 
-def _link_local_clone(git_dir: Path, mirror: Repository) -> tuple[str, str]:
-    """Use a local clone's objects in place, with the mirror's own refs and settings. Returns its name and origin."""
+def _link_local_clone(git_dir: Path, mirror: Repository) -> str:
+    """Use a local clone's objects in place, with the mirror's own refs and settings. Returns its origin's URL."""
     theirs = Repository(git_dir)
     settings = dict(line.partition("\n")[::2] for line in theirs.text("config", "--list", "-z").split("\0"))
-    if theirs.text("rev-parse", "--is-shallow-repository") == "true":
+    if theirs.is_shallow():
         raise InputError(
             f"{git_dir} is a shallow clone, so changes would be missed and wrongly dated.",
             "Run `git fetch --unshallow` in it, or give its URL.",
@@ -153,14 +154,16 @@ def _link_local_clone(git_dir: Path, mirror: Repository) -> tuple[str, str]:
     head = theirs.commit("HEAD")
     with replacing(mirror.git_dir / "packed-refs") as partial:
         partial.write_bytes(refs + (f"{head} {_TIP}\n".encode() if head else b""))
+    return settings.get("remote.origin.url", "")
+
+
+def _folder_name(git_dir: Path) -> str:
     folder = next((part for part in reversed(git_dir.parts) if part not in _NAMELESS_FOLDERS), "")
-    plain = os.fsencode(folder).decode(errors="replace").removesuffix(".git")
-    origin = settings.get("remote.origin.url", "")
-    return _repo_name(origin) or plain, origin
+    return os.fsencode(folder).decode(errors="replace").removesuffix(".git")
 
 
-def _fetch(address: str, mirror: Repository) -> str:
-    """Fetch with the user's git configuration, which holds their credentials and proxy. Returns the name."""
+def _fetch(address: str, mirror: Repository) -> None:
+    """Fetch with the user's git configuration, which holds their credentials and proxy."""
     _initialise(mirror)
     env = {**LOCATION_VARIABLES, "GIT_DIR": str(mirror.git_dir), "GIT_TERMINAL_PROMPT": "0"}
     try:
@@ -177,10 +180,8 @@ def _fetch(address: str, mirror: Repository) -> str:
         if re.search(wrong, error.cause):
             raise InputError(cause, "Check the name. A private repository needs credentials in git.") from None
         raise InfrastructureError(cause, "Check the network, or give the path of a clone.") from None
-    if mirror.text("rev-parse", "--is-shallow-repository") == "true":
+    if mirror.is_shallow():
         raise InputError(f"{without_login(address)} serves a shallow clone.", "Give a repository with full history.")
-    parts = _host_and_path(address)
-    return _repo_name(address) or (parts[0] if parts else address)
 
 
 def empty_mirror(folder: Path) -> Repository:

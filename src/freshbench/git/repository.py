@@ -85,32 +85,26 @@ def input_lines(items: Iterable[str]) -> bytes:
     return "".join(f"{item}\n" for item in items).encode()
 
 
-def _start(args: Iterable[str], env: Mapping[str, str | None], **options: Any) -> Any:
+def _start(args: Iterable[str], env: Mapping[str, str | None], stdin: bytes, **options: Any) -> Any:
     """Start git. GitPython can set a variable but not remove one, so env(1) removes the variables that are None."""
     if shutil.which("git") is None:
         raise InfrastructureError("git is not installed.", "Install it: apt-get install git")
     unset = [f"--unset={name}" for name, value in env.items() if value is None and name in os.environ]
-    return Git(os.sep).execute(
-        ["env", *unset, "git", *args] if unset else ["git", *args],
-        env={name: value for name, value in env.items() if value is not None},
-        **options,
-    )
+    with tempfile.TemporaryFile() as source:
+        source.write(stdin)
+        source.seek(0)
+        return Git(os.sep).execute(
+            ["env", *unset, "git", *args] if unset else ["git", *args],
+            env={name: value for name, value in env.items() if value is not None},
+            istream=source,
+            **options,
+        )
 
 
 def run_git(*args: str, env: Mapping[str, str | None], stdin: bytes = b"") -> bytes:
     """Run git in a process of its own and return its output untouched."""
-    with tempfile.TemporaryFile() as source:
-        source.write(stdin)
-        source.seek(0)
-        status, output, errors = _start(
-            args,
-            env,
-            istream=source,
-            with_extended_output=True,
-            with_exceptions=False,
-            stdout_as_string=False,
-            strip_newline_in_stdout=False,
-        )
+    untouched = {"stdout_as_string": False, "strip_newline_in_stdout": False}
+    status, output, errors = _start(args, env, stdin, with_extended_output=True, with_exceptions=False, **untouched)
     # A signal must not raise GitError, which callers take for an answer such as "there is no such file".
     if status < 0:
         raise InfrastructureError(f"git was ended by signal {-status}.", "Run the command again to go on.")
@@ -139,33 +133,34 @@ class Repository:
         except GitError:
             return None
 
-    def entries(self, commit: str) -> list[TreeEntry]:
+    def is_shallow(self) -> bool:
+        return self.text("rev-parse", "--is-shallow-repository") == "true"
+
+    def entries(self, commit: str, *, recursive: bool = True) -> list[TreeEntry]:
         """Every file of the commit's tree. In a path, bytes that are not UTF-8 become surrogate escapes."""
+        output = self.run("ls-tree", *(["-r"] if recursive else []), "-z", commit)
         entries = []
-        for row in self.run("ls-tree", "-r", "-z", commit).split(b"\0")[:-1]:
-            head, _, path = row.partition(b"\t")
-            mode, _, oid = head.decode().split()
-            entries.append(TreeEntry(mode, oid, path.decode(errors="surrogateescape")))
+        for row in output.decode(errors="surrogateescape").split("\0")[:-1]:
+            head, _, path = row.partition("\t")
+            mode, _, oid = head.split()
+            entries.append(TreeEntry(mode, oid, path))
         return entries
 
     def blobs(self, oids: Iterable[str]) -> Iterator[tuple[str, bytes | None]]:
         """Stream the objects in the given order. The content is None for an object that the clone lacks."""
         wanted = list(oids)
-        with tempfile.TemporaryFile() as source:
-            source.write(input_lines(wanted))
-            source.seek(0)
-            process = _start(["cat-file", "--batch", "--buffer"], self._env(), istream=source, as_process=True)
-            with process.proc as child:
-                for oid in wanted:
-                    header = child.stdout.readline().split()
-                    if header[-1:] == [b"missing"]:
-                        yield oid, None
-                        continue
-                    content = child.stdout.read(int(header[2])) if header else b""
-                    if child.stdout.read(1) != b"\n":
-                        cause = child.stderr.read().decode(errors="replace").strip()
-                        raise GitError(f"Cannot read object {oid}: {cause}", "Clone the repository again.")
-                    yield oid, content
+        process = _start(["cat-file", "--batch", "--buffer"], self._env(), input_lines(wanted), as_process=True)
+        with process.proc as child:
+            for oid in wanted:
+                header = child.stdout.readline().split()
+                if header[-1:] == [b"missing"]:
+                    yield oid, None
+                    continue
+                content = child.stdout.read(int(header[2])) if header else b""
+                if child.stdout.read(1) != b"\n":
+                    cause = child.stderr.read().decode(errors="replace").strip()
+                    raise GitError(f"Cannot read object {oid}: {cause}", "Clone the repository again.")
+                yield oid, content
 
     def read(self, commit: str, path: str) -> bytes | None:
         """A file's content, or None where the commit has no such file."""

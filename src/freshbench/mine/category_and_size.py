@@ -58,7 +58,6 @@ Sign = tuple[Category, str]
 """A category, and in words what it was chosen from."""
 
 _PREFIX = re.compile(r"[^\w\[]*(?:([a-z]+)(?:\([^)]*\))?!?:|\[([a-z]+)\])", re.IGNORECASE)
-_GENERATED_MERGE = re.compile(r"Merged? (?:pull request|PR|commit|in|#)")
 _PUBLIC = re.compile(r"(?: {4})?(?:async )?(?:def|class) ([A-Za-z]\w*)")
 _WARNS = re.compile(r"\w*DeprecationWarning\b|@(?:\w+\.)?deprecated\b")
 # For each label, the most source files and the most added or removed lines.
@@ -108,8 +107,7 @@ def _titles(commits: Sequence[Commit]) -> list[str]:
     """The titles of the change. A merge's title stands for its branch, whose commits may only fix each other."""
     last = commits[-1]
     if last.is_merge:
-        generated = commit_messages.branch_merge(last) or _GENERATED_MERGE.match(last.subject)
-        title = last.body.partition("\n")[0] if generated else last.subject
+        title = last.body.partition("\n")[0] if commit_messages.has_generated_subject(last) else last.subject
         if title and not title.startswith(("#", "See merge request")):
             return [title]
     return [commit.subject for commit in commits if not commit.is_merge]

@@ -7,17 +7,17 @@ release branch. A *line* is the first-parent sequence of landings on one branch.
 
 import hashlib
 import hmac
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from itertools import pairwise
 from typing import Literal
 
 from freshbench.git.history import Commit, ancestors_of
-from freshbench.git.repository import Repository, Span, read_edits
+from freshbench.git.repository import Span
 from freshbench.mine import commit_messages
-from freshbench.mine.split import is_source
-from freshbench.model.change import Change, Layout
+from freshbench.mine.patch_similarity import DeltaCache
+from freshbench.model.change import Change
 from freshbench.model.dates import PublicDate, Window
 from freshbench.model.tracker import ForgeFacts
 
@@ -52,26 +52,23 @@ class Landing:
         """The number of the pull request, according to the last commit's message."""
         return commit_messages.pull_number(self.last, alone=len(self.commits) == 1)
 
-    def is_recent(self, window: Window) -> bool:
-        return window.start - self.last.committer.at <= _LOOK_BACK
+    def is_recent_change(self, window: Window) -> bool:
+        return not self.not_one_change and window.start - self.last.committer.at <= _LOOK_BACK
 
 
 def find_landings(
-    repo: Repository, history: dict[str, Commit], layout: Layout, name: str, window: Window, forge: ForgeFacts
+    deltas: DeltaCache, history: dict[str, Commit], name: str, window: Window, forge: ForgeFacts
 ) -> list[Landing]:
     """All landings of the history, parents first. `name` is the repository's name."""
     tip = next(reversed(history))
-    branches = repo.text("for-each-ref", f"--points-at={tip}", "--format=%(refname:lstrip=2)", "refs/heads").split()
+    listing = deltas.repo.text("for-each-ref", f"--points-at={tip}", "--format=%(refname:lstrip=2)", "refs/heads")
+    branches = listing.split()
     # A topic branch that was just fast-forwarded points at the tip too, but it is not the mined branch.
     long_lived = [branch for branch in branches if commit_messages.is_long_lived(branch)]
     walk = _Walk(history, long_lived or branches, owner=name.rpartition("/")[0].rpartition("/")[2])
     lines = walk.lines(tip)
-    edits = read_edits(repo, _possible_series(lines, window))
-    with_source = {span for span, own in edits.items() if any(is_source(edit, layout) for edit in own)}
-    with_tests = {span for span, own in edits.items() if any(layout.is_test(edit.path) for edit in own)}
-    only_source = with_source - with_tests
-    only_tests = with_tests - with_source
-    landings = [landing for line in lines for landing in _join_series(line, only_source, only_tests, forge)]
+    deltas.load_edits(landing.span for line in lines for landing in line if landing.is_recent_change(window))
+    landings = [landing for line in lines for landing in _join_series(line, deltas, window, forge)]
     return sorted(landings, key=lambda landing: landing.last.position)
 
 
@@ -178,17 +175,7 @@ class _Walk:
         }
 
 
-def _possible_series(lines: Iterable[Sequence[Landing]], window: Window) -> Iterator[Span]:
-    """The commits that may belong to a rebased series, and whose files must therefore be read."""
-    for line in lines:
-        for before, after in pairwise(landing for landing in line if landing.is_recent(window)):
-            if _landed_together(before, after):
-                yield from (before.span, after.span)
-
-
-def _join_series(
-    line: Sequence[Landing], only_source: Container[Span], only_tests: Container[Span], forge: ForgeFacts
-) -> list[Landing]:
+def _join_series(line: Sequence[Landing], deltas: DeltaCache, window: Window, forge: ForgeFacts) -> list[Landing]:
     """Join the commits of each rebased series, which the graph shows as separate landings."""
     joined = list(line[:1])
     for before, after in pairwise(line):
@@ -198,13 +185,19 @@ def _join_series(
             together = len(pulls) == 1
         else:
             # People rebase their own unrelated work in batches, so for those commits the time alone proves nothing.
-            tests_follow = before.span in only_source and after.span in only_tests
-            together = _landed_together(before, after) and (_landed_by_another(after.last) or tests_follow)
+            together = _landed_together(before, after) and (
+                _landed_by_another(after.last) or _tests_follow_source(pair, deltas, window)
+            )
         if together:
             joined[-1] = replace(joined[-1], commits=joined[-1].commits + after.commits)
         else:
             joined.append(after)
     return joined
+
+
+def _tests_follow_source(pair: Sequence[Landing], deltas: DeltaCache, window: Window) -> bool:
+    recent = [landing.span for landing in pair if landing.is_recent_change(window)]
+    return [(deltas.has_source(span), deltas.has_tests(span)) for span in recent] == [(True, False), (False, True)]
 
 
 def _landed_together(before: Landing, after: Landing) -> bool:

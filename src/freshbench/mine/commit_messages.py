@@ -29,6 +29,7 @@ _BRANCH_MERGE = re.compile(
     r"(?: (?:back )?(?:in)?to (?P<target>\S+)(?: .*)?)?",
     re.IGNORECASE,
 )
+_MERGE_LINE = re.compile(r"Merged? (?:pull request|PR|commit|in \S+ \(|(?:remote-tracking )?branch|tag|#)")
 _REMOTE_PREFIX = re.compile(r"^(?:refs/)?(?:heads/|remotes/)?(?:origin/|upstream/)?")
 _TRUNK = re.compile(r"main|master|trunk|default|dev|devel|develop|development")
 _LONG_LIVED = re.compile(
@@ -76,6 +77,11 @@ def merged_branch(commit: Commit) -> str | None:
         return match[1]
     merge = branch_merge(commit) if commit.is_merge else None
     return merge.source if merge else None
+
+
+def has_generated_subject(commit: Commit) -> bool:
+    """Whether the subject only says what was merged. A forge puts the title on the next line."""
+    return commit.is_merge and bool(_MERGE_LINE.match(commit.subject) or branch_merge(commit))
 
 
 def is_trunk(branch: str) -> bool:

@@ -5,9 +5,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from freshbench.git.history import Commit
-from freshbench.git.repository import FileEdit, Repository, Span
+from freshbench.git.repository import FileEdit, Span
 from freshbench.mine.changes import Landing
-from freshbench.mine.deltas import (
+from freshbench.mine.other_refs import OtherRefs
+from freshbench.mine.patch_similarity import (
     SMALL,
     Delta,
     DeltaCache,
@@ -16,7 +17,6 @@ from freshbench.mine.deltas import (
     is_distinctive_in_context,
     read_deltas,
 )
-from freshbench.mine.pull_request_refs import OtherRefs
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,12 +50,9 @@ class _Target:
 
 
 class EqualPatchSearch:
-    def __init__(
-        self, repo: Repository, other_refs: OtherRefs, cache: DeltaCache, everything: Sequence[Landing]
-    ) -> None:
-        self._repo = repo
+    def __init__(self, other_refs: OtherRefs, deltas: DeltaCache, everything: Sequence[Landing]) -> None:
         self._other_refs = other_refs
-        self._deltas = cache
+        self._deltas = deltas
         landings = [landing for landing in everything if not landing.not_one_change]
         self._landings = {landing.span: landing for landing in landings}
         commits = [*(commit for landing in landings for commit in landing.commits), *other_refs.commits.values()]
@@ -113,9 +110,10 @@ class EqualPatchSearch:
             possible = [target for target in near if target.may_be_in(names)]
             if possible:
                 needed = {name for target in possible for name in target.weights}
-                edits = tuple(edit for edit in self._deltas.edits(span) if file_name(edit) in needed)
+                edits = tuple(edit for edit in self._deltas.compared(span) if file_name(edit) in needed)
                 groups.setdefault(edits, (possible, []))[1].append(span)
-        for (possible, spans), delta in zip(groups.values(), read_deltas(self._repo, list(groups)), strict=True):
+        deltas = read_deltas(self._deltas.repo, list(groups))
+        for (possible, spans), delta in zip(groups.values(), deltas, strict=True):
             yield from ((target, span) for target in possible if target.is_in(delta) for span in spans)
 
     def _commits_in(self, span: Span, target: _Target) -> list[Commit]:

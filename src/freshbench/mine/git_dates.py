@@ -8,13 +8,12 @@ from datetime import datetime
 from operator import attrgetter
 
 from freshbench.git.history import Commit, read_commits, resolve
-from freshbench.git.repository import Repository
 from freshbench.mine.changes import Landing
 from freshbench.mine.commit_messages import copied_from
-from freshbench.mine.deltas import DeltaCache
 from freshbench.mine.equal_patches import EqualPatchSearch
-from freshbench.mine.pull_request_refs import OtherRefs, PullRefs
-from freshbench.model.change import Layout
+from freshbench.mine.other_refs import OtherRefs
+from freshbench.mine.patch_similarity import DeltaCache
+from freshbench.mine.pull_request_refs import PullRefs
 from freshbench.model.dates import PublicDate
 
 # How many dates of each kind are kept. Only the earliest decides, and the others are evidence.
@@ -25,13 +24,12 @@ class GitDates:
     """Dates each change in `wanted`, whatever else is wanted. `everything` is all landings of the history."""
 
     def __init__(
-        self, repo: Repository, other_refs: OtherRefs, layout: Layout, everything: list[Landing], wanted: list[Landing]
+        self, other_refs: OtherRefs, deltas: DeltaCache, everything: list[Landing], wanted: list[Landing]
     ) -> None:
-        self._repo = repo
+        self._repo = deltas.repo
         self._other_refs = other_refs
         self._ends = {landing.last.oid: landing for landing in everything if not landing.not_one_change}
-        deltas = DeltaCache(repo, layout)
-        copies = EqualPatchSearch(repo, other_refs, deltas, everything)
+        copies = EqualPatchSearch(other_refs, deltas, everything)
         deltas.load_edits(copies.spans)
         self.pulls = PullRefs(other_refs, deltas, everything)
         self.pulls.prepare(wanted)
@@ -43,14 +41,14 @@ class GitDates:
 
     def public_dates(self, landing: Landing, number: str | None) -> list[PublicDate]:
         """The dates of the pull request's commits and of the change's copies, oldest first. `number` is a hint."""
-        _, ref, branch = self.pulls.find(landing, number)
-        work = {commit.oid: commit for commit in (*landing.commits, *branch)}
+        pull = self.pulls.find(landing, number)
+        work = {commit.oid: commit for commit in (*landing.commits, *pull.commits)}
         copies = {commit.oid: ("the equal patch", commit) for commit in self._copies.get(landing, ())}
         for commit in self._cherry_picked(list(work.values())):
             copies[commit.oid] = ("the cherry-picked commit", commit)
         on_ref = [
-            PublicDate(at=at, kind="pull_ref", what=f"{role} date of {commit.oid[:12]} on {ref}")
-            for commit in branch
+            PublicDate(at=at, kind="pull_ref", what=f"{role} date of {commit.oid[:12]} on {pull.ref}")
+            for commit in pull.commits
             for at, role in _dates(commit)
         ]
         equal = [

@@ -31,12 +31,8 @@ class LicenceFinder:
         self._known: dict[tuple[tuple[str, str], ...], _Finding] = {}
 
     def at(self, commit: str) -> _Finding:
-        rows = (row.partition("\t") for row in self._repo.text("ls-tree", "-z", commit).split("\0"))
-        files = {
-            name: head.split()[2]
-            for head, _, name in rows
-            if head.startswith("100") and (name in _METADATA_READERS or _LICENCE_FILE.fullmatch(name))
-        }
+        top = (entry for entry in self._repo.entries(commit, recursive=False) if entry.mode.startswith("100"))
+        files = {name: oid for _, oid, name in top if name in _METADATA_READERS or _LICENCE_FILE.fullmatch(name)}
         key = tuple(files.items())
         if key not in self._known:
             contents = [(content or b"")[:_LARGEST_FILE] for _, content in self._repo.blobs(files.values())]

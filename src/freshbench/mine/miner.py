@@ -3,7 +3,7 @@
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator
 
@@ -13,15 +13,15 @@ from freshbench.git.repository import Repository, WatchedRepository, read_edits
 from freshbench.mine import commit_messages
 from freshbench.mine.category_and_size import profile_of, with_labels
 from freshbench.mine.changes import Landing, change_of, find_landings, landed_in, task_id
+from freshbench.mine.dates_from_numbers import NumberTimeline, dated_by_numbers, number_timeline
 from freshbench.mine.git_dates import GitDates
-from freshbench.mine.issue_numbers import NumberTimeline, number_timeline
 from freshbench.mine.issues.linker import ChangeToLink, Linker, LinkResult
 from freshbench.mine.licence import LicenceFinder
-from freshbench.mine.passages import changelog_of, solutions_in, template_lines, with_passages
-from freshbench.mine.pull_request_refs import OtherRefs
+from freshbench.mine.other_refs import OtherRefs
+from freshbench.mine.patch_similarity import DeltaCache
 from freshbench.mine.reverts_and_duplicates import RevertsAndDuplicates
 from freshbench.mine.split import ChangeSplitter
-from freshbench.model.change import Change
+from freshbench.mine.statement_sources import changelog_of, solutions_in, template_lines, with_passages
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Gate, PublicDate, Window
 from freshbench.model.decide import decide
@@ -29,10 +29,13 @@ from freshbench.model.errors import InputError, Rejection, storable
 from freshbench.model.record import Value, digest_of
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import AnyTask, CandidateTask, Task
-from freshbench.model.tracker import ForgeFacts, IssueRef, UnreadIssue
+from freshbench.model.tracker import ForgeFacts
 
-MINE_VERSION = 1
+K = TypeVar("K")
+
+MINE_VERSION = 2
 """Raise it with every change that alters what `mine_history` returns, or caches will serve the old result."""
+_FAILED = "mining failed"
 
 
 class MiningRequest(Value):
@@ -98,21 +101,77 @@ def refs_digest(repo: Repository) -> str:
 
 def mine_history(repo: Repository, request: MiningRequest) -> MinedHistory:
     """Make one task for each change that is reachable from the tip and landed in the window."""
-    if repo.text("rev-parse", "--is-shallow-repository") == "true":
+    if repo.is_shallow():
         raise InputError(f"The clone of {request.name} is shallow.", "Give a repository with full history.")
     refs = refs_digest(repo)
-    watched = WatchedRepository(repo.git_dir)
-    miner = _Miner(watched, request)
-    miner.split_changes()
-    miner.search_other_refs()
+    repo = WatchedRepository(repo.git_dir)
+    history = read_history(repo, request.tip)
+    tip = next(reversed(history))
+    find_layout = ecosystem_named(request.ecosystem).layout_finder(repo, request.test_paths, request.runner_files)
+    deltas = DeltaCache(repo, find_layout(repo.entries(tip)))
+    landings = find_landings(deltas, history, request.name, request.window, request.forge)
+    tasks = dict(_tasks_in_window(landings, request))
+    evidence = {}
+    numbers = NumberTimeline()
+    resolved: dict[str, str | None] = {request.tip: tip}
+    changes = [landing for landing in tasks if not landing.not_one_change]
+    if changes:
+        other_refs = OtherRefs(repo, history, request.former_tips)
+        dates = GitDates(other_refs, deltas, landings, changes)
+        repeats = RevertsAndDuplicates(history, landings, deltas, request.window)
+        splitter = ChangeSplitter(repo, find_layout, request.sizes)
+        changelogs = _split_changes(tasks, splitter, repeats, deltas, LicenceFinder(repo, request.forge.licence))
+        for landing in changes:  # Rejected changes are dated too.
+            with _isolated(tasks, landing):
+                evidence[landing.last.oid] = _evidence(landing, dates, request.forge, changelogs.get(landing, {}))
+        numbers = number_timeline(other_refs)
+        resolved |= {name: commit.oid if commit else None for name, commit in dates.origins.items()}
+    # These reasons may lie with the clone or the machine, and not with the change.
+    has_faults = any(task.reason in (_FAILED, Reason.ENVIRONMENT) for task in tasks.values())
     return MinedHistory(
         request=request,
-        tasks=tuple(miner.tasks.values()),
-        evidence=miner.evidence,
-        numbers=miner.numbers,
-        is_cacheable=miner.is_repeatable and not watched.missing_blobs,
+        tasks=tuple(tasks.values()),
+        evidence=evidence,
+        numbers=numbers,
+        is_cacheable=not (has_faults or repo.missing_blobs),
         refs=refs,
-        resolved=miner.resolved,
+        resolved=resolved,
+    )
+
+
+def _split_changes(
+    tasks: dict[Landing, Task],
+    splitter: ChangeSplitter,
+    repeats: RevertsAndDuplicates,
+    deltas: DeltaCache,
+    licences: LicenceFinder,
+) -> dict[Landing, dict[str, str]]:
+    """Give each open task a candidate and a profile, or the reason why it has none. Returns their changelogs."""
+    changelogs = {}
+    wanted = [landing for landing, task in tasks.items() if task.unfinished]
+    deltas.load_deltas(span for landing in wanted for span in repeats.spans_to_read(landing))
+    for landing in wanted:
+        with _isolated(tasks, landing):
+            repeats.reject_if_revert(landing)
+            candidate, files = splitter.split(landing.span, deltas.edits(landing.span))
+            changelogs[landing] = changelog_of(files)
+            repeats.reject_if_duplicate(landing)
+            task = tasks[landing].with_candidate(candidate)
+            profile = profile_of(deltas.repo, licences, task.change, candidate, landing.commits)
+            tasks[landing] = task.updated(profile=profile)
+    return changelogs
+
+
+def _evidence(landing: Landing, dates: GitDates, forge: ForgeFacts, changelog: dict[str, str]) -> GitEvidence:
+    number = dates.pulls.find(landing, landing.pull_number).number or landing.pull_number
+    pull = dates.pulls.find(landing, number)
+    possible = [number, *forge.pull_numbers(commit.oid for commit in landing.commits)]
+    return GitEvidence(
+        pull_number=number,
+        is_pull_number=commit_messages.lands_pull_request(landing.last) or pull.number == number,
+        pull_commits=tuple(commit.oid for commit in pull.commits),
+        changelog=changelog,
+        dates={given or "": tuple(dates.public_dates(landing, given)) for given in dict.fromkeys(possible)},
     )
 
 
@@ -122,95 +181,17 @@ def _apply_cutoff(task: Task) -> Task:
     return task if task.unfinished or task.has_only_an_old_issue else task.without_candidate()
 
 
-def _as_failed(task: Task) -> Task:
-    """The task with the exception that is being handled. One odd change must not stop the mining of the others."""
-    return task.without_candidate().updated(
-        status=Status.ERROR,
-        reason="mining failed",
-        detail="This change could not be read.",
-        log=storable(traceback.format_exc()),
-    )
-
-
-class _Miner:
-    """The state of one call of `mine_history`."""
-
-    def __init__(self, repo: Repository, request: MiningRequest) -> None:
-        self._repo = repo
-        self._request = request
-        self._history = read_history(repo, request.tip)
-        tip = next(reversed(self._history))
-        find_layout = ecosystem_named(request.ecosystem).layout_finder(repo, request.test_paths, request.runner_files)
-        self._layout = find_layout(repo.entries(tip))
-        self._splitter = ChangeSplitter(repo, find_layout, request.sizes)
-        self._landings = find_landings(repo, self._history, self._layout, request.name, request.window, request.forge)
-        self._changelogs: dict[Landing, dict[str, str]] = {}
-        self.tasks = dict(_tasks_in_window(self._landings, request))
-        self.evidence: dict[str, GitEvidence] = {}
-        self.numbers = NumberTimeline()
-        self.resolved: dict[str, str | None] = {request.tip: tip}
-        self.is_repeatable = True
-
-    def split_changes(self) -> None:
-        """Give each change that is not rejected yet a candidate and a profile, or the reason why it has none."""
-        wanted = [landing for landing, task in self.tasks.items() if task.unfinished]
-        if not wanted:
-            return
-        window = self._request.window
-        recent = [landing for landing in self._landings if landing.is_recent(window) and not landing.not_one_change]
-        repeats = RevertsAndDuplicates(
-            self._repo, self._history, self._layout, everything=self._landings, recent=recent, wanted=wanted
-        )
-        edits = read_edits(self._repo, (landing.span for landing in wanted))
-        licences = LicenceFinder(self._repo, self._request.forge.licence)
-        for landing in wanted:
-            with self._isolated(landing):
-                repeats.reject_if_revert(landing)
-                candidate, files = self._splitter.split(landing.span, edits[landing.span])
-                self._changelogs[landing] = changelog_of(files)
-                repeats.reject_if_duplicate(landing)
-                task = self.tasks[landing].with_candidate(candidate)
-                profile = profile_of(self._repo, licences, task.change, candidate, landing.commits)
-                self.tasks[landing] = task.updated(profile=profile)
-
-    def search_other_refs(self) -> None:
-        """Find each change's pull request ref and its copies. Rejected changes are dated too."""
-        wanted = [landing for landing in self.tasks if not landing.not_one_change]
-        if not wanted:
-            return
-        other_refs = OtherRefs(self._repo, self._history, self._request.former_tips)
-        dates = GitDates(self._repo, other_refs, self._layout, self._landings, wanted)
-        for landing in wanted:
-            with self._isolated(landing):
-                self.evidence[landing.last.oid] = self._evidence(landing, dates)
-        self.numbers = number_timeline(other_refs)
-        self.resolved |= {name: commit.oid if commit else None for name, commit in dates.origins.items()}
-
-    def _evidence(self, landing: Landing, dates: GitDates) -> GitEvidence:
-        number = dates.pulls.find(landing, landing.pull_number).number or landing.pull_number
-        pull = dates.pulls.find(landing, number)
-        possible = [number, *self._request.forge.pull_numbers(commit.oid for commit in landing.commits)]
-        return GitEvidence(
-            pull_number=number,
-            is_pull_number=commit_messages.lands_pull_request(landing.last) or pull.number == number,
-            pull_commits=tuple(commit.oid for commit in pull.commits),
-            changelog=self._changelogs.get(landing, {}),
-            dates={given or "": tuple(dates.public_dates(landing, given)) for given in dict.fromkeys(possible)},
-        )
-
-    @contextmanager
-    def _isolated(self, landing: Landing) -> Iterator[None]:
-        """Record a rejection or a failure on the change's own task, and go on with the next change."""
-        try:
-            yield
-        except Rejection as rejection:
-            self.tasks[landing] = self.tasks[landing].rejected(rejection)
-            # This reason may lie with the clone or the machine, and not with the change.
-            if rejection.reason == Reason.ENVIRONMENT:
-                self.is_repeatable = False
-        except Exception:
-            self.tasks[landing] = _as_failed(self.tasks[landing])
-            self.is_repeatable = False
+@contextmanager
+def _isolated(tasks: dict[K, Task], key: K) -> Iterator[None]:
+    """Record a rejection or a failure on one task. One odd change must not stop the mining of the others."""
+    try:
+        yield
+    except Rejection as rejection:
+        tasks[key] = tasks[key].rejected(rejection)
+    except Exception:
+        log = storable(traceback.format_exc())
+        task = tasks[key].without_candidate()
+        tasks[key] = task.updated(status=Status.ERROR, reason=_FAILED, detail="This change could not be read.", log=log)
 
 
 def _tasks_in_window(landings: Sequence[Landing], request: MiningRequest) -> Iterator[tuple[Landing, Task]]:
@@ -233,7 +214,7 @@ def link_issues(repo: Repository, history: MinedHistory, linker: Linker, salt: s
     """The finished tasks of a mined history, oldest first. A history that is not current is mined again first."""
     if not history.is_current(repo):
         history = mine_history(repo, history.request)
-    tasks = {task.change.fix_commit: task for task in history.tasks}
+    tasks: dict[str, Task] = {task.change.fix_commit: task for task in history.tasks}
     to_link = _changes_to_link(repo, history)
     links = dict(zip(to_link, linker.link(list(to_link.values())), strict=True))
     evidence = _evidence_for(repo, history, links)
@@ -241,7 +222,7 @@ def link_issues(repo: Repository, history: MinedHistory, linker: Linker, salt: s
     template = template_lines(repo, history.request.tip)
     edits = read_edits(repo, (commit.span for commits in described for commit in commits if not commit.is_merge))
     for fix, linked in links.items():
-        try:
+        with _isolated(tasks, fix):
             task = _apply_cutoff(_with_dates(repo, tasks[fix], evidence[fix], linked, history.numbers))
             if isinstance(task, CandidateTask):
                 commits = [(commit, edits.get(commit.span, [])) for commit in _described_commits(to_link[fix])]
@@ -249,8 +230,6 @@ def link_issues(repo: Repository, history: MinedHistory, linker: Linker, salt: s
                 labels = [label for link in task.tracking.links for label in link.labels]
                 task = task.updated(profile=with_labels(task.profile, labels) if task.profile else None)
             tasks[fix] = task
-        except Exception:
-            tasks[fix] = _as_failed(tasks[fix])
     named = [task.updated(id=task_id(salt, fix)) for fix, task in tasks.items()]
     return sorted(named, key=lambda task: task.change.landed_at)
 
@@ -275,7 +254,7 @@ def _changes_to_link(repo: Repository, history: MinedHistory) -> dict[str, Chang
 
 def _pull_number(evidence: GitEvidence, linked: LinkResult) -> str | None:
     """An issue source knows the number better than git does."""
-    return linked.pull_request.ref.key.removeprefix("!") if linked.pull_request else evidence.pull_number
+    return linked.pull_request.ref.number if linked.pull_request else evidence.pull_number
 
 
 def _evidence_for(repo: Repository, history: MinedHistory, links: Mapping[str, LinkResult]) -> dict[str, GitEvidence]:
@@ -302,27 +281,8 @@ def _with_dates(
     change = task.change.with_dates([*evidence.dates[number or ""], *linked.dates])
     if isinstance(task, CandidateTask) and linked.issues:
         change = change.with_dates(solutions_in(linked.issues, repo, change, task.candidate))
-    change = _dated_by_pull_number(change, evidence, linked, numbers).model_copy(update={"pull_number": number})
-    unread = tuple(_dated_by_number(issue, numbers) for issue in linked.tracking.unread)
-    tracking = linked.tracking.model_copy(update={"unread": unread})
-    return task.updated(change=change, tracking=tracking).bounded_by_issue_numbers()
-
-
-def _dated_by_pull_number(change: Change, evidence: GitEvidence, linked: LinkResult, numbers: NumberTimeline) -> Change:
-    """A squash is dated when it lands, so only its number shows that the pull request was open long before."""
-    number = evidence.pull_number
-    if number is None or not evidence.is_pull_number:
-        return change
-    was_read = any(link.ref == IssueRef(key=number) for link in linked.tracking.links)
-    opened_by = numbers.opened_by(number)
-    if was_read or opened_by is None:
-        return change
-    return change.with_earlier_dates([PublicDate.by_number(f"pull request #{number}", opened_by, solution=True)])
-
-
-def _dated_by_number(issue: UnreadIssue, numbers: NumberTimeline) -> UnreadIssue:
-    opened_by = None if issue.ref.repo else numbers.opened_by(issue.ref.key)
-    return issue.model_copy(update={"opened_by": opened_by}) if opened_by else issue
+    task = task.updated(change=change.model_copy(update={"pull_number": number}), tracking=linked.tracking)
+    return dated_by_numbers(task, numbers, evidence.pull_number if evidence.is_pull_number else None)
 
 
 def _described_commits(change: ChangeToLink) -> Sequence[Commit]:

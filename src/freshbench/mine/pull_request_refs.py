@@ -1,98 +1,17 @@
-"""Reads the commits on other refs, and finds those of a change's pull request (refs/pull/N/head)."""
+"""Finds a change's pull request among the refs (refs/pull/N/head), and the commits that a squash replaced."""
 
-import re
 from collections import defaultdict
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import NamedTuple
 
-from freshbench.git.history import Commit, ancestors_of, read_beyond, read_refs
-from freshbench.git.repository import Repository, Span
+from freshbench.git.history import Commit
+from freshbench.git.repository import Span
 from freshbench.mine import commit_messages
 from freshbench.mine.changes import Landing
-from freshbench.mine.deltas import Delta, DeltaCache, distinctive_lines
+from freshbench.mine.other_refs import LONGEST_BRANCH, OtherRefs, PullRef, is_long_lived
+from freshbench.mine.patch_similarity import Delta, DeltaCache, distinctive_lines
 
-_PULL = re.compile(r"refs/(?:remotes/(?:[^/]+/)?)?(?:pull|pr|mr|merge-requests)/(\d{1,9})(/head|/merge)?", re.ASCII)
-_BRANCH = re.compile(r"refs/(?:heads|remotes/origin|remotes/upstream)/(.*)")
-# Beyond this many commits, a branch is compared as a whole only at its tip.
-_LONGEST_BRANCH = 30
 _RebaseKey = tuple[datetime, str]
-
-
-class OtherRefs:
-    """The commits that are on branches and pull requests, and not in the mined history."""
-
-    def __init__(self, repo: Repository, history: Mapping[str, Commit], former_tips: Sequence[str]) -> None:
-        self.history = history
-        self.pulls: dict[str, list[str]] = defaultdict(list)
-        """The refs of each pull request, by its number."""
-        self.refs: dict[str, str] = {}
-        """The commit of each ref."""
-        for ref, oid in sorted(read_refs(repo).items(), key=lambda item: _rank(item[0])):
-            pull = _PULL.fullmatch(ref)
-            if pull and pull[2] == "/merge":
-                continue  # the forge's test merge, which nobody wrote
-            if pull:
-                self.pulls[pull[1]].append(ref)
-            self.refs[ref] = oid
-        self.refs |= {f"the branch as it was at {tip[:12]}": tip for tip in former_tips}
-        self.tips = {oid for oid in self.refs.values() if oid not in history}
-        self.commits = read_beyond(repo, self.tips, history)
-        self.ref_of: dict[str, str] = {}
-        """For each commit outside the history, a ref that reaches it."""
-        for ref, oid in self.refs.items():
-            self.ref_of.update((commit.oid, ref) for commit in self.ancestors(oid, self.ref_of))
-        self._bases: dict[str, str] = {}
-        for commit in self.commits.values():
-            known = [self._bases.get(parent, parent) for parent in commit.parents]
-            self._bases[commit.oid] = max(filter(None, known), key=lambda oid: history[oid].position, default="")
-
-    def commit(self, oid: str) -> Commit | None:
-        return self.history.get(oid) or self.commits.get(oid)
-
-    def ancestors(self, tip: str, known: Container[str] = ()) -> list[Commit]:
-        """`tip` and its ancestors outside the history, oldest first. The walk stops at `known` commits."""
-        return ancestors_of(tip, self.commits, lambda oid: oid in self.commits and oid not in known)
-
-    def branch_span(self, oid: str) -> Span:
-        """The span from the commit's merge base with the history, or from its parent if there is no merge base."""
-        return (self._bases[oid], oid) if self._bases[oid] else self.commits[oid].span
-
-    def branch_spans(self) -> Iterator[Span]:
-        """Spans that cover each branch up to each of its first commits, and up to its tip.
-
-        A branch begins at its merge base. It also begins where it leaves another ref, as the branch of a backport does.
-        """
-        depth: dict[str, int] = {}
-        start: dict[str, str] = {}
-        for oid, commit in self.commits.items():
-            parent = commit.span[0]
-            depth[oid] = depth.get(parent, 0) + 1
-            if parent in self.commits and not commit.is_merge:
-                leaves = parent in self.tips or self.ref_of[parent] != self.ref_of[oid]
-                start[oid] = parent if leaves else start.get(parent, "")
-            if self._bases[oid] and (depth[oid] <= _LONGEST_BRANCH or oid in self.tips):
-                yield self.branch_span(oid)
-            if start.get(oid) and oid in self.tips:
-                yield start[oid], oid
-
-
-def _is_long_lived(ref: str) -> bool:
-    branch = _BRANCH.fullmatch(ref)
-    return bool(branch and commit_messages.is_long_lived(branch[1]))
-
-
-def _rank(ref: str) -> tuple[bool, bool, int, str]:
-    """The order of refs. A commit that several refs reach is reported under the first of them."""
-    pull = _PULL.fullmatch(ref)
-    return not _is_long_lived(ref), not pull, int(pull[1]) if pull else 0, ref
-
-
-class PullRef(NamedTuple):
-    number: str | None = None
-    ref: str = ""
-    commits: Sequence[Commit] = ()
-    """The ref's own commits that are not in the mined history, oldest first."""
 
 
 def _rebase_key(commit: Commit) -> _RebaseKey:
@@ -110,28 +29,28 @@ class PullRefs:
         for landing in everything:
             if not landing.not_one_change:
                 self._landings_by_names[deltas.names(landing.span)].append(landing)
-        self._owners = self._find_owners(everything)
+        owners = self._find_owners(everything)
         self._landed_by: dict[_RebaseKey, Landing] = {}
         seen: set[str] = set()
-        for ref, landing in sorted(self._owners.items(), key=lambda item: item[1].last.position):
-            for commit in other_refs.ancestors(other_refs.refs[ref], seen):
+        for pull, landing in sorted(owners.items(), key=lambda item: item[1].last.position):
+            for commit in other_refs.ancestors(pull.tip, seen):
                 seen.add(commit.oid)
                 self._landed_by.setdefault(_rebase_key(commit), landing)
-        self._merged = {other_refs.refs[ref] for refs in other_refs.pulls.values() for ref in refs} - other_refs.tips
-        self._unowned: dict[_RebaseKey | frozenset[str], list[tuple[str, str]]] = defaultdict(list)
-        for number, ref in self._refs(list(other_refs.pulls)):
-            tip = other_refs.refs[ref]
-            if ref not in self._owners and tip in other_refs.tips:
-                self._unowned[deltas.names(other_refs.branch_span(tip))].append((number, ref))
-                self._unowned[_rebase_key(other_refs.commits[tip])].append((number, ref))
+        pulls = self._refs(other_refs.pulls)
+        self._merged = {pull.tip for pull in pulls} - other_refs.tips
+        self._unowned: dict[_RebaseKey | frozenset[str], list[PullRef]] = defaultdict(list)
+        for pull in reversed(pulls):
+            if pull not in owners and pull.tip in other_refs.tips:
+                self._unowned[self._branch_names(pull.tip)].append(pull)
+                self._unowned[_rebase_key(other_refs.commits[pull.tip])].append(pull)
 
     def prepare(self, landings: Sequence[Landing]) -> None:
         """Read in one call the deltas that `find` will need for the numbers in the commit messages."""
         self._deltas.load_deltas(
             span
             for landing in landings
-            for _, ref in (*self._refs(_numbers(landing)), *self._unnamed_matches(landing))
-            for span in self._spans_to_read(landing, self._other_refs.refs[ref])
+            for pull in (*self._refs(_numbers(landing)), *self._unnamed_matches(landing))
+            for span in self._spans_to_read(landing, pull.tip)
         )
 
     def find(self, landing: Landing, number: str | None = None) -> PullRef:
@@ -141,49 +60,42 @@ class PullRefs:
         return self._found[landing, number]
 
     def _search(self, landing: Landing, given: str | None) -> PullRef:
-        for number, ref in self._refs([given, *_numbers(landing)]):
-            tip = self._other_refs.refs[ref]
-            if any(commit.oid == tip for commit in landing.commits):
-                return PullRef(number, ref)
-            own = self._own_commits(landing, tip)
-            if own and self._is_about(landing, tip, own):
-                return PullRef(number, ref, own)
-        for number, ref in self._unnamed_matches(landing):
-            tip = self._other_refs.refs[ref]
-            own = self._own_commits(landing, tip)
-            if own and self._is_all_of(landing, tip, own):
-                return PullRef(number, ref, own)
+        for pull in self._refs([given, *_numbers(landing)]):
+            if any(commit.oid == pull.tip for commit in landing.commits):
+                return pull
+            own = self._own_commits(landing, pull.tip)
+            if own and self._is_about(landing, pull.tip, own):
+                return pull._replace(commits=own)
+        for pull in self._unnamed_matches(landing):
+            own = self._own_commits(landing, pull.tip)
+            if own and self._is_all_of(landing, pull.tip, own):
+                return pull._replace(commits=own)
         return PullRef()
 
-    def _refs(self, numbers: Iterable[str | None]) -> list[tuple[str, str]]:
-        pulls = self._other_refs.pulls
-        return [(number, ref) for number in dict.fromkeys(numbers) if number for ref in pulls.get(number, ())]
+    def _refs(self, numbers: Iterable[str | None]) -> list[PullRef]:
+        return [pull for number in dict.fromkeys(numbers) if number for pull in self._other_refs.pulls.get(number, ())]
 
-    def _find_owners(self, everything: Sequence[Landing]) -> dict[str, Landing]:
+    def _branch_names(self, tip: str) -> frozenset[str]:
+        return self._deltas.names(self._other_refs.branch_span(tip))
+
+    def _find_owners(self, everything: Sequence[Landing]) -> dict[PullRef, Landing]:
         """For each ref that was squashed or rebased under its number, its landing. A number from a forge wins."""
-        owners: dict[str, Landing] = {}
+        owners: dict[PullRef, Landing] = {}
         for landing in sorted(everything, key=lambda landing: (not landing.pull_number, landing.last.position)):
-            for _, ref in self._refs(_numbers(landing)[:1]):
-                tip = self._other_refs.refs[ref]
-                if tip not in self._other_refs.tips:
-                    continue
-                common_files = self._deltas.names(landing.span) & self._deltas.names(self._other_refs.branch_span(tip))
-                if common_files or landing.pull_number:
-                    owners.setdefault(ref, landing)
+            for pull in self._refs(_numbers(landing)[:1]):
+                if pull.tip in self._other_refs.tips and (
+                    landing.pull_number or self._deltas.names(landing.span) & self._branch_names(pull.tip)
+                ):
+                    owners.setdefault(pull, landing)
         return owners
 
-    def _unnamed_matches(self, landing: Landing) -> list[tuple[str, str]]:
+    def _unnamed_matches(self, landing: Landing) -> list[PullRef]:
         """Refs that no message names, and that end in the landing's commit or edit its files. Newest first."""
         if any(commit.oid in self._merged for commit in landing.commits):
             return []
-        same_commit = [
-            pull for commit in reversed(landing.commits) for pull in self._unowned.get(_rebase_key(commit), ())[::-1]
-        ]
-        alike = [
-            (number, ref)
-            for number, ref in self._unowned.get(self._deltas.names(landing.span), ())[::-1]
-            if _has_same_author(landing, self._other_refs.commits[self._other_refs.refs[ref]])
-        ]
+        same_commit = [pull for commit in reversed(landing.commits) for pull in self._unowned[_rebase_key(commit)]]
+        same_files = self._unowned[self._deltas.names(landing.span)]
+        alike = [pull for pull in same_files if _has_same_author(landing, self._other_refs.commits[pull.tip])]
         return list(dict.fromkeys([*same_commit, *alike]))
 
     def _spans_to_read(self, landing: Landing, tip: str) -> Iterator[Span]:
@@ -225,13 +137,13 @@ class PullRefs:
         return (
             (owner is not None and owner.last.position < landing.last.position)
             or _rebase_key(commit) in self._landed_keys
-            or (_is_long_lived(ref_of[commit.oid]) and not _is_long_lived(ref_of[tip]))
+            or (is_long_lived(ref_of[commit.oid]) and not is_long_lived(ref_of[tip]))
         )
 
     def _landed_earlier(self, landing: Landing, commits: Sequence[Commit]) -> set[str]:
         """Commits whose content shows that they landed earlier. The clone may lack their pull request's ref."""
         merges = [commit.oid for commit in commits[:-1] if commit.is_merge]
-        ends = [oid for oid in merges if not self._deltas.edits(self._other_refs.branch_span(oid))]
+        ends = [oid for oid in merges if not self._branch_names(oid)]
         earlier: set[str] = set()
         for span, peers in self._peers(landing, commits):
             if any(self._deltas.delta(span).same_as(self._deltas.delta(peer.span)) for peer in peers):
@@ -242,7 +154,7 @@ class PullRefs:
 
     def _peers(self, landing: Landing, commits: Sequence[Commit]) -> Iterator[tuple[Span, list[Landing]]]:
         """Spans of a ref, each with the changes to the same files that landed between it and `landing`."""
-        for commit in commits[:-1][:_LONGEST_BRANCH]:
+        for commit in commits[:-1][:LONGEST_BRANCH]:
             if commit.is_merge:
                 continue
             for span in dict.fromkeys([commit.span, self._other_refs.branch_span(commit.oid)]):
@@ -258,15 +170,13 @@ class PullRefs:
         """Whether the ref has anything to do with the landing."""
         ours = self._deltas.delta(landing.span)
         if not ours.size:  # it changes only white space or modes
-            return self._deltas.names(landing.span) <= self._deltas.names(self._other_refs.branch_span(tip))
-        return not set(map(_rebase_key, landing.commits)).isdisjoint(map(_rebase_key, own)) or any(
-            ours.mostly_in(theirs) or _is_part_of(theirs, ours) for theirs in self._offered_deltas(landing, tip, own)
-        )
-
-    def _offered_deltas(self, landing: Landing, tip: str, own: Sequence[Commit]) -> Iterator[Delta]:
-        yield self._deltas.delta(self._other_refs.branch_span(tip))
-        # If the branch is stacked on another pull request, the span above covers both.
-        yield Delta.total(self._deltas.delta(commit.span) for commit in self._touching(landing, own))
+            return self._deltas.names(landing.span) <= self._branch_names(tip)
+        if not set(map(_rebase_key, landing.commits)).isdisjoint(map(_rebase_key, own)):
+            return True
+        whole_branch = self._deltas.delta(self._other_refs.branch_span(tip))
+        # If the branch is stacked on another pull request, its whole span covers both.
+        own_part = Delta.total(self._deltas.delta(commit.span) for commit in self._touching(landing, own))
+        return any(ours.mostly_in(theirs) or _is_part_of(theirs, ours) for theirs in (whole_branch, own_part))
 
     def _is_all_of(self, landing: Landing, tip: str, own: Sequence[Commit]) -> bool:
         """Whether the landing is all that the ref offered, and not just one commit picked from it."""

@@ -1,57 +1,43 @@
 """Rejects a change that reverts another, is reverted later, or duplicates an earlier change in the same history."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterator, Mapping, Sequence
 
 from freshbench.git.history import Commit
-from freshbench.git.repository import FileEdit, Repository, read_edits
+from freshbench.git.repository import Span
 from freshbench.mine.changes import Landing
 from freshbench.mine.commit_messages import CommitClaim, find_claims, is_revert
-from freshbench.mine.deltas import file_name, read_deltas
-from freshbench.mine.split import is_source
-from freshbench.model.change import Layout
+from freshbench.mine.patch_similarity import Delta, DeltaCache
+from freshbench.model.dates import Window
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
 
 
 class RevertsAndDuplicates:
-    """Judges each landing in `wanted`. A verdict does not depend on what else is wanted.
-
-    Contents are compared with the `recent` landings. A commit message may name any landing in `everything`.
-    """
+    """Contents are compared with the recent landings. A commit message may name a landing of any age."""
 
     def __init__(
-        self,
-        repo: Repository,
-        history: Mapping[str, Commit],
-        layout: Layout,
-        *,
-        everything: Sequence[Landing],
-        recent: Sequence[Landing],
-        wanted: Sequence[Landing],
+        self, history: Mapping[str, Commit], everything: Sequence[Landing], deltas: DeltaCache, window: Window
     ) -> None:
+        self._deltas = deltas
         self._landing_of = {commit.oid: landing for landing in everything for commit in landing.commits}
-        self._claims = self._claims_about(set(wanted), find_claims(history))
-        claims = chain.from_iterable(self._claims.values())
-        named = {commit.span for claim in claims for commit in (claim.commit, claim.target)}
-        edits = read_edits(repo, [*(landing.span for landing in (*recent, *wanted)), *named])
-        source = {span: [edit for edit in edits[span] if is_source(edit, layout)] for span in edits}
+        self._claims: dict[Landing, list[CommitClaim]] = defaultdict(list)
+        for claim in find_claims(history):
+            ends = {self._landing_of[claim.commit.oid], self._landing_of[claim.target.oid]}
+            # A branch that takes back one of its own commits undoes nothing that had landed.
+            if len(ends) == 2:
+                for landing in ends:
+                    self._claims[landing].append(claim)
         # Only changes to the same files can be equal, which spares reading nearly all of the others.
-        by_files = defaultdict(list)
-        for landing in recent:
-            if source[landing.span]:
-                by_files[_file_names(source[landing.span])].append(landing)
-        self._peers = {
-            landing: [peer for peer in by_files[_file_names(source[landing.span])] if peer is not landing]
-            for landing in wanted
-        }
-        needed = named | {landing.span for landing in self._claims}
-        for landing, peers in self._peers.items():
-            if peers:
-                needed.update(member.span for member in (landing, *peers))
-        spans = [span for span in edits if span in needed]
-        self._delta = dict(zip(spans, read_deltas(repo, [source[span] for span in spans]), strict=True))
+        self._by_names: dict[frozenset[str], list[Landing]] = defaultdict(list)
+        for landing in everything:
+            if landing.is_recent_change(window) and deltas.has_source(landing.span):
+                self._by_names[deltas.names(landing.span)].append(landing)
+
+    def spans_to_read(self, landing: Landing) -> Iterator[Span]:
+        """The spans whose deltas are needed to judge the landing, so that they can be loaded in one call."""
+        named = [commit.span for claim in self._claims[landing] for commit in (claim.commit, claim.target)]
+        return filter(self._deltas.has_source, [landing.span, *named, *(peer.span for peer in self._peers(landing))])
 
     def reject_if_revert(self, landing: Landing) -> None:
         detail = next(self._reverts(landing), None)
@@ -59,53 +45,45 @@ class RevertsAndDuplicates:
             raise Rejection(Reason.REVERT, detail)
 
     def reject_if_duplicate(self, landing: Landing) -> None:
-        copies = self._matching(landing, inverse=False)
-        for claim in self._claims.get(landing, ()):
+        delta = self._delta(landing.span)
+        copies = self._matching(landing, delta)
+        for claim in self._claims[landing]:
             other = claim.target if self._landing_of[claim.commit.oid] is landing else claim.commit
-            if not claim.undoes and (
-                self._delta[landing.span].mostly_in(self._delta[other.span]) or landing.commits == (claim.commit,)
-            ):
+            if not claim.undoes and (delta.mostly_in(self._delta(other.span)) or landing.commits == (claim.commit,)):
                 copies.append(self._landing_of[other.oid])
         first = min([landing, *copies], key=lambda copy: (copy.last.committer.at, copy.last.position))
         if first is not landing:
             raise Rejection(Reason.DUPLICATE, f"The same change to the source landed earlier, in {_label(first)}.")
 
-    def _matching(self, landing: Landing, *, inverse: bool) -> list[Landing]:
-        """The other landings that make the same edits, or the opposite ones."""
-        peers = self._peers[landing]
-        if not peers:
-            return []
-        ours = self._delta[landing.span].inverse() if inverse else self._delta[landing.span]
-        theirs = ((peer, self._delta[peer.span]) for peer in peers)
-        return [peer for peer, delta in theirs if ours.same_as(delta) or ours.resembles(delta)]
+    def _delta(self, span: Span) -> Delta:
+        return self._deltas.delta(span) if self._deltas.has_source(span) else Delta({}, {})
 
-    def _claims_about(self, wanted: set[Landing], claims: Iterable[CommitClaim]) -> dict[Landing, list[CommitClaim]]:
-        about = defaultdict(list)
-        for claim in claims:
-            ends = {self._landing_of[claim.commit.oid], self._landing_of[claim.target.oid]}
-            # A branch that takes back one of its own commits undoes nothing that had landed.
-            if len(ends) == 2:
-                for landing in ends & wanted:
-                    about[landing].append(claim)
-        return dict(about)
+    def _peers(self, landing: Landing) -> list[Landing]:
+        peers = self._by_names[self._deltas.names(landing.span)] if self._deltas.has_source(landing.span) else []
+        return [peer for peer in peers if peer is not landing]
+
+    def _matching(self, landing: Landing, delta: Delta) -> list[Landing]:
+        """The other landings that edit the same files as `landing`, in the way that `delta` does."""
+        theirs = ((peer, self._delta(peer.span)) for peer in self._peers(landing))
+        return [peer for peer, other in theirs if delta.same_as(other) or delta.resembles(other)]
 
     def _reverts(self, landing: Landing) -> Iterator[str]:
         """Sentences that say why the landing counts as a revert, the most specific first."""
         work = [commit for commit in landing.commits if not commit.is_merge]
         declared = (landing.last.is_merge and is_revert(landing.last)) or (bool(work) and all(map(is_revert, work)))
-        for commit, target, undoes in self._claims.get(landing, ()):
+        delta = self._delta(landing.span)
+        for commit, target, undoes in self._claims[landing]:
             if not undoes:
                 continue
-            delta = self._delta[landing.span]
-            by_commit = self._delta[commit.span]
+            by_commit = self._delta(commit.span)
             if self._landing_of[commit.oid] is landing:
                 # A revert that met conflicts no longer mirrors its target, so its own edits count too.
-                undoing = by_commit if is_revert(commit) else self._delta[target.span].inverse()
+                undoing = by_commit if is_revert(commit) else self._delta(target.span).inverse()
                 if declared or delta.mostly_in(undoing):
                     yield _undoes(self._landing_of[target.oid])
             elif (is_revert(commit) and target.span == landing.span) or delta.mostly_in(by_commit.inverse()):
                 yield _undone(self._landing_of[commit.oid])
-        opposite = self._matching(landing, inverse=True)
+        opposite = self._matching(landing, delta.inverse())
         earlier = [peer for peer in opposite if peer.last.position < landing.last.position]
         yield from map(_undoes, reversed(earlier))
         yield from map(_undone, opposite)
@@ -123,7 +101,3 @@ def _undone(other: Landing) -> str:
 
 def _label(landing: Landing) -> str:
     return f"{landing.last.oid[:12]} ({landing.last.subject})"
-
-
-def _file_names(edits: Iterable[FileEdit]) -> frozenset[str]:
-    return frozenset(map(file_name, edits))

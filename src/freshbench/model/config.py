@@ -3,7 +3,7 @@
 import re
 from datetime import date
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr, model_validator
@@ -62,6 +62,9 @@ def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+T = TypeVar("T")
+Listed = Annotated[tuple[T, ...], BeforeValidator(listed)]
+"""A list, which may be written as its only item."""
 RuntimeName = Annotated[Literal["auto", "docker", "local"], BeforeValidator(_lower)]
 History = Annotated[Literal["full", "none"], BeforeValidator(_lower)]
 DateText = Annotated[str, BeforeValidator(_date_text)]
@@ -76,13 +79,13 @@ class Recipe(Section):
     """Overrides for what is otherwise detected."""
 
     python: Annotated[str, BeforeValidator(_python)] | None = None
-    packages: Annotated[tuple[Annotated[str, AfterValidator(_requirement)], ...], BeforeValidator(listed)] = ()
+    packages: Listed[Annotated[str, AfterValidator(_requirement)]] = ()
     """Installed beside the detected ones. One that has the same name replaces the detected one."""
-    tools: Annotated[tuple[Annotated[str, AfterValidator(_tool)], ...], BeforeValidator(listed)] = ()
+    tools: Listed[Annotated[str, AfterValidator(_tool)]] = ()
     """Packages of conda-forge."""
     build: str | None = None
     """A shell command that runs offline when the snapshot is made, and again before each test run."""
-    test_paths: Annotated[tuple[Annotated[str, AfterValidator(_inside)], ...], BeforeValidator(listed)] = ()
+    test_paths: Listed[Annotated[str, AfterValidator(_inside)]] = ()
     """Folders, files and patterns that hold the tests, in place of the detected folders."""
     test_command: str | None = None
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = {}
@@ -91,7 +94,7 @@ class Recipe(Section):
     dockerfile: str | None = None
     junit: Annotated[str, Field(min_length=1)] | None = None
     """The path or pattern of the reports that `test_command` writes. With it, nothing of Python's is installed."""
-    runner_files: Annotated[tuple[Annotated[str, AfterValidator(_inside)], ...], BeforeValidator(listed)] = ()
+    runner_files: Listed[Annotated[str, AfterValidator(_inside)]] = ()
     """More files that steer the tests, and so belong to the grader."""
 
     @model_validator(mode="after")
@@ -111,7 +114,7 @@ class RepoConfig(Section):
     branch: str | None = None
     github: Annotated[str | bool, BeforeValidator(_github)] = True
     """Its `owner/name` there. True takes that from its address, and false leaves GitHub out."""
-    issues: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    issues: Listed[str] = ()
     """Files of issues."""
     recipe: Recipe = Recipe()
 
@@ -171,8 +174,8 @@ class Config(Section):
     """The secret behind task ids. Without it, each workspace draws its own."""
     min_sensitivity: Annotated[float, Field(ge=0, le=1)] = 0.5
     max_variants: Annotated[int, Field(ge=1, le=1000)] = 40
-    corpora: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
-    corpus_columns: Annotated[tuple[str, ...], BeforeValidator(listed)] = ()
+    corpora: Listed[str] = ()
+    corpus_columns: Listed[str] = ()
     scheduler: str | None = None
     """The address of a Dask scheduler, whose workers do the slow parts."""
     via: str | None = None

@@ -110,7 +110,7 @@ def period_end(text: str) -> datetime:
             return _instant(text)
         parts = _parts(text)
         if parts:
-            return _end(text, parts)
+            return _period(text, parts).latest
     except (ValueError, OverflowError) as error:
         raise InputError(f"{text!r} is not a date: {error}.", _REMEDY) from None
     raise InputError(f"Cannot read {text!r} as a date.", _REMEDY)
@@ -144,11 +144,7 @@ def _bounds(text: str, day_first: bool | None, zone: str) -> Bounds:
     elif not parts:
         raise ValueError("its form is not known")
     else:
-        if "first" in parts and day_first is not None:
-            order = ("day", "month") if day_first else ("month", "day")
-            parts = {"year": parts["year"], **dict(zip(order, (parts["first"], parts["second"]), strict=True))}
-        end = _end(text, parts)
-        start = _start(end, parts)
+        start, end = _period(text, parts, day_first)
         if "hour" in clock:
             if end - start > timedelta(days=1):
                 raise ValueError("it has a time but no day")
@@ -172,15 +168,6 @@ def _parts(text: str) -> dict[str, str]:
     words = " ".join(re.split(r"[\s,./-]+", text.strip().lower())).strip()
     match = next(filter(None, (form.fullmatch(words) for form in _FORMS)), None)
     return {key: value for key, value in match.groupdict().items() if value} if match else {}
-
-
-def _start(end: datetime, parts: dict[str, str]) -> datetime:
-    last = end - timedelta(days=1)
-    if "day" in parts or "first" in parts:
-        return last
-    if "quarter" in parts:
-        return last.replace(day=1, month=last.month - 2)
-    return last.replace(day=1, month=1 if len(parts) == 1 else last.month)
 
 
 def _at(day: datetime, clock: dict[str, str]) -> datetime:
@@ -208,27 +195,32 @@ def _instant(text: str) -> datetime:
     return moment.astimezone(UTC)
 
 
-def _end(text: str, parts: dict[str, str]) -> datetime:
+def _period(text: str, parts: dict[str, str], day_first: bool | None = None) -> Bounds:
+    """The start and the end, in UTC, of the day, month, quarter or year that `parts` name."""
     year = int(parts["year"])
     if year < 1970:
         raise ValueError("git has no dates before 1970")
+    day = int(parts["day"]) if "day" in parts else None
+    months = 1
     if "first" in parts:
-        month, day = sorted((int(parts["first"]), int(parts["second"])))
-        if 0 < month < day <= 12:
+        first, second = int(parts["first"]), int(parts["second"])
+        if day_first is None and 0 < min(first, second) < max(first, second) <= 12:
+            earlier, later = sorted((date(year, first, second), date(year, second, first)))
             raise InputError(
-                f"{text!r} is ambiguous: it is {date(year, month, day)} or {date(year, day, month)}.",
-                "Write the year first, as in one of those.",
+                f"{text!r} is ambiguous: it is {earlier} or {later}.", "Write the year first, as in one of those."
             )
-        return datetime(year, month, day, tzinfo=UTC) + timedelta(days=1)
-    if "quarter" in parts:
+        is_day_first = first > second if day_first is None else day_first
+        day, month = (first, second) if is_day_first else (second, first)
+    elif "quarter" in parts:
         if parts["quarter"] not in "1234":
             raise ValueError("a year has four quarters")
-        month = 3 * int(parts["quarter"])
+        month, months = 3 * int(parts["quarter"]) - 2, 3
+    elif "name" in parts:
+        month = _month(parts["name"])
     else:
-        month = _month(parts["name"]) if "name" in parts else int(parts.get("month", 12))
-    if "day" in parts:
-        return datetime(year, month, int(parts["day"]), tzinfo=UTC) + timedelta(days=1)
-    return (datetime(year, month, 1, tzinfo=UTC) + timedelta(days=31)).replace(day=1)
+        month, months = (int(parts["month"]), 1) if "month" in parts else (1, 12)
+    start = datetime(year, month, 1 if day is None else day, tzinfo=UTC)
+    return Bounds(start, start + timedelta(days=1) if day else (start + timedelta(days=31 * months)).replace(day=1))
 
 
 def _month(name: str) -> int:

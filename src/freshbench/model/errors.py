@@ -58,4 +58,5 @@ class Rejection(Exception):
 
 def some(names: Iterable[str], most: int = 3) -> str:
     listed = list(names)
-    return ", ".join(listed[:most]) + f" and {len(listed) - most} more" * (len(listed) > most)
+    shown = ", ".join(listed[:most])
+    return f"{shown} and {len(listed) - most} more" if len(listed) > most else shown

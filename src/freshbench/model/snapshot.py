@@ -2,10 +2,10 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
+from pydantic import SerializerFunctionWrapHandler, model_serializer
 
 from freshbench.model.network import Mode
-from freshbench.model.record import Record, Value, digest_of
+from freshbench.model.record import Record, Value, digest_of, omitted_if_empty
 
 TESTBED = "/testbed"
 USER = "solver"
@@ -91,7 +91,7 @@ class TestCommand(Value):
     """A shell command that ends up running pytest, or that writes `junit`."""
     build: str | None = None
     """A shell command that runs first, after the patch is applied."""
-    junit: str | None = Field(default=None, exclude_if=lambda value: value is None)
+    junit: str | None = omitted_if_empty(None)
 
 
 class Snapshot(Value):

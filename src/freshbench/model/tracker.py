@@ -15,6 +15,11 @@ class IssueRef(Value):
     key: str
     """A number such as "12", or a tracker's key in upper case, such as "PROJ-12"."""
 
+    @property
+    def number(self) -> str:
+        """The key without the "!" that tells a GitLab merge request from the issue with the same number."""
+        return self.key.removeprefix("!")
+
     def __str__(self) -> str:
         return f"{self.repo}#{self.key}" if self.key.isdigit() else self.key
 

@@ -117,14 +117,14 @@ class Linker:
                 rebased_from[oid] = number
             pulls = self._index.merged_as(oid)
             if pulls:
-                merged_as[oid] = tuple(map(_number, pulls))
+                merged_as[oid] = tuple(ref.number for ref in pulls)
         return ForgeFacts(rebased_from=rebased_from, merged_as=merged_as, licence=self.licence)
 
     def rebased_from(self, commit: Commit) -> str | None:
         """The number of the pull request that this commit was rebased or fast-forwarded from."""
         pulls = [pull for pull, theirs in self._index.copies(commit) if _rebased(commit, pull, theirs)]
         nearest = min(pulls, key=lambda pull: abs(pull.merged_at - commit.committer.at), default=None)
-        return _number(nearest.ref) if nearest else None
+        return nearest.ref.number if nearest else None
 
     def link(self, changes: Sequence[ChangeToLink]) -> list[LinkResult]:
         asked: set[IssueRef] = set()
@@ -153,7 +153,7 @@ class Linker:
         for commit in [last] if last.is_merge else reversed(change.commits):
             refs = self._index.merged_as(commit.oid)
             if refs:
-                ref = min(refs, key=lambda ref: _number(ref) != change.number)
+                ref = min(refs, key=lambda ref: ref.number != change.number)
                 return _NamedIssue(ref, f"merge commit {commit.oid[:12]}")
         number = change.number or self.rebased_from(last)
         if not number:
@@ -179,7 +179,7 @@ class Linker:
         commits = [*reversed(change.commits), *change.pull_commits]
         fixes = [commit.oid for commit in commits]
         if own:
-            fixes.insert(0, f"#{_number(own.ref)}")
+            fixes.insert(0, f"#{own.ref.number}")
         for pull in pulls:
             yield from _by_tracker(pull)
         for fix, indexed in self._index.fixed_by(fixes):
@@ -286,13 +286,9 @@ class Linker:
         return "complete" if covered and not unread else "partial"
 
 
-def _number(ref: IssueRef) -> str:
-    return ref.key.removeprefix("!")
-
-
 def _rebased(commit: Commit, pull: PullRequest, theirs: PullCommit) -> bool:
     """Whether `commit` is the rebased or fast-forwarded form of `theirs`, which is a commit of the pull request."""
-    if commit.is_merge or (commit_messages.number(commit) == _number(pull.ref) and commit.subject != theirs.subject):
+    if commit.is_merge or (commit_messages.number(commit) == pull.ref.number and commit.subject != theirs.subject):
         return False
     if commit.oid == theirs.oid:  # it landed untouched: by a merge commit, unless the head itself landed
         return any(own.oid == pull.merge_commit for own in pull.commits)

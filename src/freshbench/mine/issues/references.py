@@ -138,8 +138,7 @@ class _MentionList(NamedTuple):
 
 
 class IssueUrl(NamedTuple):
-    repo: str
-    key: str
+    ref: IssueRef
     pull: bool
 
 
@@ -150,7 +149,7 @@ def parse_issue_url(url: str) -> IssueUrl | None:
     folder = match["folder"].lower()
     # GitLab counts merge requests apart from issues, so they need keys of their own.
     key = f"!{match['last']}" if folder == "merge_requests" else match["last"]
-    return IssueUrl(match["place"].lower(), key, folder not in ("issues", "work_items"))
+    return IssueUrl(IssueRef(repo=match["place"].lower(), key=key), folder not in ("issues", "work_items"))
 
 
 def _without_quotations(text: str) -> str:
@@ -245,7 +244,7 @@ class ReferenceParser:
             start, end = match.span()
             found = parse_issue_url(match[0]) if match["place"] else None
             if found:
-                yield Mention(self.normal(IssueRef(repo=found.repo, key=found.key)), start, end, pull=found.pull)
+                yield Mention(self.normal(found.ref), start, end, pull=found.pull)
             elif match["role"]:
                 for number in re.findall(rf"\b{NUMBER}", match["listed"]):
                     yield Mention(IssueRef(key=number), start, end, pull=match["role"].lower().endswith(("pr", "pull")))

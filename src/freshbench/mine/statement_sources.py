@@ -1,4 +1,4 @@
-"""Collects what was written about a change: its issues, its pull request, its commits and its changelog entry."""
+"""Collects the passages for a problem statement: a change's issues, pull request, commits and changelog entry."""
 
 import re
 import textwrap
@@ -23,7 +23,6 @@ from freshbench.model.tracker import Post
 # More new lines than this are release notes or a reformatting, and describe other changes.
 _LONGEST_ENTRY = 40
 _FEWEST_REWORDED = 6
-_MERGE_LINE = re.compile(r"Merged? (?:pull request|PR|commit|in \S+ \(|(?:remote-tracking )?branch|tag|#)")
 _HEADING = re.compile(
     r"#+ .*|\W*(?:version |release |v)?\d+(?:\.\w+)+\W*(?:[\d-]+|unreleased|in development)?\W*"
     r"|\W*(?:unreleased|not released yet|released:? .*|next|features|bug ?fixes|fixe[sd]|added|changed)\W*",
@@ -136,9 +135,7 @@ def _post_passage(post: Post, change: Change, is_data: IsTestData, template: Col
 
 def _messages(commit: Commit) -> Iterator[str]:
     """The messages in a commit, without a generated merge line and without squashed housekeeping commits."""
-    generated = commit.is_merge and (_MERGE_LINE.match(commit.subject) or commit_messages.branch_merge(commit))
-    message = commit.message.replace("\r\n", "\n")
-    message = message.partition("\n")[2].strip() if generated else message
+    message = (commit.body if commit_messages.has_generated_subject(commit) else commit.message).replace("\r\n", "\n")
     first, *squashed = _SQUASHED.split(message) if commit_messages.number(commit) else [message]
     squashed = [part for part in squashed if not is_housekeeping(_without_type(part).partition("\n")[0])]
     yield from (_without_type(part) for part in (first, *squashed) if not _is_aside(part))

@@ -1,7 +1,7 @@
 """The passages that mining collects for a problem statement."""
 
 from freshbench.formats.prose_cleanup import tidy
-from freshbench.mine.passages import template_lines
+from freshbench.mine.statement_sources import template_lines
 
 
 def test_a_draft_joins_the_title_the_branch_and_the_changelog(project):

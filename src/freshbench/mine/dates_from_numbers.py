@@ -1,4 +1,4 @@
-"""Dates an issue by its number alone. GitHub numbers issues and pull requests from one counter."""
+"""Dates an unread issue or pull request by its number alone. GitHub numbers both from one counter."""
 
 from collections.abc import Mapping
 from datetime import datetime
@@ -6,8 +6,11 @@ from typing import NamedTuple
 
 from freshbench.git.history import Commit
 from freshbench.mine import commit_messages
-from freshbench.mine.pull_request_refs import OtherRefs
+from freshbench.mine.other_refs import OtherRefs
+from freshbench.model.dates import PublicDate
 from freshbench.model.record import Instant, Value
+from freshbench.model.task import Task
+from freshbench.model.tracker import IssueRef
 
 # A number can be mistyped, or another repository's. A true number is soon followed by a similar one.
 _SOON = 20
@@ -31,6 +34,23 @@ class NumberTimeline(Value):
         if not (number.isdecimal() and len(number) < 10):
             return None
         return next((landed_at for later, landed_at in self.steps if later > int(number)), None)
+
+
+def dated_by_numbers(task: Task, numbers: NumberTimeline, pull_number: str | None) -> Task:
+    """The task with the dates that follow from the numbers of its pull request and issues, if they were not read."""
+    change = task.change
+    # A squash is dated when it lands, so only its number shows that the pull request was open long before.
+    if pull_number and not any(link.ref == IssueRef(key=pull_number) for link in task.tracking.links):
+        opened_by = numbers.opened_by(pull_number)
+        if opened_by:
+            date = PublicDate.by_number(f"pull request #{pull_number}", opened_by, solution=True)
+            change = change.with_earlier_dates([date])
+    unread = tuple(
+        issue if issue.ref.repo else issue.model_copy(update={"opened_by": numbers.opened_by(issue.ref.key)})
+        for issue in task.tracking.unread
+    )
+    tracking = task.tracking.model_copy(update={"unread": unread})
+    return task.updated(change=change, tracking=tracking).bounded_by_issue_numbers()
 
 
 def number_timeline(other_refs: OtherRefs) -> NumberTimeline:
@@ -65,7 +85,7 @@ def _native(history: Mapping[str, Commit]) -> list[Commit]:
 
 def _has_ref(landed: _LandedPull, other_refs: OtherRefs) -> bool:
     """Whether the clone has the pull request's ref, and the ref's last commit is no newer than the landing."""
-    tips = (other_refs.commit(other_refs.refs[ref]) for ref in other_refs.pulls.get(str(landed.number), ()))
+    tips = (other_refs.commit(pull.tip) for pull in other_refs.pulls.get(str(landed.number), ()))
     return any(tip and tip.committer.at <= landed.at for tip in tips)
 
 

@@ -224,38 +224,37 @@ def _matches(line: bytes, *patterns: re.Pattern[bytes]) -> bool:
 
 
 class DeltaCache:
-    """Reads the edits and the delta of each span once. The `load_` methods read many spans in one call.
-
-    It keeps only a span's edits to the source. For a span that has none, it keeps all edits.
-    """
+    """Reads the edits and the delta of each span once. The `load_` methods read many spans in one call to git."""
 
     def __init__(self, repo: Repository, layout: Layout) -> None:
-        self._repo = repo
+        self.repo = repo
         self._layout = layout
         self._is_source: dict[str, bool] = {}
         self._edits: dict[Span, list[FileEdit]] = {}
-        self._has_source: set[Span] = set()
+        self._source_edits: dict[Span, list[FileEdit]] = {}
         self._deltas: dict[Span, Delta] = {}
 
     def load_edits(self, spans: Iterable[Span]) -> None:
-        for span, edits in read_edits(self._repo, (span for span in spans if span not in self._edits)).items():
-            source = list(filter(self._source, edits))
-            if source:
-                self._has_source.add(span)
-            self._edits[span] = source or edits
+        for span, edits in read_edits(self.repo, (span for span in spans if span not in self._edits)).items():
+            self._edits[span] = edits
+            self._source_edits[span] = list(filter(self._source, edits))
 
     def load_deltas(self, spans: Iterable[Span]) -> None:
         unread = [span for span in dict.fromkeys(spans) if span not in self._deltas]
         self.load_edits(unread)
-        self._deltas.update(zip(unread, read_deltas(self._repo, [self._edits[span] for span in unread]), strict=True))
+        self._deltas.update(zip(unread, read_deltas(self.repo, list(map(self.compared, unread))), strict=True))
 
     def edits(self, span: Span) -> list[FileEdit]:
         if span not in self._edits:
             self.load_edits([span])
         return self._edits[span]
 
+    def compared(self, span: Span) -> list[FileEdit]:
+        """The edits that the span's delta is made of: those to the source, or all of them if it has none."""
+        return self._source_edits[span] if self.has_source(span) else self._edits[span]
+
     def names(self, span: Span) -> frozenset[str]:
-        return frozenset(map(file_name, self.edits(span)))
+        return frozenset(map(file_name, self.compared(span)))
 
     def touching(self, commits: Iterable[Commit], names: Set[str]) -> list[Commit]:
         """The commits, other than merges, that edit a file with one of these names."""
@@ -266,7 +265,10 @@ class DeltaCache:
         return self._deltas[span]
 
     def has_source(self, span: Span) -> bool:
-        return bool(self.edits(span)) and span in self._has_source
+        return bool(self.edits(span) and self._source_edits[span])
+
+    def has_tests(self, span: Span) -> bool:
+        return any(self._layout.is_test(edit.path) for edit in self.edits(span))
 
     def _source(self, edit: FileEdit) -> bool:
         if edit.blobs and edit.path not in self._is_source:
