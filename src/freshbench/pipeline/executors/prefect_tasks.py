@@ -1,9 +1,10 @@
-"""How the stages of the build appear in Prefect: their task runs, their states and their artifacts.
+"""How the stages of the build appear in Prefect: their task runs, states, logs and artifacts.
 
 The server may be shared, so these name tasks only by id and repository. A commit or a subject would lead to the fix.
 Prefect takes seconds to import and to start, so looking for finished work (`cache_only`) goes without it.
 """
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from functools import cache, wraps
@@ -14,6 +15,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.funnel import Funnel
 from freshbench.model.status import MEANINGS, Reason, Status
 from freshbench.model.task import CandidateTask, Task
+from freshbench.pipeline.progress import outcome_of
 from freshbench.release.card import escape_markdown, markdown_table
 from freshbench.release.publisher import PublishResult
 from freshbench.store.cache import CACHE_ONLY
@@ -113,6 +115,19 @@ def create_outcome_artifacts(tasks: Sequence[Task]) -> None:
     rows = [(task.id, task.repo, task.status, task.reason or "") for task in candidates]
     page = section("Candidates", ("Task", "Repository", "Status", "Reason"), rows)
     _create_artifact(page, key="freshbench-candidates")
+    if _is_recorded():
+        for task in candidates[:MOST_ROWS]:
+            _run_log().info("%s of %s: %s", task.id, task.repo, outcome_of(task))
+
+
+@cache
+def _run_log() -> logging.Logger:
+    """Writes only to the run's Logs tab. Prefect's own loggers are silenced, because they print to the terminal too."""
+    from prefect.logging.handlers import APILogHandler
+
+    logger = logging.Logger("freshbench")
+    logger.addHandler(APILogHandler())
+    return logger
 
 
 def create_release_artifact(release: PublishResult) -> None:
