@@ -21,6 +21,10 @@ CACHE_ONLY = ContextVar("cache_only", default=False)
 class CacheMiss(Exception):
     """Inside `cache_only`, a result would have had to be computed."""
 
+    def __init__(self, entry: str) -> None:
+        self.entry = entry
+        """Its path in the cache's folder."""
+
 
 @contextmanager
 def cache_only() -> Iterator[None]:
@@ -79,7 +83,7 @@ class StepCache:
         if value is not None and usable(value):
             return value
         if CACHE_ONLY.get():
-            raise CacheMiss(name)
+            raise CacheMiss(f"{name}/{path.name}")
         with locked(path.with_suffix(".lock")):
             value = self._read(path, kind)
             if value is not None and usable(value):

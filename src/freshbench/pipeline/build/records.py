@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 from freshbench.model.errors import storable
 from freshbench.model.status import Status
@@ -10,6 +11,7 @@ from freshbench.pipeline.build.repositories import OpenRepo, gate_of
 from freshbench.pipeline.build.state import BuildRun
 from freshbench.pipeline.build.steps import inputs_digest
 from freshbench.pipeline.kept_evidence import recall_hits
+from freshbench.store.config_file import anchored
 
 CachedResult = Callable[[CandidateTask], CandidateTask | None]
 
@@ -24,17 +26,13 @@ def replaced(changes: Sequence[Task], newer: Sequence[Task]) -> list[Task]:
     return [by_id.get(task.id, task) for task in changes]
 
 
-def save_changes(
-    build: BuildRun,
-    changes: Sequence[Task],
-    cached_result: CachedResult,
-) -> list[CandidateTask]:
+def save_changes(build: BuildRun, changes: Sequence[Task], cached_result: CachedResult) -> list[CandidateTask]:
     """Save every change, and return the candidates that still need work.
 
     A task that an earlier build finished with the same inputs keeps its status throughout.
     """
     workspace = build.workspace
-    build.save_settings()
+    workspace.save_settings(anchored(build.config, Path.cwd()))
     stored = {task.id: task for task in workspace.tasks()}
     for repo in build.repos:
         _forget_outdated(build, repo, stored)
@@ -44,7 +42,9 @@ def save_changes(
     pending, finished = [], []
     for candidate in open_candidates(changes):
         repo = build.repo_of(candidate)
-        inputs = inputs_digest(candidate, build.systems[repo.name], repo.recipe, build.config, build.machine(repo))
+        inputs = inputs_digest(
+            candidate, build.systems[repo.name], repo.recipe, build.config, build.local_worker(candidate)
+        )
         result = _finished(build, candidate.updated(inputs=inputs), stored.get(candidate.id), cached_result)
         if result:
             finished.append(result)

@@ -1,8 +1,8 @@
 """Starts a build: checks its input, takes the workspace's lock, starts Prefect and runs the flow of flow.py."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from freshbench.git.mirror import locate
@@ -127,9 +127,13 @@ def _result_from_cache(run: BuildRun) -> BuildResult | None:
     return result
 
 
-def _executor(run: BuildRun) -> AbstractContextManager[Executor]:
+@contextmanager
+def _executor(run: BuildRun) -> Iterator[Executor]:
     if run.config.scheduler is None:
-        return nullcontext(LocalExecutor(run.workspace, run.context, run.jobs))
-    from freshbench.pipeline.executors.dask.executor import dask_executor
+        yield LocalExecutor(run.workspace, run.context, run.jobs)
+        return
+    from freshbench.pipeline.executors.dask.connection import connect
+    from freshbench.pipeline.executors.dask.executor import DaskExecutor
 
-    return dask_executor(run.config.scheduler, run.config.via, run.workspace, run.context, run.progress)
+    with connect(run.config.scheduler) as cluster:
+        yield DaskExecutor(cluster, run.config.via, run.workspace, run.context, run.progress)

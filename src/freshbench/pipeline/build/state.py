@@ -10,14 +10,13 @@ from freshbench.model.funnel import Funnel
 from freshbench.model.record import Value
 from freshbench.model.task import Task
 from freshbench.pipeline.build.repositories import OpenRepo, open_repositories, resolve_commits
-from freshbench.pipeline.executors.base import Executor, LocalWorker, Machine
+from freshbench.pipeline.executors.base import Executor, Machine
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import context_of, default_jobs, runtime_of
 from freshbench.pipeline.screen import open_corpora
 from freshbench.release.publisher import PublishResult
 from freshbench.seal import System, built_system, system_stack
 from freshbench.store import Workspace
-from freshbench.store.config_file import anchored
 
 
 class BuildRun:
@@ -70,11 +69,8 @@ class BuildRun:
     def git_of(self, task: Task) -> Repository:
         return self.repo_of(task).git
 
-    def machine(self, repo: OpenRepo) -> Machine:
-        return Machine(self.workspace, self.context, repo.git)
-
-    def local_worker(self, task: Task) -> LocalWorker:
-        return LocalWorker(self.machine(self.repo_of(task)))
+    def local_worker(self, task: Task) -> Machine:
+        return Machine(self.workspace, self.context, self.git_of(task))
 
     def count_new(self, changes: Sequence[Task]) -> int:
         count = sum(task.id not in self.earlier_statuses for task in changes)
@@ -88,9 +84,6 @@ class BuildRun:
             self.systems[name] = built_system(self.context, Path(recipe.dockerfile), self.workspace.label, say)
         else:
             self.systems[name] = system_stack(self.context, recipe.image or self.config.base_image, say)
-
-    def save_settings(self) -> None:
-        self.workspace.save_settings(anchored(self.config, Path.cwd()))
 
 
 class BuildResult(Value):

@@ -22,6 +22,10 @@ class Machine(NamedTuple):
     context: Context
     repo: Repository
 
+    def run(self, step: Callable[["Machine"], R], needs: Stack | None = None) -> R:
+        """As the `Worker` of a build without a cluster."""
+        return step(self)
+
 
 class Worker(Protocol):
     def run(self, step: Callable[[Machine], R], needs: Stack | None = None) -> R:
@@ -51,14 +55,6 @@ class Executor(Protocol):
         """Work on the items in parallel, each with one worker. Returns the successful results in order."""
 
 
-class LocalWorker:
-    def __init__(self, machine: Machine) -> None:
-        self._machine = machine
-
-    def run(self, step: Callable[[Machine], R], needs: Stack | None = None) -> R:
-        return step(self._machine)
-
-
 class SerialExecutor(NamedTuple):
     """For a build that only reads the cache. It lets every exception pass."""
 
@@ -68,7 +64,7 @@ class SerialExecutor(NamedTuple):
     def map(self, batch: Batch[T, R]) -> list[R]:
         results = []
         for item in batch.items:
-            results.append(batch.work(LocalWorker(Machine(self.workspace, self.context, batch.repo_of(item))), item))
+            results.append(batch.work(Machine(self.workspace, self.context, batch.repo_of(item)), item))
             batch.report(item, results[-1])
         return results
 
@@ -84,7 +80,7 @@ class LocalExecutor:
         def attempt(item: T) -> R | Exception:
             outcome: R | Exception
             try:
-                outcome = batch.work(LocalWorker(Machine(self._workspace, self._context, batch.repo_of(item))), item)
+                outcome = batch.work(Machine(self._workspace, self._context, batch.repo_of(item)), item)
             except Exception as error:
                 # Work that an interrupt cut off has not failed.
                 if self._stopped.is_set():

@@ -5,11 +5,11 @@ import os
 import sys
 import threading
 import time
-import uuid
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
+from contextvars import copy_context
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -79,7 +79,7 @@ def _security(address: str) -> Any:
 def connect(scheduler: str) -> Iterator["Cluster"]:
     address = _checked_address(scheduler)
     security = _security(address)
-    # `Cluster.greet` refuses the differences that matter. Dask would warn of every patch release.
+    # `Cluster.require_our_code` refuses the differences that matter. Dask would warn of every patch release.
     warnings.filterwarnings("ignore", module="distributed")
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     with scheduler_errors(address):
@@ -109,8 +109,6 @@ class Cluster:
     def __init__(self, client: Any, address: str) -> None:
         self.client = client
         self.address = address
-        self.token = uuid.uuid4().hex
-        """Names this build on the workers."""
         self._seen = time.monotonic()
 
     def threads(self) -> dict[str, int]:
@@ -142,15 +140,7 @@ class Cluster:
 
     def result(self, future: Any, is_there: Callable[[], object]) -> Any:
         """Fetches in a thread, because Dask waits for ever even for a finished result whose worker has gone."""
-        fetched = Future[Any]()
-
-        def fetch() -> None:
-            try:
-                fetched.set_result(future.result())
-            except BaseException as error:
-                fetched.set_exception(error)
-
-        threading.Thread(target=fetch, daemon=True).start()
+        fetched = in_thread(future.result)
         try:
             while not wait([fetched], timeout=1).done:
                 if not is_there():
@@ -159,14 +149,27 @@ class Cluster:
         finally:
             future.release()
 
-    def greet(self, worker: str, hello: Callable[..., tuple[str, Any]], *args: object) -> Any:
+    def require_our_code(self, worker: str) -> None:
         remedy = f"Install the same freshbench[dask] on it, under Python {sys.version_info[0]}.{sys.version_info[1]}."
         try:
-            code, answer = self.call(worker, hello, *args)
+            code = self.call(worker, code_digest)
         except FreshbenchError:
             raise
         except Exception as error:
             raise InputError(f"The worker {worker} cannot run freshbench ({error!r}).", remedy) from None
         if code != code_digest():
             raise InputError(f"The worker {worker} has another version of freshbench or of Python.", remedy)
-        return answer
+
+
+def in_thread(work: Callable[..., Any], *args: Any) -> Future[Any]:
+    """The thread belongs to the caller's Prefect run. Unlike a pool's thread, it does not delay the exit."""
+    future = Future[Any]()
+
+    def run() -> None:
+        try:
+            future.set_result(work(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=copy_context().run, args=(run,), daemon=True).start()
+    return future

@@ -31,7 +31,7 @@ def scanned_on(
             time.sleep(0.5)
         for worker in threads:
             with suppress(WorkerLost):
-                cluster.greet(worker, _hello)
+                cluster.require_our_code(worker)
         with scheduler_errors(address):
             # As a task, so that the scheduler can give it again to a worker that joins.
             index = client.submit(bytes, pickle.dumps(scanner), pure=False)
@@ -59,10 +59,6 @@ def _taken(cluster: Cluster, future: Any) -> ShardResult | None:
     except Exception:
         # Whatever is wrong with the shard itself will show here.
         return None
-
-
-def _hello() -> tuple[str, None]:
-    return code_digest(), None
 
 
 def _scan(code: str, index: bytes, name: str, sent: bytes) -> ShardResult | None:

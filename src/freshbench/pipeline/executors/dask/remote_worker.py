@@ -1,6 +1,5 @@
 """A Dask worker as the build sees it: what is sent to it for a step, and what comes back."""
 
-import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,7 +12,7 @@ from freshbench.model.snapshot import Snapshot, Stack
 from freshbench.pipeline.executors.base import Machine
 from freshbench.pipeline.executors.dask import worker
 from freshbench.pipeline.executors.dask.connection import Cluster
-from freshbench.pipeline.executors.dask.worker import pack_mirror
+from freshbench.pipeline.executors.dask.mirror_transfer import pack_mirror
 from freshbench.sandbox import Layers
 from freshbench.sandbox.base_archives import base_archive
 from freshbench.sandbox.docker.images import export_base
@@ -23,8 +22,6 @@ from freshbench.store import Workspace
 from freshbench.store.cache import CacheMiss, cache_only
 
 R = TypeVar("R")
-
-_CACHE_ENTRY = re.compile(r"[a-z-]+/[0-9a-f]{64}\.json")
 
 
 class RemoteWorker:
@@ -38,22 +35,25 @@ class RemoteWorker:
             return step(self._here)
         context = self._here.context
         self._link.send_inputs(self._here.repo, needs)
-        settings = worker.StepSettings(
-            build=self._link.cluster.token,
-            mirror=self._here.repo.git_dir.name,
-            runtime=context.runtime.name,
-            limits=context.limits,
-            retry=context.steps.retry,
+        mirror = self._here.repo.git_dir.name
+        outcome = self._link.call(
+            worker.run_step, step, mirror, context.runtime.name, context.limits, context.steps.retry
         )
-        outcome, cache_entries = self._link.call(worker.run_step, step, settings)
         if isinstance(outcome, Snapshot):
             self._link.fetch(outcome.stack)
-        for name, content in cache_entries.items():
-            if _CACHE_ENTRY.fullmatch(name):
-                context.steps.adopt(name, content)
-        # A rejection that is stored here outweighs a pass on the worker, which may have been luck.
-        with suppress(CacheMiss), cache_only():
-            return step(self._here)
+        # Replay the step from our cache, and copy each entry that it lacks from the worker's.
+        # So a rejection that is stored here outweighs a pass on the worker, which may have been luck.
+        copied = set()
+        while True:
+            try:
+                with cache_only():
+                    return step(self._here)
+            except CacheMiss as miss:
+                content = None if miss.entry in copied else self._link.call(worker.cache_entry, miss.entry)
+                if content is None:
+                    break
+                context.steps.adopt(miss.entry, content)
+                copied.add(miss.entry)
         if isinstance(outcome, Rejection):
             raise outcome
         return cast(R, outcome)
@@ -63,7 +63,7 @@ class WorkerLink:
     """Moves layers and repositories between this machine and one worker. Each is sent once."""
 
     def __init__(self, cluster: Cluster, address: str, disk: str, workspace: Workspace, via: str | None) -> None:
-        self.cluster = cluster
+        self._cluster = cluster
         self.address = address
         self.disk = disk
         self.workspace = workspace
@@ -73,7 +73,7 @@ class WorkerLink:
         self._sent: set[object] = set()
 
     def call(self, work: Callable[..., Any], *args: Any) -> Any:
-        return self.cluster.call(self.address, work, *args)
+        return self._cluster.call(self.address, work, *args)
 
     def send_inputs(self, repo: Repository, stack: Stack | None) -> None:
         """Every worker gets our base system and toolchains, because two that are made separately differ."""

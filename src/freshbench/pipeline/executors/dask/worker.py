@@ -1,67 +1,29 @@
 """The functions that run on a Dask worker. A worker has a workspace and a runtime of its own."""
 
-import ast
 import os
-import re
-import shutil
-import tarfile
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-from weakref import WeakSet
 
 from distributed import get_worker
 
 from freshbench.git.mirror import empty_mirror
 from freshbench.git.repository import Repository
-from freshbench.host.leftovers import owner, replacing
+from freshbench.host.leftovers import owner
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.model.record import Value
 from freshbench.model.status import Reason
 from freshbench.pipeline.executors.base import Machine
-from freshbench.pipeline.executors.dask.connection import code_digest
+from freshbench.pipeline.executors.dask.mirror_transfer import objects_of, unpack_mirror
 from freshbench.pipeline.sandboxes import context_of, runtime_of
-from freshbench.sandbox import Archive, Layers, Runtime
+from freshbench.sandbox import Layers, Runtime
 from freshbench.sandbox.oci import Blob
 from freshbench.sandbox.registry import Registry
 from freshbench.store import Workspace, cache_folder
 from freshbench.store.cache import StepCache
 
 CHUNK_BYTES = 8 << 20
-_stopped: set[str] = set()
-_running = defaultdict[str, WeakSet[Runtime]](WeakSet)
-
-
-class StepSettings(Value):
-    build: str
-    """Names the build that sent the step."""
-    mirror: str
-    runtime: str
-    limits: Limits
-    retry: tuple[Reason, ...]
-    """The stored rejections that are to be tried again."""
-
-
-class _RecordingCache(StepCache):
-    """Notes the entries that a step asks for itself. Those that it needs on the way are of no use elsewhere."""
-
-    def __init__(self, folder: Path, retry: Collection[Reason]) -> None:
-        super().__init__(folder, retry)
-        self.used: set[Path] = set()
-        self._depth = 0
-
-    def once(self, name: str, inputs: object, *args: Any, **kwargs: Any) -> Any:
-        if self._depth == 0:
-            self.used.add(self.path(name, inputs))
-        self._depth += 1
-        try:
-            return super().once(name, inputs, *args, **kwargs)
-        finally:
-            self._depth -= 1
 
 
 def _workspace() -> Workspace:
@@ -72,12 +34,12 @@ def _layers() -> Layers:
     return Layers(_workspace().layers)
 
 
-def hello(runtime: str) -> tuple[str, tuple[str, list[str]]]:
-    """The digest of the worker's code, and its disk with the repositories there. Raises without the runtime."""
+def describe_disk(runtime: str) -> tuple[str, list[str]]:
+    """The name of the worker's disk, and the repositories there. Raises if the worker lacks the runtime."""
     workspace = _workspace()
     workspace.sweep()
     runtime_of(workspace, runtime)
-    return code_digest(), (workspace.label, [path.name for path in workspace.repos.glob("*")])
+    return workspace.label, [path.name for path in workspace.repos.glob("*")]
 
 
 def missing_layers(names: list[str]) -> list[str]:
@@ -126,76 +88,38 @@ def update_mirror(mirror: str, name: str) -> None:
     _layers().remove(name)
 
 
-def run_step(step: Callable[[Machine], object], settings: StepSettings) -> tuple[object, dict[str, bytes]]:
-    """Returns the step's result or its rejection, and its cache entries by their paths."""
+def cache_entry(name: str) -> bytes | None:
+    path = _workspace().steps.folder / name
+    return path.read_bytes() if path.exists() else None
+
+
+def run_step(
+    step: Callable[[Machine], object], mirror: str, runtime_name: str, limits: Limits, retry: Collection[Reason]
+) -> object:
+    """Returns the step's result or its rejection. Stored rejections with a reason in `retry` are tried again."""
     workspace = _workspace()
-    workspace.steps = cache = _RecordingCache(workspace.steps.folder, settings.retry)
-    with workspace.sandboxes(), _while_awaited(settings.build):
-        runtime = runtime_of(workspace, settings.runtime)
-        _running[settings.build].add(runtime)
-        # Prefect retries a task that was cut off.
-        if settings.build in _stopped:
-            raise InfrastructureError("The run was interrupted.")
-        context = context_of(workspace, runtime, settings.limits)
+    workspace.steps = StepCache(workspace.steps.folder, retry)
+    with workspace.sandboxes(), _stopped_if_cancelled(runtime_of(workspace, runtime_name)) as runtime:
+        context = context_of(workspace, runtime, limits)
         try:
-            outcome = step(Machine(workspace, context, Repository(workspace.repos / settings.mirror)))
+            return step(Machine(workspace, context, Repository(workspace.repos / mirror)))
         except Rejection as rejection:
-            outcome = rejection
-    return outcome, {str(path.relative_to(cache.folder)): path.read_bytes() for path in cache.used if path.exists()}
+            return rejection
 
 
 @contextmanager
-def _while_awaited(build: str) -> Iterator[None]:
-    """Dask cannot end a thread. It only marks the task of a sender that has gone, as after kill -9."""
+def _stopped_if_cancelled(runtime: Runtime) -> Iterator[Runtime]:
+    """Dask cannot end a thread. It only marks the task of a build that has gone, as after Ctrl-C or kill -9."""
     worker, ended = get_worker(), threading.Event()
     task = worker.state.tasks[worker.get_current_task()]
 
     def watch() -> None:
-        while not ended.wait(1):
+        while not ended.wait(0.25):
             if task.state == "cancelled":
-                stop(build)
+                runtime.stop()
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        yield
+        yield runtime
     finally:
         ended.set()
-
-
-def stop(build: str) -> None:
-    _stopped.add(build)
-    for runtime in list(_running.pop(build, ())):
-        runtime.stop()
-
-
-REFS = "packed-refs"
-_OBJECT = re.compile(r"objects/(?:[0-9a-f]{2}/[0-9a-f]{38}|pack/[\w-]+\.(?:pack|idx))")
-
-
-def objects_of(repo: Repository) -> dict[str, Path]:
-    """Includes the objects that it borrows from a clone. A file's name stands for its content."""
-    lines = repo.run("-c", "core.quotePath=true", "count-objects", "-v").decode().splitlines()
-    others = [line.partition(": ")[2] for line in lines if line.startswith("alternate: ")]
-    folders = [Path(os.fsdecode(ast.literal_eval(f"b{name}")) if name[0] == '"' else name) for name in others]
-    found = ((path, folder) for folder in (repo.git_dir / "objects", *folders) for path in folder.glob("*/*"))
-    named = {f"objects/{path.relative_to(folder)}": path for path, folder in found}
-    return {name: path for name, path in named.items() if _OBJECT.fullmatch(name)}
-
-
-def pack_mirror(repo: Repository, archive: Archive, already_there: Collection[str]) -> None:
-    # Git takes a pack for present once its index is.
-    for name, path in sorted(objects_of(repo).items(), key=lambda item: (item[0].endswith(".idx"), item[0])):
-        if name not in already_there:
-            archive.add_tree(path.resolve(), f"/{name}")
-    archive.add(f"/{REFS}", repo.run("for-each-ref", "--format=%(objectname) %(refname)"))
-
-
-def unpack_mirror(archive: Path, repo: Repository) -> None:
-    with tarfile.open(archive) as packed:
-        for member in packed:
-            content = packed.extractfile(member)
-            if content and (member.name == REFS or _OBJECT.fullmatch(member.name)):
-                target = repo.git_dir / member.name
-                target.parent.mkdir(exist_ok=True)
-                with replacing(target, within=repo.git_dir) as partial, partial.open("wb") as file:
-                    shutil.copyfileobj(content, file)
