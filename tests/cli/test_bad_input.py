@@ -39,6 +39,8 @@ def run(repo, tmp_path):
         ("build project --cutoff 2025 --runtime host", "'host'", "docker or local"),
         ("build project --cutoff 2025 --workspace project", "not a workspace", "new or empty"),
         ("build project --config none.toml", "Cannot read none.toml", "Check the path"),
+        ("publish 1 --holdout 1", "holdout_share cannot be 1.0", "less than 1"),
+        ("refresh --anchor-size -1", "anchor_size cannot be -1", "greater than or equal to 0"),
         ("status", "no workspace", "freshbench build"),
         ("grade --reference --empty", "what to grade", "one of"),
     ],

@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from freshbench.model.snapshot import Base
-from freshbench.pipeline import proxy
+from freshbench.pipeline import proxy_image
 from freshbench.pipeline.doctor import diagnose
 from freshbench.sandbox import Layers
 from support.sandboxes import require_docker
@@ -14,7 +14,7 @@ from support.sandboxes import require_docker
 @pytest.fixture
 def verdict(tmp_path, monkeypatch):
     monkeypatch.setenv("FRESHBENCH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.delenv(proxy.PROXY_IMAGE, raising=False)
+    monkeypatch.delenv(proxy_image.PROXY_IMAGE, raising=False)
     return lambda: next(finding for finding in diagnose(tmp_path).findings if finding.name == "proxy")
 
 
@@ -31,20 +31,20 @@ def test_it_needs_mmdebstrap_only_until_it_is_in_the_cache(verdict, tmp_path, mo
             path.write_text("squid")
             return Base(origin="debian", reference="squid", digest=layers.keep(path), platform="linux/amd64")
 
-    monkeypatch.setattr(proxy, "bootstrap", bootstrap)
+    monkeypatch.setattr(proxy_image, "bootstrap", bootstrap)
     installed, which = {"mmdebstrap": None}, shutil.which
     monkeypatch.setattr(shutil, "which", lambda name, **options: installed.get(name, which(name, **options)))
     assert not verdict().ok
     assert "apt-get install mmdebstrap" in verdict().remedy
     installed["mmdebstrap"] = "/usr/bin/mmdebstrap"
     assert "will unpack" in verdict().detail
-    proxy.proxy_base(Layers(tmp_path / "layers"))
+    proxy_image.proxy_base(Layers(tmp_path / "layers"))
     installed["mmdebstrap"] = None
     assert verdict().ok
 
 
 def test_a_named_image_that_is_absent(verdict, monkeypatch):
     require_docker()
-    monkeypatch.setenv(proxy.PROXY_IMAGE, "freshbench/absent:1")
+    monkeypatch.setenv(proxy_image.PROXY_IMAGE, "freshbench/absent:1")
     assert not verdict().ok
     assert "has no image freshbench/absent:1" in verdict().detail

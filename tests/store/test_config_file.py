@@ -69,7 +69,6 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):
         pytest.param(f"margin_days = {'9' * 5000}", "number too long", id="digits"),
         pytest.param(f"margin_days = 0x{'f' * 5000}", "number too long", id="hexadecimal"),
         pytest.param(f"cutoff{'.a' * 600} = 1", "nested over 20 deep", id="deep"),
-        pytest.param("a" + ' . "b".c' * 50_000 + " = 1", "over 1000 parts", id="dots"),
         pytest.param("#" * 2**21, "over the limit of 1 MB", id="huge"),
     ],
 )

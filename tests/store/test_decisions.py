@@ -38,7 +38,7 @@ def test_comments_and_other_entries_stay(tmp_path):
         (f"<<<<<<< HEAD\n{ENTRY}", "a merge may have left its marks"),
         (f'{ENTRY}verdict = "maybe"', "entry 1: verdict cannot be 'maybe'"),
         (f'{ENTRY}verdcit = "reject"', "unknown key verdcit"),
-        (f'{ENTRY}reasons = ["dull"]', "reasons cannot be 'dull'"),
+        (f'{ENTRY}reasons = ["dull"]', r"reasons\[1\] cannot be 'dull'"),
         ('[[decisions]]\nverdict = "reject"', "commit is missing"),
         ('[[decisions]]\ncommit = "a1"', "first 7 digits"),
         (f'{ENTRY}[[decisions]]\ncommit = "{ONE[:8]}"', "two entries"),

@@ -1,12 +1,28 @@
 """Options that mean the same in every command."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 WORKSPACE = Path(".freshbench")
 REPO_HELP = "A URL, owner/name on GitHub, a clone or a bare repository. freshbench never writes to it."
+
+
+def many(metavar: str, what: str) -> Any:
+    return typer.Option(metavar=metavar, help=f"{what} Repeatable.")
+
+
+def choice(*names: str, help: str) -> Any:
+    """An option that takes one of these names, in any letter case."""
+    return typer.Option(metavar="|".join(names), callback=lambda given: one_of(given, *names), help=help)
+
+
+def one_of(given: str | None, *names: str) -> str | None:
+    name = given and given.strip().lower()
+    if name is not None and name not in names:
+        raise typer.BadParameter(f"{given!r} is not {', '.join(names[:-1])} or {names[-1]}.")
+    return name
 
 
 def _page(path: Path | None) -> Path | None:
@@ -27,9 +43,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
 Html = Annotated[
     Path | None, typer.Option(metavar="FILE", callback=_page, help="Also write the result as one HTML page.")
 ]
-Runtime = Annotated[
-    str | None, typer.Option(metavar="auto|docker|local", help="The sandbox in which code runs. auto prefers Docker.")
-]
+_RUNTIME = choice("auto", "docker", "local", help="The sandbox in which code runs. auto prefers Docker.")
+Runtime = Annotated[str, _RUNTIME]
+RuntimeOverride = Annotated[str | None, _RUNTIME]
 Jobs = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="How many sandboxes run at once. Default: one for each core.")
 ]
@@ -50,12 +66,14 @@ Until = Annotated[str | None, typer.Option(metavar="DATE", help="Mine changes up
 Corpus = Annotated[
     list[str] | None,
     typer.Option(
+        "--corpus",
         metavar="PATH",
         help="A corpus to search: JSON Lines, Parquet, a folder, REPO@DATE or hf:OWNER/NAME. Repeatable.",
     ),
 ]
 Column = Annotated[
-    list[str] | None, typer.Option(metavar="NAME", help="Search only this column of a corpus's rows. Repeatable.")
+    list[str] | None,
+    typer.Option("--column", metavar="NAME", help="Search only this column of a corpus's rows. Repeatable."),
 ]
 ConfigFile = Annotated[
     Path | None, typer.Option("--config", metavar="FILE", help="The settings file. Default: ./freshbench.toml.")
@@ -65,9 +83,7 @@ MarginDays = Annotated[
 ]
 GateOn = Annotated[
     str | None,
-    typer.Option(
-        metavar="anything|solution", help="Whether the issue too, or only the solution, must be newer than the cutoff."
-    ),
+    choice("anything", "solution", help="Whether the issue too, or only the solution, must be newer than the cutoff."),
 ]
 _RELEASE = "A release: its version in the workspace, its folder, or its bundle."
 ReleaseName = Annotated[str, typer.Argument(metavar="RELEASE", help=_RELEASE)]
@@ -97,24 +113,6 @@ Systems = Annotated[
 TaskName = Annotated[
     str, typer.Argument(metavar="TASK_OR_COMMIT", help="A task id or a commit hash, or the start of one.")
 ]
-
-
-def many(metavar: str, what: str) -> typer.models.OptionInfo:
-    option: typer.models.OptionInfo = typer.Option(metavar=metavar, help=f"{what} Repeatable.")
-    return option
-
-
-def runtime_name(given: str | None) -> str:
-    return one_of(given or "auto", "--runtime", "auto", "docker", "local")
-
-
-def one_of(given: str, flag: str, *names: str) -> str:
-    name = given.strip().lower()
-    if name not in names:
-        raise typer.BadParameter(f"{given!r} is not {', '.join(names[:-1])} or {names[-1]}.", param_hint=flag)
-    return name
-
-
 Network = Annotated[
     str,
     typer.Option(
@@ -122,9 +120,4 @@ Network = Annotated[
         help="What the sandbox may connect to. With open, results are marked as retrieval-assisted.",
     ),
 ]
-Allow = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="HOST[:PORT]", help="Add a host to the allowlist, by default on ports 80 and 443. Repeatable."
-    ),
-]
+Allow = Annotated[list[str] | None, many("HOST[:PORT]", "Add a host to the allowlist, by default on ports 80 and 443.")]

@@ -1,1 +1,1 @@
-"""The stages put together. This is the only package that imports Prefect, and only `flow` does."""
+"""The stages put together. This is the only package that imports Prefect."""

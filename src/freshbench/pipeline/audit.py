@@ -13,6 +13,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.network import NetworkPolicy
 from freshbench.model.task import CandidateTask, SealedTask, Task
+from freshbench.pipeline.workspace_queries import find_sealed
 from freshbench.sandbox import Layers
 from freshbench.store import Workspace, cache_folder
 from freshbench.trajectory import audit_trajectories
@@ -70,7 +71,7 @@ def has_snapshot(workspace: Workspace, task: Task) -> bool:
 
 def run_task_audit(folder: Path, name: str) -> Audit:
     workspace = Workspace.open(folder)
-    return audit_task(workspace, _find_task(workspace, name))
+    return audit_task(workspace, find_sealed(workspace, name))
 
 
 def run_image_audit(image: str, options: AnswerOptions) -> Audit:
@@ -85,7 +86,7 @@ def run_network_audit(folder: Path, name: str, policy: NetworkPolicy, runtime_na
     from freshbench.pipeline.sandboxes import runtime_of  # This imports GitPython, which is slow.
 
     workspace = Workspace.open(folder)
-    task = _find_task(workspace, name)
+    task = find_sealed(workspace, name)
     runtime = runtime_of(workspace, runtime_name)
     with workspace.sandboxes():
         return audit_network(runtime, task.snapshot.stack, policy, task=task.id)
@@ -98,7 +99,7 @@ def run_trajectory_audit(folder: Path, logs: Sequence[Path], task_name: str | No
     if (options.project or options.fix_commits) and not (options.patch or options.instance):
         raise InputError("--project and --fix-commit describe one fix.", "Give them with --patch or --instance.")
     if task_name or options.patch or options.test_patch or options.instance:
-        answer = answer_of(_find_task(Workspace.open(folder), task_name)) if task_name else read_answer(options)
+        answer = answer_of(find_sealed(Workspace.open(folder), task_name)) if task_name else read_answer(options)
         return audit_trajectories(logs, lambda _: answer)
     answers = read_rows(options.rows) if options.rows else _answers_by_task_id(folder)
 
@@ -106,12 +107,6 @@ def run_trajectory_audit(folder: Path, logs: Sequence[Path], task_name: str | No
         return next((answers[name.lower()] for name in names if name.lower() in answers), None)
 
     return audit_trajectories(logs, answer_for)
-
-
-def _find_task(workspace: Workspace, name: str) -> SealedTask:
-    from freshbench.pipeline.workspace_queries import find_sealed
-
-    return find_sealed(workspace, name)
 
 
 def _answers_by_task_id(folder: Path) -> dict[str, Answer]:

@@ -2,14 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from freshbench.host.leftovers import sweep
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import Value
-from freshbench.model.snapshot import Stack
 from freshbench.model.task import ValidTask
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.release.integrity import read_manifest
@@ -19,7 +18,7 @@ from freshbench.sandbox.docker.runtime import DockerRuntime
 from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace, cache_folder
 from freshbench.store.files import read_record
-from freshbench.store.workspace import using_cache
+from freshbench.store.shared_cache import using_cache
 
 
 class DiskUsage(Value):
@@ -43,16 +42,18 @@ class Cleaned(Value):
 
 def free_space(workspace: Workspace | None, *, images: bool, cache: bool, inherited: bool, dry_run: bool) -> Cleaned:
     """`freshbench clean`. Without a workspace, only the shared cache is looked at."""
-    if dry_run:
-        cleaned = preview(workspace)
+    cleaned = Cleaned(freed_bytes=0, docker_objects=None)
+    if workspace and dry_run:
+        cleaned = Cleaned(freed_bytes=_size(_unused(workspace)), docker_objects=None)
     elif workspace:
         cleaned = clean(workspace, all_images=images, inherited=inherited)
-    else:
-        cleaned = Cleaned(freed_bytes=0, docker_objects=None)
+    in_cache = _size(_unused_in_cache(workspace)) if dry_run else 0
     if cache and not dry_run:
-        cleaned = cleaned.model_copy(update={"cache_freed_bytes": clean_cache(workspace)})
+        with using_cache(alone=True):
+            sweep(cache_folder(), depth=3)
+            in_cache = _remove(_unused_in_cache(workspace))
     used = {"workspace": usage(workspace.root) if workspace else None, "cache": usage(cache_folder())}
-    return cleaned.model_copy(update=used)
+    return cleaned.model_copy(update={"cache_freed_bytes": in_cache, **used})
 
 
 def usage(folder: Path) -> DiskUsage:
@@ -63,16 +64,15 @@ def usage(folder: Path) -> DiskUsage:
 def clean(workspace: Workspace, *, all_images: bool, inherited: bool = False) -> Cleaned:
     """Keep the layers of every valid or released task. An image can be made again from its layers."""
     with workspace.writing(), workspace.sandboxes(alone=True):
-        tasks = _needed(workspace)
-        stacks = [task.snapshot.stack for task in tasks]
         sweep(workspace.root, depth=3, foreign=True)
-        freed = _remove(_unused(workspace, _digests(stacks) | _released_bases(workspace)))
+        freed = _remove(_unused(workspace))
         try:
             runtime = runtime_of(workspace, "docker")
         except InfrastructureError:
             return Cleaned(freed_bytes=freed, docker_objects=None)
         assert isinstance(runtime, DockerRuntime)
-        removed = runtime.clean(set() if all_images else {runtime.images.name(stack) for stack in stacks})
+        tasks = _needed(workspace)
+        removed = runtime.clean(set() if all_images else {runtime.images.name(task.snapshot.stack) for task in tasks})
         left = 0
         for label in _inherited_labels(workspace, tasks):
             if inherited:
@@ -82,40 +82,27 @@ def clean(workspace: Workspace, *, all_images: bool, inherited: bool = False) ->
         return Cleaned(freed_bytes=freed, docker_objects=removed, inherited_images=left)
 
 
-def clean_cache(workspace: Workspace | None) -> int:
-    """Returns the bytes freed."""
-    with using_cache(alone=True):
-        sweep(cache_folder(), depth=3)
-        return _remove(_unused_in_cache(workspace))
-
-
-def preview(workspace: Workspace | None) -> Cleaned:
-    """What `clean` and `clean_cache` would each free now."""
-    own = _size(_unused(workspace, _needed_digests(workspace))) if workspace else 0
-    return Cleaned(freed_bytes=own, docker_objects=None, cache_freed_bytes=_size(_unused_in_cache(workspace)))
+def _released(workspace: Workspace, pattern: str) -> list[Path]:
+    return [path for folder in (workspace.releases, workspace.holdouts) for path in folder.glob(f"[!.]*/{pattern}")]
 
 
 def _needed(workspace: Workspace) -> list[ValidTask]:
-    folders = workspace.releases, workspace.holdouts
-    released = [read_record(path, ValidTask) for folder in folders for path in folder.glob("[!.]*/evidence/*.json")]
+    released = [read_record(path, ValidTask) for path in _released(workspace, "evidence/*.json")]
     return [task for task in (*workspace.tasks(), *released) if isinstance(task, ValidTask)]
 
 
-def _digests(stacks: Iterable[Stack]) -> set[str]:
-    return {digest for stack in stacks for digest in (stack.base.digest, *(layer.digest for layer in stack.layers))}
-
-
 def _needed_digests(workspace: Workspace) -> set[str]:
-    return _digests(task.snapshot.stack for task in _needed(workspace)) | _released_bases(workspace)
+    stacks = [task.snapshot.stack for task in _needed(workspace)]
+    # A base image that was exported again keeps its earlier archive under the digest that a release names.
+    manifests = [read_manifest(path.parent) for path in _released(workspace, MANIFEST)]
+    bases = {archive.sha256 for manifest in manifests for archive in manifest.bases.values()}
+    return (
+        bases | {stack.base.digest for stack in stacks} | {layer.digest for stack in stacks for layer in stack.layers}
+    )
 
 
-def _released_bases(workspace: Workspace) -> set[str]:
-    """A base image that was exported again keeps its earlier archive under the digest that a release names."""
-    paths = (path for folder in (workspace.releases, workspace.holdouts) for path in folder.glob(f"[!.]*/{MANIFEST}"))
-    return {archive.sha256 for path in paths for archive in read_manifest(path.parent).bases.values()}
-
-
-def _unused(workspace: Workspace, used: Set[str]) -> list[Path]:
+def _unused(workspace: Workspace) -> list[Path]:
+    used = _needed_digests(workspace)
     return [
         *(path for path in workspace.layers.glob("*") if path.stem not in used),
         *workspace.repos.glob("*/objects/pack/tmp_*"),

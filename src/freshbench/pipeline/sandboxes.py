@@ -7,7 +7,7 @@ from contextvars import copy_context
 from typing import Protocol, TypeVar
 
 from freshbench.model.config import Limits
-from freshbench.pipeline.proxy import proxy_base
+from freshbench.pipeline.proxy_image import proxy_base
 from freshbench.sandbox import Layers, Runtime, open_runtime
 from freshbench.seal import Context
 from freshbench.store import Workspace, cache_folder

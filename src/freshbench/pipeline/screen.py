@@ -241,7 +241,7 @@ def _with_own_base_trees(workspace: Workspace, texts: Sequence[TaskText]) -> lis
     from_clones = {}
     for task in own.values():
         repo = mirrors.get(task.repo)
-        if repo and isinstance(task, CandidateTask) and repo.commit(task.change.fix_commit):
+        if repo and repo.commit(task.change.fix_commit):
             from_clones[task.id] = TaskText.from_task(repo, task)
     return [from_clones.get(text.id, text) for text in texts]
 

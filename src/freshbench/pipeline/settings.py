@@ -8,6 +8,7 @@ from freshbench.model.config import Config, RepoConfig
 from freshbench.model.dates import Window, period_end
 from freshbench.model.errors import InputError
 from freshbench.store import Workspace, load_config
+from freshbench.store.toml import M, checked
 
 DEFAULT_FILE = Path("freshbench.toml")
 
@@ -39,8 +40,15 @@ def build_settings(
         )
     if issues:
         chosen = [repo.model_copy(update={"issues": tuple(map(str, issues))}) for repo in chosen]
-    given = {name: value for name, value in flags.items() if value is not None}
-    return config.model_copy(update={**given, "repos": tuple(chosen)})
+    return with_flags(config, flags).model_copy(update={"repos": tuple(chosen)})
+
+
+def with_flags(section: M, flags: Mapping[str, object]) -> M:
+    """Each flag that was given overrides the setting of its name. Other flags are ignored."""
+    kind = type(section)
+    given = {name: value for name, value in flags.items() if name in kind.model_fields and value not in (None, [], ())}
+    values = checked(kind, given, "The options")
+    return section.model_copy(update={name: getattr(values, name) for name in given})
 
 
 def _entry(config: Config, source: str) -> RepoConfig:

@@ -1,17 +1,13 @@
-"""Queries of a workspace: finds a task by its id or commit, and counts the changes by outcome for `status`."""
+"""Finds a task of a workspace or a release by its id, its commit, or a prefix of either."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError
-from freshbench.model.funnel import Funnel
 from freshbench.model.record import Value
-from freshbench.model.status import Reason
 from freshbench.model.task import SealedTask, Task, ValidTask
 from freshbench.store import Workspace
-from freshbench.store.workspace import Build
 
 if TYPE_CHECKING:
     from freshbench.release.manifest import Release
@@ -90,21 +86,3 @@ def _match_prefix(name: str, commits_by_id: Mapping[str, Sequence[str]]) -> str 
     if len(ids) > 1:
         raise InputError(f"{name!r} fits {len(ids)} changes, such as {', '.join(ids[:5])}.", "Give a longer prefix.")
     return ids[0] if ids else None
-
-
-class WorkspaceStatus(NamedTuple):
-    funnel: Funnel
-    repos: list[tuple[Build, Funnel]]
-    """The latest build of each repository, with that repository's counts."""
-    releases: list[str]
-
-
-def workspace_status(root: Path) -> WorkspaceStatus:
-    workspace = Workspace.open(root)
-    rows = workspace.rows()
-    too_old = workspace.records.tasks_of(row for row in rows if row.reason == Reason.BEFORE_CUTOFF)
-    funnel = Funnel.of((row.status, row.reason) for row in rows).counting_old_issues(too_old)
-    repos = []
-    for build in workspace.builds():
-        repos.append((build, Funnel.of((row.status, row.reason) for row in rows if row.repo == build.repo)))
-    return WorkspaceStatus(funnel, repos, sorted(path.name for path in workspace.releases.glob("[!.]*")))

@@ -5,17 +5,15 @@ import tomllib
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
 
 import tomlkit
-from pydantic import ValidationError
 from tomlkit.items import AoT, Table
 
 from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
 from freshbench.model.record import FORMAT
-from freshbench.store.files import check_format, write_file
-from freshbench.store.toml import plain_key, read_toml, toml_text
+from freshbench.store.files import write_file
+from freshbench.store.toml import checked, plain_key, read_toml, toml_text
 
 FILE_NAME = "freshbench-decisions.toml"
 MAX_MB = 20
@@ -62,30 +60,16 @@ class Decisions:
 
 def _read(path: Path) -> list[Decision]:
     data = read_toml(path, MAX_MB, "Mend that line; a merge may have left its marks there.")
-    version = data.pop("format", FORMAT)
-    if isinstance(version, int):
-        check_format(version, path)
+    data.pop("format", None)
     entries = data.pop("decisions", [])
     if data or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{path} is not a list of decisions.", "Start each entry with a line [[decisions]].")
-    found = [_decision(entry, f"{path}, entry {number}") for number, entry in enumerate(entries, 1)]
+    found = [checked(Decision, entry, f"{path}, entry {number}") for number, entry in enumerate(entries, 1)]
     commits = sorted(decision.commit for decision in found)
     for commit, following in pairwise(commits):
         if following.startswith(commit):
             raise InputError(f"{path} has two entries for the commit {commit}.", "Keep one of them.")
     return found
-
-
-def _decision(entry: dict[str, Any], place: str) -> Decision:
-    if unknown := sorted(entry.keys() - Decision.model_fields.keys()):
-        raise InputError(f"{place}: unknown key {unknown[0]}.", f"The keys are: {', '.join(Decision.model_fields)}.")
-    try:
-        return Decision.model_validate(entry)
-    except ValidationError as error:
-        first = error.errors()[0]
-        fault = "is missing" if first["type"] == "missing" else f"cannot be {str(first['input'])[:60]!r}"
-        wanted = first["msg"].removeprefix("Value error, ")
-        raise InputError(f"{place}: {first['loc'][0]} {fault}.", f"{wanted[0].upper()}{wanted[1:]}.") from None
 
 
 def _table(decision: Decision) -> Table:

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 from freshbench.model.decide import decide
 from freshbench.model.kept_evidence import with_hits
-from freshbench.model.task import Task, parse_task
+from freshbench.model.status import VALID
+from freshbench.model.task import Task, ValidTask, parse_task
 from freshbench.store.evidence import KeptEvidence
 from freshbench.store.files import check_format, read_json, write_file, write_record
 from freshbench.store.migration import migrated, move_evidence
@@ -42,47 +43,51 @@ _ROWS = """
 class TaskRecords:
     def __init__(self, folder: Path, evidence: KeptEvidence, partly_read: Callable[[], set[str]]) -> None:
         """`partly_read` gives the repositories whose latest build read only a part of their issues."""
-        self._folder = folder
-        self._evidence = evidence
-        self._partly_read = partly_read
+        self._records = folder
+        self.evidence = evidence
+        self._partly_read_repos = partly_read
         self._migrated = evidence.folder / "kept"
         """Absent from a workspace that has not been migrated."""
 
-    def migrate(self) -> None:
+    def _migrate(self) -> None:
         """The caller holds the workspace's lock."""
         if self._migrated.exists():
             return
         tasks = self.tasks()
-        move_evidence(tasks, self._evidence)
+        move_evidence(tasks, self.evidence)
         for task in tasks:
             self.save(task)
         write_file(self._migrated, b"")
 
     def save(self, task: Task) -> None:
-        if not self._folder.exists():
+        if not self._records.exists():
             write_file(self._migrated, b"")
-        write_record(self._folder / f"{task.id}.json", decide(task))
+        write_record(self._records / f"{task.id}.json", decide(task))
 
     def forget(self, task_id: str) -> None:
-        (self._folder / f"{task_id}.json").unlink()
+        (self._records / f"{task_id}.json").unlink()
 
     def task(self, task_id: str) -> Task:
-        return self._reader()(self._folder / f"{task_id}.json")
+        return self._reader()(self._records / f"{task_id}.json")
 
     def tasks(self, *statuses: str) -> list[Task]:
         return self.tasks_of(row for row in self.rows() if not statuses or row.status in statuses)
+
+    def valid_tasks(self) -> list[ValidTask]:
+        """The accepted and the held tasks."""
+        return [task for task in self.tasks(*VALID) if isinstance(task, ValidTask)]
 
     def tasks_of(self, rows: Iterable[Row]) -> list[Task]:
         read = self._reader()
         found = []
         for row in rows:
             with suppress(FileNotFoundError):
-                found.append(read(self._folder / f"{row.id}.json"))
+                found.append(read(self._records / f"{row.id}.json"))
         return found
 
     def _reader(self) -> Callable[[Path], Task]:
-        hits = self._evidence.hits()
-        partly_read = None if self._migrated.exists() else self._partly_read()
+        hits = self.evidence.hits()
+        partly_read = None if self._migrated.exists() else self._partly_read_repos()
 
         def read(path: Path) -> Task:
             task = read_json(path, parse_task)
@@ -104,7 +109,7 @@ class TaskRecords:
     def _rows(self) -> list[Row]:
         import duckdb
 
-        paths = sorted(self._folder.glob("*.json"))
+        paths = sorted(self._records.glob("*.json"))
         if not paths:
             return []
         largest = max(2**24, *(path.stat().st_size + 1 for path in paths))
@@ -121,13 +126,13 @@ class TaskRecords:
             return [_row(task) for task in sorted(map(read, paths), key=lambda task: task.repo)]
         for file, version, *_ in found:
             check_format(version, file)
-        hits = self._evidence.hits()
+        hits = self.evidence.hits()
         is_migrated = self._migrated.exists()
         rows = []
         for _, _, *columns in found:
             row = Row(*columns)
             is_current = is_migrated and not hits.on(row.commits)
-            rows.append(row if is_current else _row(read(self._folder / f"{row.id}.json")))
+            rows.append(row if is_current else _row(read(self._records / f"{row.id}.json")))
         return rows
 
 

@@ -1,13 +1,10 @@
 """The folder that holds a benchmark's state. This class owns every path in it."""
 
-import json
 import os
 import secrets
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
-
-from pydantic import Field
 
 from freshbench.host.leftovers import sweep
 from freshbench.model.config import Config, RepoConfig
@@ -15,42 +12,20 @@ from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
 from freshbench.model.record import Record, digest_of
 from freshbench.model.release import PendingRetirement
-from freshbench.model.status import VALID
-from freshbench.model.task import Task, ValidTask
 from freshbench.store.cache import StepCache
 from freshbench.store.decisions import FILE_NAME, Decisions
 from freshbench.store.evidence import KeptEvidence
 from freshbench.store.files import (
-    check_format,
     locked,
     read_record,
     require_outside_releases,
     require_room,
     write_record,
 )
-from freshbench.store.moving import Move, borrow_from
-from freshbench.store.task_records import Row, TaskRecords
-
-
-def cache_folder() -> Path:
-    """Where base systems and interpreters are kept for all workspaces. Safe to delete."""
-    named = os.environ.get("FRESHBENCH_CACHE")
-    return Path(named or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "freshbench"))
-
-
-@contextmanager
-def using_cache(*, alone: bool = False) -> Iterator[None]:
-    """Held by all who may use the cache, and alone by whoever removes its parts."""
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(locked(cache_folder() / ".lock", wait=not alone, shared=not alone))
-        except BlockingIOError:
-            raise InputError(f"Another freshbench command is using {cache_folder()}.", "Wait for it to end.") from None
-        except OSError:
-            # Many commands work without a cache that they can write to.
-            if alone:
-                raise
-        yield
+from freshbench.store.moved_paths import Move, borrow_from
+from freshbench.store.salt import Identity, read_identity
+from freshbench.store.shared_cache import cache_folder, using_cache
+from freshbench.store.task_records import TaskRecords
 
 
 class _Settings(Record):
@@ -84,7 +59,7 @@ class Build(Record):
     """Where the workspace was when this was stored."""
 
 
-class Workspace:
+class Workspace(TaskRecords):
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
         self.steps = StepCache(self.root / "steps")
@@ -102,8 +77,8 @@ class Workspace:
         self.drafts = self.root / "drafts"
         self.scans = self.root / "scans"
         self.hits = self.scans / "hits.parquet"
-        self.evidence = KeptEvidence(self.root / "evidence")
-        self.records = TaskRecords(self.root / "tasks", self.evidence, self._partly_read)
+        super().__init__(self.root / "tasks", KeptEvidence(self.root / "evidence"), self._partly_read)
+        self.records: TaskRecords = self
         self._builds = self.root / "builds"
         self._notices = self.root / "notices"
         self._settings = self.root / "settings.json"
@@ -178,7 +153,7 @@ class Workspace:
         with self._lock(".write.lock", "changing"):
             self.sweep()
             try:
-                self.records.migrate()
+                self._migrate()
                 yield
             except Exception:
                 # git, SQLite and Docker each have their own words for it.
@@ -206,25 +181,6 @@ class Workspace:
                     "Wait for it to end, or use another --workspace.",
                 ) from None
             yield
-
-    def save(self, task: Task) -> None:
-        self.records.save(task)
-
-    def forget(self, task_id: str) -> None:
-        self.records.forget(task_id)
-
-    def task(self, task_id: str) -> Task:
-        return self.records.task(task_id)
-
-    def tasks(self, *statuses: str) -> list[Task]:
-        return self.records.tasks(*statuses)
-
-    def valid_tasks(self) -> list[ValidTask]:
-        """The accepted and the held tasks."""
-        return [task for task in self.tasks(*VALID) if isinstance(task, ValidTask)]
-
-    def rows(self) -> list[Row]:
-        return self.records.rows()
 
     def save_build(self, build: Build) -> None:
         write_record(
@@ -282,7 +238,7 @@ class Workspace:
         return sorted(builds, key=lambda build: build.repo)
 
     def _followed(self, build: Build) -> Build:
-        config = build.config and Move(build.workspace, self._place).repo(build.config)
+        config = build.config and Move(build.workspace, self._place).config(build.config)
         if config and build.config and config.source != build.config.source:
             # A repository without an address is named after its folder, which may be the one that was renamed.
             config = config.model_copy(update={"name": build.repo})
@@ -294,33 +250,3 @@ class Workspace:
 
     def _partly_read(self) -> set[str]:
         return {build.repo for build in self.builds() if build.partial}
-
-
-_REMEDY = (
-    'Restore it from a backup, or write the salt into it as {"format": 1, "id_salt": "THE SALT"}. '
-    "If the salt is lost, put new random text there: published tasks keep their ids, and all others get new ones."
-)
-
-
-class Identity(Record):
-    id_salt: str = Field(min_length=1)
-    drawn_salt: str | None = Field(default=None, exclude_if=lambda value: value is None)
-    """The workspace's first salt, once a configuration has replaced it."""
-
-    @property
-    def label_seed(self) -> str:
-        """Copies of a workspace share it."""
-        return digest_of("label", self.drawn_salt or self.id_salt)[:12]
-
-
-def read_identity(path: Path) -> Identity:
-    """The error never quotes the file, and never advises to remove it."""
-    try:
-        stored = json.loads(path.read_bytes())
-        check_format(stored["format"], path)
-        return Identity.model_validate(stored)
-    except FileNotFoundError:
-        raise InputError(f"{path} is missing. It holds the secret salt behind the task ids.", _REMEDY) from None
-    except (ValueError, KeyError, TypeError):
-        cause = f"{path} is damaged. Keep it: it holds the secret salt behind the task ids, which may still be legible."
-        raise InputError(cause, _REMEDY) from None

@@ -8,7 +8,6 @@ import typer
 from freshbench.audit.answer_files import AnswerOptions
 from freshbench.cli import options
 from freshbench.cli.audit_report import report_and_exit, with_workspace
-from freshbench.cli.options import Allow, Network
 from freshbench.model.network import NetworkPolicy
 from freshbench.pipeline import audit
 
@@ -140,9 +139,9 @@ def trajectory(
 @command.command()
 def network(
     name: options.TaskName,
-    network: Network = "none",
-    allow: Allow = None,
-    runtime: options.Runtime = None,
+    network: options.Network = "none",
+    allow: options.Allow = None,
+    runtime: options.Runtime = "auto",
     html: options.Html = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
@@ -154,5 +153,5 @@ def network(
     Example: freshbench audit network fb-1a2b --network allowlist --allow api.example.com
     """
     policy = NetworkPolicy.parse(network, allow or ())
-    result = audit.run_network_audit(workspace, name, policy, options.runtime_name(runtime))
+    result = audit.run_network_audit(workspace, name, policy, runtime)
     report_and_exit(with_workspace(result, workspace), json=json, html=html)

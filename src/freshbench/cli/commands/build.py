@@ -17,7 +17,8 @@ from freshbench.pipeline.settings import build_settings
 
 
 def command(
-    repos: Annotated[list[str] | None, typer.Argument(metavar="[REPO]...", help=options.REPO_HELP)] = None,
+    context: typer.Context,
+    sources: Annotated[list[str] | None, typer.Argument(metavar="[REPO]...", help=options.REPO_HELP)] = None,
     cutoff: options.Cutoff = None,
     until: options.Until = None,
     commit: Annotated[list[str] | None, options.many("SHA", "Build only the change that holds this commit.")] = None,
@@ -25,7 +26,7 @@ def command(
     github_url: Annotated[str | None, typer.Option(metavar="URL", help="The address of GitHub Enterprise.")] = None,
     margin_days: options.MarginDays = None,
     gate_on: options.GateOn = None,
-    runtime: options.Runtime = None,
+    runtime: options.RuntimeOverride = None,
     jobs: options.Jobs = None,
     publish: Annotated[
         str | None, typer.Option(metavar="VERSION", help="Then publish the accepted tasks as this release.")
@@ -33,8 +34,8 @@ def command(
     config: options.ConfigFile = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
-    corpus: options.Corpus = None,
-    column: options.Column = None,
+    corpora: options.Corpus = None,
+    corpus_columns: options.Column = None,
     scheduler: options.Scheduler = None,
     via: options.Via = None,
     retry: Annotated[
@@ -48,19 +49,7 @@ def command(
 
     Example: freshbench build pallets/click --cutoff 2025-12-31 --publish 2026.1
     """
-    flags = {
-        "cutoff": cutoff,
-        "until": until,
-        "scheduler": scheduler,
-        "via": via,
-        "runtime": runtime and options.runtime_name(runtime),
-        "github_url": github_url,
-        "margin_days": margin_days,
-        "corpora": tuple(corpus) if corpus else None,
-        "corpus_columns": tuple(column) if column else None,
-        "gate_on": gate_on and options.one_of(gate_on, "--gate-on", "anything", "solution"),
-    }
-    settings = build_settings(config, repos or [], flags, issues or [])
+    settings = build_settings(config, sources or [], context.params, issues or [])
     with shown() as progress:
         result = build_and_publish(
             settings, workspace, publish, commits=commit or [], jobs=jobs, progress=progress, retry=retry

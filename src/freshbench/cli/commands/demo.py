@@ -15,7 +15,7 @@ from freshbench.pipeline.demo import run_demo
 
 
 def command(
-    runtime: options.Runtime = None,
+    runtime: options.Runtime = "auto",
     jobs: options.Jobs = None,
     workspace: options.Workspace = Path(".freshbench-demo"),
     json: options.Json = False,
@@ -26,7 +26,7 @@ def command(
     Example: freshbench demo
     """
     with shown() as progress:
-        demo = run_demo(workspace, options.runtime_name(runtime), jobs, progress)
+        demo = run_demo(workspace, runtime, jobs, progress)
     stream = sys.stderr if json else sys.stdout
     print_result(demo.build, None, stream)
     rows = demo.workspace.rows()

@@ -1,16 +1,11 @@
 """`freshbench doctor`."""
 
-from typing import TYPE_CHECKING
-
 import typer
 
 from freshbench.cli import options
 from freshbench.cli.output import emit, say
 from freshbench.formats.terminal import columns
 from freshbench.pipeline.doctor import diagnose
-
-if TYPE_CHECKING:
-    pass
 
 
 def command(workspace: options.Workspace = options.WORKSPACE, json: options.Json = False) -> None:

@@ -14,8 +14,14 @@ from freshbench.pipeline.release.snapshots import SnapshotSources
 _ALIASES = {"huggingface": "hf", "swe-bench": "swebench"}
 
 
+def _format(given: str) -> str | None:
+    return options.one_of(_ALIASES.get(given.lower(), given), *EXPORTERS)
+
+
 def command(
-    kind: Annotated[str, typer.Option("--format", metavar="hf|swebench|harbor", help="The tool to export for.")],
+    kind: Annotated[
+        str, typer.Option("--format", metavar="hf|swebench|harbor", callback=_format, help="The tool to export for.")
+    ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="Write the export to this new or empty folder.")],
     slice_name: options.Slice = None,
     release: options.Release = None,
@@ -36,7 +42,6 @@ def command(
 
     Example: freshbench export --format swebench --out swebench --slice 1a2b3c4d
     """
-    kind = options.one_of(_ALIASES.get(kind.lower(), kind), "--format", *EXPORTERS)
     with shown() as progress:
         done = export(
             workspace,

@@ -30,7 +30,7 @@ def command(
     store = Workspace.open(workspace)
     rows = [row for row in store.rows() if all or row.status in VALID]
     if json:
-        emit([summary(task) for task in store.records.tasks_of(rows)])
+        emit([summary(task) for task in store.tasks_of(rows)])
         return
     lines = [("id", "repo", "commit", "first public", "status", "reason", "subject")]
     for row in rows:

@@ -10,13 +10,11 @@ import typer
 from freshbench.cli import options
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
-from freshbench.model.config import Config, ReleaseSettings
 from freshbench.pipeline.release.publish import publish
 from freshbench.pipeline.release.select import find_release
-from freshbench.pipeline.settings import settings_for_release
+from freshbench.pipeline.settings import settings_for_release, with_flags
 from freshbench.release.publisher import PublishResult
 from freshbench.store import Workspace
-from freshbench.store.config_file import checked
 
 AnchorSize = Annotated[int | None, typer.Option(metavar="N", help="Draw this many tasks when an anchor set is drawn.")]
 FrontierMonths = Annotated[
@@ -25,13 +23,17 @@ FrontierMonths = Annotated[
 FrontierCap = Annotated[
     int | None, typer.Option(metavar="N", help="Keep at most N tasks of each repository in the frontier set.")
 ]
-HoldoutShare = Annotated[float | None, typer.Option(metavar="SHARE", help="Keep this share of the new tasks private.")]
+HoldoutShare = Annotated[
+    float | None, typer.Option("--holdout", metavar="SHARE", help="Keep this share of the new tasks private.")
+]
 PushTo = Annotated[
-    str | None, typer.Option(metavar="REGISTRY/NAME", help="Push the snapshots to this container registry first.")
+    str | None,
+    typer.Option("--push", metavar="REGISTRY/NAME", help="Push the snapshots to this container registry first."),
 ]
 
 
 def command(
+    context: typer.Context,
     version: Annotated[str, typer.Argument(help="The name of the release, such as 2026.1.")],
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
@@ -41,8 +43,8 @@ def command(
     ] = False,
     frontier_months: FrontierMonths = None,
     frontier_cap: FrontierCap = None,
-    holdout: HoldoutShare = None,
-    push: PushTo = None,
+    holdout_share: HoldoutShare = None,
+    registry: PushTo = None,
     bundle: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write the release and its snapshots as one file.")
     ] = None,
@@ -55,14 +57,7 @@ def command(
 
     Example: freshbench publish 2026.1 --push registry.example.com/team/bench
     """
-    settings = release_settings(
-        settings_for_release(config, workspace),
-        anchor_size=anchor_size,
-        frontier_months=frontier_months,
-        frontier_cap=frontier_cap,
-        holdout_share=holdout,
-        registry=push,
-    )
+    settings = with_flags(settings_for_release(config, workspace).release, context.params)
     with shown() as progress:
         result = publish(version, workspace, settings=settings, new_anchor=new_anchor, bundle=bundle, progress=progress)
     if html:
@@ -73,12 +68,6 @@ def command(
         emit(result)
     else:
         say(publish_summary(result))
-
-
-def release_settings(config: Config, **flags: object) -> ReleaseSettings:
-    """The config's release settings, overridden by the flags that were given."""
-    given = {name: value for name, value in flags.items() if value is not None}
-    return checked({"release": {**dict(config.release), **given}}, "The options").release
 
 
 def publish_summary(release: PublishResult) -> str:

@@ -5,34 +5,27 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
-from freshbench.cli.commands.publish import (
-    AnchorSize,
-    FrontierCap,
-    FrontierMonths,
-    HoldoutShare,
-    PushTo,
-    publish_summary,
-    release_settings,
-)
+from freshbench.cli.commands import publish
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
 from freshbench.model.funnel import funnel_text
 from freshbench.pipeline.release.refresh import refresh
-from freshbench.pipeline.settings import settings_for_release
+from freshbench.pipeline.settings import settings_for_release, with_flags
 
 
 def command(
+    context: typer.Context,
     version: Annotated[
         str | None, typer.Argument(help="The name of the release. The default is the quarter, as in 2026-Q2.")
     ] = None,
     cutoff: options.Cutoff = None,
     until: options.Until = None,
-    anchor_size: AnchorSize = None,
-    frontier_months: FrontierMonths = None,
-    frontier_cap: FrontierCap = None,
-    holdout: HoldoutShare = None,
-    push: PushTo = None,
-    runtime: options.Runtime = None,
+    anchor_size: publish.AnchorSize = None,
+    frontier_months: publish.FrontierMonths = None,
+    frontier_cap: publish.FrontierCap = None,
+    holdout_share: publish.HoldoutShare = None,
+    registry: publish.PushTo = None,
+    runtime: options.RuntimeOverride = None,
     jobs: options.Jobs = None,
     config: options.ConfigFile = None,
     workspace: options.Workspace = options.WORKSPACE,
@@ -52,24 +45,8 @@ def command(
 
     Example: freshbench refresh --until 2026-Q2
     """
-    flags = {
-        "cutoff": cutoff,
-        "until": until,
-        "runtime": options.runtime_name(runtime) if runtime else None,
-        "scheduler": scheduler,
-        "via": via,
-    }
-    settings = settings_for_release(config, workspace)
-    settings = settings.model_copy(update={name: value for name, value in flags.items() if value is not None})
-    release = release_settings(
-        settings,
-        anchor_size=anchor_size,
-        frontier_months=frontier_months,
-        frontier_cap=frontier_cap,
-        holdout_share=holdout,
-        registry=push,
-        saturation_systems=saturation_systems,
-    )
+    settings = with_flags(settings_for_release(config, workspace), context.params)
+    release = with_flags(settings.release, context.params)
     with shown() as progress:
         done = refresh(
             settings, workspace, version, settings=release, jobs=jobs, progress=progress, results=results or ()
@@ -79,6 +56,6 @@ def command(
         return
     say(f"\n{funnel_text(done.funnel)}\n")
     say(f"New changes mined: {done.mined}. Built: {done.built}. Published tasks checked again: {done.rechecked}.")
-    say(publish_summary(done.release))
+    say(publish.publish_summary(done.release))
     if done.previous:
         say(f"Next: freshbench diff {done.previous} {done.release.version}")

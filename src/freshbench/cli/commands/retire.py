@@ -15,7 +15,7 @@ from freshbench.store import Workspace
 def command(
     name: options.TaskName,
     reason: Annotated[
-        str | None, typer.Option(metavar="saturated|broken|leaked", help="The reason to retire the task.")
+        str | None, options.choice("saturated", "broken", "leaked", help="The reason to retire the task.")
     ] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="An explanation to publish with the reason.")] = "",
     undo: Annotated[bool, typer.Option("--undo", help="Take back a retirement that is not published yet.")] = False,
@@ -31,10 +31,7 @@ def command(
             "Exactly one of --reason and --undo is needed.",
             "Give either --undo or a --reason: saturated, broken or leaked.",
         )
-    store = Workspace.open(workspace)
-    if reason:
-        reason = options.one_of(reason, "--reason", "saturated", "broken", "leaked")
-    task_id = retire(store, name, cast(RetirementReason | None, reason), storable(note))
+    task_id = retire(Workspace.open(workspace), name, cast(RetirementReason | None, reason), storable(note))
     if json:
         emit({"id": task_id, "leaves": not undo})
     else:

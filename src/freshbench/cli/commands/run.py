@@ -9,7 +9,6 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
-from freshbench.cli.options import Allow, Network
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
 from freshbench.evaluate.agent_inputs import EXPOSURE, HOW_TO_PASS_FILES
@@ -32,8 +31,8 @@ def command(
     time_limit: Annotated[
         str, typer.Option("--time-limit", "--timeout", metavar="TIME", help="Limit each trial: 90, 90s, 30m or 2h.")
     ] = "30m",
-    network: Network = "none",
-    allow: Allow = None,
+    network: options.Network = "none",
+    allow: options.Allow = None,
     file: Annotated[Paths, options.many("PATH", "Copy a file or folder to /job/files in the sandbox.")] = None,
     env: Annotated[Texts, options.many("NAME[=VALUE]", "Pass an environment variable to the agent.")] = None,
     secret: Annotated[Texts, options.many("NAME", "Pass a variable, and mask its value in all stored output.")] = None,
@@ -60,7 +59,7 @@ def command(
     bundle: options.Bundle = None,
     registry: options.Registry = None,
     repo: options.Clones = None,
-    runtime: options.Runtime = None,
+    runtime: options.Runtime = "auto",
     jobs: options.Jobs = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
@@ -76,7 +75,7 @@ def command(
         slice=slice_name,
         release=release,
         snapshots=SnapshotSources(bundle, registry, repo or ()),
-        runtime=options.runtime_name(runtime),
+        runtime=runtime,
         jobs=jobs,
         agent=agent,
         budget=TrialBudget(seconds=_seconds(time_limit), cost=max_cost, steps=max_steps),

@@ -6,10 +6,9 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
-from freshbench.cli.options import Allow, Network
 from freshbench.cli.output import emit, say
 from freshbench.model.network import NetworkPolicy
-from freshbench.pipeline.shell import ShellOptions, run_shell
+from freshbench.pipeline.shell import run_shell
 
 
 def command(
@@ -17,9 +16,9 @@ def command(
     command: Annotated[
         list[str] | None, typer.Argument(metavar="[-- COMMAND]", help="The command to run. The default is bash.")
     ] = None,
-    network: Network = "none",
-    allow: Allow = None,
-    runtime: options.Runtime = None,
+    network: options.Network = "none",
+    allow: options.Allow = None,
+    runtime: options.Runtime = "auto",
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
     release: options.Release = None,
@@ -29,16 +28,16 @@ def command(
 
     Example: freshbench shell fb-1a2b -- pytest -q
     """
-    request = ShellOptions(
-        workspace=workspace,
-        task=name,
-        command=command or (),
-        release=release,
+    outcome = run_shell(
+        workspace,
+        name,
+        command or (),
+        release_name=release,
         network=NetworkPolicy.parse(network, allow or ()),
-        runtime=options.runtime_name(runtime),
+        runtime_name=runtime,
         capture=json,
+        warn=lambda message: say(message, sys.stderr),
     )
-    outcome = run_shell(request, warn=lambda message: say(message, sys.stderr))
     if isinstance(outcome, int):
         raise typer.Exit(outcome)
     streams = {"stdout": outcome.stdout.decode(errors="replace"), "stderr": outcome.log}

@@ -37,8 +37,10 @@ def command(
     json: options.Json = False,
     purpose: Annotated[
         str | None,
-        typer.Option(
-            metavar="regression|frontier|gate",
+        options.choice(
+            "regression",
+            "frontier",
+            "gate",
             help="Keep the tasks that most systems pass (regression), that separate the best systems (frontier), "
             "or whose pass rate is near --threshold (gate).",
         ),
@@ -54,8 +56,6 @@ def command(
 
     Example: freshbench slice --model gpt-4.1 --set frontier
     """
-    if purpose is not None:
-        purpose = options.one_of(purpose, "--purpose", "regression", "frontier", "gate")
     if threshold is not None and not (purpose == "gate" and 0 <= threshold <= 1):
         raise typer.BadParameter("Give a share from 0 to 1, together with --purpose gate.", param_hint="--threshold")
     if (system or results) and not purpose:
@@ -66,7 +66,7 @@ def command(
         models,
         until,
         margin_days=margin_days or 0,
-        gate_on=options.one_of(gate_on or "anything", "--gate-on", "anything", "solution"),
+        gate_on=gate_on or "anything",
         sets=_split_at_commas(sets),
         repos=_split_at_commas(repo),
         categories=_split_at_commas(category),

@@ -3,8 +3,9 @@
 from freshbench.cli import options
 from freshbench.cli.output import emit, say
 from freshbench.formats.terminal import columns
-from freshbench.model.funnel import funnel_text
-from freshbench.pipeline.workspace_queries import workspace_status
+from freshbench.model.funnel import Funnel, funnel_text
+from freshbench.model.status import Reason
+from freshbench.store import Workspace
 
 
 def command(workspace: options.Workspace = options.WORKSPACE, json: options.Json = False) -> None:
@@ -13,15 +14,19 @@ def command(workspace: options.Workspace = options.WORKSPACE, json: options.Json
 
     Example: freshbench status --json
     """
-    status = workspace_status(workspace)
+    store = Workspace.open(workspace)
+    rows, builds = store.rows(), store.builds()
+    too_old = store.tasks_of(row for row in rows if row.reason == Reason.BEFORE_CUTOFF)
+    funnel = Funnel.of((row.status, row.reason) for row in rows).counting_old_issues(too_old)
+    repos = [(build, Funnel.of((row.status, row.reason) for row in rows if row.repo == build.repo)) for build in builds]
+    releases = sorted(path.name for path in store.releases.glob("[!.]*"))
     if json:
         shown = {"repo", "tip", "window", "tracking", "partial"}
-        repos = [{**build.model_dump(include=shown), **funnel.model_dump()} for build, funnel in status.repos]
-        emit({**status.funnel.model_dump(), "repos": repos, "releases": status.releases})
+        entries = [{**build.model_dump(include=shown), **own.model_dump()} for build, own in repos]
+        emit({**funnel.model_dump(), "repos": entries, "releases": releases})
         return
-    rows = [(build.repo, f"{own.accepted} accepted of {own.seen}", str(build.window)) for build, own in status.repos]
-    say(columns(rows))
-    for build, _ in status.repos:
+    say(columns((build.repo, f"{own.accepted} accepted of {own.seen}", str(build.window)) for build, own in repos))
+    for build in builds:
         for note in build.tracking:
             say(f"  {build.repo}: {note}")
-    say(f"\n{funnel_text(status.funnel)}\n\nReleases: {', '.join(status.releases) or 'none'}")
+    say(f"\n{funnel_text(funnel)}\n\nReleases: {', '.join(releases) or 'none'}")

@@ -30,7 +30,7 @@ def command(
     bundle: options.Bundle = None,
     registry: options.Registry = None,
     repo: options.Clones = None,
-    runtime: options.Runtime = None,
+    runtime: options.Runtime = "auto",
     jobs: options.Jobs = None,
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
@@ -40,7 +40,7 @@ def command(
 
     Example: freshbench verify bench-2026.1.tar --deep
     """
-    depth = DeepCheck(options.runtime_name(runtime), runs, jobs)
+    depth = DeepCheck(runtime, runs, jobs)
     with shown() as progress:
         result = verify(
             release,

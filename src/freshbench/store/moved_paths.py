@@ -1,11 +1,12 @@
-"""Following stored absolute paths after the project's folder has been moved or copied."""
+"""Follows stored absolute paths after the project's folder has been moved or copied."""
 
 import os
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.model.config import Config, RepoConfig
+from freshbench.store.config_file import with_paths
 from freshbench.store.files import write_file
+from freshbench.store.toml import M
 
 
 class Move(NamedTuple):
@@ -32,19 +33,8 @@ class Move(NamedTuple):
     def path(self, path: Path) -> Path:
         return Path(self.text(str(path)))
 
-    def repo(self, repo: RepoConfig) -> RepoConfig:
-        image, dockerfile = repo.recipe.image, repo.recipe.dockerfile
-        own = {"image": image and self.text(image), "dockerfile": dockerfile and self.text(dockerfile)}
-        paths = {"source": self.text(repo.source), "issues": tuple(map(self.text, repo.issues))}
-        return repo.model_copy(update={**paths, "recipe": repo.recipe.model_copy(update=own)})
-
-    def config(self, config: Config) -> Config:
-        paths = {
-            "base_image": config.base_image and self.text(config.base_image),
-            "corpora": tuple(map(self.text, config.corpora)),
-            "decisions": config.decisions and self.text(config.decisions),
-        }
-        return config.model_copy(update=paths)
+    def config(self, section: M) -> M:
+        return with_paths(section, lambda _, name: self.text(name))
 
 
 def borrow_from(mirror: Path, clone: Path) -> None:
