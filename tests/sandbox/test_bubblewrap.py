@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from freshbench.sandbox.bubblewrap import _as_nobody
+from freshbench.sandbox.bubblewrap.command_line import _as_nobody
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root has an outer sandbox")

@@ -70,6 +70,11 @@ def test_time_is_limited_and_no_process_is_left(bash):
     assert psutil.wait_procs(sleepers("6001"), timeout=10)[1] == []
 
 
+def test_a_job_that_closes_its_output_is_still_killed_at_the_time_limit(bash):
+    outcome = bash("exec sleep 6003 >&- 2>&-", run_seconds=1)
+    assert (outcome.exceeded, outcome.status) == ("time", 137)
+
+
 def test_output_and_files_are_limited(bash):
     outcome = bash("yes", output_mb=1)
     assert outcome.exceeded == "output"

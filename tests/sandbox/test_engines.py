@@ -10,7 +10,7 @@ import pytest
 
 from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.sandbox import bubblewrap
+from freshbench.sandbox.bubblewrap import runtime as bubblewrap
 from freshbench.sandbox.docker import network_allowlist
 
 

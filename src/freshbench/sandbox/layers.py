@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Self
 
 from freshbench.host.leftovers import partial_in, replacing
@@ -101,7 +101,7 @@ class Archive:
         member.size = size
         member.linkname = target
         member.mtime = MTIME
-        if any(PurePosixPath(path).is_relative_to(folder) for folder in WRITABLE):
+        if any(f"{path}/".startswith(f"{folder}/") for folder in WRITABLE):
             member.uid = member.gid = UID
         self._tar.addfile(member, content)
 

@@ -1,23 +1,27 @@
-"""The interface of a sandbox runtime, and the job and outcome that pass through it."""
+"""The interface of a sandbox runtime, and how any runtime runs a job within its limits on time and output."""
 
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
 from freshbench.host.shipped import scripts
 from freshbench.model.config import Limits
+from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import NO_NETWORK, NetworkPolicy, Refusal
 from freshbench.model.snapshot import PYTHON, Base, Isolation, Stack
-from freshbench.sandbox.conversation import LOG_BYTES, Conversation
+from freshbench.sandbox.conversation import Conversation
 from freshbench.sandbox.layers import Archive
+from freshbench.sandbox.process import LOG_BYTES, Process
 
 JOB = "/job"
 HOSTNAME = "localhost"
 KILLED = 137
 
 RefusalCallback = Callable[[Sequence[Refusal]], None]
+"""Called when a sandbox with an allowlist has ended, with the requests that its proxy refused."""
 
 
 def pack_files(files: Mapping[str, bytes], path: Path) -> None:
@@ -69,47 +73,9 @@ class Outcome:
     """The requests that the allowlist's proxy refused."""
 
 
-class OutputCapture:
-    """Collects a job's output within its limit."""
-
-    def __init__(self, limits: Limits) -> None:
-        self.limits = limits
-        self.stdout = bytearray()
-        self.stderr = b""
-        self.room = limits.output_mb * 2**20
-        self.exceeded: Literal["time", "output"] | None = None
-
-    def take(self, stdout: bytes | None, stderr: bytes | None) -> bool:
-        """Add output, and return whether the job is still within its limit."""
-        self.room -= len(stdout or b"") + len(stderr or b"")
-        if self.room < 0:
-            self.exceeded = "output"
-            return False
-        self.stdout += stdout or b""
-        self.stderr = (self.stderr + (stderr or b""))[-LOG_BYTES:]
-        return True
-
-    def outcome(
-        self,
-        status: int,
-        runtime: Literal["docker", "local"],
-        network: NetworkPolicy = NO_NETWORK,
-        refused: tuple[Refusal, ...] = (),
-    ) -> Outcome:
-        isolation = Isolation(
-            runtime=runtime,
-            network=network.mode,
-            allowed=tuple(map(str, network.allow)),
-            memory_mb=self.limits.memory_mb,
-            processes=self.limits.processes,
-            output_mb=self.limits.output_mb,
-            seconds=self.limits.run_seconds,
-        )
-        log = self.stderr.decode(errors="replace")
-        return Outcome(status, bytes(self.stdout), log, self.exceeded, isolation, refused)
-
-
 class Runtime(Protocol):
+    """A runtime extends this class, and inherits `run` and `converse`."""
+
     name: Literal["docker", "local"]
 
     def image(self, stack: Stack) -> str | None:
@@ -121,20 +87,68 @@ class Runtime(Protocol):
     def check_policy(self, network: NetworkPolicy) -> None:
         """Raise if this runtime cannot enforce the policy, as `run` and `shell` do."""
 
-    def run(self, stack: Stack, job: Job) -> Outcome: ...
-
-    def converse(self, stack: Stack, job: Job) -> AbstractContextManager[Conversation]:
-        """Start a job that reads its input. It has no limit on time, and is ended with the context."""
+    def start(
+        self, stack: Stack, job: Job, told: RefusalCallback, *, has_input: bool = False
+    ) -> AbstractContextManager[Process]:
+        """Start a job with no limit on its time or output. It is ended with the context."""
 
     def shell(
-        self,
-        stack: Stack,
-        command: Sequence[str],
-        limits: Limits,
-        network: NetworkPolicy = NO_NETWORK,
-        told: RefusalCallback | None = None,
+        self, stack: Stack, command: Sequence[str], limits: Limits, network: NetworkPolicy, told: RefusalCallback
     ) -> int:
-        """Run with our own standard streams and no time limit. `told` is called with any refused requests."""
+        """Run with our own standard streams and no time limit."""
 
     def stop(self) -> None:
         """End every running job, and refuse new ones."""
+
+    def run(self, stack: Stack, job: Job) -> Outcome:
+        limits = job.limits
+        stdout, log = bytearray(), b""
+        room = limits.output_mb * 2**20
+        exceeded: Literal["time", "output"] | None = None
+        refused: list[Refusal] = []
+
+        def out_of_time() -> None:
+            nonlocal exceeded
+            exceeded = "time"
+            process.kill()
+
+        timer = threading.Timer(limits.run_seconds, out_of_time)
+        timer.daemon = True
+        with self.start(stack, job, refused.extend) as process:
+            try:
+                timer.start()
+                for more_stdout, more_log in process.output:
+                    room -= len(more_stdout) + len(more_log)
+                    if room < 0:
+                        exceeded = "output"
+                    else:
+                        stdout += more_stdout
+                        log = (log + more_log)[-LOG_BYTES:]
+                    if exceeded:
+                        break
+                status = None if exceeded else process.wait()
+            finally:
+                timer.cancel()
+        if status is None:
+            if not exceeded:
+                raise InfrastructureError("A sandbox was ended from outside.", "Run it again.")
+            status = KILLED
+        isolation = Isolation(
+            runtime=self.name,
+            network=job.network.mode,
+            allowed=tuple(map(str, job.network.allow)),
+            memory_mb=limits.memory_mb,
+            processes=limits.processes,
+            output_mb=limits.output_mb,
+            seconds=limits.run_seconds,
+        )
+        return Outcome(status, bytes(stdout), log.decode(errors="replace"), exceeded, isolation, tuple(refused))
+
+    @contextmanager
+    def converse(self, stack: Stack, job: Job) -> Iterator[Conversation]:
+        """Start a job that reads its input. It has no limit on time, and is ended with the context."""
+        refused: list[Refusal] = []
+        with self.start(stack, job, refused.extend, has_input=True) as process:
+            conversation = Conversation(process, job.limits.output_mb * 2**20)
+            yield conversation
+        conversation.refused = tuple(refused)

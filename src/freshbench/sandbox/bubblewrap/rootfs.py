@@ -2,13 +2,14 @@
 
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from freshbench.host.leftovers import partial_in, scratch_in
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.snapshot import Base
+from freshbench.model.snapshot import Base, Stack
+from freshbench.sandbox.docker.images import export_base
 from freshbench.sandbox.layers import Layers, tree_sha256
 from freshbench.sandbox.runtime import HOSTNAME, Job
 
@@ -20,17 +21,29 @@ _FRESH = {"dev", "proc", "sys", "tmp", "home", "run", "job", "testbed"}
 class UnpackedLayers:
     """Each folder is named ARCHIVE_DIGEST.TREE_DIGEST, and is checked against the tree digest before its first use."""
 
-    def __init__(self, layers: Layers, folder: Path, export: Callable[[Base], None]) -> None:
+    def __init__(self, layers: Layers, folder: Path, label: str) -> None:
         self.layers = layers
         self.folder = folder
-        self.export = export
+        self.label = label
         self._lock = threading.RLock()
         self._checked: dict[str, Path] = {}
+
+    def mounts(self, stack: Stack, job: Job, scratch: Path) -> dict[str, Path]:
+        """Return the read-only mounts by target, lowest layer first."""
+        mounts = _base_mounts(self.base(stack.base), _resolver_files(job, scratch))
+        for layer in (layer for layer in stack.layers if not layer.writable):
+            folder = self.unpacked(layer.digest)
+            for root in layer.roots:
+                mounts[root] = folder / root[1:]
+                if not mounts[root].resolve().is_relative_to(folder.resolve()):
+                    cause = f"The layer {layer.digest[:12]} leads out of its folder."
+                    raise InfrastructureError(cause, "Do not use it.")
+        return mounts
 
     def base(self, base: Base) -> Path:
         with self._lock:
             if self._intact(base.digest) is None:
-                self.export(base)
+                export_base(self.layers, self.label, base)
             return self.unpacked(base.digest, _write_hosts_file)
 
     def unpacked(self, name: str, finish: Callable[[Path], None] = lambda _: None) -> Path:
@@ -93,36 +106,24 @@ def hosts_file(hosts: Mapping[str, str]) -> str:
     return f"127.0.0.1 {HOSTNAME}\n::1 {HOSTNAME}\n{pinned}"
 
 
-def resolver_files(job: Job, folder: Path) -> dict[str, Path]:
-    """Write the files of /etc that the job needs beyond the base's, and return them by name."""
+def _resolver_files(job: Job, folder: Path) -> dict[str, Path]:
+    """Write the files of /etc that the job needs beyond the base's, and return them by target."""
     texts = {"hosts": hosts_file(job.hosts).encode()} if job.hosts else {}
     if job.network.mode == "open" and RESOLVER.is_file():
         texts["resolv.conf"] = RESOLVER.read_bytes()
     for name, text in texts.items():
         (folder / name).write_bytes(text)
         (folder / name).chmod(0o644)
-    return {name: folder / name for name in texts}
+    return {f"/etc/{name}": folder / name for name in texts}
 
 
-def base_mounts(root: Path) -> list[tuple[Path, str]]:
-    """Mount the base entry by entry, so that the sandbox can have folders that the base lacks."""
+def _base_mounts(root: Path, etc_files: Mapping[str, Path]) -> dict[str, Path]:
+    """A read-only mount cannot take a new entry, so the folders that get one are mounted entry by entry."""
+    extended = ("opt", "etc") if etc_files else ("opt",)
     entries = []
     for entry in sorted(root.iterdir()):
-        if entry.name == "opt" and not entry.is_symlink():
+        if entry.name in extended and not entry.is_symlink():
             entries += sorted(entry.iterdir())
         elif entry.name not in _FRESH and not entry.name.startswith("."):
             entries.append(entry)
-    return [(entry, f"/{entry.relative_to(root)}") for entry in entries]
-
-
-def with_etc(mounts: Sequence[tuple[Path, str]], files: Mapping[str, Path]) -> list[tuple[Path, str]]:
-    """Add files to /etc. A read-only folder cannot take a new file, so /etc is then mounted entry by entry."""
-    if not files:
-        return list(mounts)
-    entries: dict[str, Path] = {}
-    for source, target in mounts:
-        if target == "/etc" and not source.is_symlink():
-            entries.update((entry.name, entry) for entry in sorted(source.iterdir()))
-    others = [mount for mount in mounts if mount[1] != "/etc"]
-    # A layer's own files, such as /etc/passwd, are among the others and must come last.
-    return [*((source, f"/etc/{name}") for name, source in {**entries, **files}.items()), *others]
+    return {**{f"/{entry.relative_to(root)}": entry for entry in entries}, **etc_files}

@@ -17,7 +17,8 @@ from freshbench.host.remote import is_loopback
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Base
-from freshbench.sandbox.docker.engine import engine_errors, find_image, pull, scratch_container
+from freshbench.sandbox.docker.containers import scratch_container
+from freshbench.sandbox.docker.engine import engine_errors, find_image, pull
 from freshbench.sandbox.docker.images import export_files
 from freshbench.sandbox.layers import Layers, file_sha256
 from freshbench.sandbox.oci import LABEL

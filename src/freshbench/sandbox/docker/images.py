@@ -15,7 +15,8 @@ from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Base, Stack
 from freshbench.sandbox.base_archives import base_archive
-from freshbench.sandbox.docker.engine import connect, engine_errors, find_image, pull, scratch_container
+from freshbench.sandbox.docker.containers import scratch_container
+from freshbench.sandbox.docker.engine import connect, engine_errors, find_image, pull
 from freshbench.sandbox.layers import MTIME, Archive, Layers, file_sha256
 from freshbench.sandbox.oci import container_settings, image_configuration
 

@@ -3,8 +3,8 @@
 import re
 import threading
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import docker
@@ -14,9 +14,9 @@ from docker.utils import version_lt
 from freshbench.host.shipped import shipped
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import Destination, Refusal
-from freshbench.sandbox.conversation import Chunks
-from freshbench.sandbox.docker.engine import DockerResources, engine_errors, send_files
-from freshbench.sandbox.runtime import JOB
+from freshbench.sandbox.docker.containers import DockerResources, send_files
+from freshbench.sandbox.docker.engine import engine_errors
+from freshbench.sandbox.runtime import JOB, Job, RefusalCallback
 
 TIMEOUT_SECONDS = 60
 # `internal` alone leaves the engine's host an address on the bridge, and all its servers within reach.
@@ -38,62 +38,6 @@ KINDS_KEPT = 1000
 OTHERS = "(other hosts)"
 
 _DENIED = re.compile(r"TCP_DENIED\S* (\S+) (\S+) (?:([0-9]{1,5})|\S+)")
-
-
-class SquidProxy:
-    """A running squid. Its output is read as it comes, so that no amount of it displaces an earlier refusal."""
-
-    def __init__(self, owned: DockerResources, container: str, network: str) -> None:
-        self.owned = owned
-        self.container = container
-        self.network = network
-        self._log = AccessLog()
-        self._messages = b""
-        self._settled = threading.Event()
-        self._ended = threading.Event()
-
-    def start(self, output: Chunks) -> None:
-        self.owned.api.start(self.container)
-        threading.Thread(target=self._read, args=(output,), daemon=True).start()
-        if not self._settled.wait(TIMEOUT_SECONDS) or self._ended.is_set():
-            raise self._failure("did not start")
-
-    def sandbox_settings(self) -> tuple[dict[str, Any], dict[str, str]]:
-        """Return the host configuration and the environment variables for the sandbox that uses this proxy."""
-        networks = self.owned.api.inspect_container(self.container)["NetworkSettings"]["Networks"]
-        url = f"http://{networks[self.network]['IPAddress']}:{PORT}"
-        env = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
-        env |= {name.upper(): value for name, value in env.items()}
-        return {"network_mode": self.network, "dns": NO_RESOLVER}, env
-
-    def finish(self) -> tuple[Refusal, ...]:
-        """Stop the proxy, and return the requests that it refused."""
-        if self._ended.is_set():
-            raise self._failure("ended before the sandbox did")
-        self.owned.kill(self.container, "SIGINT")
-        if not self._ended.wait(TIMEOUT_SECONDS):
-            raise self._failure("did not end")
-        return self._log.refusals()
-
-    def _read(self, output: Chunks) -> None:
-        try:
-            # Reading a stream that another thread has closed raises ValueError.
-            with suppress(DockerException, OSError, ValueError):
-                for stdout, stderr in output:
-                    self._log.take(stdout or b"")
-                    self._messages = self._messages[-1000:] + (stderr or b"")
-                    if READY in self._messages:
-                        self._settled.set()
-        finally:
-            self._ended.set()
-            self._settled.set()
-
-    def _failure(self, how: str) -> InfrastructureError:
-        self.owned.refuse_if_stopped()
-        return InfrastructureError(
-            f"The allowlist's proxy {how}. {self._messages.decode(errors='replace')[-1000:].strip()}",
-            "Run the command again. If you set FRESHBENCH_PROXY_IMAGE, it needs squid 5 or later.",
-        )
 
 
 def check_engine(api: docker.APIClient) -> None:
@@ -127,22 +71,64 @@ def networks(owned: DockerResources) -> Iterator[tuple[str, str]]:
 
 @contextmanager
 def start_proxy(
-    owned: DockerResources, image: str, allow: Sequence[Destination], hosts: Mapping[str, str]
-) -> Iterator[SquidProxy]:
+    owned: DockerResources, image: str, job: Job, told: RefusalCallback
+) -> Iterator[tuple[dict[str, Any], dict[str, str]]]:
+    """Yield the host configuration and the environment variables for the sandbox that uses the proxy."""
     api = owned.api
-    host = {"network_mode": "bridge", "sysctls": _PROXY_SYSCTLS, "extra_hosts": dict(hosts)}
+    host = {"network_mode": "bridge", "sysctls": _PROXY_SYSCTLS, "extra_hosts": dict(job.hosts)}
     with (
         networks(owned) as (network, bridge),
         owned.container(image, COMMAND, host | _PROXY_LIMITS, working_dir="/") as container,
     ):
         subnet = api.inspect_network(network)["IPAM"]["Config"][0]["Subnet"]
-        send_files(api, container, configuration(allow, subnet))
+        send_files(api, container, configuration(job.network.allow, subnet))
         api.connect_container_to_network(container, bridge)
         api.connect_container_to_network(container, network)
-        with closing(api.attach(container, stream=True, demux=True)) as output:
-            running = SquidProxy(owned, container, network)
-            running.start(output)
-            yield running
+        with _running_squid(owned, container, told):
+            address = api.inspect_container(container)["NetworkSettings"]["Networks"][network]["IPAddress"]
+            url = f"http://{address}:{PORT}"
+            env = {"http_proxy": url, "https_proxy": url, "no_proxy": "localhost,127.0.0.1,::1"}
+            env |= {name.upper(): value for name, value in env.items()}
+            yield {"network_mode": network, "dns": NO_RESOLVER}, env
+
+
+@contextmanager
+def _running_squid(owned: DockerResources, container: str, told: RefusalCallback) -> Iterator[None]:
+    """Its output is read as it comes, so that no amount of it displaces an earlier refusal."""
+    log, messages = AccessLog(), bytearray()
+    settled, ended = threading.Event(), threading.Event()
+
+    def read() -> None:
+        try:
+            # Reading a stream that another thread has closed raises ValueError.
+            with suppress(DockerException, OSError, ValueError):
+                for stdout, stderr in squid.output:
+                    log.take(stdout)
+                    messages[:] = messages[-1000:] + stderr
+                    if READY in messages:
+                        settled.set()
+        finally:
+            ended.set()
+            settled.set()
+
+    def failure(how: str) -> InfrastructureError:
+        owned.refuse_if_stopped()
+        return InfrastructureError(
+            f"The allowlist's proxy {how}. {messages.decode(errors='replace')[-1000:].strip()}",
+            "Run the command again. If you set FRESHBENCH_PROXY_IMAGE, it needs squid 5 or later.",
+        )
+
+    with owned.started(container) as squid:
+        threading.Thread(target=read, daemon=True).start()
+        if not settled.wait(TIMEOUT_SECONDS) or ended.is_set():
+            raise failure("did not start")
+        yield
+        if ended.is_set():
+            raise failure("ended before the sandbox did")
+        owned.kill(container, "SIGINT")
+        if not ended.wait(TIMEOUT_SECONDS):
+            raise failure("did not end")
+        told(log.refusals())
 
 
 def configuration(allow: Sequence[Destination], subnet: str) -> dict[str, bytes]:
