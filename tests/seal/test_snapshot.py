@@ -4,11 +4,11 @@ import tarfile
 
 import pytest
 
-from freshbench.ecosystems.python.install import EditableInstall, PythonInstallation
+from freshbench.ecosystems.python.install import PythonInstallation
 from freshbench.ecosystems.python.project import PythonProject
 from freshbench.model.errors import InfrastructureError, Rejection
+from freshbench.seal.checks import check_snapshot, judge_probe
 from freshbench.seal.git_history import plan_history
-from freshbench.seal.snapshot import check_snapshot, judge_probe
 from support.index import wheel
 from support.repos import Repo
 from support.sandboxes import AFTER, BEFORE
@@ -201,7 +201,7 @@ def checked(local, tmp_path_factory):
     repo = Repo(tmp_path_factory.mktemp("checked") / "lib")
     task = local.change(repo, BASE, FIX).task
     project = PythonProject(repo.repository, task.change.base_commit, task.candidate.layout)
-    installation = PythonInstallation(project=project, editable=EditableInstall("lib", repo.path, None))
+    installation = PythonInstallation(project=project, name="lib", folder=repo.path)
     return repo, task.snapshot.stack, installation, plan_history(local.context, project, full=True)
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:  # Importing it would load git and the sandbox for every user 
     from freshbench.ecosystems.base import Ecosystem
 
 ECOSYSTEMS = {
-    "python": ("freshbench.ecosystems.python", "PythonEcosystem"),
+    "python": ("freshbench.ecosystems.python.ecosystem", "PythonEcosystem"),
     "image": ("freshbench.ecosystems.image", "ImageEcosystem"),
 }
 """The module and class of each ecosystem. A module is imported only when its ecosystem is chosen."""

@@ -1,7 +1,7 @@
 """The ecosystem for any language: the user's image has the tools, and the recipe's command writes JUnit reports."""
 
 from freshbench.ecosystems.base import CommitTree, Context, Installation, InstallRequest, System
-from freshbench.ecosystems.python import PythonEcosystem
+from freshbench.ecosystems.defaults import EcosystemDefaults
 from freshbench.model.change import Candidate
 from freshbench.model.config import Recipe
 from freshbench.model.snapshot import PROJECT, PYTHON, VENV, TestCommand
@@ -10,9 +10,7 @@ GRADER_PYTHON = "3.12"
 """The version that runs the graders. The project does not use it."""
 
 
-class ImageEcosystem(PythonEcosystem):
-    """The image may hold a Python project too, so Python's rules apply to the files that have Python's names."""
-
+class ImageEcosystem(EcosystemDefaults):
     name = "image"
     tools_in_base_system = True
 

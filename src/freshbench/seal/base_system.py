@@ -13,7 +13,7 @@ from freshbench.sandbox import Archive, Job, Layers
 from freshbench.sandbox.base_archives import default_base, from_archive, from_debian, host_platform
 from freshbench.sandbox.docker.base_images import context_digest, from_dockerfile, from_image, with_packages
 from freshbench.sandbox.docker.engine import connect
-from freshbench.sandbox.docker.images import Images
+from freshbench.sandbox.docker.images import export_base
 from freshbench.sandbox.docker.runtime import DockerRuntime
 from freshbench.store.cache import StepCache
 
@@ -31,9 +31,8 @@ def built_system(context: Context, dockerfile: Path, label: str, say: Callable[[
 
     def make() -> Base:
         say(f"Building {dockerfile}.")
-        api = connect()
-        base = from_dockerfile(api, dockerfile, digest, label)
-        Images(api, context.layers, label).export(base)
+        base = from_dockerfile(connect(), dockerfile, digest, label)
+        export_base(context.layers, label, base)
         return base
 
     def is_usable(base: Base) -> bool:

@@ -3,8 +3,8 @@ from datetime import UTC, datetime
 
 import pytest
 
+from freshbench.ecosystems.python.chosen_requirements import ChosenRequirements
 from freshbench.ecosystems.python.lock import constraints_of
-from freshbench.ecosystems.python.requirements import ChosenRequirements
 from freshbench.ecosystems.python.uv import Uv
 from freshbench.ecosystems.python.wheels import WheelBuilder
 from freshbench.ecosystems.toolchain import conda_toolchain

@@ -5,19 +5,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
-from freshbench.ecosystems.python import requirements
-from freshbench.ecosystems.python.project import PythonProject
-from freshbench.ecosystems.python.requirements import (
+from freshbench.ecosystems.python.chosen_requirements import applicable, choose_requirements, marker_values
+from freshbench.ecosystems.python.declared_requirements import (
     locked_versions,
     poetry_requirements,
     poetry_specifier,
     requirement_lists,
 )
+from freshbench.ecosystems.python.interpreter_version import likely_pythons
+from freshbench.ecosystems.python.project import PythonProject
 from freshbench.ecosystems.python.test_discovery import pytest_command
-from freshbench.ecosystems.python.versions import likely_pythons
 from support.sandboxes import AFTER, BEFORE, last_change
 
-MARKERS = requirements.marker_values("3.12.1", "linux/amd64")
+MARKERS = marker_values("3.12.1", "linux/amd64")
 
 
 @pytest.fixture
@@ -33,7 +33,7 @@ def project(repo):
 
 
 def wanted(project, added=()):
-    return requirements.choose_requirements(requirement_lists(project), "lib", project.test_imports(), MARKERS, added)
+    return choose_requirements(requirement_lists(project), "lib", project.test_imports(), MARKERS, added)
 
 
 CASES = {
@@ -162,7 +162,7 @@ def test_a_caret_allows_what_keeps_the_first_number_that_is_not_zero(floor, vers
 def test_any_poetry_constraint_is_used_or_noted(text):
     notes = []
     lines = poetry_requirements({"a": text})
-    assert len(requirements.applicable(lines, MARKERS, notes)) + len(notes) == 1
+    assert len(applicable(lines, MARKERS, notes)) + len(notes) == 1
 
 
 @pytest.mark.parametrize(

@@ -9,17 +9,11 @@ from email.parser import HeaderParser
 from pathlib import Path
 from typing import Any
 
-from freshbench.ecosystems.base import Installation, InstallRequest, ScriptOutput, Toolchain
+from freshbench.ecosystems.base import Installation, InstallRequest, Toolchain
+from freshbench.ecosystems.python.chosen_requirements import choose_requirements, from_metadata, marker_values, name_of
+from freshbench.ecosystems.python.declared_requirements import locked_versions, requirement_lists
 from freshbench.ecosystems.python.lock import constraints_of
 from freshbench.ecosystems.python.project import PythonProject, table
-from freshbench.ecosystems.python.requirements import (
-    choose_requirements,
-    from_metadata,
-    locked_versions,
-    marker_values,
-    name_of,
-    requirement_lists,
-)
 from freshbench.ecosystems.python.uv import Uv
 from freshbench.ecosystems.python.wheels import WheelBuilder
 from freshbench.ecosystems.toolchain import compile_bytecode
@@ -35,18 +29,6 @@ _NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 _FIND_PROJECT = f"import site; site.addsitedir({PROJECT + '/lib'!r})\n"
 
 
-@dataclass(frozen=True)
-class EditableInstall:
-    """The files that make the project's imports lead to the work tree."""
-
-    name: str
-    folder: Path
-    metadata: str | None
-    """None if the project could not be built, and is only put on the path."""
-    generated: tuple[ScriptOutput, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
 class VirtualEnvironment(Value):
     layer: Layer
     removed_copies: tuple[str, ...]
@@ -56,10 +38,14 @@ class VirtualEnvironment(Value):
 @dataclass(frozen=True, kw_only=True)
 class PythonInstallation(Installation):
     project: PythonProject
-    editable: EditableInstall
+    name: str
+    folder: Path
+    """The editable install: the files that make the project's imports lead to the work tree."""
+    metadata: str | None = None
+    """None if the project could not be built, and is only put on the path."""
 
     def add_project(self, archive: Archive) -> None:
-        folder = self.editable.folder
+        folder = self.folder
         if (folder / "bin").is_dir():
             archive.add_tree(folder / "bin", f"{PROJECT}/bin")
         archive.add_tree(folder, f"{PROJECT}/lib", lambda path: path != f"{PROJECT}/lib/bin")
@@ -67,7 +53,7 @@ class PythonInstallation(Installation):
     def probe_options(self, changed_files: Sequence[str]) -> dict[str, object]:
         locations = map(self.project.import_location, changed_files)
         modules = sorted({location.module for location in locations if location})
-        return {"imports": modules, "project": self.project.fingerprint(self.editable.name)}
+        return {"imports": modules, "project": self.project.fingerprint(self.name)}
 
     def outside_imports(self, probed: Mapping[str, Any]) -> Mapping[str, object] | None:
         if not probed["imports"]:
@@ -106,11 +92,9 @@ def install(request: InstallRequest) -> PythonInstallation:
         lambda: _build_venv(builder, request.toolchain, lock.text, project.fingerprint(editable.name)),
         lambda stored: request.context.layers.has(stored.layer),
     )
-    return PythonInstallation(
-        project=project,
-        editable=editable,
+    return replace(
+        editable,
         layers=(venv.layer,),
-        generated=editable.generated,
         lock=lock.text,
         sources=(*wanted.sources, "the lock file") if pins else wanted.sources,
         removed_copies=venv.removed_copies,
@@ -120,7 +104,7 @@ def install(request: InstallRequest) -> PythonInstallation:
 
 def _install_editable(
     builder: WheelBuilder, project: PythonProject, checkout: Sequence[Path], scratch: Path
-) -> EditableInstall:
+) -> PythonInstallation:
     folder = scratch / "project"
     packaged = {"build-system", "project"} & set(project.pyproject) or "setup.py" in project.files
     if not packaged:
@@ -138,10 +122,11 @@ def _install_editable(
     # Released copies of the repository's other packages are left out, so these must be found in the work tree.
     _write_pth_file([root for root in project.import_roots if root.startswith(tuple(project.subprojects))], folder)
     metadata = next(folder.glob("*.dist-info/METADATA")).read_text(encoding="utf-8", errors="replace")
-    return EditableInstall(HeaderParser().parsestr(metadata)["Name"], folder, metadata, (output,))
+    name = HeaderParser().parsestr(metadata)["Name"]
+    return PythonInstallation(project=project, name=name, folder=folder, metadata=metadata, generated=(output,))
 
 
-def _put_on_path(project: PythonProject, folder: Path, note: str) -> EditableInstall:
+def _put_on_path(project: PythonProject, folder: Path, note: str) -> PythonInstallation:
     folder.mkdir()
     _write_pth_file(project.import_roots or [""], folder)
     names = (
@@ -152,7 +137,7 @@ def _put_on_path(project: PythonProject, folder: Path, note: str) -> EditableIns
         max(project.modules, key=lambda module: len(project.modules[module]), default=None),
     )
     name = next((name for name in names if isinstance(name, str) and _NAME.fullmatch(name)), "unnamed-project")
-    return EditableInstall(name, folder, None, notes=(note,))
+    return PythonInstallation(project=project, name=name, folder=folder, notes=(note,))
 
 
 def _write_pth_file(roots: Sequence[str], folder: Path) -> None:

@@ -18,7 +18,7 @@ from freshbench.ecosystems.python.interface_syntax import (
     last_name,
     strings,
 )
-from freshbench.ecosystems.python.interface_tests import HiddenTests
+from freshbench.ecosystems.python.interface_usage import HiddenTests
 from freshbench.formats.fix_lines import FixCode
 from freshbench.formats.keywords import has_word
 from freshbench.model.statement import Need

@@ -9,7 +9,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from freshbench.ecosystems.python.requirements import ChosenRequirements, name_of
+from freshbench.ecosystems.python.chosen_requirements import ChosenRequirements, name_of
 from freshbench.ecosystems.python.uv import Uv, UvRefusal
 from freshbench.model.errors import Rejection
 from freshbench.model.record import Value

@@ -20,7 +20,7 @@ from weakref import WeakKeyDictionary
 from uv import find_uv_bin
 
 from freshbench.ecosystems.base import Context
-from freshbench.ecosystems.python.requirements import marker_values
+from freshbench.ecosystems.python.chosen_requirements import marker_values
 from freshbench.ecosystems.toolchain import GLIBC
 from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.status import Reason
@@ -65,16 +65,13 @@ class Uv:
     """Called with each package or version that a lock had to skip because a working index lacks it."""
 
     def lock(self, requirements: Sequence[str], constraints: Sequence[str], excluded: str, as_of: datetime) -> str:
+        """Resolve, then ask the index about each package that uv skipped, and repeat if the index has it after all."""
         files = {"in.txt": requirements, "constraints.txt": constraints, "excludes.txt": [excluded]}
         line = [
             *("pip", "compile", "in.txt", "-c", "constraints.txt", "--excludes", "excludes.txt"),
             *("--exclude-newer", as_of.isoformat(), "--generate-hashes", "--no-header", "--no-annotate"),
             *self._target(),
         ]
-        return self._resolve(line, files).require_met()
-
-    def _resolve(self, line: Sequence[str], files: Mapping[str, Sequence[str]]) -> _UvResult:
-        """Resolve, then ask the index about each package that uv skipped, and repeat if the index has it after all."""
         checked: set[str] = set()
         misreported: set[str] = set()
         while True:
@@ -88,7 +85,7 @@ class Uv:
             if unsteady:
                 raise InfrastructureError(f"The package index gives changing answers for {unsteady}.", "Try later.")
             if skipped <= checked:
-                return answer
+                return answer.require_met()
             for request in sorted(skipped - checked):
                 if is_served(request, cache_pages=True):
                     continue

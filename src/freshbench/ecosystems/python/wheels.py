@@ -22,9 +22,9 @@ from packaging.utils import InvalidSdistFilename, parse_sdist_filename
 from packaging.version import Version
 
 from freshbench.ecosystems.base import Context, ScriptOutput, lock_version
+from freshbench.ecosystems.python.chosen_requirements import ChosenRequirements, applicable, marker_values
 from freshbench.ecosystems.python.lock import PackageLock, resolve_lock
 from freshbench.ecosystems.python.project import strings, table
-from freshbench.ecosystems.python.requirements import ChosenRequirements, applicable, marker_values
 from freshbench.ecosystems.python.uv import Uv, index_gaps, index_url
 from freshbench.ecosystems.toolchain import compile_bytecode
 from freshbench.host.web import http_client

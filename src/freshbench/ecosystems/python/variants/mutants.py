@@ -243,7 +243,7 @@ class _OlderSyntax(cst.CSTTransformer):
         self, original_node: cst.FormattedString, updated_node: cst.FormattedString
     ) -> cst.BaseExpression:
         code = cst.Module([]).code_for_node(original_node)
-        if parse_python(code.encode()):
+        if parse_python(code):
             return original_node
         return cst.SimpleString(repr(code), lpar=original_node.lpar, rpar=original_node.rpar)
 

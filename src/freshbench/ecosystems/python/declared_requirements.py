@@ -1,19 +1,12 @@
-"""Read the requirements and pinned versions that a repository declares, and choose those that its tests need."""
+"""Read the requirements and pinned versions that a repository declares, in the formats of all the common tools."""
 
 import posixpath
 import re
 from collections import ChainMap
-from collections.abc import Iterable, Iterator, Sequence
-from email.parser import HeaderParser
-from itertools import chain
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
-from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
-
 from freshbench.ecosystems.python.project import PythonProject, strings, table
-from freshbench.model.record import Value
 
 _REQUIREMENTS_FILE = re.compile(
     r"(?:[^/]+/)?[^/]*req(?:uirement)?s[^/]*\.(?:txt|in|pip)|(?:[^/]+/)?requirements[^/]*/[^/]+\.(?:txt|in)"
@@ -37,17 +30,6 @@ _POETRY_CONSTRAINT = re.compile(r"(\^|~=|~|===|==|!=|<=|>=|<|>|=)?\s*((\d+(?:\.\
 """The groups are the operator, the version, and the version's leading numbers."""
 SELF = "this-project"
 """Stands for the project in `.[extra]`."""
-_TESTS = re.compile(r"(unit-?|py)?test(s|ing)?(-(base|core|common|deps))?")
-_GENERAL = re.compile(r"(dev(el(op(ment)?)?)?|ci|base|common|local)?")
-_NOT_FOR_TESTS = re.compile(r".*(doc|lint|typ(e|ing)|mypy|style|format|release|bench|example).*")
-# Tools that people keep beside their test dependencies. They are left out unless the tests import them.
-_TOOLS = re.compile(
-    r"(sphinx|mkdocs|flake8|types|tox|hatch|poetry|jupyter|myst|pre-commit|bump)(-.*|contrib.*|2?version|lab)?"
-    r"|ruff|black|isort|pylint|mypy|(based)?pyright|ty|pyrefly|prek|furo|nox|uv|pdm|flit|twine|build|wheel"
-    r"|pip-tools|ipython|ipdb|ipykernel|notebook|codecov|coveralls|towncrier|asv|codespell|bandit|pydocstyle"
-    r"|autopep8|yapf|pyupgrade|check-manifest|pytest-(sugar|watch(er)?|clarity|github-actions-.*)|.*-stubs"
-)
-_IMPORTED_AS = {"pillow": "pil", "beautifulsoup4": "bs4", "attrs": "attr", "scikit-learn": "sklearn"}
 
 
 class RequirementList(NamedTuple):
@@ -241,148 +223,3 @@ def _python_marker(constraint: str) -> str:
             comparisons.append(f"{variable} {operator} '{version}'")
         alternatives.append(" and ".join(comparisons))
     return " or ".join(filter(None, alternatives))
-
-
-class ChosenRequirements(Value):
-    """Requirements by name and version alone, with markers already applied."""
-
-    required: tuple[str, ...]
-    optional: tuple[str, ...] = ()
-    """These are left out, with a note, if they cannot be installed."""
-    sources: tuple[str, ...] = ()
-    notes: tuple[str, ...] = ()
-
-
-def name_of(requirement: str) -> str:
-    return canonicalize_name(Requirement(requirement).name)
-
-
-def marker_values(python: str, platform: str) -> dict[str, str]:
-    return {
-        "python_version": ".".join(python.split(".")[:2]),
-        "python_full_version": python,
-        "implementation_version": python,
-        "implementation_name": "cpython",
-        "platform_python_implementation": "CPython",
-        "os_name": "posix",
-        "sys_platform": "linux",
-        "platform_system": "Linux",
-        "platform_release": "5.0",
-        "platform_version": "",
-        "platform_machine": "aarch64" if platform.endswith("arm64") else "x86_64",
-        "extra": "",
-    }
-
-
-def applicable(lines: Iterable[str], markers: dict[str, str], notes: list[str] | None = None) -> list[Requirement]:
-    """Parse the lines that apply to this interpreter, and remove their markers and URLs."""
-    found = []
-    for line in lines:
-        try:
-            requirement = Requirement(re.sub(r"\s#.*", "", line))
-            applies = requirement.marker is None or requirement.marker.evaluate(markers)
-        except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName):
-            if notes is not None:
-                notes.append(f"Left out {line!r}: it does not name a package of an index.")
-            continue
-        if applies:
-            if requirement.url and notes is not None:
-                notes.append(f"{requirement.name} is taken from the index, not from the address given for it.")
-            requirement.marker = requirement.url = None
-            found.append(requirement)
-    return found
-
-
-def from_metadata(metadata: str, markers: dict[str, str]) -> list[RequirementList]:
-    """Read the requirements of a built wheel, which include those that setup.py computes."""
-    headers = HeaderParser().parsestr(metadata)
-    lines = headers.get_all("Requires-Dist") or []
-    always = [str(requirement) for requirement in applicable(lines, markers)]
-    found = [RequirementList("runtime", "", "the project's metadata", always)]
-    for extra in headers.get_all("Provides-Extra") or []:
-        more = [str(r) for r in applicable(lines, {**markers, "extra": extra}) if str(r) not in always]
-        found.append(RequirementList("extra", extra, f"extra {extra}", more))
-    return found
-
-
-def choose_requirements(
-    declared: Sequence[RequirementList],
-    project_name: str,
-    imports: set[str],
-    markers: dict[str, str],
-    added: Sequence[str],
-) -> ChosenRequirements:
-    """Take the lists meant for tests, or else the general lists, and any other declared package that the tests import.
-
-    `added` are the recipe's packages. They replace declared packages of the same name.
-    """
-    notes: list[str] = []
-    own_names = {SELF, canonicalize_name(project_name)}
-
-    def expand(groups: Iterable[RequirementList], seen: frozenset[str] = frozenset()) -> list[Requirement]:
-        """Replace each reference to an extra of the project itself by the requirements of that extra."""
-        found = []
-        for requirement in applicable(chain.from_iterable(group.lines for group in groups), markers, notes):
-            if canonicalize_name(requirement.name) not in own_names:
-                found.append(requirement)
-                continue
-            for extra in sorted(set(map(canonicalize_name, requirement.extras)) - seen):
-                for group in declared:
-                    if group.kind == "extra" and canonicalize_name(group.name) == extra:
-                        found += expand([group], seen | {extra})
-        return found
-
-    def is_useful(requirement: Requirement) -> bool:
-        return _is_imported(requirement.name, imports) or not _TOOLS.fullmatch(canonicalize_name(requirement.name))
-
-    runtime = [group for group in declared if group.kind == "runtime"]
-    required = expand(runtime)
-    chosen = [group for group in declared if group.kind == "runner" or _is_named(group, _TESTS)]
-    if not any(is_useful(requirement) for group in chosen for requirement in expand([group])):
-        chosen = [group for group in declared if _is_named(group, _GENERAL)]
-    elif not required:
-        chosen += [group for group in declared if group.kind == "file" and not group.name]
-    optional: list[Requirement] = []
-    for group in chosen:
-        requirements = expand([group])
-        optional += requirements if _is_named(group, _TESTS) else filter(is_useful, requirements)
-    plugins = [group for group in declared if group.kind == "plugins"]
-    optional += expand(plugins)
-    used = [*runtime, *chosen, *plugins]
-
-    for group in declared:
-        if group in used or _is_named(group, _NOT_FOR_TESTS):
-            continue
-        present = own_names | {canonicalize_name(requirement.name) for requirement in (*required, *optional)}
-        more = [r for r in applicable(group.lines, markers) if canonicalize_name(r.name) not in present]
-        if not (group.kind == "extra" and _is_imported(group.name, imports)):
-            more = [requirement for requirement in more if _is_imported(requirement.name, imports)]
-        if more:
-            optional += more
-            used.append(group)
-
-    replaced = {name_of(line) for line in added}
-
-    def lines(requirements: Iterable[Requirement]) -> set[str]:
-        return {str(r) for r in requirements if canonicalize_name(r.name) not in replaced}
-
-    runner = [] if "pytest" in own_names else ["pytest"]
-    sources = [group.source for group in used if group.lines]
-    if added:
-        sources.append("recipe")
-    return ChosenRequirements(
-        required=tuple(sorted({*lines(required), *map(str, applicable(added, markers)), *runner})),
-        optional=tuple(sorted(lines(optional))),
-        sources=tuple(dict.fromkeys(sources)),
-        notes=tuple(dict.fromkeys(notes)),
-    )
-
-
-def _is_named(group: RequirementList, pattern: re.Pattern[str]) -> bool:
-    return group.kind not in ("runtime", "plugins") and bool(pattern.fullmatch(canonicalize_name(group.name)))
-
-
-def _is_imported(package: str, imports: set[str]) -> bool:
-    package = canonicalize_name(package)
-    spellings = {package, _IMPORTED_AS.get(package, package), re.sub(r"^py(thon-)?|-py(thon)?$", "", package)}
-    return any(spelling.replace("-", "_") in imports for spelling in spellings)

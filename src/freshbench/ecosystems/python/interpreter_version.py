@@ -4,8 +4,8 @@ import re
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
+from freshbench.ecosystems.python.declared_requirements import poetry_specifier
 from freshbench.ecosystems.python.project import PythonProject, table
-from freshbench.ecosystems.python.requirements import poetry_specifier
 
 OLDEST = 8
 """The grader's scripts need Python 3.8."""

@@ -1,0 +1,30 @@
+"""The parts of an `Ecosystem` that suit a project in any language."""
+
+from collections.abc import Sequence
+
+from freshbench.ecosystems.base import Context, LayoutFinder, System, Toolchain
+from freshbench.ecosystems.interface import InterfaceAnalyzer
+from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
+from freshbench.ecosystems.python.test_discovery import LayoutDetector
+from freshbench.ecosystems.python.variants import PythonVariants
+from freshbench.ecosystems.toolchain import conda_toolchain
+from freshbench.ecosystems.variants import Variants
+from freshbench.git.repository import Repository
+
+
+class EcosystemDefaults:
+    """Any project may hold some Python, so Python's rules apply to the files that have Python's names."""
+
+    ignored_paths: tuple[str, ...] = ("__pycache__/",)
+    variants: Variants | None = PythonVariants()
+    interface: InterfaceAnalyzer | None = PythonInterfaceAnalyzer()
+
+    def layout_finder(
+        self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()
+    ) -> LayoutFinder:
+        return LayoutDetector(repo, test_paths, runner_files).detect
+
+    def toolchain(
+        self, context: Context, system: System, environment: str, tools: Sequence[str], locked: Sequence[str] = ()
+    ) -> Toolchain:
+        return conda_toolchain(context, system, environment, tools, locked)
