@@ -9,13 +9,13 @@ import pytest
 
 from freshbench.audit import audit_image, audit_stack, index_cache
 from freshbench.audit.indexer import Indexer
+from freshbench.host.leftovers import partial_in
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import Stack
 from freshbench.sandbox import Layers
 from freshbench.sandbox.docker.base_images import from_image
 from freshbench.sandbox.docker.engine import connect
 from freshbench.sandbox.oci import LABEL
-from freshbench.store.files import locked
 from support.leaks import FIXED, configuration, default_case, digest, saved, shown, tar
 from support.sandboxes import require_docker
 
@@ -86,7 +86,9 @@ def test_a_leak_in_the_settings(case, audit, place):
 def test_a_shared_layer_is_read_once(case, audit, monkeypatch):
     audit(saved([case.layer()]))
     real, names = Indexer._add, []
-    monkeypatch.setattr(Indexer, "_add", lambda self, chain, file: (names.append(chain[0][1]), real(self, chain, file)))
+    monkeypatch.setattr(
+        Indexer, "_add", lambda self, chain, *rest: names.append(chain[0][1]) or real(self, chain, *rest)
+    )
     assert audit(saved(deleted(case))).findings
     assert "tmp/fix.diff" in names
     assert not [name for name in names if name.startswith("testbed")]
@@ -96,12 +98,12 @@ def test_the_least_recently_used_index_goes_first(audit, tmp_path, monkeypatch):
     layers = {name: tar({name: "some text"}) for name in "abcd"}
 
     def cached():
-        return {name: folder for name, layer in layers.items() for folder in tmp_path.glob(f"cache/*/{digest(layer)}")}
+        return {name: file for name in layers for file in tmp_path.glob(f"cache/*/{digest(layers[name])}.index")}
 
     audit(saved([layers["a"], layers["b"]]))
-    for time, folder in enumerate(cached().values()):
-        os.utime(folder, (time, time))
-    monkeypatch.setattr(index_cache, "MAX_CACHE_BYTES", 2 * sum(file.stat().st_size for file in folder.iterdir()))
+    for time, file in enumerate(cached().values()):
+        os.utime(file, (time, time))
+    monkeypatch.setattr(index_cache, "MAX_CACHE_BYTES", 2 * file.stat().st_size)
     audit(saved([layers["a"]]))
     audit(saved([layers["c"]]))
     assert list(cached()) == ["a", "c"]
@@ -110,16 +112,16 @@ def test_the_least_recently_used_index_goes_first(audit, tmp_path, monkeypatch):
     assert list(cached()) == ["a", "d"]
 
 
-def test_eviction_takes_what_a_killed_audit_left_and_spares_a_running_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(index_cache, "MAX_CACHE_BYTES", 0)
-    spared = ["format-1/running.partial/lines"]
-    for name in (*spared, "format-1/killed.partial/lines", "format-1/seen/note"):
-        (tmp_path / name).parent.mkdir(parents=True)
-        (tmp_path / name).write_text("text")
-    with locked(tmp_path / "format-1/running.lock"):
-        index_cache.evict(tmp_path, set())
-    files = [path for path in tmp_path.rglob("*") if path.is_file() and path.suffix != ".lock"]
-    assert sorted(str(path.relative_to(tmp_path)) for path in files) == spared
+def test_eviction_takes_what_a_killed_audit_left_and_spares_a_running_one(audit, tmp_path):
+    folder = index_cache.IndexCache(tmp_path / "cache").folder
+    running = partial_in(folder)
+    killed = running.with_name(running.name.replace(f"-{os.getpid()}-", "-0-"))
+    files = [running, killed, folder / "note.seen", tmp_path / "cache/format-1/layer/lines"]
+    for file in files:
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text("text")
+    audit(saved([tar({"a": "some text"})]))
+    assert [file for file in files if file.exists()] == [running]
 
 
 def test_a_layer_cannot_borrow_the_digest_of_a_clean_one(case, audit):
@@ -130,10 +132,11 @@ def test_a_layer_cannot_borrow_the_digest_of_a_clean_one(case, audit):
     assert "its digest is not" in found.not_checked[0].reason
 
 
-def test_a_damaged_index_is_made_again(case, audit, tmp_path):
+@pytest.mark.parametrize("kept", [slice(0), slice(-1), slice(8, None)], ids=["empty", "cut", "shifted"])
+def test_a_damaged_index_is_made_again(case, audit, tmp_path, kept):
     audit(saved(deleted(case)))
-    for file in (tmp_path / "cache").rglob("lines"):
-        file.write_bytes(b"")
+    for file in (tmp_path / "cache").rglob("*.index"):
+        file.write_bytes(file.read_bytes()[kept])
     assert audit(saved(deleted(case))).findings
 
 

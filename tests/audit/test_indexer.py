@@ -3,6 +3,7 @@
 import gzip
 import io
 import os
+import zipfile
 from dataclasses import replace
 
 import pytest
@@ -11,9 +12,9 @@ from hypothesis import strategies as st
 
 from freshbench.audit import audit_folder
 from freshbench.audit.fingerprints import normalized_lines
-from freshbench.audit.index import IndexOrigin, LineIndex, LineIndexWriter
-from freshbench.audit.indexer import Indexer
-from support.leaks import FIXED, default_case, tar, zipped
+from freshbench.audit.index import IndexOrigin
+from freshbench.audit.indexer import index_uncached
+from support.leaks import BUG, FIXED, default_case, tar, zipped
 
 
 @pytest.fixture
@@ -52,6 +53,16 @@ def test_the_rest_is_searched_after_an_archive_without_end(case):
     assert audit_folder(case.root, case.answer).findings
 
 
+@pytest.mark.filterwarnings("ignore:Duplicate name")
+def test_an_old_file_does_not_excuse_an_unreadable_member_of_the_same_name(case):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("core.py", BUG)
+        archive.writestr("core.py", "ciphertext")
+        archive.infolist()[1].flag_bits |= 1
+    case.put("tmp/a.zip", packed.getvalue())
+    assert "core.py: it is encrypted" in reasons(case)
+
+
 def test_a_damaged_git_object(case):
     victim = next(case.repo.path.glob(".git/objects/??/*"))
     victim.unlink()
@@ -86,14 +97,11 @@ def test_no_setting_of_the_repository_is_run(case):
 
 @settings(max_examples=150)
 @given(st.sampled_from([zipped({"a": FIXED}), tar({"a": FIXED})[:2048], tar({"a": FIXED}, "w:xz")]), st.data())
-def test_any_damage_to_an_archive_is_survived(tmp_path_factory, whole, data):
+def test_any_damage_to_an_archive_is_survived(whole, data):
     at = data.draw(st.integers(0, len(whole) - 1))
     damaged = whole[:at] + data.draw(st.binary(min_size=1, max_size=4)) + whole[at + data.draw(st.integers(0, 4)) :]
-    folder = tmp_path_factory.mktemp("index")
-    with LineIndexWriter(folder) as writer:
-        Indexer(writer).add_files([(("file", "a"), io.BytesIO(damaged))])
-    index = LineIndex(folder, IndexOrigin("", ""))
-    assert [["file", "a"]] in [*index.chains, *(chain for chain, _ in index.skipped)], "neither read nor listed"
+    index = index_uncached(IndexOrigin("", ""), [(("file", "a"), io.BytesIO(damaged))])
+    assert [["file", "a"]] in [part.chain for part in (*index.documents, *index.unread)], "neither read nor listed"
 
 
 @given(st.lists(st.text("ab '\"(=\\n", max_size=12), max_size=5), st.sampled_from(["", "+", "> ", "  12: ", "\t"]))

@@ -1,33 +1,19 @@
-"""Unpacks archives, Parquet files, and git's packs and loose objects. The content tells the kind, and never the name.
+"""Unpacks archives, compressed files and Parquet files. The content tells the kind, and never the name."""
 
-Only files are read. No setting, hook or ref of an audited repository takes effect.
-"""
-
-import hashlib
 import io
 import lzma
-import os
 import re
-import resource
-import shutil
-import stat
-import subprocess
 import tarfile
-import tempfile
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import IO, Any, Self
 
-import numpy as np
 import pyarrow
 
-from freshbench.audit.fingerprints import Hashes
 from freshbench.audit.index import Step
 from freshbench.formats.compression import BZIP2, GZIP, LZMA, XZ, ZSTD, compression_of
-from freshbench.model.errors import InfrastructureError
+from freshbench.formats.nested_values import leaves
 
 Part = tuple[Step, IO[bytes] | str]
 """A member of an archive, with its content or the reason why the content cannot be read."""
@@ -85,15 +71,16 @@ def decompressed(head: bytes, file: IO[bytes]) -> tuple[str, IO[bytes]] | None:
 
 def parts(head: bytes, file: IO[bytes], size: int) -> Iterator[Part] | None:
     """The members of an archive, or None if the file is not an archive."""
-    compression = compression_of(head, _COMPRESSIONS)
-    if compression:
-        return iter([((compression.program, ""), compression.open(file))])
+    unpacked = decompressed(head, file)
+    if unpacked:
+        program, content = unpacked
+        return iter([((program, ""), content)])
     if head[257:262] == b"ustar":
         return tar_parts(file)
     if head.startswith(b"!<arch>\ndebian-binary"):
         return _deb_parts(file)
     if head.startswith(b"PAR1\x15"):
-        return ((("parquet", ""), content) for content in _parquet_cells(file))
+        return ((("parquet", ""), cell) for cell in _parquet_cells(file))
     for magic, kind in _UNSUPPORTED.items():
         if head.startswith(magic) and b"\0" in head:
             raise Unreadable(f"the {kind} format is not read")
@@ -199,134 +186,6 @@ def _parquet_cells(file: IO[bytes]) -> Iterator[IO[bytes] | str]:
             yield f"a row group has over {MAX_GROUP_BYTES >> 20} MB or {MAX_GROUP_VALUES:,} values in a column"
             continue
         for batch in table.iter_batches(_ROWS_AT_ONCE, [number], columns, use_threads=False):
-            values = list(_leaves(batch.to_pylist()))
+            values = list(leaves(batch.to_pylist()))
             yield io.BytesIO("\n".join(value for value in values if isinstance(value, str)).encode())
             yield from (io.BytesIO(value) for value in values if isinstance(value, bytes))
-
-
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, dict | list | tuple):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _leaves(inner)
-    else:
-        yield value
-
-
-MAX_OBJECT_BYTES = 256 << 20
-MAX_POINTER_BYTES = 1 << 16
-GIT_MEMORY_BYTES = 4 << 30
-_LOOSE = re.compile(rb"(blob|tree|commit|tag) \d+\0")
-_IN_TREE = re.compile(rb"[0-7]+ [^\0]+\0(.{8}).{12}", re.DOTALL)
-_IN_COMMIT = re.compile(rb"^(?:tree|parent) ([0-9a-f]{16})", re.MULTILINE)
-
-
-def git_objects(head: bytes, file: IO[bytes], path: str) -> Iterator[Part] | None:
-    """Returns the objects in the file, or None if the file is neither a pack nor a loose object."""
-    if head.startswith((b"PACK\0\0\0\2", b"PACK\0\0\0\3")):
-        return _packed_objects(file)
-    with suppress(zlib.error):
-        header = _LOOSE.match(zlib.decompressobj().decompress(head, 32)) if head[:1] == b"x" else None
-        if header:
-            return _loose_object(file, header)
-    if re.search(r"(^|/)objects/([0-9a-f]{2}/[0-9a-f]{38}|pack/pack-\w+\.pack)$", path):
-        raise Unreadable("it is damaged: it is named like a git object or pack, but has other content")
-    return None
-
-
-def blob_id(file: IO[bytes], size: int) -> str:
-    """Returns the id that git would give the file, and rewinds the file."""
-    digest = hashlib.sha1(b"blob %d\0" % size)
-    file.seek(0)
-    while chunk := file.read(1 << 20):
-        digest.update(chunk)
-    file.seek(0)
-    return digest.hexdigest()
-
-
-def linked_objects(kind: str, content: bytes) -> Hashes:
-    """Returns the first 8 bytes of the id of each object that a tree or commit points to."""
-    if kind == "tree":
-        found = b"".join(_IN_TREE.findall(content))
-    else:
-        found = bytes.fromhex(b"".join(_IN_COMMIT.findall(content.partition(b"\n\n")[0])).decode())
-    return np.frombuffer(found, ">u8").astype(np.uint64)
-
-
-def _loose_object(file: IO[bytes], header: re.Match[bytes]) -> Iterator[Part]:
-    unpacker = zlib.decompressobj()
-    whole = unpacker.decompress(file.read(MAX_OBJECT_BYTES), MAX_OBJECT_BYTES)
-    if not unpacker.eof:
-        raise Unreadable(f"the git object is cut short, or has over {MAX_OBJECT_BYTES >> 20} MB")
-    content = io.BytesIO(whole)
-    content.seek(header.end())
-    yield ("loose", f"{header[1].decode()} {hashlib.sha1(whole).hexdigest()}"), content
-
-
-def _packed_objects(file: IO[bytes]) -> Iterator[Part]:
-    """Indexes the pack in an empty temporary repository, so that git computes every id from the content."""
-    with tempfile.TemporaryDirectory() as folder:
-        with _git(folder, "init", "--bare", "--template="):
-            pass
-        with open(f"{folder}/in.pack", "wb") as copy:
-            shutil.copyfileobj(file, copy)
-        with _git(folder, "index-pack", "--threads=1", "-o", "objects/pack/pack-in.idx", "in.pack"):
-            pass
-        shutil.move(f"{folder}/in.pack", f"{folder}/objects/pack/pack-in.pack")
-        with _git(folder, "cat-file", "--batch-all-objects", "--batch", "--unordered", "--buffer") as output:
-            while header := output.readline().decode().split():
-                content = StreamSlice(output, int(header[2]))
-                yield ("pack", f"{header[1]} {header[0]}"), content  # type: ignore[misc]
-                while content.read(1 << 20):
-                    pass
-                output.read(1)
-
-
-@contextmanager
-def _git(folder: str, *args: str) -> Iterator[IO[bytes]]:
-    git = shutil.which("git")
-    if git is None:
-        raise InfrastructureError("git is not installed.", "Install it: apt-get install git")
-    env = {"GIT_DIR": folder, "GIT_CONFIG_NOSYSTEM": "1", "HOME": folder}
-    with tempfile.TemporaryFile() as errors:
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": errors}
-        with subprocess.Popen([git, *args], cwd=folder, env=env, **streams) as process:  # type: ignore[call-overload]
-            with suppress(OSError, ValueError):
-                resource.prlimit(process.pid, resource.RLIMIT_DATA, (GIT_MEMORY_BYTES, GIT_MEMORY_BYTES))
-            try:
-                yield process.stdout
-                process.stdout.read()
-            except BaseException:
-                process.kill()
-                raise
-        if process.returncode:
-            errors.seek(0)
-            raise Unreadable(f"git cannot read this pack: {errors.read(300).decode(errors='replace').strip()}")
-
-
-def external_object_stores(root: Path) -> list[Path]:
-    """Returns the object folders outside a checkout that its repository uses.
-
-    These are its alternates and, for a linked work tree, the objects of the main repository.
-    """
-    git_dir = root / ".git"
-    pointer = _paths_in(git_dir)
-    if pointer:
-        git_dir = root / pointer[0].removeprefix("gitdir: ")
-        git_dir /= next(iter(_paths_in(git_dir / "commondir")), "")
-    stores = [Path(os.path.realpath(git_dir / "objects"))]
-    for store in stores:
-        for line in _paths_in(store / "info/alternates"):
-            alternate = Path(os.path.realpath(store / line))
-            if alternate not in stores:
-                stores.append(alternate)
-    return [store for store in stores if not store.is_relative_to(root) and os.path.isdir(store / "pack")]
-
-
-def _paths_in(file: Path) -> list[str]:
-    """Reads one of the small files with which git points to other folders."""
-    with suppress(OSError):
-        if stat.S_ISREG(file.lstat().st_mode):
-            with file.open("rb") as content:
-                lines = os.fsdecode(content.read(MAX_POINTER_BYTES)).splitlines()
-            return [line.strip() for line in lines if line.strip() and line[0] != "#" and "\0" not in line]
-    return []

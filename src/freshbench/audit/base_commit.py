@@ -17,7 +17,7 @@ _ID = r"[0-9a-f]{40}"
 
 
 def _key(object_id: str) -> int:
-    return int(object_id[:16], 16)
+    return int(object_id[:16], 16) if object_id else -1
 
 
 class BaseCheckout:
@@ -25,12 +25,12 @@ class BaseCheckout:
         self._indexes = indexes
         self._answer = answer
         self._fingerprints = fingerprints
-        self.objects: dict[int, IndexedDocument] = {}
+        self.objects = {
+            _key(document.chain[-1][1].split()[1]): document
+            for document in indexes.documents
+            if document.chain[-1][0] in ("pack", "loose")
+        }
         """Every git object of any repository, by the first 8 bytes of its id."""
-        for index in indexes.layers:
-            for number, chain in enumerate(index.chains):
-                if chain[-1][0] in ("pack", "loose"):
-                    self.objects[_key(chain[-1][1].split()[1])] = IndexedDocument(index, number)
 
     @cached_property
     def _edited_files(self) -> list[tuple[EditFingerprint, IndexedDocument]]:
@@ -95,13 +95,11 @@ class BaseCheckout:
 
     def is_in_history(self, document: IndexedDocument) -> bool:
         """Whether the document is, or lies in, a git object of the base commit or an ancestor."""
-        found = git_object_of(document.chain)
-        return found is not None and _key(found[1]) in self._history
+        return _key(git_object_of(document.chain)) in self._history
 
     def is_in_base_tree(self, document: IndexedDocument) -> bool:
         """Whether the document is, or lies in, a git object of the base commit's own tree."""
-        found = git_object_of(document.chain)
-        return found is not None and _key(found[1]) in self._base_tree
+        return _key(git_object_of(document.chain)) in self._base_tree
 
     def history_has_blob(self, blob_id: str) -> bool:
         """Whether the base or an ancestor has a file with this id or id prefix. False if the base is uncertain."""

@@ -1,9 +1,11 @@
 """Reads the layers and settings of a container image, from the Docker engine or from a Docker or OCI archive."""
 
 import hashlib
+import io
 import json
 import posixpath
 import tarfile
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from shlex import quote
@@ -11,12 +13,13 @@ from typing import IO, Any
 
 from docker.errors import NotFound
 
-from freshbench.audit.archives import DAMAGE
-from freshbench.audit.index import IndexOrigin, LineIndex
+from freshbench.audit.archives import DAMAGE, HEAD, decompressed
+from freshbench.audit.index import IndexOrigin, LineIndex, UnreadPart
 from freshbench.audit.index_cache import IndexCache
 from freshbench.model.errors import InputError
 from freshbench.sandbox.docker.engine import connect, engine_errors
 
+MAX_LAYER_BYTES = 128 << 30
 MAX_JSON_BYTES = 16 << 20
 _REMEDY = "Save one image with `docker save -o FILE IMAGE`, or in the OCI layout as a tar archive."
 
@@ -34,7 +37,7 @@ class IndexedImage:
 
 def index_engine_image(name: str, cache: IndexCache) -> IndexedImage:
     api = connect()
-    with cache.scratch_file() as file:
+    with tempfile.TemporaryFile(dir=cache.folder) as file:
         with engine_errors(f"save {name}"):
             try:
                 # The image is saved by its id, because a name without a tag would save the whole repository.
@@ -75,9 +78,7 @@ class _ImageArchive:
             layer = f"layer {number} ({digest[:12]})"
             path = self._follow_link(listed)
             if path in self._members:
-                layers.append(
-                    cache.index_image_layer(IndexOrigin(layer, self._command(path)), self._open(path), digest)
-                )
+                layers.append(_index_layer(IndexOrigin(layer, self._command(path)), self._open(path), digest, cache))
             else:
                 missing.append(layer)
         settings = {**config, "names": entry.get("RepoTags"), "annotations": entry.get("annotations")}
@@ -134,6 +135,34 @@ class _ImageArchive:
         if "layers" in document:
             layers = [blob(layer) for layer in document["layers"]]
             yield {"Config": blob(document["config"]), "Layers": layers, "annotations": document.get("annotations")}
+
+
+def _index_layer(origin: IndexOrigin, file: IO[bytes], expected_digest: str, cache: IndexCache) -> LineIndex:
+    """A layer of a saved image may be compressed."""
+    head = file.read(HEAD)
+    file.seek(0)
+    compression, content = decompressed(head, file) or ("", file)
+    if compression:
+        origin = origin._replace(command=f"{origin.command} | {compression} -dc")
+    digest = hashlib.sha256()
+    fault = None
+    with tempfile.TemporaryFile(dir=cache.folder) as copy:
+        try:
+            while copy.tell() < MAX_LAYER_BYTES and (chunk := content.read(1 << 20)):
+                digest.update(chunk)
+                if chunk == bytes(len(chunk)):
+                    copy.seek(len(chunk), io.SEEK_CUR)  # A run of zeros takes no space in a sparse file.
+                else:
+                    copy.write(chunk)
+        except DAMAGE as error:
+            fault = f"it cannot be read to its end: {error}"
+        copy.truncate()
+        index = cache.index_layer(origin, copy, digest.hexdigest())
+    if digest.hexdigest() != expected_digest and not fault:
+        fault = f"it is damaged, or has over {MAX_LAYER_BYTES >> 30} GB: its digest is not the one that the image names"
+    if fault:
+        index.unread.append(UnreadPart(fault))
+    return index
 
 
 def _strings_by_path(value: Any, path: str = "") -> Iterator[tuple[str, str]]:

@@ -1,26 +1,27 @@
-"""Walks a folder, and unpacks each file and its nested archives into an index, within limits on size and depth."""
+"""Unpacks each file and its nested archives into an index, within limits on size and depth."""
 
 import binascii
 import codecs
 import errno
 import io
-import os
+import json
 import re
-import stat
+import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from pathlib import Path
 from typing import IO
 
-from freshbench.audit.archives import DAMAGE, HEAD, Part, Unreadable, blob_id, git_objects, linked_objects, parts
-from freshbench.audit.fingerprints import base64_spans, hash_text, printable_strings
-from freshbench.audit.index import Chain, LineIndexWriter, path_of
+from freshbench.audit.archives import DAMAGE, HEAD, Part, Unreadable, parts
+from freshbench.audit.fingerprints import Hashes, base64_spans, hash_text, printable_strings
+from freshbench.audit.git_objects import blob_id, git_objects, linked_objects
+from freshbench.audit.index import BLOB_DIGITS, Chain, IndexOrigin, LineIndex, UnreadPart, path_of
+from freshbench.audit.later_releases import PACKAGE_METADATA
 from freshbench.audit.python_bytecode import PROJECT_SOURCES, hash_words, is_bytecode, words_of_bytecode
-from freshbench.audit.python_versions import PACKAGE_METADATA
 from freshbench.formats.text import is_utf8, marked_encoding
-from freshbench.model.errors import InfrastructureError
+from freshbench.model.errors import InfrastructureError, InputError
 
+MAX_DOCUMENTS = 2_000_000
 MAX_DEPTH = 12
 MAX_FILE_BYTES = 16 << 30
 MIN_UNPACK_BUDGET = 64 << 20
@@ -40,25 +41,53 @@ class _UnpackBudgetExceeded(Exception):
     pass
 
 
-class Indexer:
-    def __init__(self, index: LineIndexWriter) -> None:
-        self.index = index
-        self._budget = 0
+def index_uncached(origin: IndexOrigin, files: Iterable[Part]) -> LineIndex:
+    """The index has no name on the disk, so it lasts only as long as it is used."""
+    with tempfile.TemporaryFile() as output:
+        return write_index(origin, files, output)
 
-    def add_files(self, files: Iterable[Part]) -> None:
-        """Adds the files of a layer or folder. Each file has its own budget of unpacked bytes."""
+
+def write_index(origin: IndexOrigin, files: Iterable[Part], output: IO[bytes]) -> LineIndex:
+    with tempfile.TemporaryFile() as contents:
+        Indexer(output, contents).write(files)
+    return LineIndex(output, origin)
+
+
+class Indexer:
+    """Hashes go straight to `output`. Stored contents wait in `contents` until the last hash is written."""
+
+    def __init__(self, output: IO[bytes], contents: IO[bytes]) -> None:
+        self._output = output
+        self._contents = contents
+        self._rows: list[tuple[Chain, str, int, int]] = []
+        self._unread: list[UnreadPart] = []
+        self._bytes = self._budget = 0
+
+    def write(self, files: Iterable[Part]) -> None:
+        """Writes the index of a layer or folder. Each file has its own budget of unpacked bytes."""
         try:
             for step, content in files:
                 self._budget = MAX_FILE_BYTES
-                try:
-                    self._add((step,), content)
-                except _UnpackBudgetExceeded:
-                    limit = f"{MAX_GROWTH} times its size, or {MAX_FILE_BYTES >> 30} GB"
-                    self.index.skip((step,), f"it unpacks to more than {limit}, and only its start was read")
+                self._add((step,), content, ())
         except DAMAGE as error:
-            self.index.skip((), _skip_reason(error))
+            self._unread.append(UnreadPart(_reason(error)))
+        self._begin_document(())
+        self._contents.seek(0)
+        shutil.copyfileobj(self._contents, self._output)
+        self._output.write(b"\n" + json.dumps([self._bytes, self._rows, self._unread]).encode())
+        self._output.flush()
 
-    def _add(self, chain: Chain, content: IO[bytes] | str) -> None:
+    def _begin_document(self, chain: Chain, blob: str = "") -> None:
+        if len(self._rows) > MAX_DOCUMENTS:
+            raise InputError(f"One layer or folder holds over {MAX_DOCUMENTS:,} documents.", "Audit it in parts.")
+        self._rows.append((chain, blob[:BLOB_DIGITS], self._output.tell() // 8, self._contents.tell()))
+
+    def _add_hashes(self, runs: Iterable[Hashes]) -> None:
+        """A zero ends each run, so that no trigram joins two of them."""
+        self._output.writelines(run.tobytes() + bytes(8) for run in runs)
+
+    def _add(self, chain: Chain, content: IO[bytes] | str, blobs: tuple[str, ...]) -> None:
+        """`blobs` has the git blob id of each archive that contains the document."""
         try:
             if isinstance(content, str):
                 raise Unreadable(content)
@@ -67,76 +96,81 @@ class Indexer:
             with tempfile.SpooledTemporaryFile(CHUNK_BYTES) as file:
                 try:
                     self._copy(content, file)
-                except DAMAGE as error:
-                    self.index.skip(chain, _skip_reason(error))  # What came before the damage is still read.
+                except DAMAGE as error:  # What came before the damage is still read.
+                    self._unread.append(UnreadPart(_reason(error), chain, blobs))
+                size = file.tell()
                 if len(chain) == 1:
-                    self.index.bytes += file.tell()
-                    self._budget = min(max(MIN_UNPACK_BUDGET, MAX_GROWTH * file.tell()), MAX_FILE_BYTES)
-                self._unpack(chain, file, file.tell())
+                    self._bytes += size
+                    self._budget = min(max(MIN_UNPACK_BUDGET, MAX_GROWTH * size), MAX_FILE_BYTES)
+                how, name = chain[-1]
+                if how in ("pack", "loose") and name.startswith(("tree", "commit")):
+                    self._add_links(chain, file, name.split()[0])
+                    return
+                blobs = (*blobs, blob_id(file, size))
+                self._begin_document(chain, blobs[-1])
+                for steps, part in self._unpack(file, size, path_of(chain[-1:])):
+                    self._add((*chain, *steps), part, blobs)
         except DAMAGE as error:
-            self.index.skip(chain, _skip_reason(error))
+            self._unread.append(UnreadPart(_reason(error), chain, blobs))
+        except _UnpackBudgetExceeded:
+            if len(chain) > 1:
+                raise
+            limit = f"{MAX_GROWTH} times its size, or {MAX_FILE_BYTES >> 30} GB"
+            reason = f"it unpacks to more than {limit}, and only its start was read"
+            self._unread.append(UnreadPart(reason, chain, blobs))
 
     def _copy(self, content: IO[bytes], file: IO[bytes]) -> None:
         self._budget -= PART_COST
-        while chunk := content.read(1 << 16):
+        while self._budget >= 0 and (chunk := content.read(1 << 16)):
             self._budget -= file.write(chunk)
-            if self._budget < 0:
-                raise _UnpackBudgetExceeded
         if self._budget < 0:
             raise _UnpackBudgetExceeded
 
-    def _unpack(self, chain: Chain, file: IO[bytes], size: int) -> None:
+    def _add_links(self, chain: Chain, file: IO[bytes], kind: str) -> None:
+        """Adds a git tree or commit as the objects that it points to, followed by the lines of a commit's message."""
         file.seek(0)
+        content = file.read(MIN_UNPACK_BUDGET)
+        message = hash_text(content.partition(b"\n\n")[2]) if kind == "commit" else ()
+        self._begin_document(chain)
+        self._add_hashes([linked_objects(kind, content), *message])
+
+    def _unpack(self, file: IO[bytes], size: int, path: str) -> Iterable[tuple[Chain, IO[bytes] | str]]:
+        """Adds the file's own text, and returns the members or the base64 in it, each with the steps to it."""
         head = file.read(HEAD)
         file.seek(0)
-        how, name = chain[-1]
-        kind = name.split()[0] if how in ("pack", "loose") else None
-        if kind in ("tree", "commit"):
-            content = file.read(MIN_UNPACK_BUDGET)
-            message = hash_text(content.partition(b"\n\n")[2]) if kind == "commit" else ()
-            self.index.add(chain, [linked_objects(kind, content), *message])
-            return
-        path = path_of(chain) if how in ("file", "tar", "zip") else ""
-        words = [hash_words(sorted(words_of_bytecode(file.read(CHUNK_BYTES))))] if is_bytecode(head) else []
-        self.index.add(chain, words, blob=blob_id(file, size))
-        inner = git_objects(head, file, path) or parts(head, file, size)
-        if inner is None:
-            file.seek(0)
-            self._add_lines(
-                chain, file, head, store_content=size <= MAX_STORED_BYTES and bool(_STORED_FILES.search(path))
-            )
-            return
-        for step, part in inner:
-            self._add((*chain, step), part)
+        members = git_objects(head, file, path) or parts(head, file, size)
+        if members is not None:
+            return (((step,), content) for step, content in members)
+        if is_bytecode(head):
+            self._add_hashes([hash_words(sorted(words_of_bytecode(next(_chunks(file)))))])
+        if is_bytecode(head) or (size <= MAX_STORED_BYTES and _STORED_FILES.search(path)):
+            self._contents.write(next(_chunks(file), b""))
+        is_binary = b"\0" in head and is_utf8(marked_encoding(head))
+        texts = _chunks(file)
+        if is_binary:
+            texts = map(printable_strings, texts)
+        elif b"\0" in head:
+            texts = map(str.encode, codecs.iterdecode(texts, marked_encoding(head), "replace"))
+        for text in texts:
+            self._add_hashes(hash_text(text.removeprefix(codecs.BOM_UTF8)))
+        return () if is_binary else _base64_parts(file)
 
-    def _add_lines(self, chain: Chain, file: IO[bytes], head: bytes, *, store_content: bool) -> None:
-        """Adds a file that is no archive, and anything that is embedded in it as base64."""
-        is_binary = b"\0" in head
-        decoder = None
-        if is_binary and not is_utf8(marked_encoding(head)):
-            is_binary = False
-            decoder = codecs.getincrementaldecoder(marked_encoding(head))("replace")
-        self.index.add(chain, ())
-        start = 0
-        while chunk := file.read(CHUNK_BYTES) + file.readline(CHUNK_BYTES):
-            if is_binary:
-                text = printable_strings(chunk)
-            elif decoder:
-                text = decoder.decode(chunk).encode()
-            else:
-                text = chunk
-            stored = chunk if start == 0 and (store_content or is_bytecode(head)) else b""
-            self.index.add(chain, hash_text(text.removeprefix(codecs.BOM_UTF8)), stored)
-            if not is_binary:
-                self._add_base64(chain, chunk, start)
-            start += len(chunk)
 
-    def _add_base64(self, chain: Chain, chunk: bytes, offset: int) -> None:
+def _chunks(file: IO[bytes]) -> Iterator[bytes]:
+    """Reads a file from its start, in pieces that end where a line ends unless that line is very long."""
+    file.seek(0)
+    return iter(lambda: file.read(CHUNK_BYTES) + file.readline(CHUNK_BYTES), b"")
+
+
+def _base64_parts(file: IO[bytes]) -> Iterator[tuple[Chain, IO[bytes]]]:
+    offset = 0
+    for chunk in _chunks(file):
         text = chunk.replace(b"\\n", b"\r\n")  # The replacement has the same length, so offsets stay valid.
         for start, end in base64_spans(text):
             decoded = _decode_base64(text[start:end])
             if decoded:
-                self._add((*chain, ("bytes", f"{offset + start}-{offset + end}"), ("base64", "")), io.BytesIO(decoded))
+                yield (("bytes", f"{offset + start}-{offset + end}"), ("base64", "")), io.BytesIO(decoded)
+        offset += len(chunk)
 
 
 def _decode_base64(letters: bytes) -> bytes:
@@ -150,44 +184,7 @@ def _decode_base64(letters: bytes) -> bytes:
     return b""
 
 
-def _skip_reason(error: BaseException) -> str:
+def _reason(error: BaseException) -> str:
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
         raise InfrastructureError("The disk is full.", "Free some space in TMPDIR and in FRESHBENCH_CACHE.")
     return str(error) if isinstance(error, Unreadable) else f"it cannot be read to its end: {error}"
-
-
-def folder_files(root: Path, scratch: Path | None = None) -> Iterator[Part]:
-    """Yields the files of a checkout or a root file system. Follows no link, and skips the audit's `scratch` folder."""
-    # A live root file system has the kernel's virtual folders, whose files may be endless.
-    virtual = [name for name in ("proc", "sys", "dev") if os.path.ismount(root / name)]
-    pending = [""]
-    while pending:
-        path = pending.pop()
-        try:
-            mode = (root / path).lstat().st_mode
-            if stat.S_ISDIR(mode) and path not in virtual and root / path != scratch:
-                pending += [os.path.join(path, name) for name in sorted(os.listdir(root / path), reverse=True)]
-            elif stat.S_ISREG(mode):
-                with open(os.open(root / path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
-                    yield ("file", path), file
-            elif stat.S_ISLNK(mode):
-                target = os.readlink(root / path)
-                if _link_leaves_folder(root, path, target):
-                    yield ("file", path), f"it is a link to {target}, outside the folder"
-        except OSError as error:
-            yield ("file", path), f"it cannot be read: {error.strerror}"
-
-
-def object_store_files(store: Path) -> Iterator[Part]:
-    """Yields only the packs and loose objects of a git object folder, with paths relative to its parent."""
-    for folder in sorted(name for name in os.listdir(store) if re.fullmatch("pack|[0-9a-f]{2}", name)):
-        for (how, path), content in folder_files(store / folder):
-            yield (how, f"{store.name}/{folder}/{path}"), content
-
-
-def _link_leaves_folder(root: Path, path: str, target: str) -> bool:
-    if Path(os.path.normpath(root / os.path.dirname(path) / target)).is_relative_to(root):
-        return False
-    # In a root file system, an absolute link refers to a file of that file system.
-    is_system = os.path.isabs(target) and (root / "etc").is_dir() and (root / "usr").is_dir()
-    return not is_system

@@ -128,9 +128,7 @@ class EditedModule:
         name = re.compile(rb"(?s)(?:/|[\0zZ\xda\xfa].|\0)%s(?![a-z]{3})" % re.escape(tail))
         folder, _, stem = self.edit.tail.removesuffix(".py").rpartition("/")
         place = rf"(^|/){re.escape(f'{folder}/'.lstrip('/'))}(__pycache__/)?{re.escape(stem)}\.([^/]*\.)?py[co]$"
-        recorded = (
-            document for document in indexes.stored_files_containing(tail) if name.search(document.stored_content)
-        )
+        recorded = (file for file in indexes.stored_files_containing(tail) if name.search(file.stored_content))
         for document in (*indexes.stored_files(place), *recorded):
             if is_bytecode(document.stored_content) and not _is_in_other_package(document.path, self.edit):
                 yield document

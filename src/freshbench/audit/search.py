@@ -1,31 +1,23 @@
-"""Searches the indexes for one task's fix, hidden tests and look-up keys, and lists what could not be checked.
-
-A look-up key would let a solver find the fix: its commit ids, its pull request number, a git remote or later commits.
-"""
+"""Searches the indexes for a task's fix and hidden tests, runs the other searches, and lists what is unchecked."""
 
 import posixpath
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from freshbench.audit.base_commit import BaseCheckout
 from freshbench.audit.fingerprints import (
     MIN_WEIGHT_IN_CONTEXT,
     EditFingerprint,
-    hash_commit_ids,
     hash_lines,
     normalized_lines,
     visible_weight,
 )
-from freshbench.audit.index import IndexedDocument, IndexSet, LineIndex, Matches, git_object_of
+from freshbench.audit.index import BLOB_DIGITS, IndexSet, LineIndex, Matches, git_object_of
+from freshbench.audit.later_releases import ProjectVersion
+from freshbench.audit.lookup_keys import commit_id_hashes, lookup_keys_in_files, other_history
 from freshbench.audit.python_bytecode import BytecodeSearch
-from freshbench.audit.python_versions import ProjectVersion
 from freshbench.formats.answer import Answer, NewBlob
 from freshbench.model.audit import Finding, NotChecked
 from freshbench.model.errors import storable
-
-LOOKUP_KEY = "look-up key"
-MIN_ID_DIGITS = 7
-_REMOTE = r"^\s*(push)?url\s*=|\tclone: from |\t(fetch|pull)\b.* (\S+://|\S+@\S+:|\.*/)"
 
 SearchResult = Finding | NotChecked
 
@@ -37,8 +29,8 @@ def search(layers: Sequence[LineIndex], answer: Answer) -> Iterator[SearchResult
     base = patches.base
     version = ProjectVersion(indexes, answer, base)
     yield from patches.results()
-    yield from _other_history(base)
-    yield from _lookup_keys_in_files(indexes, answer, base, patches.matches)
+    yield from other_history(base)
+    yield from lookup_keys_in_files(indexes, answer, base, patches.matches)
     yield from version.not_checked()
     yield from version.later_releases(indexes)
     if not answer.fix_commits:
@@ -74,7 +66,7 @@ class _PatchSearch:
         self.base = BaseCheckout(known, answer, self._fingerprints)
         self._bytecode = BytecodeSearch(searched, self.base, self._fingerprints)
         # One pass over the indexes serves all searches.
-        wanted = {*_commit_id_hashes(answer), *self._bytecode.hashes}
+        wanted = {*commit_id_hashes(answer), *self._bytecode.hashes}
         for fingerprint in self._fingerprints:
             wanted |= {fingerprint.header, *fingerprint.hashes}
         self.matches = searched.documents_with(wanted)
@@ -130,8 +122,9 @@ class _PatchSearch:
         added = edit.text(b"+") if edit else []
         # A patch gives only 7 digits of a text file's id, so the file must have the patch's lines too.
         lines = set(hash_lines(normalized_lines(b"\n".join([*added, *edit.text(b" ")]))).tolist()) if edit else set()
-        for document in self._searched.with_blob(blob.id):
-            is_in_place = edit is None or edit.is_namesake(document.path) or git_object_of(document.chain) is not None
+        prefix = blob.id[:BLOB_DIGITS]
+        for document in (document for document in self._searched.documents if document.blob.startswith(prefix)):
+            is_in_place = edit is None or edit.is_namesake(document.path) or git_object_of(document.chain)
             if (is_distinctive or is_in_place) and document.matching_hashes(lines) == lines:
                 note = f"It is identical to {edit.path if edit else 'a binary file'} after the patch."
                 yield document.finding(blob.kind, [line for line in added if line.strip()], note)
@@ -179,8 +172,8 @@ def _without_old_text(
 def _unread_files(indexes: IndexSet, base: BaseCheckout) -> Iterator[NotChecked]:
     """Leaves out the damaged or encrypted test data in the base's history, which is older than the answer."""
     for index in indexes.layers:
-        for chain, reason in index.skipped:
-            if not any(map(base.history_has_blob, index.enclosing_blobs(chain))):
+        for reason, chain, blobs in index.unread:
+            if not any(map(base.history_has_blob, blobs)):
                 yield NotChecked(location=storable(index.origin.location(chain)), reason=storable(reason))
 
 
@@ -198,78 +191,4 @@ def _unread_object_stores(indexes: IndexSet) -> Iterator[NotChecked]:
 
 def _contains_folder(index: LineIndex, folder: str) -> bool:
     prefix = folder.removeprefix(index.origin.command).lstrip("/") + "/"
-    return any(path.startswith(prefix) for path in index.paths)
-
-
-def _commit_id_hashes(answer: Answer) -> dict[int, bytes]:
-    """Maps hashes to each abbreviation of the fix's commits. A short one without letters could be any number."""
-    hashes = {}
-    for commit in answer.fix_commits:
-        for size in range(MIN_ID_DIGITS, len(commit) + 1):
-            short = commit[:size].encode()
-            if not short.isdigit() or size >= 12:
-                hashes[int(hash_commit_ids([short])[0])] = short
-    return hashes
-
-
-def _name_pattern(answer: Answer) -> str:
-    """Matches the fix's commits and pull request in paths, refs and settings. Elsewhere a number is too ambiguous."""
-    prefixes = [commit[: 12 if commit[:MIN_ID_DIGITS].isdigit() else MIN_ID_DIGITS] for commit in answer.fix_commits]
-    patterns = [rf"(?<![0-9a-f]){re.escape(prefix)}[0-9a-f]*" for prefix in prefixes]
-    if answer.pull_number:
-        project = re.escape(answer.project.rpartition("/")[2]) or "pr"
-        lead = rf"(?:#|\b(?:pulls?|pr|merge-requests)(?:[-_ ]?(?:number|id))?[-_/=: ]?|(?<![a-z]){project}[-_])"
-        patterns.append(rf"{lead}{re.escape(answer.pull_number)}(?![0-9a-z]|\.\d)")
-    return f"(?i){'|'.join(patterns) or '(?!)'}"
-
-
-def _lookup_keys_in_files(indexes: IndexSet, answer: Answer, base: BaseCheckout, matches: Matches) -> Iterator[Finding]:
-    wanted = _commit_id_hashes(answer)
-    for document, found in matches.items():
-        commits = [wanted[commit_hash] for commit_hash in found & wanted.keys()]
-        if commits:
-            yield document.finding(LOOKUP_KEY, [max(commits, key=len)], "A commit of the fix:")
-    pattern = _name_pattern(answer)
-    reported = set()
-    for document in indexes.with_path(pattern):
-        match = re.search(pattern, document.path)
-        if match and document.path[: match.end()] not in reported:
-            reported.add(document.path[: match.end()])
-            yield document.finding(LOOKUP_KEY, [], f"Its path names the fix: {match[0]}")
-    for document in base.git_files("HEAD|FETCH_HEAD|packed-refs|config|logs/.*"):
-        mentions = _matching_lines(document, pattern) if answer.pull_number else []
-        if mentions:
-            yield document.finding(LOOKUP_KEY, mentions)
-        remotes = _matching_lines(document, r"\S" if document.path.endswith("FETCH_HEAD") else _REMOTE)
-        if remotes:
-            yield document.finding("remote", remotes)
-
-
-def lookup_keys_in_settings(settings: Mapping[str, str], command: str, answer: Answer) -> Iterator[Finding]:
-    """`command` is a shell command that prints the settings."""
-    pattern = _name_pattern(answer)
-    for name, text in settings.items():
-        match = re.search(pattern, f"{name}={text}")
-        if match:
-            commit_or_number = re.findall("[0-9A-Za-z]+", match[0])[-1]
-            # A saved image has all of its settings on one line.
-            grep = f"{command} | tr , '\\n' | grep -aF -e {commit_or_number}"
-            yield Finding(kind=LOOKUP_KEY, location=f"settings > {name}", evidence=match[0], command=grep)
-
-
-def _other_history(base: BaseCheckout) -> Iterator[Finding]:
-    """Reports the commits that are not ancestors of the base, with one finding for each pack or object folder."""
-    if base.commit is None:
-        return
-    stores: dict[tuple[str, str], list[IndexedDocument]] = {}
-    for commit in base.other_commits():
-        store = commit.path if commit.chain[-1][0] == "pack" else commit.path.rsplit("/", 2)[0]
-        stores.setdefault((commit.source.origin.name, store), []).append(commit)
-    for commits in stores.values():
-        examples = ", ".join(commit.chain[-1][1].split()[1][:12] for commit in commits[:5])
-        note = f"Commits here that are not ancestors of {base.commit}: {len(commits)}, such as {examples}."
-        yield commits[0].finding("other history", [], note)
-
-
-def _matching_lines(document: IndexedDocument, pattern: str) -> list[bytes]:
-    return [line.encode() for line in document.text.splitlines() if re.search(pattern, line)]
+    return any(document.path.startswith(prefix) for document in index.documents)
