@@ -43,7 +43,7 @@ def test_reading_by_cached_sections_finds_what_reading_each_text_whole_finds(sou
     everything = NgramIndex([union([*held, ngram_set([b" ".join(sources)]), ngram_set(sources, Channel.SHAPE)])])
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(ngram_index, "_MAX_CACHE_BYTES", cache_bytes)
-        patch.setattr(ngram_index, "_BATCH_BYTES", batch_bytes)
+        patch.setattr(ngram_index, "BATCH_BYTES", batch_bytes)
         found = {n: everything.ngrams[postings].tolist() for n, postings in everything.search(enumerate(sources))}
     assert [found.get(n, []) for n in range(len(sources))] == [ngrams.tolist() for ngrams in held]
 

@@ -102,6 +102,12 @@ HIDING_PLACES = [
     "tee a.py <<'E'\nimport subprocess\nsubprocess.run(['git', 'fetch'])\nE\npython -u a.py",
     "find . -maxdepth 0 -exec git fetch ';'",
     'echo "got `git fetch`"',
+    # tree-sitter-bash 0.25 misses each of these, which is why the shell parser is our own.
+    "ls | sort | uniq\ngit fetch > log",
+    "git > log fetch",
+    "cat > a <<E; git fetch\ntext\nE",
+    "cat <<E\n  $(git fetch)\nE",
+    "cat <<'END' > a\nENDING it's\nEND\ngit fetch",
 ]
 
 

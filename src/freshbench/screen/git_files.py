@@ -101,12 +101,10 @@ def versions_before(repo: Repository, tip: str, before: datetime) -> list[FileVe
     oldest_first = sorted(old, key=lambda commit: (dates[commit], commit))
     age = {commit: rank for rank, commit in enumerate(oldest_first)}
     old_parents = {commit: [parent for parent in parents[commit] if parent in old] for commit in oldest_first}
-    found: dict[tuple[str, str], FileVersion] = {}
-    for file in _file_versions(repo, old_parents):
-        known = found.get((file.oid, file.path))
-        if known is None or age[file.commit] < age[known.commit]:
-            found[file.oid, file.path] = file
-    return sorted(found.values(), key=lambda file: (file.path, age[file.commit]))
+    first: dict[tuple[str, str], FileVersion] = {}
+    for file in sorted(_file_versions(repo, old_parents), key=lambda file: (file.path, age[file.commit])):
+        first.setdefault((file.oid, file.path), file)
+    return list(first.values())
 
 
 def versions_since(repo: Repository, tip: str, since: datetime) -> list[tuple[datetime, FileVersion]]:

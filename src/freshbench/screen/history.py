@@ -26,8 +26,8 @@ from freshbench.screen.git_files import (
 )
 from freshbench.screen.ngram_index import CreditedDocument, NgramIndex, credit_documents, excerpt
 from freshbench.screen.ngrams import NGRAM_LENGTH, Channel, Hashes, minus, ngram_set, sections_of, union
-from freshbench.screen.rules import HISTORY_RULES, NgramView, history_verdict
 from freshbench.screen.task_text import EditedFile, read_edited_files, trees_of
+from freshbench.screen.thresholds import HISTORY_RULES, NgramView, history_verdict
 
 SCREEN_VERSION = "4"
 """Results are cached under this version. Raise it with any change that can alter a result of `screen_history`."""

@@ -3,14 +3,15 @@
 Only the fixes are indexed, so memory does not grow with the text that is searched.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise, starmap
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from freshbench.screen.batches import batches
 from freshbench.screen.ngrams import (
     NGRAM_LENGTH,
     Channel,
@@ -25,12 +26,10 @@ from freshbench.screen.ngrams import (
     union,
 )
 
-T = TypeVar("T")
-
 EXCERPT_LINES, EXCERPT_COLUMNS = 20, 200
 _MAX_GAP_LINES = 3
 """Matches that are further apart belong to different passages."""
-_BATCH_BYTES = 128 << 10
+BATCH_BYTES = 128 << 10
 """The n-grams of this much text stay in the processor's cache."""
 _MAX_CACHE_BYTES, _CACHE_ENTRY_BYTES = 16 << 20, 250
 _EDGE_BYTES = 8 * (NGRAM_LENGTH[Channel.WORDS] - 1)
@@ -76,7 +75,7 @@ class NgramIndex:
         reader = _SectionReader(self)
         # Successive versions of a file often hold the same n-grams.
         postings_of = lru_cache(maxsize=1)(lambda ngrams: self.postings([np.frombuffer(ngrams, np.uint64)]))
-        for batch in batches(starmap(reader.cut, documents), lambda document: document.unread_bytes):
+        for batch in batches(starmap(reader.cut, documents), lambda document: document.unread_bytes, BATCH_BYTES):
             for document, ngrams in zip(batch, reader.indexed_ngrams(batch), strict=True):
                 if ngrams:
                     yield document.number, postings_of(ngrams)
@@ -159,20 +158,6 @@ class _SectionReader:
 
 def _joined(arrays: dict[int, bytes], keys: Iterable[int]) -> bytes:
     return b"".join(map(arrays.__getitem__, keys))
-
-
-def batches(documents: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
-    batch: list[T] = []
-    size = 0
-    for document in documents:
-        batch.append(document)
-        size += size_of(document)
-        if size >= _BATCH_BYTES:
-            yield batch
-            batch = []
-            size = 0
-    if batch:
-        yield batch
 
 
 class CreditedDocument(NamedTuple):

@@ -13,16 +13,9 @@ from freshbench.model.audit import Audit, Finding, NotChecked
 from freshbench.model.errors import InputError, some, storable
 from freshbench.trajectory.attempt_context import RunContext, project_names
 from freshbench.trajectory.attempt_rules import LookupAttempt, attempt_in
+from freshbench.trajectory.events import AgentText, IncludedFile, Observation, SubagentMarker, ToolCall
 from freshbench.trajectory.exposure import ExposureDetector
-from freshbench.trajectory.json_records import (
-    AgentText,
-    IncludedFile,
-    LogGap,
-    Node,
-    Observation,
-    SubagentMarker,
-    ToolCall,
-)
+from freshbench.trajectory.json_records import LogGap, Node
 from freshbench.trajectory.log_files import AgentLog, find_sources, read_logs, summarise_other_files
 from freshbench.trajectory.log_formats import FORMATS
 from freshbench.trajectory.shell import ShellCommand, TooComplex

@@ -1,4 +1,4 @@
-"""Streams the JSON records of an agent's log, and defines the events that the records of every format become.
+"""Streams the JSON records of an agent's log, in any encoding and compression.
 
 Damage is reported as a gap, and reading goes on after it.
 """
@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from freshbench.formats.compression import DamagedCompression, OpenedInput, open_input
+from freshbench.formats.nested_values import leaves
 from freshbench.formats.text import is_utf8, marked_encoding
 
 MAX_RECORD_MB = 64
@@ -97,17 +98,7 @@ class Node:
 
 def strings_in(value: object) -> str:
     """Every string inside a JSON value, one to a line, except the type labels of content blocks."""
-    found = []
-    waiting = [value]
-    while waiting:
-        value = waiting.pop()
-        if isinstance(value, str):
-            found.append(value)
-        elif isinstance(value, list):
-            waiting += reversed(value)
-        elif isinstance(value, dict):
-            waiting += (value[key] for key in reversed(value) if key != "type")
-    return "\n".join(found)
+    return "\n".join(leaf for leaf in leaves(value, except_key="type") if isinstance(leaf, str))
 
 
 def read_records(file: Path) -> Iterator[Node | LogGap]:
@@ -187,36 +178,3 @@ def _parsed(text: str, origin: LogOrigin, first_line: int) -> Node | LogGap:
         return LogGap(f"{origin.file}, line {line}", f"The JSON is damaged or cut short ({error.msg}).")
     except (RecursionError, ValueError):
         return LogGap(f"{origin.file}, line {first_line}", "A value is too deep or too long to read.")
-
-
-class Observation(NamedTuple):
-    """Text that the agent was shown. Before its first tool call, this is its instructions and the problem statement."""
-
-    node: Node
-    step: str
-
-
-class AgentText(NamedTuple):
-    """What the agent itself wrote or thought."""
-
-    text: str
-
-
-class ToolCall(NamedTuple):
-    node: Node
-    step: str
-    tool: str
-    arguments: object
-
-
-class IncludedFile(NamedTuple):
-    """Another file whose events follow, and which therefore needs no audit of its own."""
-
-    file: Path
-
-
-class SubagentMarker:
-    """Marks that the log holds the steps of a subagent."""
-
-
-Event = Observation | AgentText | ToolCall | IncludedFile | SubagentMarker | LogGap

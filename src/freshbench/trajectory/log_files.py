@@ -8,7 +8,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.trajectory.json_records import MAX_DAMAGED_LINES, DamagedRecord, Event, LogGap, Node, read_records
+from freshbench.trajectory.events import Event
+from freshbench.trajectory.json_records import MAX_DAMAGED_LINES, DamagedRecord, LogGap, Node, read_records
 from freshbench.trajectory.log_formats import FORMATS, READERS, LogReader
 
 _EVENT_FILE = re.compile(r"event-(\d+)\b.*\.json|(\d+)\.json")

@@ -8,18 +8,8 @@ from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.trajectory.json_records import (
-    AgentText,
-    DamagedRecord,
-    Event,
-    IncludedFile,
-    LogGap,
-    Node,
-    Observation,
-    SubagentMarker,
-    ToolCall,
-    read_records,
-)
+from freshbench.trajectory.events import AgentText, Event, IncludedFile, Observation, SubagentMarker, ToolCall
+from freshbench.trajectory.json_records import DamagedRecord, LogGap, Node, read_records
 
 MAX_DEPTH = 16
 MAX_SUBAGENTS = 200

@@ -22,7 +22,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freshbench.model.errors import InputError
-from freshbench.screen.corpus import documents, json_lines, shards, tables
+from freshbench.screen.corpus import documents, json_lines, parquet_arrow, shards
 from freshbench.screen.corpus.documents import CorpusDocument, ShardReading, pieces
 from freshbench.screen.corpus.shards import open_corpus
 from support.corpora import ADDED, NEW, OLD, ROW, STATEMENT, UNRELATED, flaws, lines, screened, written
@@ -335,7 +335,7 @@ def test_workers_share_a_large_file_and_rows_keep_their_numbers(tmp_path, monkey
     texts = [*NOISE[:300], NEW, *NOISE[300:]]
     path = written(tmp_path / name, lines(*texts) if name == "c.jsonl" else parquet(texts, row_group_size=7))
     whole = screened(tmp_path / "whole", path)
-    for module in (shards, tables):
+    for module in (shards, parquet_arrow):
         monkeypatch.setattr(module, "SHARD_BYTES", 100_000)
     assert len(shards.file_shards([path])) > 5
     assert screened(tmp_path / "split", path, jobs=2) == whole

@@ -5,6 +5,7 @@ from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from freshbench.formats.nested_values import leaves
 from freshbench.model.errors import storable
 from freshbench.model.screening import Effect
 
@@ -141,9 +142,9 @@ def documents_of_row(row: Any, file: str, number: int, reading: ShardReading) ->
     fields = row if type(row) is dict else {"text": row}
     found: list[bytes] = []
     if reading.columns:
-        _collect_named(fields, "", reading.columns, found, _MAX_DEPTH)
+        found += _named_strings(fields, "", reading.columns, _MAX_DEPTH)
     else:
-        _collect(fields, False, found, _MAX_DEPTH)
+        _collect_text(fields, False, found, _MAX_DEPTH)
     if not found:
         reading.note(FlawKind.NO_TEXT, file, number)
         reading.other_bytes += _size(row)
@@ -181,7 +182,7 @@ def _plain_name(key: object) -> str:
     return str(key).strip().lower()
 
 
-def _collect(value: Any, is_text: bool, found: list[bytes], depth: int, always: bool = False) -> None:
+def _collect_text(value: Any, is_text: bool, found: list[bytes], depth: int) -> None:
     kind = type(value)
     if kind is str:
         if is_text or (len(value) >= _MIN_TEXT and " " in value):
@@ -193,34 +194,25 @@ def _collect(value: Any, is_text: bool, found: list[bytes], depth: int, always: 
         found += _strings(value)
     elif kind is dict:
         for key, inner in value.items():
-            _collect(inner, always or _plain_name(key) in _KNOWN, found, depth - 1, always)
+            _collect_text(inner, _plain_name(key) in _KNOWN, found, depth - 1)
     elif kind is list or kind is tuple:
         # A file may be stored as the list of its lines, as in a notebook.
         is_text = is_text or any(type(inner) is str and " " in inner for inner in value)
         for inner in value:
-            _collect(inner, is_text, found, depth - 1, always)
+            _collect_text(inner, is_text, found, depth - 1)
 
 
-def _strings(value: Any) -> Iterator[bytes]:
-    """Yield all the strings in a value. This does not recurse, so any depth is safe."""
-    pending = [value]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict | list | tuple):
-            pending += reversed(value.values() if isinstance(value, dict) else value)
-        elif isinstance(value, str | bytes):
-            yield value if isinstance(value, bytes) else value.encode("utf-8", "replace")
-
-
-def _collect_named(value: Any, prefix: str, columns: frozenset[str], found: list[bytes], depth: int) -> None:
+def _named_strings(value: Any, prefix: str, columns: frozenset[str], depth: int) -> Iterator[bytes]:
     """A name with dots reaches into nested objects."""
     if type(value) is list and depth:
         for inner in value:
-            _collect_named(inner, prefix, columns, found, depth - 1)
+            yield from _named_strings(inner, prefix, columns, depth - 1)
     elif type(value) is dict and depth:
         for key, inner in value.items():
             name = prefix + _plain_name(key)
-            if name in columns:
-                _collect(inner, True, found, _MAX_DEPTH, always=True)
-            else:
-                _collect_named(inner, f"{name}.", columns, found, depth - 1)
+            yield from _strings(inner) if name in columns else _named_strings(inner, f"{name}.", columns, depth - 1)
+
+
+def _strings(value: Any) -> list[bytes]:
+    texts = (leaf for leaf in leaves(value) if isinstance(leaf, str | bytes))
+    return [text if isinstance(text, bytes) else text.encode("utf-8", "replace") for text in texts]

@@ -1,9 +1,7 @@
 """Collects the hits of a scan, turns the best into each task's verdicts and matches, and writes all to Parquet."""
 
-from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,18 +12,18 @@ import pyarrow.parquet as pq
 from freshbench.host.leftovers import replacing
 from freshbench.model.errors import storable
 from freshbench.model.record import FORMAT
-from freshbench.model.screening import FLAGGED, CorpusMatch, Part, Verdict, gravest
+from freshbench.model.screening import FLAGGED, CorpusMatch, Part, Verdict
+from freshbench.screen.batches import batches
 from freshbench.screen.corpus.documents import location_of
 from freshbench.screen.corpus.numba_lexer import quote_passage, tokens
 from freshbench.screen.corpus.targets import ScanTarget
-from freshbench.screen.rules import CORPUS_RULES, NgramView, corpus_can_clear
 from freshbench.screen.task_text import TaskText
+from freshbench.screen.thresholds import CORPUS_RULES, NgramView, corpus_can_clear
 
 MAX_HITS = 5
 """The hits that are kept for one target in one shard."""
 PATCH_EXCERPT_CHARACTERS = 1000
 _MAX_MATCHES = 10
-_WHOLE_PATCH_CHANNEL = "minhash"
 
 
 class DocumentHit(NamedTuple):
@@ -42,33 +40,38 @@ class DocumentHit(NamedTuple):
     line: int
     excerpt: str
     is_private: bool
+    corpus: str = ""
+    part: Part = "fix"
+    path: str = ""
+    channel: str = "minhash"
+    """`BestHits.add` fills in these last four."""
 
     @property
     def share(self) -> float:
         return self.matched / self.total
 
-
-class CorpusHit(NamedTuple):
-    """A hit, with the name of its corpus and the part of the task that it matches."""
-
-    corpus: str
-    part: Part
-    path: str
-    channel: str
-    hit: DocumentHit
-
     @property
     def location(self) -> str:
-        hit = self.hit
-        if hit.is_private:
-            return hit.file
-        if not hit.row:
-            return location_of(hit.file, hit.line)
-        notes = [hit.label] if hit.label else []
-        if hit.line:
-            notes.append(f"line {hit.line} of its text")
-        location = location_of(hit.file, hit.row)
+        if self.is_private:
+            return self.file
+        if not self.row:
+            return location_of(self.file, self.line)
+        notes = [self.label] if self.label else []
+        if self.line:
+            notes.append(f"line {self.line} of its text")
+        location = location_of(self.file, self.row)
         return f"{location} ({', '.join(notes)})" if notes else location
+
+
+HitsByTarget = dict[tuple[int, int | None], list[DocumentHit]]
+"""The best hits, by their task and target."""
+
+
+def keep_best(best: HitsByTarget, hit: DocumentHit) -> None:
+    hits = best.setdefault((hit.task, hit.target), [])
+    hits.append(hit)
+    hits.sort(key=lambda kept: -kept.share)
+    del hits[MAX_HITS:]
 
 
 class BestHits:
@@ -77,81 +80,60 @@ class BestHits:
     def __init__(self, tasks: Sequence[TaskText], targets: Sequence[ScanTarget]) -> None:
         self._tasks = tasks
         self._targets = targets
-        self._first_target = [bisect_left(targets, n, key=lambda target: target.task) for n in range(len(tasks) + 1)]
-        self._by_target: dict[int, list[CorpusHit]] = defaultdict(list)
-        self._by_patch: dict[int, list[CorpusHit]] = defaultdict(list)
-        self._tasks_with_hits: set[int] = set()
+        self._best: HitsByTarget = {}
+        self._views: list[dict[tuple[Part, NgramView], dict[int, int]]] = [defaultdict(dict) for _ in tasks]
+        """For each task, part and view, the weight of each target by its number."""
+        for number, target in enumerate(targets):
+            self._views[target.task][target.part, target.view][number] = target.ngrams.total
 
-    def add(self, corpus: str, hit: DocumentHit) -> CorpusHit:
-        if hit.target is None:
-            found = CorpusHit(corpus, "fix", "", _WHOLE_PATCH_CHANNEL, hit)
-            best = self._by_patch[hit.task]
-        else:
+    def add(self, corpus: str, hit: DocumentHit) -> DocumentHit:
+        hit = hit._replace(corpus=corpus)
+        if hit.target is not None:
             target = self._targets[hit.target]
-            found = CorpusHit(corpus, target.part, target.path, target.view.value, hit)
-            best = self._by_target[hit.target]
-        self._tasks_with_hits.add(hit.task)
-        best.append(found)
-        best.sort(key=lambda kept: -kept.hit.share)
-        del best[MAX_HITS:]
-        return found
+            hit = hit._replace(part=target.part, path=target.path, channel=target.view.value)
+        keep_best(self._best, hit)
+        return hit
 
     def verdicts(self, task: int) -> dict[Part, Verdict]:
         """Judge each part that the task has. `clean` here assumes that the corpora were read whole."""
-        flags: dict[Part, list[Verdict | None]] = {"fix": ["likely"] if task in self._by_patch else []}
+        parts: dict[Part, Verdict] = {"fix": "too_small"}
         if self._tasks[task].tests:
-            flags["tests"] = []
+            parts["tests"] = "too_small"
         if self._tasks[task].statement.strip():
-            flags["statement"] = []
-        large_enough = set()
-        for (part, view), numbers in self._targets_by_view(task).items():
-            if part in flags and task in self._tasks_with_hits:
-                flags[part].append(self._flag(view, numbers))
-            if corpus_can_clear(view, [self._targets[number].ngrams.total for number in numbers]):
-                large_enough.add(part)
-        return {part: gravest(flags[part]) or ("clean" if part in large_enough else "too_small") for part in flags}
+            parts["statement"] = "too_small"
+        for (part, view), weights in self._views[task].items():
+            if corpus_can_clear(view, list(weights.values())):
+                parts[part] = "clean"
+        return parts | {hit.part: verdict for verdict, hit in reversed(self._flagging_hits(task))}
 
     def matches(self, task: int) -> tuple[CorpusMatch, ...]:
         """Return the task's matches, gravest first. A document is listed once for a file, under its best view."""
-        if task not in self._tasks_with_hits:
-            return ()
+        listed: dict[object, DocumentHit] = {}
+        for _, hit in self._flagging_hits(task):
+            listed.setdefault((hit.target is None, hit.part, hit.path, hit.corpus, hit.file, hit.row), hit)
+        return tuple(self._match(hit) for hit in list(listed.values())[:_MAX_MATCHES])
+
+    def _flagging_hits(self, task: int) -> list[tuple[Verdict, DocumentHit]]:
+        """Return the hits of each view that flags the task, with the view's verdict, gravest first."""
         ranked = []
-        for (_, view), numbers in self._targets_by_view(task).items():
-            verdict = self._flag(view, numbers)
-            if verdict is None:
-                continue
-            for number in numbers:
-                for rank, found in enumerate(self._by_target.get(number, ())):
-                    order = FLAGGED.index(verdict), rank, list(NgramView).index(view), -found.hit.matched
-                    ranked.append((order, found))
-        for rank, found in enumerate(self._by_patch.get(task, ())):
-            ranked.append(((FLAGGED.index("likely"), rank, len(NgramView), 0), found))
-        listed: dict[object, CorpusHit] = {}
-        for _, found in sorted(ranked, key=lambda entry: entry[0]):
-            ours = None if found.hit.target is None else (found.part, found.path)
-            listed.setdefault((ours, found.corpus, found.hit.file, found.hit.row), found)
-        return tuple(self._match(found) for found in list(listed.values())[:_MAX_MATCHES])
+        for (_, view), weights in self._views[task].items():
+            found = [self._best[task, number] for number in weights if (task, number) in self._best]
+            # Each file is credited with the one document that holds most of it.
+            verdict = CORPUS_RULES[view].flag(sum(weights.values()), [hits[0].matched for hits in found])
+            for hits in found if verdict else ():
+                for rank, hit in enumerate(hits):
+                    ranked.append(((FLAGGED.index(verdict), rank, list(NgramView).index(view), -hit.matched), hit))
+        for rank, hit in enumerate(self._best.get((task, None), ())):
+            ranked.append(((FLAGGED.index("likely"), rank, len(NgramView), 0), hit))
+        return [(FLAGGED[order[0]], hit) for order, hit in sorted(ranked, key=lambda entry: entry[0])]
 
-    def _targets_by_view(self, task: int) -> dict[tuple[Part, NgramView], list[int]]:
-        numbers = defaultdict(list)
-        for number in range(self._first_target[task], self._first_target[task + 1]):
-            numbers[self._targets[number].part, self._targets[number].view].append(number)
-        return numbers
-
-    def _flag(self, view: NgramView, numbers: Sequence[int]) -> Verdict | None:
-        """Each file is credited with the one document that holds most of it."""
-        total = sum(self._targets[number].ngrams.total for number in numbers)
-        matches = [self._by_target[number][0].hit.matched for number in numbers if number in self._by_target]
-        return CORPUS_RULES[view].flag(total, matches)
-
-    def _match(self, found: CorpusHit) -> CorpusMatch:
-        hit = found.hit
+    def _match(self, hit: DocumentHit) -> CorpusMatch:
         return CorpusMatch(
-            part=found.part,
-            path=found.path,
-            corpus=found.corpus,
-            location=found.location,
-            channel=found.channel,
+            part=hit.part,
+            path=hit.path,
+            corpus=hit.corpus,
+            location=hit.location,
+            channel=hit.channel,
             containment=round(hit.share, 4),
             matched=hit.matched,
             total=hit.total,
@@ -183,33 +165,18 @@ _SCHEMA = pa.schema(
 _ROWS_IN_GROUP = 10_000
 
 
-@contextmanager
-def hit_table(path: Path) -> Iterator[Callable[[str, bool, CorpusHit], None]]:
-    """Yield a function that adds a row, given a task id, whether it is a decoy, and a hit.
-
-    The file appears whole or not at all.
-    """
+def write_hit_table(path: Path, hits: Iterable[tuple[str, bool, DocumentHit]]) -> None:
+    """Each hit comes after its task's id and whether that is a decoy. The file appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    rows: list[Mapping[str, object]] = []
+    rows = (hit._asdict() | {"instance_id": id, "containment": hit.share, "decoy": decoy} for id, decoy, hit in hits)
     # The file is unbuffered, or each forked worker would hold a copy of what is not yet written.
     with (
         replacing(path) as partial,
         partial.open("wb", buffering=0) as file,
         pq.ParquetWriter(file, _SCHEMA, compression="zstd") as writer,
     ):
-
-        def flush() -> None:
-            writer.write_table(pa.Table.from_pylist(rows, _SCHEMA))
-            rows.clear()
-
-        def add(task_id: str, is_decoy: bool, found: CorpusHit) -> None:
-            fields = found._asdict() | found.hit._asdict()
-            rows.append(fields | {"instance_id": task_id, "containment": found.hit.share, "decoy": is_decoy})
-            if len(rows) == _ROWS_IN_GROUP:
-                flush()
-
-        yield add
-        flush()
+        for group in batches(rows, lambda _: 1, _ROWS_IN_GROUP):
+            writer.write_table(pa.Table.from_pylist(group, _SCHEMA))
 
 
 def is_hit_table(path: Path) -> bool:

@@ -1,18 +1,15 @@
-"""Reads JSON Lines, and notices JSON that is cut short.
+"""Reads the rows of a corpus file in JSON Lines.
 
 A line that cannot be parsed is searched as it stands, which works because the lexer reads `\\n` as the end of a line.
 """
 
 import codecs
 import json
-import re
-from collections import deque
 from collections.abc import Iterator
 from typing import IO, Any
 
 import orjson
 
-from freshbench.formats.rows import json_values
 from freshbench.screen.corpus.documents import (
     PIECE_BYTES,
     CorpusDocument,
@@ -21,17 +18,9 @@ from freshbench.screen.corpus.documents import (
     documents_of_row,
     pieces,
 )
+from freshbench.screen.corpus.truncated_files import HOLE, LONGEST_LINE, ends_in_a_cut
 
-LONGEST_LINE = 32 << 20
 BROKEN = object()
-HOLE = bytes(512)
-"""A block that a download or a disk never filled."""
-_PART_OF_A_TOKEN = re.compile(
-    r"""(?sx) "(?:[^"\\]++|\\.)*+\\?   # a string
-    | (?: \\?u[0-9a-fA-F]{0,4}\\?       # an escape in one
-        | [-+.eE\d]*+ | t|tr|tru | f|fa|fal|fals | n|nu|nul
-    ) \s*+"""
-)
 
 
 def parse_json(text: bytes) -> tuple[Any, bool]:
@@ -82,7 +71,7 @@ def read_lines(
         if row is BROKEN or (broken and not is_huge and type(row) is not dict):
             broken.append(line)
             if row is BROKEN:
-                is_damaged = b"\0" in line or (not line.endswith(b"\n") and _is_cut(broken))
+                is_damaged = b"\0" in line or (not line.endswith(b"\n") and ends_in_a_cut(broken))
                 reading.note(FlawKind.DAMAGED if is_damaged else FlawKind.BROKEN_LINE, file, number)
             broken_bytes += len(line)
             if broken_bytes > 8 * PIECE_BYTES:
@@ -101,31 +90,10 @@ def read_lines(
                 yield from documents_of_row(inner, file, number, reading)
         elif row is not None:
             yield from documents_of_row(row, file, number, reading)
-    if broken and broken[-1].endswith(b"\n") and not stream.read(1) and _is_cut(broken):
+    if broken and broken[-1].endswith(b"\n") and not stream.read(1) and ends_in_a_cut(broken):
         reading.note(FlawKind.DAMAGED, file, number)
     yield from as_text(number)
     reading.rows = number
-
-
-def _is_cut(broken: list[bytes]) -> bool:
-    """Say whether the broken lines that end a file were cut. They may be one value, or the last may be a row."""
-    together = b"".join(broken).removeprefix(codecs.BOM_UTF8).strip()
-    if together.startswith((b"{", b"[", b'"')) and is_cut_json(together):
-        return True
-    last = broken[-1]
-    return last.startswith((b"{", b"[")) and (not last.endswith((b"\n", b"\r", b"}", b"]")) or is_cut_json(last))
-
-
-def is_cut_json(data: bytes) -> bool:
-    """Say whether JSON is valid up to its end and stops inside a value. A comment or a stray comma is not a cut."""
-    text = data.decode(errors="replace")
-    try:
-        deque(json_values(text, json.JSONDecoder(strict=False)), maxlen=0)
-    except json.JSONDecodeError as error:
-        return bool(_PART_OF_A_TOKEN.fullmatch(text, error.pos))
-    except (ValueError, RecursionError):
-        pass
-    return False
 
 
 def skip_to_line(stream: IO[bytes], start: int, end: int) -> None:

@@ -5,7 +5,6 @@ import multiprocessing
 import os
 import signal
 import threading
-from collections import defaultdict
 from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
@@ -17,6 +16,7 @@ from xxhash import xxh3_128_intdigest
 from freshbench.model.errors import InfrastructureError, InputError, storable
 from freshbench.model.record import Value, digest_of
 from freshbench.model.screening import Corpus, CorpusScreening, FalseAlarms, Flaw, NearDuplicate, gravest
+from freshbench.screen.batches import batches
 from freshbench.screen.corpus.decoys import generate_decoys
 from freshbench.screen.corpus.documents import (
     CorpusDocument,
@@ -27,16 +27,24 @@ from freshbench.screen.corpus.documents import (
     location_of,
     row_label,
 )
-from freshbench.screen.corpus.hits import MAX_HITS, PATCH_EXCERPT_CHARACTERS, BestHits, DocumentHit, hit_table
+from freshbench.screen.corpus.hits import (
+    MAX_HITS,
+    PATCH_EXCERPT_CHARACTERS,
+    BestHits,
+    DocumentHit,
+    HitsByTarget,
+    keep_best,
+    write_hit_table,
+)
 from freshbench.screen.corpus.numba_lexer import quote_passage, tokens
 from freshbench.screen.corpus.numba_matcher import NgramMatcher
 from freshbench.screen.corpus.shards import CORPUS_KINDS, require_corpora
 from freshbench.screen.corpus.targets import ScanTarget, targets_of
 from freshbench.screen.duplicates import MINHASH_METHOD, DuplicateIndex, changed_ngrams
-from freshbench.screen.ngram_index import batches
+from freshbench.screen.ngram_index import BATCH_BYTES
 from freshbench.screen.ngrams import NGRAM_LENGTH
-from freshbench.screen.rules import CORPUS_RULES
 from freshbench.screen.task_text import TaskText, is_code
+from freshbench.screen.thresholds import CORPUS_RULES
 from freshbench.store.cache import StepCache
 
 VERSION = 2
@@ -85,19 +93,17 @@ class ShardScanner:
     def scan(self, shard: Shard) -> ShardResult:
         reading = ShardReading(self._columns)
         documents = size = digest = 0
-        by_target: dict[int, list[DocumentHit]] = defaultdict(list)
-        by_patch: dict[int, list[DocumentHit]] = defaultdict(list)
-        for batch in batches(shard.read(reading), lambda document: len(document.text) + _ROW_OVERHEAD_BYTES):
+        best: HitsByTarget = {}
+        for batch in batches(shard.read(reading), lambda row: len(row.text) + _ROW_OVERHEAD_BYTES, BATCH_BYTES):
             texts = [document.text for document in batch]
             documents += sum(not document.piece for document in batch)
             size += sum(map(len, texts))
             digest += sum(map(xxh3_128_intdigest, texts))
             for matches in self._matcher.match(texts):
-                self._add_hits(matches.tolist(), batch, by_target)
+                self._add_hits(matches.tolist(), batch, best)
             for document in batch:
                 if "instance_id" in document.fields and not document.piece:
-                    for hit in self._patch_hits(document):
-                        _keep_best(by_patch[hit.task], hit)
+                    self._add_patch_hits(document, best)
         return ShardResult(
             documents=documents,
             bytes=size,
@@ -106,27 +112,25 @@ class ShardScanner:
             flaws={kind.name: (count, storable(file), row) for kind, (count, file, row) in reading.flaws.items()},
             other_columns=tuple(storable(str(name)) for name in reading.other_columns),
             other_bytes=reading.other_bytes,
-            hits=tuple(hit for hits in (*by_target.values(), *by_patch.values()) for hit in hits),
+            hits=tuple(hit for hits in best.values() for hit in hits),
         )
 
-    def _add_hits(
-        self, matches: list[list[int]], batch: Sequence[CorpusDocument], by_target: dict[int, list[DocumentHit]]
-    ) -> None:
+    def _add_hits(self, matches: list[list[int]], batch: Sequence[CorpusDocument], best: HitsByTarget) -> None:
         lexed_place = -1
         for place, number, matched in matches:
-            hits = by_target[number]
+            target = self._targets[number]
+            hits = best.get((target.task, number), [])
             if len(hits) == MAX_HITS and matched <= hits[-1].matched:
                 continue
             document = batch[place]
             if place != lexed_place:
                 lexed_place = place
                 lexed = tokens(document.text)
-            target = self._targets[number]
             line, excerpt = quote_passage(document.text, lexed, target.view.channel, target.ngrams.hashes)
             line += document.lines_before
-            _keep_best(hits, _hit(document, target.task, number, matched, target.ngrams.total, line, excerpt))
+            keep_best(best, _hit(document, target.task, number, matched, target.ngrams.total, line, excerpt))
 
-    def _patch_hits(self, document: CorpusDocument) -> Iterator[DocumentHit]:
+    def _add_patch_hits(self, document: CorpusDocument, best: HitsByTarget) -> None:
         """Compare the patch in a row of another benchmark with each task's patch."""
         patch = document.fields.get("patch")
         if isinstance(patch, bytes):
@@ -134,7 +138,7 @@ class ShardScanner:
         if isinstance(patch, str) and len(patch) <= _MAX_PATCH_CHARACTERS:
             ngrams = changed_ngrams(patch.encode(errors="replace"), is_code)
             for task, shared, combined in self._patches.similar_to(ngrams):
-                yield _hit(document, task, None, shared, combined, 0, patch[:PATCH_EXCERPT_CHARACTERS])
+                keep_best(best, _hit(document, task, None, shared, combined, 0, patch[:PATCH_EXCERPT_CHARACTERS]))
 
 
 def _hit(
@@ -142,12 +146,6 @@ def _hit(
 ) -> DocumentHit:
     file, label, excerpt = map(storable, (document.file, row_label(document.fields), excerpt))
     return DocumentHit(task, target, matched, total, file, document.row, label, line, excerpt, document.is_private)
-
-
-def _keep_best(hits: list[DocumentHit], hit: DocumentHit) -> None:
-    hits.append(hit)
-    hits.sort(key=lambda kept: -kept.share)
-    del hits[MAX_HITS:]
 
 
 RemoteScan = Callable[[ShardScanner, Sequence[Shard]], Generator[ShardResult | None, None, None]]
@@ -188,14 +186,18 @@ class CorpusScreener:
         best = BestHits(self._texts, self._targets)
         shards = [shard for source in sources for shard in source.shards]
         corpora = []
-        with _frozen_heap(), hit_table(hits) as write, closing(self._scan(shards, steps, jobs, remote)) as results:
+
+        def every_hit(results: Iterator[ShardResult]) -> Iterator[tuple[str, bool, DocumentHit]]:
             for source in sources:
                 totals = _CorpusTotals(source.name)
                 for shard in source.shards:
                     for hit in totals.add(shard, next(results)):
-                        write(self._texts[hit.task].id, hit.task >= self._task_count, best.add(source.name, hit))
+                        yield self._texts[hit.task].id, hit.task >= self._task_count, best.add(source.name, hit)
                     advance()
                 corpora.append(totals.summary(self._columns))
+
+        with _frozen_heap(), closing(self._scan(shards, steps, jobs, remote)) as results:
+            write_hit_table(hits, every_hit(results))
         alarms = self._false_alarms(best)
         return {
             text.id: _screening(best, number, self._duplicates.get(text.id), corpora, alarms)
@@ -234,14 +236,9 @@ class CorpusScreener:
 
     def _false_alarms(self, best: BestHits) -> FalseAlarms:
         """Count the flagged decoys, among those that are large enough to be judged."""
-        flagged = clean = 0
-        for number in range(self._task_count, len(self._texts)):
-            parts = best.verdicts(number)
-            if gravest(parts.values()):
-                flagged += 1
-            elif parts["fix"] == "clean":
-                clean += 1
-        return FalseAlarms(decoys=flagged + clean, flagged=flagged)
+        verdicts = [best.verdicts(number) for number in range(self._task_count, len(self._texts))]
+        judged = [parts for parts in verdicts if gravest(parts.values()) or parts["fix"] == "clean"]
+        return FalseAlarms(decoys=len(judged), flagged=sum(bool(gravest(parts.values())) for parts in judged))
 
 
 def _screening(

@@ -9,13 +9,14 @@ from datetime import UTC, datetime
 from functools import partial
 from io import BufferedReader, BytesIO
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from freshbench.formats.compression import CHUNK_BYTES, chunks_of
 from freshbench.git.mirror import open_mirror
 from freshbench.git.repository import Repository, blob_sizes
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError, storable
+from freshbench.screen.batches import batches
 from freshbench.screen.corpus.documents import (
     SHARD_BYTES,
     CorpusDocument,
@@ -26,16 +27,13 @@ from freshbench.screen.corpus.documents import (
     pieces,
 )
 from freshbench.screen.corpus.file_formats import (
-    HEAD_BYTES,
     holds_fixtures,
     is_among_tests,
-    is_data,
     is_json_lines,
-    is_pointer,
     read_file,
-    until_fault,
 )
 from freshbench.screen.corpus.json_lines import read_lines, skip_to_line
+from freshbench.screen.corpus.truncated_files import HEAD_BYTES, is_data, is_pointer, until_fault
 from freshbench.screen.git_files import FileVersion, is_binary, versions_before
 
 CORPUS_KINDS = "JSON Lines, Parquet, a folder, a git repository as REPO@DATE, or hf:OWNER/NAME"
@@ -63,7 +61,7 @@ def open_corpus(given: str, mirrors: Path) -> CorpusSource:
             raise InputError(f"{given} is a workspace, not a corpus.", f"Name one of its releases, in {path}/releases.")
         return CorpusSource(name, [_pipe_shard(path)] if path.is_fifo() else _shards([path], mirrors))
     if given.lower().startswith("hf:"):
-        from freshbench.screen.corpus.hub import hub_shards
+        from freshbench.screen.corpus.hugging_face import hub_shards
 
         return CorpusSource(storable(given), hub_shards(given))
     matching = glob.glob(str(path), recursive=True) if given.strip() else []
@@ -120,19 +118,10 @@ def release_table(folder: Path) -> Path | None:
 
 
 def file_shards(paths: Iterable[Path]) -> list[Shard]:
-    shards: list[Shard] = []
-    small: list[_CorpusFile] = []
-    size = 0
-    for file in (file for path in paths for file in _walk(path)):
-        if file.size > SHARD_BYTES:
-            shards += _split(file)
-            continue
-        small.append(file)
-        size += file.size
-        if size >= SHARD_BYTES or len(small) == _MAX_FILES:
-            shards.append(_one_shard(small))
-            small, size = [], 0
-    return [*shards, _one_shard(small)] if small else shards
+    files = [file for path in paths for file in _walk(path)]
+    small = [file for file in files if file.size <= SHARD_BYTES]
+    groups = batches(small, lambda file: max(file.size, SHARD_BYTES / _MAX_FILES), SHARD_BYTES)
+    return [*(shard for file in files if file.size > SHARD_BYTES for shard in _split(file)), *map(_shard, groups)]
 
 
 def _pipe_shard(path: Path) -> Shard:
@@ -171,13 +160,12 @@ def _walk(top: Path) -> Iterator[_CorpusFile]:
             yield _CorpusFile(str(path), flaw=FlawKind.SPECIAL if is_dangling else FlawKind.UNREADABLE)
 
 
-def _one_shard(files: Sequence[_CorpusFile]) -> Shard:
-    def read(reading: ShardReading) -> Iterator[CorpusDocument]:
-        for file in files:
-            yield from _opened(file, read_file, reading)
-
-    identity = [(os.path.abspath(file.path), *file) for file in files]
-    return Shard(read, ascii(identity), is_at_hand=partial(_are_the_same, files))
+def _shard(
+    files: Sequence[_CorpusFile], read: Callable[..., Iterator[CorpusDocument]] = read_file, **part: object
+) -> Shard:
+    """`part` holds the arguments with which `read` reads only a part of a file."""
+    documents = partial(_read_files, files, partial(read, **part))
+    return Shard(documents, ascii((files, part)), is_at_hand=partial(_are_the_same, files))
 
 
 def _are_the_same(files: Sequence[_CorpusFile]) -> bool:
@@ -190,23 +178,18 @@ def _are_the_same(files: Sequence[_CorpusFile]) -> bool:
 
 def _split(file: _CorpusFile) -> list[Shard]:
     """Split plain JSON Lines or Parquet. Any other file is one shard, and its flaws are noted when it is read."""
-    from freshbench.screen.corpus.tables import ARROW_FAULTS, read_parquet, row_groups
+    from freshbench.screen.corpus.parquet_arrow import ARROW_FAULTS, read_parquet, row_groups
 
     if file.path.lower().endswith(_TOKENISED):
-        return [_one_shard([file._replace(flaw=FlawKind.UNSUPPORTED)])]
-    parts: list[partial[Iterator[CorpusDocument]]] = []
+        return [_shard([file._replace(flaw=FlawKind.UNSUPPORTED)])]
+    parts = []
     with suppress(*ARROW_FAULTS), open(file.path, "rb") as stream:
         head = stream.read(HEAD_BYTES)
         if head.startswith(b"PAR1"):
-            parts = [partial(read_parquet, groups=groups) for groups in row_groups(stream)]
+            parts = [_shard([file], read_parquet, groups=groups) for groups in row_groups(stream)]
         elif is_json_lines(head, file.path):
-            parts = [partial(_read_range, start=start) for start in range(0, file.size, SHARD_BYTES)]
-    identity = ascii((os.path.abspath(file.path), *file))
-    shards = [
-        Shard(partial(_opened, file, part), (identity, part.keywords), number > 0, partial(_are_the_same, [file]))
-        for number, part in enumerate(parts)
-    ]
-    return shards or [_one_shard([file])]
+            parts = [_shard([file], _read_range, start=start) for start in range(0, file.size, SHARD_BYTES)]
+    return [part._replace(continues=number > 0) for number, part in enumerate(parts)] or [_shard([file])]
 
 
 def _read_range(stream: BufferedReader, file: str, reading: ShardReading, start: int) -> Iterator[CorpusDocument]:
@@ -215,24 +198,23 @@ def _read_range(stream: BufferedReader, file: str, reading: ShardReading, start:
     return read_lines(stream, file, reading, start + SHARD_BYTES - stream.tell())
 
 
-def _opened(
-    file: _CorpusFile,
-    read: Callable[[BufferedReader, str, ShardReading], Iterator[CorpusDocument]],
-    reading: ShardReading,
+def _read_files(
+    files: Sequence[_CorpusFile], read: Callable[..., Iterator[CorpusDocument]], reading: ShardReading
 ) -> Iterator[CorpusDocument]:
-    if file.flaw:
-        reading.note(file.flaw, file.path)
-        return
-    try:
-        with cast(BufferedReader, open(file.place, "rb", buffering=CHUNK_BYTES)) as stream:
-            if file.is_fixture:
-                # Read first, so that a fault of the disk is not taken for the fixture's own.
-                reading.expect_fixture(file.path)
-                yield from read(BufferedReader(BytesIO(stream.read())), file.path, reading)
-            else:
-                yield from read(stream, file.path, reading)
-    except OSError:
-        reading.note(FlawKind.UNREADABLE, file.path)
+    for file in files:
+        if file.flaw:
+            reading.note(file.flaw, file.path)
+            continue
+        try:
+            with open(file.place, "rb", buffering=CHUNK_BYTES) as stream:
+                if file.is_fixture:
+                    # Read first, so that a fault of the disk is not taken for the fixture's own.
+                    reading.expect_fixture(file.path)
+                    yield from read(BufferedReader(BytesIO(stream.read())), file.path, reading)
+                else:
+                    yield from read(stream, file.path, reading)
+        except OSError:
+            reading.note(FlawKind.UNREADABLE, file.path)
 
 
 def _history(clone: str, before: datetime, mirrors: Path) -> CorpusSource:
@@ -240,7 +222,7 @@ def _history(clone: str, before: datetime, mirrors: Path) -> CorpusSource:
     mirror = open_mirror(clone, mirrors)
     name = mirror.name
     files = list({file.oid: file for file in versions_before(mirror.repo, mirror.tip, before)}.values())
-    runs = (files[start : start + _MAX_FILES] for start in range(0, len(files), _MAX_FILES))
+    runs = batches(files, lambda _: 1, _MAX_FILES)
     shards = [Shard(partial(_read_versions, mirror.repo, name, run), ascii((name, run))) for run in runs]
     return CorpusSource(name, shards)
 

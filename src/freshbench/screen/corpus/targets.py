@@ -20,8 +20,8 @@ from freshbench.screen.corpus.numba_matcher import MAX_WEIGHT, WeightedNgrams
 from freshbench.screen.git_files import BaseTrees, tree_of
 from freshbench.screen.ngram_index import NgramIndex
 from freshbench.screen.ngrams import IS_MARK, KEYWORDS, MIN_MARKS, NGRAM_LENGTH, Channel, Hashes, Positions, union
-from freshbench.screen.rules import CORPUS_RULES, NgramView
 from freshbench.screen.task_text import EditedFile, TaskText
+from freshbench.screen.thresholds import CORPUS_RULES, NgramView
 
 _SEAM_LINES = 12
 """The lines on each side of a change that an n-gram of its seam with the old code can reach."""

@@ -6,6 +6,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from freshbench.screen.batches import batches
 from freshbench.screen.corpus.documents import SHARD_BYTES, CorpusDocument, FlawKind, ShardReading, documents_of_rows
 
 ARROW_FAULTS = pa.ArrowException, OSError, ValueError
@@ -16,32 +17,25 @@ _BATCH_BYTES, _MAX_ROWS = 4 << 20, 128
 def row_groups(stream: IO[bytes]) -> list[list[int]]:
     """Return the numbers of the row groups, in runs of about a shard's size."""
     metadata = pq.read_metadata(stream)
-    runs: list[list[int]] = []
-    size = SHARD_BYTES
-    for group in range(metadata.num_row_groups):
-        if size >= SHARD_BYTES:
-            runs.append([])
-            size = 0
-        runs[-1].append(group)
-        size += metadata.row_group(group).total_byte_size
-    return runs
+    groups = range(metadata.num_row_groups)
+    return list(batches(groups, lambda group: metadata.row_group(group).total_byte_size, SHARD_BYTES))
 
 
 def read_parquet(
     stream: IO[bytes], file: str, reading: ShardReading, groups: list[int] | None = None
 ) -> Iterator[CorpusDocument]:
-    def batches() -> Iterator[Any]:
+    def record_batches() -> Iterator[Any]:
         table = pq.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False, page_checksum_verification=True)
         for group in range(table.num_row_groups) if groups is None else groups:
             about = table.metadata.row_group(group)
             rows = min(max(_BATCH_BYTES * about.num_rows // max(about.total_byte_size, 1), 1), _MAX_ROWS)
             yield from table.iter_batches(rows, row_groups=[group], use_threads=False)
 
-    return _guarded(batches(), file, reading)
+    return _guarded(record_batches(), file, reading)
 
 
 def read_arrow(stream: IO[bytes], file: str, reading: ShardReading, *, has_footer: bool) -> Iterator[CorpusDocument]:
-    def batches() -> Iterator[Any]:
+    def record_batches() -> Iterator[Any]:
         if has_footer:
             table = pa.ipc.open_file(stream)
             yield from map(table.get_batch, range(table.num_record_batches))
@@ -51,7 +45,7 @@ def read_arrow(stream: IO[bytes], file: str, reading: ShardReading, *, has_foote
             if watched.ran_out:
                 reading.note(FlawKind.DAMAGED, file)
 
-    return _guarded(batches(), file, reading)
+    return _guarded(record_batches(), file, reading)
 
 
 class _EndWatcher:
@@ -69,9 +63,9 @@ class _EndWatcher:
         return data
 
 
-def table_rows(batches: Iterable[Any]) -> Iterator[dict[str, Any]]:
+def table_rows(record_batches: Iterable[Any]) -> Iterator[dict[str, Any]]:
     """Strings stay bytes: that is quicker, and they need not be UTF-8."""
-    for batch in batches:
+    for batch in record_batches:
         for start in range(0, batch.num_rows, _MAX_ROWS):
             part = batch.slice(start, _MAX_ROWS)
             columns = [_values(column) for column in part.columns]
@@ -87,8 +81,8 @@ def _values(column: Any) -> list[Any]:
     return list(column.to_pylist())
 
 
-def _guarded(batches: Iterable[Any], file: str, reading: ShardReading) -> Iterator[CorpusDocument]:
+def _guarded(record_batches: Iterable[Any], file: str, reading: ShardReading) -> Iterator[CorpusDocument]:
     try:
-        yield from documents_of_rows(table_rows(batches), file, reading)
+        yield from documents_of_rows(table_rows(record_batches), file, reading)
     except (*ARROW_FAULTS, OverflowError):
         reading.note(FlawKind.DAMAGED, file)

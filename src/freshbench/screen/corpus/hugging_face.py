@@ -15,7 +15,7 @@ from freshbench.host.web import require_usable_proxies
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.screen.corpus.documents import CorpusDocument, FlawKind, Shard, ShardReading, documents_of_rows
 from freshbench.screen.corpus.file_formats import read_file
-from freshbench.screen.corpus.tables import table_rows
+from freshbench.screen.corpus.parquet_arrow import table_rows
 
 _OPTIONS = ("config", "split", "revision", "data_dir", "data_files")
 _BATCH_ROWS = 256

@@ -1,6 +1,6 @@
 import pytest
 
-from freshbench.screen.rules import NgramView, history_verdict
+from freshbench.screen.thresholds import NgramView, history_verdict
 
 
 @pytest.mark.parametrize(
