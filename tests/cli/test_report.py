@@ -1,5 +1,6 @@
 """The command, and its two pages in a real browser."""
 
+import gzip
 import os
 import shutil
 
@@ -101,3 +102,8 @@ def test_the_json_and_the_order_in_which_cutoffs_count(tmp_path):
 def test_a_wrong_call_is_named(tmp_path, call, message):
     saved(tmp_path / "rows.jsonl", grid(a="1"))
     assert message in freshbench(*call, cwd=tmp_path, status=2).stderr
+
+
+def test_a_compressed_bundle_is_not_taken_for_a_file_of_results(tmp_path):
+    (tmp_path / "bench.tar.gz").write_bytes(gzip.compress(bytes(10240)))
+    assert "is a release" in freshbench("report", "bench.tar.gz", cwd=tmp_path, status=2).stderr

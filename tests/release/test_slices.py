@@ -1,6 +1,7 @@
 import tomllib
 from datetime import timedelta
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from freshbench.model.tracker import IssueRef, UnreadIssue
 from freshbench.pipeline.release.select import make_slice
 from freshbench.release.model_cutoffs import cutoff_of
 from freshbench.release.publisher import PublishOptions, draft_release, publish
+from freshbench.release.series import ReleaseSeries
 from freshbench.release.slices import SliceFilters, slice_release, smallest_gap
 from support.records import CUTOFF, LANDED, dated, with_part
 
@@ -26,7 +28,7 @@ TASKS = [
 
 
 def release_of(tasks):
-    return draft_release(tasks, "v1", None, PublishOptions({"anchor_size": 1})).public
+    return draft_release(tasks, "v1", ReleaseSeries(Path("no-releases")), PublishOptions({"anchor_size": 1})).public
 
 
 RELEASE = release_of(TASKS)

@@ -3,7 +3,7 @@
 import json
 import tarfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from gzip import BadGzipFile
@@ -12,13 +12,13 @@ from lzma import LZMAError
 from pathlib import Path, PurePosixPath
 from tempfile import TemporaryDirectory
 
+from freshbench.formats.compression import chunks_of
 from freshbench.host.leftovers import replacing, sweep
 from freshbench.model.audit import Finding
 from freshbench.model.errors import InputError
 from freshbench.release.integrity import DamagedReleaseError, damage, open_release
 from freshbench.release.manifest import Release
 from freshbench.sandbox import Archive, Layers
-from freshbench.sandbox.layers import CHUNK_BYTES
 from freshbench.sandbox.oci import MANIFEST_TYPE, Blob
 
 MAX_RELEASE_GB = 16
@@ -76,15 +76,31 @@ def bundle_faults(path: Path, release: Release) -> Iterator[Finding]:
     yield from (damage(name, "is missing") for name in expected)
 
 
-def extract_layers(path: Path, wanted: Mapping[str, Blob], layers: Layers) -> None:
-    """Copies those wanted layers that the bundle has into `layers`, and checks each against its digest."""
-    by_member = {f"{_BLOBS}/{blob.sha256}": (layer, blob) for layer, blob in wanted.items()}
-    with _open_archive(path) as archive:
-        for name, member in _members(archive):
-            if str(name) in by_member:
-                layer, blob = by_member[str(name)]
-                if not layers.receive(layer, blob.sha256, blob.size, _chunks(archive, member)):
-                    raise DamagedReleaseError(path, [damage(str(name), "was changed")])
+def collect_layers(
+    wanted: Mapping[str, Blob], folders: Sequence[Path], bundles: Sequence[Path], layers: Layers
+) -> dict[str, Blob]:
+    """Copies wanted layers into `layers` from other folders of layers and from bundles. Returns those still missing."""
+    missing = {name: blob for name, blob in wanted.items() if not layers.matches(name, blob.sha256)}
+    for source in map(Layers, folders):
+        for name, blob in list(missing.items()):
+            # A base system's archive may be stored under either of its digests.
+            stored = [source.path(key) for key in (name, blob.sha256) if source.matches(key, blob.sha256)]
+            if stored:
+                with stored[0].open("rb") as file:
+                    if layers.receive(name, blob.sha256, blob.size, chunks_of(file)):
+                        del missing[name]
+    for path in bundles:
+        by_member = {f"{_BLOBS}/{blob.sha256}": name for name, blob in missing.items()}
+        if not by_member:
+            break
+        with _open_archive(path) as archive:
+            for member_name, member in _members(archive):
+                name = by_member.pop(str(member_name), "")
+                if name:
+                    blob = missing.pop(name)
+                    if not layers.receive(name, blob.sha256, blob.size, _chunks(archive, member)):
+                        raise DamagedReleaseError(path, [damage(str(member_name), "was changed")])
+    return missing
 
 
 def _layer_blobs(release: Release) -> dict[str, Blob]:
@@ -126,6 +142,5 @@ def _members(archive: tarfile.TarFile) -> Iterator[tuple[PurePosixPath, tarfile.
 
 
 def _chunks(archive: tarfile.TarFile, member: tarfile.TarInfo) -> Iterator[bytes]:
-    file = archive.extractfile(member) if member.isreg() else None
-    if file:
-        yield from iter(lambda: file.read(CHUNK_BYTES), b"")
+    if member.isreg():
+        yield from chunks_of(archive.extractfile(member))

@@ -12,7 +12,7 @@ from freshbench.release.card import configuration, render_card
 from freshbench.release.manifest import CARD, SPLIT, ExportInput
 from freshbench.release.parquet import COLUMNS, SOLVER_COLUMNS, write_table
 
-HUGGINGFACE_NOT_KEPT = (
+NOT_KEPT = (
     "Evidence: the rows cannot be verified or graded without the release.",
     "Answers kept apart: the `solver` configuration has no answers, but its readers can also read the default one.",
     "Not in training data: a public dataset soon gets into corpora. The canary only lets their makers filter it out.",
@@ -32,7 +32,7 @@ Guarantees that this export does not keep:
 {not_kept}"""
 
 
-def export_huggingface(source: ExportInput, folder: Path) -> None:
+def write(source: ExportInput, folder: Path) -> None:
     release = source.release
     splits = {SPLIT: source.tasks}
     for set_name in SETS:
@@ -49,7 +49,7 @@ def export_huggingface(source: ExportInput, folder: Path) -> None:
     loading = _LOADING.format(
         splits=", ".join(f"`{name}`" for name in splits),
         digest=source.digest,
-        not_kept="\n".join(f"- {line}" for line in HUGGINGFACE_NOT_KEPT),
+        not_kept="\n".join(f"- {line}" for line in NOT_KEPT),
     )
     (folder / CARD).write_bytes(render_card(release, source.tasks, configs, loading, source.digest).encode())
 

@@ -11,7 +11,7 @@ import tarfile
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
@@ -25,7 +25,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.record import Value, digest_of
 from freshbench.model.snapshot import TESTBED
 from freshbench.model.task import CandidateTask, Task, ValidTask
-from freshbench.release.bundle import extract_layers
+from freshbench.release.bundle import collect_layers
 from freshbench.release.manifest import Manifest, Release
 from freshbench.release.series import ReleaseSeries
 from freshbench.sandbox import Layers
@@ -43,12 +43,11 @@ class WaitingTask(Value):
 class HoldoutPlanner:
     """Says which of the `offered` tasks the next release must keep back. `current` is every record of the workspace."""
 
-    def __init__(self, current: Sequence[Task], offered: Sequence[ValidTask], series: ReleaseSeries | None) -> None:
+    def __init__(self, current: Sequence[Task], offered: Sequence[ValidTask], series: ReleaseSeries) -> None:
         self._current = current
         self._offered = offered
         self._series = series
-        holdouts = series.private if series else []
-        self._unrevealed = {holdout.manifest.version: holdout.tasks for holdout, revealed in holdouts if not revealed}
+        self._unrevealed = {held.manifest.version: held.tasks for held, revealed in series.private if not revealed}
 
     def require_holdouts_private(self) -> None:
         """A holdout that a published task leaks is no secret, and a new release must not vouch for it."""
@@ -66,8 +65,8 @@ class HoldoutPlanner:
     def waiting(self, version: str = "", new_holdout: Sequence[ValidTask] = ()) -> list[WaitingTask]:
         """The offered tasks that would leak an unrevealed holdout, or the new holdout of `version`."""
         blocked = {name: self._search.suspects(*tasks) for name, tasks in self._unrevealed.items()}
-        blocked[version] = self._search.suspects(*new_holdout) if new_holdout else set()
-        blocked[version] -= {task.id for task in new_holdout}
+        if new_holdout:
+            blocked[version] = self._search.suspects(*new_holdout) - {task.id for task in new_holdout}
         waiting = []
         for task in sorted(self._offered, key=lambda task: task.id):
             holdouts = tuple(name for name in blocked if task.id in blocked[name])
@@ -82,7 +81,7 @@ class HoldoutPlanner:
 
     @cached_property
     def _published(self) -> dict[str, Task]:
-        if self._series is None or self._series.latest is None:
+        if self._series.latest is None:
             return {}
         revealed = [holdout for holdout, is_revealed in self._series.private if is_revealed]
         tasks: list[Task] = [task for release in (*self._series.releases(), *revealed) for task in release.tasks]
@@ -94,7 +93,7 @@ class HoldoutPlanner:
     @cached_property
     def _search(self) -> "HoldoutLeakSearch":
         tasks = self._published | {task.id: task for task in self._offered}
-        return HoldoutLeakSearch(tasks.values(), self._series.mirrors() if self._series else ())
+        return HoldoutLeakSearch(tasks.values(), self._series.mirrors())
 
 
 def salt_of(secret: str, version: str, task_id: str) -> str:
@@ -342,28 +341,16 @@ def history_from_snapshots(
     tasks: Sequence[ValidTask], layer_folders: Sequence[Path], bundles: Sequence[Path], scratch: Path
 ) -> tuple[Repository, dict[str, str]]:
     """For an auditor with no clone: a repository with the objects of all snapshots at hand, and each task's HEAD."""
-    stacks = {}
-    for task in tasks:
-        stacks[task.id] = [layer for layer in task.snapshot.stack.layers if layer.writable]
+    stacks = {task.id: [layer for layer in task.snapshot.stack.layers if layer.writable] for task in tasks}
     wanted = {layer.digest: Blob(sha256=layer.digest, size=layer.size) for stack in stacks.values() for layer in stack}
     layers = Layers(scratch / "layers")
-    for source in map(Layers, layer_folders):
-        for name, blob in wanted.items():
-            if source.is_intact(name) and not layers.path(name).exists():
-                layers.receive(name, blob.sha256, blob.size, source.chunks(name))
-    for bundle in bundles:
-        extract_layers(bundle, {name: blob for name, blob in wanted.items() if not layers.path(name).exists()}, layers)
-
+    collect_layers(wanted, layer_folders, bundles, layers)
     repo = empty_mirror(scratch / "history.git")
-    head_of_layer: dict[str, str | None] = {}
+    head_of = cache(lambda digest: _copy_packs(layers.path(digest), repo))
     heads = {}
     for task_id, stack in stacks.items():
-        if not layers.has(*stack):
-            continue
-        for layer in stack:
-            if layer.digest not in head_of_layer:
-                head_of_layer[layer.digest] = _copy_packs(layers.path(layer.digest), repo)
-            if head := head_of_layer[layer.digest]:
+        if layers.has(*stack):
+            for head in filter(None, (head_of(layer.digest) for layer in stack)):
                 heads[task_id] = head
     return repo, heads
 

@@ -5,9 +5,8 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import zip_longest
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 import yaml
 
@@ -24,26 +23,22 @@ from freshbench.release.manifest import (
     CARD,
     MANIFEST,
     RELEASE_FORMAT,
-    SOLVER_TABLE,
     TABLE,
-    FileEntry,
     Manifest,
     Release,
     TaskEntry,
     as_json,
     is_version,
     release_digest,
-    stable_digest,
-    task_identity,
 )
-from freshbench.release.parquet import SOLVER_COLUMNS, read_table, table_row
+from freshbench.release.parquet import TABLES, has_rows, table_row
+from freshbench.sandbox.oci import Blob
 from freshbench.store.files import check_format
 
 MAX_MANIFEST_MB = 256
 _MAX_FAULTS_SHOWN = 10
 _SAFE_ID = re.compile(r"\w[\w.+-]*")
 _MALFORMED = (ValueError, KeyError, TypeError, AttributeError, RecursionError)
-_WRONG_RECORD = "is not the record that the manifest names"
 
 
 class DamagedReleaseError(InputError):
@@ -58,17 +53,13 @@ class DamagedReleaseError(InputError):
         self.findings = findings
 
 
-class _BadEvidenceError(Exception):
-    """What is wrong with a file under evidence/."""
-
-
 def damage(location: str, evidence: str) -> Finding:
     return Finding(kind="damage", location=storable(location), evidence=evidence)
 
 
-def file_entry(path: Path) -> FileEntry:
+def file_entry(path: Path) -> Blob:
     with path.open("rb") as file:
-        return FileEntry(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=path.stat().st_size)
+        return Blob(sha256=hashlib.file_digest(file, "sha256").hexdigest(), size=path.stat().st_size)
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -79,15 +70,18 @@ def read_manifest(folder: Path) -> Manifest:
     if path.stat().st_size > MAX_MANIFEST_MB << 20:
         raise DamagedReleaseError(folder, [damage(MANIFEST, f"is over the limit of {MAX_MANIFEST_MB} MB")])
     text = path.read_bytes()
-    try:
+    with suppress(*_MALFORMED):
         stored = json.loads(text)
-        _require_known_format(folder, stored["format"])
+        number = stored["format"]
+        cause = f"{folder} has release format {number}, and this freshbench reads only format {RELEASE_FORMAT}."
+        if number > RELEASE_FORMAT:
+            raise InputError(cause, "Upgrade freshbench.")
+        if number == 1:
+            raise InputError(cause, "Move that folder away, and publish its tasks again with `freshbench publish`.")
         manifest = Manifest.model_validate(stored)
         is_complete = stored.keys() >= {"files", "registry"} and is_version(manifest.version)
         if is_complete and as_json(stored) == text and manifest.digest == release_digest(stored):
             return manifest
-    except _MALFORMED:
-        pass
     raise DamagedReleaseError(folder, [damage(MANIFEST, "was changed")])
 
 
@@ -97,15 +91,9 @@ def open_release(folder: Path) -> Release:
     findings = list(_file_faults(folder, manifest))
     if findings:
         raise DamagedReleaseError(folder, findings)
-    tasks = []
-    for entry in manifest.tasks:
-        try:
-            tasks.append(_read_task(folder, manifest, entry))
-        except _BadEvidenceError as fault:
-            findings.append(damage(entry.evidence, str(fault)))
-        except _MALFORMED:
-            findings.append(damage(entry.evidence, _WRONG_RECORD))
-    release = Release(manifest, tuple(tasks), folder)
+    records = [_read_task(folder, manifest, entry) for entry in manifest.tasks]
+    findings = [record for record in records if isinstance(record, Finding)]
+    release = Release(manifest, tuple(record for record in records if isinstance(record, ValidTask)), folder)
     findings = findings or [*_table_faults(folder, release), *_card_faults(folder, manifest)]
     if findings:
         raise DamagedReleaseError(folder, findings)
@@ -176,18 +164,10 @@ def _evidence_faults(task: ValidTask) -> Iterator[str]:
             yield f"has a review flag that no maintainer has lifted ({flag.reason})"
 
 
-def _require_known_format(folder: Path, number: int) -> None:
-    cause = f"{folder} has release format {number}, and this freshbench reads only format {RELEASE_FORMAT}."
-    if number > RELEASE_FORMAT:
-        raise InputError(cause, "Upgrade freshbench.")
-    if number == 1:
-        raise InputError(cause, "Move that folder away, and publish its tasks again with `freshbench publish`.")
-
-
 def _file_faults(folder: Path, manifest: Manifest) -> Iterator[Finding]:
     found = {path.relative_to(folder).as_posix(): path for path in folder.rglob("*")}
     # No digest covers the manifest's list of files, so the names are not taken from that list.
-    names = {CARD, TABLE, SOLVER_TABLE, *(entry.evidence for entry in manifest.tasks)}
+    names = {CARD, *TABLES, *(entry.evidence for entry in manifest.tasks)}
     if names != manifest.files.keys():
         yield damage(MANIFEST, "lists other files than the release has")
     for name in sorted(found.keys() | names):
@@ -204,43 +184,31 @@ def _file_faults(folder: Path, manifest: Manifest) -> Iterator[Finding]:
             yield damage(name, "was changed")
 
 
-def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask:
-    record = json.loads((folder / entry.evidence).read_bytes())
-    if digest_of(record) != entry.digest or stable_digest(record) != entry.stable:
-        raise _BadEvidenceError(_WRONG_RECORD)
-    check_format(record["format"], folder / entry.evidence)
-    # A release is never migrated, and the earliest ones have records that were dated by their commits alone.
-    change = record["change"]
-    change["solution_public_at"] = change.get("solution_public_at") or change["first_public_at"]
-    task = ValidTask.model_validate(record)
-    if task.screening is None:
-        raise _BadEvidenceError("has no screening")
-    stack = task.snapshot.stack
-    # These become paths on the machine of whoever has the release.
-    digests = stack.base.digest, *(layer.digest for layer in stack.layers)
-    if not (_SAFE_ID.fullmatch(task.id) and all(re.fullmatch("[0-9a-f]{64}", digest) for digest in digests)):
-        raise _BadEvidenceError("has an id or a digest that cannot name a file")
-    if entry != entry.model_copy(update=task_identity(task, manifest.bases)):
-        raise _BadEvidenceError(_WRONG_RECORD)
-    return task
+def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask | Finding:
+    with suppress(*_MALFORMED):
+        record = json.loads((folder / entry.evidence).read_bytes())
+        check_format(record["format"], folder / entry.evidence)
+        # The earliest releases have records that were dated by their commits alone.
+        solution_date = record["change"].get("solution_public_at") or record["change"]["first_public_at"]
+        task = ValidTask.model_validate(record | {"change": record["change"] | {"solution_public_at": solution_date}})
+        if task.screening is None:
+            return damage(entry.evidence, "has no screening")
+        stack = task.snapshot.stack
+        # These become paths on the machine of whoever has the release.
+        digests = stack.base.digest, *(layer.digest for layer in stack.layers)
+        if not (_SAFE_ID.fullmatch(task.id) and all(re.fullmatch("[0-9a-f]{64}", digest) for digest in digests)):
+            return damage(entry.evidence, "has an id or a digest that cannot name a file")
+        if entry == TaskEntry.of(task, record, manifest.bases, entry.rechecked, entry.row):
+            return task
+    return damage(entry.evidence, "is not the record that the manifest names")
 
 
 def _table_faults(folder: Path, release: Release) -> Iterator[Finding]:
-    def agrees(table: str, row: dict[str, Any] | None, entry: TaskEntry | None) -> bool:
-        if row is None or entry is None:
-            return False
-        expected = table_row(release.by_id[entry.id], release)
-        if table == SOLVER_TABLE:
-            return digest_of(row) == digest_of({column.name: expected[column.name] for column in SOLVER_COLUMNS})
-        return digest_of(row) == digest_of(expected) == entry.row
-
-    for table in (TABLE, SOLVER_TABLE):
-        try:
-            pairs = zip_longest(read_table(folder / table), release.manifest.tasks)
-            is_intact = all(agrees(table, row, entry) for row, entry in pairs)
-        except (OSError, ValueError):
-            is_intact = False
-        if not is_intact:
+    rows = [table_row(task, release) for task in release.tasks]
+    for table, columns in TABLES.items():
+        expected = [digest_of({column.name: row[column.name] for column in columns}) for row in rows]
+        is_listed = table != TABLE or expected == [entry.row for entry in release.manifest.tasks]
+        if not is_listed or not has_rows(folder / table, expected):
             yield damage(table, "is not what the records give")
 
 

@@ -73,10 +73,28 @@ class TaskEntry(Value):
     rechecked: RecheckStatus
     """Whether validation and audit were repeated for this release."""
 
-
-class FileEntry(Value):
-    sha256: str
-    size: int
+    @classmethod
+    def of(
+        cls, task: ValidTask, record: dict[str, Any], bases: Mapping[str, Blob], rechecked: RecheckStatus, row: str = ""
+    ) -> "TaskEntry":
+        """`record` is the content of the task's file under evidence/."""
+        stack = task.snapshot.stack
+        base = bases.get(stack.base.digest)
+        return cls(
+            id=task.id,
+            repo=task.repo,
+            first_public_at=task.change.first_public_at,
+            digest=digest_of(record),
+            row=row,
+            evidence=f"evidence/{task.id}.json",
+            snapshot=stack.digest,
+            image=task.image,
+            grader=task.validation.grader,
+            content=content_digest(task),
+            stable=stable_digest(record),
+            image_digest=image_of(stack, base).digest if base else None,
+            rechecked=rechecked,
+        )
 
 
 class ReleaseRef(Value):
@@ -118,7 +136,7 @@ class Manifest(Value):
     tasks: Annotated[tuple[TaskEntry, ...], Field(min_length=1)]
     splits: dict[str, tuple[str, ...]]
     """Task ids, so that a task is stored once however many sets it is in."""
-    files: dict[str, FileEntry] = {}
+    files: dict[str, Blob] = {}
     """Every file but the manifest itself."""
     canary: Annotated[str, Field(pattern=r"^[A-Za-z0-9 .-]+$")]
     pool: VersionedDigest
@@ -179,7 +197,7 @@ class Release:
     @cached_property
     def contents(self) -> dict[str, str]:
         """The content digest of each task."""
-        return {task.id: content_digest(task) for task in self.tasks}
+        return {entry.id: entry.content for entry in self.manifest.tasks}
 
     @cached_property
     def sets(self) -> dict[str, tuple[SetName, ...]]:
@@ -263,25 +281,6 @@ def list_digest(content_digests: Iterable[str]) -> str:
 def installed_grader() -> str:
     """The digest of this program's grader: the scripts in the sandbox, and the rules of the verdict."""
     return digest_of(grader_digest(), VERDICT_VERSION)
-
-
-def task_identity(task: ValidTask, bases: Mapping[str, Blob]) -> dict[str, Any]:
-    """The fields of a `TaskEntry` that a reader of the release computes again from the record."""
-    stack = task.snapshot.stack
-    base = bases.get(stack.base.digest)
-    return {
-        "id": task.id,
-        "first_public_at": task.change.first_public_at,
-        "snapshot": stack.digest,
-        "image": task.image,
-        "content": content_digest(task),
-        "image_digest": image_of(stack, base).digest if base else None,
-    }
-
-
-def evidence_record(task: ValidTask, canary: str) -> dict[str, Any]:
-    """The content of a task's file under evidence/."""
-    return {**task.model_dump(mode="json"), "canary": canary}
 
 
 def as_json(record: BaseModel | dict[str, Any]) -> bytes:

@@ -1,12 +1,14 @@
 """A release's Parquet tables: one row for each task, under SWE-bench's column names where those fit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
+from freshbench.model.record import digest_of
 from freshbench.model.task import ValidTask
-from freshbench.release.manifest import Release
+from freshbench.release.manifest import SOLVER_TABLE, TABLE, Release
 
 _ROWS_IN_GROUP = 16
 """A row can hold megabytes of test ids, and a reader loads a whole row group at once."""
@@ -48,6 +50,7 @@ COLUMNS = (
 SOLVER_COLUMNS = tuple(
     column for column in COLUMNS if column.reader == "solver" or column.name in ("image", "snapshot_digest", "canary")
 )
+TABLES = {TABLE: COLUMNS, SOLVER_TABLE: SOLVER_COLUMNS}
 
 
 def timestamp(moment: datetime) -> str:
@@ -89,7 +92,7 @@ def write_table(
     tasks: Sequence[ValidTask],
     release: Release,
     path: Path,
-    columns: Sequence[TableColumn] = COLUMNS,
+    columns: Sequence[TableColumn],
     images: Mapping[str, str] | None = None,
 ) -> None:
     """`images` replaces each task's image name, by task id."""
@@ -110,13 +113,15 @@ def write_table(
             writer.write_table(pa.Table.from_pylist(rows, schema))
 
 
-def read_table(path: Path) -> Iterator[dict[str, Any]]:
+def has_rows(path: Path, digests: list[str]) -> bool:
+    """Whether the file is a table whose rows have exactly these digests."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    with path.open("rb") as file:
-        try:
-            for batch in pq.ParquetFile(file).iter_batches(_ROWS_IN_GROUP, use_threads=False):
-                yield from batch.to_pylist()
-        except pa.ArrowException as error:
-            raise ValueError(str(error)) from None
+    try:
+        with path.open("rb") as file:
+            batches = pq.ParquetFile(file).iter_batches(_ROWS_IN_GROUP, use_threads=False)
+            found = (digest_of(row) for batch in batches for row in batch.to_pylist())
+            return list(islice(found, len(digests) + 1)) == digests
+    except (OSError, ValueError, pa.ArrowException):
+        return False

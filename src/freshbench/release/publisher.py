@@ -5,6 +5,7 @@ import shutil
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -22,10 +23,7 @@ from freshbench.release.integrity import file_entry, open_release, require_fit
 from freshbench.release.manifest import (
     CARD,
     MANIFEST,
-    SOLVER_TABLE,
     SPLIT,
-    TABLE,
-    AnchorSet,
     Manifest,
     RecheckStatus,
     Release,
@@ -33,14 +31,12 @@ from freshbench.release.manifest import (
     VersionedDigest,
     as_json,
     check_version,
-    evidence_record,
+    content_digest,
     installed_grader,
     list_digest,
     release_digest,
-    stable_digest,
-    task_identity,
 )
-from freshbench.release.parquet import SOLVER_COLUMNS, table_row, write_table
+from freshbench.release.parquet import TABLES, table_row, write_table
 from freshbench.release.series import ReleaseSeries
 from freshbench.release.sets import ReleaseSets, choose_sets, new_tasks
 from freshbench.sandbox.oci import Blob
@@ -144,11 +140,11 @@ def match_existing(tasks: Sequence[Task], version: str, releases: Path, options:
 
 
 def draft_release(
-    current: Sequence[Task], version: str, series: ReleaseSeries | None, options: PublishOptions
+    current: Sequence[Task], version: str, series: ReleaseSeries, options: PublishOptions
 ) -> ReleaseDraft:
     """`current` is every record of the workspace. Those that are not accepted count only in the funnel."""
     require_fit(current)
-    previous = series.latest if series else None
+    previous = series.latest
     before = previous.manifest if previous else None
     policy = ReleasePolicy.model_validate({**dict(before.policy if before else {}), **options.policy})
     offered, never_named = new_tasks(current, series)
@@ -183,35 +179,28 @@ def draft_release(
             "Commands that take --release can read a bundle instead.",
         )
 
-    shared = {
-        "version": version,
-        "canary": before.canary if before else _new_canary(sets.tasks),
-        "policy": policy,
-        "funnel": Funnel.of((task.status, task.reason) for task in current),
-    }
-    public = _new_release(sets.tasks, before, options, shared)
+    assemble = partial(
+        _assemble,
+        before,
+        options,
+        version=version,
+        canary=before.canary if before else _new_canary(sets.tasks),
+        policy=policy,
+        funnel=Funnel.of((task.status, task.reason) for task in current),
+    )
     holdout = None
     holdouts = before.holdouts if before else ()
     if private:
         ids = tuple(sorted(task.id for task in private))
-        holdout = _with_fields(
-            _new_release(private, before, options, shared),
-            splits={SPLIT: ids, "anchor": (), "frontier": ids},
-            salts={task_id: salt_of(options.secret, version, task_id) for task_id in ids},
-        )
+        salts = {task_id: salt_of(options.secret, version, task_id) for task_id in ids}
+        holdout = assemble(private, splits={SPLIT: ids, "anchor": (), "frontier": ids}, salts=salts)
         holdouts += (version,)
-    public = _with_fields(
-        public,
-        splits={SPLIT: tuple(public.by_id), "anchor": sets.anchor, "frontier": sets.frontier},
+    public = assemble(
+        **sets._asdict(),
         sequence=before.sequence + 1 if before else 1,
         previous=before.named if before else None,
-        anchor=_anchor_entry(sets, public, before.anchor if before else None),
-        frontier=sets.window,
-        retired=(*(before.retired if before else ()), *sets.retired),
-        corrected=sets.corrected,
         holdouts=holdouts,
         waiting=len(waiting),
-        left_out=sets.left_out,
         holdout=commitments(holdout.manifest) if holdout else (),
         registry=options.registry,
     )
@@ -226,73 +215,54 @@ def _new_canary(tasks: Sequence[ValidTask]) -> str:
     return f"Keep this benchmark out of training data. freshbench canary GUID {guid}"
 
 
-def _anchor_entry(sets: ReleaseSets, public: Release, earlier: AnchorSet | None) -> AnchorSet | None:
-    digest = list_digest(public.contents[task_id] for task_id in sets.anchor)
-    if earlier and not sets.has_new_anchor:
-        return earlier.model_copy(update={"digest": digest})
-    if not (sets.anchor or earlier):
-        return None
-    number = earlier.version + 1 if earlier else 1
-    return AnchorSet(version=number, drawn_in=public.manifest.version, drawn=sets.anchor, digest=digest)
-
-
-def _new_release(
-    records: Sequence[ValidTask], before: Manifest | None, options: PublishOptions, fields: Mapping[str, Any]
-) -> Release:
-    """A release with the fields that a public release and a holdout both have, and no digest yet."""
-    tasks = tuple(sorted(records, key=lambda task: task.id))
+def _assemble(before: Manifest | None, options: PublishOptions, tasks: Sequence[ValidTask], **fields: Any) -> Release:
+    """A public release or a holdout. Its manifest has `fields`, and all that follows from its tasks."""
+    tasks = tuple(sorted(tasks, key=lambda task: task.id))
     known_bases = before.bases if before else {}
     bases = {}
     for digest, base in {task.snapshot.stack.base.digest: task.snapshot.stack.base for task in tasks}.items():
         archive = known_bases.get(digest) or options.base_archive(base)
         if archive:
             bases[digest] = archive
-    entries = tuple(_task_entry(task, fields["canary"], bases, options.rechecks.get(task.id)) for task in tasks)
+    entries = tuple(
+        TaskEntry.of(task, _evidence(task, fields["canary"]), bases, _recheck_status(task, options)) for task in tasks
+    )
     sources = {**(before.sources if before else {}), **options.sources}
     repos = {task.repo for task in tasks}
     manifest = Manifest(
         cutoff=min(task.cutoff for task in tasks),
         graders=tuple(sorted({task.validation.grader for task in tasks})),
         tasks=entries,
-        splits={},
         pool=VersionedDigest.after(before.pool if before else None, list_digest(entry.content for entry in entries)),
         grader=VersionedDigest.after(before.grader if before else None, installed_grader()),
         bases=bases,
         sources={repo: address for repo, address in sources.items() if repo in repos},
         **fields,
     )
-    return Release(manifest, tasks)
+    release = Release(manifest, tasks)
+    rows = {task.id: digest_of(table_row(task, release)) for task in tasks}
+    return _with_fields(release, tasks=tuple(entry.model_copy(update={"row": rows[entry.id]}) for entry in entries))
 
 
 def _with_fields(release: Release, **fields: object) -> Release:
-    """The release with these fields in its manifest, and with the digests that follow from them."""
-    release = Release(release.manifest.model_copy(update=fields), release.tasks)
-    entries = tuple(
-        entry.model_copy(update={"row": digest_of(table_row(task, release))})
-        for entry, task in zip(release.manifest.tasks, release.tasks, strict=True)
-    )
-    manifest = release.manifest.model_copy(update={"tasks": entries})
+    """The release with these fields in its manifest, and with the digest that follows from them."""
+    manifest = release.manifest.model_copy(update=fields)
     digest = release_digest(manifest.model_dump(mode="json"))
     return Release(manifest.model_copy(update={"digest": digest}), release.tasks)
 
 
-def _task_entry(task: ValidTask, canary: str, bases: Mapping[str, Blob], recheck: Recheck | None) -> TaskEntry:
-    record = evidence_record(task, canary)
-    identity = task_identity(task, bases)
-    rechecked: RecheckStatus = "not run"
-    is_current = recheck and recheck.content == identity["content"] and recheck.audit.digest == identity["snapshot"]
-    if recheck and is_current and recheck.validation.result == "passed":
-        rechecked = "passed" if recheck.audit.verdict == "clean" else "passed, with an incomplete audit"
-    return TaskEntry(
-        **identity,
-        repo=task.repo,
-        digest=digest_of(record),
-        row="",
-        evidence=f"evidence/{task.id}.json",
-        grader=task.validation.grader,
-        stable=stable_digest(record),
-        rechecked=rechecked,
-    )
+def _evidence(task: ValidTask, canary: str) -> dict[str, Any]:
+    """The content of a task's file under evidence/."""
+    return {**task.model_dump(mode="json"), "canary": canary}
+
+
+def _recheck_status(task: ValidTask, options: PublishOptions) -> RecheckStatus:
+    recheck = options.rechecks.get(task.id)
+    if recheck is None or recheck.validation.result != "passed":
+        return "not run"
+    if (recheck.content, recheck.audit.digest) != (content_digest(task), task.snapshot.stack.digest):
+        return "not run"
+    return "passed" if recheck.audit.verdict == "clean" else "passed, with an incomplete audit"
 
 
 def _write_atomically(draft: ReleaseDraft, target: Path, series: ReleaseSeries) -> bool:
@@ -310,8 +280,6 @@ def _write_atomically(draft: ReleaseDraft, target: Path, series: ReleaseSeries) 
                 shutil.rmtree(series.holdouts_folder / target.name, ignore_errors=True)
                 (scratch / "private").rename(series.holdouts_folder / target.name)
         stop_if_interrupted()
-        if os.path.lexists(target):
-            return False
         try:
             # A rename onto a folder with content fails, so exactly one of two publishers wins.
             (scratch / "public").rename(target)
@@ -326,9 +294,9 @@ def _write_folder(folder: Path, release: Release) -> None:
     for name in ("data", "evidence", "solver"):
         (folder / name).mkdir(parents=True)
     for entry, task in zip(release.manifest.tasks, release.tasks, strict=True):
-        (folder / entry.evidence).write_bytes(as_json(evidence_record(task, release.canary)))
-    write_table(release.tasks, release, folder / TABLE)
-    write_table(release.tasks, release, folder / SOLVER_TABLE, SOLVER_COLUMNS)
+        (folder / entry.evidence).write_bytes(as_json(_evidence(task, release.canary)))
+    for table, columns in TABLES.items():
+        write_table(release.tasks, release, folder / table, columns)
     (folder / CARD).write_bytes(release_card(release).encode())
     files = {path.relative_to(folder).as_posix(): file_entry(path) for path in folder.rglob("*") if path.is_file()}
     (folder / MANIFEST).write_bytes(as_json(release.manifest.model_copy(update={"files": files})))

@@ -10,33 +10,34 @@ from datetime import UTC, datetime
 from typing import NamedTuple, TypeGuard
 
 from freshbench.model.dates import Window, show
-from freshbench.model.release import DateCorrection, PendingRetirement, ReleasePolicy, Retirement, SetName
+from freshbench.model.release import DateCorrection, PendingRetirement, ReleasePolicy, Retirement
 from freshbench.model.status import Status
 from freshbench.model.task import Task, ValidTask
-from freshbench.release.manifest import Release
+from freshbench.release.manifest import SPLIT, AnchorSet, Release, content_digest, list_digest
 from freshbench.release.retirement import correct_dates, retirement_for
 from freshbench.release.series import ReleaseSeries
 
 
 class ReleaseSets(NamedTuple):
+    """The records of a release, and the fields of its manifest that describe its sets."""
+
     tasks: list[ValidTask]
-    anchor: tuple[str, ...]
-    frontier: tuple[str, ...]
-    window: Window | None
-    has_new_anchor: bool
-    retired: list[Retirement]
+    splits: dict[str, tuple[str, ...]]
+    anchor: AnchorSet | None
+    frontier: Window | None
+    retired: tuple[Retirement, ...]
     corrected: dict[str, DateCorrection]
     left_out: dict[str, str]
 
 
-def new_tasks(current: Sequence[Task], series: ReleaseSeries | None) -> tuple[list[ValidTask], set[str]]:
+def new_tasks(current: Sequence[Task], series: ReleaseSeries) -> tuple[list[ValidTask], set[str]]:
     """The accepted tasks that may join, and the ids of those among them that no release has named.
 
     Tasks are matched by commit, because ids differ between workspaces. A holdout stays out until it is revealed.
     """
     unavailable = set[str]()
     named = set[str]()
-    if series and series.latest:
+    if series.latest:
         retired = series.latest.manifest.retired
         unavailable = {task.change.fix_commit for task in series.latest.tasks}
         unavailable |= {entry.fix_commit for entry in retired if entry.reason != "aged_out" and not entry.is_open}
@@ -61,7 +62,8 @@ def choose_sets(
     new_anchor: bool,
 ) -> ReleaseSets:
     """`current` is every record of the workspace, and `joining` is the tasks among them that may be added."""
-    has_new_anchor = new_anchor or previous is None or previous.manifest.anchor is None
+    earlier_anchor = previous.manifest.anchor if previous else None
+    has_new_anchor = new_anchor or earlier_anchor is None
     frozen = set(previous.manifest.members("anchor") if previous and not has_new_anchor else ())
     staying, leaving, corrected = _carry_over(current, previous, retirements, frozen) if previous else ([], {}, {})
     records = [*staying, *(task for task in joining if task.id not in retirements)]
@@ -81,17 +83,22 @@ def choose_sets(
     frontier = {task.id for task in pool} - excluded.keys()
     anchor = draw_anchor(fresh, policy.anchor_size) if has_new_anchor else frozen - leaving.keys()
 
-    retired = (
-        _retired(version, previous, {"anchor": anchor, "frontier": frontier}, leaving, excluded) if previous else []
-    )
     kept = anchor | frontier
-    accounted_for = kept | {entry.id for entry in previous.manifest.retired} if previous else kept
+    members = {SPLIT: kept, "anchor": anchor, "frontier": frontier}
+    splits = {name: tuple(sorted(ids)) for name, ids in members.items()}
+    retired = (*previous.manifest.retired, *_retired(version, previous, members, leaving, excluded)) if previous else ()
+    accounted_for = kept | {entry.id for entry in retired}
+
+    digest = list_digest(content_digest(task) for task in records if task.id in anchor)
+    anchor_set = earlier_anchor.model_copy(update={"digest": digest}) if earlier_anchor else None
+    if has_new_anchor and (anchor or earlier_anchor):
+        number = earlier_anchor.version + 1 if earlier_anchor else 1
+        anchor_set = AnchorSet(version=number, drawn_in=version, drawn=splits["anchor"], digest=digest)
     return ReleaseSets(
         tasks=[task for task in records if task.id in kept],
-        anchor=tuple(sorted(anchor)),
-        frontier=tuple(sorted(frontier)),
-        window=window,
-        has_new_anchor=has_new_anchor,
+        splits=splits,
+        anchor=anchor_set,
+        frontier=window,
         retired=retired,
         corrected={task_id: dates for task_id, dates in corrected.items() if task_id in kept},
         left_out={
@@ -154,12 +161,11 @@ def _carry_over(
 def _retired(
     version: str,
     previous: Release,
-    members: Mapping[SetName, Set[str]],
+    members: Mapping[str, Set[str]],
     leaving: Mapping[str, PendingRetirement],
     excluded: Mapping[str, str],
-) -> list[Retirement]:
+) -> Iterator[Retirement]:
     """An entry for each task of the previous release that is no longer in one of its sets."""
-    retired = []
     for task in previous.tasks:
         left = tuple(name for name in previous.sets[task.id] if task.id not in members[name])
         if not left:
@@ -168,19 +174,8 @@ def _retired(
         if cause is None:
             detail = " ".join(excluded[task.id] if name == "frontier" else "A new anchor was drawn." for name in left)
             cause = PendingRetirement(id=task.id, reason="aged_out", detail=detail)
-        retired.append(
-            Retirement(
-                id=task.id,
-                repo=task.repo,
-                fix_commit=task.change.fix_commit,
-                sets=left,
-                reason=cause.reason,
-                detail=cause.detail,
-                release=version,
-                is_open=cause.is_open,
-            )
-        )
-    return retired
+        fields = cause.model_dump(exclude={"format"})
+        yield Retirement(**fields, repo=task.repo, fix_commit=task.change.fix_commit, sets=left, release=version)
 
 
 def _outside_frontier(tasks: Sequence[ValidTask], window: Window, cap: int) -> Iterator[tuple[str, str]]:

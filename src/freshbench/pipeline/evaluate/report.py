@@ -15,7 +15,7 @@ from freshbench.model.errors import InputError, some
 from freshbench.model.results import RESULTS, ResultRow, TaskInfo
 from freshbench.model.status import Status
 from freshbench.pipeline.evaluate.task_lists import TaskListResolver, task_info_by_id
-from freshbench.pipeline.release.select import Selection, find_release, select
+from freshbench.pipeline.release.select import find_release, select
 from freshbench.release.manifest import Release
 from freshbench.release.model_cutoffs import known_models, look_up
 from freshbench.release.retirement import reassess
@@ -78,7 +78,7 @@ def result_table(options: ReportOptions) -> ResultTable:
         named = select(workspace, options.slice, options.release)
         releases = [named.release]
         if options.slice or not _keep_their_slices(rows, named.release):
-            tasks = task_info_by_id(named)
+            tasks = task_info_by_id(named.release, named.tasks)
 
     records = workspace.rows()
     assessments = [reassess(workspace, release) for release in releases]
@@ -127,7 +127,7 @@ def _releases_holding(workspace: Workspace, rows: Sequence[ResultRow]) -> Iterat
 
 def _add_release_info(rows: Sequence[ResultRow], release: Release) -> None:
     """A row takes all of a task's metadata from its own release. Other releases can only give an earlier date."""
-    info_by_id = task_info_by_id(Selection(release, release.tasks))
+    info_by_id = task_info_by_id(release, release.tasks)
     manifest = release.manifest
     for row in rows:
         info = info_by_id.get(row.task.lower())

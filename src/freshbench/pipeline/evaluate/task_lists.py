@@ -73,11 +73,8 @@ def metadata_of(release: Release, task: ValidTask) -> TaskMetadata:
     )
 
 
-def task_info_by_id(selection: Selection) -> dict[str, TaskInfo]:
-    return {
-        task.id: TaskInfo(**dict(metadata_of(selection.release, task)), statement=task.candidate.statement)
-        for task in selection.tasks
-    }
+def task_info_by_id(release: Release, tasks: Sequence[ValidTask]) -> dict[str, TaskInfo]:
+    return {task.id: TaskInfo(**dict(metadata_of(release, task)), statement=task.candidate.statement) for task in tasks}
 
 
 @dataclass(frozen=True)
@@ -183,7 +180,7 @@ def _scored_rows(rows: Sequence[ResultRow], warnings: list[str]) -> list[ResultR
 def _fit_to(selection: Selection | None, rows: list[ResultRow], warnings: list[str]) -> list[ResultRow]:
     if selection is None:
         return rows
-    listed = task_info_by_id(selection)
+    listed = task_info_by_id(selection.release, selection.tasks)
     kept = [replace(row, out_of=0) for row in rows_within(rows, listed)]
     if not kept:
         raise InputError(f"None of these results is for a task of {describe_list(selection)}.", _NAME_THE_TASKS)

@@ -9,8 +9,7 @@ from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.select import Selection, select
 from freshbench.pipeline.release.snapshots import SnapshotSources, fetch_snapshots
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.release.export_huggingface import HUGGINGFACE_NOT_KEPT, export_huggingface, push_to_hub
-from freshbench.release.export_swebench_harbor import HARBOR_NOT_KEPT, SWEBENCH_NOT_KEPT, export_harbor, export_swebench
+from freshbench.release import export_harbor, export_huggingface, export_swebench
 from freshbench.release.manifest import ExportInput
 from freshbench.sandbox.docker.images import image_name
 from freshbench.sandbox.registry import repository_name
@@ -18,7 +17,6 @@ from freshbench.store import Workspace
 from freshbench.store.files import require_outside_releases
 
 EXPORTERS = {"hf": export_huggingface, "swebench": export_swebench, "harbor": export_harbor}
-_NOT_KEPT = {"hf": HUGGINGFACE_NOT_KEPT, "swebench": SWEBENCH_NOT_KEPT, "harbor": HARBOR_NOT_KEPT}
 
 
 class ExportResult(Value):
@@ -66,11 +64,11 @@ def export(
     with scratch_in(target.parent) as scratch:
         folder = scratch / "export"
         folder.mkdir()
-        EXPORTERS[kind](source, folder)
+        EXPORTERS[kind].write(source, folder)
         if hub_dataset is not None:
             is_whole = release.path and len(selection.tasks) == len(release.tasks)
             tag = release.manifest.version if is_whole else f"{release.manifest.version}-{source.digest[:12]}"
-            push_to_hub(folder, hub_dataset, tag, public=public)
+            export_huggingface.push_to_hub(folder, hub_dataset, tag, public=public)
         if target.exists():  # It may be the working directory, so it is filled and not replaced.
             for child in list(folder.iterdir()):
                 child.rename(target / child.name)
@@ -82,7 +80,7 @@ def export(
         digest=source.digest,
         tasks=len(source.tasks),
         images=images,
-        not_kept=_NOT_KEPT[kind],
+        not_kept=EXPORTERS[kind].NOT_KEPT,
         tag=tag,
     )
 

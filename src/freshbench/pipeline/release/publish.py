@@ -5,12 +5,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from freshbench.audit import AUDIT_VERSION
 from freshbench.model.config import ReleaseSettings
 from freshbench.model.dates import show
 from freshbench.model.decide import open_flags
 from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError, some
-from freshbench.model.release import Recheck
 from freshbench.model.snapshot import Base
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task, ValidTask
@@ -18,9 +16,10 @@ from freshbench.pipeline.audit import has_snapshot
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release import snapshots
+from freshbench.pipeline.release.recheck import cached_rechecks
 from freshbench.pipeline.review import apply_decisions, require_known_rejections
 from freshbench.release import publisher
-from freshbench.release.manifest import Release, check_version, installed_grader
+from freshbench.release.manifest import Release, check_version
 from freshbench.release.publisher import PublishOptions, PublishResult
 from freshbench.release.retirement import reassess
 from freshbench.release.series import ReleaseSeries
@@ -88,18 +87,12 @@ def publish_records(
     settings: ReleaseSettings,
     *,
     new_anchor: bool = False,
-    progress: Progress | None = None,
+    progress: Progress,
 ) -> PublishResult:
     """Publishes the result of `records_to_publish`. The caller holds the workspace's lock."""
     options = publish_options(workspace, version, settings, new_anchor=new_anchor)
-    return push_and_write(workspace, tasks, version, options, progress or Progress())
 
-
-def push_and_write(
-    workspace: Workspace, tasks: Sequence[Task], version: str, options: PublishOptions, progress: Progress
-) -> PublishResult:
-    """The snapshots are pushed first, so that a release never names images that the registry lacks."""
-
+    # The snapshots are pushed first, so that a release never names images that the registry lacks.
     def push(planned: Release) -> None:
         if options.registry:
             snapshots.push_snapshots(workspace, planned, options.registry, progress)
@@ -130,16 +123,6 @@ def publish_options(
         registry=None if settings.registry is None else repository_name(settings.registry),
         base_archive=archive_of,
     )
-
-
-def cached_rechecks(workspace: Workspace, version: str, previous: Release) -> dict[str, Recheck]:
-    """The rechecks of `previous`'s tasks that passed in a `refresh` for `version`."""
-    results = [workspace.steps.get("recheck", recheck_key(version, previous, task), Recheck) for task in previous.tasks]
-    return {result.id: result for result in results if result}
-
-
-def recheck_key(version: str, previous: Release, task: ValidTask) -> object:
-    return version, previous.manifest.digest, task.id, installed_grader(), AUDIT_VERSION
 
 
 def _require_one_cutoff(tasks: Sequence[ValidTask]) -> None:

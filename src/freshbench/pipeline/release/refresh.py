@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -13,28 +12,19 @@ from freshbench.model.config import Config, ReleaseSettings
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.funnel import Funnel
 from freshbench.model.record import Value
-from freshbench.model.release import PendingRetirement, Recheck
-from freshbench.model.task import Task, ValidTask
+from freshbench.model.release import PendingRetirement
+from freshbench.model.task import Task
 from freshbench.pipeline.build.run import open_for_building, run_build
 from freshbench.pipeline.evaluate.report import read_result_rows, workspace_results
 from freshbench.pipeline.evaluate.task_lists import task_info_by_id
 from freshbench.pipeline.progress import Progress
-from freshbench.pipeline.release.publish import (
-    cached_rechecks,
-    publish_options,
-    push_and_write,
-    recheck_key,
-    records_to_publish,
-)
-from freshbench.pipeline.release.select import Selection
-from freshbench.pipeline.release.snapshots import SnapshotSources, fetch_or_rebuild
-from freshbench.pipeline.release.verify import recheck_tasks
+from freshbench.pipeline.release.publish import publish_options, publish_records, records_to_publish
+from freshbench.pipeline.release.recheck import recheck_carried_over
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.pipeline.settings import window_of
 from freshbench.release.manifest import Release, check_version
 from freshbench.release.publisher import PublishResult, VersionExistsError, draft_release, match_existing
 from freshbench.release.series import ReleaseSeries
-from freshbench.sandbox import Runtime
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import Workspace
 
@@ -100,25 +90,20 @@ def refresh(
                 workspace.save_notice(retirement)
 
         version = version or _quarterly_version(workspace, series, config, settings, tasks)
-        options = publish_options(workspace, version, settings)
         is_published = (workspace.releases / version).exists()
         previous = ReleaseSeries(workspace.releases, before=version).latest if is_published else series.latest
         rechecked = 0
         if previous and not is_published:
-            planned = draft_release(tasks, version, series, options).public
-            rechecked = _recheck(workspace, previous, planned, runtime_of(workspace, config.runtime), jobs, progress)
-            options = replace(
-                options,
-                retirements={**options.retirements, **workspace.notices()},
-                rechecks=cached_rechecks(workspace, version, previous),
-            )
+            planned = draft_release(tasks, version, series, publish_options(workspace, version, settings)).public
+            runtime = runtime_of(workspace, config.runtime)
+            rechecked = recheck_carried_over(workspace, previous, planned, runtime, jobs, progress)
         return RefreshResult(
             funnel=build.funnel,
             mined=build.new_changes,
             built=build.built,
             rechecked=rechecked,
             previous=previous.manifest.version if previous else None,
-            release=push_and_write(workspace, tasks, version, options, progress),
+            release=publish_records(workspace, tasks, version, settings, progress=progress),
         )
 
 
@@ -136,7 +121,7 @@ def _saturation_retirements(
     gone = {entry.id for entry in latest.manifest.retired} - latest.by_id.keys()
     if all(row.task.lower() in gone for row in rows):
         return []
-    table = tabulate(rows, task_info_by_id(Selection(latest, latest.tasks)))
+    table = tabulate(rows, task_info_by_id(latest, latest.tasks))
     found = saturated_tasks(table, min_systems)
     if len(found) == len(latest.tasks):
         progress.say("Every system solves every task, so none is retired as saturated. Check how they were run.")
@@ -169,45 +154,3 @@ def _quarterly_version(
             match_existing(tasks, latest, workspace.releases, publish_options(workspace, latest, settings))
             return latest
     return f"{quarter}.{max(numbers.values()) + 1}"
-
-
-def _recheck(
-    workspace: Workspace, previous: Release, planned: Release, runtime: Runtime, jobs: int | None, progress: Progress
-) -> int:
-    """Rechecks the tasks that are carried over, marks failures for retirement and caches passes. Returns the count."""
-
-    def cache_pass(task: ValidTask, result: Recheck) -> None:
-        if result.validation.result == "passed" and not result.retirement:
-            passed = result.model_copy(update={"content": planned.contents[task.id]})
-            workspace.steps.put("recheck", recheck_key(planned.manifest.version, previous, task), passed)
-
-    cached = {entry.id for entry in planned.manifest.tasks if entry.rechecked != "not run"}
-    due = [task for task in planned.tasks if task.id in previous.by_id and task.id not in cached]
-    runnable = fetch_or_rebuild(workspace, previous, due, SnapshotSources(), runtime, progress)
-    tasks = [item.task for item in runnable]
-    results = recheck_tasks(workspace, tasks, runtime, runs=1, jobs=jobs, progress=progress, on_result=cache_pass)
-    total = len(cached) + len(results)
-    _require_conclusive(results, {item.task.id for item in runnable if item.differing}, total)
-    for result in results:
-        if result.retirement:
-            workspace.save_notice(result.retirement)
-    return total
-
-
-def _require_conclusive(results: Sequence[Recheck], rebuilt: set[str], total: int) -> None:
-    """A retirement is permanent, so the refresh stops if this machine may be the cause of a failure."""
-    remedy = "Refresh again on a healthy, idle machine. If a task is at fault, `freshbench retire` it first."
-    for result in results:
-        if result.validation.result == "inconclusive" or (result.retirement and result.id in rebuilt):
-            where = " in a rebuilt snapshot" if result.id in rebuilt else ""
-            detail = (result.retirement or result.validation).detail
-            raise InfrastructureError(
-                f"{result.id} could not be checked{where}, so nothing was published. {detail}", remedy
-            )
-    failed = [result for result in results if result.validation.result == "failed"]
-    if len(failed) > max(total / 2, 1):
-        raise InfrastructureError(
-            f"{len(failed)} of {total} published tasks fail here, so nothing was published. "
-            f"{failed[0].id}: {failed[0].validation.detail}",
-            remedy,
-        )

@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from freshbench.formats.compression import uncompressed_name
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError, some
 from freshbench.model.results import Purpose
@@ -57,7 +58,7 @@ def names_release(workspace: Workspace, path: Path) -> bool:
     """Whether an argument that may also be another kind of file refers to a release."""
     if not path.exists():
         return is_version(str(path)) and (workspace.releases / path).is_dir()
-    return (path / MANIFEST).is_file() or path.name == MANIFEST or path.suffix.lower() == ".tar"
+    return (path / MANIFEST).is_file() or path.name == MANIFEST or uncompressed_name(path).suffix.lower() == ".tar"
 
 
 def diff_by_name(workspace: Workspace, old: str, new: str) -> ReleaseDiff:
@@ -124,7 +125,9 @@ def _unpublished_release(workspace: Workspace) -> Release:
     workspace = Workspace.open(workspace.root)
     apply_new_decisions(workspace)
     tasks = without_near_duplicates(workspace.tasks())
-    return draft_release(tasks, "unpublished", None, PublishOptions(policy=_EVERY_TASK)).public
+    return draft_release(
+        tasks, "unpublished", ReleaseSeries(workspace.releases), PublishOptions(policy=_EVERY_TASK)
+    ).public
 
 
 _RELEASE_CUTOFF = datetime(1970, 1, 1, tzinfo=UTC)
@@ -199,9 +202,7 @@ def _tasks_fit_for(
     from freshbench.pipeline.evaluate.report import read_result_rows
     from freshbench.pipeline.evaluate.task_lists import task_info_by_id
 
-    table = tabulate(
-        read_result_rows(workspace, results), task_info_by_id(Selection(release, release.tasks)), filters.systems
-    )
+    table = tabulate(read_result_rows(workspace, results), task_info_by_id(release, release.tasks), filters.systems)
     found = tasks_for_purpose(table, purpose, filters.threshold)
     if not found:
         raise InputError(

@@ -1,9 +1,9 @@
 """Moves a release's snapshots: pushes or bundles them, fetches them, or rebuilds them from their lock files."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections import ChainMap
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,11 +18,10 @@ from freshbench.model.task import ValidTask
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.select import find_release
 from freshbench.pipeline.sandboxes import context_of
-from freshbench.release.bundle import extract_layers, write_bundle
+from freshbench.release.bundle import collect_layers, write_bundle
 from freshbench.release.manifest import Release
 from freshbench.sandbox import Layers, Runtime
-from freshbench.sandbox.layers import CHUNK_BYTES
-from freshbench.sandbox.oci import Blob, blobs_of
+from freshbench.sandbox.oci import blobs_of
 from freshbench.sandbox.registry import Registry
 from freshbench.seal import rebuild
 from freshbench.store import Workspace, cache_folder
@@ -98,13 +97,10 @@ def fetch_snapshots(
     layers = Layers(workspace.layers)
     for name, blob in release.manifest.bases.items():
         layers.expect(name, blob.sha256)
-
-    def missing(tasks: Iterable[ValidTask]) -> dict[str, Blob]:
-        blobs: dict[str, Blob] = {}
-        for task in tasks:
-            blobs |= blobs_of(task.snapshot.stack, release.manifest.bases.get(task.snapshot.stack.base.digest))
-        return {name: blob for name, blob in blobs.items() if not layers.matches(name, blob.sha256)}
-
+    blobs = {
+        task.id: blobs_of(task.snapshot.stack, release.manifest.bases.get(task.snapshot.stack.base.digest))
+        for task in tasks
+    }
     folders = [workspace.layers, cache_folder() / "layers"]
     bundles = [sources.bundle] if sources.bundle else []
     if release.path and release.path.is_dir():
@@ -112,26 +108,23 @@ def fetch_snapshots(
         folders.append(Workspace(release.path.absolute().parent.parent).layers)
     elif release.path and release.path.is_file():
         bundles.append(release.path)
-    for folder in folders:
-        _copy_layers(Layers(folder), missing(tasks), layers)
-    for path in bundles:
-        wanted = missing(tasks)
-        if wanted:
-            progress.doing(f"Reading {path.name}")
-            extract_layers(path, wanted, layers)
+    if bundles:
+        progress.doing(f"Reading {bundles[0].name}")
+    missing = collect_layers(dict(ChainMap(*blobs.values())), folders, bundles, layers)
     address = sources.registry or release.manifest.registry
-    if address and (wanted := missing(tasks)):
-        progress.doing("Pulling layers", len(wanted))
+    if address and missing:
+        progress.doing("Pulling layers", len(missing))
         try:
             with Registry(address) as registry:
-                for name, blob in wanted.items():
+                for name, blob in list(missing.items()):
                     registry.pull(name, blob, layers)
+                    del missing[name]
                     progress.advance()
         except FreshbenchError as error:
             if sources.registry or not sources.repos:
                 raise type(error)(error.cause, f"{error.remedy} {_GIVE_ANY_SOURCE}") from None
             progress.say(error.cause)
-    return [task for task in tasks if missing([task]) or not layers.can_start(task.snapshot.stack.base)]
+    return [task for task in tasks if missing.keys() & blobs[task.id] or not layers.can_start(task.snapshot.stack.base)]
 
 
 def require_published_snapshots(
@@ -162,16 +155,6 @@ def fetch_or_rebuild(
     lacking = [task for task in lacking if not _fetch_base_image(task.snapshot.stack, layers, runtime)]
     rebuilt = {made.task.id: made for made in _rebuild(workspace, release, lacking, sources, runtime, progress)}
     return [rebuilt.get(task.id) or RunnableTask(task) for task in tasks]
-
-
-def _copy_layers(source: Layers, wanted: dict[str, Blob], target: Layers) -> None:
-    for name, blob in wanted.items():
-        # A base system's archive may be stored under either of its digests.
-        for stored_as in (name, blob.sha256):
-            if source.matches(stored_as, blob.sha256):
-                with source.path(stored_as).open("rb") as file:
-                    target.receive(name, blob.sha256, blob.size, iter(partial(file.read, CHUNK_BYTES), b""))
-                break
 
 
 def _fetch_base_image(stack: Stack, layers: Layers, runtime: Runtime) -> bool:

@@ -1,32 +1,28 @@
 """The `verify` command: checks a release's digests and holdouts, and can repeat each task's validation and audit."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from freshbench.git.mirror import locate, open_mirror
 from freshbench.git.repository import Repository
-from freshbench.grade import bed_of
 from freshbench.model.audit import Finding, NotChecked
 from freshbench.model.errors import InputError
 from freshbench.model.record import Value
 from freshbench.model.release import Recheck
-from freshbench.model.task import ValidTask
-from freshbench.pipeline.audit import audit_task
 from freshbench.pipeline.progress import Progress
+from freshbench.pipeline.release.recheck import recheck_tasks
 from freshbench.pipeline.release.select import find_release
 from freshbench.pipeline.release.snapshots import RunnableTask, SnapshotSources, fetch_or_rebuild
-from freshbench.pipeline.sandboxes import default_jobs, in_sandboxes, runtime_of
+from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.release.bundle import bundle_faults
 from freshbench.release.holdout import HoldoutLeakSearch, commitment_faults, history_from_snapshots, named_in_manifest
 from freshbench.release.integrity import DamagedReleaseError, unfit_tasks
 from freshbench.release.manifest import Release
 from freshbench.release.series import ReleaseSeries
-from freshbench.sandbox import Runtime
 from freshbench.store import Workspace
-from freshbench.validate import repeat
 
 
 @dataclass(frozen=True)
@@ -104,35 +100,6 @@ def verify(
         findings=findings,
         not_checked=tuple(item for item in items if isinstance(item, NotChecked)),
     )
-
-
-def recheck_tasks(
-    workspace: Workspace,
-    tasks: Sequence[ValidTask],
-    runtime: Runtime,
-    *,
-    runs: int,
-    jobs: int | None,
-    progress: Progress,
-    on_result: Callable[[ValidTask, Recheck], None] = lambda *_: None,
-) -> list[Recheck]:
-    """Repeats the audit and the validation of each task."""
-    # All audits come first, because they would slow down the timed test runs.
-    progress.doing("Auditing again", len(tasks))
-    audits = {}
-    for task in tasks:
-        audits[task.id] = audit_task(workspace, task)
-        progress.advance()
-
-    def revalidate(task: ValidTask) -> Recheck:
-        validation = repeat(bed_of(task, runtime), task.validation, runs)
-        result = Recheck(id=task.id, validation=validation, audit=audits[task.id])
-        on_result(task, result)
-        progress.advance()
-        return result
-
-    progress.doing("Validating again", len(tasks))
-    return in_sandboxes(revalidate, tasks, runtime, jobs or default_jobs())
 
 
 def _static_faults(
