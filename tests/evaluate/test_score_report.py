@@ -7,9 +7,9 @@ from scipy.special import expit
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from freshbench.evaluate.contamination import contamination_of
+from freshbench.evaluate.linked_scores import link_releases
 from freshbench.evaluate.result_table import tabulate
 from freshbench.evaluate.score_report import report_of
-from freshbench.evaluate.scores import link_releases
 from freshbench.evaluate.task_statistics import TokenCounter, saturated_tasks, tasks_for_purpose
 from freshbench.model.errors import InputError
 from freshbench.model.results import ResultRow, TaskInfo
@@ -76,7 +76,7 @@ def test_a_task_that_changed_is_not_compared_with_itself(tmp_path):
 
 def test_choosing_a_system_does_not_shorten_its_list(tmp_path):
     rows = [ResultRow("", row["system"], row["instance_id"], row["resolved"]) for row in grid(a="1.", b="11")]
-    assert [item.rate for item in tabulate(rows, only=["A"]).systems] == [0.5]
+    assert [item.rate for item in report_of(tabulate(rows, only=["A"])).systems] == [0.5]
 
 
 def test_assisted_successes_are_counted_apart_and_calibrate_nothing(tmp_path):

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from freshbench.evaluate.agent_inputs import AgentInputs
-from freshbench.evaluate.agent_trial import usage_in
 from freshbench.evaluate.secret_masks import SecretMasks, secrets_in, secrets_of_file
+from freshbench.evaluate.token_usage import usage_in
 from freshbench.model.errors import InputError
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
 from matplotlib.figure import Figure
@@ -16,7 +17,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from freshbench.evaluate.score_report import ScoreReport, sections_of
 from freshbench.evaluate.scores import SystemScore
-from freshbench.evaluate.statistics import Rate, counted
+from freshbench.evaluate.statistics import Rate, common_denominator, counted
 from freshbench.formats.terminal import plain
 from freshbench.model.dates import read_instant
 from freshbench.model.errors import InputError
@@ -199,12 +200,9 @@ def _difficulty_plot(report: ScoreReport) -> Plot:
     values = [round(task.difficulty, 9) for task in report.health.tasks if task.difficulty is not None]
     if not values:
         return Plot("There is no plot of difficulty, because no task has an unassisted verdict.")
-    edges = [step / 10 for step in range(11)]
     # With n systems the values are multiples of 1/n, and other bins would show gaps that are not there.
-    for n in range(1, 17):
-        if all(abs(value * n - round(value * n)) < 1e-6 for value in set(values)):
-            edges = [(step - 0.5) / n for step in range(n + 2)]
-            break
+    n = common_denominator(np.unique(values))
+    edges = [(step - 0.5) / n for step in range(n + 2)] if n <= 16 else [step / 10 for step in range(11)]
 
     def draw(axes: Axes) -> None:
         axes.set_xticks([0, 0.25, 0.5, 0.75, 1])

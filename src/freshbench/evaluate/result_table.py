@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import cached_property
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +26,8 @@ TaskListKey = tuple[str, ...]
 """The release and the slice that a row says it belongs to."""
 TaskSets = dict[str, tuple[str, ...]]
 """A list of tasks, with the sets of the release (anchor, frontier) that each task is in."""
+K = TypeVar("K")
+V = TypeVar("V")
 
 
 @dataclass
@@ -39,11 +42,6 @@ class SystemResults:
     """The rows for every task of the system's list. A missing task has no rows."""
     sets: TaskSets
     cutoff: datetime | None
-
-    @property
-    def aliases(self) -> tuple[str, str]:
-        """The names by which an option can refer to the system."""
-        return self.name.casefold(), self.base_name
 
     @cached_property
     def scores(self) -> dict[str, float]:
@@ -65,10 +63,6 @@ class SystemResults:
         if not self._lists_only_successes:
             unfinished |= {task for task, rows in self.trials.items() if not rows}
         return {task: score for task, score in self.scores.items() if task not in unfinished}
-
-    @cached_property
-    def rate(self) -> float:
-        return mean(list(self.scores.values()))
 
     @cached_property
     def _lists_only_successes(self) -> bool:
@@ -156,8 +150,15 @@ class ResultTable:
         return windows
 
 
-def mean(values: Sequence[float]) -> float:
+def mean(values: Collection[float]) -> float:
     return sum(values) / len(values) if values else 0.0
+
+
+def group_by(items: Iterable[V], key: Callable[[V], K]) -> dict[K, list[V]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
 
 
 def is_digest(value: str) -> bool:
@@ -199,7 +200,7 @@ def tabulate(
         raise InputError(cause, "Choose some with --system or --tasks.")
     lists = _task_lists(rows, scope)
     systems = [_system_results(name, group, lists[task_list_key(group[0])]) for name, group in groups.items()]
-    systems.sort(key=lambda system: (-round(system.rate, 12), system.name))
+    systems.sort(key=lambda system: (-round(mean(system.scores.values()), 12), system.name))
     tasks = sorted({task for system in systems for task in system.trials})
     return ResultTable(systems, {task: _with_repo(task, info.get(task, TaskInfo())) for task in tasks}, warnings)
 
@@ -257,11 +258,8 @@ def _normalise_setups(rows: list[ResultRow]) -> list[ResultRow]:
 
 def _group_by_system(rows: Sequence[ResultRow], warnings: list[str]) -> dict[str, list[ResultRow]]:
     """Rows with the same name but different setups are different systems, each labelled with what differs."""
-    by_name = defaultdict[str, list[ResultRow]](list)
-    for row in rows:
-        by_name[row.system.casefold()].append(row)
     systems: dict[str, list[ResultRow]] = {}
-    for named in by_name.values():
+    for named in group_by(rows, lambda row: row.system.casefold()).values():
         name = Counter(row.system for row in named).most_common(1)[0][0]
         groups = list(_group_by_setup(named))
         if len(groups) > 1:
@@ -288,10 +286,7 @@ def _group_by_setup(rows: list[ResultRow]) -> Iterator[list[ResultRow]]:
 
 
 def _split(rows: list[ResultRow], keys: Sequence[str]) -> list[list[ResultRow]]:
-    parts = defaultdict[tuple[str | None, ...], list[ResultRow]](list)
-    for row in rows:
-        parts[tuple(map(row.setup.get, keys))].append(row)
-    return list(parts.values())
+    return list(group_by(rows, lambda row: tuple(map(row.setup.get, keys))).values())
 
 
 def _setup_labels(setups: list[dict[str, str]]) -> list[str]:

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from freshbench.evaluate.comparisons import SETTING_TITLES, PairComparison, compare_pairs, describe_winners, rank_ranges
 from freshbench.evaluate.contamination import Contamination, contamination_of
+from freshbench.evaluate.linked_scores import LinkedScores, link_releases
 from freshbench.evaluate.result_table import ResultTable, SystemResults, short_setting
-from freshbench.evaluate.scores import AssistanceCounts, LinkedScores, SystemScore, group_order, link_releases, score_of
+from freshbench.evaluate.scores import AssistanceCounts, SystemScore, group_order, score_of
 from freshbench.evaluate.statistics import Rate, counted, format_interval, format_points
 from freshbench.evaluate.task_statistics import TaskSetStatistics, TokenCounter, task_set_statistics
 from freshbench.model.errors import some

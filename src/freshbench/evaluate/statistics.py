@@ -4,7 +4,7 @@ The unit is the task. The trials of a task are averaged, because they are not in
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Self
 
 import numpy as np
@@ -35,7 +35,7 @@ class Rate(ConfidenceInterval, _RateCounts):
     """A resolve rate with its 95% Wilson interval. Over several trials, `resolved` is the sum of the tasks' means."""
 
     @classmethod
-    def of(cls, scores: Sequence[float]) -> Self:
+    def of(cls, scores: Collection[float]) -> Self:
         resolved = round(math.fsum(scores), 9)
         rate = resolved / len(scores)
         low, high = wilson(rate, len(scores))
@@ -104,7 +104,7 @@ def _sign_flip_p_value(differences: Floats) -> float:
     if not len(differences):
         return 1.0
     sizes = np.abs(differences)
-    steps = np.maximum(np.rint(sizes * _common_denominator(np.unique(sizes))), 1).astype(int)
+    steps = np.maximum(np.rint(sizes * common_denominator(np.unique(sizes))), 1).astype(int)
     steps //= np.gcd.reduce(steps)
     fewer = int(min(steps[differences > 0].sum(), steps[differences < 0].sum()))
     if steps.max() == 1:
@@ -117,7 +117,7 @@ def _sign_flip_p_value(differences: Floats) -> float:
     return min(2 * float(chances.sum()), 1.0)
 
 
-def _common_denominator(sizes: Floats) -> int:
+def common_denominator(sizes: Floats) -> int:
     return next(
         (n for n in range(1, _MAX_DENOMINATOR) if np.abs(sizes * n - np.rint(sizes * n)).max() < 1e-7), _MAX_DENOMINATOR
     )

@@ -8,12 +8,12 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from freshbench.evaluate.comparisons import PairComparison
-from freshbench.evaluate.result_table import DIGEST_KEYS, UNNAMED, ResultTable, SystemResults, mean
+from freshbench.evaluate.result_table import DIGEST_KEYS, UNNAMED, ResultTable, SystemResults, group_by, mean
 from freshbench.evaluate.statistics import ALPHA, Floats, counted, format_points, holm
 from freshbench.formats.text import read_text
 from freshbench.model.errors import InputError, storable
@@ -105,18 +105,9 @@ def task_set_statistics(
     table: ResultTable, pairs: Sequence[PairComparison], token_counter: TokenCounter
 ) -> TaskSetStatistics:
     tasks = _task_statistics(table, token_counter)
-
-    def flagged(flag: TaskFlag) -> tuple[str, ...]:
-        return tuple(task.instance_id for task in tasks if task.flag == flag)
-
-    return TaskSetStatistics(
-        floor=flagged("floor"),
-        ceiling=flagged("ceiling"),
-        inverted=flagged("inverted"),
-        saturation=_saturation(table, pairs),
-        tokenizer=token_counter.name,
-        tasks=tuple(tasks),
-    )
+    flagged = {flag: tuple(task.instance_id for task in tasks if task.flag == flag) for flag in get_args(TaskFlag)}
+    saturation = _saturation(table, pairs)
+    return TaskSetStatistics(**flagged, saturation=saturation, tokenizer=token_counter.name, tasks=tuple(tasks))
 
 
 def saturated_tasks(table: ResultTable, min_systems: int) -> list[TaskStatistics]:
@@ -151,7 +142,7 @@ def describe_purpose(purpose: Purpose, threshold: float) -> str:
 
 
 def _task_statistics(table: ResultTable, token_counter: TokenCounter | None = None) -> list[TaskStatistics]:
-    groups = _merge_runs(table)
+    groups = group_by(table.systems, _identity).values()
     scores = table.matrix([_unassisted_scores(group) for group in groups])
     names = np.array([group[0].base_name for group in groups])
     ranked = _strongest_first(scores)
@@ -183,13 +174,10 @@ def _task_statistics(table: ResultTable, token_counter: TokenCounter | None = No
     return statistics
 
 
-def _merge_runs(table: ResultTable) -> list[list[SystemResults]]:
-    """Group one system's runs on several slices, or it would weigh more on the tasks that the slices share."""
-    groups = defaultdict[tuple[object, ...], list[SystemResults]](list)
-    for system in table.systems:
-        settings = [item for item in system.setup.items() if item[0] not in (*DIGEST_KEYS, "release_version")]
-        groups[system.base_name, *settings].append(system)
-    return list(groups.values())
+def _identity(system: SystemResults) -> tuple[object, ...]:
+    """One system's runs on several slices are merged, or it would weigh more on the tasks that the slices share."""
+    settings = [item for item in system.setup.items() if item[0] not in (*DIGEST_KEYS, "release_version")]
+    return system.base_name, *settings
 
 
 def _unassisted_scores(runs: Sequence[SystemResults]) -> dict[str, float]:

@@ -142,6 +142,7 @@ def _add_release_info(rows: Sequence[ResultRow], release: Release) -> None:
 
 def _set_cutoffs(table: ResultTable, given: Sequence[str], models_file: Path | None) -> None:
     """In order of precedence: --cutoff SYSTEM=DATE, the results, the table of models, and --cutoff DATE."""
+    aliases = {system.name: (system.name.casefold(), system.base_name) for system in table.systems}
     by_name: dict[str, datetime] = {}
     for text in given:
         name, _, date = text.rpartition("=")
@@ -149,12 +150,12 @@ def _set_cutoffs(table: ResultTable, given: Sequence[str], models_file: Path | N
         end = period_end(date)
         if by_name.setdefault(name, end) != end:
             raise InputError(f"--cutoff gives {name or 'all systems'} two dates.", "Keep one of them.")
-        if name and not any(name in system.aliases for system in table.systems):
-            listed = some((system.name for system in table.systems), 20)
-            raise InputError(f"--cutoff names the system {name!r}, which has no results.", f"Use one of: {listed}.")
+        if name and not any(name in names for names in aliases.values()):
+            cause = f"--cutoff names the system {name!r}, which has no results."
+            raise InputError(cause, f"Use one of: {some(aliases, 20)}.")
     known = known_models(models_file)
     for system in table.systems:
-        named = next((by_name[alias] for alias in system.aliases if alias in by_name), None)
+        named = next((by_name[alias] for alias in aliases[system.name] if alias in by_name), None)
         # A system that mixes models may have seen whatever any of them has seen.
         models = [look_up(model, known) for model in system.setup.get("model", [system.base_name])]
         of_models = max(period_end(model.cutoff) for model in models if model) if all(models) else None

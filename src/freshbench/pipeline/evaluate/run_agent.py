@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from freshbench.evaluate.agent_inputs import AgentInputs, as_exposures
-from freshbench.evaluate.agent_session import MINI_SWE_AGENT, CommandAgent, MiniSweAgent
 from freshbench.evaluate.agent_trial import (
     ATTEMPT,
     ERROR,
@@ -28,6 +27,7 @@ from freshbench.evaluate.agent_trial import (
     update_input_audit,
     write_results,
 )
+from freshbench.evaluate.agents import MINI_SWE_AGENT, CommandAgent, MiniSweAgent
 from freshbench.evaluate.secret_masks import SecretMasks
 from freshbench.grade import Grade, grade
 from freshbench.host.leftovers import sweep
@@ -313,7 +313,7 @@ class TrialRunner:
             if self._errors_in_a_row >= MAX_ERRORS_IN_A_ROW:
                 self._no_new_trials.set()
         except BaseException:
-            # The pool would notice this failure only after all earlier trials had ended.
+            # Otherwise this thread could start another trial before the pool notices the failure.
             self.stop()
             raise
         self.progress.advance()

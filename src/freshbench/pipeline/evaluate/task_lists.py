@@ -3,12 +3,11 @@
 A score must not depend on which rows a file happens to hold, because leaving out the failures would raise it.
 """
 
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from freshbench.evaluate.result_table import TaskListKey, is_digest, rows_within, task_list_key
+from freshbench.evaluate.result_table import group_by, is_digest, rows_within, task_list_key
 from freshbench.model.errors import InputError, some
 from freshbench.model.results import ResultRow, TaskInfo, TaskMetadata
 from freshbench.model.status import Status
@@ -92,9 +91,7 @@ class TaskListResolver:
 
     def fit(self, rows: Sequence[ResultRow], warnings: list[str]) -> list[ResultRow]:
         """Leave out the rows for tasks outside their list, and add a placeholder for each task that has no row."""
-        groups = defaultdict[TaskListKey, list[ResultRow]](list)
-        for row in _scored_rows(rows, warnings):
-            groups[task_list_key(row)].append(row)
+        groups = group_by(_scored_rows(rows, warnings), task_list_key)
         unlisted = groups.pop((), [])
         fitted = [_fit_to(self._list_named_by(group), group, warnings) for group in groups.values()]
         # `tabulate` scores results that name no list on the shortest of the other lists that holds all their tasks.

@@ -141,10 +141,8 @@ def _require_one_cutoff(tasks: Sequence[ValidTask]) -> None:
 
 def _require_issues_read(tasks: Sequence[ValidTask]) -> None:
     """A release cannot be changed, so it is not made without the tasks that are held for unread issues."""
-    repos = set()
-    for task in tasks:
-        if task.status == Status.HELD and any(flag.reason == Reason.INCOMPLETE_ISSUES for flag in open_flags(task)):
-            repos.add(task.repo)
+    held = [task for task in tasks if task.status == Status.HELD]
+    repos = {task.repo for task in held for flag in open_flags(task) if flag.reason == Reason.INCOMPLETE_ISSUES}
     if repos:
         raise InfrastructureError(
             f"The issues of {some(sorted(repos))} were read only in part, so nothing was published.",
