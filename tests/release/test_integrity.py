@@ -12,7 +12,7 @@ from freshbench.model.snapshot import Layer
 from freshbench.model.statement import ReviewFlag
 from freshbench.release import publisher
 from freshbench.release.integrity import DamagedReleaseError, file_entry, open_release, unfit_tasks
-from freshbench.release.manifest import as_json
+from freshbench.release.manifest import as_json, release_digest
 from freshbench.release.publisher import PublishOptions, publish
 from support.records import CUTOFF, dated, with_part
 
@@ -100,6 +100,16 @@ def test_a_record_cannot_be_edited_under_the_same_digest(tmp_path):
     manifest["files"]["evidence/a.json"] = file_entry(path / "evidence/a.json").model_dump()
     manifest["tasks"][0]["digest"] = digest_of(record)
     (path / "manifest.json").write_bytes(as_json(manifest))
+    with pytest.raises(DamagedReleaseError, match="is not the record"):
+        open_release(path)
+
+
+@pytest.mark.parametrize("key", ["repo", "grader"])
+def test_a_manifest_cannot_describe_a_task_otherwise_than_its_record(tmp_path, key):
+    path = writable(publish([dated("a")], "v1", tmp_path).path)
+    manifest = json.loads((path / "manifest.json").read_text())
+    manifest["tasks"][0][key] = "other"
+    (path / "manifest.json").write_bytes(as_json(manifest | {"digest": release_digest(manifest)}))
     with pytest.raises(DamagedReleaseError, match="is not the record"):
         open_release(path)
 
