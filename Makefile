@@ -5,6 +5,12 @@ BIN := $(VENV)/bin
 INSTALL = $(if $(PIP_INDEX_URL),UV_DEFAULT_INDEX="$${UV_DEFAULT_INDEX:-$$PIP_INDEX_URL}") \
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python -c constraints.txt
 
+# The tests unpack and remove hundreds of thousands of files, so they keep them in memory if 12 GB are free there.
+MEMORY_FOLDER = $(shell grep -qs ' /dev/shm .*noexec' /proc/mounts || \
+	df -Pk /dev/shm 2>/dev/null | awk 'NR == 2 && $$4 > 12 * 2^20 { print "/dev/shm" }')
+# More than two cores have, because tests often wait for a time limit, a server or the engine.
+WORKERS ?= 4
+
 .PHONY: demo install setup system test test-builds lint docs
 
 demo: $(VENV)/.demo system
@@ -16,7 +22,8 @@ setup: $(VENV)/.installed system
 
 test test-builds: setup
 	sh infra/system-packages.sh tests
-	FRESHBENCH_NO_REMOTE=1 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile \
+	FRESHBENCH_NO_REMOTE=1 PYTHONDONTWRITEBYTECODE= TMPDIR="$${TMPDIR:-$(or $(MEMORY_FOLDER),/tmp)}" \
+		$(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder -o tmp_path_retention_policy=failed \
 		-m '$(if $(filter test,$@),not )builds'
 
 lint: setup

@@ -1,4 +1,6 @@
+import gc
 import os
+import re
 import signal
 import tempfile
 from contextlib import ExitStack
@@ -15,6 +17,36 @@ from support.history import Project
 from support.quarters import shared_replay
 from support.repos import Repo
 from support.sandboxes import Bench
+
+TESTS = Path(__file__).parent
+SLOW_FILES = (
+    # Of the first four, only one uses `quarters`, because the others would wait for it.
+    "cli/test_run.py",
+    "cli/test_demo.py",
+    "pipeline/test_safe_defaults.py",
+    "compatibility/test_stored_data.py",
+    "pipeline/test_cluster.py",
+    "release/test_exports.py",
+    "pipeline/test_faults.py",
+    "pipeline/test_build.py",
+    "cli/test_review.py",
+    "pipeline/test_grader_checks.py",
+    "pipeline/release/test_snapshots.py",
+    "pipeline/test_flows.py",
+    "validate/test_fail_to_pass.py",
+    "validate/test_mutation_score.py",
+    "audit/test_network.py",
+    "grade/test_tampering.py",
+    "evaluate/test_agent_trial.py",
+    "grade/test_resource_limits.py",
+    "sandbox/test_network.py",
+    "sandbox/test_base.py",
+    "seal/test_snapshot.py",
+    "sandbox/test_contract.py",
+    "grade/test_grading.py",
+    "validate/test_flakiness.py",
+    "validate/test_overspecific_tests.py",
+)
 
 os.environ["FRESHBENCH_NO_REMOTE"] = "1"
 os.environ.pop("FRESHBENCH_WORKSPACE", None)
@@ -37,7 +69,8 @@ def pytest_configure(config):
     os.environ.pop("PREFECT_API_URL", None)
     os.environ.setdefault("PREFECT_HOME", str(home))
     if _may_run_builds(config):
-        server = stack.enter_context(prefect_server(home))
+        # With `ui` it answers as usual but stores no task runs, which no test reads here. They cost a second a build.
+        server = stack.enter_context(prefect_server(home, ui=True))
         os.environ["PREFECT_API_URL"] = f"{server.url}/api"
         os.environ["PREFECT_API_AUTH_STRING"] = server.password
 
@@ -46,7 +79,19 @@ def _may_run_builds(config):
     """Collection would tell, but too late: it imports Prefect, which reads the server's address only then."""
     paths = [Path(argument.partition("::")[0]) for argument in config.args]
     files = (file for path in paths for file in ([path] if path.is_file() else path.rglob("test_*.py")))
-    return config.option.markexpr != "not builds" and any(b"mark.builds" in file.read_bytes() for file in files)
+    return any(re.search(rb"mark\.builds|freshbench\.build\(", file.read_bytes()) for file in files)
+
+
+def pytest_collection_modifyitems(items):
+    """Slow files start first, so that all workers finish together."""
+    places = {TESTS / name: place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.path, len(places)))
+
+
+def pytest_collection_finish():
+    """As the command line does, spare the collector its frequent searches through all that is imported."""
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture

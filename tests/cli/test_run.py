@@ -232,7 +232,7 @@ def test_a_refresh_retires_what_every_system_solves(store, ids, tmp_path):
     assert as_json("slice", "--purpose=gate", "--threshold=0.65", *results("last"))["tasks"] == [ids["longest"]]
     call = ("refresh", "--until=2026-Q3")
     for options in (results, lambda: results(*ids), lambda: (*results("last"), "--saturation-systems=6")):
-        assert not commands.as_json(*call, *options(), cwd=tmp_path)["release"]["created"]
-    release = commands.as_json(*call, *results("last"), cwd=tmp_path)["release"]
+        assert not as_json(*call, *options(), cwd=tmp_path)["release"]["created"]
+    release = as_json(*call, *results("last"), cwd=tmp_path)["release"]
     assert [(item["id"], item["reason"]) for item in release["retired"]] == [(ids["last"], "saturated")]
-    assert commands.as_json(*call, *results("last"), cwd=tmp_path)["release"]["digest"] == release["digest"]
+    assert as_json(*call, *results("last"), cwd=tmp_path)["release"]["digest"] == release["digest"]

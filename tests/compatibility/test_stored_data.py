@@ -12,7 +12,7 @@ import httpx
 import pytest
 
 from freshbench import build, load_config
-from support.commands import as_json, freshbench
+from support.in_process import as_json, freshbench
 from support.servers import image_registry
 
 SAMPLES = Path(__file__).parent / "samples"

@@ -13,7 +13,7 @@ from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.release.export_swebench_harbor import EVALUATE, unpacking
 from freshbench.sandbox.docker.base_images import context_digest, from_dockerfile
 from freshbench.store import Workspace, load_config
-from support.commands import as_json, freshbench
+from support.in_process import as_json, freshbench
 from support.repos import Repo
 
 pytestmark = pytest.mark.builds

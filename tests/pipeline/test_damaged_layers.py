@@ -8,8 +8,8 @@ import pytest
 from freshbench.pipeline.evaluate.grade import grade_all, own_predictions
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import runtime_of
-from support.commands import as_json, freshbench
 from support.damage import damage
+from support.in_process import as_json, freshbench
 from support.quarters import copy_of
 
 pytestmark = pytest.mark.builds

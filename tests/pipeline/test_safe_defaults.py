@@ -10,10 +10,10 @@ import pytest
 
 import freshbench
 from freshbench.pipeline.progress import Progress
-from support.commands import as_json
-from support.commands import freshbench as command
 from support.corpora import ADDED, NEW, OLD, RUNNABLE_TEST, STATEMENT, UNRELATED, lines, written
-from support.quarters import add
+from support.in_process import as_json
+from support.in_process import freshbench as command
+from support.quarters import add, share_unpacked_layers
 from support.repos import Repo
 from support.sandboxes import BEFORE, PYTHON
 
@@ -38,6 +38,7 @@ def copied(folder, to):
     ignore = shutil.ignore_patterns("unpacked", "*.lock", "project")
     shutil.copytree(folder, to, copy_function=os.link, symlinks=True, ignore=ignore)
     (to / ".freshbench/.create.lock").touch()
+    share_unpacked_layers(folder / ".freshbench", to / ".freshbench")
     return to
 
 

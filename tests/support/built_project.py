@@ -33,8 +33,8 @@ class BuiltProject:
         return self
 
     def run(self, *args, **options):
-        """A build, an editor and /dev/stdin need a process of their own."""
-        runner = commands if args[0] == "build" or "env" in options or "-" in args else in_process
+        """An editor and /dev/stdin need a process of their own."""
+        runner = commands if "env" in options or "-" in args else in_process
         return runner.freshbench(*args, cwd=self.folder, **options)
 
     def json(self, command, *args, **options):

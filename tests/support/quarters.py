@@ -5,7 +5,6 @@ import pickle
 import shutil
 from types import SimpleNamespace
 
-from freshbench.pipeline.clean import clean
 from freshbench.store import Workspace
 from freshbench.store.files import locked, write_file
 from support.commands import as_json
@@ -78,7 +77,16 @@ def copy_of(quarters, path):
 
 def _copy(root, path, copy_function=shutil.copy2):
     ignore = shutil.ignore_patterns("unpacked", "*.lock")
-    return shutil.copytree(root, path, copy_function=copy_function, symlinks=True, ignore=ignore)
+    shutil.copytree(root, path, copy_function=copy_function, symlinks=True, ignore=ignore)
+    share_unpacked_layers(root, path)
+    return path
+
+
+def share_unpacked_layers(original, copy):
+    """Sandboxes only read these folders, and a copy still checks each against its digest before it uses it."""
+    (copy / "unpacked").mkdir()
+    for folder in original.glob("unpacked/[!.]*"):
+        (copy / "unpacked" / folder.name).symlink_to(folder.resolve())
 
 
 def shared_replay(tmp_path_factory):
@@ -88,12 +96,9 @@ def shared_replay(tmp_path_factory):
     with locked(folder.with_suffix(".lock")):
         if not (folder / "result.pickle").exists():
             shutil.rmtree(folder, ignore_errors=True)  # Another worker's replay may have failed.
-            made = replay(folder)
-            _copy(made.root, folder / "template", os.link)
-            clean(Workspace.open(made.root), all_images=True)
-            write_file(folder / "result.pickle", pickle.dumps(made))
+            write_file(folder / "result.pickle", pickle.dumps(replay(folder)))
     made = pickle.loads((folder / "result.pickle").read_bytes())
-    made.root = _copy(folder / "template", tmp_path_factory.mktemp("quarters") / ".freshbench")
+    made.root = _copy(made.root, tmp_path_factory.mktemp("quarters") / ".freshbench")
     made.release = made.root / "releases/2026-Q3"
     return made
 

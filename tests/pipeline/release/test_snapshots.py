@@ -18,7 +18,8 @@ from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox.docker.engine import connect
 from freshbench.sandbox.oci import LABEL
 from freshbench.store import Workspace
-from support.commands import as_json, freshbench
+from support import commands
+from support.in_process import as_json, freshbench
 from support.quarters import copy_of
 from support.sandboxes import require_docker
 from support.servers import image_registry
@@ -74,7 +75,7 @@ def test_a_bundle_is_verified_and_graded_with_our_images_gone(quarters, alone, t
 def test_a_bundle_is_enough_to_enter_and_to_screen_a_task(quarters, tmp_path):
     freshbench("bundle", "2026-Q1", bundle := tmp_path / "bench.tar", "--workspace", quarters.root)
     task = quarters.tasks["longest"]["id"]
-    entered = freshbench("shell", task, "--release", bundle, "--runtime=local", "--", "ls", cwd=tmp_path)
+    entered = commands.freshbench("shell", task, "--release", bundle, "--runtime=local", "--", "ls", cwd=tmp_path)
     assert entered.stdout.split() == ["lib.py", "tests"]
     (found,) = as_json("screen", bundle, "--corpus", quarters.folder / "lib/longest.py", cwd=tmp_path, status=1)
     assert (found["instance_id"], found["verdict"]) == (task, "exact")
