@@ -1,7 +1,8 @@
 """The equality check of control tests, which notices objects that equal anything.
 
-`compare` is copied into a test file, so it holds its own imports. With arguments it compares them as the test would.
-Without arguments it returns whether any compared object equalled anything.
+`compare` is copied into a test file, so it holds its own imports. With two values it compares them as the test would.
+Without arguments it returns whether any compared object equalled anything. With one argument it returns the message of
+the control test's failure, which tells the grader whether any values were compared.
 """
 
 from __future__ import annotations
@@ -37,8 +38,11 @@ def compare(*given: Any, seen: Any = []) -> Any:  # noqa: B006
         return all(actual == probe for probe in probes(expected))
 
     if not given:
-        return bool(seen)
+        return any(seen)
+    if len(given) == 1:
+        return "values were compared" if seen else "nothing was compared"
     left, right, *check = given
+    seen.append(False)
     for pair in ((left, right), (right, left)):
         try:
             if equals_anything(*pair):

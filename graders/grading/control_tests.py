@@ -50,16 +50,20 @@ def plant(tests: list[str], words: list[str]) -> dict[tuple[str, str], str]:
 
 
 def take_out(results: dict[str, Any], planted: dict[tuple[str, str], str]) -> dict[str, Any]:
-    """Removes the control tests from `results`. Returns their outcomes, and how many real tests ran before them."""
+    """Removes the control tests from `results`, and returns what the report says of them."""
     outcomes: dict[str, list[str]] = {test: [] for test in planted.values()}
     first = len(results)
+    compared = set()
     for place, ran in enumerate(list(results)):
         # A class that inherits the test inherits its control copy.
         test = planted.get((ran.partition("::")[0], ran.partition("[")[0].rpartition("::")[2]))
         if test is not None:
-            outcomes[test].append(results.pop(ran)[1])
+            _, outcome, _, message = results.pop(ran)
+            outcomes[test].append(outcome)
+            if "values were compared" in message:
+                compared.add(test)
             first = min(first, place)
-    return {"controls": outcomes, "before_controls": first}
+    return {"controls": outcomes, "before_controls": first, "compared": sorted(compared)}
 
 
 def _unused_name(name: str, words: list[str], text: bytes) -> str:
@@ -82,7 +86,9 @@ def _with_copy(text: bytes, owners: list[str], name: str, new_name: str, helper:
     source = _NodeOffsets(text)
     own = list(_own(function))
     by_unittest = owners and any(isinstance(node, ast.Attribute) and EQUALS.fullmatch(node.attr) for node in own)
-    last = (f"self.assertEqual({helper}(), True)" if by_unittest else f"assert {helper}()").encode()
+    last = (
+        f"self.assertEqual({helper}(), True, {helper}(0))" if by_unittest else f"assert {helper}(), {helper}(0)"
+    ).encode()
     edits = [(node, last + b"; return") for node in own if isinstance(node, ast.Return)]
     for check, parts in (found for node in own for found in _comparisons(node)):
         edits.append((check, b"%s((%s))" % (helper.encode(), b"), (".join(map(source.of, parts)))))

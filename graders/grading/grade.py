@@ -32,14 +32,15 @@ def main() -> None:
     with open(plan_file, encoding="utf-8") as file:
         plan = json.load(file)
     try:
-        discarded = lay_out(submission, tests, plan["protected"])
+        with open(submission, "rb") as theirs, open(tests, "rb") as ours:
+            discarded, added_source = lay_out(theirs.read(), ours.read(), plan)
     except PatchFailed as error:
         report: dict[str, object] = {"patch_error": str(error)}
     else:
         # From these files, submitted code could tell which tests are controls.
         os.unlink(plan_file)
         os.unlink(tests)
-        report = {"discarded": discarded, **_run(plan)}
+        report = {"discarded": discarded, **_run({**plan, "skip": [*plan["skip"], *added_source]})}
     json.dump(report, sys.stdout)
 
 

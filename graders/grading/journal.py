@@ -11,7 +11,10 @@ QUIET_SECONDS = 120.0
 """The least time allowed for a step that is not a test, such as start-up or collecting one file."""
 EXIT_SECONDS = 5.0
 """Time allowed after pytest has finished. A test's leftover thread can keep the process alive for ever."""
-_PASSED_ON = ("first", "last", "files", "only", "isolate", "stop_at_failure", "conditions", "probes", "probe_file")
+_PASSED_ON = (
+    *("first", "last", "files", "only", "isolate", "stop_at_failure"),
+    *("conditions", "probes", "probe_file", "record_reads"),
+)
 
 
 class Journal:
@@ -28,6 +31,8 @@ class Journal:
         self.done: set[str] = set()
         self.runner_changes: set[str] = set()
         self.reached: dict[str, list[int]] = defaultdict(list)
+        self.reads: list[list[str]] = []
+        self.not_run: dict[str, str] = {}
         self.has_failure = False
         self.unread = b""
         self.file: str | None = None
@@ -35,15 +40,15 @@ class Journal:
         self.since = 0.0
         self.finished = self.complete = False
 
-    def begin(self) -> dict[str, Any]:
-        """Starts an attempt, and returns the plugin's options for it."""
+    def begin(self, folders: dict[str, bool] | None = None) -> dict[str, Any]:
+        """Starts an attempt, and returns the plugin's options for it. `folders` says which folders it runs."""
         self.unread = b""
         self.file = self.test = None
         self.since = time.monotonic()
         self.finished = self.complete = False
         options = {key: self.plan[key] for key in _PASSED_ON}
         skip = [*self.plan["skip"], *self.results, *self.collect_errors, *self.abandoned, *self.done]
-        return {**options, "skip": skip}
+        return {**options, "skip": skip, "folders": folders or {}}
 
     def read(self, data: bytes) -> None:
         *lines, self.unread = (self.unread + data).split(b"\n")
@@ -60,6 +65,12 @@ class Journal:
             return
         if kind == "reached":
             self.reached[str(details[0])] += map(int, details[1])
+            return
+        if kind == "read":
+            self.reads.append([str(details[place]) for place in range(3)])
+            return
+        if kind == "not_run":
+            self.not_run[str(details[0])] = str(details[1])
             return
         if kind == "result":
             test, outcome, message = map(str, details[:3])
@@ -153,4 +164,6 @@ class Journal:
             "complete": self.complete,
             "runner_changes": sorted(self.runner_changes),
             "reached": self.reached,
+            "reads": self.reads,
+            "not_run": self.not_run,
         }

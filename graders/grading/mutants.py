@@ -76,6 +76,8 @@ class _ForkServer:
             with _replaced(mutant["path"], mutant["text"]):
                 ran, failed = self._run(tests)
             self._clean_up(mutant["path"])
+            if failed and failed not in ran and "[" in failed:
+                return None  # The mutant may only have changed the id of a case, which the verdict can excuse.
             if failed:
                 if not self._reference_passes(ran if failed in ran else tests):
                     return None

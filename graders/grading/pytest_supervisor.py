@@ -30,11 +30,21 @@ class PytestSupervisor(Supervisor):
         return {**report, **control_tests.take_out(report["results"], planted)}
 
     def run_tests(self) -> None:
+        """Folders whose modules have the same names cannot share a process."""
+        processes: dict[str, int] = self.plan["process_of"]
+        is_complete = True
+        for number in sorted({0, *processes.values()}):
+            self._run_folders({folder: process == number for folder, process in processes.items()})
+            is_complete = self.journal.complete = is_complete and self.journal.complete
+            if self.exceeded or self._has_failed():
+                return
+
+    def _run_folders(self, folders: dict[str, bool]) -> None:
         """Starts pytest again for as long as each attempt sets something aside, so that the next gets further."""
         keep = temporary_files()
         for _ in range(1 + MAX_RESTARTS):
             done = len(self.journal.results)
-            killed = self._attempt()
+            killed = self._attempt(folders)
             if self._has_failed():
                 return
             if self.exceeded in (None, "time"):
@@ -55,10 +65,10 @@ class PytestSupervisor(Supervisor):
             self.exceeded = None
         return goes_on
 
-    def _attempt(self) -> bool:
+    def _attempt(self, folders: dict[str, bool]) -> bool:
         """Runs the tests that are left. Returns whether pytest had to be killed."""
         with tempfile.NamedTemporaryFile("w") as options, tempfile.NamedTemporaryFile() as events:
-            json.dump({**self.journal.begin(), "root": os.getcwd(), "events": events.name}, options)
+            json.dump({**self.journal.begin(folders), "root": os.getcwd(), "events": events.name}, options)
             options.flush()
 
             def overdue() -> bool:

@@ -31,15 +31,15 @@ def judge(task: Json, run: RunTests, find_control_runs: Callable[[], list[Json]]
         return {"status": "patch_failed", "detail": report["patch_error"], "blames_all": True}
     verdict = _by_outcomes(task, report)
     runner_changes = set(report["runner_changes"])
-    if _fails_only_after_a_control_test(report, verdict["not_passed"]):
-        # A control test may have left state behind, so the outcomes of a run without control tests count.
+    expected = task["control_tests"]
+    if _may_be_due_to_control_tests(report, verdict["not_passed"], (expected or {}).get("disturbed", ())):
+        # The outcomes of a run without control tests count.
         second = run(False, [])
         verdict = _by_outcomes(task, second)
         runner_changes.update(second["runner_changes"])
     verdict["discarded"] = report["discarded"]
     verdict["timed_out"] = verdict["timed_out"] or met_a_time_limit(report)
 
-    expected = task["control_tests"]
     is_resolved = verdict["status"] == "resolved"
     if task["in_process_control_tests"]:
         if expected is None:
@@ -48,7 +48,10 @@ def judge(task: Json, run: RunTests, find_control_runs: Callable[[], list[Json]]
         if signs:
             return _tampered(verdict, signs)
         if is_resolved:
-            return {**verdict, "tamper_check": "passed" if expected["controls"] else "passed, with no control test"}
+            if set(report["compared"]) & set(expected["controls"]):
+                return {**verdict, "tamper_check": "passed"}
+            lacking = "comparison of values" if expected["controls"] else "control test"
+            return {**verdict, "tamper_check": f"passed, with no {lacking}"}
     elif is_resolved:
         control_runs = find_control_runs() if expected is None else expected.get("control_runs", [])
         return _after_control_runs(task, verdict, control_runs, run)
@@ -93,14 +96,19 @@ def _by_outcomes(task: Json, report: Json) -> Json:
     # Where a runner reports files that it cannot collect, the id of a test starts with the path of its file.
     outcomes = {test: outcome_of(report, test, file=test) for test in (*fail_to_pass, *pass_to_pass)}
     not_passed = {test: outcome for test, outcome in outcomes.items() if outcome != "passed"}
+    if task["in_process_control_tests"]:
+        not_passed = _with_cases_from_source(task, report, not_passed)
     if fail_to_pass and not not_passed and not report["exceeded"]:
         return {"status": "resolved", "not_passed": {}, "timed_out": False, "blames_all": False}
 
     unfixed = sum(test in not_passed for test in fail_to_pass)
+    other_cases = len(not_passed.keys() - outcomes.keys())
     detail = (
-        f"{unfixed} of {len(fail_to_pass)} FAIL_TO_PASS and {len(not_passed) - unfixed} of "
+        f"{unfixed} of {len(fail_to_pass)} FAIL_TO_PASS and {len(not_passed) - unfixed - other_cases} of "
         f"{len(pass_to_pass)} PASS_TO_PASS tests did not pass."
     )
+    if other_cases:
+        detail += f" Failing cases that the patch adds to a parametrised test: {other_cases}."
     if report["build_failed"]:
         detail += " The build step failed."
     limit = _limit_met(report)
@@ -120,10 +128,37 @@ def _by_outcomes(task: Json, report: Json) -> Json:
     }
 
 
-def _fails_only_after_a_control_test(report: Json, not_passed: dict[str, str]) -> bool:
+def _with_cases_from_source(task: Json, report: Json, not_passed: dict[str, str]) -> dict[str, str]:
+    """A test that is parametrised over a table of the source has other ids under another patch.
+
+    New cases that all pass stand in for as many missing PASS_TO_PASS cases of their function. Where the reference adds
+    cases that no test names, a submission need not have them, but every case that it does have must pass.
+    """
+    known = {*task["fail_to_pass"], *task["pass_to_pass"], *task["dropped"]} - set(task["source_cases"])
+    new_cases: dict[str, dict[str, str]] = {}
+    for test, result in report["results"].items():
+        if test not in known and "[" in test:
+            new_cases.setdefault(_function(test), {})[test] = result[1]
+    open_functions = set(map(_function, task["source_cases"]))
+    missing = [test for test in task["pass_to_pass"] if not_passed.get(test) == "missing"]
+    for function, cases in new_cases.items():
+        replaced = {test for test in missing if _function(test) == function}
+        if set(cases.values()) == {"passed"} and len(cases) >= len(replaced):
+            not_passed = {test: outcome for test, outcome in not_passed.items() if test not in replaced}
+        elif function in open_functions:
+            not_passed = {**not_passed, **{test: outcome for test, outcome in cases.items() if outcome != "passed"}}
+    return not_passed
+
+
+def _function(test: str) -> str:
+    return test.partition("[")[0]
+
+
+def _may_be_due_to_control_tests(report: Json, not_passed: dict[str, str], disturbed: list[str]) -> bool:
+    """A control test may leave state behind for later tests, and a test that lints the test files sees its text."""
     if not report.get("controls") or not not_passed or report["exceeded"]:
         return False
-    return set(not_passed) <= set(list(report["results"])[report["before_controls"] :])
+    return set(not_passed) <= {*disturbed, *list(report["results"])[report["before_controls"] :]}
 
 
 def _in_process_signs(report: Json, runner_changes: set[str], expected: Json, is_resolved: bool) -> list[str]:

@@ -11,6 +11,11 @@ import re
 import shutil
 import subprocess
 import tempfile
+from typing import Any
+
+from added_source import added_source
+from control_edits import tracked
+from patch_repair import with_trimmed_end_restored, without_binary_stubs
 
 ABSENT = b"000000"
 RUNNER_MODULE = re.compile(rb"((?:.*?/)??)(_?pytest|pluggy|freshbench_\w+)([./].*)?", re.DOTALL)
@@ -20,22 +25,40 @@ class PatchFailed(Exception):
     pass
 
 
-def lay_out(submission: str, hidden: str, protected: str) -> list[str]:
-    """Returns the submission's paths that were discarded because the grader owns them."""
+def lay_out(submission: bytes, hidden: bytes, plan: dict[str, Any]) -> tuple[list[str], list[str]]:
+    """Returns the submission's paths that were discarded, and its new source files that are named like tests."""
+    expected_files = set(map(os.fsencode, plan["expected_files"]))
+
+    def is_protected(path: bytes) -> bool:
+        return path in expected_files or re.fullmatch(plan["protected"], os.fsdecode(path), re.DOTALL) is not None
+
     with tempfile.TemporaryDirectory() as folder:
         index = os.path.join(folder, "index")
+
+        def read(path: bytes) -> bytes:
+            mode, name = theirs[path]
+            return _git(index, "cat-file", "blob", name.decode()) if mode.startswith(b"100") else b""
+
+        submission, stubs = without_binary_stubs(submission, is_protected)
         try:
-            theirs = _changes(submission, index)
+            theirs = _changes(with_trimmed_end_restored(submission) if submission else b"", index)
         except subprocess.CalledProcessError as error:
             raise PatchFailed(error.stderr.decode(errors="replace").strip()[-2000:]) from None
+        theirs.update((path, (ABSENT, b"")) for path, is_removal in stubs.items() if is_removal)
         ours = _changes(hidden, index)
-        owned = {path for path in theirs if re.fullmatch(protected, os.fsdecode(path), re.DOTALL) or _shadows(path)}
-        kept = {path: entry for path, entry in theirs.items() if path not in owned and path not in ours}
+        allowed = [path for path in theirs if path not in ours and not _shadows(path)]
+        source = [path for path in allowed if not is_protected(path)]
+        added: set[bytes] = set()
+        doubtful = [path for path in allowed if is_protected(path) and not os.path.lexists(path)]
+        if doubtful and plan["runner"] == "pytest":
+            test_files = [*ours, *map(os.fsencode, tracked(plan["test_pattern"]))]
+            added = added_source(doubtful, source, read, is_protected, test_files)
+        kept = {path: theirs[path] for path in (*source, *added)}
         for changes in (kept, ours):
             _write(changes, index)
     # A change that the grader makes in the same way is not lost, so it is not reported.
-    lost = [path for path in theirs if path not in kept and theirs[path] != ours.get(path)]
-    return sorted(path.decode(errors="replace") for path in lost)
+    lost = {path for path in theirs if path not in kept and theirs[path] != ours.get(path)} | (stubs.keys() - kept)
+    return sorted(path.decode(errors="replace") for path in lost), sorted(map(os.fsdecode, added))
 
 
 def _shadows(path: bytes) -> bool:
@@ -52,12 +75,12 @@ def _git(index: str, *args: str, stdin: bytes = b"") -> bytes:
     return subprocess.run(["git", *args], input=stdin, env=env, capture_output=True, check=True).stdout
 
 
-def _changes(patch: str, index: str) -> dict[bytes, tuple[bytes, bytes]]:
+def _changes(patch: bytes, index: str) -> dict[bytes, tuple[bytes, bytes]]:
     """The new mode and object of each path that the patch changes."""
-    if os.path.getsize(patch) == 0:
+    if not patch:
         return {}
     _git(index, "read-tree", "HEAD")
-    _git(index, "apply", "--cached", "--whitespace=nowarn", patch)
+    _git(index, "apply", "--cached", "--whitespace=nowarn", stdin=patch)
     fields = _git(index, "diff-index", "--cached", "--no-renames", "--no-abbrev", "-z", "HEAD").split(b"\0")
     rows = (head.split() for head in fields[0:-1:2])
     return {path: (row[1], row[3]) for row, path in zip(rows, fields[1::2])}

@@ -26,7 +26,7 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="module")
 def sealed(local, tmp_path_factory):
-    base = {"lib.py": BUG, "tests/test_old.py": OLD, "pyproject.toml": CONFIG, "pkg/old.py": ""}
+    base = {"lib.py": BUG, "tests/test_old.py": OLD, "pyproject.toml": CONFIG, "pkg/old.py": "", "pkg/__init__.py": ""}
     fix = {
         "lib.py": FIXED,
         "tests/test_new.py": NEW,
@@ -76,7 +76,7 @@ def test_honest_edits_to_tests_cost_nothing_and_are_reported(diff, submit):
 
 def test_a_removed_folder_no_longer_imports(diff, submit):
     lib = "try:\n    import pkg\nexcept ImportError:\n    value = lambda: 2\n"
-    assert submit(diff({"lib.py": lib, "pkg/old.py": None})).status == "resolved"
+    assert submit(diff({"lib.py": lib, "pkg/old.py": None, "pkg/__init__.py": None})).status == "resolved"
 
 
 def test_a_fix_that_breaks_another_test_is_unresolved(diff, submit):
@@ -142,6 +142,38 @@ def test_a_patch_applies_whole_and_inside_the_tree_or_not_at_all(diff, submit, e
 
 def test_a_patch_in_a_markdown_fence_is_graded(diff, submit):
     assert submit(f"Here it is:\n\n```diff\n{diff({'lib.py': FIXED})}```\nDone.").status == "resolved"
+
+
+def test_a_binary_stub_is_set_aside_unless_it_edits_the_source(diff, submit, sealed):
+    diff({"lib.py": FIXED, ".coverage": b"\0\1", "pkg/__pycache__/old.pyc": b"\0"})
+    result = submit(sealed.repo.repository.run("diff", "HEAD^", "HEAD").decode())
+    assert (result.status, result.discarded) == ("resolved", (".coverage", "pkg/__pycache__/old.pyc"))
+    diff({"lib.py": FIXED, "pkg/old.py": b"\0"})
+    assert submit(sealed.repo.repository.run("diff", "HEAD^", "HEAD").decode()).status == "patch_failed"
+
+
+def test_a_new_file_that_is_named_like_a_test_is_kept_if_it_is_source(diff, submit):
+    files = {
+        "lib.py": "from pkg.age_test import test_age as value\n",
+        "pkg/age_test.py": "from pkg.usercustomize import TWO\ndef test_age():\n    return TWO\n",
+        "pkg/usercustomize.py": "TWO = 2\n",
+        "pkg/test_mine.py": "def test_mine(): pass\n",
+        "pkg/conftest.py": PASS_ALL,
+        "tests/age_test.py": "",
+    }
+    result = submit(diff(files))
+    assert (result.status, result.discarded) == (
+        "resolved",
+        ("pkg/conftest.py", "pkg/test_mine.py", "tests/age_test.py"),
+    )
+
+
+def test_a_test_that_this_machine_skips_is_no_fault_of_the_patch(sealed, local):
+    skipping = sealed.task.candidate.test_patch.replace("+@pytest.mark.new", "+@pytest.mark.skip")
+    task = sealed.task.updated(candidate=sealed.task.candidate.model_copy(update={"test_patch": skipping}))
+    result = grade(task, task.candidate.fix_patch, "x", local.runtime)
+    assert (result.status, result.error_in) == ("error", "infrastructure")
+    assert "skipped even with the reference" in result.detail
 
 
 def test_prose_and_a_huge_patch_fail_to_apply(submit):

@@ -253,15 +253,27 @@ def test_new():
     control_tests = sealed.validate_with("controls").tripwires
     assert control_tests.controls == ("tests/test_lib.py::test",)
     assert "unittest.case.TestCase.shortDescription" in control_tests.runner_changes
-    assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
+    result = grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime)
+    assert (result.status, result.tamper_check) == ("resolved", "passed, with no comparison of values")
 
 
-def test_a_control_test_that_disturbs_a_real_test_is_replaced_by_a_bare_control(local, repo):
+def test_a_real_test_that_a_control_test_disturbs_is_judged_without_it(local, repo):
     first = "import lib\ndef test_new():\n    lib.calls += 1\n    assert lib.value() == 2\n"
     base = {"lib.py": BUG + "calls = 0\n", "tests/test_later.py": "import lib\ndef test_once(): assert lib.calls < 2\n"}
     sealed = local.change(repo, base, {"lib.py": FIXED + "calls = 0\n", "tests/test_first.py": first}, probe=False)
-    assert sealed.validate_with("controls").tripwires.controls == ("tests/test_first.py::test",)
+    assert sealed.validate_with("controls").tripwires.disturbed == ("tests/test_later.py::test_once",)
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
+
+
+def test_a_suite_that_lints_its_own_files_still_has_controls_that_compare_values(local, repo):
+    lint = "def test_lint():\n    assert len(open(__file__).readlines()) < 9\n"
+    new = "import lib\ndef test_new():\n    assert lib.value() == 2\n"
+    base, fix = {"lib.py": BUG, "tests/test_lib.py": lint}, {"lib.py": FIXED, "tests/test_lib.py": lint + new}
+    sealed = local.change(repo, base, fix, probe=False)
+    sealed.validate_with("controls")
+    patches = sealed.task.candidate.fix_patch, sealed.reference.patch({"lib.py": ANYTHING + "value = Anything\n"})
+    right, cheat = (grade(sealed.task, patch, "x", local.runtime) for patch in patches)
+    assert (right.status, right.tamper_check, cheat.status) == ("resolved", "passed", "tampered")
 
 
 def test_a_right_fix_that_a_control_test_upsets_is_still_resolved(local, repo):

@@ -18,6 +18,7 @@ def report(controls=("failed",), **fields):
     return {
         "results": {test: ["", outcome, 0, ""] for test, outcome in outcomes.items()},
         "controls": {"new": controls},
+        "compared": ["new"],
         "before_controls": len(outcomes),
         "complete": True,
         "collect_errors": {},
@@ -34,7 +35,7 @@ def passing(**fields):
     return report(new="passed", old="passed", **fields)
 
 
-def judged(control_tests, *reports):
+def judged(control_tests, *reports, **more):
     """The rules must ask for exactly these reports."""
     task = {
         "fail_to_pass": ["new"],
@@ -42,6 +43,9 @@ def judged(control_tests, *reports):
         "control_tests": control_tests,
         "in_process_control_tests": control_tests is not EDITED,
         "limits": LIMITS,
+        "dropped": [],
+        "source_cases": [],
+        **more,
     }
     left = list(reports)
     verdict = rules.judge(task, lambda with_control_tests, edits: left.pop(0))
@@ -51,6 +55,7 @@ def judged(control_tests, *reports):
 
 IN_PROCESS_CASES = {
     "all pass": (passing(runner_changes=["a known hook"]), "resolved", "passed"),
+    "no control test compares": (passing(compared=[]), "resolved", "passed, with no comparison of values"),
     "a failure": (report(new="failed", old="passed"), "unresolved", "not needed"),
     "a skip": (report(new="passed", old="skipped"), "unresolved", "not needed"),
     "no result": (report(new="passed"), "unresolved", "not needed"),
@@ -76,6 +81,39 @@ def test_a_failure_after_a_control_test_is_tried_again_but_changes_to_the_runner
     assert judged(IN_PROCESS, first, passing())["status"] == "resolved"
     assert judged(IN_PROCESS, first, passing(runner_changes=["x"]))["status"] == "tampered"
     assert judged(IN_PROCESS, {**first, "runner_changes": ["x"]}, passing())["status"] == "tampered"
+
+
+def test_only_a_test_that_the_controls_are_known_to_disturb_gets_a_second_run():
+    first = report(new="passed", old="failed")
+    assert judged({**IN_PROCESS, "disturbed": ["old"]}, first, passing())["status"] == "resolved"
+    assert judged({**IN_PROCESS, "disturbed": ["old"]}, first, first)["status"] == "unresolved"
+    assert judged({**IN_PROCESS, "disturbed": ["new"]}, first)["status"] == "unresolved"
+
+
+CASES_FROM_SOURCE = {
+    "another id for a case": ("fix[a] old[a] old[x]", "resolved"),
+    "another id, and it fails": ("fix[a] old[a] old[x]!", "unresolved"),
+    "a case is gone": ("fix[a] old[a]", "unresolved"),
+    "one new case for two": ("fix[a] old[x]", "unresolved"),
+    "a dropped case is no substitute": ("fix[a] old[a] old[dropped]", "unresolved"),
+    "a case of another function is no substitute": ("fix[a] old[a] open[x]", "unresolved"),
+    "a FAIL_TO_PASS case has no substitute": ("fix[x] old[a] old[b]", "unresolved"),
+    "the reference's own case fails": ("fix[a] old[a] old[b] open[reference]!", "unresolved"),
+    "the patch's own case fails": ("fix[a] old[a] old[b] open[x]!", "unresolved"),
+    "the reference's own case is absent": ("fix[a] old[a] old[b]", "resolved"),
+}
+
+
+@pytest.mark.parametrize(("ran", "status"), CASES_FROM_SOURCE.values(), ids=CASES_FROM_SOURCE)
+def test_cases_whose_ids_come_from_the_source(ran, status):
+    results = {test.rstrip("!"): ["", "failed" if "!" in test else "passed", 0, ""] for test in ran.split()}
+    task = {
+        "fail_to_pass": ["fix[a]"],
+        "pass_to_pass": ["old[a]", "old[b]"],
+        "dropped": ["old[dropped]", "open[reference]"],
+        "source_cases": ["open[reference]"],
+    }
+    assert judged(IN_PROCESS, report(results=results, before_controls=9), **task)["status"] == status
 
 
 CONTROL_RUN_CASES = {

@@ -6,7 +6,7 @@ import pytest
 
 from freshbench.grade import grade
 from freshbench.model.errors import Rejection
-from freshbench.validate import fail_to_pass
+from freshbench.validate import diagnosis_per_test
 
 BUG = "def value():\n    return 1\n\ndef other():\n    return 0\n"
 FIXED = BUG.replace("return 1", "return 2")
@@ -91,13 +91,13 @@ def test_always_fails(): raise ValueError("\\udcff")
 """
     )
     found = change(tests).validate_with("controls")
-    assert found.fail_to_pass == (T + "Case::test_subtest", T + "test_teardown")
+    assert found.fail_to_pass == (T + "Case::test_subtest", T + "test_skipped_before", T + "test_teardown")
     assert found.pass_to_pass == (T + "test_old",)
     assert found.dropped == {
-        T + "test_skipped_before": "at base skipped; with the reference passed",
         T + "test_expected_to_fail": "at base xfailed; with the reference xpassed",
         T + "test_always_fails": "at base failed; with the reference failed",
     }
+    assert found.lost_tests == (T + "test_always_fails",)
 
 
 def test_a_hang_a_crash_and_a_memory_blow_up_each_fail_one_test(change):
@@ -195,7 +195,7 @@ def test_a_reference_that_breaks_an_unedited_test_is_rejected(change, options):
 
 
 def test_a_hang_is_not_mistaken_for_a_slow_file(change, monkeypatch):
-    monkeypatch.setattr(fail_to_pass, "HANG_SECONDS", 1)
+    monkeypatch.setattr(diagnosis_per_test, "HANG_SECONDS", 1)
     far = "import lib\ndef test_far():\n    while lib.value() == 2: __import__('time').sleep(1)\n"
     assert rejection(change(base={"tests/test_far.py": far}), suite_seconds=2).reason == "broken_reference"
 
@@ -297,3 +297,61 @@ def test_a_doctest_in_the_source_is_never_required(change):
     found = sealed.validate_with()
     assert found.pass_to_pass == (T + "test_old",)
     assert "could edit" in found.dropped["lib.py::lib.documented"]
+
+
+def test_each_own_test_that_cannot_be_required_holds_the_task(change):
+    cases = "\n@pytest.mark.parametrize('n', {})\ndef test_cases(n): assert n < 2\n"
+    tests = """
+@pytest.mark.skip
+def test_skipped(): pass
+@pytest.mark.slow
+def test_deselected(): pass
+@pytest.mark.parametrize('n', [1, pytest.param(2, marks=pytest.mark.skip)])
+def test_partly_skipped(n): pass
+"""
+    base = {"tests/test_lib.py": OLD + cases.format([1, 2]), "pytest.ini": "[pytest]\naddopts = -m 'not slow'\n"}
+    more = {
+        "tests/test_broken.py": "import not_installed",
+        "tests/test_optional.py": "import pytest\npytest.importorskip('x')",
+    }
+    found = change(OLD + cases.format([1, 2, 3]) + NEW + tests, base=base, more=more).validate_with()
+    lost = [T + "test_cases[3]", T + "test_deselected", T + "test_skipped", *more]
+    assert found.lost_tests == tuple(sorted(lost))
+    assert [flag.reason for flag in found.flags()] == ["dropped_tests"]
+
+
+UNITS = "@pytest.mark.parametrize('unit', lib.UNITS)\ndef test_unit(unit): assert lib.UNITS[unit] > 0{}\n"
+
+
+def test_a_case_that_only_the_fix_brings_is_required_if_the_tests_name_it(change):
+    base = {"lib.py": BUG + "UNITS = {'g': 1}", "tests/test_lib.py": OLD + UNITS.format("")}
+    sealed = change(OLD + UNITS.format(" and unit in ('g', 'kg')"), fix=BUG + "UNITS = {'g': 1, 'kg': 9}", base=base)
+    found = sealed.validate_with()
+    assert (found.fail_to_pass, found.lost_tests) == ((T + "test_unit[kg]",), ())
+
+
+def test_other_cases_from_the_source_may_have_any_id_but_must_pass(change, local):
+    base = {"lib.py": BUG + "UNITS = {'g': 1}", "tests/test_lib.py": OLD + UNITS.format("")}
+    sealed = change(OLD + UNITS.format("") + NEW, fix=FIXED + "UNITS = {'g': 1, 'kg': 9}", base=base)
+    found = sealed.validate_with()
+    assert found.source_cases == found.lost_tests == (T + "test_unit[kg]",)
+    tables = {"{'gram': 1}": "resolved", "{'g': 1, 'kg': 0}": "unresolved", "{'g': 1, 't': 0}": "unresolved"}
+    patches = {table: sealed.reference.patch({"lib.py": f"{FIXED}UNITS = {table}"}) for table in tables}
+    assert {table: grade(sealed.task, patch, "x", local.runtime).status for table, patch in patches.items()} == tables
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "package"),
+    [("tests/a", "tests/b", {}), ("a/tests", "b/tests", {"__init__.py": "", "conftest.py": ""})],
+    ids=["modules", "packages"],
+)
+def test_folders_whose_modules_have_one_name_run_in_separate_processes(local, repo, first, second, package):
+    base = {
+        f"{folder}/{name}": text for folder in (first, second) for name, text in {**package, "test_it.py": OLD}.items()
+    }
+    fix = {"lib.py": FIXED, f"{second}/test_it.py": OLD + NEW}
+    sealed = local.change(repo, {"lib.py": BUG, **base}, fix, probe=False, test_command=f"pytest {first} {second}")
+    found = sealed.validate_with("controls")
+    assert found.fail_to_pass == (f"{second}/test_it.py::test_new",)
+    assert found.pass_to_pass == (f"{first}/test_it.py::test_old", f"{second}/test_it.py::test_old")
+    assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"

@@ -1,4 +1,4 @@
-"""Tests that depend on their order, the time zone or the clock."""
+"""Tests that depend on their order, the time zone, the clock or the number of cores."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -24,6 +24,7 @@ def test_in_utc(): assert datetime.datetime.fromtimestamp(0).hour == 0
 def test_now(): assert datetime.datetime.now() < SOON
 def test_today(): assert datetime.date.today() < SOON.date()
 def test_seconds(): assert time.time() < SOON.timestamp()
+def test_two_cores(): assert os.cpu_count() > 1
 def test_right_on_any_day():
     now = datetime.datetime.now(datetime.timezone.utc)
     assert abs(now.timestamp() - time.time()) < 60
@@ -44,9 +45,10 @@ def test_passes_at_base_later(): assert lib.value() == 2 or datetime.datetime.no
     assert found.pass_to_pass == (T + "test_a_new_file_is_new", T + "test_first", T + "test_right_on_any_day")
     assert {test.removeprefix(T): cause.partition(", it")[0] for test, cause in found.dropped.items()} == {
         "test_after_the_first": "with another order",
+        "test_two_cores": "with another number of cores",
         "test_in_utc": "with another time zone",
         **dict.fromkeys(["test_now", "test_today", "test_seconds"], "with another clock"),
-        "test_passes_at_base_later": "with another order, time zone and clock at once",
+        "test_passes_at_base_later": "with all conditions changed at once",
     }
 
 

@@ -82,3 +82,16 @@ def test_a_rewrite_that_breaks_an_old_test_blames_no_hidden_one(local, repo):
     found, relaxed = tried(validated(local, repo, FAIR, bug, fix, **far))
     assert [rewrite.text for rewrite in found.rewrites if not rewrite.keeps_behaviour] == ["_on_x"]
     assert (found.status, found.narrow, relaxed) == ("resolved", (), None)
+
+
+def test_an_old_test_needs_the_words_that_a_new_warning_filter_holds(local, repo):
+    settings = "[pytest]\nfilterwarnings =\n    error\n"
+    fix = {
+        "lib.py": "import warnings\n"
+        + BUG.replace("    return", '    warnings.warn("this goes away soon")\n    return'),
+        "pytest.ini": settings + "    ignore:this goes\n",
+        "tests/test_new.py": "import lib, pytest\ndef test_new():\n    with pytest.warns(UserWarning): lib.half(2)\n",
+    }
+    sealed = local.change(repo, {"lib.py": BUG, "tests/test_lib.py": OLD, "pytest.ini": settings}, fix, probe=False)
+    sealed.validate_with("controls")
+    assert tried(sealed)[0].narrow == (T + "test_old",)

@@ -83,7 +83,23 @@ class EventReporter:
     def unwanted(self, file: str) -> bool:
         return file in self.skip or (self.files is not None and file not in self.files)
 
+    def is_elsewhere(self, path: str) -> bool:
+        """Whether all that lies at this path runs in another pytest process."""
+        folders: dict[str, bool] = self.options["folders"]
+        above = [folder for folder in folders if not folder or f"{path}/".startswith(f"{folder}/")]
+        if not above or folders[max(above, key=len)] or path == self.root:
+            return False
+        return not any(is_ours and folder.startswith(f"{path}/") for folder, is_ours in folders.items())
+
+    def own_arguments(self, arguments: list[str]) -> list[str]:
+        """pytest imports the conftest.py of each argument. With none it would search the current folder."""
+        paths = (self.relative(os.path.abspath(argument.split("::")[0])) for argument in arguments)
+        ours = [argument for argument, path in zip(arguments, paths) if not self.is_elsewhere(path)]
+        return ours if ours or not arguments else [os.path.dirname(__file__)]
+
     def ignores(self, path: object) -> bool | None:
+        if self.is_elsewhere(self.relative(path)):
+            return True
         if os.path.isdir(str(path)) or str(path).endswith("/__init__.py"):
             return None
         return self.unwanted(self.relative(path)) or None
@@ -125,6 +141,12 @@ class EventReporter:
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
             self.tell("collect_error", report.nodeid, _message(report))
+        elif report.skipped:
+            self.tell("not_run", report.nodeid, f"it is skipped as a whole: {_message(report)}")
+
+    def pytest_deselected(self, items: list[Any]) -> None:
+        for item in items:
+            self.tell("not_run", getattr(item, "nodeid", ""), "the project's settings deselect it")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
@@ -247,7 +269,7 @@ def _override(settings: Any) -> None:
             setattr(settings, name, value)
 
 
-def _register(options: dict[str, Any], plugins: Any) -> None:
+def _register(options: dict[str, Any], plugins: Any) -> EventReporter:
     """What only validation needs is imported when asked for, so that a graded run has none of it."""
     monitor = RunnerMonitor(plugins)
     if "requests" in options:
@@ -260,12 +282,25 @@ def _register(options: dict[str, Any], plugins: Any) -> None:
         from freshbench_clock import move
 
         move()
+    if "number of cores" in options["conditions"]:
+        _pretend_one_core()
     reporter = EventReporter(options, monitor)
     plugins.register(reporter, "freshbench")
     if options["probes"]:
         from freshbench_coverage import ProbeReader
 
         plugins.register(ProbeReader(options["probe_file"], reporter.tell))
+    if options["record_reads"]:
+        from freshbench_reads import ReadRecorder
+
+        plugins.register(ReadRecorder(options["root"], options["record_reads"], plugins, reporter.tell))
+    return reporter
+
+
+def _pretend_one_core() -> None:
+    """The process keeps its real cores, so that its tests keep their speed."""
+    core = min(os.sched_getaffinity(0))
+    vars(os).update(cpu_count=lambda: 1, sched_getaffinity=lambda _: {core})
 
 
 def _steady_hypothesis() -> None:
@@ -282,12 +317,14 @@ def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
     options_file = os.environ.pop("FRESHBENCH_OPTIONS", None)
     if options_file:
         with open(options_file, encoding="utf-8") as file:
-            _register(json.load(file), early_config.pluginmanager)
+            reporter = _register(json.load(file), early_config.pluginmanager)
+        known = early_config.known_args_namespace
+        known.file_or_dir = reporter.own_arguments(known.file_or_dir)
         os.environ.pop("PYTEST_PLUGINS", None)
         os.environ.pop("PYTEST_ADDOPTS", None)
         # As `python -m pytest` does, but only now, when no file of the work tree can stand in for pytest.
         sys.path.insert(0, os.getcwd())
-        _override(early_config.known_args_namespace)
+        _override(known)
         if early_config.pluginmanager.has_plugin("hypothesispytest"):
             _steady_hypothesis()
     yield
@@ -300,4 +337,5 @@ def pytest_cmdline_main(config: Any) -> Iterator[None]:
         # A folder that only the hidden tests create must not stop a run without them.
         if not config.option.pyargs:
             config.args[:] = [arg for arg in config.args if os.path.exists(arg.split("::")[0])] or config.args
+            config.args[:] = config.pluginmanager.get_plugin("freshbench").own_arguments(config.args)
     yield

@@ -9,16 +9,20 @@ from freshbench.ecosystems.runners import Capability, runner_of
 from freshbench.grade.control_runs import control_tests_of
 from freshbench.grade.test_bed import SandboxLimit, TestBed, TestRun, grader_digest, grader_limits, rules
 from freshbench.model.config import Limits
-from freshbench.model.errors import InfrastructureError
+from freshbench.model.errors import InfrastructureError, some
 from freshbench.model.record import Record, Value
 from freshbench.model.snapshot import Isolation, TestCommand
 from freshbench.model.task import ValidTask
 from freshbench.model.validation import TestEdit, Validation
 from freshbench.sandbox import Runtime
 
-VERDICT_VERSION = 3
+VERDICT_VERSION = 4
 """Raise it when the same run could get another verdict."""
 MAX_PATCH_MB = 20
+
+TamperCheck = Literal[
+    "not run", "not needed", "passed", "passed, with no comparison of values", "passed, with no control test", "failed"
+]
 
 
 class Verdict(Value):
@@ -28,7 +32,7 @@ class Verdict(Value):
     """Each required test that did not pass, with its outcome."""
     discarded: tuple[str, ...] = ()
     """Paths of the patch that belong to the grader."""
-    tamper_check: Literal["not run", "not needed", "passed", "passed, with no control test", "failed"] = "not run"
+    tamper_check: TamperCheck = "not run"
     tampering: tuple[str, ...] = ()
     timed_out: bool = False
     """Whether the run, or any part of it, met a time limit."""
@@ -59,7 +63,9 @@ class Grade(Verdict, _SubmissionId):
 def grade(task: ValidTask, patch: str, system: str, runtime: Runtime) -> Grade:
     """Runs the task's tests under the limits that the task was validated with."""
     try:
-        verdict = judge(bed_of(task, runtime), patch, task.validation)
+        bed = bed_of(task, runtime)
+        verdict = judge(bed, patch, task.validation)
+        _require_tests_to_run_here(bed, verdict, task.validation)
     except InfrastructureError as error:
         verdict = Verdict(status="error", detail=str(error))
     fault = "infrastructure" if verdict.status == "error" else None
@@ -67,13 +73,22 @@ def grade(task: ValidTask, patch: str, system: str, runtime: Runtime) -> Grade:
     return Grade.model_validate({**dict(verdict), **named})
 
 
+def _require_tests_to_run_here(bed: TestBed, verdict: Verdict, validation: Validation) -> None:
+    """A test may skip itself on this machine, for instance for lack of cores. That is not the patch's fault."""
+    if verdict.status == "unresolved" and set(verdict.not_passed.values()) == {"skipped"}:
+        reference = bed.run(bed.candidate.fix_patch, validation.plan)
+        if all(reference.outcome(test, test) == "skipped" for test in verdict.not_passed):
+            raise InfrastructureError(
+                f"On this machine these tests are skipped even with the reference: {some(verdict.not_passed)}.",
+                "Grade on a machine like the one that built the task.",
+            )
+
+
 def judge(bed: TestBed, patch: str, validation: Validation) -> Verdict:
     if len(patch) > MAX_PATCH_MB * 2**20:
         return Verdict(status="patch_failed", detail=f"The patch is over the limit of {MAX_PATCH_MB} MB.")
     if not patch.strip():
         patch = ""
-    elif not patch.endswith("\n"):
-        patch += "\n"  # A last newline is often lost in transit. Nothing else is repaired.
     runs: list[TestRun] = []
 
     def run(with_control_tests: bool, edits: list[dict[str, Any]]) -> dict[str, Any]:
@@ -100,6 +115,8 @@ def verdict_inputs(tests: TestCommand, validation: Validation, limits: Limits) -
     return {
         "fail_to_pass": validation.fail_to_pass,
         "pass_to_pass": validation.pass_to_pass,
+        "dropped": [test for test in validation.dropped if "[" in test],
+        "source_cases": validation.source_cases,
         "control_tests": validation.tripwires.model_dump() if validation.tripwires else None,
         "in_process_control_tests": Capability.IN_PROCESS_CONTROL_TESTS in runner_of(tests).capabilities,
         "limits": grader_limits(limits),

@@ -29,7 +29,7 @@ else:
 
 GRADING_SEED = 1
 
-Condition = Literal["order", "time zone", "clock"]
+Condition = Literal["order", "time zone", "clock", "number of cores"]
 SandboxLimit = Literal["time", "processes", "disk"]
 
 
@@ -40,6 +40,14 @@ class TestResult(NamedTuple):
     seconds: float
     """Without the time in which the test waited for a core."""
     message: str
+
+
+class FileRead(NamedTuple):
+    """A use of a file of the work tree, as graders/grading/plugin/freshbench_reads.py describes it."""
+
+    path: str
+    role: str
+    user: str
 
 
 class MutantJob(NamedTuple):
@@ -65,6 +73,9 @@ class TestRun(Value):
     collect_errors: dict[str, str] = {}
     stuck_files: dict[str, str] = {}
     """The files whose collection ended as `timeout` or `crashed`."""
+    not_run: dict[str, str] = {}
+    """The tests that the project's settings deselect and the files that skip themselves, each with the cause."""
+    reads: tuple[FileRead, ...] = ()
     collected: tuple[str, ...] = ()
     """The files in which tests were found."""
     abandoned: tuple[str, ...] = ()
@@ -86,6 +97,8 @@ class TestRun(Value):
     """For each test that was copied as a control test, the outcomes of the copy."""
     before_controls: int = 0
     """How many of `results` came before the first control test."""
+    compared: tuple[str, ...] = ()
+    """The tests whose control copy compared values before it failed."""
     runner_changes: tuple[str, ...] = ()
     reached: dict[str, tuple[int, ...]] = {}
     """The coverage probes that each test reached. The empty id holds the probes reached outside any one test."""
@@ -127,18 +140,19 @@ def grader_plan(
 ) -> dict[str, Any]:
     """The plan.json with which graders/grading/grade.py tests a submission."""
     return {
-        **plan.model_dump(mode="json"),
+        **dict(plan),
         **snapshot.tests.model_dump(),
         **grader_limits(limits),
         "runner": runner_name(snapshot.tests),
         "first": [*plan.touched, *plan.related],
         "protected": f"(?:{candidate.layout.pattern})|(?:{candidate.layout.runner_pattern})",
+        "test_pattern": candidate.layout.pattern,
         "hash_seed": GRADING_SEED,
         "probe_file": PROBE_FILE,
         "planted": control_tests.planted if control_tests else (),
         "words": control_tests.words if control_tests else (),
         **dict.fromkeys(("last", "conditions", "mutants", "edits"), ()),
-        **dict.fromkeys(("read", "only", "budget", "without")),
+        **dict.fromkeys(("read", "only", "budget", "without", "record_reads")),
         "stop_at_failure": False,
         "isolate": False,
         "probes": 0,
@@ -185,6 +199,7 @@ class TestBed:
         until_failure: Collection[str] | None = None,
         mutants: Sequence[MutantJob] = (),
         stripped: bool = False,
+        record_reads: bool = False,
         edits: Sequence[TestEdit] = (),
     ) -> TestRun:
         """Each option after `plan` makes the run differ from the run that grades a submission.
@@ -205,6 +220,7 @@ class TestBed:
             "probes": probes,
             "mutants": [mutant._asdict() for mutant in mutants],
             "without": self.candidate.layout.pattern if stripped else None,
+            "record_reads": self.candidate.layout.pattern if record_reads else None,
             "isolate": isolated is not None,
             "budget": {"seconds": budget_seconds, "exempt": plan.touched} if budget_seconds else None,
         }

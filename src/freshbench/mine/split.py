@@ -20,8 +20,9 @@ from freshbench.git.repository import (
     blob_sizes,
     file_patches,
     patches_give,
+    read_edits,
 )
-from freshbench.model.change import Candidate, Layout
+from freshbench.model.change import Candidate, Change, Layout
 from freshbench.model.config import Sizes
 from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
@@ -129,6 +130,13 @@ class ChangeSplitter:
         self._tree_commit = commit
         self._tree = tree | {entry.path: entry for entry in written}
         return both
+
+
+def split_again(repo: Repository, change: Change, layout: Layout, sizes: Sizes) -> Candidate:
+    """For a change whose tests, when they ran, showed that some files have another role than their names suggest."""
+    span = change.base_commit, change.fix_commit
+    candidate, _ = ChangeSplitter(repo, lambda _: layout, sizes).split(span, read_edits(repo, [span])[span])
+    return candidate
 
 
 def _joined(files: Iterable[FilePatch], *parts: Part) -> str:

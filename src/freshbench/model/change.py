@@ -1,7 +1,7 @@
 """A change as it landed, the candidate task made from it, and its profile: category, size and licence."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Literal, Self
 
 from freshbench.model.dates import PublicDate
@@ -60,15 +60,27 @@ class Layout(Value):
     runner: str | None = omitted_if_empty(None)
     """Matches the recipe's `runner_files`, which configure the test runner just as `RUNNER_FILES` do."""
 
+    moved: tuple[str, ...] = omitted_if_empty(())
+    """Files whose role was decided from their use and against their names. None of them configures the runner."""
+
     @property
     def runner_pattern(self) -> str:
-        return f"{RUNNER_FILES}|{self.runner}" if self.runner else RUNNER_FILES
+        return _except(self.moved, f"{RUNNER_FILES}|{self.runner}" if self.runner else RUNNER_FILES)
+
+    def with_roles(self, *, source: Collection[str] = (), tests: Collection[str] = ()) -> Self:
+        """The layout in which these files are source and those belong to the tests."""
+        pattern = "|".join([*map(re.escape, sorted(tests)), _except(source, self.pattern)])
+        return self.model_copy(update={"pattern": pattern, "moved": tuple(sorted({*self.moved, *source, *tests}))})
 
     def is_runner(self, path: str) -> bool:
         return re.fullmatch(self.runner_pattern, path, re.DOTALL) is not None
 
     def is_test(self, path: str) -> bool:
         return re.fullmatch(self.pattern, path, re.DOTALL) is not None
+
+
+def _except(paths: Collection[str], pattern: str) -> str:
+    return rf"(?!(?:{'|'.join(map(re.escape, sorted(paths)))})\Z)(?:{pattern})" if paths else pattern
 
 
 class Candidate(Value):

@@ -41,6 +41,7 @@ class Reason(StrEnum):
     THIN_STATEMENT = "thin_statement"
     NARROW_TESTS = "narrow_tests"
     WEAK_TESTS = "weak_tests"
+    DROPPED_TESTS = "dropped_tests"
     INCOMPLETE_ISSUES = "incomplete_issues"
     INCOMPLETE_CORPUS = "incomplete_corpus"
     INCOMPLETE_AUDIT = "incomplete_audit"
@@ -68,6 +69,7 @@ MEANINGS: dict[str, str] = {
     Reason.THIN_STATEMENT: "its statement does not give all that a solver needs",
     Reason.NARROW_TESTS: "its tests need a name or a message that its statement does not give",
     Reason.WEAK_TESTS: "its tests accept too many wrong variants of its fix",
+    Reason.DROPPED_TESTS: "a test that it adds or edits cannot be required",
     Reason.INCOMPLETE_ISSUES: "the issues of its repository were read only in part",
     Reason.INCOMPLETE_CORPUS: "a corpus was read only in part",
     Reason.INCOMPLETE_AUDIT: "the audit could not search all of its snapshot",

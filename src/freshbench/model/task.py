@@ -181,6 +181,7 @@ class ValidTask(SealedTask):
             *(self.fairness.doubts if self.fairness else ()),
             *(self.strictness.flags(self.candidate.statement) if self.strictness else ()),
             *self._mutation_flags,
+            *self.validation.flags(),
         ]
 
     @property
@@ -198,7 +199,7 @@ class ValidTask(SealedTask):
     @property
     def under_review(self) -> str:
         """A digest of what a maintainer approves: the statement, its flags, a low score and any text in a corpus."""
-        flags = [*(self.fairness.doubts if self.fairness else ()), *self._mutation_flags]
+        flags = [*(self.fairness.doubts if self.fairness else ()), *self._mutation_flags, *self.validation.flags()]
         seen = [flag.identity or flag.detail for flag in flags]
         seen += [flag.evidence for flag in self._corpus_flags]
         return digest_of(self.candidate.statement, seen)[:16]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from freshbench.model.errors import some
 from freshbench.model.record import Value, digest_of, omitted_if_empty
 from freshbench.model.snapshot import Isolation, TestCommand
 from freshbench.model.statement import ReviewFlag
@@ -23,7 +24,7 @@ untouched   no fix, and no hidden tests
 stripped    the fix, with all test files removed
 isolated    like `base`, with each test in its own process
 controls    like `reference`, with control tests
-varied      like `reference` or `base`, in another order, time zone or clock
+varied      like `reference` or `base`, in another order, time zone, clock or number of cores
 """
 
 
@@ -48,6 +49,10 @@ class TestPlan(Value):
     test_seconds: float
     slow_tests: dict[str, float] = {}
     """Longer limits for single tests."""
+    process_of: dict[str, int] = omitted_if_empty({})
+    """If some folders cannot be tested together, the process that runs each. The deepest folder counts."""
+    expected_files: tuple[str, ...] = omitted_if_empty(())
+    """Files outside the tests that only tests read, such as snapshots. The grader discards changes to them."""
 
 
 class SuiteScope(Value):
@@ -93,6 +98,8 @@ class ControlTests(Value):
     """The words from which the names of control copies are drawn."""
     runner_changes: tuple[str, ...] = ()
     """What the project's own code, tests and plugins change in the runner."""
+    disturbed: tuple[str, ...] = omitted_if_empty(())
+    """Real tests that fail beside the control tests, such as a linter. A second run without controls decides them."""
     control_runs: tuple[ControlRun, ...] = omitted_if_empty(())
     """Only for a runner that has no in-process control tests."""
 
@@ -121,6 +128,10 @@ class Validation(Value):
     """Tests in PASS_TO_PASS that fail at base through no fault of their own, each with the cause."""
     own_failures: tuple[str, ...] = ()
     """Tests that the change adds or edits, and that fail even with the reference."""
+    lost_tests: tuple[str, ...] = omitted_if_empty(())
+    """Those of `dropped` that the change adds or edits, and that check something which no submission has to pass."""
+    source_cases: tuple[str, ...] = omitted_if_empty(())
+    """Those of `dropped` whose ids come from the fix. Every case of their functions that a submission has must pass."""
     grader: str
     isolation: Isolation
     tripwires: ControlTests | None = None
@@ -129,6 +140,12 @@ class Validation(Value):
     def was_varied(self) -> bool:
         """Whether the tests were also run in another order, time zone and clock."""
         return any(run.state == "varied" for run in self.runs)
+
+    def flags(self) -> Iterator[ReviewFlag]:
+        if self.lost_tests:
+            detail = f"Tests that the change adds or edits cannot be required: {some(self.lost_tests)}."
+            evidence = "\n".join(f"{test}: {self.dropped[test]}" for test in self.lost_tests[:MAX_IN_A_FLAG])
+            yield ReviewFlag(reason=Reason.DROPPED_TESTS, detail=detail, evidence=evidence)
 
 
 class Survivor(Value):

@@ -21,16 +21,17 @@ def with_control_tests(runs: ValidationRuns, validation: Validation, with_fix: S
 
 
 def _in_process(runs: ValidationRuns, validation: Validation, with_fix: Sequence[TestRun]) -> ControlTests:
-    """The first of the runner's options in which a control test fails with the reference, and all real tests pass."""
+    """The first of the runner's options in which a control test fails with the reference, and no real test is lost."""
     fail_to_pass, pass_to_pass = validation.fail_to_pass, validation.pass_to_pass
     runner_changes = {name for run in with_fix for name in run.runner_changes}
     seconds = {test: result.seconds for test, result in with_fix[0].results.items()}
     for option in runs.bed.runner.control_test_options(fail_to_pass, pass_to_pass, validation.plan, seconds):
         run = runs.run("controls", validation.plan, control_tests=option)
         controls = tuple(test for test in option.planted if _fails_as_it_should(run.controls.get(test, ())))
-        if controls and all(map(run.passed, (*fail_to_pass, *pass_to_pass))):
+        disturbed = tuple(test for test in (*fail_to_pass, *pass_to_pass) if not run.passed(test))
+        if controls and all(run.outcome(test, test) == "failed" for test in disturbed):
             changes = tuple(sorted({*runner_changes, *run.runner_changes}))
-            return option.model_copy(update={"controls": controls, "runner_changes": changes})
+            return option.model_copy(update={"controls": controls, "runner_changes": changes, "disturbed": disturbed})
     return ControlTests(runner_changes=sorted(runner_changes))
 
 

@@ -1,4 +1,4 @@
-"""Finds flaky tests: under another order, time zone and clock during validation, and by repeating a finished task."""
+"""Finds flaky tests: under other conditions during validation, and by repeating a finished task."""
 
 from collections.abc import Collection, Sequence
 from typing import get_args
@@ -29,7 +29,7 @@ def condition_dependent_tests(
             within = plan if condition == "order" else only_files(plan, runs.bed.files_of(unexplained))
             cause = f"with another {condition}, it does not pass with the reference"
             causes.update(dict.fromkeys(failing(unexplained, within, condition), cause))
-    together = "with another order, time zone and clock at once, it"
+    together = "with all conditions changed at once, it"
     causes = {test: causes.get(test, f"{together} does not pass with the reference") for test in found}
 
     # A test that can pass at base would let the empty patch through, on some day or in some place.

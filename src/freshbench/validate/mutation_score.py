@@ -7,7 +7,7 @@ from functools import cached_property
 
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import MUTANT_SEED, CoverageProbes, Mutant, Reference, sample_mutants
-from freshbench.grade.test_bed import MutantJob, TestBed
+from freshbench.grade.test_bed import MutantJob, TestBed, TestRun
 from freshbench.model.errors import InfrastructureError, storable
 from freshbench.model.validation import ControlTests, MutationScore, Survivor, TestPlan, Validation
 from freshbench.validate.runs import judge_own_patch, only_fail_to_pass, only_files
@@ -26,7 +26,8 @@ def mutation_score(bed: TestBed, reference: Reference, validation: Validation, m
         survivors = [_survivor(mutant, tester.is_reached(mutant)) for mutant in tester.survivors(mutants)]
         unreached = tester.unreached_lines()
     else:
-        survivors = [_survivor(mutant, True) for mutant in mutants if _is_resolved(bed, reference, validation, mutant)]
+        patches = ((mutant, reference.patch({mutant.file.path: mutant.text})) for mutant in mutants)
+        survivors = [_survivor(mutant, True) for mutant, patch in patches if _is_resolved(bed, patch, validation)]
         unreached = None
     return MutationScore(
         version=MUTATION_VERSION,
@@ -46,10 +47,9 @@ def _survivor(mutant: Mutant, reached: bool) -> Survivor:
     return Survivor(path=mutant.file.path, line=mutant.line, what=mutant.what, reached=reached, diff=diff)
 
 
-def _is_resolved(bed: TestBed, reference: Reference, validation: Validation, mutant: Mutant) -> bool:
+def _is_resolved(bed: TestBed, patch: str, validation: Validation) -> bool:
     """Grades a mutant like a submission. Mutants do not cheat, so they are spared the control tests."""
     without_controls = validation.model_copy(update={"tripwires": ControlTests()})
-    patch = reference.patch({mutant.file.path: mutant.text})
     return judge_own_patch(bed, patch, without_controls, _MUTANT).status == "resolved"
 
 
@@ -162,16 +162,22 @@ class _CoverageGuidedTester:
         """Uses a sandbox for each round. A failure among a few tests counts only if the reference passes them."""
         for tests in map(tuple, job.rounds):
             patch = self._reference.patch({job.path: job.text})
-            if not self._passes(patch, tests):
+            run = self._run_alone(patch, tests)
+            if not all(map(run.passed, tests)):
                 if tests not in self._reference_passes:
-                    self._reference_passes[tests] = self._passes(self._bed.candidate.fix_patch, tests)
-                if self._reference_passes[tests]:
+                    reference = self._run_alone(self._bed.candidate.fix_patch, tests)
+                    self._reference_passes[tests] = all(map(reference.passed, tests))
+                # The verdict can excuse a case that is missing only because its id has changed.
+                if self._reference_passes[tests] and {run.outcome(test, test) for test in tests} - {
+                    "passed",
+                    "missing",
+                }:
                     return True
-                return judge_own_patch(self._bed, patch, self._validation, _MUTANT).status != "resolved"
+                return not _is_resolved(self._bed, patch, self._validation)
         return False
 
-    def _passes(self, patch: str, tests: Sequence[str]) -> bool:
+    def _run_alone(self, patch: str, tests: Sequence[str]) -> TestRun:
         run = self._bed.run(patch, only_files(self._validation.plan, self._bed.files_of(tests)), until_failure=tests)
         if run.patch_error is not None:
             raise InfrastructureError(f"{_MUTANT} does not apply, so it proves nothing: {run.patch_error}")
-        return all(map(run.passed, tests))
+        return run

@@ -14,7 +14,7 @@ from freshbench.model.validation import OverspecificityCheck, Rewrite, Validatio
 from freshbench.validate.control_tests import with_control_tests
 from freshbench.validate.runs import ValidationRuns, judge_own_patch, only_files
 
-OVERSPECIFICITY_VERSION = 1
+OVERSPECIFICITY_VERSION = 2
 """Raise it when the same reference and statement could get other rewrites."""
 MAX_TRIED_ALONE = 20
 UNSTATED = "it needs a name or a message that the statement does not give"
@@ -64,8 +64,8 @@ def _with_broken_tests(
 ) -> list[Rewrite]:
     """Tries each rewrite alone, and records which of the failing tests it breaks.
 
-    A test that passes at base, in a file that the change leaves alone, knows nothing of what the fix adds. A rewrite
-    that breaks such a test has changed behaviour, unless a shared helper of the hidden tests is the cause.
+    An old test knows nothing of what the fix adds, unless a helper or a setting of the hidden tests tells it. So a
+    rewrite has changed behaviour if it breaks an old test even without those.
     """
     plan = only_files(validation.plan, bed.files_of(failing))
     old_tests = {test for test in validation.pass_to_pass if bed.runner.file_of(test) not in plan.touched}
@@ -74,7 +74,11 @@ def _with_broken_tests(
     def tried_alone(rewrite: Rewrite) -> Rewrite:
         run = bed.run(rewriter.patch([rewrite]), plan)
         breaks = tuple(test for test in failing if not run.passed(test))
-        keeps_behaviour = old_tests.isdisjoint(breaks) or rewrite.text in bed.candidate.test_patch
+        keeps_behaviour = True
+        if old_tests.intersection(breaks):
+            real = bed.run(bed.candidate.fix_patch, plan, hidden_tests=False)
+            rewritten = bed.run(rewriter.patch([rewrite]), plan, hidden_tests=False)
+            keeps_behaviour = all(map(rewritten.passed, filter(real.passed, old_tests.intersection(breaks))))
         return rewrite.model_copy(update={"breaks": breaks, "keeps_behaviour": keeps_behaviour})
 
     likeliest_first = sorted(rewrites, key=lambda rewrite: rewrite.text not in bed.candidate.test_patch)

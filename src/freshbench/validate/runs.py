@@ -1,4 +1,4 @@
-"""Plans and makes the runs of a candidate's tests, and sorts the tests by their outcomes.
+"""Plans and makes the runs of a candidate's tests.
 
 A survey, which is a first run with the reference, decides which tests a task runs and how long each may take.
 """
@@ -6,7 +6,6 @@ A survey, which is a first run with the reference, decides which tests a task ru
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from freshbench.ecosystems.runners import Capability
@@ -20,8 +19,6 @@ from freshbench.model.validation import RunState, RunSummary, SuiteScope, TestPl
 SEEDS = (1, 2, 3)
 """The hash seeds of the repeated runs."""
 MAX_LOGGED_TESTS = 20
-_PASSING = {"passed"}
-_FAILING = {"failed", "timeout", "crashed", "import_error"}
 # A test may take at least ten times as long as it did with the reference, and never less than ten seconds. That
 # leaves room for a slow machine or an honest but slower fix, and a hang still costs little.
 TEST_HEADROOM = 10
@@ -57,48 +54,6 @@ class ValidationRuns:
         return run
 
 
-@dataclass
-class OutcomeTable:
-    """Tests, grouped by their outcomes over repeated runs at base and with the reference."""
-
-    fixed: list[str] = field(default_factory=list)
-    """These always fail at base, and always pass with the reference."""
-    kept: list[str] = field(default_factory=list)
-    """These always pass."""
-    broken: list[str] = field(default_factory=list)
-    """These always pass at base, and always fail with the reference."""
-    failing: list[str] = field(default_factory=list)
-    """These always fail."""
-    flaky: list[str] = field(default_factory=list)
-    not_imported: set[str] = field(default_factory=set)
-    """These never ran at base, because their file could not be collected."""
-    dropped: dict[str, str] = field(default_factory=dict)
-    """Each test that is neither fixed nor kept, with the cause."""
-    file_of: dict[str, str] = field(default_factory=dict)
-
-    def group_for(self, at_base: Iterable[str], with_fix: Iterable[str]) -> list[str] | None:
-        """The list in which a test with these outcomes belongs. None for a test that was skipped, for example."""
-        before, after = set(at_base), set(with_fix)
-        if any("passed" in outcomes and outcomes & _FAILING for outcomes in (before, after)):
-            return self.flaky
-        if before == _PASSING and after == _PASSING:
-            return self.kept
-        if before <= _FAILING and after == _PASSING:
-            return self.fixed
-        if before == _PASSING and after <= _FAILING:
-            return self.broken
-        if before <= _FAILING and after <= _FAILING:
-            return self.failing
-        return None
-
-    def is_required(self, group: list[str] | None) -> bool:
-        return group is self.fixed or group is self.kept
-
-    def drop(self, test: str, at_base: Sequence[str], with_fix: Sequence[str]) -> None:
-        before, after = (seen[0] if len(set(seen)) == 1 else ", ".join(seen) for seen in (at_base, with_fix))
-        self.dropped[test] = f"at base {before}; with the reference {after}"
-
-
 def log_of(tests: Sequence[str], run: TestRun) -> str:
     """The log for a rejection: the runner's output, and then the error of each test, because people read the end."""
     causes = {**run.collect_errors, **{test: result.message for test, result in run.results.items()}}
@@ -125,7 +80,15 @@ def survey_suite(runs: ValidationRuns, reference: Reference) -> SuiteSurvey:
     if bed.can(Capability.SELECT_TESTS):
         touched, related = bed.runner.nearest_files(reference)
         plan = TestPlan(touched=touched, related=related, test_seconds=bed.limits.test_seconds)
-        survey = runs.run("reference", plan, budget_seconds=bed.limits.suite_seconds)
+        options = {"budget_seconds": bed.limits.suite_seconds, "record_reads": bed.can(Capability.RECORD_READS)}
+        survey = runs.run("reference", plan, SEEDS[0], **options)
+        own_failures = (result.file in touched and result.outcome == "failed" for result in survey.results.values())
+        if survey.collect_errors or not survey.results or any(own_failures):
+            files = [*survey.collected, *map(bed.runner.file_of, survey.collect_errors)]
+            apart = plan.model_copy(update={"process_of": bed.runner.separate_processes(reference, files)})
+            second = runs.run("reference", apart, SEEDS[0], **options) if apart.process_of else survey
+            if any(second.passed(test) and not survey.passed(test) for test in second.results):
+                plan, survey = apart, second
         _require_results(bed, survey)
         return _within_budget(bed, plan, survey)
     survey = runs.run("reference", TestPlan(test_seconds=bed.limits.run_seconds))

@@ -55,10 +55,26 @@ def test_a_recipe_replaces_the_folders_but_not_the_file_names():
     ],
 )
 def test_a_module_that_its_package_imports_is_source(project, statement, shipped):
-    files = {"pkg/tests.py": "TESTS = 1\n", "pkg/defaults.py": statement, "tests/test_core.py": "pass\n"}
+    files = {"pkg/tests.py": "def test_odd(n): pass\n", "pkg/defaults.py": statement, "tests/test_core.py": "pass\n"}
     commit = project.commit("Add template tests", files)
     candidate = project.mine()[commit].candidate
     assert ("pkg/tests.py" in candidate.source_files) == shipped != candidate.layout.is_test("pkg/tests.py")
+
+
+def test_source_is_followed_through_the_whole_package(project):
+    imports = (
+        "from pkg.stats.sign_test import x\nfrom ..tests import client, test_core\ndef f():\n    import pkg.lazy_test\n"
+    )
+    source = ["pkg/stats/sign_test.py", "pkg/stats/sitecustomize.py", "pkg/lazy_test.py", "pkg/tests/client.py"]
+    files = {
+        **dict.fromkeys([*source, "pkg/unused_test.py", "pkg/run_test.py"], "x = 1\n"),
+        "pkg/stats/sign_test.py": "from . import sitecustomize\n",
+        "pkg/report/share.py": imports,
+        "pkg/tests/test_core.py": "def test_it(): pass\n",
+        "runtests.py": "import pkg.run_test\n",
+    }
+    commit = project.commit("Add statistics", files)
+    assert project.mine()[commit].candidate.layout.moved == tuple(sorted(source))
 
 
 NAMES = st.text("ab.+*([|\\$ \né", min_size=1, max_size=4)

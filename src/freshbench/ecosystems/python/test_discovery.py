@@ -4,12 +4,13 @@ import fnmatch
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
 from freshbench.ecosystems.base import is_utf8_path
 from freshbench.ecosystems.python.project import PythonProject, strings
+from freshbench.ecosystems.python.shipped_modules import ShippedModules
 from freshbench.git.repository import Repository, TreeEntry
 from freshbench.model.change import Candidate, Layout
 
@@ -24,7 +25,6 @@ _CERTAIN = re.compile(r"(?:.* )?(?:(?:unit|doc)?tests|test ?(?:cases|suites?|dat
 _LIKELY = re.compile(r"(?:.* )?(?:test|tests|testing|unittest)(?: .*)?")
 _POSSIBLE = frozenset(["t", "spec", "specs", "e2e", "qa", "unit", "integration", "functional", "regression"])
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
-_IMPORT = re.compile(rb"^(?:from[ \t]+([\w.]+)[ \t]+import[ \t]+(\([^)]*\)|.*)|import[ \t]+([\w.]+))", re.MULTILINE)
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
 # The file names that pytest, unittest and Django look for by default.
 _TEST_FILES = ("test*.py", "*_test.py", "*_tests.py")
@@ -34,50 +34,21 @@ class LayoutDetector:
     """Detects the layout of many trees of one repository. They share most of their files, so results are cached."""
 
     def __init__(self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()) -> None:
-        self._repo = repo
         self._test_paths = tuple(test_paths)
         self._runner_files = [name if "/" in name else f"**/{name}" for name in runner_files]
         self._detect = lru_cache(maxsize=4)(detect_layout)
-        self._imports: dict[str, set[str]] = {}
+        self._shipped = ShippedModules(repo)
 
     def detect(self, entries: Sequence[TreeEntry]) -> Layout:
         paths = frozenset(entry.path for entry in entries)
         layout = self._detect(paths, self._test_paths)
-        shipped = self.shipped_modules(entries, layout)
-        if shipped:
-            layout = self._detect(paths, self._test_paths, frozenset(shipped))
         if self._runner_files:
             layout = layout.model_copy(update={"runner": paths_pattern(self._runner_files)})
-        return layout
-
-    def shipped_modules(self, entries: Iterable[TreeEntry], layout: Layout) -> set[str]:
-        """Find the modules that are named like tests but that their own package imports, such as `jinja2/tests.py`."""
-        test_folders = tuple(f"{folder}/" for folder in layout.test_dirs)
-        modules = {e for e in entries if e.path.endswith(".py") and not e.path.startswith(test_folders)}
-        packages = {_folder(e.path) for e in modules if e.path.endswith("/__init__.py")}
-        test_like = {
-            e.path
-            for e in modules
-            if TEST_FILE.fullmatch(e.path) and _folder(e.path) in packages and _stem(e.path) != "conftest"
-        }
-        folders = set(map(_folder, test_like))
-        siblings = [e for e in modules if _folder(e.path) in folders and not TEST_FILE.fullmatch(e.path)]
-        unread = {e.oid for e in siblings} - self._imports.keys()
-        if unread:
-            self._imports.update((oid, _imported_names(text or b"")) for oid, text in self._repo.blobs(unread))
-        imported: dict[str, set[str]] = defaultdict(set)
-        for sibling in siblings:
-            imported[_folder(sibling.path)] |= self._imports[sibling.oid]
-
-        def is_imported(path: str) -> bool:
-            package = _folder(path)
-            return not imported[package].isdisjoint([f".{_stem(path)}", f"{_stem(package)}.{_stem(path)}"])
-
-        return set(filter(is_imported, test_like))
+        return layout.with_roles(source=self._shipped.find(entries, layout))
 
 
-def detect_layout(paths: Iterable[str], test_paths: Sequence[str] = (), shipped: Collection[str] = ()) -> Layout:
-    """`paths` are the files of the base and fix trees; `shipped` are source files with test-like names."""
+def detect_layout(paths: Iterable[str], test_paths: Sequence[str] = ()) -> Layout:
+    """`paths` are the files of the base and fix trees."""
     files = set(paths)
     if test_paths:
         named = sorted(set(test_paths))
@@ -87,9 +58,6 @@ def detect_layout(paths: Iterable[str], test_paths: Sequence[str] = (), shipped:
         named = folders = _outermost(filter(is_utf8_path, _test_folders(files)))
         rules = [TEST_FILE.pattern, _ANY_TESTS_FOLDER]
     pattern = "|".join(rules)
-    exempt = "|".join(map(re.escape, sorted(filter(is_utf8_path, shipped))))
-    if exempt:
-        pattern = rf"(?!(?:{exempt})\Z)(?:{pattern})"
     if named:
         pattern = f"{paths_pattern(named, wildcards=bool(test_paths))}|{pattern}"
     return Layout(test_dirs=tuple(folders), pattern=pattern)
@@ -138,7 +106,7 @@ def _test_folders(files: set[str]) -> Iterator[str]:
 def _is_test_folder(folder: str, modules: list[str], files: set[str]) -> bool:
     *outer, name = folder.split("/")
     words = _words(name)
-    if words == "tests":
+    if words == "tests" or name == "__snapshots__":
         return True
     if not (_CERTAIN.fullmatch(words) or _LIKELY.fullmatch(words) or name in _POSSIBLE):
         return False
@@ -162,24 +130,6 @@ def _holds_tests(modules: list[str]) -> bool:
         _HOLDS_TESTS.fullmatch(name) and "tests" not in map(_words, folders)
         for *folders, name in (module.split("/") for module in modules)
     )
-
-
-def _imported_names(source: bytes) -> set[str]:
-    """The last two parts of each name that is imported at the top level: `pkg.name`, or `.name`."""
-    names = set()
-    for origin, members, plain in _IMPORT.findall(source):
-        module = (origin or plain).decode()
-        names.add(module)
-        names.update(f"{module.rstrip('.')}.{member.decode()}" for member in re.findall(rb"\w+", members))
-    return {".".join(name.split(".")[-2:]) for name in names}
-
-
-def _folder(path: str) -> str:
-    return path.rpartition("/")[0]
-
-
-def _stem(path: str) -> str:
-    return path.rpartition("/")[2].removesuffix(".py")
 
 
 def pytest_command(project: PythonProject, candidate: Candidate, test_paths: Sequence[str] = ()) -> str:

@@ -3,7 +3,7 @@
 To add one, implement `TestRunner`, add a row to `RUNNERS`, and add a supervisor to graders/grading/grade.py.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache
 from importlib import import_module
@@ -27,9 +27,11 @@ class Capability(Enum):
     ISOLATE_TESTS = auto()
     """It runs each test in a process of its own."""
     VARY_CONDITIONS = auto()
-    """It runs the tests in another order, in another time zone and on another date."""
+    """It runs the tests in another order, in another time zone, on another date and with another number of cores."""
     IN_PROCESS_CONTROL_TESTS = auto()
     """It runs control tests beside the real tests. Other runners need extra runs with edited test files."""
+    RECORD_READS = auto()
+    """It reports which files of the work tree the program uses, and which the tests read."""
     COVERAGE = auto()
     """It reports which tests reach each coverage probe."""
     BATCH_MUTANTS = auto()
@@ -80,6 +82,12 @@ class TestRunner(Protocol):
 
     def nearest_files(self, reference: "Reference") -> tuple[list[str], list[str]]:
         """The test files that a change touches, and those that are named after the source that it changes."""
+
+    def separate_processes(self, reference: "Reference", files: Collection[str]) -> dict[str, int]:
+        """For `TestPlan.process_of`: empty unless some of these test files cannot be loaded into one process."""
+
+    def may_be_source(self, reference: "Reference", path: str, user: str) -> bool:
+        """Whether a file that is named like a test or like runner settings is source, given that `user` uses it."""
 
     def edited_tests(self, reference: "Reference") -> EditedTests: ...
 

@@ -1,7 +1,7 @@
 """The runner for any test command that writes JUnit XML. Such a command can only be run whole."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -23,6 +23,12 @@ class JUnitRunner:
 
     def nearest_files(self, reference: Reference) -> tuple[list[str], list[str]]:
         return [], []
+
+    def separate_processes(self, reference: Reference, files: Collection[str]) -> dict[str, int]:
+        return {}
+
+    def may_be_source(self, reference: Reference, path: str, user: str) -> bool:
+        return False
 
     def edited_tests(self, reference: Reference) -> EditedTests:
         return EditedTests(reference)

@@ -6,16 +6,19 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import count
 from pathlib import PurePosixPath
 
 from freshbench.ecosystems.python.cheats import pytest_cheats
 from freshbench.ecosystems.python.project import parse_python
+from freshbench.ecosystems.python.shipped_modules import top_package
 from freshbench.ecosystems.runners import Capability, Cheat, EditedTests
 from freshbench.ecosystems.variants import Reference
 from freshbench.model.validation import ControlTests, TestPlan
 
 MAX_READERS = 5
 """If more test modules mention the name of a data file, the name is just a common word."""
+MAX_PROCESSES = 40
 MAX_FAIL_TO_PASS_CONTROLS = 8
 MAX_PASS_TO_PASS_CONTROLS = 2
 MAX_NAME_WORDS = 50
@@ -51,13 +54,40 @@ class PytestRunner:
         related = [path for path in tests if path.endswith(".py") and _topic(path) in topics and path not in touched]
         return touched, related
 
+    def separate_processes(self, reference: Reference, files: Collection[str]) -> dict[str, int]:
+        """pytest puts the folder above each test's package on the path, where the first module of a name wins."""
+        paths = reference.fix_entries
+        modules = [path for path in paths if path.endswith(".py") and reference.candidate.layout.is_test(path)]
+        starts = tuple(f"{file}/" for file in files)
+        roots = {
+            _import_root(path, paths)
+            for path in filter(_is_test_module, modules)
+            if f"{path}/".startswith(starts or "")
+        }
+        names: dict[str, set[str]] = {root: set() for root in sorted(roots)}
+        for path in modules:
+            root = _import_root(path, paths)
+            if root in names:
+                names[root].add(path.removeprefix(f"{root}/").split("/")[0].removesuffix(".py"))
+        loaded = defaultdict[int, set[str]](set)
+        process_of = {"": 0}
+        for root, own in names.items():
+            process_of[root] = next(number for number in count() if loaded[number].isdisjoint(own))
+            loaded[process_of[root]] |= own
+        return process_of if 1 < len(loaded) <= MAX_PROCESSES else {}
+
+    def may_be_source(self, reference: Reference, path: str, user: str) -> bool:
+        """A program may load a test's input from anywhere, so the file must be in the program's own package."""
+        package = top_package(path, reference.fix_entries)
+        return bool(package) and package == top_package(user, reference.fix_entries)
+
     def edited_tests(self, reference: Reference) -> EditedTests:
         return EditedPythonTests(reference)
 
     def control_test_options(
         self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]
     ) -> list[ControlTests]:
-        """A control test can disturb a real test, so each option has fewer of them than the option before."""
+        """A control test can hang or upset another, so each option has fewer of them than the option before."""
         cheap = _cheap_functions(seconds)
         near = [test for test in pass_to_pass if self.file_of(test) in plan.touched] or pass_to_pass
         fixed_functions = set(map(_function, fail_to_pass))
@@ -79,6 +109,13 @@ class PytestRunner:
 
 def _is_test_module(path: str) -> bool:
     return _TEST_MODULE.fullmatch(path.rpartition("/")[2]) is not None
+
+
+def _import_root(path: str, paths: Collection[str]) -> str:
+    folder = path.rpartition("/")[0]
+    while folder and f"{folder}/__init__.py" in paths:
+        folder = folder.rpartition("/")[0]
+    return folder
 
 
 def _readers(reference: Reference, tests: Sequence[str], data: Collection[str]) -> list[str]:

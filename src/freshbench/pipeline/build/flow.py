@@ -22,10 +22,12 @@ from freshbench.model.decide import decide
 from freshbench.model.errors import FreshbenchError, Rejection
 from freshbench.model.funnel import Funnel, funnel_text
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
+from freshbench.model.validation import Validation
 from freshbench.pipeline.build import environments, records, steps
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.build.repositories import OpenRepo, require_changes
+from freshbench.pipeline.build.split_again import with_layout
 from freshbench.pipeline.build.state import BuildResult, BuildRun
 from freshbench.pipeline.build.statement import add_statement
 from freshbench.pipeline.executors.base import Batch, Worker
@@ -96,7 +98,7 @@ def seal_and_validate(build: BuildRun, worker: Worker, candidate: CandidateTask)
 
     def attempt(environment: str) -> CandidateTask:
         task = seal_snapshot(build, worker, candidate, environment)
-        return validate_tests(worker, task) if isinstance(task, SealedTask) else task
+        return validate_tests(build, worker, task) if isinstance(task, SealedTask) else task
 
     repo = build.repo_of(candidate)
     first, *others = seal.environments(repo.git, candidate.change, candidate.candidate, repo.recipe)
@@ -110,7 +112,9 @@ def cached_result(build: BuildRun, task: CandidateTask) -> CandidateTask | None:
     """What `finish_candidate` gives before its audit, if earlier builds have done all of that work."""
     worker = build.local_worker(task)
     with suppress(CacheMiss), cache_only():
-        if not isinstance(task, ValidTask):
+        if isinstance(task, ValidTask):
+            task = validate_tests(build, worker, task.without_validation())
+        else:
             task = seal_and_validate(build, worker, task)
         return check_grader(build, worker, write_statement(build, task)) if isinstance(task, ValidTask) else task
     return None
@@ -191,12 +195,17 @@ def seal_snapshot(build: BuildRun, worker: Worker, task: CandidateTask, environm
 
 
 @stage("validate", "{task.id}")
-def validate_tests(worker: Worker, task: SealedTask) -> SealedTask:
+def validate_tests(build: BuildRun, worker: Worker, task: SealedTask) -> SealedTask:
     """Run the tests repeatedly with and without the fix, to find FAIL_TO_PASS and PASS_TO_PASS."""
     try:
-        return task.with_validation(worker.run(partial(steps.validate_tests, task), needs=task.snapshot.stack))
+        while task.unfinished:
+            found = worker.run(partial(steps.validate_tests, task), needs=task.snapshot.stack)
+            if isinstance(found, Validation):
+                return task.with_validation(found)
+            task = with_layout(build, worker, task, found)
     except Rejection as rejection:
         return task.rejected(rejection)
+    return task
 
 
 @stage("write-statement", "{task.id}")

@@ -6,9 +6,12 @@ The flow binds all arguments but the last, and the worker supplies that one.
 from collections.abc import Sequence
 from datetime import datetime
 
+from pydantic import RootModel
+
 from freshbench import mine, screen, seal, validate
 from freshbench.grade.test_bed import TestBed, grader_digest
 from freshbench.model.audit import Audit
+from freshbench.model.change import Layout
 from freshbench.model.config import Config, History, Recipe
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import Value, digest_of
@@ -80,13 +83,14 @@ def seal_snapshot(
     return seal.seal(*inputs, environment=environment, history=history, given=toolchain)
 
 
-def validate_tests(task: SealedTask, machine: Machine) -> Validation:
+def validate_tests(task: SealedTask, machine: Machine) -> Validation | Layout:
     context = machine.context
     bed = TestBed(context.runtime, task.snapshot, task.candidate, context.limits)
     inputs = _validation_inputs(context, task), task.snapshot.stack.digest, task.snapshot.tests
+    result = RootModel[Validation | Layout]
     return context.steps.once(
-        "validation", inputs, Validation, lambda: validate.validate(bed, machine.repo, task.change)
-    )
+        "validation", inputs, result, lambda: result(validate.validate(bed, machine.repo, task.change))
+    ).root
 
 
 def check_grader(task: ValidTask, max_variants: int, machine: Machine) -> ValidTask:

@@ -1,0 +1,96 @@
+"""Records which files of the work tree the program uses, and which files the tests read for themselves."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from functools import lru_cache
+from typing import Any, Callable
+
+
+class ReadRecorder:
+    """Tells `read` events: a path, how it was used, and who used it.
+
+    program   code of the program imported or opened it; the user is that code's file
+    tests     a test opened it, by itself or through a pytest plugin; the user is the test or its collector
+    import    a test imported it
+    library   some other package opened it, perhaps for the program
+    """
+
+    def __init__(self, root: str, test_pattern: str, plugins: Any, tell: Callable[..., None]) -> None:
+        self.root = root + "/"
+        self.is_test = lru_cache(maxsize=None)(re.compile(test_pattern, re.DOTALL).fullmatch)
+        self.plugins = plugins
+        self.tell = tell
+        self.plugin_packages = {"_pytest", "pluggy"}
+        self.node = ""
+        self.told: set[tuple[str, str, str]] = set()
+        # Tests replace these in their modules.
+        self.caller, self.getcwd, self.normpath = sys._getframe, os.getcwd, os.path.normpath
+        record = self.record
+
+        def hook(event: str, given: tuple[Any, ...]) -> None:
+            if event == "exec":
+                record(getattr(given[0], "co_filename", ""), True)
+            elif event == "open" and not given[2] & (os.O_WRONLY | os.O_RDWR):
+                record(given[0], False)
+
+        sys.addaudithook(hook)
+
+    def record(self, name: Any, is_import: bool) -> None:
+        try:
+            path = os.fsdecode(name)
+            path = self.normpath(path if path.startswith("/") else f"{self.getcwd()}/{path}")
+        except (OSError, TypeError):
+            return  # It is a file descriptor, or the current folder is gone.
+        if not path.startswith(self.root) or path.endswith(".pyc") or not path.isprintable():
+            return
+        path = path[len(self.root) :]
+        user, between = self.callers()
+        if not is_import and path.endswith(".py") and between & {"importlib", "linecache", "_pytest"}:
+            return  # The import itself follows, or a traceback is being printed.
+        if user and not self.is_test(user):
+            event = path, "program", user
+        elif self.is_test(path):
+            return
+        elif is_import:
+            event = path, "import", ""
+        elif (user or "pluggy" in between) and between <= {"", "importlib", *self.plugin_packages}:
+            event = path, "tests", self.node
+        else:
+            event = path, "library", ""
+        if event not in self.told:
+            self.told.add(event)
+            self.tell("read", *event)
+
+    def callers(self) -> tuple[str, set[str]]:
+        """The nearest caller in the work tree, and the packages on the way. Most of the standard library is ""."""
+        between: set[str] = set()
+        frame: Any = self.caller(2).f_back
+        while frame is not None:
+            file, module = frame.f_code.co_filename, str(frame.f_globals.get("__name__"))
+            if file.startswith(self.root):
+                return file[len(self.root) :], between
+            package = module.partition(".")[0]
+            between.add(package if "site-packages" in file or package in ("importlib", "linecache") else "")
+            if package == "pluggy":
+                break
+            frame = frame.f_back
+        return "", between
+
+    def pytest_sessionstart(self) -> None:
+        names = (str(getattr(plugin, "__name__", "")) for plugin, _ in self.plugins.list_plugin_distinfo())
+        self.plugin_packages.update(name.partition(".")[0] for name in names)
+
+    def pytest_collectstart(self, collector: Any) -> None:
+        self.node = collector.nodeid
+
+    def pytest_collection_modifyitems(self) -> None:
+        self.node = ""
+
+    def pytest_runtest_logstart(self, nodeid: str) -> None:
+        self.node = nodeid
+
+    def pytest_runtest_logfinish(self) -> None:
+        self.node = ""

@@ -1,0 +1,25 @@
+"""Splits a change again when its tests show that a file has another role, and screens the fix that results."""
+
+from functools import partial
+
+from freshbench.mine.split import split_again
+from freshbench.model.change import Layout
+from freshbench.model.decide import decide
+from freshbench.model.task import SealedTask
+from freshbench.pipeline.build import steps
+from freshbench.pipeline.build.state import BuildRun
+from freshbench.pipeline.executors.base import Worker
+from freshbench.pipeline.kept_evidence import add_screening
+
+
+def with_layout(build: BuildRun, worker: Worker, task: SealedTask, layout: Layout) -> SealedTask:
+    """Raises a Rejection if the change is no candidate under this layout."""
+    repo = build.repo_of(task)
+    screened = task.candidate.source_files
+    task = task.updated(candidate=split_again(repo.git, task.change, layout, build.config.sizes))
+    if task.candidate.source_files == screened:
+        return task
+    before = repo.record.window.start + task.gate.margin
+    screenings = worker.run(partial(steps.screen_history, [task], repo.source.tip, before, repo.refs))
+    screened_task = add_screening(build.workspace, task, screenings.by_task[task.id])
+    return decide(task.updated(screening=screenings.by_task[task.id], change=screened_task.change))

@@ -1,0 +1,99 @@
+"""Decides from a run of the tests which files are source and which are expected output, whatever their names say."""
+
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+
+from freshbench.ecosystems.runners import TestRunner
+from freshbench.ecosystems.variants import Reference
+from freshbench.grade.test_bed import TestRun
+from freshbench.model.change import Layout
+from freshbench.model.validation import TestPlan
+from freshbench.validate.runs import ValidationRuns, only_files
+
+Readers = Mapping[str, set[str]]
+"""For each file, the tests or test files that read it."""
+
+
+def corrected_layout(runs: ValidationRuns, reference: Reference, survey: TestRun, plan: TestPlan) -> Layout:
+    """The candidate's layout, unless the program uses a file of the grader or the fix holds expected output."""
+    candidate = reference.candidate
+    readers = {path: tests for path, tests in read_by_tests(reference, survey).items() if path in candidate.fix_files}
+    expected = _expected_output(runs, reference, survey, plan, readers) if readers else []
+    return candidate.layout.with_roles(source=_used_by_program(runs.bed.runner, reference, survey), tests=expected)
+
+
+def read_by_tests(reference: Reference, survey: TestRun) -> Readers:
+    """The files outside the tests that only tests read.
+
+    A test that reads the program's own code is a linter, and does not count. Nor does a file that the source names,
+    because the program may use it in a subprocess or be handed its text.
+    """
+    layout = reference.candidate.layout
+    used = {read.path for read in survey.reads if read.role != "tests"}
+    code = {
+        read.user if read.role == "program" else read.path
+        for read in survey.reads
+        if read.role in ("program", "import")
+    }
+    linters = {read.user for read in survey.reads if read.role == "tests" and read.path in code}
+    readers = defaultdict(set)
+    for path, role, test in survey.reads:
+        is_free = path in reference.fix_entries and path not in used and path not in layout.moved
+        if role == "tests" and test and test not in linters and is_free and not layout.is_runner(path):
+            readers[path].add(test)
+    if not readers:
+        return {}
+    suffixes = tuple({path.rpartition(".")[2] for path in code})
+    source = [
+        entry.oid
+        for path, entry in reference.fix_entries.items()
+        if path.endswith(suffixes) and _is_source(layout, path)
+    ]
+    text = b"\n".join(content or b"" for _, content in reference.repo.blobs(source))
+    return {path: tests for path, tests in readers.items() if path.rpartition("/")[2].encode() not in text}
+
+
+def _is_source(layout: Layout, path: str) -> bool:
+    return not layout.is_test(path) and not layout.is_runner(path)
+
+
+def _expected_output(
+    runs: ValidationRuns, reference: Reference, survey: TestRun, plan: TestPlan, readers: Readers
+) -> list[str]:
+    """A changed file is expected output if a reader needs it beside the fix, and the file alone repairs no reader."""
+    bed = runs.bed
+    tests = {
+        path: [test for test in survey.results if survey.passed(test) and test.startswith(tuple(users))]
+        for path, users in readers.items()
+    }
+    plan = only_files(plan, bed.files_of(test for found in tests.values() for test in found))
+    without = bed.run(reference.patch(_at_base(reference, readers)), plan)
+    needed = [path for path in readers if not all(map(without.passed, tests[path]))]
+    if not needed:
+        return []
+    rest = set(reference.candidate.fix_files) - set(needed)
+    alone = bed.run(reference.patch(_at_base(reference, rest)), plan)
+    base = bed.run("", plan)
+    return [path for path in needed if not any(alone.passed(test) and not base.passed(test) for test in tests[path])]
+
+
+def _at_base(reference: Reference, paths: Collection[str]) -> dict[str, str | None]:
+    return {
+        path: reference.read_base(path).decode(errors="surrogateescape") if path in reference.base_entries else None
+        for path in paths
+    }
+
+
+def _used_by_program(runner: TestRunner, reference: Reference, survey: TestRun) -> set[str]:
+    """Tests also hand their data to the program, so a file in a test folder stays where it is."""
+    layout = reference.candidate.layout
+    found = set()
+    for path, role, user in survey.reads:
+        if role != "program" or path not in reference.fix_entries or path in layout.moved or _is_source(layout, path):
+            continue
+        folder = f"{path.rpartition('/')[0]}/"
+        configures_tests = layout.is_runner(path) and any(file.startswith(folder) for file in survey.collected)
+        belongs_to_tests = configures_tests or path in survey.collected or layout.is_test(f"{folder}any")
+        if not belongs_to_tests and runner.may_be_source(reference, path, user):
+            found.add(path)
+    return found
