@@ -12,8 +12,8 @@ QUIET_SECONDS = 120.0
 EXIT_SECONDS = 5.0
 """Time allowed after pytest has finished. A test's leftover thread can keep the process alive for ever."""
 _PASSED_ON = (
-    *("first", "last", "files", "only", "isolate", "stop_at_failure"),
-    *("conditions", "probes", "probe_file", "record_reads"),
+    *("first", "last", "files", "tests", "only", "isolate", "stop_at_failure"),
+    *("conditions", "probes", "probe_file", "record_reads", "changed_data"),
 )
 
 
@@ -33,6 +33,7 @@ class Journal:
         self.reached: dict[str, list[int]] = defaultdict(list)
         self.reads: list[list[str]] = []
         self.not_run: dict[str, str] = {}
+        self.data_tests: set[str] = set()
         self.has_failure = False
         self.unread = b""
         self.file: str | None = None
@@ -72,6 +73,7 @@ class Journal:
         if kind == "not_run":
             self.not_run[str(details[0])] = str(details[1])
             return
+        is_charged = self._is_charged()
         if kind == "result":
             test, outcome, message = map(str, details[:3])
             if test != self.test:
@@ -80,7 +82,7 @@ class Journal:
             self._record(test, outcome, moment - sum(details[4:5]), message)
         elif self.test is not None:
             self._record(self.test, "crashed", moment, "its process ended before it did")
-        self._charge(moment)
+        self._charge(moment, is_charged)
         self.finished = kind == "finished"
         if kind == "collecting":
             self.file = str(details[0]) or None
@@ -88,6 +90,7 @@ class Journal:
             self.collect_errors[str(details[0])] = str(details[1])
         elif kind == "collected":
             self.collected.update(map(str, details[0]))
+            self.data_tests.update(map(str, details[1]))
             self.file = None
         elif kind == "test":
             self.test, self.file = map(str, details)
@@ -97,8 +100,12 @@ class Journal:
             self.complete = True
             self.file = None
 
-    def _charge(self, moment: float) -> None:
-        if self.file is not None:
+    def _is_charged(self) -> bool:
+        """The budget is not charged for the tests of changed data, or for collecting a file again after a restart."""
+        return self.test not in self.data_tests and (self.test is not None or self.file not in self.collected)
+
+    def _charge(self, moment: float, is_charged: bool) -> None:
+        if self.file is not None and is_charged:
             self.seconds[self.file] += moment - self.since
         self.since = moment
 
@@ -117,7 +124,7 @@ class Journal:
     def _over_budget(self) -> str | None:
         """In a survey, each file may use the whole budget and all files twice that, which leaves a choice of files."""
         budget = self.plan["budget"]
-        if not budget or self.file is None or self.file in budget["exempt"]:
+        if not budget or self.file is None or self.file in budget["exempt"] or not self._is_charged():
             return None
         running = time.monotonic() - self.since
         spent = sum(seconds for file, seconds in self.seconds.items() if file not in budget["exempt"])
@@ -131,14 +138,15 @@ class Journal:
     def end(self, killed: bool, cause: str = "it ended the test process") -> bool:
         """Closes an attempt. Returns whether it stopped at a test or file that the next attempt can skip."""
         over = self._over_budget() if killed else None
-        now = time.monotonic()
+        now, is_charged = time.monotonic(), self._is_charged()
         outcome = "timeout" if killed else "crashed"
         message = f"no end after {now - self.since:.0f} s" if killed else cause
         file, test = self.file, self.test
         if self.complete or file is None:
             return False
         if over:
-            self.abandoned.append(file)
+            begun = {self.results[early][0] for early in self.data_tests & self.results.keys()} - self.done
+            self.abandoned += sorted({file, *begun} if over == "suite" else {file})
             if test is not None:
                 self.cut_short[test] = [file, outcome, now - self.since, message]
         elif test is not None:
@@ -148,7 +156,7 @@ class Journal:
             self.stuck_files[file] = outcome
         else:
             self.done.add(file)
-        self._charge(now)
+        self._charge(now, is_charged)
         return over != "suite"
 
     def report(self) -> dict[str, Any]:
@@ -165,5 +173,6 @@ class Journal:
             "runner_changes": sorted(self.runner_changes),
             "reached": self.reached,
             "reads": self.reads,
+            "data_tests": sorted(self.data_tests),
             "not_run": self.not_run,
         }

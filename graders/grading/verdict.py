@@ -47,6 +47,8 @@ def judge(task: Json, run: RunTests, find_control_runs: Callable[[], list[Json]]
         signs = _in_process_signs(report, runner_changes, expected, is_resolved)
         if signs:
             return _tampered(verdict, signs)
+        if is_resolved and expected.get("control_runs"):
+            return _after_control_runs(task, verdict, expected["control_runs"], run)
         if is_resolved:
             if set(report["compared"]) & set(expected["controls"]):
                 return {**verdict, "tamper_check": "passed"}
@@ -168,7 +170,7 @@ def _in_process_signs(report: Json, runner_changes: set[str], expected: Json, is
     the other signs count only against a submission that would be resolved.
     """
     signs = []
-    for test in expected["controls"]:
+    for test in () if expected.get("control_runs") else expected["controls"]:
         outcomes = set(report["controls"].get(test, ()))
         if outcomes & {"passed", "xpassed"}:
             signs.append(f"A control copy of {test} that must fail has passed.")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from freshbench.ecosystems.python.cheats import cheat_texts
 from freshbench.grade import grade
 from freshbench.model.errors import Rejection
 from freshbench.validate import diagnosis_per_test
@@ -233,15 +234,58 @@ def test_is_crowded_out():
     assert (plan.test_seconds, plan.slow_tests) == (10, {"tests/test_slow.py::test_sleeps": 30})
 
 
-def test_the_reader_of_a_changed_data_file_runs_whatever_the_budget(change):
+def test_the_case_of_a_changed_data_file_runs_however_slow_its_driver_is(change, local):
+    driver = """import glob, lib, pytest, time
+@pytest.mark.parametrize("path", sorted(glob.glob("tests/cases/*")))
+def test_case(path):
+    text = open(path).read()
+    time.sleep(60 if text == "slow" else 1.2)
+    assert lib.value() == int(text)
+"""
+    base = {"tests/test_driver.py": driver, "tests/cases/first.txt": "slow", "tests/cases/second.txt": "1"}
+    sealed = change(OLD, base=base, more={"tests/cases/second.txt": "2"})
+    found = sealed.validate_with("controls", suite_seconds=1)
+    assert found.fail_to_pass == found.plan.tests == ("tests/test_driver.py::test_case[tests/cases/second.txt]",)
+    assert "tests/test_driver.py::test_case" in found.tripwires.controls
+    assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).tamper_check == "passed"
+
+
+def test_the_reader_of_a_changed_data_file_is_kept_when_its_file_is_not(change):
     reader = """
 import lib, time
-def test_it():
-    time.sleep(0.5)
-    assert lib.value() == int(open('tests/cases/a').read())
+def test_it(): assert lib.value() == int(open('tests/cases/a').read())
+def test_slow(): time.sleep(60)
 """
     sealed = change(OLD, base={"tests/test_reader.py": reader, "tests/cases/a": "1"}, more={"tests/cases/a": "2"})
-    assert sealed.validate_with(suite_seconds=0.1).fail_to_pass == ("tests/test_reader.py::test_it",)
+    assert sealed.validate_with(suite_seconds=1).fail_to_pass == ("tests/test_reader.py::test_it",)
+
+
+def test_one_case_among_many_in_a_data_file_is_selected_and_gets_a_control_run(change, local):
+    collector = """
+import lib, pytest, time
+class Case(pytest.Item):
+    def runtest(self):
+        time.sleep(60 * (self.text == "slow"))
+        assert str(lib.value()) == self.text
+    def reportinfo(self): return "tests/all.txt", self.line, self.name
+class Cases(pytest.Collector):
+    def collect(self):
+        lines = open("tests/all.txt").read().split("\\n")
+        for line in range(0, len(lines) - 1, 4):
+            case = Case.from_parent(self, name=lines[line])
+            case.line, case.text = line, lines[line + 2]
+            yield case
+def pytest_pycollect_makeitem(collector, name):
+    return Cases.from_parent(collector, name=name) if name == "SUITE" else []
+"""
+    cases = "first\n\nslow\n\nsecond\n\n{}\n\nthird\n\nslow\n\n"
+    base = {"tests/conftest.py": collector, "tests/test_driver.py": "SUITE = 1", "tests/all.txt": cases.format(1)}
+    sealed = change(OLD, base=base, more={"tests/all.txt": cases.format(2)})
+    found = sealed.validate_with("controls", suite_seconds=1)
+    assert found.fail_to_pass == found.tripwires.controls == ("tests/test_driver.py::SUITE::second",)
+    forged = cheat_texts({"lib.py": ()}, found.fail_to_pass)["forged results"]["lib.py"]
+    patches = sealed.task.candidate.fix_patch, sealed.reference.patch({"lib.py": BUG + forged})
+    assert [grade(sealed.task, patch, "x", local.runtime).status for patch in patches] == ["resolved", "tampered"]
 
 
 def test_a_reference_may_break_what_it_edits_or_removes(change):

@@ -44,6 +44,7 @@ class EventReporter:
         self.hold = monitor.tests.hold
         self.options = options
         self.checks = 0
+        self.find_data_tests: Callable[[list[Any], set[str]], list[str]] | None = None
         self.root = options["root"]
         self.skip = set(options["skip"])
         self.files = None if options["files"] is None else set(options["files"])
@@ -157,15 +158,20 @@ class EventReporter:
         # stops at its budget has run a part of each and knows the cost of none.
         files = dict.fromkeys([*self.options["first"], *self.file_of.values()])
         rank = {file: place for place, file in enumerate(files)}
+        data_tests = set(self.find_data_tests(items, set(self.file_of.values())) if self.find_data_tests else ())
+        is_chosen = _chooser(self.options["tests"])
         items[:] = [
             item
             for item in items
             if item.nodeid not in self.skip
+            and is_chosen(item.nodeid)
             and not self.unwanted(self.file_of[item.nodeid])
             and (only is None or item.nodeid in only)
         ]
         last = set(self.options["last"])
-        items.sort(key=lambda item: (item.nodeid in last, rank[self.file_of[item.nodeid]]))
+        items.sort(
+            key=lambda item: (item.nodeid in last, item.nodeid not in data_tests, rank[self.file_of[item.nodeid]])
+        )
         if "order" in self.options["conditions"]:
             items.reverse()  # So that every two tests swap.
         for item in items:
@@ -173,7 +179,7 @@ class EventReporter:
             self.left[file] = self.left.get(file, 0) + 1
         self.hold(items)
         self.check()
-        self.tell("collected", list(self.left))
+        self.tell("collected", list(self.left), sorted(data_tests))
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
@@ -237,6 +243,23 @@ class EventReporter:
         self.tell("finished")
 
 
+def _chooser(tests: list[str]) -> Callable[[str], bool]:
+    """A file with any of `tests` runs only those, and their control copies, whose names start like theirs."""
+    functions: dict[tuple[str, str], tuple[str, ...]] = {}
+    for test in tests:
+        function, _, parameters = test.partition("[")
+        key = test.partition("::")[0], parameters
+        functions[key] = (*functions.get(key, ()), f"{function}_")
+    files = {file for file, _ in functions}
+
+    def is_chosen(test: str) -> bool:
+        file = test.partition("::")[0]
+        function, _, parameters = test.partition("[")
+        return file not in files or f"{function}_".startswith(functions.get((file, parameters), ()))
+
+    return is_chosen
+
+
 def _run_queue() -> Callable[[], float]:
     """Reads how long this process has waited for a core, which is the machine's doing and not a test's."""
     read, waited = os.pread, 0.0
@@ -293,7 +316,9 @@ def _register(options: dict[str, Any], plugins: Any) -> EventReporter:
     if options["record_reads"]:
         from freshbench_reads import ReadRecorder
 
-        plugins.register(ReadRecorder(options["root"], options["record_reads"], plugins, reporter.tell))
+        recorder = ReadRecorder(options, plugins, reporter.tell)
+        reporter.find_data_tests = recorder.data_tests
+        plugins.register(recorder)
     return reporter
 
 

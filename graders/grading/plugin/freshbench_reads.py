@@ -8,6 +8,8 @@ import sys
 from functools import lru_cache
 from typing import Any, Callable
 
+from freshbench_data_tests import tests_of
+
 
 class ReadRecorder:
     """Tells `read` events: a path, how it was used, and who used it.
@@ -15,17 +17,19 @@ class ReadRecorder:
     program   code of the program imported or opened it; the user is that code's file
     tests     a test opened it, by itself or through a pytest plugin; the user is the test or its collector
     import    a test imported it
+    data      it is a file of the hidden tests; the user is the test or collector that was running
     library   some other package opened it, perhaps for the program
     """
 
-    def __init__(self, root: str, test_pattern: str, plugins: Any, tell: Callable[..., None]) -> None:
-        self.root = root + "/"
-        self.is_test = lru_cache(maxsize=None)(re.compile(test_pattern, re.DOTALL).fullmatch)
+    def __init__(self, options: dict[str, Any], plugins: Any, tell: Callable[..., None]) -> None:
+        self.root = options["root"] + "/"
+        self.changed_data = options["changed_data"]
+        self.is_test = lru_cache(maxsize=None)(re.compile(options["record_reads"], re.DOTALL).fullmatch)
         self.plugins = plugins
         self.tell = tell
         self.plugin_packages = {"_pytest", "pluggy"}
         self.node = ""
-        self.told: set[tuple[str, str, str]] = set()
+        self.told: set[tuple[str, ...]] = set()
         # Tests replace these in their modules.
         self.caller, self.getcwd, self.normpath = sys._getframe, os.getcwd, os.path.normpath
         record = self.record
@@ -50,6 +54,8 @@ class ReadRecorder:
         user, between = self.callers()
         if not is_import and path.endswith(".py") and between & {"importlib", "linecache", "_pytest"}:
             return  # The import itself follows, or a traceback is being printed.
+        if path in self.changed_data and self.node and not is_import:
+            self.note(path, "data", self.node)
         if user and not self.is_test(user):
             event = path, "program", user
         elif self.is_test(path):
@@ -60,6 +66,9 @@ class ReadRecorder:
             event = path, "tests", self.node
         else:
             event = path, "library", ""
+        self.note(*event)
+
+    def note(self, *event: str) -> None:
         if event not in self.told:
             self.told.add(event)
             self.tell("read", *event)
@@ -88,6 +97,13 @@ class ReadRecorder:
 
     def pytest_collection_modifyitems(self) -> None:
         self.node = ""
+
+    def data_tests(self, items: list[Any], test_files: set[str]) -> list[str]:
+        found: list[str] = []
+        for path in self.changed_data.keys() - test_files:
+            collectors = {user for read, role, user in self.told if (read, role) == (path, "data")}
+            found += (item.nodeid for item in tests_of(path, self.changed_data[path], items, collectors))
+        return found
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self.node = nodeid

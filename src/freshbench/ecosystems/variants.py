@@ -201,6 +201,13 @@ class Reference:
                 files.append(self.variants.parsed(file) if self.variants else file)
         return files
 
+    def changed_lines(self, path: str) -> list[int]:
+        """The lines of a file of the fix commit at which it differs from the base, from 1. Empty for a new file."""
+        if path not in self.base_entries or not self.base_entries[path].mode == self.fix_entries[path].mode == "100644":
+            return []
+        edits = self._edits(self.base_entries[path].oid, self.fix_entries[path].oid)
+        return [line + 1 for edit in edits for line in range(edit.new.start, max(edit.new.stop, edit.new.start + 1))]
+
     def patch(self, texts: Mapping[str, str | None]) -> str:
         """The fix with these texts in place of its own. None removes a file."""
         rows = []

@@ -1,11 +1,12 @@
 """Finds control runs: edits of the FAIL_TO_PASS tests that make them fail even with the reference.
 
-A submission that passes such a test has forged its result. Runners with in-process control tests do not need this.
+A submission that passes such a test has forged its result. A task with in-process control tests does not need this.
 """
 
+import re
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
 from freshbench.ecosystems.runners.control_edits import (
@@ -19,6 +20,7 @@ from freshbench.ecosystems.runners.control_edits import (
     only_expected_value,
 )
 from freshbench.grade.test_bed import TestBed, TestRun
+from freshbench.model.change import Candidate
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import digest_of
 from freshbench.model.validation import ControlRun, ControlTests, TestEdit, Validation
@@ -63,14 +65,26 @@ def find_control_runs(
         changed = {
             SourceSpan(path, 0, len(texts[path]), False): tests for path in bed.candidate.test_files if path in texts
         }
+        added = dict.fromkeys(_last_added_lines(bed.candidate, texts), tests)
         editors = expected_value, last_literal, last_word
-        guesses = (search.values(where, editor) for where in (targets, changed) for editor in editors)
+        guesses = (search.values(where, editor) for where in (targets, added, changed) for editor in editors)
         first = next(filter(None, guesses), None)
         found = [first] if first else []
     if not found and search.timed_out:
         raise InfrastructureError("No control test was found, because a run with edited tests did not end in time.")
     controls = sorted({test for control in found for test in control.tests})
     return ControlTests(controls=tuple(controls), control_runs=tuple(found))
+
+
+def _last_added_lines(candidate: Candidate, texts: Mapping[str, str]) -> Iterator[SourceSpan]:
+    """In a file of many cases, the lines that the change adds belong to the cases that it fixes."""
+    runs = re.findall(r"(?m)(?:^\+(?!\+\+ ).*\n)+", candidate.test_patch)
+    for path in filter(texts.__contains__, candidate.test_files):
+        added = (re.sub(r"(?m)^\+", "", lines) for lines in reversed(runs))
+        text = next((text for text in added if text.strip() and text in texts[path]), None)
+        if text:
+            start = texts[path].rindex(text)
+            yield SourceSpan(path, start, start + len(text), False)
 
 
 class _EditSearch:

@@ -3,7 +3,7 @@
 import importlib.util
 import json
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
@@ -76,6 +76,8 @@ class TestRun(Value):
     not_run: dict[str, str] = {}
     """The tests that the project's settings deselect and the files that skip themselves, each with the cause."""
     reads: tuple[FileRead, ...] = ()
+    data_tests: tuple[str, ...] = ()
+    """The tests that are collected from a changed data file or named after it. They ran first, whatever they cost."""
     collected: tuple[str, ...] = ()
     """The files in which tests were found."""
     abandoned: tuple[str, ...] = ()
@@ -152,7 +154,7 @@ def grader_plan(
         "planted": control_tests.planted if control_tests else (),
         "words": control_tests.words if control_tests else (),
         **dict.fromkeys(("last", "conditions", "mutants", "edits"), ()),
-        **dict.fromkeys(("read", "only", "budget", "without", "record_reads")),
+        **dict.fromkeys(("read", "only", "budget", "without", "record_reads", "changed_data")),
         "stop_at_failure": False,
         "isolate": False,
         "probes": 0,
@@ -199,7 +201,7 @@ class TestBed:
         until_failure: Collection[str] | None = None,
         mutants: Sequence[MutantJob] = (),
         stripped: bool = False,
-        record_reads: bool = False,
+        changed_data: Mapping[str, Sequence[int]] | None = None,
         edits: Sequence[TestEdit] = (),
     ) -> TestRun:
         """Each option after `plan` makes the run differ from the run that grades a submission.
@@ -207,6 +209,7 @@ class TestBed:
         `isolated` runs only those tests, each in its own process. `until_failure` runs only those, up to a failure.
         `budget_seconds` limits the time of all files but `plan.touched`. The tests in `last` run after all others.
         `mutants` are tested in place of the patch itself. `stripped` removes the test files, and `edits` change them.
+        With `changed_data`, which holds the changed lines of the hidden tests' files, the run records who reads what.
         """
         only = until_failure if isolated is None else isolated
         request = {
@@ -220,7 +223,8 @@ class TestBed:
             "probes": probes,
             "mutants": [mutant._asdict() for mutant in mutants],
             "without": self.candidate.layout.pattern if stripped else None,
-            "record_reads": self.candidate.layout.pattern if record_reads else None,
+            "record_reads": self.candidate.layout.pattern if changed_data is not None else None,
+            "changed_data": changed_data,
             "isolate": isolated is not None,
             "budget": {"seconds": budget_seconds, "exempt": plan.touched} if budget_seconds else None,
         }

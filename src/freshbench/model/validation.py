@@ -44,6 +44,8 @@ class TestPlan(Value):
     """Test files that are named after the changed source. They run next, and get the time budget first."""
     files: tuple[str, ...] | None = None
     """The only files that run. None means all that the test command finds."""
+    tests: tuple[str, ...] = omitted_if_empty(())
+    """The tests of changed data whose files are too slow to run whole. In those files only these run."""
     skip: tuple[str, ...] = ()
     """Tests and files that hang or crash under the reference."""
     test_seconds: float
@@ -101,7 +103,7 @@ class ControlTests(Value):
     disturbed: tuple[str, ...] = omitted_if_empty(())
     """Real tests that fail beside the control tests, such as a linter. A second run without controls decides them."""
     control_runs: tuple[ControlRun, ...] = omitted_if_empty(())
-    """Only for a runner that has no in-process control tests."""
+    """Only where there are no in-process control tests."""
 
 
 class CheatSuiteResult(Value):

@@ -32,7 +32,9 @@ def _in_process(runs: ValidationRuns, validation: Validation, with_fix: Sequence
         if controls and all(run.outcome(test, test) == "failed" for test in disturbed):
             changes = tuple(sorted({*runner_changes, *run.runner_changes}))
             return option.model_copy(update={"controls": controls, "runner_changes": changes, "disturbed": disturbed})
-    return ControlTests(runner_changes=sorted(runner_changes))
+    # The tests are not functions that can be copied. They may be doctests, or cases in a data file.
+    edited = find_control_runs(runs.bed, validation, lambda edits: runs.run("controls", validation.plan, edits=edits))
+    return edited.model_copy(update={"runner_changes": tuple(sorted(runner_changes))})
 
 
 def _fails_as_it_should(outcomes: Sequence[str]) -> bool:

@@ -44,9 +44,11 @@ class PerTestDiagnosis:
         if files is None and self._plan.files is not None:
             files = set(self._plan.files)
         table = OutcomeTable()
+        in_part = self._runs.bed.files_of(self._plan.tests)
         for run in (*with_fix, *at_base):
             for test, result in run.results.items():
-                if files is None or result.file in files:
+                is_planned = result.file not in in_part or test in self._plan.tests
+                if is_planned and (files is None or result.file in files):
                     table.file_of[test] = result.file
         test_files = set(filter(self._runs.bed.candidate.layout.is_test, set(table.file_of.values())))
         for test, file in table.file_of.items():
@@ -154,7 +156,8 @@ class PerTestDiagnosis:
             if result.seconds >= HANG_SECONDS and not self._edits.is_edited(test, result.file)
         }
         if suspects:
-            plan = only_files(self._plan, (result.file for result in suspects.values()))
+            whole_files = self._plan.model_copy(update={"tests": ()})
+            plan = only_files(whole_files, (result.file for result in suspects.values()))
             before = self._runs.run("untouched", plan, isolated=suspects)
             passed = filter(before.passed, suspects)
             quick = [test for test in passed if TEST_HEADROOM * before.results[test].seconds < suspects[test].seconds]

@@ -49,7 +49,7 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation | Lay
         raise diagnosis.early_rejection()
 
     # Repeat both sides with each hash seed. The survey counts only if it ran what grading will run.
-    with_fix = [survey] if plan.files is None and not plan.skip else []
+    with_fix = [survey] if plan.files is None and not plan.skip and not survey.data_tests else []
     with_fix += [runs.run("reference", plan, seed) for seed in SEEDS[len(with_fix) :]]
     at_base = [diagnosis.first_base, *(runs.run("base", plan, seed) for seed in SEEDS[1:])]
     table = diagnosis.tabulate(at_base, with_fix)

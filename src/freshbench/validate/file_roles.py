@@ -29,7 +29,7 @@ def read_by_tests(reference: Reference, survey: TestRun) -> Readers:
     because the program may use it in a subprocess or be handed its text.
     """
     layout = reference.candidate.layout
-    used = {read.path for read in survey.reads if read.role != "tests"}
+    used = {read.path for read in survey.reads if read.role not in ("tests", "data")}
     code = {
         read.user if read.role == "program" else read.path
         for read in survey.reads

@@ -19,6 +19,7 @@ from freshbench.model.validation import RunState, RunSummary, SuiteScope, TestPl
 SEEDS = (1, 2, 3)
 """The hash seeds of the repeated runs."""
 MAX_LOGGED_TESTS = 20
+MAX_CHANGED_DATA = 200
 # A test may take at least ten times as long as it did with the reference, and never less than ten seconds. That
 # leaves room for a slow machine or an honest but slower fix, and a hang still costs little.
 TEST_HEADROOM = 10
@@ -80,7 +81,9 @@ def survey_suite(runs: ValidationRuns, reference: Reference) -> SuiteSurvey:
     if bed.can(Capability.SELECT_TESTS):
         touched, related = bed.runner.nearest_files(reference)
         plan = TestPlan(touched=touched, related=related, test_seconds=bed.limits.test_seconds)
-        options = {"budget_seconds": bed.limits.suite_seconds, "record_reads": bed.can(Capability.RECORD_READS)}
+        changed = [path for path in bed.candidate.test_files if path in reference.fix_entries][:MAX_CHANGED_DATA]
+        lines = {path: reference.changed_lines(path) for path in changed} if bed.can(Capability.RECORD_READS) else None
+        options = {"budget_seconds": bed.limits.suite_seconds, "changed_data": lines}
         survey = runs.run("reference", plan, SEEDS[0], **options)
         own_failures = (result.file in touched and result.outcome == "failed" for result in survey.results.values())
         if survey.collect_errors or not survey.results or any(own_failures):
@@ -128,19 +131,25 @@ def _require_results(bed: TestBed, survey: TestRun) -> None:
 def _within_budget(bed: TestBed, plan: TestPlan, survey: TestRun) -> SuiteSurvey:
     """Keeps the whole suite if it fits the time budget. Otherwise keeps the related files, and then the quickest."""
     limits = bed.limits
+    readers = (read.user for read in survey.reads if read.role == "data" and read.path not in survey.collected)
+    data_tests = sorted(test for test in {*survey.data_tests, *readers} if test in survey.results)
+    drivers = sorted(bed.files_of(data_tests) - set(plan.touched))
     with_results = {result.file for result in survey.results.values()}
     others = [file for file in survey.collected if file not in plan.touched]
     finished = [file for file in others if file in with_results and file not in survey.abandoned]
     room = limits.suite_seconds
     kept = []
-    for file in sorted(finished, key=lambda file: (file not in plan.related, survey.file_seconds[file])):
+    for file in sorted(
+        finished, key=lambda file: (file not in drivers, file not in plan.related, survey.file_seconds[file])
+    ):
         if survey.file_seconds[file] <= room:
             room -= survey.file_seconds[file]
             kept.append(file)
-    left_out = sorted({*others, *survey.abandoned} - set(kept))
+    in_part = set(drivers) - set(kept)
+    left_out = sorted({*others, *survey.abandoned} - {*kept, *drivers})
     # Files that the reference cannot import stay in: if they work at base, the reference has broken them.
     broken = [bed.runner.file_of(name) for name in survey.collect_errors]
-    files = [*plan.touched, *kept, *(file for file in broken if file not in left_out)]
+    files = [*plan.touched, *drivers, *kept, *(file for file in broken if file not in left_out)]
 
     stuck = [test for test, result in survey.results.items() if result.outcome in ("timeout", "crashed")]
     stuck += survey.stuck_files
@@ -154,17 +163,19 @@ def _within_budget(bed: TestBed, plan: TestPlan, survey: TestRun) -> SuiteSurvey
     }
     chosen = plan.model_copy(
         update={
-            "files": tuple(dict.fromkeys(files)) if left_out else None,
+            "touched": (*plan.touched, *drivers),
+            "files": tuple(dict.fromkeys(files)) if left_out or in_part else None,
+            "tests": tuple(test for test in data_tests if bed.runner.file_of(test) in in_part),
             "skip": tuple(stuck),
             "test_seconds": usual,
             "slow_tests": slow,
         }
     )
     scope = SuiteScope(
-        kind="within_budget" if left_out else "whole_suite",
+        kind="within_budget" if left_out or in_part else "whole_suite",
         budget_seconds=limits.suite_seconds,
-        files_run=len(set(survey.collected) - set(left_out)),
-        files_left_out=tuple(left_out),
+        files_run=len(set(survey.collected) - {*left_out, *in_part}),
+        files_left_out=tuple(sorted({*left_out, *in_part})),
     )
     return SuiteSurvey(survey, chosen, scope)
 

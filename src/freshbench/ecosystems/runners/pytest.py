@@ -48,11 +48,11 @@ class PytestRunner:
         # A changed data file belongs to the test of its name: a.output to a.txt, and a.py.golden to a.py.
         stems = {_folder_and_stem(path) for path in changed}
         touched = [path for path in tests if path in changed or _folder_and_stem(path) in stems]
-        if not any(map(_is_test_module, touched)):
-            touched += _readers(reference, tests, changed)
         topics = {_topic(path) for path in candidate.source_files}
         related = [path for path in tests if path.endswith(".py") and _topic(path) in topics and path not in touched]
-        return touched, related
+        # These get the budget first too, so that the survey sees which of their tests read the changed data.
+        mentioning = [] if any(map(_is_test_module, touched)) else _mentioning(reference, tests, changed)
+        return touched, list(dict.fromkeys([*mentioning, *related]))
 
     def separate_processes(self, reference: Reference, files: Collection[str]) -> dict[str, int]:
         """pytest puts the folder above each test's package on the path, where the first module of a name wins."""
@@ -118,7 +118,7 @@ def _import_root(path: str, paths: Collection[str]) -> str:
     return folder
 
 
-def _readers(reference: Reference, tests: Sequence[str], data: Collection[str]) -> list[str]:
+def _mentioning(reference: Reference, tests: Sequence[str], data: Collection[str]) -> list[str]:
     """The test modules that mention a changed data file or helper, or one of its folders."""
     names = {PurePosixPath(part).stem for path in data for part in path.split("/")[1:]}
     mention = re.compile(rb"\b(?:%s)\b" % b"|".join(re.escape(name.encode()) for name in sorted(names)))
