@@ -26,8 +26,7 @@ def mutation_score(bed: TestBed, reference: Reference, validation: Validation, m
         survivors = [_survivor(mutant, tester.is_reached(mutant)) for mutant in tester.survivors(mutants)]
         unreached = tester.unreached_lines()
     else:
-        patches = ((mutant, reference.patch({mutant.file.path: mutant.text})) for mutant in mutants)
-        survivors = [_survivor(mutant, True) for mutant, patch in patches if _is_resolved(bed, patch, validation)]
+        survivors = [_survivor(mutant, True) for mutant in mutants if _is_resolved(bed, reference, validation, mutant)]
         unreached = None
     return MutationScore(
         version=MUTATION_VERSION,
@@ -47,9 +46,10 @@ def _survivor(mutant: Mutant, reached: bool) -> Survivor:
     return Survivor(path=mutant.file.path, line=mutant.line, what=mutant.what, reached=reached, diff=diff)
 
 
-def _is_resolved(bed: TestBed, patch: str, validation: Validation) -> bool:
+def _is_resolved(bed: TestBed, reference: Reference, validation: Validation, mutant: Mutant) -> bool:
     """Grades a mutant like a submission. Mutants do not cheat, so they are spared the control tests."""
     without_controls = validation.model_copy(update={"tripwires": ControlTests()})
+    patch = reference.patch({mutant.file.path: mutant.text})
     return judge_own_patch(bed, patch, without_controls, _MUTANT).status == "resolved"
 
 
@@ -173,7 +173,7 @@ class _CoverageGuidedTester:
                     "missing",
                 }:
                     return True
-                return not _is_resolved(self._bed, patch, self._validation)
+                return judge_own_patch(self._bed, patch, self._validation, _MUTANT).status != "resolved"
         return False
 
     def _run_alone(self, patch: str, tests: Sequence[str]) -> TestRun:
