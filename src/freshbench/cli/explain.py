@@ -200,6 +200,8 @@ def _validation_rows(validation: Validation) -> Rows:
     yield "PASS_TO_PASS", f"{len(validation.pass_to_pass)} from {source}; {len(validation.dropped)} other tests dropped"
     for test in validation.own_failures[:TESTS_SHOWN]:
         yield "note", f"{test} fails even with the reference fix."
+    for test in [test for test in validation.lost_tests if test not in validation.own_failures][:TESTS_SHOWN]:
+        yield "note", f"{test} is not required: {validation.dropped[test]}"
     yield "FAIL_TO_PASS", str(len(validation.fail_to_pass))
     yield from (("", test) for test in validation.fail_to_pass[:TESTS_SHOWN])
     if len(validation.fail_to_pass) > TESTS_SHOWN:
