@@ -17,7 +17,8 @@ from freshbench.pipeline.build.run import build_and_publish
 from freshbench.pipeline.executors.prefect_tasks import release_section, section
 from freshbench.pipeline.progress import Progress, outcome_of
 from freshbench.pipeline.release.refresh import refresh
-from freshbench.pipeline.release.select import describe_slice, find_release, make_slice, slice_filters
+from freshbench.pipeline.release.select import find_release
+from freshbench.pipeline.release.slice import describe_slice, make_slice, slice_filters
 from freshbench.pipeline.release.verify import DeepCheck, verify
 from freshbench.pipeline.settings import stored_settings
 from freshbench.release.card import escape_markdown

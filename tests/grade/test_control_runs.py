@@ -7,7 +7,7 @@ from freshbench.model.errors import InputError, Rejection
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.validation import ControlTests
 from freshbench.pipeline.build.grader_checks import check_grader
-from freshbench.release.export_swebench_harbor import unpacking
+from freshbench.release.exported_grader import unpacking
 from support.records import accepted, with_part
 from support.repos import Repo
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from freshbench.release.export_swebench_harbor import EVALUATE, unpacking
+from freshbench.release.exported_grader import EVALUATE, unpacking
 
 pytestmark = pytest.mark.builds
 TESTS = "import lib\ndef test_old(): pass\ndef test_new():\n    assert lib.value() == 2\n"

@@ -10,7 +10,7 @@ from freshbench.grade import grade
 from freshbench.model.errors import InputError
 from freshbench.pipeline.clean import clean
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.release.export_swebench_harbor import EVALUATE, unpacking
+from freshbench.release.exported_grader import EVALUATE, unpacking
 from freshbench.sandbox.docker.base_images import context_digest, from_dockerfile
 from freshbench.store import Workspace, load_config
 from support.in_process import as_json, freshbench

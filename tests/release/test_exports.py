@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.release.export_swebench_harbor import line_name
+from freshbench.release.exported_grader import line_name
 from freshbench.release.integrity import open_release
 from support import clients, commands
 from support.hub import writable_hub

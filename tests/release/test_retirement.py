@@ -9,7 +9,8 @@ from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.screening import Flaw, HistoryMatch
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.status import Reason
-from freshbench.pipeline.release.select import make_slice, select
+from freshbench.pipeline.release.select import select
+from freshbench.pipeline.release.slice import make_slice
 from freshbench.release import publisher
 from freshbench.release.publisher import publish
 from freshbench.release.slices import SliceFilters

@@ -13,7 +13,7 @@ from freshbench.host.shipped import shipped
 from freshbench.model.dates import Gate, period_end
 from freshbench.model.errors import InputError
 from freshbench.model.tracker import IssueRef, UnreadIssue
-from freshbench.pipeline.release.select import make_slice
+from freshbench.pipeline.release.slice import make_slice
 from freshbench.release.model_cutoffs import cutoff_of
 from freshbench.release.publisher import PublishOptions, draft_release, publish
 from freshbench.release.series import ReleaseSeries

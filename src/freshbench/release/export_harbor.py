@@ -8,7 +8,7 @@ import tomlkit
 
 from freshbench.model.snapshot import TESTBED, USER
 from freshbench.model.task import ValidTask
-from freshbench.release.export_swebench_harbor import EVALUATE, exported_grader, harness_readme, unpacking
+from freshbench.release.exported_grader import EVALUATE, exported_grader, harness_readme, unpacking
 from freshbench.release.manifest import ExportInput
 from freshbench.release.parquet import timestamp
 

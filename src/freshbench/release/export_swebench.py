@@ -7,7 +7,7 @@ from pathlib import Path
 from freshbench.model.snapshot import PYTHON
 from freshbench.model.task import ValidTask
 from freshbench.release.card import configuration, yaml_header
-from freshbench.release.export_swebench_harbor import EVALUATE, harness_readme, line_name, unpacking
+from freshbench.release.exported_grader import EVALUATE, harness_readme, line_name, unpacking
 from freshbench.release.manifest import ExportInput
 from freshbench.release.parquet import timestamp
 from freshbench.sandbox.runtime import JOB

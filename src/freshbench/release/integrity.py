@@ -34,6 +34,7 @@ from freshbench.release.manifest import (
 from freshbench.release.parquet import TABLES, has_rows, table_row
 from freshbench.sandbox.oci import Blob
 from freshbench.store.files import check_format
+from freshbench.store.migration import with_solution_date
 
 MAX_MANIFEST_MB = 256
 _MAX_FAULTS_SHOWN = 10
@@ -188,9 +189,7 @@ def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask 
     with suppress(*_MALFORMED):
         record = json.loads((folder / entry.evidence).read_bytes())
         check_format(record["format"], folder / entry.evidence)
-        # The earliest releases have records that were dated by their commits alone.
-        solution_date = record["change"].get("solution_public_at") or record["change"]["first_public_at"]
-        task = ValidTask.model_validate(record | {"change": record["change"] | {"solution_public_at": solution_date}})
+        task = ValidTask.model_validate(with_solution_date(record))
         if task.screening is None:
             return damage(entry.evidence, "has no screening")
         stack = task.snapshot.stack

@@ -4,6 +4,7 @@ A reader migrates each record in memory. The first command that changes the work
 """
 
 from collections.abc import Collection, Sequence
+from typing import Any
 
 from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.task import CandidateTask, SealedTask, Task
@@ -16,6 +17,13 @@ def migrated(task: Task, partly_read: Collection[str]) -> Task:
     if isinstance(task, CandidateTask) and task.repo in partly_read:
         return task.updated(tracking=task.tracking.model_copy(update={"cut_short": True}))
     return task
+
+
+def with_solution_date(record: dict[str, Any]) -> dict[str, Any]:
+    """The earliest releases have records that were dated by their commits alone."""
+    change = record["change"]
+    solution_date = change.get("solution_public_at") or change["first_public_at"]
+    return record | {"change": change | {"solution_public_at": solution_date}}
 
 
 def move_evidence(tasks: Sequence[Task], evidence: KeptEvidence) -> None:

@@ -7,7 +7,7 @@ import typer
 
 from freshbench.cli import options
 from freshbench.cli.output import emit, say
-from freshbench.pipeline.release.select import describe_slice, make_slice, slice_filters
+from freshbench.pipeline.release.slice import describe_slice, make_slice, slice_filters
 
 
 def command(

@@ -1,15 +1,12 @@
-"""Resolves the name of a release or a slice to its tasks, and makes and saves slices for the `slice` command."""
+"""Resolves the name of a release or a slice to its tasks."""
 
 import re
-from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from freshbench.formats.compression import uncompressed_name
-from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError, some
-from freshbench.model.results import Purpose
 from freshbench.model.task import ValidTask
 from freshbench.pipeline.build.final_checks import without_near_duplicates
 from freshbench.pipeline.progress import Progress
@@ -17,14 +14,12 @@ from freshbench.pipeline.review import apply_new_decisions
 from freshbench.release.bundle import open_bundle
 from freshbench.release.diff import ReleaseDiff, diff_releases
 from freshbench.release.integrity import open_release
-from freshbench.release.manifest import MANIFEST, Release, as_json, is_version
-from freshbench.release.model_cutoffs import cutoff_of
+from freshbench.release.manifest import MANIFEST, Release, is_version
 from freshbench.release.publisher import PublishOptions, draft_release
 from freshbench.release.retirement import reassess
 from freshbench.release.series import ReleaseSeries
-from freshbench.release.slices import Slice, SliceFilters, read_slice, slice_release
+from freshbench.release.slices import Slice, read_slice
 from freshbench.store import Workspace
-from freshbench.store.files import require_outside_releases, write_file
 
 _EVERY_TASK = {"anchor_size": 0, "frontier_months": 1200, "frontier_cap": 10**6}
 
@@ -128,85 +123,3 @@ def _unpublished_release(workspace: Workspace) -> Release:
     return draft_release(
         tasks, "unpublished", ReleaseSeries(workspace.releases), PublishOptions(policy=_EVERY_TASK)
     ).public
-
-
-_RELEASE_CUTOFF = datetime(1970, 1, 1, tzinfo=UTC)
-"""A placeholder for the release's own cutoff, until the release is opened."""
-
-
-def slice_filters(
-    after: str | None, model_names: Sequence[str], models_file: Path | None, until: str | None, **fields: Any
-) -> SliceFilters:
-    """The latest of several cutoffs is used, so that the tasks are fresh for all the models."""
-    models = [cutoff_of(name, models_file) for name in model_names]
-    cutoffs = [period_end(model.cutoff) for model in models]
-    if after is not None:
-        cutoffs.append(period_end(after))
-    if not cutoffs and not fields.get("purpose"):
-        raise InputError("No cutoff is given.", "Give --after DATE or --model NAME.")
-    latest = max(cutoffs, default=_RELEASE_CUTOFF)
-    deciding = next((model for model in models if period_end(model.cutoff) == latest), None)
-    return SliceFilters(after=latest, model=deciding, until=None if until is None else period_end(until), **fields)
-
-
-def make_slice(
-    root: Path, release_name: str | None, filters: SliceFilters, out: Path | None = None, results: Sequence[Path] = ()
-) -> tuple[Slice, Path]:
-    """Returns the slice and the file that it is saved in. `results` decide which tasks fit `filters.purpose`."""
-    workspace = Workspace(root)
-    release, retirements = reassess(workspace, find_release(workspace, release_name))
-    fit = None
-    if filters.purpose:
-        fit = _tasks_fit_for(filters.purpose, workspace, release, filters, results)
-        if filters.after == _RELEASE_CUTOFF:
-            filters = filters.model_copy(update={"after": release.manifest.cutoff})
-    made = slice_release(release, filters, fit, {task_id: entry.detail for task_id, entry in retirements.items()})
-    path = out or Workspace.create(root).slices / f"{made.digest[:16]}.json"
-    require_outside_releases(path)
-    if out and out.exists() and read_slice(out).digest != made.digest:
-        raise InputError(f"{out} holds another slice.", "Give --out a new file.")
-    write_file(path, as_json(made))
-    return made, path
-
-
-def describe_slice(made: Slice) -> Iterator[str]:
-    filters = made.filters
-    source = f"the release {made.release.version}" if made.release else "this workspace, which has no release"
-    yield f"Tasks: {made.count} of {source}, first public at or after {show(filters.after)}."
-    if filters.margin_days:
-        yield f"The first {filters.margin_days} days after that are left out."
-    if filters.model:
-        yield f"The cutoff of {filters.model.name} is {filters.model.cutoff}, according to {filters.model.source}"
-    if filters.purpose:
-        from freshbench.evaluate.task_statistics import describe_purpose
-
-        yield f"The tasks were picked for {describe_purpose(filters.purpose, filters.threshold)}."
-        yield "The results that picked them are biased on this slice, so run the systems again to get a score."
-    if made.smallest_gap is None:
-        yield "That is too few tasks to tell any two systems apart."
-    else:
-        yield f"They can resolve a gap of {100 * made.smallest_gap:.1f} points between scores (5% level, 80% power)."
-    if made.left_out:
-        yield f"Left out for evidence that was found after the release: {some(made.left_out)}."
-    if made.screened_before < filters.after:
-        yield f"The fixes were screened for copies of older code only up to {show(made.screened_before)}."
-    yield f"Digest: {made.digest}"
-
-
-def _tasks_fit_for(
-    purpose: Purpose, workspace: Workspace, release: Release, filters: SliceFilters, results: Sequence[Path]
-) -> set[str]:
-    # The statistics are slow to import, and most slices have no purpose.
-    from freshbench.evaluate.result_table import tabulate
-    from freshbench.evaluate.task_statistics import describe_purpose, tasks_for_purpose
-    from freshbench.pipeline.evaluate.report import read_result_rows
-    from freshbench.pipeline.evaluate.task_lists import task_info_by_id
-
-    table = tabulate(read_result_rows(workspace, results), task_info_by_id(release, release.tasks), filters.systems)
-    found = tasks_for_purpose(table, purpose, filters.threshold)
-    if not found:
-        raise InputError(
-            f"The slice is empty: no task has {describe_purpose(purpose, filters.threshold)} in these results.",
-            "`freshbench report` shows each task's pass rate. Trials with an open network or an exposure do not count.",
-        )
-    return found
