@@ -30,9 +30,9 @@ with atheris.instrument_imports(include=["freshbench", "junit"]):
     from freshbench.grade.predictions import read_predictions
     from freshbench.mine.issues.files import IssueFile
     from freshbench.model import dates
-    from freshbench.model.decision import Decision
     from freshbench.model.errors import InputError
     from freshbench.model.network import NetworkPolicy
+    from freshbench.model.review_decision import Decision
     from freshbench.store import Decisions, load_config
     from freshbench.trajectory import audit_trajectories, shell
 

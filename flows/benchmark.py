@@ -13,7 +13,7 @@ from prefect.artifacts import create_markdown_artifact
 from freshbench.model.config import Config
 from freshbench.model.errors import FreshbenchError, InputError
 from freshbench.model.task import Task
-from freshbench.pipeline.build.run import build_and_publish
+from freshbench.pipeline.build.start import build_and_publish
 from freshbench.pipeline.executors.prefect_tasks import release_section, section
 from freshbench.pipeline.progress import Progress, outcome_of
 from freshbench.pipeline.release.refresh import refresh

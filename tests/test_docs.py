@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from freshbench.cli.table import COMMANDS
+from freshbench.cli.command_table import COMMANDS
 from freshbench.model.config import Config, Limits, Recipe, ReleaseSettings, RepoConfig, Sizes
 from freshbench.model.release import ReleasePolicy
 from freshbench.model.status import MEANINGS, Reason

@@ -4,7 +4,7 @@ from freshbench.screen.corpus.documents import CorpusDocument, Shard
 from freshbench.screen.corpus.hits import BestHits
 from freshbench.screen.corpus.screener import ShardScanner
 from freshbench.screen.corpus.targets import targets_of
-from freshbench.screen.duplicates import DuplicateIndex
+from freshbench.screen.near_duplicates import DuplicateIndex
 
 
 def verdicts(tasks, plants):

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from freshbench.model.errors import FreshbenchError
-    from freshbench.pipeline.build.run import build
+    from freshbench.pipeline.build.start import build
     from freshbench.pipeline.release.publish import publish
     from freshbench.store.config_file import load_config
 

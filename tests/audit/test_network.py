@@ -15,7 +15,7 @@ from freshbench.audit.network import audit_network
 from freshbench.cli import app
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.model.network import NO_NETWORK, OPEN_NETWORK, NetworkPolicy
-from freshbench.sandbox.bubblewrap import LocalRuntime
+from freshbench.sandbox.bubblewrap.runtime import LocalRuntime
 from freshbench.sandbox.docker import network_allowlist
 from support.records import accepted, with_part
 from support.sandboxes import PYTHON

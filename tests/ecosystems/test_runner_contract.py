@@ -6,8 +6,8 @@ import pytest
 
 from freshbench.cli.explain import NOT_RUN, proof_rows
 from freshbench.ecosystems.runners import RUNNERS, Capability, runner_named
-from freshbench.grade import judge
-from freshbench.model.decide import missing_checks
+from freshbench.grade.verdict import judge
+from freshbench.model.decide_status import missing_checks
 from freshbench.pipeline.build.grader_checks import check_grader
 from freshbench.validate.runs import only_files
 from support.repos import Repo

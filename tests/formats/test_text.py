@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from freshbench.audit.archives import decompressed
 from freshbench.evaluate.result_files import read_results
-from freshbench.formats.rows import task_rows
+from freshbench.formats.swebench_rows import task_rows
 from freshbench.formats.text import decode, read_text
 from freshbench.grade.predictions import read_predictions
 from freshbench.mine.issues.files import IssueFile

@@ -2,7 +2,7 @@
 
 import pytest
 
-from freshbench.grade import grade
+from freshbench.grade.verdict import grade
 from freshbench.model.errors import InputError, Rejection
 from freshbench.model.snapshot import TestCommand
 from freshbench.model.validation import ControlTests

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 
 spec = importlib.util.spec_from_file_location("controls", shipped("graders") / "grading/control_tests.py")
 controls = importlib.util.module_from_spec(spec)

@@ -2,8 +2,8 @@
 
 import pytest
 
-from freshbench.grade import grade
 from freshbench.grade.test_bed import grader_digest
+from freshbench.grade.verdict import grade
 from support.repos import Repo
 
 BUG = "def value():\r\n    return 1\r\n"

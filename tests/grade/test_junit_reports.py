@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 
 spec = importlib.util.spec_from_file_location("patch_repair", shipped("graders/grading/patch_repair.py"))
 patch_repair = importlib.util.module_from_spec(spec)

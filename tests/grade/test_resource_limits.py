@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from freshbench.grade import judge
+from freshbench.grade.verdict import judge
 from freshbench.model.errors import Rejection
 from support.repos import Repo
 

@@ -4,8 +4,8 @@ import pytest
 
 from freshbench.ecosystems.python.cheats import cheat_texts
 from freshbench.ecosystems.variants import Reference
-from freshbench.grade import grade, limits_of
 from freshbench.grade.test_bed import TestBed
+from freshbench.grade.verdict import grade, limits_of
 from freshbench.model.errors import Rejection
 from freshbench.validate.cheat_suite import run_cheat_suite
 from support.records import with_part

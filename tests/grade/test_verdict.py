@@ -5,7 +5,7 @@ import ast
 import pytest
 
 from freshbench.grade.test_bed import rules
-from freshbench.host.shipped import scripts
+from freshbench.host.shipped_files import scripts
 
 LIMITS = {"run_seconds": 9, "processes": 50, "disk_mb": 100}
 IN_PROCESS = {"controls": ["new"], "runner_changes": ["a known hook"]}

@@ -13,7 +13,7 @@ import freshbench
 from freshbench import validate as validation_stage
 from freshbench.model.config import Config, Recipe, RepoConfig
 from freshbench.model.errors import InfrastructureError, InputError
-from freshbench.pipeline.build.run import build_and_publish
+from freshbench.pipeline.build.start import build_and_publish
 from freshbench.pipeline.clean import clean
 from freshbench.pipeline.progress import SavedMessages
 from support.commands import COMMAND, as_json

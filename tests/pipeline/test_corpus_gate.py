@@ -6,9 +6,9 @@ import pytest
 
 import freshbench
 from freshbench.model.dates import Gate
-from freshbench.model.decide import decide
-from freshbench.model.decision import Decision
+from freshbench.model.decide_status import decide
 from freshbench.model.errors import InputError
+from freshbench.model.review_decision import Decision
 from freshbench.model.task import SealedTask
 from freshbench.release import publisher
 from support.corpora import ADDED, NEW, OLD, RUNNABLE_TEST, STATEMENT, UNRELATED, lines, screened, written

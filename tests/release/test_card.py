@@ -4,8 +4,8 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from freshbench.model.dates import Gate
-from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
+from freshbench.model.review_decision import Decision
 from freshbench.model.snapshot import Check
 from freshbench.model.statement import Fairness, ReviewFlag
 from freshbench.model.validation import CheatSuiteResult

@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 from freshbench.model.audit import Finding, NotChecked
-from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
 from freshbench.model.record import digest_of
+from freshbench.model.review_decision import Decision
 from freshbench.model.snapshot import Layer
 from freshbench.model.statement import ReviewFlag
 from freshbench.release import publisher

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 from freshbench.model.dates import Gate, period_end
 from freshbench.model.errors import InputError
 from freshbench.model.tracker import IssueRef, UnreadIssue

@@ -2,7 +2,7 @@
 
 import pytest
 
-from freshbench.model.decision import Decision
+from freshbench.model.review_decision import Decision
 from freshbench.model.statement import Passage, ReviewFlag
 from support.statements import CORE, FIXED, GOOD, TEST, TESTS, Change, copy_of
 

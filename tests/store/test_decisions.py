@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
+from freshbench.model.review_decision import Decision
 from freshbench.store import Decisions
 
 ONE, TWO = "a1" * 20, "b2" * 20

@@ -4,7 +4,7 @@ import pytest
 
 from freshbench.model.audit import NotChecked
 from freshbench.model.dates import Window, period_end
-from freshbench.model.decision import Decision
+from freshbench.model.review_decision import Decision
 from freshbench.model.tracker import IssueRef, UnreadIssue
 from freshbench.store import Build
 from freshbench.store.files import write_record

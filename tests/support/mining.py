@@ -1,7 +1,7 @@
 """The first part of a build, without Prefect."""
 
+from freshbench.pipeline.build.build_run import BuildRun
 from freshbench.pipeline.build.flow import find_changes
-from freshbench.pipeline.build.state import BuildRun
 from freshbench.pipeline.executors.base import SerialExecutor
 from freshbench.pipeline.progress import Progress
 

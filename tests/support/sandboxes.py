@@ -8,8 +8,8 @@ from functools import cache
 import pytest
 
 from freshbench.ecosystems.variants import Reference
-from freshbench.grade import limits_of
 from freshbench.grade.test_bed import TestBed
+from freshbench.grade.verdict import limits_of
 from freshbench.mine import Linker, MiningRequest, link_issues, mine_history
 from freshbench.model.config import Limits, Recipe, Sizes
 from freshbench.model.dates import Window
@@ -20,7 +20,8 @@ from freshbench.sandbox import Job
 from freshbench.sandbox.docker.engine import connect
 from freshbench.seal import seal, system_stack
 from freshbench.validate import fail_to_pass, validate
-from freshbench.validate.runs import SEEDS, ValidationRuns, survey_suite
+from freshbench.validate.runs import SEEDS, ValidationRuns
+from freshbench.validate.time_budget import survey_suite
 
 BEFORE = "2026-01-10T12:00:00Z"
 AFTER = "2026-02-10T12:00:00Z"

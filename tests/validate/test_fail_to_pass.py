@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from freshbench.ecosystems.python.cheats import cheat_texts
-from freshbench.grade import grade
+from freshbench.grade.verdict import grade
 from freshbench.model.errors import Rejection
 from freshbench.validate import diagnosis_per_test
 

@@ -1,6 +1,6 @@
 """Files whose names mislead: their roles come from what the tests really do with them."""
 
-from freshbench.grade import grade
+from freshbench.grade.verdict import grade
 from freshbench.model.change import Layout
 
 BUG = "def value():\n    return 1\n"

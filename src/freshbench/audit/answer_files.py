@@ -8,7 +8,7 @@ from pathlib import Path
 from packaging.version import VERSION_PATTERN
 
 from freshbench.formats.answer import Answer
-from freshbench.formats.rows import task_rows
+from freshbench.formats.swebench_rows import task_rows
 from freshbench.formats.text import read_text
 from freshbench.model.errors import InputError
 

@@ -1,4 +1,4 @@
-"""The command line. table.py lists the commands, and commands/ holds one module for each."""
+"""The command line. command_table.py lists the commands, and commands/ holds one module for each."""
 
 from freshbench.cli.entry_point import app, main
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from freshbench.cli.table import CommandTable
+from freshbench.cli.command_table import CommandTable
 
 app = typer.Typer(
     cls=CommandTable,

@@ -11,7 +11,7 @@ from freshbench.formats.terminal import columns
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.change import Profile
 from freshbench.model.dates import show
-from freshbench.model.decide import review_flags
+from freshbench.model.decide_status import review_flags
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.status import MEANINGS, Status

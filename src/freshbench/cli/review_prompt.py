@@ -12,9 +12,9 @@ from freshbench.cli.explain import TESTS_SHOWN, proof_rows, statement_rows, summ
 from freshbench.cli.output import say
 from freshbench.formats.terminal import columns
 from freshbench.formats.text import read_text
-from freshbench.model.decide import open_flags
-from freshbench.model.decision import plain_statement
+from freshbench.model.decide_status import open_flags
 from freshbench.model.errors import InputError
+from freshbench.model.review_decision import plain_statement
 from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import SealedTask, ValidTask

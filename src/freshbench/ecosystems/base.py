@@ -16,7 +16,7 @@ from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.variants import Variants
 from freshbench.formats.text import decode
 from freshbench.git.repository import Repository, TreeEntry
-from freshbench.host.shipped import scripts_digest
+from freshbench.host.shipped_files import scripts_digest
 from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Limits, Recipe
 from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full

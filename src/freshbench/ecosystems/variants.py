@@ -4,7 +4,6 @@
 a parser, which an ecosystem supplies as its `Variants`.
 """
 
-import difflib
 import random
 import re
 import tempfile
@@ -13,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
-from freshbench.formats.diffs import hunks
+from freshbench.formats.diffs import hunks, split_lines, unified_diff
 from freshbench.git.repository import Repository, TreeEntry, file_patches
 from freshbench.model.change import Candidate, Change
 from freshbench.model.validation import HUNK_LEFT_OUT, Rewrite
@@ -253,16 +252,6 @@ def spliced(text: str, splices: Iterable[Splice]) -> str:
 def without_comments(text: str, path: str = "") -> str:
     mark = "//" if _SLASH_COMMENTS.fullmatch(path) else "#"
     return "\n".join(line.rstrip() for line in text.split("\n") if line.strip() and not line.lstrip().startswith(mark))
-
-
-def split_lines(text: str) -> list[str]:
-    """Splits as git does, at line feeds alone."""
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
-
-
-def unified_diff(old_name: str, new_name: str, old: str, new: str) -> str:
-    lines = difflib.unified_diff(split_lines(old), split_lines(new), old_name, new_name)
-    return "".join(line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines)
 
 
 def _text(content: bytes) -> str:

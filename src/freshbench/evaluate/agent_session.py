@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 
 from freshbench.evaluate.agent_inputs import FILES, AgentInputs
 from freshbench.evaluate.secret_masks import SecretMasks
-from freshbench.grade import MAX_PATCH_MB, limits_of
+from freshbench.grade.verdict import MAX_PATCH_MB, limits_of
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import NetworkPolicy
 from freshbench.model.task import ValidTask
 from freshbench.sandbox import Job, Runtime
-from freshbench.sandbox.conversation import Conversation
+from freshbench.sandbox.line_exchange import Conversation
 
 STATEMENT = "/job/statement.md"
 TRAJECTORY = "/job/trajectory"

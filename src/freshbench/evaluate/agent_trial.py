@@ -21,7 +21,7 @@ from freshbench.evaluate.agents import Agent
 from freshbench.evaluate.secret_masks import SecretMasks
 from freshbench.evaluate.token_usage import usage_in
 from freshbench.formats.answer import Answer
-from freshbench.grade import Grade
+from freshbench.grade.verdict import Grade
 from freshbench.model.audit import Audit, NotChecked
 from freshbench.model.errors import FreshbenchError, InputError
 from freshbench.model.network import NetworkPolicy, Refusal

@@ -14,7 +14,7 @@ from freshbench.evaluate.agent_session import AgentSession, ExecResult
 from freshbench.evaluate.secret_masks import SecretMasks, secrets_in
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.results import TrialBudget
-from freshbench.sandbox.conversation import Conversation, talking_to
+from freshbench.sandbox.line_exchange import Conversation, talking_to
 
 MINI_SWE_AGENT = "mini-swe-agent"
 START_SECONDS = 300

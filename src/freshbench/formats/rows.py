@@ -1,4 +1,4 @@
-"""Reads rows, such as tasks in SWE-bench's layout, from JSON, JSON Lines, CSV or Parquet, however they were saved."""
+"""Reads rows from JSON, JSON Lines, CSV or Parquet, however they were saved."""
 
 import csv
 import io
@@ -209,35 +209,3 @@ def _parquet_rows(path: Path, accepted: RowFormat) -> Iterator[FileRow]:
             yield FileRow(f"{path}, row {number}", list(row), list(row.values()))
     except (OSError, ValueError, pyarrow.ArrowException) as error:
         raise InputError(f"Cannot read {path}: {error}.", accepted.remedy) from None
-
-
-SHAPE = 'Give JSON, JSON Lines or Parquet whose rows have "instance_id" and "patch".'
-_TASK_COLUMNS = (
-    *("instance_id", "patch", "test_patch", "problem_statement"),
-    *("repo", "base_commit", "fix_commit", "pull_number"),
-)
-_TASK_FORMAT = RowFormat(SHAPE, limit_mb=512, parquet=True, parquet_columns=_TASK_COLUMNS, last_key_wins=True)
-
-
-def task_rows(path: Path) -> Iterator[dict[str, str]]:
-    """Tasks in SWE-bench's layout. Each has an id and a patch. Other columns are empty where the file lacks them."""
-    row = None
-    for row in read_rows(path, _TASK_FORMAT):
-        fields = row.fields()
-        task = {key: _text(fields.get(key)) for key in _TASK_COLUMNS}
-        task["instance_id"] = task["instance_id"].strip()
-        for key in ("instance_id", "patch"):
-            if not task[key]:
-                raise InputError(f'{row.place} has no "{key}".', SHAPE)
-        yield task
-    if row is None:
-        raise InputError(f"{path} has no row.", SHAPE)
-
-
-def _text(value: object) -> str:
-    """pandas writes NaN for an empty cell, and 12.0 for 12 in that column. Some Parquet writers store text as bytes."""
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, bytes):
-        return value.decode(errors="replace")
-    return str(value) if (value and value == value) or type(value) is int else ""

@@ -1,11 +1,11 @@
-"""Reads commits, refs and the commit graph, and judges which commits existed before a date."""
+"""Reads commits, refs and the commit graph."""
 
-from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
+from freshbench.git.commits_before import _reachable
 from freshbench.git.repository import Repository, Span, input_lines
 
 _FIELDS = ("%H", "%P", "%an", "%ae", "%at", "%cn", "%ce", "%ct", "%B")
@@ -117,42 +117,3 @@ def ancestors_of(tip: str, commits: Mapping[str, Commit], is_wanted: Callable[[s
     """`tip` and its ancestors, oldest first. The walk stops at each commit that is not wanted."""
     oids = _reachable(tip, lambda oid: filter(is_wanted, commits[oid].parents)) if is_wanted(tip) else ()
     return sorted((commits[oid] for oid in oids), key=lambda commit: commit.position)
-
-
-def existed_before(dates: Mapping[str, int], parents: Mapping[str, Sequence[str]], limit: datetime) -> set[str]:
-    """The commits that existed before `limit`, even if some clocks were wrong. `dates` are committer dates in seconds.
-
-    A commit cannot exist before its parents. So if commits dated before `limit` descend from commits dated after it,
-    one side has a wrong clock, and the side with more commits is believed. A tie goes to the ancestors, unless their
-    date lies in the future. A descendant that even predates the history beneath those ancestors has shown its clock
-    to be wrong, and is not counted.
-    """
-    old = {commit for commit, date in dates.items() if date < limit.timestamp()}
-    children = defaultdict[str, list[str]](list)
-    for commit, own in parents.items():
-        for parent in own:
-            children[parent].append(commit)
-
-    def new_parents(commit: str) -> Iterable[str]:
-        return (parent for parent in parents[commit] if parent not in old)
-
-    now = datetime.now(UTC).timestamp()
-    misdated: set[str] = set()
-    for disputed in {parent for commit in old for parent in new_parents(commit) if dates[parent] <= now}:
-        ancestors = _reachable(disputed, new_parents)
-        descendants = _reachable(disputed, children.__getitem__) & old
-        floor = max((dates[parent] for commit in ancestors for parent in parents[commit] if parent in old), default=0)
-        if len(ancestors) >= sum(dates[commit] >= floor for commit in descendants):
-            misdated |= descendants
-    return old - misdated
-
-
-def _reachable(start: str, neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = {start}
-    stack = [start]
-    while stack:
-        for commit in neighbours(stack.pop()):
-            if commit not in found:
-                found.add(commit)
-                stack.append(commit)
-    return found

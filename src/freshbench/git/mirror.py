@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from freshbench.git.repository import LOCATION_VARIABLES, GitError, Repository, run_git
 from freshbench.host.leftovers import replacing
-from freshbench.host.remote import NO_REMOTE, may_contact
+from freshbench.host.no_remote import NO_REMOTE, may_contact
 from freshbench.model.errors import InfrastructureError, InputError
 
 _SHORT_NAME = re.compile(r"[A-Za-z0-9][\w-]*/[\w.-]+", re.ASCII)

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from freshbench.ecosystems.runners import PROBE_FILE, Capability, TestRunner, runner_of
-from freshbench.host.shipped import scripts_digest, shipped
+from freshbench.host.shipped_files import scripts_digest, shipped
 from freshbench.model.change import Candidate
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError

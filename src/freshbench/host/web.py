@@ -4,7 +4,7 @@ from typing import Any
 
 import httpx
 
-from freshbench.host.remote import is_loopback
+from freshbench.host.no_remote import is_loopback
 from freshbench.model.errors import InfrastructureError
 
 

@@ -24,7 +24,7 @@ from freshbench.mine.split import ChangeSplitter
 from freshbench.mine.statement_sources import changelog_of, solutions_in, template_lines, with_passages
 from freshbench.model.config import Sizes
 from freshbench.model.dates import Gate, PublicDate, Window
-from freshbench.model.decide import decide
+from freshbench.model.decide_status import decide
 from freshbench.model.errors import InputError, Rejection, storable
 from freshbench.model.record import Value, digest_of
 from freshbench.model.status import Reason, Status

@@ -5,7 +5,7 @@
     SealedTask      its base commit has a snapshot
     ValidTask       the hidden tests fail without the fix and pass with it
 
-A task of any class can be rejected. `model/decide.py` gives the status.
+A task of any class can be rejected. `model/decide_status.py` gives the status.
 """
 
 from datetime import datetime
@@ -16,9 +16,9 @@ from pydantic import Discriminator, Tag, TypeAdapter
 from freshbench.model.audit import Audit
 from freshbench.model.change import Candidate, Change, Profile
 from freshbench.model.dates import Gate, PublicDate
-from freshbench.model.decision import Decision
 from freshbench.model.errors import Rejection
 from freshbench.model.record import Instant, Record, digest_of, omitted_if_empty
+from freshbench.model.review_decision import Decision
 from freshbench.model.screening import COPIED, FLAGGED, CorpusScreening, NearDuplicate, Screening
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.statement import Fairness, Passage, ReviewFlag

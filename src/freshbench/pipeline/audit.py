@@ -13,7 +13,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.network import NetworkPolicy
 from freshbench.model.task import CandidateTask, SealedTask, Task
-from freshbench.pipeline.workspace_queries import find_sealed
+from freshbench.pipeline.find_task import find_sealed
 from freshbench.sandbox import Layers
 from freshbench.store import Workspace, cache_folder
 from freshbench.trajectory import audit_trajectories

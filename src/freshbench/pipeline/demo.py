@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from freshbench.git.repository import Repository
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 from freshbench.model.errors import InputError
-from freshbench.pipeline.build.run import build_and_publish
-from freshbench.pipeline.build.state import BuildResult
+from freshbench.pipeline.build.build_run import BuildResult
+from freshbench.pipeline.build.start import build_and_publish
 from freshbench.pipeline.evaluate.grade import grade_all, own_predictions
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.publish import publish

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from pathlib import Path
 
 from freshbench.git.repository import run_git
-from freshbench.host.remote import NO_REMOTE, may_contact
+from freshbench.host.no_remote import NO_REMOTE, may_contact
 from freshbench.model.errors import FreshbenchError, InfrastructureError
 from freshbench.model.record import Value
 from freshbench.pipeline.proxy_image import proxy_source
 from freshbench.sandbox.base_archives import require_mmdebstrap
-from freshbench.sandbox.bubblewrap import check_bubblewrap
+from freshbench.sandbox.bubblewrap.runtime import check_bubblewrap
 from freshbench.sandbox.docker.engine import connect
 
 LEAST_GIT = (2, 34)

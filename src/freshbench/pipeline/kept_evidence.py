@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from freshbench.git.mirror import Mirror
 from freshbench.git.repository import GitError, Repository, read_edits
-from freshbench.model.decide import decide
+from freshbench.model.decide_status import decide
 from freshbench.model.kept_evidence import ChangeKey, with_dates, with_hits
 from freshbench.model.record import digest_of
 from freshbench.model.screening import FLAGGED, CorpusScreening, Screening
@@ -73,7 +73,7 @@ def recall_hits(workspace: Workspace, tasks: Sequence[T]) -> list[T]:
     return [decide(with_hits(task, hits.on(task.change.commits))) for task in tasks]
 
 
-def add_screening(workspace: Workspace, task: Task, screening: Screening | None) -> Task:
+def add_screening(workspace: Workspace, task: T, screening: Screening | None) -> T:
     """A copy of the fix in code from after the cutoff does not reject it, but may make it older."""
     if screening is None:
         return task

@@ -4,7 +4,7 @@ import os
 import tomllib
 from typing import Any
 
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.snapshot import Base
 from freshbench.sandbox import Layers

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, TypeGuard
 
 from freshbench.git.repository import Repository
-from freshbench.model.decide import decide, open_flags, review_flags
-from freshbench.model.decision import Decision
+from freshbench.model.decide_status import decide, open_flags, review_flags
 from freshbench.model.errors import InfrastructureError, InputError, Rejection
+from freshbench.model.review_decision import Decision
 from freshbench.model.status import STATEMENT_COMMAND_FAILED, VALID, Reason, Status
 from freshbench.model.task import SealedTask, Task, ValidTask
 from freshbench.pipeline.build.statement import with_decision
+from freshbench.pipeline.find_task import NotMined, find
 from freshbench.pipeline.kept_evidence import clear_evidence
-from freshbench.pipeline.workspace_queries import NotMined, find
 from freshbench.store import Decisions, Workspace
 
 ReviewVerdict = Literal["approve", "reject"]

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
-from freshbench.formats.rows import SHAPE, task_rows
+from freshbench.formats.swebench_rows import SHAPE, task_rows
 from freshbench.git.mirror import open_mirror
 from freshbench.git.repository import Repository
 from freshbench.model.errors import InputError, storable

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from freshbench.grade import limits_of
+from freshbench.grade.verdict import limits_of
 from freshbench.model.config import Limits
 from freshbench.model.errors import InputError
 from freshbench.model.network import NetworkPolicy
 from freshbench.model.task import SealedTask, ValidTask
+from freshbench.pipeline.find_task import find_in_release, find_sealed
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import runtime_of
-from freshbench.pipeline.workspace_queries import find_in_release, find_sealed
 from freshbench.sandbox import Job, Outcome
 from freshbench.store import Workspace
 

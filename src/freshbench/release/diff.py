@@ -16,9 +16,10 @@ _PARTS: dict[str, Callable[[ValidTask], object]] = {
         task.candidate.test_patch,
         task.candidate.runner_patch,
         task.candidate.layout.pattern,
+        task.candidate.layout.moved,
     ),
     "FAIL_TO_PASS": lambda task: task.validation.fail_to_pass,
-    "PASS_TO_PASS": lambda task: task.validation.pass_to_pass,
+    "PASS_TO_PASS": lambda task: (task.validation.pass_to_pass, task.validation.source_cases),
     "how its tests run": lambda task: (task.validation.plan, task.validation.tripwires, task.validation.isolation),
     "date": lambda task: task.change.first_public_at,
 }

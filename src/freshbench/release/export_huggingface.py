@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from freshbench.host.remote import NO_REMOTE, may_contact
+from freshbench.host.no_remote import NO_REMOTE, may_contact
 from freshbench.model.errors import InfrastructureError, InputError, some
 from freshbench.model.record import digest_of
 from freshbench.model.release import SETS

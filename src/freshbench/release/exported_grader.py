@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from freshbench.grade import MAX_PATCH_MB, limits_of, verdict_inputs
 from freshbench.grade.test_bed import grader_plan, hidden_patch
-from freshbench.host.shipped import scripts, scripts_digest
+from freshbench.grade.verdict import MAX_PATCH_MB, limits_of, verdict_inputs
+from freshbench.host.shipped_files import scripts, scripts_digest
 from freshbench.model.errors import InputError
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import PYTHON

@@ -12,7 +12,7 @@ import yaml
 
 from freshbench.model.audit import Finding
 from freshbench.model.dates import show
-from freshbench.model.decide import decide
+from freshbench.model.decide_status import decide
 from freshbench.model.errors import InputError, storable
 from freshbench.model.record import digest_of
 from freshbench.model.screening import FLAGGED

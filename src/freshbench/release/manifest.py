@@ -10,8 +10,8 @@ from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, Field
 
-from freshbench.grade import VERDICT_VERSION
 from freshbench.grade.test_bed import grader_digest
+from freshbench.grade.verdict import VERDICT_VERSION
 from freshbench.model.dates import Window
 from freshbench.model.errors import InputError
 from freshbench.model.funnel import Funnel
@@ -41,14 +41,25 @@ _CONTENT_FIELDS: dict[str, Any] = {
         "fix_patch": True,
         "test_patch": True,
         "runner_patch": True,
-        "layout": {"pattern", "runner"},
+        "layout": {"pattern", "runner", "moved"},
     },
     "snapshot": {"tests": {"command", "build", "junit"}},
     "validation": {
         "fail_to_pass": True,
         "pass_to_pass": True,
-        "plan": {"touched", "related", "files", "skip", "test_seconds", "slow_tests"},
-        "tripwires": {"planted", "controls", "words", "runner_changes", "control_runs"},
+        "source_cases": True,
+        "plan": {
+            "touched",
+            "related",
+            "files",
+            "skip",
+            "test_seconds",
+            "slow_tests",
+            "tests",
+            "process_of",
+            "expected_files",
+        },
+        "tripwires": {"planted", "controls", "words", "runner_changes", "control_runs", "disturbed"},
         "isolation": {"memory_mb", "processes", "output_mb", "seconds"},
     },
 }

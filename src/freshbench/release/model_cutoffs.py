@@ -8,7 +8,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, StringConstraints, ValidationError
 
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 from freshbench.model.config import DateText, Section, listed
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from freshbench.ecosystems.runners import Capability, runner_of
 from freshbench.model.dates import show
-from freshbench.model.decide import decide
+from freshbench.model.decide_status import decide
 from freshbench.model.kept_evidence import ChangeKey, Hit, with_dates, with_hits
 from freshbench.model.release import DateCorrection, PendingRetirement, RetirementReason
 from freshbench.model.screening import FLAGGED
@@ -44,7 +44,7 @@ def reassess(workspace: Workspace, release: Release) -> Reassessment:
     hits = workspace.evidence.hits()
     dates = workspace.evidence.date_index()
     commits = {task.change.fix_commit for task in release.tasks}
-    records = workspace.records.tasks_of(row for row in workspace.rows() if row.commits[-1] in commits)
+    records = workspace.tasks_of(row for row in workspace.rows() if row.commits[-1] in commits)
     current_by_commit = {task.change.fix_commit: task for task in records}
     saved = {task_id: entry for task_id, entry in workspace.notices().items() if entry.reason in ("broken", "leaked")}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from freshbench.formats.compression import open_input
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.snapshot import Base
 from freshbench.sandbox.layers import Layers

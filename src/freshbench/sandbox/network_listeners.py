@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import Value

@@ -12,7 +12,7 @@ import httpx
 from docker import auth
 from docker.errors import DockerException
 
-from freshbench.host.remote import NO_REMOTE, is_loopback, may_contact
+from freshbench.host.no_remote import NO_REMOTE, is_loopback, may_contact
 from freshbench.host.web import http_client
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.sandbox.layers import CHUNK_BYTES, Layers

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
-from freshbench.host.shipped import scripts
+from freshbench.host.shipped_files import scripts
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import NO_NETWORK, NetworkPolicy, Refusal
 from freshbench.model.snapshot import PYTHON, Base, Isolation, Stack
-from freshbench.sandbox.conversation import Conversation
 from freshbench.sandbox.layers import Archive
+from freshbench.sandbox.line_exchange import Conversation
 from freshbench.sandbox.process import LOG_BYTES, Process
 
 JOB = "/job"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from freshbench.git.history import existed_before
+from freshbench.git.commits_before import existed_before
 from freshbench.git.repository import ABSENT, SUBMODULE, Repository, blob_sizes
 from freshbench.screen.ngram_index import NgramIndex
 from freshbench.screen.ngrams import Hashes, Positions

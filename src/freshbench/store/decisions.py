@@ -9,9 +9,9 @@ from pathlib import Path
 import tomlkit
 from tomlkit.items import AoT, Table
 
-from freshbench.model.decision import Decision
 from freshbench.model.errors import InputError
 from freshbench.model.record import FORMAT
+from freshbench.model.review_decision import Decision
 from freshbench.store.files import write_file
 from freshbench.store.toml import checked, plain_key, read_toml, toml_text
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from freshbench.model.decide import decide
+from freshbench.model.decide_status import decide
 from freshbench.model.kept_evidence import with_hits
 from freshbench.model.status import VALID
 from freshbench.model.task import Task, ValidTask, parse_task

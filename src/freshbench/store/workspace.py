@@ -78,7 +78,6 @@ class Workspace(TaskRecords):
         self.scans = self.root / "scans"
         self.hits = self.scans / "hits.parquet"
         super().__init__(self.root / "tasks", KeptEvidence(self.root / "evidence"), self._partly_read)
-        self.records: TaskRecords = self
         self._builds = self.root / "builds"
         self._notices = self.root / "notices"
         self._settings = self.root / "settings.json"

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from freshbench.ecosystems.runners import Capability
-from freshbench.grade.control_runs import find_control_runs
+from freshbench.grade.edited_test_runs import find_control_runs
 from freshbench.grade.test_bed import TestRun, rules
 from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason

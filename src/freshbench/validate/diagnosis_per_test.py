@@ -12,15 +12,8 @@ from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
 from freshbench.model.validation import TestPlan
 from freshbench.validate.outcomes import NOT_HIDDEN, OutcomeTable, flaky_rejection, require_nothing_broken
-from freshbench.validate.runs import (
-    MAX_LOGGED_TESTS,
-    SEEDS,
-    TEST_HEADROOM,
-    ValidationRuns,
-    log_of,
-    only_files,
-    with_double_time,
-)
+from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, ValidationRuns, log_of, only_files
+from freshbench.validate.time_budget import TEST_HEADROOM, with_double_time
 
 HANG_SECONDS = 5
 """A test that had run for less than this when the survey stopped its file is not suspected of hanging."""

@@ -11,12 +11,8 @@ from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
 from freshbench.model.validation import RunState, TestPlan
 from freshbench.validate.outcomes import NOT_HIDDEN, OutcomeTable, flaky_rejection, require_nothing_broken
-from freshbench.validate.runs import (
-    SUITE_HEADROOM,
-    ValidationRuns,
-    log_of,
-    whole_suite_plan,
-)
+from freshbench.validate.runs import ValidationRuns, log_of
+from freshbench.validate.time_budget import SUITE_HEADROOM, whole_suite_plan
 
 
 class WholeSuiteDiagnosis:

@@ -13,12 +13,8 @@ from freshbench.validate.diagnosis_per_test import PerTestDiagnosis
 from freshbench.validate.diagnosis_whole_suite import WholeSuiteDiagnosis
 from freshbench.validate.file_roles import corrected_layout, read_by_tests
 from freshbench.validate.flakiness import condition_dependent_tests
-from freshbench.validate.runs import (
-    MAX_LOGGED_TESTS,
-    SEEDS,
-    ValidationRuns,
-    survey_suite,
-)
+from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, ValidationRuns
+from freshbench.validate.time_budget import survey_suite
 
 VALIDATE_VERSION = 7
 """Raise it when the same runs could lead to another conclusion."""

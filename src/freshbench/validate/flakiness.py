@@ -3,8 +3,8 @@
 from collections.abc import Collection, Sequence
 from typing import get_args
 
-from freshbench.grade import judge
 from freshbench.grade.test_bed import Condition, TestBed
+from freshbench.grade.verdict import judge
 from freshbench.model.release import Revalidation
 from freshbench.model.validation import TestPlan, Validation
 from freshbench.validate.runs import SEEDS, ValidationRuns, only_files

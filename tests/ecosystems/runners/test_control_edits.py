@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.ecosystems.runners.control_edits import (
+from freshbench.ecosystems.runners.failing_edits import (
     SHELL_ASSERTIONS,
     SourceSpan,
     expected_value,

@@ -11,8 +11,8 @@ from freshbench.cli.commands.publish import publish_summary
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
 from freshbench.model.funnel import funnel_text
-from freshbench.pipeline.build.run import build_and_publish
-from freshbench.pipeline.build.state import BuildResult
+from freshbench.pipeline.build.build_run import BuildResult
+from freshbench.pipeline.build.start import build_and_publish
 from freshbench.pipeline.settings import build_settings
 
 

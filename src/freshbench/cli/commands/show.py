@@ -3,7 +3,7 @@
 from freshbench.cli import options
 from freshbench.cli.explain import explain, summary
 from freshbench.cli.output import emit, say
-from freshbench.pipeline.workspace_queries import NotMined, find, find_in_release
+from freshbench.pipeline.find_task import NotMined, find, find_in_release
 from freshbench.store import Workspace
 
 

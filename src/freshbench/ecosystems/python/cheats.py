@@ -7,7 +7,8 @@ from functools import cache
 
 from freshbench.ecosystems.python.project import parse_python
 from freshbench.ecosystems.runners import Cheat
-from freshbench.ecosystems.variants import Reference, unified_diff
+from freshbench.ecosystems.variants import Reference
+from freshbench.formats.diffs import unified_diff
 
 Functions = tuple[tuple[str, str], ...]
 """Each function as the name of its class, which may be empty, and its own name."""

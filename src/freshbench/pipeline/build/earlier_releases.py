@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from freshbench.git.repository import Repository
-from freshbench.model.decide import decide
+from freshbench.model.decide_status import decide
 from freshbench.model.screening import CorpusScreening
 from freshbench.model.task import CandidateTask, ValidTask
 from freshbench.pipeline.progress import Progress

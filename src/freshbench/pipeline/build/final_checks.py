@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from freshbench.model.decide import decide
+from freshbench.model.decide_status import decide
 from freshbench.model.status import Reason
 from freshbench.model.task import CandidateTask, Task, ValidTask
 from freshbench.pipeline.audit import current_audit

@@ -9,7 +9,7 @@ The record of a change gains fields on the way: Task, CandidateTask, SealedTask,
 
 Repositories and candidates are worked on in parallel, in threads or on Dask. A stage that rejects a change records the
 reason and does not fail. Prefect retries and shows the work, but the workspace holds all results, and each slow step
-is cached under its inputs, so running a build again resumes it. run.py checks the input and starts this flow.
+is cached under its inputs, so running a build again resumes it. start.py checks the input and starts this flow.
 """
 
 from collections.abc import Sequence
@@ -18,17 +18,17 @@ from functools import partial
 
 from freshbench import mine, seal
 from freshbench.model.audit import Audit
-from freshbench.model.decide import decide
+from freshbench.model.decide_status import decide
 from freshbench.model.errors import FreshbenchError, Rejection
 from freshbench.model.funnel import Funnel, funnel_text
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
 from freshbench.model.validation import Validation
-from freshbench.pipeline.build import environments, records, steps
+from freshbench.pipeline.build import records, second_environment, worker_steps
+from freshbench.pipeline.build.build_run import BuildResult, BuildRun
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.build.repositories import OpenRepo, require_changes
 from freshbench.pipeline.build.split_again import with_layout
-from freshbench.pipeline.build.state import BuildResult, BuildRun
 from freshbench.pipeline.build.statement import add_statement
 from freshbench.pipeline.executors.base import Batch, Worker
 from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts, create_release_artifact, flow, stage
@@ -103,8 +103,8 @@ def seal_and_validate(build: BuildRun, worker: Worker, candidate: CandidateTask)
     repo = build.repo_of(candidate)
     first, *others = seal.environments(repo.git, candidate.change, candidate.candidate, repo.recipe)
     task = attempt(first)
-    if others and environments.needs_another_attempt(task):
-        return environments.better_attempt(task, attempt(others[0]))
+    if others and second_environment.needs_another_attempt(task):
+        return second_environment.better_attempt(task, attempt(others[0]))
     return task
 
 
@@ -130,7 +130,7 @@ def read_issues(build: BuildRun, repo: OpenRepo) -> None:
 @stage("mine", "{repo.name}")
 def mine_history(build: BuildRun, worker: Worker, repo: OpenRepo) -> mine.MinedHistory:
     """Divide the history into changes, split each into a fix and tests, and date it by its commits."""
-    return worker.run(partial(steps.mine_history, repo.mining_request(build.config, build.only), repo.refs))
+    return worker.run(partial(worker_steps.mine_history, repo.mining_request(build.config, build.only), repo.refs))
 
 
 @stage("link-issues", "{repo.name}")
@@ -140,13 +140,13 @@ def link_issues(build: BuildRun, repo: OpenRepo, history: mine.MinedHistory) -> 
 
 
 @stage("screen-history", "{repo.name}")
-def screen_history(worker: Worker, repo: OpenRepo) -> steps.HistoryScreenings:
+def screen_history(worker: Worker, repo: OpenRepo) -> worker_steps.HistoryScreenings:
     """Search the repository's older code for each fix."""
     candidates = records.open_candidates(repo.changes)
     if not candidates:
-        return steps.HistoryScreenings(by_task={})
+        return worker_steps.HistoryScreenings(by_task={})
     before = repo.record.window.start + candidates[0].gate.margin
-    return worker.run(partial(steps.screen_history, candidates, repo.source.tip, before, repo.refs))
+    return worker.run(partial(worker_steps.screen_history, candidates, repo.source.tip, before, repo.refs))
 
 
 @stage("screen-corpora", retries=0)
@@ -188,7 +188,7 @@ def seal_snapshot(build: BuildRun, worker: Worker, task: CandidateTask, environm
     try:
         # Chosen here, because conda-forge gives other builds on other days and all workers need the same one.
         toolchain = seal.toolchain(build.context, system, environment, recipe)
-        step = partial(steps.seal_snapshot, task, system, recipe, environment, toolchain, build.config.history)
+        step = partial(worker_steps.seal_snapshot, task, system, recipe, environment, toolchain, build.config.history)
         return task.with_snapshot(worker.run(step, needs=system.stack.plus(toolchain.layer)))
     except Rejection as rejection:
         return task.rejected(rejection)
@@ -199,7 +199,7 @@ def validate_tests(build: BuildRun, worker: Worker, task: SealedTask) -> SealedT
     """Run the tests repeatedly with and without the fix, to find FAIL_TO_PASS and PASS_TO_PASS."""
     try:
         while task.unfinished:
-            found = worker.run(partial(steps.validate_tests, task), needs=task.snapshot.stack)
+            found = worker.run(partial(worker_steps.validate_tests, task), needs=task.snapshot.stack)
             if isinstance(found, Validation):
                 return task.with_validation(found)
             task = with_layout(build, worker, task, found)
@@ -219,7 +219,7 @@ def write_statement(build: BuildRun, task: ValidTask) -> ValidTask:
 @stage("check-grader", "{task.id}")
 def check_grader(build: BuildRun, worker: Worker, task: ValidTask) -> SealedTask:
     """Check that the tests reject the cheat suite and mutants of the fix, and accept other names and messages."""
-    step = partial(steps.check_grader, task, build.config.max_variants)
+    step = partial(worker_steps.check_grader, task, build.config.max_variants)
     try:
         return decide(worker.run(step, needs=task.snapshot.stack))
     except Rejection as rejection:
@@ -229,7 +229,7 @@ def check_grader(build: BuildRun, worker: Worker, task: ValidTask) -> SealedTask
 @stage("audit", "{task.id}")
 def audit(build: BuildRun, worker: Worker, task: ValidTask) -> Audit | None:
     """Search every layer of the snapshot for the fix and the hidden tests. The result waits in the cache."""
-    step = partial(steps.audit_snapshot, task)
+    step = partial(worker_steps.audit_snapshot, task)
     if not task.snapshot.stack.base.is_image:
         return worker.run(step, needs=task.snapshot.stack)
     # A worker has the files of a base image, but not the layers in which a deleted file could survive.

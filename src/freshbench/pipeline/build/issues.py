@@ -5,7 +5,7 @@ from pathlib import Path
 
 from freshbench.git.mirror import Mirror
 from freshbench.mine.issues.files import IssueFile
-from freshbench.mine.issues.github_source import github_source
+from freshbench.mine.issues.github.source import github_source
 from freshbench.mine.issues.linker import Linker
 from freshbench.model.config import Config, RepoConfig
 from freshbench.model.task import Task

@@ -7,9 +7,9 @@ from pathlib import Path
 from freshbench.model.errors import storable
 from freshbench.model.status import Status
 from freshbench.model.task import CandidateTask, Task, ValidTask
+from freshbench.pipeline.build.build_run import BuildRun
 from freshbench.pipeline.build.repositories import OpenRepo, gate_of
-from freshbench.pipeline.build.state import BuildRun
-from freshbench.pipeline.build.steps import inputs_digest
+from freshbench.pipeline.build.worker_steps import inputs_digest
 from freshbench.pipeline.kept_evidence import recall_hits
 from freshbench.store.config_file import anchored
 

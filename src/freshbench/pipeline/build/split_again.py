@@ -4,10 +4,10 @@ from functools import partial
 
 from freshbench.mine.split import split_again
 from freshbench.model.change import Layout
-from freshbench.model.decide import decide
+from freshbench.model.decide_status import decide
 from freshbench.model.task import SealedTask
-from freshbench.pipeline.build import steps
-from freshbench.pipeline.build.state import BuildRun
+from freshbench.pipeline.build import worker_steps
+from freshbench.pipeline.build.build_run import BuildRun
 from freshbench.pipeline.executors.base import Worker
 from freshbench.pipeline.kept_evidence import add_screening
 
@@ -20,6 +20,5 @@ def with_layout(build: BuildRun, worker: Worker, task: SealedTask, layout: Layou
     if task.candidate.source_files == screened:
         return task
     before = repo.record.window.start + task.gate.margin
-    screenings = worker.run(partial(steps.screen_history, [task], repo.source.tip, before, repo.refs))
-    screened_task = add_screening(build.workspace, task, screenings.by_task[task.id])
-    return decide(task.updated(screening=screenings.by_task[task.id], change=screened_task.change))
+    screenings = worker.run(partial(worker_steps.screen_history, [task], repo.source.tip, before, repo.refs))
+    return decide(add_screening(build.workspace, task, screenings.by_task[task.id]))

@@ -4,10 +4,10 @@ import sys
 
 from freshbench.git.repository import Repository
 from freshbench.model.config import Config
-from freshbench.model.decide import decide
-from freshbench.model.decision import Decision
+from freshbench.model.decide_status import decide
 from freshbench.model.errors import InfrastructureError, storable
 from freshbench.model.record import Value
+from freshbench.model.review_decision import Decision
 from freshbench.model.statement import Fairness, Writer
 from freshbench.model.status import STATEMENT_COMMAND_FAILED, Status
 from freshbench.model.task import ValidTask

@@ -11,9 +11,9 @@ from pydantic_core import to_jsonable_python
 
 from freshbench.formats.text import decode
 from freshbench.model.config import Config
-from freshbench.model.decision import LONGEST_STATEMENT, plain_statement
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import FORMAT
+from freshbench.model.review_decision import LONGEST_STATEMENT, plain_statement
 from freshbench.model.task import ValidTask
 
 

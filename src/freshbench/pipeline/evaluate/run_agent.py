@@ -29,7 +29,7 @@ from freshbench.evaluate.agent_trial import (
 )
 from freshbench.evaluate.agents import MINI_SWE_AGENT, CommandAgent, MiniSweAgent
 from freshbench.evaluate.secret_masks import SecretMasks
-from freshbench.grade import Grade, grade
+from freshbench.grade.verdict import Grade, grade
 from freshbench.host.leftovers import sweep
 from freshbench.model.audit import Audit
 from freshbench.model.dates import period_end, show

@@ -29,7 +29,7 @@ class Machine(NamedTuple):
 
 class Worker(Protocol):
     def run(self, step: Callable[[Machine], R], needs: Stack | None = None) -> R:
-        """Run a function of pipeline/build/steps.py. `needs` names the layers that it starts or reads."""
+        """Run a function of pipeline/build/worker_steps.py. `needs` names the layers that it starts or reads."""
 
 
 @dataclass(frozen=True)

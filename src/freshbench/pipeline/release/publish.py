@@ -7,7 +7,7 @@ from pathlib import Path
 
 from freshbench.model.config import ReleaseSettings
 from freshbench.model.dates import show
-from freshbench.model.decide import open_flags
+from freshbench.model.decide_status import open_flags
 from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError, some
 from freshbench.model.snapshot import Base
 from freshbench.model.status import Reason, Status

@@ -14,7 +14,7 @@ from freshbench.model.funnel import Funnel
 from freshbench.model.record import Value
 from freshbench.model.release import PendingRetirement
 from freshbench.model.task import Task
-from freshbench.pipeline.build.run import open_for_building, run_build
+from freshbench.pipeline.build.start import open_for_building, run_build
 from freshbench.pipeline.evaluate.report import read_result_rows, workspace_results
 from freshbench.pipeline.evaluate.task_lists import task_info_by_id
 from freshbench.pipeline.progress import Progress

@@ -7,7 +7,7 @@ from freshbench.host.leftovers import scratch_in
 from freshbench.model.errors import InputError
 from freshbench.model.record import Record
 from freshbench.model.release import PendingRetirement, RetirementReason
-from freshbench.pipeline.workspace_queries import released_id
+from freshbench.pipeline.find_task import released_id
 from freshbench.release.holdout import HoldoutLeakSearch
 from freshbench.release.manifest import Release
 from freshbench.release.series import ReleaseSeries

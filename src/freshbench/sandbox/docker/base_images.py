@@ -13,7 +13,7 @@ from docker.utils import parse_repository_tag
 from docker.utils.build import exclude_paths
 
 from freshbench.formats.text import read_text
-from freshbench.host.remote import is_loopback
+from freshbench.host.no_remote import is_loopback
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import Base

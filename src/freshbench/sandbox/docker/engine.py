@@ -10,7 +10,7 @@ from docker.auth import resolve_repository_name
 from docker.errors import APIError, DockerException, NotFound
 from docker.utils import parse_repository_tag
 
-from freshbench.host.remote import NO_REMOTE, may_contact
+from freshbench.host.no_remote import NO_REMOTE, may_contact
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.sandbox.docker.watchdog import EngineWatchdog
 

@@ -11,7 +11,7 @@ import docker
 from docker.errors import DockerException
 from docker.utils import version_lt
 
-from freshbench.host.shipped import shipped
+from freshbench.host.shipped_files import shipped
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.network import Destination, Refusal
 from freshbench.sandbox.docker.containers import DockerResources, send_files

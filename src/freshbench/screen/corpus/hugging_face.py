@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from urllib.parse import parse_qsl, urlsplit
 
 from freshbench.formats.compression import CHUNK_BYTES
-from freshbench.host.remote import NO_REMOTE, may_contact
+from freshbench.host.no_remote import NO_REMOTE, may_contact
 from freshbench.host.web import require_usable_proxies
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.screen.corpus.documents import CorpusDocument, FlawKind, Shard, ShardReading, documents_of_rows

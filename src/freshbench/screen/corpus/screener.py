@@ -40,7 +40,7 @@ from freshbench.screen.corpus.numba_lexer import quote_passage, tokens
 from freshbench.screen.corpus.numba_matcher import NgramMatcher
 from freshbench.screen.corpus.shards import CORPUS_KINDS, require_corpora
 from freshbench.screen.corpus.targets import ScanTarget, targets_of
-from freshbench.screen.duplicates import MINHASH_METHOD, DuplicateIndex, changed_ngrams
+from freshbench.screen.near_duplicates import MINHASH_METHOD, DuplicateIndex, changed_ngrams
 from freshbench.screen.ngram_index import BATCH_BYTES
 from freshbench.screen.ngrams import NGRAM_LENGTH
 from freshbench.screen.task_text import TaskText, is_code

@@ -2,7 +2,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from freshbench.mine.issues.github_source import github_source
+from freshbench.mine.issues.github.source import github_source
 from support.github import FakeGitHub
 
 _VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN", "GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN", "GITHUB_GRAPHQL_URL")

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from freshbench.host.remote import is_loopback
+from freshbench.host.no_remote import is_loopback
 from freshbench.mine.issues.github.address_and_token import find_address, find_token
 from freshbench.model.errors import InputError
 from support.github import FakeGitHub, Reply

@@ -31,7 +31,7 @@ def cut_off(request, hub, monkeypatch):
         elif request.param == "no network":
             hub.stop()
         else:
-            monkeypatch.setattr("freshbench.mine.issues.github_source.may_contact", lambda host: False)
+            monkeypatch.setattr("freshbench.mine.issues.github.source.may_contact", lambda host: False)
         return {"no token": "Set GITHUB_TOKEN", "no network": "Check the network"}.get(request.param, "NO_REMOTE")
 
     return cut

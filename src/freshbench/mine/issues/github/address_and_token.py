@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import httpx
 
-from freshbench.host.remote import is_loopback
+from freshbench.host.no_remote import is_loopback
 from freshbench.model.errors import InputError
 
 _URL_VARIABLE = "GITHUB_GRAPHQL_URL"

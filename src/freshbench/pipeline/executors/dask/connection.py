@@ -17,7 +17,7 @@ from typing import Any
 import distributed
 
 import freshbench
-from freshbench.host.shipped import scripts_digest
+from freshbench.host.shipped_files import scripts_digest
 from freshbench.model.errors import FreshbenchError, InfrastructureError, InputError
 from freshbench.model.record import digest_of
 from freshbench.sandbox.docker.engine import engine_timeout

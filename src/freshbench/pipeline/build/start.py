@@ -10,8 +10,8 @@ from freshbench.model.config import Config
 from freshbench.model.errors import InputError
 from freshbench.model.funnel import Funnel
 from freshbench.model.status import Reason, Status
+from freshbench.pipeline.build.build_run import BuildResult, BuildRun
 from freshbench.pipeline.build.flow import build_flow
-from freshbench.pipeline.build.state import BuildResult, BuildRun
 from freshbench.pipeline.executors.base import Executor, LocalExecutor, SerialExecutor
 from freshbench.pipeline.executors.prefect_server import prefect_server
 from freshbench.pipeline.progress import Progress, SavedMessages

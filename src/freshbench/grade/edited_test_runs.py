@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 
-from freshbench.ecosystems.runners.control_edits import (
+from freshbench.ecosystems.runners.failing_edits import (
     SHELL_ASSERTIONS,
     SourceSpan,
     expected_value,

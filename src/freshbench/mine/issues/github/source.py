@@ -6,7 +6,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from freshbench.host.remote import NO_REMOTE, may_contact
+from freshbench.host.no_remote import NO_REMOTE, may_contact
 from freshbench.mine.issues.github.address_and_token import ApiAddress, find_address, find_token, plain_host
 from freshbench.mine.issues.github.cache import CachedPost, MergedPull, ResponseCache
 from freshbench.mine.issues.github.client import LEAVE_OUT, GraphQLClient, Offline, Outage

@@ -1,0 +1,129 @@
+"""Grades a patch and gives its verdict: runs the task's tests, and applies the rules in graders/grading/verdict.py."""
+
+from typing import Any, Literal
+
+from freshbench.ecosystems.runners import Capability, runner_of
+from freshbench.grade.edited_test_runs import control_tests_of
+from freshbench.grade.test_bed import SandboxLimit, TestBed, TestRun, grader_digest, grader_limits, rules
+from freshbench.model.config import Limits
+from freshbench.model.errors import InfrastructureError, some
+from freshbench.model.record import Record, Value
+from freshbench.model.snapshot import Isolation, TestCommand
+from freshbench.model.task import ValidTask
+from freshbench.model.validation import TestEdit, Validation
+from freshbench.sandbox import Runtime
+
+VERDICT_VERSION = 4
+"""Raise it when the same run could get another verdict."""
+MAX_PATCH_MB = 20
+TamperCheck = Literal[
+    "not run", "not needed", "passed", "passed, with no comparison of values", "passed, with no control test", "failed"
+]
+
+
+class Verdict(Value):
+    status: Literal["resolved", "unresolved", "tampered", "patch_failed", "error"]
+    detail: str = ""
+    not_passed: dict[str, str] = {}
+    """Each required test that did not pass, with its outcome."""
+    discarded: tuple[str, ...] = ()
+    """Paths of the patch that belong to the grader."""
+    tamper_check: TamperCheck = "not run"
+    tampering: tuple[str, ...] = ()
+    timed_out: bool = False
+    """Whether the run, or any part of it, met a time limit."""
+    exceeded: SandboxLimit | None = None
+    """A limit of the sandbox that an unresolved submission met."""
+    isolation: Isolation | None = None
+    log: str = ""
+
+
+class _SubmissionId(Record):
+    instance_id: str
+    model_name_or_path: str
+
+
+class Grade(Verdict, _SubmissionId):
+    grader: str
+    error_in: Literal["input", "infrastructure"] | None = None
+    cached: bool = False
+    graded_by: str | None = None
+    """The digest of `grader` together with the rules of the verdict, as a release names it."""
+    release: str | None = None
+    slice: str | None = None
+    """The digests of the release and of the list of tasks, if the patch was graded on a release or slice."""
+    rebuilt: bool = False
+    """Whether the tests ran in a snapshot that was rebuilt from the locks, and differs from the published one."""
+
+
+def grade(task: ValidTask, patch: str, system: str, runtime: Runtime) -> Grade:
+    """Runs the task's tests under the limits that the task was validated with."""
+    try:
+        bed = bed_of(task, runtime)
+        verdict = judge(bed, patch, task.validation)
+        _require_tests_to_run_here(bed, verdict, task.validation)
+    except InfrastructureError as error:
+        verdict = Verdict(status="error", detail=str(error))
+    fault = "infrastructure" if verdict.status == "error" else None
+    named = {"instance_id": task.id, "model_name_or_path": system, "grader": grader_digest(), "error_in": fault}
+    return Grade.model_validate({**dict(verdict), **named})
+
+
+def _require_tests_to_run_here(bed: TestBed, verdict: Verdict, validation: Validation) -> None:
+    """A test may skip itself on this machine, for instance for lack of cores. That is not the patch's fault."""
+    if verdict.status == "unresolved" and set(verdict.not_passed.values()) == {"skipped"}:
+        reference = bed.run(bed.candidate.fix_patch, validation.plan)
+        if all(reference.outcome(test, test) == "skipped" for test in verdict.not_passed):
+            raise InfrastructureError(
+                f"On this machine these tests are skipped even with the reference: {some(verdict.not_passed)}.",
+                "Grade on a machine like the one that built the task.",
+            )
+
+
+def judge(bed: TestBed, patch: str, validation: Validation) -> Verdict:
+    if len(patch) > MAX_PATCH_MB * 2**20:
+        return Verdict(status="patch_failed", detail=f"The patch is over the limit of {MAX_PATCH_MB} MB.")
+    if not patch.strip():
+        patch = ""
+    runs: list[TestRun] = []
+
+    def run(with_control_tests: bool, edits: list[dict[str, Any]]) -> dict[str, Any]:
+        control_tests = validation.tripwires if with_control_tests else None
+        test_edits = [TestEdit(**edit) for edit in edits]
+        runs.append(bed.run(patch, validation.plan, control_tests=control_tests, edits=test_edits))
+        return vars(runs[-1])
+
+    def find_control_runs() -> list[dict[str, Any]]:
+        control_runs = control_tests_of(bed, validation).control_runs
+        if not control_runs:
+            raise InfrastructureError(
+                "The tests pass, but no control test works for this task, so an early exit could pass too.",
+                "Retire the task, and publish again.",
+            )
+        return [control_run.model_dump() for control_run in control_runs]
+
+    fields = rules.judge(verdict_inputs(bed.snapshot.tests, validation, bed.limits), run, find_control_runs)
+    return Verdict.model_validate({**fields, "isolation": runs[0].isolation})
+
+
+def verdict_inputs(tests: TestCommand, validation: Validation, limits: Limits) -> dict[str, Any]:
+    """What the rules need to know about a task. It is plain JSON, so that an export can carry it."""
+    return {
+        "fail_to_pass": validation.fail_to_pass,
+        "pass_to_pass": validation.pass_to_pass,
+        "dropped": [test for test in validation.dropped if "[" in test],
+        "source_cases": validation.source_cases,
+        "control_tests": validation.tripwires.model_dump() if validation.tripwires else None,
+        "in_process_control_tests": Capability.IN_PROCESS_CONTROL_TESTS in runner_of(tests).capabilities,
+        "limits": grader_limits(limits),
+    }
+
+
+def bed_of(task: ValidTask, runtime: Runtime) -> TestBed:
+    return TestBed(runtime, task.snapshot, task.candidate, limits_of(task.validation))
+
+
+def limits_of(validation: Validation) -> Limits:
+    """The limits that the task was validated with."""
+    had = validation.isolation
+    return Limits(memory_mb=had.memory_mb, processes=had.processes, output_mb=had.output_mb, run_seconds=had.seconds)
