@@ -14,7 +14,7 @@ __all__ = ["FreshbenchError", "build", "load_config", "publish"]
 # Imported on first use, so that `freshbench --help` does not wait for them.
 _MODULES = {
     "FreshbenchError": "model.errors",
-    "build": "pipeline.build.run",
+    "build": "pipeline.build.start",
     "load_config": "store.config_file",
     "publish": "pipeline.release.publish",
 }

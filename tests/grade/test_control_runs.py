@@ -91,7 +91,7 @@ def test_a_task_that_was_published_without_controls_gets_them_when_it_is_graded(
 
 
 def test_a_pass_that_no_control_can_confirm_is_an_error(sealed, monkeypatch):
-    monkeypatch.setattr("freshbench.grade.control_tests_of", lambda bed, validation: ControlTests())
+    monkeypatch.setattr("freshbench.grade.verdict.control_tests_of", lambda bed, validation: ControlTests())
     old = sealed.task.updated(validation=sealed.task.validation.model_copy(update={"tripwires": None}))
     assert graded(sealed, "exit 0\n", old).status == "error"
 

@@ -1,6 +1,7 @@
 """A pytest plugin that runs the tests that the grader asks for, and writes each result as a line of JSON.
 
 It runs under the project's own pytest and warning filters, so it keeps to hooks that are old and not deprecated.
+It has no assertions for pytest to rewrite, which takes time in every run: PYTEST_DONT_REWRITE
 """
 
 from __future__ import annotations

@@ -1,8 +1,10 @@
 """Judges which commits existed before a date, although some clocks were wrong."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
+
+from freshbench.git.history import reachable
 
 
 def existed_before(dates: Mapping[str, int], parents: Mapping[str, Sequence[str]], limit: datetime) -> set[str]:
@@ -25,20 +27,9 @@ def existed_before(dates: Mapping[str, int], parents: Mapping[str, Sequence[str]
     now = datetime.now(UTC).timestamp()
     misdated: set[str] = set()
     for disputed in {parent for commit in old for parent in new_parents(commit) if dates[parent] <= now}:
-        ancestors = _reachable(disputed, new_parents)
-        descendants = _reachable(disputed, children.__getitem__) & old
+        ancestors = reachable(disputed, new_parents)
+        descendants = reachable(disputed, children.__getitem__) & old
         floor = max((dates[parent] for commit in ancestors for parent in parents[commit] if parent in old), default=0)
         if len(ancestors) >= sum(dates[commit] >= floor for commit in descendants):
             misdated |= descendants
     return old - misdated
-
-
-def _reachable(start: str, neighbours: Callable[[str], Iterable[str]]) -> set[str]:
-    found = {start}
-    stack = [start]
-    while stack:
-        for commit in neighbours(stack.pop()):
-            if commit not in found:
-                found.add(commit)
-                stack.append(commit)
-    return found

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from freshbench.git.commits_before import _reachable
 from freshbench.git.repository import Repository, Span, input_lines
 
 _FIELDS = ("%H", "%P", "%an", "%ae", "%at", "%cn", "%ce", "%ct", "%B")
@@ -115,5 +114,16 @@ def _signature(name: str, email: str, seconds: str) -> Signature:
 
 def ancestors_of(tip: str, commits: Mapping[str, Commit], is_wanted: Callable[[str], bool]) -> list[Commit]:
     """`tip` and its ancestors, oldest first. The walk stops at each commit that is not wanted."""
-    oids = _reachable(tip, lambda oid: filter(is_wanted, commits[oid].parents)) if is_wanted(tip) else ()
+    oids = reachable(tip, lambda oid: filter(is_wanted, commits[oid].parents)) if is_wanted(tip) else ()
     return sorted((commits[oid] for oid in oids), key=lambda commit: commit.position)
+
+
+def reachable(start: str, neighbours: Callable[[str], Iterable[str]]) -> set[str]:
+    found = {start}
+    stack = [start]
+    while stack:
+        for commit in neighbours(stack.pop()):
+            if commit not in found:
+                found.add(commit)
+                stack.append(commit)
+    return found

@@ -12,7 +12,6 @@ from freshbench.host.shipped_files import shipped
 from freshbench.model.config import DateText, Section, listed
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError
-from freshbench.store.files import check_format
 from freshbench.store.toml import read_toml
 
 USER_FILE = Path("freshbench-models.toml")
@@ -81,9 +80,7 @@ def _read_table(file: Path) -> dict[str, ModelCutoff]:
 
 def _read_entries(file: Path) -> Iterator[ModelCutoff]:
     data = read_toml(file, 1, _FILE_HELP)
-    version = data.pop("format", 1)
-    if isinstance(version, int):
-        check_format(version, file)
+    data.pop("format", None)
     entries = data.pop("models", [])
     if data:
         raise InputError(f"{file}: unknown key {next(iter(data))}.", _FILE_HELP)

@@ -3,7 +3,8 @@ import difflib
 import pytest
 
 from freshbench.ecosystems.python.variants import PythonVariants
-from freshbench.ecosystems.variants import ChangedFile, LineEdit, Reference, split_lines
+from freshbench.ecosystems.variants import ChangedFile, LineEdit, Reference
+from freshbench.formats.diffs import split_lines
 from support.sandboxes import AFTER, BEFORE, last_change
 
 
