@@ -39,7 +39,8 @@ def _may_be_source(path: bytes, is_protected: Callable[[bytes], bool], test_file
     if is_protected(os.path.join(folder, b"module.py")):
         return False
     if not _SETTINGS.fullmatch(name):
-        return name.endswith(b".py")
+        # A module would be imported in place of a folder of its name.
+        return name.endswith(b".py") and not any(file.startswith(path[:-3] + b"/") for file in test_files)
     # Python reads such a file from a folder on its path, and pytest reads it from any folder above a test.
     parts = folder.split(b"/")
     above = (b"/".join(parts[:end]) for end in range(1, len(parts) + 1))

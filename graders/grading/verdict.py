@@ -126,7 +126,7 @@ def _by_outcomes(task: Json, report: Json) -> Json:
         "timed_out": met_a_time_limit(report),
         "exceeded": limit,
         "log": report["log"][-LOG_CHARACTERS:],
-        "blames_all": bool(report["exceeded"]),
+        "blames_all": bool(report["exceeded"] or other_cases),
     }
 
 
@@ -145,7 +145,7 @@ def _with_cases_from_source(task: Json, report: Json, not_passed: dict[str, str]
     missing = [test for test in task["pass_to_pass"] if not_passed.get(test) == "missing"]
     for function, cases in new_cases.items():
         replaced = {test for test in missing if _function(test) == function}
-        if set(cases.values()) == {"passed"} and len(cases) >= len(replaced):
+        if set(cases.values()) == {"passed"} and len(cases.keys() - task["source_cases"]) >= len(replaced):
             not_passed = {test: outcome for test, outcome in not_passed.items() if test not in replaced}
         elif function in open_functions:
             not_passed = {**not_passed, **{test: outcome for test, outcome in cases.items() if outcome != "passed"}}

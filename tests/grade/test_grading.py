@@ -160,11 +160,12 @@ def test_a_new_file_that_is_named_like_a_test_is_kept_if_it_is_source(diff, subm
         "pkg/test_mine.py": "def test_mine(): pass\n",
         "pkg/conftest.py": PASS_ALL,
         "tests/age_test.py": "",
+        "tests.py": "print('a scratch file')\n",
     }
     result = submit(diff(files))
     assert (result.status, result.discarded) == (
         "resolved",
-        ("pkg/conftest.py", "pkg/test_mine.py", "tests/age_test.py"),
+        ("pkg/conftest.py", "pkg/test_mine.py", "tests.py", "tests/age_test.py"),
     )
 
 

@@ -99,6 +99,7 @@ CASES_FROM_SOURCE = {
     "a case of another function is no substitute": ("fix[a] old[a] open[x]", "unresolved"),
     "a FAIL_TO_PASS case has no substitute": ("fix[x] old[a] old[b]", "unresolved"),
     "the reference's own case fails": ("fix[a] old[a] old[b] open[reference]!", "unresolved"),
+    "the reference's own case is no substitute": ("fix[a] old[a] old[reference]", "unresolved"),
     "the patch's own case fails": ("fix[a] old[a] old[b] open[x]!", "unresolved"),
     "the reference's own case is absent": ("fix[a] old[a] old[b]", "resolved"),
 }
@@ -111,9 +112,13 @@ def test_cases_whose_ids_come_from_the_source(ran, status):
         "fail_to_pass": ["fix[a]"],
         "pass_to_pass": ["old[a]", "old[b]"],
         "dropped": ["old[dropped]", "open[reference]"],
-        "source_cases": ["open[reference]"],
+        "source_cases": ["open[reference]", "old[reference]"],
     }
-    assert judged(IN_PROCESS, report(results=results, before_controls=9), **task)["status"] == status
+    verdict = judged(IN_PROCESS, report(results=results, before_controls=9), **task)
+    assert verdict["status"] == status
+    # Another harness sees only the lines of the required tests.
+    is_shown_as_failed = verdict["blames_all"] or verdict["not_passed"].keys() & {"fix[a]", "old[a]", "old[b]"}
+    assert bool(is_shown_as_failed) == (status == "unresolved")
 
 
 CONTROL_RUN_CASES = {

@@ -399,3 +399,17 @@ def test_folders_whose_modules_have_one_name_run_in_separate_processes(local, re
     assert found.fail_to_pass == (f"{second}/test_it.py::test_new",)
     assert found.pass_to_pass == (f"{first}/test_it.py::test_old", f"{second}/test_it.py::test_old")
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
+
+
+def test_the_cases_of_a_file_that_skips_itself_at_base_are_required(change):
+    tests = (
+        "import pytest\npytest.importorskip('added')\n@pytest.mark.parametrize('x', ['a b', [1]])\ndef test_it(x): pass"
+    )
+    found = change(OLD, more={"added.py": "x = 1", "tests/test_added.py": tests}).validate_with()
+    assert (len(found.fail_to_pass), found.lost_tests) == (2, ())
+
+
+def test_a_changed_data_case_that_fails_with_the_reference_holds_the_task(change):
+    driver = "import pytest\n@pytest.mark.parametrize('name', ['case'])\ndef test_it(name): assert not open('tests/case').read()"
+    found = change(base={"tests/test_driver.py": driver, "tests/case": "a"}, more={"tests/case": "b"}).validate_with()
+    assert found.lost_tests == ("tests/test_driver.py::test_it[case]",)

@@ -43,9 +43,10 @@ def read(name): return pathlib.Path("pkg", name).read_text()
 def test_output(): assert str(core.value()) == read("output.txt")
 def test_shipped(): assert read("shipped.txt") == "2"
 def test_named_by_the_source(): assert core.value() + int(read("named.txt")) == 4
+def test_changelog(): assert open("CHANGELOG.md").read() == str(core.value())
 def test_any_text_will_do(): assert read("notes.txt")
 """
-    files = ["pkg/output.txt", "pkg/shipped.txt", "pkg/named.txt", "pkg/notes.txt"]
+    files = ["pkg/output.txt", "pkg/shipped.txt", "pkg/named.txt", "pkg/notes.txt", "CHANGELOG.md"]
     base = {"pkg/__init__.py": "DATA = 'named.txt'", **dict.fromkeys(files, "1")}
     _, layout = validated(local, repo, base, {"tests/test_core.py": NEW + tests, **dict.fromkeys(files, "2")})
     assert isinstance(layout, Layout)
@@ -54,12 +55,20 @@ def test_any_text_will_do(): assert read("notes.txt")
 
 def test_a_submission_cannot_hide_a_regression_by_rewriting_expected_output(local, repo):
     tests = """
-import glob
+import glob, pytest
 from pkg import other
 def test_output(): assert other.TEXT == open("pkg/output.txt").read()
-def test_lint(): assert all(open(path).read().isascii() for path in glob.glob("pkg/*.*"))
+@pytest.mark.parametrize("path", sorted(glob.glob("pkg/[cn]*.*")))
+def test_lint(path): assert open(path).read().isascii()
 """
-    base = {"pkg/other.py": "TEXT = 'a'", "pkg/output.txt": "a", "pkg/notes.txt": "", "tests/test_other.py": tests}
+    base = {
+        "pkg/other.py": "TEXT = 'a'",
+        "pkg/output.txt": "a",
+        "pkg/notes.txt": "",
+        "pkg/cli.py": "",
+        "tests/test_other.py": tests,
+        "scripts/record.py": "open('pkg/output.txt', 'w')",
+    }
     sealed, found = validated(local, repo, base, {})
     assert found.plan.expected_files == ("pkg/output.txt",)
     result = grade(

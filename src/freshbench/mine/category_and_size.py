@@ -91,7 +91,7 @@ def profile_of(
     sign = _by_prefix(titles) or _by_changelog_heading(entries) or _by_wording(titles, entries)
     category, why = sign or _by_patch(source)
     licence, where = licences.at(change.base_commit)
-    return Profile(category=category, category_from=why, size=_size(source), licence=licence, licence_from=where)
+    return Profile(category=category, category_from=why, size=size_of(source), licence=licence, licence_from=where)
 
 
 def with_labels(profile: Profile, labels: Sequence[str]) -> Profile:
@@ -201,7 +201,7 @@ def _is_heading(lines: Sequence[str], at: int) -> bool:
     )
 
 
-def _size(source: Sequence[FilePatch]) -> Size:
+def size_of(source: Sequence[FilePatch]) -> Size:
     added = sum(len(file.lines("+")) for file in source)
     removed = sum(len(file.lines("-")) for file in source)
     fitting = [label for label, files, lines in _SIZE_LIMITS if len(source) <= files and added + removed <= lines]

@@ -132,11 +132,10 @@ class ChangeSplitter:
         return both
 
 
-def split_again(repo: Repository, change: Change, layout: Layout, sizes: Sizes) -> Candidate:
+def split_again(repo: Repository, change: Change, layout: Layout, sizes: Sizes) -> tuple[Candidate, list[FilePatch]]:
     """For a change whose tests, when they ran, showed that some files have another role than their names suggest."""
     span = change.base_commit, change.fix_commit
-    candidate, _ = ChangeSplitter(repo, lambda _: layout, sizes).split(span, read_edits(repo, [span])[span])
-    return candidate
+    return ChangeSplitter(repo, lambda _: layout, sizes).split(span, read_edits(repo, [span])[span])
 
 
 def _joined(files: Iterable[FilePatch], *parts: Part) -> str:

@@ -78,10 +78,10 @@ class PerTestDiagnosis:
     def _has_id_from_source(self, test: str) -> bool:
         """Whether the id of a new case holds a parameter that the hidden tests do not spell out."""
         function, bracket, parameters = test.partition("[")
-        siblings = (other for other in self.first_base.results if other.startswith(function + "["))
+        siblings = [other for other in self.first_base.results if other.startswith(function + "[")]
         old = {part for other in siblings for part in other.partition("[")[2].removesuffix("]").split("-")}
         new = set(parameters.removesuffix("]").split("-")) - old
-        return bool(bracket) and not new <= self._words_of_hidden_tests
+        return bool(bracket and siblings) and not new <= self._words_of_hidden_tests
 
     @cached_property
     def _words_of_hidden_tests(self) -> set[str]:
@@ -108,12 +108,13 @@ class PerTestDiagnosis:
         return lost
 
     def _is_own(self, table: OutcomeTable, test: str) -> bool:
-        """Whether the change edits the test, or gives it a new case through the source, new parameters or new data."""
+        """Whether the change edits the test or its data, or gives it a new case through the source or a parameter."""
         file = self._runs.bed.runner.file_of(test)
         untouched = self._untouched
         is_new = untouched and file in untouched.collected and untouched.outcome(test, file) == "missing"
         has_new_id = test in self._survey.results and bool(is_new or test in table.absent_at_base)
-        return self._edits.is_edited(test, file) or (has_new_id and test not in table.unstable_ids)
+        is_changed = self._edits.is_edited(test, file) or test in self._survey.data_tests
+        return is_changed or (has_new_id and test not in table.unstable_ids)
 
     def edited(self, table: OutcomeTable, tests: Iterable[str]) -> list[str]:
         """Those of the tests that the change adds or edits."""

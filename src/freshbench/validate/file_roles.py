@@ -1,5 +1,6 @@
 """Decides from a run of the tests which files are source and which are expected output, whatever their names say."""
 
+import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
@@ -17,7 +18,9 @@ Readers = Mapping[str, set[str]]
 def corrected_layout(runs: ValidationRuns, reference: Reference, survey: TestRun, plan: TestPlan) -> Layout:
     """The candidate's layout, unless the program uses a file of the grader or the fix holds expected output."""
     candidate = reference.candidate
-    readers = {path: tests for path, tests in read_by_tests(reference, survey).items() if path in candidate.fix_files}
+    readers = {
+        path: tests for path, tests in read_by_tests(reference, survey).items() if path in candidate.source_files
+    }
     expected = _expected_output(runs, reference, survey, plan, readers) if readers else []
     return candidate.layout.with_roles(source=_used_by_program(runs.bed.runner, reference, survey), tests=expected)
 
@@ -35,22 +38,32 @@ def read_by_tests(reference: Reference, survey: TestRun) -> Readers:
         for read in survey.reads
         if read.role in ("program", "import")
     }
-    linters = {read.user for read in survey.reads if read.role == "tests" and read.path in code}
+    linters = {_function(read.user) for read in survey.reads if read.role == "tests" and read.path in code}
     readers = defaultdict(set)
     for path, role, test in survey.reads:
         is_free = path in reference.fix_entries and path not in used and path not in layout.moved
-        if role == "tests" and test and test not in linters and is_free and not layout.is_runner(path):
+        if role == "tests" and test and _function(test) not in linters and is_free and not layout.is_runner(path):
             readers[path].add(test)
     if not readers:
         return {}
-    suffixes = tuple({path.rpartition(".")[2] for path in code})
-    source = [
-        entry.oid
-        for path, entry in reference.fix_entries.items()
-        if path.endswith(suffixes) and _is_source(layout, path)
-    ]
-    text = b"\n".join(content or b"" for _, content in reference.repo.blobs(source))
-    return {path: tests for path, tests in readers.items() if path.rpartition("/")[2].encode() not in text}
+    kinds = set(map(_top_folder_and_suffix, code))
+    program = {
+        path for path in reference.fix_entries if _top_folder_and_suffix(path) in kinds and _is_source(layout, path)
+    }
+    blobs = reference.repo.blobs(reference.fix_entries[path].oid for path in program)
+    names = {name.decode() for _, content in blobs for name in re.findall(rb"[\w.-]*\w", content or b"")}
+    return {
+        path: tests for path, tests in readers.items() if path not in program and path.rpartition("/")[2] not in names
+    }
+
+
+def _function(test: str) -> str:
+    return test.partition("[")[0]
+
+
+def _top_folder_and_suffix(path: str) -> tuple[str, str]:
+    """A file is part of the program if it has these in common with code that ran. A script beside it is not."""
+    return path.partition("/")[0], path.rpartition(".")[2]
 
 
 def _is_source(layout: Layout, path: str) -> bool:
@@ -66,14 +79,16 @@ def _expected_output(
         path: [test for test in survey.results if survey.passed(test) and test.startswith(tuple(users))]
         for path, users in readers.items()
     }
-    plan = only_files(plan, bed.files_of(test for found in tests.values() for test in found))
+    wanted = {test for found in tests.values() for test in found}
+    plan = only_files(plan, bed.files_of(wanted)).model_copy(update={"tests": tuple(sorted(wanted))})
     without = bed.run(reference.patch(_at_base(reference, readers)), plan)
     needed = [path for path in readers if not all(map(without.passed, tests[path]))]
     if not needed:
         return []
-    rest = set(reference.candidate.fix_files) - set(needed)
-    alone = bed.run(reference.patch(_at_base(reference, rest)), plan)
+    alone = bed.run(reference.patch(_at_base(reference, set(reference.candidate.fix_files) - set(needed))), plan)
     base = bed.run("", plan)
+    if any(run.exceeded or run.patch_error is not None for run in (without, alone, base)):
+        return []
     return [path for path in needed if not any(alone.passed(test) and not base.passed(test) for test in tests[path])]
 
 

@@ -69,7 +69,11 @@ def test_source_is_followed_through_the_whole_package(project):
     files = {
         **dict.fromkeys([*source, "pkg/unused_test.py", "pkg/run_test.py"], "x = 1\n"),
         "pkg/stats/sign_test.py": "from . import sitecustomize\n",
-        "pkg/report/share.py": imports,
+        "pkg/report/__init__.py": imports,
+        "pkg/bench.py": "import pkg.conftest, pkg.other\nimport pkg.tests.common\nfrom pkg import test_it\n",
+        "pkg/conftest.py": "x = 1\n",
+        "pkg/tests/common.py": "x = 1\n",
+        "pkg/test_it.py": "def test_it(): pass\n",
         "pkg/tests/test_core.py": "def test_it(): pass\n",
         "runtests.py": "import pkg.run_test\n",
     }

@@ -43,13 +43,18 @@ class ShippedModules:
         read = self._read(modules, package_of, {package_of[path] for path in doubtful})
         with_tests = {entry.path for entry, module in read.items() if module.defines_tests}
         in_test_folder = {path for path in doubtful if layout.is_test(f"{path.rpartition('/')[0]}/any")}
-        doubtful -= with_tests & in_test_folder
+        doubtful -= {path for path in with_tests if path in in_test_folder or "/test_" in path}
+        doubtful -= {path for path in doubtful if path.endswith("/conftest.py") and _is_above(path, paths - source)}
         shipped: set[str] = set()
         while source:
-            importers = [module for entry, module in read.items() if entry.path in source]
-            eager = doubtful & set().union(*(module.imports for module in importers))
-            lazy = doubtful & set().union(*(module.lazy_imports for module in importers))
-            source = (eager | (lazy - with_tests - in_test_folder)) - shipped
+            found: set[str] = set()
+            for entry, module in read.items():
+                if entry.path in source:
+                    # A benchmark or an example may borrow the tests' helpers, but the package itself must offer them.
+                    is_public = entry.path.endswith("/__init__.py") or entry.path in shipped
+                    found |= module.imports if is_public else module.imports - in_test_folder
+                    found |= module.lazy_imports - with_tests - in_test_folder
+            source = (found & doubtful) - shipped
             shipped |= source
         return shipped
 
@@ -62,6 +67,11 @@ class ShippedModules:
         for (package, entry), (_, text) in zip(unread, blobs, strict=True):
             self._modules[package, entry] = _parse(text or b"", entry.path, package)
         return {entry: self._modules[package, entry] for package, entry in keys}
+
+
+def _is_above(path: str, others: Collection[str]) -> bool:
+    folder = path.rpartition("/")[0]
+    return any(other.startswith(f"{folder}/") and other != path for other in others)
 
 
 def top_package(path: str, paths: Collection[str]) -> str:

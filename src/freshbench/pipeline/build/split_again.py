@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from freshbench.mine.category_and_size import size_of
 from freshbench.mine.split import split_again
 from freshbench.model.change import Layout
 from freshbench.model.decide_status import decide
@@ -16,7 +17,9 @@ def with_layout(build: BuildRun, worker: Worker, task: SealedTask, layout: Layou
     """Raises a Rejection if the change is no candidate under this layout."""
     repo = build.repo_of(task)
     screened = task.candidate.source_files
-    task = task.updated(candidate=split_again(repo.git, task.change, layout, build.config.sizes))
+    candidate, files = split_again(repo.git, task.change, layout, build.config.sizes)
+    size = size_of([file for file in files if not set(file.paths).isdisjoint(candidate.source_files)])
+    task = task.updated(candidate=candidate, profile=task.profile and task.profile.model_copy(update={"size": size}))
     if task.candidate.source_files == screened:
         return task
     before = repo.record.window.start + task.gate.margin
