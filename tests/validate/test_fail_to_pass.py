@@ -410,6 +410,6 @@ def test_the_cases_of_a_file_that_skips_itself_at_base_are_required(change):
 
 
 def test_a_changed_data_case_that_fails_with_the_reference_holds_the_task(change):
-    driver = "import pytest\n@pytest.mark.parametrize('name', ['case'])\ndef test_it(name): assert not open('tests/case').read()"
+    driver = "import pytest\n@pytest.mark.parametrize('n', ['case'])\ndef test_it(n): assert not open('tests/case')"
     found = change(base={"tests/test_driver.py": driver, "tests/case": "a"}, more={"tests/case": "b"}).validate_with()
     assert found.lost_tests == ("tests/test_driver.py::test_it[case]",)
