@@ -10,6 +10,7 @@ from freshbench.screen.git_files import MAX_DOCUMENT_BYTES
 from support.corpora import ADDED, RENAMED_ADDED
 from support.records import CUTOFF, mined, with_part
 
+OLD = "2025-12-01T12:00:00Z"
 NEW = "2026-03-01T12:00:00Z"
 
 
@@ -25,13 +26,13 @@ def fix(repo, files):
     return mined(commit, base_commit=base, fix_commit=commit, source_files=tuple(files))
 
 
-def screen_all(repo, tasks):
-    return screen_history(repo.repository, tasks, tip="main", before=CUTOFF)
+def screen_all(repo, tasks, **options):
+    return screen_history(repo.repository, tasks, tip="main", before=CUTOFF, **options)
 
 
-def screen(repo, files):
+def screen(repo, files, **options):
     task = fix(repo, files)
-    return screen_all(repo, [task])[task.id]
+    return screen_all(repo, [task], **options)[task.id]
 
 
 def lose(repo, name):
@@ -311,3 +312,71 @@ def test_the_clones_own_settings_change_nothing(repo, first):
     for key, value in {"color.ui": "always", "diff.external": "false", "diff.context": "9"}.items():
         repo.git("config", key, value)
     assert screen_all(repo, [task]) == plain
+
+
+def deploy(repo, message, versions, path="search/index.json", **when):
+    """Commit each text to a branch that shares no history with main."""
+    repo.git("switch", "-q", "--orphan", "site")
+    for text in versions:
+        repo.commit(message, {path: text}, **when)
+    repo.git("switch", "-q", "main")
+
+
+@pytest.mark.parametrize("subject", ["Deployed {:.7} with MkDocs", "deploy: {}", "Deploying to site from @ a/b@{}"])
+def test_a_site_built_from_screened_commits_is_skipped_and_its_source_is_found(repo, first, subject):
+    deploy(repo, subject.format(first), [code("gone"), code("gone") + "again", "last"])
+    result = screen(repo, {"new.py": code("gone")})
+    assert (result.verdict, result.skipped, result.skipped_generated) == ("exact", 2, {"json": 2})
+    assert [match.location for match in result.matches] == [f"{first[:12]}:app.py:15"]
+
+
+@pytest.mark.parametrize(
+    ("subject", "path", "versions"),
+    [
+        ("Deployed 0123abc", "index.json", [code("secret"), "last"]),
+        ("Deployed the site", "index.json", [code("secret"), "last"]),
+        ("Try another way than {}", "index.json", [code("secret"), "last"]),
+        ("Deployed {}", "example.py", [code("secret"), "last"]),
+        ("Deployed {}", "index.json", ["first", code("secret")]),
+    ],
+    ids=["lost source", "no source", "no deployment", "source file", "last version"],
+)
+def test_code_that_only_a_site_holds_is_found(repo, first, subject, path, versions):
+    deploy(repo, subject.format(first), versions, path)
+    assert screen(repo, {"new.py": code("secret")}).verdict == "exact"
+
+
+def test_a_deployment_in_the_projects_own_history_is_searched(repo, first):
+    for text in (code("secret"), "last"):
+        repo.commit(f"Deploy {first}", {"page.html": text})
+    assert screen(repo, {"new.py": code("secret")}).verdict == "exact"
+
+
+@pytest.mark.parametrize(("date", "excluded"), [("2026-02-01T00:00:00Z", []), (OLD, ["refs/heads/side"])])
+def test_a_site_is_searched_if_its_source_is_not(repo, first, date, excluded):
+    repo.git("switch", "-q", "-c", "side")
+    source = repo.commit("try", {"try.py": code("secret")}, date=date)
+    deploy(repo, f"Deployed {source}", [code("secret"), "last"], date=OLD)
+    assert screen(repo, {"new.py": code("secret")}, excluded_refs=excluded).verdict == "exact"
+
+
+def test_an_excluded_ref_is_recorded_and_hides_only_what_no_other_ref_reaches(repo, first):
+    deploy(repo, "try", [code("tried")])
+    excluded = ("refs/heads/main", "refs/heads/site")
+    result = screen(repo, {"new.py": code("tried")}, excluded_refs=excluded)
+    assert (result.verdict, result.excluded_refs) == ("clean", excluded)
+    assert screen(repo, {"other.py": code("gone")}, excluded_refs=excluded).verdict == "exact"
+    repo.commit("undo", {"new.py": None}, date=NEW)
+    repo.git("tag", "kept", "site")
+    assert screen(repo, {"new.py": code("tried")}, excluded_refs=excluded).verdict == "exact"
+
+
+def test_an_excluded_ref_still_dates_a_fix(repo, first):
+    deploy(repo, "try", [code("tried")], date="2026-02-01T00:00:00Z")
+    task = with_part(fix(repo, {"new.py": code("tried")}), "change", first_public_at=datetime.fromisoformat(NEW))
+    result = screen_all(repo, [task], excluded_refs=["refs/heads/site"])[task.id]
+    assert result.newer_copy.at == datetime.fromisoformat("2026-02-01T00:00:00Z")
+
+
+def test_a_record_has_no_empty_account_of_what_was_left_out(repo, first):
+    assert not {"skipped_generated", "excluded_refs"} & set(screen(repo, {"new.py": code("new")}).model_dump())

@@ -152,6 +152,11 @@ def _profile_rows(profile: Profile) -> Rows:
 
 def _screening_rows(task: CandidateTask) -> Rows:
     yield "history screening", _history_screening(task.screening) if task.screening else NOT_RUN
+    if task.screening and task.screening.skipped_generated:
+        counts = ", ".join(f"{count} .{kind}" for kind, count in task.screening.skipped_generated.items())
+        yield "", f"Files of a built website that were skipped: {counts}."
+    if task.screening and task.screening.excluded_refs:
+        yield "", f"Refs that were excluded: {', '.join(task.screening.excluded_refs)}."
     if task.corpus_screening:
         yield "corpus screening", f"{task.corpus_screening.verdict}. {task.corpus_screening.detail}"
         for corpus in task.corpus_screening.corpora:

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -12,14 +13,25 @@ from freshbench.formats.terminal import plain
 from freshbench.model.task import Task
 from freshbench.pipeline.progress import Progress, outcome_of
 
+QUIET_SECONDS = 10.0
+"""Without a live line, the current step is named again after this long a silence."""
+
 
 class _Terminal(Progress):
     def __init__(self, bar: bars.Progress) -> None:
         self._bar, self._line = bar, bar.add_task("Starting", total=None, count="")
         self._lock = threading.Lock()
-        self._activity, self._done, self._total = "", 0, 0
+        self._activity, self._done, self._total = "Starting", 0, 0
+        self._said_at = time.monotonic()
+
+    def report_until(self, ended: threading.Event) -> None:
+        while not ended.wait(QUIET_SECONDS / 10):
+            if time.monotonic() - self._said_at >= QUIET_SECONDS:
+                count = f" {self._done}/{self._total}," if self._total else ""
+                self.say(f"{self._activity}:{count} {self._bar.tasks[0].elapsed:.0f} s so far")
 
     def say(self, message: str) -> None:
+        self._said_at = time.monotonic()
         self._bar.console.print(plain(message), markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def doing(self, activity: str, total: int | None = None) -> None:
@@ -41,13 +53,20 @@ class _Terminal(Progress):
 
 @contextmanager
 def shown() -> Iterator[Progress]:
+    console = Console(stderr=True)
     with bars.Progress(
         bars.SpinnerColumn(),
         bars.TextColumn("{task.description} {task.fields[count]}", markup=False),
         bars.TimeElapsedColumn(),
-        console=Console(stderr=True),
+        console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not sys.stderr.isatty(),
+        disable=not sys.stderr.isatty() or console.is_dumb_terminal,
     ) as bar:
-        yield _Terminal(bar)
+        terminal, ended = _Terminal(bar), threading.Event()
+        if bar.disable:
+            threading.Thread(target=terminal.report_until, args=[ended], daemon=True).start()
+        try:
+            yield terminal
+        finally:
+            ended.set()

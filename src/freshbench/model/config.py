@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr, model_validator
 
-from freshbench.model.record import FORMAT, Value
+from freshbench.model.record import FORMAT, Value, omitted_if_empty
 
 
 def _lower(value: object) -> object:
@@ -116,6 +116,8 @@ class RepoConfig(Section):
     """Its `owner/name` there. True takes that from its address, and false leaves GitHub out."""
     issues: Listed[str] = ()
     """Files of issues."""
+    exclude_refs: Listed[str] = omitted_if_empty(())
+    """Glob patterns of the branches and tags that history screening leaves out."""
     recipe: Recipe = Recipe()
 
 

@@ -32,7 +32,11 @@ class Screening(Value):
     before: Instant
     documents: int
     skipped: int = 0
-    """Documents that were not read: binary, over the size limit or missing."""
+    """Documents that were not read: binary, over the size limit, missing or generated."""
+    skipped_generated: dict[str, int] = omitted_if_empty({})
+    """By file extension, those that belong to a website which was built from screened commits."""
+    excluded_refs: tuple[str, ...] = omitted_if_empty(())
+    """The refs that `exclude_refs` matched. Commits that only they reach were not searched, and are not counted."""
     matches: tuple[HistoryMatch, ...] = ()
     method: dict[str, str | int | float] = {}
     dated_until: Instant | None = omitted_if_empty(None)

@@ -94,10 +94,20 @@ class FileVersion(NamedTuple):
     """The oldest commit that has this content at this path."""
 
 
-def versions_before(repo: Repository, tip: str, before: datetime) -> list[FileVersion]:
-    """Return every file version from before a date, by path and then by age. Git unpacks them fastest in that order."""
-    dates, parents = _commit_graph(repo, tip)
-    old = existed_before(dates, parents, before)
+class CommitGraph(NamedTuple):
+    """The committer date and the parents of each commit, parents first."""
+
+    tip: str
+    dates: dict[str, int]
+    parents: dict[str, list[str]]
+
+    def before(self, limit: datetime) -> set[str]:
+        return existed_before(self.dates, self.parents, limit)
+
+
+def versions_in(repo: Repository, graph: CommitGraph, old: set[str]) -> list[FileVersion]:
+    """Return every file version of the commits, by path and then by age. Git unpacks them fastest in that order."""
+    _, dates, parents = graph
     oldest_first = sorted(old, key=lambda commit: (dates[commit], commit))
     age = {commit: rank for rank, commit in enumerate(oldest_first)}
     old_parents = {commit: [parent for parent in parents[commit] if parent in old] for commit in oldest_first}
@@ -107,13 +117,13 @@ def versions_before(repo: Repository, tip: str, before: datetime) -> list[FileVe
     return list(first.values())
 
 
-def versions_since(repo: Repository, tip: str, since: datetime) -> list[tuple[datetime, FileVersion]]:
+def versions_since(repo: Repository, graph: CommitGraph, since: datetime) -> list[tuple[datetime, FileVersion]]:
     """Return each blob that was written since a date, with its time, oldest first.
 
     A commit counts as no older than its parents, unless their date lies in the future.
     """
-    dates, parents = _commit_graph(repo, tip)
-    old = existed_before(dates, parents, since)
+    _, dates, parents = graph
+    old = graph.before(since)
     now = datetime.now(UTC).timestamp()
     times: dict[str, int] = {}
     for commit, date in dates.items():
@@ -128,15 +138,15 @@ def versions_since(repo: Repository, tip: str, since: datetime) -> list[tuple[da
     return [(datetime.fromtimestamp(times[file.commit], UTC), file) for file in first.values()]
 
 
-def _commit_graph(repo: Repository, tip: str) -> tuple[dict[str, int], dict[str, list[str]]]:
-    """Return the committer date and the parents of each commit, parents first.
+def commit_graph(repo: Repository, tip: str) -> CommitGraph:
+    """Clocks can be wrong and dates rewritten, so the whole graph is walked.
 
-    Clocks can be wrong and dates rewritten, so the whole graph is walked. Remote branches count, so that a clone gives
-    the same answer as the repository that it was made from.
+    Remote branches count, so that a clone gives the same answer as the repository that it was made from.
     """
     options = ("--timestamp", "--parents", "--topo-order", "--reverse", "--branches", "--tags", "--remotes")
     rows = [row.split() for row in repo.text("rev-list", *options, "--end-of-options", tip, "--").splitlines()]
-    return {commit: int(date) for date, commit, *_ in rows}, {commit: parents for _, commit, *parents in rows}
+    dates = {commit: int(date) for date, commit, *_ in rows}
+    return CommitGraph(tip, dates, {commit: parents for _, commit, *parents in rows})
 
 
 def _file_versions(repo: Repository, commits: dict[str, list[str]]) -> Iterator[FileVersion]:

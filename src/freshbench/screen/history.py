@@ -6,22 +6,27 @@ date: the fix is fresh for this cutoff, but not for a model whose training data 
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple, get_args
 
+from freshbench.git.excluded_refs import commits_without
 from freshbench.git.repository import Repository
 from freshbench.model.dates import PublicDate
 from freshbench.model.errors import storable
 from freshbench.model.screening import FLAGGED, HistoryMatch, Screening, Verdict
 from freshbench.model.task import CandidateTask
+from freshbench.screen.built_sites import built_files
 from freshbench.screen.git_files import (
     MAX_DOCUMENT_BYTES,
     BaseTrees,
+    CommitGraph,
     FileVersion,
     TextBlobs,
-    versions_before,
+    commit_graph,
+    versions_in,
     versions_since,
 )
 from freshbench.screen.ngram_index import CreditedDocument, NgramIndex, credit_documents, excerpt
@@ -29,7 +34,7 @@ from freshbench.screen.ngrams import NGRAM_LENGTH, Channel, Hashes, minus, ngram
 from freshbench.screen.task_text import EditedFile, read_edited_files, trees_of
 from freshbench.screen.thresholds import HISTORY_RULES, NgramView, history_verdict
 
-SCREEN_VERSION = "4"
+SCREEN_VERSION = "5"
 """Results are cached under this version. Raise it with any change that can alter a result of `screen_history`."""
 
 _MAX_MATCHES = 5
@@ -52,15 +57,16 @@ _PYTHON_PIECE = re.compile(
 
 
 def screen_history(
-    repo: Repository, tasks: Sequence[CandidateTask], *, tip: str, before: datetime
+    repo: Repository, tasks: Sequence[CandidateTask], *, tip: str, before: datetime, excluded_refs: Sequence[str] = ()
 ) -> dict[str, Screening]:
-    """Return the results by task id. No task affects the result of another."""
+    """Return the results by task id. No task affects the result of another, and `excluded_refs` changes no date."""
     if not tasks:
         return {}
     fixes = _read_fixes(repo, tasks)
-    history = _OldHistory(repo, tip, before)
+    graph = commit_graph(repo, tip)
+    history = _OldHistory(repo, graph, before, excluded_refs)
     overlaps = _gravest_overlaps(fixes, history.blobs.texts(), [len(history.files)] * len(fixes))
-    copies = _newer_copies(repo, tasks, fixes, tip, before)
+    copies = _newer_copies(repo, tasks, fixes, graph, before)
     return {
         task.id: history.screening(task, fix, overlap, copies.get(task.id))
         for task, fix, overlap in zip(tasks, fixes, overlaps, strict=True)
@@ -174,13 +180,19 @@ def _gravest_overlaps(
 class _OldHistory:
     """The distinct file versions from before the cutoff."""
 
-    def __init__(self, repo: Repository, tip: str, before: datetime) -> None:
+    def __init__(self, repo: Repository, graph: CommitGraph, before: datetime, excluded_refs: Sequence[str]) -> None:
         self._repo = repo
         self._before = before
-        files = versions_before(repo, tip, before)
+        self._excluded_refs = tuple(excluded_refs)
+        commits = graph.before(before) & commits_without(repo, graph.tip, excluded_refs)
+        files = versions_in(repo, graph, commits)
+        built = built_files(repo, graph, commits, files)
         distinct: dict[str, FileVersion] = {}
         for file in files:
-            distinct.setdefault(file.oid, file)
+            if file not in built:
+                distinct.setdefault(file.oid, file)
+        unread = {file.oid: file.path for file in files if file.oid not in distinct}
+        self._generated = Counter(path.rpartition(".")[2] for path in unread.values())
         self.files = list(distinct.values())
         self.blobs = TextBlobs(repo, list(distinct))
         lost = self.blobs.unreadable_oids
@@ -203,7 +215,9 @@ class _OldHistory:
             corpus="history",
             before=self._before,
             documents=documents,
-            skipped=sum(skipped.values()),
+            skipped=sum(skipped.values()) + self._generated.total(),
+            skipped_generated=self._generated,
+            excluded_refs=self._excluded_refs,
             matches=tuple(self._match(overlap, document) for document in shown),
             method={
                 "version": SCREEN_VERSION,
@@ -250,13 +264,15 @@ def _printable(path: str) -> str:
 
 
 def _newer_copies(
-    repo: Repository, tasks: Sequence[CandidateTask], fixes: Sequence[_FixViews], tip: str, since: datetime
+    repo: Repository, tasks: Sequence[CandidateTask], fixes: Sequence[_FixViews], graph: CommitGraph, since: datetime
 ) -> dict[str, PublicDate]:
     """Return by task id the date of the first code that would flag the fix, between `since` and the fix's own date.
 
     Each month of history is searched separately, so that the earliest copy is found and not the best.
     """
-    versions = versions_since(repo, tip, since)
+    versions = versions_since(repo, graph, since)
+    built = built_files(repo, graph, set(graph.dates), [file for _, file in versions])
+    versions = [(time, file) for time, file in versions if file not in built]
     times = [time for time, _ in versions]
     blobs = TextBlobs(repo, [file.oid for _, file in versions])
     ends = [bisect_left(times, task.change.solution_public_at) for task in tasks]

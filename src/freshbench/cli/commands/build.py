@@ -1,19 +1,18 @@
-"""`freshbench build`."""
+"""`freshbench build`. The pipeline takes seconds to import, so that waits until progress is on the screen."""
 
 import sys
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
 
 from freshbench.cli import options
-from freshbench.cli.commands.publish import publish_summary
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
 from freshbench.model.funnel import funnel_text
-from freshbench.pipeline.build.build_run import BuildResult
-from freshbench.pipeline.build.start import build_and_publish
-from freshbench.pipeline.settings import build_settings
+
+if TYPE_CHECKING:
+    from freshbench.pipeline.build.build_run import BuildResult
 
 
 def command(
@@ -49,8 +48,12 @@ def command(
 
     Example: freshbench build pallets/click --cutoff 2025-12-31 --publish 2026.1
     """
-    settings = build_settings(config, sources or [], context.params, issues or [])
     with shown() as progress:
+        progress.say("Starting the build")
+        from freshbench.pipeline.build.start import build_and_publish
+        from freshbench.pipeline.settings import build_settings
+
+        settings = build_settings(config, sources or [], context.params, issues or [])
         result = build_and_publish(
             settings, workspace, publish, commits=commit or [], jobs=jobs, progress=progress, retry=retry
         )
@@ -65,7 +68,9 @@ def command(
         raise typer.Exit(3)
 
 
-def print_result(result: BuildResult, version: str | None, stream: TextIO) -> None:
+def print_result(result: "BuildResult", version: str | None, stream: TextIO) -> None:
+    from freshbench.cli.commands.publish import publish_summary
+
     say(f"\n{funnel_text(result.funnel)}\n", stream)
     if result.release:
         say(publish_summary(result.release), stream)

@@ -146,7 +146,8 @@ def screen_history(worker: Worker, repo: OpenRepo) -> worker_steps.HistoryScreen
     if not candidates:
         return worker_steps.HistoryScreenings(by_task={})
     before = repo.record.window.start + candidates[0].gate.margin
-    return worker.run(partial(worker_steps.screen_history, candidates, repo.source.tip, before, repo.refs))
+    step = partial(worker_steps.screen_history, candidates, repo.source.tip, before, repo.refs, repo.excluded_refs)
+    return worker.run(step)
 
 
 @stage("screen-corpora", retries=0)

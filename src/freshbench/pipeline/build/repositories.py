@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from freshbench.ecosystems import ecosystem_of
+from freshbench.git.excluded_refs import refs_matching
 from freshbench.git.mirror import Mirror, open_mirror, without_login
 from freshbench.git.repository import Repository
 from freshbench.mine import Linker, MiningRequest, refs_digest
@@ -37,6 +38,7 @@ class OpenRepo:
         self.git = source.repo
         self.record = record
         self.refs = refs_digest(source.repo)
+        self.excluded_refs = _excluded_refs(self.name, source, repo.exclude_refs, progress)
         self.former_tips = former_tips(workspace, self.name, source)
         self.decisions = workspace.decisions(record)
         self.issue_sources = issue_sources(workspace, config, repo, source, self.name, progress)
@@ -70,6 +72,20 @@ class OpenRepo:
     def summary(self) -> str:
         counts = f"changes: {len(self.changes)}, candidates: {sum(task.unfinished for task in self.changes)}"
         return "\n  ".join([f"{self.name}: {counts}", *self.record.tracking])
+
+
+def _excluded_refs(name: str, source: Mirror, patterns: Sequence[str], progress: Progress) -> list[str]:
+    """A pattern without a match is no error, because branches get deleted and screening more does no harm."""
+    excluded = set()
+    for pattern in patterns:
+        refs = refs_matching(source.repo, source.tip, pattern)
+        if not refs:
+            progress.say(
+                f"{name}: {pattern!r} in `exclude_refs` excludes nothing. It matches no branch or tag outside "
+                "the mined branch, which is always screened."
+            )
+        excluded.update(refs)
+    return sorted(excluded)
 
 
 def gate_of(config: Config) -> Gate:

@@ -23,5 +23,6 @@ def with_layout(build: BuildRun, worker: Worker, task: SealedTask, layout: Layou
     if task.candidate.source_files == screened:
         return task
     before = repo.record.window.start + task.gate.margin
-    screenings = worker.run(partial(worker_steps.screen_history, [task], repo.source.tip, before, repo.refs))
+    step = partial(worker_steps.screen_history, [task], repo.source.tip, before, repo.refs, repo.excluded_refs)
+    screenings = worker.run(step)
     return decide(add_screening(build.workspace, task, screenings.by_task[task.id]))

@@ -113,6 +113,7 @@ def _may_be_finished(run: BuildRun) -> bool:
 def _result_from_cache(run: BuildRun) -> BuildResult | None:
     """A build with nothing to compute is over in less time than Prefect needs to start, so it leaves no flow run."""
     progress, saved = run.progress, SavedMessages()
+    progress.doing("Looking for cached results")
     run.progress = saved
     run.executor = SerialExecutor(run.workspace, run.context)
     try:

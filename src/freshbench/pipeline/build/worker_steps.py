@@ -40,13 +40,19 @@ def mine_history(request: mine.MiningRequest, refs: str, machine: Machine) -> mi
 
 
 def screen_history(
-    tasks: Sequence[CandidateTask], tip: str, before: datetime, refs: str, machine: Machine
+    tasks: Sequence[CandidateTask],
+    tip: str,
+    before: datetime,
+    refs: str,
+    excluded_refs: Sequence[str],
+    machine: Machine,
 ) -> HistoryScreenings:
     """All candidates of a repository are screened in one pass over its history."""
 
     def make() -> HistoryScreenings:
         _require_refs(machine, refs)
-        return HistoryScreenings(by_task=screen.screen_history(machine.repo, tasks, tip=tip, before=before))
+        by_task = screen.screen_history(machine.repo, tasks, tip=tip, before=before, excluded_refs=excluded_refs)
+        return HistoryScreenings(by_task=by_task)
 
     fixes = [
         (
@@ -58,7 +64,7 @@ def screen_history(
         )
         for task in tasks
     ]
-    inputs = screen.SCREEN_VERSION, refs, tip, before, fixes
+    inputs = screen.SCREEN_VERSION, refs, excluded_refs, tip, before, fixes
     return machine.context.steps.once("screen", inputs, HistoryScreenings, make)
 
 

@@ -34,7 +34,7 @@ from freshbench.screen.corpus.file_formats import (
 )
 from freshbench.screen.corpus.json_lines import read_lines, skip_to_line
 from freshbench.screen.corpus.truncated_files import HEAD_BYTES, is_data, is_pointer, until_fault
-from freshbench.screen.git_files import FileVersion, is_binary, versions_before
+from freshbench.screen.git_files import FileVersion, commit_graph, is_binary, versions_in
 
 CORPUS_KINDS = "JSON Lines, Parquet, a folder, a git repository as REPO@DATE, or hf:OWNER/NAME"
 
@@ -221,7 +221,8 @@ def _history(clone: str, before: datetime, mirrors: Path) -> CorpusSource:
     """Cut every version of every file that the repository held before a date into shards."""
     mirror = open_mirror(clone, mirrors)
     name = mirror.name
-    files = list({file.oid: file for file in versions_before(mirror.repo, mirror.tip, before)}.values())
+    graph = commit_graph(mirror.repo, mirror.tip)
+    files = list({file.oid: file for file in versions_in(mirror.repo, graph, graph.before(before))}.values())
     runs = batches(files, lambda _: 1, _MAX_FILES)
     shards = [Shard(partial(_read_versions, mirror.repo, name, run), ascii((name, run))) for run in runs]
     return CorpusSource(name, shards)
