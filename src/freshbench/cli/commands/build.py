@@ -8,8 +8,6 @@ import typer
 
 from freshbench.cli import options
 from freshbench.cli.output import emit, say
-from freshbench.cli.progress import shown
-from freshbench.model.funnel import funnel_text
 
 if TYPE_CHECKING:
     from freshbench.pipeline.build.build_run import BuildResult
@@ -48,8 +46,10 @@ def command(
 
     Example: freshbench build pallets/click --cutoff 2025-12-31 --publish 2026.1
     """
+    say("Starting the build", sys.stderr)
+    from freshbench.cli.progress import shown
+
     with shown() as progress:
-        progress.say("Starting the build")
         from freshbench.pipeline.build.start import build_and_publish
         from freshbench.pipeline.settings import build_settings
 
@@ -70,6 +70,7 @@ def command(
 
 def print_result(result: "BuildResult", version: str | None, stream: TextIO) -> None:
     from freshbench.cli.commands.publish import publish_summary
+    from freshbench.model.funnel import funnel_text
 
     say(f"\n{funnel_text(result.funnel)}\n", stream)
     if result.release:
