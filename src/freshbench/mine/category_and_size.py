@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from freshbench.formats.diffs import numbered_added_lines
 from freshbench.git.history import Commit
 from freshbench.git.repository import Repository, file_patches
-from freshbench.mine import commit_messages
+from freshbench.mine import merge_markers
 from freshbench.mine.licence import LicenceFinder
 from freshbench.mine.split import FilePatch, is_changelog
 from freshbench.model.change import Candidate, Category, Change, Profile, Size
@@ -107,7 +107,7 @@ def _titles(commits: Sequence[Commit]) -> list[str]:
     """The titles of the change. A merge's title stands for its branch, whose commits may only fix each other."""
     last = commits[-1]
     if last.is_merge:
-        title = last.body.partition("\n")[0] if commit_messages.has_generated_subject(last) else last.subject
+        title = last.body.partition("\n")[0] if merge_markers.has_generated_subject(last) else last.subject
         if title and not title.startswith(("#", "See merge request")):
             return [title]
     return [commit.subject for commit in commits if not commit.is_merge]

@@ -15,7 +15,7 @@ from typing import Literal
 
 from freshbench.git.history import Commit, ancestors_of
 from freshbench.git.repository import Span
-from freshbench.mine import commit_messages
+from freshbench.mine import merge_markers
 from freshbench.mine.patch_similarity import DeltaCache
 from freshbench.model.change import Change
 from freshbench.model.dates import PublicDate, Window
@@ -50,7 +50,7 @@ class Landing:
     @property
     def pull_number(self) -> str | None:
         """The number of the pull request, according to the last commit's message."""
-        return commit_messages.pull_number(self.last, alone=len(self.commits) == 1)
+        return merge_markers.pull_number(self.last, alone=len(self.commits) == 1)
 
     def is_recent_change(self, window: Window) -> bool:
         return not self.not_one_change and window.start - self.last.committer.at <= _LOOK_BACK
@@ -64,7 +64,7 @@ def find_landings(
     listing = deltas.repo.text("for-each-ref", f"--points-at={tip}", "--format=%(refname:lstrip=2)", "refs/heads")
     branches = listing.split()
     # A topic branch that was just fast-forwarded points at the tip too, but it is not the mined branch.
-    long_lived = [branch for branch in branches if commit_messages.is_long_lived(branch)]
+    long_lived = [branch for branch in branches if merge_markers.is_long_lived(branch)]
     walk = _Walk(history, long_lived or branches, owner=name.rpartition("/")[0].rpartition("/")[2])
     lines = walk.lines(tip)
     deltas.load_edits(landing.span for line in lines for landing in line if landing.is_recent_change(window))
@@ -122,13 +122,13 @@ class _Walk:
 
         When a topic branch merges the trunk and is then fast-forwarded, the trunk is the merge's second parent.
         """
-        names = commit_messages.branch_merge(commit) if len(commit.parents) == 2 else None
+        names = merge_markers.branch_merge(commit) if len(commit.parents) == 2 else None
         if (
             names
-            and (commit_messages.is_trunk(names.source) or names.source in self.branches)
+            and (merge_markers.is_trunk(names.source) or names.source in self.branches)
             and names.target
             and not self._long_lived(names.target)
-            and not commit_messages.lands_pull_request(commit)
+            and not merge_markers.lands_pull_request(commit)
             # With a remote, the source may be a contributor's fork, pulled into a branch made for the review.
             and not names.remote
         ):
@@ -136,7 +136,7 @@ class _Walk:
         return commit.parents or ("",)
 
     def _long_lived(self, branch: str) -> bool:
-        return commit_messages.is_long_lived(branch) or branch in self.branches
+        return merge_markers.is_long_lived(branch) or branch in self.branches
 
     def _carries(self, merge: Commit, brought: list[Commit]) -> str:
         """Why the merge only carries other changes, or "" if the merge is a change of its own."""
@@ -145,7 +145,7 @@ class _Walk:
             return "It only brings a branch up to date with commits that landed elsewhere."
         if len(merge.parents) > 2:
             return f"It merges {len(merge.parents) - 1} branches at once. {apart}"
-        inner = [commit for commit in brought if commit_messages.lands_pull_request(commit)]
+        inner = [commit for commit in brought if merge_markers.lands_pull_request(commit)]
         if inner:
             return f"It merges a branch that holds other pull requests, such as {inner[0].oid[:12]}. {apart}"
         source = self._source(merge)
@@ -157,10 +157,10 @@ class _Walk:
 
     def _source(self, merge: Commit) -> str:
         """The name of the merged branch, if it is this repository's. A fork's `main` is a topic branch."""
-        origin = commit_messages.pull_request_source(merge)
+        origin = merge_markers.pull_request_source(merge)
         if origin:
             return origin[1] if origin[0].casefold() == self.owner.casefold() else ""
-        names = commit_messages.branch_merge(merge)
+        names = merge_markers.branch_merge(merge)
         return names.source if names and self._parents(merge) == merge.parents else ""
 
     def _topics(self, brought: list[Commit]) -> set[str]:
@@ -169,7 +169,7 @@ class _Walk:
         merges = [commit for commit in brought if commit.is_merge and commit.parents[1] in inside]
         return {
             names.source
-            for names in map(commit_messages.branch_merge, merges)
+            for names in map(merge_markers.branch_merge, merges)
             if names and not names.remote and not self._long_lived(names.source)
             if not names.source.endswith(names.target or "\0")
         }
@@ -219,8 +219,8 @@ def _landed_by_another(commit: Commit) -> bool:
 
 def _separate_pull_requests(first: Commit, second: Commit) -> bool:
     """A merge queue or a round of backports lands several squashes in one second."""
-    numbers = {commit_messages.number(first), commit_messages.number(second)}
-    return len(numbers) == 2 and (None not in numbers or commit_messages.by_forge(first))
+    numbers = {merge_markers.number(first), merge_markers.number(second)}
+    return len(numbers) == 2 and (None not in numbers or merge_markers.by_forge(first))
 
 
 def landed_in(landing: Landing, window: Window) -> datetime | None:
@@ -258,7 +258,7 @@ def _kind(landing: Landing) -> Literal["merge", "squash", "series", "direct"]:
         return "merge"
     if len(landing.commits) > 1:
         return "series"
-    return "squash" if commit_messages.lands_pull_request(landing.last) else "direct"
+    return "squash" if merge_markers.lands_pull_request(landing.last) else "direct"
 
 
 def task_id(salt: str, fix_commit: str) -> str:

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from freshbench.git.history import Commit
-from freshbench.mine import commit_messages
+from freshbench.mine import merge_markers
 from freshbench.mine.other_refs import OtherRefs
 from freshbench.model.dates import PublicDate
 from freshbench.model.record import Instant, Value
@@ -57,8 +57,8 @@ def number_timeline(other_refs: OtherRefs) -> NumberTimeline:
     history = other_refs.history
     landed = []
     for commit in _native(history):
-        if commit_messages.by_github(commit) or (commit.is_merge and commit_messages.pull_request_source(commit)):
-            number = commit_messages.pull_number(commit)
+        if merge_markers.by_github(commit) or (commit.is_merge and merge_markers.pull_request_source(commit)):
+            number = merge_markers.pull_number(commit)
             if number and len(number) < 10:
                 at = max(history[oid].committer.at for oid in (commit.oid, *commit.parents))
                 landed.append(_LandedPull(int(number), at))

@@ -9,8 +9,8 @@ from operator import attrgetter
 
 from freshbench.git.history import Commit, read_commits, resolve
 from freshbench.mine.changes import Landing
-from freshbench.mine.commit_messages import copied_from
 from freshbench.mine.equal_patches import EqualPatchSearch
+from freshbench.mine.merge_markers import copied_from
 from freshbench.mine.other_refs import OtherRefs
 from freshbench.mine.patch_similarity import DeltaCache
 from freshbench.mine.pull_request_refs import PullRefs

@@ -10,7 +10,7 @@ from pydantic import AfterValidator
 from freshbench.ecosystems import ecosystem_named
 from freshbench.git.history import Commit, read_commits, read_history, resolve
 from freshbench.git.repository import Repository, WatchedRepository, read_edits
-from freshbench.mine import commit_messages
+from freshbench.mine import merge_markers
 from freshbench.mine.category_and_size import profile_of, with_labels
 from freshbench.mine.changes import Landing, change_of, find_landings, landed_in, task_id
 from freshbench.mine.dates_from_numbers import NumberTimeline, dated_by_numbers, number_timeline
@@ -168,7 +168,7 @@ def _evidence(landing: Landing, dates: GitDates, forge: ForgeFacts, changelog: d
     possible = [number, *forge.pull_numbers(commit.oid for commit in landing.commits)]
     return GitEvidence(
         pull_number=number,
-        is_pull_number=commit_messages.lands_pull_request(landing.last) or pull.number == number,
+        is_pull_number=merge_markers.lands_pull_request(landing.last) or pull.number == number,
         pull_commits=tuple(commit.oid for commit in pull.commits),
         changelog=changelog,
         dates={given or "": tuple(dates.public_dates(landing, given)) for given in dict.fromkeys(possible)},

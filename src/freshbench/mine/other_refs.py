@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from freshbench.git.history import Commit, ancestors_of, read_beyond, read_refs
 from freshbench.git.repository import Repository, Span
-from freshbench.mine import commit_messages
+from freshbench.mine import merge_markers
 
 _PULL = re.compile(r"refs/(?:remotes/(?:[^/]+/)?)?(?:pull|pr|mr|merge-requests)/(\d{1,9})(/head|/merge)?", re.ASCII)
 _BRANCH = re.compile(r"refs/(?:heads|remotes/origin|remotes/upstream)/(.*)")
@@ -80,7 +80,7 @@ class OtherRefs:
 
 def is_long_lived(ref: str) -> bool:
     branch = _BRANCH.fullmatch(ref)
-    return bool(branch and commit_messages.is_long_lived(branch[1]))
+    return bool(branch and merge_markers.is_long_lived(branch[1]))
 
 
 def _rank(ref: str) -> tuple[bool, bool, int, str]:

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from freshbench.git.history import Commit
 from freshbench.git.repository import Span
-from freshbench.mine import commit_messages
+from freshbench.mine import merge_markers
 from freshbench.mine.changes import Landing
 from freshbench.mine.other_refs import LONGEST_BRANCH, OtherRefs, PullRef, is_long_lived
 from freshbench.mine.patch_similarity import Delta, DeltaCache, distinctive_lines
@@ -16,7 +16,7 @@ _RebaseKey = tuple[datetime, str]
 
 def _rebase_key(commit: Commit) -> _RebaseKey:
     """The author date and the subject, which a rebase or a cherry-pick leaves unchanged."""
-    return commit.author.at, commit_messages.without_number(commit.subject)
+    return commit.author.at, merge_markers.without_number(commit.subject)
 
 
 class PullRefs:
@@ -194,7 +194,7 @@ def _is_part_of(part: Delta, whole: Delta) -> bool:
 
 def _numbers(landing: Landing) -> list[str]:
     """The number under which the pull request landed, and then a number that a person put after the subject."""
-    return list(dict.fromkeys(filter(None, [landing.pull_number, commit_messages.number(landing.last)])))
+    return list(dict.fromkeys(filter(None, [landing.pull_number, merge_markers.number(landing.last)])))
 
 
 def _has_same_author(landing: Landing, commit: Commit) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from freshbench.git.history import Commit
 from freshbench.git.repository import Span
 from freshbench.mine.changes import Landing
-from freshbench.mine.commit_messages import CommitClaim, find_claims, is_revert
+from freshbench.mine.merge_markers import CommitClaim, find_claims, is_revert
 from freshbench.mine.patch_similarity import Delta, DeltaCache
 from freshbench.model.dates import Window
 from freshbench.model.errors import Rejection

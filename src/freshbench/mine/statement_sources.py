@@ -11,7 +11,7 @@ from freshbench.formats.markdown import RepeatFilter, join_blocks, parse_blocks
 from freshbench.formats.prose_cleanup import IsTestData, data_used_by, template_lines_of, tidy
 from freshbench.git.history import Commit
 from freshbench.git.repository import FileEdit, Repository
-from freshbench.mine import commit_messages
+from freshbench.mine import merge_markers
 from freshbench.mine.issues.linker import LinkResult
 from freshbench.mine.split import FilePatch, is_changelog
 from freshbench.model.change import Candidate, Change
@@ -135,8 +135,8 @@ def _post_passage(post: Post, change: Change, is_data: IsTestData, template: Col
 
 def _messages(commit: Commit) -> Iterator[str]:
     """The messages in a commit, without a generated merge line and without squashed housekeeping commits."""
-    message = (commit.body if commit_messages.has_generated_subject(commit) else commit.message).replace("\r\n", "\n")
-    first, *squashed = _SQUASHED.split(message) if commit_messages.number(commit) else [message]
+    message = (commit.body if merge_markers.has_generated_subject(commit) else commit.message).replace("\r\n", "\n")
+    first, *squashed = _SQUASHED.split(message) if merge_markers.number(commit) else [message]
     squashed = [part for part in squashed if not is_housekeeping(_without_type(part).partition("\n")[0])]
     yield from (_without_type(part) for part in (first, *squashed) if not _is_aside(part))
 

@@ -37,6 +37,7 @@ _REPO = """
 [[repos]]
 source = {source}
 # branch = "main"
+# exclude_refs = ["gh-pages"]
 # github = "owner/name"  # or false; by default it is taken from the address
 # issues = ["issues.json"]
 

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from freshbench.git.history import Commit, read_history
 from freshbench.git.repository import Repository
-from freshbench.mine import commit_messages
+from freshbench.mine import merge_markers
 from freshbench.mine.issues.index import IndexedPost, IssueIndex
 from freshbench.mine.issues.references import ReferenceParser, calls_it_a_pull_request
 from freshbench.model.dates import PublicDate
@@ -202,7 +202,7 @@ class Linker:
                 yield _NamedIssue(ref, f"name of {storable(path)}", issue_only=True)
             for ref in self._parser.in_changelog(text, own.ref.key if own else None):
                 yield _NamedIssue(ref, f"entry in {storable(path)}", issue_only=True)
-        branch = commit_messages.merged_branch(commits[0])
+        branch = merge_markers.merged_branch(commits[0])
         for ref in self._parser.in_branch_name(branch or ""):
             yield _NamedIssue(ref, f"name of the branch {branch}", issue_only=True)
 
@@ -211,7 +211,7 @@ class Linker:
         if self._index.posts(ref):
             return not self._index.pulls(ref)
         last = change.commits[-1]
-        return not commit_messages.lands_pull_request(last) and ref in self._parser.closed(last.message)
+        return not merge_markers.lands_pull_request(last) and ref in self._parser.closed(last.message)
 
     def _linked(self, change: ChangeToLink) -> LinkResult:
         own = self._own_pull(change)
@@ -288,7 +288,7 @@ class Linker:
 
 def _rebased(commit: Commit, pull: PullRequest, theirs: PullCommit) -> bool:
     """Whether `commit` is the rebased or fast-forwarded form of `theirs`, which is a commit of the pull request."""
-    if commit.is_merge or (commit_messages.number(commit) == pull.ref.number and commit.subject != theirs.subject):
+    if commit.is_merge or (merge_markers.number(commit) == pull.ref.number and commit.subject != theirs.subject):
         return False
     if commit.oid == theirs.oid:  # it landed untouched: by a merge commit, unless the head itself landed
         return any(own.oid == pull.merge_commit for own in pull.commits)
@@ -312,4 +312,4 @@ def _by_keywords(parser: ReferenceParser, pull: Post) -> Iterator[_NamedIssue]:
 
 def _prose(commit: Commit) -> str:
     """The message without a first line that only names branches. A forge puts the title after that line."""
-    return commit.message if commit_messages.merged_branch(commit) is None else commit.body
+    return commit.message if merge_markers.merged_branch(commit) is None else commit.body

@@ -112,8 +112,8 @@ def cached_result(build: BuildRun, task: CandidateTask) -> CandidateTask | None:
     """What `finish_candidate` gives before its audit, if earlier builds have done all of that work."""
     worker = build.local_worker(task)
     with suppress(CacheMiss), cache_only():
-        if isinstance(task, ValidTask):
-            task = validate_tests(build, worker, task.without_validation())
+        if isinstance(task, SealedTask):
+            task = validate_tests(build, worker, task)
         else:
             task = seal_and_validate(build, worker, task)
         return check_grader(build, worker, write_statement(build, task)) if isinstance(task, ValidTask) else task

@@ -79,7 +79,7 @@ def _finished(
     # A valid task keeps its snapshot, even if an environment that failed then would work now.
     if not build.context.layers.has(*earlier.snapshot.stack.layers):
         return None
-    result = cached_result(task.with_snapshot(earlier.snapshot).with_validation(earlier.whole_validation))
+    result = cached_result(task.with_snapshot(earlier.snapshot))
     if isinstance(result, ValidTask):
         return result.updated(image=earlier.image, audit=earlier.audit, near_duplicate=earlier.near_duplicate)
     return result
