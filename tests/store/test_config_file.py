@@ -68,7 +68,9 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, saved):
         ('decisions = "~\\u0000"', "holds \\u0000"),
         pytest.param(f"margin_days = {'9' * 5000}", "number too long", id="digits"),
         pytest.param(f"margin_days = 0x{'f' * 5000}", "number too long", id="hexadecimal"),
-        pytest.param(f"cutoff{'.a' * 600} = 1", "nested over 20 deep", id="deep"),
+        pytest.param(f"cutoff{'.a' * 60} = 1", "nested over 20 deep", id="deep"),
+        # It has no value, so the parser would give another error.
+        pytest.param("a" + """ . "b".'c'.d""" * 1000, "nested over 20 deep", id="refused before it is parsed"),
         pytest.param("#" * 2**21, "over the limit of 1 MB", id="huge"),
     ],
 )

@@ -16,6 +16,8 @@ from freshbench.store.files import check_format
 
 M = TypeVar("M", bound=BaseModel)
 MAX_DEPTH = 20
+_LONG_DOTTED_KEY = re.compile(r"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){100}""")
+"""tomllib takes quadratic time and memory over a dotted key."""
 
 
 def toml_text(file: Path, limit_mb: int) -> str:
@@ -25,6 +27,8 @@ def toml_text(file: Path, limit_mb: int) -> str:
 def read_toml(file: Path, limit_mb: int, remedy: str) -> dict[str, Any]:
     text = toml_text(file, limit_mb)
     try:
+        if _LONG_DOTTED_KEY.search(text):
+            raise RecursionError(f"it is nested over {MAX_DEPTH} deep")
         data: dict[str, Any] = _plain_keys(tomllib.loads(text), file)
         # A message may quote any value, and Python refuses to print a number of thousands of digits.
         repr(list(values_in(data)))
