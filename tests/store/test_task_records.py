@@ -1,12 +1,15 @@
-"""Records that were stored before evidence was kept apart from them."""
+"""Listing and reading records, also those that were stored before evidence was kept apart from them."""
+
+import json
 
 import pytest
 
 from freshbench.model.audit import NotChecked
 from freshbench.model.dates import Window, period_end
+from freshbench.model.kept_evidence import ChangeKey
 from freshbench.model.review_decision import Decision
 from freshbench.model.tracker import IssueRef, UnreadIssue
-from freshbench.store import Build
+from freshbench.store import Build, task_records
 from freshbench.store.files import write_record
 from support.corpora import NEW, lines, screened, written
 from support.records import CUTOFF, dated, with_part
@@ -63,3 +66,24 @@ def test_only_an_approval_that_names_it_lifts_an_incomplete_check(workspace, nam
     task = with_part(dated("a"), "audit", not_checked=(GAP,))
     workspace.save(task.updated(decision=Decision(commit=task.change.fix_commit, verdict="approve", reasons=named)))
     assert reasons(workspace) == {"a": reason}
+
+
+def test_a_listing_reads_a_whole_record_only_if_there_is_a_hit_on_it(workspace, tmp_path, monkeypatch):
+    for name in "ab":
+        workspace.save(dated(name))
+    parsed, parse = [], task_records.parse_task
+    monkeypatch.setattr(task_records, "parse_task", lambda record: parsed.append(record["id"]) or parse(record))
+    assert [row.reason for row in workspace.rows()] == [None, None]
+    hit = screened(tmp_path, written(tmp_path / "c.jsonl", lines(NEW)))
+    workspace.evidence.keep_scan(ChangeKey.of(dated("b")), hit)
+    assert [row.reason for row in workspace.rows()] == [None, "overlap"]
+    assert parsed == ["b"]
+
+
+@pytest.mark.parametrize("subject", ['Quote ,"candidate":', "long " * 10_000], ids=["quoting", "long"])
+@pytest.mark.parametrize("sort_keys", [False, True])
+def test_a_listing_does_not_depend_on_how_a_record_begins(workspace, subject, sort_keys):
+    workspace.save(dated("a", subject=subject))
+    path = workspace.root / "tasks/a.json"
+    path.write_text(json.dumps(json.loads(path.read_text()), separators=(",", ":"), sort_keys=sort_keys))
+    assert [(row.status, row.subject) for row in workspace.rows()] == [("accepted", subject)]

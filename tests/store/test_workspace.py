@@ -33,6 +33,7 @@ def test_a_record_that_was_reformatted_still_reads(workspace):
     ("edit", "message"),
     [
         (lambda text: text[:100], r"a\.json is damaged"),
+        (lambda text: text[:-10], r"a\.json is damaged"),
         (lambda text: "", r"a\.json is damaged"),
         (lambda text: text.replace('"format":1', '"format":2', 1), "Upgrade freshbench"),
     ],

@@ -35,6 +35,7 @@ from freshbench.release.parquet import TABLES, has_rows, table_row
 from freshbench.sandbox.oci import Blob
 from freshbench.store.files import check_format
 from freshbench.store.migration import with_solution_date
+from freshbench.store.shared_parts import with_shared_parts
 
 MAX_MANIFEST_MB = 256
 _MAX_FAULTS_SHOWN = 10
@@ -198,7 +199,7 @@ def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask 
         if not (_SAFE_ID.fullmatch(task.id) and all(re.fullmatch("[0-9a-f]{64}", digest) for digest in digests)):
             return damage(entry.evidence, "has an id or a digest that cannot name a file")
         if entry == TaskEntry.of(task, record, manifest.bases, entry.rechecked, entry.row):
-            return task
+            return with_shared_parts(task)
     return damage(entry.evidence, "is not the record that the manifest names")
 
 

@@ -17,6 +17,9 @@ from freshbench.model.task import Task, ValidTask, parse_task
 from freshbench.store.evidence import KeptEvidence
 from freshbench.store.files import check_format, read_json, write_file, write_record
 from freshbench.store.migration import migrated, move_evidence
+from freshbench.store.shared_parts import with_shared_parts
+
+_HEAD_BYTES = 32 << 10
 
 
 class Row(NamedTuple):
@@ -29,15 +32,6 @@ class Row(NamedTuple):
     subject: str
     first_public_at: str
     commits: list[str]
-
-
-_ROWS = """
-    SELECT filename, format, id, repo, status, reason, change.subject, change.first_public_at, change.commits
-    FROM read_json($files, filename = true, maximum_object_size = $largest, format = 'newline_delimited', columns = {
-        format: 'INTEGER', id: 'VARCHAR', repo: 'VARCHAR', status: 'VARCHAR', reason: 'VARCHAR',
-        change: 'STRUCT(subject VARCHAR, first_public_at VARCHAR, commits VARCHAR[])'})
-    ORDER BY repo, change.first_public_at, id
-"""
 
 
 class TaskRecords:
@@ -90,7 +84,7 @@ class TaskRecords:
         partly_read = None if self._migrated.exists() else self._partly_read_repos()
 
         def read(path: Path) -> Task:
-            task = read_json(path, parse_task)
+            task = read_json(path, lambda record: with_shared_parts(parse_task(record)))
             if partly_read is not None:
                 task = migrated(task, partly_read)
             return decide(with_hits(task, hits.on(task.change.commits)))
@@ -98,42 +92,37 @@ class TaskRecords:
         return read
 
     def rows(self) -> list[Row]:
-        while True:
-            try:
-                return self._rows()
-            except FileNotFoundError as error:
-                # A build may drop a record while we list them.
-                if os.path.lexists(error.filename):
-                    raise
-
-    def _rows(self) -> list[Row]:
-        import duckdb
-
-        paths = sorted(self._records.glob("*.json"))
-        if not paths:
-            return []
-        largest = max(2**24, *(path.stat().st_size + 1 for path in paths))
-        # DuckDB reads a file name as a pattern.
-        files = ["".join(f"[{c}]" if c in "[*?" else c for c in str(path)) for path in paths]
-        try:
-            with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:
-                found = database.execute(_ROWS, {"files": files, "largest": largest}).fetchall()
-        except duckdb.Error:
-            found = []
+        """`save` decides each status that it stores, so only a hit or the migration can have changed it since."""
         read = self._reader()
-        if len(found) != len(paths) or any(None in row[:5] for row in found):
-            # Someone has reformatted or damaged a record. The slow reader copes with that, or names the file.
-            return [_row(task) for task in sorted(map(read, paths), key=lambda task: task.repo)]
-        for file, version, *_ in found:
-            check_format(version, file)
         hits = self.evidence.hits()
         is_migrated = self._migrated.exists()
         rows = []
-        for _, _, *columns in found:
-            row = Row(*columns)
-            is_current = is_migrated and not hits.on(row.commits)
-            rows.append(row if is_current else _row(read(self._records / f"{row.id}.json")))
-        return rows
+        for path in self._records.glob("*.json"):
+            try:
+                head = _head(path) if is_migrated else None
+                rows.append(_row(head if head and not hits.on(head.change.commits) else read(path)))
+            except FileNotFoundError:
+                # A build may drop a record while we list them.
+                if path.is_symlink():
+                    raise
+        return sorted(rows, key=lambda row: (row.repo, row.first_public_at, row.id))
+
+
+def _head(path: Path) -> Task | None:
+    """The fields that every task has. `save` writes them first, so the bulk of a record need not be read.
+
+    None if the record is laid out otherwise or cut short. The full reader copes with that, or names the file.
+    """
+    with path.open("rb") as file, suppress(ValueError):
+        fields, has_more, _ = file.read(_HEAD_BYTES).partition(b',"candidate":')
+        if not has_more:
+            return None
+        file.seek(-1, os.SEEK_END)
+        if file.read() == b"}":
+            head = Task.model_validate_json(fields + b"}")
+            check_format(head.format, path)
+            return head
+    return None
 
 
 def _row(task: Task) -> Row:
