@@ -83,7 +83,7 @@ def read_manifest(folder: Path) -> Manifest:
         manifest = Manifest.model_validate(stored)
         is_complete = stored.keys() >= {"files", "registry"} and is_version(manifest.version)
         if is_complete and as_json(stored) == text and manifest.digest == release_digest(stored):
-            return manifest
+            return with_shared_parts(manifest)
     raise DamagedReleaseError(folder, [damage(MANIFEST, "was changed")])
 
 

@@ -20,7 +20,8 @@ _IN_USE = WeakValueDictionary[tuple[type, bytes], Value]()
 
 def with_shared_parts(record: V) -> V:
     parts = {name: _shared(part) for name, part in vars(record).items()}
-    return cast(V, record.model_construct(_field_names(type(record)), **parts))
+    kind = type(record)
+    return cast(V, kind.model_construct(_field_names(kind), **parts))
 
 
 @cache
