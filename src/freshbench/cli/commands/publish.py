@@ -1,5 +1,6 @@
 """`freshbench publish`, with the options and the summary that `refresh` shares."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
@@ -57,6 +58,8 @@ def command(
 
     Example: freshbench publish 2026.1 --push registry.example.com/team/bench
     """
+    # Arrow's own allocator keeps tens of megabytes that it has no more use for.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     settings = with_flags(settings_for_release(config, workspace).release, context.params)
     with shown() as progress:
         result = publish(version, workspace, settings=settings, new_anchor=new_anchor, bundle=bundle, progress=progress)

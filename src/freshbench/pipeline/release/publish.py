@@ -69,8 +69,8 @@ def records_to_publish(workspace: Workspace, *, final_checks: bool = True) -> li
     may turn `final_checks` off.
     """
     require_known_rejections(workspace)
-    # While these records are held, reading them again reuses their parts.
-    tasks = run_final_checks(workspace, Progress()) if final_checks else []
+    if final_checks:
+        run_final_checks(workspace, Progress())
     apply_decisions(workspace)
     tasks = workspace.tasks()
     valid = [task for task in tasks if isinstance(task, ValidTask)]
