@@ -107,7 +107,7 @@ def test_a_reference_that_fails_a_test_of_its_own_gets_a_second_opinion(repo, wo
     new = "import lib\ndef test_new(): assert lib.value == 2\ndef test_unmet(): assert lib.value == 3\n"
     message = "Raise the value in lib from 1 to 2"
     repo.commit(message, {"lib.py": "value = 2", "tests/test_new.py": new}, date="2026-02-02T00:00:00Z")
-    assert freshbench.build(config(repo, python="3.13"), workspace.root).accepted == 1
+    assert freshbench.build(config(repo, python="3.13"), workspace.root).held == {"dropped_tests": 1}
     assert freshbench.build(config(repo, python=None), workspace.root).rejected == {"broken_reference": 1}
 
 
