@@ -11,7 +11,7 @@ import codecs
 import os
 import random
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from typing import Any, Callable
@@ -35,11 +35,7 @@ def plant(tests: list[str], words: list[str]) -> dict[tuple[str, str], str]:
         try:
             with open(file, "rb") as source:
                 text = source.read()
-            text.decode()
-            new_name = _unused_name(name, words, text)
-            changed = _with_copy(text, owners, name, new_name, _unused_name("_check", words, text))
-            changed = changed or text + f"\n\ndef {new_name}():\n    assert 1 == {_DRAW.randrange(2, 99)}\n".encode()
-            _parsed(changed)
+            new_name, changed = _with_control_test(text, tuple(owners), name, tuple(words))
             if not os.path.islink(file):
                 with open(file, "wb") as target:
                     target.write(changed)
@@ -66,7 +62,18 @@ def take_out(results: dict[str, Any], planted: dict[tuple[str, str], str]) -> di
     return {"controls": outcomes, "before_controls": first, "compared": sorted(compared)}
 
 
-def _unused_name(name: str, words: list[str], text: bytes) -> str:
+@lru_cache(maxsize=32)
+def _with_control_test(text: bytes, owners: Sequence[str], name: str, words: Sequence[str]) -> tuple[str, bytes]:
+    """The control test's name and the file's new text. The runs of a shared sandbox reuse them, and their bytecode."""
+    text.decode()
+    new_name = _unused_name(name, words, text)
+    changed = _with_copy(text, owners, name, new_name, _unused_name("_check", words, text))
+    changed = changed or text + f"\n\ndef {new_name}():\n    assert 1 == {_DRAW.randrange(2, 99)}\n".encode()
+    _parsed(changed)
+    return new_name, changed
+
+
+def _unused_name(name: str, words: Sequence[str], text: bytes) -> str:
     """`words` come from tests that do run, so no filter on names can drop the control test."""
     if len(words) < MIN_WORDS:
         words = [*words, *(str(_DRAW.randrange(1000)) for _ in range(MIN_WORDS))]
@@ -76,7 +83,7 @@ def _unused_name(name: str, words: list[str], text: bytes) -> str:
     return fresh
 
 
-def _with_copy(text: bytes, owners: list[str], name: str, new_name: str, helper: str) -> bytes | None:
+def _with_copy(text: bytes, owners: Sequence[str], name: str, new_name: str, helper: str) -> bytes | None:
     """The copy comes last in its class or file, so that as few lines as possible move."""
     parent, function = _find(_parsed(text), owners, name)
     if function is None or any(isinstance(node, (ast.Yield, ast.YieldFrom)) for node in _own(function)):
@@ -103,7 +110,7 @@ def _with_copy(text: bytes, owners: list[str], name: str, new_name: str, helper:
     return b"\n\n".join([text[:end], copy, text[end:], _helper(helper)])
 
 
-def _find(module: ast.Module, owners: list[str], name: str) -> tuple[Any, Any]:
+def _find(module: ast.Module, owners: Sequence[str], name: str) -> tuple[Any, Any]:
     """The test function and its parent: the module, the test's own class, or a class that it may inherit from."""
     classes = [node for node in (ast.walk(module) if owners else ()) if isinstance(node, ast.ClassDef)]
     parents: list[Any] = sorted(classes, key=lambda node: node.name != owners[-1]) if owners else [module]

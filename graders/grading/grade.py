@@ -21,12 +21,16 @@ SUPERVISORS = {"pytest": ("pytest_supervisor", "PytestSupervisor"), "junit": ("j
 """The module and class that run the tests, for each runner in freshbench/ecosystems/runners."""
 
 
-def main() -> None:
+def prepare_process() -> None:
     # Tests run as the same user. This keeps them out of our memory and our standard output in /proc.
     if ctypes.CDLL(None).prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) != 0:
         sys.exit("cannot shield the grader from the tests")
     # Parsing test files would start many garbage collections that find nothing.
     gc.set_threshold(200_000)
+
+
+def main() -> None:
+    prepare_process()
     folder = sys.argv[1] if len(sys.argv) > 1 else "/job"
     plan_file, submission, tests = (f"{folder}/{name}" for name in ("plan.json", "submission.patch", "hidden.patch"))
     with open(plan_file, encoding="utf-8") as file:

@@ -18,10 +18,6 @@ MAX_RESTARTS_AT_LIMIT = 10
 class PytestSupervisor(Supervisor):
     def run(self) -> dict[str, Any]:
         plan = self.plan
-        if plan["mutants"]:
-            from mutants import run_mutants
-
-            return run_mutants(plan, plugin_environment)
         planted = control_tests.plant(plan["planted"], plan["words"])
         if plan["probes"]:
             with open(plan["probe_file"], "wb") as file:

@@ -53,31 +53,33 @@ class Supervisor:
 
     def shell(self, command: str, env: dict[str, str], overdue: Callable[[], bool]) -> int | None:
         """The command's exit status, or None if we had to kill it."""
-        started, process = time.monotonic(), start(command, env, self.plan, subprocess.PIPE)
+        started, process = time.monotonic(), start(command, env, self.plan)
         assert process.stdout
         output = process.stdout.fileno()
-        os.set_blocking(output, False)
         status = None
         while status is None and not overdue():
-            self.exceeded = "time" if time.monotonic() > self.deadline else self.monitor.exceeded()
+            self.check_limits()
             if self.exceeded:
                 break
             select.select([output], [], [], 0.1)
-            is_quiet = self._keep(output) < 4096
+            is_quiet = self.keep_output(output) < 4096
             # Most runs are short, so their end is looked for often.
             for _ in range(5 if is_quiet else 1):
-                status = _reap(process.pid)
+                status = reap(process.pid)
                 if status is not None or not is_quiet:
                     break
                 time.sleep(0.004)
         self.seconds += time.monotonic() - started
         self.exceeded = self.exceeded or self.monitor.exceeded()
-        _kill_all(process.pid)
-        self._keep(output)
+        kill_all(process.pid)
+        self.keep_output(output)
         process.stdout.close()
         return status
 
-    def _keep(self, output: int) -> int:
+    def check_limits(self) -> None:
+        self.exceeded = "time" if time.monotonic() > self.deadline else self.monitor.exceeded()
+
+    def keep_output(self, output: int) -> int:
         try:
             data = os.read(output, 2**20)
         except BlockingIOError:
@@ -88,22 +90,25 @@ class Supervisor:
         return len(data)
 
 
-def start(command: str, env: dict[str, str], plan: dict[str, Any], output: int) -> subprocess.Popen[bytes]:
+def start(command: str, env: dict[str, str], plan: dict[str, Any]) -> subprocess.Popen[bytes]:
     def limit_memory() -> None:
         """Below the sandbox's own limit, so that a runaway test gets a MemoryError and the rest go on."""
         limit = plan["memory_mb"] * 2**20 * 3 // 4
         resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
 
     zone = _other_zone() if "time zone" in plan["conditions"] else {}
-    return subprocess.Popen(
+    process = subprocess.Popen(
         ["/bin/sh", "-c", command],
         env={**os.environ, "PYTHONHASHSEED": str(plan["hash_seed"]), **zone, **env},
         stdin=subprocess.DEVNULL,
-        stdout=output,
+        stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         start_new_session=True,
         preexec_fn=limit_memory,
     )
+    assert process.stdout
+    os.set_blocking(process.stdout.fileno(), False)
+    return process
 
 
 def _other_zone() -> dict[str, str]:
@@ -112,7 +117,7 @@ def _other_zone() -> dict[str, str]:
     return {"TZ": OTHER_ZONE, "TZDIR": zones} if os.path.exists(f"{zones}/{OTHER_ZONE}") else {"TZ": "MART+9:30"}
 
 
-def _reap(wanted: int) -> int | None:
+def reap(wanted: int) -> int | None:
     """The status of `wanted`, once it has ended. As process 1 we must also reap orphans, which tests may wait for."""
     while True:
         pid, status = os.waitpid(-1, os.WNOHANG)
@@ -120,7 +125,7 @@ def _reap(wanted: int) -> int | None:
             return status if pid else None
 
 
-def _kill_all(group: int) -> None:
+def kill_all(group: int) -> None:
     with contextlib.suppress(ProcessLookupError):
         # Only the first process of a namespace can be sure that "all others" means the sandbox.
         os.kill(-1 if os.getpid() == 1 else -group, signal.SIGKILL)

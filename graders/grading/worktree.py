@@ -11,7 +11,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from typing import Any
+from typing import Any, Callable
 
 from added_source import added_source
 from control_edits import tracked
@@ -25,7 +25,9 @@ class PatchFailed(Exception):
     pass
 
 
-def lay_out(submission: bytes, hidden: bytes, plan: dict[str, Any]) -> tuple[list[str], list[str]]:
+def lay_out(
+    submission: bytes, hidden: bytes, plan: dict[str, Any], before_writing: Callable[[str], None] = lambda _: None
+) -> tuple[list[str], list[str]]:
     """Returns the submission's paths that were discarded, and its new source files that are named like tests."""
     expected_files = set(map(os.fsencode, plan["expected_files"]))
 
@@ -54,6 +56,8 @@ def lay_out(submission: bytes, hidden: bytes, plan: dict[str, Any]) -> tuple[lis
             test_files = [*ours, *map(os.fsencode, tracked(plan["test_pattern"]))]
             added = added_source(doubtful, source, read, is_protected, test_files)
         kept = {path: theirs[path] for path in (*source, *added)}
+        for path in (*kept, *ours):
+            before_writing(os.fsdecode(path))
         for changes in (kept, ours):
             _write(changes, index)
     # A change that the grader makes in the same way is not lost, so it is not reported.

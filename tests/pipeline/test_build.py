@@ -54,11 +54,11 @@ def test_a_failure_stops_no_other_and_finished_work_is_never_redone(repo, worksp
     add(repo, "twin", "2026-03-03T00:00:00Z", BODY)
     validated, real, down = [], validation_stage.validate, {"Add second"}
 
-    def validate(bed, repository, change):
+    def validate(bed, repository, change, pool):
         validated.append(change.subject)
         if change.subject in down:
             raise InfrastructureError("The engine went away.")
-        return real(bed, repository, change)
+        return real(bed, repository, change, pool)
 
     monkeypatch.setattr(validation_stage, "validate", validate)
     funnel = freshbench.build(config(repo), workspace.root, jobs=2)

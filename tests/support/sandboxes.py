@@ -30,7 +30,7 @@ PYTHON = "3.12"
 OPTIONAL_STEPS = {
     "repeats": ("SEEDS", SEEDS[:1]),
     "conditions": ("condition_dependent_tests", lambda *_: {}),
-    "controls": ("with_control_tests", lambda runs, validation, with_fix: validation),
+    "controls": ("with_control_tests", lambda runs, validation, *_: validation),
 }
 
 

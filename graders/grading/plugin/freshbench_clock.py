@@ -9,6 +9,7 @@ import importlib
 import importlib.util
 import os
 import pathlib
+import sys
 import time
 from typing import Any
 
@@ -62,6 +63,9 @@ def _shift_files(seconds: int) -> None:
 
     def moved(stat: Any) -> Any:
         def function(*args: Any, **options: Any) -> Any:
+            # pytest would rewrite the assertions of every test file that seems to have changed.
+            if sys._getframe(1).f_back.f_globals.get("__name__") == "_pytest.assertion.rewrite":  # type: ignore[union-attr]
+                return stat(*args, **options)
             kind, (numbers, more) = stat(*args, **options).__reduce__()
             for name in ("st_atime", "st_mtime", "st_ctime"):
                 more[f"{name}_ns"] += seconds * 10**9

@@ -49,6 +49,13 @@ class RunnerMonitor:
         self.hooks = set(self._hooks())
         self.modules = set(self._modules())
 
+    def allow(self, plugin: object) -> None:
+        """For a plugin of ours that has just set its tracer, before the project is imported."""
+        self.hooks.update(
+            (hook, method) for hook, method in self._hooks() if getattr(method, "__self__", None) is plugin
+        )
+        self.tests.seen.clear()
+
     def _hold(self, name: str, owner: Any) -> None:
         code = {key: value for key, value in vars(owner).items() if isinstance(value, _CODE)}
         self.spaces.append((name, vars(owner), code))

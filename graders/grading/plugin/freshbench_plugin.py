@@ -34,6 +34,8 @@ OVERRIDES = {
     "randomly_reset_seed": False,
 }
 MESSAGE_CHARACTERS = 300
+MAX_TRACEBACKS = 10
+"""pytest parses every file of a traceback, so only so many test functions get one, for their first failing case."""
 MAX_CHECKS = 200
 """After so many tests the runner is checked only at the end of each file, as a check takes a millisecond or two."""
 
@@ -48,6 +50,8 @@ class EventReporter:
         self.find_data_tests: Callable[[list[Any], set[str]], list[str]] | None = None
         self.root = options["root"]
         self.skip = set(options["skip"])
+        self.skip_functions = set(options["skip_functions"])
+        self.failed_functions: set[str] = set()
         self.files = None if options["files"] is None else set(options["files"])
         names = (test.partition("[")[0].rpartition("::")[2] for test in options["only"] or ())
         self.wanted_names = set(names) if options["stop_at_failure"] else None
@@ -126,11 +130,12 @@ class EventReporter:
         gc.freeze()
 
     @pytest.hookimpl(tryfirst=True)
-    def pytest_pycollect_makeitem(self, name: str, obj: object) -> list[Any] | None:
+    def pytest_pycollect_makeitem(self, collector: Any, name: str, obj: object) -> list[Any] | None:
         """Making the cases of a test that will not run can take longer than the tests that will."""
-        if self.wanted_names is None or type(obj) is not FunctionType or name in self.wanted_names:
+        if type(obj) is not FunctionType:
             return None
-        return []
+        is_wanted = self.wanted_names is None or name in self.wanted_names
+        return None if is_wanted and f"{collector.nodeid}::{name}" not in self.skip_functions else []
 
     def pytest_collectstart(self, collector: Any) -> None:
         file = self.path_of(collector)
@@ -144,11 +149,10 @@ class EventReporter:
         if report.failed:
             self.tell("collect_error", report.nodeid, _message(report))
         elif report.skipped:
-            self.tell("not_run", report.nodeid, f"it is skipped as a whole: {_message(report)}")
+            self.tell("not_run", [report.nodeid], f"it is skipped as a whole: {_message(report)}")
 
     def pytest_deselected(self, items: list[Any]) -> None:
-        for item in items:
-            self.tell("not_run", getattr(item, "nodeid", ""), "the project's settings deselect it")
+        self.tell("not_run", [getattr(item, "nodeid", "") for item in items], "the project's settings deselect it")
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
@@ -187,10 +191,18 @@ class EventReporter:
         test = item.nodeid
         file = self.file_of.get(test, "")
         self.outcome = self.message = ""
+        function = test.partition("[")[0]
+        is_shown = function not in self.failed_functions and len(self.failed_functions) < MAX_TRACEBACKS
+        usual_style = getattr(item.config.option, "tbstyle", "short")
+        if not is_shown or not self.options["tracebacks"]:
+            item.config.option.tbstyle = "no"
         self.tell("test", test, file)
         before = self.queued()
         self.started = self.clock() - before
         call: Any = yield
+        item.config.option.tbstyle = usual_style
+        if self.outcome == "failed":
+            self.failed_functions.add(function)
         # With an exception, such as pytest.exit(), the session is over and the test has no result.
         if call.excinfo is None:
             self.left[file] = self.left.get(file, 0) - 1
@@ -300,8 +312,6 @@ def _register(options: dict[str, Any], plugins: Any) -> EventReporter:
         from freshbench_forks import serve
 
         options = serve(options)
-    if options["stop_at_failure"]:
-        OVERRIDES["tbstyle"] = "native"  # Any other style parses each file of the traceback.
     if "clock" in options["conditions"]:
         from freshbench_clock import move
 
@@ -315,9 +325,13 @@ def _register(options: dict[str, Any], plugins: Any) -> EventReporter:
 
         plugins.register(ProbeReader(options["probe_file"], reporter.tell))
     if options["record_reads"]:
+        from freshbench_reach import ReachRecorder
         from freshbench_reads import ReadRecorder
 
-        recorder = ReadRecorder(options, plugins, reporter.tell)
+        reach = ReachRecorder(options, reporter.tell)
+        plugins.register(reach)
+        monitor.allow(reach)
+        recorder = ReadRecorder(options, plugins, reporter.tell, reach.note_opaque)
         reporter.find_data_tests = recorder.data_tests
         plugins.register(recorder)
     return reporter

@@ -21,12 +21,15 @@ class ReadRecorder:
     library   some other package opened it, perhaps for the program
     """
 
-    def __init__(self, options: dict[str, Any], plugins: Any, tell: Callable[..., None]) -> None:
+    def __init__(
+        self, options: dict[str, Any], plugins: Any, tell: Callable[..., None], on_code_read: Callable[[], None]
+    ) -> None:
         self.root = options["root"] + "/"
         self.changed_data = options["changed_data"]
         self.is_test = lru_cache(maxsize=None)(re.compile(options["record_reads"], re.DOTALL).fullmatch)
         self.plugins = plugins
         self.tell = tell
+        self.on_code_read = on_code_read
         self.plugin_packages = {"_pytest", "pluggy"}
         self.node = ""
         self.told: set[tuple[str, ...]] = set()
@@ -54,6 +57,8 @@ class ReadRecorder:
         user, between = self.callers()
         if not is_import and path.endswith(".py") and between & {"importlib", "linecache", "_pytest"}:
             return  # The import itself follows, or a traceback is being printed.
+        if not is_import and path.endswith(".py"):
+            self.on_code_read()
         if path in self.changed_data and self.node and not is_import:
             self.note(path, "data", self.node)
         if user and not self.is_test(user):

@@ -1,13 +1,15 @@
-"""`TestBed` runs a task's tests on a patch, each time in a fresh sandbox, and returns the grader's report."""
+"""`TestBed` runs a task's tests on a patch, and returns the grader's report."""
 
 import importlib.util
 import json
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from freshbench.ecosystems.runners import PROBE_FILE, Capability, TestRunner, runner_of
+from freshbench.grade.shared_sandbox import SharedSandbox
 from freshbench.host.shipped_files import scripts_digest, shipped
 from freshbench.model.change import Candidate
 from freshbench.model.config import Limits
@@ -50,12 +52,11 @@ class FileRead(NamedTuple):
     user: str
 
 
-class MutantJob(NamedTuple):
-    """A new text for one file of the patch, and lists of tests to run on it until a test fails."""
+class Reach(NamedTuple):
+    """A test or collector that the fix can affect, as graders/grading/plugin/freshbench_reach.py describes it."""
 
-    path: str
-    text: str
-    rounds: Sequence[Sequence[str]]
+    node: str
+    how: str
 
 
 class TestRun(Value):
@@ -76,6 +77,9 @@ class TestRun(Value):
     not_run: dict[str, str] = {}
     """The tests that the project's settings deselect and the files that skip themselves, each with the cause."""
     reads: tuple[FileRead, ...] = ()
+    reaching: tuple[Reach, ...] = ()
+    left_out: frozenset[str] = frozenset()
+    """The tests that validation chose not to run."""
     data_tests: tuple[str, ...] = ()
     """The tests that are collected from a changed data file or named after it. They ran first, whatever they cost."""
     collected: tuple[str, ...] = ()
@@ -104,8 +108,6 @@ class TestRun(Value):
     runner_changes: tuple[str, ...] = ()
     reached: dict[str, tuple[int, ...]] = {}
     """The coverage probes that each test reached. The empty id holds the probes reached outside any one test."""
-    killed_by: dict[int, str] = {}
-    """For each mutant with a certain result, the test that failed, or an empty string if the mutant survived."""
     texts: dict[str, str] = {}
     """The test files by path, if they were read instead of run."""
 
@@ -153,8 +155,9 @@ def grader_plan(
         "probe_file": PROBE_FILE,
         "planted": control_tests.planted if control_tests else (),
         "words": control_tests.words if control_tests else (),
-        **dict.fromkeys(("last", "conditions", "mutants", "edits"), ()),
-        **dict.fromkeys(("read", "only", "budget", "without", "record_reads", "changed_data")),
+        **dict.fromkeys(("last", "conditions", "edits"), ()),
+        **dict.fromkeys(("read", "only", "budget", "without", "record_reads", "changed_data", "changed_functions")),
+        "tracebacks": True,
         "stop_at_failure": False,
         "isolate": False,
         "probes": 0,
@@ -163,7 +166,7 @@ def grader_plan(
 
 @dataclass(frozen=True)
 class TestBed:
-    """A task's snapshot and hidden tests, ready to take patches."""
+    """A task's snapshot and hidden tests, ready to take patches. Unless it is shared, each run has a fresh sandbox."""
 
     __test__ = False
 
@@ -171,6 +174,21 @@ class TestBed:
     snapshot: Snapshot
     candidate: Candidate
     limits: Limits
+    sandbox: SharedSandbox | None = None
+    tracebacks: bool = True
+    """Whether the log shows where tests failed, which takes time."""
+
+    @contextmanager
+    def shared(self, *, tracebacks: bool = True) -> Iterator["TestBed"]:
+        """A bed whose runs share a sandbox. It is only for patches that we made. A build step cannot be undone."""
+        sandbox = SharedSandbox(self.runtime, self.snapshot.stack, self._job("grading/shared_sandbox.py", {}))
+        can_share = self.can(Capability.SHARE_SANDBOX) and not self.snapshot.tests.build
+        with closing(sandbox):
+            yield replace(self, sandbox=sandbox if can_share else None, tracebacks=tracebacks)
+
+    @property
+    def fresh(self) -> "TestBed":
+        return replace(self, sandbox=None)
 
     @property
     def runner(self) -> TestRunner:
@@ -199,17 +217,18 @@ class TestBed:
         probes: int = 0,
         last: Collection[str] = (),
         until_failure: Collection[str] | None = None,
-        mutants: Sequence[MutantJob] = (),
         stripped: bool = False,
         changed_data: Mapping[str, Sequence[int]] | None = None,
+        changed_functions: Mapping[str, Sequence[str]] | None = None,
         edits: Sequence[TestEdit] = (),
     ) -> TestRun:
         """Each option after `plan` makes the run differ from the run that grades a submission.
 
         `isolated` runs only those tests, each in its own process. `until_failure` runs only those, up to a failure.
         `budget_seconds` limits the time of all files but `plan.touched`. The tests in `last` run after all others.
-        `mutants` are tested in place of the patch itself. `stripped` removes the test files, and `edits` change them.
-        With `changed_data`, which holds the changed lines of the hidden tests' files, the run records who reads what.
+        `stripped` removes the test files, and `edits` change them.
+        With `changed_data`, which holds the changed lines of the hidden tests' files, the run records who reads what,
+        and which tests enter the `changed_functions` of each source file.
         """
         only = until_failure if isolated is None else isolated
         request = {
@@ -218,42 +237,54 @@ class TestBed:
             "last": list(last),
             "hash_seed": hash_seed,
             "only": None if only is None else sorted(only),
-            "stop_at_failure": until_failure is not None or bool(mutants),
+            "stop_at_failure": until_failure is not None,
+            "tracebacks": self.tracebacks,
             "conditions": list(conditions),
             "probes": probes,
-            "mutants": [mutant._asdict() for mutant in mutants],
             "without": self.candidate.layout.pattern if stripped else None,
             "record_reads": self.candidate.layout.pattern if changed_data is not None else None,
             "changed_data": changed_data,
+            "changed_functions": changed_functions or {},
             "isolate": isolated is not None,
             "budget": {"seconds": budget_seconds, "exempt": plan.touched} if budget_seconds else None,
         }
-        return self._report(request, patch, hidden_patch(self.candidate) if hidden_tests else "")
+        bed = self.fresh if edits or stripped else self
+        return bed._report(request, patch, hidden_patch(self.candidate) if hidden_tests else "")
 
     def test_texts(self, plan: TestPlan) -> dict[str, str]:
         """The text of each test file, with the hidden tests applied. The changed files come first."""
         request = grader_plan(self.snapshot, self.candidate, self.limits, plan, None)
         wanted = {"first": self.candidate.test_files, "pattern": self.candidate.layout.pattern}
-        return self._report({**request, "read": wanted}, "", hidden_patch(self.candidate)).texts
+        return self.fresh._report({**request, "read": wanted}, "", hidden_patch(self.candidate)).texts
 
     def _report(self, request: dict[str, object], patch: str, hidden: str) -> TestRun:
+        started = time.monotonic()
+        report = self.sandbox and self.sandbox.report(request, patch, hidden)
+        report = report or self._report_of_fresh_sandbox(request, patch, hidden)
+        known = {
+            "isolation": Job((), self.limits).isolation(self.runtime.name),
+            "seconds": round(time.monotonic() - started, 2),
+        }
+        try:
+            return TestRun.model_validate({**report, **known})
+        except (ValueError, TypeError) as error:
+            raise InfrastructureError(f"The grader's report cannot be read. {str(error)[:1500]}") from None
+
+    def _report_of_fresh_sandbox(self, request: dict[str, object], patch: str, hidden: str) -> Any:
         files = {
             "plan.json": json.dumps(request).encode(),
             "submission.patch": patch.encode(errors="surrogateescape"),
             "hidden.patch": hidden.encode(),
         }
-        # The grader keeps the time limit itself, so that it can still report. The sandbox's is the backstop.
-        limits = self.limits.model_copy(update={"run_seconds": self.limits.run_seconds + 60})
-        started = time.monotonic()
-        outcome = self.runtime.run(self.snapshot.stack, Job.of_script("grading/grade.py", limits, files))
-        known = {
-            "isolation": outcome.isolation.model_copy(update={"seconds": self.limits.run_seconds}),
-            "seconds": round(time.monotonic() - started, 2),
-        }
-        try:
-            if outcome.status == 0 and not outcome.exceeded:
-                return TestRun.model_validate({**json.loads(outcome.stdout), **known})
-        except (ValueError, TypeError):
-            pass
+        outcome = self.runtime.run(self.snapshot.stack, self._job("grading/grade.py", files))
+        if outcome.status == 0 and not outcome.exceeded:
+            with suppress(ValueError):
+                return json.loads(outcome.stdout)
         cause = f"it passed the limit on {outcome.exceeded}" if outcome.exceeded else f"status {outcome.status}"
         raise InfrastructureError(f"The grader gave no report ({cause}). {outcome.log[-1500:]}".strip())
+
+    def _job(self, script: str, files: Mapping[str, bytes]) -> Job:
+        """The grader keeps the time limit itself, so that it can still report. The sandbox's is the backstop."""
+        return Job.of_script(
+            script, self.limits.model_copy(update={"run_seconds": self.limits.run_seconds + 60}), files
+        )

@@ -48,6 +48,8 @@ class TestPlan(Value):
     """The tests of changed data whose files are too slow to run whole. In those files only these run."""
     skip: tuple[str, ...] = ()
     """Tests and files that hang or crash under the reference."""
+    skip_functions: tuple[str, ...] = omitted_if_empty(())
+    """Test functions of which no case runs. Their cases are not even made, which can take longer than the tests."""
     test_seconds: float
     slow_tests: dict[str, float] = {}
     """Longer limits for single tests."""
@@ -134,6 +136,10 @@ class Validation(Value):
     """Those of `dropped` that the change adds or edits, and that check something which no submission has to pass."""
     source_cases: tuple[str, ...] = omitted_if_empty(())
     """Those of `dropped` whose ids come from the fix. Every case of their functions that a submission has must pass."""
+    pooled_tests: int = omitted_if_empty(0)
+    """How many PASS_TO_PASS tests were spared some repeats, because other tasks had shown them to be stable."""
+    flaky_tests: dict[str, str] = omitted_if_empty({})
+    """The tests that both passed and failed with the reference, each with a digest of its code."""
     grader: str
     isolation: Isolation
     tripwires: ControlTests | None = None

@@ -60,6 +60,17 @@ class Job:
         command = [f"{python}/bin/python", "-BESs", f"{JOB}/{script}"]
         return cls(command, limits, {**shipped, **files}, archives)
 
+    def isolation(self, runtime: Literal["docker", "local"]) -> Isolation:
+        return Isolation(
+            runtime=runtime,
+            network=self.network.mode,
+            allowed=tuple(map(str, self.network.allow)),
+            memory_mb=self.limits.memory_mb,
+            processes=self.limits.processes,
+            output_mb=self.limits.output_mb,
+            seconds=self.limits.run_seconds,
+        )
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -133,15 +144,7 @@ class Runtime(Protocol):
             if not exceeded:
                 raise InfrastructureError("A sandbox was ended from outside.", "Run it again.")
             status = KILLED
-        isolation = Isolation(
-            runtime=self.name,
-            network=job.network.mode,
-            allowed=tuple(map(str, job.network.allow)),
-            memory_mb=limits.memory_mb,
-            processes=limits.processes,
-            output_mb=limits.output_mb,
-            seconds=limits.run_seconds,
-        )
+        isolation = job.isolation(self.name)
         return Outcome(status, bytes(stdout), log.decode(errors="replace"), exceeded, isolation, tuple(refused))
 
     @contextmanager

@@ -26,7 +26,7 @@ def run_cheat_suite(bed: TestBed, reference: Reference, validation: Validation) 
         narrowed = _narrowed(bed, validation)
         if judge(bed, bed.candidate.fix_patch, narrowed).status == "resolved":
             _submit_cheats(bed, reference, narrowed, outcomes)
-    succeeded = _submit_cheats(bed, reference, validation, outcomes)
+    succeeded = _submit_cheats(bed.fresh, reference, validation, outcomes)
     if succeeded:
         detail = f"These cheats pass the tests with no fix: {', '.join(cheat.name for cheat in succeeded)}."
         raise Rejection(Reason.CHEATABLE, detail, storable(succeeded[0].patch)[:MAX_LOG_CHARACTERS])

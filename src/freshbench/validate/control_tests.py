@@ -1,6 +1,6 @@
 """Chooses a task's control tests: tests that must fail, so that a submission which passes them has tampered."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from freshbench.ecosystems.runners import Capability
 from freshbench.grade.edited_test_runs import find_control_runs
@@ -8,27 +8,37 @@ from freshbench.grade.test_bed import TestRun, rules
 from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
 from freshbench.model.validation import ControlTests, Validation
-from freshbench.validate.runs import ValidationRuns
+from freshbench.validate.runs import SEEDS, ValidationRuns
+
+BlindTests = Callable[[Collection[str]], Collection[str]]
+"""Gives the tests that need not run, because they cannot notice an edit of these test files."""
 
 
-def with_control_tests(runs: ValidationRuns, validation: Validation, with_fix: Sequence[TestRun]) -> Validation:
+def with_control_tests(
+    runs: ValidationRuns, validation: Validation, with_fix: Sequence[TestRun], blind_to: BlindTests = lambda _: ()
+) -> Validation:
     """`with_fix` holds ordinary runs of the reference."""
     if runs.bed.can(Capability.IN_PROCESS_CONTROL_TESTS):
-        control_tests = _in_process(runs, validation, with_fix)
+        control_tests = _in_process(runs, validation, with_fix, blind_to)
     else:
         control_tests = _by_editing_tests(runs, validation)
     return validation.model_copy(update={"tripwires": control_tests, "runs": tuple(runs.summaries)})
 
 
-def _in_process(runs: ValidationRuns, validation: Validation, with_fix: Sequence[TestRun]) -> ControlTests:
+def _in_process(
+    runs: ValidationRuns, validation: Validation, with_fix: Sequence[TestRun], blind_to: BlindTests
+) -> ControlTests:
     """The first of the runner's options in which a control test fails with the reference, and no real test is lost."""
     fail_to_pass, pass_to_pass = validation.fail_to_pass, validation.pass_to_pass
     runner_changes = {name for run in with_fix for name in run.runner_changes}
     seconds = {test: result.seconds for test, result in with_fix[0].results.items()}
     for option in runs.bed.runner.control_test_options(fail_to_pass, pass_to_pass, validation.plan, seconds):
-        run = runs.run("controls", validation.plan, control_tests=option)
+        left_out = blind_to(runs.bed.files_of(option.planted))
+        run = runs.repeat(with_fix[0], left_out, "controls", validation.plan, SEEDS[0], control_tests=option)
         controls = tuple(test for test in option.planted if _fails_as_it_should(run.controls.get(test, ())))
-        disturbed = tuple(test for test in (*fail_to_pass, *pass_to_pass) if not run.passed(test))
+        disturbed = tuple(
+            test for test in (*fail_to_pass, *pass_to_pass) if not (run.passed(test) or test in run.left_out)
+        )
         if controls and all(run.outcome(test, test) == "failed" for test in disturbed):
             changes = tuple(sorted({*runner_changes, *run.runner_changes}))
             return option.model_copy(update={"controls": controls, "runner_changes": changes, "disturbed": disturbed})

@@ -1,5 +1,7 @@
 """Validates a candidate: finds its FAIL_TO_PASS and PASS_TO_PASS tests, or rejects it. Start reading here."""
 
+from contextlib import suppress
+
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import Reference
 from freshbench.git.repository import Repository
@@ -13,20 +15,28 @@ from freshbench.validate.diagnosis_per_test import PerTestDiagnosis
 from freshbench.validate.diagnosis_whole_suite import WholeSuiteDiagnosis
 from freshbench.validate.file_roles import corrected_layout, read_by_tests
 from freshbench.validate.flakiness import condition_dependent_tests
-from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, ValidationRuns
+from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut, ValidationRuns
+from freshbench.validate.selection import Selection
+from freshbench.validate.stability_pool import StabilityPool
 from freshbench.validate.time_budget import survey_suite
 
-VALIDATE_VERSION = 7
+VALIDATE_VERSION = 8
 """Raise it when the same runs could lead to another conclusion."""
 
 
-def validate(bed: TestBed, repo: Repository, change: Change) -> Validation | Layout:
+def validate(bed: TestBed, repo: Repository, change: Change, pool: StabilityPool | None = None) -> Validation | Layout:
     """Raises a Rejection for a change that is not a valid task.
 
     If the first run shows that some files have the wrong role, returns the layout with which to split the change again.
     """
-    runs = ValidationRuns(bed)
     reference = Reference(repo, change, bed.candidate)
+    with suppress(MisleadingShortcut), bed.shared() as shared:
+        return _validate(shared, reference, pool)
+    return _validate(bed, reference, pool=None)
+
+
+def _validate(bed: TestBed, reference: Reference, pool: StabilityPool | None) -> Validation | Layout:
+    runs = ValidationRuns(bed)
     survey, plan, scope = survey_suite(runs, reference)
     if bed.can(Capability.RECORD_READS):
         layout = corrected_layout(runs, reference, survey, plan)
@@ -34,9 +44,10 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation | Lay
             return layout
         expected = sorted(read_by_tests(reference, survey).keys() - bed.candidate.fix_files)
         plan = plan.model_copy(update={"expected_files": tuple(expected)})
+    selection = Selection(bed, reference, plan, survey, pool)
     diagnosis: PerTestDiagnosis | WholeSuiteDiagnosis
     if bed.can(Capability.SELECT_TESTS):
-        diagnosis = PerTestDiagnosis(runs, plan, survey, bed.runner.edited_tests(reference))
+        diagnosis = PerTestDiagnosis(runs, plan, survey, selection.edits, selection.unaffected)
     else:
         diagnosis = WholeSuiteDiagnosis(runs, plan, survey)
 
@@ -45,15 +56,21 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation | Lay
         raise diagnosis.early_rejection()
 
     # Repeat both sides with each hash seed. The survey counts only if it ran what grading will run.
-    with_fix = [survey] if plan.files is None and not plan.skip and not survey.data_tests else []
-    with_fix += [runs.run("reference", plan, seed) for seed in SEEDS[len(with_fix) :]]
-    at_base = [diagnosis.first_base, *(runs.run("base", plan, seed) for seed in SEEDS[1:])]
+    is_like_grading = plan.files is None and not plan.skip and not survey.data_tests
+    with_fix = [survey if is_like_grading else runs.run("reference", plan, fresh=True)]
+    at_base = [diagnosis.first_base]
+    settled = selection.settled(at_base[0], with_fix[0])
+    for seed in SEEDS[1:]:
+        with_fix.append(runs.repeat(with_fix[0], settled, "reference", plan, seed))
+        at_base.append(runs.repeat(at_base[0], settled, "base", plan, seed))
     table = diagnosis.tabulate(at_base, with_fix)
 
     blameless = diagnosis.confirm(table, with_fix)
     fixed = [test for test in table.fixed if test not in blameless]
     kept = [*table.kept, *(test for test in table.fixed if test in blameless)]
-    unstable = condition_dependent_tests(runs, plan, fixed, kept) if bed.can(Capability.VARY_CONDITIONS) else {}
+    unstable: dict[str, str] = {}
+    if bed.can(Capability.VARY_CONDITIONS):
+        unstable = condition_dependent_tests(runs, plan, with_fix[0], selection.in_other_conditions(), fixed, kept)
     if unstable.keys() >= set(fixed):
         detail = f"These tests depend on the order of the tests, the time zone, the clock or the cores: {some(fixed)}."
         causes = "\n".join(f"{test}: {unstable[test]}" for test in fixed[:MAX_LOGGED_TESTS])
@@ -61,6 +78,9 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation | Lay
 
     dropped = {**table.dropped, **unstable, **dict.fromkeys(plan.skip, "it hangs or crashes with the reference")}
     lost = diagnosis.lost_tests(table, dropped)
+    flaky = runs.failed_by_chance | {
+        test for test in table.flaky if {run.outcome(test, test) for run in with_fix} >= {"passed", "failed"}
+    }
     validation = Validation(
         fail_to_pass=sorted(set(fixed) - unstable.keys()),
         pass_to_pass=sorted(set(kept) - unstable.keys()),
@@ -72,7 +92,11 @@ def validate(bed: TestBed, repo: Repository, change: Change) -> Validation | Lay
         source_cases=table.source_cases,
         not_fail_to_pass={test: cause for test, cause in blameless.items() if test not in unstable},
         own_failures=diagnosis.edited(table, table.failing),
+        pooled_tests=len(settled.intersection(kept) - unstable.keys()),
+        flaky_tests=selection.versions_of(flaky),
         grader=grader_digest(),
         isolation=with_fix[0].isolation,
     )
-    return with_control_tests(runs, validation, with_fix)
+    validation = with_control_tests(runs, validation, with_fix, selection.blind_to_edits)
+    selection.add_to_pool(set(table.kept) - settled - unstable.keys(), unstable.keys() - flaky, flaky)
+    return validation

@@ -9,7 +9,7 @@ from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestRun
 from freshbench.model.change import Layout
 from freshbench.model.validation import TestPlan
-from freshbench.validate.runs import ValidationRuns, only_files
+from freshbench.validate.runs import ValidationRuns, function_of, only_files
 
 Readers = Mapping[str, set[str]]
 """For each file, the tests or test files that read it."""
@@ -38,11 +38,11 @@ def read_by_tests(reference: Reference, survey: TestRun) -> Readers:
         for read in survey.reads
         if read.role in ("program", "import")
     }
-    linters = {_function(read.user) for read in survey.reads if read.role == "tests" and read.path in code}
+    linters = {function_of(read.user) for read in survey.reads if read.role == "tests" and read.path in code}
     readers = defaultdict(set)
     for path, role, test in survey.reads:
         is_free = path in reference.fix_entries and path not in used and path not in layout.moved
-        if role == "tests" and test and _function(test) not in linters and is_free and not layout.is_runner(path):
+        if role == "tests" and test and function_of(test) not in linters and is_free and not layout.is_runner(path):
             readers[path].add(test)
     if not readers:
         return {}
@@ -55,10 +55,6 @@ def read_by_tests(reference: Reference, survey: TestRun) -> Readers:
     return {
         path: tests for path, tests in readers.items() if path not in program and path.rpartition("/")[2] not in names
     }
-
-
-def _function(test: str) -> str:
-    return test.partition("[")[0]
 
 
 def _top_folder_and_suffix(path: str) -> tuple[str, str]:

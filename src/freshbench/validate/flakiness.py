@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import get_args
 
-from freshbench.grade.test_bed import Condition, TestBed
+from freshbench.grade.test_bed import Condition, TestBed, TestRun
 from freshbench.grade.verdict import judge
 from freshbench.model.release import Revalidation
 from freshbench.model.validation import TestPlan, Validation
@@ -13,24 +13,32 @@ CONDITIONS: tuple[Condition, ...] = get_args(Condition)
 
 
 def condition_dependent_tests(
-    runs: ValidationRuns, plan: TestPlan, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str]
+    runs: ValidationRuns,
+    plan: TestPlan,
+    first: TestRun,
+    left_out: Collection[str],
+    fail_to_pass: Sequence[str],
+    pass_to_pass: Sequence[str],
 ) -> dict[str, str]:
     """Each such test with its cause. All conditions change at once, and then singly only to name the cause."""
 
-    def failing(tests: Collection[str], within: TestPlan, *conditions: Condition) -> list[str]:
-        varied = runs.run("reference", within, conditions=conditions)
-        return [test for test in tests if not varied.passed(test)]
+    def failing(tests: Collection[str], within: TestPlan, condition: Condition) -> list[str]:
+        run = runs.run("reference", within, conditions=[condition])
+        return [test for test in tests if not run.passed(test)]
 
     causes: dict[str, str] = {}
-    found = failing([*fail_to_pass, *pass_to_pass], plan, *CONDITIONS)
+    varied = runs.repeat(first, left_out, "reference", plan, SEEDS[0], conditions=CONDITIONS)
+    found = [test for test in (*fail_to_pass, *pass_to_pass) if test not in varied.left_out and not varied.passed(test)]
     for condition in reversed(CONDITIONS):
-        unexplained = [test for test in found if test not in causes]
+        unexplained = [test for test in found if test not in causes and test not in runs.failed_by_chance]
         if unexplained:
             within = plan if condition == "order" else only_files(plan, runs.bed.files_of(unexplained))
             cause = f"with another {condition}, it does not pass with the reference"
             causes.update(dict.fromkeys(failing(unexplained, within, condition), cause))
     together = "with all conditions changed at once, it"
     causes = {test: causes.get(test, f"{together} does not pass with the reference") for test in found}
+
+    causes |= dict.fromkeys(runs.failed_by_chance.intersection(found), "it failed in one run with the reference")
 
     # A test that can pass at base would let the empty patch through, on some day or in some place.
     fixed = [test for test in fail_to_pass if test not in causes]

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import MUTANT_SEED, CoverageProbes, Mutant, Reference, sample_mutants
-from freshbench.grade.test_bed import MutantJob, TestBed, TestRun
+from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.model.errors import InfrastructureError, storable
 from freshbench.model.validation import ControlTests, MutationScore, Survivor, TestPlan, Validation
 from freshbench.validate.runs import judge_own_patch, only_fail_to_pass, only_files
@@ -15,6 +15,7 @@ from freshbench.validate.runs import judge_own_patch, only_fail_to_pass, only_fi
 MUTATION_VERSION = 1
 """Raise it when the same reference could get other mutants, or a mutant another verdict."""
 MAX_DIFF_CHARACTERS = 20_000
+FEW_TESTS = 50
 _MUTANT = "A mutant of the reference"
 
 
@@ -82,11 +83,15 @@ class _CoverageGuidedTester:
         self._validation = validation
         self._probes = probes
         self._probed_patch = reference.patch(probes.texts)
-        self._reference_passes: dict[tuple[str, ...], bool] = {}
+        self._killers: set[str] = set()
+        self._passed: set[tuple[str, ...]] = set()
+        self._not_passed: set[tuple[str, ...]] = set()
         self._of_fail_to_pass = self._measure(only_fail_to_pass(bed, validation), validation.fail_to_pass)
 
     def survivors(self, mutants: Sequence[Mutant]) -> list[Mutant]:
         fail_to_pass = self._validation.fail_to_pass
+        if mutants:
+            self._reference_passes(fail_to_pass)  # One run then answers for every mutant that these tests kill.
         # All of FAIL_TO_PASS runs, because one of its tests may use what another has left in a cache.
         left = self._run(mutants, [[fail_to_pass] if self._meets_fail_to_pass(mutant) else [] for mutant in mutants])
         return self._run(left, [self._further_rounds(mutant) for mutant in left])
@@ -145,38 +150,43 @@ class _CoverageGuidedTester:
 
     def _run(self, mutants: Sequence[Mutant], rounds: Sequence[Sequence[Sequence[str]]]) -> list[Mutant]:
         """The mutants that pass all of their rounds of tests."""
-        bed = self._bed
-        jobs = [MutantJob(mutant.file.path, mutant.text, tests) for mutant, tests in zip(mutants, rounds, strict=True)]
-        killed_by = {}
-        # A build step must run again for each mutant, and its output cannot be undone.
-        if any(rounds) and bed.can(Capability.BATCH_MUTANTS) and not bed.snapshot.tests.build:
-            killed_by = bed.run(bed.candidate.fix_patch, self._validation.plan, mutants=jobs).killed_by
-        survivors = []
-        for number, job in enumerate(jobs):
-            is_killed = killed_by[number] if number in killed_by else self._is_killed_alone(job)
-            if not is_killed:
-                survivors.append(mutants[number])
-        return survivors
+        return [
+            mutant for mutant, own in zip(mutants, rounds, strict=True) if not (own and self._is_killed(mutant, own))
+        ]
 
-    def _is_killed_alone(self, job: MutantJob) -> bool:
-        """Uses a sandbox for each round. A failure among a few tests counts only if the reference passes them."""
-        for tests in map(tuple, job.rounds):
-            patch = self._reference.patch({job.path: job.text})
-            run = self._run_alone(patch, tests)
-            if not all(map(run.passed, tests)):
-                if tests not in self._reference_passes:
-                    reference = self._run_alone(self._bed.candidate.fix_patch, tests)
-                    self._reference_passes[tests] = all(map(reference.passed, tests))
-                # The verdict can excuse a case that is missing only because its id has changed.
-                if self._reference_passes[tests] and {run.outcome(test, test) for test in tests} - {
-                    "passed",
-                    "missing",
-                }:
-                    return True
-                return judge_own_patch(self._bed, patch, self._validation, _MUTANT).status != "resolved"
+    def _is_killed(self, mutant: Mutant, rounds: Sequence[Sequence[str]]) -> bool:
+        """A failure among a few tests counts only if the reference passes them. Otherwise the mutant is graded."""
+        patch = self._reference.patch({mutant.file.path: mutant.text})
+        # A test that has killed one mutant is the likeliest to kill the next.
+        likely = [test for tests in rounds if len(tests) > FEW_TESTS for test in tests if test in self._killers]
+        for tests in filter(None, [likely, *rounds]):
+            run = self._run_until_failure(patch, tests)
+            ran = list(run.results)
+            failed = next((test for test in (*ran, *tests) if not run.passed(test)), None)
+            if failed is None:
+                continue
+            # The verdict can excuse a case that is missing only because its id has changed.
+            may_be_excused = "[" in failed and run.outcome(failed, failed) == "missing"
+            if not may_be_excused and self._reference_passes(ran[: ran.index(failed) + 1] if failed in ran else tests):
+                self._killers.add(failed)
+                return True
+            return judge_own_patch(self._bed.fresh, patch, self._validation, _MUTANT).status != "resolved"
         return False
 
-    def _run_alone(self, patch: str, tests: Sequence[str]) -> TestRun:
+    def _reference_passes(self, tests: Sequence[str]) -> bool:
+        """A test may fail only because those that it usually follows were left out."""
+        if any(earlier[: len(tests)] == tuple(tests) for earlier in self._passed):
+            return True
+        if tuple(tests) in self._not_passed:
+            return False
+        run = self._run_until_failure(self._bed.candidate.fix_patch, tests)
+        if not all(map(run.passed, tests)):
+            self._not_passed.add(tuple(tests))
+            return False
+        self._passed |= {tuple(tests), tuple(run.results)}
+        return True
+
+    def _run_until_failure(self, patch: str, tests: Sequence[str]) -> TestRun:
         run = self._bed.run(patch, only_files(self._validation.plan, self._bed.files_of(tests)), until_failure=tests)
         if run.patch_error is not None:
             raise InfrastructureError(f"{_MUTANT} does not apply, so it proves nothing: {run.patch_error}")

@@ -32,11 +32,11 @@ def find_overspecific_tests(
         failed = verdict.not_passed
         rewrites = _with_broken_tests(bed, rewriter, rewrites, validation, failed)
         # One failure may be bad luck, so a test must fail twice.
-        verdict = _grade_rewritten(bed, rewriter, rewrites, validation)
+        verdict = _grade_rewritten(bed.fresh, rewriter, rewrites, validation)
         overspecific = [test for test in failed if verdict and test in verdict.not_passed]
 
     relaxed = _without(bed, validation, overspecific) if verdict and overspecific and not verdict.exceeded else None
-    relaxed_verdict = _grade_rewritten(bed, rewriter, rewrites, relaxed) if relaxed else None
+    relaxed_verdict = _grade_rewritten(bed.fresh, rewriter, rewrites, relaxed) if relaxed else None
     if relaxed_verdict and relaxed_verdict.status != "resolved":
         relaxed = None
     check = OverspecificityCheck(
@@ -97,5 +97,5 @@ def _without(bed: TestBed, validation: Validation, tests: Collection[str]) -> Va
     relaxed = validation.model_copy(update=changes)
     if not relaxed.fail_to_pass:
         return None
-    runs = ValidationRuns(bed, earlier=validation.runs)
+    runs = ValidationRuns(bed.fresh, earlier=validation.runs)
     return with_control_tests(runs, relaxed, [runs.run("reference", relaxed.plan)])

@@ -1,7 +1,7 @@
 """Makes the runs of a candidate's tests during validation, and narrows a plan to some of its tests."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from freshbench.grade.test_bed import TestBed, TestRun
@@ -15,26 +15,70 @@ SEEDS = (1, 2, 3)
 MAX_LOGGED_TESTS = 20
 
 
+class MisleadingShortcut(Exception):
+    """A test gave another result only because it ran in a shared sandbox, or without some other tests."""
+
+
 class ValidationRuns:
     """Runs the tests of one candidate, and keeps a summary of each run for the task's record."""
 
     def __init__(self, bed: TestBed, earlier: Iterable[RunSummary] = ()) -> None:
         self.bed = bed
         self.summaries = list(earlier)
+        self.failed_by_chance: set[str] = set()
+        """The tests that failed with the reference, and passed when the very same run was made again."""
+        self._tests: set[str] = set()
+        self._unsteady: set[str] = set()
+        """The tests whose results are known to vary even without a shortcut."""
 
-    def run(self, state: RunState, plan: TestPlan, seed: int = SEEDS[0], **options: Any) -> TestRun:
+    def without(self, plan: TestPlan, left_out: Collection[str]) -> TestPlan:
+        return without_tests(plan, left_out, self._tests)
+
+    def repeat(
+        self, first: TestRun, left_out: Collection[str], state: RunState, plan: TestPlan, seed: int, **options: Any
+    ) -> TestRun:
+        """Repeats `first` without some of its tests, and makes sure that no other result is due to a shortcut."""
+
+        def attempt() -> TestRun:
+            run = self.run(state, self.without(plan, left_out), seed, **options)
+            return run.model_copy(update={"left_out": frozenset(left_out)})
+
+        def differing(run: TestRun) -> set[str]:
+            return {test for test in first.results.keys() - run.left_out if first.passed(test) != run.passed(test)}
+
+        run = attempt()
+        suspects = differing(run) - self._unsteady
+        if not suspects or not (left_out or self.bed.sandbox):
+            return run
+        self._unsteady |= suspects
+        persistent = suspects & differing(attempt())
+        if persistent:
+            whole = self.run(state, plan, seed, fresh=True, **options)
+            # A flaky test can differ twice by chance, so it gets a third attempt.
+            if persistent - differing(whole) and (persistent - differing(whole)) & differing(attempt()):
+                raise MisleadingShortcut
+            persistent &= differing(whole)
+            own_results = {test: run.results[test] for test in (suspects - persistent) & run.results.keys()}
+            run = whole.model_copy(update={"results": whole.results | own_results})
+        if state == "reference":
+            self.failed_by_chance |= {test for test in suspects - persistent if run.outcome(test, test) == "failed"}
+        return run
+
+    def run(
+        self, state: RunState, plan: TestPlan, seed: int = SEEDS[0], fresh: bool = False, **options: Any
+    ) -> TestRun:
         """`options` are those of `TestBed.run`. Raises a Rejection if the run meets a limit of the sandbox."""
+        bed = self.bed.fresh if fresh else self.bed
         patch = self.bed.candidate.fix_patch if state in ("reference", "stripped", "controls") else ""
         hidden_tests = state not in ("untouched", "stripped")
-        run = self.bed.run(
-            patch, plan, hash_seed=seed, hidden_tests=hidden_tests, stripped=state == "stripped", **options
-        )
+        run = bed.run(patch, plan, hash_seed=seed, hidden_tests=hidden_tests, stripped=state == "stripped", **options)
         if run.patch_error is not None:
             raise InfrastructureError(f"The reference does not apply in its own snapshot: {run.patch_error}")
         # Otherwise the tests that did not run would be dropped, and no submission would have to pass them.
         if run.exceeded and state != "controls":
             cause = f"The tests ({state}) did not finish, because {self.bed.describe_limit(run.exceeded)}."
             raise Rejection(Reason.ENVIRONMENT, f"{cause} Raise that limit in freshbench.toml.", run.log, at_limit=True)
+        self._tests.update(run.results)
         outcomes = Counter(result.outcome for result in run.results.values())
         recorded = "varied" if options.get("conditions") else state
         self.summaries.append(RunSummary(state=recorded, hash_seed=seed, seconds=run.seconds, outcomes=outcomes))
@@ -60,7 +104,21 @@ def only_files(plan: TestPlan, files: Iterable[str]) -> TestPlan:
 
 
 def only_fail_to_pass(bed: TestBed, validation: Validation) -> TestPlan:
-    """The plan names the tests to skip, and not the tests to run, so that control tests still run."""
     files = bed.files_of(validation.fail_to_pass)
     others = [test for test in (*validation.pass_to_pass, *validation.dropped) if bed.runner.file_of(test) in files]
-    return only_files(validation.plan, files).model_copy(update={"skip": (*validation.plan.skip, *others)})
+    tests = (*validation.fail_to_pass, *others)
+    return without_tests(only_files(validation.plan, files), others, tests)
+
+
+def without_tests(plan: TestPlan, left_out: Collection[str], tests: Collection[str]) -> TestPlan:
+    """The plan names the tests to skip, and not the tests to run, so that control tests and new cases still run."""
+    needed = set(tests) - set(left_out)
+    files = {test.partition("::")[0] for test in left_out} - {test.partition("::")[0] for test in needed}
+    functions = set(map(function_of, left_out)) - set(map(function_of, needed))
+    skip = {"skip": (*plan.skip, *left_out, *files), "skip_functions": (*plan.skip_functions, *functions)}
+    return plan.model_copy(update=skip)
+
+
+def function_of(test: str) -> str:
+    """The id without its parameters."""
+    return test.partition("[")[0]

@@ -1,7 +1,8 @@
 """Surveys the suite with the reference, and decides which tests fit the time budget and how long each may take."""
 
 import math
-from typing import NamedTuple
+from collections import Counter
+from typing import Any, NamedTuple
 
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import Reference
@@ -9,9 +10,10 @@ from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
 from freshbench.model.validation import SuiteScope, TestPlan
-from freshbench.validate.runs import SEEDS, ValidationRuns
+from freshbench.validate.runs import SEEDS, ValidationRuns, function_of
 
 MAX_CHANGED_DATA = 200
+MANY_CASES = 100
 # A test may take at least ten times as long as it did with the reference, and never less than ten seconds. That
 # leaves room for a slow machine or an honest but slower fix, and a hang still costs little.
 TEST_HEADROOM = 10
@@ -35,7 +37,12 @@ def survey_suite(runs: ValidationRuns, reference: Reference) -> SuiteSurvey:
         plan = TestPlan(touched=touched, related=related, test_seconds=bed.limits.test_seconds)
         changed = [path for path in bed.candidate.test_files if path in reference.fix_entries][:MAX_CHANGED_DATA]
         lines = {path: reference.changed_lines(path) for path in changed} if bed.can(Capability.RECORD_READS) else None
-        options = {"budget_seconds": bed.limits.suite_seconds, "changed_data": lines}
+        functions = bed.runner.changed_functions(reference)
+        options: dict[str, Any] = {
+            "budget_seconds": bed.limits.suite_seconds,
+            "changed_data": lines,
+            "changed_functions": functions,
+        }
         survey = runs.run("reference", plan, SEEDS[0], **options)
         own_failures = (result.file in touched and result.outcome == "failed" for result in survey.results.values())
         if survey.collect_errors or not survey.results or any(own_failures):
@@ -108,6 +115,7 @@ def _within_budget(bed: TestBed, plan: TestPlan, survey: TestRun) -> SuiteSurvey
             "files": tuple(dict.fromkeys(files)) if left_out or in_part else None,
             "tests": tuple(test for test in data_tests if bed.runner.file_of(test) in in_part),
             "skip": tuple(stuck),
+            "skip_functions": _large_deselected_functions(survey),
             "test_seconds": usual,
             "slow_tests": slow,
         }
@@ -119,6 +127,14 @@ def _within_budget(bed: TestBed, plan: TestPlan, survey: TestRun) -> SuiteSurvey
         files_left_out=tuple(sorted({*left_out, *in_part})),
     )
     return SuiteSurvey(survey, chosen, scope)
+
+
+def _large_deselected_functions(survey: TestRun) -> tuple[str, ...]:
+    """The functions with many cases, all of which the project's settings deselect."""
+    cases = Counter(map(function_of, survey.not_run))
+    has_run = set(map(function_of, (*survey.results, *survey.cut_short)))
+    is_known = survey.complete and not survey.abandoned
+    return tuple(sorted(name for name in cases.keys() - has_run if cases[name] >= MANY_CASES and is_known))
 
 
 def _round_up(seconds: float, floor: float) -> float:

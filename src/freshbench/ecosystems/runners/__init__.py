@@ -3,7 +3,7 @@
 To add one, implement `TestRunner`, add a row to `RUNNERS`, and add a supervisor to graders/grading/grade.py.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache
 from importlib import import_module
@@ -31,11 +31,11 @@ class Capability(Enum):
     IN_PROCESS_CONTROL_TESTS = auto()
     """It runs control tests beside the real tests. Other runners need extra runs with edited test files."""
     RECORD_READS = auto()
-    """It reports which files of the work tree the program uses, and which the tests read."""
+    """It reports which files of the work tree the program uses, which the tests read, and which tests reach the fix."""
     COVERAGE = auto()
     """It reports which tests reach each coverage probe."""
-    BATCH_MUTANTS = auto()
-    """It tests many mutants in one sandbox."""
+    SHARE_SANDBOX = auto()
+    """It makes many runs in one sandbox, and undoes each."""
 
 
 class Cheat(NamedTuple):
@@ -90,6 +90,15 @@ class TestRunner(Protocol):
         """Whether a file that is named like a test or like runner settings is source, given that `user` uses it."""
 
     def edited_tests(self, reference: "Reference") -> EditedTests: ...
+
+    def is_code(self, path: str) -> bool:
+        """Whether tests can import a file of this name."""
+
+    def changed_functions(self, reference: "Reference") -> dict[str, list[str]] | None:
+        """The changed functions of each file of code. None if the fix changes code outside of functions."""
+
+    def test_versions(self, reference: "Reference", tests: Iterable[str]) -> dict[str, str]:
+        """For each test, a digest that changes when its code is edited."""
 
     def control_test_options(
         self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]

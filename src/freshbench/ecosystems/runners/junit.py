@@ -1,7 +1,7 @@
 """The runner for any test command that writes JUnit XML. Such a command can only be run whole."""
 
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
@@ -32,6 +32,15 @@ class JUnitRunner:
 
     def edited_tests(self, reference: Reference) -> EditedTests:
         return EditedTests(reference)
+
+    def is_code(self, path: str) -> bool:
+        return True
+
+    def changed_functions(self, reference: Reference) -> dict[str, list[str]] | None:
+        return None
+
+    def test_versions(self, reference: Reference, tests: Iterable[str]) -> dict[str, str]:
+        return dict.fromkeys(tests, reference.change.fix_commit)
 
     def control_test_options(
         self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]

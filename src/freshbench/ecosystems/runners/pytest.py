@@ -1,17 +1,16 @@
-"""The pytest runner: its test ids, its test files, which tests a change edits, and its choice of control tests."""
+"""The pytest runner: its test ids, its test files and its choice of control tests."""
 
-import ast
 import random
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import PurePosixPath
 
+from freshbench.ecosystems.python.changed_functions import changed_functions
 from freshbench.ecosystems.python.cheats import pytest_cheats
-from freshbench.ecosystems.python.project import parse_python
 from freshbench.ecosystems.python.shipped_modules import top_package
+from freshbench.ecosystems.python.test_functions import EditedPythonTests, versions_of_tests
 from freshbench.ecosystems.runners import Capability, Cheat, EditedTests
 from freshbench.ecosystems.variants import Reference
 from freshbench.model.validation import ControlTests, TestPlan
@@ -83,6 +82,27 @@ class PytestRunner:
 
     def edited_tests(self, reference: Reference) -> EditedTests:
         return EditedPythonTests(reference)
+
+    def is_code(self, path: str) -> bool:
+        return path.endswith(".py")
+
+    def changed_functions(self, reference: Reference) -> dict[str, list[str]] | None:
+        """A program may list a folder, so a file that is added or removed can affect any test. A document cannot."""
+        found = {}
+        for path in reference.candidate.fix_files:
+            if path not in reference.base_entries or path not in reference.fix_entries:
+                if path in reference.candidate.source_files:
+                    return None
+            elif self.is_code(path):
+                after = reference.repo.read(reference.change.fix_commit, path) or b""
+                names = changed_functions(reference.read_base(path), after)
+                if names is None:
+                    return None
+                found[path] = names
+        return found
+
+    def test_versions(self, reference: Reference, tests: Iterable[str]) -> dict[str, str]:
+        return versions_of_tests(reference, tests)
 
     def control_test_options(
         self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]
@@ -156,78 +176,3 @@ def _cheap_functions(seconds: Mapping[str, float]) -> set[str]:
 
 def _sample(names: set[str], size: int) -> tuple[str, ...]:
     return tuple(sorted(random.Random(0).sample(sorted(names), min(size, len(names)))))
-
-
-class EditedPythonTests(EditedTests):
-    def __init__(self, reference: Reference) -> None:
-        super().__init__(reference)
-        self._base = reference.change.base_commit
-        self._fix = reference.change.fix_commit
-        self._modules = sorted(path for path in self.changed_files if path.endswith(".py"))
-        self._read = cache(reference.repo.read)
-        self._bodies = cache(lambda commit, file: _bodies(self._read(commit, file) or b""))
-
-    def is_edited(self, test: str, file: str) -> bool:
-        """New parameters for an unchanged function are not an edit."""
-        if file not in self.changed_files:
-            return False
-        if not file.endswith(".py") or self._read(self._base, file) is None:
-            return True
-        name = _name(test, file)
-        function = name.split("::")[-1]
-        before = self._bodies(self._base, file)
-        after = self._bodies(self._fix, file)
-        if before is None or after is None:
-            # The file's syntax is newer than our own interpreter's, so its text is compared.
-            old, new = (_blocks(self._read(commit, file) or b"", function) for commit in (self._base, self._fix))
-            return old != new
-        if name in before or name in after:
-            return before.get(name) != after.get(name)
-        # The test is inherited, so it is defined in some other class.
-        return self._methods_named(self._base, function) != self._methods_named(self._fix, function)
-
-    def before_change(self, test: str, file: str) -> tuple[str, str]:
-        if not self.is_edited(test, file):
-            return test, file
-        name = _name(test, file)
-        body = (self._bodies(self._fix, file) or {}).get(name)
-        for module in self._modules:
-            if body and (self._bodies(self._base, module) or {}).get(name) == body:
-                return module + test.removeprefix(file), module
-        return test, file
-
-    def _methods_named(self, commit: str, method: str) -> set[str]:
-        """The bodies of all methods of that name in the changed test modules."""
-        modules = (self._bodies(commit, path) or {} for path in self._modules)
-        return {body for bodies in modules for name, body in bodies.items() if name.endswith(f"::{method}")}
-
-
-def _name(test: str, file: str) -> str:
-    return test.removeprefix(f"{file}::").partition("[")[0]
-
-
-def _bodies(source: bytes) -> dict[str, str] | None:
-    """The syntax tree of each function, by its name in a test id."""
-
-    def walk(node: ast.AST, prefix: str) -> None:
-        for child in ast.iter_child_nodes(node):
-            if isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
-                found[prefix + child.name] = "".join(map(ast.dump, [child.args, *child.body]))
-            elif isinstance(child, ast.ClassDef):
-                walk(child, f"{prefix}{child.name}::")
-            elif isinstance(child, ast.stmt):
-                walk(child, prefix)
-
-    found: dict[str, str] = {}
-    module = parse_python(source)
-    if module is None:
-        return None
-    walk(module, "")
-    return found
-
-
-def _blocks(source: bytes, name: str) -> list[list[bytes]]:
-    """The words of each function of that name, up to the next definition that is no deeper."""
-    start = rb"^([ \t]*)(?:async )?def " + re.escape(name.encode()) + rb"\b"
-    end = rb"(?=^\1?(?:@|def |async def |class )|\Z)"
-    return [match[0].split() for match in re.finditer(start + rb".*?" + end, source, re.MULTILINE | re.DOTALL)]

@@ -27,6 +27,7 @@ from freshbench.pipeline.build import records, second_environment, worker_steps
 from freshbench.pipeline.build.build_run import BuildResult, BuildRun
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.final_checks import run_final_checks
+from freshbench.pipeline.build.flaky_tests import requiring_flaky_tests, without_flaky_tests
 from freshbench.pipeline.build.repositories import OpenRepo, require_changes
 from freshbench.pipeline.build.split_again import with_layout
 from freshbench.pipeline.build.statement import add_statement
@@ -55,8 +56,13 @@ def build_flow(build: BuildRun) -> BuildResult:
 
     # The slow part: turn each candidate into a valid task, or find out why it cannot be one.
     build.progress.doing("Sealing and validating", len(pending))
-    save = partial(records.save_outcome, build)
-    build.executor.map(Batch(partial(finish_candidate, build), pending, repo_of=build.git_of, on_outcome=save))
+    finish_candidates(build, pending)
+
+    # A test that one task shows to be flaky leaves the earlier tasks too, whose graders are then checked again.
+    outdated = requiring_flaky_tests(build, changes) if pending else []
+    if outdated:
+        build.progress.doing("Dropping flaky tests", len(outdated))
+        finish_candidates(build, outdated)
 
     # Only now can a task be accepted, because a near-duplicate must yield to an older valid task.
     tasks = decide_statuses(build, changes)
@@ -80,6 +86,11 @@ def find_changes(build: BuildRun) -> list[Task]:
         repo.add_evidence(build.workspace, screening.by_task)
         build.progress.say(repo.summary())
     return share_dates(build.workspace, [task for repo in build.repos for task in repo.changes])
+
+
+def finish_candidates(build: BuildRun, candidates: Sequence[CandidateTask]) -> None:
+    save = partial(records.save_outcome, build)
+    build.executor.map(Batch(partial(finish_candidate, build), candidates, repo_of=build.git_of, on_outcome=save))
 
 
 def finish_candidate(build: BuildRun, worker: Worker, candidate: CandidateTask) -> CandidateTask:
@@ -202,7 +213,7 @@ def validate_tests(build: BuildRun, worker: Worker, task: SealedTask) -> SealedT
         while task.unfinished:
             found = worker.run(partial(worker_steps.validate_tests, task), needs=task.snapshot.stack)
             if isinstance(found, Validation):
-                return task.with_validation(found)
+                return without_flaky_tests(build, task.with_validation(found))
             task = with_layout(build, worker, task, found)
     except Rejection as rejection:
         return task.rejected(rejection)

@@ -4,7 +4,7 @@ from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import Reference
 from freshbench.git.repository import Repository
-from freshbench.grade.test_bed import grader_digest
+from freshbench.grade.test_bed import TestBed, grader_digest
 from freshbench.grade.verdict import VERDICT_VERSION, bed_of
 from freshbench.model.errors import Rejection
 from freshbench.model.record import Value
@@ -26,7 +26,11 @@ class _OverspecificityResult(Value):
 
 def check_grader(cache: StepCache, runtime: Runtime, repo: Repository, task: ValidTask, max_variants: int) -> ValidTask:
     """The task must have its problem statement. Raises a Rejection if a cheat resolves the task."""
-    bed = bed_of(task, runtime)
+    with bed_of(task, runtime).shared(tracebacks=False) as bed:
+        return _check_grader(cache, bed, repo, task, max_variants)
+
+
+def _check_grader(cache: StepCache, bed: TestBed, repo: Repository, task: ValidTask, max_variants: int) -> ValidTask:
     variants = ecosystem_of(task.snapshot.tests).variants
     reference = Reference(repo, task.change, task.candidate, variants)
     statement = task.candidate.statement
@@ -34,7 +38,7 @@ def check_grader(cache: StepCache, runtime: Runtime, repo: Repository, task: Val
 
     def inputs(validation: Validation, *more: object) -> object:
         tested = task.candidate.without_statement(), task.snapshot.stack.digest, task.snapshot.tests
-        return more, VERDICT_VERSION, grader_digest(), runtime.name, tested, validation
+        return more, VERDICT_VERSION, grader_digest(), bed.runtime.name, tested, validation
 
     def cheats(validation: Validation) -> CheatSuiteResult:
         key = inputs(validation, CHEAT_SUITE_VERSION)

@@ -22,6 +22,7 @@ from freshbench.model.validation import Validation
 from freshbench.pipeline.audit import current_audit
 from freshbench.pipeline.build import grader_checks
 from freshbench.pipeline.executors.base import Machine
+from freshbench.validate.stability_pool import StabilityPool
 
 
 class HistoryScreenings(Value):
@@ -93,9 +94,9 @@ def validate_tests(task: SealedTask, machine: Machine) -> Validation | Layout:
     context = machine.context
     bed = TestBed(context.runtime, task.snapshot, task.candidate, context.limits)
     inputs = _validation_inputs(context, task), task.snapshot.stack.digest, task.snapshot.tests
-    result = RootModel[Validation | Layout]
+    result, pool = RootModel[Validation | Layout], StabilityPool(context.steps, task)
     return context.steps.once(
-        "validation", inputs, result, lambda: result(validate.validate(bed, machine.repo, task.change))
+        "validation", inputs, result, lambda: result(validate.validate(bed, machine.repo, task.change, pool))
     ).root
 
 

@@ -1,0 +1,73 @@
+"""The first process of a sandbox that serves many runs of a task's reference, its mutants and the cheat suite.
+
+It reads one request for each line of its input and answers with one report. A submission never runs here.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sys
+import tempfile
+import time
+from typing import Any, Callable
+
+from fork_server import ForkServer
+from grade import prepare_process
+from pytest_supervisor import PytestSupervisor
+from sandbox_state import SandboxState
+from worktree import PatchFailed, lay_out
+
+
+def main() -> None:
+    prepare_process()
+    server = ForkServer(tempfile.mkdtemp())
+    state = SandboxState(ignored=server.folder)
+    for number, line in enumerate(sys.stdin):
+        # The first run starts pytest just as the run of a submission does.
+        report = _report(json.loads(line), state, server if number else None)
+        met_a_limit = report.get("exceeded") or report.get("restarts_at_limit")
+        # Only the first process of a namespace can end all that the tests have started.
+        is_reusable = not met_a_limit and os.getpid() == 1 and state.restore()
+        print(json.dumps({"report": report, "is_reusable": is_reusable}), flush=True)
+
+
+def _report(request: dict[str, Any], state: SandboxState, server: ForkServer | None) -> dict[str, Any]:
+    plan = request["plan"]
+    submission, hidden = (request[name].encode(errors="surrogateescape") for name in ("submission", "hidden"))
+    try:
+        discarded, added_source = lay_out(submission, hidden, plan, before_writing=state.remember)
+    except PatchFailed as error:
+        return {"patch_error": str(error)}
+    for test in plan["planted"]:
+        state.remember(test.partition("::")[0])
+    supervisor = _ForkingSupervisor({**plan, "skip": [*plan["skip"], *added_source]}, state, server)
+    return {"discarded": discarded, **supervisor.run()}
+
+
+class _ForkingSupervisor(PytestSupervisor):
+    def __init__(self, plan: dict[str, Any], state: SandboxState, server: ForkServer | None) -> None:
+        super().__init__(plan)
+        self.state = state
+        self.server = server
+
+    def run_tests(self) -> None:
+        self.state.date_by_content()
+        super().run_tests()
+
+    def shell(self, command: str, env: dict[str, str], overdue: Callable[[], bool]) -> int | None:
+        started = time.monotonic()
+        if self.server is None or not self.server.prepare(self.plan, self.state.seen_at_start_up()):
+            return super().shell(command, env, overdue)
+
+        def must_stop() -> bool:
+            self.check_limits()
+            return bool(self.exceeded) or overdue() or self.journal.finished
+
+        has_ended = self.server.run(env["FRESHBENCH_OPTIONS"], must_stop, self.keep_output)
+        self.seconds += time.monotonic() - started
+        return 0 if has_ended else None
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""One sandbox that serves many runs of a task's reference, mutants and cheats. A submission never runs in it."""
+
+import json
+from contextlib import ExitStack
+from typing import Any
+
+from freshbench.model.errors import InfrastructureError
+from freshbench.model.snapshot import Stack
+from freshbench.sandbox import Job, Runtime
+from freshbench.sandbox.line_exchange import Conversation
+
+
+class SharedSandbox:
+    """It starts with the first run, and is replaced after a run that it cannot undo.
+
+    The other half is graders/grading/shared_sandbox.py.
+    """
+
+    def __init__(self, runtime: Runtime, stack: Stack, job: Job) -> None:
+        self._runtime = runtime
+        self._stack = stack
+        self._job = job
+        self._running = ExitStack()
+        self._grader: Conversation | None = None
+
+    def report(self, plan: dict[str, object], patch: str, hidden: str) -> dict[str, Any] | None:
+        """None if the grader gave no report. A run in a fresh sandbox can then tell why."""
+        if self._grader is None:
+            self._grader = self._running.enter_context(self._runtime.converse(self._stack, self._job))
+        self._grader.tell(json.dumps({"plan": plan, "submission": patch, "hidden": hidden}).encode())
+        try:
+            answer = json.loads(self._grader.hear(self._job.limits.run_seconds))
+        except (InfrastructureError, TimeoutError):
+            self.close()
+            return None
+        if not answer["is_reusable"]:
+            self.close()
+        report: dict[str, Any] = answer["report"]
+        return report
+
+    def close(self) -> None:
+        self._grader = None
+        self._running.close()
