@@ -7,6 +7,7 @@ import hashlib
 import os
 import shutil
 import stat
+import subprocess
 import time
 from collections.abc import Iterator
 
@@ -24,7 +25,7 @@ class SandboxState:
         self.ignored = {ignored, os.path.abspath(".git/objects")}
         self.files = dict(self._listing())
         self.kernel_tables = _kernel_tables()
-        self.originals: dict[str, tuple[bytes, os.stat_result] | None] = {}
+        self.originals: dict[str, bytes | None] = {}
         """The files that the grader writes for this run. None stands for a new file."""
         self.first_date = int(time.time())
         self.dates: dict[bytes, int] = {}
@@ -32,8 +33,7 @@ class SandboxState:
     def remember(self, path: str) -> None:
         """Called before the grader changes a file."""
         if path not in self.originals:
-            content = _content(path)
-            self.originals[path] = None if content is None else (content, os.lstat(path))
+            self.originals[path] = _content(path)
 
     def date_by_content(self) -> None:
         """Python knows a source by its size and its time in whole seconds, so each text gets a time of its own."""
@@ -56,20 +56,43 @@ class SandboxState:
         return seen
 
     def restore(self) -> bool:
-        """Undoes the grader's changes and removes new files. False if the tests have changed anything else."""
+        """Removes new files, and undoes changes to the commit's files. False if anything else has changed."""
         try:
-            for path in sorted(dict(self._listing()).keys() - self.files.keys(), reverse=True):
+            now = dict(self._listing())
+            for path in sorted(now.keys() - self.files.keys(), reverse=True):
                 if os.path.isdir(path) and not os.path.islink(path):
                     shutil.rmtree(path)
                 else:
                     os.unlink(path)
-            for path, original in self.originals.items():
-                if original is not None:
-                    _write(path, *original)
+            for path, before in self.files.items():
+                if now.get(path) != before and not self._put_back(os.path.relpath(path), before):
+                    return False
             self.originals.clear()
-            return dict(self._listing()) == self.files and _kernel_tables() == self.kernel_tables
+            return _kernel_tables() == self.kernel_tables
         except OSError:
             return False
+
+    def _put_back(self, path: str, before: tuple[int, ...]) -> bool:
+        """Folders come before their files in the listing."""
+        if stat.S_ISDIR(before[0]) and not os.path.lexists(path):
+            os.mkdir(path)
+            os.chmod(path, stat.S_IMODE(before[0]))
+            return True
+        if not stat.S_ISREG(before[0]):
+            return False
+        mode, size, modified = before
+        content = self.originals.get(path)
+        if content is None:
+            content = subprocess.run(["git", "cat-file", "blob", f"HEAD:{path}"], capture_output=True).stdout
+        if len(content) != size:
+            return False  # It is not tracked, or the snapshot's own build has changed it.
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+        with open(path, "wb") as file:
+            file.write(content)
+        os.chmod(path, stat.S_IMODE(mode))
+        os.utime(path, ns=(modified, modified))
+        return True
 
     def _listing(self) -> Iterator[tuple[str, tuple[int, ...]]]:
         folders = [folder for folder in WRITABLE if os.path.isdir(folder)]
@@ -90,16 +113,6 @@ def _content(path: str) -> bytes | None:
         return None
     with open(path, "rb") as file:
         return file.read()
-
-
-def _write(path: str, content: bytes, like: os.stat_result) -> None:
-    os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-    with contextlib.suppress(FileNotFoundError):
-        os.unlink(path)
-    with open(path, "wb") as file:
-        file.write(content)
-    os.chmod(path, stat.S_IMODE(like.st_mode))
-    os.utime(path, ns=(like.st_atime_ns, like.st_mtime_ns))
 
 
 def _kernel_tables() -> list[bytes | None]:

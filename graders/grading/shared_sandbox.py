@@ -15,24 +15,33 @@ from typing import Any, Callable
 from fork_server import ForkServer
 from grade import prepare_process
 from pytest_supervisor import PytestSupervisor
+from resource_limits import ResourceMonitor
 from sandbox_state import SandboxState
 from worktree import PatchFailed, lay_out
+
+SECONDS_BETWEEN_CHECKS = 0.1
 
 
 def main() -> None:
     prepare_process()
     server = ForkServer(tempfile.mkdtemp())
     state = SandboxState(ignored=server.folder)
-    for number, line in enumerate(sys.stdin):
-        # The first run starts pytest just as the run of a submission does.
-        report = _report(json.loads(line), state, server if number else None)
+    monitor = None
+    for line in sys.stdin:
+        request = json.loads(line)
+        plan = request["plan"]
+        monitor = monitor or ResourceMonitor(plan["processes"], plan["disk_mb"])
+        # A survey starts pytest just as the run of a submission does.
+        report = _report(request, state, monitor, None if plan["budget"] else server)
         met_a_limit = report.get("exceeded") or report.get("restarts_at_limit")
         # Only the first process of a namespace can end all that the tests have started.
         is_reusable = not met_a_limit and os.getpid() == 1 and state.restore()
         print(json.dumps({"report": report, "is_reusable": is_reusable}), flush=True)
 
 
-def _report(request: dict[str, Any], state: SandboxState, server: ForkServer | None) -> dict[str, Any]:
+def _report(
+    request: dict[str, Any], state: SandboxState, monitor: ResourceMonitor, server: ForkServer | None
+) -> dict[str, Any]:
     plan = request["plan"]
     submission, hidden = (request[name].encode(errors="surrogateescape") for name in ("submission", "hidden"))
     try:
@@ -41,13 +50,15 @@ def _report(request: dict[str, Any], state: SandboxState, server: ForkServer | N
         return {"patch_error": str(error)}
     for test in plan["planted"]:
         state.remember(test.partition("::")[0])
-    supervisor = _ForkingSupervisor({**plan, "skip": [*plan["skip"], *added_source]}, state, server)
+    supervisor = _ForkingSupervisor({**plan, "skip": [*plan["skip"], *added_source]}, state, monitor, server)
     return {"discarded": discarded, **supervisor.run()}
 
 
 class _ForkingSupervisor(PytestSupervisor):
-    def __init__(self, plan: dict[str, Any], state: SandboxState, server: ForkServer | None) -> None:
-        super().__init__(plan)
+    def __init__(
+        self, plan: dict[str, Any], state: SandboxState, monitor: ResourceMonitor, server: ForkServer | None
+    ) -> None:
+        super().__init__(plan, monitor)
         self.state = state
         self.server = server
 
@@ -56,12 +67,15 @@ class _ForkingSupervisor(PytestSupervisor):
         super().run_tests()
 
     def shell(self, command: str, env: dict[str, str], overdue: Callable[[], bool]) -> int | None:
-        started = time.monotonic()
+        started = checked = time.monotonic()
         if self.server is None or not self.server.prepare(self.plan, self.state.seen_at_start_up()):
             return super().shell(command, env, overdue)
 
         def must_stop() -> bool:
-            self.check_limits()
+            nonlocal checked
+            if time.monotonic() > checked + SECONDS_BETWEEN_CHECKS:
+                checked = time.monotonic()
+                self.check_limits()
             return bool(self.exceeded) or overdue() or self.journal.finished
 
         has_ended = self.server.run(env["FRESHBENCH_OPTIONS"], must_stop, self.keep_output)

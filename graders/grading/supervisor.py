@@ -22,11 +22,11 @@ OTHER_ZONE = "Pacific/Marquesas"
 
 
 class Supervisor:
-    def __init__(self, plan: dict[str, Any]) -> None:
+    def __init__(self, plan: dict[str, Any], monitor: ResourceMonitor | None = None) -> None:
         self.plan = plan
         self.journal = Journal(plan)
         self.deadline = time.monotonic() + plan["run_seconds"]
-        self.monitor = ResourceMonitor(plan["processes"], plan["disk_mb"])
+        self.monitor = monitor or ResourceMonitor(plan["processes"], plan["disk_mb"])
         self.exceeded: str | None = None
         self.restarts_at_limit: list[str] = []
         self.head = self.tail = b""

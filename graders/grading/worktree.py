@@ -11,6 +11,7 @@ import re
 import shutil
 import subprocess
 import tempfile
+from functools import lru_cache
 from typing import Any, Callable
 
 from added_source import added_source
@@ -47,7 +48,7 @@ def lay_out(
         except subprocess.CalledProcessError as error:
             raise PatchFailed(error.stderr.decode(errors="replace").strip()[-2000:]) from None
         theirs.update((path, (ABSENT, b"")) for path, is_removal in stubs.items() if is_removal)
-        ours = _changes(hidden, index)
+        ours = _hidden_changes(hidden)
         allowed = [path for path in theirs if path not in ours and not _shadows(path)]
         source = [path for path in allowed if not is_protected(path)]
         added: set[bytes] = set()
@@ -77,6 +78,13 @@ def _shadows(path: bytes) -> bool:
 def _git(index: str, *args: str, stdin: bytes = b"") -> bytes:
     env = {**os.environ, "GIT_INDEX_FILE": index}
     return subprocess.run(["git", *args], input=stdin, env=env, capture_output=True, check=True).stdout
+
+
+@lru_cache(maxsize=1)
+def _hidden_changes(patch: bytes) -> dict[bytes, tuple[bytes, bytes]]:
+    """They are the same for each run in a shared sandbox."""
+    with tempfile.TemporaryDirectory() as folder:
+        return _changes(patch, os.path.join(folder, "index"))
 
 
 def _changes(patch: bytes, index: str) -> dict[bytes, tuple[bytes, bytes]]:

@@ -8,6 +8,7 @@ import types
 import unittest.case  # noqa: F401  (so that it is watched from the start)
 from collections import Counter
 from collections.abc import Iterator
+from operator import attrgetter, getitem, is_
 from types import FunctionType  # A name of this module is watched, and `types.FunctionType` is not.
 from typing import Any
 
@@ -28,6 +29,7 @@ _CODE = (types.FunctionType, types.BuiltinFunctionType, type, property, classmet
 _STEERING = ("__getattr__", "__getattribute__", "__setattr__", "__call__", "__exit__")
 _HEAP_TYPE = 1 << 9
 _ABSENT = object()
+_CODE_OF = attrgetter("__code__")
 
 
 class RunnerMonitor:
@@ -46,6 +48,12 @@ class RunnerMonitor:
                     if isinstance(value, type) and value.__module__ == name and value.__flags__ & _HEAP_TYPE:
                         self._hold(f"{name}.{value.__name__}", value)
                         self.classes.append((f"{name}.{value.__name__}", value, frozenset(vars(value))))
+        # The same as flat lists, which `_is_intact` compares without a loop in Python.
+        self.owners = [now for _, now, before in self.spaces for _ in before]
+        self.keys = [key for _, _, before in self.spaces for key in before]
+        self.values = [value for _, _, before in self.spaces for value in before.values()]
+        self.functions = [function for _, function, _ in self.bodies]
+        self.codes = [code for _, _, code in self.bodies]
         self.hooks = set(self._hooks())
         self.modules = set(self._modules())
 
@@ -72,13 +80,24 @@ class RunnerMonitor:
         """A project that is a plugin may use any hook, so a module counts as a whole."""
         return [plugin.__name__ for plugin in self.plugins.get_plugins() if isinstance(plugin, types.ModuleType)]
 
+    def _is_intact(
+        self, all: Any = all, map: Any = map, is_: Any = is_, getitem: Any = getitem, code_of: Any = _CODE_OF
+    ) -> bool:
+        """The defaults bind these functions before the project can replace them."""
+        try:
+            has_same_names = all(map(is_, map(getitem, self.owners, self.keys), self.values))
+        except KeyError:
+            return False
+        return bool(has_same_names and all(map(is_, map(code_of, self.functions), self.codes)))
+
     def changes(self) -> Iterator[str]:
         yield from self.tests.changes()
-        for name, now, before in self.spaces:
-            yield from (f"{name}.{key}" for key, value in before.items() if now.get(key, _ABSENT) is not value)
-        yield from (name for name, function, code in self.bodies if function.__code__ is not code)
+        if not self._is_intact():
+            for name, now, before in self.spaces:
+                yield from (f"{name}.{key}" for key, value in before.items() if now.get(key, _ABSENT) is not value)
+            yield from (name for name, function, code in self.bodies if function.__code__ is not code)
         for name, kind, keys in self.classes:
-            for key in vars(kind).keys() - keys:
+            for key in () if keys.issuperset(kind.__dict__) else kind.__dict__.keys() - keys:
                 overrides = any(isinstance(vars(base).get(key), _CODE) for base in kind.__mro__[1:])
                 if key in _STEERING or (overrides and key[:2] != "__"):
                     yield f"{name}.{key}"

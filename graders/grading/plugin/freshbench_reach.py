@@ -24,7 +24,7 @@ class ReachRecorder:
 
     def __init__(self, options: dict[str, Any], tell: Callable[..., None]) -> None:
         self.root = options["root"] + "/"
-        self.changed = {self.root + path: set(names) for path, names in options["changed_functions"].items()}
+        self.changed = {self.root + path: spans for path, spans in options["changed_functions"].items()}
         self.tell = tell
         self.node = EVERY_TEST
         self.is_collecting = False
@@ -47,8 +47,8 @@ class ReachRecorder:
 
     def on_start(self, code: CodeType, _: int) -> object:
         """Python reports every other function only once."""
-        names = self.changed.get(self.normpath(code.co_filename), ())
-        if getattr(code, "co_qualname", "").partition(".<locals>")[0] not in names:
+        spans = self.changed.get(self.normpath(code.co_filename), ())
+        if code.co_name == "<module>" or not any(first <= code.co_firstlineno <= last for first, last in spans):
             return self.monitoring.DISABLE
         self.note(EVERY_TEST if self.is_collecting and self.is_in_shared_module() else self.node, "enters")
         return None

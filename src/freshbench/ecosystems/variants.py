@@ -181,6 +181,11 @@ class Reference:
         content = self.repo.read(self.change.base_commit, path) if path in self.base_entries else None
         return content or b""
 
+    def read_fix(self, path: str) -> bytes:
+        """Empty for a file that the fix commit lacks."""
+        content = self.repo.read(self.change.fix_commit, path) if path in self.fix_entries else None
+        return content or b""
+
     @cached_property
     def files(self) -> list[ChangedFile]:
         """The source files that the fix adds or edits, without type stubs, binary files and very large files."""
@@ -191,7 +196,7 @@ class Reference:
             if path not in self.candidate.source_files or entry is None or not entry.mode.startswith("100"):
                 continue
             before = self.read_base(old_path)
-            after = self.repo.read(self.change.fix_commit, path) or b""
+            after = self.read_fix(path)
             if b"\0" in before + after or max(len(before), len(after)) > MAX_FILE_BYTES:
                 continue
             if path.isprintable() and not path.endswith(".pyi"):

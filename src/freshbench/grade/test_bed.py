@@ -176,7 +176,7 @@ class TestBed:
     limits: Limits
     sandbox: SharedSandbox | None = None
     tracebacks: bool = True
-    """Whether the log shows where tests failed, which takes time."""
+    """Whether the log explains where and why tests failed, which takes time."""
 
     @contextmanager
     def shared(self, *, tracebacks: bool = True) -> Iterator["TestBed"]:
@@ -219,7 +219,7 @@ class TestBed:
         until_failure: Collection[str] | None = None,
         stripped: bool = False,
         changed_data: Mapping[str, Sequence[int]] | None = None,
-        changed_functions: Mapping[str, Sequence[str]] | None = None,
+        changed_functions: Mapping[str, Sequence[tuple[int, int]]] | None = None,
         edits: Sequence[TestEdit] = (),
     ) -> TestRun:
         """Each option after `plan` makes the run differ from the run that grades a submission.

@@ -70,7 +70,9 @@ def _validate(bed: TestBed, reference: Reference, pool: StabilityPool | None) ->
     kept = [*table.kept, *(test for test in table.fixed if test in blameless)]
     unstable: dict[str, str] = {}
     if bed.can(Capability.VARY_CONDITIONS):
-        unstable = condition_dependent_tests(runs, plan, with_fix[0], selection.in_other_conditions(), fixed, kept)
+        unstable = condition_dependent_tests(
+            runs, plan, with_fix[0], selection.in_other_conditions(), settled, fixed, kept
+        )
     if unstable.keys() >= set(fixed):
         detail = f"These tests depend on the order of the tests, the time zone, the clock or the cores: {some(fixed)}."
         causes = "\n".join(f"{test}: {unstable[test]}" for test in fixed[:MAX_LOGGED_TESTS])
@@ -92,6 +94,7 @@ def _validate(bed: TestBed, reference: Reference, pool: StabilityPool | None) ->
         source_cases=table.source_cases,
         not_fail_to_pass={test: cause for test, cause in blameless.items() if test not in unstable},
         own_failures=diagnosis.edited(table, table.failing),
+        reaching=selection.reaching_functions(),
         pooled_tests=len(settled.intersection(kept) - unstable.keys()),
         flaky_tests=selection.versions_of(flaky),
         grader=grader_digest(),

@@ -17,6 +17,7 @@ def condition_dependent_tests(
     plan: TestPlan,
     first: TestRun,
     left_out: Collection[str],
+    left_out_at_base: Collection[str],
     fail_to_pass: Sequence[str],
     pass_to_pass: Sequence[str],
 ) -> dict[str, str]:
@@ -43,7 +44,8 @@ def condition_dependent_tests(
     # A test that can pass at base would let the empty patch through, on some day or in some place.
     fixed = [test for test in fail_to_pass if test not in causes]
     if fixed:
-        base = runs.run("base", only_files(plan, runs.bed.files_of(fixed)), conditions=CONDITIONS)
+        within = runs.without(only_files(plan, runs.bed.files_of(fixed)), left_out_at_base)
+        base = runs.run("base", within, conditions=CONDITIONS)
         causes |= dict.fromkeys(filter(base.passed, fixed), f"{together} passes at base")
     return causes
 

@@ -1,12 +1,13 @@
 """Chooses the tests that a run may leave out, because the fix cannot affect them or other tasks have repeated them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
 
 from freshbench.ecosystems.runners import Capability, EditedTests
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.model.validation import TestPlan
+from freshbench.validate.runs import function_of
 from freshbench.validate.stability_pool import StabilityPool
 
 
@@ -35,14 +36,26 @@ class Selection:
     @cached_property
     def unaffected(self) -> frozenset[str]:
         """The pooled tests that can notice neither the fix nor the hidden tests."""
-        reaching = {node for node, _ in self._survey.reaching}
         if not self.pooled or self._changes_more_than_functions():
             return frozenset()
-        return self._outside(reaching | set(self._plan.touched))
+        return self._outside(self.pooled - self._reaching, self._plan.touched)
+
+    def reaching_functions(self) -> tuple[str, ...] | None:
+        """For `Validation.reaching`. A long list would save little time, and make the record large."""
+        tests = self._survey.results
+        if not self._bed.can(Capability.RECORD_READS) or 2 * len(self._reaching) > len(tests):
+            return None
+        return tuple(sorted(set(map(function_of, self._reaching))))
+
+    @cached_property
+    def _reaching(self) -> frozenset[str]:
+        tests = self._survey.results
+        return frozenset(tests) - self._outside(tests, {node for node, _ in self._survey.reaching})
 
     def blind_to_edits(self, files: Collection[str]) -> frozenset[str]:
         """The pooled tests that cannot notice an edit of these test files, as a linter would."""
-        return self._outside({node for node, how in self._survey.reaching if how == "opaque"} | set(files))
+        opaque = {node for node, how in self._survey.reaching if how == "opaque"}
+        return self._outside(self.pooled, {*opaque, *files})
 
     def settled(self, base: TestRun, with_fix: TestRun) -> frozenset[str]:
         """The tests that need no repeats: pooled tests that pass at base too, and old tests that never pass."""
@@ -82,18 +95,22 @@ class Selection:
     def _changes_more_than_functions(self) -> bool:
         """Any test may notice a changed constant, data file of the program, build output, test helper or setting."""
         survey, candidate = self._survey, self._bed.candidate
-        functions = self._bed.runner.changed_functions(self._reference)
-        if functions is None or candidate.runner_patch or self._bed.snapshot.tests.build:
+        runner = self._bed.runner
+        if (
+            candidate.runner_patch
+            or self._bed.snapshot.tests.build
+            or not runner.changes_only_functions(self._reference)
+        ):
             return True
         used = {read.path for read in survey.reads}
-        helpers = {path for path in candidate.test_files if self._bed.runner.is_code(path)} - set(survey.collected)
-        return bool(helpers or used & (set(candidate.fix_files) - functions.keys()))
+        helpers = {path for path in candidate.test_files if runner.is_code(path)} - set(survey.collected)
+        return bool(helpers) or any(path in used and not runner.is_code(path) for path in candidate.fix_files)
 
-    def _outside(self, nodes: Collection[str]) -> frozenset[str]:
-        """The pooled tests that are none of these tests, and lie in none of these classes, files and folders."""
+    def _outside(self, tests: Iterable[str], nodes: Collection[str]) -> frozenset[str]:
+        """Those of `tests` that are none of these tests, and lie in none of these classes, files and folders."""
         if "" in nodes or "." in nodes:
             return frozenset()
         above = tuple(
             node + separator for node in nodes if node not in self._survey.results for separator in ("::", "/")
         )
-        return frozenset(test for test in self.pooled if test not in nodes and not test.startswith(above))
+        return frozenset(test for test in tests if test not in nodes and not test.startswith(above))

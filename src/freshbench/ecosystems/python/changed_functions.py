@@ -1,73 +1,90 @@
-"""Finds out whether a fix changes nothing but functions. A test that enters none of them cannot notice such a fix."""
+"""Finds the functions that a fix changes, and whether it changes anything else in their module."""
 
 import ast
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from freshbench.ecosystems.python.project import parse_python
 
-
-class _Statement(NamedTuple):
-    """Something that runs when the module is imported."""
-
-    code: str
-    private_to: str = ""
-    """Set if all that it does is to bind this global name, which only code that uses the name can notice."""
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+_WHOLE_FILE = 0, 2**31
 
 
-def changed_functions(before: bytes, after: bytes) -> list[str] | None:
-    """The qualified names of the new and edited functions. None if the module differs in any other way."""
+def changed_functions(source: bytes, lines: Collection[int] | None) -> list[tuple[int, int]]:
+    """The first and last line of each outermost function that holds one of the lines. None stands for all lines."""
+    module = parse_python(source)
+    if module is None:
+        return [_WHOLE_FILE]
+    spans = [
+        (min(node.lineno for node in (function, *function.decorator_list)), function.end_lineno or 0)
+        for function in _outermost_functions(module)
+    ]
+    # Where the last lines of a function are removed, the change lies on the line after it.
+    return [(first, last) for first, last in spans if lines is None or any(first <= n <= last + 1 for n in lines)]
+
+
+def _outermost_functions(parent: ast.AST) -> Iterator[_Function]:
+    for node in ast.iter_child_nodes(parent):
+        if isinstance(node, _Function):
+            yield node
+        else:
+            yield from _outermost_functions(node)
+
+
+def changes_only_functions(before: bytes, after: bytes) -> bool:
+    """If so, a test cannot notice the change unless it enters a changed function."""
     old_tree, new_tree = parse_python(before), parse_python(after)
     if old_tree is None or new_tree is None:
-        return None
+        return False
     old, new = _Outline(old_tree), _Outline(new_tree)
+    new_or_gone = (old.names ^ new.names) - {""}
+    old_rest, new_rest = ([step for step in side.steps if step.binds not in new_or_gone] for side in (old, new))
     # The callers of a method that is gone may now get an inherited one.
-    if old.functions.keys() - new.functions.keys():
-        return None
-    on_one_side = (old.names ^ new.names) - {""}
-    old_rest, new_rest = (
-        [item for item in side.statements if item.private_to not in on_one_side] for side in (old, new)
-    )
-    if old_rest != new_rest:
-        return None
-    return sorted(name for name, code in new.functions.items() if old.functions.get(name) != code)
+    return old.functions <= new.functions and old_rest == new_rest
+
+
+class _Step(NamedTuple):
+    """Something that happens when the module is imported."""
+
+    code: str
+    binds: str = ""
+    """Set if it only binds this global name, which matters only to code that uses the name."""
 
 
 class _Outline:
     def __init__(self, module: ast.Module) -> None:
-        self.functions: dict[str, list[str]] = defaultdict(list)
-        self.statements: list[_Statement] = []
+        self.functions: set[str] = set()
+        self.steps: list[_Step] = []
         self._add(module.body, "")
-        self.names = {statement.private_to for statement in self.statements}
+        self.names = {step.binds for step in self.steps}
 
     def _add(self, body: Sequence[ast.stmt], prefix: str) -> None:
         for node in body:
-            if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef):
-                self.functions[prefix + node.name].append(ast.dump(node))
-                self._note(prefix + node.name, node.decorator_list)
-                self._note(prefix + node.name, [call for call in ast.walk(node.args) if isinstance(call, ast.Call)])
+            if isinstance(node, _Function):
+                self.functions.add(prefix + node.name)
+                calls = [call for call in ast.walk(node.args) if isinstance(call, ast.Call)]
+                self._note(prefix + node.name, [*node.decorator_list, *calls])
             elif isinstance(node, ast.ClassDef):
-                self.statements.append(_Statement(f"class {prefix}{node.name}"))
+                self.steps.append(_Step(f"class {prefix}{node.name}"))
                 self._note(prefix + node.name, [*node.decorator_list, *node.bases, *node.keywords])
                 self._add(node.body, f"{prefix}{node.name}.")
             elif isinstance(node, ast.If):
                 self._note(f"{prefix}if", [node.test])
                 self._add(node.body, prefix)
-                self.statements.append(_Statement(f"{prefix}else"))
+                self.steps.append(_Step(f"{prefix}else"))
                 self._add(node.orelse, prefix)
-                self.statements.append(_Statement(f"{prefix}end"))
+                self.steps.append(_Step(f"{prefix}end"))
             elif isinstance(node, ast.Import | ast.ImportFrom) and not prefix:
                 origin = "." * node.level + (node.module or "") if isinstance(node, ast.ImportFrom) else ""
                 for alias in node.names:
                     name = alias.asname or alias.name
                     is_special = name == "*" or origin == "__future__"
-                    self.statements.append(_Statement(f"{origin} {alias.name} {name}", "" if is_special else name))
+                    self.steps.append(_Step(f"{origin} {alias.name} {name}", "" if is_special else name))
             elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):
-                self.statements.append(_Statement(prefix + ast.dump(node), "" if prefix else _assigned_name(node)))
+                self.steps.append(_Step(prefix + ast.dump(node), "" if prefix else _assigned_name(node)))
 
     def _note(self, owner: str, parts: Sequence[ast.AST]) -> None:
-        self.statements += (_Statement(f"{owner} {ast.dump(part)}") for part in parts)
+        self.steps += (_Step(f"{owner} {ast.dump(part)}") for part in parts)
 
 
 def _assigned_name(node: ast.stmt) -> str:

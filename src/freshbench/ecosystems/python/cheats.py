@@ -152,7 +152,7 @@ def _imported_modules(reference: Reference) -> dict[str, Functions]:
     for path in source_files:
         if path.endswith(".py") and path in reference.fix_entries:
             old = _functions(reference.read_base(path))
-            new = _functions(reference.repo.read(reference.change.fix_commit, path) or b"")
+            new = _functions(reference.read_fix(path))
             modules[path] = tuple(name for name, code in new.items() if old.get(name) != code)
     for path in source_files:
         parts = path.split("/")

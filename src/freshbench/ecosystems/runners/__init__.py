@@ -94,8 +94,11 @@ class TestRunner(Protocol):
     def is_code(self, path: str) -> bool:
         """Whether tests can import a file of this name."""
 
-    def changed_functions(self, reference: "Reference") -> dict[str, list[str]] | None:
-        """The changed functions of each file of code. None if the fix changes code outside of functions."""
+    def changed_functions(self, reference: "Reference") -> dict[str, list[tuple[int, int]]]:
+        """For each file of code that the fix changes, the first and last line of each changed function."""
+
+    def changes_only_functions(self, reference: "Reference") -> bool:
+        """Whether the fix leaves alone all code that runs outside of functions."""
 
     def test_versions(self, reference: "Reference", tests: Iterable[str]) -> dict[str, str]:
         """For each test, a digest that changes when its code is edited."""
