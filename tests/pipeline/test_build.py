@@ -160,3 +160,30 @@ def test_tasks_left_from_an_earlier_cutoff_are_not_published(workspace):
 def test_help_imports_nothing_heavy():
     script = "import sys, freshbench.cli; print({'prefect', 'pydantic', 'docker', 'git', 'duckdb'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
+
+
+def test_a_test_that_a_later_task_shows_to_be_flaky_leaves_the_earlier_task_too(repo, workspace):
+    """The old test passes in every run of the first snapshot, and in only some runs of the second."""
+    shaky = "import os\ndef test_shaky():\n    assert not (os.path.exists('second.py') and os.environ[SEED] == '2')\n"
+    tests = {"tests/test_lib.py": f"SEED = 'PYTHONHASHSEED'\n{shaky}def test_lib(): pass\n"}
+    repo.commit("Start", {"lib.py": "", **tests}, date=BEFORE)
+    add(repo, "first", "2026-02-02T00:00:00Z", BODY)
+    add(repo, "second", "2026-03-02T00:00:00Z")
+    with pytest.MonkeyPatch.context() as patch:
+        # A fix that no pooled test reaches would never be run under that seed.
+        patch.setattr("freshbench.validate.stability_pool.StabilityPool.stable", lambda *_: set())
+        freshbench.build(config(repo), workspace.root, jobs=1)
+
+    def shaky_in_each_task():
+        tasks = {task.change.subject: task for task in workspace.tasks()}
+        assert all(task.status == "accepted" for task in tasks.values())
+        assert all("tests/test_lib.py::test_lib" in task.validation.pass_to_pass for task in tasks.values())
+        return {name: task.validation.dropped["tests/test_lib.py::test_shaky"] for name, task in tasks.items()}
+
+    expected = {
+        "Add first": "it is flaky in another task of this repository",
+        "Add second": "at base passed; with the reference passed, failed, passed",
+    }
+    assert shaky_in_each_task() == expected
+    assert build_and_publish(config(repo), workspace.root).built == 0
+    assert shaky_in_each_task() == expected

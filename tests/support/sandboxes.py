@@ -96,9 +96,9 @@ class Sealed:
         assert outcome.status == 0, outcome.log + outcome.stdout.decode()
         return outcome.stdout.decode().strip()
 
-    def validate(self, **limits):
+    def validate(self, pool=None, **limits):
         bed = TestBed(self.bench.runtime, self.task.snapshot, self.task.candidate, Limits(**limits))
-        self.task = self.task.with_validation(validate(bed, self.repo.repository, self.task.change))
+        self.task = self.task.with_validation(validate(bed, self.repo.repository, self.task.change, pool))
         return self.task.validation
 
     def validate_with(self, *steps, **limits):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import os
 import sys
@@ -17,7 +16,6 @@ def serve(options: dict[str, Any]) -> Any:
     has_project = any(os.path.realpath(str(file)).startswith(options["root"] + "/") for file in files if file)
     is_usable = not has_project and threading.active_count() == 1
     requests, replies = os.open(options["requests"], os.O_RDONLY), os.open(options["replies"], os.O_WRONLY)
-    gc.freeze()
     while is_usable:
         os.write(replies, b".")
         path = os.read(requests, 4096)

@@ -197,6 +197,11 @@ def _snapshot_rows(snapshot: Snapshot) -> Rows:
 def _validation_rows(validation: Validation) -> Rows:
     runs = ", ".join(f"{count} {state}" for state, count in Counter(run.state for run in validation.runs).items())
     yield "validation runs", f"{runs}; runtime {validation.isolation.runtime}, no network"
+    if validation.pooled_tests:
+        yield (
+            "pooled tests",
+            f"{validation.pooled_tests} PASS_TO_PASS tests had their repeats in other tasks' snapshots",
+        )
     scope = validation.scope
     if scope.kind == "whole_suite":
         source = "the whole suite"

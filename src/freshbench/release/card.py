@@ -318,6 +318,11 @@ def _test_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     validations = [task.validation for task in tasks]
     yield "Test runs with the reference fix", _run_counts(tasks, "reference")
     yield "Test runs without the fix", _run_counts(tasks, "base")
+    if pooled := sum(validation.pooled_tests > 0 for validation in validations):
+        yield (
+            "Old tests were repeated in other tasks' snapshots, and not in the task's own",
+            f"{pooled} of {len(tasks)}",
+        )
     whole = sum(validation.scope.kind == "whole_suite" for validation in validations)
     yield "`PASS_TO_PASS` drawn from the whole suite", f"{whole} of {len(tasks)}"
     yield "Cheat suite: known cheats are not resolved", _counts(map(_cheat_suite_outcome, tasks))

@@ -30,12 +30,16 @@ def validate(bed: TestBed, repo: Repository, change: Change, pool: StabilityPool
     If the first run shows that some files have the wrong role, returns the layout with which to split the change again.
     """
     reference = Reference(repo, change, bed.candidate)
-    with suppress(MisleadingShortcut), bed.shared() as shared:
-        return _validate(shared, reference, pool)
-    return _validate(bed, reference, pool=None)
+    # Each attempt takes one shortcut fewer: first all tests run, and then each run gets a fresh sandbox.
+    for may_leave_out in (True, False) if pool else (False,):
+        with suppress(MisleadingShortcut), bed.shared() as shared:
+            return _validate(shared, reference, pool, may_leave_out)
+    return _validate(bed, reference, pool, may_leave_out=False)
 
 
-def _validate(bed: TestBed, reference: Reference, pool: StabilityPool | None) -> Validation | Layout:
+def _validate(
+    bed: TestBed, reference: Reference, pool: StabilityPool | None, may_leave_out: bool
+) -> Validation | Layout:
     runs = ValidationRuns(bed)
     survey, plan, scope = survey_suite(runs, reference)
     if bed.can(Capability.RECORD_READS):
@@ -44,7 +48,7 @@ def _validate(bed: TestBed, reference: Reference, pool: StabilityPool | None) ->
             return layout
         expected = sorted(read_by_tests(reference, survey).keys() - bed.candidate.fix_files)
         plan = plan.model_copy(update={"expected_files": tuple(expected)})
-    selection = Selection(bed, reference, plan, survey, pool)
+    selection = Selection(bed, reference, plan, survey, pool, may_leave_out)
     diagnosis: PerTestDiagnosis | WholeSuiteDiagnosis
     if bed.can(Capability.SELECT_TESTS):
         diagnosis = PerTestDiagnosis(runs, plan, survey, selection.edits, selection.unaffected)

@@ -15,11 +15,18 @@ class Selection:
     """Each set of tests is empty without a pool, and for the first task of a repository."""
 
     def __init__(
-        self, bed: TestBed, reference: Reference, plan: TestPlan, survey: TestRun, pool: StabilityPool | None
+        self,
+        bed: TestBed,
+        reference: Reference,
+        plan: TestPlan,
+        survey: TestRun,
+        pool: StabilityPool | None,
+        may_leave_out: bool,
     ) -> None:
         self._bed = bed
         self._reference = reference
         self._plan = plan
+        self._may_leave_out = may_leave_out
         self._survey = survey
         self._pool = pool if bed.can(Capability.SELECT_TESTS) else None
 
@@ -30,7 +37,7 @@ class Selection:
     @cached_property
     def pooled(self) -> frozenset[str]:
         """Other tasks have shown these to be stable, and they pass here. The change's own tests are never pooled."""
-        stable = self._pool.stable(self.versions) if self._pool else set()
+        stable = self._pool.stable(self.versions) if self._pool and self._may_leave_out else set()
         return frozenset(test for test in stable if self._survey.passed(test) and not self._is_own(test))
 
     @cached_property

@@ -1,0 +1,124 @@
+"""The tasks of one repository share their evidence on old tests, and still get the lists that they would get alone."""
+
+from collections import Counter
+
+import pytest
+
+from freshbench.grade.test_bed import TestBed
+from freshbench.grade.verdict import judge
+from freshbench.store.cache import StepCache
+from freshbench.validate.stability_pool import StabilityPool
+from support.repos import Repo
+
+pytestmark = pytest.mark.builds
+LIB = "LIMIT = 1\ndef value():\n    return 1\ndef other():\n    return LIMIT\n"
+FIXED = LIB.replace("return 1", "return 2")
+OLD = "tests/test_old.py::"
+OLD_TESTS = """
+import pathlib, subprocess, sys, lib
+def test_far(): assert lib.other()
+def test_near(): assert lib.value()
+def test_in_a_child(): subprocess.run([sys.executable, "-c", "import lib; assert lib.value()"], check=True)
+def test_lints(): assert all("_check_" not in path.read_text() for path in pathlib.Path("tests").glob("test_v*.py"))
+"""
+NEW = {"tests/test_value.py": "import lib\ndef test_value():\n    assert lib.value() == 2\n"}
+
+
+class Project:
+    """Validates one change after another, all from the same base."""
+
+    def __init__(self, bench, folder, monkeypatch, base):
+        self.bench, self.folder, self.base = bench, folder, {"lib.py": LIB, **base}
+        self.count, self.ran = 0, Counter()
+        run = TestBed.run
+
+        def counted(*args, **options):
+            done = run(*args, **options)
+            self.ran.update(list(done.results))
+            return done
+
+        monkeypatch.setattr(TestBed, "run", counted)
+
+    def validate(self, fix, base=None):
+        self.count += 1
+        self.ran.clear()
+        repo = Repo(self.folder / str(self.count))
+        self.sealed = self.bench.change(repo, self.base | (base or {}), fix, probe=False)
+        return self.sealed.validate(StabilityPool(StepCache(self.folder / "steps"), self.sealed.task))
+
+
+@pytest.fixture
+def project(local, tmp_path, monkeypatch):
+    return lambda base: Project(local, tmp_path, monkeypatch, base)
+
+
+def test_a_later_task_repeats_only_what_its_fix_can_affect(project):
+    project = project({"tests/test_old.py": OLD_TESTS})
+    first = project.validate({"lib.py": FIXED, **NEW})
+    assert (first.pooled_tests, project.ran[OLD + "test_far"] >= 8) == (0, True)
+
+    second = project.validate({"lib.py": FIXED, **NEW})
+    assert (second.fail_to_pass, second.pass_to_pass) == (first.fail_to_pass, first.pass_to_pass)
+    assert (second.pooled_tests, second.tripwires) == (4, first.tripwires)
+    assert second.tripwires.disturbed == (OLD + "test_lints",)
+    # The linter fails beside the control tests, so that run is made once more with all tests.
+    assert (project.ran[OLD + "test_far"], project.ran[OLD + "test_near"]) == (2, 4)
+    assert project.ran[OLD + "test_in_a_child"] > 4
+    assert project.ran["tests/test_value.py::test_value"] >= 8
+    assert judge(project.sealed.bed, project.sealed.task.candidate.fix_patch, second).status == "resolved"
+
+    # Evidence on a test does not count for an edited version of it.
+    edited = {"tests/test_old.py": OLD_TESTS.replace("assert lib.other()", "assert lib.other() > 0")}
+    assert project.validate({"lib.py": FIXED, **NEW}, base=edited).pooled_tests == 3
+    assert project.ran[OLD + "test_far"] >= 8
+
+
+CACHED = "import functools\n" + LIB + "@functools.cache\ndef cached():\n    return value()\n"
+READERS = {
+    "tests/test_cache.py": "import lib\ndef test_a(): assert lib.cached() == 2\ndef test_b(): assert lib.cached() == 2\n",
+    "tests/test_import.py": "import lib\nVALUE = lib.value()\ndef test_it(): assert VALUE == 2\n",
+    "tests/test_fixture.py": "import lib, pytest\n@pytest.fixture(scope='module')\ndef value(): return lib.value()\n"
+    "def test_a(value): pass\ndef test_b(value): assert value == 2\n",
+    "tests/test_child.py": "import subprocess, sys\n"
+    "def test_it(): subprocess.run([sys.executable, '-c', 'import lib; assert lib.value() == 2'], check=True)\n",
+    "tests/test_constant.py": "import lib\ndef test_it(): assert lib.LIMIT == 2\n",
+}
+
+
+def test_an_old_test_that_the_fix_repairs_is_found_however_it_reaches_the_fix(project):
+    """The first task has all these tests passing. Each later base breaks some of them."""
+    right = CACHED.replace("return 1", "return 2").replace("LIMIT = 1", "LIMIT = 2")
+    project = project({"lib.py": right, **READERS})
+    extra = {"tests/test_extra.py": "import lib\ndef test_it(): assert lib.extra() == 3\n"}
+    with_extra = {"lib.py": right + "def extra():\n    return 3\n", **extra}
+    stable = project.validate(with_extra).pass_to_pass
+
+    def repaired(wrong, files):
+        base = {"lib.py": wrong, **{path: "" for path in READERS if path not in files}}
+        found = project.validate(with_extra, base=base)
+        return {test.removeprefix("tests/test_") for test in found.fail_to_pass if test in stable}
+
+    wrong_value = right.replace("return 2", "return 1")
+    assert repaired(wrong_value, ["tests/test_cache.py"]) == {"cache.py::test_a", "cache.py::test_b"}
+    assert repaired(wrong_value, ["tests/test_import.py"]) == {"import.py::test_it"}
+    assert repaired(wrong_value, ["tests/test_fixture.py"]) == {"fixture.py::test_b"}
+    assert repaired(wrong_value, ["tests/test_child.py"]) == {"child.py::test_it"}
+    assert repaired(right.replace("LIMIT = 2", "LIMIT = 1"), READERS) == {"constant.py::test_it"}
+
+
+def test_a_new_test_that_needs_another_test_module_is_not_taken_for_flaky(project):
+    project = project({"tests/test_old.py": "import lib\nlib.READY = True\ndef test_far(): assert lib.other()\n"})
+    project.validate({"lib.py": FIXED, **NEW})
+    needy = {"tests/test_value.py": "import lib\ndef test_value():\n    assert (lib.value(), lib.READY) == (2, True)\n"}
+    found = project.validate({"lib.py": FIXED, **needy})
+    assert (found.fail_to_pass, found.pass_to_pass) == (("tests/test_value.py::test_value",), (OLD + "test_far",))
+    assert (found.pooled_tests, found.flaky_tests) == (0, {})
+
+
+def test_a_test_that_depends_on_the_order_is_dropped_from_every_task(project):
+    tests = "seen = []\ndef test_first(): seen.append(1)\ndef test_second(): assert seen\n"
+    project = project({"tests/test_old.py": tests})
+    for _ in range(2):
+        found = project.validate({"lib.py": FIXED, **NEW})
+        assert found.pass_to_pass == (OLD + "test_first",)
+        assert "order" in found.dropped[OLD + "test_second"]
