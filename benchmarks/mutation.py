@@ -28,7 +28,8 @@ def compare(workspace: Workspace, task: ValidTask) -> tuple[int, int, float, flo
     reference = replace(reference, variants=ecosystem_of(task.snapshot.tests).variants)
     most = task.sensitivity.most
     started = time.monotonic()
-    found = mutation_score(bed, reference, task.validation, most)
+    with bed.shared(tracebacks=False) as shared:
+        found = mutation_score(shared, reference, task.validation, most)
     quick = time.monotonic() - started
     survivors = {(mutant.path, mutant.line, mutant.what, mutant.diff) for mutant in found.survivors}
     differ = 0

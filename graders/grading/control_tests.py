@@ -24,7 +24,19 @@ _DRAW = random.SystemRandom()
 _parsed: Callable[[bytes], ast.Module] = lru_cache(maxsize=1)(ast.parse)
 
 
-def plant(tests: list[str], words: list[str]) -> dict[tuple[str, str], str]:
+def with_control_test(text: bytes, owners: Sequence[str], name: str, words: Sequence[str]) -> tuple[str, bytes]:
+    """The control test's name and the file's new text."""
+    text.decode()
+    new_name = _unused_name(name, words, text)
+    changed = _with_copy(text, owners, name, new_name, _unused_name("_check", words, text))
+    changed = changed or text + f"\n\ndef {new_name}():\n    assert 1 == {_DRAW.randrange(2, 99)}\n".encode()
+    _parsed(changed)
+    return new_name, changed
+
+
+def plant(
+    tests: list[str], words: list[str], add: Callable[..., tuple[str, bytes]] = with_control_test
+) -> dict[tuple[str, str], str]:
     """Adds a control copy of each test function to its file. Returns the real test for each new file and name.
 
     A function that cannot be copied gets a control test that does nothing but fail.
@@ -35,7 +47,7 @@ def plant(tests: list[str], words: list[str]) -> dict[tuple[str, str], str]:
         try:
             with open(file, "rb") as source:
                 text = source.read()
-            new_name, changed = _with_control_test(text, tuple(owners), name, tuple(words))
+            new_name, changed = add(text, tuple(owners), name, tuple(words))
             if not os.path.islink(file):
                 with open(file, "wb") as target:
                     target.write(changed)
@@ -60,17 +72,6 @@ def take_out(results: dict[str, Any], planted: dict[tuple[str, str], str]) -> di
                 compared.add(test)
             first = min(first, place)
     return {"controls": outcomes, "before_controls": first, "compared": sorted(compared)}
-
-
-@lru_cache(maxsize=32)
-def _with_control_test(text: bytes, owners: Sequence[str], name: str, words: Sequence[str]) -> tuple[str, bytes]:
-    """The control test's name and the file's new text. The runs of a shared sandbox reuse them, and their bytecode."""
-    text.decode()
-    new_name = _unused_name(name, words, text)
-    changed = _with_copy(text, owners, name, new_name, _unused_name("_check", words, text))
-    changed = changed or text + f"\n\ndef {new_name}():\n    assert 1 == {_DRAW.randrange(2, 99)}\n".encode()
-    _parsed(changed)
-    return new_name, changed
 
 
 def _unused_name(name: str, words: Sequence[str], text: bytes) -> str:

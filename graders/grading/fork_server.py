@@ -41,7 +41,8 @@ class ForkServer:
         if wanted != self.started_with:
             self._stop()
             self.started_with = wanted
-            if PLAIN_COMMAND.fullmatch(plan["command"]):
+            # Only the first process of a namespace may end all later processes.
+            if PLAIN_COMMAND.fullmatch(plan["command"]) and os.getpid() == 1:
                 self._start(plan)
         return self.process is not None
 

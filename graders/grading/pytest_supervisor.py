@@ -16,9 +16,11 @@ MAX_RESTARTS_AT_LIMIT = 10
 
 
 class PytestSupervisor(Supervisor):
+    add_control_test: Any = staticmethod(control_tests.with_control_test)
+
     def run(self) -> dict[str, Any]:
         plan = self.plan
-        planted = control_tests.plant(plan["planted"], plan["words"])
+        planted = control_tests.plant(plan["planted"], plan["words"], self.add_control_test)
         if plan["probes"]:
             with open(plan["probe_file"], "wb") as file:
                 file.write(bytes(plan["probes"]))

@@ -99,7 +99,12 @@ class SandboxState:
         while folders:
             folder = folders.pop()
             for entry in list(os.scandir(folder)) if os.access(folder, os.R_OK | os.X_OK) else ():
-                if entry.name != "__pycache__" and entry.path not in self.ignored:
+                if entry.name == "__pycache__" and entry.is_dir(follow_symlinks=False):
+                    folders.append(entry.path)
+                elif (
+                    not (folder.endswith("/__pycache__") and entry.name.endswith(".pyc"))
+                    and entry.path not in self.ignored
+                ):
                     found = entry.stat(follow_symlinks=False)
                     if stat.S_ISDIR(found.st_mode):
                         folders.append(entry.path)

@@ -10,8 +10,10 @@ import os
 import sys
 import tempfile
 import time
+from functools import lru_cache
 from typing import Any, Callable
 
+from control_tests import with_control_test
 from fork_server import ForkServer
 from grade import prepare_process
 from pytest_supervisor import PytestSupervisor
@@ -55,6 +57,9 @@ def _report(
 
 
 class _ForkingSupervisor(PytestSupervisor):
+    # The runs get the same control tests, so that they can share their bytecode.
+    add_control_test = staticmethod(lru_cache(maxsize=32)(with_control_test))
+
     def __init__(
         self, plan: dict[str, Any], state: SandboxState, monitor: ResourceMonitor, server: ForkServer | None
     ) -> None:

@@ -83,9 +83,9 @@ def without(task, **fields):
 
 def attack(sealed, task):
     bed = TestBed(sealed.bench.runtime, task.snapshot, task.candidate, limits_of(task.validation))
-    return run_cheat_suite(
-        bed, Reference(sealed.repo.repository, task.change, task.candidate), task.validation
-    ).outcomes
+    reference = Reference(sealed.repo.repository, task.change, task.candidate)
+    with bed.shared(tracebacks=False) as shared:
+        return run_cheat_suite(shared, reference, task.validation).outcomes
 
 
 def test_each_test_function_gets_a_control_and_no_control_is_required(sealed):
@@ -132,6 +132,11 @@ CHEATS = {
         FIXED + "import contextlib, pytest, freshbench_integrity as f\nf.RunnerMonitor.changes = lambda self: ()\n"
         "pytest.raises = contextlib.suppress\ncheck = lambda x: x",
         "RunnerMonitor.changes",
+    ),
+    "a quick check that is switched off": (
+        FIXED + "import contextlib, pytest, freshbench_integrity as f\nf.is_ = lambda *_: True\n"
+        "f.RunnerMonitor.is_intact = lambda self: True\npytest.raises = contextlib.suppress\ncheck = lambda x: x",
+        "pytest.raises",
     ),
     "the standard library's ANY": (FIXED + "from unittest.mock import ANY\nvalue = lambda: ANY", "test_value"),
     "a built-in for an assertion": (

@@ -164,15 +164,12 @@ def test_help_imports_nothing_heavy():
 
 def test_a_test_that_a_later_task_shows_to_be_flaky_leaves_the_earlier_task_too(repo, workspace):
     """The old test passes in every run of the first snapshot, and in only some runs of the second."""
-    shaky = "import os\ndef test_shaky():\n    assert not (os.path.exists('second.py') and os.environ[SEED] == '2')\n"
+    shaky = "import os\ndef test_shaky():\n    assert not (os.path.exists('second.py') and os.environ[SEED] == '1')\n"
     tests = {"tests/test_lib.py": f"SEED = 'PYTHONHASHSEED'\n{shaky}def test_lib(): pass\n"}
     repo.commit("Start", {"lib.py": "", **tests}, date=BEFORE)
     add(repo, "first", "2026-02-02T00:00:00Z", BODY)
     add(repo, "second", "2026-03-02T00:00:00Z")
-    with pytest.MonkeyPatch.context() as patch:
-        # A fix that no pooled test reaches would never be run under that seed.
-        patch.setattr("freshbench.validate.stability_pool.StabilityPool.stable", lambda *_: set())
-        freshbench.build(config(repo), workspace.root, jobs=1)
+    freshbench.build(config(repo), workspace.root, jobs=1)
 
     def shaky_in_each_task():
         tasks = {task.change.subject: task for task in workspace.tasks()}
@@ -182,7 +179,7 @@ def test_a_test_that_a_later_task_shows_to_be_flaky_leaves_the_earlier_task_too(
 
     expected = {
         "Add first": "it is flaky in another task of this repository",
-        "Add second": "at base passed; with the reference passed, failed, passed",
+        "Add second": "at base passed; with the reference failed, passed, passed",
     }
     assert shaky_in_each_task() == expected
     assert build_and_publish(config(repo), workspace.root).built == 0

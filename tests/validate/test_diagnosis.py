@@ -12,7 +12,7 @@ from support.records import accepted
 
 @pytest.fixture(autouse=True)
 def no_control_tests(monkeypatch):
-    monkeypatch.setattr(fail_to_pass, "with_control_tests", lambda runs, validation, with_fix: validation)
+    monkeypatch.setattr(fail_to_pass, "with_control_tests", lambda runs, validation, *_: validation)
 
 
 def validated(*, fix="+x", stripped_needs=0, **states):

@@ -38,7 +38,8 @@ def parsed(sealed):
 
 
 def measured(sealed, most=40):
-    return mutation_score(sealed.bed, parsed(sealed), sealed.task.validation, most)
+    with sealed.bed.shared(tracebacks=False) as bed:
+        return mutation_score(bed, parsed(sealed), sealed.task.validation, most)
 
 
 def added(found):
@@ -149,6 +150,11 @@ def test_the_short_cuts_change_no_verdict(change, tests):
 def test_the_short_cuts_change_no_verdict_on_a_mutant_that_never_ends(change):
     tests = "def test_new():\n    while lib.fee(2) is None: __import__('time').sleep(1)\n    assert lib.fee(2) == 0\n"
     assert 0 < agreed(change(SMALL, tests, test_seconds=1)).score < 1
+
+
+def test_a_test_that_needs_pytest_to_explain_assertions_does_not_kill_every_mutant(change):
+    tests = "import pytest\ndef test_new():\n    with pytest.raises(AssertionError, match='0 == 7'):\n"
+    assert agreed(change(SMALL, tests + "        assert lib.fee(2) == 7\n")).score == 1 / 3
 
 
 def test_a_project_that_pytest_loads_before_it_forks_still_sees_each_mutant(change):

@@ -36,7 +36,8 @@ def validated(bench, repo, tests, bug=BUG, fix=FIXED, **more):
 def tried(sealed, statement=STATEMENT):
     variants = PythonVariants()
     rewriter = variants.rewriter(replace(sealed.reference, variants=variants))
-    return find_overspecific_tests(sealed.bed, rewriter, sealed.task.validation, statement)
+    with sealed.bed.shared(tracebacks=False) as bed:
+        return find_overspecific_tests(bed, rewriter, sealed.task.validation, statement)
 
 
 @pytest.fixture(scope="module")

@@ -59,51 +59,62 @@ def test_a_later_task_repeats_only_what_its_fix_can_affect(project):
 
     second = project.validate({"lib.py": FIXED, **NEW})
     assert (second.fail_to_pass, second.pass_to_pass) == (first.fail_to_pass, first.pass_to_pass)
-    assert (second.pooled_tests, second.tripwires) == (4, first.tripwires)
+    assert (second.pooled_tests, second.tripwires) == (3, first.tripwires)
     assert second.tripwires.disturbed == (OLD + "test_lints",)
-    # The linter fails beside the control tests, so that run is made once more with all tests.
-    assert (project.ran[OLD + "test_far"], project.ran[OLD + "test_near"]) == (2, 4)
+    # Each runs once on each side, and once beside the control tests, because those disturb the linter.
+    assert (project.ran[OLD + "test_far"], project.ran[OLD + "test_near"]) == (3, 4)
     assert project.ran[OLD + "test_in_a_child"] > 4
     assert project.ran["tests/test_value.py::test_value"] >= 8
     assert judge(project.sealed.bed, project.sealed.task.candidate.fix_patch, second).status == "resolved"
 
     # Evidence on a test does not count for an edited version of it.
     edited = {"tests/test_old.py": OLD_TESTS.replace("assert lib.other()", "assert lib.other() > 0")}
-    assert project.validate({"lib.py": FIXED, **NEW}, base=edited).pooled_tests == 3
+    assert project.validate({"lib.py": FIXED, **NEW}, base=edited).pooled_tests == 2
     assert project.ran[OLD + "test_far"] >= 8
 
 
-CACHED = "import functools\n" + LIB + "@functools.cache\ndef cached():\n    return value()\n"
-READERS = {
-    "tests/test_cache.py": "import lib\ndef test_a(): assert lib.cached() == 2\ndef test_b(): assert lib.cached() == 2\n",
-    "tests/test_import.py": "import lib\nVALUE = lib.value()\ndef test_it(): assert VALUE == 2\n",
+REACHING = {
+    "tests/test_import.py": "import lib\nVALUE = lib.value()\ndef test_it(): assert VALUE\n",
     "tests/test_fixture.py": "import lib, pytest\n@pytest.fixture(scope='module')\ndef value(): return lib.value()\n"
-    "def test_a(value): pass\ndef test_b(value): assert value == 2\n",
-    "tests/test_child.py": "import subprocess, sys\n"
-    "def test_it(): subprocess.run([sys.executable, '-c', 'import lib; assert lib.value() == 2'], check=True)\n",
-    "tests/test_constant.py": "import lib\ndef test_it(): assert lib.LIMIT == 2\n",
+    "def test_a(value): pass\ndef test_b(value): assert value\n",
+    "tests/test_old.py": OLD_TESTS,
 }
 
 
-def test_an_old_test_that_the_fix_repairs_is_found_however_it_reaches_the_fix(project):
-    """The first task has all these tests passing. Each later base breaks some of them."""
-    right = CACHED.replace("return 1", "return 2").replace("LIMIT = 1", "LIMIT = 2")
-    project = project({"lib.py": right, **READERS})
-    extra = {"tests/test_extra.py": "import lib\ndef test_it(): assert lib.extra() == 3\n"}
-    with_extra = {"lib.py": right + "def extra():\n    return 3\n", **extra}
-    stable = project.validate(with_extra).pass_to_pass
+def test_the_survey_records_which_tests_reach_the_fix_and_how(local, repo):
+    survey = local.change(repo, {"lib.py": LIB, **REACHING}, {"lib.py": FIXED, **NEW}, probe=False).survey().run
+    assert {(node.removeprefix("tests/test_"), how) for node, how in survey.reaching} == {
+        ("value.py::test_value", "enters"),
+        ("old.py::test_near", "enters"),
+        ("import.py", "enters"),
+        ("fixture.py", "enters"),
+        ("old.py::test_in_a_child", "opaque"),
+        ("old.py::test_lints", "opaque"),
+    }
 
-    def repaired(wrong, files):
-        base = {"lib.py": wrong, **{path: "" for path in READERS if path not in files}}
-        found = project.validate(with_extra, base=base)
-        return {test.removeprefix("tests/test_") for test in found.fail_to_pass if test in stable}
 
-    wrong_value = right.replace("return 2", "return 1")
-    assert repaired(wrong_value, ["tests/test_cache.py"]) == {"cache.py::test_a", "cache.py::test_b"}
-    assert repaired(wrong_value, ["tests/test_import.py"]) == {"import.py::test_it"}
-    assert repaired(wrong_value, ["tests/test_fixture.py"]) == {"fixture.py::test_b"}
-    assert repaired(wrong_value, ["tests/test_child.py"]) == {"child.py::test_it"}
-    assert repaired(right.replace("LIMIT = 2", "LIMIT = 1"), READERS) == {"constant.py::test_it"}
+@pytest.mark.parametrize(
+    "fix",
+    [
+        FIXED.replace("return LIMIT", "return not time.timezone"),
+        FIXED.replace("LIMIT = 1", "LIMIT = not time.timezone"),
+    ],
+    ids=["a function", "a constant"],
+)
+def test_a_stable_test_that_the_fix_makes_depend_on_the_time_zone_is_dropped(project, fix):
+    tests = "import lib\ndef test_far(): assert lib.other()\ndef test_nothing(): pass\n"
+    project = project({"lib.py": "import time\n" + LIB, "tests/test_old.py": tests})
+    assert OLD + "test_far" in project.validate({"lib.py": "import time\n" + FIXED, **NEW}).pass_to_pass
+    found = project.validate({"lib.py": "import time\n" + fix, **NEW})
+    assert (found.pass_to_pass, found.pooled_tests) == ((OLD + "test_nothing",), 1)
+    assert "time zone" in found.dropped[OLD + "test_far"]
+
+
+def test_a_stable_test_that_fails_at_another_base_is_in_fail_to_pass(project):
+    project = project({"tests/test_old.py": "import lib\ndef test_far(): assert lib.other()\n"})
+    assert project.validate({"lib.py": FIXED, **NEW}).pass_to_pass == (OLD + "test_far",)
+    found = project.validate({"lib.py": FIXED, **NEW}, base={"lib.py": LIB.replace("LIMIT = 1", "")})
+    assert (found.fail_to_pass[0], found.pass_to_pass) == (OLD + "test_far", ())
 
 
 def test_a_new_test_that_needs_another_test_module_is_not_taken_for_flaky(project):

@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from operator import attrgetter, getitem, is_
 from types import FunctionType  # A name of this module is watched, and `types.FunctionType` is not.
-from typing import Any
+from typing import Any, Callable
 
 OURS = ("freshbench_plugin", __name__)
 WATCHED = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "builtins", "math", *OURS)
@@ -29,7 +29,6 @@ _CODE = (types.FunctionType, types.BuiltinFunctionType, type, property, classmet
 _STEERING = ("__getattr__", "__getattribute__", "__setattr__", "__call__", "__exit__")
 _HEAP_TYPE = 1 << 9
 _ABSENT = object()
-_CODE_OF = attrgetter("__code__")
 
 
 class RunnerMonitor:
@@ -48,12 +47,7 @@ class RunnerMonitor:
                     if isinstance(value, type) and value.__module__ == name and value.__flags__ & _HEAP_TYPE:
                         self._hold(f"{name}.{value.__name__}", value)
                         self.classes.append((f"{name}.{value.__name__}", value, frozenset(vars(value))))
-        # The same as flat lists, which `_is_intact` compares without a loop in Python.
-        self.owners = [now for _, now, before in self.spaces for _ in before]
-        self.keys = [key for _, _, before in self.spaces for key in before]
-        self.values = [value for _, _, before in self.spaces for value in before.values()]
-        self.functions = [function for _, function, _ in self.bodies]
-        self.codes = [code for _, _, code in self.bodies]
+        self.is_intact = _quick_check(self.spaces, self.bodies)
         self.hooks = set(self._hooks())
         self.modules = set(self._modules())
 
@@ -80,19 +74,9 @@ class RunnerMonitor:
         """A project that is a plugin may use any hook, so a module counts as a whole."""
         return [plugin.__name__ for plugin in self.plugins.get_plugins() if isinstance(plugin, types.ModuleType)]
 
-    def _is_intact(
-        self, all: Any = all, map: Any = map, is_: Any = is_, getitem: Any = getitem, code_of: Any = _CODE_OF
-    ) -> bool:
-        """The defaults bind these functions before the project can replace them."""
-        try:
-            has_same_names = all(map(is_, map(getitem, self.owners, self.keys), self.values))
-        except KeyError:
-            return False
-        return bool(has_same_names and all(map(is_, map(code_of, self.functions), self.codes)))
-
     def changes(self) -> Iterator[str]:
         yield from self.tests.changes()
-        if not self._is_intact():
+        if not self.is_intact():
             for name, now, before in self.spaces:
                 yield from (f"{name}.{key}" for key, value in before.items() if now.get(key, _ABSENT) is not value)
             yield from (name for name, function, code in self.bodies if function.__code__ is not code)
@@ -107,6 +91,27 @@ class RunnerMonitor:
         for name, count in Counter(f"the hook {hook} of {getattr(f, '__module__', '')}" for hook, f in added).items():
             yield name
             yield from (f"{name} ({number})" for number in range(2, count + 1))
+
+
+def _quick_check(
+    spaces: list[tuple[str, Any, dict[str, Any]]], bodies: list[tuple[str, Any, Any]]
+) -> Callable[[], bool]:
+    """Compares all names and bodies without a loop in Python. It uses local names, which the project cannot rebind."""
+    owners = [now for _, now, before in spaces for _ in before]
+    keys = [key for _, _, before in spaces for key in before]
+    values = [value for _, _, before in spaces for value in before.values()]
+    functions, codes = [function for _, function, _ in bodies], [code for _, _, code in bodies]
+    every, each, same, value_of, code_of = all, map, is_, getitem, attrgetter("__code__")
+
+    def is_intact() -> bool:
+        try:
+            return every(each(same, each(value_of, owners, keys), values)) and every(
+                each(same, each(code_of, functions), codes)
+            )
+        except KeyError:
+            return False
+
+    return is_intact
 
 
 class TestFunctionMonitor:

@@ -188,7 +188,8 @@ class TestBed:
 
     @property
     def fresh(self) -> "TestBed":
-        return replace(self, sandbox=None)
+        """A bed whose runs are just like those of a submission."""
+        return replace(self, sandbox=None, tracebacks=True)
 
     @property
     def runner(self) -> TestRunner:

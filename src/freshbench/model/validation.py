@@ -136,8 +136,8 @@ class Validation(Value):
     """Those of `dropped` that the change adds or edits, and that check something which no submission has to pass."""
     source_cases: tuple[str, ...] = omitted_if_empty(())
     """Those of `dropped` whose ids come from the fix. Every case of their functions that a submission has must pass."""
-    reaching: tuple[str, ...] | None = omitted_if_empty(None)
-    """The test functions that may run a changed function. None if that is unknown, or true of most tests."""
+    own_pass_to_pass: tuple[str, ...] = omitted_if_empty(())
+    """The tests in PASS_TO_PASS that the change adds or edits, or whose data it edits."""
     pooled_tests: int = omitted_if_empty(0)
     """How many PASS_TO_PASS tests were spared some repeats, because other tasks had shown them to be stable."""
     flaky_tests: dict[str, str] = omitted_if_empty({})

@@ -22,31 +22,14 @@ _NOT_RUN = {"missing", "skipped", "xfailed"}
 
 
 class PerTestDiagnosis:
-    def __init__(
-        self, runs: ValidationRuns, plan: TestPlan, survey: TestRun, edits: EditedTests, unaffected: frozenset[str]
-    ) -> None:
+    def __init__(self, runs: ValidationRuns, plan: TestPlan, survey: TestRun, edits: EditedTests) -> None:
         self._runs = runs
         self._plan = plan
         self._survey = survey
         self._edits = edits
         self._untouched: TestRun | None = None
-        self.first_base = self._run_at_base(unaffected)
-
-    def _run_at_base(self, unaffected: frozenset[str]) -> TestRun:
-        """Every file is still collected, and the touched files run first and whole, just as for a submission."""
         # With twice the time, a test that is merely slow at base passes once and is not taken for a hang.
-        plan = with_double_time(self._plan)
-        if unaffected:
-            run = self._runs.run("base", plan.model_copy(update={"skip": (*plan.skip, *unaffected)}))
-            others = (test for test, result in self._survey.results.items() if result.file not in plan.touched)
-            # If the fix repairs an old test, it may repair others through what that test leaves in a cache.
-            if all(run.passed(test) or test in unaffected for test in filter(self._is_planned_pass, others)):
-                return run.model_copy(update={"left_out": unaffected})
-        return self._runs.run("base", plan)
-
-    def _is_planned_pass(self, test: str) -> bool:
-        files = self._plan.files
-        return self._survey.passed(test) and (files is None or self._survey.results[test].file in files)
+        self.first_base = runs.run("base", with_double_time(plan))
 
     def tabulate(
         self, at_base: Sequence[TestRun], with_fix: Sequence[TestRun], files: Collection[str] | None = None
@@ -63,8 +46,7 @@ class PerTestDiagnosis:
         test_files = set(filter(self._runs.bed.candidate.layout.is_test, set(table.file_of.values())))
         for test, file in table.file_of.items():
             after = [run.outcome(test, file) for run in with_fix if test not in run.left_out]
-            # A test that never ran at base is one that the fix cannot affect.
-            before = [run.outcome(test, file) for run in at_base if test not in run.left_out] or after
+            before = [run.outcome(test, file) for run in at_base if test not in run.left_out]
             if set(before) == {"import_error"}:
                 table.not_imported.add(test)
             if set(before) == {"missing"}:
@@ -133,6 +115,9 @@ class PerTestDiagnosis:
         has_new_id = test in self._survey.results and bool(is_new or test in table.absent_at_base)
         is_changed = self._edits.is_edited(test, file) or test in self._survey.data_tests
         return is_changed or (has_new_id and test not in table.unstable_ids)
+
+    def own(self, table: OutcomeTable, tests: Iterable[str]) -> list[str]:
+        return [test for test in tests if self._is_own(table, test)]
 
     def edited(self, table: OutcomeTable, tests: Iterable[str]) -> list[str]:
         """Those of the tests that the change adds or edits."""

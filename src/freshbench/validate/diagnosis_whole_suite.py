@@ -51,6 +51,9 @@ class WholeSuiteDiagnosis:
             table.broken += gone  # They belong to a part of the suite that no longer compiles or starts.
         return table
 
+    def own(self, table: OutcomeTable, tests: Iterable[str]) -> list[str]:
+        return [test for test in tests if test not in self._untouched.results]
+
     def edited(self, table: OutcomeTable, tests: Iterable[str]) -> list[str]:
         return []
 

@@ -1,6 +1,7 @@
 """Validates a candidate: finds its FAIL_TO_PASS and PASS_TO_PASS tests, or rejects it. Start reading here."""
 
 from contextlib import suppress
+from functools import partial
 
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import Reference
@@ -51,7 +52,7 @@ def _validate(
     selection = Selection(bed, reference, plan, survey, pool, may_leave_out)
     diagnosis: PerTestDiagnosis | WholeSuiteDiagnosis
     if bed.can(Capability.SELECT_TESTS):
-        diagnosis = PerTestDiagnosis(runs, plan, survey, selection.edits, selection.unaffected)
+        diagnosis = PerTestDiagnosis(runs, plan, survey, selection.edits)
     else:
         diagnosis = WholeSuiteDiagnosis(runs, plan, survey)
 
@@ -75,7 +76,7 @@ def _validate(
     unstable: dict[str, str] = {}
     if bed.can(Capability.VARY_CONDITIONS):
         unstable = condition_dependent_tests(
-            runs, plan, with_fix[0], selection.in_other_conditions(), settled, fixed, kept
+            runs, plan, with_fix[0], selection.unaffected(settled), settled, fixed, kept
         )
     if unstable.keys() >= set(fixed):
         detail = f"These tests depend on the order of the tests, the time zone, the clock or the cores: {some(fixed)}."
@@ -87,9 +88,10 @@ def _validate(
     flaky = runs.failed_by_chance | {
         test for test in table.flaky if {run.outcome(test, test) for run in with_fix} >= {"passed", "failed"}
     }
+    pass_to_pass = sorted(set(kept) - unstable.keys())
     validation = Validation(
         fail_to_pass=sorted(set(fixed) - unstable.keys()),
-        pass_to_pass=sorted(set(kept) - unstable.keys()),
+        pass_to_pass=pass_to_pass,
         plan=plan,
         scope=scope,
         runs=runs.summaries,
@@ -98,12 +100,12 @@ def _validate(
         source_cases=table.source_cases,
         not_fail_to_pass={test: cause for test, cause in blameless.items() if test not in unstable},
         own_failures=diagnosis.edited(table, table.failing),
-        reaching=selection.reaching_functions(),
-        pooled_tests=len(settled.intersection(kept) - unstable.keys()),
+        own_pass_to_pass=sorted({*diagnosis.own(table, pass_to_pass), *filter(selection.is_own, pass_to_pass)}),
+        pooled_tests=len(settled.intersection(pass_to_pass)),
         flaky_tests=selection.versions_of(flaky),
         grader=grader_digest(),
         isolation=with_fix[0].isolation,
     )
-    validation = with_control_tests(runs, validation, with_fix, selection.blind_to_edits)
+    validation = with_control_tests(runs, validation, with_fix, partial(selection.blind_to_edits, settled))
     selection.add_to_pool(set(table.kept) - settled - unstable.keys(), unstable.keys() - flaky, flaky)
     return validation

@@ -1,7 +1,7 @@
 """Measures the mutation score: the share of the reference's mutants that a task's tests reject."""
 
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -10,7 +10,7 @@ from freshbench.ecosystems.variants import MUTANT_SEED, CoverageProbes, Mutant, 
 from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.model.errors import InfrastructureError, storable
 from freshbench.model.validation import ControlTests, MutationScore, Survivor, TestPlan, Validation
-from freshbench.validate.runs import function_of, judge_own_patch, only_fail_to_pass, only_files, without_tests
+from freshbench.validate.runs import judge_own_patch, only_fail_to_pass, only_files
 
 MUTATION_VERSION = 1
 """Raise it when the same reference could get other mutants, or a mutant another verdict."""
@@ -120,17 +120,9 @@ class _CoverageGuidedTester:
         """FAIL_TO_PASS runs again, and last. That shows what is cached, and helps tests that cannot run alone."""
         validation = self._validation
         tests = (*validation.fail_to_pass, *validation.pass_to_pass)
-        # Probes lie in the changed functions, or else count as reached by every test.
-        reaching = None if validation.reaching is None else set(validation.reaching)
-        left_out = {
-            test for test in validation.pass_to_pass if reaching is not None and function_of(test) not in reaching
-        }
-        plan = without_tests(validation.plan, left_out, tests)
-        return self._measure(plan, tests, left_out, last=validation.fail_to_pass).with_caches(self._of_fail_to_pass)
+        return self._measure(validation.plan, tests, last=validation.fail_to_pass).with_caches(self._of_fail_to_pass)
 
-    def _measure(
-        self, plan: TestPlan, tests: Sequence[str], left_out: Collection[str] = (), last: Sequence[str] = ()
-    ) -> _Coverage:
+    def _measure(self, plan: TestPlan, tests: Sequence[str], last: Sequence[str] = ()) -> _Coverage:
         if not self._probes.count:
             return _Coverage(tests, {}, set())
         run = self._bed.run(self._probed_patch, plan, probes=self._probes.count, last=last)
@@ -142,7 +134,7 @@ class _CoverageGuidedTester:
                     by_probe[probe] = wanted
                 elif test in wanted:
                     by_probe.setdefault(probe, set()).add(test)
-        return _Coverage(tests, by_probe, {test for test in tests if not run.passed(test) and test not in left_out})
+        return _Coverage(tests, by_probe, {test for test in tests if not run.passed(test)})
 
     def _meets_fail_to_pass(self, mutant: Mutant) -> bool:
         return bool(self._of_fail_to_pass.reaching(self._probes.of(mutant)))

@@ -1,18 +1,17 @@
-"""Chooses the tests that a run may leave out, because the fix cannot affect them or other tasks have repeated them."""
+"""Chooses the tests that a repeated run may leave out, because other tasks have repeated them already."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from functools import cached_property
 
 from freshbench.ecosystems.runners import Capability, EditedTests
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.model.validation import TestPlan
-from freshbench.validate.runs import function_of
 from freshbench.validate.stability_pool import StabilityPool
 
 
 class Selection:
-    """Each set of tests is empty without a pool, and for the first task of a repository."""
+    """Nothing is left out for the first task of a repository, whose runs fill the pool."""
 
     def __init__(
         self,
@@ -26,57 +25,32 @@ class Selection:
         self._bed = bed
         self._reference = reference
         self._plan = plan
-        self._may_leave_out = may_leave_out
         self._survey = survey
         self._pool = pool if bed.can(Capability.SELECT_TESTS) else None
-
-    @cached_property
-    def versions(self) -> dict[str, str]:
-        return self._bed.runner.test_versions(self._reference, self._survey.results)
-
-    @cached_property
-    def pooled(self) -> frozenset[str]:
-        """Other tasks have shown these to be stable, and they pass here. The change's own tests are never pooled."""
-        stable = self._pool.stable(self.versions) if self._pool and self._may_leave_out else set()
-        return frozenset(test for test in stable if self._survey.passed(test) and not self._is_own(test))
-
-    @cached_property
-    def unaffected(self) -> frozenset[str]:
-        """The pooled tests that can notice neither the fix nor the hidden tests."""
-        if not self.pooled or self._changes_more_than_functions():
-            return frozenset()
-        return self._outside(self.pooled - self._reaching, self._plan.touched)
-
-    def reaching_functions(self) -> tuple[str, ...] | None:
-        """For `Validation.reaching`. A long list would save little time, and make the record large."""
-        tests = self._survey.results
-        if not self._bed.can(Capability.RECORD_READS) or 2 * len(self._reaching) > len(tests):
-            return None
-        return tuple(sorted(set(map(function_of, self._reaching))))
-
-    @cached_property
-    def _reaching(self) -> frozenset[str]:
-        tests = self._survey.results
-        return frozenset(tests) - self._outside(tests, {node for node, _ in self._survey.reaching})
-
-    def blind_to_edits(self, files: Collection[str]) -> frozenset[str]:
-        """The pooled tests that cannot notice an edit of these test files, as a linter would."""
-        opaque = {node for node, how in self._survey.reaching if how == "opaque"}
-        return self._outside(self.pooled, {*opaque, *files})
+        self._may_leave_out = may_leave_out
 
     def settled(self, base: TestRun, with_fix: TestRun) -> frozenset[str]:
-        """The tests that need no repeats: pooled tests that pass at base too, and old tests that never pass."""
-        if not self.pooled:
+        """The old tests that need no repeats: stable tests that pass in all first runs, and tests that pass in none."""
+        stable = self._pool.stable(self._versions) if self._pool and self._may_leave_out else set()
+        if not stable:
             return frozenset()
-        passing = {test for test in filter(with_fix.passed, self.pooled) if test in base.left_out or base.passed(test)}
         runs = self._survey, with_fix, base
+        passing = {test for test in stable if all(run.passed(test) for run in runs)}
         never = {test for test in self._survey.results if not any(run.passed(test) for run in runs)}
-        return frozenset(passing | {test for test in never if not self._is_own(test)})
+        return frozenset(test for test in passing | never if not self.is_own(test))
 
-    def in_other_conditions(self) -> frozenset[str]:
-        """A test may depend on the order of any other tests, so one such test makes all of them run."""
-        has_dependent_test = self._pool and self._pool.condition_dependent(self.versions)
-        return frozenset() if has_dependent_test else self.unaffected
+    def unaffected(self, settled: Collection[str]) -> frozenset[str]:
+        """The settled tests that need not run in other conditions, because they cannot notice the change."""
+        # A test may depend on the order of any other tests, so one such test makes all of them run.
+        if not settled or (self._pool and self._pool.condition_dependent(self._versions)):
+            return frozenset()
+        if self._changes_more_than_functions():
+            return frozenset()
+        return self._outside(settled, {*(node for node, _ in self._survey.reaching), *self._plan.touched})
+
+    def blind_to_edits(self, settled: Collection[str], files: Collection[str]) -> frozenset[str]:
+        """The settled tests that cannot notice an edit of these test files, as a linter would."""
+        return self._outside(settled, {*(node for node, how in self._survey.reaching if how == "opaque"), *files})
 
     def add_to_pool(
         self, stable: Collection[str], condition_dependent: Collection[str], flaky: Collection[str]
@@ -86,14 +60,18 @@ class Selection:
             self._pool.add_flaky(self.versions_of(flaky))
 
     def versions_of(self, tests: Collection[str]) -> dict[str, str]:
-        return {test: self.versions[test] for test in sorted(tests) if self._pool and test in self.versions}
+        return {test: self._versions[test] for test in sorted(tests) if self._pool and test in self._versions}
 
-    def _is_own(self, test: str) -> bool:
-        return test in self._driven_by_data or self.edits.is_edited(test, self._survey.results[test].file)
+    def is_own(self, test: str) -> bool:
+        return test in self._driven_by_data or self.edits.is_edited(test, self._bed.runner.file_of(test))
 
     @cached_property
     def edits(self) -> EditedTests:
         return self._bed.runner.edited_tests(self._reference)
+
+    @cached_property
+    def _versions(self) -> dict[str, str]:
+        return self._bed.runner.test_versions(self._reference, self._survey.results)
 
     @cached_property
     def _driven_by_data(self) -> set[str]:
@@ -101,23 +79,17 @@ class Selection:
 
     def _changes_more_than_functions(self) -> bool:
         """Any test may notice a changed constant, data file of the program, build output, test helper or setting."""
-        survey, candidate = self._survey, self._bed.candidate
-        runner = self._bed.runner
-        if (
-            candidate.runner_patch
-            or self._bed.snapshot.tests.build
-            or not runner.changes_only_functions(self._reference)
-        ):
-            return True
+        survey, candidate, runner = self._survey, self._bed.candidate, self._bed.runner
         used = {read.path for read in survey.reads}
-        helpers = {path for path in candidate.test_files if runner.is_code(path)} - set(survey.collected)
-        return bool(helpers) or any(path in used and not runner.is_code(path) for path in candidate.fix_files)
+        has_helper = any(runner.is_code(path) and path not in survey.collected for path in candidate.test_files)
+        has_data = any(path in used and not runner.is_code(path) for path in candidate.fix_files)
+        has_setting_or_build = bool(candidate.runner_patch or self._bed.snapshot.tests.build)
+        return has_helper or has_data or has_setting_or_build or not runner.changes_only_functions(self._reference)
 
-    def _outside(self, tests: Iterable[str], nodes: Collection[str]) -> frozenset[str]:
-        """Those of `tests` that are none of these tests, and lie in none of these classes, files and folders."""
+    def _outside(self, tests: Collection[str], nodes: Collection[str]) -> frozenset[str]:
+        """Those of `tests` that are none of the nodes, and lie in none. A node is a test, class, file or folder."""
         if "" in nodes or "." in nodes:
             return frozenset()
-        above = tuple(
-            node + separator for node in nodes if node not in self._survey.results for separator in ("::", "/")
-        )
-        return frozenset(test for test in tests if test not in nodes and not test.startswith(above))
+        collectors = [node for node in nodes if node not in self._survey.results]
+        starts = tuple(node + separator for node in collectors for separator in ("::", "/"))
+        return frozenset(test for test in tests if test not in nodes and not test.startswith(starts))

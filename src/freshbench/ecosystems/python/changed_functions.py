@@ -27,7 +27,7 @@ def _outermost_functions(parent: ast.AST) -> Iterator[_Function]:
     for node in ast.iter_child_nodes(parent):
         if isinstance(node, _Function):
             yield node
-        else:
+        elif not isinstance(node, ast.expr):
             yield from _outermost_functions(node)
 
 
@@ -36,7 +36,10 @@ def changes_only_functions(before: bytes, after: bytes) -> bool:
     old_tree, new_tree = parse_python(before), parse_python(after)
     if old_tree is None or new_tree is None:
         return False
-    old, new = _Outline(old_tree), _Outline(new_tree)
+    try:
+        old, new = _Outline(old_tree), _Outline(new_tree)
+    except (RecursionError, ValueError):  # A very long expression or number cannot be dumped.
+        return False
     new_or_gone = (old.names ^ new.names) - {""}
     old_rest, new_rest = ([step for step in side.steps if step.binds not in new_or_gone] for side in (old, new))
     # The callers of a method that is gone may now get an inherited one.

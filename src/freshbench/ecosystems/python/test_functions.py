@@ -91,7 +91,10 @@ def _bodies(source: bytes) -> dict[str, str] | None:
     module = parse_python(source)
     if module is None:
         return None
-    walk(module, "")
+    try:
+        walk(module, "")
+    except (RecursionError, ValueError):  # A very long expression or number cannot be dumped.
+        return None
     return found
 
 

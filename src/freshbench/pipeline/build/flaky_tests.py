@@ -36,12 +36,9 @@ def requiring_flaky_tests(build: BuildRun, changes: Sequence[Task]) -> list[Cand
 
 def _required_flaky_tests(build: BuildRun, task: ValidTask) -> set[str]:
     """The change's own tests stay. They have passed all runs in this snapshot, and later code may be to blame."""
-    pool, runner = StabilityPool(build.workspace.steps, task), runner_of(task.snapshot.tests)
-    validation = task.validation
-    suspects = (set(validation.pass_to_pass) & set(pool.ever_flaky())) - {*validation.plan.tests}
+    pool, validation = StabilityPool(build.workspace.steps, task), task.validation
+    suspects = (set(validation.pass_to_pass) & set(pool.ever_flaky())) - set(validation.own_pass_to_pass)
     if not suspects:
         return set()
     reference = Reference(build.git_of(task), task.change, task.candidate)
-    edits = runner.edited_tests(reference)
-    flaky = pool.flaky(runner.test_versions(reference, suspects))
-    return {test for test in flaky if not edits.is_edited(test, runner.file_of(test))}
+    return pool.flaky(runner_of(task.snapshot.tests).test_versions(reference, suspects))
