@@ -54,10 +54,11 @@ def project(local, tmp_path, monkeypatch):
 
 def test_a_later_task_repeats_only_what_its_fix_can_affect(project):
     project = project({"tests/test_old.py": OLD_TESTS})
-    first = project.validate({"lib.py": FIXED, **NEW})
+    fix = {"lib.py": FIXED, "tests/test_value.py": NEW["tests/test_value.py"] + "def test_also(): pass\n"}
+    first = project.validate(fix)
     assert (first.pooled_tests, project.ran[OLD + "test_far"] >= 8) == (0, True)
 
-    second = project.validate({"lib.py": FIXED, **NEW})
+    second = project.validate(fix)
     assert (second.fail_to_pass, second.pass_to_pass) == (first.fail_to_pass, first.pass_to_pass)
     assert (second.pooled_tests, second.tripwires) == (3, first.tripwires)
     assert second.tripwires.disturbed == (OLD + "test_lints",)
@@ -69,7 +70,7 @@ def test_a_later_task_repeats_only_what_its_fix_can_affect(project):
 
     # Evidence on a test does not count for an edited version of it.
     edited = {"tests/test_old.py": OLD_TESTS.replace("assert lib.other()", "assert lib.other() > 0")}
-    assert project.validate({"lib.py": FIXED, **NEW}, base=edited).pooled_tests == 2
+    assert project.validate(fix, base=edited).pooled_tests == 2
     assert project.ran[OLD + "test_far"] >= 8
 
 
