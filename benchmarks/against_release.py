@@ -15,13 +15,17 @@ from statistics import median
 
 
 def start(checkout, config, workspace):
-    paths = {"PYTHONPATH": f"{checkout}/src:{checkout}/tests"}
+    # Each side has its own cache, because one version may remove what another has stored.
+    paths = {"PYTHONPATH": f"{checkout}/src:{checkout}/tests", "FRESHBENCH_CACHE": f"{workspace}-cache"}
     command = [sys.executable, f"{checkout}/benchmarks/speed.py", "build", config, workspace]
     return subprocess.Popen(command, env=os.environ | paths, stdout=subprocess.PIPE, text=True)
 
 
 def seconds(process):
-    return int(re.search(r"build: (\d+) s", process.communicate()[0])[1])
+    found = re.search(r"build: (\d+) s", process.communicate()[0])
+    if not found:
+        sys.exit("A build failed; see its error above.")
+    return int(found[1])
 
 
 def valid_tasks(workspace):
