@@ -28,7 +28,11 @@ def condition_dependent_tests(
         return [test for test in tests if not run.passed(test)]
 
     causes: dict[str, str] = {}
-    varied = runs.repeat(first, left_out, "reference", plan, SEEDS[-1], conditions=CONDITIONS)
+    if left_out:
+        varied = runs.repeat(first, left_out, "reference", plan, SEEDS[-1], conditions=CONDITIONS)
+    else:
+        # Large suites often have such tests, and a result from a shared sandbox would take two runs to confirm.
+        varied = runs.run("reference", plan, SEEDS[-1], fresh=True, conditions=CONDITIONS)
     found = [test for test in (*fail_to_pass, *pass_to_pass) if test not in varied.left_out and not varied.passed(test)]
     for condition in reversed(CONDITIONS):
         unexplained = [test for test in found if test not in causes and test not in runs.failed_by_chance]
