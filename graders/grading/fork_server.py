@@ -66,7 +66,7 @@ class ForkServer:
     def _start(self, plan: dict[str, Any]) -> None:
         with open(os.path.join(self.folder, "options"), "w", encoding="utf-8") as file:
             json.dump({**self.pipes, "root": os.getcwd()}, file)
-        self.process = start(plan["command"], plugin_environment(file.name, plan), plan)
+        self.process = start(plan["command"], plugin_environment(file.name), plan)
         if self._await_reply(end_others=False):
             self.own_processes = set(processes())
         else:

@@ -73,7 +73,7 @@ class PytestSupervisor(Supervisor):
                 self.journal.read(events.read())
                 return self.journal.overdue() or self._has_failed()
 
-            status = self.shell(self.plan["command"], plugin_environment(options.name, self.plan), overdue)
+            status = self.shell(self.plan["command"], plugin_environment(options.name), overdue)
             self.journal.read(events.read())
             return status is None
 
@@ -81,14 +81,12 @@ class PytestSupervisor(Supervisor):
         return bool(self.plan["stop_at_failure"]) and self.journal.has_failure
 
 
-def plugin_environment(options_file: str, plan: dict[str, Any]) -> dict[str, str]:
-    # pytest rewrites assertions only to explain their failures.
-    assertions = "" if plan["tracebacks"] else " --assert=plain"
+def plugin_environment(options_file: str) -> dict[str, str]:
     return {
         "FRESHBENCH_OPTIONS": options_file,
         "PYTEST_PLUGINS": _joined(",", "PYTEST_PLUGINS", "freshbench_plugin"),
         "PYTHONPATH": _joined(":", "PYTHONPATH", os.path.join(os.path.dirname(__file__), "plugin")),
-        "PYTEST_ADDOPTS": _joined(" ", "PYTEST_ADDOPTS", f"--rootdir={os.getcwd()}{assertions}"),
+        "PYTEST_ADDOPTS": _joined(" ", "PYTEST_ADDOPTS", f"--rootdir={os.getcwd()}"),
     }
 
 

@@ -176,7 +176,7 @@ class TestBed:
     limits: Limits
     sandbox: SharedSandbox | None = None
     tracebacks: bool = True
-    """Whether the log explains where and why tests failed, which takes time."""
+    """Whether the log shows where tests failed, which takes time."""
 
     @contextmanager
     def shared(self, *, tracebacks: bool = True) -> Iterator["TestBed"]:
