@@ -134,3 +134,11 @@ def test_a_test_that_depends_on_the_order_is_dropped_from_every_task(project):
         found = project.validate({"lib.py": FIXED, **NEW})
         assert found.pass_to_pass == (OLD + "test_first",)
         assert "order" in found.dropped[OLD + "test_second"]
+
+
+def test_an_id_that_changes_with_each_run_causes_no_further_runs(project):
+    tests = "import pytest, time\n@pytest.mark.parametrize('now', [0, time.time()])\ndef test_at(now): pass\n"
+    found = project({"tests/test_old.py": tests}).validate({"lib.py": FIXED, **NEW})
+    assert found.pass_to_pass == (OLD + "test_at[0]",)
+    states = Counter(run.state for run in found.runs)
+    assert (states["reference"], states["base"], states["controls"]) == (3, 3, 1)

@@ -27,7 +27,8 @@ class ValidationRuns:
         self.summaries = list(earlier)
         self.failed_by_chance: set[str] = set()
         """The tests that failed with the reference, and passed when the very same run was made again."""
-        self._tests: set[str] = set()
+        self._tests = Counter[str]()
+        """In how many runs each test has had a result."""
         self._unsteady: set[str] = set()
         """The tests whose results are known to vary even without a shortcut."""
 
@@ -47,7 +48,9 @@ class ValidationRuns:
             return {test for test in first.results.keys() - run.left_out if first.passed(test) != run.passed(test)}
 
         run = attempt()
-        suspects = differing(run) - self._unsteady
+        # A case that only one run has ever had holds a time or an address in its id.
+        renamed = {test for test in first.results.keys() - run.results.keys() if "[" in test and self._tests[test] == 1}
+        suspects = differing(run) - self._unsteady - renamed
         if not suspects or not (left_out or self.bed.sandbox):
             return run
         self._unsteady |= suspects
@@ -78,7 +81,7 @@ class ValidationRuns:
         if run.exceeded and state != "controls":
             cause = f"The tests ({state}) did not finish, because {self.bed.describe_limit(run.exceeded)}."
             raise Rejection(Reason.ENVIRONMENT, f"{cause} Raise that limit in freshbench.toml.", run.log, at_limit=True)
-        self._tests.update(run.results)
+        self._tests.update(run.results.keys())
         outcomes = Counter(result.outcome for result in run.results.values())
         recorded = "varied" if options.get("conditions") else state
         self.summaries.append(RunSummary(state=recorded, hash_seed=seed, seconds=run.seconds, outcomes=outcomes))
