@@ -124,12 +124,21 @@ class PerTestDiagnosis:
         return [test for test in tests if self._edits.is_edited(test, table.file_of[test])]
 
     def early_rejection(self) -> Rejection:
-        """The first two runs show no fixed test. Repeating the touched files tells whether a test is flaky."""
-        touched = set(self._plan.touched) & {*self._survey.collected, *self.first_base.collected}
-        plan = only_files(self._plan, touched)
-        seeds = SEEDS[1:] if touched else ()
-        at_base = [self.first_base, *(self._runs.run("base", plan, seed) for seed in seeds)]
-        with_fix = [self._survey, *(self._runs.run("reference", plan, seed) for seed in seeds)]
+        """The first two runs show no fixed test. Repeating the change's tests tells whether one is flaky."""
+        survey, base = self._survey, self.first_base
+        touched = set(self._plan.touched) & {*survey.collected, *base.collected}
+        results = base.results | survey.results
+        doubtful = {
+            test
+            for test, (file, *_) in results.items()
+            if file in touched
+            and (self._edits.is_edited(test, file) or not (survey.passed(test) and base.passed(test)))
+        }
+        left_out, plan = results.keys() - doubtful, only_files(self._plan, touched)
+        at_base, with_fix = [base], [survey]
+        for seed in SEEDS[1:] if doubtful else ():
+            at_base.append(self._runs.repeat(base, left_out, "base", plan, seed))
+            with_fix.append(self._runs.repeat(survey, left_out, "reference", plan, seed))
         return self._nothing_fixed(self.tabulate(at_base, with_fix, touched))
 
     def confirm(self, table: OutcomeTable, with_fix: Sequence[TestRun]) -> dict[str, str]:
