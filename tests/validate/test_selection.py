@@ -6,6 +6,7 @@ import pytest
 
 from freshbench.grade.test_bed import TestBed
 from freshbench.grade.verdict import judge
+from freshbench.model.errors import Rejection
 from freshbench.store.cache import StepCache
 from freshbench.validate.stability_pool import StabilityPool
 from support.repos import Repo
@@ -142,3 +143,26 @@ def test_an_id_that_changes_with_each_run_causes_no_further_runs(project):
     assert found.pass_to_pass == (OLD + "test_at[0]",)
     states = Counter(run.state for run in found.runs)
     assert (states["reference"], states["base"], states["controls"]) == (3, 3, 1)
+
+
+def test_a_change_that_fixes_nothing_is_rejected_even_if_its_test_needs_an_earlier_one(project):
+    tests = "seen = []\ndef test_first(): seen.append(1)\ndef test_second(): assert seen\n"
+    with pytest.raises(Rejection) as found:
+        project({"tests/test_old.py": tests}).validate({"lib.py": FIXED, "tests/test_old.py": tests[:-1] + "[0]\n"})
+    assert found.value.reason == "no_fail_to_pass"
+
+
+def test_a_test_that_fails_once_beside_the_control_tests_is_dropped(project, monkeypatch):
+    project = project({"tests/test_old.py": "def test_shaky(): pass\ndef test_steady(): pass\n"})
+    run, failures = TestBed.run, [OLD + "test_shaky"]
+
+    def unlucky(*args, **options):
+        done = run(*args, **options)
+        if options.get("control_tests") and failures:
+            test = failures.pop()
+            done.results[test] = done.results[test]._replace(outcome="failed")
+        return done
+
+    monkeypatch.setattr(TestBed, "run", unlucky)
+    found = project.validate({"lib.py": FIXED, **NEW})
+    assert (found.pass_to_pass, list(found.flaky_tests)) == ((OLD + "test_steady",), [OLD + "test_shaky"])

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from freshbench.ecosystems.runners import Capability, EditedTests
@@ -10,9 +11,9 @@ from freshbench.formats.diffs import changed_lines
 from freshbench.grade.test_bed import TestRun
 from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
-from freshbench.model.validation import TestPlan
+from freshbench.model.validation import RunState, TestPlan
 from freshbench.validate.outcomes import NOT_HIDDEN, OutcomeTable, flaky_rejection, require_nothing_broken
-from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, ValidationRuns, log_of, only_files
+from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut, ValidationRuns, log_of, only_files
 from freshbench.validate.time_budget import TEST_HEADROOM, with_double_time
 
 HANG_SECONDS = 5
@@ -135,10 +136,14 @@ class PerTestDiagnosis:
             and (self._edits.is_edited(test, file) or not (survey.passed(test) and base.passed(test)))
         }
         left_out, plan = results.keys() - doubtful, only_files(self._plan, touched)
-        at_base, with_fix = [base], [survey]
-        for seed in SEEDS[1:] if doubtful else ():
-            at_base.append(self._runs.repeat(base, left_out, "base", plan, seed))
-            with_fix.append(self._runs.repeat(survey, left_out, "reference", plan, seed))
+
+        def with_repeats(first: TestRun, state: RunState) -> list[TestRun]:
+            seeds = SEEDS[1:] if doubtful else ()
+            with suppress(MisleadingShortcut):
+                return [first, *(self._runs.repeat(first, left_out, state, plan, seed) for seed in seeds)]
+            return [first, *(self._runs.run(state, plan, seed, fresh=True) for seed in seeds)]
+
+        at_base, with_fix = with_repeats(base, "base"), with_repeats(survey, "reference")
         return self._nothing_fixed(self.tabulate(at_base, with_fix, touched))
 
     def confirm(self, table: OutcomeTable, with_fix: Sequence[TestRun]) -> dict[str, str]:

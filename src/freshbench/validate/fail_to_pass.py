@@ -1,5 +1,6 @@
 """Validates a candidate: finds its FAIL_TO_PASS and PASS_TO_PASS tests, or rejects it. Start reading here."""
 
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -15,7 +16,8 @@ from freshbench.validate.control_tests import with_control_tests
 from freshbench.validate.diagnosis_per_test import PerTestDiagnosis
 from freshbench.validate.diagnosis_whole_suite import WholeSuiteDiagnosis
 from freshbench.validate.file_roles import corrected_layout, read_by_tests
-from freshbench.validate.flakiness import condition_dependent_tests
+from freshbench.validate.flakiness import BY_CHANCE, condition_dependent_tests
+from freshbench.validate.outcomes import flaky_rejection
 from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut, ValidationRuns
 from freshbench.validate.selection import Selection
 from freshbench.validate.stability_pool import StabilityPool
@@ -31,17 +33,18 @@ def validate(bed: TestBed, repo: Repository, change: Change, pool: StabilityPool
     If the first run shows that some files have the wrong role, returns the layout with which to split the change again.
     """
     reference = Reference(repo, change, bed.candidate)
+    runs = ValidationRuns(bed)
     # Each attempt takes one shortcut fewer: first all tests run, and then each run gets a fresh sandbox.
     for may_leave_out in (True, False) if pool else (False,):
         with suppress(MisleadingShortcut), bed.shared() as shared:
-            return _validate(shared, reference, pool, may_leave_out)
-    return _validate(bed, reference, pool, may_leave_out=False)
+            return _validate(runs.start_again(shared), reference, pool, may_leave_out)
+    return _validate(runs.start_again(bed), reference, pool, may_leave_out=False)
 
 
 def _validate(
-    bed: TestBed, reference: Reference, pool: StabilityPool | None, may_leave_out: bool
+    runs: ValidationRuns, reference: Reference, pool: StabilityPool | None, may_leave_out: bool
 ) -> Validation | Layout:
-    runs = ValidationRuns(bed)
+    bed = runs.bed
     survey, plan, scope = survey_suite(runs, reference)
     if bed.can(Capability.RECORD_READS):
         layout = corrected_layout(runs, reference, survey, plan)
@@ -78,34 +81,49 @@ def _validate(
         unstable = condition_dependent_tests(
             runs, plan, with_fix[0], selection.unaffected(settled), settled, fixed, kept
         )
-    if unstable.keys() >= set(fixed):
-        detail = f"These tests depend on the order of the tests, the time zone, the clock or the cores: {some(fixed)}."
-        causes = "\n".join(f"{test}: {unstable[test]}" for test in fixed[:MAX_LOGGED_TESTS])
-        raise Rejection(Reason.FLAKY, detail, causes)
+    flaky = {test for test in table.flaky if {run.outcome(test, test) for run in with_fix} >= {"passed", "failed"}}
 
-    dropped = {**table.dropped, **unstable, **dict.fromkeys(plan.skip, "it hangs or crashes with the reference")}
-    lost = diagnosis.lost_tests(table, dropped)
-    flaky = runs.failed_by_chance | {
-        test for test in table.flaky if {run.outcome(test, test) for run in with_fix} >= {"passed", "failed"}
-    }
-    pass_to_pass = sorted(set(kept) - unstable.keys())
-    validation = Validation(
-        fail_to_pass=sorted(set(fixed) - unstable.keys()),
-        pass_to_pass=pass_to_pass,
-        plan=plan,
-        scope=scope,
-        runs=runs.summaries,
-        dropped=dropped | lost,
-        lost_tests=sorted(lost),
-        source_cases=table.source_cases,
-        not_fail_to_pass={test: cause for test, cause in blameless.items() if test not in unstable},
-        own_failures=diagnosis.edited(table, table.failing),
-        own_pass_to_pass=sorted({*diagnosis.own(table, pass_to_pass), *filter(selection.is_own, pass_to_pass)}),
-        pooled_tests=len(settled.intersection(pass_to_pass)),
-        flaky_tests=selection.versions_of(flaky),
-        grader=grader_digest(),
-        isolation=with_fix[0].isolation,
-    )
-    validation = with_control_tests(runs, validation, with_fix, partial(selection.blind_to_edits, settled))
-    selection.add_to_pool(set(table.kept) - settled - unstable.keys(), unstable.keys() - flaky, flaky)
+    def conclude() -> Validation:
+        causes = dict.fromkeys(sorted(runs.by_chance.intersection((*fixed, *kept))), BY_CHANCE) | unstable
+        _require_a_stable_test(fixed, causes)
+        dropped = {**table.dropped, **causes, **dict.fromkeys(plan.skip, "it hangs or crashes with the reference")}
+        lost = diagnosis.lost_tests(table, dropped)
+        pass_to_pass = sorted(set(kept) - causes.keys())
+        validation = Validation(
+            fail_to_pass=sorted(set(fixed) - causes.keys()),
+            pass_to_pass=pass_to_pass,
+            plan=plan,
+            scope=scope,
+            runs=runs.summaries,
+            dropped=dropped | lost,
+            lost_tests=sorted(lost),
+            source_cases=table.source_cases,
+            not_fail_to_pass={test: cause for test, cause in blameless.items() if test not in causes},
+            own_failures=diagnosis.edited(table, table.failing),
+            own_pass_to_pass=sorted({*diagnosis.own(table, pass_to_pass), *filter(selection.is_own, pass_to_pass)}),
+            pooled_tests=len(settled.intersection(pass_to_pass)),
+            flaky_tests=selection.versions_of(flaky | runs.failed_by_chance),
+            grader=grader_digest(),
+            isolation=with_fix[0].isolation,
+        )
+        return with_control_tests(runs, validation, with_fix, partial(selection.blind_to_edits, settled))
+
+    # The runs with control tests may show that a further test is flaky.
+    validation = conclude()
+    while runs.by_chance.intersection((*validation.fail_to_pass, *validation.pass_to_pass)):
+        validation = conclude()
+
+    disturbed = validation.tripwires.disturbed if validation.tripwires else ()
+    stable = set(filter(survey.passed, table.kept)).intersection(validation.pass_to_pass).difference(settled, disturbed)
+    selection.add_to_pool(stable, unstable.keys() - runs.by_chance, validation.flaky_tests)
     return validation
+
+
+def _require_a_stable_test(fixed: Sequence[str], unstable: Mapping[str, str]) -> None:
+    if unstable.keys() >= set(fixed):
+        causes = {test: unstable[test] for test in fixed[:MAX_LOGGED_TESTS]}
+        log = "\n".join(f"{test}: {cause}" for test, cause in causes.items())
+        if BY_CHANCE in causes.values():
+            raise flaky_rejection(fixed, log)
+        detail = f"These tests depend on the order of the tests, the time zone, the clock or the cores: {some(fixed)}."
+        raise Rejection(Reason.FLAKY, detail, log)

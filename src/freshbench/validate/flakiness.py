@@ -10,6 +10,7 @@ from freshbench.model.validation import TestPlan, Validation
 from freshbench.validate.runs import SEEDS, ValidationRuns, only_files
 
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
+BY_CHANCE = "it passes in only some of several identical runs"
 
 
 def condition_dependent_tests(
@@ -35,7 +36,7 @@ def condition_dependent_tests(
         varied = runs.run("reference", plan, SEEDS[-1], fresh=True, conditions=CONDITIONS)
     found = [test for test in (*fail_to_pass, *pass_to_pass) if test not in varied.left_out and not varied.passed(test)]
     for condition in reversed(CONDITIONS):
-        unexplained = [test for test in found if test not in causes and test not in runs.failed_by_chance]
+        unexplained = [test for test in found if test not in causes and test not in runs.by_chance]
         if unexplained:
             within = plan if condition == "order" else only_files(plan, runs.bed.files_of(unexplained))
             cause = f"with another {condition}, it does not pass with the reference"
@@ -43,7 +44,7 @@ def condition_dependent_tests(
     together = "with all conditions changed at once, it"
     causes = {test: causes.get(test, f"{together} does not pass with the reference") for test in found}
 
-    causes |= dict.fromkeys(runs.failed_by_chance.intersection(found), "it failed in one run with the reference")
+    causes |= dict.fromkeys(runs.by_chance.intersection(found), BY_CHANCE)
 
     # A test that can pass at base would let the empty patch through, on some day or in some place.
     fixed = [test for test in fail_to_pass if test not in causes]

@@ -25,12 +25,20 @@ class ValidationRuns:
     def __init__(self, bed: TestBed, earlier: Iterable[RunSummary] = ()) -> None:
         self.bed = bed
         self.summaries = list(earlier)
+        self.by_chance: set[str] = set()
+        """The tests that passed in only some of several identical runs."""
         self.failed_by_chance: set[str] = set()
-        """The tests that failed with the reference, and passed when the very same run was made again."""
+        """Those of them that failed with the reference, and did not merely run out of time."""
         self._tests = Counter[str]()
         """In how many runs each test has had a result."""
         self._unsteady: set[str] = set()
         """The tests whose results are known to vary even without a shortcut."""
+
+    def start_again(self, bed: TestBed) -> "ValidationRuns":
+        """The new runs know which tests have proved flaky so far."""
+        runs = ValidationRuns(bed)
+        runs.by_chance, runs.failed_by_chance = self.by_chance, self.failed_by_chance
+        return runs
 
     def without(self, plan: TestPlan, left_out: Collection[str]) -> TestPlan:
         return without_tests(plan, left_out, self._tests)
@@ -40,9 +48,12 @@ class ValidationRuns:
     ) -> TestRun:
         """Repeats `first` without some of its tests, and makes sure that no other result is due to a shortcut."""
 
+        attempts: list[TestRun] = []
+
         def attempt() -> TestRun:
             run = self.run(state, self.without(plan, left_out), seed, **options)
-            return run.model_copy(update={"left_out": frozenset(left_out)})
+            attempts.append(run.model_copy(update={"left_out": frozenset(left_out)}))
+            return attempts[-1]
 
         def differing(run: TestRun) -> set[str]:
             return {test for test in first.results.keys() - run.left_out if first.passed(test) != run.passed(test)}
@@ -53,19 +64,27 @@ class ValidationRuns:
         suspects = differing(run) - self._unsteady - renamed
         if not suspects or not (left_out or self.bed.sandbox):
             return run
-        self._unsteady |= suspects
         persistent = suspects & differing(attempt())
         if persistent:
             whole = self.run(state, plan, seed, fresh=True, **options)
             # A flaky test can differ twice by chance, so it gets a third attempt.
             if persistent - differing(whole) and (persistent - differing(whole)) & differing(attempt()):
+                self._note_chance(attempts, with_fix=state != "base")
                 raise MisleadingShortcut
             persistent &= differing(whole)
             own_results = {test: run.results[test] for test in (suspects - persistent) & run.results.keys()}
             run = whole.model_copy(update={"results": whole.results | own_results})
-        if state == "reference":
-            self.failed_by_chance |= {test for test in suspects - persistent if run.outcome(test, test) == "failed"}
+        self._note_chance(attempts, with_fix=state != "base")
+        self._unsteady |= suspects
         return run
+
+    def _note_chance(self, identical: Sequence[TestRun], with_fix: bool) -> None:
+        for test in set(identical[0].results).intersection(*(run.results for run in identical)):
+            outcomes = {run.results[test].outcome for run in identical}
+            if "passed" in outcomes and len(outcomes) > 1:
+                self.by_chance.add(test)
+                if with_fix and "failed" in outcomes:
+                    self.failed_by_chance.add(test)
 
     def run(
         self, state: RunState, plan: TestPlan, seed: int = SEEDS[0], fresh: bool = False, **options: Any
