@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -47,11 +48,14 @@ def install():
         (FOLDER / "docker/cli-plugins/docker-compose").symlink_to(FOLDER / "tools/bin/docker-compose")
 
 
-def call(scratch, program, *args):
+def call(scratch, program, *args, again_after=None):
     install()
     own = {"HOME": str(scratch), "HF_HOME": str(scratch / "hf"), "DOCKER_CONFIG": str(FOLDER / "docker")}
     line = [FOLDER / "venv/bin" / program, *map(str, args)]
-    done = subprocess.run(line, cwd=scratch, env={**os.environ, **_QUIET, **own}, capture_output=True, text=True)
+    for _ in range(5):
+        done = subprocess.run(line, cwd=scratch, env={**os.environ, **_QUIET, **own}, capture_output=True, text=True)
+        if done.returncode == 0 or not (again_after and re.search(again_after, done.stderr)):
+            break
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -61,7 +65,9 @@ def swebench(scratch, export, patches):
     run = uuid.uuid4().hex[:8]
     rows = [{"instance_id": name, "model_patch": patch, "model_name_or_path": "m"} for name, patch in patches.items()]
     (scratch / f"{run}.json").write_text(json.dumps(rows))
-    call(scratch, "swebench", "eval", export / "test.jsonl", "-p", f"{run}.json", "--run-id", run, "-j", "2")
+    arguments = "eval", export / "test.jsonl", "-p", f"{run}.json", "--run-id", run, "-j", "2"
+    # Its last step inspects all images and containers, of which other tests remove some. Results are kept.
+    call(scratch, "swebench", *arguments, again_after=r"(?s)in make_run_report.*docker\.errors\.\w*NotFound")
     summary = json.loads(next(scratch.rglob(f"m.{run}.json")).read_text())
     assert sorted(summary["resolved_ids"] + summary["unresolved_ids"]) == sorted(patches), summary
     return set(summary["resolved_ids"])

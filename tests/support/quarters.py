@@ -66,8 +66,10 @@ def start(folder):
 
 
 def files_of(workspace):
+    """The finished work. The pooled evidence on tests is not that, because each new task adds to it."""
     found = (path for folder in ("steps", "layers") for path in (workspace / folder).rglob("*"))
-    return {path: path.stat().st_mtime_ns for path in found if path.suffix in (".json", ".tar")}
+    finished = (path for path in found if path.suffix in (".json", ".tar") and path.parent.name != "stability")
+    return {path: path.stat().st_mtime_ns for path in finished}
 
 
 def copy_of(quarters, path):
