@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from freshbench.ecosystems.runners import Capability, EditedTests
+from freshbench.ecosystems.runners import Capability, EditedTests, function_of
 from freshbench.formats.diffs import changed_lines
 from freshbench.grade.test_bed import TestRun
 from freshbench.model.errors import Rejection, some
@@ -70,9 +70,9 @@ class PerTestDiagnosis:
             if group is not None:
                 group.append(test)
         # A submission may keep a case that the reference replaces, and must then pass it.
-        open_functions = {test.partition("[")[0] for test in table.source_cases}
+        open_functions = {function_of(test) for test in table.source_cases}
         for test in list(table.dropped):
-            if test.partition("[")[0] in open_functions and not any(test in run.results for run in with_fix):
+            if function_of(test) in open_functions and not any(test in run.results for run in with_fix):
                 del table.dropped[test]
         return table
 
@@ -95,7 +95,7 @@ class PerTestDiagnosis:
         An expected failure checks nothing, and a skipped case is no loss if another case of its function is required.
         """
         survey, file_of = self._survey, self._runs.bed.runner.file_of
-        required = {test.partition("[")[0] for test in (*table.fixed, *table.kept) if test not in dropped}
+        required = {function_of(test) for test in (*table.fixed, *table.kept) if test not in dropped}
         lost = {}
         for test, cause in {**survey.not_run, **survey.collect_errors, **dropped}.items():
             outcome = survey.outcome(test, test)
@@ -103,7 +103,7 @@ class PerTestDiagnosis:
             has_run = test in survey.results or test in survey.not_run
             is_own = is_whole_file or (has_run and cause != NOT_HIDDEN and self._is_own(table, test))
             is_skipped = outcome == "skipped" or test in survey.not_run
-            is_harmless = outcome in ("xfailed", "xpassed") or (is_skipped and test.partition("[")[0] in required)
+            is_harmless = outcome in ("xfailed", "xpassed") or (is_skipped and function_of(test) in required)
             if is_own and not is_harmless:
                 lost[test] = cause
         return lost

@@ -4,12 +4,12 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from freshbench.ecosystems.runners import TestRunner
+from freshbench.ecosystems.runners import TestRunner, function_of
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestRun
 from freshbench.model.change import Layout
 from freshbench.model.validation import TestPlan
-from freshbench.validate.runs import ValidationRuns, function_of, only_files
+from freshbench.validate.runs import ValidationRuns, only_files
 
 Readers = Mapping[str, set[str]]
 """For each file, the tests or test files that read it."""

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
+from freshbench.ecosystems.runners import function_of
 from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.grade.verdict import Verdict, judge
 from freshbench.model.errors import InfrastructureError, Rejection
@@ -139,8 +140,3 @@ def without_tests(plan: TestPlan, left_out: Collection[str], tests: Collection[s
     functions = set(map(function_of, left_out)) - set(map(function_of, needed))
     skip = {"skip": (*plan.skip, *left_out, *files), "skip_functions": (*plan.skip_functions, *functions)}
     return plan.model_copy(update=skip)
-
-
-def function_of(test: str) -> str:
-    """The id without its parameters."""
-    return test.partition("[")[0]

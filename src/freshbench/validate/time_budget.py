@@ -4,13 +4,13 @@ import math
 from collections import Counter
 from typing import Any, NamedTuple
 
-from freshbench.ecosystems.runners import Capability
+from freshbench.ecosystems.runners import Capability, function_of
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
 from freshbench.model.validation import SuiteScope, TestPlan
-from freshbench.validate.runs import SEEDS, ValidationRuns, function_of
+from freshbench.validate.runs import SEEDS, ValidationRuns
 
 MAX_CHANGED_DATA = 200
 MANY_CASES = 100

@@ -19,6 +19,11 @@ PROBE_FILE = "/job/probes"
 """The file in the sandbox in which each coverage probe sets one byte."""
 
 
+def function_of(test: str) -> str:
+    """The id without its parameters."""
+    return test.partition("[")[0]
+
+
 class Capability(Enum):
     """What a runner can do beyond running the whole suite. A check that needs a missing capability is not run."""
 

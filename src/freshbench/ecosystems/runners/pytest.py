@@ -11,7 +11,7 @@ from freshbench.ecosystems.python.changed_functions import changed_functions, ch
 from freshbench.ecosystems.python.cheats import pytest_cheats
 from freshbench.ecosystems.python.shipped_modules import top_package
 from freshbench.ecosystems.python.test_functions import EditedPythonTests, versions_of_tests
-from freshbench.ecosystems.runners import Capability, Cheat, EditedTests
+from freshbench.ecosystems.runners import Capability, Cheat, EditedTests, function_of
 from freshbench.ecosystems.variants import Reference
 from freshbench.model.validation import ControlTests, TestPlan
 
@@ -38,7 +38,7 @@ class PytestRunner:
         return test.partition("::")[0]
 
     def name_of(self, test: str) -> str:
-        return _function(test).rpartition("::")[2]
+        return function_of(test).rpartition("::")[2]
 
     def nearest_files(self, reference: Reference) -> tuple[list[str], list[str]]:
         candidate = reference.candidate
@@ -109,9 +109,9 @@ class PytestRunner:
         """A control test can hang or upset another, so each option has fewer of them than the option before."""
         cheap = _cheap_functions(seconds)
         near = [test for test in pass_to_pass if self.file_of(test) in plan.touched] or pass_to_pass
-        fixed_functions = set(map(_function, fail_to_pass))
+        fixed_functions = set(map(function_of, fail_to_pass))
         fixed = _sample(fixed_functions & cheap, MAX_FAIL_TO_PASS_CONTROLS)
-        kept = _sample(set(map(_function, near)) & (cheap - fixed_functions), MAX_PASS_TO_PASS_CONTROLS)
+        kept = _sample(set(map(function_of, near)) & (cheap - fixed_functions), MAX_PASS_TO_PASS_CONTROLS)
 
         names = map(self.name_of, (*fail_to_pass, *near))
         words = _sample({word for name in names for word in re.findall(r"(?<=_)[a-z]+", name)}, MAX_NAME_WORDS)
@@ -159,16 +159,11 @@ def _topic(path: str) -> str:
     return stem.lower().removeprefix("test_").removesuffix("_test").strip("_")
 
 
-def _function(test: str) -> str:
-    """The id without its parameters."""
-    return test.partition("[")[0]
-
-
 def _cheap_functions(seconds: Mapping[str, float]) -> set[str]:
-    cases = Counter(map(_function, seconds))
+    cases = Counter(map(function_of, seconds))
     total: dict[str, float] = defaultdict(float)
     for test, duration in seconds.items():
-        total[_function(test)] += duration
+        total[function_of(test)] += duration
     functions = (name for name in cases if ".py::" in name)
     return {name for name in functions if cases[name] <= MAX_CONTROL_CASES and total[name] <= MAX_CONTROL_SECONDS}
 
