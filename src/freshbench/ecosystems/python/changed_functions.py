@@ -32,7 +32,7 @@ def _outermost_functions(parent: ast.AST) -> Iterator[_Function]:
 
 
 def changes_only_functions(before: bytes, after: bytes) -> bool:
-    """If so, a test cannot notice the change unless it enters a changed function."""
+    """New and removed global names do not count, although an unchanged function may use one."""
     old_tree, new_tree = parse_python(before), parse_python(after)
     if old_tree is None or new_tree is None:
         return False
