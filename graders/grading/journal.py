@@ -13,7 +13,7 @@ EXIT_SECONDS = 5.0
 """Time allowed after pytest has finished. A test's leftover thread can keep the process alive for ever."""
 _PASSED_ON = (
     *("first", "last", "files", "tests", "only", "isolate", "stop_at_failure", "tracebacks"),
-    *("conditions", "probes", "probe_file", "record_reads", "changed_data", "changed_functions", "skip_functions"),
+    *("conditions", "probes", "probe_file", "record_reads", "changed_data", "skip_functions"),
 )
 
 
@@ -32,7 +32,7 @@ class Journal:
         self.runner_changes: set[str] = set()
         self.reached: dict[str, list[int]] = defaultdict(list)
         self.reads: list[list[str]] = []
-        self.reaching: list[list[str]] = []
+        self.opaque: list[str] = []
         self.not_run: dict[str, str] = {}
         self.data_tests: set[str] = set()
         self.has_failure = False
@@ -71,8 +71,8 @@ class Journal:
         if kind == "read":
             self.reads.append([str(details[place]) for place in range(3)])
             return
-        if kind == "reaches":
-            self.reaching.append([str(details[0]), str(details[1])])
+        if kind == "opaque":
+            self.opaque.append(str(details[0]))
             return
         if kind == "not_run":
             self.not_run.update(dict.fromkeys(map(str, details[0]), str(details[1])))
@@ -177,7 +177,7 @@ class Journal:
             "runner_changes": sorted(self.runner_changes),
             "reached": self.reached,
             "reads": self.reads,
-            "reaching": self.reaching,
+            "opaque": self.opaque,
             "data_tests": sorted(self.data_tests),
             "not_run": self.not_run,
         }

@@ -53,7 +53,7 @@ def project(local, tmp_path, monkeypatch):
     return lambda base: Project(local, tmp_path, monkeypatch, base)
 
 
-def test_a_later_task_repeats_only_what_its_fix_can_affect(project):
+def test_a_later_task_repeats_a_stable_test_less_often(project):
     project = project({"tests/test_old.py": OLD_TESTS})
     fix = {"lib.py": FIXED, "tests/test_value.py": NEW["tests/test_value.py"] + "def test_also(): pass\n"}
     first = project.validate(fix)
@@ -63,8 +63,8 @@ def test_a_later_task_repeats_only_what_its_fix_can_affect(project):
     assert (second.fail_to_pass, second.pass_to_pass) == (first.fail_to_pass, first.pass_to_pass)
     assert (second.pooled_tests, second.tripwires) == (3, first.tripwires)
     assert second.tripwires.disturbed == (OLD + "test_lints",)
-    # Each runs once on each side, and once beside the control tests, because those disturb the linter.
-    assert (project.ran[OLD + "test_far"], project.ran[OLD + "test_near"]) == (3, 4)
+    # Each runs once on each side, in other conditions, and beside the control tests, because those disturb the linter.
+    assert (project.ran[OLD + "test_far"], project.ran[OLD + "test_near"]) == (4, 4)
     assert project.ran[OLD + "test_in_a_child"] > 4
     assert project.ran["tests/test_value.py::test_value"] >= 8
     assert judge(project.sealed.bed, project.sealed.task.candidate.fix_patch, second).status == "resolved"
@@ -75,39 +75,28 @@ def test_a_later_task_repeats_only_what_its_fix_can_affect(project):
     assert project.ran[OLD + "test_far"] >= 8
 
 
-REACHING = {
-    "tests/test_import.py": "import lib\nVALUE = lib.value()\ndef test_it(): assert VALUE\n",
-    "tests/test_fixture.py": "import lib, pytest\n@pytest.fixture(scope='module')\ndef value(): return lib.value()\n"
-    "def test_a(value): pass\ndef test_b(value): assert value\n",
+OPAQUE = {
+    "tests/test_import.py": "import subprocess\nsubprocess.run(['true'])\ndef test_it(): pass\n",
+    "tests/test_fixture.py": "import subprocess, pytest\n@pytest.fixture(scope='module')\n"
+    "def child(): subprocess.run(['true'])\ndef test_a(child): pass\ndef test_b(child): pass\n",
     "tests/test_old.py": OLD_TESTS,
 }
 
 
-def test_the_survey_records_which_tests_reach_the_fix_and_how(local, repo):
-    survey = local.change(repo, {"lib.py": LIB, **REACHING}, {"lib.py": FIXED, **NEW}, probe=False).survey().run
-    assert {(node.removeprefix("tests/test_"), how) for node, how in survey.reaching} == {
-        ("value.py::test_value", "enters"),
-        ("old.py::test_near", "enters"),
-        ("import.py", "enters"),
-        ("fixture.py", "enters"),
-        ("old.py::test_in_a_child", "opaque"),
-        ("old.py::test_lints", "opaque"),
+def test_the_survey_records_which_tests_run_code_out_of_sight(local, repo):
+    survey = local.change(repo, {"lib.py": LIB, **OPAQUE}, {"lib.py": FIXED, **NEW}, probe=False).survey().run
+    assert {node.removeprefix("tests/test_") for node in survey.opaque} == {
+        *("import.py", "fixture.py", "fixture.py::test_a"),
+        *("old.py::test_in_a_child", "old.py::test_lints"),
     }
 
 
-@pytest.mark.parametrize(
-    "fix",
-    [
-        FIXED.replace("return LIMIT", "return not time.timezone"),
-        FIXED.replace("LIMIT = 1", "LIMIT = not time.timezone"),
-    ],
-    ids=["a function", "a constant"],
-)
-def test_a_stable_test_that_the_fix_makes_depend_on_the_time_zone_is_dropped(project, fix):
+def test_a_stable_test_that_has_come_to_depend_on_the_time_zone_is_dropped(project):
     tests = "import lib\ndef test_far(): assert lib.other()\ndef test_nothing(): pass\n"
-    project = project({"lib.py": "import time\n" + LIB, "tests/test_old.py": tests})
-    assert OLD + "test_far" in project.validate({"lib.py": "import time\n" + FIXED, **NEW}).pass_to_pass
-    found = project.validate({"lib.py": "import time\n" + fix, **NEW})
+    project = project({"tests/test_old.py": tests})
+    assert OLD + "test_far" in project.validate({"lib.py": FIXED, **NEW}).pass_to_pass
+    later = "import time\n" + LIB.replace("return LIMIT", "return not time.timezone")
+    found = project.validate({"lib.py": later.replace("return 1", "return 2"), **NEW}, base={"lib.py": later})
     assert (found.pass_to_pass, found.pooled_tests) == ((OLD + "test_nothing",), 1)
     assert "time zone" in found.dropped[OLD + "test_far"]
 

@@ -325,13 +325,13 @@ def _register(options: dict[str, Any], plugins: Any) -> EventReporter:
 
         plugins.register(ProbeReader(options["probe_file"], reporter.tell))
     if options["record_reads"]:
-        from freshbench_reach import ReachRecorder
+        from freshbench_opaque import OpaqueTestRecorder
         from freshbench_reads import ReadRecorder
 
-        reach = ReachRecorder(options, reporter.tell)
-        plugins.register(reach)
-        monitor.allow(reach)
-        recorder = ReadRecorder(options, plugins, reporter.tell, reach.note_opaque)
+        opaque = OpaqueTestRecorder(reporter.tell)
+        plugins.register(opaque)
+        monitor.allow(opaque)
+        recorder = ReadRecorder(options, plugins, reporter.tell, opaque.note)
         reporter.find_data_tests = recorder.data_tests
         plugins.register(recorder)
     return reporter

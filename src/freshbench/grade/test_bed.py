@@ -52,13 +52,6 @@ class FileRead(NamedTuple):
     user: str
 
 
-class Reach(NamedTuple):
-    """A test or collector that the fix can affect, as graders/grading/plugin/freshbench_reach.py describes it."""
-
-    node: str
-    how: str
-
-
 class TestRun(Value):
     """The grader's report of one run."""
 
@@ -77,7 +70,8 @@ class TestRun(Value):
     not_run: dict[str, str] = {}
     """The tests that the project's settings deselect and the files that skip themselves, each with the cause."""
     reads: tuple[FileRead, ...] = ()
-    reaching: tuple[Reach, ...] = ()
+    opaque: tuple[str, ...] = ()
+    """The tests and collectors that start a process or a thread, or read source code as text."""
     left_out: frozenset[str] = frozenset()
     """The tests that validation chose not to run."""
     data_tests: tuple[str, ...] = ()
@@ -156,7 +150,7 @@ def grader_plan(
         "planted": control_tests.planted if control_tests else (),
         "words": control_tests.words if control_tests else (),
         **dict.fromkeys(("last", "conditions", "edits"), ()),
-        **dict.fromkeys(("read", "only", "budget", "without", "record_reads", "changed_data", "changed_functions")),
+        **dict.fromkeys(("read", "only", "budget", "without", "record_reads", "changed_data")),
         "tracebacks": True,
         "stop_at_failure": False,
         "isolate": False,
@@ -220,7 +214,6 @@ class TestBed:
         until_failure: Collection[str] | None = None,
         stripped: bool = False,
         changed_data: Mapping[str, Sequence[int]] | None = None,
-        changed_functions: Mapping[str, Sequence[tuple[int, int]]] | None = None,
         edits: Sequence[TestEdit] = (),
     ) -> TestRun:
         """Each option after `plan` makes the run differ from the run that grades a submission.
@@ -228,8 +221,7 @@ class TestBed:
         `isolated` runs only those tests, each in its own process. `until_failure` runs only those, up to a failure.
         `budget_seconds` limits the time of all files but `plan.touched`. The tests in `last` run after all others.
         `stripped` removes the test files, and `edits` change them.
-        With `changed_data`, which holds the changed lines of the hidden tests' files, the run records who reads what,
-        and which tests enter the `changed_functions` of each source file.
+        With `changed_data`, which holds the changed lines of the hidden tests' files, the run records who reads what.
         """
         only = until_failure if isolated is None else isolated
         request = {
@@ -245,7 +237,6 @@ class TestBed:
             "without": self.candidate.layout.pattern if stripped else None,
             "record_reads": self.candidate.layout.pattern if changed_data is not None else None,
             "changed_data": changed_data,
-            "changed_functions": changed_functions or {},
             "isolate": isolated is not None,
             "budget": {"seconds": budget_seconds, "exempt": plan.touched} if budget_seconds else None,
         }

@@ -23,7 +23,7 @@ from freshbench.validate.selection import Selection
 from freshbench.validate.stability_pool import StabilityPool
 from freshbench.validate.time_budget import survey_suite
 
-VALIDATE_VERSION = 8
+VALIDATE_VERSION = 9
 """Raise it when the same runs could lead to another conclusion."""
 
 
@@ -52,7 +52,7 @@ def _validate(
             return layout
         expected = sorted(read_by_tests(reference, survey).keys() - bed.candidate.fix_files)
         plan = plan.model_copy(update={"expected_files": tuple(expected)})
-    selection = Selection(bed, reference, plan, survey, pool, may_leave_out)
+    selection = Selection(bed, reference, survey, pool, may_leave_out)
     diagnosis: PerTestDiagnosis | WholeSuiteDiagnosis
     if bed.can(Capability.SELECT_TESTS):
         diagnosis = PerTestDiagnosis(runs, plan, survey, selection.edits)
@@ -78,9 +78,7 @@ def _validate(
     kept = [*table.kept, *(test for test in table.fixed if test in blameless)]
     unstable: dict[str, str] = {}
     if bed.can(Capability.VARY_CONDITIONS):
-        unstable = condition_dependent_tests(
-            runs, plan, with_fix[0], selection.unaffected(settled), settled, fixed, kept
-        )
+        unstable = condition_dependent_tests(runs, plan, settled, fixed, kept)
     flaky = {test for test in table.flaky if {run.outcome(test, test) for run in with_fix} >= {"passed", "failed"}}
 
     def conclude() -> Validation:
@@ -115,7 +113,7 @@ def _validate(
 
     disturbed = validation.tripwires.disturbed if validation.tripwires else ()
     stable = set(filter(survey.passed, table.kept)).intersection(validation.pass_to_pass).difference(settled, disturbed)
-    selection.add_to_pool(stable, unstable.keys() - runs.by_chance, validation.flaky_tests)
+    selection.add_to_pool(stable, validation.flaky_tests)
     return validation
 
 

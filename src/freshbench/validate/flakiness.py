@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import get_args
 
-from freshbench.grade.test_bed import Condition, TestBed, TestRun
+from freshbench.grade.test_bed import Condition, TestBed
 from freshbench.grade.verdict import judge
 from freshbench.model.release import Revalidation
 from freshbench.model.validation import TestPlan, Validation
@@ -16,8 +16,6 @@ BY_CHANCE = "it passes in only some of several identical runs"
 def condition_dependent_tests(
     runs: ValidationRuns,
     plan: TestPlan,
-    first: TestRun,
-    left_out: Collection[str],
     left_out_at_base: Collection[str],
     fail_to_pass: Sequence[str],
     pass_to_pass: Sequence[str],
@@ -29,12 +27,10 @@ def condition_dependent_tests(
         return [test for test in tests if not run.passed(test)]
 
     causes: dict[str, str] = {}
-    if left_out:
-        varied = runs.repeat(first, left_out, "reference", plan, SEEDS[-1], conditions=CONDITIONS)
-    else:
-        # Large suites often have such tests, and a result from a shared sandbox would take two runs to confirm.
-        varied = runs.run("reference", plan, SEEDS[-1], fresh=True, conditions=CONDITIONS)
-    found = [test for test in (*fail_to_pass, *pass_to_pass) if test not in varied.left_out and not varied.passed(test)]
+    # Every test takes part, because any change since it was pooled may have made it depend on the conditions.
+    # Large suites often have such tests, and a result from a shared sandbox would take two runs to confirm.
+    varied = runs.run("reference", plan, SEEDS[-1], fresh=True, conditions=CONDITIONS)
+    found = [test for test in (*fail_to_pass, *pass_to_pass) if not varied.passed(test)]
     for condition in reversed(CONDITIONS):
         unexplained = [test for test in found if test not in causes and test not in runs.by_chance]
         if unexplained:

@@ -8,7 +8,7 @@ from freshbench.model.task import SealedTask
 from freshbench.store.cache import StepCache
 from freshbench.store.files import locked
 
-STABILITY_VERSION = 1
+STABILITY_VERSION = 2
 """Raise it when a test would have to pass other runs to count as stable."""
 _FOLDER = "stability"
 
@@ -18,7 +18,6 @@ Versions = Mapping[str, str]
 
 class _FullyTested(Value):
     stable: frozenset[str] = frozenset()
-    condition_dependent: frozenset[str] = frozenset()
 
 
 class _Flaky(Value):
@@ -36,11 +35,7 @@ class StabilityPool:
         self._scope = STABILITY_VERSION, task.repo, task.snapshot.environment.python, task.snapshot.tests
 
     def stable(self, tests: Versions) -> set[str]:
-        known = self._read(_FullyTested)
-        return _among(tests, known.stable - known.condition_dependent) - self.flaky(tests)
-
-    def condition_dependent(self, tests: Versions) -> set[str]:
-        return _among(tests, self._read(_FullyTested).condition_dependent)
+        return _among(tests, self._read(_FullyTested).stable) - self.flaky(tests)
 
     def flaky(self, tests: Versions) -> set[str]:
         known = self._read(_Flaky).versions
@@ -50,15 +45,9 @@ class StabilityPool:
         """The tests of which some version is flaky."""
         return self._read(_Flaky).versions.keys()
 
-    def add(self, stable: Versions, condition_dependent: Versions) -> None:
+    def add_stable(self, tests: Versions) -> None:
         with locked(self._cache.path(_FOLDER, self._scope).with_suffix(".lock")):
-            known = self._read(_FullyTested)
-            self._write(
-                _FullyTested(
-                    stable=known.stable.union(map(_key, stable.items())),
-                    condition_dependent=known.condition_dependent.union(map(_key, condition_dependent.items())),
-                )
-            )
+            self._write(_FullyTested(stable=self._read(_FullyTested).stable.union(map(_key, tests.items()))))
 
     def add_flaky(self, tests: Versions) -> None:
         if tests.keys() - self.flaky(tests):

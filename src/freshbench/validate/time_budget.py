@@ -37,12 +37,7 @@ def survey_suite(runs: ValidationRuns, reference: Reference) -> SuiteSurvey:
         plan = TestPlan(touched=touched, related=related, test_seconds=bed.limits.test_seconds)
         changed = [path for path in bed.candidate.test_files if path in reference.fix_entries][:MAX_CHANGED_DATA]
         lines = {path: reference.changed_lines(path) for path in changed} if bed.can(Capability.RECORD_READS) else None
-        functions = bed.runner.changed_functions(reference)
-        options: dict[str, Any] = {
-            "budget_seconds": bed.limits.suite_seconds,
-            "changed_data": lines,
-            "changed_functions": functions,
-        }
+        options: dict[str, Any] = {"budget_seconds": bed.limits.suite_seconds, "changed_data": lines}
         survey = runs.run("reference", plan, SEEDS[0], **options)
         own_failures = (result.file in touched and result.outcome == "failed" for result in survey.results.values())
         if survey.collect_errors or not survey.results or any(own_failures):

@@ -36,7 +36,7 @@ class Capability(Enum):
     IN_PROCESS_CONTROL_TESTS = auto()
     """It runs control tests beside the real tests. Other runners need extra runs with edited test files."""
     RECORD_READS = auto()
-    """It reports which files of the work tree the program uses, which the tests read, and which tests reach the fix."""
+    """It reports which files of the work tree the program uses, and which the tests read."""
     COVERAGE = auto()
     """It reports which tests reach each coverage probe."""
     SHARE_SANDBOX = auto()
@@ -98,12 +98,6 @@ class TestRunner(Protocol):
 
     def is_code(self, path: str) -> bool:
         """Whether tests can import a file of this name."""
-
-    def changed_functions(self, reference: "Reference") -> dict[str, list[tuple[int, int]]]:
-        """For each file of code that the fix changes, the first and last line of each changed function."""
-
-    def changes_only_functions(self, reference: "Reference") -> bool:
-        """Whether the fix leaves alone all code that runs outside of functions."""
 
     def test_versions(self, reference: "Reference", tests: Iterable[str]) -> dict[str, str]:
         """For each test, a digest that changes when its code is edited."""

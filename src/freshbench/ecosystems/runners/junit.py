@@ -36,12 +36,6 @@ class JUnitRunner:
     def is_code(self, path: str) -> bool:
         return True
 
-    def changed_functions(self, reference: Reference) -> dict[str, list[tuple[int, int]]]:
-        return {}
-
-    def changes_only_functions(self, reference: Reference) -> bool:
-        return False
-
     def test_versions(self, reference: Reference, tests: Iterable[str]) -> dict[str, str]:
         return dict.fromkeys(tests, reference.change.fix_commit)
 

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from pathlib import PurePosixPath
 
-from freshbench.ecosystems.python.changed_functions import changed_functions, changes_only_functions
 from freshbench.ecosystems.python.cheats import pytest_cheats
 from freshbench.ecosystems.python.shipped_modules import top_package
 from freshbench.ecosystems.python.test_functions import EditedPythonTests, versions_of_tests
@@ -85,20 +84,6 @@ class PytestRunner:
 
     def is_code(self, path: str) -> bool:
         return path.endswith(".py")
-
-    def changed_functions(self, reference: Reference) -> dict[str, list[tuple[int, int]]]:
-        paths = [path for path in reference.candidate.fix_files if self.is_code(path) and path in reference.fix_entries]
-        return {
-            path: changed_functions(reference.read_fix(path), reference.changed_lines(path) or None) for path in paths
-        }
-
-    def changes_only_functions(self, reference: Reference) -> bool:
-        """A program may list a folder, so any test may notice a source file that is added or removed."""
-        candidate = reference.candidate
-        if not all(path in reference.base_entries and path in reference.fix_entries for path in candidate.source_files):
-            return False
-        modules = filter(self.is_code, candidate.fix_files)
-        return all(changes_only_functions(reference.read_base(path), reference.read_fix(path)) for path in modules)
 
     def test_versions(self, reference: Reference, tests: Iterable[str]) -> dict[str, str]:
         return versions_of_tests(reference, tests)
