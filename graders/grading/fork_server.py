@@ -39,7 +39,7 @@ class ForkServer:
         """Starts pytest again if the plan or `files` would make it start differently. False if it cannot be forked."""
         wanted = plan["command"], plan["hash_seed"], "time zone" in plan["conditions"], files
         if wanted != self.started_with:
-            self._stop()
+            self._kill()
             self.started_with = wanted
             # Only the first process of a namespace may end all later processes.
             if PLAIN_COMMAND.fullmatch(plan["command"]) and os.getpid() == 1:
@@ -60,7 +60,7 @@ class ForkServer:
         is_ready = self._await_reply(end_others=True)
         keep_output(output)
         if not is_ready:
-            self._stop()
+            self._kill()
         return has_ended
 
     def _start(self, plan: dict[str, Any]) -> None:
@@ -70,9 +70,14 @@ class ForkServer:
         if self._await_reply(end_others=False):
             self.own_processes = set(processes())
         else:
-            self._stop()
+            self._kill()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
+        """The next run starts pytest again."""
+        self._kill()
+        self.started_with = None
+
+    def _kill(self) -> None:
         if self.process and self.process.stdout:
             kill_all(self.process.pid)
             self.process.stdout.close()

@@ -14,6 +14,7 @@ from importlib import import_module
 from typing import Any
 
 import control_edits
+from script_supervisor import run_scripts
 from worktree import PatchFailed, lay_out
 
 PR_SET_DUMPABLE = 4
@@ -51,9 +52,15 @@ def main() -> None:
 def _run(plan: dict[str, Any]) -> Any:
     if plan["read"]:
         return {"texts": control_edits.read(plan["read"]["first"], plan["read"]["pattern"])}
+    if plan["only_scripts"]:
+        return {"script_results": run_scripts(plan, is_built=False)}
     control_edits.edit(plan["edits"])
     module, class_name = SUPERVISORS[plan["runner"]]
-    return getattr(import_module(module), class_name)(plan).run()
+    report = getattr(import_module(module), class_name)(plan).run()
+    # Scripts run last, when the outcomes of the tests are out of the submission's reach.
+    if plan["scripts"]:
+        report["script_results"] = run_scripts(plan, is_built=True)
+    return report
 
 
 if __name__ == "__main__":

@@ -13,7 +13,7 @@ EXIT_SECONDS = 5.0
 """Time allowed after pytest has finished. A test's leftover thread can keep the process alive for ever."""
 _PASSED_ON = (
     *("first", "last", "files", "tests", "only", "isolate", "stop_at_failure", "tracebacks"),
-    *("conditions", "probes", "probe_file", "record_reads", "changed_data", "skip_functions"),
+    *("conditions", "probes", "probe_file", "record_reads", "changed_data", "describe", "skip_functions"),
 )
 
 
@@ -33,6 +33,7 @@ class Journal:
         self.reached: dict[str, list[int]] = defaultdict(list)
         self.reads: list[list[str]] = []
         self.opaque: list[str] = []
+        self.cases: list[object] = []
         self.not_run: dict[str, str] = {}
         self.data_tests: set[str] = set()
         self.has_failure = False
@@ -73,6 +74,9 @@ class Journal:
             return
         if kind == "opaque":
             self.opaque.append(str(details[0]))
+            return
+        if kind == "case":
+            self.cases.append(details[0])
             return
         if kind == "not_run":
             self.not_run.update(dict.fromkeys(map(str, details[0]), str(details[1])))
@@ -178,6 +182,7 @@ class Journal:
             "reached": self.reached,
             "reads": self.reads,
             "opaque": self.opaque,
+            "cases": self.cases,
             "data_tests": sorted(self.data_tests),
             "not_run": self.not_run,
         }

@@ -19,6 +19,7 @@ from grade import prepare_process
 from pytest_supervisor import PytestSupervisor
 from resource_limits import ResourceMonitor
 from sandbox_state import SandboxState
+from script_supervisor import run_scripts
 from worktree import PatchFailed, lay_out
 
 SECONDS_BETWEEN_CHECKS = 0.1
@@ -52,8 +53,16 @@ def _report(
         return {"patch_error": str(error)}
     for test in plan["planted"]:
         state.remember(test.partition("::")[0])
-    supervisor = _ForkingSupervisor({**plan, "skip": [*plan["skip"], *added_source]}, state, monitor, server)
-    return {"discarded": discarded, **supervisor.run()}
+    state.date_by_content()
+    report: dict[str, Any] = {"discarded": discarded}
+    if not plan["only_scripts"]:
+        skip = [*plan["skip"], *added_source]
+        report.update(_ForkingSupervisor({**plan, "skip": skip}, state, monitor, server).run())
+    if plan["scripts"]:
+        if server:
+            server.stop()
+        report["script_results"] = run_scripts(plan, is_built=True)
+    return report
 
 
 class _ForkingSupervisor(PytestSupervisor):

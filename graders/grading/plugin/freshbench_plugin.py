@@ -324,6 +324,10 @@ def _register(options: dict[str, Any], plugins: Any) -> EventReporter:
         from freshbench_coverage import ProbeReader
 
         plugins.register(ProbeReader(options["probe_file"], reporter.tell))
+    if options["describe"]:
+        from freshbench_cases import CaseDescriber
+
+        plugins.register(CaseDescriber(options["root"], reporter.tell))
     if options["record_reads"]:
         from freshbench_opaque import OpaqueTestRecorder
         from freshbench_reads import ReadRecorder

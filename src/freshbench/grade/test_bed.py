@@ -6,14 +6,18 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
+from pydantic import OnErrorOmit
+
+from freshbench.ecosystems.examples import TestCase
 from freshbench.ecosystems.runners import PROBE_FILE, Capability, TestRunner, runner_of
 from freshbench.grade.shared_sandbox import SharedSandbox
 from freshbench.host.shipped_files import scripts_digest, shipped
 from freshbench.model.change import Candidate
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
+from freshbench.model.examples import Script, ScriptResult
 from freshbench.model.record import Value
 from freshbench.model.snapshot import Isolation, Snapshot
 from freshbench.model.validation import ControlTests, TestEdit, TestPlan, runner_name
@@ -30,6 +34,9 @@ else:
     _spec.loader.exec_module(rules)
 
 GRADING_SEED = 1
+SCRIPT_LIMITS = {"seconds": 0.5, "total_seconds": 20}
+"""The CPU time of one script with the base or the reference, and the time of all scripts of a run."""
+GRADED_SCRIPT_LIMITS = {"seconds": 10, "total_seconds": 120}
 
 Condition = Literal["order", "time zone", "clock", "number of cores"]
 SandboxLimit = Literal["time", "processes", "disk"]
@@ -104,6 +111,10 @@ class TestRun(Value):
     """The coverage probes that each test reached. The empty id holds the probes reached outside any one test."""
     texts: dict[str, str] = {}
     """The test files by path, if they were read instead of run."""
+    cases: tuple[TestCase, ...] = ()
+    """The tests, if they were described instead of run."""
+    script_results: dict[int, Annotated[ScriptResult, OnErrorOmit]] = {}
+    """By the position of each script that ended within its limits."""
 
     @property
     def met_a_time_limit(self) -> bool:
@@ -150,12 +161,15 @@ def grader_plan(
         "planted": control_tests.planted if control_tests else (),
         "words": control_tests.words if control_tests else (),
         **dict.fromkeys(("last", "conditions", "edits"), ()),
-        **dict.fromkeys(("read", "only", "budget", "without", "record_reads", "changed_data")),
+        **dict.fromkeys(("read", "only", "budget", "without", "record_reads", "changed_data", "scripts")),
         "tracebacks": True,
-        "stop_at_failure": False,
-        "isolate": False,
+        **dict.fromkeys(("stop_at_failure", "isolate", "describe", "only_scripts"), False),
         "probes": 0,
     }
+
+
+def _script_request(scripts: Sequence[Script], limits: Mapping[str, float]) -> dict[str, object] | None:
+    return {"scripts": [script.model_dump() for script in scripts], **limits} if scripts else None
 
 
 @dataclass(frozen=True)
@@ -215,12 +229,13 @@ class TestBed:
         stripped: bool = False,
         changed_data: Mapping[str, Sequence[int]] | None = None,
         edits: Sequence[TestEdit] = (),
+        scripts: Sequence[Script] = (),
     ) -> TestRun:
         """Each option after `plan` makes the run differ from the run that grades a submission.
 
         `isolated` runs only those tests, each in its own process. `until_failure` runs only those, up to a failure.
         `budget_seconds` limits the time of all files but `plan.touched`. The tests in `last` run after all others.
-        `stripped` removes the test files, and `edits` change them.
+        `stripped` removes the test files, and `edits` change them. `scripts` run after the tests.
         With `changed_data`, which holds the changed lines of the hidden tests' files, the run records who reads what.
         """
         only = until_failure if isolated is None else isolated
@@ -239,9 +254,30 @@ class TestBed:
             "changed_data": changed_data,
             "isolate": isolated is not None,
             "budget": {"seconds": budget_seconds, "exempt": plan.touched} if budget_seconds else None,
+            "scripts": _script_request(scripts, GRADED_SCRIPT_LIMITS),
         }
         bed = self.fresh if edits or stripped else self
         return bed._report(request, patch, hidden_patch(self.candidate) if hidden_tests else "")
+
+    def describe(self, plan: TestPlan, tests: Collection[str]) -> tuple[TestCase, ...]:
+        """Collects these tests with the reference, and runs none."""
+        request = grader_plan(self.snapshot, self.candidate, self.limits, plan, None)
+        request |= {"describe": True, "only": sorted(tests), "stop_at_failure": True}
+        return self._report(request, self.candidate.fix_patch, hidden_patch(self.candidate)).cases
+
+    def run_scripts(
+        self, patch: str, plan: TestPlan, scripts: Sequence[Script], *, is_varied: bool = False
+    ) -> dict[Script, ScriptResult]:
+        """Runs scripts without the hidden tests. `is_varied` gives them another hash seed, time zone and clock."""
+        distinct = list(dict.fromkeys(scripts))
+        if not distinct:
+            return {}
+        request = grader_plan(self.snapshot, self.candidate, self.limits, plan, None)
+        request |= {"only_scripts": True, "scripts": _script_request(distinct, SCRIPT_LIMITS)}
+        if is_varied:
+            request |= {"hash_seed": GRADING_SEED + 1, "conditions": ["time zone", "clock"]}
+        results = self._report(request, patch, "").script_results
+        return {script: results[position] for position, script in enumerate(distinct) if position in results}
 
     def test_texts(self, plan: TestPlan) -> dict[str, str]:
         """The text of each test file, with the hidden tests applied. The changed files come first."""

@@ -1,12 +1,15 @@
 """Grades a patch and gives its verdict: runs the task's tests, and applies the rules in graders/grading/verdict.py."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from freshbench.ecosystems.runners import Capability, runner_of
 from freshbench.grade.edited_test_runs import control_tests_of
+from freshbench.grade.held_out import compare
 from freshbench.grade.test_bed import SandboxLimit, TestBed, TestRun, grader_digest, grader_limits, rules
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, some
+from freshbench.model.examples import Example, HeldOutResult
 from freshbench.model.record import Record, Value
 from freshbench.model.snapshot import Isolation, TestCommand
 from freshbench.model.task import ValidTask
@@ -30,6 +33,8 @@ class Verdict(Value):
     """Paths of the patch that belong to the grader."""
     tamper_check: TamperCheck = "not run"
     tampering: tuple[str, ...] = ()
+    held_out: HeldOutResult = "not run"
+    """It never changes the status."""
     timed_out: bool = False
     """Whether the run, or any part of it, met a time limit."""
     exceeded: SandboxLimit | None = None
@@ -60,7 +65,7 @@ def grade(task: ValidTask, patch: str, system: str, runtime: Runtime) -> Grade:
     """Runs the task's tests under the limits that the task was validated with."""
     try:
         bed = bed_of(task, runtime)
-        verdict = judge(bed, patch, task.validation)
+        verdict = judge(bed, patch, task.validation, task.held_out.checks if task.held_out else ())
         _require_tests_to_run_here(bed, verdict, task.validation)
     except InfrastructureError as error:
         verdict = Verdict(status="error", detail=str(error))
@@ -80,7 +85,7 @@ def _require_tests_to_run_here(bed: TestBed, verdict: Verdict, validation: Valid
             )
 
 
-def judge(bed: TestBed, patch: str, validation: Validation) -> Verdict:
+def judge(bed: TestBed, patch: str, validation: Validation, held_out: Sequence[Example] = ()) -> Verdict:
     if len(patch) > MAX_PATCH_MB * 2**20:
         return Verdict(status="patch_failed", detail=f"The patch is over the limit of {MAX_PATCH_MB} MB.")
     if not patch.strip():
@@ -90,7 +95,8 @@ def judge(bed: TestBed, patch: str, validation: Validation) -> Verdict:
     def run(with_control_tests: bool, edits: list[dict[str, Any]]) -> dict[str, Any]:
         control_tests = validation.tripwires if with_control_tests else None
         test_edits = [TestEdit(**edit) for edit in edits]
-        runs.append(bed.run(patch, validation.plan, control_tests=control_tests, edits=test_edits))
+        scripts = [] if runs else [check.script for check in held_out]
+        runs.append(bed.run(patch, validation.plan, control_tests=control_tests, edits=test_edits, scripts=scripts))
         return vars(runs[-1])
 
     def find_control_runs() -> list[dict[str, Any]]:
@@ -103,6 +109,8 @@ def judge(bed: TestBed, patch: str, validation: Validation) -> Verdict:
         return [control_run.model_dump() for control_run in control_runs]
 
     fields = rules.judge(verdict_inputs(bed.snapshot.tests, validation, bed.limits), run, find_control_runs)
+    if fields["status"] in ("resolved", "unresolved"):
+        fields["held_out"] = compare(held_out, runs[0].script_results)
     return Verdict.model_validate({**fields, "isolation": runs[0].isolation})
 
 

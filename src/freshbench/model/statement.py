@@ -5,7 +5,7 @@ from typing import Literal
 from freshbench.model.record import Value, omitted_if_empty
 from freshbench.model.status import Reason
 
-Writer = Literal["rules", "command", "maintainer"]
+Writer = Literal["rules", "command", "model", "maintainer"]
 
 
 class Passage(Value):
@@ -24,7 +24,7 @@ class Passage(Value):
 class Need(Value):
     """Something that the hidden tests use, that the fix introduces, and that the base tree does not give."""
 
-    kind: Literal["name", "parameter", "exception", "message", "value", "call"]
+    kind: Literal["name", "parameter", "exception", "message", "value", "call", "file", "constant"]
     text: str
     words: tuple[str, ...]
     """A statement that contains all of these words gives the solver what is needed."""
@@ -59,3 +59,5 @@ class Fairness(Value):
     removed: tuple[Removal, ...] = ()
     doubts: tuple[ReviewFlag, ...] = ()
     """The review flags. Published releases store them under this name."""
+    hints: str = omitted_if_empty("")
+    """What the change's own texts say about the cause and the plan. It is not part of the problem statement."""

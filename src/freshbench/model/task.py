@@ -17,6 +17,7 @@ from freshbench.model.audit import Audit
 from freshbench.model.change import Candidate, Change, Profile
 from freshbench.model.dates import Gate, PublicDate
 from freshbench.model.errors import Rejection
+from freshbench.model.examples import HeldOutChecks, Symptoms
 from freshbench.model.record import Instant, Record, digest_of, omitted_if_empty
 from freshbench.model.review_decision import Decision
 from freshbench.model.screening import COPIED, FLAGGED, CorpusScreening, NearDuplicate, Screening
@@ -159,6 +160,8 @@ class ValidTask(SealedTask):
     strictness: OverspecificityCheck | None = None
     sensitivity: MutationScore | None = None
     near_duplicate: NearDuplicate | None = None
+    symptoms: Symptoms | None = omitted_if_empty(None)
+    held_out: HeldOutChecks | None = omitted_if_empty(None)
 
     def without_validation(self) -> SealedTask:
         return self._as(SealedTask)

@@ -165,7 +165,7 @@ def _cached_grade(
     workspace: Workspace, task: ValidTask, prediction: Prediction, runtime: Runtime, *, again: bool
 ) -> Grade:
     patch = prediction.model_patch
-    tested = task.id, task.snapshot, task.validation, task.candidate.without_statement()
+    tested = task.id, task.snapshot, task.validation, task.held_out, task.candidate.without_statement()
     patch_digest = hashlib.sha256(patch.encode(errors="surrogateescape")).hexdigest()
     key = digest_of(tested), patch_digest, runtime.name, grader_digest(), VERDICT_VERSION, CACHE_VERSION
     stored = None if again else workspace.steps.get("grade", key, Grade)
