@@ -19,7 +19,7 @@ from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import SealedTask, ValidTask
 from freshbench.pipeline.review import STATEMENT_REASONS, record_decision
-from freshbench.statement.writer import without_interface
+from freshbench.statement.interface_section import without_interface
 from freshbench.store import Workspace
 
 _MAX_MB = 1

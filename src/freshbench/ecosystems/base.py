@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
+from freshbench.ecosystems.examples import ExampleScripts
 from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.variants import Variants
 from freshbench.formats.text import decode
@@ -227,6 +228,8 @@ class Ecosystem(Protocol):
     """It makes mutants and rewrites of a fix. Without it, a mutant can only leave out a hunk."""
     interface: InterfaceAnalyzer | None
     """It finds the names and texts that the hidden tests need and that only the fix introduces."""
+    examples: ExampleScripts | None
+    """It writes tests as scripts. Without it, a task has no examples and no held-out checks."""
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()

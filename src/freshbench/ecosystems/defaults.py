@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 from freshbench.ecosystems.base import Context, LayoutFinder, System, Toolchain
+from freshbench.ecosystems.examples import ExampleScripts
 from freshbench.ecosystems.interface import InterfaceAnalyzer
+from freshbench.ecosystems.python.examples import PythonExampleScripts
 from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
 from freshbench.ecosystems.python.test_discovery import LayoutDetector
 from freshbench.ecosystems.python.variants import PythonVariants
@@ -18,6 +20,7 @@ class EcosystemDefaults:
     ignored_paths: tuple[str, ...] = ("__pycache__/",)
     variants: Variants | None = PythonVariants()
     interface: InterfaceAnalyzer | None = PythonInterfaceAnalyzer()
+    examples: ExampleScripts | None = PythonExampleScripts()
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()

@@ -1,7 +1,7 @@
 """The protocol for turning tests into scripts that stand alone, and for giving those scripts other inputs."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
 from freshbench.model.examples import Script
 from freshbench.model.record import Value
@@ -48,13 +48,16 @@ class Observation(NamedTuple):
     """Shortest and most telling first."""
 
 
+Reach = Literal["respelling", "extension", "other case"]
+"""An extension makes a text or a list longer. Another case, such as an empty list, only serves to catch mutants."""
+
+
 class InputEdit(NamedTuple):
     """A change to the inputs of a script. Edits of different sites can be combined."""
 
     site: str
     choice: int
-    keeps_meaning: bool = True
-    """False for an edit that likely makes another case, such as an empty list. It only serves to catch mutants."""
+    reach: Reach = "respelling"
 
 
 class Ablation(NamedTuple):
@@ -70,8 +73,8 @@ class ExampleScripts(Protocol):
 
     def observations(self, reference: "Reference", cases: Sequence[TestCase]) -> Iterator[Observation]: ...
 
-    def input_edits(self, script: Script) -> list[InputEdit]:
-        """Most promising first."""
+    def input_edits(self, reference: "Reference", scripts: Sequence[Script]) -> list[list[InputEdit]]:
+        """For each script, the most promising edit first."""
 
     def edited(self, script: Script, edits: Sequence[InputEdit], draw: int = 0) -> Script:
         """Each `draw` puts other words and digits into the edited texts."""

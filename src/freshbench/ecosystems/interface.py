@@ -45,7 +45,8 @@ class InterfaceAnalysis(NamedTuple):
     test_text: str
     """The names and strings that the tests use, and the tests' own names and paths."""
     used_names: set[str]
-    called_names: set[str]
+    docstrings: dict[str, str]
+    """By name, for each public definition in the changed files that the tests use."""
     new_test_names: set[str]
     """The test functions, classes and files that the change adds."""
     unparsed_files: list[str]

@@ -33,13 +33,6 @@ class FixLineFinder:
         lines = [line for line in fix.logic_and_comments if squeezed(line) not in moved]
         self._distinctive = {squeezed(line): line for line in lines if _is_distinctive(line)}
         self._expressions = {squeezed(line): line for line in lines if _is_expression(line)}
-        added = set(map(squeezed, filter(_is_distinctive, fix.added)))
-        self._docstring_lines = added - set(map(squeezed, fix.code)) - moved
-
-    def quotes_docstring(self, text: str) -> bool:
-        """Whether the text has a line of a new docstring. A docstring says what is wanted, so this is not a leak."""
-        whole = squeezed(text)
-        return any(line in whole for line in self._docstring_lines)
 
     def lines_in(self, text: str) -> list[str]:
         """A line that the base already has counts too, because copying it may be the fix.

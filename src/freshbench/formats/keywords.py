@@ -27,7 +27,6 @@ _DOING = (
     r"(?:add(?:s|ed|ing)?|updat(?:e[sd]?|ing)|fix(?:e[sd])?|includ(?:e[sd]?|ing)|improve[sd]?|extend(?:s|ed)?"
     r"|adjust(?:s|ed)?|move[sd]?|put)"
 )
-_TAIL = re.compile(rf",?(?<!\s)\s+(?:and|plus|with)\s+(?:{_DOING}\s+)(?:{_KIND}\s+)*{_CHORES}\b[^.]*", re.IGNORECASE)
 _HOUSEKEEPING = re.compile(
     "|".join(
         [
@@ -59,11 +58,6 @@ def keywords(text: str) -> set[str]:
 
 def is_housekeeping(sentence: str) -> bool:
     return _HOUSEKEEPING.fullmatch(" ".join(sentence.split()).strip("-*+.!# ")) is not None
-
-
-def without_chores(sentence: str) -> str:
-    """Drops an ending such as ", and add a regression test"."""
-    return _TAIL.sub("", sentence)
 
 
 def has_word(text: str, word: str) -> bool:

@@ -56,6 +56,20 @@ def _prose(text: str) -> Iterator[MarkdownBlock]:
         yield MarkdownBlock("prose", prose, marker=rest.removesuffix(prose))
 
 
+def fenced(text: str, language: str) -> str:
+    fence = _longer_backticks(text, 3)
+    return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"
+
+
+def inline_code(text: str) -> str:
+    fence = _longer_backticks(text, 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _longer_backticks(text: str, fewest: int) -> str:
+    return "`" * max([fewest, *(len(run) + 1 for run in re.findall(r"`+", text))])
+
+
 def sentences(text: str) -> list[str]:
     """Each sentence keeps the space that follows it, so that joining them gives `text`."""
     ends = [match.end() for match in _SENTENCE.finditer(text) if match["end"]]

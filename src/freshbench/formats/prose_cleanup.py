@@ -147,9 +147,13 @@ def data_used_by(test_patch: str) -> IsTestData:
     def is_data(text: str) -> bool:
         if text.startswith("@"):
             return re.search(rf"^[^#\n]*\b{re.escape(text[1:])}\b", test_patch, re.MULTILINE) is not None
-        return not _FORGE.search(text) and any(f"{quote}{text}{quote}" in test_patch for quote in "'\"")
+        return is_no_forge_reference(text) and any(f"{quote}{text}{quote}" in test_patch for quote in "'\"")
 
     return is_data
+
+
+def is_no_forge_reference(text: str) -> bool:
+    return not _FORGE.search(text)
 
 
 def find_references(text: str, is_data: IsTestData) -> list[str]:

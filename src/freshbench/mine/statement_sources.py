@@ -3,6 +3,9 @@
 import re
 import textwrap
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+
+import yaml
 
 from freshbench.ecosystems.interface import ChangeTrees, interface_analyzer
 from freshbench.formats.fix_lines import FixLineFinder
@@ -28,6 +31,8 @@ _HEADING = re.compile(
     r"|\W*(?:unreleased|not released yet|released:? .*|next|features|bug ?fixes|fixe[sd]|added|changed)\W*",
     re.IGNORECASE,
 )
+# Front matter, a first line such as "RELEASE_TYPE: patch", and the lines of reStructuredText's directives and options.
+_METADATA = re.compile(r"\A---\n(?:.*\n)*?---\n|\A[A-Z_]+: \w+\n|^ *\.\. [\w:-]+::.*$|^ +:\w+:(?: .*)?$", re.MULTILINE)
 _ENTRY = re.compile(r"\n(?=[-*+] )")
 # A forge lists the commits that it squashes, each as a paragraph that starts with a star.
 _SQUASHED = re.compile(r"\n\n\* (?=[^\n]*(?:\n\n|\Z))")
@@ -92,7 +97,7 @@ def with_passages(
             texts = (tidy(part, is_data, template) for part in _messages(commit))
             found += [Passage(kind="commit", source=f"commit {commit.oid}", text=text, paths=own) for text in texts]
     for path, added in changelog.items():
-        entries = () if _ASIDE_FRAGMENT.search(path) else (tidy(entry, is_data) for entry in _entries(added))
+        entries = () if _ASIDE_FRAGMENT.search(path) else (tidy(entry, is_data) for entry in _entries(path, added))
         found += [Passage(kind="changelog", source=f"changelog {path}", text=entry) for entry in entries]
     passages = tuple(passage for passage in found if passage.text or passage.note)
     return task.updated(passages=passages, candidate=_with_draft(task.candidate, passages))
@@ -159,8 +164,14 @@ def _new_changelog_text(file: FilePatch) -> str:
     return "" if sum(map(bool, added)) > _LONGEST_ENTRY else "\n".join(added)
 
 
-def _entries(added: str) -> Iterator[str]:
-    lines = added.split("\n")
+def _entries(path: str, added: str) -> Iterator[str]:
+    if path.endswith((".yaml", ".yml")):
+        with suppress(yaml.YAMLError):
+            scalars = [event.value for event in yaml.parse(added) if isinstance(event, yaml.ScalarEvent)]
+            # The others are keys, and the names of kinds and components.
+            yield from (text.strip() for text in scalars if len(text.split()) > 2)
+            return
+    lines = _METADATA.sub("", added).split("\n")
     kept = [
         line
         for line, below in zip(lines, [*lines[1:], ""], strict=True)

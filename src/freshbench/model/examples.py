@@ -44,6 +44,8 @@ class Example(Value):
     script: Script
     at_base: ScriptResult
     with_fix: ScriptResult
+    has_own_input: bool = omitted_if_empty(False)
+    """Whether the inputs are the test's own."""
 
     @property
     def shows_the_change(self) -> bool:
@@ -57,8 +59,8 @@ class Symptoms(Value):
     examples: tuple[Example, ...] = ()
     not_run: str = omitted_if_empty("")
     """Why there is no example."""
-    outdated_tests: tuple[str, ...] = ()
-    """The tests of the base commit that pass there, and fail with the reference."""
+    outdated_tests: dict[str, str] = {}
+    """The tests of the base commit that pass there, each with the error that it has with the reference."""
     needs: tuple[Need, ...] = ()
     """The new files, defaults and constants without which FAIL_TO_PASS fails."""
     seconds: float

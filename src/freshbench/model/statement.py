@@ -11,7 +11,7 @@ Writer = Literal["rules", "command", "model", "maintainer"]
 class Passage(Value):
     """A text about a change, already without templates and identifying references."""
 
-    kind: Literal["issue", "pull request", "commit", "changelog"]
+    kind: Literal["issue", "pull request", "commit", "changelog", "documentation"]
     source: str
     """For auditors, such as "issue #12" or "changelog CHANGES.rst"."""
     text: str

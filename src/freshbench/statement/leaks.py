@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from freshbench.ecosystems.interface import ChangeTrees, InterfaceAnalysis
 from freshbench.formats.fix_lines import OPERATORS, FixLineFinder, squeezed, tokens
-from freshbench.formats.prose_cleanup import data_used_by, find_references
+from freshbench.formats.prose_cleanup import IsTestData, data_used_by, find_references, is_no_forge_reference
 from freshbench.model.task import CandidateTask
 
 _NGRAM_TOKENS = 6
@@ -51,9 +51,13 @@ class LeakFinder:
             number for number in numbers if len(number) > 2 and not re.search(rf"[=(,\[] ?{re.escape(number)}\b", tests)
         }
 
-    def identifying_leaks(self, text: str) -> Iterator[StatementLeak]:
+    def leaks_in_example(self, text: str) -> list[StatementLeak]:
+        """An example is made from the tests' own data, so its addresses and digests are data too."""
+        return [*self.identifying_leaks(text, is_no_forge_reference), *self.code_leaks(text)]
+
+    def identifying_leaks(self, text: str, is_data: IsTestData | None = None) -> Iterator[StatementLeak]:
         """References and test names. No part of a statement may have them, not even the Interface section."""
-        for reference in find_references(text, self._is_data):
+        for reference in find_references(text, is_data or self._is_data):
             yield StatementLeak(LeakKind.REFERENCE, reference)
         for word in dict.fromkeys(_NUMBER_OR_HASH.findall(text)):
             is_own_commit = len(word) >= 7 and any(commit.startswith(word) for commit in self._commits)
@@ -71,17 +75,13 @@ class LeakFinder:
             if ngram in self._ngrams and code not in self._test_code and not self._trees.base_has_text(code):
                 yield StatementLeak(LeakKind.FIX_CODE, code)
                 break
-        for name in self.newly_used_names(text):
+        for name in sorted(self._private_names.intersection(_PRIVATE_NAME.findall(text))):
             if not self._trees.base_has_word(name):
                 yield StatementLeak(LeakKind.PRIVATE_NAME, name)
 
     def test_names(self, text: str) -> list[str]:
         named = (name for name in self._test_names if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
         return [name for name in named if not self._trees.base_has_word(name)]
-
-    def newly_used_names(self, text: str) -> list[str]:
-        """The private names in the text that the fix uses and the code that it replaces did not."""
-        return sorted(self._private_names.intersection(_PRIVATE_NAME.findall(text)))
 
 
 def _code_ngrams(text: str) -> Iterator[tuple[str, ...]]:

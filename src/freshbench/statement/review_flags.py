@@ -4,23 +4,29 @@ Stored approvals hold a digest of each flag's `identity`, or of its `detail` if 
 `identity`, and when you reword a `detail`, keep its old text as the `identity`.
 """
 
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from freshbench.ecosystems.interface import InterfaceAnalysis
-from freshbench.formats.keywords import is_housekeeping, keywords
+from freshbench.ecosystems.runners import function_of
+from freshbench.formats.diffs import changed_lines
+from freshbench.formats.keywords import has_word, is_housekeeping, keywords
 from freshbench.model.change import Candidate
+from freshbench.model.errors import some
 from freshbench.model.statement import Need, Passage, ReviewFlag
 from freshbench.model.status import Reason
 from freshbench.model.task import CandidateTask
+from freshbench.model.validation import MAX_IN_A_FLAG
 from freshbench.statement.leaks import LeakKind, StatementLeak
 
 _FEWEST_KEYWORDS = ((25, 5), (80, 10), (float("inf"), 20))
 """For a fix that adds up to so many lines of code, the distinct keywords that its statement must have."""
 _FEWEST_SHARED_KEYWORDS = 2
 _MOST_TITLES = 3
+_WORD = re.compile(r"\w+")
 _SHARE_OF_A_TOPIC = 0.2
 _RELEASE = re.compile(r"(?:(?:prepare|bump)\w* (?:for |to )?)?(?:version|release)(?: to)? v?\d[\w.]*", re.IGNORECASE)
 _BROAD_WORDING = {
@@ -43,57 +49,76 @@ def leak_flags(leaks: Sequence[StatementLeak]) -> Iterator[ReviewFlag]:
     )
 
 
-def thin_flags(body: str, needs: Sequence[Need], candidate: Candidate, analysis: InterfaceAnalysis) -> list[ReviewFlag]:
-    """`body` is the statement without its Interface section. The `needs` say where each of them is given."""
-    flags = []
-
-    def flag(detail: str, identity: str = "", evidence: str = "") -> None:
-        flags.append(ReviewFlag(reason=Reason.THIN_STATEMENT, detail=detail, evidence=evidence, identity=identity))
-
-    words = keywords(body)
+def too_short_flags(
+    prose: str, share_shown: float, candidate: Candidate, analysis: InterfaceAnalysis
+) -> list[ReviewFlag]:
+    """Words are needed for the part of the failing tests that no example shows."""
+    words = keywords(prose)
     fix = analysis.fix
-    fewest = next(count for lines, count in _FEWEST_KEYWORDS if len(fix.code) <= lines)
+    fewest = math.ceil((1 - share_shown) * next(count for lines, count in _FEWEST_KEYWORDS if len(fix.code) <= lines))
     change_text = "\n".join([analysis.test_text, *candidate.source_files, *fix.added, *fix.removed])
     if len(words) < fewest:
-        flag(
+        detail = (
             f"The problem statement is too short: it has {len(words)} distinct keywords, "
-            f"and a {len(fix.code)}-line fix needs {fewest}. Rewrite it with `freshbench review`.",
-            identity=f"The statement has {len(words)} telling words; a fix of {len(fix.code)} lines needs {fewest}.",
+            f"and a {len(fix.code)}-line fix needs {fewest}. Rewrite it with `freshbench review`."
         )
-    elif len(words & keywords(change_text)) < _FEWEST_SHARED_KEYWORDS:
-        flag("The statement has hardly a word in common with the tests or the fix, so it may be about other work.")
+        identity = f"The statement has {len(words)} telling words; a fix of {len(fix.code)} lines needs {fewest}."
+        return [_thin(detail, identity)]
+    if not share_shown and len(words & keywords(change_text)) < _FEWEST_SHARED_KEYWORDS:
+        return [
+            _thin("The statement has hardly a word in common with the tests or the fix, so it may be about other work.")
+        ]
+    return []
+
+
+def missing_need_flags(needs: Sequence[Need], analysis: InterfaceAnalysis) -> Iterator[ReviewFlag]:
+    """The `needs` say where each of them is given."""
     values = [need.text for need in needs if need.given_by == "nothing" and need.kind == "value"]
     if values:
-        flag(
+        yield _thin(
             f"The hidden tests expect {len(values)} new values, and listing them would give the fix away.",
             identity=f"The tests need {len(values)} new values, and to list them would give the fix.",
             evidence=", ".join(values),
         )
     calls = ", ".join(need.text for need in needs if need.given_by == "nothing" and need.kind == "call")
     if calls:
-        flag(
+        yield _thin(
             f"The hidden tests use a mock to check the calls of {calls}, which the problem statement does not mention.",
             identity=f"The tests check the calls of {calls}, which the statement does not give.",
         )
     if analysis.unparsed_files:
-        flag(
+        yield _thin(
             f"What the tests need is not known, as part of {analysis.unparsed_files[0]} could not be parsed. "
             "Run freshbench on a newer Python."
         )
-    return flags
 
 
-def docstring_flags(statement: str, removed_quotes: Sequence[str], test_text: str) -> Iterator[ReviewFlag]:
-    """A sentence that was removed for quoting the fix's docstring may have been the only one to state a requirement."""
-    lost = (keywords(" ".join(removed_quotes)) & keywords(test_text)) - keywords(statement)
-    if len(lost) >= _FEWEST_SHARED_KEYWORDS:
-        yield ReviewFlag(
-            reason=Reason.THIN_STATEMENT,
-            detail="The only sentences that describe what the hidden tests check were removed from the problem "
-            "statement, because they repeat a docstring of the fix.",
-            evidence="\n".join(dict.fromkeys(removed_quotes)),
-            identity="What the tests ask for was said only in words that the fix's docstring has too.",
+def changed_expectation_flags(
+    statement: str, failures: Mapping[str, str], candidate: Candidate
+) -> Iterator[ReviewFlag]:
+    """`failures` has the error with the reference of each old test whose new form no example shows.
+
+    The new behaviour is stated if the statement has that error, or the words of it that the edited tests now expect.
+    """
+    added, removed = (set(_WORD.findall("\n".join(changed_lines(candidate.test_patch, sign)))) for sign in "+-")
+
+    def is_stated(error: str) -> bool:
+        expected = (added - removed).intersection(_WORD.findall(error))
+        return " ".join(error.split()) in statement or (
+            bool(expected) and all(has_word(statement, w) for w in expected)
         )
+
+    stated = {function_of(test) for test, error in failures.items() if is_stated(error)}
+    unstated = [test for test in failures if function_of(test) not in stated]
+    if unstated:
+        yield _thin(
+            f"The problem statement does not say what these existing tests will expect instead: {some(unstated)}.",
+            evidence="\n".join(f"{test}: {failures[test]}" for test in unstated[:MAX_IN_A_FLAG]),
+        )
+
+
+def _thin(detail: str, identity: str = "", evidence: str = "") -> ReviewFlag:
+    return ReviewFlag(reason=Reason.THIN_STATEMENT, detail=detail, evidence=evidence, identity=identity)
 
 
 def broad_flags(task: CandidateTask) -> Iterator[ReviewFlag]:

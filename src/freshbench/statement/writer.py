@@ -1,33 +1,38 @@
-"""Writes a valid task's problem statement: chooses passages, redacts them, adds the Interface section, and flags it.
+"""Writes a valid task's problem statement, and flags it.
 
-The Interface section lists what the hidden tests need and the rest of the statement does not give.
+A statement has up to four parts: what the change's own texts say about behaviour, examples, outdated tests, and the
+Interface section. The better the examples cover the failing tests, the less is taken from the texts.
 """
 
-import re
 from collections.abc import Iterator, Sequence
 
-from freshbench.ecosystems.interface import ChangeTrees, interface_analyzer
-from freshbench.formats.keywords import has_word, keywords
+from freshbench.ecosystems.interface import ChangeTrees, InterfaceAnalysis, interface_analyzer
+from freshbench.ecosystems.runners import function_of
+from freshbench.formats.keywords import keywords
+from freshbench.formats.markdown import MarkdownBlock, RepeatFilter, join_blocks
 from freshbench.git.repository import Repository
+from freshbench.model.examples import Example
 from freshbench.model.statement import Fairness, Need, Passage, Writer
 from freshbench.model.task import ValidTask
+from freshbench.statement.documentation import documentation_passages
+from freshbench.statement.examples_section import example_text, examples_section, outdated_tests_section, that_fit
+from freshbench.statement.hints import HintDetector
+from freshbench.statement.interface_section import with_interface, without_interface
 from freshbench.statement.leaks import LeakFinder
-from freshbench.statement.redaction import HintDetector, Redactor
-from freshbench.statement.review_flags import broad_flags, docstring_flags, leak_flags, thin_flags
+from freshbench.statement.redaction import RedactedPassage, Redactor
+from freshbench.statement.review_flags import (
+    broad_flags,
+    changed_expectation_flags,
+    leak_flags,
+    missing_need_flags,
+    too_short_flags,
+)
 
-STATEMENT_VERSION = 4
+STATEMENT_VERSION = 5
 """Raise it when the same passages could give another statement or another review flag."""
-_ENOUGH_KEYWORDS = 15
-"""A pull request with this many keywords needs no help from the commit messages."""
-_HEADING = "## Interface"
-_MOST_VALUES = 8
-"""A longer list of keywords or translations is the fix itself."""
-_LISTS = {
-    ("name", "parameter"): "The tests use these names:",
-    ("exception",): "The tests expect these errors or warnings:",
-    ("message",): "The tests expect these exact texts (a placeholder such as `{name}` stands for a value):",
-    ("value",): "The tests expect these values to be known:",
-}
+_KEYWORDS_IN_A_SUMMARY = 5
+
+Selection = list[tuple[Passage, list[MarkdownBlock]]]
 
 
 def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, str] | None = None) -> ValidTask:
@@ -35,98 +40,132 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
     trees = ChangeTrees(repo, task.change, task.candidate)
     analysis = interface_analyzer(task.snapshot.tests).analyze(trees, task.validation.fail_to_pass)
     leaks = LeakFinder(task, trees, analysis)
-    hints = HintDetector(trees, analysis)
+    found = task.symptoms.examples if task.symptoms else ()
+    examples = that_fit([example for example in found if not leaks.leaks_in_example(example_text(example))])
+    hints = HintDetector(trees, analysis, examples_section(examples))
     redactor = Redactor(leaks, hints)
-    sources: list[str]
+    passages = [*_relevant(task.passages), *documentation_passages(task, trees, analysis)]
+    redacted = list(map(redactor.redact, passages))
+    needs = _needs(task, analysis)
+
+    selection: Selection = []
     if written:
-        writer, text = written
-        body = without_interface(text.strip(), analysis.needs)
-        sources = [writer]
+        writer, body = written[0], without_interface(written[1].strip(), needs)
+        sources: list[str] = [writer]
+        examples = [example for example in examples if example.script.code.strip() in body]
     else:
-        writer = "rules"
-        for passages, fewest_keywords in _selections(task.passages):
-            redactor = Redactor(leaks, hints)
-            texts = [(passage.source, redactor.redact(passage)) for passage in passages]
-            body = "\n\n".join(text for _, text in texts if text)
-            sources = [source for source, text in texts if text]
-            if len(keywords(body)) >= fewest_keywords and not thin_flags(body, (), task.candidate, analysis):
+        for selection in _selections(redacted, analysis, needs_specification=hints.is_feature):
+            if not too_short_flags(_text_of(selection), _share_shown(task, examples), task.candidate, analysis):
                 break
+        parts = _text_of(selection), examples_section(examples), _outdated_tests(task, examples, leaks)
+        writer, body = "rules", "\n\n".join(filter(None, parts))
+        sources = [passage.source for passage, blocks in selection if join_blocks(blocks)] + ["examples"] * bool(
+            examples
+        )
 
-    statement, needs = _with_interface(body, analysis.needs)
+    statement, given = with_interface(body, needs)
+    prose = _without(body, examples)
     flags = (
-        *leak_flags([*leaks.identifying_leaks(statement), *leaks.code_leaks(body)]),
+        *leak_flags([*leaks.identifying_leaks(_without(statement, examples)), *leaks.code_leaks(prose)]),
         *broad_flags(task),
-        *thin_flags(body, needs, task.candidate, analysis),
-        *docstring_flags(statement, redactor.docstring_quotes, analysis.test_text),
+        *too_short_flags(
+            prose if written else _text_of(selection), _share_shown(task, examples), task.candidate, analysis
+        ),
+        *missing_need_flags(given, analysis),
+        *(() if written else changed_expectation_flags(statement, _unshown_failures(task, examples), task.candidate)),
     )
-    removed = tuple(redactor.removed)
+    used = [block for _, blocks in selection for block in blocks]
+    unused = [(part.passage, [block for block in (*part.body, *part.hints) if block not in used]) for part in redacted]
+    fairness = Fairness(
+        version=STATEMENT_VERSION,
+        writer=writer,
+        needs=given,
+        removed=() if written else dict.fromkeys(removal for part in redacted for removal in part.removed),
+        doubts=flags,
+        hints=_text_of(unused),
+    )
     fields = {"statement": statement, "statement_sources": tuple(dict.fromkeys(sources))}
-    return task.updated(
-        candidate=task.candidate.model_copy(update=fields),
-        fairness=Fairness(version=STATEMENT_VERSION, writer=writer, needs=needs, removed=removed, doubts=flags),
-    )
+    return task.updated(candidate=task.candidate.model_copy(update=fields), fairness=fairness)
 
 
-def _selections(passages: Sequence[Passage]) -> Iterator[tuple[list[Passage], int]]:
-    """Ever larger selections of the passages, each with the number of keywords that makes it enough."""
-    issues = [passage for passage in passages if passage.kind == "issue"]
-    if issues:
-        yield issues, 0
-    if any(passage.kind == "pull request" for passage in passages):
-        yield [passage for passage in passages if passage.kind != "commit"], _ENOUGH_KEYWORDS
-    relevant = list(_relevant(passages))
-    commits = [passage for passage in relevant if passage.kind == "commit"]
-    # A later commit with only a subject is a step of the work, and the next step may have undone it.
-    steps = [passage for passage in commits if "\n" not in passage.text and passage != commits[0]]
-    if steps:
-        yield [passage for passage in relevant if passage not in steps], 0
-    yield relevant, 0
+def _selections(
+    redacted: Sequence[RedactedPassage], analysis: InterfaceAnalysis, needs_specification: bool
+) -> Iterator[Selection]:
+    """Ever larger selections. Texts that were written before the fix, or for users, come first."""
+
+    def summaries(*kinds: str) -> Selection:
+        return [(part.passage, part.summary) for part in redacted if part.passage.kind in kinds and part.summary]
+
+    tested = keywords(analysis.test_text)
+    issues, entries, documentation = summaries("issue"), summaries("changelog"), summaries("documentation")
+    titles = summaries("pull request", "commit")
+    best_title = sorted(titles, key=lambda title: -len(keywords(_text_of([title])) & tested))[:1]
+    bodies = [(part.passage, part.body) for part in redacted]
+    # An issue asks for a feature before its design is settled, and examples show only a part of it.
+    if needs_specification and not documentation:
+        yield [*issues, *(entries or best_title), *bodies]
+    for first in ([] if needs_specification else issues, [*issues, *entries]):
+        if len(keywords(_text_of(first))) >= _KEYWORDS_IN_A_SUMMARY:
+            yield [*first, *documentation]
+    yield [*issues, *best_title, *entries, *documentation]
+    yield [*issues, *best_title, *entries, *bodies, *documentation]
+
+
+def _text_of(selection: Selection) -> str:
+    repeats = RepeatFilter()
+    texts = []
+    for passage, blocks in selection:
+        without_repeats = list(map(repeats.without_repeats, blocks))
+        # An issue keeps its repeats. Its expected and actual results differ little, and both are needed.
+        texts.append(join_blocks(blocks if passage.kind in ("issue", "documentation") else without_repeats))
+    return "\n\n".join(filter(None, texts))
 
 
 def _relevant(passages: Sequence[Passage]) -> Iterator[Passage]:
-    """A branch's later commits mostly answer a review. They count only if they are on the subject and add to it."""
+    """A later commit of a branch that has only a subject is a step of the work, which the next may have undone."""
     commits = [passage for passage in passages if passage.kind == "commit"]
-    main = [*commits[:1], *(passage for passage in passages if passage.kind != "commit")]
-    known = {word for passage in main for word in keywords(passage.text)}
-    for passage in passages:
-        words = keywords(passage.text)
-        if passage in main or (len(words & known) >= min(2, len(known)) and len(words - known) >= 3):
-            known |= words
-            yield passage
+    has_a_title = any(len(keywords(commit.text)) >= _KEYWORDS_IN_A_SUMMARY for commit in commits[:1])
+    return (
+        passage for passage in passages if not (has_a_title and passage in commits[1:] and "\n" not in passage.text)
+    )
 
 
-def _with_interface(body: str, needs: Sequence[Need]) -> tuple[str, tuple[Need, ...]]:
-    """Returns the statement with an Interface section if it needs one, and the needs with `given_by` set."""
-    unstated = [need for need in needs if not all(_gives(body, word, need) for word in need.words)]
-    listed = [need for need in unstated if need.line]
-    if sum(need.kind == "value" for need in unstated) > _MOST_VALUES:
-        listed = [need for need in listed if need.kind != "value"]
-    places = dict.fromkeys(unstated, "nothing") | dict.fromkeys(listed, "interface")
-    given = tuple(need.model_copy(update={"given_by": places.get(need, "statement")}) for need in needs)
-    sections = []
-    for kinds, title in _LISTS.items():
-        lines = [f"- {need.line}" for need in listed if need.kind in kinds]
-        if lines:
-            sections.append("\n".join([title, "", *lines]))
-    if not sections:
-        return body, given
-    if _HEADING not in body.split("\n"):
-        sections.insert(0, _HEADING)
-    return "\n\n".join([body, *sections]).strip("\n"), given
+def _needs(task: ValidTask, analysis: InterfaceAnalysis) -> list[Need]:
+    """Those that reading the tests found, and those that running them found."""
+    modules = [need.text.replace(".", "/") for need in analysis.needs if need.kind == "name"]
+    found = task.symptoms.needs if task.symptoms else ()
+    return [*analysis.needs, *(need for need in found if not any(module in need.text for module in modules))]
 
 
-def without_interface(statement: str, needs: Sequence[Need]) -> str:
-    """Removes the generated lines of the Interface section, and keeps any lines that a writer added to it."""
-    body, found, rest = f"\n\n{statement}".rpartition(f"\n\n{_HEADING}\n\n")
-    if not found or set(_LISTS.values()).isdisjoint(rest.split("\n")):
-        return statement
-    ours = {*_LISTS.values(), *(f"- {need.line}" for need in needs)}
-    theirs = re.sub(r"\n{3,}", "\n\n", "\n".join(line for line in rest.split("\n") if line not in ours)).strip("\n")
-    return (body + found + theirs if theirs else body).strip("\n")
+def _share_shown(task: ValidTask, examples: Sequence[Example]) -> float:
+    """The share of the FAIL_TO_PASS functions that have an example."""
+    functions = set(map(function_of, task.validation.fail_to_pass))
+    return len({function_of(example.test) for example in examples}) / max(1, len(functions))
 
 
-def _gives(body: str, word: str, need: Need) -> bool:
-    """An ordinary word gives a name only where it is written as code."""
-    if need.kind != "message" and re.fullmatch(r"[a-z]+", word):
-        return re.search(rf"[`'\".]{word}\b|\b{word}[=(`]|\w\([^()\n]*\b{word}\b", body) is not None
-    return has_word(body, word)
+def _unshown_failures(task: ValidTask, examples: Sequence[Example]) -> dict[str, str]:
+    """The outdated tests that are required in a new form which no example shows, each with its error."""
+    unshown = set(map(function_of, task.validation.fail_to_pass)) - {function_of(example.test) for example in examples}
+    outdated = task.symptoms.outdated_tests if task.symptoms else {}
+    return {test: error for test, error in outdated.items() if function_of(test) in unshown}
+
+
+def _outdated_tests(task: ValidTask, examples: Sequence[Example], leaks: LeakFinder) -> str:
+    """An error gives the answer to its test, so the errors are shown only if some required test stays unknown."""
+    errors = {function_of(test): " ".join(error.split()) for test, error in _unshown_failures(task, examples).items()}
+    known = {*errors, *(function_of(example.test) for example in examples if example.has_own_input)}
+    if known >= set(map(function_of, task.validation.fail_to_pass)):
+        errors = {}
+    functions = dict.fromkeys(map(function_of, task.symptoms.outdated_tests if task.symptoms else ()))
+    safe = {test: error for test, error in errors.items() if not any(leaks.identifying_leaks(error))}
+    shown = {test: error for test, error in safe.items() if not any(leaks.code_leaks(error))}
+    return outdated_tests_section(
+        {test: shown.get(test, "") for test in functions if not any(leaks.identifying_leaks(test))}
+    )
+
+
+def _without(text: str, examples: Sequence[Example]) -> str:
+    """The examples have been checked for leaks already, by rules that allow for their data."""
+    for example in examples:
+        text = text.replace(example_text(example), "")
+    return text

@@ -12,6 +12,7 @@ from difflib import SequenceMatcher
 from freshbench.ecosystems.interface import ChangeTrees, InterfaceAnalysis
 from freshbench.ecosystems.python.interface_syntax import (
     Definition,
+    Function,
     ParsedFile,
     PythonChange,
     definitions,
@@ -21,6 +22,7 @@ from freshbench.ecosystems.python.interface_syntax import (
 from freshbench.ecosystems.python.interface_usage import HiddenTests
 from freshbench.formats.fix_lines import FixCode
 from freshbench.formats.keywords import has_word
+from freshbench.formats.markdown import inline_code
 from freshbench.model.statement import Need
 
 _BUILT_IN = {name for kind in (dict, list, set, str, int, Exception, io.TextIOWrapper) for name in dir(kind)}
@@ -59,7 +61,7 @@ class PythonInterfaceAnalyzer:
             needs=_needs(change, hidden),
             test_text=hidden.text,
             used_names=hidden.names,
-            called_names={last_name(call.func) for call in hidden.calls},
+            docstrings=dict(_docstrings(change, hidden)),
             new_test_names=set(new_tests),
             unparsed_files=[path for path in unparsed if path not in inputs],
         )
@@ -76,6 +78,14 @@ def _fix_code(change: PythonChange) -> FixCode:
         fix.logic.extend(logic)
         fix.logic_and_comments.extend(logic + comments)
     return fix
+
+
+def _docstrings(change: PythonChange, hidden: HiddenTests) -> Iterator[tuple[str, str]]:
+    for file in change.source:
+        for (owner, name, role), definition in definitions(file.new.tree).items():
+            is_used = role == "own" and name in hidden.names and not name.startswith("_")
+            if is_used and isinstance(definition.node, Function | ast.ClassDef):
+                yield ".".join(filter(None, [owner, name])), ast.get_docstring(definition.node) or ""
 
 
 def _needs(change: PythonChange, hidden: HiddenTests) -> list[Need]:
@@ -344,7 +354,5 @@ def _value(word: str) -> Need:
 
 
 def _message(text: str, shared: list[str]) -> Need:
-    shown = text.strip("\n").replace("\n", "\\n")
-    fence = "`" * (1 + max(map(len, re.findall(r"`+", shown)), default=0))
-    line = f"{fence} {shown} {fence}" if "`" in shown else f"`{shown}`"
+    line = inline_code(text.strip("\n").replace("\n", "\\n"))
     return Need(kind="message", text=text, words=tuple(dict.fromkeys(shared)), line=line)

@@ -39,6 +39,8 @@ class Capability(Enum):
     """It reports which files of the work tree the program uses, and which the tests read."""
     COVERAGE = auto()
     """It reports which tests reach each coverage probe."""
+    DESCRIBE_TESTS = auto()
+    """It reports the code, fixtures and parameters of each test, from which scripts are written."""
     SHARE_SANDBOX = auto()
     """It makes many runs in one sandbox, and undoes each."""
 

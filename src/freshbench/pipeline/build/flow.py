@@ -2,7 +2,7 @@
 
     repository   read-issues -> mine -> link-issues -> screen-history
     all          screen-corpora (if there are any) -> screen-releases -> prepare-base-systems
-    candidate    seal -> validate -> write-statement -> check-grader -> audit
+    candidate    seal -> validate -> find-symptoms -> write-statement -> check-grader -> audit
     all          decide -> publish (if a version is given)
 
 The record of a change gains fields on the way: Task, CandidateTask, SealedTask, ValidTask (model/task.py).
@@ -97,7 +97,7 @@ def finish_candidate(build: BuildRun, worker: Worker, candidate: CandidateTask) 
     """Returns a `ValidTask`, or the record of a rejected candidate."""
     task = seal_and_validate(build, worker, candidate)
     if isinstance(task, ValidTask):
-        task = check_grader(build, worker, write_statement(build, task))
+        task = describe_and_check(build, worker, task)
     if isinstance(task, ValidTask):
         task = task.updated(image=build.context.runtime.image(task.snapshot.stack))
         audit(build, worker, task)
@@ -119,6 +119,10 @@ def seal_and_validate(build: BuildRun, worker: Worker, candidate: CandidateTask)
     return task
 
 
+def describe_and_check(build: BuildRun, worker: Worker, task: ValidTask) -> SealedTask:
+    return check_grader(build, worker, write_statement(build, find_symptoms(build, worker, task)))
+
+
 def cached_result(build: BuildRun, task: CandidateTask) -> CandidateTask | None:
     """What `finish_candidate` gives before its audit, if earlier builds have done all of that work."""
     worker = build.local_worker(task)
@@ -127,7 +131,7 @@ def cached_result(build: BuildRun, task: CandidateTask) -> CandidateTask | None:
             task = validate_tests(build, worker, task)
         else:
             task = seal_and_validate(build, worker, task)
-        return check_grader(build, worker, write_statement(build, task)) if isinstance(task, ValidTask) else task
+        return describe_and_check(build, worker, task) if isinstance(task, ValidTask) else task
     return None
 
 
@@ -220,6 +224,12 @@ def validate_tests(build: BuildRun, worker: Worker, task: SealedTask) -> SealedT
     return task
 
 
+@stage("find-symptoms", "{task.id}")
+def find_symptoms(build: BuildRun, worker: Worker, task: ValidTask) -> ValidTask:
+    """Run scripts made from the failing tests with and without the fix, to find examples for the problem statement."""
+    return worker.run(partial(worker_steps.find_symptoms, task), needs=task.snapshot.stack)
+
+
 @stage("write-statement", "{task.id}")
 def write_statement(build: BuildRun, task: ValidTask) -> ValidTask:
     """Write the problem statement. This never runs on a worker, because it reads the maintainer's files."""
@@ -230,7 +240,7 @@ def write_statement(build: BuildRun, task: ValidTask) -> ValidTask:
 
 @stage("check-grader", "{task.id}")
 def check_grader(build: BuildRun, worker: Worker, task: ValidTask) -> SealedTask:
-    """Check that the tests reject the cheat suite and mutants of the fix, and accept other names and messages."""
+    """Try the tests on the cheat suite, on mutants and on rewrites of the fix, and choose the held-out checks."""
     step = partial(worker_steps.check_grader, task, build.config.max_variants)
     try:
         return decide(worker.run(step, needs=task.snapshot.stack))

@@ -10,6 +10,7 @@ from freshbench.model.errors import Rejection
 from freshbench.model.record import Value
 from freshbench.model.task import ValidTask
 from freshbench.model.validation import CheatSuiteResult, MutationScore, OverspecificityCheck, Validation
+from freshbench.pipeline.build.symptoms import with_held_out_checks
 from freshbench.sandbox import Runtime
 from freshbench.store.cache import StepCache
 from freshbench.validate.cheat_suite import CHEAT_SUITE_VERSION, run_cheat_suite
@@ -78,4 +79,5 @@ def _check_grader(cache: StepCache, bed: TestBed, repo: Repository, task: ValidT
             task = task.updated(validation=whole, strictness=found.check)
 
     cheat_suite = cheats(task.validation)
-    return task.updated(battery=cheat_suite if cheat_suite.outcomes else None, sensitivity=mutants(task.validation))
+    task = task.updated(battery=cheat_suite if cheat_suite.outcomes else None, sensitivity=mutants(task.validation))
+    return with_held_out_checks(cache, bed, reference, task)

@@ -71,7 +71,7 @@ def _with_statement(cache: StepCache, repo: Repository, task: ValidTask, given: 
     # Which syntax can be read depends on our own interpreter.
     versions = STATEMENT_VERSION, sys.version_info[:2]
     change = task.change, task.candidate.without_statement()
-    inputs = versions, change, task.whole_validation.fail_to_pass, task.passages, task.tracking, given
+    inputs = versions, change, task.whole_validation.fail_to_pass, task.symptoms, task.passages, task.tracking, given
     checked = cache.once("statement", inputs, _CheckedStatement, make)
     candidate = task.candidate.model_copy(update=checked.model_dump(exclude={"fairness"}))
     return task.updated(candidate=candidate, fairness=checked.fairness)

@@ -20,7 +20,7 @@ from freshbench.model.snapshot import Snapshot
 from freshbench.model.task import CandidateTask, SealedTask, ValidTask
 from freshbench.model.validation import Validation
 from freshbench.pipeline.audit import current_audit
-from freshbench.pipeline.build import grader_checks
+from freshbench.pipeline.build import grader_checks, symptoms
 from freshbench.pipeline.executors.base import Machine
 from freshbench.validate.stability_pool import StabilityPool
 
@@ -98,6 +98,10 @@ def validate_tests(task: SealedTask, machine: Machine) -> Validation | Layout:
     return context.steps.once(
         "validation", inputs, result, lambda: result(validate.validate(bed, machine.repo, task.change, pool))
     ).root
+
+
+def find_symptoms(task: ValidTask, machine: Machine) -> ValidTask:
+    return symptoms.with_symptoms(machine.context.steps, machine.context.runtime, machine.repo, task)
 
 
 def check_grader(task: ValidTask, max_variants: int, machine: Machine) -> ValidTask:

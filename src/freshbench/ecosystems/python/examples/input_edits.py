@@ -1,0 +1,174 @@
+"""Gives a script other inputs. A word or number is replaced in every place, so that the script still fits together.
+
+A site is `word:` or `number:` with what is replaced, or `node:` with the position of one literal.
+"""
+
+import ast
+import math
+import re
+import zlib
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, get_args
+
+from freshbench.ecosystems.examples import InputEdit, Reach
+from freshbench.ecosystems.python.examples.names import Definition, Import, bound_names, changed, rewritten
+from freshbench.ecosystems.variants import Reference
+
+MAX_VOCABULARY_FILES = 2000
+_SHORT_STRING = re.compile(rb'''#.*|"""[\s\S]*?"""|("[^"\n]*"|\'[^\'\n]*\')''')
+_TOKEN = re.compile(r"(?<![A-Za-z\\%])[A-Za-z]+|(?<![\d\\])\d{1,30}(?!\d)")
+_WORDS = {
+    len(words[0]): words
+    for words in map(
+        str.split,
+        [
+            "c d e k m p q w",
+            "ed ox pi go ax we",
+            "fox owl elm cup jam bee",
+            "lamp pear wolf mint sand kite",
+            "tiger maple lemon river chalk piano",
+            "garden marble pepper violin walnut candle",
+            "lantern harvest compass dolphin blanket mustard",
+            "mountain umbrella elephant notebook sandwich festival",
+        ],
+    )
+}
+_NUMBER_STEPS = (1, -1, 2, 5)
+_ALSO_NAMES = 1
+_REACHES: tuple[Reach, ...] = get_args(Reach)
+
+
+def vocabulary_of(reference: Reference) -> set[str]:
+    """The words in the strings of the project's source. They may mean something to it, as SELECT does to a parser."""
+    is_test = reference.candidate.layout.is_test
+    oids = [entry.oid for path, entry in reference.fix_entries.items() if path.endswith(".py") and not is_test(path)]
+    sources = (source or b"" for _, source in reference.repo.blobs(oids[:MAX_VOCABULARY_FILES]))
+    texts = b" ".join(text for source in sources for text in _SHORT_STRING.findall(source))
+    return set(re.findall(r"[a-z]{2,}", texts.decode("latin-1").lower()))
+
+
+def edits_of(script: str, vocabulary: Collection[str]) -> list[InputEdit]:
+    tree = ast.parse(script)
+    own_names = _own_names(tree)
+    edits: dict[InputEdit, None] = {}
+    for position, node in enumerate(_literals(tree)):
+        value = getattr(node, "value", None)
+        text = value.decode("latin-1") if isinstance(value, bytes) else value
+        tokens = _TOKEN.findall(text) if isinstance(text, str) else [str(value)] if type(value) is int else []
+        for token in tokens:
+            if token.isdigit():
+                edits |= dict.fromkeys(InputEdit(f"number:{token}", choice) for choice in range(len(_NUMBER_STEPS)))
+            elif token.lower() not in vocabulary:
+                edits[InputEdit(f"word:{token.lower()}", 0)] = None
+                if token.lower() in own_names:
+                    edits[InputEdit(f"word:{token.lower()}", _ALSO_NAMES)] = None
+        near, far = _replacements(node)
+        for choice in range(len(near + far)):
+            reach = _REACHES[2 if choice >= len(near) else not isinstance(value, float)]
+            edits[InputEdit(f"node:{position}", choice, reach)] = None
+
+    def rank(edit: InputEdit) -> tuple[int, int]:
+        return _REACHES.index(edit.reach), 0 if edit.site.startswith("word:") else edit.choice
+
+    return sorted(edits, key=rank)
+
+
+def edited(script: str, edits: Sequence[InputEdit], draw: int) -> str:
+    tree = ast.parse(script)
+    literals = list(_literals(tree))
+    used = set(re.findall(r"[a-z]+", script.lower()))
+    tokens: dict[str, str] = {}
+    names: dict[str, str] = {}
+    for edit in edits:
+        kind, _, old = edit.site.partition(":")
+        if kind == "number":
+            tokens[old] = str(abs(int(old) + _NUMBER_STEPS[edit.choice])).zfill(len(old) * old.startswith("0"))
+        elif kind == "word":
+            tokens[old] = _other_word(old, draw, used)
+            used.add(tokens[old])
+            if edit.choice == _ALSO_NAMES:
+                names[old] = tokens[old]
+        else:
+            near, far = _replacements(literals[int(old)])
+            vars(literals[int(old)]).update((near + far)[edit.choice])
+
+    def respelled(match: re.Match[str]) -> str:
+        new = tokens.get(match[0].lower(), match[0])
+        cased = (letter.upper() if old.isupper() else letter for old, letter in zip(match[0], new, strict=False))
+        return new if new.isdigit() else "".join(cased)
+
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = _TOKEN.sub(respelled, node.value)
+        elif isinstance(node, ast.Constant) and isinstance(node.value, bytes):
+            node.value = _TOKEN.sub(respelled, node.value.decode("latin-1")).encode("latin-1")
+    for node in literals:
+        if isinstance(node, ast.Constant) and type(node.value) is int:
+            node.value = int(tokens.get(str(node.value), node.value))
+
+    def renamed(node: ast.AST) -> ast.AST:
+        fields = (field for field in ("id", "arg", "attr", "name") if getattr(node, field, None) in names)
+        return changed(node, **{field: names[getattr(node, field)] for field in fields})
+
+    # The script's own layout of imports stays, so that an edit without effect gives the same text.
+    imports = [statement for statement in tree.body if isinstance(statement, Import)]
+    rest = rewritten(ast.Module(tree.body[len(imports) :], []), renamed)
+    return "\n\n".join(filter(None, [ast.unparse(ast.Module(list(imports), [])), ast.unparse(rest)])) + "\n"
+
+
+def _literals(tree: ast.AST) -> Iterator[ast.Constant | ast.List]:
+    """An index says where a script looks, and is no input."""
+    for node in ast.iter_child_nodes(tree):
+        is_index = isinstance(tree, ast.Subscript) and node is tree.slice and not _has_text(node)
+        if not is_index:
+            if isinstance(node, ast.Constant) or (isinstance(node, ast.List) and isinstance(node.ctx, ast.Load)):
+                yield node
+            yield from _literals(node)
+
+
+def _has_text(node: ast.AST) -> bool:
+    return isinstance(node, ast.Constant) and isinstance(node.value, str)
+
+
+def _replacements(node: ast.Constant | ast.List) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+    """New fields for a literal: those that likely keep the case what it is, and those that likely do not."""
+    if isinstance(node, ast.List):
+        items = node.elts
+        lists = ([[*items, items[-1]]], [items[:-1], items[::-1], []]) if items else ([], [])
+        return [{"elts": new} for new in lists[0]], [{"elts": new} for new in lists[1]]
+    near: list[object] = []
+    far: list[object] = []
+    match node.value:
+        case bool(value):
+            far = [not value]
+        case int(value):
+            far = [0, -value, value * 10]
+        case float(value) if math.isfinite(value):
+            near, far = (
+                [round(value + 1, 12), *(float(f"{value!r}{digit}") for digit in "37" if "e" not in repr(value))],
+                [0.0],
+            )
+        case str(text):
+            near, far = [f"{text}z", f"z{text}", text * 2] * bool(text), ["", text.swapcase(), f" {text} "]
+        case bytes(data):
+            near, far = [data + b"z", b"z" + data, data * 2] * bool(data), [b""]
+    return [{"value": new} for new in near], [{"value": new} for new in far]
+
+
+def _own_names(tree: ast.Module) -> set[str]:
+    """The parameters, functions, classes and attributes that the script defines, which a text may refer to."""
+    nodes = list(ast.walk(tree))
+    names = {node.arg for node in nodes if isinstance(node, ast.arg)}
+    names |= {node.name for node in nodes if isinstance(node, Definition)}
+    return names.union(*(bound_names(*node.body) for node in nodes if isinstance(node, ast.ClassDef)))
+
+
+def _other_word(word: str, draw: int, used: set[str]) -> str:
+    """It has the same length, which may matter to the result."""
+    longest = max(_WORDS)
+    words = _WORDS[min(len(word), longest)]
+    start = draw + (zlib.crc32(word.encode()) if len(word) > 1 else 0)
+    options = [words[(start + step) % len(words)] for step in range(len(words))]
+    options += (option[::-1] for option in options[:])
+    stretched = [(option * len(word))[: len(word)] for option in options]
+    return next((option for option in stretched if option not in used), word)

@@ -1,0 +1,70 @@
+"""Writes what running the code showed: scripts with their results, and the existing tests that are out of date."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from freshbench.formats.markdown import fenced, inline_code
+from freshbench.model.examples import Example, ScriptResult
+
+MAX_CHARACTERS = 6000
+MAX_OUTDATED_TESTS = 10
+_LONGEST_INLINE = 100
+
+
+def example_text(example: Example) -> str:
+    now, wanted = _result(example.at_base), _result(example.with_fix)
+    return f"{fenced(example.script.code, 'python')}\n\nNow: {now}\n\nExpected: {wanted}"
+
+
+def that_fit(examples: Sequence[Example]) -> list[Example]:
+    """Shortest first. The shortest example of each test is chosen before the second of any."""
+    by_length = sorted(examples, key=lambda example: len(example_text(example)))
+    tests = [re.sub(r"\[.*", "", example.test) for example in by_length]
+    turns = {example: tests[:place].count(tests[place]) for place, example in enumerate(by_length)}
+    room, chosen = MAX_CHARACTERS, set()
+    for example in sorted(by_length, key=turns.__getitem__):
+        if len(example_text(example)) <= room:
+            room -= len(example_text(example))
+            chosen.add(example)
+    return [example for example in by_length if example in chosen]
+
+
+def examples_section(examples: Sequence[Example]) -> str:
+    if not examples:
+        return ""
+    introduction = "Each script runs from the root of the repository. Other inputs of the same kind must work too."
+    return "\n\n".join(["## Examples", introduction, *map(example_text, examples)])
+
+
+def outdated_tests_section(failures: Mapping[str, str]) -> str:
+    """`failures` has the error of each test, or "" where an example shows the new behaviour."""
+    if not failures:
+        return ""
+    lines = [
+        f"- {inline_code(test)}" + (f", which should then fail with {inline_code(error)}" if error else "")
+        for test, error in list(failures.items())[:MAX_OUTDATED_TESTS]
+    ]
+    if len(failures) > MAX_OUTDATED_TESTS:
+        lines.append(f"- and {len(failures) - MAX_OUTDATED_TESTS} more")
+    introduction = "The behaviour that these existing tests expect has to change:"
+    return "\n\n".join(["## Outdated tests", introduction, "\n".join(lines)])
+
+
+def _result(result: ScriptResult) -> str:
+    *first, last = list(_events(result)) or ["runs without an error"]
+    text = "".join(f"{part}{'' if part.endswith(chr(10)) else ' '}and " for part in first) + last
+    return text.rstrip("\n")
+
+
+def _events(result: ScriptResult) -> Iterator[str]:
+    if result.warnings:
+        yield f"warns with {', '.join(map(inline_code, result.warnings))}"
+    if result.output:
+        yield f"prints{_quoted(result.output.removesuffix(chr(10)))}"
+    if result.errors:
+        yield f"raises{_quoted(': '.join(filter(None, [result.errors[0], result.message])))}"
+
+
+def _quoted(text: str) -> str:
+    is_short = text == text.strip() and text.isprintable() and 0 < len(text) <= _LONGEST_INLINE
+    return f" {inline_code(text)}" if is_short else f"\n\n{fenced(text, 'text')}\n\n"

@@ -1,0 +1,212 @@
+"""Finds scripts that reproduce a change: the failing assertions of its tests, and those again with other inputs."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, zip_longest
+from typing import TypeVar
+
+from freshbench.ecosystems.examples import ExampleScripts, InputEdit, Observation, Rendering
+from freshbench.ecosystems.runners import function_of
+from freshbench.ecosystems.variants import Reference
+from freshbench.grade.test_bed import TestBed
+from freshbench.model.examples import Example, Script, ScriptResult
+from freshbench.model.record import Value
+from freshbench.model.validation import Validation
+from freshbench.validate.runs import only_files
+
+MAX_CASES = 30
+MAX_OBSERVATIONS = 60
+MAX_REPRODUCTIONS = 16
+MAX_EDITS = 240
+"""For all reproductions of a task together. A script takes a few milliseconds on each side."""
+MAX_EDITS_OF_ONE = 60
+DRAWS = 3
+"""One set of other inputs is for the problem statement, and the rest are held out."""
+_TOKEN = re.compile(r"\\.|[^\W\d_]+|\d+|.", re.DOTALL)
+_ADDRESS = re.compile(r"\b0x[0-9a-f]{8,}")
+T = TypeVar("T")
+
+
+class Reproduction(Value):
+    """One assertion that fails at base and holds with the reference."""
+
+    original: Example
+    """It has the test's own inputs."""
+    alike: tuple[Example, ...] = ()
+    """With other inputs, and on both sides the same result apart from those. The most edited come first."""
+    similar: tuple[Example, ...] = ()
+    """With other inputs, and on both sides a result of the same kind."""
+
+
+class Reproductions(Value):
+    found: tuple[Reproduction, ...] = ()
+    unchanged: tuple[Example, ...] = ()
+    """Scripts with other inputs, on which the base and the reference agree. Each ran only once."""
+    not_run: str = ""
+    """Why none was found."""
+
+
+def reproduce(bed: TestBed, reference: Reference, validation: Validation, writer: ExampleScripts) -> Reproductions:
+    tests = in_turn(by_function(validation.fail_to_pass))[:MAX_CASES]
+    cases = bed.describe(only_files(validation.plan, bed.files_of(tests)), tests)
+    observations = defaultdict[str, list[Observation]](list)
+    for observation in writer.observations(reference, sorted(cases, key=lambda case: tests.index(case.test))):
+        observations[observation.test].insert(0, observation)
+    if not observations:
+        return Reproductions(not_run="the failing tests cannot be written as scripts")
+    sides = Sides(bed, validation)
+    originals = _failing_assertions(sides, in_turn(observations.values())[:MAX_OBSERVATIONS])
+    if not originals:
+        return Reproductions(not_run="no script made from the failing tests shows a difference that can be printed")
+    found = _with_other_inputs(sides, reference, writer, originals)
+    return found if found.found else Reproductions(not_run="the results of the scripts differ from run to run")
+
+
+class Sides:
+    """Runs scripts at base and with the reference, and remembers the results."""
+
+    def __init__(self, bed: TestBed, validation: Validation) -> None:
+        self._bed = bed
+        self._plan = validation.plan
+        self.at_base: dict[Script, ScriptResult] = {}
+        self.with_fix: dict[Script, ScriptResult] = {}
+
+    def run(self, scripts: Iterable[Script]) -> None:
+        new = [script for script in scripts if script not in self.with_fix]
+        self.with_fix |= self._bed.run_scripts(self._bed.candidate.fix_patch, self._plan, new)
+        self.at_base |= self._bed.run_scripts("", self._plan, list(filter(self.with_fix.__contains__, new)))
+
+    def example(self, test: str, script: Script, error: str) -> Example | None:
+        """None unless it has a result on both sides. A solver need only raise the `error` that the test expects."""
+        before, after = self.at_base.get(script), self.with_fix.get(script)
+        if before is None or after is None or _ADDRESS.search(before.output + after.output):
+            return None
+        if error in after.errors:
+            after = after.model_copy(update={"errors": after.errors[after.errors.index(error) :]})
+        before, after = (
+            side.model_copy(update={"message": _ADDRESS.sub("0x...", side.message)}) for side in (before, after)
+        )
+        return Example(test=test, script=script, at_base=before, with_fix=after)
+
+    def repeatable(self, examples: Sequence[Example]) -> set[Example]:
+        """Those that give the same results with another hash seed, time zone and clock."""
+        scripts = [example.script for example in examples]
+        patches = "", self._bed.candidate.fix_patch
+        before, after = (self._bed.run_scripts(patch, self._plan, scripts, is_varied=True) for patch in patches)
+        return {
+            example
+            for example in examples
+            if example.script in before and before[example.script].meets(example.at_base)
+            if example.script in after and after[example.script].meets(example.with_fix)
+        }
+
+
+def _failing_assertions(sides: Sides, observations: Sequence[Observation]) -> list[Example]:
+    """For each assertion that fails at base, the first of its renderings that shows the difference."""
+    renderings = [rendering for observation in observations for rendering in observation.renderings]
+    sides.run(script for rendering in renderings for script in (rendering.assertion, rendering.script))
+
+    def reproduction(test: str, rendering: Rendering) -> Example | None:
+        assertion = sides.example(test, rendering.assertion, "")
+        if assertion is None or assertion.with_fix.errors or not assertion.shows_the_change:
+            return None
+        example = sides.example(test, rendering.script, rendering.error)
+        return example if example and example.shows_the_change else None
+
+    found: dict[Script, Example] = {}
+    for test, own in observations:
+        example = next(filter(None, (reproduction(test, rendering) for rendering in own)), None)
+        if example:
+            found.setdefault(example.script, example.model_copy(update={"has_own_input": True}))
+    examples = list(found.values())
+    # Assertions that show something new come before further cases of the same.
+    is_repeat = [any(are_alike(example, earlier) for earlier in examples[:n]) for n, example in enumerate(examples)]
+    ranked = sorted(zip(is_repeat, examples, strict=True), key=lambda pair: pair[0])
+    return [example for _, example in ranked[:MAX_REPRODUCTIONS]]
+
+
+def _with_other_inputs(
+    sides: Sides, reference: Reference, writer: ExampleScripts, originals: Sequence[Example]
+) -> Reproductions:
+    """Tries each edit alone, and then all those together that changed nothing else in the results."""
+    own_inputs = {writer.edited(original.script, ()) for original in originals} | {o.script for o in originals}
+
+    def examples(original: Example, scripts: Iterable[Script]) -> Iterator[Example]:
+        error = "".join(original.with_fix.errors[:1])
+        found = (sides.example(original.test, script, error) for script in scripts if script not in own_inputs)
+        return (example for example in found if example and example.with_fix.errors[:1] == original.with_fix.errors[:1])
+
+    most = min(MAX_EDITS_OF_ONE, MAX_EDITS // len(originals))
+    edits = writer.input_edits(reference, [original.script for original in originals])
+    singles = {
+        original: {edit: writer.edited(original.script, [edit]) for edit in own[:most]}
+        for original, own in zip(originals, edits, strict=True)
+    }
+    sides.run(script for scripts in singles.values() for script in scripts.values())
+
+    def combined(original: Example) -> list[Script]:
+        harmless = defaultdict[str, list[InputEdit]](list)
+        for edit, script in singles[original].items():
+            if edit.reach == "respelling" and any(are_alike(found, original) for found in examples(original, [script])):
+                harmless[edit.site].append(edit)
+        draws = [[edits[draw % len(edits)] for edits in harmless.values()] for draw in range(DRAWS)]
+        return [writer.edited(original.script, edits, draw) for draw, edits in enumerate(draws)]
+
+    together = {original: combined(original) for original in originals}
+    sides.run(chain.from_iterable(together.values()))
+
+    groups = {}
+    for original in originals:
+        scripts = [
+            *together[original],
+            *(script for edit, script in singles[original].items() if edit.reach != "other case"),
+        ]
+        failure = original.at_base.errors[:1]
+        varied = [found for found in examples(original, dict.fromkeys(scripts)) if found.shows_the_change]
+        alike = [found for found in varied if are_alike(found, original)]
+        similar = [found for found in varied if found not in alike and found.at_base.errors[:1] == failure]
+        groups[original] = alike[: DRAWS + 1], similar[:DRAWS]
+    steady = sides.repeatable([*originals, *(found for pair in groups.values() for found in chain(*pair))])
+    agreeing = [[found for found in examples(o, singles[o].values()) if not found.shows_the_change] for o in originals]
+    return Reproductions(
+        found=[
+            Reproduction(
+                original=original,
+                alike=filter(steady.__contains__, alike),
+                similar=filter(steady.__contains__, similar),
+            )
+            for original, (alike, similar) in groups.items()
+            if original in steady
+        ],
+        unchanged=in_turn(agreeing),
+    )
+
+
+def are_alike(one: Example, other: Example) -> bool:
+    """Whether two scripts and their results differ only in numbers, and in words that differ in the scripts."""
+    own, theirs = (set(_TOKEN.findall(example.script.code.lower())) for example in (one, other))
+    changed = {token for token in own ^ theirs if token.isalpha()}
+
+    def shape(text: str) -> list[str]:
+        return [
+            "0" if token.isdigit() else "a" if token.lower() in changed else token for token in _TOKEN.findall(text)
+        ]
+
+    def shapes(example: Example) -> list[object]:
+        results = example.at_base, example.with_fix
+        return [shape(example.script.code), *((shape(r.output), r.errors[:1], r.warnings) for r in results)]
+
+    return shapes(one) == shapes(other)
+
+
+def by_function(tests: Iterable[str]) -> list[list[str]]:
+    cases = defaultdict(list)
+    for test in tests:
+        cases[function_of(test)].append(test)
+    return list(cases.values())
+
+
+def in_turn(groups: Iterable[Sequence[T]]) -> list[T]:
+    """The first of each group, then the second of each, and so on."""
+    return [item for row in zip_longest(*groups) for item in row if item is not None]

@@ -1,0 +1,69 @@
+"""Finds by running the code what a problem statement has to say: examples, changed expectations and unstated values."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+
+from freshbench.ecosystems.examples import Ablation
+from freshbench.ecosystems.variants import Reference
+from freshbench.formats.diffs import changed_lines
+from freshbench.grade.test_bed import TestBed
+from freshbench.model.examples import Example
+from freshbench.model.statement import Need
+from freshbench.model.validation import Validation
+from freshbench.validate.reproductions import Reproduction, are_alike
+from freshbench.validate.runs import only_files
+
+SYMPTOMS_VERSION = 1
+"""Raise it when the same task could get other scripts, or other symptoms."""
+MAX_EXAMPLES = 12
+MAX_ABLATIONS = 16
+
+
+def choose_examples(reproductions: Sequence[Reproduction], fail_to_pass: Sequence[str]) -> list[Example]:
+    """One for each assertion that shows something new. At least one input of the tests is never among them."""
+    distinct: list[Reproduction] = []
+    for found in reproductions:
+        if not any(are_alike(found.original, earlier.original) for earlier in distinct):
+            distinct.append(found)
+    examples = [(*found.alike, *found.similar, found.original)[0] for found in distinct[:MAX_EXAMPLES]]
+    originals = {found.original for found in reproductions}
+    if originals <= set(examples) and {example.test for example in examples} >= set(fail_to_pass):
+        examples.pop()
+    return examples
+
+
+def outdated_tests(bed: TestBed, validation: Validation) -> dict[str, str]:
+    """The tests of the base commit that the reference breaks. The change edits or removes each, or it is not valid."""
+    if not any(changed_lines(bed.candidate.test_patch, "-")):
+        return {}
+    plan = only_files(validation.plan, {*validation.plan.touched, *bed.files_of(validation.fail_to_pass)})
+    with_fix = bed.run(bed.candidate.fix_patch, plan, hidden_tests=False)
+    if not with_fix.collect_errors and all(result.outcome != "failed" for result in with_fix.results.values()):
+        return {}
+    at_base = bed.run("", plan, hidden_tests=False)
+    errors = {**with_fix.collect_errors, **{test: result.message for test, result in with_fix.results.items()}}
+    return {
+        test: errors.get(test, errors.get(result.file, ""))
+        for test, result in at_base.results.items()
+        if result.outcome == "passed" and with_fix.outcome(test, result.file) in ("failed", "import_error")
+    }
+
+
+def needs_found_by_running(
+    bed: TestBed, reference: Reference, validation: Validation, ablations: Iterable[Ablation]
+) -> Iterator[Need]:
+    """PASS_TO_PASS is not run, because what those tests need is given by the base."""
+    tests = validation.fail_to_pass
+    plan = only_files(validation.plan, bed.files_of(tests))
+
+    def passes(patch: str) -> bool:
+        return all(map(bed.run(patch, plan, until_failure=tests).passed, tests))
+
+    found: list[Need] = []
+    for need, texts in islice(ablations, MAX_ABLATIONS):
+        if need not in found and not passes(reference.patch(texts)):
+            # The tests may fail only because those that they usually follow were left out.
+            if not found and not passes(bed.candidate.fix_patch):
+                return
+            found.append(need)
+            yield need
