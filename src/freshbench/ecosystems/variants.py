@@ -69,6 +69,10 @@ class ChangedFile:
         """Mutants with one small fault in the lines that the fix adds."""
         return iter(())
 
+    def mistakes(self) -> Iterator[Mutant]:
+        """Mutants that resemble what the author of another fix could get wrong. They may repeat other mutants."""
+        return iter(())
+
     def behaves_differently(self, text: str) -> bool | None:
         """Whether `text` can behave differently from the fixed file. None if `text` is not valid code."""
         return without_comments(text, self.path) != without_comments(self.text, self.path)
@@ -237,15 +241,32 @@ class Reference:
 
 
 def sample_mutants(files: Sequence[ChangedFile], size: int) -> tuple[list[Mutant], int]:
-    """A seeded sample of the mutants, and their total number. Hunks fill half of it, or more if faults are few."""
+    """A seeded sample of the mutants, and their total number.
+
+    Hunks fill half of it, and mistakes two thirds of the rest. Each kind takes the places that the others cannot fill.
+    """
     left_out = [Mutant(file, hunk.new.start + 1, HUNK_LEFT_OUT, hunk) for file in files for hunk in file.hunks]
+    faults = [mutant for file in files for mutant in file.faults()]
+    mistakes = _not_among([mutant for file in files for mutant in file.mistakes()], left_out + faults)
     if len(left_out) == 1:
         left_out = []  # Without its only hunk the reference is the base, which is known to fail.
-    faults = [mutant for file in files for mutant in file.faults()]
     draw = random.Random(MUTANT_SEED)
-    chosen = draw.sample(left_out, min(len(left_out), max(size - size // 2, size - len(faults))))
+    chosen = draw.sample(left_out, min(len(left_out), max(size - size // 2, size - len(faults) - len(mistakes))))
+    rest = size - len(chosen)
+    chosen += draw.sample(mistakes, min(len(mistakes), max(rest - rest // 3, rest - len(faults))))
     chosen += draw.sample(faults, min(len(faults), size - len(chosen)))
-    return sorted(chosen, key=lambda mutant: (mutant.file.path, mutant.line)), len(left_out) + len(faults)
+    possible = len(left_out) + len(mistakes) + len(faults)
+    return sorted(chosen, key=lambda mutant: (mutant.file.path, mutant.line)), possible
+
+
+def _not_among(mutants: Sequence[Mutant], others: Sequence[Mutant]) -> list[Mutant]:
+    """One mutant for each text that none of the others has."""
+
+    def key(mutant: Mutant) -> tuple[str, int]:
+        return mutant.file.path, hash(mutant.text)  # The texts of a large file would not all fit in memory.
+
+    taken = set(map(key, others)) if mutants else set()
+    return [mutant for found, mutant in {key(mutant): mutant for mutant in mutants}.items() if found not in taken]
 
 
 def spliced(text: str, splices: Iterable[Splice]) -> str:

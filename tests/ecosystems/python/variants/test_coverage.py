@@ -84,8 +84,9 @@ def indented(text):
 
 
 SUITES = ["if a > 1:\n{}\nelse:\n{}", "for _ in range(a):\n{}\nelse:\n{}", "try:\n{}\nexcept ZeroDivisionError:\n{}"]
+MISTAKEN = ["a += (a in (1,\n2) or\na > 2)", "x, y = a, 3\na = x", "a += a\nb += a", "a += -a\nb += -a"]
 BLOCKS = st.recursive(
-    st.sampled_from(["a += 1", "a = 6 // a; a -= 1", "return a", "if a == 2: return -1", "a = (a\n* 2)"]),
+    st.sampled_from(["a += 1", "a = 6 // a; a -= 1", "return a", "if a == 2: return -1", "a = (a\n* 2)", *MISTAKEN]),
     lambda inner: st.builds(str.format, st.sampled_from(SUITES), *[inner.map(indented)] * 2),
     max_leaves=4,
 )

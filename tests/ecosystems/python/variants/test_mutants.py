@@ -16,6 +16,7 @@ def assert_sound(file):
     """There are mutants, and each compiles and is another program."""
     own, *others = (ast.parse(text.encode(errors="surrogateescape")) for text in (file.text, *texts(file)))
     assert others
+    assert len(others) == sample_mutants([file], 1000)[1]
     for other in others:
         compile(other, "mutant", "exec")
         assert ast.dump(other) != ast.dump(own)
@@ -126,8 +127,9 @@ def test_what_cannot_be_mutated_is_no_error(edited, code):
 
 
 FORMS = ["({}+{})", "({} <{})", "({} and {})", "(not{} or-{})", "f({}, k={},)", "({} if{}else b)", "[{},\n{}].copy()"]
+FORMS += ["(a in({},  # c\n{}))", "f({{{}:x,y:{}}})", "({}or  # c\n{}and(x))"]
 EXPRESSIONS = st.recursive(
-    st.sampled_from(["(a)", "(1)", "(True)", "'é'", "[2.5]", "(a.lower())"]),
+    st.sampled_from(["(a)", "(1)", "(True)", "'é'", "[2.5]", "(a.lower())", "(x)", "(y.lstrip())"]),
     lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner),
     max_leaves=4,
 )
@@ -138,7 +140,7 @@ STATEMENTS = st.sampled_from(["return{}", "a +={}", "g({}); h()", "if {} : retur
 @given(st.lists(st.builds(str.format, STATEMENTS, EXPRESSIONS.map(" {}".format)), min_size=1, max_size=3), st.data())
 def test_every_mutant_compiles_and_differs(edited, statements, data):
     indent, newline = data.draw(st.sampled_from(["\t", "  "])), data.draw(st.sampled_from(["\n", "\r\n"]))
-    assert_sound(edited(f"\n{indent}".join(["def f(a):", *statements]).replace("\n", newline)))
+    assert_sound(edited(f"\n{indent}".join(["def f(a, x, y):", *statements]).replace("\n", newline)))
 
 
 @pytest.mark.parametrize(

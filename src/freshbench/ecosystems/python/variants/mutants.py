@@ -9,6 +9,7 @@ from functools import cached_property
 import libcst as cst
 
 from freshbench.ecosystems.python.project import parse_python
+from freshbench.ecosystems.python.variants.mistakes import mistakes
 from freshbench.ecosystems.python.variants.syntax_tree import (
     MessageStrings,
     NodeInTree,
@@ -56,7 +57,6 @@ _FUNCTIONS = {
 }
 _CLEANS = re.compile(r"[lr]?strip|lower|upper|casefold|replace|remove(pre|suf)fix|copy")
 _OF_NO_EFFECT = re.compile(r"debug|TypeVar|ParamSpec|NewType")
-_COMMA = re.compile(r"(?:[\s\\]|#.*\n)*,[ \t]*")
 _REMOVABLE = (cst.Expr, cst.Raise, cst.Break, cst.Continue, cst.AugAssign, cst.Del)
 _SCOPES = (ast.Module, ast.ClassDef, ast.FunctionDef, ast.AsyncFunctionDef)
 
@@ -80,12 +80,27 @@ class PythonFile(ChangedFile):
 
     def faults(self) -> Iterator[Mutant]:
         if self.tree:
-            distinct = {
-                splice: Mutant(self, line, what, splice) for line, what, splice in _splices(self.tree, self.lines)
-            }
-            for splice, mutant in distinct.items():
-                if self.text[splice.start : splice.end] != splice.text:
-                    yield mutant
+            yield from self._mutants(_splices(self.tree, self.lines, self._places))
+
+    def mistakes(self) -> Iterator[Mutant]:
+        if self.tree:
+            found = mistakes(self, self.tree, _outside_messages(self._places))
+            yield from self._mutants(mistake for mistake in found if mistake[0] in self.lines)
+
+    @cached_property
+    def _places(self) -> dict[NodeInTree, bool]:
+        """The places that a test could check, each with whether it is the wording of a message."""
+        if not self.tree:
+            return {}
+        messages = MessageStrings(self.tree, self.lines)
+        return {place: place in messages for place in self.tree.walk(self.lines) if not _is_exempt(self.tree, place)}
+
+    def _mutants(self, found: Iterable[tuple[int, str, Splice]]) -> Iterator[Mutant]:
+        distinct = {splice: (line, what) for line, what, splice in found}
+        for (start, end, text), (line, what) in distinct.items():
+            spaced = _spaced(self.text[start - 1 : start], text, self.text[end : end + 1])
+            if self.text[start:end] != spaced:
+                yield Mutant(self, line, what, Splice(start, end, spaced))
 
 
 def parsed_files(files: Iterable[ChangedFile]) -> list[tuple[ChangedFile, PythonTree]]:
@@ -93,21 +108,23 @@ def parsed_files(files: Iterable[ChangedFile]) -> list[tuple[ChangedFile, Python
     return [(file, file.tree) for file in files if isinstance(file, PythonFile) and file.tree]
 
 
-def _splices(tree: PythonTree, lines: frozenset[int]) -> Iterator[tuple[int, str, Splice]]:
+def _splices(
+    tree: PythonTree, lines: frozenset[int], places: dict[NodeInTree, bool]
+) -> Iterator[tuple[int, str, Splice]]:
     """Each fault with its line and its kind."""
-    messages = MessageStrings(tree, lines)
-    for place in tree.walk(lines):
-        if place in messages or _is_exempt(tree, place):
-            continue
+    for place in (place for place, is_message in places.items() if not is_message):
         for what, node, text in _faults(tree, place):
-            start, end = tree.span(node)
             line = tree.lines(node)[0]
-            if line not in lines and (what != "condition" or lines.isdisjoint(tree.lines(node))):
-                continue
-            if what == "argument left out" and (comma := _COMMA.match(tree.text, end)):
-                end = comma.end()
-            text = _spaced(tree.text[start - 1 : start], text, tree.text[end : end + 1])
-            yield line, what, Splice(start, end, text)
+            if line in lines or (what == "condition" and not lines.isdisjoint(tree.lines(node))):
+                span = tree.span_with_comma(node) if what == "argument left out" else tree.span(node)
+                yield line, what, Splice(*span, text)
+
+
+def _outside_messages(places: dict[NodeInTree, bool]) -> list[NodeInTree]:
+    """The places outside the statements that make a message, where a wrong name would only change the wording."""
+    around = (node for place, is_message in places.items() if is_message for node in place.above)
+    statements = {node for node in around if isinstance(node, cst.BaseSmallStatement)}
+    return [place for place, is_message in places.items() if not is_message and statements.isdisjoint(place.above)]
 
 
 def _spaced(before: str, text: str, after: str) -> str:
@@ -171,7 +188,7 @@ def _faults(tree: PythonTree, place: NodeInTree) -> Iterator[tuple[str, cst.CSTN
             called = node.func.attr if isinstance(node.func, cst.Attribute) else node.func
             yield "function", called, _FUNCTIONS[last_name(node)]
         case cst.Call(func=cst.Attribute(value=receiver)) if _CLEANS.fullmatch(last_name(node)):
-            yield "call left out", node, f"({tree.code(receiver)})" if receiver.lpar else tree.code(receiver)
+            yield "call left out", node, tree.enclosed_code(receiver)
 
 
 def _is_on_text(operation: cst.CSTNode) -> bool:

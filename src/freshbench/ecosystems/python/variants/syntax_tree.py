@@ -20,6 +20,7 @@ _READS_STRING = re.compile(
     r"|[gs]etattr|(full)?match|search|subn?|compile|find(all|iter)|str[fp]time"
 )
 _PROSE = re.compile(r"[^\W\d_]{2}\W* |\s\W*[^\W\d_]{2}")
+_COMMA = re.compile(r"(?:[\s\\]|#.*\n)*,[ \t]*")
 _STRING = cst.SimpleString | cst.FormattedStringText
 
 
@@ -73,6 +74,11 @@ class PythonTree:
         found = self._ranges[node]
         return self._at(found.start, is_end=False), self._at(found.end, is_end=True)
 
+    def span_with_comma(self, node: cst.CSTNode) -> tuple[int, int]:
+        start, end = self.span(node)
+        comma = _COMMA.match(self.text, end)
+        return start, comma.end() if comma else end
+
     def _at(self, position: CodePosition, *, is_end: bool) -> int:
         column = position.column
         if position.line in self._shifted:
@@ -87,6 +93,10 @@ class PythonTree:
 
     def code(self, node: cst.CSTNode) -> str:
         return self.text[slice(*self.span(node))]
+
+    def enclosed_code(self, node: cst.BaseExpression) -> str:
+        """The code of the node, in parentheses if it has any."""
+        return f"({self.code(node)})" if node.lpar else self.code(node)
 
     def indent(self, statement: cst.CSTNode) -> str:
         head = self.text[self.offset(self.lines(statement)[0]) : self.span(statement)[1]]
