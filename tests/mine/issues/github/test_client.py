@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from freshbench.host.retry_after import asked_wait
 from freshbench.mine.issues.github import client
-from freshbench.mine.issues.github.client import asked_wait
 from freshbench.model.errors import InputError
 from freshbench.model.tracker import IssueRef
 from support.github import Refused, Reply

@@ -1,16 +1,14 @@
 """Finds the address of GitHub's API and the token for it, and keeps the token out of all output."""
 
-import logging
 import os
 import re
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import httpx
 
 from freshbench.host.no_remote import is_loopback
+from freshbench.host.token import Token
 from freshbench.model.errors import InputError
 
 _URL_VARIABLE = "GITHUB_GRAPHQL_URL"
@@ -20,10 +18,6 @@ _CLOUD = re.compile(r"(?:(?:api|www|ssh)\.)?(github\.com|[\w-]+\.ghe\.com)")
 _TOKEN_VARIABLES = ("GITHUB_TOKEN", "GH_TOKEN")
 _ENTERPRISE_VARIABLES = ("GH_ENTERPRISE_TOKEN", "GITHUB_ENTERPRISE_TOKEN")
 _GH_SECONDS = 20
-# GitHub's tokens have 40 characters or more. Hiding a stand-in such as "x" would garble every text.
-_SHORTEST_SECRET = 8
-# These log the status line and the headers of each reply.
-_LOGGERS = ("httpx", "httpcore.http11")
 
 
 @dataclass(frozen=True)
@@ -82,29 +76,6 @@ def _api_path(path: str) -> str:
     return path if path == "/graphql" else "/api/graphql"
 
 
-@dataclass(frozen=True)
-class Token:
-    origin: str
-    secret: str = field(repr=False)
-
-    def hide(self, text: str) -> str:
-        return text.replace(self.secret, "[token]") if len(self.secret) >= _SHORTEST_SECRET else text
-
-    @contextmanager
-    def hidden_from_logs(self) -> Iterator[None]:
-        def hide(record: logging.LogRecord) -> bool:
-            record.msg, record.args = self.hide(record.getMessage()), ()
-            return True
-
-        for name in _LOGGERS:
-            logging.getLogger(name).addFilter(hide)
-        try:
-            yield
-        finally:
-            for name in _LOGGERS:
-                logging.getLogger(name).removeFilter(hide)
-
-
 def find_token(address: ApiAddress) -> Token | None:
     variables = (*_ENTERPRISE_VARIABLES, *_TOKEN_VARIABLES) if address.self_hosted else _TOKEN_VARIABLES
     for name in variables:
@@ -125,10 +96,6 @@ def find_token(address: ApiAddress) -> Token | None:
 
 
 def _token(origin: str, text: str) -> Token | None:
-    token = Token(origin, text.strip("\ufeff\"' \t\r\n"))
-    if not re.fullmatch(r"[!-~]*", token.secret):
-        raise InputError(
-            f"The token from {origin} has a space, a line break or another character that no token has.",
-            "Copy the token again, or set `github = false` for this repository in freshbench.toml.",
-        )
+    remedy = "Copy the token again, or set `github = false` for this repository in freshbench.toml."
+    token = Token.pasted(origin, text, remedy)
     return token if token.secret else None

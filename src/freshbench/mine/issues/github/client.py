@@ -2,19 +2,20 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
 from time import sleep
 from typing import Any, TypeVar
 
 import httpx
 from socksio import SOCKSError
 
+from freshbench.host.retry_after import asked_wait
+from freshbench.host.token import Token
 from freshbench.host.web import http_client
-from freshbench.mine.issues.github.address_and_token import ApiAddress, Token
+from freshbench.mine.issues.github.address_and_token import ApiAddress
 from freshbench.mine.issues.github.queries import Query
 from freshbench.mine.issues.github.replies import GraphQLError, GraphQLReply
 from freshbench.model.errors import InfrastructureError, InputError, storable
@@ -147,14 +148,9 @@ class GraphQLClient:
         errors = [error for error in reply.errors or () if error.path and error.path[0] == name]
         for error in errors:
             if not error.is_refusal:
-                what = f"failed on a part of the query ({self.quote(error.message)})"
+                what = f"failed on a part of the query ({self.token.quote(error.message)})"
                 raise BadReply(what, too_large=True, of_one_post=of_one_post)
         return (reply.data or {}).get(name), errors
-
-    def quote(self, text: str) -> str:
-        """A server's text, made safe to show: short, printable and without the token."""
-        words = "".join(letter if letter.isprintable() else " " for letter in self.token.hide(text)[:300])
-        return " ".join(words.split()).rstrip(".")
 
     def _attempt(self, query: Query, read: Callable[[GraphQLReply], T]) -> T:
         seconds = self._quiet_until - self.now().timestamp()
@@ -190,14 +186,14 @@ class GraphQLClient:
                 return response, bytes(body)
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError, SOCKSError) as error:
             words = "the proxy does not speak SOCKS5" if isinstance(error, SOCKSError) else str(error)
-            detail = self.quote(words) or "no answer"
+            detail = self.token.quote(words) or "no answer"
             failure = BadReply(f"could not be reached ({detail})")
             if not self._answered:
                 failure = Offline(f"{self.address.url} cannot be reached ({detail}).", "Check the network or proxy.")
         except httpx.TimeoutException:
             failure = BadReply("did not reply in time", too_large=self._answered)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            detail = self.quote(str(error)) or "cut short"
+            detail = self.token.quote(str(error)) or "cut short"
             failure = BadReply(f"sent a broken reply ({detail})", too_large=self._answered)
         # The failure is raised out here so that it has no link to httpx's error, which holds the request and its token.
         raise failure
@@ -208,7 +204,7 @@ class GraphQLClient:
         reply = self._decode(body)
         errors = reply.errors if reply and reply.errors else []
         message = reply.message if reply else ""
-        words = self.quote(errors[0].message if errors else message)
+        words = self.token.quote(errors[0].message if errors else message)
         said = f" ({words})" if words else ""
         wait = asked_wait(response.headers, self.now())
         if status == 401:
@@ -263,37 +259,7 @@ class GraphQLClient:
         return storable(self.token.hide(value)) if isinstance(value, str) else value
 
 
-def asked_wait(headers: Mapping[str, str], now: datetime) -> float | None:
-    """The seconds that a reply's headers ask us to wait, on the server's clock, because ours may be wrong."""
-    start = _http_date(headers.get("date", "")) or now.timestamp()
-    after = headers.get("retry-after", "")
-    waits = []
-    seconds = _number(after)
-    until = _http_date(after)
-    reset = _number(headers.get("x-ratelimit-reset", ""))
-    if seconds is not None:
-        waits.append(seconds)
-    elif until:
-        waits.append(until - start)
-    if headers.get("x-ratelimit-remaining") == "0" and reset:
-        # Both times are rounded down to a second.
-        waits.append(reset - start + 1)
-    return max(0, *waits) if waits else None
-
-
 def _in_words(seconds: float) -> str:
     if seconds < 120:
         return "1 second" if round(seconds) == 1 else f"{seconds:.0f} seconds"
     return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.0f} hours"
-
-
-def _number(text: str) -> float | None:
-    return float(text) if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", text.strip()) else None
-
-
-def _http_date(text: str) -> float | None:
-    try:
-        moment = parsedate_to_datetime(text)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
-    except (ValueError, OverflowError):
-        return None

@@ -84,7 +84,7 @@ class Downloader:
                 f'Give a token that may read it, or its name there as `github = "owner/name"`, {LEAVE_OUT}',
             )
         if data is None and refusals:
-            words = self.client.quote(refusals[0].message)
+            words = self.client.token.quote(refusals[0].message)
             raise self.client.refusal(f"The token from {origin} may not read {repo} ({words}).")
         node = RepositoryNode.model_validate(data)
         if not self._is_about_current:
@@ -128,7 +128,7 @@ class Downloader:
         if node is None:
             why = "was deleted or moved, or the token may not read it"
             if refusals[0].type != "NOT_FOUND":
-                why = f"may not be read with this token ({self.client.quote(refusals[0].message)})"
+                why = f"may not be read with this token ({self.client.token.quote(refusals[0].message)})"
             before = self.cache.entry(ref)
             return entry(why_missing=why, created_at=(before.post or before).created_at if before else None)
         for part in PARTS[node.kind]:
