@@ -1,4 +1,4 @@
-"""Held tasks, decisions and `statement_command`, on one real build."""
+"""Held tasks, decisions, `statement_command` and `statement_model`, on one real build."""
 
 import json
 import shlex
@@ -11,6 +11,7 @@ from freshbench.model.errors import InputError
 from freshbench.pipeline.review import record_decision
 from freshbench.store import Workspace
 from support.built_project import BuiltProject
+from support.chat import chat_server, completion, in_turn
 from support.repos import Repo
 from support.sandboxes import BEFORE
 from support.statements import CORE, FIXED, GOOD, TEST, TESTS
@@ -201,4 +202,55 @@ def test_a_writer_that_fails_is_an_error_and_never_an_acceptance(project, script
     assert project.build(command(project, script), "statement_seconds = 2", status=3)["errors"] == 2
     assert said in project.run("show", project.good).stdout
     assert not any(process.info["cmdline"] == ["sleep", "6007"] for process in psutil.process_iter(["cmdline"]))
+    assert "is accepted" in project.run("review", project.thin, "--statement", "-", stdin=GOOD).stdout
+
+
+@pytest.fixture
+def chat():
+    with chat_server() as chat:
+        yield chat
+
+
+def model(chat, name):
+    return f"statement_model = '{name}'\nstatement_url = '{chat.url}'"
+
+
+def test_a_model_is_announced_gated_named_and_asked_once(project, chat, monkeypatch):
+    def answer(asked):
+        task = json.loads(asked["messages"][1]["content"])
+        return completion(GOOD if task["doubts"] else task["patch"])
+
+    key, chat.answer = "sk-0123456789abcdef", answer
+    monkeypatch.setenv("FRESHBENCH_STATEMENT_KEY", key)
+    project.build(model(chat, "small-1"))
+    said = project.run("build").stderr
+    assert said.count("fix and hidden tests are sent to 127.0.0.1") == 1
+    assert [request.key for request in chat.requests] == [f"Bearer {key}"] * 2
+    assert [project.outcome(project.thin), project.outcome(project.good)] == [
+        ("accepted", None),
+        ("held", "statement_leak"),
+    ]
+    assert "model small-1" in project.run("show", project.thin).stdout
+    assert "model small-1" in project.run("review", stdin="q\n").stdout
+    assert "| model small-1: 1 |" in project.published("written")[1]
+    assert not any(key.encode() in file.read_bytes() for file in project.folder.rglob("*.json"))
+    assert key not in said
+
+
+def test_a_build_that_reaches_its_limit_accepts_no_other_text_and_resumes(project, chat):
+    text = "With a negative width or a short text, shorten() should give an empty string, and spaces fill the right."
+    chat.answer = in_turn(completion(text, usage={"prompt_tokens": 900, "completion_tokens": 8000}))
+    assert project.build(model(chat, "small-2"), "statement_token_limit = 16000", status=3)["errors"] == 1
+    [waiting] = [commit for commit in (project.thin, project.good) if project.outcome(commit)[0] == "error"]
+    assert project.outcome(waiting) == ("error", "statement_model failed")
+    assert "statement_token_limit is reached" in project.run("show", waiting).stdout
+    assert "This build used 8,900 tokens of small-2." in project.run("build").stderr
+    assert len(chat.requests) == 2
+    assert "## Interface" in project.task(project.good)["problem_statement"]
+
+
+def test_a_maintainer_can_write_the_statement_that_a_model_did_not(project, chat):
+    chat.answer = in_turn((401, {"error": "No key"}))
+    assert project.build(model(chat, "small-3"), status=3)["errors"] == 2
+    assert "status 401 (No key)" in project.run("show", project.good).stdout
     assert "is accepted" in project.run("review", project.thin, "--statement", "-", stdin=GOOD).stdout

@@ -1,4 +1,4 @@
-"""The switch that rules out every forge and registry beyond this machine."""
+"""The switch that rules out every forge, registry and statement model beyond this machine."""
 
 import ipaddress
 import os

@@ -58,6 +58,12 @@ def _github(value: object) -> object:
     raise ValueError('give a name such as "pallets/click", or false')
 
 
+def _prices(value: object) -> object:
+    if isinstance(value, list | tuple) and len(value) == 2:
+        return value
+    raise ValueError("give the dollars for a million input tokens and a million output tokens, such as [3, 15]")
+
+
 def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
@@ -69,6 +75,7 @@ RuntimeName = Annotated[Literal["auto", "docker", "local"], BeforeValidator(_low
 History = Annotated[Literal["full", "none"], BeforeValidator(_lower)]
 DateText = Annotated[str, BeforeValidator(_date_text)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 
 
 class Section(Value):
@@ -166,6 +173,16 @@ class Config(Section):
     gate_on: Annotated[Literal["anything", "solution"], BeforeValidator(_lower)] = "anything"
     github_url: str | None = None
     statement_command: str | None = None
+    statement_model: str | None = omitted_if_empty(None)
+    statement_url: str | None = omitted_if_empty(None)
+    """An OpenAI-compatible API. Without it, the model's name says which vendor's is used."""
+    statement_token_limit: Annotated[int, Field(ge=0)] | None = omitted_if_empty(None)
+    """For one build, like the next."""
+    statement_cost_limit: Dollars | None = omitted_if_empty(None)
+    statement_prices: Annotated[tuple[Dollars, Dollars], BeforeValidator(_prices)] | None = omitted_if_empty(None)
+    """Of a million input tokens, and of a million output tokens."""
+    statement_answer_tokens: Annotated[int, Field(ge=1, le=1_000_000)] = omitted_if_empty(8192)
+    """The most that the model may write for one task, with its reasoning."""
     statement_seconds: Seconds = 300
     decisions: str | None = None
     """The file of the maintainer's decisions."""

@@ -15,7 +15,9 @@ VALID = (Status.ACCEPTED, Status.HELD)
 
 
 STATEMENT_COMMAND_FAILED = "statement_command failed"
-"""The reason code of a valid task in `error` that a maintainer can mend with a statement of their own."""
+STATEMENT_MODEL_FAILED = "statement_model failed"
+WRITER_FAILURES = (STATEMENT_COMMAND_FAILED, STATEMENT_MODEL_FAILED)
+"""The reason codes of a valid task in `error` that a maintainer can mend with a statement of their own."""
 
 
 class Reason(StrEnum):

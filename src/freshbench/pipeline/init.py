@@ -32,6 +32,7 @@ cutoff = {cutoff}
 # base_image = "registry.example.com/our-base:1"  # used as it is, so it must have the tools that the tests call
 # github_url = "https://github.example.com"
 # statement_command = "python write_statement.py"
+# statement_model = "gpt-5"  # in place of a command; its service gets each fix and its hidden tests
 """
 _REPO = """
 [[repos]]

@@ -7,7 +7,7 @@ from freshbench.git.repository import Repository
 from freshbench.model.decide_status import decide, open_flags, review_flags
 from freshbench.model.errors import InfrastructureError, InputError, Rejection
 from freshbench.model.review_decision import Decision
-from freshbench.model.status import STATEMENT_COMMAND_FAILED, VALID, Reason, Status
+from freshbench.model.status import VALID, WRITER_FAILURES, Reason, Status
 from freshbench.model.task import SealedTask, Task, ValidTask
 from freshbench.pipeline.build.statement import with_decision
 from freshbench.pipeline.find_task import NotMined, find
@@ -20,7 +20,7 @@ STATEMENT_REASONS = (Reason.STATEMENT_LEAK, Reason.THIN_STATEMENT, Reason.NARROW
 
 
 def can_be_reviewed(task: Task) -> TypeGuard[ValidTask]:
-    is_open_to_review = task.status in VALID or task.reason in (Reason.MAINTAINER, STATEMENT_COMMAND_FAILED)
+    is_open_to_review = task.status in VALID or task.reason in (Reason.MAINTAINER, *WRITER_FAILURES)
     return isinstance(task, ValidTask) and is_open_to_review
 
 

@@ -76,4 +76,8 @@ def stored_settings(workspace: Workspace, file: Path | None) -> Config:
     config = load_config(file)
     if config.repos:
         return config.model_copy(update={"cutoff": config.cutoff or saved.cutoff})
-    return saved.model_copy(update={key: getattr(config, key) for key in config.model_fields_set - {"repos"}})
+    keys = config.model_fields_set - {"repos"}
+    # No flag sets the writer, and one that was taken out of the file must get no more answers.
+    if config.file == saved.file or keys & {"statement_command", "statement_model"}:
+        keys |= {key for key in Config.model_fields if key.startswith("statement_")}
+    return saved.model_copy(update={key: getattr(config, key) for key in keys})

@@ -369,6 +369,11 @@ def _rewrite_outcome(task: ValidTask) -> str:
     return "resolved" if check.status == "resolved" else _APPROVED
 
 
+def _writer(task: ValidTask, kind: str) -> str:
+    """A model is named, because its statements may suit it better than they suit other models."""
+    return next((source for source in task.candidate.statement_sources if source.startswith("model ")), kind)
+
+
 def _statement_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     def outcome(task: ValidTask) -> str:
         if task.fairness is None:
@@ -379,6 +384,6 @@ def _statement_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     unparsed = sum(runner_name(task.snapshot.tests) != "pytest" for task in tasks)
     if unparsed:
         yield "Names, errors and messages that the tests need, from Python's syntax", f"{unparsed} {NOT_RUN}"
-    writers = Counter(task.fairness.writer for task in tasks if task.fairness)
+    writers = Counter(_writer(task, task.fairness.writer) for task in tasks if task.fairness)
     if writers.keys() - {"rules"}:
         yield "Statements written by", ", ".join(f"{writer}: {count}" for writer, count in sorted(writers.items()))

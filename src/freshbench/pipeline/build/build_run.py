@@ -10,6 +10,7 @@ from freshbench.model.funnel import Funnel
 from freshbench.model.record import Value
 from freshbench.model.task import Task
 from freshbench.pipeline.build.repositories import OpenRepo, open_repositories, resolve_commits
+from freshbench.pipeline.build.statement_model.writer import model_writer
 from freshbench.pipeline.executors.base import Executor, Machine
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import context_of, default_jobs, runtime_of
@@ -40,6 +41,7 @@ class BuildRun:
         self.progress = progress
         self.version = version
         self._before_saving = before_saving
+        self.model_writer = model_writer(config)
         self.corpora = open_corpora(workspace, config.corpora)
         self.repos = open_repositories(workspace, config, progress)
         self._repos_by_name = {repo.name: repo for repo in self.repos}
@@ -47,6 +49,8 @@ class BuildRun:
         self.only = sorted({commit for matches in self.commits.values() for commit in matches})
         self.context = context_of(workspace, runtime_of(workspace, config.runtime), config.limits)
         progress.say(f"Runtime: {self.context.runtime.name}")
+        if self.model_writer:
+            progress.say(self.model_writer.notice)
         self.earlier_statuses = {row.id: row.status for row in workspace.rows()}
         self.systems: dict[str, System] = {}
         self.local_cores = threading.Semaphore(self.jobs)

@@ -235,7 +235,7 @@ def write_statement(build: BuildRun, task: ValidTask) -> ValidTask:
     """Write the problem statement. This never runs on a worker, because it reads the maintainer's files."""
     repo = build.repo_of(task)
     task = task.updated(min_sensitivity=build.config.min_sensitivity)
-    return add_statement(build.workspace.steps, build.config, repo.decisions, repo.git, task)
+    return add_statement(build.workspace.steps, build.config, repo.decisions, repo.git, task, build.model_writer)
 
 
 @stage("check-grader", "{task.id}")

@@ -12,6 +12,7 @@ from freshbench.model.funnel import Funnel
 from freshbench.model.status import Reason, Status
 from freshbench.pipeline.build.build_run import BuildResult, BuildRun
 from freshbench.pipeline.build.flow import build_flow
+from freshbench.pipeline.build.statement_model.writer import model_writer
 from freshbench.pipeline.executors.base import Executor, LocalExecutor, SerialExecutor
 from freshbench.pipeline.executors.prefect_server import prefect_server
 from freshbench.pipeline.progress import Progress, SavedMessages
@@ -70,6 +71,7 @@ def open_for_building(config: Config, root: Path) -> Workspace:
             "No repository is given.", "Name one, as in `freshbench build pallets/click`, or run `freshbench init`."
         )
     window_of(config)
+    model_writer(config)
     for repo in config.repos:
         locate(repo.source)
     if config.via and not config.scheduler:
@@ -100,8 +102,12 @@ def run_build(
     if result:
         return result
     run.progress.doing("Starting Prefect")
-    with prefect_server(workspace.prefect) as server, server.reporting(), _executor(run) as run.executor:
-        return build_flow(run)
+    try:
+        with prefect_server(workspace.prefect) as server, server.reporting(), _executor(run) as run.executor:
+            return build_flow(run)
+    finally:
+        if run.model_writer:
+            run.progress.say(run.model_writer.summary)
 
 
 def _may_be_finished(run: BuildRun) -> bool:

@@ -1,6 +1,7 @@
-"""Gives a valid task its problem statement: by the rules, from the user's command, or as a maintainer wrote it."""
+"""Gives a valid task its problem statement: by the rules, from a command or a model, or as a maintainer wrote it."""
 
 import sys
+from collections.abc import Callable
 
 from freshbench.git.repository import Repository
 from freshbench.model.config import Config
@@ -9,9 +10,11 @@ from freshbench.model.errors import InfrastructureError, storable
 from freshbench.model.record import Value
 from freshbench.model.review_decision import Decision
 from freshbench.model.statement import Fairness, Writer
-from freshbench.model.status import STATEMENT_COMMAND_FAILED, Status
+from freshbench.model.status import STATEMENT_COMMAND_FAILED, STATEMENT_MODEL_FAILED, Status
 from freshbench.model.task import ValidTask
 from freshbench.pipeline.build import statement_command
+from freshbench.pipeline.build.statement_model.prompt import messages_for
+from freshbench.pipeline.build.statement_model.writer import ModelWriter
 from freshbench.statement.writer import STATEMENT_VERSION, write_statement
 from freshbench.store import Decisions, StepCache
 
@@ -22,23 +25,27 @@ class _CheckedStatement(Value):
     fairness: Fairness
 
 
-class _CommandOutput(Value):
+class _WrittenText(Value):
     text: str
 
 
 def add_statement(
-    cache: StepCache, config: Config, decisions: Decisions, repo: Repository, task: ValidTask
+    cache: StepCache, config: Config, decisions: Decisions, repo: Repository, task: ValidTask, model: ModelWriter | None
 ) -> ValidTask:
     decision = decisions.about(task.change.fix_commit)
     task = task.reopened().updated(decision=decision)
     stated = _with_statement(cache, repo, task, _rewrite(decision))
     is_rejected = decision is not None and decision.verdict == "reject"
-    if not config.statement_command or is_rejected or _rewrite(decision):
+    if is_rejected or _rewrite(decision):
         return decide(stated)
     try:
-        text = _run_command(cache, config, config.statement_command, stated)
+        if model:
+            written = _with_statement(cache, repo, task, ("model", _ask_model(cache, model, stated)))
+            return decide(_naming_model(written, model.service.model))
+        text = _run_command(cache, config, config.statement_command, stated) if config.statement_command else ""
     except InfrastructureError as error:
-        return stated.updated(status=Status.ERROR, reason=STATEMENT_COMMAND_FAILED, detail=storable(str(error)))
+        reason = STATEMENT_MODEL_FAILED if model else STATEMENT_COMMAND_FAILED
+        return stated.updated(status=Status.ERROR, reason=reason, detail=storable(str(error)))
     return decide(_with_statement(cache, repo, task, ("command", text)) if text else stated)
 
 
@@ -54,13 +61,23 @@ def _rewrite(decision: Decision | None) -> tuple[Writer, str] | None:
 
 
 def _run_command(cache: StepCache, config: Config, command: str, task: ValidTask) -> str:
-    """The output is cached, because the command may be slow, cost money and never give the same text twice."""
     request = statement_command.request(task)
+    return _written_once(cache, (command, request), lambda: statement_command.run(command, config, request))
 
-    def run() -> _CommandOutput:
-        return _CommandOutput(text=statement_command.run(command, config, request))
 
-    return cache.once("written", (command, request), _CommandOutput, run).text
+def _ask_model(cache: StepCache, model: ModelWriter, task: ValidTask) -> str:
+    messages = messages_for(statement_command.request(task))
+    return _written_once(cache, (str(model.service.url), model.service.model, messages), lambda: model.write(messages))
+
+
+def _written_once(cache: StepCache, inputs: object, write: Callable[[], str]) -> str:
+    """The text is cached, because its writer may be slow, cost money and never give the same text twice."""
+    return cache.once("written", inputs, _WrittenText, lambda: _WrittenText(text=write())).text
+
+
+def _naming_model(task: ValidTask, name: str) -> ValidTask:
+    sources = tuple(f"model {name}" if source == "model" else source for source in task.candidate.statement_sources)
+    return task.updated(candidate=task.candidate.model_copy(update={"statement_sources": sources}))
 
 
 def _with_statement(cache: StepCache, repo: Repository, task: ValidTask, given: tuple[Writer, str] | None) -> ValidTask:
