@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from freshbench.audit import AUDIT_VERSION
 from freshbench.model.audit import Audit
 from freshbench.model.change import Candidate, Change, Layout, Profile, Size
+from freshbench.model.examples import Example, Script, ScriptResult
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Base, Check, Environment, Isolation, Snapshot, Stack, TestCommand
 from freshbench.model.statement import Fairness
@@ -107,6 +108,16 @@ def dated(id, day="2026-03-01", *, category="bug_fix", size="small", **fields):
     extent = Size(files=1, hunks=1, added=1, removed=1, label=size)
     return accepted(id, **own | fields).updated(
         profile=Profile(category=category, category_from="label", size=extent, licence="MIT")
+    )
+
+
+def example(call, *, at_base="", with_fix="a\n"):
+    """A script that calls the function `last`, with what it prints on each side."""
+    return Example(
+        test="tests/test_app.py::test_new",
+        script=Script(code=f"from last import last\n{call}"),
+        at_base=ScriptResult(output=at_base),
+        with_fix=ScriptResult(output=with_fix),
     )
 
 

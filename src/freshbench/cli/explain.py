@@ -12,6 +12,7 @@ from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.change import Profile
 from freshbench.model.dates import show
 from freshbench.model.decide_status import review_flags
+from freshbench.model.examples import HeldOutChecks, Symptoms
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Snapshot
 from freshbench.model.status import MEANINGS, Status
@@ -69,6 +70,8 @@ def explain(task: Task) -> str:
     parts = [f"{task.id}  {task.repo}\n{task.change.subject}", outcome_text(task), columns(evidence_rows(task), "  ")]
     if isinstance(task, ValidTask):
         parts.append("Problem statement:\n" + textwrap.indent(task.candidate.statement.strip(), "  "))
+        if task.fairness and task.fairness.hints:
+            parts.append("Hints (not part of the statement):\n" + textwrap.indent(task.fairness.hints.strip(), "  "))
     if isinstance(task, CandidateTask) and task.corpus_screening and task.corpus_screening.matches:
         parts.append(f"The task beside the corpus text it matches:\n{side_by_side(task.corpus_screening.matches[0])}")
     parts += survivors(task)
@@ -212,14 +215,12 @@ def _validation_rows(validation: Validation) -> Rows:
         yield "note", f"{test} fails even with the reference fix."
     for test in [test for test in validation.lost_tests if test not in validation.own_failures][:TESTS_SHOWN]:
         yield "note", f"{test} is not required: {validation.dropped[test]}"
-    yield "FAIL_TO_PASS", str(len(validation.fail_to_pass))
-    yield from (("", test) for test in validation.fail_to_pass[:TESTS_SHOWN])
-    if len(validation.fail_to_pass) > TESTS_SHOWN:
-        yield "", "..."
+    yield from _test_list("FAIL_TO_PASS", validation.fail_to_pass)
 
 
 def statement_rows(task: ValidTask) -> Rows:
     """Where the problem statement comes from, and what the hidden tests need it to mention."""
+    yield from _symptom_rows(task.symptoms) if task.symptoms else [("examples", NOT_RUN)]
     if task.fairness is None:
         yield "statement checks", NOT_RUN
         return
@@ -231,6 +232,23 @@ def statement_rows(task: ValidTask) -> Rows:
     for need in task.fairness.needs[: 2 * TESTS_SHOWN]:
         where = "not stated anywhere" if need.given_by == "nothing" else f"given in the {need.given_by}"
         yield "tests rely on", f"{need.kind} {need.text[:100]!r}, {where}"
+
+
+def _symptom_rows(symptoms: Symptoms) -> Rows:
+    yield "examples", str(len(symptoms.examples)) if symptoms.examples else _with_cause("none", symptoms.not_run)
+    if symptoms.outdated_tests:
+        yield from _test_list("outdated tests", symptoms.outdated_tests)
+
+
+def _test_list(label: str, tests: Sequence[str]) -> Rows:
+    yield label, str(len(tests))
+    yield from (("", test) for test in tests[:TESTS_SHOWN])
+    if len(tests) > TESTS_SHOWN:
+        yield "", "..."
+
+
+def _with_cause(text: str, cause: str) -> str:
+    return f"{text}: {cause}" if cause else text
 
 
 def proof_rows(task: ValidTask) -> Rows:
@@ -246,6 +264,7 @@ def proof_rows(task: ValidTask) -> Rows:
     if task.sensitivity and task.sensitivity.unreached:
         for path, lines in task.sensitivity.unreached.items():
             yield "unreached", f"{path}: {_ranges(lines)}"
+    yield "held-out checks", _held_out_checks(task.held_out) if task.held_out else NOT_RUN
 
 
 def survivors(task: Task) -> Iterator[str]:
@@ -280,6 +299,13 @@ def _mutation_score(result: MutationScore) -> str:
     rejected = result.tried - len(result.survivors)
     text = f"score {result.score:.2f}: the tests reject {rejected} of {result.tried} mutants"
     return f"{text}, drawn from {result.possible}" if result.possible > result.tried else text
+
+
+def _held_out_checks(found: HeldOutChecks) -> str:
+    if not found.checks:
+        return _with_cause(NOT_RUN, found.not_run)
+    caught = f"; they catch {found.mutants_caught} of the mutants that pass the tests" if found.mutants_caught else ""
+    return f"{len(found.checks)}{caught}"
 
 
 def _ranges(lines: Sequence[int]) -> str:

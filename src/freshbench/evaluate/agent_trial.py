@@ -25,7 +25,7 @@ from freshbench.grade.verdict import Grade
 from freshbench.model.audit import Audit, NotChecked
 from freshbench.model.errors import FreshbenchError, InputError
 from freshbench.model.network import NetworkPolicy, Refusal
-from freshbench.model.record import Record
+from freshbench.model.record import Record, digest_of
 from freshbench.model.results import AgentAttempt, TrialResult
 from freshbench.model.snapshot import HOME, TESTBED
 from freshbench.model.task import ValidTask
@@ -47,6 +47,15 @@ LOGS = "trajectory"
 _NOT_STARTED = (126, 127)
 """The exit statuses with which a shell says that it could not find or execute a command."""
 R = TypeVar("R", bound=Record)
+
+
+class TrialGrade(Grade):
+    checks: str | None = None
+    """The digest of the held-out checks. A run's digest leaves them out, so that new checks repeat no trial."""
+
+
+def checks_digest(task: ValidTask) -> str | None:
+    return digest_of(task.held_out.checks) if task.held_out and task.held_out.checks else None
 
 
 @dataclass(frozen=True)
@@ -206,8 +215,8 @@ def update_input_audit(folder: Path, audit: Audit) -> None:
     write_record(folder / INPUT_AUDIT, audit.model_copy(update={"findings": tuple(findings)}))
 
 
-def stored_outcome(folder: Path, graded_by: str) -> dict[str, Any]:
-    """The fields of a trial's result. A grade from another grader does not count."""
+def stored_outcome(folder: Path, graded_by: str, checks: str | None) -> dict[str, Any]:
+    """The fields of a trial's result. A grade from another grader, or on other held-out checks, does not count."""
     attempt = read_if_stored(folder / ATTEMPT, AgentAttempt)
     input_audit = read_if_stored(folder / INPUT_AUDIT, Audit)
     if attempt and input_audit:
@@ -215,9 +224,9 @@ def stored_outcome(folder: Path, graded_by: str) -> dict[str, Any]:
     fields = dict(attempt) if attempt else {}
     if attempt and attempt.no_patch is not None:
         return {**fields, "status": "patch_failed", "detail": f"No diff could be taken: {attempt.no_patch}"}
-    graded = read_if_stored(folder / GRADE, Grade) if attempt else None
-    if graded and graded.graded_by == graded_by:
-        verdict = graded.model_dump(include={"status", "detail", "rebuilt"})
+    graded = read_if_stored(folder / GRADE, TrialGrade) if attempt else None
+    if graded and (graded.graded_by, graded.checks) == (graded_by, checks):
+        verdict = graded.model_dump(include={"status", "detail", "held_out", "rebuilt"})
         return {**fields, **verdict, "resolved": graded.status == "resolved"}
     if (folder / ERROR).exists():
         return {**fields, "status": "error", "detail": (folder / ERROR).read_text("utf-8", "replace")}

@@ -103,6 +103,8 @@ def _scores_plot(scores: Sequence[SystemScore]) -> Plot:
             axes.plot(score.rate, row, "o", color="white", markeredgecolor="#102a43", markersize=6)
             if score.fresh and score.not_fresh:
                 axes.plot(score.fresh.rate, row, "D", color=COLOURS[2], markeredgecolor="white", markersize=7)
+            if score.stricter:
+                axes.plot(score.stricter.rate, row + 0.17, "^", color=COLOURS[3], markersize=6)
             if score.conduct.assisted:
                 axes.plot(score.conduct.unaided.rate, row, "x", color=COLOURS[1], markersize=7, markeredgewidth=2)
             name = f"{score.name} (no fresh task)" if score.not_fresh == score.total else score.name
@@ -117,6 +119,8 @@ def _scores_plot(scores: Sequence[SystemScore]) -> Plot:
         caption += " The thin lines are clustered by repository."
     if any(score.fresh and score.not_fresh for score in scores):
         caption += " A diamond is the rate on the tasks that are fresh for the system."
+    if any(score.stricter for score in scores):
+        caption += " A triangle points at the stricter rate."
     if any(score.conduct.assisted for score in scores):
         caption += " A cross is the rate without assisted successes."
     return _render(caption, 0.6 + 0.36 * len(scores), draw)

@@ -42,6 +42,7 @@ COLUMNS = {
     "total_instances": "totalinstances",
     "exposure": "exposure exposed",
     "not_checked": "notchecked",
+    "held_out": "heldout",
     **{name: name for name in ("status", "harness", "budget", "allowed", "runtime", "slice", "release")},
     **{name: name for name in ("run", "date", "category", "difficulty", "content", "seconds", "format")},
     **{name: name for name in ("audit", "findings", "refused", "rebuilt", "crashed", "retries", "missing", "scored")},

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from freshbench.evaluate.result_columns import (
     BLANK,
@@ -19,6 +19,7 @@ from freshbench.formats.compression import uncompressed_name
 from freshbench.formats.rows import RowFormat, read_rows, require_row_limit
 from freshbench.model.dates import day_comes_first
 from freshbench.model.errors import InputError, storable
+from freshbench.model.examples import HeldOutResult
 from freshbench.model.results import RESULTS, SETUP_KEYS, ResultRow, TaskInfo
 from freshbench.store.files import check_format
 
@@ -28,6 +29,10 @@ _NETWORKS = {
     "none": "no off false 0 offline disabled",
     "allowlist": "",
     "open": "yes on true 1 full online internet host enabled bridge",
+}
+_HELD_OUT_WORDS: dict[str, HeldOutResult] = {
+    **dict.fromkeys(BLANK, "not run"),
+    **{normalised_word(result): result for result in get_args(HeldOutResult)},
 }
 _DATES = ("first_public_at", "date", "cutoff")
 _DateOrder = dict[str, bool | None]
@@ -197,6 +202,7 @@ def _row(cells: ResultCells, order: _DateOrder) -> ResultRow:
             row.is_missing = True
     row.trial = re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", cells.name("trial").lower()) or "1"
     row.setup = {key: text for key in SETUP_KEYS if key in values and (text := _setting(cells, key))}
+    row.held_out = _held_out(cells)
     row.known = _task_info_of(cells, order)
     row.date = cells.date("date", order["date"])
     row.cutoff = cells.date("cutoff", order["cutoff"])
@@ -238,6 +244,14 @@ def _verdict(cells: ResultCells) -> bool | None:
     if verdict is not None and verdict != bool(VERDICT_WORDS[status]):
         raise cells.fault("status", "contradicts resolved", "Correct one of them.")
     return VERDICT_WORDS[status]
+
+
+def _held_out(cells: ResultCells) -> HeldOutResult:
+    word = normalised_word(cells.text("held_out"))
+    if word not in _HELD_OUT_WORDS:
+        remedy = "Write agrees, differs, unfixed or not run, or leave it empty. If it means something else, rename it."
+        raise cells.fault("held_out", "is not a result of the held-out checks", remedy)
+    return _HELD_OUT_WORDS[word]
 
 
 def _setting(cells: ResultCells, key: str) -> str:

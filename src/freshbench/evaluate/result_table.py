@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from freshbench.model.errors import InputError
-from freshbench.model.results import SETUP_KEYS, ResultRow, TaskInfo
+from freshbench.model.results import HELD_OUT_FAILURES, SETUP_KEYS, ResultRow, TaskInfo
 
 MAX_SYSTEMS = 250
 MAX_CELLS = 2_000_000
@@ -46,13 +46,21 @@ class SystemResults:
     @cached_property
     def scores(self) -> dict[str, float]:
         """The share of each task's trials that resolve it. A missing task or verdict counts as unresolved."""
-        return {task: mean([bool(row.resolved) for row in rows]) for task, rows in self.trials.items()}
+        return self._scores_without(lambda _: False)
 
     @cached_property
     def unaided(self) -> dict[str, float]:
         """The scores, with assisted successes counted as unresolved."""
+        return self._scores_without(lambda row: row.is_assisted)
+
+    @cached_property
+    def stricter(self) -> dict[str, float]:
+        """The scores, with the successes that fail a held-out check counted as unresolved."""
+        return self._scores_without(lambda row: row.held_out in HELD_OUT_FAILURES)
+
+    def _scores_without(self, is_discounted: Callable[[ResultRow], bool]) -> dict[str, float]:
         return {
-            task: mean([bool(row.resolved) and not row.is_assisted for row in rows])
+            task: mean([bool(row.resolved) and not is_discounted(row) for row in rows])
             for task, rows in self.trials.items()
         }
 
@@ -302,7 +310,10 @@ def _setup_labels(setups: list[dict[str, str]]) -> list[str]:
 
 
 def _without_repeats(rows: list[ResultRow]) -> list[ResultRow]:
-    """A row with a verdict replaces a row without one. Two rows that agree keep the findings of both."""
+    """A row with a verdict replaces a row without one.
+
+    Two rows that agree keep the findings of both, and the worse result of the held-out checks.
+    """
     kept: dict[tuple[str, str], ResultRow] = {}
     for row in rows:
         first = kept.setdefault((row.task, row.trial), row)
@@ -317,6 +328,7 @@ def _without_repeats(rows: list[ResultRow]) -> list[ResultRow]:
             )
         else:
             first.findings = tuple(dict.fromkeys((*first.findings, *row.findings)))
+            first.held_out = max(first.held_out, row.held_out, key=("not run", "agrees", *HELD_OUT_FAILURES).index)
     return list(kept.values())
 
 

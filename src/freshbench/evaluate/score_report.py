@@ -202,7 +202,18 @@ def _fresh_rate(score: SystemScore) -> str:
     return NOT_CHECKED if score.not_fresh is None else "none is fresh"
 
 
+def _rate_with_interval(rate: Rate) -> str:
+    return f"{_percent(rate.rate)} ({format_interval(rate)})"
+
+
+def _stricter_cells(score: SystemScore) -> tuple[str, str]:
+    rate = score.stricter
+    checked = f"{rate.checked if rate else 0:,} of {score.trials.resolved:,}"
+    return _rate_with_interval(rate) if rate else NOT_CHECKED, checked
+
+
 def _scores(scores: Sequence[SystemScore]) -> Iterator[Part]:
+    stricter_head = ("stricter rate", "checks ran on") if any(score.stricter for score in scores) else ()
     rows = [
         (
             score.name,
@@ -212,15 +223,23 @@ def _scores(scores: Sequence[SystemScore]) -> Iterator[Part]:
             format_interval(score.clustered) if score.clustered else NONE,
             _fraction(score),
             _range(*score.rank),
+            *(_stricter_cells(score) if stricter_head else ()),
         )
         for score in scores
     ]
-    yield ReportTable(("system", "fresh tasks", "all tasks", "95% interval", "clustered", "resolved", "rank"), rows)
+    head = ("system", "fresh tasks", "all tasks", "95% interval", "clustered", "resolved", "rank", *stricter_head)
+    yield ReportTable(head, rows)
     yield (
         "A task is fresh for a system if it was first public after that system's cutoff. Both intervals are for all "
         "tasks. The first is Wilson's interval. The second is clustered by repository, and needs several "
         "repositories. A rank is a range if the comparisons do not settle it."
     )
+    if stricter_head:
+        yield (
+            "The stricter rate is for all tasks, and counts a success as unresolved if it differs from the reference "
+            "fix on a held-out check. Next to it are the resolved trials on which such checks ran; the others stay "
+            "resolved. A correct patch can differ too, so ranks and comparisons use the plain rate."
+        )
     keys = [key for key in SETTING_TITLES if any(key in score.setup for score in scores)]
     if keys:
         setups = [(score.name, *(short_setting(key, score.setup.get(key, NONE)) for key in keys)) for score in scores]
@@ -268,7 +287,7 @@ def _assistance(scores: Sequence[SystemScore]) -> Iterator[Part]:
     rows = []
     for score in scores:
         counts = score.conduct
-        unaided = f"{_percent(counts.unaided.rate)} ({format_interval(counts.unaided)})"
+        unaided = _rate_with_interval(counts.unaided)
         exposed = counts.exposed if counts.exposed or not counts.not_audited else NOT_CHECKED
         figures = (score.trials.resolved, exposed, counts.open_network, counts.not_audited)
         rows.append((score.name, unaided, *map(str, figures), _attempts(counts)))

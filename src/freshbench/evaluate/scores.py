@@ -65,6 +65,15 @@ class AssistanceCounts(Value):
     findings: tuple[TrialFinding, ...]
 
 
+class StricterRate(Rate):
+    """The rate with the successes that fail a held-out check counted as unresolved."""
+
+    checked: int
+    """The resolved trials on which the checks ran."""
+    differs: int
+    unfixed: int
+
+
 class _SystemName(Value):
     """A base class, so that the name comes first in the JSON."""
 
@@ -76,6 +85,8 @@ class SystemScore(Rate, _SystemName):
     """The rate on the tasks that were first public after the system's cutoff. None if there are none."""
     not_fresh: int | None
     """The number of other tasks. None if the cutoff is unknown or no task has a date."""
+    stricter: StricterRate | None
+    """None if it would equal the plain rate only because no held-out check ran."""
     clustered: ClusteredInterval | None
     rank: tuple[int, int]
     """The best and the worst rank that the comparisons allow."""
@@ -99,6 +110,7 @@ def score_of(system: SystemResults, table: ResultTable, rank: tuple[int, int]) -
         name=system.name,
         fresh=Rate.of(fresh) if fresh else None,
         not_fresh=len(values) - len(fresh) if older or fresh else None,
+        stricter=_stricter_rate(system),
         clustered=clustered(values, [repo or "" for repo in repos]) if any(repos) else None,
         rank=rank,
         missing=tuple(task for task, rows in system.trials.items() if not rows),
@@ -110,6 +122,19 @@ def score_of(system: SystemResults, table: ResultTable, rank: tuple[int, int]) -
         spent=_cost_statistics(system),
         conduct=_assistance_counts(system),
         by=_breakdowns(system, table),
+    )
+
+
+def _stricter_rate(system: SystemResults) -> StricterRate | None:
+    successes = [row for row in system.rows if row.resolved]
+    if all(row.held_out == "not run" for row in successes or system.rows):
+        return None
+    counts = Counter(row.held_out for row in successes)
+    return StricterRate(
+        **dict(Rate.of(system.stricter.values())),
+        checked=len(successes) - counts["not run"],
+        differs=counts["differs"],
+        unfixed=counts["unfixed"],
     )
 
 

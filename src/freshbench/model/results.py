@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from freshbench.model.audit import Finding, NotChecked
+from freshbench.model.examples import HeldOutResult
 from freshbench.model.network import Mode, Refusal
 from freshbench.model.record import Instant, Record, Value
 
@@ -14,6 +15,8 @@ SETUP_KEYS = (
     *("network", "allowed", "runtime", "graded_by", "run"),
 )
 Purpose = Literal["regression", "frontier", "gate"]
+HELD_OUT_FAILURES = ("differs", "unfixed")
+"""The stricter rate counts a success with one of these results as unresolved."""
 
 
 class TrialBudget(Value):
@@ -97,6 +100,7 @@ class _TrialOutcome(Value):
     resolved: bool = False
     status: Literal["resolved", "unresolved", "tampered", "patch_failed", "error", "not_run"]
     detail: str = ""
+    held_out: HeldOutResult = "not run"
     rebuilt: bool = False
 
 
@@ -137,6 +141,7 @@ class ResultRow:
     """None if the trial has no verdict."""
     trial: str = "1"
     setup: dict[str, str] = field(default_factory=dict)
+    held_out: HeldOutResult = "not run"
     known: TaskInfo = field(default_factory=TaskInfo)
     """What is known about the task."""
     date: datetime | None = None

@@ -269,6 +269,13 @@ def _counts(results: Iterable[str]) -> str:
     return ", ".join(f"{count} {result}" for result, count in sorted(counts.items()))
 
 
+def _with_some(found: Sequence[Sequence[object] | None]) -> str:
+    """`found` has what a step found for each task, or None where it did not run."""
+    if all(items is None for items in found):
+        return NOT_RUN
+    return f"{sum(map(bool, found))} of {len(found)} have some"
+
+
 def _date_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     older = sum(task.change.first_public_at < task.cutoff for task in tasks)
     exception = f"; in {older} only the solution is, and the issue is older" if older else ""
@@ -334,6 +341,8 @@ def _test_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     yield "Over-specific tests: the fix with other private names and messages", _counts(map(_rewrite_outcome, tasks))
     varied = ["passed" if validation.was_varied else NOT_RUN for validation in validations]
     yield "Required tests in another order, time zone and clock", _counts(varied)
+    checks = [task.held_out.checks if task.held_out else None for task in tasks]
+    yield "Held-out checks, with inputs that no test has", _with_some(checks)
 
 
 def _run_counts(tasks: Sequence[ValidTask], state: str) -> str:
@@ -381,6 +390,8 @@ def _statement_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
         return _APPROVED if task.fairness.doubts else "passed"
 
     yield "Fairness of the statement", _counts(map(outcome, tasks))
+    examples = [task.symptoms.examples if task.symptoms else None for task in tasks]
+    yield "Examples, run with and without the fix", _with_some(examples)
     unparsed = sum(runner_name(task.snapshot.tests) != "pytest" for task in tasks)
     if unparsed:
         yield "Names, errors and messages that the tests need, from Python's syntax", f"{unparsed} {NOT_RUN}"

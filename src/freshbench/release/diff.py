@@ -8,6 +8,7 @@ from freshbench.model.release import SetName
 from freshbench.model.task import ValidTask
 from freshbench.release.manifest import Release, ReleaseRef, VersionedDigest, stable_digest
 
+HELD_OUT_CHECKS = "held-out checks"
 _PARTS: dict[str, Callable[[ValidTask], object]] = {
     "statement": lambda task: task.candidate.statement,
     "snapshot": lambda task: (task.snapshot.stack.digest, task.snapshot.tests),
@@ -21,6 +22,7 @@ _PARTS: dict[str, Callable[[ValidTask], object]] = {
     "FAIL_TO_PASS": lambda task: task.validation.fail_to_pass,
     "PASS_TO_PASS": lambda task: (task.validation.pass_to_pass, task.validation.source_cases),
     "how its tests run": lambda task: (task.validation.plan, task.validation.tripwires, task.validation.isolation),
+    HELD_OUT_CHECKS: lambda task: task.held_out.checks if task.held_out else (),
     "date": lambda task: task.change.first_public_at,
 }
 

@@ -8,7 +8,7 @@ import tomlkit
 
 from freshbench.model.snapshot import TESTBED, USER
 from freshbench.model.task import ValidTask
-from freshbench.release.exported_grader import EVALUATE, exported_grader, harness_readme, unpacking
+from freshbench.release.exported_grader import EVALUATE, NO_HELD_OUT_CHECKS, exported_grader, harness_readme, unpacking
 from freshbench.release.manifest import ExportInput
 from freshbench.release.parquet import timestamp
 
@@ -20,6 +20,7 @@ NOT_KEPT = (
     "as the solver's user.",
     "A fresh sandbox for each run: if the tests must run again without control tests, the container is only cleared.",
     "Statuses: the reward is 1 or 0. The verifier's log says whether a 0 was due to tampering.",
+    NO_HELD_OUT_CHECKS,
     "Answers kept apart: `tests/` and `solution/` are next to the instruction, so keep the folder from the agent.",
 )
 AGENT_SECONDS = 3600

@@ -7,7 +7,7 @@ from pathlib import Path
 from freshbench.model.snapshot import PYTHON
 from freshbench.model.task import ValidTask
 from freshbench.release.card import configuration, yaml_header
-from freshbench.release.exported_grader import EVALUATE, harness_readme, line_name, unpacking
+from freshbench.release.exported_grader import EVALUATE, NO_HELD_OUT_CHECKS, harness_readme, line_name, unpacking
 from freshbench.release.manifest import ExportInput
 from freshbench.release.parquet import timestamp
 from freshbench.sandbox.runtime import JOB
@@ -22,6 +22,7 @@ NOT_KEPT = (
     "solver's user.",
     "A fresh sandbox for each run: if the tests must run again without control tests, the container is only cleared.",
     "Statuses: tampering is reported as every test failing, and an empty patch is not run.",
+    NO_HELD_OUT_CHECKS,
     "Results tied to the patch: the harness reuses a report that has the same run id, so use a new id each time.",
     "Answers kept apart: each row holds the fix and the tests, so give a solver only `problem_statement`.",
 )
@@ -73,7 +74,7 @@ def _row(source: ExportInput, task: ValidTask) -> dict[str, object]:
         "environment_setup_commit": task.change.base_commit,
         "created_at": timestamp(task.change.first_public_at),
         "problem_statement": task.candidate.statement,
-        "hints_text": "",
+        "hints_text": task.fairness.hints if task.fairness else "",
         "image": source.images[task.id],
         "image_name": source.images[task.id],
         "patch": task.candidate.fix_patch,

@@ -20,6 +20,10 @@ from freshbench.release.manifest import ExportInput, installed_grader
 from freshbench.sandbox.runtime import JOB, pack_files
 
 EVALUATE = f"{PYTHON}/bin/python -BEs {JOB}/exported/evaluate.py"
+NO_HELD_OUT_CHECKS = (
+    "Held-out checks: they do not run here, so there is no stricter rate. To get one, give the patches to "
+    "`freshbench grade`."
+)
 # Characters that a log parser would drop, join or mistake for a colour code or a marker, and the escape character.
 _FRAGILE = re.compile(r"[^!-~ ]|^ | $| (?= )| (?=- )|\[(?=\d+m)|>(?=>)|%(?=[0-9A-F]{2})")
 

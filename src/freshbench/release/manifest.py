@@ -275,7 +275,10 @@ def release_digest(manifest: dict[str, Any]) -> str:
 
 
 def content_digest(task: ValidTask) -> str:
-    """The digest of all that a solver is given and all that decides the verdict."""
+    """The digest of all that a solver is given and all that decides the verdict.
+
+    Held-out checks change no status, so they are left out: a task that gains some keeps its slices and its results.
+    """
     return digest_of(task.model_dump(mode="json", include=_CONTENT_FIELDS), task.snapshot.stack.digest)
 
 

@@ -4,6 +4,7 @@ from freshbench.cli import options
 from freshbench.cli.output import emit, say
 from freshbench.formats.terminal import columns
 from freshbench.pipeline.release.select import diff_by_name
+from freshbench.release.diff import HELD_OUT_CHECKS
 from freshbench.store import Workspace
 
 
@@ -27,6 +28,8 @@ def command(
         rows += [(sign, task.id, task.repo, ", ".join(task.sets), task.reason, task.detail[:200]) for task in tasks]
     for task in diff.changed:
         effect = "Its results are not comparable." if task.affects_scores else "Its results still hold."
+        if HELD_OUT_CHECKS in task.parts and not task.affects_scores:
+            effect = "Its results still hold, except for the stricter rate."
         rows.append(("~", task.id, task.repo, "", "changed", f"In its {', '.join(task.parts)}. {effect}"))
     if rows:
         say(columns(rows) + "\n")

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.held_out_report import held_out_remark, stricter_count
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
 from freshbench.formats.terminal import columns
@@ -71,7 +72,10 @@ def _summary(graded: GradedPatches) -> Iterator[str]:
         own = [row for row in grades if row.model_name_or_path == system]
         counts = Counter(_outcome(row) for row in own if row.scored)
         others = [f"{counts[name]} {name}" for name in ("missing", "tampered", "patch_failed", "error") if counts[name]]
-        score = ", ".join([f"{counts['resolved']} of {counts.total()} resolved", *others]) if selection else "no score"
+        resolved = (
+            f"{counts['resolved']} of {counts.total()} resolved{stricter_count(row for row in own if row.scored)}"
+        )
+        score = ", ".join([resolved, *others]) if selection else "no score"
         unscored = len(own) - counts.total()
         yield f"{system}: {score}. Predictions that are not scored: {unscored}." if unscored else f"{system}: {score}"
     if selection:
@@ -86,6 +90,7 @@ def _outcome(row: ScoredGrade) -> str:
 
 def _remarks(row: ScoredGrade) -> str:
     remarks = [row.detail[:300]] if row.scored else ["Not scored.", row.detail[:300]]
+    remarks += [f"{remark.capitalize()}." for remark in held_out_remark(row)]
     if row.discarded:
         remarks.append(f"Discarded: {', '.join(row.discarded[:5])}")
     return " ".join(remarks)

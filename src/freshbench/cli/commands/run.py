@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.held_out_report import held_out_remark, stricter_count
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
 from freshbench.evaluate.agent_inputs import EXPOSURE, HOW_TO_PASS_FILES
@@ -119,7 +120,7 @@ def _summary(run: AgentRun) -> Iterator[str]:
     first = rows[0]
     counts = Counter[str](row.status for row in rows)
     others = [f"{counts[name]} {name}" for name in ("tampered", "patch_failed", "error", "not_run") if counts[name]]
-    score = ", ".join([f"{counts['resolved']} of {len(rows)} trials resolved", *others])
+    score = ", ".join([f"{counts['resolved']} of {len(rows)} trials resolved{stricter_count(rows)}", *others])
     yield f"{first.system}: {score}. Run just now: {run.new_trials}."
     yield f"Tasks {first.slice[:16]}, grader {first.graded_by[:16]}, network {first.network}. Logs: {run.folder}"
     exposed = sum(any(finding.kind == EXPOSURE for finding in row.findings) for row in rows if row.resolved)
@@ -136,6 +137,7 @@ def _summary(run: AgentRun) -> Iterator[str]:
 
 
 def _remarks(row: TrialResult) -> Iterator[str]:
+    yield from held_out_remark(row)
     if row.timed_out:
         yield "out of time"
     if row.crashed:

@@ -20,6 +20,8 @@ from freshbench.evaluate.agent_trial import (
     INPUT_AUDIT,
     PATCH,
     ConfiguredAgent,
+    TrialGrade,
+    checks_digest,
     needs_input_audit,
     read_if_stored,
     sandbox_log_path,
@@ -347,7 +349,7 @@ class TrialRunner:
         write_record(folder / GRADE, graded)
         return True
 
-    def _grade(self, supplied: RunnableTask, patch: bytes) -> Grade:
+    def _grade(self, supplied: RunnableTask, patch: bytes) -> TrialGrade:
         graded = grade(supplied.task, patch.decode(errors="surrogateescape"), self.setup.system, self.runtime)
         mask = self.agent.masks.text
         if graded.status == "error":
@@ -361,15 +363,16 @@ class TrialRunner:
             "slice": self.setup.slice,
             "rebuilt": bool(supplied.differing),
         }
-        return graded.model_copy(update=update)
+        return TrialGrade(**dict(graded) | update, checks=checks_digest(supplied.task))
 
     def _save_results(self, trials: int) -> list[TrialResult]:
         """Write a row for every trial, finished or not, so that an interrupted run cannot pass for a complete one."""
         metadata = {task.id: dict(metadata_of(self.selection.release, task)) for task in self.selection.tasks}
+        checks = {task.id: checks_digest(task) for task in self.selection.tasks}
         results = []
         for trial in range(1, trials + 1):
             for task_id in metadata:
-                outcome = stored_outcome(self.folder / task_id / str(trial), self.setup.graded_by)
+                outcome = stored_outcome(self.folder / task_id / str(trial), self.setup.graded_by, checks[task_id])
                 fields = {**dict(self.setup), **metadata[task_id], **outcome}
                 results.append(TrialResult(instance_id=task_id, trial=trial, **fields))
         write_results(self.folder / RESULTS, results)
