@@ -53,7 +53,12 @@ def test_the_column_is_read_in_any_letter_case_and_may_be_blank(tmp_path):
     assert (stricter["resolved"], stricter["total"], stricter["checked"]) == (5, 7, 3)
 
 
-@pytest.mark.parametrize("value", ["maybe", True, 0, ["agrees"]])
+def test_a_column_of_yes_and_no_is_not_taken_for_results(tmp_path):
+    (tmp_path / "rows.csv").write_text("system,task,resolved,held_out\na,t1,1,true\na,t2,1,0\n")
+    assert as_json("report", tmp_path / "rows.csv")["systems"][0]["stricter"] is None
+
+
+@pytest.mark.parametrize("value", ["maybe", ["agrees"]])
 def test_an_unknown_value_is_refused(tmp_path, value):
     with pytest.raises(InputError, match=r"line 2, held_out: .* is not a result of the held-out checks") as caught:
         reported(tmp_path, checked(grid(a="11"), "agrees", value))

@@ -22,7 +22,7 @@ HINTS = "<b>The cause</b> is\na missing guard.\x1b[2J"
 def task_with_checks(name, day="2026-03-01"):
     shown, hidden = example("print(last('shown'))"), example(f"print(last('unseen by {name}'))", with_fix="unseen")
     return with_part(dated(name, day), "fairness", hints=HINTS).updated(
-        symptoms=Symptoms(version=1, examples=[shown], outdated_tests=["tests/test_app.py::test_was"], seconds=1),
+        symptoms=Symptoms(version=1, examples=[shown], outdated_tests={"tests/test_app.py::test_was": ""}, seconds=1),
         held_out=HeldOutChecks(version=1, checks=[hidden, hidden], mutants_caught=1, seconds=1),
     )
 

@@ -1,4 +1,4 @@
-"""Runs each script in a process of its own, and writes what it printed and raised as a line of JSON."""
+"""Runs scripts, and writes what each printed and raised as a line of JSON."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ MAX_FILE_BYTES = 2**24
 MESSAGE_CHARACTERS = 200
 WAITING_FACTOR = 5
 """A script may take this many times its CPU limit in all, as the machine may be busy."""
+SCRIPTS_IN_A_PROCESS = 40
+"""Unless they are isolated. A script that does not end takes the later ones of its process with it."""
 
 
 def main() -> None:
@@ -38,15 +40,22 @@ def main() -> None:
 
 
 def run_all(options: dict[str, Any], positions: list[int], imported: int) -> None:
-    """Scripts share the modules that they all import, and no script sees a module that only another imports."""
+    """Scripts share the modules that they all import, and no script sees a module that only another imports.
+
+    What an import prints or warns of is thus no part of a result.
+    """
     groups: dict[str, list[int]] = {}
-    gc.freeze()
+    ready = []
     for position in positions:
         imports = options["scripts"][position]["imports"]
-        if len(imports) == imported or len(positions) == 1:
-            in_child(partial(run_one, options, position))
+        if len(imports) == imported:
+            ready.append(position)
         else:
             groups.setdefault(imports[imported], []).append(position)
+    gc.freeze()
+    size = 1 if options["isolate"] else SCRIPTS_IN_A_PROCESS
+    for start in range(0, len(ready), size):
+        in_child(partial(run_in_turn, options, ready[start : start + size]))
     for module, group in groups.items():
         in_child(partial(import_and_run, module, options, group, imported + 1))
 
@@ -68,12 +77,12 @@ def in_child(work: Callable[[], None]) -> None:
     os.waitpid(child, 0)
 
 
+def run_in_turn(options: dict[str, Any], positions: list[int]) -> None:
+    for position in positions:
+        run_one(options, position)
+
+
 def run_one(options: dict[str, Any], position: int) -> None:
-    script = options["scripts"][position]
-    # What an import prints or warns of is left out, whether or not the import was shared.
-    for name in script["imports"]:
-        with contextlib.suppress(BaseException):
-            importlib.import_module(name)
     # Scripts replace these in their modules.
     write, pread, getpid, encode, stdout = os.write, os.pread, os.getpid, json.JSONEncoder().encode, sys.stdout
     own_process = getpid()
@@ -83,7 +92,7 @@ def run_one(options: dict[str, Any], position: int) -> None:
     resource.setrlimit(resource.RLIMIT_FSIZE, (MAX_FILE_BYTES, MAX_FILE_BYTES))
     signal.setitimer(signal.ITIMER_PROF, options["seconds"])
     signal.setitimer(signal.ITIMER_REAL, options["seconds"] * WAITING_FACTOR)
-    result = execute(script["code"])
+    result = execute(options["scripts"][position]["code"])
     stdout.flush()
     output = pread(1, MAX_OUTPUT_BYTES + 1, 0)
     if len(output) <= MAX_OUTPUT_BYTES and getpid() == own_process:

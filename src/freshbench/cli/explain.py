@@ -237,7 +237,7 @@ def statement_rows(task: ValidTask) -> Rows:
 def _symptom_rows(symptoms: Symptoms) -> Rows:
     yield "examples", str(len(symptoms.examples)) if symptoms.examples else _with_cause("none", symptoms.not_run)
     if symptoms.outdated_tests:
-        yield from _test_list("outdated tests", symptoms.outdated_tests)
+        yield from _test_list("outdated tests", list(symptoms.outdated_tests))
 
 
 def _test_list(label: str, tests: Sequence[str]) -> Rows:

@@ -248,6 +248,8 @@ def _verdict(cells: ResultCells) -> bool | None:
 
 def _held_out(cells: ResultCells) -> HeldOutResult:
     word = normalised_word(cells.text("held_out"))
+    if word not in _HELD_OUT_WORDS and word in VERDICT_WORDS:
+        return "not run"  # A column of yes and no says which tasks are held out, and is none of ours.
     if word not in _HELD_OUT_WORDS:
         remedy = "Write agrees, differs, unfixed or not run, or leave it empty. If it means something else, rename it."
         raise cells.fault("held_out", "is not a result of the held-out checks", remedy)

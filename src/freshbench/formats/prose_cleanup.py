@@ -10,6 +10,8 @@ from freshbench.formats.markdown import MarkdownBlock, join_blocks, parse_blocks
 
 IsTestData = Callable[[str], bool]
 """Tells whether text that looks like a reference is a value that the hidden tests use."""
+REMOVED = "[removed]"
+"""It stands where a reference could not be left out without breaking the sentence or the code."""
 # No sentence is this long, and the patterns here are not linear in the length of a line.
 _LONGEST_LINE = 2000
 
@@ -131,9 +133,9 @@ _GAP_REPAIRS = [
         # "Stop a hang. Fixes #1, closes #2."
         (rf"(?:^[ \t]*(?:[-*] )?|(?<=[.!?]) +)(?:{_CITATION}[,;]? ?)+(?:\.|$)", ""),
         # "Stop a hang, fixes #1."
-        (rf"[,;]? (?:and )?{_POINTER}:? ?{_GAP}(?=[.,;)]|$)", ""),
+        (rf"[,;]?\s(?:and )?{_POINTER}:?\s?{_GAP}(?=[.,;)]|$)", ""),
         # "It broke in #1." would not be a sentence without its last word.
-        (rf"\b(in|by|from|since|of|after|with|to|as|than|at|on|for|per|using|like)(\s){_GAP}", r"\1\2[removed]"),
+        (rf"\b(in|by|from|since|of|after|with|to|as|than|at|on|for|per|using|like)(\s){_GAP}", rf"\1\2{REMOVED}"),
         (rf"[ \t]?{_GAP}", ""),
         (r"(?<![ \t])[ \t]+$", ""),
         (r"^[-*.,:;]$", ""),
@@ -199,7 +201,7 @@ def _tidy_block(block: MarkdownBlock, is_data: IsTestData, template: Collection[
             lines[_MOST_CODE_LINES // 2 : -_MOST_CODE_LINES // 2] = ["    ..."]
         code = _HOME.sub(r"\1user", "\n".join(line[:_LONGEST_LINE] for line in lines))
         # An example must still read as code, so each reference leaves a mark.
-        return block._replace(text=_replace_references(code, is_data, "[removed]"))
+        return block._replace(text=_replace_references(code, is_data, REMOVED))
     if block.kind == "prose":
         lines = [line for line in lines if _without_bullet(line) not in template]
     text = _GREETING.sub("", "\n".join(lines))

@@ -168,8 +168,9 @@ def grader_plan(
     }
 
 
-def _script_request(scripts: Sequence[Script], limits: Mapping[str, float]) -> dict[str, object] | None:
-    return {"scripts": [script.model_dump() for script in scripts], **limits} if scripts else None
+def _script_request(scripts: Sequence[Script], limits: Mapping[str, float], isolate: bool) -> dict[str, object] | None:
+    listed = [script.model_dump() for script in scripts]
+    return {"scripts": listed, "isolate": isolate, **limits} if scripts else None
 
 
 @dataclass(frozen=True)
@@ -254,7 +255,7 @@ class TestBed:
             "changed_data": changed_data,
             "isolate": isolated is not None,
             "budget": {"seconds": budget_seconds, "exempt": plan.touched} if budget_seconds else None,
-            "scripts": _script_request(scripts, GRADED_SCRIPT_LIMITS),
+            "scripts": _script_request(scripts, GRADED_SCRIPT_LIMITS, isolate=True),
         }
         bed = self.fresh if edits or stripped else self
         return bed._report(request, patch, hidden_patch(self.candidate) if hidden_tests else "")
@@ -266,14 +267,17 @@ class TestBed:
         return self._report(request, self.candidate.fix_patch, hidden_patch(self.candidate)).cases
 
     def run_scripts(
-        self, patch: str, plan: TestPlan, scripts: Sequence[Script], *, is_varied: bool = False
+        self, patch: str, plan: TestPlan, scripts: Sequence[Script], *, is_varied: bool = False, isolate: bool = True
     ) -> dict[Script, ScriptResult]:
-        """Runs scripts without the hidden tests. `is_varied` gives them another hash seed, time zone and clock."""
+        """Runs scripts without the hidden tests. `is_varied` gives them another hash seed, time zone and clock.
+
+        Without `isolate` scripts share a process, which is several times faster, but lets one affect the next.
+        """
         distinct = list(dict.fromkeys(scripts))
         if not distinct:
             return {}
         request = grader_plan(self.snapshot, self.candidate, self.limits, plan, None)
-        request |= {"only_scripts": True, "scripts": _script_request(distinct, SCRIPT_LIMITS)}
+        request |= {"only_scripts": True, "scripts": _script_request(distinct, SCRIPT_LIMITS, isolate)}
         if is_varied:
             request |= {"hash_seed": GRADING_SEED + 1, "conditions": ["time zone", "clock"]}
         results = self._report(request, patch, "").script_results

@@ -5,12 +5,14 @@ import textwrap
 from collections.abc import Collection, Iterator
 
 from freshbench.ecosystems.interface import ChangeTrees, InterfaceAnalysis
+from freshbench.formats.keywords import keywords
 from freshbench.formats.markdown import fenced
-from freshbench.formats.prose_cleanup import data_used_by, tidy
+from freshbench.formats.prose_cleanup import data_used_by, find_references
 from freshbench.model.statement import Passage
 from freshbench.model.task import CandidateTask
 
 MAX_CHARACTERS = 3000
+_FEWEST_KEYWORDS = 3
 _PAGE = re.compile(r"(?:(?:.*/)?docs?/.*|readme)\.(?:md|rst)", re.IGNORECASE)
 _ITEM = re.compile(r"\n\s*\n|\n(?=\s*(?::\w+[^:\n]*:\s|[-*] ))")
 _VERSION_NOTE = re.compile(r"^\s*(?:\.\. |:::\{|```\{)version\w+(?:::|\}) *\S*\s*?(?:\n|\Z)", re.MULTILINE)
@@ -20,26 +22,28 @@ def documentation_passages(task: CandidateTask, trees: ChangeTrees, analysis: In
     """The text is quoted as it stands, because it may be in any markup."""
     is_data = data_used_by(task.candidate.test_patch)
     room = MAX_CHARACTERS
-    for source, title, text in _new_texts(task, trees, analysis):
-        if text and len(text) <= room:
+    for source, title, items in _new_texts(task, trees, analysis):
+        text = "\n\n".join(item for item in items if not find_references(item, is_data))
+        if len(keywords(text)) >= _FEWEST_KEYWORDS and len(text) <= room:
             room -= len(text)
-            quoted = tidy(f"{title}:\n\n{fenced(text, 'text')}", is_data)
-            yield Passage(kind="documentation", source=source, text=quoted)
+            yield Passage(kind="documentation", source=source, text=f"{title}:\n\n{fenced(text, 'text')}")
 
 
-def _new_texts(task: CandidateTask, trees: ChangeTrees, analysis: InterfaceAnalysis) -> Iterator[tuple[str, str, str]]:
+def _new_texts(
+    task: CandidateTask, trees: ChangeTrees, analysis: InterfaceAnalysis
+) -> Iterator[tuple[str, str, list[str]]]:
     for name, docstring in analysis.docstrings.items():
-        text = "\n\n".join(_new_items(docstring, analysis.fix.added, analysis.fix.removed))
-        yield f"docstring of {name}", f"`{name}` should work as this documentation says", text
+        items = list(_new_items(docstring, analysis.fix.added, analysis.fix.removed))
+        yield f"docstring of {name}", f"`{name}` should work as this documentation says", items
     new_names = [
         word for need in analysis.needs if need.kind != "message" for word in re.findall(r"\w+", need.words[-1])[:2]
     ]
     changelogs = {passage.source.partition(" ")[2] for passage in task.passages if passage.kind == "changelog"}
     for path in sorted(set(filter(_PAGE.fullmatch, task.candidate.fix_files)) - changelogs):
         page = trees.file(path)
-        items = _new_items(page.after, page.added, page.removed)
-        named = [item for item in items if any(re.search(rf"`[^`]*\b{name}\b", item) for name in new_names)]
-        yield f"documentation {path}", "The documentation will say", "\n\n".join(named)
+        items = list(_new_items(page.after, page.added, page.removed))
+        named = [item for item in items if any(re.search(rf"`[^`\n]*\b{name}\b", item) for name in new_names)]
+        yield f"documentation {path}", "The documentation will say", named
 
 
 def _new_items(text: str, added: Collection[str], removed: Collection[str]) -> Iterator[str]:

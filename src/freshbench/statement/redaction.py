@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from freshbench.formats.keywords import is_housekeeping, keywords
 from freshbench.formats.markdown import MarkdownBlock, parse_blocks, sentences, split_sections
+from freshbench.formats.prose_cleanup import REMOVED
 from freshbench.model.statement import Passage, Removal
 from freshbench.statement.hints import HintDetector
 from freshbench.statement.leaks import LeakFinder
@@ -61,7 +62,9 @@ class Redactor:
         # "Fix docstrings in nested classes being dropped" starts like a chore, but may be the only description.
         if block.kind == "heading" or (is_title and len(keywords(block.text)) >= _KEYWORDS_IN_A_FULL_TITLE):
             return block
-        return block._replace(text="".join(part for part in sentences(block.text) if not is_housekeeping(part)))
+        parts = [part for part in sentences(block.text) if not is_housekeeping(part)]
+        # No sentence depends on the last one, so that can go alone.
+        return block._replace(text="".join(parts[:-1] if len(parts) > 1 and REMOVED in parts[-1] else parts))
 
     def _leak(self, paragraph: list[MarkdownBlock]) -> str:
         for block in paragraph:
@@ -75,6 +78,8 @@ class Redactor:
         texts = [block.text for block in paragraph if block.kind == "prose"]
         if passage.kind == "issue":
             return HINT if any(map(self._hints.is_hint_in_issue, texts)) else ""
+        if any(REMOVED in text for text in texts):
+            return "refers to another issue or change"
         if is_body and any(map(_TEST_MENTION.search, texts)):
             return "is about the tests"
         if passage.kind == "documentation":

@@ -52,6 +52,10 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
     if written:
         writer, body = written[0], without_interface(written[1].strip(), needs)
         sources: list[str] = [writer]
+        # A model is asked to keep the examples, and nothing else would make sure that it does.
+        if writer == "model":
+            missing = [example for example in examples if example_text(example) not in body]
+            body = "\n\n".join(filter(None, [body, examples_section(missing)]))
         examples = [example for example in examples if example.script.code.strip() in body]
     else:
         for selection in _selections(redacted, analysis, needs_specification=hints.is_feature):
@@ -80,7 +84,7 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
         version=STATEMENT_VERSION,
         writer=writer,
         needs=given,
-        removed=() if written else dict.fromkeys(removal for part in redacted for removal in part.removed),
+        removed=() if written else list(dict.fromkeys(removal for part in redacted for removal in part.removed)),
         doubts=flags,
         hints=_text_of(unused),
     )
@@ -105,7 +109,7 @@ def _selections(
     if needs_specification and not documentation:
         yield [*issues, *(entries or best_title), *bodies]
     for first in ([] if needs_specification else issues, [*issues, *entries]):
-        if len(keywords(_text_of(first))) >= _KEYWORDS_IN_A_SUMMARY:
+        if first:
             yield [*first, *documentation]
     yield [*issues, *best_title, *entries, *documentation]
     yield [*issues, *best_title, *entries, *bodies, *documentation]

@@ -57,7 +57,7 @@ def _catching_survivors(
     catches = []
     for mutant in survivors[:MAX_SURVIVORS]:
         patch = reference.patch({mutant.file.path: mutant.text})
-        results = bed.run_scripts(patch, validation.plan, [example.script for example in tried])
+        results = bed.run_scripts(patch, validation.plan, [example.script for example in tried], isolate=False)
         differing = [e for e in tried if e.script in results and not results[e.script].meets(e.with_fix)]
         catches += differing[:1]
     return catches

@@ -72,10 +72,12 @@ class Sides:
         self.at_base: dict[Script, ScriptResult] = {}
         self.with_fix: dict[Script, ScriptResult] = {}
 
-    def run(self, scripts: Iterable[Script]) -> None:
+    def run(self, scripts: Iterable[Script], *, isolate: bool) -> None:
         new = [script for script in scripts if script not in self.with_fix]
-        self.with_fix |= self._bed.run_scripts(self._bed.candidate.fix_patch, self._plan, new)
-        self.at_base |= self._bed.run_scripts("", self._plan, list(filter(self.with_fix.__contains__, new)))
+        self.with_fix |= self._bed.run_scripts(self._bed.candidate.fix_patch, self._plan, new, isolate=isolate)
+        self.at_base |= self._bed.run_scripts(
+            "", self._plan, list(filter(self.with_fix.__contains__, new)), isolate=isolate
+        )
 
     def example(self, test: str, script: Script, error: str) -> Example | None:
         """None unless it has a result on both sides. A solver need only raise the `error` that the test expects."""
@@ -90,7 +92,7 @@ class Sides:
         return Example(test=test, script=script, at_base=before, with_fix=after)
 
     def repeatable(self, examples: Sequence[Example]) -> set[Example]:
-        """Those that give the same results with another hash seed, time zone and clock."""
+        """Those that give the same results in a process of their own, with another hash seed, time zone and clock."""
         scripts = [example.script for example in examples]
         patches = "", self._bed.candidate.fix_patch
         before, after = (self._bed.run_scripts(patch, self._plan, scripts, is_varied=True) for patch in patches)
@@ -105,7 +107,7 @@ class Sides:
 def _failing_assertions(sides: Sides, observations: Sequence[Observation]) -> list[Example]:
     """For each assertion that fails at base, the first of its renderings that shows the difference."""
     renderings = [rendering for observation in observations for rendering in observation.renderings]
-    sides.run(script for rendering in renderings for script in (rendering.assertion, rendering.script))
+    sides.run(chain.from_iterable((rendering.assertion, rendering.script) for rendering in renderings), isolate=True)
 
     def reproduction(test: str, rendering: Rendering) -> Example | None:
         assertion = sides.example(test, rendering.assertion, "")
@@ -143,7 +145,7 @@ def _with_other_inputs(
         original: {edit: writer.edited(original.script, [edit]) for edit in own[:most]}
         for original, own in zip(originals, edits, strict=True)
     }
-    sides.run(script for scripts in singles.values() for script in scripts.values())
+    sides.run(chain.from_iterable(scripts.values() for scripts in singles.values()), isolate=False)
 
     def combined(original: Example) -> list[Script]:
         harmless = defaultdict[str, list[InputEdit]](list)
@@ -154,7 +156,7 @@ def _with_other_inputs(
         return [writer.edited(original.script, edits, draw) for draw, edits in enumerate(draws)]
 
     together = {original: combined(original) for original in originals}
-    sides.run(chain.from_iterable(together.values()))
+    sides.run(chain.from_iterable(together.values()), isolate=False)
 
     groups = {}
     for original in originals:

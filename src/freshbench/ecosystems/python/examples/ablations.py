@@ -21,9 +21,9 @@ def ablations(reference: Reference) -> Iterator[Ablation]:
     for file in reference.files:
         old, new = (parse_python(text.encode(errors="surrogateescape")) for text in (file.old, file.text))
         if file.path.endswith(".py") and old and new:
-            known = {(need.text, need.words) for need, _ in _values(old)}
+            known = {need.words for need, _ in _values(old)}
             for need, node in _values(new):
-                for other in () if (need.text, need.words) in known else _other_values(node.value):
+                for other in () if need.words in known else _other_values(node.value):
                     yield Ablation(need, {file.path: _with_value(new, node, other)})
 
 
@@ -43,7 +43,8 @@ def _new_files(reference: Reference) -> Iterator[Ablation]:
 def _values(owner: ast.Module | ast.ClassDef, prefix: str = "") -> Iterator[tuple[Need, ast.Constant]]:
     for statement in owner.body:
         if isinstance(statement, ast.ClassDef):
-            yield from _values(statement, f"{prefix}{statement.name}.")
+            if not statement.name.startswith("_"):
+                yield from _values(statement, f"{prefix}{statement.name}.")
         elif isinstance(statement, Function):
             if not statement.name.startswith("_") or statement.name == "__init__":
                 yield from _defaults(statement, (prefix + statement.name).removesuffix(".__init__"))

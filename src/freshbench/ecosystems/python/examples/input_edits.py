@@ -11,11 +11,11 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any, get_args
 
 from freshbench.ecosystems.examples import InputEdit, Reach
-from freshbench.ecosystems.python.examples.names import Definition, Import, bound_names, changed, rewritten
+from freshbench.ecosystems.python.examples.names import Definition, Import, bound_names
 from freshbench.ecosystems.variants import Reference
 
 MAX_VOCABULARY_FILES = 2000
-_SHORT_STRING = re.compile(rb'''#.*|"""[\s\S]*?"""|("[^"\n]*"|\'[^\'\n]*\')''')
+_STRING = re.compile(rb'''#.*|"""[\s\S]*?"""|("[^"\n]*"|\'[^\'\n]*\')''')
 _TOKEN = re.compile(r"(?<![A-Za-z\\%])[A-Za-z]+|(?<![\d\\])\d{1,30}(?!\d)")
 _WORDS = {
     len(words[0]): words
@@ -39,11 +39,11 @@ _REACHES: tuple[Reach, ...] = get_args(Reach)
 
 
 def vocabulary_of(reference: Reference) -> set[str]:
-    """The words in the strings of the project's source. They may mean something to it, as SELECT does to a parser."""
+    """The words in the short strings of the project's source. They may mean something to it, as keywords do."""
     is_test = reference.candidate.layout.is_test
     oids = [entry.oid for path, entry in reference.fix_entries.items() if path.endswith(".py") and not is_test(path)]
     sources = (source or b"" for _, source in reference.repo.blobs(oids[:MAX_VOCABULARY_FILES]))
-    texts = b" ".join(text for source in sources for text in _SHORT_STRING.findall(source))
+    texts = b" ".join(text for source in sources for text in _STRING.findall(source) if text.count(b" ") <= 1)
     return set(re.findall(r"[a-z]{2,}", texts.decode("latin-1").lower()))
 
 
@@ -56,6 +56,8 @@ def edits_of(script: str, vocabulary: Collection[str]) -> list[InputEdit]:
         text = value.decode("latin-1") if isinstance(value, bytes) else value
         tokens = _TOKEN.findall(text) if isinstance(text, str) else [str(value)] if type(value) is int else []
         for token in tokens:
+            if token == "00":  # It is mostly the minutes or seconds of a time.
+                continue
             if token.isdigit():
                 edits |= dict.fromkeys(InputEdit(f"number:{token}", choice) for choice in range(len(_NUMBER_STEPS)))
             elif token.lower() not in vocabulary:
@@ -97,22 +99,21 @@ def edited(script: str, edits: Sequence[InputEdit], draw: int) -> str:
         cased = (letter.upper() if old.isupper() else letter for old, letter in zip(match[0], new, strict=False))
         return new if new.isdigit() else "".join(cased)
 
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Constant) and isinstance(node.value, str):
-            node.value = _TOKEN.sub(respelled, node.value)
-        elif isinstance(node, ast.Constant) and isinstance(node.value, bytes):
-            node.value = _TOKEN.sub(respelled, node.value.decode("latin-1")).encode("latin-1")
     for node in literals:
-        if isinstance(node, ast.Constant) and type(node.value) is int:
-            node.value = int(tokens.get(str(node.value), node.value))
-
-    def renamed(node: ast.AST) -> ast.AST:
-        fields = (field for field in ("id", "arg", "attr", "name") if getattr(node, field, None) in names)
-        return changed(node, **{field: names[getattr(node, field)] for field in fields})
-
+        match node:
+            case ast.Constant(value=str(text)):
+                node.value = _TOKEN.sub(respelled, text)
+            case ast.Constant(value=bytes(data)):
+                node.value = _TOKEN.sub(respelled, data.decode("latin-1")).encode("latin-1")
+            case ast.Constant(value=number) if type(number) is int:
+                node.value = int(tokens.get(str(number), number))
     # The script's own layout of imports stays, so that an edit without effect gives the same text.
     imports = [statement for statement in tree.body if isinstance(statement, Import)]
-    rest = rewritten(ast.Module(tree.body[len(imports) :], []), renamed)
+    rest = ast.Module(tree.body[len(imports) :], [])
+    for part in ast.walk(rest) if names else ():
+        for field in ("id", "arg", "attr", "name"):
+            if getattr(part, field, None) in names:
+                setattr(part, field, names[getattr(part, field)])
     return "\n\n".join(filter(None, [ast.unparse(ast.Module(list(imports), [])), ast.unparse(rest)])) + "\n"
 
 
@@ -134,8 +135,9 @@ def _replacements(node: ast.Constant | ast.List) -> tuple[list[dict[str, Any]], 
     """New fields for a literal: those that likely keep the case what it is, and those that likely do not."""
     if isinstance(node, ast.List):
         items = node.elts
-        lists = ([[*items, items[-1]]], [items[:-1], items[::-1], []]) if items else ([], [])
-        return [{"elts": new} for new in lists[0]], [{"elts": new} for new in lists[1]]
+        # A list of texts is often a command line, in which a repeated argument changes nothing.
+        longer = [[*items, last] for last in items[-1:] if not (_has_text(last) or isinstance(last, ast.Name))]
+        return [{"elts": new} for new in longer], [{"elts": new} for new in (items[:-1], items[::-1], []) if items]
     near: list[object] = []
     far: list[object] = []
     match node.value:

@@ -1,7 +1,6 @@
 """Which names a piece of Python code binds and uses, and how to build and rewrite such code."""
 
 import ast
-import copy
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
@@ -69,14 +68,21 @@ def parameter_names(arguments: ast.arguments) -> list[str]:
 
 
 def rewritten(node: N, replacement: Callable[[Any], ast.AST | None]) -> N:
-    """A copy in which `replacement` has had each node, innermost first. It returns None to keep the node."""
+    """The tree after `replacement` has had each node, innermost first. It returns None to keep the node.
 
-    def visit(value: Any) -> Any:
-        if isinstance(value, list):
-            return list(map(visit, value))
-        if not isinstance(value, ast.AST):
-            return value
-        new = changed(value, **{field: visit(child) for field, child in ast.iter_fields(value)})
+    The given tree stays as it is, and shares its unchanged parts with the new one.
+    """
+
+    def visit(old: ast.AST) -> Any:
+        fields: dict[str, object] = {}
+        for field, value in ast.iter_fields(old):
+            if isinstance(value, list):
+                items = [visit(item) if isinstance(item, ast.AST) else item for item in value]
+                if items != value:
+                    fields[field] = items
+            elif isinstance(value, ast.AST) and value._fields and (child := visit(value)) is not value:
+                fields[field] = child
+        new = changed(old, **fields) if fields else old
         return replacement(new) or new
 
     result: N = visit(node)
@@ -84,8 +90,9 @@ def rewritten(node: N, replacement: Callable[[Any], ast.AST | None]) -> N:
 
 
 def changed(node: N, **fields: object) -> N:
-    new = copy.copy(node)
-    vars(new).update(fields)
+    """A shallow copy with other fields."""
+    new = type(node).__new__(type(node))
+    vars(new).update(vars(node), **fields)
     return new
 
 

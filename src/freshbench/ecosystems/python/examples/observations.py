@@ -1,17 +1,19 @@
 """Writes each assertion of a test as scripts that print what it looks at, and nothing that it does not check."""
 
 import ast
+import builtins
 from collections.abc import Iterator
 
 from freshbench.ecosystems.examples import Observation, Rendering
 from freshbench.ecosystems.python.examples.assertions import expected_error
-from freshbench.ecosystems.python.examples.names import code
+from freshbench.ecosystems.python.examples.names import code, free_names
 from freshbench.ecosystems.python.examples.scripts import Context, ScriptWriter, assertions_in, is_standard
 from freshbench.ecosystems.python.examples.test_program import TestProgram
 from freshbench.ecosystems.python.interface_syntax import last_name
 
 MAX_ASSERTIONS = 30
 MAX_SCRIPT_CHARACTERS = 3000
+_BOOLEAN = {"isinstance", "issubclass", "hasattr", "callable", "any", "all", "startswith", "endswith"}
 
 
 def observations_of(test: str, program: TestProgram) -> Iterator[Observation]:
@@ -44,8 +46,9 @@ def _forms(target: ast.stmt, writer: ScriptWriter) -> Iterator[tuple[list[ast.st
 
     def is_given(side: ast.expr) -> bool:
         """Whether the test gives this value, and does not compute it with the project."""
-        script = writer.script(target, [ast.Expr(side)], Context.NEEDED)
-        return all(map(is_standard, script.imports))
+        if free_names(side) <= vars(builtins).keys():
+            return True
+        return all(map(is_standard, writer.script(target, [ast.Expr(side)], Context.NEEDED).imports))
 
     test = target.test
     is_boolean = isinstance(test, ast.Compare | ast.UnaryOp) or last_name(getattr(test, "func", test)) in _BOOLEAN
@@ -59,9 +62,6 @@ def _forms(target: ast.stmt, writer: ScriptWriter) -> Iterator[tuple[list[ast.st
             if has_expected_value and (isinstance(operator, ast.Eq) or isinstance(right, ast.Constant)):
                 yield value
     yield truth
-
-
-_BOOLEAN = {"isinstance", "issubclass", "hasattr", "callable", "any", "all", "startswith", "endswith"}
 
 
 def _without_message(target: ast.stmt) -> ast.stmt:

@@ -6,6 +6,7 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
+from itertools import chain
 
 from freshbench.ecosystems.python.examples.assertions import is_assertion
 from freshbench.ecosystems.python.examples.names import (
@@ -32,6 +33,8 @@ _BLOCKS = ast.With | ast.AsyncWith | ast.For | ast.While | ast.If
 class Context(IntEnum):
     """How many of the earlier statements a script has."""
 
+    LEAST = 0
+    """Like `NEEDED`, and helper classes have only the methods that the script mentions."""
     NEEDED = 1
     """Those that bind the variables that it uses, or call their methods."""
     RELATED = 2
@@ -61,7 +64,7 @@ class ScriptWriter:
     def script(self, target: ast.stmt, replacement: list[ast.stmt], context: Context) -> Script:
         """The test up to `target`, with `replacement` in its place."""
         body = self._up_to(self._program.body, target, replacement, context) or replacement
-        statements = [*self._definitions(body), *body]
+        statements = [*self._definitions(body, context), *body]
         imports = [statement for statement in statements if isinstance(statement, Import)]
         rest = _with_values_inlined([statement for statement in statements if not isinstance(statement, Import)])
         if any(isinstance(node, ast.Await | ast.AsyncWith | ast.AsyncFor) for node in walk_scope(rest)):
@@ -101,7 +104,7 @@ class ScriptWriter:
             for statement in reversed(statements):
                 if self._binds[statement] & needed or self._may_change(statement, needed, context):
                     kept.add(statement)
-                    if isinstance(statement, ast.Assign | Definition) and context is Context.NEEDED:
+                    if isinstance(statement, ast.Assign | Definition) and context <= Context.NEEDED:
                         needed -= self._binds[statement]
                     needed |= self._uses[statement]
         return [statement for statement in statements if statement in kept]
@@ -116,9 +119,9 @@ class ScriptWriter:
         only_binds = isinstance(statement, ast.Assign | ast.AnnAssign) and self._binds[statement]
         return not (only_binds or is_assertion(statement))
 
-    def _definitions(self, body: list[ast.stmt]) -> list[ast.stmt]:
+    def _definitions(self, body: list[ast.stmt], context: Context) -> list[ast.stmt]:
         """The imports and helpers that the body uses, each after those that it uses in turn."""
-        found: dict[ast.stmt, None] = {}
+        found: dict[ast.stmt, ast.stmt] = {}
         seen: set[str] = set()
 
         def add(names: set[str]) -> None:
@@ -128,21 +131,33 @@ class ScriptWriter:
                 if not statements and name not in vars(builtins) and name not in bound_names(*body):
                     statements = self._program.definitions("*")
                 for statement in statements:
-                    add(free_names(statement))
-                    found[rewritten(statement, _without_docstring) if statement not in found else statement] = None
+                    shown = _without_unused_methods(statement, body) if context is Context.LEAST else statement
+                    add(free_names(shown))
+                    found.setdefault(statement, _without_docstring(shown))
 
         add(free_names(*body))
-        return list({ast.dump(statement): statement for statement in found}.values())
+        return list(found.values())
 
 
 def is_standard(module: str) -> bool:
     return module.partition(".")[0] in sys.stdlib_module_names
 
 
-def _without_docstring(node: ast.AST) -> ast.AST | None:
-    if isinstance(node, Function) and ast.get_docstring(node) and not node.decorator_list:
-        return changed(node, body=node.body[1:] or [ast.Pass()])
-    return None
+def _without_docstring(statement: ast.stmt) -> ast.stmt:
+    """A decorator may read it."""
+    if isinstance(statement, Definition) and ast.get_docstring(statement) and not statement.decorator_list:
+        return changed(statement, body=statement.body[1:] or [ast.Pass()])
+    return statement
+
+
+def _without_unused_methods(statement: ast.stmt, body: list[ast.stmt]) -> ast.stmt:
+    if not isinstance(statement, ast.ClassDef):
+        return statement
+    kept = [member for member in statement.body if not isinstance(member, Function) or member.name.startswith("__")]
+    for user in chain(body, kept):
+        mentioned = {node.attr for node in ast.walk(user) if isinstance(node, ast.Attribute)}
+        kept += [member for member in statement.body if getattr(member, "name", "") in mentioned and member not in kept]
+    return changed(statement, body=[member for member in statement.body if member in kept] or [ast.Pass()])
 
 
 def _without_assertions(statement: ast.stmt) -> list[ast.stmt]:

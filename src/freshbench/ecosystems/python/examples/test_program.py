@@ -161,7 +161,8 @@ class TestProgram:
                 break
             parts = self._parts(statement)
             if parts is None:
-                flat.append(self._with_flat_blocks(plain(statement)))
+                # Each round of an unrolled loop needs statements of its own.
+                flat.append(self._with_flat_blocks(changed(plain(statement))))
                 self._latest |= dict.fromkeys(bound_names(statement), statement)
             else:
                 flat += self._flattened(parts)
