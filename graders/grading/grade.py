@@ -58,7 +58,7 @@ def _run(plan: dict[str, Any]) -> Any:
     module, class_name = SUPERVISORS[plan["runner"]]
     report = getattr(import_module(module), class_name)(plan).run()
     # Scripts run last, when the outcomes of the tests are out of the submission's reach.
-    if plan["scripts"]:
+    if plan["scripts"] and not report["exceeded"]:
         report["script_results"] = run_scripts(plan, is_built=True)
     return report
 

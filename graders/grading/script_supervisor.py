@@ -12,6 +12,7 @@ from typing import Any
 
 from supervisor import Supervisor
 
+MAX_RESULTS_BYTES = 2**23
 RUNNER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "plugin", "freshbench_scripts.py")
 
 
@@ -33,7 +34,7 @@ class _ScriptSupervisor(Supervisor):
             json.dump({**request, "conditions": self.plan["conditions"], "results": results.name}, options)
             options.flush()
             self.shell(shlex.join(["python", RUNNER, options.name]), {}, lambda: time.monotonic() > limit)
-            for line in results:
-                with contextlib.suppress(ValueError, TypeError):
+            for line in results.read(MAX_RESULTS_BYTES).splitlines():
+                with contextlib.suppress(ValueError, TypeError, OverflowError, RecursionError):
                     position, result = json.loads(line)
                     self.results[int(position)] = result

@@ -3,7 +3,7 @@
 import pytest
 
 from freshbench.model.statement import Passage
-from support.statements import CORE, GOOD
+from support.statements import CORE, FIXED, GOOD, TEST, TESTS
 
 
 def issue(text):
@@ -36,12 +36,42 @@ def test_a_commit_loses_what_gives_the_fix_or_is_about_the_work(change, giveaway
 
 def test_each_removal_is_recorded_with_its_cause(change):
     [removal] = change(f"{GOOD}\n\nThe fix is to clamp it.").task.fairness.removed
-    assert (removal.text, removal.why) == ("The fix is to clamp it.", "says how the fix works")
+    assert (removal.text, removal.why) == ("The fix is to clamp it.", "gives the cause or the plan")
 
 
-def test_a_title_loses_only_its_means(change):
-    stated = change("Fix shorten() dropping letters for a negative width by clamping it at zero")
-    assert stated.text == "Fix shorten() dropping letters for a negative width"
+def test_a_title_that_gives_its_means_becomes_a_hint_and_is_not_cut(change):
+    title = "Fix shorten() dropping letters for a negative width by clamping it at zero"
+    stated = change(f"{title}\n\n{GOOD}")
+    assert (stated.text, stated.task.fairness.hints) == (GOOD, title)
+
+
+def test_hints_hold_the_cause_and_the_plan_and_no_code_of_the_fix(change):
+    plan = "Clamp the width first. That is cheap."
+    stated = change(f"{GOOD}\n\n{plan}\n\nIt becomes `return text[: max(width, 0)].rstrip()`.")
+    assert (stated.text, stated.task.fairness.hints) == (GOOD, plan)
+
+
+@pytest.mark.parametrize(
+    ("path", "text"),
+    [
+        ("releasenotes/notes/width.yaml", f"---\nfixes:\n  - |\n    {GOOD}\n"),
+        (".changeset/width.md", f"---\n'pkg': patch\n---\n\n{GOOD}\n"),
+        ("doc/changelog/width.rst", f".. change::\n    :tags: bug, core\n\n    {GOOD}\n"),
+    ],
+)
+def test_a_changelog_entry_is_preferred_and_loses_its_markup(change, path, text):
+    assert change("Rework the slice in shorten for odd widths of a text", files={path: text}).text == GOOD
+
+
+def test_the_message_of_a_merged_branch_is_preferred_to_the_merges_short_title(change, project):
+    project.switch("topic", "main")
+    project.commit(GOOD, {"pkg/core.py": FIXED, "tests/test_core.py": TESTS + TEST})
+    project.switch("main")
+    assert change.stated(project.merge("topic", "Widths (#4)", committer="GitHub")).text == GOOD
+
+
+def test_a_sentence_that_pointed_to_another_change_leaves_nothing_behind(change):
+    assert change(f"Fix it\n\n{GOOD} It broke in #12.").text.endswith(GOOD)
 
 
 def test_a_private_helper_of_the_fix_is_not_named(change):
@@ -108,11 +138,6 @@ def test_what_the_fix_starts_to_call_is_not_named(change, project, call, sentenc
 def test_behaviour_that_reads_like_a_chore_a_step_or_a_repeat_stays(change, message):
     stated = change(message)
     assert (stated.text, stated.flags) == (message, {})
-
-
-def test_what_is_wanted_stays_after_a_sentence_on_the_fix(change):
-    stated = change(f"{GOOD}\n\nClamp it. That is cheap. No space must be left at the end.")
-    assert stated.text == f"{GOOD}\n\nNo space must be left at the end."
 
 
 def test_a_step_of_a_squash_that_may_have_been_undone_is_left_out(change):

@@ -80,14 +80,12 @@ def test_a_short_line_leaks_where_it_stands_alone(change):
     assert "width += 1" in stated.flags["statement_leak"]
 
 
-def test_a_line_of_a_new_docstring_goes_and_the_task_is_held_if_that_was_needed(change):
+def test_what_a_docstring_gains_is_quoted_and_is_no_leak(change):
     wanted = "A negative width gives an empty string."
-    source = FIXED.replace("Cut a text to a width.", f"Cut.\n\n    {wanted}\n    ")
-    title = "Stop shorten() dropping letters from the end of a text"
-    stated = change(f"{title}\n\n{wanted} Spaces go too.", source)
-    assert stated.text == f"{title}\n\nSpaces go too."
-    assert wanted in stated.flags["thin_statement"]
-    assert not change.stated(stated.task.change.fix_commit, written=f"{title}. {wanted}").flags
+    stated = change("Fix shorten", FIXED.replace("a width.", f"a width.\n\n    {wanted}\n    "))
+    assert stated.text.endswith(f"says:\n\n```text\n{wanted}\n```")
+    assert "Cut a text" not in stated.text
+    assert not stated.flags
 
 
 def test_a_written_statement_may_not_name_the_fixs_private_helper(change):
@@ -135,7 +133,6 @@ def test_long_entries_are_not_one_topic_for_one_word(change):
 
 MOCKED = "def test_new(mocker):\n    assert mocker.patch('subprocess.run').call_args\n"
 COLOURS = [f"colour{letter}" for letter in "abcdefghi"]
-DOCUMENTED = "A negative width gives an empty string."
 ISSUES = [Passage(kind="issue", source="issue", text=text) for text in (GOOD, "Colours cannot be named in Welsh")]
 EARLIER_DETAILS = {
     "The statement holds a look-up key and the name of a hidden test.": {
@@ -149,10 +146,6 @@ EARLIER_DETAILS = {
     "The tests check the calls of run, which the statement does not give.": {
         "source": CORE.replace("text[:width]", "subprocess.run(text)"),
         "tests": MOCKED,
-    },
-    "What the tests ask for was said only in words that the fix's docstring has too.": {
-        "message": f"Stop shorten() dropping letters from the end of a text\n\n{DOCUMENTED}",
-        "source": FIXED.replace("Cut a text to a width.", f"Cut.\n\n    {DOCUMENTED}\n    "),
     },
     "It closes 2 issues, on 2 unrelated topics.": {"passages": ISSUES},
     "Its changelog has 4 entries.": {

@@ -6,7 +6,7 @@ import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from pydantic import OnErrorOmit
 
@@ -36,7 +36,8 @@ else:
 GRADING_SEED = 1
 SCRIPT_LIMITS = {"seconds": 0.5, "total_seconds": 20}
 """The CPU time of one script with the base or the reference, and the time of all scripts of a run."""
-GRADED_SCRIPT_LIMITS = {"seconds": 10, "total_seconds": 120}
+GRADED_SCRIPT_LIMITS = {"seconds": 5, "total_seconds": 50}
+"""A sandbox lasts 60 seconds longer than its tests may."""
 
 Condition = Literal["order", "time zone", "clock", "number of cores"]
 SandboxLimit = Literal["time", "processes", "disk"]
@@ -113,7 +114,7 @@ class TestRun(Value):
     """The test files by path, if they were read instead of run."""
     cases: tuple[TestCase, ...] = ()
     """The tests, if they were described instead of run."""
-    script_results: dict[int, Annotated[ScriptResult, OnErrorOmit]] = {}
+    script_results: dict[int, OnErrorOmit[ScriptResult]] = {}
     """By the position of each script that ended within its limits."""
 
     @property

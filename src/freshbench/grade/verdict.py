@@ -1,6 +1,8 @@
 """Grades a patch and gives its verdict: runs the task's tests, and applies the rules in graders/grading/verdict.py."""
 
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Any, Literal
 
 from freshbench.ecosystems.runners import Capability, runner_of
@@ -95,8 +97,13 @@ def judge(bed: TestBed, patch: str, validation: Validation, held_out: Sequence[E
     def run(with_control_tests: bool, edits: list[dict[str, Any]]) -> dict[str, Any]:
         control_tests = validation.tripwires if with_control_tests else None
         test_edits = [TestEdit(**edit) for edit in edits]
-        scripts = [] if runs else [check.script for check in held_out]
-        runs.append(bed.run(patch, validation.plan, control_tests=control_tests, edits=test_edits, scripts=scripts))
+        run_with = partial(bed.run, patch, validation.plan, control_tests=control_tests, edits=test_edits)
+        # A submission that wrecks the sandbox in a held-out check, and does so twice, still gets its status.
+        for _ in range(2 if held_out and not runs else 0):
+            with suppress(InfrastructureError):
+                runs.append(run_with(scripts=[check.script for check in held_out]))
+                return vars(runs[-1])
+        runs.append(run_with())
         return vars(runs[-1])
 
     def find_control_runs() -> list[dict[str, Any]]:
@@ -109,7 +116,7 @@ def judge(bed: TestBed, patch: str, validation: Validation, held_out: Sequence[E
         return [control_run.model_dump() for control_run in control_runs]
 
     fields = rules.judge(verdict_inputs(bed.snapshot.tests, validation, bed.limits), run, find_control_runs)
-    if fields["status"] in ("resolved", "unresolved"):
+    if fields["status"] in ("resolved", "unresolved") and not runs[0].exceeded:
         fields["held_out"] = compare(held_out, runs[0].script_results)
     return Verdict.model_validate({**fields, "isolation": runs[0].isolation})
 

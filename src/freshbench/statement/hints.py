@@ -55,7 +55,8 @@ class HintDetector:
         self._internal_names = {*_NAME.findall(before), *_NAME.findall(added)} - known
         self._new_names = set(_NAME.findall(added)) - set(_NAME.findall(removed)) - known
         self._new_keywords = keywords(" ".join(self._new_names)) - keywords(seen) - keywords(removed)
-        self._old_keywords = keywords(before)
+        # Examples make a title dispensable, so then a single word that is new to the changed files counts.
+        self._telling_keywords = self._new_keywords - keywords(before) if examples else set()
 
     def fix_section_titles(self, passage: Passage) -> re.Pattern[str]:
         if passage.kind != "issue":
@@ -74,7 +75,7 @@ class HintDetector:
             return True
         borrowed = keywords(paragraph) & self._new_keywords
         is_exempt = self.is_feature or re.match(r"(?i)\W*(?:[\w.-]+: )?fix", paragraph)
-        return not is_exempt and (len(borrowed) > 1 or bool(borrowed - self._old_keywords))
+        return not is_exempt and (len(borrowed) > 1 or bool(borrowed & self._telling_keywords))
 
     def is_hint_in_body(self, paragraph: str) -> bool:
         """For the body of a commit or a pull request. Of a new feature, the author's steps are the specification."""

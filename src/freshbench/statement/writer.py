@@ -31,6 +31,8 @@ from freshbench.statement.review_flags import (
 STATEMENT_VERSION = 5
 """Raise it when the same passages could give another statement or another review flag."""
 _KEYWORDS_IN_A_SUMMARY = 5
+_SHARE_THAT_SPEAKS_FOR_ITSELF = 0.5
+"""If examples show fewer of the failing tests than this, the body of a message may hold the only word on the rest."""
 
 Selection = list[tuple[Passage, list[MarkdownBlock]]]
 
@@ -58,7 +60,7 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
             body = "\n\n".join(filter(None, [body, examples_section(missing)]))
         examples = [example for example in examples if example.script.code.strip() in body]
     else:
-        for selection in _selections(redacted, analysis, needs_specification=hints.is_feature):
+        for selection in _selections(redacted, analysis, hints.is_feature, _share_shown(task, examples)):
             if not too_short_flags(_text_of(selection), _share_shown(task, examples), task.candidate, analysis):
                 break
         parts = _text_of(selection), examples_section(examples), _outdated_tests(task, examples, leaks)
@@ -93,7 +95,7 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
 
 
 def _selections(
-    redacted: Sequence[RedactedPassage], analysis: InterfaceAnalysis, needs_specification: bool
+    redacted: Sequence[RedactedPassage], analysis: InterfaceAnalysis, is_feature: bool, share_shown: float
 ) -> Iterator[Selection]:
     """Ever larger selections. Texts that were written before the fix, or for users, come first."""
 
@@ -106,9 +108,9 @@ def _selections(
     best_title = sorted(titles, key=lambda title: -len(keywords(_text_of([title])) & tested))[:1]
     bodies = [(part.passage, part.body) for part in redacted]
     # An issue asks for a feature before its design is settled, and examples show only a part of it.
-    if needs_specification and not documentation:
-        yield [*issues, *(entries or best_title), *bodies]
-    for first in ([] if needs_specification else issues, [*issues, *entries]):
+    if (is_feature and not documentation) or (share_shown < _SHARE_THAT_SPEAKS_FOR_ITSELF and not issues):
+        yield [*issues, *(entries or best_title), *bodies, *documentation]
+    for first in ([] if is_feature else issues, [*issues, *entries]):
         if first:
             yield [*first, *documentation]
     yield [*issues, *best_title, *entries, *documentation]

@@ -35,7 +35,7 @@ def held_out_checks(
         unchanged = [example for example in reproductions.unchanged if example.script not in known]
         catches = _catching_survivors(bed, reference, validation, mutation, [*checks, *unchanged])
         further = [check for check in dict.fromkeys(catches) if check not in checks]
-        checks += filter(Sides(bed, validation).repeatable(further).__contains__, further)
+        checks += Sides(bed, validation).repeatable(further)
         checks = _agreeing_when_graded(bed, validation, list({check.script: check for check in checks}.values()))
     return HeldOutChecks(
         version=HELD_OUT_VERSION,

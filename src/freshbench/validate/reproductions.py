@@ -91,17 +91,23 @@ class Sides:
         )
         return Example(test=test, script=script, at_base=before, with_fix=after)
 
-    def repeatable(self, examples: Sequence[Example]) -> set[Example]:
-        """Those that give the same results in a process of their own, with another hash seed, time zone and clock."""
+    def repeatable(self, examples: Sequence[Example]) -> dict[Example, Example]:
+        """Those that give the same results in a process of their own, with another hash seed, time zone and clock.
+
+        Each maps to itself without any error message that differs between the two runs.
+        """
         scripts = [example.script for example in examples]
-        patches = "", self._bed.candidate.fix_patch
-        before, after = (self._bed.run_scripts(patch, self._plan, scripts, is_varied=True) for patch in patches)
-        return {
-            example
-            for example in examples
-            if example.script in before and before[example.script].meets(example.at_base)
-            if example.script in after and after[example.script].meets(example.with_fix)
-        }
+        patches = {"at_base": "", "with_fix": self._bed.candidate.fix_patch}
+        steady = {example: example for example in examples}
+        for side, patch in patches.items():
+            results = self._bed.run_scripts(patch, self._plan, scripts, is_varied=True)
+            for example, kept in list(steady.items()):
+                first, second = getattr(example, side), results.get(example.script)
+                if second is None or not second.meets(first):
+                    del steady[example]
+                elif _ADDRESS.sub("0x...", second.message) != first.message:
+                    steady[example] = kept.model_copy(update={side: first.model_copy(update={"message": ""})})
+        return steady
 
 
 def _failing_assertions(sides: Sides, observations: Sequence[Observation]) -> list[Example]:
@@ -174,9 +180,9 @@ def _with_other_inputs(
     return Reproductions(
         found=[
             Reproduction(
-                original=original,
-                alike=filter(steady.__contains__, alike),
-                similar=filter(steady.__contains__, similar),
+                original=steady[original],
+                alike=[steady[found] for found in alike if found in steady],
+                similar=[steady[found] for found in similar if found in steady],
             )
             for original, (alike, similar) in groups.items()
             if original in steady

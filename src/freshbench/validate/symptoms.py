@@ -19,15 +19,14 @@ MAX_EXAMPLES = 12
 MAX_ABLATIONS = 16
 
 
-def choose_examples(reproductions: Sequence[Reproduction], fail_to_pass: Sequence[str]) -> list[Example]:
+def choose_examples(reproductions: Sequence[Reproduction]) -> list[Example]:
     """One for each assertion that shows something new. At least one input of the tests is never among them."""
     distinct: list[Reproduction] = []
     for found in reproductions:
         if not any(are_alike(found.original, earlier.original) for earlier in distinct):
             distinct.append(found)
     examples = [(*found.alike, *found.similar, found.original)[0] for found in distinct[:MAX_EXAMPLES]]
-    originals = {found.original for found in reproductions}
-    if originals <= set(examples) and {example.test for example in examples} >= set(fail_to_pass):
+    if examples and {found.original for found in reproductions} <= set(examples):
         examples.pop()
     return examples
 

@@ -1,5 +1,6 @@
 """Runs the base and the reference, to find the examples for a task's problem statement and its held-out checks."""
 
+import sys
 import time
 
 from freshbench.ecosystems import ecosystem_of
@@ -27,9 +28,9 @@ def with_symptoms(cache: StepCache, runtime: Runtime, repo: Repository, task: Va
             can_select = bed.can(Capability.SELECT_TESTS)
             ablations = writer.ablations(reference) if writer and can_select else ()
             needs = list(needs_found_by_running(bed, reference, validation, ablations))
-            outdated = outdated_tests(bed, validation) if can_select else []
+            outdated = outdated_tests(bed, validation) if can_select else {}
             reproductions = _reproductions(cache, bed, reference, task)
-        examples = choose_examples(reproductions.found, validation.fail_to_pass)
+        examples = choose_examples(reproductions.found)
         return Symptoms(
             version=SYMPTOMS_VERSION,
             examples=examples,
@@ -43,10 +44,10 @@ def with_symptoms(cache: StepCache, runtime: Runtime, repo: Repository, task: Va
 
 
 def with_held_out_checks(cache: StepCache, bed: TestBed, reference: Reference, task: ValidTask) -> ValidTask:
-    """The task must have its symptoms and its mutation score."""
+    """A task that was built without symptoms gets its checks from the next build."""
     symptoms, mutation = task.symptoms, task.sensitivity
-    assert symptoms
-    assert mutation
+    if symptoms is None or mutation is None:
+        return task
 
     def choose() -> HeldOutChecks:
         found = _reproductions(cache, bed, reference, task)
@@ -77,4 +78,13 @@ def _reproductions(cache: StepCache, bed: TestBed, reference: Reference, task: V
 def _inputs(runtime: Runtime, task: ValidTask) -> object:
     tested = task.candidate.without_statement(), task.snapshot.stack.digest, task.snapshot.tests
     validation = task.whole_validation
-    return SYMPTOMS_VERSION, grader_digest(), runtime.name, tested, validation.fail_to_pass, validation.plan
+    # Which syntax can be read depends on our own interpreter.
+    return (
+        SYMPTOMS_VERSION,
+        sys.version_info[:2],
+        grader_digest(),
+        runtime.name,
+        tested,
+        validation.fail_to_pass,
+        validation.plan,
+    )

@@ -29,7 +29,10 @@ class PythonExampleScripts:
         return [input_edits.edits_of(script.code, vocabulary) for script in scripts]
 
     def edited(self, script: Script, edits: Sequence[InputEdit], draw: int = 0) -> Script:
-        return script.model_copy(update={"code": input_edits.edited(script.code, edits, draw)})
+        try:
+            return script.model_copy(update={"code": input_edits.edited(script.code, edits, draw)})
+        except (SyntaxError, ValueError):  # Not every text can stand in an f-string.
+            return script
 
     def ablations(self, reference: Reference) -> Iterator[Ablation]:
         return ablations.ablations(reference)

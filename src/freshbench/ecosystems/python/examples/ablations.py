@@ -2,14 +2,16 @@
 
 import ast
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from freshbench.ecosystems.examples import Ablation
 from freshbench.ecosystems.python.examples.names import Function, assigned_value, bound_names, rewritten
 from freshbench.ecosystems.python.project import parse_python
-from freshbench.ecosystems.variants import Reference
+from freshbench.ecosystems.variants import ChangedFile, Reference
 from freshbench.formats.diffs import changed_lines
 from freshbench.formats.keywords import has_word
+from freshbench.model.errors import storable
 from freshbench.model.statement import Need
 
 _FACTOR = 3
@@ -19,12 +21,18 @@ _FACTOR = 3
 def ablations(reference: Reference) -> Iterator[Ablation]:
     yield from _new_files(reference)
     for file in reference.files:
-        old, new = (parse_python(text.encode(errors="surrogateescape")) for text in (file.old, file.text))
-        if file.path.endswith(".py") and old and new:
-            known = {need.words for need, _ in _values(old)}
-            for need, node in _values(new):
-                for other in () if need.words in known else _other_values(node.value):
-                    yield Ablation(need, {file.path: _with_value(new, node, other)})
+        if file.path.endswith(".py"):
+            with suppress(RecursionError, ValueError):  # A very long expression or number cannot be written.
+                yield from _new_values(file)
+
+
+def _new_values(file: ChangedFile) -> Iterator[Ablation]:
+    old, new = (parse_python(text.encode(errors="surrogateescape")) for text in (file.old, file.text))
+    if old and new:
+        known = {need.words for need, _ in _values(old)}
+        for need, node in _values(new):
+            for other in () if need.words in known else _other_values(node.value):
+                yield Ablation(need, {file.path: _with_value(new, node, other)})
 
 
 def _new_files(reference: Reference) -> Iterator[Ablation]:
@@ -63,7 +71,7 @@ def _defaults(function: Function, owner: str) -> Iterator[tuple[Need, ast.Consta
     for parameter, default in (*positional, *zip(signature.kwonlyargs, signature.kw_defaults, strict=True)):
         if isinstance(default, ast.Constant):
             line = f"`{parameter.arg}={default.value!r}`, as the default of `{owner}`"
-            words = parameter.arg, str(default.value)
+            words = parameter.arg, storable(str(default.value))
             yield Need(kind="constant", text=f"{owner}({parameter.arg})", words=words, line=line), default
 
 

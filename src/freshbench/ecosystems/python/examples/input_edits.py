@@ -12,6 +12,7 @@ from typing import Any, get_args
 
 from freshbench.ecosystems.examples import InputEdit, Reach
 from freshbench.ecosystems.python.examples.names import Definition, Import, bound_names
+from freshbench.ecosystems.python.project import parse_python
 from freshbench.ecosystems.variants import Reference
 
 MAX_VOCABULARY_FILES = 2000
@@ -48,7 +49,7 @@ def vocabulary_of(reference: Reference) -> set[str]:
 
 
 def edits_of(script: str, vocabulary: Collection[str]) -> list[InputEdit]:
-    tree = ast.parse(script)
+    tree = parse_python(script) or ast.Module([], [])
     own_names = _own_names(tree)
     edits: dict[InputEdit, None] = {}
     for position, node in enumerate(_literals(tree)):

@@ -55,8 +55,10 @@ def _used_by(node: ast.AST) -> set[str]:
             header = [child for child in ast.iter_child_nodes(node) if child not in body]
             return free_names(*header) | (free_names(*body) - set(parameter_names(node.args)))
         case ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
-            used = free_names(*ast.iter_child_nodes(node)) - bound_names(*(loop.target for loop in node.generators))
-            return used | _used_by(node.generators[0].iter)
+            first, *others = node.generators
+            results = (child for child in ast.iter_child_nodes(node) if not isinstance(child, ast.comprehension))
+            targets = bound_names(*(loop.target for loop in node.generators))
+            return _used_by(first.iter) | (free_names(*results, *first.ifs, *others) - targets)
         case ast.If() | ast.Try():
             return set().union(*map(_used_by, ast.iter_child_nodes(node)))
     return free_names(*ast.iter_child_nodes(node))

@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from enum import IntEnum
 from itertools import chain
+from keyword import iskeyword
 
 from freshbench.ecosystems.python.examples.assertions import is_assertion
 from freshbench.ecosystems.python.examples.names import (
@@ -54,7 +55,7 @@ class ScriptWriter:
     def __init__(self, program: TestProgram) -> None:
         self._program = program
         statements = [node for node in walk_scope(program.body) if isinstance(node, ast.stmt)]
-        self._uses = {statement: free_names(statement) for statement in statements}
+        self._uses = {statement: program.names_used_by(statement) for statement in statements}
         self._binds = {statement: bound_names(statement) for statement in statements}
         is_inert = [isinstance(getattr(s, "value", s), Import | ast.Constant) for s in statements]
         self._variables = {"tmp_path"}.union(
@@ -87,7 +88,7 @@ class ScriptWriter:
                 if inner := self._up_to(getattr(statement, field, []), target, replacement, context):
                     end = [changed(statement, **{"body": [ast.Pass()], "orelse": [], field: inner})]
             if end is not None:
-                earlier = self._earlier(body[:position], free_names(*end), context)
+                earlier = self._earlier(body[:position], set().union(*map(self._program.names_used_by, end)), context)
                 return [*(step for kept in earlier for step in _without_assertions(kept)), *end]
         return None
 
@@ -184,14 +185,14 @@ def _with_values_inlined(statements: list[ast.stmt]) -> list[ast.stmt]:
         if isinstance(node, ast.Name | ast.arg)
     )
     values: dict[str, ast.AST] = {}
-    kept = []
+    kept: list[ast.stmt] = []
     for statement in statements:
         statement = rewritten(substituted(statement, values), _unpacked) if values else statement
         name = next(iter(bound_names(statement)), "")
-        value = assigned_value(statement, name)
-        is_literal = value is not None and not free_names(value) and len(ast.unparse(value)) <= _LONGEST_INLINED_VALUE
+        value = assigned_value(statement, name) if mentions[name] <= 2 else None
+        is_short = value is not None and not free_names(value) and len(ast.unparse(value)) <= _LONGEST_INLINED_VALUE
         is_immutable = isinstance(value, ast.Constant | ast.UnaryOp)
-        if value and is_literal and mentions[name] <= 2 and (is_immutable or _is_passed_on(name, statements)):
+        if value and is_short and name not in free_names(*kept) and (is_immutable or _is_passed_on(name, statements)):
             values[name] = value
         else:
             kept.append(statement)
@@ -215,7 +216,11 @@ def _unpacked(node: ast.AST) -> ast.AST | None:
     for keyword in node.keywords:
         table = keyword.value if keyword.arg is None and isinstance(keyword.value, ast.Dict) else None
         names = [str(getattr(key, "value", "")) for key in table.keys] if table else []
-        keywords += map(ast.keyword, names, table.values) if table and all(map(str.isidentifier, names)) else [keyword]
+        keywords += (
+            map(ast.keyword, names, table.values)
+            if table and all(name.isidentifier() and not iskeyword(name) for name in names)
+            else [keyword]
+        )
     return changed(node, args=arguments, keywords=keywords)
 
 

@@ -1,7 +1,7 @@
 """Makes one list of statements from a test, its parameters, its fixtures and the helpers that hold its assertions."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import count
 
 from freshbench.ecosystems.examples import TestCase
@@ -19,21 +19,21 @@ from freshbench.ecosystems.python.examples.names import (
     substituted,
     walk_scope,
 )
+from freshbench.ecosystems.python.examples.pytest_features import (
+    STAND_INS,
+    up_to_yield,
+    with_captured_output,
+    within_decorators,
+)
 from freshbench.ecosystems.python.examples.test_modules import TestModules
 from freshbench.ecosystems.python.interface_syntax import last_name
 from freshbench.ecosystems.python.project import parse_python
 
 MAX_UNROLLED = 12
-MAX_INLINED = 60
+MAX_STATEMENTS = 150
+"""From this size on, loops stay loops and helpers stay calls."""
+MAX_NODES = 5000
 _SET_UP = ("setUpClass", "setup_class", "setUp", "asyncSetUp", "setup_method", "setup")
-_SCENERY = ("freeze_time", "travel", "patch", "object", "dict", "override_settings")
-_STAND_INS = ast.parse("""
-import asyncio, contextlib, pathlib, pytest, tempfile, unittest
-tmp_path = pathlib.Path(tempfile.mkdtemp())
-monkeypatch = pytest.MonkeyPatch()
-exit_stack = contextlib.ExitStack()
-""").body
-"""For the fixtures of pytest, and for the names that the statements made here use."""
 
 
 class TestProgram:
@@ -44,7 +44,7 @@ class TestProgram:
     def __init__(self, modules: TestModules, case: TestCase) -> None:
         self._modules = modules
         self._case = case
-        self._inlined = 0
+        self._statements = 0
         self._fixtures_done: set[str] = set()
         self._members: dict[str, ast.stmt] = {}
         self._latest: dict[str, ast.stmt] = {}
@@ -62,7 +62,9 @@ class TestProgram:
                 self._add_fixture(name)
             for method in set_up:
                 self._add(method.body)
-            self._add(_within_decorators(test))
+            self._add(within_decorators(changed(test, body=with_captured_output(test.body))))
+        if sum(1 for statement in self.body for _ in ast.walk(statement)) > MAX_NODES:
+            self.body = []
 
     def definitions(self, name: str) -> list[ast.stmt]:
         """The statements outside the test that bind a name."""
@@ -71,10 +73,18 @@ class TestProgram:
         for path in self._paths:
             if found := self._modules.module(path).definitions.get(name):
                 return found
-        for statement in _STAND_INS:
+        for statement in STAND_INS:
             if name in bound_names(statement):
                 return [ast.Import([ast.alias(name)]) if isinstance(statement, ast.Import) else statement]
         return []
+
+    def names_used_by(self, statement: ast.stmt) -> set[str]:
+        """Its free names, and those of the test class's methods that it may call."""
+        names = list(free_names(statement))
+        for name in names:
+            if name in self._members:
+                names += free_names(self._members[name]) - set(names)
+        return set(names)
 
     def _add(self, statements: Sequence[ast.stmt]) -> None:
         self.body += self._flattened(statements)
@@ -151,7 +161,7 @@ class TestProgram:
                 self._add_fixture(other)
             value = self._fixture_parameters[name]
             fixture = rewritten(fixture, lambda node: value if _is_request_parameter(node) else None)
-            body = [step for step in _up_to_yield(fixture.body) if "request" not in free_names(step)]
+            body = [step for step in up_to_yield(fixture.body) if "request" not in free_names(step)]
             self._add(self._inlined_body(body, {}, ast.Name(name, ast.Store()), shared={name, *given}) or [])
 
     def _flattened(self, statements: Sequence[ast.stmt]) -> list[ast.stmt]:
@@ -159,6 +169,7 @@ class TestProgram:
         for statement in statements:
             if isinstance(statement, ast.Return):
                 break
+            self._statements += 1
             parts = self._parts(statement)
             if parts is None:
                 # Each round of an unrolled loop needs statements of its own.
@@ -196,7 +207,7 @@ class TestProgram:
             case ast.If() if (truth := self._truth(statement.test)) is not None:
                 return statement.body if truth else statement.orelse
             case ast.Assign(targets=[ast.Tuple(elts=names)], value=ast.Tuple(elts=values) | ast.List(elts=values)) if (
-                len(names) == len(values) and bound_names(*names).isdisjoint(free_names(*values))
+                _can_be_split(names, values)
             ):
                 return list(map(assignment, names, values))
             case ast.For() if (items := self._items(statement.iter)) and self._is_worth_unrolling(statement):
@@ -210,7 +221,7 @@ class TestProgram:
 
     def _is_worth_unrolling(self, loop: ast.For) -> bool:
         jumps = any(isinstance(node, ast.Break | ast.Continue) for node in walk_scope(loop.body))
-        return not jumps and self._asserts(loop.body)
+        return self._statements < MAX_STATEMENTS and not jumps and self._asserts(loop.body)
 
     def _asserts(self, statements: list[ast.stmt], depth: int = 3) -> bool:
         calls = (node.value for node in walk_scope(statements) if isinstance(node, ast.Expr))
@@ -255,9 +266,8 @@ class TestProgram:
 
     def _inlined_call(self, call: ast.Call, target: ast.expr | None) -> list[ast.stmt] | None:
         helper = self._helper(call)
-        if helper is None or self._inlined >= MAX_INLINED or not self._asserts(helper.body):
+        if helper is None or self._statements >= MAX_STATEMENTS or not self._asserts(helper.body):
             return None
-        self._inlined += 1
         arguments = _arguments(helper.args, call)
         return None if arguments is None else self._inlined_body(helper.body, arguments, target, set())
 
@@ -306,35 +316,9 @@ def _arguments(signature: ast.arguments, call: ast.Call) -> dict[str, ast.expr] 
     return values
 
 
-def _within_decorators(test: Function) -> list[ast.stmt]:
-    """A decorator that sets the scene for a test can also be entered. Each `patch` gives the test an argument."""
-    calls = [call for call in test.decorator_list if isinstance(call, ast.Call) and last_name(call.func) in _SCENERY]
-    names = iter(parameter_names(test.args))
-    items = []
-    for call in reversed(calls):
-        is_given = len(call.args) == {"patch": 1, "object": 2}.get(last_name(call.func))
-        name = next(names, None) if is_given and all(keyword.arg != "new" for keyword in call.keywords) else None
-        items.append(ast.withitem(call, ast.Name(name, ast.Store()) if name else None))
-    return [ast.With(items[::-1], test.body, lineno=0)] if items else test.body
-
-
-def _up_to_yield(body: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """A fixture's set-up, with `return` for its `yield`. The context managers around that stay entered."""
-    for step in body:
-        if not any(isinstance(node, ast.Yield) for node in walk_scope([step])):
-            yield step
-            continue
-        match step:
-            case ast.Expr(value=ast.Yield(value=value)):
-                yield ast.Return(value)
-            case ast.With():
-                for item in step.items:
-                    entered = expression("exit_stack.enter_context(A)", A=item.context_expr)
-                    yield assignment(item.optional_vars, entered) if item.optional_vars else ast.Expr(entered)
-                yield from _up_to_yield(step.body)
-            case ast.Try():
-                yield from _up_to_yield(step.body)
-        return
+def _can_be_split(targets: list[ast.expr], values: list[ast.expr]) -> bool:
+    has_star = any(isinstance(node, ast.Starred) for node in (*targets, *values))
+    return len(targets) == len(values) and not has_star and bound_names(*targets).isdisjoint(free_names(*values))
 
 
 def _is_request_parameter(node: ast.AST) -> bool:
