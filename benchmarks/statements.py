@@ -1,8 +1,9 @@
-"""Count the known valid changes that get no review flag, and check their statements with independent code.
+"""Count the tasks of a workspace that are accepted, and that have examples and held-out checks.
 
-    python benchmarks/statements.py LISTING WORKSPACE...
+    python benchmarks/statements.py WORKSPACE [GRADES]
 
-LISTING is JSON Lines with `repo`, `fix_commit`, `verdict` and `tests_need_unstated`. Build its commits first.
+Independent code also searches each accepted statement for leaks. GRADES is the output of `freshbench grade --json`,
+whose results on the held-out checks are then counted for each system. blind_trial.py prepares such a trial.
 """
 
 import json
@@ -12,7 +13,6 @@ import sys
 from collections import Counter
 from pathlib import Path
 
-from freshbench.model.task import ValidTask
 from freshbench.store import Workspace
 
 REFERENCE = re.compile(r"https?://\S+|#\d+|\S+@\S+\.\w+|\b(?=\w*\d)(?=\w*[a-f])[0-9a-f]{7,40}\b|\b(?:GH|CVE|GHSA)-\S+")
@@ -23,7 +23,8 @@ def leaks(task, mirror):
     """Identifying references, and lines that the fix adds to a source file and that git does not find at base."""
     git = ["git", f"--git-dir={mirror}"]
     change = task.change
-    statement = " ".join(task.candidate.statement.split())
+    # Examples and quoted documentation may hold addresses as data, and lines of a new docstring.
+    statement = " ".join(re.sub(r"(?s)(```+)(python|text)\n.*?\n\1", "", task.candidate.statement).split())
     found = REFERENCE.findall(statement) + re.findall(rf"\b{change.pull_number or 'no number'}\b", statement)
     diff = [*git, "diff", change.base_commit, change.fix_commit, "--", *task.candidate.source_files]
     for line in re.findall(r"^\+(?!\+\+)(.*)", subprocess.check_output(diff, text=True, errors="replace"), re.M):
@@ -34,31 +35,23 @@ def leaks(task, mirror):
     return found
 
 
-def main(listing, *roots):
-    tasks = {}
-    for store in (Workspace.open(Path(root)) for root in roots):
-        mirrors = {build.repo: store.mirror(build) for build in store.builds()}
-        tasks |= {task.change.fix_commit: (task, mirrors[task.repo]) for task in store.tasks()}
+def main(root, grades=None):
+    workspace = Workspace.open(Path(root))
+    mirrors = {build.repo: workspace.mirror(build) for build in workspace.builds()}
     totals = Counter()
-    for row in map(json.loads, Path(listing).read_text(encoding="utf-8").splitlines()):
-        if row["verdict"] != "valid":
-            continue
-        name = f"{row['repo']} {row['fix_commit'][:8]}"
-        task, mirror = tasks.get(row["fix_commit"], (None, None))
-        if not isinstance(task, ValidTask) or task.fairness is None:
-            outcome = f"no statement ({task.reason if task else 'not built'})"
-        else:
-            outcome = next((flag.reason for flag in task.fairness.doubts), "passes")
-        totals[outcome] += 1
-        if outcome == "passes":
-            totals["passes, with an Interface section"] += "## Interface" in task.candidate.statement
-            for leak in leaks(task, mirror):
-                totals["LEAKS"] += 1
-                print(f"{name} leaks: {leak}")
-        if row.get("tests_need_unstated"):
-            needs = [f"{need.text} ({need.given_by})" for need in task.fairness.needs] if outcome == "passes" else []
-            print(f"{name} needs {row['tests_need_unstated']!r}: {outcome}", *needs, sep="\n    ")
-    print("", *(f"{count:4} {name}" for name, count in sorted(totals.items())), sep="\n")
+    for task in workspace.valid_tasks():
+        totals[f"valid, {task.status} {task.reason or ''}"] += 1
+        if task.status == "accepted":
+            totals["accepted, with examples"] += "## Examples" in task.candidate.statement
+            totals["accepted, with held-out checks"] += bool(task.held_out.checks)
+            totals["accepted, surviving mutants"] += len(task.sensitivity.survivors)
+            totals["accepted, surviving mutants that a check catches"] += task.held_out.mutants_caught
+            for leak in leaks(task, mirrors[task.repo]):
+                print(f"{task.id} leaks: {leak}")
+    for row in json.loads(Path(grades).read_text(encoding="utf-8")) if grades else ():
+        if not row["missing"]:
+            totals[f"{row['model_name_or_path']}: {row['status']}, held_out {row['held_out']}"] += 1
+    print(*(f"{count:4} {name}" for name, count in sorted(totals.items())), sep="\n")
 
 
 if __name__ == "__main__":
