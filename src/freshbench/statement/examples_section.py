@@ -1,13 +1,12 @@
-"""Writes what running the code showed: scripts with their results, and the existing tests that are out of date."""
+"""The Examples section of a problem statement: scripts, each with its present and its expected result."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
+from freshbench.ecosystems.runners import function_of
 from freshbench.formats.markdown import fenced, inline_code
 from freshbench.model.examples import Example, ScriptResult
 
 MAX_CHARACTERS = 6000
-MAX_OUTDATED_TESTS = 10
 _LONGEST_INLINE = 100
 
 
@@ -19,7 +18,7 @@ def example_text(example: Example) -> str:
 def that_fit(examples: Sequence[Example]) -> list[Example]:
     """Shortest first. The shortest example of each test is chosen before the second of any."""
     by_length = sorted(examples, key=lambda example: len(example_text(example)))
-    tests = [re.sub(r"\[.*", "", example.test) for example in by_length]
+    tests = [function_of(example.test) for example in by_length]
     turns = {example: tests[:place].count(tests[place]) for place, example in enumerate(by_length)}
     room, chosen = MAX_CHARACTERS, set()
     for example in sorted(by_length, key=turns.__getitem__):
@@ -36,18 +35,10 @@ def examples_section(examples: Sequence[Example]) -> str:
     return "\n\n".join(["## Examples", introduction, *map(example_text, examples)])
 
 
-def outdated_tests_section(failures: Mapping[str, str]) -> str:
-    """`failures` has the error of each test, or "" where an example shows the new behaviour."""
-    if not failures:
-        return ""
-    lines = [
-        f"- {inline_code(test)}" + (f", which should then fail with {inline_code(error)}" if error else "")
-        for test, error in list(failures.items())[:MAX_OUTDATED_TESTS]
-    ]
-    if len(failures) > MAX_OUTDATED_TESTS:
-        lines.append(f"- and {len(failures) - MAX_OUTDATED_TESTS} more")
-    introduction = "The behaviour that these existing tests expect has to change:"
-    return "\n\n".join(["## Outdated tests", introduction, "\n".join(lines)])
+def without_examples(text: str, examples: Sequence[Example]) -> str:
+    for example in examples:
+        text = text.replace(example_text(example), "")
+    return text
 
 
 def _result(result: ScriptResult) -> str:

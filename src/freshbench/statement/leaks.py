@@ -51,9 +51,9 @@ class LeakFinder:
             number for number in numbers if len(number) > 2 and not re.search(rf"[=(,\[] ?{re.escape(number)}\b", tests)
         }
 
-    def leaks_in_example(self, text: str) -> list[StatementLeak]:
+    def leaks_in(self, text: str, is_example: bool = False) -> list[StatementLeak]:
         """An example is made from the tests' own data, so its addresses and digests are data too."""
-        return [*self.identifying_leaks(text, is_no_forge_reference), *self.code_leaks(text)]
+        return [*self.identifying_leaks(text, is_no_forge_reference if is_example else None), *self.code_leaks(text)]
 
     def identifying_leaks(self, text: str, is_data: IsTestData | None = None) -> Iterator[StatementLeak]:
         """References and test names. No part of a statement may have them, not even the Interface section."""

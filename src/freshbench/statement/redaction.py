@@ -68,7 +68,7 @@ class Redactor:
 
     def _leak(self, paragraph: list[MarkdownBlock]) -> str:
         for block in paragraph:
-            for leak in (*self._leaks.identifying_leaks(block.text), *self._leaks.code_leaks(block.text)):
+            for leak in self._leaks.leaks_in(block.text):
                 return f"holds {leak.kind}"
             if block.kind == "code" and self._hints.is_patch(block.text):
                 return "is a patch"

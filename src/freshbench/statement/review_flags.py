@@ -6,27 +6,22 @@ Stored approvals hold a digest of each flag's `identity`, or of its `detail` if 
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from freshbench.ecosystems.interface import InterfaceAnalysis
-from freshbench.ecosystems.runners import function_of
-from freshbench.formats.diffs import changed_lines
-from freshbench.formats.keywords import has_word, is_housekeeping, keywords
+from freshbench.formats.keywords import is_housekeeping, keywords
 from freshbench.model.change import Candidate
-from freshbench.model.errors import some
 from freshbench.model.statement import Need, Passage, ReviewFlag
 from freshbench.model.status import Reason
 from freshbench.model.task import CandidateTask
-from freshbench.model.validation import MAX_IN_A_FLAG
 from freshbench.statement.leaks import LeakKind, StatementLeak
 
 _FEWEST_KEYWORDS = ((25, 5), (80, 10), (float("inf"), 20))
 """For a fix that adds up to so many lines of code, the distinct keywords that its statement must have."""
 _FEWEST_SHARED_KEYWORDS = 2
 _MOST_TITLES = 3
-_WORD = re.compile(r"\w+")
 _SHARE_OF_A_TOPIC = 0.2
 _RELEASE = re.compile(r"(?:(?:prepare|bump)\w* (?:for |to )?)?(?:version|release)(?: to)? v?\d[\w.]*", re.IGNORECASE)
 _BROAD_WORDING = {
@@ -90,30 +85,6 @@ def missing_need_flags(needs: Sequence[Need], analysis: InterfaceAnalysis) -> It
         yield _thin(
             f"What the tests need is not known, as part of {analysis.unparsed_files[0]} could not be parsed. "
             "Run freshbench on a newer Python."
-        )
-
-
-def changed_expectation_flags(
-    statement: str, failures: Mapping[str, str], candidate: Candidate
-) -> Iterator[ReviewFlag]:
-    """`failures` has the error with the reference of each old test whose new form no example shows.
-
-    The new behaviour is stated if the statement has that error, or the words of it that the edited tests now expect.
-    """
-    added, removed = (set(_WORD.findall("\n".join(changed_lines(candidate.test_patch, sign)))) for sign in "+-")
-
-    def is_stated(error: str) -> bool:
-        expected = (added - removed).intersection(_WORD.findall(error))
-        return " ".join(error.split()) in statement or (
-            bool(expected) and all(has_word(statement, w) for w in expected)
-        )
-
-    stated = {function_of(test) for test, error in failures.items() if is_stated(error)}
-    unstated = [test for test in failures if function_of(test) not in stated]
-    if unstated:
-        yield _thin(
-            f"The problem statement does not say what these existing tests will expect instead: {some(unstated)}.",
-            evidence="\n".join(f"{test}: {failures[test]}" for test in unstated[:MAX_IN_A_FLAG]),
         )
 
 
