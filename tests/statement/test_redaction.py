@@ -2,7 +2,9 @@
 
 import pytest
 
+from freshbench.model.examples import Symptoms
 from freshbench.model.statement import Passage
+from support.records import example
 from support.statements import CORE, FIXED, GOOD, TEST, TESTS
 
 
@@ -142,3 +144,26 @@ def test_behaviour_that_reads_like_a_chore_a_step_or_a_repeat_stays(change, mess
 
 def test_a_step_of_a_squash_that_may_have_been_undone_is_left_out(change):
     assert change(f"{GOOD} (#5)\n\n* let shorten raise an error for any odd negative width\r\n\r\n* undo").text == GOOD
+
+
+SHOWN = Symptoms(
+    version=1,
+    examples=[example("last()").model_copy(update={"test": "tests/test_core.py::test_negative_width"})],
+    seconds=0,
+)
+
+
+@pytest.mark.parametrize(
+    ("title", "is_kept"),
+    [("Fix shorten() dropping letters", True), ("Wrap the negative width in shorten", False), ("first pass", False)],
+)
+def test_beside_examples_a_title_stays_only_if_it_names_a_symptom(change, title, is_kept):
+    stated = change(f"{title}\n\n{GOOD}", symptoms=SHOWN)
+    assert stated.text.partition("## Examples")[0].strip() == (title if is_kept else "")
+    assert (GOOD in stated.task.fairness.hints, stated.flags) == (True, {})
+
+
+def test_beside_examples_a_changelog_entry_gives_only_its_first_sentence(change):
+    stated = change("Fix", files={"CHANGES.md": f"- {GOOD} The width is now clamped.\n"}, symptoms=SHOWN)
+    assert stated.text.startswith(f"{GOOD}\n\n## Examples")
+    assert "The width is now clamped." in stated.task.fairness.hints

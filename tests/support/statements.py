@@ -42,14 +42,14 @@ class Change:
         edits = {"pkg/core.py": dedent(source), "tests/test_core.py": TESTS + dedent(tests), **(files or {})}
         return self.stated(self.project.commit(message, edits), **options)
 
-    def stated(self, commit, written=None, failing=None, passages=None):
+    def stated(self, commit, written=None, failing=None, passages=None, symptoms=None):
         task = self.candidate_task(commit)
         names = failing or re.findall(r"^\+ *def (test\w+)", task.candidate.test_patch, re.MULTILINE)
         tests = tuple(f"tests/test_core.py::{name}" for name in names)
         sample = accepted()
         validation = sample.validation.model_copy(update={"fail_to_pass": tests})
         task = task.with_snapshot(sample.snapshot).with_validation(validation)
-        task = task.updated(passages=(*(passages or ()), *task.passages))
+        task = task.updated(passages=(*(passages or ()), *task.passages), symptoms=symptoms)
         done = write_statement(self.project.repository, task, written and ("maintainer", written))
         return Stated(done)
 

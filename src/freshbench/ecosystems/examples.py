@@ -48,8 +48,14 @@ class Observation(NamedTuple):
     """Shortest and most telling first."""
 
 
-Reach = Literal["respelling", "extension", "other case"]
-"""An extension makes a text or a list longer. Another case, such as an empty list, only serves to catch mutants."""
+Reach = Literal["placeholder", "respelling", "extension", "other case"]
+"""How far an edit may take a script from what its test means.
+
+placeholder   it replaces a number, or a word such as "foo"
+respelling    it replaces another word, or digits in a text
+extension     it makes a text or a list longer
+other case    it makes a list empty, for example, which only serves to catch mutants
+"""
 
 
 class InputEdit(NamedTuple):

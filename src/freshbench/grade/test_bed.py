@@ -34,7 +34,7 @@ else:
     _spec.loader.exec_module(rules)
 
 GRADING_SEED = 1
-SCRIPT_LIMITS = {"seconds": 0.5, "total_seconds": 20}
+SCRIPT_LIMITS = {"seconds": 0.5, "total_seconds": 10}
 """The CPU time of one script with the base or the reference, and the time of all scripts of a run."""
 GRADED_SCRIPT_LIMITS = {"seconds": 5, "total_seconds": 50}
 """A sandbox lasts 60 seconds longer than its tests may."""

@@ -31,7 +31,10 @@ def that_fit(examples: Sequence[Example]) -> list[Example]:
 def examples_section(examples: Sequence[Example]) -> str:
     if not examples:
         return ""
-    introduction = "Each script runs from the root of the repository. Other inputs of the same kind must work too."
+    introduction = (
+        "These scripts, run from the root of the repository, do not give the expected results. "
+        "Other inputs of the same kind must work too, and other behaviour must stay as it is."
+    )
     return "\n\n".join(["## Examples", introduction, *map(example_text, examples)])
 
 

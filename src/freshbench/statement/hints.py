@@ -39,6 +39,11 @@ _STEP = re.compile(
     r"|.*\b(?:now|instead[.,]|we|I)(?!\w)",
     re.IGNORECASE,
 )
+# The openings of a title that goes on to name a symptom or a rule. Any other title may name the edit.
+_ABOUT_BEHAVIOUR = re.compile(
+    r"\W*(?:[\w.-]+: )?(?:fix|stop|avoid|prevent|do not|don't|never|handle|support|allow|accept|reject|raise|preserve)",
+    re.IGNORECASE,
+)
 _DIFF = re.compile(r"^\s*(?:```+ ?(?:diff|patch|suggestion)\b|diff --git |@@ -\d+.* @@)", re.MULTILINE)
 
 
@@ -76,6 +81,10 @@ class HintDetector:
         borrowed = keywords(paragraph) & self._new_keywords
         is_exempt = self.is_feature or re.match(r"(?i)\W*(?:[\w.-]+: )?fix", paragraph)
         return not is_exempt and (len(borrowed) > 1 or bool(borrowed & self._telling_keywords))
+
+    def may_name_the_edit(self, title: str) -> bool:
+        """The doubt is enough to leave out a title where examples show the failing tests."""
+        return not self.is_feature and not _ABOUT_BEHAVIOUR.match(title)
 
     def is_hint_in_body(self, paragraph: str) -> bool:
         """For the body of a commit or a pull request. Of a new feature, the author's steps are the specification."""

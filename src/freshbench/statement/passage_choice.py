@@ -6,6 +6,7 @@ from freshbench.ecosystems.interface import InterfaceAnalysis
 from freshbench.formats.keywords import keywords
 from freshbench.formats.markdown import MarkdownBlock, RepeatFilter, join_blocks
 from freshbench.model.statement import Passage
+from freshbench.statement.hints import HintDetector
 from freshbench.statement.redaction import RedactedPassage
 
 _KEYWORDS_IN_A_SUMMARY = 5
@@ -25,7 +26,7 @@ def relevant(passages: Sequence[Passage]) -> Iterator[Passage]:
 
 
 def selections(
-    redacted: Sequence[RedactedPassage], analysis: InterfaceAnalysis, is_feature: bool, share_shown: float
+    redacted: Sequence[RedactedPassage], analysis: InterfaceAnalysis, hints: HintDetector, share_shown: float
 ) -> Iterator[Selection]:
     """Ever larger selections. Texts that were written before the fix, or for users, come first."""
 
@@ -35,14 +36,17 @@ def selections(
     tested = keywords(analysis.test_text)
     issues, entries, documentation = summaries("issue"), summaries("changelog"), summaries("documentation")
     titles = summaries("pull request", "commit")
-    best_title = sorted(titles, key=lambda title: -len(keywords(text_of([title])) & tested))[:1]
+    titles.sort(key=lambda title: -len(keywords(text_of([title])) & tested))
+    best_title = titles[:1]
     bodies = [(part.passage, part.body) for part in redacted]
     # An issue asks for a feature before its design is settled, and examples show only a part of it.
-    if (is_feature and not documentation) or (share_shown < _SHARE_THAT_SPEAKS_FOR_ITSELF and not issues):
+    if (hints.is_feature and not documentation) or (share_shown < _SHARE_THAT_SPEAKS_FOR_ITSELF and not issues):
         yield [*issues, *(entries or best_title), *bodies, *documentation]
-    for first in ([] if is_feature else issues, [*issues, *entries]):
+    for first in ([] if hints.is_feature else issues, [*issues, *entries]):
         if first:
             yield [*first, *documentation]
+    safe_titles = [title for title in titles if not hints.may_name_the_edit(text_of([title]))]
+    yield [*issues, *safe_titles[:1], *entries, *documentation]
     yield [*issues, *best_title, *entries, *documentation]
     yield [*issues, *best_title, *entries, *bodies, *documentation]
 
@@ -58,7 +62,11 @@ def text_of(selection: Selection) -> str:
 
 
 def hints_beside(selection: Selection, redacted: Sequence[RedactedPassage]) -> str:
-    """The hints, and the bodies that the statement does without."""
+    """The hints, and all else that the statement does without."""
     used = [block for _, blocks in selection for block in blocks]
-    unused = [(part.passage, [block for block in (*part.body, *part.hints) if block not in used]) for part in redacted]
+    unused = [
+        (part.passage, [block for block in (*part.summary, *part.body, *part.hints) if block not in used])
+        for part in redacted
+        if part.passage.kind != "documentation"
+    ]
     return text_of(unused)

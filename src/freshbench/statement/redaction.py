@@ -20,7 +20,7 @@ _TEST_MENTION = re.compile(r"(?<![\w.])test_\w+|\btests/")
 class RedactedPassage(NamedTuple):
     passage: Passage
     summary: list[MarkdownBlock]
-    """The title of a commit or a pull request, or all of any other passage."""
+    """The title of a commit or a pull request, the start of a changelog entry, or all of any other passage."""
     body: list[MarkdownBlock]
     hints: list[MarkdownBlock]
     removed: list[Removal]
@@ -36,14 +36,20 @@ class Redactor:
     def redact(self, passage: Passage) -> RedactedPassage:
         blocks, fix_sections = split_sections(parse_blocks(passage.text), self._hints.fix_section_titles(passage))
         done = RedactedPassage(passage, [], [], [], [])
-        has_title = passage.kind in ("commit", "pull request")
+        has_title = passage.kind in ("commit", "pull request", "changelog")
+        if passage.kind == "changelog" and blocks and blocks[0].kind == "prose" and not self._hints.is_feature:
+            # The first sentence of an entry says what was wrong, and the rest often says why.
+            first, *rest = sentences(blocks[0].text)
+            blocks[:1] = [blocks[0]._replace(text=text) for text in (first, "".join(rest)) if text]
         has_turned_to_the_fix = False
         for position, paragraph in enumerate(_paragraphs(blocks, has_title)):
             is_body = has_title and position > 0
             paragraph = [self._cleaned(block, is_title=position == 0) for block in paragraph]
             fault = self._leak(paragraph) or self._fault(paragraph, passage, is_body)
             # A message that has come to its plan does not go back to the symptom.
-            has_turned_to_the_fix |= is_body and bool(fault) and not self._hints.is_feature
+            has_turned_to_the_fix |= (
+                (is_body or passage.kind == "changelog") and bool(fault) and not self._hints.is_feature
+            )
             if fault or has_turned_to_the_fix:
                 _set_aside(done, paragraph, fault or HINT)
             else:

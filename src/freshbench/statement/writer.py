@@ -52,7 +52,7 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
         prose = without_examples(body, examples)
     else:
         share = _share_shown(task, examples)
-        for selection in selections(redacted, analysis, hints.is_feature, share):
+        for selection in selections(redacted, analysis, hints, share):
             prose = text_of(selection)
             if not too_short_flags(prose, share, task.candidate, analysis):
                 break

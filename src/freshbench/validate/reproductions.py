@@ -21,6 +21,8 @@ MAX_REPRODUCTIONS = 16
 MAX_EDITS = 240
 """For all reproductions of a task together. A script takes a few milliseconds on each side."""
 MAX_EDITS_OF_ONE = 60
+MAX_OUTPUT_LINES = 60
+"""Of both sides together."""
 DRAWS = 3
 """One set of other inputs is for the problem statement, and the rest are held out."""
 _TOKEN = re.compile(r"\\.|[^\W\d_]+|\d+|.", re.DOTALL)
@@ -34,7 +36,7 @@ class Reproduction(Value):
     original: Example
     """It has the test's own inputs."""
     alike: tuple[Example, ...] = ()
-    """With other inputs, and on both sides the same result apart from those. The most edited come first."""
+    """With other inputs, and on both sides the same result apart from those. The first is the easiest to read."""
     similar: tuple[Example, ...] = ()
     """With other inputs, and on both sides a result of the same kind."""
 
@@ -82,7 +84,7 @@ class Sides:
     def example(self, test: str, script: Script, error: str) -> Example | None:
         """None unless it has a result on both sides. A solver need only raise the `error` that the test expects."""
         before, after = self.at_base.get(script), self.with_fix.get(script)
-        if before is None or after is None or _ADDRESS.search(before.output + after.output):
+        if before is None or after is None or not _is_printable(before.output + after.output):
             return None
         if error in after.errors:
             after = after.model_copy(update={"errors": after.errors[after.errors.index(error) :]})
@@ -110,21 +112,30 @@ class Sides:
         return steady
 
 
+def _is_printable(output: str) -> bool:
+    return output.count("\n") <= MAX_OUTPUT_LINES and not _ADDRESS.search(output)
+
+
 def _failing_assertions(sides: Sides, observations: Sequence[Observation]) -> list[Example]:
     """For each assertion that fails at base, the first of its renderings that shows the difference."""
     renderings = [rendering for observation in observations for rendering in observation.renderings]
     sides.run(chain.from_iterable((rendering.assertion, rendering.script) for rendering in renderings), isolate=True)
 
-    def reproduction(test: str, rendering: Rendering) -> Example | None:
-        assertion = sides.example(test, rendering.assertion, "")
-        if assertion is None or assertion.with_fix.errors or not assertion.shows_the_change:
-            return None
-        example = sides.example(test, rendering.script, rendering.error)
-        return example if example and example.shows_the_change else None
+    def reproduction(test: str, own: Sequence[Rendering]) -> Example | None:
+        holds_at_base = False
+        for rendering in own:
+            assertion = sides.example(test, rendering.assertion, "")
+            if assertion and not assertion.with_fix.errors:
+                holds_at_base |= not assertion.shows_the_change
+                example = sides.example(test, rendering.script, rendering.error)
+                # If a shorter script shows nothing, an error in this one comes from one of the statements that it adds.
+                if example and example.shows_the_change and assertion.shows_the_change:
+                    return None if holds_at_base and example.at_base.errors else example
+        return None
 
     found: dict[Script, Example] = {}
     for test, own in observations:
-        example = next(filter(None, (reproduction(test, rendering) for rendering in own)), None)
+        example = reproduction(test, own)
         if example:
             found.setdefault(example.script, example.model_copy(update={"has_own_input": True}))
     examples = list(found.values())
@@ -156,9 +167,13 @@ def _with_other_inputs(
     def combined(original: Example) -> list[Script]:
         harmless = defaultdict[str, list[InputEdit]](list)
         for edit, script in singles[original].items():
-            if edit.reach == "respelling" and any(are_alike(found, original) for found in examples(original, [script])):
+            if edit.reach in ("placeholder", "respelling") and any(
+                are_alike(found, original) for found in examples(original, [script])
+            ):
                 harmless[edit.site].append(edit)
         draws = [[edits[draw % len(edits)] for edits in harmless.values()] for draw in range(DRAWS)]
+        # The first is for people to read, so it keeps the words that may mean something to them.
+        draws[0] = [edit for edit in draws[0] if edit.reach == "placeholder"] or draws[0][-1:]
         return [writer.edited(original.script, edits, draw) for draw, edits in enumerate(draws)]
 
     together = {original: combined(original) for original in originals}
@@ -170,10 +185,9 @@ def _with_other_inputs(
             *together[original],
             *(script for edit, script in singles[original].items() if edit.reach != "other case"),
         ]
-        failure = original.at_base.errors[:1]
         varied = [found for found in examples(original, dict.fromkeys(scripts)) if found.shows_the_change]
         alike = [found for found in varied if are_alike(found, original)]
-        similar = [found for found in varied if found not in alike and found.at_base.errors[:1] == failure]
+        similar = [found for found in varied if found not in alike and _is_of_the_same_kind(found, original)]
         groups[original] = alike[: DRAWS + 1], similar[:DRAWS]
     steady = sides.repeatable([*originals, *(found for pair in groups.values() for found in chain(*pair))])
     agreeing = [[found for found in examples(o, singles[o].values()) if not found.shows_the_change] for o in originals]
@@ -189,6 +203,13 @@ def _with_other_inputs(
         ],
         unchanged=in_turn(agreeing),
     )
+
+
+def _is_of_the_same_kind(varied: Example, original: Example) -> bool:
+    """A condition that held with the test's inputs must still hold, or the script is about something else."""
+    is_condition = original.with_fix.output.strip().lower() in ("true", "false")
+    has_same_truth = not is_condition or varied.with_fix.output == original.with_fix.output
+    return has_same_truth and varied.at_base.errors[:1] == original.at_base.errors[:1]
 
 
 def are_alike(one: Example, other: Example) -> bool:

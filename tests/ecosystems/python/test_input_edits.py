@@ -16,7 +16,7 @@ VALUES = st.recursive(SCALARS, lambda inner: st.lists(inner, max_size=3), max_le
 def test_any_edit_of_any_value_gives_a_script(value, draw):
     script = f"import lib\n\nprint(lib.f({value!r}))\n"
     edits = edits_of(script, ())
-    one_of_each_site = list({edit.site: edit for edit in edits if edit.reach == "respelling"}.values())
+    one_of_each_site = list({edit.site: edit for edit in edits if edit.reach in ("placeholder", "respelling")}.values())
     for chosen in [*([edit] for edit in edits), one_of_each_site]:
         new = edited(script, chosen, draw)
         assert new.startswith("import lib\n\nprint(lib.f(")

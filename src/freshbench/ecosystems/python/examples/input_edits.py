@@ -34,6 +34,7 @@ _WORDS = {
         ],
     )
 }
+_PLACEHOLDER = re.compile(r"[abcxyz]|foo\w*|bar|baz|qu+x|spam|eggs|hello|world|abc\w*|xyz|example|alice|bob|my\w{3,}")
 _NUMBER_STEPS = (1, -1, 2, 5)
 _ALSO_NAMES = 1
 _REACHES: tuple[Reach, ...] = get_args(Reach)
@@ -45,13 +46,14 @@ def vocabulary_of(reference: Reference) -> set[str]:
     oids = [entry.oid for path, entry in reference.fix_entries.items() if path.endswith(".py") and not is_test(path)]
     sources = (source or b"" for _, source in reference.repo.blobs(oids[:MAX_VOCABULARY_FILES]))
     texts = b" ".join(text for source in sources for text in _STRING.findall(source) if text.count(b" ") <= 1)
-    return set(re.findall(r"[a-z]{2,}", texts.decode("latin-1").lower()))
+    words = set(re.findall(r"""[a-z]{2,}|(?<=['"])[a-z](?=['"])""", texts.decode("latin-1").lower()))
+    return {word for word in words if len(word) == 1 or not _PLACEHOLDER.fullmatch(word)}
 
 
 def edits_of(script: str, vocabulary: Collection[str]) -> list[InputEdit]:
     tree = parse_python(script) or ast.Module([], [])
     own_names = _own_names(tree)
-    edits: dict[InputEdit, None] = {}
+    edits: dict[tuple[str, int], Reach] = {}
     for position, node in enumerate(_literals(tree)):
         value = getattr(node, "value", None)
         text = value.decode("latin-1") if isinstance(value, bytes) else value
@@ -60,20 +62,20 @@ def edits_of(script: str, vocabulary: Collection[str]) -> list[InputEdit]:
             if token == "00":  # It is mostly the minutes or seconds of a time.
                 continue
             if token.isdigit():
-                edits |= dict.fromkeys(InputEdit(f"number:{token}", choice) for choice in range(len(_NUMBER_STEPS)))
-            elif token.lower() not in vocabulary:
-                edits[InputEdit(f"word:{token.lower()}", 0)] = None
-                if token.lower() in own_names:
-                    edits[InputEdit(f"word:{token.lower()}", _ALSO_NAMES)] = None
+                reach: Reach = "respelling" if isinstance(text, str) else "placeholder"
+                for choice in range(len(_NUMBER_STEPS)):
+                    edits.setdefault((f"number:{token}", choice), reach)
+            elif (word := token.lower()) not in vocabulary or (len(word) == 1 and token != text):
+                for choice in (0, _ALSO_NAMES) if word in own_names else (0,):
+                    edits[f"word:{word}", choice] = "placeholder" if _PLACEHOLDER.fullmatch(word) else "respelling"
         near, far = _replacements(node)
-        for choice in range(len(near + far)):
-            reach = _REACHES[2 if choice >= len(near) else not isinstance(value, float)]
-            edits[InputEdit(f"node:{position}", choice, reach)] = None
+        reach = "placeholder" if isinstance(value, float) else "extension"
+        edits |= {(f"node:{position}", n): reach if n < len(near) else "other case" for n in range(len(near + far))}
 
     def rank(edit: InputEdit) -> tuple[int, int]:
-        return _REACHES.index(edit.reach), 0 if edit.site.startswith("word:") else edit.choice
+        return max(1, _REACHES.index(edit.reach)), 0 if edit.site.startswith("word:") else edit.choice
 
-    return sorted(edits, key=rank)
+    return sorted((InputEdit(*key, reach) for key, reach in edits.items()), key=rank)
 
 
 def edited(script: str, edits: Sequence[InputEdit], draw: int) -> str:
