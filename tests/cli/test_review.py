@@ -14,9 +14,11 @@ from support.built_project import BuiltProject
 from support.chat import chat_server, completion, in_turn
 from support.repos import Repo
 from support.sandboxes import BEFORE
-from support.statements import CORE, FIXED, GOOD, TEST, TESTS
+from support.statements import CORE, FIXED, GOOD, TESTS
 
 pytestmark = pytest.mark.builds
+# It has no input that could be replaced, so it gives no example.
+TEST = "def test_negative_width():\n    assert core.shorten(str(None), -True) == ''\n"
 LEAKY = f"{GOOD}\n\nWrite `return text[: max(width, 0)].rstrip()`."
 
 

@@ -24,6 +24,7 @@ REWRITTEN = "fb-786ac6c40b1f"
 RETIRED = "fb-eb56a826c1df"
 ABOUT_TO_RETIRE = "fb-e6b7d1b2776b"
 APPROVED = "fb-a84564d98a4e"
+THIN = "fb-fdf43514162e"
 
 # Values that a command words or judges afresh, and does not read from what was stored. Their keys must remain.
 MAY_DIFFER = {
@@ -210,7 +211,9 @@ def test_the_snapshots_are_rebuilt_and_the_benchmark_carries_on(project):
     build(load_config("freshbench.toml"), ".freshbench", jobs=2)
     fate = "fix_commit", "base_commit", "status", "reason", "first_public_at", "fail_to_pass"
     rebuilt = as_json("list", "--all")
-    assert by_id(rebuilt, *fate) == by_id(printed("list"), *fate)
+    expected = by_id(printed("list"), *fate)
+    expected[THIN] |= {"status": "accepted", "reason": None}  # Its statement now has examples.
+    assert by_id(rebuilt, *fate) == expected
     assert by_id(rebuilt, "problem_statement")[REWRITTEN] == by_id(printed("list"), "problem_statement")[REWRITTEN]
 
     freshbench("refresh", "2026.3")
@@ -219,7 +222,7 @@ def test_the_snapshots_are_rebuilt_and_the_benchmark_carries_on(project):
     assert losses({key: before[key] for key in ("anchor", "canary", "holdouts", "policy")}, after) == []
     assert after["splits"]["anchor"] == [REWRITTEN]
     assert by_id(after["tasks"], "content")[REWRITTEN] == by_id(before["tasks"], "content")[REWRITTEN]
-    assert after["splits"]["test"] == [REWRITTEN, APPROVED]
+    assert after["splits"]["test"] == [REWRITTEN, APPROVED, THIN]
     assert {task["id"]: task["reason"] for task in after["retired"]} == {
         RETIRED: "broken",
         ABOUT_TO_RETIRE: "saturated",

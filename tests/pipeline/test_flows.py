@@ -42,7 +42,9 @@ def test_the_deployed_flows_run_and_leave_their_pages(quarters, tmp_path, own_pr
         assert done.returncode == 0, done.stdout + done.stderr
 
     def post(path, **body):
-        return httpx.post(f"{url}/{path}", json=body, trust_env=False, timeout=60).raise_for_status().json()
+        # The server answers 503 while its database is locked, and Prefect's own client then asks again too.
+        replies = (httpx.post(f"{url}/{path}", json=body, trust_env=False, timeout=60) for _ in range(10))
+        return next(reply for reply in replies if reply.status_code != 503).raise_for_status().json()
 
     with serving([*PREFECT, "server", "start", f"--port={port}", "--no-ui"], f"{url}/health", env=env):
         prefect("work-pool", "create", "freshbench", "--type=process")

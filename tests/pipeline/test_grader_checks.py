@@ -10,9 +10,11 @@ from support.repos import Repo
 from support.sandboxes import BEFORE
 
 pytestmark = pytest.mark.builds
-CHECK = """def {name}(amount):
+# The message differs from run to run, so that no example shows it.
+CHECK = """from time import time
+def {name}(amount):
     if amount < 0:
-        raise ValueError("{words}")
+        raise ValueError("{words}", time())
     return abs(amount) + {step}
 """
 HEAD = "import pytest\nfrom {name} import {name}\n"

@@ -21,7 +21,7 @@ def held_out_remark(row: Outcome) -> Iterator[str]:
 
 
 def stricter_count(rows: Iterable[Outcome]) -> str:
-    """It follows the number of resolved rows, and is empty if the checks ran on none of those."""
+    """It follows the plain counts, and is empty if the checks ran on none of those."""
     results = [row.held_out for row in rows if row.status == "resolved"]
     checked = sum(result != "not run" for result in results)
     kept = sum(result not in HELD_OUT_FAILURES for result in results)

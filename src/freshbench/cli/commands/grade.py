@@ -72,10 +72,8 @@ def _summary(graded: GradedPatches) -> Iterator[str]:
         own = [row for row in grades if row.model_name_or_path == system]
         counts = Counter(_outcome(row) for row in own if row.scored)
         others = [f"{counts[name]} {name}" for name in ("missing", "tampered", "patch_failed", "error") if counts[name]]
-        resolved = (
-            f"{counts['resolved']} of {counts.total()} resolved{stricter_count(row for row in own if row.scored)}"
-        )
-        score = ", ".join([resolved, *others]) if selection else "no score"
+        resolved = ", ".join([f"{counts['resolved']} of {counts.total()} resolved", *others])
+        score = resolved + stricter_count(row for row in own if row.scored) if selection else "no score"
         unscored = len(own) - counts.total()
         yield f"{system}: {score}. Predictions that are not scored: {unscored}." if unscored else f"{system}: {score}"
     if selection:

@@ -120,7 +120,7 @@ def _summary(run: AgentRun) -> Iterator[str]:
     first = rows[0]
     counts = Counter[str](row.status for row in rows)
     others = [f"{counts[name]} {name}" for name in ("tampered", "patch_failed", "error", "not_run") if counts[name]]
-    score = ", ".join([f"{counts['resolved']} of {len(rows)} trials resolved{stricter_count(rows)}", *others])
+    score = ", ".join([f"{counts['resolved']} of {len(rows)} trials resolved", *others]) + stricter_count(rows)
     yield f"{first.system}: {score}. Run just now: {run.new_trials}."
     yield f"Tasks {first.slice[:16]}, grader {first.graded_by[:16]}, network {first.network}. Logs: {run.folder}"
     exposed = sum(any(finding.kind == EXPOSURE for finding in row.findings) for row in rows if row.resolved)
