@@ -84,9 +84,16 @@ def test_the_issue_as_it_read_before_the_fix_is_the_statement_also_offline(hub, 
 
     online = build("--github-url", hub.url, command=commands.freshbench)
     [row] = as_json("list", "--all", "--workspace", workspace.root)
-    assert (row["status"], row["problem_statement"].partition("\n\n## Examples")[0]) == ("accepted", f"{TITLE}\n\n{REPORT}")
+    assert (row["status"], row["problem_statement"].partition("\n\n## Examples")[0]) == (
+        "accepted",
+        f"{TITLE}\n\n{REPORT}",
+    )
     assert (row["first_public_at"][:10], row["solution_public_at"][:10]) == ("2026-01-20", "2026-02-09")
-    assert (row["statement_sources"], row["issues_read"], row["licence"]) == (["issue #1", "examples"], "complete", "MIT")
+    assert (row["statement_sources"], row["issues_read"], row["licence"]) == (
+        ["issue #1", "examples"],
+        "complete",
+        "MIT",
+    )
 
     tasks = workspace.tasks()
     hub.stop()
@@ -102,7 +109,10 @@ def test_an_issue_from_a_file_is_the_statement(repo, workspace, build, tmp_path)
     (tmp_path / "jira.csv").write_text(f'Summary,Issue key,Created,Description\n{TITLE},SHOP-7,20/Jan/26,"{REPORT}"\n')
     build("--issues=jira.csv")
     [task] = workspace.tasks()
-    assert (task.status, task.candidate.statement.partition("\n\n## Examples")[0]) == ("accepted", f"{TITLE}\n\n{REPORT}")
+    assert (task.status, task.candidate.statement.partition("\n\n## Examples")[0]) == (
+        "accepted",
+        f"{TITLE}\n\n{REPORT}",
+    )
     assert task.change.dated_by == "creation of issue SHOP-7 in jira.csv"
 
 
