@@ -58,7 +58,7 @@ def _prose(text: str) -> Iterator[MarkdownBlock]:
 
 def fenced(text: str, language: str) -> str:
     fence = _longer_backticks(text, 3)
-    return f"{fence}{language}\n{text.removesuffix(chr(10))}\n{fence}"
+    return "\n".join([fence + language, text.removesuffix("\n"), fence])
 
 
 def inline_code(text: str) -> str:

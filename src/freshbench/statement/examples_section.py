@@ -46,7 +46,7 @@ def without_examples(text: str, examples: Sequence[Example]) -> str:
 
 def _result(result: ScriptResult) -> str:
     *first, last = list(_events(result)) or ["runs without an error"]
-    text = "".join(f"{part}{'' if part.endswith(chr(10)) else ' '}and " for part in first) + last
+    text = "".join(f"{part}and " if part.endswith("\n") else f"{part} and " for part in first) + last
     return text.rstrip("\n")
 
 
@@ -54,7 +54,7 @@ def _events(result: ScriptResult) -> Iterator[str]:
     if result.warnings:
         yield f"warns with {', '.join(map(inline_code, result.warnings))}"
     if result.output:
-        yield f"prints{_quoted(result.output.removesuffix(chr(10)))}"
+        yield "prints" + _quoted(result.output.removesuffix("\n"))
     if result.errors:
         yield f"raises{_quoted(': '.join(filter(None, [result.errors[0], result.message])))}"
 

@@ -98,9 +98,6 @@ class TestRunner(Protocol):
 
     def edited_tests(self, reference: "Reference") -> EditedTests: ...
 
-    def is_code(self, path: str) -> bool:
-        """Whether tests can import a file of this name."""
-
     def test_versions(self, reference: "Reference", tests: Iterable[str]) -> dict[str, str]:
         """For each test, a digest that changes when its code is edited."""
 

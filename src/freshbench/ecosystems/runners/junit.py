@@ -33,9 +33,6 @@ class JUnitRunner:
     def edited_tests(self, reference: Reference) -> EditedTests:
         return EditedTests(reference)
 
-    def is_code(self, path: str) -> bool:
-        return True
-
     def test_versions(self, reference: Reference, tests: Iterable[str]) -> dict[str, str]:
         return dict.fromkeys(tests, reference.change.fix_commit)
 

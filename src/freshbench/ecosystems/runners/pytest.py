@@ -82,9 +82,6 @@ class PytestRunner:
     def edited_tests(self, reference: Reference) -> EditedTests:
         return EditedPythonTests(reference)
 
-    def is_code(self, path: str) -> bool:
-        return path.endswith(".py")
-
     def test_versions(self, reference: Reference, tests: Iterable[str]) -> dict[str, str]:
         return versions_of_tests(reference, tests)
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 from pathlib import PurePosixPath
 
 from freshbench.ecosystems.examples import Ablation
-from freshbench.ecosystems.python.examples.names import Function, assigned_value, bound_names, rewritten
+from freshbench.ecosystems.python.examples.names import assigned_value, bound_names, rewritten
+from freshbench.ecosystems.python.interface_syntax import Function
 from freshbench.ecosystems.python.project import parse_python
 from freshbench.ecosystems.variants import ChangedFile, Reference
 from freshbench.formats.diffs import changed_lines

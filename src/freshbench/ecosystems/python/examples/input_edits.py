@@ -87,7 +87,8 @@ def edited(script: str, edits: Sequence[InputEdit], draw: int) -> str:
     for edit in edits:
         kind, _, old = edit.site.partition(":")
         if kind == "number":
-            tokens[old] = str(abs(int(old) + _NUMBER_STEPS[edit.choice])).zfill(len(old) * old.startswith("0"))
+            digits = str(abs(int(old) + _NUMBER_STEPS[edit.choice]))
+            tokens[old] = digits.zfill(len(old)) if old.startswith("0") else digits
         elif kind == "word":
             tokens[old] = _other_word(old, draw, used)
             used.add(tokens[old])
@@ -149,14 +150,17 @@ def _replacements(node: ast.Constant | ast.List) -> tuple[list[dict[str, Any]], 
         case int(value):
             far = [0, -value, value * 10]
         case float(value) if math.isfinite(value):
-            near, far = (
-                [round(value + 1, 12), *(float(f"{value!r}{digit}") for digit in "37" if "e" not in repr(value))],
-                [0.0],
-            )
+            near, far = [round(value + 1, 12)], [0.0]
+            if "e" not in repr(value):
+                near += [float(f"{value!r}{digit}") for digit in "37"]
         case str(text):
-            near, far = [f"{text}z", f"z{text}", text * 2] * bool(text), ["", text.swapcase(), f" {text} "]
+            far = ["", text.swapcase(), f" {text} "]
+            if text:
+                near = [f"{text}z", f"z{text}", text * 2]
         case bytes(data):
-            near, far = [data + b"z", b"z" + data, data * 2] * bool(data), [b""]
+            far = [b""]
+            if data:
+                near = [data + b"z", b"z" + data, data * 2]
     return [{"value": new} for new in near], [{"value": new} for new in far]
 
 

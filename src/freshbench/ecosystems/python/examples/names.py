@@ -4,7 +4,8 @@ import ast
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
-Function = ast.FunctionDef | ast.AsyncFunctionDef
+from freshbench.ecosystems.python.interface_syntax import Function
+
 Definition = Function | ast.ClassDef
 Import = ast.Import | ast.ImportFrom
 _Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp

@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterator
 
 from freshbench.ecosystems.python.examples.names import (
-    Function,
     assignment,
     changed,
     code,
@@ -14,7 +13,7 @@ from freshbench.ecosystems.python.examples.names import (
     rewritten,
     walk_scope,
 )
-from freshbench.ecosystems.python.interface_syntax import last_name
+from freshbench.ecosystems.python.interface_syntax import Function, last_name
 
 STAND_INS = ast.parse("""
 import collections, contextlib, io, pathlib, pytest, tempfile, unittest

@@ -12,7 +12,6 @@ from keyword import iskeyword
 from freshbench.ecosystems.python.examples.assertions import is_assertion
 from freshbench.ecosystems.python.examples.names import (
     Definition,
-    Function,
     Import,
     assigned_value,
     bound_names,
@@ -25,6 +24,7 @@ from freshbench.ecosystems.python.examples.names import (
     walk_scope,
 )
 from freshbench.ecosystems.python.examples.test_program import TestProgram
+from freshbench.ecosystems.python.interface_syntax import Function
 from freshbench.model.examples import Script
 
 _LONGEST_INLINED_VALUE = 70

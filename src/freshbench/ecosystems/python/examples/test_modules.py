@@ -8,7 +8,6 @@ from pathlib import PurePosixPath
 from typing import NamedTuple
 
 from freshbench.ecosystems.python.examples.names import (
-    Function,
     Import,
     assignment,
     bound_names,
@@ -16,6 +15,7 @@ from freshbench.ecosystems.python.examples.names import (
     rewritten,
     substituted,
 )
+from freshbench.ecosystems.python.interface_syntax import Function
 from freshbench.ecosystems.python.project import parse_python
 from freshbench.ecosystems.variants import MAX_FILE_BYTES, Reference
 

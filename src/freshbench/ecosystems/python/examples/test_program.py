@@ -7,7 +7,6 @@ from itertools import count
 from freshbench.ecosystems.examples import TestCase
 from freshbench.ecosystems.python.examples.assertions import has_assertion, plain
 from freshbench.ecosystems.python.examples.names import (
-    Function,
     assigned_value,
     assignment,
     bound_names,
@@ -26,7 +25,7 @@ from freshbench.ecosystems.python.examples.pytest_features import (
     within_decorators,
 )
 from freshbench.ecosystems.python.examples.test_modules import TestModules
-from freshbench.ecosystems.python.interface_syntax import last_name
+from freshbench.ecosystems.python.interface_syntax import Function, last_name
 from freshbench.ecosystems.python.project import parse_python
 
 MAX_UNROLLED = 12
