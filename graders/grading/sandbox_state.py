@@ -29,6 +29,16 @@ class SandboxState:
         """The files that the grader writes for this run. None stands for a new file."""
         self.first_date = int(time.time())
         self.dates: dict[bytes, int] = {}
+        self.is_built = False
+
+    def keep_build(self) -> None:
+        """From now on, the files that the build has written are part of the state to which the sandbox returns."""
+        laid_out = set(map(os.path.abspath, self.originals))
+        built = {path: found for path, found in self._listing() if path not in laid_out}
+        self.files = dict(
+            sorted({**built, **{path: self.files[path] for path in laid_out & self.files.keys()}}.items())
+        )
+        self.is_built = True
 
     def remember(self, path: str) -> None:
         """Called before the grader changes a file."""

@@ -20,6 +20,7 @@ from pytest_supervisor import PytestSupervisor
 from resource_limits import ResourceMonitor
 from sandbox_state import SandboxState
 from script_supervisor import run_scripts
+from supervisor import Supervisor
 from worktree import PatchFailed, lay_out
 
 SECONDS_BETWEEN_CHECKS = 0.1
@@ -54,6 +55,10 @@ def _report(
     for test in plan["planted"]:
         state.remember(test.partition("::")[0])
     state.date_by_content()
+    if plan["build"] and not state.is_built:
+        _build(plan)
+        state.keep_build()
+    plan = {**plan, "build": None}
     report: dict[str, Any] = {"discarded": discarded}
     if not plan["only_scripts"]:
         skip = [*plan["skip"], *added_source]
@@ -63,6 +68,12 @@ def _report(
             server.stop()
         report["script_results"] = run_scripts(plan, is_built=True)
     return report
+
+
+def _build(plan: dict[str, Any]) -> None:
+    """The host sends a sandbox only patches with the same compiled sources, so one build serves all of them."""
+    if Supervisor(plan).shell(plan["build"], {}, lambda: False) != 0:
+        sys.exit("The build fails.")
 
 
 class _ForkingSupervisor(PytestSupervisor):

@@ -6,7 +6,7 @@ import re
 import tarfile
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -27,7 +27,7 @@ from freshbench.model.status import Reason
 from freshbench.sandbox import Archive, Job, Layers, Runtime
 from freshbench.store.cache import StepCache
 
-SEAL_VERSION = 1
+SEAL_VERSION = 2
 """Raise it when the same inputs would give another snapshot."""
 LOCK_VERSION = 1
 """Raise it when the same inputs would give another lock, or fail to give one. Shared layers are kept."""
@@ -51,11 +51,15 @@ class System(Value):
     has_git: bool
 
 
-class Toolchain(Value):
+class CondaLayer(Value):
     layer: Layer
+    packages: tuple[str, ...]
+    """Each as `name=version=build sha256`."""
+
+
+class Toolchain(CondaLayer):
     version: str
     """Python's full version, such as 3.12.4."""
-    packages: tuple[str, ...]
 
     @property
     def short_version(self) -> str:
@@ -180,6 +184,10 @@ class InstallRequest:
     toolchain: Toolchain
     tree: CommitTree
     """The base commit."""
+    changed_files: Sequence[str]
+    """The paths that the fix and the hidden tests change. They tell which packages of a monorepo are needed."""
+    as_of: datetime
+    """No package may be newer."""
     checkout: Sequence[Path]
     """Archives that hold the base commit's work tree and git history."""
     recipe: Recipe
@@ -201,6 +209,12 @@ class Installation:
     sources: tuple[str, ...] = ()
     removed_copies: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
+    variables: Mapping[str, str] = field(default_factory=dict)
+    subprojects: tuple[str, ...] = ()
+    conda_layers: tuple[CondaLayer, ...] = ()
+    """Those of `layers` that come from conda-forge."""
+    build_locks: Mapping[str, str] = field(default_factory=dict)
+    compiled_sources: str | None = None
 
     def add_project(self, archive: Archive) -> None:
         """Add the project's own installed files to the task's layer."""

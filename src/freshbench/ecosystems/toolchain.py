@@ -1,4 +1,4 @@
-"""Build the layer that holds Python and the system tools, from packages of conda-forge.
+"""Build layers from packages of conda-forge: Python with the system tools, and others such as the compilers.
 
 The packages are solved and unpacked by this module in a child process, because py-rattler can crash Python on exit.
 """
@@ -11,10 +11,11 @@ import sys
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TypeVar
 
-from freshbench.ecosystems.base import Context, ScriptOutput, System, Toolchain, seal_version
+from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput, System, Toolchain, seal_version
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.model.snapshot import PYTHON, Stack
+from freshbench.model.snapshot import PYTHON, Environment, Stack
 from freshbench.model.status import Reason
 from freshbench.sandbox import Archive, Layers
 from freshbench.store.cache import StepCache
@@ -26,6 +27,8 @@ _LEFT_OUT = re.compile(r".*/(ensurepip/_bundled|conda-meta|__pycache__|share/(ma
 _SUBDIRS = {"linux/amd64": "linux-64", "linux/arm64": "linux-aarch64"}
 _UNSOLVABLE_STATUS = 4
 _COMPILE_FOLDER = "/job/folder"
+
+C = TypeVar("C", bound=CondaLayer)
 
 
 class _Unsolvable(Exception):
@@ -44,27 +47,52 @@ def conda_toolchain(
         specs = [f"python {python}.*", f"python_abi {minor}.* *_cp{minor.replace('.', '')}", *sorted(tools)]
         if not system.has_git:
             specs.append("git")
-    inputs = (seal_version(), system.stack.base.platform, specs)
-    shared_layers = Layers(context.cache / "layers")
-
-    def from_shared_cache() -> Toolchain:
-        toolchain = StepCache(context.cache / "steps", context.steps.retry).once(
-            "interpreter",
-            inputs,
-            Toolchain,
-            lambda: _build(context, system, specs, shared_layers),
-            lambda stored: shared_layers.has(stored.layer),
-        )
-        context.layers.borrow(shared_layers, toolchain.layer.digest)
-        return toolchain
-
+    platform = system.stack.base.platform
     try:
-        return context.steps.once(
-            "interpreter", inputs, Toolchain, from_shared_cache, lambda stored: context.layers.has(stored.layer)
-        )
+        return _shared(context, (platform, specs), Toolchain, lambda layers: _build(context, system, specs, layers))
     except _Unsolvable as error:
         detail = f"conda-forge cannot supply Python {', '.join([python, *tools])}."
         raise Rejection(Reason.ENVIRONMENT, f"{detail} Check `python` and `tools` in the recipe.", str(error)) from None
+
+
+def conda_layer(
+    context: Context, platform: str, name: str, specs: Sequence[str], locked: Environment | None = None
+) -> CondaLayer:
+    """The layer /opt/NAME, which all Python versions share. With `locked`, it holds the packages recorded there."""
+    prefix = f"/opt/{name}"
+    recorded = locked.other_conda_packages.get(name) if locked else None
+    wanted = [_exact_spec(package) for package in recorded] if recorded else list(specs)
+
+    def build(layers: Layers) -> CondaLayer:
+        with tempfile.TemporaryDirectory() as temporary:
+            folder = Path(temporary, name)
+            packages = _unpack_in_child(folder, prefix, platform, wanted)
+            layer = layers.write(name, [prefix], lambda archive: archive.add_tree(folder, prefix, _is_kept))
+            return CondaLayer(layer=layer, packages=packages)
+
+    try:
+        return _shared(context, (platform, name, wanted), CondaLayer, build)
+    except _Unsolvable as error:
+        raise InfrastructureError(
+            f"conda-forge cannot supply {', '.join(specs)}: {str(error).strip()[-1000:]}",
+            "Check that FRESHBENCH_CONDA_CHANNEL names a whole mirror.",
+        ) from None
+
+
+def _shared(context: Context, inputs: object, kind: type[C], build: Callable[[Layers], C]) -> C:
+    """The layer is built in the cache that all workspaces share, and linked into this workspace."""
+    inputs = seal_version(), inputs
+    layers = Layers(context.cache / "layers")
+
+    def from_shared_cache() -> C:
+        steps = StepCache(context.cache / "steps", context.steps.retry)
+        made = steps.once("interpreter", inputs, kind, lambda: build(layers), lambda stored: layers.has(stored.layer))
+        context.layers.borrow(layers, made.layer.digest)
+        return made
+
+    return context.steps.once(
+        "interpreter", inputs, kind, from_shared_cache, lambda stored: context.layers.has(stored.layer)
+    )
 
 
 def compile_bytecode(
@@ -88,6 +116,10 @@ def compile_bytecode(
         return context.run_script("bytecode.py", options, stack, failure=None, archives=[packed], python=python)
 
 
+def _is_kept(path: str) -> bool:
+    return not _LEFT_OUT.fullmatch(path)
+
+
 def _exact_spec(package: str) -> str:
     named, _, sha256 = package.partition(" ")
     spec = "{} =={} {}".format(*named.split("=", 2))
@@ -95,39 +127,36 @@ def _exact_spec(package: str) -> str:
 
 
 def _build(context: Context, system: System, specs: Sequence[str], layers: Layers) -> Toolchain:
-    def keep(path: str) -> bool:
-        return not _LEFT_OUT.fullmatch(path)
-
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary, "python")
-        packages = _unpack_in_child(folder, system.stack.base.platform, specs)
+        packages = _unpack_in_child(folder, PYTHON, system.stack.base.platform, specs)
         # No layer has a Python yet, so the folder's own Python compiles it.
-        compiled = compile_bytecode(context, system.stack, folder, PYTHON, keep=keep, python=_COMPILE_FOLDER)
+        compiled = compile_bytecode(context, system.stack, folder, PYTHON, keep=_is_kept, python=_COMPILE_FOLDER)
 
         def fill(archive: Archive) -> None:
-            archive.add_tree(folder, PYTHON, keep)
+            archive.add_tree(folder, PYTHON, _is_kept)
             compiled.copy_files(archive, PYTHON)
 
         version = next(package.split("=")[1] for package in packages if package.startswith("python="))
         return Toolchain(layer=layers.write("python", [PYTHON], fill), version=version, packages=packages)
 
 
-def _unpack_in_child(folder: Path, platform: str, specs: Sequence[str]) -> tuple[str, ...]:
+def _unpack_in_child(folder: Path, prefix: str, platform: str, specs: Sequence[str]) -> tuple[str, ...]:
     if platform not in _SUBDIRS:
         raise InfrastructureError(f"{platform} is not supported.", f"Use {' or '.join(_SUBDIRS)}.")
-    command = [sys.executable, "-P", "-m", __name__, str(folder), _SUBDIRS[platform], *specs]
+    command = [sys.executable, "-P", "-m", __name__, str(folder), prefix, _SUBDIRS[platform], *specs]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     if done.returncode == _UNSOLVABLE_STATUS:
         raise _Unsolvable(done.stderr)
     if done.returncode != 0:
         raise InfrastructureError(
-            f"Cannot get Python from conda-forge: {done.stderr.strip()[-1000:]}",
+            f"Cannot get packages from conda-forge: {done.stderr.strip()[-1000:]}",
             "Check the network, or set FRESHBENCH_CONDA_CHANNEL to the address of a mirror.",
         )
     return tuple(json.loads(done.stdout))
 
 
-async def _unpack(folder: str, subdir: str, specs: list[str]) -> list[str]:
+async def _unpack(folder: str, prefix: str, subdir: str, specs: list[str]) -> list[str]:
     """Unpack packages without running any of their code, and return each as `name=version=build sha256`."""
     import rattler
 
@@ -154,7 +183,7 @@ async def _unpack(folder: str, subdir: str, specs: list[str]) -> list[str]:
         records,
         folder,
         platform=platform,
-        alternative_target_prefix=PYTHON,
+        alternative_target_prefix=prefix,
         execute_link_scripts=False,
         show_progress=False,
     )
@@ -165,7 +194,7 @@ def main() -> None:
     import asyncio  # Only the child process needs it.
 
     try:
-        print(json.dumps(asyncio.run(_unpack(sys.argv[1], sys.argv[2], sys.argv[3:]))), flush=True)
+        print(json.dumps(asyncio.run(_unpack(sys.argv[1], sys.argv[2], sys.argv[3], sys.argv[4:]))), flush=True)
     except Exception as error:
         print(error, file=sys.stderr, flush=True)
         os._exit(_UNSOLVABLE_STATUS if type(error).__name__ in ("SolverError", "InvalidMatchSpecError") else 1)

@@ -1,13 +1,39 @@
-"""One sandbox that serves many runs of a task's reference, mutants and cheats. A submission never runs in it."""
+"""Sandboxes that serve many runs of a task's reference, mutants and cheats. A submission never runs in one."""
 
 import json
 from contextlib import ExitStack
 from typing import Any
 
+from freshbench.formats.diffs import file_sections, hunk_lines
 from freshbench.model.errors import InfrastructureError
-from freshbench.model.snapshot import Stack
+from freshbench.model.snapshot import Snapshot, Stack
 from freshbench.sandbox import Job, Runtime
 from freshbench.sandbox.line_exchange import Conversation
+
+
+class SharedSandboxes:
+    """A sandbox compiles the project once. So the base has one, and the reference another if it edits compiled code."""
+
+    def __init__(self, runtime: Runtime, snapshot: Snapshot, job: Job, reference: str) -> None:
+        self._tests = snapshot.tests
+        edits = {self._compiled_edits(patch) for patch in ("", reference)}
+        self._by_edits = {edit: SharedSandbox(runtime, snapshot.stack, job) for edit in edits}
+
+    def report(self, plan: dict[str, object], patch: str, hidden: str) -> dict[str, Any] | None:
+        """None if the run needs a fresh sandbox."""
+        sandbox = self._by_edits.get(self._compiled_edits(patch))
+        return sandbox.report(plan, patch, hidden) if sandbox else None
+
+    def close(self) -> None:
+        for sandbox in self._by_edits.values():
+            sandbox.close()
+
+    def _compiled_edits(self, patch: str) -> frozenset[bytes]:
+        """A section without hunks, such as a rename, counts too."""
+        sections = file_sections(patch.encode(errors="surrogateescape")) if self._tests.compiled_sources else []
+        return frozenset(
+            section for section in sections if all(self._tests.is_compiled(path) for path, _ in hunk_lines(section))
+        )
 
 
 class SharedSandbox:

@@ -12,7 +12,7 @@ from pydantic import OnErrorOmit
 
 from freshbench.ecosystems.examples import TestCase
 from freshbench.ecosystems.runners import PROBE_FILE, Capability, TestRunner, runner_of
-from freshbench.grade.shared_sandbox import SharedSandbox
+from freshbench.grade.shared_sandbox import SharedSandboxes
 from freshbench.host.shipped_files import scripts_digest, shipped
 from freshbench.model.change import Candidate
 from freshbench.model.config import Limits
@@ -151,7 +151,8 @@ def grader_plan(
     """The plan.json with which graders/grading/grade.py tests a submission."""
     return {
         **dict(plan),
-        **snapshot.tests.model_dump(),
+        **dict(snapshot.tests),
+        "build": snapshot.tests.whole_build,
         **grader_limits(limits),
         "runner": runner_name(snapshot.tests),
         "first": [*plan.touched, *plan.related],
@@ -184,14 +185,15 @@ class TestBed:
     snapshot: Snapshot
     candidate: Candidate
     limits: Limits
-    sandbox: SharedSandbox | None = None
+    sandbox: SharedSandboxes | None = None
     tracebacks: bool = True
     """Whether the log shows where tests failed, which takes time."""
 
     @contextmanager
     def shared(self, *, tracebacks: bool = True) -> Iterator["TestBed"]:
-        """A bed whose runs share a sandbox. It is only for patches that we made. A build step cannot be undone."""
-        sandbox = SharedSandbox(self.runtime, self.snapshot.stack, self._job("grading/shared_sandbox.py", {}))
+        """A bed whose runs share a sandbox. It is only for patches that we made. A recipe's build cannot be undone."""
+        job = self._job("grading/shared_sandbox.py", {})
+        sandbox = SharedSandboxes(self.runtime, self.snapshot, job, self.candidate.fix_patch)
         can_share = self.can(Capability.SHARE_SANDBOX) and not self.snapshot.tests.build
         with closing(sandbox):
             yield replace(self, sandbox=sandbox if can_share else None, tracebacks=tracebacks)

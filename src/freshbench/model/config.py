@@ -50,6 +50,16 @@ def _inside(text: str) -> str:
     return "/".join(parts)
 
 
+def _folder(text: str) -> str:
+    return "." if text.strip() in (".", "./") else _inside(text)
+
+
+def _package_name(text: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text.strip(), re.ASCII):
+        raise ValueError('give a name alone, such as "torch"')
+    return text.strip()
+
+
 def _github(value: object) -> object:
     if isinstance(value, bool):
         return value
@@ -73,6 +83,9 @@ Listed = Annotated[tuple[T, ...], BeforeValidator(listed)]
 """A list, which may be written as its only item."""
 RuntimeName = Annotated[Literal["auto", "docker", "local"], BeforeValidator(_lower)]
 History = Annotated[Literal["full", "none"], BeforeValidator(_lower)]
+Service = Annotated[Literal["postgresql", "redis"], BeforeValidator(_lower)]
+RunnerName = Annotated[Literal["pytest", "unittest", "django"], BeforeValidator(_lower)]
+Name = Annotated[str, AfterValidator(_package_name)]
 DateText = Annotated[str, BeforeValidator(_date_text)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
 Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
@@ -88,6 +101,18 @@ class Recipe(Section):
     python: Annotated[str, BeforeValidator(_python)] | None = None
     packages: Listed[Annotated[str, AfterValidator(_requirement)]] = ()
     """Installed beside the detected ones. One that has the same name replaces the detected one."""
+    optional_packages: Listed[Annotated[str, AfterValidator(_requirement)]] = omitted_if_empty(())
+    """Installed if they fit with the rest. They replace nothing."""
+    exclude_packages: Listed[Name] = omitted_if_empty(())
+    """Never installed, whatever requires them."""
+    extras: Listed[Name] = omitted_if_empty(())
+    groups: Listed[Name] = omitted_if_empty(())
+    requirement_files: Listed[Annotated[str, AfterValidator(_inside)]] = omitted_if_empty(())
+    """Like the two before, more of the project's own lists of requirements. One that a commit lacks is passed over."""
+    subprojects: Listed[Annotated[str, AfterValidator(_folder)]] = omitted_if_empty(())
+    """The folders of more of the repository's packages to install. "." is the top folder."""
+    services: Listed[Service] = omitted_if_empty(())
+    """They listen on loopback while the tests run."""
     tools: Listed[Annotated[str, AfterValidator(_tool)]] = ()
     """Packages of conda-forge."""
     build: str | None = None
@@ -95,6 +120,8 @@ class Recipe(Section):
     test_paths: Listed[Annotated[str, AfterValidator(_inside)]] = ()
     """Folders, files and patterns that hold the tests, in place of the detected folders."""
     test_command: str | None = None
+    test_runner: RunnerName | None = omitted_if_empty(None)
+    """The framework that `test_command` starts. Without it, that is pytest."""
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = {}
     image: str | None = None
     """In place of `base_image`."""
@@ -110,9 +137,40 @@ class Recipe(Section):
             raise ValueError("give `image` or `dockerfile`, and not both")
         if self.junit and not self.test_command:
             raise ValueError("`junit` needs the `test_command` that writes it")
-        if self.junit and (self.python or self.packages):
+        lists = self.packages, self.optional_packages, self.extras, self.groups, self.requirement_files
+        if self.junit and (self.python or self.subprojects or self.exclude_packages or any(lists)):
             raise ValueError("with `junit`, put Python and packages into the image")
+        if self.junit and self.test_runner:
+            raise ValueError("give `junit` or `test_runner`, and not both")
         return self
+
+    def plus(self, *others: "Recipe") -> "Recipe":
+        """Lists are joined. Where two recipes set the same value, the earlier counts."""
+        merged = dict(self)
+        for other in others:
+            for name, value in other:
+                if name in ("test_command", "test_runner"):
+                    continue
+                if isinstance(value, tuple):
+                    merged[name] = tuple(dict.fromkeys((*merged[name], *value)))
+                elif isinstance(value, dict):
+                    merged[name] = value | merged[name]
+                elif merged[name] is None:
+                    merged[name] = value
+            # A command and its runner belong together.
+            if not (merged["test_command"] or merged["test_runner"]):
+                merged |= {"test_command": other.test_command, "test_runner": other.test_runner}
+        return self.model_copy(update=merged)
+
+
+class RecipeAddition(Value):
+    """A part of a recipe that freshbench found by itself: in the project's CI files, in the fix or from a failure."""
+
+    reason: str
+    """A phrase such as "the tests import yaml"."""
+    recipe: Recipe
+    is_from_fix: bool = omitted_if_empty(False)
+    """Whether the fix adds `recipe.packages` to the project's dependencies. The problem statement names those."""
 
 
 class RepoConfig(Section):

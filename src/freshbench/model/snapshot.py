@@ -1,9 +1,11 @@
 """A sealed file system, described so that either runtime can start it."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import SerializerFunctionWrapHandler, model_serializer
 
+from freshbench.model.config import RecipeAddition, RunnerName, Service
 from freshbench.model.network import Mode
 from freshbench.model.record import Record, Value, digest_of, omitted_if_empty
 
@@ -17,6 +19,8 @@ VENV = "/opt/venv"
 """The locked packages."""
 PROJECT = "/opt/project"
 """The project's editable install: metadata, scripts and a pointer to the work tree."""
+REBUILD = "rebuild-extensions"
+"""The command that compiles the project again if its compiled sources have changed."""
 
 
 class Base(Record):
@@ -76,6 +80,12 @@ class Environment(Value):
     sources: tuple[str, ...]
     """Where in the repository the requirements were found."""
     removed_copies: tuple[str, ...] = ()
+    subprojects: tuple[str, ...] = omitted_if_empty(())
+    """The folders of the repository's packages that are installed, unless that is the top folder alone."""
+    other_conda_packages: dict[str, tuple[str, ...]] = omitted_if_empty({})
+    """Like `conda_packages`, for each further layer from conda-forge, such as the compilers, by its name."""
+    build_locks: dict[str, str] = omitted_if_empty({})
+    """For each folder with compiled code, the lock of its build tools."""
 
 
 class Check(Value):
@@ -92,6 +102,20 @@ class TestCommand(Value):
     build: str | None = None
     """A shell command that runs first, after the patch is applied."""
     junit: str | None = omitted_if_empty(None)
+    runner: RunnerName | None = omitted_if_empty(None)
+    """The framework that `command` starts, unless that is pytest or `junit` is set."""
+    services: tuple[Service, ...] = omitted_if_empty(())
+    compiled_sources: str | None = omitted_if_empty(None)
+    """Matches the paths from which extension modules are built. With it, `REBUILD` runs before `build`."""
+
+    @property
+    def whole_build(self) -> str | None:
+        if not self.compiled_sources:
+            return self.build
+        return f"{REBUILD} || exit\n{self.build}" if self.build else REBUILD
+
+    def is_compiled(self, path: str) -> bool:
+        return bool(self.compiled_sources and re.fullmatch(self.compiled_sources, path, re.DOTALL))
 
 
 class Snapshot(Value):
@@ -102,6 +126,8 @@ class Snapshot(Value):
     checks: tuple[Check, ...]
     notes: tuple[str, ...] = ()
     """Each way in which the snapshot departs from what the repository asks for."""
+    recipe_additions: tuple[RecipeAddition, ...] = omitted_if_empty(())
+    """What was added to the user's recipe for this snapshot."""
 
 
 class Isolation(Value):

@@ -7,6 +7,7 @@ import re
 import tarfile
 import tempfile
 from collections.abc import Callable, Sequence
+from datetime import datetime
 from pathlib import Path
 
 from freshbench.ecosystems import ecosystem_of
@@ -22,7 +23,7 @@ from freshbench.ecosystems.base import (
 )
 from freshbench.git.repository import Repository
 from freshbench.model.change import Candidate, Change
-from freshbench.model.config import History, Recipe
+from freshbench.model.config import History, Recipe, RecipeAddition
 from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.snapshot import PROJECT, TESTBED, Environment, Snapshot
 from freshbench.model.status import Reason
@@ -62,17 +63,23 @@ def seal(
     history: History,
     locked: Environment | None = None,
     given: Toolchain | None = None,
+    additions: Sequence[RecipeAddition] = (),
 ) -> Snapshot:
     """Return the snapshot of the base commit, from the cache if it is there.
 
     With `locked`, exactly those packages are installed. `given` is the toolchain of `environment`, if already made.
     """
+    recipe = recipe.plus(*(addition.recipe for addition in additions))
     ecosystem = ecosystem_of(recipe)
     locked_tools = locked.conda_packages if locked else ()
     tools = given or ecosystem.toolchain(context, system, environment, recipe.tools, locked_tools)
 
     def build(scratch: Path) -> Snapshot:
         base = CommitTree(repo, change.base_commit, candidate.layout)
+        fixed = CommitTree(repo, change.fix_commit, candidate.layout)
+        # A dependency that the fix adds may have been released after the base commit.
+        as_of = max(base.date, fixed.date) if any(addition.is_from_fix for addition in additions) else base.date
+        as_of = datetime.fromisoformat(locked.as_of) if locked else as_of
         git_history = plan_history(context, base, full=history == "full")
         shared = [git_history.shared] if git_history.shared else []
         checkout = scratch / "checkout.tar"
@@ -81,8 +88,10 @@ def seal(
 
         stack = system.stack.plus(tools.layer).model_copy(update={"env": ecosystem.variables(system, recipe)})
         archives = [*(context.layers.existing(layer.digest) for layer in shared), checkout]
-        installed = ecosystem.install(InstallRequest(context, stack, tools, base, archives, recipe, locked, scratch))
-        stack = stack.plus(*installed.layers, *shared)
+        changed = [*candidate.source_files, *candidate.test_files]
+        request = InstallRequest(context, stack, tools, base, changed, as_of, archives, recipe, locked, scratch)
+        installed = ecosystem.install(request)
+        stack = stack.plus(*installed.layers, *shared).model_copy(update={"env": {**stack.env, **installed.variables}})
         generated = list(installed.generated)
 
         def fill(archive: Archive) -> None:
@@ -97,20 +106,25 @@ def seal(
             generated.insert(0, context.run_script("generated.py", options, stack, failure=failure, archives=[unbuilt]))
         stack = stack.plus(context.layers.write("task", [TESTBED, PROJECT], fill, writable=True))
 
+        tests = ecosystem.test_command(fixed, candidate, recipe)
         return Snapshot(
             stack=stack,
             environment=Environment(
                 python=tools.version,
                 conda_packages=tools.packages,
                 lock=installed.lock,
-                as_of=base.date.isoformat(),
+                as_of=as_of.isoformat(),
                 sources=installed.sources,
                 removed_copies=installed.removed_copies,
+                subprojects=installed.subprojects,
+                other_conda_packages={conda.layer.name: conda.packages for conda in installed.conda_layers},
+                build_locks=dict(installed.build_locks),
             ),
-            tests=ecosystem.test_command(CommitTree(repo, change.fix_commit, candidate.layout), candidate, recipe),
+            tests=tests.model_copy(update={"compiled_sources": installed.compiled_sources}),
             history=history,
             checks=check_snapshot(context, stack, installed, git_history, candidate.source_files, change.fix_commit),
             notes=(*git_history.notes, *installed.notes),
+            recipe_additions=tuple(additions),
         )
 
     def make() -> Snapshot:
@@ -120,7 +134,7 @@ def seal(
         except UnsafePath as path:
             raise Rejection(Reason.ENVIRONMENT, f"The path {str(path)!r} leads out of its folder.") from None
 
-    inputs = seal_inputs(context, system, repo, change, recipe, history), candidate.layout, tools, locked
+    inputs = seal_inputs(context, system, repo, change, recipe, history), candidate.layout, tools, locked, additions
     return context.steps.once("snapshot", inputs, Snapshot, make, lambda made: context.layers.has(*made.stack.layers))
 
 
@@ -166,7 +180,7 @@ def rebuild(
         history=published.history,
         locked=published.environment,
     )
-    return rebuilt.model_copy(update={"tests": tests})
+    return rebuilt.model_copy(update={"tests": tests, "recipe_additions": published.recipe_additions})
 
 
 def _system_for_rebuild(context: Context, published: Snapshot, say: Callable[[str], None]) -> System:
