@@ -1,0 +1,104 @@
+"""Read from the output of a failed build or test run what the environment lacks."""
+
+import re
+from typing import Literal, NamedTuple
+
+from freshbench.ecosystems.python.known_names import (
+    PLUGIN_OF_FIXTURE,
+    PLUGIN_OF_SETTING,
+    TOOL_OF_FILE,
+    package_of_module,
+)
+from freshbench.model.config import Recipe
+
+Kind = Literal[
+    "module", "plugin", "fixture", "program", "library", "header", "variable", "settings", "service", "package"
+]
+MAX_LINE_CHARACTERS = 500
+_NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
+_SERVICE_OF_PORT = {"5432": "postgresql", "6379": "redis"}
+# The groups of a pattern, joined by dots, are the name of what is missing.
+_PATTERNS: tuple[tuple[Kind, str], ...] = (
+    ("module", r"(?:No module named|could not import) '([A-Za-z_][\w.]*)'"),
+    ("module", r"cannot import name '(\w+)' from '([\w.]+)' \(unknown location\)"),
+    ("package", rf"(?:No package metadata was found for|PackageNotFoundError:(?! No package)) '?({_NAME})"),
+    ("package", rf"pip install (?:-U |--upgrade )?[\\'\"`]*({_NAME}(?:\[{_NAME}\])?)"),
+    ("package", rf"(?:Missing required plugins:|Missing optional dependency|Wheels are required for) ['`]?({_NAME})"),
+    ("package", rf"Because ({_NAME}) was not found in the package registry"),
+    ("plugin", r"unrecognized arguments: --?([\w-]+)"),
+    ("plugin", r"Unknown config option: (\w+)"),
+    ("plugin", r"'(\w+)' not found in `markers` configuration"),
+    ("plugin", r"Unknown pytest\.mark\.(\w+)"),
+    ("plugin", r"(async) def functions? (?:are not natively supported|and no async plugin)"),
+    ("fixture", r"fixture '(\w+)' not found"),
+    ("library", r"\b(lib\w+)[\w.+-]*\.so[\d.]*: cannot open shared object file"),
+    ("library", r"(?:failed to find|Could not find|could not load) (lib\w+)"),
+    ("header", r"fatal error: (?:[\w.+-]+/)*([\w.+-]+\.h(?:pp)?): No such file"),
+    ("program", r"No such file or directory: '([A-Za-z][\w+-]*)'"),
+    ("program", r"(?:^|: )([A-Za-z][\w+-]*): (?:command )?not found"),
+    ("program", r"\b([A-Za-z][\w+-]*) executable not found"),
+    ("settings", r"(settings) are not configured"),
+    ("variable", r"KeyError: '([A-Z][A-Z0-9]*_[A-Z0-9_]+)'"),
+    ("variable", r"\b([A-Z][A-Z0-9]*_[A-Z0-9_]+)['\"`]? env(?:ironment)? var"),
+    ("service", r"(?i)(?=.*(?:refused|call failed|No such file|Cannot assign)).*\b(5432|6379)\b"),
+)
+_COMPILED = [(kind, re.compile(pattern, re.ASCII)) for kind, pattern in _PATTERNS]
+
+
+class Failure(NamedTuple):
+    kind: Kind
+    name: str
+    line: str
+    """The line of output that tells of it."""
+
+    @property
+    def cause(self) -> str:
+        if self.kind == "settings":
+            return "Django's settings are not configured"
+        if self.kind == "service":
+            return f"no {self.name} server is running"
+        if self.kind == "plugin":
+            return f"the pytest plugin for {self.name} is missing"
+        return f"the {self.kind} {self.name} is missing"
+
+    @property
+    def trusted_remedy(self) -> Recipe | None:
+        """What mends it according to our own tables."""
+        if self.kind == "service":
+            return Recipe.model_validate({"services": self.name})
+        if self.kind in ("program", "library", "header"):
+            return Recipe(tools=(TOOL_OF_FILE[self.name],)) if self.name in TOOL_OF_FILE else None
+        package = {"module": package_of_module, "fixture": PLUGIN_OF_FIXTURE.get, "plugin": plugin_of}.get(self.kind)
+        line = package(self.name) if package else None
+        return Recipe(packages=(line,)) if line else None
+
+    @property
+    def remedy(self) -> Recipe | None:
+        """A suggestion for a person, who must check a name that is only guessed."""
+        guess = self.name.partition(".")[0].strip("_")
+        if self.trusted_remedy or not guess:
+            return self.trusted_remedy
+        if self.kind in ("module", "package"):
+            return Recipe(packages=(guess if self.kind == "module" else self.name,))
+        if self.kind in ("program", "library"):
+            return Recipe(tools=(guess,))
+        if self.kind in ("variable", "settings"):
+            return Recipe(env={self.name if self.kind == "variable" else "DJANGO_SETTINGS_MODULE": "..."})
+        return None
+
+
+def plugin_of(setting: str) -> str | None:
+    return next((plugin for names, plugin in PLUGIN_OF_SETTING.items() if re.fullmatch(names, setting, re.I)), None)
+
+
+def read_failures(text: str) -> list[Failure]:
+    """Each missing thing once, in the order of the text."""
+    found: dict[tuple[Kind, str], Failure] = {}
+    for line in dict.fromkeys(line.strip()[:MAX_LINE_CHARACTERS] for line in text.splitlines()):
+        for kind, pattern in _COMPILED:
+            match = pattern.match(line) if kind == "service" else pattern.search(line)
+            if match:
+                name = ".".join(reversed(match.groups()))
+                name = {**_SERVICE_OF_PORT, "async": "asyncio"}.get(name, name)
+                found.setdefault((kind, name), Failure(kind, name, line))
+    return list(found.values())
