@@ -2,46 +2,62 @@
 
 from __future__ import annotations
 
-import functools
-import importlib
+import glob
 import os
+import re
 import shutil
-import site
 import sys
-import tempfile
-from typing import Any
 
+from compiling import CACHE, run_backend
 from generated import send_generated
 from outbox import Outbox, orders
+
+STAND_INS = "/tmp/stand-ins"
+SDIST = "/tmp/sdist"
+
+
+def add_stand_ins(programs: list[str]) -> None:
+    """A build may go on without a word when it finds no compiler. These fail too, but note that they were wanted."""
+    os.makedirs(f"{STAND_INS}/called")
+    for name in programs:
+        with open(f"{STAND_INS}/{name}", "w", encoding="utf-8") as file:
+            file.write(f"#!/bin/sh\n: > '{STAND_INS}/called/{name}'\nexit 127\n")
+        os.chmod(file.name, 0o755)
+
+
+def cargo_inputs() -> list[str]:
+    """Cargo lists every file that went into a library, such as those of `include_str!`."""
+    found = []
+    for listing in glob.glob(f"{CACHE}/cargo/*/*.d"):
+        with open(listing, encoding="utf-8", errors="replace") as file:
+            found += [os.path.normpath(path.replace("\\ ", " ")) for path in re.findall(r"(?:\\ |\S)+", file.read())]
+    return found
 
 
 def main() -> None:
     job, outbox = orders(), Outbox()
-    site.addsitedir(job["tools"])
-    os.environ["PYTHONPATH"] = job["tools"]
-    os.environ["PATH"] += f":{job['tools']}/bin"
-    os.environ["SOURCE_DATE_EPOCH"] = "946684800"  # The same wheel every time.
+    package = job["package"]
     if job["sdist"]:
-        unpacked = tempfile.mkdtemp()
-        shutil.unpack_archive(job["sdist"], unpacked)
-        (top,) = os.listdir(unpacked)
-        os.chdir(os.path.join(unpacked, top))
-    sys.path[:1] = [os.path.abspath(path) for path in job["backend_path"]]
-    sys.argv[1:] = []
-    module, _, attributes = job["backend"].partition(":")
-    backend: Any = functools.reduce(getattr, filter(None, attributes.split(".")), importlib.import_module(module))
-
-    kind = "wheel" if job["sdist"] else "editable"
-    asked = list(getattr(backend, f"get_requires_for_build_{kind}", list)())
-    if any(requirement not in job["provided"] for requirement in asked):
-        outbox.close({"needs": asked})
-        return
-    folder = tempfile.mkdtemp()
-    wheel = getattr(backend, f"build_{kind}")(folder)
-    outbox.add_file(os.path.join(folder, wheel), "wheel/" + wheel)
-    if not job["sdist"]:
-        send_generated(outbox)
-    outbox.close({})
+        shutil.unpack_archive(job["sdist"], SDIST)
+        (top,) = os.listdir(SDIST)
+        package["folder"] = os.path.join(SDIST, top)
+    add_stand_ins(job["stand_ins"])
+    answer = run_backend(package, last_on_path=STAND_INS)
+    called = sorted(os.listdir(f"{STAND_INS}/called"))
+    if called:
+        answer = {"called": called}
+    elif answer is None:
+        sys.exit(1)
+    elif "wheel" in answer:
+        outbox.add_file(answer["wheel"], "wheel/" + os.path.basename(answer["wheel"]))
+        answer = {"inputs": [*answer["executed"], *cargo_inputs()]}
+        if not job["sdist"]:
+            send_generated(outbox)
+        if job["send_cache"]:
+            for folder, _, names in os.walk(CACHE):
+                for path in (os.path.join(folder, name) for name in names):
+                    outbox.add_file(path, "cache/" + os.path.relpath(path, CACHE))
+    outbox.close(answer)
 
 
 if __name__ == "__main__":

@@ -23,6 +23,7 @@ class Outbox:
         self.tar = tarfile.open(fileobj=self.stream, mode="w|")  # noqa: SIM115
 
     def add_file(self, path: str, name: str) -> None:
+        self.tar.inodes.clear()  # type: ignore[attr-defined]  # A hard link would be lost.
         self.tar.add(path, name, recursive=False)
 
     def add_bytes(self, name: str, content: bytes) -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from freshbench.ecosystems.examples import ExampleScripts
 from freshbench.ecosystems.interface import InterfaceAnalyzer
@@ -19,7 +19,7 @@ from freshbench.formats.text import decode
 from freshbench.git.repository import Repository, TreeEntry
 from freshbench.host.shipped_files import scripts_digest
 from freshbench.model.change import Candidate, Layout
-from freshbench.model.config import Limits, Recipe
+from freshbench.model.config import Limits, Recipe, RecipeAddition
 from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full
 from freshbench.model.record import Value
 from freshbench.model.snapshot import PROJECT, PYTHON, Environment, Layer, Stack, TestCommand
@@ -31,6 +31,7 @@ SEAL_VERSION = 2
 """Raise it when the same inputs would give another snapshot."""
 LOCK_VERSION = 1
 """Raise it when the same inputs would give another lock, or fail to give one. Shared layers are kept."""
+_INSTALL_LIMITS = {"memory_mb": 8192, "processes": 512, "output_mb": 2048, "run_seconds": 1200}
 LayoutFinder = Callable[[Sequence[TreeEntry]], Layout]
 """Takes the files of one or more trees, and returns which paths belong to the tests."""
 
@@ -82,10 +83,12 @@ class ScriptOutput:
         prefix = f"{folder}/"
         return sorted(name.removeprefix(prefix) for name in self._tar.getnames() if name.startswith(prefix))
 
-    def copy_files(self, archive: Archive, destination: str, keep: Callable[[str], bool] = lambda _: True) -> None:
+    def copy_files(
+        self, archive: Archive, destination: str, keep: Callable[[str], bool] = lambda _: True, source: str = "files"
+    ) -> None:
         for member in sorted(self._tar.getmembers(), key=lambda member: member.name):
-            path = destination + member.name.removeprefix("files")
-            if member.name.startswith("files/") and keep(path):
+            path = destination + member.name.removeprefix(source)
+            if member.name.startswith(f"{source}/") and keep(path):
                 archive.add_member(path, member, self._tar)
 
 
@@ -103,9 +106,8 @@ class Context:
 
     @property
     def install_limits(self) -> Limits:
-        """The user's limits are for tests and may be too small for an installation, so the defaults are a floor."""
-        names = ("memory_mb", "processes", "output_mb", "run_seconds")
-        return Limits(**{name: max(getattr(self.limits, name), getattr(Limits(), name)) for name in names})
+        """The user's limits are for tests and may be too small for an installation, so these have a floor."""
+        return Limits(**{name: max(getattr(self.limits, name), least) for name, least in _INSTALL_LIMITS.items()})
 
     def cached_layer(self, inputs: object, make: Callable[[], Layer]) -> Layer:
         return self.steps.once("layer", (seal_version(), inputs), Layer, make, self.layers.has)
@@ -174,6 +176,23 @@ class CommitTree:
 
     def contents(self, paths: Sequence[str]) -> list[bytes]:
         return [content or b"" for _, content in self.repo.blobs(self.files[path] for path in paths)]
+
+
+class ChangeSetup(NamedTuple):
+    """What an ecosystem reads to find out how a change's tests are set up."""
+
+    base: CommitTree
+    fixed: CommitTree
+    changed_files: Sequence[str]
+    environment: str
+
+
+class Symptom(NamedTuple):
+    """The output of something that failed."""
+
+    text: str
+    is_blocking: bool
+    """Whether it keeps a test that the change adds or edits from passing."""
 
 
 @dataclass(frozen=True)
@@ -252,6 +271,17 @@ class Ecosystem(Protocol):
 
     def environments(self, tree: CommitTree, recipe: Recipe) -> list[str]:
         """Return the toolchain versions to try for a base commit, most likely first. There is at least one."""
+
+    def declared_additions(self, setup: ChangeSetup) -> list[RecipeAddition]:
+        """What the project's CI files say about its tests, and the dependencies that the fix adds."""
+
+    def repairs(
+        self, setup: ChangeSetup, recipe: Recipe, installed: Environment | None, symptoms: Sequence[Symptom]
+    ) -> list[RecipeAddition]:
+        """What the recipe lacks, to judge by these symptoms. `installed` is None if no snapshot could be made."""
+
+    def unbuilt_sources(self, tests: TestCommand, paths: Sequence[str]) -> list[str]:
+        """Those of the paths that need a compiler, and that no run of the tests compiles."""
 
     def toolchain(
         self, context: Context, system: System, environment: str, tools: Sequence[str], locked: Sequence[str] = ()

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from freshbench.ecosystems.base import Context, LayoutFinder, System, Toolchain
+from freshbench.ecosystems.base import ChangeSetup, Context, LayoutFinder, Symptom, System, Toolchain
 from freshbench.ecosystems.examples import ExampleScripts
 from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.python.examples import PythonExampleScripts
@@ -12,6 +12,8 @@ from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.ecosystems.variants import Variants
 from freshbench.git.repository import Repository
+from freshbench.model.config import Recipe, RecipeAddition
+from freshbench.model.snapshot import Environment, TestCommand
 
 
 class EcosystemDefaults:
@@ -26,6 +28,17 @@ class EcosystemDefaults:
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()
     ) -> LayoutFinder:
         return LayoutDetector(repo, test_paths, runner_files).detect
+
+    def declared_additions(self, setup: ChangeSetup) -> list[RecipeAddition]:
+        return []
+
+    def repairs(
+        self, setup: ChangeSetup, recipe: Recipe, installed: Environment | None, symptoms: Sequence[Symptom]
+    ) -> list[RecipeAddition]:
+        return []
+
+    def unbuilt_sources(self, tests: TestCommand, paths: Sequence[str]) -> list[str]:
+        return []
 
     def toolchain(
         self, context: Context, system: System, environment: str, tools: Sequence[str], locked: Sequence[str] = ()

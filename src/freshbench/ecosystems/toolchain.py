@@ -9,7 +9,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -56,18 +56,26 @@ def conda_toolchain(
 
 
 def conda_layer(
-    context: Context, platform: str, name: str, specs: Sequence[str], locked: Environment | None = None
+    context: Context,
+    platform: str,
+    name: str,
+    specs: Sequence[str],
+    locked: Environment | None = None,
+    unused: re.Pattern[str] | None = None,
 ) -> CondaLayer:
     """The layer /opt/NAME, which all Python versions share. With `locked`, it holds the packages recorded there."""
     prefix = f"/opt/{name}"
     recorded = locked.other_conda_packages.get(name) if locked else None
     wanted = [_exact_spec(package) for package in recorded] if recorded else list(specs)
 
+    def keep(path: str) -> bool:
+        return _is_kept(path) and not (unused and unused.fullmatch(path))
+
     def build(layers: Layers) -> CondaLayer:
         with tempfile.TemporaryDirectory() as temporary:
             folder = Path(temporary, name)
             packages = _unpack_in_child(folder, prefix, platform, wanted)
-            layer = layers.write(name, [prefix], lambda archive: archive.add_tree(folder, prefix, _is_kept))
+            layer = layers.write(name, [prefix], lambda archive: archive.add_tree(folder, prefix, keep))
             return CondaLayer(layer=layer, packages=packages)
 
     try:
@@ -101,14 +109,18 @@ def compile_bytecode(
     folder: Path,
     destination: str,
     *,
-    keep: Callable[[str], bool] = lambda _: True,
+    only: Container[str] | None = None,
     fingerprint: Mapping[str, object] | None = None,
     python: str = PYTHON,
 ) -> ScriptOutput:
     """Compile a folder that will be read-only at `destination`, where Python could not cache its bytecode.
 
-    Given a project's fingerprint, the answer also lists the `copies` of that project in the folder.
+    `only` holds the relative paths to send. Given a project's fingerprint, the answer also lists its `copies`.
     """
+
+    def keep(path: str) -> bool:
+        return _is_kept(path) if only is None else os.path.relpath(path, _COMPILE_FOLDER) in only
+
     options = {"folder": _COMPILE_FOLDER, "destination": destination, "project": fingerprint}
     with context.layers.scratch() as packed:
         with Archive(packed) as archive:
@@ -131,7 +143,7 @@ def _build(context: Context, system: System, specs: Sequence[str], layers: Layer
         folder = Path(temporary, "python")
         packages = _unpack_in_child(folder, PYTHON, system.stack.base.platform, specs)
         # No layer has a Python yet, so the folder's own Python compiles it.
-        compiled = compile_bytecode(context, system.stack, folder, PYTHON, keep=_is_kept, python=_COMPILE_FOLDER)
+        compiled = compile_bytecode(context, system.stack, folder, PYTHON, python=_COMPILE_FOLDER)
 
         def fill(archive: Archive) -> None:
             archive.add_tree(folder, PYTHON, _is_kept)

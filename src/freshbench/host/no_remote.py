@@ -6,8 +6,12 @@ import os
 NO_REMOTE = "FRESHBENCH_NO_REMOTE"
 
 
+def allows_remote() -> bool:
+    return os.environ.get(NO_REMOTE, "").strip().lower() in ("", "0", "false", "no")
+
+
 def may_contact(host: str) -> bool:
-    return os.environ.get(NO_REMOTE, "").strip().lower() in ("", "0", "false", "no") or is_loopback(host)
+    return allows_remote() or is_loopback(host)
 
 
 def is_loopback(host: str) -> bool:

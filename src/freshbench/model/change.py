@@ -111,6 +111,10 @@ class Candidate(Value):
         source = [diff for diff in diffs if diff.partition("\n")[0].endswith(endings)]
         return digest_of(re.sub(r"(?m)^(?:@@|index) .*", "", "".join(source or diffs)))[:32]
 
+    @property
+    def changed_code(self) -> tuple[str, ...]:
+        return (*self.source_files, *self.test_files)
+
     def without_statement(self) -> dict[str, object]:
         """The fields for the cache key of work that need not be repeated when the statement is rewritten."""
         return self.model_dump(exclude={"statement", "statement_sources"})

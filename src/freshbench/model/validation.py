@@ -142,6 +142,8 @@ class Validation(Value):
     """How many PASS_TO_PASS tests were spared some repeats, because other tasks had shown them to be stable."""
     flaky_tests: dict[str, str] = omitted_if_empty({})
     """The tests that both passed and failed with the reference, each with a digest of its code."""
+    unimportable_files: dict[str, str] = omitted_if_empty({})
+    """The test files that cannot be collected even with the reference, each with the error."""
     grader: str
     isolation: Isolation
     tripwires: ControlTests | None = None

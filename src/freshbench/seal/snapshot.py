@@ -88,7 +88,7 @@ def seal(
 
         stack = system.stack.plus(tools.layer).model_copy(update={"env": ecosystem.variables(system, recipe)})
         archives = [*(context.layers.existing(layer.digest) for layer in shared), checkout]
-        changed = [*candidate.source_files, *candidate.test_files]
+        changed = candidate.changed_code
         request = InstallRequest(context, stack, tools, base, changed, as_of, archives, recipe, locked, scratch)
         installed = ecosystem.install(request)
         stack = stack.plus(*installed.layers, *shared).model_copy(update={"env": {**stack.env, **installed.variables}})

@@ -1,7 +1,8 @@
 """Writes a valid task's problem statement, and flags it.
 
-A statement has up to four parts: what the change's own texts say about behaviour, examples, outdated tests, and the
-Interface section. The better the examples cover the failing tests, the less is taken from the texts.
+A statement has up to five parts: what the change's own texts say about behaviour, examples, outdated tests, the
+environment, and the Interface section. The better the examples cover the failing tests, the less is taken from the
+texts.
 """
 
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ from freshbench.model.examples import Example
 from freshbench.model.statement import Fairness, Need, Writer
 from freshbench.model.task import ValidTask
 from freshbench.statement.documentation import documentation_passages
+from freshbench.statement.environment_section import environment_section
 from freshbench.statement.examples_section import example_text, examples_section, that_fit, without_examples
 from freshbench.statement.hints import HintDetector
 from freshbench.statement.interface_section import with_interface, without_interface
@@ -60,7 +62,9 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
         sources = [passage.source for passage, blocks in selection if text_of([(passage, blocks)])]
         sources += ["examples"] if examples else []
 
-    statement, given = with_interface(body, needs)
+    # The statement of a writer may have this section already, from the text that it was shown.
+    environment = environment_section(task.snapshot)
+    statement, given = with_interface(body if environment in body else _joined(body, environment), needs)
     # The examples have been checked for leaks already, by rules that allow for their data.
     rest_of_statement, rest_of_body = (without_examples(text, examples) for text in (statement, body))
     flags = (

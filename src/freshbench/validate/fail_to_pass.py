@@ -101,6 +101,7 @@ def _validate(
             own_pass_to_pass=sorted({*diagnosis.own(table, pass_to_pass), *filter(selection.is_own, pass_to_pass)}),
             pooled_tests=len(settled.intersection(pass_to_pass)),
             flaky_tests=selection.versions_of(flaky | runs.failed_by_chance),
+            unimportable_files=survey.collect_errors,
             grader=grader_digest(),
             isolation=with_fix[0].isolation,
         )

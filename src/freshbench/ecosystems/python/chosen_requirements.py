@@ -1,15 +1,17 @@
 """Choose, from all the requirements that a project declares, those that its tests need."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from email.parser import HeaderParser
-from itertools import chain
+from typing import Self
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from freshbench.ecosystems.python.declared_requirements import SELF, RequirementList
+from freshbench.ecosystems.python.known_names import PACKAGE_OF_MODULE
+from freshbench.model.config import Recipe
 from freshbench.model.record import Value
 
 _TESTS = re.compile(r"(unit-?|py)?test(s|ing)?(-(base|core|common|deps))?")
@@ -22,7 +24,6 @@ _TOOLS = re.compile(
     r"|pip-tools|ipython|ipdb|ipykernel|notebook|codecov|coveralls|towncrier|asv|codespell|bandit|pydocstyle"
     r"|autopep8|yapf|pyupgrade|check-manifest|pytest-(sugar|watch(er)?|clarity|github-actions-.*)|.*-stubs"
 )
-_IMPORTED_AS = {"pillow": "pil", "beautifulsoup4": "bs4", "attrs": "attr", "scikit-learn": "sklearn"}
 
 
 class ChosenRequirements(Value):
@@ -34,12 +35,24 @@ class ChosenRequirements(Value):
     sources: tuple[str, ...] = ()
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        fields = {name: [line for part in parts for line in getattr(part, name)] for name in cls.model_fields}
+        return cls(**{name: tuple(dict.fromkeys(lines)) for name, lines in fields.items()})
+
+    def without(self, names: Collection[str]) -> Self:
+        lists = {"required": self.required, "optional": self.optional}
+        kept = {
+            key: tuple(sorted(line for line in lines if name_of(line) not in names)) for key, lines in lists.items()
+        }
+        return self.model_copy(update=kept)
+
 
 def name_of(requirement: str) -> str:
     return canonicalize_name(Requirement(requirement).name)
 
 
-def marker_values(python: str, platform: str) -> dict[str, str]:
+def marker_values(python: str, platform: str = "linux/amd64") -> dict[str, str]:
     return {
         "python_version": ".".join(python.split(".")[:2]),
         "python_full_version": python,
@@ -87,35 +100,61 @@ def from_metadata(metadata: str, markers: dict[str, str]) -> list[RequirementLis
     return found
 
 
+def runtime_requirements(
+    declared: Sequence[RequirementList],
+    project_name: str,
+    markers: dict[str, str],
+    extras: Iterable[str],
+    recipe: Recipe,
+) -> ChosenRequirements:
+    """What a package needs as a dependency of another package of its repository."""
+    wanted = RequirementList("runtime", "", "", [f"{SELF}[{extra}]" for extra in extras])
+    groups = [wanted, *(group for group in declared if group.kind == "runtime")]
+    required = ChosenRequirements(required=tuple(map(str, _expand(groups, declared, project_name, markers, []))))
+    return required.without(set(map(name_of, recipe.packages)))
+
+
+def _expand(
+    groups: Iterable[RequirementList],
+    declared: Sequence[RequirementList],
+    project_name: str,
+    markers: dict[str, str],
+    notes: list[str],
+) -> list[Requirement]:
+    """Replace each reference to an extra of the project itself by the requirements of that extra."""
+    found, pending, seen = [], list(groups), set[str]()
+    while pending:
+        for requirement in applicable(pending.pop(0).lines, markers, notes):
+            if canonicalize_name(requirement.name) not in (SELF, canonicalize_name(project_name)):
+                found.append(requirement)
+                continue
+            extras = set(map(canonicalize_name, requirement.extras)) - seen
+            pending += [
+                group for group in declared if group.kind == "extra" and canonicalize_name(group.name) in extras
+            ]
+            seen |= extras
+    return found
+
+
 def choose_requirements(
     declared: Sequence[RequirementList],
     project_name: str,
     imports: set[str],
     markers: dict[str, str],
-    added: Sequence[str],
+    recipe: Recipe,
 ) -> ChosenRequirements:
     """Take the lists meant for tests, or else the general lists, and any other declared package that the tests import.
 
-    `added` are the recipe's packages. They replace declared packages of the same name.
+    The lists that the recipe names are taken too. Its `packages` replace declared packages of the same name.
     """
     notes: list[str] = []
     own_names = {SELF, canonicalize_name(project_name)}
 
-    def expand(groups: Iterable[RequirementList], seen: frozenset[str] = frozenset()) -> list[Requirement]:
-        """Replace each reference to an extra of the project itself by the requirements of that extra."""
-        found = []
-        for requirement in applicable(chain.from_iterable(group.lines for group in groups), markers, notes):
-            if canonicalize_name(requirement.name) not in own_names:
-                found.append(requirement)
-                continue
-            for extra in sorted(set(map(canonicalize_name, requirement.extras)) - seen):
-                for group in declared:
-                    if group.kind == "extra" and canonicalize_name(group.name) == extra:
-                        found += expand([group], seen | {extra})
-        return found
+    def expand(groups: Iterable[RequirementList]) -> list[Requirement]:
+        return _expand(groups, declared, project_name, markers, notes)
 
     def is_useful(requirement: Requirement) -> bool:
-        return _is_imported(requirement.name, imports) or not _TOOLS.fullmatch(canonicalize_name(requirement.name))
+        return is_imported(requirement.name, imports) or not _TOOLS.fullmatch(canonicalize_name(requirement.name))
 
     runtime = [group for group in declared if group.kind == "runtime"]
     required = expand(runtime)
@@ -124,7 +163,8 @@ def choose_requirements(
         chosen = [group for group in declared if _is_named(group, _GENERAL)]
     elif not required:
         chosen += [group for group in declared if group.kind == "file" and not group.name]
-    optional: list[Requirement] = []
+    chosen += [group for group in declared if group.is_in(recipe) and group not in chosen]
+    optional = applicable(recipe.optional_packages, markers)
     for group in chosen:
         requirements = expand([group])
         optional += requirements if _is_named(group, _TESTS) else filter(is_useful, requirements)
@@ -137,12 +177,13 @@ def choose_requirements(
             continue
         present = own_names | {canonicalize_name(requirement.name) for requirement in (*required, *optional)}
         more = [r for r in applicable(group.lines, markers) if canonicalize_name(r.name) not in present]
-        if not (group.kind == "extra" and _is_imported(group.name, imports)):
-            more = [requirement for requirement in more if _is_imported(requirement.name, imports)]
+        if not (group.kind == "extra" and is_imported(group.name, imports)):
+            more = [requirement for requirement in more if is_imported(requirement.name, imports)]
         if more:
             optional += more
             used.append(group)
 
+    added = recipe.packages
     replaced = {name_of(line) for line in added}
 
     def lines(requirements: Iterable[Requirement]) -> set[str]:
@@ -164,7 +205,8 @@ def _is_named(group: RequirementList, pattern: re.Pattern[str]) -> bool:
     return group.kind not in ("runtime", "plugins") and bool(pattern.fullmatch(canonicalize_name(group.name)))
 
 
-def _is_imported(package: str, imports: set[str]) -> bool:
+def is_imported(package: str, imports: set[str]) -> bool:
     package = canonicalize_name(package)
-    spellings = {package, _IMPORTED_AS.get(package, package), re.sub(r"^py(thon-)?|-py(thon)?$", "", package)}
+    known = (module.lower() for module, line in PACKAGE_OF_MODULE.items() if canonicalize_name(line) == package)
+    spellings = {package, *known, re.sub(r"^py(thon-)?|-py(thon)?$", "", package)}
     return any(spelling.replace("-", "_") in imports for spelling in spellings)

@@ -3,29 +3,20 @@
 import posixpath
 import re
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any, Literal, NamedTuple
 
+from packaging.utils import canonicalize_name
+
+from freshbench.ecosystems.python.failures import plugin_of
 from freshbench.ecosystems.python.project import PythonProject, strings, table
+from freshbench.model.config import Recipe
 
 _REQUIREMENTS_FILE = re.compile(
     r"(?:[^/]+/)?[^/]*req(?:uirement)?s[^/]*\.(?:txt|in|pip)|(?:[^/]+/)?requirements[^/]*/[^/]+\.(?:txt|in)"
 )
 _INCLUDE = re.compile(r"(?:-r|--requirement)[ =]*(\S+)")
-_LOCAL = re.compile(r"(?:-e|--editable)?[ =]*\./?\[([^\]]*)\]")
-# pytest stops at an option that no plugin knows, and projects often install these only in CI.
-_PLUGINS = {
-    "cov": r"--(no-)?cov\b",
-    "xdist": r"-n(\s|\d|auto)|--numprocesses|--dist\b",
-    "asyncio": r"(--)?asyncio[_-]",
-    "timeout": r"(--)?timeout\b",
-    "benchmark": r"--benchmark-",
-    "django": r"django_settings_module|--ds\b|--reuse-db",
-    "randomly": r"--randomly-",
-    "rerunfailures": r"--reruns\b",
-    "socket": r"--disable-socket|--allow-hosts",
-    "env": r"env(\s|$)",
-}
+_PATH = re.compile(r"(?:-e|--editable)?[ =]*(?:file:)?([\w.][\w./-]*)(\[[^\]]*\])?")
 _POETRY_CONSTRAINT = re.compile(r"(\^|~=|~|===|==|!=|<=|>=|<|>|=)?\s*((\d+(?:\.\d+)*)[\w.*+!-]*)")
 """The groups are the operator, the version, and the version's leading numbers."""
 SELF = "this-project"
@@ -39,17 +30,29 @@ class RequirementList(NamedTuple):
     source: str
     lines: list[str]
 
+    def is_in(self, recipe: Recipe) -> bool:
+        if self.kind == "file":
+            return self.source in recipe.requirement_files
+        names = {"extra": recipe.extras, "group": recipe.groups}.get(self.kind, ())
+        return canonicalize_name(self.name) in map(canonicalize_name, names)
 
-def requirement_lists(project: PythonProject) -> list[RequirementList]:
-    found = [*_pyproject(project), *_setuptools(project), *_tox(project), *_files(project), _plugins(project)]
+
+def requirement_lists(project: PythonProject, more_files: Collection[str] = ()) -> list[RequirementList]:
+    """`more_files` are requirements files of any name, by their paths in the repository."""
+    files = {found.source: found for found in _files(project)}
+    for path in more_files:
+        files.setdefault(path, RequirementList("file", path, path, read_requirements(project.top, path)))
+    found = [*_pyproject(project), *_setuptools(project), *_tox(project), *files.values(), _plugins(project)]
     return [declared for declared in found if declared.lines]
 
 
 def _plugins(project: PythonProject) -> RequirementList:
-    beside_tests = (table(project.ini(f"{folder}/pytest.ini"), "pytest") for folder in project.layout.test_dirs)
+    folders = (folder for folder in project.layout.test_dirs if project.top.owner(f"{folder}/") == project.folder)
+    beside_tests = (table(project.top.ini(f"{folder}/pytest.ini"), "pytest") for folder in folders)
     settings = ChainMap(*beside_tests, project.pytest_settings)
-    used = " ".join([*settings, *strings(settings.get("addopts"))])
-    found = [f"pytest-{name}" for name, sign in _PLUGINS.items() if re.search(rf"(?<!\S)(?:{sign})", used, re.I)]
+    # pytest stops at an option that no plugin knows, and projects often install the plugins only in CI.
+    options = re.findall(r"(?<!\S)--?([\w-]+)", " ".join(strings(settings.get("addopts"))))
+    found = sorted(set(filter(None, map(plugin_of, [*settings, *options]))))
     required = " ".join(strings(settings.get("required_plugins"))).split()
     return RequirementList("plugins", "", "pytest's settings", [*found, *required])
 
@@ -59,6 +62,9 @@ def _pyproject(project: PythonProject) -> Iterator[RequirementList]:
     tool = table(data, "tool")
     yield RequirementList("runtime", "", "pyproject.toml", strings(table(data, "project").get("dependencies")))
     yield RequirementList("runtime", "", "pyproject.toml", poetry_requirements(table(tool, "poetry", "dependencies")))
+    paths = (table(value).get("path") for value in table(tool, "poetry", "dependencies").values())
+    local = [line for path in filter(None, paths) for line in _local_requirement(project, str(path), "")]
+    yield RequirementList("runtime", "", "pyproject.toml", local)
     yield RequirementList("runtime", "", "Pipfile", poetry_requirements(table(project.toml("Pipfile"), "packages")))
     for name, lines in table(data, "project", "optional-dependencies").items():
         yield RequirementList("extra", name, f"extra {name}", strings(lines))
@@ -141,7 +147,7 @@ def _files(project: PythonProject) -> Iterator[RequirementList]:
         if _REQUIREMENTS_FILE.fullmatch(path) and in_place and not compiled:
             words = re.split(r"[^a-z0-9]+", posixpath.splitext(path)[0].lower())
             name = "-".join(word for word in words if word and word not in ("requirements", "reqs"))
-            yield RequirementList("file", name, path, read_requirements(project, path))
+            yield RequirementList("file", name, project.folder + path, read_requirements(project, path))
 
 
 def read_requirements(project: PythonProject, path: str, seen: frozenset[str] = frozenset()) -> list[str]:
@@ -158,10 +164,20 @@ def _parse_line(project: PythonProject, line: str, folder: str, seen: frozenset[
     include = _INCLUDE.fullmatch(line)
     if include:
         return read_requirements(project, posixpath.normpath(posixpath.join(folder, include[1])), seen)
-    local = _LOCAL.fullmatch(line)
-    if local:
-        return [f"{SELF}[{local[1]}]"]
+    local = _PATH.fullmatch(line)
+    if local and (line[0] in "-." or "/" in line):
+        return _local_requirement(project, local[1], local[2] or "", folder)
     return [line] if line and line[0] not in "-." else []
+
+
+def _local_requirement(project: PythonProject, path: str, extras: str, folder: str = "") -> list[str]:
+    """pip reads a path from the folder in which it runs. That may be the package's, the top or the file's own."""
+    name_in = {place: name for name, place in project.top.folder_of_package.items()} | {project.folder: SELF}
+    places = (
+        posixpath.normpath(posixpath.join(start, path)) for start in (project.folder, "", project.folder + folder)
+    )
+    names = (name_in.get("" if place == "." else f"{place}/") for place in places)
+    return [name + extras for name in names if name][:1]
 
 
 def locked_versions(project: PythonProject) -> dict[str, list[str]]:

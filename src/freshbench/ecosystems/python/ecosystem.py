@@ -1,14 +1,21 @@
-"""The ecosystem of Python projects: packages are locked with uv, and the tests run under pytest."""
+"""The ecosystem of Python projects: packages are locked with uv, and the tests run under pytest or their own runner."""
 
-from freshbench.ecosystems.base import CommitTree, Context, Installation, InstallRequest, System
+import re
+from collections.abc import Sequence
+
+from freshbench.ecosystems.base import ChangeSetup, CommitTree, Context, Installation, InstallRequest, Symptom, System
 from freshbench.ecosystems.defaults import EcosystemDefaults
+from freshbench.ecosystems.python.added_dependencies import added_dependencies
 from freshbench.ecosystems.python.interpreter_version import likely_pythons
-from freshbench.ecosystems.python.project import PythonProject
+from freshbench.ecosystems.python.project import COMPILED_LANGUAGE, PythonProject
+from freshbench.ecosystems.python.repairs import Repairer
 from freshbench.ecosystems.python.test_discovery import pytest_command
 from freshbench.ecosystems.python.uv import index_gaps
 from freshbench.model.change import Candidate
-from freshbench.model.config import Recipe
-from freshbench.model.snapshot import TestCommand
+from freshbench.model.config import Recipe, RecipeAddition
+from freshbench.model.snapshot import Environment, TestCommand
+
+_DEFAULT_COMMANDS = {"unittest": "python -m unittest discover", "django": "python -m django test"}
 
 
 class PythonEcosystem(EcosystemDefaults):
@@ -17,6 +24,20 @@ class PythonEcosystem(EcosystemDefaults):
 
     def environments(self, tree: CommitTree, recipe: Recipe) -> list[str]:
         return [recipe.python] if recipe.python else likely_pythons(PythonProject.of(tree))
+
+    def declared_additions(self, setup: ChangeSetup) -> list[RecipeAddition]:
+        base, fixed = PythonProject.of(setup.base), PythonProject.of(setup.fixed)
+        return added_dependencies(base, fixed, setup.changed_files, setup.environment)
+
+    def repairs(
+        self, setup: ChangeSetup, recipe: Recipe, installed: Environment | None, symptoms: Sequence[Symptom]
+    ) -> list[RecipeAddition]:
+        base, fixed = PythonProject.of(setup.base), PythonProject.of(setup.fixed)
+        return list(Repairer(base, fixed, setup.changed_files, recipe, setup.environment, installed).repairs(symptoms))
+
+    def unbuilt_sources(self, tests: TestCommand, paths: Sequence[str]) -> list[str]:
+        compiled = (path for path in paths if re.fullmatch(COMPILED_LANGUAGE, path, re.DOTALL))
+        return [] if tests.build else [path for path in compiled if not tests.is_compiled(path)]
 
     def variables(self, system: System, recipe: Recipe) -> dict[str, str]:
         return {**system.stack.env, **recipe.env}
@@ -30,5 +51,7 @@ class PythonEcosystem(EcosystemDefaults):
         return install(request)
 
     def test_command(self, tree: CommitTree, candidate: Candidate, recipe: Recipe) -> TestCommand:
-        command = recipe.test_command or pytest_command(PythonProject.of(tree), candidate, recipe.test_paths)
-        return TestCommand(command=command, build=recipe.build)
+        runner = None if recipe.test_runner == "pytest" else recipe.test_runner
+        command = recipe.test_command or _DEFAULT_COMMANDS.get(str(runner))
+        command = command or pytest_command(PythonProject.of(tree), candidate, recipe.test_paths)
+        return TestCommand(command=command, build=recipe.build, runner=runner)

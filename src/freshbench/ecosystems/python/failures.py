@@ -68,8 +68,11 @@ class Failure(NamedTuple):
             return Recipe.model_validate({"services": self.name})
         if self.kind in ("program", "library", "header"):
             return Recipe(tools=(TOOL_OF_FILE[self.name],)) if self.name in TOOL_OF_FILE else None
-        package = {"module": package_of_module, "fixture": PLUGIN_OF_FIXTURE.get, "plugin": plugin_of}.get(self.kind)
-        line = package(self.name) if package else None
+        line = {
+            "module": package_of_module(self.name),
+            "fixture": PLUGIN_OF_FIXTURE.get(self.name),
+            "plugin": plugin_of(self.name),
+        }.get(self.kind)
         return Recipe(packages=(line,)) if line else None
 
     @property

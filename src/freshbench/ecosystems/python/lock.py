@@ -1,7 +1,7 @@
 """Lock requirements as of a date, and relax them step by step when they cannot all be met."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
 
 from packaging.requirements import Requirement
@@ -15,6 +15,9 @@ from freshbench.model.errors import Rejection
 from freshbench.model.record import Value
 from freshbench.model.status import Reason
 
+HEAVY_MB = 100
+"""An optional requirement is left out if it brings a larger wheel that nothing else needs."""
+_PYTORCH = re.compile(r"^torch(?:vision|audio)?==[\d.]+", re.MULTILINE)
 BuildWheel = Callable[[str, SpecifierSet], str | None]
 """Builds a package from its sdist and returns a note, or returns None if it cannot."""
 
@@ -37,7 +40,12 @@ def constraints_of(pins: Mapping[str, Sequence[str]]) -> dict[str, str]:
 
 
 def resolve_lock(
-    uv: Uv, wanted: ChosenRequirements, pins: Mapping[str, str], project: str, as_of: datetime, build_wheel: BuildWheel
+    uv: Uv,
+    wanted: ChosenRequirements,
+    pins: Mapping[str, str],
+    excluded: Collection[str],
+    as_of: datetime,
+    build_wheel: BuildWheel,
 ) -> PackageLock:
     """After each failure, drop the pins that uv names, or else build a missing wheel, or drop an optional package."""
     pinned = dict(pins)
@@ -47,8 +55,18 @@ def resolve_lock(
     while True:
         lines = [*wanted.required, *optional]
         try:
-            text = uv.lock(lines, [name + versions for name, versions in pinned.items()], project, as_of)
-            return PackageLock(text=text, notes=tuple(notes))
+            constraints = [name + versions for name, versions in pinned.items()]
+            text = uv.lock(lines, constraints, excluded, as_of)
+            heavy = _heavy_lines(uv, text, wanted.required, optional, excluded)
+            if not heavy:
+                cpu = [f"{pin}+cpu" for pin in _PYTORCH.findall(text)]
+                if cpu and re.search("(?m)^nvidia-", text):
+                    others = [line for line in constraints if not _PYTORCH.match(line.replace(">=", "=="))]
+                    text = uv.lock(lines, [*others, *cpu], excluded, as_of)
+                return PackageLock(text=text, notes=tuple(notes))
+            optional = [line for line in optional if line not in heavy]
+            notes += [f"Left out {line}: it brings a download of over {HEAVY_MB} MB." for line in heavy]
+            continue
         except UvRefusal as refusal:
             message = str(refusal)
         named = {canonicalize_name(word.strip(".-")) for word in re.findall(r"[\w.-]+", message)}
@@ -72,6 +90,26 @@ def resolve_lock(
         dropped = min(blamed, key=lambda line: (name_of(line) not in wheelless, name_of(line) == "pytest"))
         optional.remove(dropped)
         notes.append(f"Left out {dropped}: it cannot be installed with the rest.")
+
+
+def _heavy_lines(
+    uv: Uv, lock: str, required: Sequence[str], optional: Sequence[str], excluded: Collection[str]
+) -> list[str]:
+    sizes = uv.download_sizes(lock) if optional else {}
+    heavy = [name for name, size in sizes.items() if size > HEAVY_MB * 2**20]
+    if not heavy:
+        return []
+    needed = uv.dependents(required, lock, excluded)
+    dependents = uv.dependents([*required, *optional], lock, excluded)
+    blamed: set[str] = set()
+    pending = [name for name in heavy if name not in needed]
+    while pending:
+        name = pending.pop()
+        blamed.add(name)
+        pending += [other for other in dependents.get(name, ()) if other not in blamed and other not in needed]
+        # A package that is needed anyway brings the heavy one only through an extra that an optional line names.
+        blamed.update(name_of(line) for line in optional if "[" in line and name_of(line) in dependents.get(name, ()))
+    return [line for line in optional if name_of(line) in blamed]
 
 
 def _required_versions(name: str, lines: Sequence[str], message: str) -> SpecifierSet:

@@ -133,35 +133,55 @@ def _holds_tests(modules: list[str]) -> bool:
 
 
 def pytest_command(project: PythonProject, candidate: Candidate, test_paths: Sequence[str] = ()) -> str:
-    settings = project.pytest_settings
+    """In a monorepo it runs the tests of the changed packages, from a package's folder if that has its own settings."""
+    owners = project.owners(candidate.changed_code)
+    package = project.within(owners[0])
+    is_apart = len(set(map(project.owner, candidate.test_files))) == 1 and package.folder.isprintable()
+    place = (
+        package if is_apart and not test_paths and (package.pytest_settings or not project.pytest_settings) else project
+    )
+    settings = place.pytest_settings
     names = _setting_words(settings.get("python_files")) or _TEST_FILES
     modules = [
         path
         for path in project.files
-        if candidate.layout.is_test(path) and any(fnmatch.fnmatch(path.split("/")[-1], name) for name in names)
+        if project.is_test(path) and any(fnmatch.fnmatch(path.split("/")[-1], name) for name in names)
+        if path.startswith(place.folder) and project.owner(path) in owners
     ]
-    roots = [path for path in test_paths if "*" not in path] or _roots(project, candidate, settings, modules)
+    roots = [path for path in test_paths if "*" not in path] or _roots(place, candidate, modules)
     unusual = [path for path in modules if not fnmatch.fnmatch(path.split("/")[-1], "test_*.py")]
     widen = not settings and any(not path.endswith("_test.py") for path in unusual)
     options = ["-o", f"python_files={' '.join(_TEST_FILES)}"] if widen else []
-    paths = [root if root[0].isalnum() else f"./{root}" for root in roots]
-    return shlex.join(["pytest", *options, *paths])
+    command = shlex.join(["pytest", *options, *(_argument(root.removeprefix(place.folder)) for root in roots)])
+    return f"cd {shlex.quote(_argument(place.folder[:-1]))} && {command}" if place.folder else command
 
 
-def _roots(project: PythonProject, candidate: Candidate, settings: dict[str, Any], modules: Sequence[str]) -> list[str]:
+def _argument(path: str) -> str:
+    return path if path[0].isalnum() else f"./{path}"
+
+
+def _roots(place: PythonProject, candidate: Candidate, modules: Sequence[str]) -> list[str]:
     """Return the configured paths or else the top-level test folders, and the folder of every changed test."""
 
     def root_of(path: str) -> str:
         return next((folder for folder in candidate.layout.test_dirs if _under(path, folder)), path)
 
-    folders = {"/".join(path.split("/")[:end]) for path in project.files for end in range(1, path.count("/") + 2)}
-    configured = [word.removeprefix("./").rstrip("/") for word in _setting_words(settings.get("testpaths"))]
-    roots = [path for word in configured for path in sorted(fnmatch.filter(folders, word))]
+    def top_of(path: str) -> str:
+        return path.removeprefix(place.folder).split("/")[0]
+
+    folders = {"/".join(path.split("/")[:end]) for path in place.files for end in range(1, path.count("/") + 2)}
+    configured = [
+        word.removeprefix("./").rstrip("/") for word in _setting_words(place.pytest_settings.get("testpaths"))
+    ]
+    roots = [place.folder + path for word in configured for path in sorted(fnmatch.filter(folders, word))]
+    # A folder that holds other packages would bring in tests for which nothing is installed.
+    others = set(place.top.subprojects) - set(place.top.owners(candidate.changed_code))
+    roots = [root for root in roots if not any(_under(root, other[:-1]) or _under(other, root) for other in others)]
     found = list(dict.fromkeys(map(root_of, modules)))
     touched = [root for root in found if any(_under(path, root) for path in candidate.test_files)]
     if not roots:
-        tops = {root.split("/")[0] for root in touched}
-        roots = [root for root in found if "/" not in root or root.split("/")[0] in tops] or found
+        tops = set(map(top_of, touched))
+        roots = [root for root in found if place.folder + top_of(root) == root or top_of(root) in tops] or found
     changed = set(modules).intersection(candidate.test_files)
     roots += [root_of(path) for path in sorted(changed) if not any(_under(path, root) for root in roots)]
     kept = [root for root in roots if not any(root != outer and _under(root, outer) for outer in roots)]

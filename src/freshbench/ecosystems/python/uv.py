@@ -7,8 +7,9 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 import uuid
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
@@ -22,6 +23,7 @@ from uv import find_uv_bin
 from freshbench.ecosystems.base import Context
 from freshbench.ecosystems.python.chosen_requirements import marker_values
 from freshbench.ecosystems.toolchain import GLIBC
+from freshbench.host.no_remote import allows_remote
 from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.status import Reason
 
@@ -64,13 +66,16 @@ class Uv:
     note_gap: Callable[[str], None] = lambda _: None
     """Called with each package or version that a lock had to skip because a working index lacks it."""
 
-    def lock(self, requirements: Sequence[str], constraints: Sequence[str], excluded: str, as_of: datetime) -> str:
+    def lock(
+        self, requirements: Sequence[str], constraints: Sequence[str], excluded: Collection[str], as_of: datetime
+    ) -> str:
         """Resolve, then ask the index about each package that uv skipped, and repeat if the index has it after all."""
-        files = {"in.txt": requirements, "constraints.txt": constraints, "excludes.txt": [excluded]}
+        files = {"in.txt": requirements, "constraints.txt": constraints, "excludes.txt": sorted(excluded)}
         line = [
             *("pip", "compile", "in.txt", "-c", "constraints.txt", "--excludes", "excludes.txt"),
             *("--exclude-newer", as_of.isoformat(), "--generate-hashes", "--no-header", "--no-annotate"),
             *self._target(),
+            *_cpu_builds("\n".join(constraints)),
         ]
         checked: set[str] = set()
         misreported: set[str] = set()
@@ -102,10 +107,37 @@ class Uv:
                     self.note_gap(request)
             checked |= skipped
 
+    def download_sizes(self, lock: str) -> dict[str, int]:
+        """The bytes of each locked package's wheel, or 0 if the index does not say."""
+        line = ["pip", "compile", "in.txt", "--no-deps", "--format", "pylock.toml", *self._target()]
+        packages = tomllib.loads(_run(line, {"in.txt": [lock]}, cache_pages=True).output).get("packages", [])
+        return {
+            row["name"]: max((file.get("size", 0) for file in row.get("wheels", [])), default=0) for row in packages
+        }
+
+    def dependents(self, requirements: Sequence[str], lock: str, excluded: Collection[str]) -> dict[str, list[str]]:
+        """For each package of the lock of these requirements, the packages that require it."""
+        files = {"in.txt": requirements, "lock.txt": [lock], "excludes.txt": sorted(excluded)}
+        line = [
+            "pip",
+            "compile",
+            "in.txt",
+            "-c",
+            "lock.txt",
+            "--excludes",
+            "excludes.txt",
+            "--annotation-style",
+            "line",
+        ]
+        text = _run([*line, *self._target()], files, cache_pages=True).output
+        return {name: via.split(", ") for name, via in re.findall(r"(?m)^([\w.-]+)==.*# via (.*)", text)}
+
     def install_lock(self, lock: str, folder: Path, interpreter: str) -> None:
         """`interpreter` is the path of the Python that will run the installed scripts."""
         try:
-            self._install(["--require-hashes", "-r", "lock.txt"], {"lock.txt": [lock]}, folder, interpreter)
+            self._install(
+                ["--require-hashes", "-r", "lock.txt", *_cpu_builds(lock)], {"lock.txt": [lock]}, folder, interpreter
+            )
         except UvRefusal as refusal:
             if "No solution found" in str(refusal):
                 # The lock is a solution, so the index has lost a part of it since.
@@ -132,6 +164,21 @@ class Uv:
             *("--python-version", self.python, "--python-platform", platform),
             *("--only-binary", ":all:", "--find-links", self.wheels.as_uri()),
         ]
+
+
+def _cpu_builds(pins: str) -> list[str]:
+    """The options with which uv finds the CPU builds of PyTorch among these pins. Their index has no upload dates."""
+    names = re.findall(r"(?m)^([\w.-]+)==\S+\+cpu\b", pins)
+    undated = [f"--exclude-newer-package={name}=false" for name in names]
+    mirror = os.environ.get("FRESHBENCH_TORCH_INDEX", "").rstrip("/")
+    if mirror or not names:
+        return [*undated, *(f"--find-links={mirror}/{name}/" for name in names)]
+    if not allows_remote():
+        raise InfrastructureError(
+            "The tests need PyTorch, and FRESHBENCH_NO_REMOTE rules out the index of its CPU builds.",
+            "Set FRESHBENCH_TORCH_INDEX to a mirror of that index, or add torch to the recipe's `exclude_packages`.",
+        )
+    return [*undated, "--torch-backend=cpu"]
 
 
 def _relocate(folder: Path, interpreter: str) -> None:

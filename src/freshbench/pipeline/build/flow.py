@@ -2,7 +2,7 @@
 
     repository   read-issues -> mine -> link-issues -> screen-history
     all          screen-corpora (if there are any) -> screen-releases -> prepare-base-systems
-    candidate    seal -> validate -> find-symptoms -> write-statement -> check-grader -> audit
+    candidate    seal <-> try-tests -> validate -> find-symptoms -> write-statement -> check-grader -> audit
     all          decide -> publish (if a version is given)
 
 The record of a change gains fields on the way: Task, CandidateTask, SealedTask, ValidTask (model/task.py).
@@ -17,6 +17,7 @@ from contextlib import suppress
 from functools import partial
 
 from freshbench import mine, seal
+from freshbench.ecosystems.runners import Capability, runner_of
 from freshbench.model.audit import Audit
 from freshbench.model.decide_status import decide
 from freshbench.model.errors import FreshbenchError, Rejection
@@ -28,6 +29,7 @@ from freshbench.pipeline.build.build_run import BuildResult, BuildRun
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.build.flaky_tests import requiring_flaky_tests, without_flaky_tests
+from freshbench.pipeline.build.repair_loop import Additions, RepairLoop, blaming_unbuilt_code
 from freshbench.pipeline.build.repositories import OpenRepo, require_changes
 from freshbench.pipeline.build.split_again import with_layout
 from freshbench.pipeline.build.statement import add_statement
@@ -38,6 +40,7 @@ from freshbench.pipeline.release.publish import publish_records, records_to_publ
 from freshbench.pipeline.screen import screen_against_corpora
 from freshbench.release.publisher import PublishResult
 from freshbench.store.cache import CacheMiss, cache_only
+from freshbench.validate.trial_run import TrialRun
 
 
 @flow("freshbench-build", "{build}")
@@ -108,8 +111,12 @@ def seal_and_validate(build: BuildRun, worker: Worker, candidate: CandidateTask)
     """An environment is a toolchain version, such as "3.12". Each attempt is slow, so at most two are made."""
 
     def attempt(environment: str) -> CandidateTask:
-        task = seal_snapshot(build, worker, candidate, environment)
-        return validate_tests(build, worker, task) if isinstance(task, SealedTask) else task
+        stages = (
+            partial(seal_snapshot, build, worker, candidate, environment),
+            partial(try_tests, worker),
+            partial(validate_tests, build, worker),
+        )
+        return RepairLoop(build.workspace.steps, repo.git, repo.recipe, candidate, environment, *stages).run()
 
     repo = build.repo_of(candidate)
     first, *others = seal.environments(repo.git, candidate.change, candidate.candidate, repo.recipe)
@@ -198,16 +205,27 @@ def prepare_base_systems(build: BuildRun, changes: Sequence[Task]) -> None:
 
 
 @stage("seal", "{task.id} ({environment})")
-def seal_snapshot(build: BuildRun, worker: Worker, task: CandidateTask, environment: str) -> CandidateTask:
+def seal_snapshot(
+    build: BuildRun, worker: Worker, task: CandidateTask, environment: str, additions: Additions
+) -> CandidateTask:
     """Make a snapshot of the base commit with its dependencies, and with nothing of its future."""
     recipe, system = build.repo_of(task).recipe, build.systems[task.repo]
     try:
         # Chosen here, because conda-forge gives other builds on other days and all workers need the same one.
-        toolchain = seal.toolchain(build.context, system, environment, recipe)
-        step = partial(worker_steps.seal_snapshot, task, system, recipe, environment, toolchain, build.config.history)
+        toolchain = seal.toolchain(build.context, system, environment, recipe.plus(*(one.recipe for one in additions)))
+        inputs = task, system, recipe, environment, toolchain, build.config.history, additions
+        step = partial(worker_steps.seal_snapshot, *inputs)
         return task.with_snapshot(worker.run(step, needs=system.stack.plus(toolchain.layer)))
     except Rejection as rejection:
         return task.rejected(rejection)
+
+
+@stage("try-tests", "{task.id}")
+def try_tests(worker: Worker, task: SealedTask) -> TrialRun | None:
+    """Collect the suite and run the change's own tests, to see what the environment lacks."""
+    if Capability.SELECT_TESTS not in runner_of(task.snapshot.tests).capabilities:
+        return None
+    return worker.run(partial(worker_steps.try_tests, task), needs=task.snapshot.stack)
 
 
 @stage("validate", "{task.id}")
@@ -220,7 +238,7 @@ def validate_tests(build: BuildRun, worker: Worker, task: SealedTask) -> SealedT
                 return without_flaky_tests(build, task.with_validation(found))
             task = with_layout(build, worker, task, found)
     except Rejection as rejection:
-        return task.rejected(rejection)
+        return task.rejected(blaming_unbuilt_code(task, rejection))
     return task
 
 

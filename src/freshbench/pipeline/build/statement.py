@@ -15,6 +15,7 @@ from freshbench.model.task import ValidTask
 from freshbench.pipeline.build import statement_command
 from freshbench.pipeline.build.statement_model.prompt import messages_for
 from freshbench.pipeline.build.statement_model.writer import ModelWriter
+from freshbench.statement.environment_section import environment_section
 from freshbench.statement.writer import STATEMENT_VERSION, write_statement
 from freshbench.store import Decisions, StepCache
 
@@ -88,7 +89,8 @@ def _with_statement(cache: StepCache, repo: Repository, task: ValidTask, given: 
     # Which syntax can be read depends on our own interpreter.
     versions = STATEMENT_VERSION, sys.version_info[:2]
     change = task.change, task.candidate.without_statement()
-    inputs = versions, change, task.whole_validation.fail_to_pass, task.symptoms, task.passages, task.tracking, given
+    texts = task.symptoms, task.passages, task.tracking, environment_section(task.snapshot), given
+    inputs = versions, change, task.whole_validation.fail_to_pass, texts
     checked = cache.once("statement", inputs, _CheckedStatement, make)
     candidate = task.candidate.model_copy(update=checked.model_dump(exclude={"fairness"}))
     return task.updated(candidate=candidate, fairness=checked.fairness)

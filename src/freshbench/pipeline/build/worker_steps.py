@@ -9,10 +9,11 @@ from datetime import datetime
 from pydantic import RootModel
 
 from freshbench import mine, screen, seal, validate
+from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed, grader_digest
 from freshbench.model.audit import Audit
 from freshbench.model.change import Layout
-from freshbench.model.config import Config, History, Recipe
+from freshbench.model.config import Config, History, Recipe, RecipeAddition
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import Value, digest_of
 from freshbench.model.screening import Screening
@@ -21,8 +22,10 @@ from freshbench.model.task import CandidateTask, SealedTask, ValidTask
 from freshbench.model.validation import Validation
 from freshbench.pipeline.audit import current_audit
 from freshbench.pipeline.build import grader_checks, symptoms
+from freshbench.pipeline.build.repair_loop import REPAIR_VERSION
 from freshbench.pipeline.executors.base import Machine
 from freshbench.validate.stability_pool import StabilityPool
+from freshbench.validate.trial_run import TRIAL_VERSION, TrialRun, trial_run
 
 
 class HistoryScreenings(Value):
@@ -84,10 +87,19 @@ def seal_snapshot(
     environment: str,
     toolchain: seal.Toolchain,
     history: History,
+    additions: Sequence[RecipeAddition],
     machine: Machine,
 ) -> Snapshot:
     inputs = machine.context, system, machine.repo, task.change, task.candidate, recipe
-    return seal.seal(*inputs, environment=environment, history=history, given=toolchain)
+    return seal.seal(*inputs, environment=environment, history=history, given=toolchain, additions=additions)
+
+
+def try_tests(task: SealedTask, machine: Machine) -> TrialRun:
+    context = machine.context
+    bed = TestBed(context.runtime, task.snapshot, task.candidate, context.limits)
+    inputs = TRIAL_VERSION, _validation_inputs(context, task), task.snapshot.stack.digest, task.snapshot.tests
+    reference = Reference(machine.repo, task.change, task.candidate)
+    return context.steps.once("trial", inputs, TrialRun, lambda: trial_run(bed, reference))
 
 
 def validate_tests(task: SealedTask, machine: Machine) -> Validation | Layout:
@@ -116,7 +128,7 @@ def inputs_digest(task: CandidateTask, system: seal.System, recipe: Recipe, conf
     """For `CandidateTask.inputs`, which tells whether a stored record still holds."""
     sealing = seal.seal_inputs(machine.context, system, machine.repo, task.change, recipe, config.history)
     validation = _validation_inputs(machine.context, task)
-    return digest_of(sealing, validation, grader_checks.PROOF_VERSIONS, config.max_variants)
+    return digest_of(sealing, REPAIR_VERSION, validation, grader_checks.PROOF_VERSIONS, config.max_variants)
 
 
 def _validation_inputs(context: seal.Context, task: CandidateTask) -> object:

@@ -1,0 +1,113 @@
+"""The compilers for extension modules, with a project's crates and the cache that makes a second build quick."""
+
+import posixpath
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
+
+from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput
+from freshbench.ecosystems.crates import crates_layer, declared_crates, locked_crates
+from freshbench.ecosystems.python.project import PythonProject
+from freshbench.ecosystems.toolchain import GLIBC, conda_layer
+from freshbench.model.record import Value, digest_of
+from freshbench.model.snapshot import PYTHON, Environment, Layer
+from freshbench.sandbox import Archive
+
+COMPILERS = "/opt/compilers"
+BUILD_CACHE = "/opt/build-cache"
+LANGUAGE_OF_PROGRAM = {
+    **dict.fromkeys(("cc", "gcc", "c++", "g++"), "c"),
+    **dict.fromkeys(("cargo", "rustc"), "rust"),
+    "gfortran": "fortran",
+}
+# From version 14, GCC refuses much C that it used to accept.
+_PACKAGES = {
+    "c": ("gcc 13.*", "gxx 13.*", "binutils", "ccache", "make", "ninja", "pkg-config"),
+    "rust": ("rust",),
+    "fortran": ("gfortran 13.*",),
+}
+_SYSROOTS = {"linux/amd64": "sysroot_linux-64", "linux/arm64": "sysroot_linux-aarch64"}
+_UNUSED = re.compile(r".*/(sysroot/usr/(share|lib(64)?/(locale|gconv))|lib\w+san\.[^/]*|[^/]*lto-dump|bin/rustdoc)")
+# Little optimisation and no debugging information, because a patch waits for the compiler.
+_FLAGS = "-O1 -g0 -DNDEBUG -fno-strict-overflow"
+BUILD_VARIABLES = {
+    "CFLAGS": _FLAGS,
+    "CXXFLAGS": _FLAGS,
+    "CPATH": f"{PYTHON}/include",
+    "LIBRARY_PATH": f"{PYTHON}/lib",
+    "PKG_CONFIG_PATH": f"{PYTHON}/lib/pkgconfig:{PYTHON}/share/pkgconfig",
+    "CARGO_NET_OFFLINE": "true",
+    "CARGO_INCREMENTAL": "0",
+    "CARGO_PROFILE_DEV_DEBUG": "0",
+    "CARGO_PROFILE_RELEASE_OPT_LEVEL": "0",
+    "CARGO_PROFILE_RELEASE_LTO": "off",
+    "CARGO_PROFILE_RELEASE_CODEGEN_UNITS": "16",
+    "CARGO_PROFILE_RELEASE_DEBUG": "0",
+}
+_NOT_BUILT = re.compile(r"(?:.*/)?(?:fuzz|examples?|bench\w*|docs?)/.*")
+
+
+def compilers_layer(
+    context: Context, platform: str, languages: Collection[str], locked: Environment | None
+) -> CondaLayer:
+    """Every language links with the C compiler."""
+    specs = [spec for language in sorted({"c", *languages}) for spec in _PACKAGES[language]]
+    specs.append(f"{_SYSROOTS[platform]} {GLIBC}.*")
+    return conda_layer(context, platform, posixpath.basename(COMPILERS), specs, locked, _UNUSED)
+
+
+def crates_of(context: Context, project: PythonProject, compilers: Layer, as_of: datetime) -> Layer:
+    """A package's Rust code may use crates anywhere in the repository. The lock nearest to the package counts."""
+
+    def named(name: str) -> list[str]:
+        paths = (path for path in project.top.files if posixpath.basename(path) == name)
+        return [path for path in paths if not _NOT_BUILT.fullmatch(path) and not project.layout.is_test(path)]
+
+    locks = named("Cargo.lock")
+    inside = [path for path in locks if path.startswith(project.folder)]
+    above = [path for path in locks if project.folder.startswith(path.removesuffix("Cargo.lock"))]
+    nearest = min(inside, key=len, default=None) or max(above, key=len, default=None)
+    if nearest:
+        return crates_layer(context, compilers, list(locked_crates(project.top.toml(nearest))), None)
+    crates = [crate for path in named("Cargo.toml") for crate in declared_crates(project.top.toml(path))]
+    return crates_layer(context, compilers, crates, as_of)
+
+
+class _Caches(Value):
+    by_commit: dict[str, Layer] = {}
+
+
+@dataclass(frozen=True)
+class BuildCaches:
+    """The layers of compiled objects that tasks share. A task takes only one that was made from its own past."""
+
+    context: Context
+    project: PythonProject
+    tools: tuple[Layer, ...]
+
+    def earlier(self) -> Layer | None:
+        known = self._known()
+        past = self.project.repo.text("rev-list", self.project.commit).split() if known else []
+        layers = (known[commit] for commit in past if commit in known)
+        return next(filter(self.context.layers.has, layers), None)
+
+    def add(self, output: ScriptOutput) -> Layer:
+        root = f"{BUILD_CACHE}-{digest_of(self.project.folder)[:12]}"
+
+        def fill(archive: Archive) -> None:
+            archive.add_folder(root)
+            output.copy_files(archive, root, source="cache")
+
+        layer = self.context.layers.write("build cache", [root], fill)
+        self.context.steps.put(
+            "build-cache", self._key, _Caches(by_commit={**self._known(), self.project.commit: layer})
+        )
+        return layer
+
+    @property
+    def _key(self) -> object:
+        return self.project.folder, [layer.digest for layer in self.tools]
+
+    def _known(self) -> dict[str, Layer]:
+        return (self.context.steps.get("build-cache", self._key, _Caches) or _Caches()).by_commit

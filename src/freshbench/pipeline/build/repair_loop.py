@@ -1,0 +1,163 @@
+"""Repairs a candidate's environment from evidence: seal, try the tests, read the failure, add to the recipe, repeat."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from freshbench.ecosystems import ecosystem_of
+from freshbench.ecosystems.base import ChangeSetup, CommitTree, Symptom
+from freshbench.git.repository import Repository
+from freshbench.model.config import Recipe, RecipeAddition
+from freshbench.model.errors import Rejection, some
+from freshbench.model.record import Value, digest_of
+from freshbench.model.status import Reason
+from freshbench.model.task import CandidateTask, SealedTask, ValidTask
+from freshbench.store import StepCache
+from freshbench.store.files import locked
+from freshbench.validate.trial_run import TrialRun
+
+REPAIR_VERSION = 1
+"""Raise it when the same files or failures would give other additions to the recipe."""
+MAX_ROUNDS = 8
+Additions = tuple[RecipeAddition, ...]
+
+
+class _Start(Value):
+    declared: Additions
+    """From the project's own files."""
+    inherited: Additions | None
+    """The repairs that an earlier change of the repository needed. None if there is no such change."""
+
+
+class _Repairs(Value):
+    by_fix_commit: dict[str, Additions] = {}
+
+
+class Attempt(NamedTuple):
+    additions: Additions
+    task: CandidateTask
+    """Sealed, or rejected because it could not be."""
+    trial: TrialRun | None
+
+    @property
+    def progress(self) -> tuple[int, int]:
+        return self.trial.progress if self.trial else (-1, -1)
+
+    @property
+    def symptoms(self) -> list[Symptom]:
+        if not isinstance(self.task, SealedTask):
+            return [Symptom(f"{self.task.detail}\n{self.task.log}", is_blocking=True)]
+        notes = [Symptom(note, is_blocking=False) for note in self.task.snapshot.notes]
+        return [*(self.trial.symptoms if self.trial else ()), *notes]
+
+
+@dataclass
+class RepairLoop:
+    steps: StepCache
+    repo: Repository
+    recipe: Recipe
+    candidate: CandidateTask
+    environment: str
+    seal: Callable[[Additions], CandidateTask]
+    try_tests: Callable[[SealedTask], TrialRun | None]
+    """It returns None if the runner cannot run a part of the tests."""
+    validate: Callable[[SealedTask], SealedTask]
+
+    def run(self) -> CandidateTask:
+        """A repository's first change is tried before it is validated. Later ones are tried only if that goes badly."""
+        start = self.steps.once("recipe", self._inputs, _Start, self._start)
+        additions = (*start.declared, *(start.inherited or ()))
+        if start.inherited is not None:
+            task = self._validated(self.seal(additions))
+            if not _may_be_improved(task):
+                return task
+        best = self._repaired(additions)
+        from_fix = tuple(addition for addition in additions if addition.is_from_fix)
+        if from_fix != additions and (best.trial is None or best.trial.is_blocked):
+            # What the project's CI or an earlier change needed may be the very cause.
+            best = max(best, self._repaired(from_fix), key=lambda attempt: attempt.progress)
+        task = self._validated(best.task)
+        if isinstance(task, ValidTask):
+            self._remember(tuple(addition for addition in best.additions if addition not in start.declared))
+        return task
+
+    def _repaired(self, additions: Additions) -> Attempt:
+        """A repair is kept unless it makes things worse. If several together do, each is tried alone."""
+        best = self._attempt(additions)
+        refused: list[Recipe] = []
+        is_careful = False
+        for _ in range(MAX_ROUNDS):
+            repairs = [repair for repair in self._repairs_for(best) if repair.recipe not in refused]
+            repairs = repairs[:1] if is_careful else repairs
+            if not repairs:
+                break
+            attempt = self._attempt((*best.additions, *repairs))
+            if attempt.progress >= best.progress:
+                best = attempt
+            elif len(repairs) == 1:
+                refused.append(repairs[0].recipe)
+            else:
+                is_careful = True
+        return best
+
+    def _attempt(self, additions: Additions) -> Attempt:
+        task = self.seal(additions)
+        return Attempt(additions, task, self.try_tests(task) if isinstance(task, SealedTask) else None)
+
+    def _repairs_for(self, attempt: Attempt) -> Sequence[RecipeAddition]:
+        recipe = self.recipe.plus(*(addition.recipe for addition in attempt.additions))
+        installed = attempt.task.snapshot.environment if isinstance(attempt.task, SealedTask) else None
+        found = ecosystem_of(recipe).repairs(self._setup, recipe, installed, attempt.symptoms)
+        return list({digest_of(repair.recipe): repair for repair in found}.values())
+
+    def _validated(self, task: CandidateTask) -> CandidateTask:
+        return self.validate(task) if isinstance(task, SealedTask) else task
+
+    @property
+    def _setup(self) -> ChangeSetup:
+        change, candidate = self.candidate.change, self.candidate.candidate
+        trees = (CommitTree(self.repo, commit, candidate.layout) for commit in (change.base_commit, change.fix_commit))
+        return ChangeSetup(next(trees), next(trees), candidate.changed_code, self.environment)
+
+    @property
+    def _scope(self) -> object:
+        return REPAIR_VERSION, self.candidate.repo, self.recipe, self.environment
+
+    @property
+    def _inputs(self) -> object:
+        change = self.candidate.change
+        return self._scope, change.base_commit, change.fix_commit, self.candidate.candidate.layout
+
+    def _start(self) -> _Start:
+        """Only the repairs of ancestors are taken, because a later commit's packages would tell of the future."""
+        known = self._known().by_fix_commit
+        past = self.repo.text("rev-list", self.candidate.change.base_commit).split() if known else []
+        inherited = next((known[commit] for commit in past if commit in known), None)
+        return _Start(declared=ecosystem_of(self.recipe).declared_additions(self._setup), inherited=inherited)
+
+    def _known(self) -> _Repairs:
+        return self.steps.get("repairs", self._scope, _Repairs) or _Repairs()
+
+    def _remember(self, repairs: Additions) -> None:
+        commit = self.candidate.change.fix_commit
+        if self._known().by_fix_commit.get(commit) != repairs:
+            with locked(self.steps.path("repairs", self._scope).with_suffix(".lock")):
+                known = self._known().by_fix_commit
+                self.steps.put("repairs", self._scope, _Repairs(by_fix_commit={**known, commit: repairs}))
+
+
+def blaming_unbuilt_code(task: SealedTask, rejection: Rejection) -> Rejection:
+    """Tests cannot show a fix to code that was never compiled, which is no fault of the change."""
+    tests = task.snapshot.tests
+    unbuilt = ecosystem_of(tests).unbuilt_sources(tests, task.candidate.source_files)
+    if rejection.reason != Reason.NO_FAIL_TO_PASS or not unbuilt:
+        return rejection
+    detail = f"The fix changes code that the project's build did not compile: {some(unbuilt)}."
+    remedy = "A recipe can set `tools`, `env` and a `build` step."
+    return Rejection(Reason.ENVIRONMENT, f"{detail} {remedy}", "\n".join([rejection.detail, *task.snapshot.notes]))
+
+
+def _may_be_improved(task: CandidateTask) -> bool:
+    if isinstance(task, ValidTask):
+        return bool(task.validation.own_failures or task.validation.lost_tests or task.validation.unimportable_files)
+    return task.reason in (Reason.ENVIRONMENT, Reason.NO_FAIL_TO_PASS)

@@ -1,0 +1,16 @@
+"""The part of a problem statement that tells what a solver could not know about the snapshot."""
+
+from freshbench.model.snapshot import REBUILD, Snapshot
+
+
+def environment_section(snapshot: Snapshot) -> str:
+    """It is the same for all tasks of a project with compiled code, so it does not tell where the fix belongs."""
+    added = [
+        line for addition in snapshot.recipe_additions if addition.is_from_fix for line in addition.recipe.packages
+    ]
+    lines = []
+    if added:
+        lines.append(f"- You may depend on {', '.join(f'`{line}`' for line in added)}, which is installed.")
+    if snapshot.tests.compiled_sources:
+        lines.append(f"- If you edit compiled code, run `{REBUILD}` before you run the tests.")
+    return "\n".join(["## Environment", "", *lines]) if lines else ""
