@@ -35,7 +35,7 @@ def lock(local, index, tmp_path):
         """Each call acts as a new build in the same workspace."""
         builder = WheelBuilder(replace(local.context, steps=steps), stack, uv, datetime(2026, 3, 1, tzinfo=UTC))
         wanted = ChosenRequirements(required=required, optional=optional)
-        found = builder.lock(wanted, constraints_of(pins or {}), "lib")
+        found = builder.lock(wanted, constraints_of(pins or {}), ["lib"])
         assert found.text.count("--hash=sha256:") >= found.text.count("==")
         return [word for word in found.text.split() if "==" in word], " ".join(found.notes)
 

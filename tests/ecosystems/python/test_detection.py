@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
 from freshbench.ecosystems.python.chosen_requirements import applicable, choose_requirements, marker_values
+from freshbench.ecosystems.python.ci import read_test_setup
 from freshbench.ecosystems.python.declared_requirements import (
     locked_versions,
     poetry_requirements,
@@ -15,6 +16,7 @@ from freshbench.ecosystems.python.declared_requirements import (
 from freshbench.ecosystems.python.interpreter_version import likely_pythons
 from freshbench.ecosystems.python.project import PythonProject
 from freshbench.ecosystems.python.test_discovery import pytest_command
+from freshbench.model.config import Recipe
 from support.sandboxes import AFTER, BEFORE, last_change
 
 MARKERS = marker_values("3.12.1", "linux/amd64")
@@ -33,7 +35,9 @@ def project(repo):
 
 
 def wanted(project, added=()):
-    return choose_requirements(requirement_lists(project), "lib", project.test_imports(), MARKERS, added)
+    recipe = Recipe(packages=added).plus(*(addition.recipe for addition in read_test_setup(project).additions))
+    declared = requirement_lists(project, recipe.requirement_files)
+    return choose_requirements(declared, "lib", project.test_imports(), MARKERS, recipe)
 
 
 CASES = {

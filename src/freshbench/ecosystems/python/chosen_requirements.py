@@ -158,12 +158,11 @@ def choose_requirements(
 
     runtime = [group for group in declared if group.kind == "runtime"]
     required = expand(runtime)
-    chosen = [group for group in declared if group.kind == "runner" or _is_named(group, _TESTS)]
-    if not any(is_useful(requirement) for group in chosen for requirement in expand([group])):
+    chosen = [group for group in declared if group.is_in(recipe) or _is_named(group, _TESTS)]
+    if not any(map(is_useful, expand(chosen))) and "pytest" not in map(name_of, recipe.optional_packages):
         chosen = [group for group in declared if _is_named(group, _GENERAL)]
     elif not required:
         chosen += [group for group in declared if group.kind == "file" and not group.name]
-    chosen += [group for group in declared if group.is_in(recipe) and group not in chosen]
     optional = applicable(recipe.optional_packages, markers)
     for group in chosen:
         requirements = expand([group])

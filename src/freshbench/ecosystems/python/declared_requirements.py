@@ -24,8 +24,8 @@ SELF = "this-project"
 
 
 class RequirementList(NamedTuple):
-    kind: Literal["runtime", "extra", "group", "file", "runner", "plugins"]
-    """`runner` is what tox or hatch installs to run the tests; `plugins` is what pytest's settings use."""
+    kind: Literal["runtime", "extra", "group", "file", "plugins"]
+    """`plugins` is what pytest's settings use."""
     name: str
     source: str
     lines: list[str]
@@ -42,7 +42,7 @@ def requirement_lists(project: PythonProject, more_files: Collection[str] = ()) 
     files = {found.source: found for found in _files(project)}
     for path in more_files:
         files.setdefault(path, RequirementList("file", path, path, read_requirements(project.top, path)))
-    found = [*_pyproject(project), *_setuptools(project), *_tox(project), *files.values(), _plugins(project)]
+    found = [*_pyproject(project), *_setuptools(project), *files.values(), _plugins(project)]
     return [declared for declared in found if declared.lines]
 
 
@@ -82,10 +82,6 @@ def _pyproject(project: PythonProject) -> Iterator[RequirementList]:
     ]
     for name, lines in groups:
         yield RequirementList("group", name, f"group {name}", lines)
-    for name, env in table(tool, "hatch", "envs").items():
-        lines = [*strings(table(env).get("dependencies")), *strings(table(env).get("extra-dependencies"))]
-        lines += [f"{SELF}[{extra}]" for extra in strings(table(env).get("features"))]
-        yield RequirementList("group", {"default": "dev", "hatch-test": "test"}.get(name, name), f"hatch {name}", lines)
 
 
 def _group(project: PythonProject, name: str, seen: frozenset[str] = frozenset()) -> list[str]:
@@ -106,36 +102,6 @@ def _setuptools(project: PythonProject) -> Iterator[RequirementList]:
         yield RequirementList("group", "test", f"tests_require of {file}", strings(options.get("tests_require")))
         for name, lines in table(options, "extras_require").items():
             yield RequirementList("extra", str(name), f"extra {name}", strings(lines))
-
-
-def _tox(project: PythonProject) -> Iterator[RequirementList]:
-    ini = project.ini("tox.ini") or project.ini("setup.cfg")
-    bases = [
-        table(ini, "testenv"),
-        table(project.toml("tox.toml"), "env_run_base"),
-        table(project.pyproject, "tool", "tox", "env_run_base"),
-    ]
-    for base in bases:
-        lines = [line for dep in _for_tests(base.get("deps"), ini) for line in _parse_line(project, dep, "")]
-        for key in ("extras", "dependency_groups"):
-            names = [name.strip() for line in _for_tests(base.get(key), ini) for name in line.split(",")]
-            for name in filter(None, names):
-                lines += [f"{SELF}[{name}]"] if key == "extras" else _group(project, name)
-        yield RequirementList("runner", "tox", "tox", lines)
-
-
-def _for_tests(value: Any, ini: dict[str, dict[str, str]]) -> Iterator[str]:
-    """Yield the lines of a tox setting that apply to a plain test run."""
-    for line in strings(value):
-        reference = re.fullmatch(r"\{\[([^\]]+)\](\w+)\}", line)
-        if reference:
-            yield from _for_tests(ini.get(reference[1], {}).get(reference[2]), {})
-            continue
-        condition = re.match(r"([\w!,.{}-]+):\s+(.*)", line)
-        if condition is None:
-            yield line
-        elif any(re.fullmatch(r"tests?|py|latest|![\w.]+", factor) for factor in condition[1].split(",")):
-            yield condition[2]
 
 
 def _files(project: PythonProject) -> Iterator[RequirementList]:
@@ -160,7 +126,6 @@ def read_requirements(project: PythonProject, path: str, seen: frozenset[str] = 
 def _parse_line(project: PythonProject, line: str, folder: str, seen: frozenset[str] = frozenset()) -> list[str]:
     """Return the requirements of one line. Options are dropped, so that a repository cannot choose the index."""
     line = re.sub(r"(^|\s)#.*|\s--(hash|config-settings)\b.*", "", line).strip()
-    line = re.sub(r"\{tox_?(inidir|root)\}(/|\{/\})?", "", line)
     include = _INCLUDE.fullmatch(line)
     if include:
         return read_requirements(project, posixpath.normpath(posixpath.join(folder, include[1])), seen)

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from freshbench.ecosystems.base import ChangeSetup, CommitTree, Context, Installation, InstallRequest, Symptom, System
 from freshbench.ecosystems.defaults import EcosystemDefaults
 from freshbench.ecosystems.python.added_dependencies import added_dependencies
+from freshbench.ecosystems.python.ci import read_test_setup
 from freshbench.ecosystems.python.interpreter_version import likely_pythons
 from freshbench.ecosystems.python.project import COMPILED_LANGUAGE, PythonProject
 from freshbench.ecosystems.python.repairs import Repairer
@@ -27,7 +28,11 @@ class PythonEcosystem(EcosystemDefaults):
 
     def declared_additions(self, setup: ChangeSetup) -> list[RecipeAddition]:
         base, fixed = PythonProject.of(setup.base), PythonProject.of(setup.fixed)
-        return added_dependencies(base, fixed, setup.changed_files, setup.environment)
+        owners = base.owners(setup.changed_files)
+        anyway = Recipe(subprojects=tuple(folder.rstrip("/") or "." for folder in owners))
+        from_ci = read_test_setup(base, owners[0], ".".join(setup.environment.split(".")[:2])).additions
+        added = added_dependencies(base, fixed, setup.changed_files, setup.environment)
+        return [*added, *(addition for addition in from_ci if anyway.plus(addition.recipe) != anyway)]
 
     def repairs(
         self, setup: ChangeSetup, recipe: Recipe, installed: Environment | None, symptoms: Sequence[Symptom]
@@ -53,5 +58,8 @@ class PythonEcosystem(EcosystemDefaults):
     def test_command(self, tree: CommitTree, candidate: Candidate, recipe: Recipe) -> TestCommand:
         runner = None if recipe.test_runner == "pytest" else recipe.test_runner
         command = recipe.test_command or _DEFAULT_COMMANDS.get(str(runner))
-        command = command or pytest_command(PythonProject.of(tree), candidate, recipe.test_paths)
+        if command is None:
+            project = PythonProject.of(tree)
+            from_ci = read_test_setup(project, project.owners(candidate.changed_code)[0]).test_paths
+            command = pytest_command(project, candidate, recipe.test_paths, from_ci)
         return TestCommand(command=command, build=recipe.build, runner=runner)

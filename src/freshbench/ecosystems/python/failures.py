@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 from freshbench.ecosystems.python.known_names import (
     PLUGIN_OF_FIXTURE,
     PLUGIN_OF_SETTING,
-    TOOL_OF_FILE,
     package_of_module,
 )
+from freshbench.ecosystems.python.system_packages import PORTS, from_debian, providing
 from freshbench.model.config import Recipe
 
 Kind = Literal[
@@ -16,7 +16,7 @@ Kind = Literal[
 ]
 MAX_LINE_CHARACTERS = 500
 _NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
-_SERVICE_OF_PORT = {"5432": "postgresql", "6379": "redis"}
+_SERVICE_OF_PORT = {port: service for service, port in PORTS.items()}
 # The groups of a pattern, joined by dots, are the name of what is missing.
 _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("module", r"(?:No module named|could not import) '([A-Za-z_][\w.]*)'"),
@@ -33,7 +33,7 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("fixture", r"fixture '(\w+)' not found"),
     ("library", r"\b(lib\w+)[\w.+-]*\.so[\d.]*: cannot open shared object file"),
     ("library", r"(?:failed to find|Could not find|could not load) (lib\w+)"),
-    ("header", r"fatal error: (?:[\w.+-]+/)*([\w.+-]+\.h(?:pp)?): No such file"),
+    ("header", r"fatal error: ([\w./+-]+\.h(?:pp)?): No such file"),
     ("program", r"No such file or directory: '([A-Za-z][\w+-]*)'"),
     ("program", r"(?:^|: )([A-Za-z][\w+-]*): (?:command )?not found"),
     ("program", r"\b([A-Za-z][\w+-]*) executable not found"),
@@ -67,7 +67,8 @@ class Failure(NamedTuple):
         if self.kind == "service":
             return Recipe.model_validate({"services": self.name})
         if self.kind in ("program", "library", "header"):
-            return Recipe(tools=(TOOL_OF_FILE[self.name],)) if self.name in TOOL_OF_FILE else None
+            tool = from_debian(self.name.lower()) if self.kind == "library" else providing(self.name)
+            return Recipe(tools=(tool,)) if tool else None
         line = {
             "module": package_of_module(self.name),
             "fixture": PLUGIN_OF_FIXTURE.get(self.name),

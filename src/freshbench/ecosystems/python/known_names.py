@@ -71,20 +71,6 @@ PLUGIN_OF_SETTING = {
 }
 """By the name of an option without its dashes, of a setting or of a marker."""
 
-TOOL_OF_FILE = _pairs(
-    """
-    autoconf automake bison bzip2 bzlib.h=bzip2 c++=gxx cairo.h=cairo cargo=rust cc=gcc cmake curl curl.h=libcurl
-    dot=graphviz ffi.h=libffi ffmpeg flex g++=gxx gcc gfortran gmp.h=gmp gpg=gnupg hdf5.h=hdf5 hg=mercurial
-    jpeglib.h=libjpeg-turbo jq libcairo=cairo libenchant=enchant libgeos_c=geos libGL=libgl libglib=glib
-    libmagic libpq libpq-fe.h=libpq libsndfile libsodium libtool libzbar=zbar lz4.h=lz4-c lzma.h=xz m4 make
-    msgfmt=gettext ninja node=nodejs npm=nodejs openssl pandoc perl pg_config=libpq pkg-config png.h=libpng
-    protoc=libprotobuf ps=procps-ng rsync sodium.h=libsodium sqlite3=sqlite ssh=openssh ssh-keygen=openssh
-    ssl.h=openssl swig unzip uv.h=libuv xgettext=gettext xml2-config=libxml2-devel xmlversion.h=libxml2-devel
-    xslt-config=libxslt xz yaml.h=yaml zip zlib.h=zlib zmq.h=zeromq zstd zstd.h=zstd
-    """
-)
-"""The conda-forge package of a program, a header, or a shared library without its suffix."""
-
 TRUSTED_PACKAGES = frozenset(
     canonicalize_name(line.partition("<")[0])
     for table in (PACKAGE_OF_MODULE, PLUGIN_OF_FIXTURE, PLUGIN_OF_SETTING)

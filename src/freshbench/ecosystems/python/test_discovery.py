@@ -132,7 +132,9 @@ def _holds_tests(modules: list[str]) -> bool:
     )
 
 
-def pytest_command(project: PythonProject, candidate: Candidate, test_paths: Sequence[str] = ()) -> str:
+def pytest_command(
+    project: PythonProject, candidate: Candidate, test_paths: Sequence[str] = (), from_ci: Sequence[str] = ()
+) -> str:
     """In a monorepo it runs the tests of the changed packages, from a package's folder if that has its own settings."""
     owners = project.owners(candidate.changed_code)
     package = project.within(owners[0])
@@ -148,7 +150,7 @@ def pytest_command(project: PythonProject, candidate: Candidate, test_paths: Seq
         if project.is_test(path) and any(fnmatch.fnmatch(path.split("/")[-1], name) for name in names)
         if path.startswith(place.folder) and project.owner(path) in owners
     ]
-    roots = [path for path in test_paths if "*" not in path] or _roots(place, candidate, modules)
+    roots = [path for path in test_paths if "*" not in path] or _roots(place, candidate, modules, from_ci)
     unusual = [path for path in modules if not fnmatch.fnmatch(path.split("/")[-1], "test_*.py")]
     widen = not settings and any(not path.endswith("_test.py") for path in unusual)
     options = ["-o", f"python_files={' '.join(_TEST_FILES)}"] if widen else []
@@ -160,8 +162,8 @@ def _argument(path: str) -> str:
     return path if path[0].isalnum() else f"./{path}"
 
 
-def _roots(place: PythonProject, candidate: Candidate, modules: Sequence[str]) -> list[str]:
-    """Return the configured paths or else the top-level test folders, and the folder of every changed test."""
+def _roots(place: PythonProject, candidate: Candidate, modules: Sequence[str], from_ci: Sequence[str]) -> list[str]:
+    """Return the paths of the settings, of CI or else the top-level test folders, and that of every changed test."""
 
     def root_of(path: str) -> str:
         return next((folder for folder in candidate.layout.test_dirs if _under(path, folder)), path)
@@ -174,6 +176,7 @@ def _roots(place: PythonProject, candidate: Candidate, modules: Sequence[str]) -
         word.removeprefix("./").rstrip("/") for word in _setting_words(place.pytest_settings.get("testpaths"))
     ]
     roots = [place.folder + path for word in configured for path in sorted(fnmatch.filter(folders, word))]
+    roots = roots or [path for path in from_ci if path.startswith(place.folder) and candidate.layout.is_test(path)]
     # A folder that holds other packages would bring in tests for which nothing is installed.
     others = set(place.top.subprojects) - set(place.top.owners(candidate.changed_code))
     roots = [root for root in roots if not any(_under(root, other[:-1]) or _under(other, root) for other in others)]

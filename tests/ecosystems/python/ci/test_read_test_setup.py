@@ -12,9 +12,9 @@ from freshbench.ecosystems.python.ci import read_test_setup
 from freshbench.ecosystems.python.ci.expressions import evaluate
 from freshbench.ecosystems.python.ci.files import UNKNOWN
 from freshbench.ecosystems.python.ci.shell import commands
-from freshbench.ecosystems.python.ci.system_packages import from_debian, providing
 from freshbench.ecosystems.python.ci.trace import Script
 from freshbench.ecosystems.python.project import PythonProject
+from freshbench.ecosystems.python.system_packages import from_debian, providing
 from freshbench.ecosystems.python.test_discovery import detect_layout
 from freshbench.model.config import Recipe
 

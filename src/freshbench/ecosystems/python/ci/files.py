@@ -1,6 +1,5 @@
 """Bounded access to a repository's untrusted files. One that is broken or too large counts as empty."""
 
-import configparser
 import posixpath
 import re
 from collections.abc import Iterable
@@ -10,7 +9,7 @@ from typing import Any
 
 import yaml
 
-from freshbench.ecosystems.python.project import PythonProject, table
+from freshbench.ecosystems.python.project import PythonProject, parse_ini, table
 from freshbench.model.snapshot import TESTBED
 
 UNKNOWN = "\ufffd"
@@ -52,15 +51,6 @@ def items(value: Any) -> list[Any]:
 
 def scalars(value: Any) -> dict[str, str]:
     return {name: str(item) for name, item in table(value).items() if isinstance(item, str | int)}
-
-
-def parse_ini(text: str) -> dict[str, Any]:
-    parser = configparser.ConfigParser(interpolation=None, strict=False)
-    try:
-        parser.read_string(text)
-    except (configparser.Error, AttributeError):  # The second is for a continued line that has no key.
-        return {}
-    return {section: dict(parser[section]) for section in parser.sections()}
 
 
 class Files:

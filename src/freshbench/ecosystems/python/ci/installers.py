@@ -10,9 +10,9 @@ from packaging.utils import canonicalize_name
 from freshbench.ecosystems.python.chosen_requirements import applicable, marker_values
 from freshbench.ecosystems.python.ci.files import UNKNOWN, Files, items, scalars, text_of
 from freshbench.ecosystems.python.ci.shell import Arguments
-from freshbench.ecosystems.python.ci.system_packages import PORTS, SYSTEM_PACKAGES, from_debian, service_of
 from freshbench.ecosystems.python.ci.trace import Script, is_unwanted
 from freshbench.ecosystems.python.project import strings, table
+from freshbench.ecosystems.python.system_packages import PORTS, SYSTEM_PACKAGES, from_debian, service_of
 
 Needs = Iterator[tuple[str, str]]
 """Pairs of a field of `Recipe` and a value."""

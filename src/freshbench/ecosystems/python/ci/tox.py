@@ -7,10 +7,10 @@ from fnmatch import fnmatchcase
 from itertools import islice
 from typing import Any
 
-from freshbench.ecosystems.python.ci.files import MAX_DEPTH, UNKNOWN, Files, TooLarge, joined, parse_ini, scalars
+from freshbench.ecosystems.python.ci.files import MAX_DEPTH, UNKNOWN, Files, TooLarge, joined, scalars
 from freshbench.ecosystems.python.ci.shell import Arguments, pip_install, substitute
 from freshbench.ecosystems.python.ci.trace import Script, is_unwanted
-from freshbench.ecosystems.python.project import strings, table
+from freshbench.ecosystems.python.project import parse_ini, strings, table
 from freshbench.model.snapshot import TESTBED
 
 MAX_NAMES = 5000

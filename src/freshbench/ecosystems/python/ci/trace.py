@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from freshbench.ecosystems.python.ci.files import Files
-from freshbench.ecosystems.python.ci.system_packages import OTHER_SERVICES, service_of
+from freshbench.ecosystems.python.system_packages import OTHER_SERVICES, service_of
 from freshbench.model.config import RunnerName
 
 _VARIANT = re.compile(

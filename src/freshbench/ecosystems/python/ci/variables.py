@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import Any
 
 from freshbench.ecosystems.python.ci.files import UNKNOWN, Files, text_of
-from freshbench.ecosystems.python.ci.system_packages import OTHER_SERVICES, PORTS, service_of
 from freshbench.ecosystems.python.ci.trace import Script, Variable
 from freshbench.ecosystems.python.project import strings
+from freshbench.ecosystems.python.system_packages import OTHER_SERVICES, PORTS, service_of
 from freshbench.model.snapshot import TESTBED
 
 MAX_VALUE = 1000

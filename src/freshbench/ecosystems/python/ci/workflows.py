@@ -12,10 +12,10 @@ from freshbench.ecosystems.python.ci import installers
 from freshbench.ecosystems.python.ci.expressions import allows, is_true, resolve
 from freshbench.ecosystems.python.ci.files import UNKNOWN, UNREADABLE, Files, items, scalars, text_of
 from freshbench.ecosystems.python.ci.follow import Follower
-from freshbench.ecosystems.python.ci.system_packages import PORTS, service_of
 from freshbench.ecosystems.python.ci.trace import Run, Script, Trace, is_unwanted, is_variant, service_cost
 from freshbench.ecosystems.python.ci.variables import on_loopback
 from freshbench.ecosystems.python.project import strings, table
+from freshbench.ecosystems.python.system_packages import PORTS, service_of
 from freshbench.model.snapshot import TESTBED
 
 MAX_COMBINATIONS = 2000

@@ -16,13 +16,17 @@ class SystemPackage(NamedTuple):
 
 
 SYSTEM_PACKAGES = {
+    "bison": SystemPackage("bison", "bison"),
+    "bzip2": SystemPackage("libbz", "bzip2", "bzlib.h"),
     "cairo": SystemPackage("libcairo", "", "cairo.h"),
     "cmake": SystemPackage("cmake", "cmake"),
     "cyrus-sasl": SystemPackage("libsasl", "", "sasl/sasl.h"),
     "enchant": SystemPackage("enchant libenchant", "enchant-2", "enchant.h"),
     "ffmpeg": SystemPackage("ffmpeg libavcodec libavformat", "ffmpeg ffprobe", "libavcodec/avcodec.h"),
     "fish": SystemPackage("fish", "fish"),
+    "flex": SystemPackage("flex", "flex"),
     "freetype": SystemPackage("libfreetype", "", "ft2build.h"),
+    "gcc": SystemPackage("", "cc gcc"),
     "gdal": SystemPackage("gdal-bin libgdal", "gdal-config", "gdal.h"),
     "geos": SystemPackage("libgeos", "geos-config", "geos_c.h"),
     "gettext": SystemPackage("gettext", "msgfmt msgmerge xgettext"),
@@ -31,6 +35,7 @@ SYSTEM_PACKAGES = {
     "gmp": SystemPackage("libgmp", "", "gmp.h"),
     "gnupg": SystemPackage("gnupg gpg", "gpg"),
     "graphviz": SystemPackage("graphviz libgraphviz", "dot neato", "graphviz/cgraph.h"),
+    "gxx": SystemPackage("", "c++ g++"),
     "hdf5": SystemPackage("libhdf", "h5cc", "hdf5.h"),
     "imagemagick": SystemPackage("imagemagick libmagickwand", "magick"),
     "jq": SystemPackage("jq", "jq"),
@@ -60,17 +65,20 @@ SYSTEM_PACKAGES = {
     "pango": SystemPackage("libpango", "", "pango/pango.h"),
     "pkg-config": SystemPackage("pkg-config pkgconf", "pkg-config"),
     "poppler": SystemPackage("poppler-utils", "pdfinfo pdftoppm pdftotext"),
+    "procps-ng": SystemPackage("procps", "ps pgrep"),
     "proj": SystemPackage("libproj proj-bin", "proj", "proj.h"),
     "rsync": SystemPackage("rsync", "rsync"),
     "subversion": SystemPackage("subversion", "svn"),
     "swig": SystemPackage("swig", "swig"),
     "tesseract": SystemPackage("tesseract-ocr libtesseract", "tesseract"),
     "unixodbc": SystemPackage("unixodbc", "odbc_config", "sql.h"),
+    "unzip": SystemPackage("unzip", "unzip"),
+    "xz": SystemPackage("liblzma xz-utils", "xz", "lzma.h"),
     "yaml": SystemPackage("libyaml", "", "yaml.h"),
     "zlib": SystemPackage("zlib1g", "", "zlib.h"),
     "zsh": SystemPackage("zsh", "zsh"),
 }
-"""By the name on conda-forge. Compilers are left out, because the build chooses those."""
+"""By the name on conda-forge. The compilers are only for tests that call them, because a build finds its own."""
 PORTS: dict[Service, str] = {"postgresql": "5432", "redis": "6379"}
 OTHER_SERVICES = re.compile(
     r"mysql|maria|mssql|sqlserver|oracle|mongo|rabbit|(py)?amqp|kafka|elasticsearch|opensearch|memcache|cassandra"
