@@ -9,9 +9,10 @@ from typing import Any, TypeVar
 from pydantic import BaseModel
 
 from freshbench.model.errors import Rejection, refuse_if_disk_was_full
-from freshbench.model.record import Record, digest_of
+from freshbench.model.record import Record, digest_of, omitted_if_empty
 from freshbench.model.status import Reason
 from freshbench.store.files import locked, read_record, require_room, write_file, write_record
+from freshbench.store.step_times import count_step, inside_a_step, measuring
 
 V = TypeVar("V", bound=BaseModel)
 
@@ -39,6 +40,8 @@ def cache_only() -> Iterator[None]:
 class _CacheEntry(Record):
     value: Any = None
     rejection: tuple[Reason, str, str] | None = None
+    seconds: dict[str, float] = omitted_if_empty({})
+    """How long the step and the steps within it took, by name."""
 
 
 class StepCache:
@@ -53,7 +56,8 @@ class StepCache:
 
     def get(self, name: str, inputs: object, kind: type[V]) -> V | None:
         """A stored value, or None. A stored rejection is raised again."""
-        return self._read(self.path(name, inputs), kind)
+        entry = self._read(self.path(name, inputs))
+        return _value(entry, kind) if entry else None
 
     def put(self, name: str, inputs: object, value: BaseModel) -> None:
         require_room(self.folder)
@@ -79,36 +83,54 @@ class StepCache:
         A rejection is a result, and is stored too. Any other failure is not, so the next run tries again.
         """
         path = self.path(name, inputs)
-        value = self._read(path, kind)
-        if value is not None and usable(value):
+        value = self._reuse(path, kind, usable)
+        if value is not None:
             return value
         if CACHE_ONLY.get():
             raise CacheMiss(f"{name}/{path.name}")
-        with locked(path.with_suffix(".lock")):
-            value = self._read(path, kind)
-            if value is not None and usable(value):
+        with inside_a_step(), locked(path.with_suffix(".lock")):
+            value = self._reuse(path, kind, usable)
+            if value is not None:
                 return value
             try:
-                value = make()
+                with measuring(with_cached=False) as times:
+                    value = make()
             except Rejection as rejection:
-                self._store_rejection(path, rejection)
+                self._store_rejection(path, rejection, times.as_step(name))
                 raise
-            self.put(name, inputs, value)
+            require_room(self.folder)
+            _store(path, _CacheEntry(value=value.model_dump(mode="json"), seconds=times.as_step(name)))
             return value
 
-    def _read(self, path: Path, kind: type[V]) -> V | None:
+    def _reuse(self, path: Path, kind: type[V], usable: Callable[[V], bool]) -> V | None:
+        entry = self._read(path)
+        if entry is None:
+            return None
+        count_step(path, entry.seconds, is_cached=True)
+        value = _value(entry, kind)
+        return value if usable(value) else None
+
+    def _read(self, path: Path) -> _CacheEntry | None:
         if not path.exists():
             return None
         entry = read_record(path, _CacheEntry)
-        if entry.rejection is None:
-            return kind.model_validate(entry.value)
-        if entry.rejection[0] in self.retry and path not in self._retried:
-            return None
-        raise Rejection(*entry.rejection)
+        is_retried = entry.rejection and entry.rejection[0] in self.retry and path not in self._retried
+        return None if is_retried else entry
 
-    def _store_rejection(self, path: Path, rejection: Rejection) -> None:
+    def _store_rejection(self, path: Path, rejection: Rejection, seconds: dict[str, float]) -> None:
         self._retried.add(path)
         require_room(self.folder)
         if rejection.reason == Reason.ENVIRONMENT and not rejection.at_limit:
             refuse_if_disk_was_full(rejection.detail + rejection.log)
-        write_record(path, _CacheEntry(rejection=(rejection.reason, rejection.detail, rejection.log)))
+        _store(path, _CacheEntry(rejection=(rejection.reason, rejection.detail, rejection.log), seconds=seconds))
+
+
+def _store(path: Path, entry: _CacheEntry) -> None:
+    write_record(path, entry)
+    count_step(path, entry.seconds, is_cached=False)
+
+
+def _value(entry: _CacheEntry, kind: type[V]) -> V:
+    if entry.rejection:
+        raise Rejection(*entry.rejection)
+    return kind.model_validate(entry.value)
