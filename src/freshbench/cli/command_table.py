@@ -13,10 +13,12 @@ COMMANDS = {
         "doctor": "Check that this machine can build tasks, and name what is missing.",
     },
     "Build tasks": {
+        "plan": "Estimate the tasks, time and disk of a build before starting it.",
         "build": "Turn the changes made after a cutoff date into validated tasks.",
         "status": "Count the changes that were mined, rejected, held and accepted.",
         "list": "List the tasks of the workspace or of a release.",
         "show": "Explain why a task or a commit was accepted, held or rejected.",
+        "recipe": "Print each repository's recipe, with what its builds added.",
         "review": "Approve or reject held tasks, or rewrite their problem statements.",
         "shell": "Open a shell in a task's snapshot, as a solver would see it.",
         "ui": "Open Prefect's UI on the history of this workspace's builds.",

@@ -18,6 +18,7 @@ from freshbench.model.snapshot import Snapshot
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
 from freshbench.model.validation import CheatSuiteResult, MutationScore, OverspecificityCheck, Validation
+from freshbench.store.recipe_text import setting_lines
 
 LOG_LINES = 40
 TESTS_SHOWN = 10
@@ -192,7 +193,16 @@ def _snapshot_rows(snapshot: Snapshot) -> Rows:
     else:
         sources = f"from {', '.join(environment.sources)}" if environment.sources else "(the repository lists none)"
         yield "environment", f"Python {environment.python}, packages as of {environment.as_of[:10]} {sources}"
+    if environment.subprojects:
+        yield "subprojects", ", ".join(environment.subprojects)
+    if snapshot.tests.compiled_sources:
+        yield "compiled code", "rebuilt before the tests when a patch changes its sources"
+    if snapshot.tests.services:
+        yield "services", ", ".join(snapshot.tests.services)
     yield "test command", snapshot.tests.command
+    for addition in snapshot.recipe_additions:
+        yield "recipe addition", addition.reason
+        yield from (("", line) for line in setting_lines(addition.recipe.model_dump(exclude_defaults=True)))
     yield from (("removed copy", path) for path in environment.removed_copies)
     yield from (("note", note) for note in snapshot.notes)
 
@@ -215,6 +225,9 @@ def _validation_rows(validation: Validation) -> Rows:
         yield "note", f"{test} fails even with the reference fix."
     for test in [test for test in validation.lost_tests if test not in validation.own_failures][:TESTS_SHOWN]:
         yield "note", f"{test} is not required: {validation.dropped[test]}"
+    if validation.unimportable_files:
+        errors = {path: error.strip().rpartition("\n")[2] for path, error in validation.unimportable_files.items()}
+        yield from _test_list("unimportable files", [f"{path}: {error[:200]}" for path, error in errors.items()])
     yield from _test_list("FAIL_TO_PASS", validation.fail_to_pass)
 
 

@@ -63,6 +63,22 @@ Cutoff = Annotated[
     typer.Option(metavar="DATE", help="The last period that a model may have seen: 2025-12-31, 2025-12, 2025-Q4."),
 ]
 Until = Annotated[str | None, typer.Option(metavar="DATE", help="Mine changes up to the end of this period.")]
+Sources = Annotated[list[str] | None, typer.Argument(metavar="[REPO]...", help=REPO_HELP)]
+Issues = Annotated[list[Path] | None, many("FILE", "Read issues from JSON, JSON Lines or CSV.")]
+GithubUrl = Annotated[str | None, typer.Option(metavar="URL", help="The address of GitHub Enterprise.")]
+OnlySizes = Annotated[
+    list[str] | None,
+    typer.Option("--size", metavar="small|medium|large", help="Validate only fixes of this size. Repeatable."),
+]
+OnlyCategories = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--category", metavar="NAME", help="Validate only this category, such as bug_fix or feature. Repeatable."
+    ),
+]
+MaxCandidates = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Validate at most N candidates of each repository, oldest first.")
+]
 Corpus = Annotated[
     list[str] | None,
     typer.Option(

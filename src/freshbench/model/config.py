@@ -8,6 +8,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr, model_validator
 
+from freshbench.model.change import Category
 from freshbench.model.record import FORMAT, Value, omitted_if_empty
 
 
@@ -76,6 +77,15 @@ def _prices(value: object) -> object:
 
 def listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
+
+
+def _names(value: object) -> object:
+    """Accepts "Bug fix, feature" for ["bug_fix", "feature"]."""
+    items = listed(value)
+    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+        return value
+    names = (re.sub(r"[ -]", "_", name.strip().lower()) for item in items for name in item.split(","))
+    return list(dict.fromkeys(names))
 
 
 T = TypeVar("T")
@@ -251,6 +261,12 @@ class Config(Section):
     """The secret behind task ids. Without it, each workspace draws its own."""
     min_sensitivity: Annotated[float, Field(ge=0, le=1)] = 0.5
     max_variants: Annotated[int, Field(ge=1, le=1000)] = 40
+    only_sizes: Annotated[tuple[Literal["small", "medium", "large"], ...], BeforeValidator(_names)] = omitted_if_empty(
+        ()
+    )
+    only_categories: Annotated[tuple[Category, ...], BeforeValidator(_names)] = omitted_if_empty(())
+    max_candidates: PositiveInt | None = omitted_if_empty(None)
+    """For each repository. Like the two before, it chooses the candidates that are validated."""
     corpora: Listed[str] = ()
     corpus_columns: Listed[str] = ()
     scheduler: str | None = None

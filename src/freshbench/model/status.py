@@ -31,6 +31,7 @@ class Reason(StrEnum):
     TOO_LARGE = "too_large"
     DUPLICATE = "duplicate"
     OVERLAP = "overlap"
+    FILTERED = "filtered"
     ENVIRONMENT = "environment"
     LEAK = "leak"
     NO_FAIL_TO_PASS = "no_fail_to_pass"
@@ -59,6 +60,7 @@ MEANINGS: dict[str, str] = {
     Reason.TOO_LARGE: "it is over the size limit",
     Reason.DUPLICATE: "the same change landed earlier",
     Reason.OVERLAP: "its code was in the repository before the cutoff, or is in a corpus",
+    Reason.FILTERED: "a filter left it out before it was validated",
     Reason.ENVIRONMENT: "it could not be set up so that its tests run",
     Reason.LEAK: "its snapshot could not be sealed",
     Reason.NO_FAIL_TO_PASS: "no test fails before it and passes after it",

@@ -1,6 +1,5 @@
 """Writes the commented freshbench.toml of `freshbench init`."""
 
-import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,6 +13,7 @@ from freshbench.model.release import ReleasePolicy
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.settings import window_of
 from freshbench.store import Workspace, load_config
+from freshbench.store.recipe_text import quoted
 
 _TOP = """\
 format = {format}
@@ -26,6 +26,11 @@ cutoff = {cutoff}
 # min_sensitivity = 0.5  # hold a task whose tests reject a smaller share of wrong fixes
 # max_variants = 40      # how many of those to try; fewer make a quicker build
 # corpora = ["shards/"]  # reject a task whose fix, tests or statement is in one of these
+
+# Validate only some candidates. `freshbench plan` shows what a build would cost.
+# only_sizes = ["small", "medium"]
+# only_categories = ["bug_fix", "feature"]
+# max_candidates = 20    # for each repository
 
 # runtime = "auto"       # or "docker", or "local"
 # history = "full"       # or "none": the snapshot holds one commit
@@ -67,11 +72,11 @@ def write_template(
         else source
         for source in dict.fromkeys(repos)
     ]
-    text = _TOP.format(format=FORMAT, cutoff=_quoted(str(cutoff)))
+    text = _TOP.format(format=FORMAT, cutoff=quoted(str(cutoff)))
     for name, section in (("limits", Limits()), ("sizes", Sizes())):
         text += f"\n# [{name}]\n" + "".join(f"# {key} = {value}\n" for key, value in section)
     text += "\n# [release]\n" + "".join(f"# {key} = {value}\n" for key, value in ReleasePolicy())
-    text += "".join(_REPO.format(source=_quoted(source)) for source in sources)
+    text += "".join(_REPO.format(source=quoted(source)) for source in sources)
     _move_salt(path, workspace, progress)
     path.write_text(text, encoding="utf-8")
 
@@ -84,8 +89,3 @@ def _move_salt(path: Path, workspace: Path, progress: Progress) -> None:
     if salt:
         Workspace.create(workspace).keep_salt(salt)
         progress.say(f"The id_salt of {path} is now in {workspace / 'workspace.json'}. Back that file up.")
-
-
-def _quoted(text: str) -> str:
-    """JSON's escapes are TOML's, but for this one character."""
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -52,6 +52,12 @@ def with_flags(section: M, flags: Mapping[str, object]) -> M:
 
 
 def _entry(config: Config, source: str) -> RepoConfig:
+    return next((repo for repo in config.repos if is_named(repo, source)), RepoConfig(source=source))
+
+
+def is_named(repo: RepoConfig, source: str) -> bool:
+    """Whether `source` is the repository's name, or another spelling of its source."""
+
     def place(text: str) -> object:
         try:
             found = locate(text)
@@ -59,8 +65,7 @@ def _entry(config: Config, source: str) -> RepoConfig:
             return text
         return found if isinstance(found, Path) else found.rstrip("/").removesuffix(".git").lower()
 
-    same = (repo for repo in config.repos if repo.name == source or place(repo.source) == place(source))
-    return next(same, RepoConfig(source=source))
+    return repo.name == source or place(repo.source) == place(source)
 
 
 def settings_for_release(file: Path | None, workspace: Path) -> Config:

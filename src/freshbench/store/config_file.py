@@ -1,10 +1,10 @@
 """Reads freshbench.toml, and resolves the paths in it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from freshbench.model.config import Config
+from freshbench.model.config import Config, RepoConfig
 from freshbench.model.errors import InputError
 from freshbench.store.toml import M, checked, read_toml, values_in
 
@@ -23,7 +23,25 @@ def load_config(path: str | os.PathLike[str]) -> Config:
         repos = [repos]
     if isinstance(repos, list):
         data["repos"] = [{"source": repo} if isinstance(repo, str) else repo for repo in repos]
-    return anchored(checked(Config, data, str(file)), file.parent).found_in(file.parent, file)
+    config = anchored(checked(Config, data, str(file)), file.parent)
+    return config.model_copy(update={"repos": _with_appended_recipes(config.repos)}).found_in(file.parent, file)
+
+
+def _with_appended_recipes(repos: Sequence[RepoConfig]) -> tuple[RepoConfig, ...]:
+    """An entry that repeats a repository with a recipe, as `freshbench recipe` prints one, adds to the first entry."""
+
+    def identity(repo: RepoConfig) -> object:
+        return os.path.realpath(repo.source) if os.path.exists(repo.source) else repo.source, repo.name, repo.branch
+
+    joined: list[RepoConfig] = []
+    places: dict[object, int] = {}
+    for repo in repos:
+        place = places.setdefault(identity(repo), len(joined))
+        if place == len(joined) or "recipe" not in repo.model_fields_set:
+            joined.append(repo)
+        else:
+            joined[place] = joined[place].model_copy(update={"recipe": joined[place].recipe.plus(repo.recipe)})
+    return tuple(joined)
 
 
 def anchored(config: Config, start: Path) -> Config:

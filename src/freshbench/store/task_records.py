@@ -15,7 +15,7 @@ from freshbench.model.kept_evidence import with_hits
 from freshbench.model.status import VALID
 from freshbench.model.task import Task, ValidTask, parse_task
 from freshbench.store.evidence import KeptEvidence
-from freshbench.store.files import check_format, read_json, write_file, write_record
+from freshbench.store.files import check_format, read_json, write_file
 from freshbench.store.migration import migrated, move_evidence
 from freshbench.store.shared_parts import with_shared_parts
 
@@ -32,6 +32,13 @@ class Row(NamedTuple):
     subject: str
     first_public_at: str
     commits: list[str]
+    unimportable: int
+    """How many of its test files fail to import."""
+
+
+class _Head(Task):
+    unimportable: int = 0
+    """`save` puts this count before the task's fields, so that `status` need not read the whole record."""
 
 
 class TaskRecords:
@@ -56,7 +63,10 @@ class TaskRecords:
     def save(self, task: Task) -> None:
         if not self._records.exists():
             write_file(self._migrated, b"")
-        write_record(self._records / f"{task.id}.json", decide(task))
+        text = decide(task).model_dump_json()
+        if count := _unimportable(task):
+            text = f'{{"unimportable":{count},{text[1:]}'
+        write_file(self._records / f"{task.id}.json", text.encode())
 
     def forget(self, task_id: str) -> None:
         (self._records / f"{task_id}.json").unlink()
@@ -119,7 +129,7 @@ def _head(path: Path) -> Task | None:
             return None
         file.seek(-1, os.SEEK_END)
         if file.read() == b"}":
-            head = Task.model_validate_json(fields + b"}")
+            head = _Head.model_validate_json(fields + b"}")
             check_format(head.format, path)
             return head
     return None
@@ -128,4 +138,9 @@ def _head(path: Path) -> Task | None:
 def _row(task: Task) -> Row:
     change = task.change
     date = change.first_public_at.isoformat()
-    return Row(task.id, task.repo, task.status, task.reason, change.subject, date, list(change.commits))
+    unimportable = task.unimportable if isinstance(task, _Head) else _unimportable(task)
+    return Row(task.id, task.repo, task.status, task.reason, change.subject, date, list(change.commits), unimportable)
+
+
+def _unimportable(task: Task) -> int:
+    return len(task.validation.unimportable_files) if isinstance(task, ValidTask) else 0

@@ -1,7 +1,6 @@
 """`freshbench build`. The pipeline takes seconds to import, so that waits until progress is on the screen."""
 
 import sys
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
@@ -15,14 +14,17 @@ if TYPE_CHECKING:
 
 def command(
     context: typer.Context,
-    sources: Annotated[list[str] | None, typer.Argument(metavar="[REPO]...", help=options.REPO_HELP)] = None,
+    sources: options.Sources = None,
     cutoff: options.Cutoff = None,
     until: options.Until = None,
     commit: Annotated[list[str] | None, options.many("SHA", "Build only the change that holds this commit.")] = None,
-    issues: Annotated[list[Path] | None, options.many("FILE", "Read issues from JSON, JSON Lines or CSV.")] = None,
-    github_url: Annotated[str | None, typer.Option(metavar="URL", help="The address of GitHub Enterprise.")] = None,
+    issues: options.Issues = None,
+    github_url: options.GithubUrl = None,
     margin_days: options.MarginDays = None,
     gate_on: options.GateOn = None,
+    only_sizes: options.OnlySizes = None,
+    only_categories: options.OnlyCategories = None,
+    max_candidates: options.MaxCandidates = None,
     runtime: options.RuntimeOverride = None,
     jobs: options.Jobs = None,
     publish: Annotated[
@@ -64,6 +66,8 @@ def command(
         say("Next: `freshbench list`, or `freshbench show COMMIT` to see why a commit was accepted or rejected.")
         if result.funnel.held:
             say("`freshbench review` goes through the held tasks.")
+        if "environment" in result.funnel.rejected:
+            say("`freshbench status` groups the failed environments by cause, with the recipe lines that may help.")
     if result.funnel.errors or (publish is not None and result.obstacle):
         raise typer.Exit(3)
 

@@ -2,14 +2,16 @@
 
 import threading
 from collections.abc import Callable, Sequence
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 from freshbench.git.repository import Repository
 from freshbench.model.config import Config
 from freshbench.model.funnel import Funnel
 from freshbench.model.record import Value
 from freshbench.model.task import Task
-from freshbench.pipeline.build.repositories import OpenRepo, open_repositories, resolve_commits
+from freshbench.pipeline.build.repositories import OnFailure, OpenRepo, open_repositories, resolve_commits
 from freshbench.pipeline.build.statement_model.writer import model_writer
 from freshbench.pipeline.executors.base import Executor, Machine
 from freshbench.pipeline.progress import Progress
@@ -34,6 +36,7 @@ class BuildRun:
         jobs: int | None = None,
         version: str | None = None,
         before_saving: Callable[[int], None] | None = None,
+        on_failure: OnFailure | None = None,
     ) -> None:
         self.workspace = workspace
         self.config = config
@@ -43,7 +46,7 @@ class BuildRun:
         self._before_saving = before_saving
         self.model_writer = model_writer(config)
         self.corpora = open_corpora(workspace, config.corpora)
-        self.repos = open_repositories(workspace, config, progress)
+        self.repos = open_repositories(workspace, config, progress, on_failure)
         self._repos_by_name = {repo.name: repo for repo in self.repos}
         self.commits = resolve_commits(self.repos, commits)
         self.only = sorted({commit for matches in self.commits.values() for commit in matches})
@@ -66,6 +69,11 @@ class BuildRun:
         yield "repos", list(self._repos_by_name)
         yield "cutoff", self.config.cutoff
         yield "until", self.config.until
+
+    def narrowed_to(self, repo: OpenRepo) -> Self:
+        narrowed = copy(self)
+        narrowed.repos = [repo]
+        return narrowed
 
     def repo_of(self, task: Task) -> OpenRepo:
         return self._repos_by_name[task.repo]

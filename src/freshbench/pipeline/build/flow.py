@@ -1,7 +1,7 @@
 """The whole build, as one Prefect flow. Each `@stage` is a Prefect task, which by default has one retry.
 
     repository   read-issues -> mine -> link-issues -> screen-history
-    all          screen-corpora (if there are any) -> screen-releases -> prepare-base-systems
+    all          screen-corpora (if there are any) -> screen-releases -> the filters -> prepare-base-systems
     candidate    seal -> validate -> find-symptoms -> write-statement -> check-grader -> audit
     all          decide -> publish (if a version is given)
 
@@ -26,6 +26,7 @@ from freshbench.model.validation import Validation
 from freshbench.pipeline.build import records, second_environment, worker_steps
 from freshbench.pipeline.build.build_run import BuildResult, BuildRun
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
+from freshbench.pipeline.build.filters import apply_filters
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.build.flaky_tests import requiring_flaky_tests, without_flaky_tests
 from freshbench.pipeline.build.repositories import OpenRepo, require_changes
@@ -45,9 +46,7 @@ def build_flow(build: BuildRun) -> BuildResult:
     # Find the candidates, and reject those that are old or that a model may have seen elsewhere.
     changes = find_changes(build)
     require_changes(build.repos, changes, build.commits)
-    if build.corpora:
-        changes = screen_corpora(build, changes)
-    changes = screen_releases(build, changes)
+    changes = choose_candidates(build, changes)
     new_changes = build.count_new(changes)
 
     # Record each change now, so that `status` shows it during the slow part, and see which still need work.
@@ -86,6 +85,14 @@ def find_changes(build: BuildRun) -> list[Task]:
         repo.add_evidence(build.workspace, screening.by_task)
         build.progress.say(repo.summary())
     return share_dates(build.workspace, [task for repo in build.repos for task in repo.changes])
+
+
+def choose_candidates(build: BuildRun, changes: Sequence[Task]) -> list[Task]:
+    """The filters come last, so that a screened-out change takes no place under the cap. A named commit passes them."""
+    if build.corpora:
+        changes = screen_corpora(build, changes)
+    screened = screen_releases(build, changes)
+    return screened if build.commits else apply_filters(build.workspace, build.config, screened)
 
 
 def finish_candidates(build: BuildRun, candidates: Sequence[CandidateTask]) -> None:

@@ -38,6 +38,17 @@ def save_changes(build: BuildRun, changes: Sequence[Task], cached_result: Cached
         _forget_outdated(build, repo, stored)
         workspace.save_build(repo.record)
 
+    finished, pending = find_finished(build, changes, stored, cached_result)
+    for task in replaced(changes, finished):
+        if task != stored.get(task.id):
+            workspace.save(task)
+    return pending
+
+
+def find_finished(
+    build: BuildRun, changes: Sequence[Task], stored: Mapping[str, Task], cached_result: CachedResult
+) -> tuple[list[CandidateTask], list[CandidateTask]]:
+    """The results of earlier builds that still hold, and the candidates that have none."""
     build.progress.doing("Looking for finished work")
     pending, finished = [], []
     for candidate in open_candidates(changes):
@@ -50,10 +61,7 @@ def save_changes(build: BuildRun, changes: Sequence[Task], cached_result: Cached
             finished.append(result)
         else:
             pending.append(candidate.updated(inputs=inputs))
-    for task in replaced(changes, recall_hits(workspace, finished)):
-        if task != stored.get(task.id):
-            workspace.save(task)
-    return pending
+    return recall_hits(build.workspace, finished), pending
 
 
 def _forget_outdated(build: BuildRun, repo: OpenRepo, stored: Mapping[str, Task]) -> None:
@@ -86,11 +94,14 @@ def _finished(
 
 
 def save_outcome(build: BuildRun, candidate: CandidateTask, outcome: CandidateTask | Exception) -> None:
+    task = with_error(candidate, outcome) if isinstance(outcome, Exception) else outcome
+    build.workspace.save(task)
+    build.progress.advance(task)
+
+
+def with_error(candidate: CandidateTask, error: Exception) -> CandidateTask:
     """An error is not held against the change, and the next build tries it again."""
-    if isinstance(outcome, Exception):
-        text = storable(str(outcome)).strip() or type(outcome).__name__
-        log = storable("".join(traceback.format_exception(outcome)))
-        reason = text.splitlines()[0][:200]
-        outcome = candidate.updated(status=Status.ERROR, reason=reason, detail=text, log=log, inputs=None)
-    build.workspace.save(outcome)
-    build.progress.advance(outcome)
+    text = storable(str(error)).strip() or type(error).__name__
+    log = storable("".join(traceback.format_exception(error)))
+    reason = text.splitlines()[0][:200]
+    return candidate.updated(status=Status.ERROR, reason=reason, detail=text, log=log, inputs=None)

@@ -1,6 +1,6 @@
 """Opens the repositories of a build, and checks that the window and any named commits fit them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from freshbench.ecosystems import ecosystem_of
@@ -19,6 +19,9 @@ from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.settings import window_of
 from freshbench.store import Build, Workspace
 from freshbench.store.config_file import anchored
+
+OnFailure = Callable[[str, Exception], None]
+"""Gets the name or source of a repository that cannot be opened, and the error."""
 
 
 class OpenRepo:
@@ -92,13 +95,17 @@ def gate_of(config: Config) -> Gate:
     return Gate(on=config.gate_on, margin_days=config.margin_days)
 
 
-def open_repositories(workspace: Workspace, config: Config, progress: Progress) -> list[OpenRepo]:
+def open_repositories(
+    workspace: Workspace, config: Config, progress: Progress, on_failure: OnFailure | None = None
+) -> list[OpenRepo]:
+    """Without `on_failure`, the first error is raised."""
     earlier = workspace.builds()
     roots = {record.repo: record.root for record in earlier}
     # A repository without an address is named after its folder, and keeps that name when the folder is renamed.
     names = {record.config.source: record.repo for record in earlier if record.config and not record.origin}
     opened: dict[str, OpenRepo] = {}
-    for repo, absolute in zip(config.repos, anchored(config, Path.cwd()).repos, strict=True):
+
+    def open_one(repo: RepoConfig, absolute: RepoConfig) -> None:
         progress.doing("Fetching a repository")
         source = open_mirror(repo.source, workspace.repos, repo.branch)
         record = Build(
@@ -117,6 +124,14 @@ def open_repositories(workspace: Workspace, config: Config, progress: Progress) 
                 "List each once, and give one of them a `name` in freshbench.toml.",
             )
         opened[record.repo] = OpenRepo(workspace, config, repo, source, record, progress)
+
+    for repo, absolute in zip(config.repos, anchored(config, Path.cwd()).repos, strict=True):
+        try:
+            open_one(repo, absolute)
+        except Exception as error:
+            if on_failure is None:
+                raise
+            on_failure(repo.name or repo.source, error)
     return list(opened.values())
 
 
