@@ -39,6 +39,8 @@ def sdist(name, version, files):
 class Index:
     def __init__(self):
         self.files = {}
+        self.sizes = {}
+        """The size that the index claims for the files of a package."""
         self.down = False
         self.fault = lambda path: None
         """May return a status, a body and a promised length, which are sent instead of the answer."""
@@ -78,6 +80,7 @@ class Index:
             return "application/octet-stream", self.files[name][0]
         files = [
             {"filename": file, "url": f"/files/{file}", "upload-time": date, "hashes": _hashes(content)}
+            | {"size": self.sizes.get(name, len(content))}
             for file, (content, date) in self.files.items()
             if file.startswith(f"{name}-")
         ]

@@ -92,6 +92,7 @@ CASES = {
             "tox.ini": "[base]\ndeps = a\n[testenv]\nextras = x\ndeps =\n {[base]deps}\n -r{toxinidir}/r.txt\n"
             " tests: c\n lint: no\n poetry\n[testenv:docs]\ndeps = no",
             "r.txt": "b",
+            "setup.py": "",
             "setup.cfg": "[options.extras_require]\nx =\n d",
         },
         {"a", "b", "c", "d"},

@@ -392,4 +392,4 @@ def test_expressions(expression, value):
 def test_system_packages():
     names = ["libcurl4-openssl-dev", "zlib1g-dev", "libenchant-2-dev", "openjdk-17-jre-headless", "g++"]
     assert list(map(from_debian, names)) == ["libcurl", "zlib", "enchant", "openjdk", None]
-    assert list(map(providing, ["msgfmt", "libpq-fe.h", "gcc"])) == ["gettext", "libpq", None]
+    assert list(map(providing, ["msgfmt", "libpq-fe.h", "cobol"])) == ["gettext", "libpq", None]
