@@ -82,7 +82,7 @@ class Index:
             {"filename": file, "url": f"/files/{file}", "upload-time": date, "hashes": _hashes(content)}
             | {"size": self.sizes.get(name, len(content))}
             for file, (content, date) in self.files.items()
-            if file.startswith(f"{name}-")
+            if file.startswith(f"{name.replace('-', '_')}-")
         ]
         page = {"meta": {"api-version": "1.1"}, "name": name, "files": files}
         return "application/vnd.pypi.simple.v1+json", json.dumps(page).encode() if files else b""

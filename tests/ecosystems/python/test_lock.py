@@ -1,6 +1,9 @@
 """Locking and installing against an index of the test's own."""
 
+import threading
 from datetime import UTC, datetime
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -93,3 +96,27 @@ def build_wheel(folder, *_, **__):
     assert lock(["old"]) == (["old==1.0"], "old has no wheel, so one was built from old-1.0.tar.gz.")
     assert lock(["old>0"]) == lock(["old"]), "the wheel that is there by now changes nothing"
     assert not (tmp_path / "ran").exists()
+
+
+def test_an_optional_package_is_left_out_if_it_brings_a_heavy_one_that_nothing_requires(index, lock):
+    for name, requires in {"huge": [], "wrapper": ["huge"], "small": []}.items():
+        index.add(wheel(name, "1.0", requires))
+    index.sizes["huge"] = 500 * 2**20
+    packages, notes = lock((), ("wrapper", "small"))
+    assert (packages, "Left out wrapper: it brings a download of over 100 MB" in notes) == (["small==1.0"], True)
+    assert lock(("huge",), ("wrapper",))[0] == ["huge==1.0", "wrapper==1.0"]
+
+
+def test_pytorch_comes_as_the_cpu_build_of_the_version_of_that_date(index, lock, monkeypatch, tmp_path):
+    index.add(wheel("nvidia_cublas", "1.0"))
+    index.add(wheel("torch", "2.0", ["nvidia_cublas"]))
+    with pytest.raises(InfrastructureError, match="FRESHBENCH_TORCH_INDEX"):
+        lock(("torch",))
+    (tmp_path / "cpu/torch").mkdir(parents=True)
+    for name, content in (wheel("torch", version) for version in ("2.0+cpu", "3.0+cpu")):
+        (tmp_path / "cpu/torch" / name).write_bytes(content)
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path / "cpu")) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        monkeypatch.setenv("FRESHBENCH_TORCH_INDEX", f"http://127.0.0.1:{server.server_port}")
+        assert lock(("torch",))[0] == ["torch==2.0+cpu"]
+        server.shutdown()

@@ -207,5 +207,5 @@ def _is_named(group: RequirementList, pattern: re.Pattern[str]) -> bool:
 def is_imported(package: str, imports: set[str]) -> bool:
     package = canonicalize_name(package)
     known = (module.lower() for module, line in PACKAGE_OF_MODULE.items() if canonicalize_name(line) == package)
-    spellings = {package, *known, re.sub(r"^py(thon-)?|-py(thon)?$", "", package)}
+    spellings = {package, *known, re.sub(r"^py(thon)?-?|-py(thon)?$", "", package)}
     return any(spelling.replace("-", "_") in imports for spelling in spellings)

@@ -1,0 +1,138 @@
+"""Projects with extension modules, built with real compilers."""
+
+from dataclasses import replace
+
+import pytest
+
+from freshbench.grade.verdict import judge
+from freshbench.seal import rebuild
+from support.repos import Repo
+from support.sandboxes import AFTER, BEFORE
+
+pytestmark = pytest.mark.builds
+
+C = """#include <Python.h>
+#include "answer.h"
+static PyObject *answer(PyObject *self, PyObject *args) { return PyUnicode_FromString(ANSWER); }
+static PyMethodDef methods[] = {{"answer", answer, METH_NOARGS, ""}, {NULL}};
+static struct PyModuleDef module = {PyModuleDef_HEAD_INIT, "_fast", "", -1, methods};
+PyMODINIT_FUNC PyInit__fast(void) { return PyModule_Create(&module); }
+"""
+HEADER = '#define ANSWER "%s"\n'
+RUST = """use pyo3::prelude::*;
+#[pyfunction]
+fn answer() -> &'static str { include_str!("answer.txt") }
+#[pymodule]
+fn _fast(m: &Bound<'_, PyModule>) -> PyResult<()> { m.add_function(wrap_pyfunction!(answer, m)?) }
+"""
+OLD, NEW = "the old answer", "the_new_answer_that_must_not_leak"
+FALLBACK = (
+    f"try:\n    from ._fast import answer\nexcept ImportError:\n    def answer(): return {NEW.upper()!r}.lower()\n"
+)
+TEST = f"import lib\ndef test_answer():\n    assert lib.answer() == {NEW!r}\n"
+C_FILES = {"lib/fast.c": C, "lib/answer.h": HEADER % OLD}
+
+
+def pyproject(backend, *requires):
+    return f"[build-system]\nrequires = {list(requires)}\nbuild-backend = '{backend}'\n[project]\nname = 'lib'\nversion = '1'\n"
+
+
+def setup_py(extension):
+    return f"from setuptools import *\nsetup(name='lib', packages=['lib'], ext_modules={extension})"
+
+
+PROJECTS = {
+    "optional C": {**C_FILES, "setup.py": setup_py("[Extension('lib._fast', ['lib/fast.c'], optional=True)]")},
+    "Cython that a Makefile translates": {
+        "lib/_fast.pyx": f"def answer(): return {OLD!r}\n",
+        "setup.py": setup_py("[Extension('lib._fast', ['lib/_fast.c'])]"),
+    },
+    "Python that Cython compiles": {
+        "lib/_fast.py": f"def answer(): return {OLD!r}\n",
+        "pyproject.toml": pyproject("setuptools.build_meta", "setuptools", "Cython"),
+        "setup.py": "from Cython.Build import cythonize\n" + setup_py("cythonize('lib/_fast.py')"),
+    },
+    "meson-python": {
+        **C_FILES,
+        "pyproject.toml": pyproject("mesonpy", "meson-python"),
+        "meson.build": "project('lib', 'c')\npy = import('python').find_installation(pure: false)\n"
+        "py.extension_module('_fast', 'lib/fast.c', install: true, subdir: 'lib')\n"
+        "py.install_sources('lib/__init__.py', subdir: 'lib')\n",
+    },
+    "scikit-build-core": {
+        **C_FILES,
+        "pyproject.toml": pyproject("scikit_build_core.build", "scikit-build-core"),
+        "CMakeLists.txt": "cmake_minimum_required(VERSION 3.18)\nproject(lib C)\n"
+        "find_package(Python COMPONENTS Interpreter Development.Module REQUIRED)\n"
+        "python_add_library(_fast MODULE lib/fast.c WITH_SOABI)\ninstall(TARGETS _fast DESTINATION lib)\n",
+    },
+    "maturin without a lock file": {
+        "src/lib.rs": RUST,
+        "src/answer.txt": OLD,
+        "pyproject.toml": pyproject("maturin", "maturin") + "[tool.maturin]\nmodule-name = 'lib._fast'\n",
+        "Cargo.toml": "[package]\nname = 'fast'\nversion = '1.0.0'\nedition = '2021'\n[lib]\ncrate-type = ['cdylib']\n"
+        "[dependencies]\npyo3 = {version = '0.26', features = ['extension-module']}\n",
+    },
+}
+
+
+def sealed_project(bench, repo, files):
+    base = {"lib/__init__.py": FALLBACK, "tests/test_lib.py": "def test_old(): import lib\n", **files}
+    fix = {path: text.replace(OLD, NEW) for path, text in files.items() if OLD in text}
+    fix["lib/__init__.py"] = FALLBACK + "fixed = True\n"
+    return bench.change(repo, base, {**fix, "tests/test_answer.py": TEST})
+
+
+@pytest.mark.parametrize("name", PROJECTS)
+def test_a_patch_to_compiled_source_is_compiled_before_the_tests(local, repo, name):
+    """Without the extension the test would pass at base, and with the base's it would fail after the fix."""
+    sealed = sealed_project(local, repo, PROJECTS[name])
+    validation = sealed.validate_with()
+    assert validation.fail_to_pass == ("tests/test_answer.py::test_answer",), sealed.task.snapshot.notes
+    for layer in sealed.task.snapshot.stack.layers:
+        if layer.name in ("task", "build cache"):
+            assert NEW.encode() not in local.context.layers.path(layer.digest).read_bytes()
+
+
+@pytest.fixture(scope="module")
+def optional_c(local, tmp_path_factory):
+    sealed = sealed_project(local, Repo(tmp_path_factory.mktemp("c") / "lib"), PROJECTS["optional C"])
+    sealed.validate_with()
+    return sealed
+
+
+def test_a_patch_that_does_not_compile_cannot_pass_on_the_fallback(optional_c):
+    fix = optional_c.task.candidate.fix_patch
+    assert judge(optional_c.bed, fix, optional_c.task.validation).status == "resolved"
+    broken = fix.replace("+#define ANSWER", "+#error ANSWER")
+    assert judge(optional_c.bed, broken, optional_c.task.validation).status == "unresolved"
+
+
+def test_a_solver_compiles_only_after_an_edit_of_compiled_source(optional_c):
+    show = "python -c 'import lib; print(lib.answer())'"
+    assert optional_c.sh(f"echo 'x = 1' >> lib/__init__.py; rebuild-extensions 2>&1; {show}") == OLD
+    edit = "sed -i s/old/other/ lib/answer.h; rebuild-extensions >&2; rebuild-extensions 2>&1"
+    assert optional_c.sh(f"{edit}; {show}; git status -s") == "the other answer\n M lib/answer.h"
+
+
+def test_a_published_snapshot_is_built_again_with_the_same_compilers(local, optional_c):
+    task = optional_c.task
+    again = rebuild(local.context, optional_c.repo.repository, task.change, task.candidate, task.snapshot, print)
+    assert again.environment == task.snapshot.environment
+    bed = replace(optional_c.bed, snapshot=again)
+    assert judge(bed, task.candidate.fix_patch, task.validation).status == "resolved"
+
+
+def test_compiled_objects_are_shared_with_later_tasks_and_never_with_earlier_ones(local, repo):
+    def cache_of(commit):
+        repo.git("checkout", "-q", "--detach", commit)
+        repo.commit("Change it", {"lib/__init__.py": "x = 1", "tests/test_lib.py": "x = 1"}, date=AFTER)
+        return next(layer for layer in local.seal(repo).task.snapshot.stack.layers if layer.name == "build cache")
+
+    base = {"lib/__init__.py": "", "tests/test_lib.py": "", **PROJECTS["optional C"]}
+    commits = [
+        repo.commit("Go on", {**base, "lib/answer.h": HEADER % f"answer {number}"}, date=BEFORE) for number in range(3)
+    ]
+    middle = cache_of(commits[1])
+    assert cache_of(commits[2]) == middle
+    assert cache_of(commits[0]) != middle
