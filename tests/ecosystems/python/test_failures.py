@@ -95,3 +95,10 @@ def test_only_dependencies_that_the_fix_adds_or_tightens_are_its_own(setup):
     change = setup({"pyproject.toml": before}, {"pyproject.toml": after})
     (addition,) = ecosystem_named("python").declared_additions(change)
     assert (addition.is_from_fix, addition.recipe.packages) == (True, ("new", "old>=2"))
+
+
+def test_a_module_that_only_the_fix_imports_counts_as_a_dependency_that_it_adds(setup):
+    change = setup({"other.py": "import six"}, {"lib.py": "import six\nimport yaml"})
+    symptom = Symptom("No module named 'yaml'\nNo module named 'six'", is_blocking=True)
+    found = ecosystem_named("python").repairs(change, Recipe(), None, [symptom])
+    assert [(repair.is_from_fix, repair.recipe.packages) for repair in found] == [(True, ("PyYAML",)), (False, ())]

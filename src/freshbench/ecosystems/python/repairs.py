@@ -41,8 +41,19 @@ class Repairer:
         for symptom in symptoms:
             for failure in read_failures(symptom.text):
                 remedy = self._remedy(failure, symptom.is_blocking)
+                is_from_fix = bool(remedy and remedy.optional_packages) and self._is_new_in_source(failure)
+                if remedy and is_from_fix:
+                    remedy = Recipe(packages=remedy.optional_packages)
                 if remedy and self.recipe.plus(remedy) != self.recipe:
-                    yield RecipeAddition(reason=failure.cause, recipe=remedy)
+                    yield RecipeAddition(reason=failure.cause, recipe=remedy, is_from_fix=is_from_fix)
+
+    def _is_new_in_source(self, failure: Failure) -> bool:
+        """Whether the fix imports a missing module that the project did not use before."""
+        module = failure.name.partition(".")[0].lower()
+        changed = [path for path in self.changed_files if not self.fixed.is_test(path)]
+        if failure.kind != "module" or module not in self.fixed.imports(changed):
+            return False
+        return module not in self.base.imports(path for path in self.base.files if not self.base.is_test(path))
 
     def _remedy(self, failure: Failure, is_blocking: bool) -> Recipe | None:
         if failure.kind == "settings":

@@ -44,6 +44,10 @@ class Attempt(NamedTuple):
         return self.trial.progress if self.trial else (-1, -1)
 
     @property
+    def from_fix(self) -> Additions:
+        return tuple(addition for addition in self.additions if addition.is_from_fix)
+
+    @property
     def symptoms(self) -> list[Symptom]:
         if not isinstance(self.task, SealedTask):
             return [Symptom(f"{self.task.detail}\n{self.task.log}", is_blocking=True)]
@@ -72,13 +76,14 @@ class RepairLoop:
             if not _may_be_improved(task):
                 return task
         best = self._repaired(additions)
-        from_fix = tuple(addition for addition in additions if addition.is_from_fix)
-        if from_fix != additions and (best.trial is None or best.trial.is_blocked):
+        if any(not addition.is_from_fix for addition in additions) and (best.trial is None or best.trial.is_blocked):
             # What the project's CI or an earlier change needed may be the very cause.
-            best = max(best, self._repaired(from_fix), key=lambda attempt: attempt.progress)
+            best = max(best, self._repaired(best.from_fix), key=lambda attempt: attempt.progress)
         task = self._validated(best.task)
         if isinstance(task, ValidTask):
-            self._remember(tuple(addition for addition in best.additions if addition not in start.declared))
+            self._remember(
+                tuple(addition for addition in best.additions if addition not in (*start.declared, *best.from_fix))
+            )
         return task
 
     def _repaired(self, additions: Additions) -> Attempt:
