@@ -5,8 +5,8 @@ import hashlib
 import os
 import re
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -23,6 +23,9 @@ _NAMELESS_FOLDERS = {".git", "git", "repo", "repository", "src", "clone", "check
 _PULL_REFS = ("refs/pull/*/head", "refs/merge-requests/*/head")
 _REFS = ("refs/heads", "refs/tags", "refs/remotes", *_PULL_REFS)
 _TIP = "refs/freshbench/tip"
+_SOURCE = "source"
+"""The file in a mirror that holds the clone's path or the address."""
+ALL_REFS = tuple(f"+{refs}:{refs}" for refs in ("refs/heads/*", "refs/tags/*", *_PULL_REFS))
 
 
 @dataclass(frozen=True)
@@ -34,11 +37,48 @@ class Mirror:
     """The host that it came from, and its `owner/name` there."""
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a mirror came from, which is where its submodules and Git LFS files are looked for."""
+
+    git_dirs: tuple[Path, ...]
+    """Those of a local clone. A linked work tree has two."""
+    places: tuple[Path | str, ...]
+    """The folders and addresses that a relative URL may start from."""
+    host: str | None
+
+
+def origin_of(mirror: Repository) -> Origin:
+    """A repository that is not a mirror is its own clone."""
+    record = mirror.git_dir / _SOURCE
+    source = os.fsdecode(record.read_bytes()) if record.is_file() else str(mirror.git_dir.absolute())
+    git_dirs: list[Path] = []
+    places: list[Path | str] = []
+    if os.path.isabs(source):
+        clone = Repository(Path(source))
+        with suppress(GitError):
+            common = clone.run("rev-parse", "--path-format=absolute", "--git-common-dir").rstrip(b"\n")
+            git_dirs = list(dict.fromkeys([clone.git_dir, Path(os.fsdecode(common))]))
+            places.append(git_dirs[-1].parent if git_dirs[-1].name == ".git" else git_dirs[-1])
+            source = without_web_login(clone.text("config", "remote.origin.url")).removeprefix("file://")
+    remote = None if os.path.isabs(source) else _host_and_name(source)
+    if remote:
+        places.append(source)
+    elif os.path.isabs(source) and Path(source) not in git_dirs:
+        places.append(Path(source))
+    return Origin(tuple(git_dirs), tuple(places), remote[0] if remote else None)
+
+
+def without_web_login(address: str) -> str:
+    """In an ssh address, the user's name is needed and is no secret."""
+    return without_login(address) if address.lower().startswith("http") else address
+
+
 def locate(source: str) -> Path | str:
     """The git directory on this machine, or the address to fetch from, that `source` names. Nothing is contacted."""
     path = Path(os.path.expanduser(source.removeprefix("file://")))
     if source.strip() and os.path.exists(path):
-        return _git_dir(path)
+        return git_dir_of(path)
     if _SHORT_NAME.fullmatch(source) and not os.path.isdir(path.parent):
         return f"https://github.com/{source.removesuffix('.git')}.git"
     if _host_and_name(source):
@@ -60,11 +100,13 @@ def open_mirror(source: str, mirrors: Path, branch: str | None = None) -> Mirror
         )
     folder = mirrors / hashlib.sha256(os.fsencode(without_login(str(place)))).hexdigest()[:16]
     mirror = Repository(folder)
-    with _locked(folder):
+    with locked_mirror(folder):
         if isinstance(place, Path):
             remote = _host_and_name(_link_local_clone(place, mirror))
         else:
             _fetch(place, mirror)
+        with replacing(folder / _SOURCE) as partial:
+            partial.write_bytes(os.fsencode(without_web_login(str(place))))
     host, name = remote or ("", "")
     name = name or (_folder_name(place) if isinstance(place, Path) else host)
     names = [f"refs/{kind}/{branch}" for kind in ("heads", "remotes/origin", "remotes", "tags")]
@@ -80,7 +122,7 @@ def open_mirror(source: str, mirrors: Path, branch: str | None = None) -> Mirror
 
 
 @contextmanager
-def _locked(mirror: Path) -> Iterator[None]:
+def locked_mirror(mirror: Path) -> Iterator[None]:
     """Lock the mirror. Any lock file that git left in it is from a killed process, and would stop every fetch."""
     mirror.mkdir(parents=True, exist_ok=True)
     with (mirror / "in-use").open("w") as held:
@@ -111,7 +153,7 @@ def without_login(text: str) -> str:
     return re.sub(r"(?<=://)[^/@\s]+@", "", text)
 
 
-def _git_dir(path: Path) -> Path:
+def git_dir_of(path: Path) -> Path:
     """The git directory of exactly this folder. Git itself would accept any repository above the folder."""
     for candidate in (path / ".git", path):
         try:
@@ -162,18 +204,32 @@ def _folder_name(git_dir: Path) -> str:
     return os.fsencode(folder).decode(errors="replace").removesuffix(".git")
 
 
-def _fetch(address: str, mirror: Repository) -> None:
+def fetch_into(
+    mirror: Repository,
+    address: str,
+    refs: Sequence[str],
+    options: Sequence[str] = (),
+    settings: Sequence[str] = (),
+    env: Mapping[str, str | None] | None = None,
+) -> None:
     """Fetch with the user's git configuration, which holds their credentials and proxy."""
     _initialise(mirror)
-    env = {**LOCATION_VARIABLES, "GIT_DIR": str(mirror.git_dir), "GIT_TERMINAL_PROMPT": "0"}
+    settings = (f"core.hooksPath={os.devnull}", "gc.auto=0", "maintenance.auto=false", *settings)
+    run_git(
+        *(word for setting in settings for word in ("-c", setting)),
+        *("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--update-shallow", *options, "--", address, *refs),
+        env={
+            **LOCATION_VARIABLES,
+            "GIT_DIR": str(mirror.git_dir.absolute()),
+            "GIT_TERMINAL_PROMPT": "0",
+            **(env or {}),
+        },
+    )
+
+
+def _fetch(address: str, mirror: Repository) -> None:
     try:
-        run_git(
-            *("-c", f"core.hooksPath={os.devnull}", "-c", "gc.auto=0", "-c", "maintenance.auto=false"),
-            *("fetch", "--quiet", "--prune", "--no-write-fetch-head", "--update-shallow", "--", address),
-            *("+refs/heads/*:refs/heads/*", "+refs/tags/*:refs/tags/*", f"+HEAD:{_TIP}"),
-            *(f"+{refs}:{refs}" for refs in _PULL_REFS),
-            env=env,
-        )
+        fetch_into(mirror, address, [*ALL_REFS, f"+HEAD:{_TIP}"])
     except GitError as error:
         cause = f"Cannot fetch {without_login(address)}: {without_login(error.cause)}"
         wrong = r"not found|not exported|not appear to be|Authentication|could not read Username|denied|remote ref"
@@ -187,7 +243,7 @@ def _fetch(address: str, mirror: Repository) -> None:
 def empty_mirror(folder: Path) -> Repository:
     """The bare repository in `folder`, which is created if it does not exist."""
     mirror = Repository(folder)
-    with _locked(folder):
+    with locked_mirror(folder):
         _initialise(mirror)
     return mirror
 

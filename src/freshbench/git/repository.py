@@ -169,6 +169,14 @@ class Repository:
         except GitError:
             return None
 
+    def settings(self, commit: str, path: str) -> dict[str, str]:
+        """The keys of a file in git's configuration format. There are none if it is missing or malformed."""
+        try:
+            output = self.run("config", "--no-includes", "--blob", f"{commit}:{path}", "--list", "-z")
+        except GitError:
+            return {}
+        return dict(row.partition("\n")[::2] for row in output.decode(errors="surrogateescape").split("\0")[:-1])
+
     def _env(self, extra: Mapping[str, str] | None = None) -> dict[str, str | None]:
         return {**_NEUTRAL, "GIT_DIR": str(self.git_dir.absolute()), **(extra or {})}
 
