@@ -19,6 +19,7 @@ LOG_END_BYTES = 24_000
 """How much is kept of each end of the output."""
 OTHER_ZONE = "Pacific/Marquesas"
 """Nine and a half hours behind UTC, so a midnight in UTC falls on another day."""
+START_SERVICES = "/opt/services/bin/start-services"
 
 
 class Supervisor:
@@ -31,10 +32,12 @@ class Supervisor:
         self.restarts_at_limit: list[str] = []
         self.head = self.tail = b""
         self.seconds = 0.0
+        self.needs_services = False
 
     def run(self) -> dict[str, Any]:
         build_failed = bool(self.plan["build"]) and self.shell(self.plan["build"], {}, lambda: False) != 0
         if not build_failed:
+            self.needs_services = bool(self.plan["services"])
             self.run_tests()
         log = self.head + (b"\n[...]\n" if len(self.tail) == LOG_END_BYTES else b"") + self.tail
         return {
@@ -53,6 +56,8 @@ class Supervisor:
 
     def shell(self, command: str, env: dict[str, str], overdue: Callable[[], bool]) -> int | None:
         """The command's exit status, or None if we had to kill it."""
+        if self.needs_services:
+            start_services()
         started, process = time.monotonic(), start(command, env, self.plan)
         assert process.stdout
         output = process.stdout.fileno()
@@ -88,6 +93,17 @@ class Supervisor:
         self.head += data[:room]
         self.tail = (self.tail + data[room:])[-LOG_END_BYTES:]
         return len(data)
+
+
+def start_services() -> None:
+    """Each start of the tests gets new services, because the end of a command ends every process.
+
+    The command limits its own time. If it fails, tests would fail through no fault of the code, so there is no report.
+    """
+    done = subprocess.run([START_SERVICES], stdin=subprocess.DEVNULL, capture_output=True)
+    if done.returncode != 0:
+        cause, _, log = done.stderr.decode(errors="replace").partition("\n")
+        sys.exit(f"{cause[:400]}\n{log[-1000:]}")
 
 
 def start(command: str, env: dict[str, str], plan: dict[str, Any]) -> subprocess.Popen[bytes]:

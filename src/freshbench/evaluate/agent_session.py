@@ -18,12 +18,14 @@ from freshbench.model.network import NetworkPolicy
 from freshbench.model.task import ValidTask
 from freshbench.sandbox import Job, Runtime
 from freshbench.sandbox.line_exchange import Conversation
+from freshbench.sandbox.services import START_SERVICES, require_own_loopback
 
 STATEMENT = "/job/statement.md"
 TRAJECTORY = "/job/trajectory"
 USAGE = "/job/usage.json"
 MAX_LOG_MB = 64
 REPLY_GRACE_SECONDS = 600
+SERVICES_SECONDS = 60
 
 
 class ExecResult(NamedTuple):
@@ -67,6 +69,12 @@ class AgentSession:
         )
         return ExecResult(reply["status"], reply["timed_out"], *map(base64.b64decode, reply["outputs"]))
 
+    def start_services(self) -> None:
+        started = self.run(START_SERVICES, SERVICES_SECONDS, env={}, is_step=True)
+        if started.status != 0:
+            output = started.stdout.decode(errors="replace")[:1500]
+            raise InfrastructureError(f"The agent's sandbox failed. {output}".strip())
+
     def finish(self, log_paths: Sequence[str], masks: SecretMasks) -> Submission:
         """End every process, and collect the diff and the logs. The secrets in `masks` are sent to the sandbox."""
         limits = {"limit": MAX_LOG_MB * 2**20, "patch_limit": MAX_PATCH_MB * 2**20}
@@ -90,7 +98,9 @@ def open_session(
     runtime: Runtime, task: ValidTask, trial: int, network: NetworkPolicy, inputs: AgentInputs
 ) -> Iterator[AgentSession]:
     """The sandbox gets only the task's snapshot, statement and id. Variables and keys reach it on standard input."""
-    stack = task.snapshot.stack
+    stack, services = task.snapshot.stack, task.snapshot.tests.services
+    if services:
+        require_own_loopback(runtime, network)
     job = replace(Job.of_script("solving/serve.py", limits_of(task.validation), {}, inputs.archives), network=network)
     env = {
         "PATH": f"{stack.env['PATH']}:{FILES}",
@@ -105,6 +115,8 @@ def open_session(
     with runtime.converse(stack, job) as conversation:
         session = AgentSession(conversation, task.candidate.statement, env)
         session.request("start", 0, files={path: _base64(content) for path, content in files.items()})
+        if services:
+            session.start_services()
         yield session
 
 

@@ -12,6 +12,7 @@ from freshbench.pipeline.find_task import find_in_release, find_sealed
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.sandbox import Job, Outcome
+from freshbench.sandbox.services import START_SERVICES, require_own_loopback
 from freshbench.store import Workspace
 
 
@@ -32,8 +33,12 @@ def run_shell(
         raise InputError("--json needs a command to run.", "Add one after `--`.")
     limits = limits_of(task.validation) if isinstance(task, ValidTask) else Limits()
     runtime = runtime_of(workspace, runtime_name)
+    script = 'exec "$@"'
+    if task.snapshot.tests.services:
+        require_own_loopback(runtime, network)
+        script = f"{START_SERVICES} && {script}"
     # A shell starts the command, so that a command that does not exist fails in the same way in both runtimes.
-    command = ["/bin/sh", "-c", 'exec "$@"', "sh", *(command or ["bash"])]
+    command = ["/bin/sh", "-c", script, "sh", *(command or ["bash"])]
 
     def warn_of_refusals(refusals: Sequence[object]) -> None:
         for refusal in refusals:

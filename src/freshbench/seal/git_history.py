@@ -4,13 +4,14 @@ Ancestry alone decides what goes in. Dates only choose where the layer that task
 """
 
 import hashlib
+import re
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from freshbench.ecosystems.base import CommitTree, Context
-from freshbench.git.repository import GitError, Repository
+from freshbench.git.repository import SUBMODULE, GitError, Repository, TreeEntry
 from freshbench.host.leftovers import scratch_in
 from freshbench.model.snapshot import TESTBED, Layer
 from freshbench.sandbox import Archive
@@ -20,6 +21,8 @@ _CONFIG = b"[core]\n\trepositoryformatversion = 0\n\tfilemode = true\n\tbare = f
 _CONFIG += b"[user]\n\tname = solver\n\temail = solver@localhost\n"
 # Files are written exactly as they are stored, and git must not expect them converted.
 _ATTRIBUTES = b"* -text -eol -filter -ident -working-tree-encoding\n"
+# Whichever index git uses, a Git LFS file then reads as its pointer, and stays out of every diff.
+_LFS_CONFIG = b'[filter "pointer"]\n\tclean = git cat-file blob HEAD:%f\n'
 _FIXED_IDENTITY = {
     f"GIT_{role}_{key}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -66,8 +69,6 @@ def plan_history(context: Context, tree: CommitTree, full: bool) -> GitHistory:
         return context.layers.write("history", [GIT], lambda archive: _add_pack(archive, repo, rows), writable=True)
 
     notes = [f"The clone lacks {missing} of the history's files, so the snapshot does too."] if missing else []
-    submodules = [entry.path for entry in tree.entries if entry.mode == "160000"]
-    notes += [f"The submodule {path!r} is left empty." for path in submodules]
     return GitHistory(
         head=head,
         shared=context.cached_layer(("history", shared_head, len(older)), make) if shared_head else None,
@@ -118,35 +119,48 @@ def _add_pack(archive: Archive, repo: Repository, rows: Sequence[str]) -> None:
                 archive.add_tree(file, f"{GIT}/objects/pack/{file.name}")
 
 
-def add_checkout(archive: Archive, tree: CommitTree, history: GitHistory) -> None:
-    """Add .git and the work tree. It is read from git's objects, because `git archive` obeys export attributes."""
+def add_checkout(archive: Archive, tree: CommitTree, history: GitHistory, lfs_paths: Sequence[str]) -> None:
+    """Add .git and the work tree, except `lfs_paths`, whose content a lower layer has."""
     repo = tree.repo
     archive.add(f"{GIT}/HEAD", b"ref: refs/heads/main\n")
-    archive.add(f"{GIT}/config", _CONFIG)
-    archive.add(f"{GIT}/info/attributes", _ATTRIBUTES)
+    archive.add(f"{GIT}/config", _CONFIG + (_LFS_CONFIG if lfs_paths else b""))
+    archive.add(f"{GIT}/info/attributes", _ATTRIBUTES + b"".join(map(_as_pointer, lfs_paths)))
     archive.add(f"{GIT}/refs/heads/main", f"{history.head}\n".encode())
     tags = "".join(f"{commit} refs/tags/{name}\n" for name, commit in sorted(history.tags.items()))
     archive.add(f"{GIT}/packed-refs", tags.encode())
     _add_pack(archive, repo, history.own)
 
+    left_out = set(lfs_paths)
+    absent = add_files(archive, repo, [entry for entry in tree.entries if entry.path not in left_out], TESTBED)
+
+    with tempfile.TemporaryDirectory() as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": folder}
+        repo.run("read-tree", history.head, env=env)
+        if skipped := [*absent, *lfs_paths]:
+            paths = "".join(f"{path}\0" for path in skipped).encode(errors="surrogateescape")
+            repo.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=paths, env=env)
+        archive.add_tree(Path(folder, "index"), f"{GIT}/index")
+
+
+def add_files(archive: Archive, repo: Repository, entries: Sequence[TreeEntry], folder: str) -> list[str]:
+    """Returns the paths that the clone lacks. `git archive` is not used, because it obeys export attributes."""
     absent = []
-    files = [entry for entry in tree.entries if entry.mode != "160000"]
+    files = [entry for entry in entries if entry.mode != SUBMODULE]
     for entry, (_, content) in zip(files, repo.blobs(entry.oid for entry in files), strict=True):
-        path = f"{TESTBED}/{entry.path}"
+        path = f"{folder}/{entry.path}"
         if content is None:
             absent.append(entry.path)
         elif entry.mode == "120000":
             archive.add_link(path, content.decode(errors="surrogateescape"))
         else:
             archive.add(path, content, executable=entry.mode == "100755")
-    for entry in tree.entries:
-        if entry.mode == "160000":
-            archive.add_folder(f"{TESTBED}/{entry.path}")
+    for entry in entries:
+        if entry.mode == SUBMODULE:
+            archive.add_folder(f"{folder}/{entry.path}")
+    return absent
 
-    with tempfile.TemporaryDirectory() as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index", "GIT_WORK_TREE": folder}
-        repo.run("read-tree", history.head, env=env)
-        if absent:
-            paths = "".join(f"{path}\0" for path in absent).encode(errors="surrogateescape")
-            repo.run("update-index", "--skip-worktree", "-z", "--stdin", stdin=paths, env=env)
-        archive.add_tree(Path(folder, "index"), f"{GIT}/index")
+
+def _as_pointer(path: str) -> bytes:
+    """A line of attributes for exactly this path: escaped as a pattern, and then quoted as in C."""
+    pattern = re.sub(rb"[][*?\\]", rb"\\\g<0>", path.encode())
+    return b'"/%s" filter=pointer\n' % re.sub(rb"[^\w./-]", lambda found: b"\\%03o" % found[0][0], pattern)

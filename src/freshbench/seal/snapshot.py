@@ -31,6 +31,8 @@ from freshbench.sandbox.layers import Archive, UnsafePath
 from freshbench.seal.base_system import system_stack, with_user
 from freshbench.seal.checks import check_snapshot
 from freshbench.seal.git_history import GIT, add_checkout, ancestor_tags, plan_history
+from freshbench.seal.linked_layer import LinkedFiles, linked_files, notes_on_change, require_editable
+from freshbench.seal.services import service_layers, services_version
 
 
 def environments(repo: Repository, change: Change, candidate: Candidate, recipe: Recipe) -> list[str]:
@@ -46,7 +48,7 @@ def seal_inputs(
     context: Context, system: System, repo: Repository, change: Change, recipe: Recipe, history: History
 ) -> object:
     """Return all that the result of sealing depends on, besides the candidate and the toolchain."""
-    version = lock_version(ecosystem_of(recipe).index_revision(context))
+    version = lock_version(ecosystem_of(recipe).index_revision(context)), services_version(recipe.services)
     commits = (change.base_commit, change.fix_commit)
     return version, system, context.install_limits, commits, ancestor_tags(repo, change.base_commit), recipe, history
 
@@ -64,34 +66,43 @@ def seal(
     locked: Environment | None = None,
     given: Toolchain | None = None,
     additions: Sequence[RecipeAddition] = (),
+    linked: LinkedFiles | None = None,
 ) -> Snapshot:
     """Return the snapshot of the base commit, from the cache if it is there.
 
     With `locked`, exactly those packages are installed. `given` is the toolchain of `environment`, if already made.
+    A worker must be given `linked`, because it has neither the user's clone nor the repository's address.
     """
     recipe = recipe.plus(*(addition.recipe for addition in additions))
     ecosystem = ecosystem_of(recipe)
     locked_tools = locked.conda_packages if locked else ()
     tools = given or ecosystem.toolchain(context, system, environment, recipe.tools, locked_tools)
+    linked = linked or linked_files(context, repo, change.base_commit)
 
     def build(scratch: Path) -> Snapshot:
         base = CommitTree(repo, change.base_commit, candidate.layout)
+        require_editable(base.entries, candidate.source_files)
         fixed = CommitTree(repo, change.fix_commit, candidate.layout)
         # A dependency that the fix adds may have been released after the base commit.
         as_of = max(base.date, fixed.date) if any(addition.is_from_fix for addition in additions) else base.date
         as_of = datetime.fromisoformat(locked.as_of) if locked else as_of
         git_history = plan_history(context, base, full=history == "full")
-        shared = [git_history.shared] if git_history.shared else []
+        shared = [*([git_history.shared] if git_history.shared else []), *linked.layers]
         checkout = scratch / "checkout.tar"
         with Archive(checkout) as archive:
-            add_checkout(archive, base, git_history)
+            add_checkout(archive, base, git_history, linked.lfs_paths)
 
-        stack = system.stack.plus(tools.layer).model_copy(update={"env": ecosystem.variables(system, recipe)})
+        stack = system.stack.plus(tools.layer)
+        # They come before the installation, because a client may be compiled against libpq.
+        services = service_layers(context, stack, recipe.services, locked)
+        stack = stack.plus(*services.layers).model_copy(update={"env": ecosystem.variables(system, recipe)})
+        stack = services.on_path(stack)
         archives = [*(context.layers.existing(layer.digest) for layer in shared), checkout]
         changed = [*candidate.source_files, *candidate.test_files]
         request = InstallRequest(context, stack, tools, base, changed, as_of, archives, recipe, locked, scratch)
         installed = ecosystem.install(request)
         stack = stack.plus(*installed.layers, *shared).model_copy(update={"env": {**stack.env, **installed.variables}})
+        stack = services.on_path(stack)
         generated = list(installed.generated)
 
         def fill(archive: Archive) -> None:
@@ -105,8 +116,10 @@ def seal(
             options = {"command": recipe.build}
             generated.insert(0, context.run_script("generated.py", options, stack, failure=failure, archives=[unbuilt]))
         stack = stack.plus(context.layers.write("task", [TESTBED, PROJECT], fill, writable=True))
+        services.require_start(context, stack)
 
         tests = ecosystem.test_command(fixed, candidate, recipe)
+        conda_layers = (*services.servers, *installed.conda_layers)
         return Snapshot(
             stack=stack,
             environment=Environment(
@@ -117,13 +130,13 @@ def seal(
                 sources=installed.sources,
                 removed_copies=installed.removed_copies,
                 subprojects=installed.subprojects,
-                other_conda_packages={conda.layer.name: conda.packages for conda in installed.conda_layers},
+                other_conda_packages={conda.layer.name: conda.packages for conda in conda_layers},
                 build_locks=dict(installed.build_locks),
             ),
-            tests=tests.model_copy(update={"compiled_sources": installed.compiled_sources}),
+            tests=tests.model_copy(update={"compiled_sources": installed.compiled_sources, "services": services.names}),
             history=history,
             checks=check_snapshot(context, stack, installed, git_history, candidate.source_files, change.fix_commit),
-            notes=(*git_history.notes, *installed.notes),
+            notes=(*git_history.notes, *linked.notes, *notes_on_change(repo, change), *installed.notes),
             recipe_additions=tuple(additions),
         )
 
@@ -135,7 +148,9 @@ def seal(
             raise Rejection(Reason.ENVIRONMENT, f"The path {str(path)!r} leads out of its folder.") from None
 
     inputs = seal_inputs(context, system, repo, change, recipe, history), candidate.layout, tools, locked, additions
-    return context.steps.once("snapshot", inputs, Snapshot, make, lambda made: context.layers.has(*made.stack.layers))
+    return context.steps.once(
+        "snapshot", (inputs, linked), Snapshot, make, lambda made: context.layers.has(*made.stack.layers)
+    )
 
 
 def _fill_task_layer(
@@ -175,7 +190,7 @@ def rebuild(
         repo,
         change,
         candidate,
-        Recipe(build=tests.build, test_command=tests.command, junit=tests.junit, env=env),
+        Recipe(build=tests.build, test_command=tests.command, junit=tests.junit, services=tests.services, env=env),
         environment=published.environment.python,
         history=published.history,
         locked=published.environment,
