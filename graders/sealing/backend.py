@@ -54,6 +54,8 @@ def main() -> None:
         if not job["sdist"]:
             send_generated(outbox)
         if job["send_cache"]:
+            for copy_of_project in ("wheels", "maturin"):
+                shutil.rmtree(f"{CACHE}/cargo/{copy_of_project}", ignore_errors=True)
             for folder, _, names in os.walk(CACHE):
                 for path in (os.path.join(folder, name) for name in names):
                     outbox.add_file(path, "cache/" + os.path.relpath(path, CACHE))

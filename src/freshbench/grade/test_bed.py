@@ -194,7 +194,8 @@ class TestBed:
         """A bed whose runs share a sandbox. It is only for patches that we made. A recipe's build cannot be undone."""
         job = self._job("grading/shared_sandbox.py", {})
         sandbox = SharedSandboxes(self.runtime, self.snapshot, job, self.candidate.fix_patch)
-        can_share = self.can(Capability.SHARE_SANDBOX) and not self.snapshot.tests.build
+        tests = self.snapshot.tests
+        can_share = self.can(Capability.SHARE_SANDBOX) and not (tests.build or tests.services)
         with closing(sandbox):
             yield replace(self, sandbox=sandbox if can_share else None, tracebacks=tracebacks)
 

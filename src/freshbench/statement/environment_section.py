@@ -13,4 +13,6 @@ def environment_section(snapshot: Snapshot) -> str:
         lines.append(f"- You may depend on {', '.join(f'`{line}`' for line in added)}, which is installed.")
     if snapshot.tests.compiled_sources:
         lines.append(f"- If you edit compiled code, run `{REBUILD}` before you run the tests.")
+    if snapshot.tests.services:
+        lines.append(f"- Run `start-services` to start or reset {' and '.join(snapshot.tests.services)}.")
     return "\n".join(["## Environment", "", *lines]) if lines else ""

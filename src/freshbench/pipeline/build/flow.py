@@ -220,9 +220,10 @@ def seal_snapshot(
     try:
         # Chosen here, because conda-forge gives other builds on other days and all workers need the same one.
         toolchain = seal.toolchain(build.context, system, environment, recipe.plus(*(one.recipe for one in additions)))
-        inputs = task, system, recipe, environment, toolchain, build.config.history, additions
+        linked = seal.linked_files(build.context, build.git_of(task), task.change.base_commit)
+        inputs = task, system, recipe, environment, toolchain, linked, build.config.history, additions
         step = partial(worker_steps.seal_snapshot, *inputs)
-        return task.with_snapshot(worker.run(step, needs=system.stack.plus(toolchain.layer)))
+        return task.with_snapshot(worker.run(step, needs=system.stack.plus(toolchain.layer, *linked.layers)))
     except Rejection as rejection:
         return task.rejected(rejection)
 

@@ -86,12 +86,15 @@ def seal_snapshot(
     recipe: Recipe,
     environment: str,
     toolchain: seal.Toolchain,
+    linked: seal.LinkedFiles,
     history: History,
     additions: Sequence[RecipeAddition],
     machine: Machine,
 ) -> Snapshot:
     inputs = machine.context, system, machine.repo, task.change, task.candidate, recipe
-    return seal.seal(*inputs, environment=environment, history=history, given=toolchain, additions=additions)
+    return seal.seal(
+        *inputs, environment=environment, history=history, given=toolchain, linked=linked, additions=additions
+    )
 
 
 def try_tests(task: SealedTask, machine: Machine) -> TrialRun:
