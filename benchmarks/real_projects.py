@@ -1,6 +1,6 @@
 """Build one change of each of many repositories with no recipe, and count the valid tasks.
 
-    python benchmarks/real_projects.py LISTING CLONES WORKSPACES [--jobs N] [--runtime local]
+    python benchmarks/real_projects.py LISTING CLONES WORKSPACES [--jobs N] [--runtime local] [--config FILE]
 
 LISTING is JSON Lines with `repo` and `fix_commit`, such as benchmarks/held_out_projects.jsonl. CLONES is the path of a
 clone, with {owner} and {name} in it. Each repository gets its own folder in WORKSPACES. Running it again resumes.
@@ -28,6 +28,7 @@ def build(options: argparse.Namespace, row: dict[str, str]) -> bool:
     clone = options.clones.format(owner=owner, name=name)
     command = [sys.executable, "-m", "freshbench", "build", clone, "--commit", row["fix_commit"], "--cutoff", CUTOFF]
     command += ["--workspace", str(workspace), "--jobs", "1", "--runtime", options.runtime]
+    command += ["--config", options.config] if options.config else []
     started = time.monotonic()
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     tasks = Workspace.open(workspace).tasks() if workspace.exists() else []
@@ -43,6 +44,7 @@ def main() -> None:
     parser.add_argument("workspaces", type=Path)
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--runtime", default="auto")
+    parser.add_argument("--config")
     options = parser.parse_args()
     rows = list(map(json.loads, options.listing.read_text(encoding="utf-8").splitlines()))
     with ThreadPoolExecutor(options.jobs) as pool:
