@@ -88,6 +88,21 @@ def test_what_a_docstring_gains_is_quoted_and_is_no_leak(change):
     assert not stated.flags
 
 
+def test_quoted_documentation_loses_its_markup(change):
+    lines = [
+        ".. note:: A negative width gives ``''``, as :ref:`Cutting <cutting-texts>` and :func:`~pkg.cut` explain::",
+        ".. code-block:: python\n       :linenos:",
+        ":param int width: The number of letters to keep.",
+        ":raises TypeError: For other widths.",
+    ]
+    stated = change("Fix shorten", FIXED.replace("a width.", "\n\n    ".join(["a width.", *lines, ""])))
+    assert stated.text.endswith(
+        "```text\nnote: A negative width gives `''`, as `Cutting` and `pkg.cut` explain:\n\n"
+        "`width`: The number of letters to keep.\n\nraises TypeError: For other widths.\n```"
+    )
+    assert not stated.flags
+
+
 def test_a_written_statement_may_not_name_the_fixs_private_helper(change):
     stated = change(source=f"{FIXED}def _clamped(width): ...\n", written=f"{GOOD} Write _clamped for that.")
     assert "a private name" in stated.flags["statement_leak"]

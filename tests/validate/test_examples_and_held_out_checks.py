@@ -4,7 +4,9 @@ import shlex
 
 import pytest
 
+from freshbench.grade import test_bed
 from freshbench.grade.verdict import grade
+from freshbench.model.examples import HeldOutChecks
 from freshbench.pipeline.build.grader_checks import check_grader
 from freshbench.pipeline.build.symptoms import with_symptoms
 from freshbench.statement.writer import write_statement
@@ -152,6 +154,89 @@ def test_each_style_of_test_gives_an_example_that_needs_no_hidden_file(build):
     assert not any(example.has_own_input for example in built.examples)
     assert "Expected: raises `ValueError: negative`" in built.statement
     assert not built.flags
+
+
+FIXTURES = """
+import logging, os
+import lib
+
+def log_in(mocker, name):
+    return mocker.patch("os.getlogin", return_value=name)
+
+def test_mocker(mocker):
+    log_in(mocker, "ann lee")
+    mocker.patch.dict(os.environ, {"WIDTH": "4"})
+    assert lib.shorten(os.getlogin(), int(os.environ["WIDTH"])) == "ann"
+
+def test_spy(mocker):
+    spy = mocker.spy(lib, "show")
+    lib.show(lib.shorten("red fox", 4))
+    assert spy.call_args.args == ("red",)
+
+def test_log(caplog):
+    with caplog.at_level(logging.INFO, logger="lib"):
+        logging.getLogger("lib").info(lib.shorten("big cat", 4))
+    assert caplog.messages == ["big"]
+
+def test_warning(recwarn, tmpdir):
+    tmpdir.join("note").write("old elm")
+    __import__("warnings").warn(lib.shorten(tmpdir.join("note").read(), 4))
+    assert str(recwarn[0].message) == "old"
+"""
+
+
+def test_fixtures_of_pytest_and_of_pytest_mock_have_stand_ins(build):
+    base = {"lib.py": LIB + PROGRAM, "requirements-test.txt": "pytest\npytest-mock\n"}
+    built = build(base, {"lib.py": FIXED + PROGRAM, "test_lib.py": FIXTURES})
+    assert len(built.task.validation.fail_to_pass) == 4
+    assert {example.test for example in built.examples} == set(built.task.validation.fail_to_pass)
+    assert not any(example.has_own_input for example in built.examples)
+    assert "record_tuples" not in built.statement
+
+
+LOOP = "def shorten(text, width):\n    while text[width - 1] == ' ':\n        {}\n    return text[:width]\n"
+
+
+def test_a_hang_at_base_is_a_symptom_and_a_patch_that_still_hangs_is_unfixed(build, monkeypatch):
+    monkeypatch.setattr(test_bed, "SCRIPT_LIMITS", {"seconds": 0.2, "total_seconds": 10})
+    monkeypatch.setattr(test_bed, "GRADED_SCRIPT_LIMITS", {"seconds": 0.2, "total_seconds": 10})
+    fixed = LOOP.format("width -= 1")
+    # A limit on CPU time ends the test long before the grader's own limit would.
+    test = TEST.replace("    assert", "    limit()\n    assert") + (
+        "def limit():\n    import resource, time\n"
+        "    resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 2, -1))\n"
+    )
+    built = build({"lib.py": LOOP.format("pass")}, {"lib.py": fixed, "test_lib.py": test})
+    assert "Now: hangs, or takes far too long" in built.statement
+    assert "hello" not in built.statement
+    built.task = built.task.updated(held_out=HeldOutChecks(version=0, checks=built.examples, seconds=0))
+    assert built.graded(LOOP.format("width -= text == 'hello world'")) == ("resolved", "unfixed")
+
+
+def test_a_script_that_is_only_slow_at_base_is_not_said_to_hang(build):
+    slow = LIB.replace("    return", "    import time\n    while time.process_time() < 0.7: pass\n    return")
+    built = build({"lib.py": slow}, {"lib.py": FIXED, "test_lib.py": TEST})
+    assert not built.examples
+
+
+def test_checks_vary_the_names_the_extreme_numbers_and_the_separators_of_a_test(build):
+    lib = "def describe(function, size, text):\n    return {}\n"
+    test = (
+        "import lib\ndef test_it():\n    def my_call(): ...\n"
+        "    assert lib.describe(my_call, 1e300, 'red,green') == 'done'\n"
+    )
+    built = build({"lib.py": lib.format("None")}, {"lib.py": lib.format("'done'"), "test_lib.py": test}, check=True)
+    assert built.graded(lib.format("'done' if function else None")) == ("resolved", "agrees")
+    for condition in ("function.__name__ == 'my_call'", "size == 1e300", "',' in text"):
+        assert built.graded(lib.format(f"'done' if {condition} else None")) == ("resolved", "unfixed")
+
+
+def test_a_word_that_does_not_exist_is_used_in_checks_but_never_published(build):
+    lib = "KINDS = ['str']\ndef length(kind):\n    return {}\n"
+    test = "import lib\ndef test_it():\n    assert lib.length('str') == 3\n"
+    built = build({"lib.py": lib.format(0)}, {"lib.py": lib.format("len(kind)"), "test_lib.py": test}, check=True)
+    assert not built.examples
+    assert built.graded(lib.format(3)) == ("resolved", "differs")
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,9 @@ WAITING_FACTOR = 5
 """A script may take this many times its CPU limit in all, as the machine may be busy."""
 SCRIPTS_IN_A_PROCESS = 40
 """Unless they are isolated. A script that does not end takes the later ones of its process with it."""
+STATEFUL_MODULES = {"logging", "os", "pytest", "sys", "unittest", "unittest.mock"}
+"""A script that imports one of these may leave a patch or a setting behind, so it always gets its own process."""
+DOES_NOT_END = {"errors": ["(does not end)"]}
 
 
 def main() -> None:
@@ -53,9 +56,13 @@ def run_all(options: dict[str, Any], positions: list[int], imported: int) -> Non
         else:
             groups.setdefault(imports[imported], []).append(position)
     gc.freeze()
-    size = 1 if options["isolate"] else SCRIPTS_IN_A_PROCESS
-    for start in range(0, len(ready), size):
-        in_child(partial(run_in_turn, options, ready[start : start + size]))
+    if options["isolate"] or any(STATEFUL_MODULES.intersection(options["scripts"][n]["imports"]) for n in ready):
+        for position in ready:
+            if in_child(partial(run_one, options, position)) in (signal.SIGPROF, signal.SIGALRM):
+                os.write(options["channel"], (json.dumps([position, DOES_NOT_END]) + "\n").encode())
+    else:
+        for start in range(0, len(ready), SCRIPTS_IN_A_PROCESS):
+            in_child(partial(run_in_turn, options, ready[start : start + SCRIPTS_IN_A_PROCESS]))
     for module, group in groups.items():
         in_child(partial(import_and_run, module, options, group, imported + 1))
 
@@ -66,7 +73,8 @@ def import_and_run(module: str, options: dict[str, Any], positions: list[int], i
     run_all(options, positions, imported)
 
 
-def in_child(work: Callable[[], None]) -> None:
+def in_child(work: Callable[[], None]) -> int:
+    """Returns the signal that ended the child, or 0."""
     sys.stdout.flush()
     child = os.fork()
     if child == 0:
@@ -74,7 +82,7 @@ def in_child(work: Callable[[], None]) -> None:
             work()
         finally:
             os._exit(0)
-    os.waitpid(child, 0)
+    return os.WTERMSIG(os.waitpid(child, 0)[1])
 
 
 def run_in_turn(options: dict[str, Any], positions: list[int]) -> None:

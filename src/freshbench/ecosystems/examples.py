@@ -3,12 +3,15 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING, Literal, NamedTuple, Protocol
 
-from freshbench.model.examples import Script
+from freshbench.model.examples import Script, ScriptResult
 from freshbench.model.record import Value
 from freshbench.model.statement import Need
 
 if TYPE_CHECKING:  # Importing it would load git for every user of the grader.
     from freshbench.ecosystems.variants import Reference
+
+DOES_NOT_END = ScriptResult(errors=("(does not end)",))
+"""The result that graders/grading/plugin/freshbench_scripts.py gives a script which reaches its time limit."""
 
 
 class TestCase(Value):
@@ -48,12 +51,15 @@ class Observation(NamedTuple):
     """Shortest and most telling first."""
 
 
-Reach = Literal["placeholder", "respelling", "extension", "other case"]
+Reach = Literal["placeholder", "respelling", "renaming", "extension", "separator", "padding", "other case"]
 """How far an edit may take a script from what its test means.
 
 placeholder   it replaces a number, or a word such as "foo"
 respelling    it replaces another word, or digits in a text
+renaming      it renames a function or a class that the script defines
 extension     it makes a text or a list longer
+separator     it replaces a mark such as a comma
+padding       it adds letters to a text, which then has a word that does not exist
 other case    it makes a list empty, for example, which only serves to catch mutants
 """
 

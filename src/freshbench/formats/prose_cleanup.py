@@ -89,13 +89,15 @@ _PULL_REQUEST_FORM = (
 _GREETING = re.compile(r"\A(?:hi|hello|hey)(?: there| all| team| everyone)?[,!.]\s*", _I)
 # "(see the note in [removed])", "Per [removed]'s review: "
 _ASIDE = re.compile(r"(?:\s|^)\([^()]{0,80}\[removed\][^()]{0,80}\)|^(?:per|as|following) [^:.]{0,60}\[removed\]: ", _I)
-_MARKUP = [
+_HTML = re.compile(
+    r"<summary>[^<]*</summary>|(?<!`)</?(?:details|sub|sup)>|<(?:img|video) [^>]*>|!\[[^\]\n]*\]\([^)\n]*\)", _I
+)
+_ROLES = "func|class|meth|attr|mod|exc|data|obj|ref|term|doc|const|any|envvar|option|samp|command|program|code"
+_CROSS_REFERENCES = [
     (re.compile(pattern, _I), replacement)
     for pattern, replacement in (
-        (r"<summary>[^<]*</summary>|(?<!`)</?(?:details|sub|sup)>|<(?:img|video) [^>]*>|!\[[^\]\n]*\]\([^)\n]*\)", ""),
         # Sphinx roles. Those that cite an issue or a person are left for `strip_references`.
-        (r"(?::(?:py:)?|\{(?:py:)?)(?:func|class|meth|attr|mod|exc|data|obj|ref|term|doc)[:}]"
-         r"`[~!.]?([^`<]*?)\s*(?:<[^`]*>)?`", r"`\1`"),
+        (rf"[:{{](?:external[\w+]*:)?(?:py:|std:)?(?:{_ROLES})[:}}]`[~!.]?([^`<]*?)\s*(?:<[^`]*>)?`", r"`\1`"),
         (r"`([\w.]+) <[\w.]+>`(?!_)", r"`\1`"),
         (r"\[(`[^`\n]+`)\]\[[\w.]*\]", r"\1"),
         (r"(?::|\{)(pep|rfc)[:}]`(\d+)`", lambda match: f"{match[1].upper()} {match[2]}"),
@@ -205,10 +207,15 @@ def _tidy_block(block: MarkdownBlock, is_data: IsTestData, template: Collection[
         return block._replace(text=_replace_references(code, is_data, REMOVED))
     if block.kind == "prose":
         lines = [line for line in lines if _without_bullet(line) not in template]
-    text = _GREETING.sub("", "\n".join(lines))
-    for pattern, replacement in _MARKUP:
-        text = pattern.sub(replacement, text)
+    text = without_cross_references(_HTML.sub("", _GREETING.sub("", "\n".join(lines))))
     return block._replace(text=_ASIDE.sub("", strip_references(text, is_data)))
+
+
+def without_cross_references(text: str) -> str:
+    """Writes the roles of Sphinx, MyST and mkdocstrings, and literals in double backticks, as inline code."""
+    for pattern, replacement in _CROSS_REFERENCES:
+        text = pattern.sub(replacement, text)
+    return text
 
 
 def _without_bullet(line: str) -> str:

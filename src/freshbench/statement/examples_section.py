@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from freshbench.ecosystems.examples import DOES_NOT_END
 from freshbench.ecosystems.runners import function_of
 from freshbench.formats.markdown import fenced, inline_code
 from freshbench.model.examples import Example, ScriptResult
@@ -45,6 +46,8 @@ def without_examples(text: str, examples: Sequence[Example]) -> str:
 
 
 def _result(result: ScriptResult) -> str:
+    if result == DOES_NOT_END:
+        return "hangs, or takes far too long"
     *first, last = list(_events(result)) or ["runs without an error"]
     text = "".join(f"{part}and " if part.endswith("\n") else f"{part} and " for part in first) + last
     return text.rstrip("\n")

@@ -3,24 +3,21 @@
 import time
 from collections.abc import Collection, Sequence
 
-from freshbench.ecosystems.variants import Reference, sample_mutants
 from freshbench.grade.test_bed import TestBed
 from freshbench.model.examples import Example, HeldOutChecks
 from freshbench.model.validation import MutationScore, Validation
 from freshbench.validate.reproductions import Reproductions, Sides, in_turn
 from freshbench.validate.runs import only_fail_to_pass
 
-HELD_OUT_VERSION = 1
+HELD_OUT_VERSION = 2
 """Raise it when the same scripts could give other checks."""
 MAX_CHECKS = 30
-CHECKS_PER_ASSERTION = 2
 MAX_SURVIVORS = 6
 MAX_SCRIPTS_PER_SURVIVOR = 100
 
 
 def held_out_checks(
     bed: TestBed,
-    reference: Reference,
     validation: Validation,
     reproductions: Reproductions,
     published: Collection[Example],
@@ -28,12 +25,12 @@ def held_out_checks(
 ) -> HeldOutChecks:
     started = time.monotonic()
     known = {example.script for example in published}
-    groups = ([e for e in (*found.alike, *found.similar) if e.script not in known] for found in reproductions.found)
-    checks = in_turn([group[:CHECKS_PER_ASSERTION] for group in groups])[:MAX_CHECKS]
+    groups = (found.checks or found.readable for found in reproductions.found)
+    checks = [check for check in in_turn(groups) if check.script not in known][:MAX_CHECKS]
     catches = []
     if checks:
         unchanged = [example for example in reproductions.unchanged if example.script not in known]
-        catches = _catching_survivors(bed, reference, validation, mutation, [*checks, *unchanged])
+        catches = _catching_survivors(bed, validation, mutation, [*checks, *unchanged])
         further = [check for check in dict.fromkeys(catches) if check not in checks]
         checks += Sides(bed, validation).repeatable(further)
         checks = _agreeing_when_graded(bed, validation, list({check.script: check for check in checks}.values()))
@@ -47,16 +44,14 @@ def held_out_checks(
 
 
 def _catching_survivors(
-    bed: TestBed, reference: Reference, validation: Validation, mutation: MutationScore, examples: Sequence[Example]
+    bed: TestBed, validation: Validation, mutation: MutationScore, examples: Sequence[Example]
 ) -> list[Example]:
     """For each surviving mutant, the first script on which it differs from the reference, if there is one."""
-    diffs = {survivor.diff for survivor in mutation.survivors}
-    mutants = sample_mutants(reference.files, mutation.most)[0] if diffs else []
-    survivors = [mutant for mutant in mutants if mutant.file.diff(mutant.text) in diffs]
     tried = examples[:MAX_SCRIPTS_PER_SURVIVOR]
     catches = []
-    for mutant in survivors[:MAX_SURVIVORS]:
-        patch = reference.patch({mutant.file.path: mutant.text})
+    for mutant in mutation.survivors[:MAX_SURVIVORS]:
+        # git applies the sections in turn. A diff that was cut short does not apply, and then no script has a result.
+        patch = f"{bed.candidate.fix_patch}diff --git a/{mutant.path} b/{mutant.path}\n{mutant.diff}"
         results = bed.run_scripts(patch, validation.plan, [example.script for example in tried], isolate=False)
         differing = [e for e in tried if e.script in results and not results[e.script].meets(e.with_fix)]
         catches += differing[:1]

@@ -2,11 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, zip_longest
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import chain, islice, zip_longest
 from typing import TypeVar
 
-from freshbench.ecosystems.examples import ExampleScripts, InputEdit, Observation, Rendering
+from freshbench.ecosystems.examples import DOES_NOT_END, ExampleScripts, InputEdit, Observation, Rendering
 from freshbench.ecosystems.runners import function_of
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed
@@ -23,8 +24,14 @@ MAX_EDITS = 240
 MAX_EDITS_OF_ONE = 60
 MAX_OUTPUT_LINES = 60
 """Of both sides together."""
-DRAWS = 3
-"""One set of other inputs is for the problem statement, and the rest are held out."""
+MAX_HANGING = 2
+MAX_EDITS_OF_A_HANG = 6
+HANGS_IN_A_RUN = 3
+"""Each may wait for 2.5 of the run's 10 seconds."""
+FEWEST_CHECKS = 2
+MOST_CHECKS = 4
+"""For one assertion. It gets more than the fewest only where each varies an input that the others do not."""
+_READABLE = ("placeholder", "respelling", "extension", "separator")
 _TOKEN = re.compile(r"\\.|[^\W\d_]+|\d+|.", re.DOTALL)
 _ADDRESS = re.compile(r"\b0x[0-9a-f]{8,}")
 T = TypeVar("T")
@@ -35,10 +42,12 @@ class Reproduction(Value):
 
     original: Example
     """It has the test's own inputs."""
-    alike: tuple[Example, ...] = ()
-    """With other inputs, and on both sides the same result apart from those. The first is the easiest to read."""
-    similar: tuple[Example, ...] = ()
-    """With other inputs, and on both sides a result of the same kind."""
+    kind: int
+    """Assertions of one kind differ only in their words and numbers."""
+    readable: tuple[Example, ...] = ()
+    """With other inputs, for a problem statement. The first is the easiest to read."""
+    checks: tuple[Example, ...] = ()
+    """With other inputs again. Together they vary as many of the test's inputs as they can."""
 
 
 class Reproductions(Value):
@@ -58,7 +67,11 @@ def reproduce(bed: TestBed, reference: Reference, validation: Validation, writer
     if not observations:
         return Reproductions(not_run="the failing tests cannot be written as scripts")
     sides = Sides(bed, validation)
-    originals = _failing_assertions(sides, in_turn(observations.values())[:MAX_OBSERVATIONS])
+    failing = _failing_assertions(sides, in_turn(observations.values())[:MAX_OBSERVATIONS])
+    hanging = [example for example in failing if _hangs(example)]
+    # A script has far less time than its test, so it may only be slow.
+    confirmed = [example for example in hanging[:MAX_HANGING] if _hangs_at_base(bed, validation, example.test)]
+    originals = _with_kinds([example for example in failing if example not in hanging or example in confirmed])
     if not originals:
         return Reproductions(not_run="no script made from the failing tests shows a difference that can be printed")
     found = _with_other_inputs(sides, reference, writer, originals)
@@ -74,12 +87,23 @@ class Sides:
         self.at_base: dict[Script, ScriptResult] = {}
         self.with_fix: dict[Script, ScriptResult] = {}
 
-    def run(self, scripts: Iterable[Script], *, isolate: bool) -> None:
+    def run(self, scripts: Iterable[Script], *, isolate: bool, hanging: Collection[Script] = ()) -> None:
+        """The `hanging` ones may not end at base."""
         new = [script for script in scripts if script not in self.with_fix]
-        self.with_fix |= self._bed.run_scripts(self._bed.candidate.fix_patch, self._plan, new, isolate=isolate)
-        self.at_base |= self._bed.run_scripts(
-            "", self._plan, list(filter(self.with_fix.__contains__, new)), isolate=isolate
-        )
+        results = self._bed.run_scripts(self._bed.candidate.fix_patch, self._plan, new, isolate=isolate)
+        self.with_fix |= {script: result for script, result in results.items() if result != DOES_NOT_END}
+        self.at_base |= self._results("", list(filter(self.with_fix.__contains__, new)), hanging, isolate=isolate)
+
+    def _results(
+        self, patch: str, scripts: Sequence[Script], hanging: Collection[Script], *, isolate: bool, varied: bool = False
+    ) -> dict[Script, ScriptResult]:
+        """Scripts that may hang run apart, so that they use up no other's time."""
+        run = partial(self._bed.run_scripts, patch, self._plan, is_varied=varied)
+        slow = [script for script in dict.fromkeys(scripts) if script in hanging]
+        results = run([script for script in scripts if script not in hanging], isolate=isolate)
+        for start in range(0, len(slow), HANGS_IN_A_RUN):
+            results |= run(slow[start : start + HANGS_IN_A_RUN])
+        return results
 
     def example(self, test: str, script: Script, error: str) -> Example | None:
         """None unless it has a result on both sides. A solver need only raise the `error` that the test expects."""
@@ -102,7 +126,8 @@ class Sides:
         patches = {"at_base": "", "with_fix": self._bed.candidate.fix_patch}
         steady = {example: example for example in examples}
         for side, patch in patches.items():
-            results = self._bed.run_scripts(patch, self._plan, scripts, is_varied=True)
+            hanging = {example.script for example in examples if getattr(example, side) == DOES_NOT_END}
+            results = self._results(patch, scripts, hanging, isolate=True, varied=True)
             for example, kept in list(steady.items()):
                 first, second = getattr(example, side), results.get(example.script)
                 if second is None or not second.meets(first):
@@ -110,6 +135,16 @@ class Sides:
                 elif _ADDRESS.sub("0x...", second.message) != first.message:
                     steady[example] = kept.model_copy(update={side: first.model_copy(update={"message": ""})})
         return steady
+
+
+def _hangs(example: Example) -> bool:
+    return example.at_base == DOES_NOT_END
+
+
+def _hangs_at_base(bed: TestBed, validation: Validation, test: str) -> bool:
+    """An endless loop that fills the memory ends as a crash."""
+    run = bed.run("", only_files(validation.plan, bed.files_of([test])), until_failure=[test])
+    return test in run.results and run.results[test].outcome in ("timeout", "crashed")
 
 
 def _is_printable(output: str) -> bool:
@@ -138,71 +173,115 @@ def _failing_assertions(sides: Sides, observations: Sequence[Observation]) -> li
         example = reproduction(test, own)
         if example:
             found.setdefault(example.script, example.model_copy(update={"has_own_input": True}))
-    examples = list(found.values())
-    # Assertions that show something new come before further cases of the same.
-    is_repeat = [any(are_alike(example, earlier) for earlier in examples[:n]) for n, example in enumerate(examples)]
-    ranked = sorted(zip(is_repeat, examples, strict=True), key=lambda pair: pair[0])
-    return [example for _, example in ranked[:MAX_REPRODUCTIONS]]
+    return list(found.values())
+
+
+def _with_kinds(examples: Sequence[Example]) -> dict[Example, int]:
+    """Each with the position of the first that is alike. Those that show something new come before further cases."""
+    kinds = {example: next(n for n, other in enumerate(examples) if _are_alike(example, other)) for example in examples}
+    ranked = sorted(examples, key=lambda example: examples[kinds[example]] is not example)
+    return {example: kinds[example] for example in ranked[:MAX_REPRODUCTIONS]}
 
 
 def _with_other_inputs(
-    sides: Sides, reference: Reference, writer: ExampleScripts, originals: Sequence[Example]
+    sides: Sides, reference: Reference, writer: ExampleScripts, originals: Mapping[Example, int]
 ) -> Reproductions:
-    """Tries each edit alone, and then all those together that changed nothing else in the results."""
+    """Tries each edit alone, and then several together."""
     own_inputs = {writer.edited(original.script, ()) for original in originals} | {o.script for o in originals}
-
-    def examples(original: Example, scripts: Iterable[Script]) -> Iterator[Example]:
-        error = "".join(original.with_fix.errors[:1])
-        found = (sides.example(original.test, script, error) for script in scripts if script not in own_inputs)
-        return (example for example in found if example and example.with_fix.errors[:1] == original.with_fix.errors[:1])
-
     most = min(MAX_EDITS_OF_ONE, MAX_EDITS // len(originals))
     edits = writer.input_edits(reference, [original.script for original in originals])
-    singles = {
-        original: {edit: writer.edited(original.script, [edit]) for edit in own[:most]}
-        for original, own in zip(originals, edits, strict=True)
-    }
-    sides.run(chain.from_iterable(scripts.values() for scripts in singles.values()), isolate=False)
+    searches = [_InputSearch(sides, writer, original, own_inputs) for original in originals]
 
-    def combined(original: Example) -> list[Script]:
-        harmless = defaultdict[str, list[InputEdit]](list)
-        for edit, script in singles[original].items():
-            if edit.reach in ("placeholder", "respelling") and any(
-                are_alike(found, original) for found in examples(original, [script])
-            ):
-                harmless[edit.site].append(edit)
-        draws = [[edits[draw % len(edits)] for edits in harmless.values()] for draw in range(DRAWS)]
-        # The first is for people to read, so it keeps the words that may mean something to them.
-        draws[0] = [edit for edit in draws[0] if edit.reach == "placeholder"] or draws[0][-1:]
-        return [writer.edited(original.script, edits, draw) for draw, edits in enumerate(draws)]
+    def run(scripts: Sequence[Sequence[Script]]) -> None:
+        hanging = {
+            script for original, own in zip(originals, scripts, strict=True) if _hangs(original) for script in own
+        }
+        sides.run(chain.from_iterable(scripts), isolate=False, hanging=hanging)
 
-    together = {original: combined(original) for original in originals}
-    sides.run(chain.from_iterable(together.values()), isolate=False)
-
-    groups = {}
-    for original in originals:
-        scripts = [
-            *together[original],
-            *(script for edit, script in singles[original].items() if edit.reach != "other case"),
-        ]
-        varied = [found for found in examples(original, dict.fromkeys(scripts)) if found.shows_the_change]
-        alike = [found for found in varied if are_alike(found, original)]
-        similar = [found for found in varied if found not in alike and _is_of_the_same_kind(found, original)]
-        groups[original] = alike[: DRAWS + 1], similar[:DRAWS]
-    steady = sides.repeatable([*originals, *(found for pair in groups.values() for found in chain(*pair))])
-    agreeing = [[found for found in examples(o, singles[o].values()) if not found.shows_the_change] for o in originals]
+    run([search.singles(own[:most]) for search, own in zip(searches, edits, strict=True)])
+    run([search.combinations() for search in searches])
+    chosen = {search.original: search.choose() for search in searches}
+    steady = sides.repeatable([*originals, *(found for pair in chosen.values() for found in chain(*pair))])
     return Reproductions(
         found=[
             Reproduction(
                 original=steady[original],
-                alike=[steady[found] for found in alike if found in steady],
-                similar=[steady[found] for found in similar if found in steady],
+                kind=originals[original],
+                readable=[steady[found] for found in readable if found in steady],
+                checks=[steady[found] for found in checks if found in steady],
             )
-            for original, (alike, similar) in groups.items()
+            for original, (readable, checks) in chosen.items()
             if original in steady
         ],
-        unchanged=in_turn(agreeing),
+        unchanged=in_turn(search.unchanged() for search in searches),
     )
+
+
+class _InputSearch:
+    """Looks for other inputs for one assertion. The caller runs the scripts that each step returns."""
+
+    def __init__(self, sides: Sides, writer: ExampleScripts, original: Example, own_inputs: Collection[Script]) -> None:
+        self.original = original
+        self._sides = sides
+        self._writer = writer
+        self._own_inputs = own_inputs
+        self._singles: dict[Script, Sequence[InputEdit]] = {}
+        self._combined: dict[Script, Sequence[InputEdit]] = {}
+
+    def singles(self, edits: Sequence[InputEdit]) -> list[Script]:
+        for edit in edits[:MAX_EDITS_OF_A_HANG] if _hangs(self.original) else edits:
+            self._singles.setdefault(self._writer.edited(self.original.script, [edit]), [edit])
+        return list(self._singles)
+
+    def combinations(self) -> list[Script]:
+        """One for people to read, one with all edits that change nothing else in the results, and one with more."""
+        harmless, working = defaultdict[str, list[InputEdit]](list), defaultdict[str, list[InputEdit]](list)
+        for found, [edit] in self._reproducing(self._singles).items():
+            if edit.reach in ("placeholder", "respelling") and _are_alike(found, self.original):
+                harmless[edit.site].append(edit)
+            if edit.reach != "padding":
+                working[edit.site].append(edit)
+        first = [edits[0] for edits in harmless.values()]
+        draws = [
+            [edit for edit in first if edit.reach == "placeholder"] or first[-1:],
+            [edits[1 % len(edits)] for edits in harmless.values()],
+            [edits[2 % len(edits)] for edits in (working | harmless).values() if edits[0].reach != "extension"],
+        ]
+        for draw, edits in enumerate(draws):
+            self._combined.setdefault(self._writer.edited(self.original.script, edits, draw), edits)
+        return list(self._combined)
+
+    def choose(self) -> tuple[list[Example], list[Example]]:
+        """The readable examples, and the checks."""
+        singles = self._reproducing(self._singles)
+        for_people = self._reproducing(dict(islice(self._combined.items(), 1)))
+        candidates = [*for_people, *(found for found, [edit] in singles.items() if edit.reach in _READABLE)]
+        readable = sorted(dict.fromkeys(candidates), key=lambda found: not _are_alike(found, self.original))[:2]
+        varied: set[str] = set()
+        needed: list[Example] = []
+        spare: list[Example] = []
+        for found, edits in (self._reproducing(self._combined) | singles).items():
+            if found not in readable[:1]:
+                sites = {edit.site for edit in edits if edit.reach != "padding"}
+                (spare if sites <= varied else needed).append(found)
+                varied |= sites
+        return readable, [*needed, *spare][: max(FEWEST_CHECKS, min(len(needed), MOST_CHECKS))]
+
+    def unchanged(self) -> list[Example]:
+        return [found for found in self._examples(self._singles) if not found.shows_the_change]
+
+    def _reproducing(self, scripts: Mapping[Script, Sequence[InputEdit]]) -> dict[Example, Sequence[InputEdit]]:
+        """Those that show the change in the way that the original does."""
+        near = (script for script, edits in scripts.items() if all(edit.reach != "other case" for edit in edits))
+        changed = (found for found in self._examples(near) if found.shows_the_change)
+        return {found: scripts[found.script] for found in changed if _is_of_the_same_kind(found, self.original)}
+
+    def _examples(self, scripts: Iterable[Script]) -> Iterator[Example]:
+        errors = self.original.with_fix.errors[:1]
+        for script in scripts:
+            found = self._sides.example(self.original.test, script, "".join(errors))
+            if found and script not in self._own_inputs and found.with_fix.errors[:1] == errors:
+                yield found
 
 
 def _is_of_the_same_kind(varied: Example, original: Example) -> bool:
@@ -212,7 +291,7 @@ def _is_of_the_same_kind(varied: Example, original: Example) -> bool:
     return has_same_truth and varied.at_base.errors[:1] == original.at_base.errors[:1]
 
 
-def are_alike(one: Example, other: Example) -> bool:
+def _are_alike(one: Example, other: Example) -> bool:
     """Whether two scripts and their results differ only in numbers, and in words that differ in the scripts."""
     own, theirs = (set(_TOKEN.findall(example.script.code.lower())) for example in (one, other))
     changed = {token for token in own ^ theirs if token.isalpha()}

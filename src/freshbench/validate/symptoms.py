@@ -10,10 +10,10 @@ from freshbench.grade.test_bed import TestBed
 from freshbench.model.examples import Example
 from freshbench.model.statement import Need
 from freshbench.model.validation import Validation
-from freshbench.validate.reproductions import Reproduction, are_alike
+from freshbench.validate.reproductions import Reproduction
 from freshbench.validate.runs import only_files
 
-SYMPTOMS_VERSION = 1
+SYMPTOMS_VERSION = 2
 """Raise it when the same task could get other scripts, or other symptoms."""
 MAX_EXAMPLES = 12
 MAX_ABLATIONS = 16
@@ -21,11 +21,10 @@ MAX_ABLATIONS = 16
 
 def choose_examples(reproductions: Sequence[Reproduction]) -> list[Example]:
     """One for each assertion that shows something new. At least one input of the tests is never among them."""
-    distinct: list[Reproduction] = []
+    of_each_kind: dict[int, Example] = {}
     for found in reproductions:
-        if not any(are_alike(found.original, earlier.original) for earlier in distinct):
-            distinct.append(found)
-    examples = [(*found.alike, *found.similar, found.original)[0] for found in distinct[:MAX_EXAMPLES]]
+        of_each_kind.setdefault(found.kind, (*found.readable, found.original)[0])
+    examples = list(of_each_kind.values())[:MAX_EXAMPLES]
     if examples and {found.original for found in reproductions} <= set(examples):
         examples.pop()
     return examples

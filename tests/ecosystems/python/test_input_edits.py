@@ -42,3 +42,34 @@ def test_a_name_that_a_text_refers_to_can_change_with_it():
 def test_a_word_that_the_project_knows_stays():
     sites = {edit.site for edit in edits_of("f('SELECT colour')\n", {"select"})}
     assert ("word:colour" in sites, "word:select" in sites) == (True, False)
+
+
+def variants(script, reach, vocabulary=()):
+    return [edited(script, [edit], 0) for edit in edits_of(script, vocabulary) if edit.reach == reach]
+
+
+def test_an_extreme_number_changes_everywhere_and_stays_extreme():
+    assert variants("f(1e-100) == 1e-100\n", "placeholder")[0] == "f(2e-100) == 2e-100\n"
+    assert variants("f(1e308)\n", "placeholder") == ["f(7e+307)\n"]
+
+
+def test_only_a_function_that_the_project_gets_is_renamed():
+    script = "def helper():\n    pass\n\ndef job():\n    helper()\nlib.job(job, 'calling job')\n"
+    [new] = variants(script, "renaming")
+    name = ast.parse(new).body[1].name
+    assert name != "job"
+    assert new.endswith(f"helper()\nlib.job({name}, 'calling {name}')\n")
+
+
+def test_a_separator_changes_unless_the_fix_mentions_it_or_it_is_part_of_a_name():
+    assert variants("f('a,b', 'A_B')\n", "separator", {";"}) == ["f('a|b', 'A_B')\n", "f('a:b', 'A_B')\n"]
+    assert not variants("f('a,b')\n", "separator", {","})
+
+
+def test_the_target_of_a_patch_is_no_input():
+    assert not edits_of("mock.patch('shop.colour')\n", ())
+
+
+def test_a_long_word_gives_way_to_a_real_one():
+    [new] = variants("f('internationalisation')\n", "respelling")
+    assert len(new.split("'")[1]) == 12

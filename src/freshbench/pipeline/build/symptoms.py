@@ -57,9 +57,7 @@ def with_held_out_checks(cache: StepCache, bed: TestBed, reference: Reference, t
             "found": [each for each in found.found if each.original.test in required],
             "unchanged": [each for each in found.unchanged if each.test in required],
         }
-        return held_out_checks(
-            bed, reference, task.validation, found.model_copy(update=kept), symptoms.examples, mutation
-        )
+        return held_out_checks(bed, task.validation, found.model_copy(update=kept), symptoms.examples, mutation)
 
     key = _inputs(bed.runtime, task), HELD_OUT_VERSION, task.validation, symptoms.examples, mutation.survivors
     return task.updated(held_out=cache.once("held-out", key, HeldOutChecks, choose))

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from freshbench.ecosystems.python.examples.names import (
     assignment,
+    bound_names,
     changed,
     code,
     expression,
@@ -16,17 +17,78 @@ from freshbench.ecosystems.python.examples.names import (
 from freshbench.ecosystems.python.interface_syntax import Function, last_name
 
 STAND_INS = ast.parse("""
-import collections, contextlib, io, pathlib, pytest, tempfile, unittest
+import collections
+import contextlib
+import io
+import logging
+import os
+import pathlib
+import py
+import pytest
+import tempfile
+import unittest
+import unittest.mock as mocker
+import warnings
 tmp_path = pathlib.Path(tempfile.mkdtemp())
+tmpdir = py.path.local(tempfile.mkdtemp())
 monkeypatch = pytest.MonkeyPatch()
 exit_stack = contextlib.ExitStack()
+recwarn = exit_stack.enter_context(warnings.catch_warnings(record=True))
 Captured = collections.namedtuple("Captured", "out err")
+caplog = CapturedLog()
+
+class CapturedLog:
+    def __init__(self):
+        self.records = []
+        self.handler = logging.Handler()
+        self.handler.emit = self.keep
+        logging.root.addHandler(self.handler)
+    def keep(self, record):
+        record.message = record.getMessage()
+        self.records.append(record)
+    def clear(self):
+        self.records.clear()
+    def set_level(self, level, logger=None):
+        logging.getLogger(logger).setLevel(level)
+        self.handler.setLevel(level)
+    def at_level(self, level, logger=None):
+        self.set_level(level, logger)
+        return contextlib.nullcontext()
+    @property
+    def messages(self):
+        return [record.message for record in self.records]
+    @property
+    def record_tuples(self):
+        return [(record.name, record.levelno, record.message) for record in self.records]
+    @property
+    def text(self):
+        return os.linesep.join(map(logging.Formatter(logging.BASIC_FORMAT).format, self.records))
+
+def spy_on(owner, name):
+    return mocker.patch.object(owner, name, autospec=True, side_effect=getattr(owner, name)).start()
 """).body
-"""For the fixtures of pytest, and for the names that the statements made here use."""
+"""For the fixtures of pytest and pytest-mock, and for the names that the statements made here use."""
+STAND_IN_NAMES = bound_names(*STAND_INS)
+_OF_MOCKER = {"spy": "spy_on", "stub": "mocker.MagicMock", "stopall": "mocker.patch.stopall"}
 _SCENERY = ("freeze_time", "travel", "patch", "object", "dict", "override_settings")
 _CAPTURING = (
     "with contextlib.redirect_stdout(io.StringIO()) as stdout, contextlib.redirect_stderr(io.StringIO()) as stderr: 0"
 )
+
+
+def without_pytest_mock(node: ast.AST) -> ast.AST | None:
+    """In a script `mocker` is the module `unittest.mock`, whose patches have to be started."""
+    match node:
+        case ast.Call(
+            func=ast.Attribute(value=ast.Name(id="mocker"), attr="patch")
+            | ast.Attribute(
+                value=ast.Attribute(value=ast.Name(id="mocker"), attr="patch"), attr="object" | "dict" | "multiple"
+            )
+        ):
+            return expression("A.start()", A=node)
+        case ast.Attribute(value=ast.Name(id="mocker"), attr=name) if name in _OF_MOCKER:
+            return expression(_OF_MOCKER[name])
+    return None
 
 
 def with_captured_output(body: list[ast.stmt]) -> list[ast.stmt]:

@@ -23,6 +23,7 @@ from freshbench.ecosystems.python.examples.names import (
     text_of,
     walk_scope,
 )
+from freshbench.ecosystems.python.examples.pytest_features import STAND_INS
 from freshbench.ecosystems.python.examples.test_program import TestProgram
 from freshbench.ecosystems.python.interface_syntax import Function
 from freshbench.model.examples import Script
@@ -132,7 +133,8 @@ class ScriptWriter:
                 if not statements and name not in vars(builtins) and name not in bound_names(*body):
                     statements = self._program.definitions("*")
                 for statement in statements:
-                    shown = _without_unused_methods(statement, body) if context is Context.LEAST else statement
+                    is_trimmed = context is Context.LEAST or statement in STAND_INS
+                    shown = _without_unused_methods(statement, body) if is_trimmed else statement
                     add(free_names(shown))
                     found.setdefault(statement, _without_docstring(shown))
 

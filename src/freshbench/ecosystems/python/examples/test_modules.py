@@ -15,6 +15,7 @@ from freshbench.ecosystems.python.examples.names import (
     rewritten,
     substituted,
 )
+from freshbench.ecosystems.python.examples.pytest_features import without_pytest_mock
 from freshbench.ecosystems.python.interface_syntax import Function
 from freshbench.ecosystems.python.project import parse_python
 from freshbench.ecosystems.variants import MAX_FILE_BYTES, Reference
@@ -73,7 +74,7 @@ class TestModules:
             is_qualified = isinstance(node, ast.Attribute) and ast.unparse(node.value) in module_aliases
             return ast.Name(node.attr, node.ctx) if isinstance(node, ast.Attribute) and is_qualified else None
 
-        tree = rewritten(tree, without_helpers)
+        tree = rewritten(tree, lambda node: without_helpers(node) or without_pytest_mock(node))
         if module_aliases:
             tree = rewritten(tree, unqualified)
         if any(name != ast.unparse(original) for name, original in renamed.items()):

@@ -72,10 +72,7 @@ class TestProgram:
         for path in self._paths:
             if found := self._modules.module(path).definitions.get(name):
                 return found
-        for statement in STAND_INS:
-            if name in bound_names(statement):
-                return [ast.Import([ast.alias(name)]) if isinstance(statement, ast.Import) else statement]
-        return []
+        return [statement for statement in STAND_INS if name in bound_names(statement)]
 
     def names_used_by(self, statement: ast.stmt) -> set[str]:
         """Its free names, and those of the test class's methods that it may call."""
