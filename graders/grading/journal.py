@@ -12,7 +12,7 @@ QUIET_SECONDS = 120.0
 EXIT_SECONDS = 5.0
 """Time allowed after pytest has finished. A test's leftover thread can keep the process alive for ever."""
 _PASSED_ON = (
-    *("first", "last", "files", "tests", "only", "isolate", "stop_at_failure", "tracebacks"),
+    *("first", "last", "files", "tests", "only", "isolate", "stop_at_failure", "tracebacks", "test_pattern"),
     *("conditions", "probes", "probe_file", "record_reads", "changed_data", "describe", "skip_functions"),
 )
 

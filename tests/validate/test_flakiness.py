@@ -1,10 +1,15 @@
-"""Tests that depend on their order, the time zone, the clock or the number of cores."""
+"""Tests that depend on their order, the time zone, the clock, the number of cores or the load."""
 
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from freshbench.grade.test_bed import TestBed
+from freshbench.model.config import Limits
 from freshbench.model.errors import Rejection
+from freshbench.validate.flakiness import condition_dependent_tests
+from freshbench.validate.runs import ValidationRuns
 
 BASE = {"lib.py": "def value():\n    return 1\n", "tests/test_lib.py": "def test_old(): pass\n"}
 FIXED = "def value():\n    return 2\n"
@@ -50,6 +55,56 @@ def test_passes_at_base_later(): assert lib.value() == 2 or datetime.datetime.no
         **dict.fromkeys(["test_now", "test_today", "test_seconds"], "with another clock"),
         "test_passes_at_base_later": "with all conditions changed at once",
     }
+
+
+def test_a_timing_with_a_narrow_margin_is_dropped_and_any_other_is_kept(local, repo):
+    narrow = """
+def test_later_interval(): small = timed(1); assert timed(2) < small * 8 + 0.05
+def test_earlier_interval(): assert timed(1) < timed(3) + 0.05
+def test_best_of_three(): assert min(timed(2) for _ in "abc") / min(timed(1) for _ in "abc") < 9
+def test_mean(): assert statistics.mean([timed(2), timed(2)]) < 9 * statistics.mean([timed(1), timed(1)])
+def test_nanoseconds(): assert timed(0, time.monotonic_ns) // 10**6 < 90
+def test_cpu_time(): unittest.TestCase().assertLess(timed(0, time.process_time), 0.09)
+def test_timeit(): assert timeit.timeit("pass", number=1) < 0.09
+def test_deadline(): deadline = time.time() + 0.09; assert time.time() < deadline
+def test_approximately(): assert timed(0) == pytest.approx(0, abs=0.09)
+def test_by_hand():
+    if timed(0) > 0.09:
+        pytest.fail("slow")
+"""
+    wide = """
+def test_wide_margin(): assert 0 < min(timed(1), timed(1)) < 5
+def test_lower_bound(): start = perf_counter(); time.sleep(0.1); assert 0.1 <= perf_counter() - start < 5
+def test_timestamps():
+    before, stamp, after = time.time(), lib.stamp(), time.time()
+    assert before <= stamp <= after and before <= after and abs(time.time() - stamp) < 1 and type(stamp) is float
+    assert pickle.loads(pickle.dumps(after)) == json.loads(json.dumps(after)) == after
+def test_waiting():
+    start, best = lib.stamp(), 1
+    deadline = time.time() + 0.02
+    while time.time() < deadline:
+        if timed(0) < best:
+            best = timed(0)
+    assert lib.stamp() - start >= 0.02
+"""
+    head = """import json, pickle, pytest, statistics, timeit, unittest
+from time import perf_counter
+def timed(size, timer=perf_counter):
+    start = timer()
+    sum(range(size * 200_000))
+    return timer() - start
+def test_new(): assert lib.value() == 2
+"""
+    fix = {
+        "lib.py": f"import time\nstamp = lambda: time.time()\n{FIXED}",
+        "tests/test_lib.py": HEAD + head + narrow + wide,
+    }
+    sealed = local.change(repo, BASE, fix, probe=False)
+    plan = sealed.survey().plan
+    names = {text: [T + name for name in re.findall(r"def (test_\w+)", text)] for text in (narrow, wide)}
+    runs = ValidationRuns(TestBed(local.runtime, sealed.task.snapshot, sealed.task.candidate, Limits()))
+    causes = condition_dependent_tests(runs, plan, (), [T + "test_new"], [*names[narrow], *names[wide]])
+    assert causes == dict.fromkeys(names[narrow], "with another load, it does not pass with the reference")
 
 
 def test_a_task_whose_only_new_test_will_expire_is_flaky(local, repo):

@@ -23,12 +23,20 @@ HOUR = 3
 def move() -> None:
     now = time.time()
     later = (now // DAY + DAYS_AHEAD) * DAY + HOUR * 3600
-    if importlib.util.find_spec("time_machine"):
-        # It rewrites the C functions of `time` in place, and would crash on our stand-ins.
-        importlib.import_module("time_machine").travel(later, tick=True).start()
-    else:
+    if not start_time_machine(later):
         _shift(int(later - now))
     _shift_files(int(later - now))
+
+
+def start_time_machine(at: float) -> bool:
+    """False if the project does not have that package.
+
+    Its first start rewrites the C functions of `time` in place, and would crash on our stand-ins.
+    """
+    is_installed = importlib.util.find_spec("time_machine") is not None
+    if is_installed:
+        importlib.import_module("time_machine").travel(at, tick=True).start()
+    return is_installed
 
 
 def _shift(seconds: int) -> None:
@@ -50,7 +58,7 @@ def _shift(seconds: int) -> None:
         "strftime": lambda form, at=None: real["strftime"](form, at or local()),
     }
     for name, function in functions.items():
-        setattr(time, name, _BuiltIn(function, real[name]))
+        setattr(time, name, BuiltIn(function, real[name]))
     utc = datetime.timezone.utc
     _set(datetime.date, "today", lambda cls: cls.fromtimestamp(time.time()))
     _set(datetime.datetime, "now", lambda cls, tz=None: cls.fromtimestamp(now(), tz))
@@ -83,7 +91,7 @@ def _shift_files(seconds: int) -> None:
         real["utime"](path, **options)
 
     for name, function in {"utime": utime, **{name: moved(real[name]) for name in ("stat", "lstat", "fstat")}}.items():
-        stand_in = _BuiltIn(function, real[name])
+        stand_in = BuiltIn(function, real[name])
         # Up to Python 3.10, pathlib holds its own.
         for owner in (os, getattr(pathlib, "_NormalAccessor", None)):
             if getattr(owner, name, None) is real[name]:
@@ -94,7 +102,7 @@ def _shift_files(seconds: int) -> None:
     _put(os.DirEntry, "stat", moved(of_entry))
 
 
-class _BuiltIn:
+class BuiltIn:
     """Unlike a function, it does not become a method when a class holds it, as logging's Formatter does."""
 
     def __init__(self, function: Any, like: Any) -> None:

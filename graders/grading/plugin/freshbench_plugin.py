@@ -316,6 +316,10 @@ def _register(options: dict[str, Any], plugins: Any) -> EventReporter:
         from freshbench_clock import move
 
         move()
+    if "load" in options["conditions"]:
+        from freshbench_load import pretend_load
+
+        pretend_load(options["root"], options["test_pattern"])
     if "number of cores" in options["conditions"]:
         _pretend_one_core()
     reporter = EventReporter(options, monitor)

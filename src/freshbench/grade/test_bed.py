@@ -39,7 +39,7 @@ SCRIPT_LIMITS = {"seconds": 0.5, "total_seconds": 10}
 GRADED_SCRIPT_LIMITS = {"seconds": 5, "total_seconds": 50}
 """A sandbox lasts 60 seconds longer than its tests may."""
 
-Condition = Literal["order", "time zone", "clock", "number of cores"]
+Condition = Literal["order", "time zone", "clock", "number of cores", "load"]
 SandboxLimit = Literal["time", "processes", "disk"]
 
 

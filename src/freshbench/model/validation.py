@@ -24,7 +24,7 @@ untouched   no fix, and no hidden tests
 stripped    the fix, with all test files removed
 isolated    like `base`, with each test in its own process
 controls    like `reference`, with control tests
-varied      like `reference` or `base`, in another order, time zone, clock or number of cores
+varied      like `reference` or `base`, in another order, time zone, clock, number of cores or load
 """
 
 

@@ -23,7 +23,7 @@ from freshbench.validate.selection import Selection
 from freshbench.validate.stability_pool import StabilityPool
 from freshbench.validate.time_budget import survey_suite
 
-VALIDATE_VERSION = 9
+VALIDATE_VERSION = 10
 """Raise it when the same runs could lead to another conclusion."""
 
 
@@ -123,5 +123,6 @@ def _require_a_stable_test(fixed: Sequence[str], unstable: Mapping[str, str]) ->
         log = "\n".join(f"{test}: {cause}" for test, cause in causes.items())
         if BY_CHANCE in causes.values():
             raise flaky_rejection(fixed, log)
-        detail = f"These tests depend on the order of the tests, the time zone, the clock or the cores: {some(fixed)}."
+        conditions = "the order of the tests, the time zone, the clock, the cores or the machine's load"
+        detail = f"These tests depend on {conditions}: {some(fixed)}."
         raise Rejection(Reason.FLAKY, detail, log)

@@ -32,7 +32,7 @@ class Capability(Enum):
     ISOLATE_TESTS = auto()
     """It runs each test in a process of its own."""
     VARY_CONDITIONS = auto()
-    """It runs the tests in another order, in another time zone, on another date and with another number of cores."""
+    """It runs the tests in another order and time zone, on another date, and with another number of cores and load."""
     IN_PROCESS_CONTROL_TESTS = auto()
     """It runs control tests beside the real tests. Other runners need extra runs with edited test files."""
     RECORD_READS = auto()

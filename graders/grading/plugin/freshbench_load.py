@@ -1,0 +1,210 @@
+"""Fails a test whose check of a timing would come out otherwise on a machine with another load.
+
+A timer that a test file reads gives its true value. The difference of two such values also carries the range from
+what an idle machine would show to what a loaded one would, and arithmetic keeps the range. So one run tries every
+interval at both ends, and the program's own timestamps still agree with those of the test.
+"""
+
+from __future__ import annotations
+
+import ast
+import dis
+import linecache
+import math
+import operator
+import os
+import re
+import resource
+import sys
+import time
+from functools import lru_cache
+from types import FrameType
+from typing import Any, Callable, NamedTuple
+
+from freshbench_clock import BuiltIn, start_time_machine
+
+SLOWDOWN = 5
+PAUSE_SECONDS = 0.1
+"""A loaded machine takes SLOWDOWN times as long to compute, and also stalls once in any interval."""
+MIN_WAIT_SECONDS = 0.001
+"""A shorter wait for a core cannot be told from the time between reading two clocks."""
+TIMERS = ("perf_counter", "monotonic", "time", "process_time", "thread_time")
+_CHECK = re.compile(r"_?(?:assert|fail)")
+_wall_clock, _cpu_clock = time.perf_counter, time.process_time
+
+
+class _Moment(NamedTuple):
+    shown: float
+    """What the timer showed, in seconds."""
+    wall: float
+    cpu: float
+    sleeps: int
+
+
+class _TestFiles:
+    root = pattern = ""
+
+    @classmethod
+    @lru_cache(maxsize=None)
+    def hold(cls, file: str) -> bool:
+        path = os.path.relpath(file, cls.root) if file.endswith(".py") else "../"
+        return not path.startswith("../") and re.fullmatch(cls.pattern, path, re.DOTALL) is not None
+
+
+def pretend_load(root: str, test_pattern: str) -> None:
+    _TestFiles.root, _TestFiles.pattern = root, test_pattern
+    start_time_machine(time.time())
+    for name in TIMERS:
+        for form, unit in ((name, 1), (f"{name}_ns", 10**9)):
+            real = getattr(time, form)
+            setattr(time, form, BuiltIn(_timer(real, unit), real))
+    sys.modules.pop("timeit", None)  # It holds a timer from the time of its import.
+
+
+def _timer(real: Callable[[], float], unit: int) -> Callable[[], float]:
+    def read() -> float:
+        value = real()
+        caller = sys._getframe(1).f_back
+        while caller and (caller.f_code.co_filename == "<timeit-src>" or caller.f_globals.get("__name__") == "timeit"):
+            caller = caller.f_back
+        if caller is None or not _TestFiles.hold(caller.f_code.co_filename):
+            return value
+        children = resource.getrusage(resource.RUSAGE_CHILDREN)
+        cpu = _cpu_clock() + children.ru_utime + children.ru_stime
+        moment = _Moment(value / unit, _wall_clock(), cpu, resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw)
+        return _measured(value, moment=moment, unit=unit)
+
+    return read
+
+
+class _Measured:
+    """A timer's reading, which has a `moment`, or a number that is computed from intervals, which has `bounds`."""
+
+    moment: _Moment | None = None
+    unit: float = 1
+    """How much a reading grows in a second."""
+    bounds: tuple[float, float] | None = None
+
+    def __reduce_ex__(self, _: object) -> tuple[type, tuple[float]]:
+        return type(_plain(self)), (_plain(self),)
+
+    def __abs__(self) -> float:
+        low, high = _bounds(self)
+        ends = (0 if low < 0 < high else min(abs(low), abs(high)), max(abs(low), abs(high)))
+        return abs(_plain(self)) if self.moment else _measured(abs(_plain(self)), bounds=ends)
+
+    def __round__(self, digits: int | None = None) -> float:
+        value = round(_plain(self), digits)
+        return value if self.moment else _measured(value, bounds=_bounds(self))
+
+
+class _Float(_Measured, float):  # type: ignore[misc]
+    pass
+
+
+class _Int(_Measured, int):  # type: ignore[misc]
+    pass
+
+
+def _measured(value: float, **fields: object) -> float:
+    number = _Int(value) if isinstance(value, int) else _Float(value)
+    vars(number).update(fields)
+    return number
+
+
+def _plain(number: Any) -> float:
+    if not isinstance(number, _Measured):
+        return number  # type: ignore[no-any-return]
+    return int.__int__(number) if isinstance(number, int) else float.__float__(number)  # type: ignore[arg-type]
+
+
+def _bounds(number: Any) -> tuple[float, float]:
+    value = _plain(number)
+    if not isinstance(number, _Measured) or number.moment:
+        return value, value
+    # A mean from `statistics` has the class of its values, and nothing else of them.
+    return number.bounds or (min(value, value * SLOWDOWN), max(value, value * SLOWDOWN))
+
+
+def _interval(value: float, end: _Moment, start: _Moment, unit: float) -> float:
+    """Only computing takes longer under load. Sleeping does not, and no interval is shorter than its sleep."""
+    sign = math.copysign(1, end.wall - start.wall)
+    shown, wall, cpu, sleeps = (sign * (late - early) for late, early in zip(end, start))
+    if shown <= 0:
+        return value  # It is one reading twice, or the test has frozen the clock.
+    waited = min(wall - cpu, 0.9 * (shown - min(cpu, shown))) if not sleeps and wall - cpu > MIN_WAIT_SECONDS else 0
+    longer = max(0, (SLOWDOWN - 1) * cpu + PAUSE_SECONDS - waited)
+    return _measured(value, bounds=tuple(sorted(value + sign * unit * change for change in (-waited, longer))))
+
+
+def _compute(how: Callable[[Any, Any], float], left: Any, right: Any) -> float:
+    value = how(_plain(left), _plain(right))
+    first, second = (getattr(number, "moment", None) for number in (left, right))
+    if first and second:
+        return _interval(value, first, second, left.unit) if how is operator.sub else value
+    if first or second:
+        reading, other = (left, right) if first else (right, left)
+        if second and how not in (operator.add, operator.mul):
+            return value
+        unit = reading.unit if how in (operator.add, operator.sub) else reading.unit * how(1.0, _plain(other))
+        return _measured(value, moment=reading.moment, unit=unit)
+    low, high = _bounds(right)
+    if how in (operator.truediv, operator.floordiv) and low <= 0 <= high:
+        return _measured(value, bounds=(-math.inf, math.inf))
+    corners = [how(one, other) for one in _bounds(left) for other in (low, high)]
+    return _measured(value, bounds=(min(corners), max(corners)))
+
+
+def _compare(how: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
+    outcome = how(_plain(left), _plain(right))
+    margins = _bounds(_compute(operator.sub, left, right))
+    is_certain = how(margins[0], 0) == how(margins[1], 0)
+    if left is not right and not is_certain and _is_a_check(sys._getframe(2)):
+        raise AssertionError(f"with another load, {_plain(left)} and {_plain(right)} could compare the other way")
+    return outcome
+
+
+def _is_a_check(comparing: FrameType) -> bool:
+    """A loop that waits, and a search for the best of several timings, may go either way."""
+    if dis.opname[comparing.f_code.co_code[comparing.f_lasti]] != "COMPARE_OP":
+        return False  # It is min(), max() or sorted().
+    frame: FrameType | None = comparing
+    while frame and not _TestFiles.hold(frame.f_code.co_filename):
+        frame = frame.f_back
+    statement = _statements(frame.f_code.co_filename).get(frame.f_lineno) if frame else None
+    if statement is None or isinstance(statement, ast.While):
+        return False
+    return any(map(_can_fail, ast.walk(statement))) or (frame is comparing and not isinstance(statement, ast.If))
+
+
+def _can_fail(node: ast.AST) -> bool:
+    called = getattr(node.func, "attr", getattr(node.func, "id", "")) if isinstance(node, ast.Call) else ""
+    return isinstance(node, (ast.Assert, ast.Raise)) or _CHECK.match(called) is not None
+
+
+@lru_cache(maxsize=None)
+def _statements(file: str) -> dict[int, ast.stmt]:
+    """The innermost statement of each line. `if late: raise` on one line counts as the `if`, which can fail too."""
+    nodes = (node for node in ast.walk(ast.parse("".join(linecache.getlines(file)))) if isinstance(node, ast.stmt))
+    found: dict[int, ast.stmt] = {}
+    for node in nodes:
+        for line in range(node.lineno, (node.end_lineno or node.lineno) + 1):
+            if line not in found or found[line].lineno < node.lineno:
+                found[line] = node
+    return found
+
+
+def _method(apply: Callable[..., Any], how: Callable[..., Any], is_reflected: bool = False) -> Callable[..., Any]:
+    def method(self: Any, other: Any) -> Any:
+        if not isinstance(other, (int, float)):
+            return NotImplemented
+        return apply(how, other, self) if is_reflected else apply(how, self, other)
+
+    return method
+
+
+for _name in ("add", "sub", "mul", "truediv", "floordiv"):
+    setattr(_Measured, f"__{_name}__", _method(_compute, getattr(operator, _name)))
+    setattr(_Measured, f"__r{_name}__", _method(_compute, getattr(operator, _name), is_reflected=True))
+for _name in ("lt", "le", "gt", "ge"):
+    setattr(_Measured, f"__{_name}__", _method(_compare, getattr(operator, _name)))
