@@ -24,22 +24,31 @@ _DRAW = random.SystemRandom()
 _parsed: Callable[[bytes], ast.Module] = lru_cache(maxsize=1)(ast.parse)
 
 
-def with_control_test(text: bytes, owners: Sequence[str], name: str, words: Sequence[str]) -> tuple[str, bytes]:
+def with_control_test(
+    text: bytes, owners: Sequence[str], name: str, words: Sequence[str], needs_class: bool = False
+) -> tuple[str, bytes]:
     """The control test's name and the file's new text."""
     text.decode()
     new_name = _unused_name(name, words, text)
     changed = _with_copy(text, owners, name, new_name, _unused_name("_check", words, text))
-    changed = changed or text + f"\n\ndef {new_name}():\n    assert 1 == {_DRAW.randrange(2, 99)}\n".encode()
+    check = f"assert 1 == {_DRAW.randrange(2, 99)}"
+    case = f'class {new_name.title()}(__import__("unittest").TestCase):\n    def {new_name}(self):\n        {check}'
+    bare = case if needs_class else f"def {new_name}():\n    {check}"
+    changed = changed or text + f"\n\n{bare}\n".encode()
     _parsed(changed)
     return new_name, changed
 
 
 def plant(
-    tests: list[str], words: list[str], add: Callable[..., tuple[str, bytes]] = with_control_test
+    tests: list[str],
+    words: list[str],
+    add: Callable[..., tuple[str, bytes]] = with_control_test,
+    needs_class: bool = False,
 ) -> dict[tuple[str, str], str]:
     """Adds a control copy of each test function to its file. Returns the real test for each new file and name.
 
-    A function that cannot be copied gets a control test that does nothing but fail.
+    A function that cannot be copied gets a control test that does nothing but fail. With `needs_class` that is a
+    method of a new TestCase, because only pytest runs plain functions.
     """
     planted = {}
     for test in tests:
@@ -47,7 +56,7 @@ def plant(
         try:
             with open(file, "rb") as source:
                 text = source.read()
-            new_name, changed = add(text, tuple(owners), name, tuple(words))
+            new_name, changed = add(text, tuple(owners), name, tuple(words), needs_class)
             if not os.path.islink(file):
                 with open(file, "wb") as target:
                     target.write(changed)

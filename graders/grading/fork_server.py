@@ -13,11 +13,11 @@ import time
 from typing import Any, Callable
 
 from journal import QUIET_SECONDS
-from pytest_supervisor import plugin_environment
+from python_supervisor import plugin_environment
 from resource_limits import processes
 from supervisor import kill_all, reap, start
 
-PLAIN_COMMAND = re.compile(r"(?:python3? -m )?pytest(?: [^;&|<>`$\n]*)?")
+PLAIN_COMMAND = re.compile(r"(?:cd [^;&|<>`$\n]+ && )?(?:python3? -m )?pytest(?: [^;&|<>`$\n]*)?")
 """Any other command may do more than run pytest once, and a fork would leave that out."""
 POLL_SECONDS = 0.005
 

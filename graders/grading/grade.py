@@ -18,7 +18,10 @@ from script_supervisor import run_scripts
 from worktree import PatchFailed, lay_out
 
 PR_SET_DUMPABLE = 4
-SUPERVISORS = {"pytest": ("pytest_supervisor", "PytestSupervisor"), "junit": ("junit", "JUnitSupervisor")}
+SUPERVISORS = {
+    **dict.fromkeys(("pytest", "unittest", "django"), ("python_supervisor", "PythonSupervisor")),
+    "junit": ("junit", "JUnitSupervisor"),
+}
 """The module and class that run the tests, for each runner in freshbench/ecosystems/runners."""
 
 

@@ -1,4 +1,4 @@
-"""Collects the events that the pytest plugin writes, across restarts of the test command, into a report."""
+"""Collects the events that the pytest plugin or the unittest hook writes, across restarts, into a report."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Any
 QUIET_SECONDS = 120.0
 """The least time allowed for a step that is not a test, such as start-up or collecting one file."""
 EXIT_SECONDS = 5.0
-"""Time allowed after pytest has finished. A test's leftover thread can keep the process alive for ever."""
+"""Time allowed after the runner has finished. A test's leftover thread can keep the process alive for ever."""
 _PASSED_ON = (
     *("first", "last", "files", "tests", "only", "isolate", "stop_at_failure", "tracebacks", "test_pattern"),
     *("conditions", "probes", "probe_file", "record_reads", "changed_data", "describe", "skip_functions"),
@@ -36,6 +36,11 @@ class Journal:
         self.cases: list[object] = []
         self.not_run: dict[str, str] = {}
         self.data_tests: set[str] = set()
+        self.runner_files: set[str] = set()
+        self.start_error = ""
+        self.waiting: set[str] = set()
+        """The files that had tests left when they were last collected."""
+        self.put_off: set[str] = set()
         self.has_failure = False
         self.unread = b""
         self.file: str | None = None
@@ -50,7 +55,7 @@ class Journal:
         self.since = time.monotonic()
         self.finished = self.complete = False
         options = {key: self.plan[key] for key in _PASSED_ON}
-        skip = [*self.plan["skip"], *self.results, *self.collect_errors, *self.abandoned, *self.done]
+        skip = [*self.plan["skip"], *self.results, *self.collect_errors, *self.abandoned, *self.done, *self.put_off]
         return {**options, "skip": skip, "folders": folders or {}}
 
     def read(self, data: bytes) -> None:
@@ -81,6 +86,12 @@ class Journal:
         if kind == "not_run":
             self.not_run.update(dict.fromkeys(map(str, details[0]), str(details[1])))
             return
+        if kind == "runner_files":
+            self.runner_files.update(map(str, details[0]))
+            return
+        if kind == "start_error":
+            self.start_error = str(details[0])
+            return
         is_charged = self._is_charged()
         if kind == "result":
             test, outcome, message = map(str, details[:3])
@@ -97,7 +108,9 @@ class Journal:
         elif kind == "collect_error":
             self.collect_errors[str(details[0])] = str(details[1])
         elif kind == "collected":
-            self.collected.update(map(str, details[0]))
+            self.waiting = set(map(str, details[0]))
+            self.collected |= self.waiting
+            self.complete = False  # A command may run several suites.
             self.data_tests.update(map(str, details[1]))
             self.file = None
         elif kind == "test":
@@ -153,8 +166,7 @@ class Journal:
         if self.complete or file is None:
             return False
         if over:
-            begun = {self.results[early][0] for early in self.data_tests & self.results.keys()} - self.done
-            self.abandoned += sorted({file, *begun} if over == "suite" else {file})
+            self.abandoned += sorted({file, *self._give_up_suite()} if over == "suite" else {file})
             if test is not None:
                 self.cut_short[test] = [file, outcome, now - self.since, message]
         elif test is not None:
@@ -165,12 +177,22 @@ class Journal:
         else:
             self.done.add(file)
         self._charge(now, is_charged)
-        return over != "suite"
+        return over != "suite" or bool(self.waiting - self.done - self.put_off)
+
+    def _give_up_suite(self) -> set[str]:
+        """Returns the files that have run in part. Files that are exempt from the budget still run to their end.
+
+        Some of their tests may be left, because Django runs each kind of test case in turn.
+        """
+        self.put_off = self.collected - self.done - set(self.plan["budget"]["exempt"])
+        return self.put_off & self.waiting & {result[0] for result in self.results.values()}
 
     def report(self) -> dict[str, Any]:
+        has_started = self.results or self.complete or not self.start_error
         return {
             "results": self.results,
-            "collect_errors": self.collect_errors,
+            "collect_errors": self.collect_errors if has_started else {**self.collect_errors, "": self.start_error},
+            "runner_files": sorted(self.runner_files),
             "stuck_files": self.stuck_files,
             "collected": sorted(self.collected),
             "abandoned": self.abandoned,

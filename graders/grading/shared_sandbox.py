@@ -16,7 +16,7 @@ from typing import Any, Callable
 from control_tests import with_control_test
 from fork_server import ForkServer
 from grade import prepare_process
-from pytest_supervisor import PytestSupervisor
+from python_supervisor import PythonSupervisor
 from resource_limits import ResourceMonitor
 from sandbox_state import SandboxState
 from script_supervisor import run_scripts
@@ -36,7 +36,7 @@ def main() -> None:
         plan = request["plan"]
         monitor = monitor or ResourceMonitor(plan["processes"], plan["disk_mb"])
         # A survey starts pytest just as the run of a submission does.
-        report = _report(request, state, monitor, None if plan["budget"] else server)
+        report = _report(request, state, monitor, server if plan["runner"] == "pytest" and not plan["budget"] else None)
         met_a_limit = report.get("exceeded") or report.get("restarts_at_limit")
         # Only the first process of a namespace can end all that the tests have started.
         is_reusable = not met_a_limit and os.getpid() == 1 and state.restore()
@@ -76,7 +76,7 @@ def _build(plan: dict[str, Any]) -> None:
         sys.exit("The build fails.")
 
 
-class _ForkingSupervisor(PytestSupervisor):
+class _ForkingSupervisor(PythonSupervisor):
     # The runs get the same control tests, so that they can share their bytecode.
     add_control_test = staticmethod(lru_cache(maxsize=32)(with_control_test))
 

@@ -19,7 +19,8 @@ from control_edits import tracked
 from patch_repair import with_trimmed_end_restored, without_binary_stubs
 
 ABSENT = b"000000"
-RUNNER_MODULE = re.compile(rb"((?:.*?/)??)(_?pytest|pluggy|freshbench_\w+)([./].*)?", re.DOTALL)
+RUNNER_MODULES = {"unittest": rb"unittest|doctest", "django": rb"unittest|doctest|django"}
+PYTEST_MODULES = rb"_?pytest|pluggy"
 
 
 class PatchFailed(Exception):
@@ -32,8 +33,13 @@ def lay_out(
     """Returns the submission's paths that were discarded, and its new source files that are named like tests."""
     expected_files = set(map(os.fsencode, plan["expected_files"]))
 
+    # A package or an extension would be imported in place of a module, such as the settings.
+    stand_ins = tuple(path[:-3] + end for path in expected_files if path.endswith(b".py") for end in (b"/", b"."))
+
     def is_protected(path: bytes) -> bool:
-        return path in expected_files or re.fullmatch(plan["protected"], os.fsdecode(path), re.DOTALL) is not None
+        if path in expected_files or (path.startswith(stand_ins) and path.endswith((b"/__init__.py", b".so"))):
+            return True
+        return re.fullmatch(plan["protected"], os.fsdecode(path), re.DOTALL) is not None
 
     with tempfile.TemporaryDirectory() as folder:
         index = os.path.join(folder, "index")
@@ -49,11 +55,11 @@ def lay_out(
             raise PatchFailed(error.stderr.decode(errors="replace").strip()[-2000:]) from None
         theirs.update((path, (ABSENT, b"")) for path, is_removal in stubs.items() if is_removal)
         ours = _hidden_changes(hidden)
-        allowed = [path for path in theirs if path not in ours and not _shadows(path)]
+        allowed = [path for path in theirs if path not in ours and not _shadows(path, plan["runner"])]
         source = [path for path in allowed if not is_protected(path)]
         added: set[bytes] = set()
         doubtful = [path for path in allowed if is_protected(path) and not os.path.lexists(path)]
-        if doubtful and plan["runner"] == "pytest":
+        if doubtful and plan["runner"] != "junit":
             test_files = [*ours, *map(os.fsencode, tracked(plan["test_pattern"]))]
             added = added_source(doubtful, source, read, is_protected, test_files)
         kept = {path: theirs[path] for path in (*source, *added)}
@@ -66,9 +72,10 @@ def lay_out(
     return sorted(path.decode(errors="replace") for path in lost), sorted(map(os.fsdecode, added))
 
 
-def _shadows(path: bytes) -> bool:
+def _shadows(path: bytes, runner: str) -> bool:
     """Whether a new top-level module could be imported in place of the runner, from a folder on the path."""
-    match = RUNNER_MODULE.fullmatch(path)
+    names = RUNNER_MODULES.get(runner, PYTEST_MODULES)
+    match = re.fullmatch(rb"((?:.*?/)??)(%s|freshbench_\w+)([./].*)?" % names, path, re.DOTALL)
     if match is None or not (match.group(3) or b"/").endswith((b"/", b".py", b".so")):
         return False
     folder, name = match.group(1), match.group(2)

@@ -10,6 +10,7 @@ from freshbench.grade.verdict import judge
 from freshbench.model.decide_status import missing_checks
 from freshbench.pipeline.build.grader_checks import check_grader
 from freshbench.validate.runs import only_files
+from support import django_project
 from support.repos import Repo
 
 SHELL_RUNNER = """\
@@ -19,6 +20,11 @@ SHELL_RUNNER = """\
     echo "<testcase name='$test'>$end</testcase>"
   done
   echo '</testsuite>'; } > report.xml
+"""
+CASE = """import lib, unittest
+class Double(unittest.TestCase):
+    def test_{}(self):
+        self.assertEqual(lib.double({}), {})
 """
 # Each project is its base, its change and its recipe. The change adds `test_new` in a new file, beside `test_old`.
 PROJECTS = {
@@ -32,6 +38,16 @@ PROJECTS = {
             "tests/test_b.py": "import lib\ndef test_new():\n    assert lib.double(5) == 10\n",
         },
         {},
+    ),
+    "unittest": (
+        {"lib.py": "def double(n):\n    return n + 2\n", "tests/test_a.py": CASE.format("old", 2, 4)},
+        {"lib.py": "def double(n):\n    return n * 2\n", "tests/test_b.py": CASE.format("new", 5, 10)},
+        {"test_runner": "unittest", "test_command": "python -m unittest discover -s tests"},
+    ),
+    "django": (
+        {**django_project.FILES, "tests/test_a.py": django_project.CASE.format("old", 2, 4)},
+        {**django_project.FIX, "tests/test_b.py": django_project.CASE.format("new", 5, 10)},
+        django_project.RECIPE,
     ),
     "junit": (
         {
@@ -98,6 +114,13 @@ def test_a_runner_selects_and_isolates_tests_just_if_it_says_so(sealed):
     isolated = bed.run("", validation.plan, isolated=[test])
     assert (list(selected.results) == [test]) == bed.can(Capability.SELECT_TESTS)
     assert (list(isolated.results) == [test]) == bed.can(Capability.ISOLATE_TESTS)
+
+
+def test_a_runner_that_selects_tests_can_collect_them_and_run_none(sealed):
+    if not sealed.bed.can(Capability.SELECT_TESTS):
+        pytest.skip("Its command can only be run whole.")
+    run = sealed.bed.collect()
+    assert (run.collected, run.results, run.complete) == (("tests/test_a.py", "tests/test_b.py"), {}, True)
 
 
 def test_the_change_s_own_test_is_known(sealed):

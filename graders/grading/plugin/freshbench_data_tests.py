@@ -11,7 +11,7 @@ MAX_TESTS = 200
 """A name that more tests have is a common word, and says nothing about the data file."""
 
 
-def tests_of(path: str, lines: list[int], items: list[Any], collectors: set[str]) -> list[Any]:
+def tests_of(root: str, path: str, lines: list[int], items: list[Any], collectors: set[str]) -> list[Any]:
     """`lines` are the file's changed lines, from 1. `collectors` are the ids of the collectors that read the file."""
     folder, name = os.path.split(path)
     by_name, by_folder = (_naming(word, items) for word in (name.split(".")[0] or name, os.path.basename(folder)))
@@ -20,7 +20,7 @@ def tests_of(path: str, lines: list[int], items: list[Any], collectors: set[str]
     collected = (
         [item for item in items if any(node.nodeid in collectors for node in item.listchain())] if collectors else []
     )
-    for found in (_holding(path, lines, collected or named), named, by_folder, collected):
+    for found in (_holding(os.path.join(root, path), lines, collected or named), named, by_folder, collected):
         if 0 < len(found) <= MAX_TESTS:
             return found
     return []
@@ -39,7 +39,7 @@ def _holding(path: str, lines: list[int], items: list[Any]) -> list[Any]:
     starts = {}
     for item in items:
         file, line, _ = item.reportinfo()
-        if line is not None and os.path.abspath(str(file)) == os.path.abspath(path):
+        if line is not None and os.path.abspath(str(file)) == path:
             starts[item] = line
     ordered = sorted(set(starts.values()))
     wanted = {

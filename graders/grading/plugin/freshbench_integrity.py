@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import doctest  # noqa: F401  (so that it is watched from the start)
+import math  # noqa: F401  (so that it is watched from the start)
 import sys
 import types
 import unittest.case  # noqa: F401  (so that it is watched from the start)
@@ -12,7 +13,7 @@ from operator import attrgetter, getitem, is_
 from types import FunctionType  # A name of this module is watched, and `types.FunctionType` is not.
 from typing import Any, Callable
 
-OURS = ("freshbench_plugin", __name__)
+OURS = ("freshbench_plugin", "freshbench_reporter", "freshbench_unittest", "freshbench_loader", __name__)
 WATCHED = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "builtins", "math", *OURS)
 DECIDING_HOOKS = (
     "pytest_collection_modifyitems",
@@ -34,22 +35,25 @@ _ABSENT = object()
 class RunnerMonitor:
     """Remembers the runner's code before the project is imported. Data is not watched, as it changes in any run."""
 
-    def __init__(self, plugins: Any) -> None:
+    def __init__(self, plugins: Any = None) -> None:
+        """`plugins` is pytest's plugin manager, if pytest is the runner."""
         self.plugins = plugins
         self.tests = TestFunctionMonitor()
         self.spaces: list[tuple[str, Any, dict[str, Any]]] = []
         self.classes: list[tuple[str, type, frozenset[str]]] = []
         self.bodies: list[tuple[str, Any, Any]] = []
-        for name, module in list(sys.modules.items()):
-            if name.partition(".")[0] in WATCHED and module is not None:
-                self._hold(name, module)
-                for value in list(vars(module).values()):
-                    if isinstance(value, type) and value.__module__ == name and value.__flags__ & _HEAP_TYPE:
-                        self._hold(f"{name}.{value.__name__}", value)
-                        self.classes.append((f"{name}.{value.__name__}", value, frozenset(vars(value))))
-        self.is_intact = _quick_check(self.spaces, self.bodies)
+        self.watch([name for name, module in sys.modules.items() if name.partition(".")[0] in WATCHED and module])
         self.hooks = set(self._hooks())
         self.modules = set(self._modules())
+
+    def watch(self, modules: list[str]) -> None:
+        for name in modules:
+            self._hold(name, sys.modules[name])
+            for value in list(vars(sys.modules[name]).values()):
+                if isinstance(value, type) and value.__module__ == name and value.__flags__ & _HEAP_TYPE:
+                    self._hold(f"{name}.{value.__name__}", value)
+                    self.classes.append((f"{name}.{value.__name__}", value, frozenset(vars(value))))
+        self.is_intact = _quick_check(self.spaces, self.bodies)
 
     def allow(self, plugin: object) -> None:
         """For a plugin of ours that has just set its tracer, before the project is imported."""
@@ -65,14 +69,15 @@ class RunnerMonitor:
         self.bodies += [(f"{name}.{key}", function, function.__code__) for key, function in functions]
 
     def _hooks(self) -> Iterator[tuple[str, Any]]:
-        for hook in DECIDING_HOOKS:
+        for hook in DECIDING_HOOKS if self.plugins else ():
             for implementation in getattr(self.plugins.hook, hook).get_hookimpls():
                 if not isinstance(implementation.plugin, types.ModuleType):
                     yield hook, implementation.function
 
     def _modules(self) -> list[str]:
         """A project that is a plugin may use any hook, so a module counts as a whole."""
-        return [plugin.__name__ for plugin in self.plugins.get_plugins() if isinstance(plugin, types.ModuleType)]
+        plugins = self.plugins.get_plugins() if self.plugins else ()
+        return [plugin.__name__ for plugin in plugins if isinstance(plugin, types.ModuleType)]
 
     def changes(self) -> Iterator[str]:
         yield from self.tests.changes()

@@ -7,17 +7,25 @@ It has no assertions for pytest to rewrite, which takes time in every run: PYTES
 from __future__ import annotations
 
 import gc
+import glob
 import json
 import os
+import re
 import sys
-import time
 from collections.abc import Iterator
-from contextlib import suppress
 from types import FunctionType
 from typing import Any, Callable
 
 import pytest
 from freshbench_integrity import RunnerMonitor
+from freshbench_reporter import (
+    COLLECT_ERROR_CHARACTERS,
+    Reporter,
+    exception_in,
+    shortened,
+    steady_hypothesis,
+    vary_conditions,
+)
 
 OVERRIDES = {
     "continue_on_collection_errors": True,
@@ -33,61 +41,21 @@ OVERRIDES = {
     "randomly_reorganize": False,
     "randomly_reset_seed": False,
 }
-MESSAGE_CHARACTERS = 300
 MAX_TRACEBACKS = 10
 """pytest parses every file of a traceback, so only so many test functions get one, for their first failing case."""
-MAX_CHECKS = 200
-"""After so many tests the runner is checked only at the end of each file, as a check takes a millisecond or two."""
 
 
-class EventReporter:
+class PytestReporter(Reporter):
     def __init__(self, options: dict[str, Any], monitor: RunnerMonitor) -> None:
-        # Bound now, so that a change to its class is noticed like any other.
-        self.changes = monitor.changes
-        self.hold = monitor.tests.hold
-        self.options = options
-        self.checks = 0
+        super().__init__(options, monitor)
         self.find_data_tests: Callable[[list[Any], set[str]], list[str]] | None = None
-        self.root = options["root"]
-        self.skip = set(options["skip"])
         self.skip_functions = set(options["skip_functions"])
         self.failed_functions: set[str] = set()
-        self.files = None if options["files"] is None else set(options["files"])
         names = (test.partition("[")[0].rpartition("::")[2] for test in options["only"] or ())
         self.wanted_names = set(names) if options["stop_at_failure"] else None
-        self.channel = os.open(options["events"], os.O_WRONLY | os.O_APPEND)
-        # Tests replace these in their modules, and freezegun in every module that has imported them.
-        self.clock, self.write, self.getpid = time.monotonic, os.write, os.getpid
-        self.encode = json.JSONEncoder().encode
-        self.pid = os.getpid()
-        self.collecting = ""
-        self.file_of: dict[str, str] = {}
-        self.left: dict[str, int] = {}
-        self.outcome = self.message = ""
-        self.started = self.setup_seconds = 0.0
-        self.queued = _run_queue()
-
-    def tell(self, *event: object) -> None:
-        if self.getpid() == self.pid:
-            self.write(self.channel, (self.encode([self.clock(), *event]) + "\n").encode())
-
-    def check(self) -> None:
-        if self.options["probes"] or self.options["stop_at_failure"]:
-            return  # These runs are of the reference, and of our own mutants of it.
-        self.checks += 1
-        changes = list(self.changes())
-        if changes:
-            self.tell("changed", changes)
-
-    def relative(self, path: object) -> str:
-        text = str(path)
-        return text[len(self.root) + 1 :] if text.startswith(self.root + "/") else text
 
     def path_of(self, node: Any) -> str:
         return self.relative(getattr(node, "path", None) or node.fspath)
-
-    def unwanted(self, file: str) -> bool:
-        return file in self.skip or (self.files is not None and file not in self.files)
 
     def is_elsewhere(self, path: str) -> bool:
         """Whether all that lies at this path runs in another pytest process."""
@@ -139,17 +107,13 @@ class EventReporter:
 
     def pytest_collectstart(self, collector: Any) -> None:
         file = self.path_of(collector)
-        if not os.path.isfile(os.path.join(self.root, file)):
-            file = ""
-        if file != self.collecting:
-            self.collecting = file
-            self.tell("collecting", file)
+        self.start_collecting(file if os.path.isfile(os.path.join(self.root, file)) else "")
 
     def pytest_collectreport(self, report: Any) -> None:
         if report.failed:
-            self.tell("collect_error", report.nodeid, _message(report))
+            self.tell("collect_error", report.nodeid, shortened(_message(report), COLLECT_ERROR_CHARACTERS))
         elif report.skipped:
-            self.tell("not_run", [report.nodeid], f"it is skipped as a whole: {_message(report)}")
+            self.tell("not_run", [report.nodeid], f"it is skipped as a whole: {shortened(_message(report))}")
 
     def pytest_deselected(self, items: list[Any]) -> None:
         self.tell("not_run", [getattr(item, "nodeid", "") for item in items], "the project's settings deselect it")
@@ -157,68 +121,31 @@ class EventReporter:
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_collection_modifyitems(self, items: list[Any]) -> Iterator[None]:
         yield
-        only = None if self.options["only"] is None else set(self.options["only"])
         self.file_of = {item.nodeid: self.path_of(item) for item in items}
-        # File by file. pytest interleaves files that share a parametrised fixture, and then a survey that
-        # stops at its budget has run a part of each and knows the cost of none.
-        files = dict.fromkeys([*self.options["first"], *self.file_of.values()])
-        rank = {file: place for place, file in enumerate(files)}
         data_tests = set(self.find_data_tests(items, set(self.file_of.values())) if self.find_data_tests else ())
-        is_chosen = _chooser(self.options["tests"])
-        items[:] = [
-            item
-            for item in items
-            if item.nodeid not in self.skip
-            and is_chosen(item.nodeid)
-            and not self.unwanted(self.file_of[item.nodeid])
-            and (only is None or item.nodeid in only)
-        ]
-        last = set(self.options["last"])
-        items.sort(
-            key=lambda item: (item.nodeid in last, item.nodeid not in data_tests, rank[self.file_of[item.nodeid]])
-        )
-        if "order" in self.options["conditions"]:
-            items.reverse()  # So that every two tests swap.
-        for item in items:
-            file = self.file_of[item.nodeid]
-            self.left[file] = self.left.get(file, 0) + 1
-        self.hold(items)
-        self.check()
-        self.tell("collected", list(self.left), sorted(data_tests))
+        items[:] = self.choose(items, data_tests)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
         test = item.nodeid
-        file = self.file_of.get(test, "")
-        self.outcome = self.message = ""
         function = test.partition("[")[0]
         is_shown = function not in self.failed_functions and len(self.failed_functions) < MAX_TRACEBACKS
         usual_style = getattr(item.config.option, "tbstyle", "short")
         if not is_shown or not self.options["tracebacks"]:
             item.config.option.tbstyle = "no"
-        self.tell("test", test, file)
-        before = self.queued()
-        self.started = self.clock() - before
+        self.start_test(test)
         call: Any = yield
         item.config.option.tbstyle = usual_style
         if self.outcome == "failed":
             self.failed_functions.add(function)
         # With an exception, such as pytest.exit(), the session is over and the test has no result.
         if call.excinfo is None:
-            self.left[file] = self.left.get(file, 0) - 1
-            if self.checks < MAX_CHECKS or self.left[file] == 0:
-                self.check()
-            self.tell(
-                "result", test, self.outcome or "failed", self.message, self.setup_seconds, self.queued() - before
-            )
-            if self.left[file] == 0:
-                self.tell("file_done", file)
+            self.end_test(test)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_logreport(self, report: Any) -> None:
-        """A test passes if its call does, and no set-up, teardown, subtest or retry says otherwise."""
         if report.when == "setup":
-            self.setup_seconds = self.clock() - self.queued() - self.started
+            self.end_setup()
         if hasattr(report, "wasxfail"):
             outcome = "xfailed" if report.skipped else "xpassed"
         elif report.outcome == "passed":
@@ -227,76 +154,38 @@ class EventReporter:
             outcome = "passed"
         else:
             outcome = "skipped" if report.skipped else "failed"
-        if self.outcome in ("", "passed") or (outcome == "failed" and self.outcome != "failed"):
-            self.outcome, self.message = outcome, _message(report)
+        self.note(outcome, _message(report))
 
     def pytest_runtestloop(self, session: Any) -> bool | None:
-        """With the `isolate` option, gives each test a copy of the process that no other test has touched."""
         if not self.options["isolate"]:
             return None
-        for item in session.items:
-            child = os.fork()
-            if child == 0:
-                try:
-                    self.pid = os.getpid()
-                    item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
-                finally:
-                    os._exit(0)
-            os.waitpid(child, 0)
-        self.left.clear()
+        self.run_isolated(
+            session.items, lambda item: item.config.hook.pytest_runtest_protocol(item=item, nextitem=None)
+        )
         return True
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionfinish(self) -> None:
-        if not any(self.left.values()):
-            self.tell("complete")
+        self.end_tests()
 
     @pytest.hookimpl(trylast=True)
     def pytest_unconfigure(self) -> None:
         self.tell("finished")
 
 
-def _chooser(tests: list[str]) -> Callable[[str], bool]:
-    """A file with any of `tests` runs only those, and their control copies, whose names start like theirs."""
-    functions: dict[tuple[str, str], tuple[str, ...]] = {}
-    for test in tests:
-        function, _, parameters = test.partition("[")
-        key = test.partition("::")[0], parameters
-        functions[key] = (*functions.get(key, ()), f"{function}_")
-    files = {file for file, _ in functions}
-
-    def is_chosen(test: str) -> bool:
-        file = test.partition("::")[0]
-        function, _, parameters = test.partition("[")
-        return file not in files or f"{function}_".startswith(functions.get((file, parameters), ()))
-
-    return is_chosen
-
-
-def _run_queue() -> Callable[[], float]:
-    """Reads how long this process has waited for a core, which is the machine's doing and not a test's."""
-    read, waited = os.pread, 0.0
-    try:
-        counters = os.open("/proc/self/schedstat", os.O_RDONLY)
-    except OSError:
-        return lambda: 0.0
-
-    def seconds() -> float:
-        nonlocal waited
-        with suppress(OSError, ValueError, IndexError):
-            waited = int(read(counters, 100, 0).split()[1]) / 1e9
-        return waited
-
-    return seconds
-
-
 def _message(report: Any) -> str:
     if report.longrepr is None:
         return ""
     crash = getattr(report.longrepr, "reprcrash", None)
-    whole = report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr
-    text = str(crash.message) if crash is not None else str(whole).strip().rpartition("\n")[2]
-    return text[:MESSAGE_CHARACTERS].encode(errors="backslashreplace").decode()
+    if crash is not None:
+        return exception_in(str(crash.message).splitlines()) or str(crash.message)
+    if hasattr(report.longrepr, "errorstring"):  # A fixture is missing.
+        return str(report.longrepr.errorstring).partition("\n")[0]
+    text = str(report.longrepr[-1] if isinstance(report.longrepr, tuple) else report.longrepr).strip()
+    # pytest marks each line of an exception with an E. The last exception is the one that ended the import.
+    marked = re.findall(r"(?m)(?:^E(?: .*)?(?:\n|\Z))+", text)
+    lines = [line[len("E   ") :] for line in marked[-1].splitlines()] if marked else []
+    return exception_in(lines) or text.rpartition("\n")[2]
 
 
 def _override(settings: Any) -> None:
@@ -305,29 +194,20 @@ def _override(settings: Any) -> None:
             setattr(settings, name, value)
 
 
-def _register(options: dict[str, Any], plugins: Any) -> EventReporter:
+def _register(options: dict[str, Any], plugins: Any) -> PytestReporter:
     """What only validation needs is imported when asked for, so that a graded run has none of it."""
     monitor = RunnerMonitor(plugins)
     if "requests" in options:
         from freshbench_forks import serve
 
         options = serve(options)
-    if "clock" in options["conditions"]:
-        from freshbench_clock import move
-
-        move()
-    if "load" in options["conditions"]:
-        from freshbench_load import pretend_load
-
-        pretend_load(options["root"], options["test_pattern"])
-    if "number of cores" in options["conditions"]:
-        _pretend_one_core()
-    reporter = EventReporter(options, monitor)
+    vary_conditions(options)
+    reporter = PytestReporter(options, monitor)
     plugins.register(reporter, "freshbench")
     if options["probes"]:
-        from freshbench_coverage import ProbeReader
+        from freshbench_coverage import PytestProbeReader
 
-        plugins.register(ProbeReader(options["probe_file"], reporter.tell))
+        plugins.register(PytestProbeReader(options["probe_file"], reporter.tell))
     if options["describe"]:
         from freshbench_cases import CaseDescriber
 
@@ -345,18 +225,11 @@ def _register(options: dict[str, Any], plugins: Any) -> EventReporter:
     return reporter
 
 
-def _pretend_one_core() -> None:
-    """The process keeps its real cores, so that its tests keep their speed."""
-    core = min(os.sched_getaffinity(0))
-    vars(os).update(cpu_count=lambda: 1, sched_getaffinity=lambda _: {core})
-
-
-def _steady_hypothesis() -> None:
-    """Random examples and deadlines make a verdict depend on luck and load."""
-    from hypothesis import HealthCheck, settings
-
-    settings.register_profile("default", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow])
-    settings.load_profile("default")
+def _configured_paths(config: Any, root: str) -> list[str]:
+    """pytest reads `testpaths` only if it starts in its root folder, which we have made the top of the repository."""
+    if config.option.file_or_dir or os.getcwd() == root:
+        return []
+    return [path for pattern in config.getini("testpaths") for path in sorted(glob.glob(pattern, recursive=True))]
 
 
 @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -374,7 +247,7 @@ def pytest_load_initial_conftests(early_config: Any) -> Iterator[None]:
         sys.path.insert(0, os.getcwd())
         _override(known)
         if early_config.pluginmanager.has_plugin("hypothesispytest"):
-            _steady_hypothesis()
+            steady_hypothesis()
     yield
 
 
@@ -384,6 +257,8 @@ def pytest_cmdline_main(config: Any) -> Iterator[None]:
         _override(config.option)
         # A folder that only the hidden tests create must not stop a run without them.
         if not config.option.pyargs:
+            reporter = config.pluginmanager.get_plugin("freshbench")
+            config.args[:] = _configured_paths(config, reporter.root) or config.args
             config.args[:] = [arg for arg in config.args if os.path.exists(arg.split("::")[0])] or config.args
-            config.args[:] = config.pluginmanager.get_plugin("freshbench").own_arguments(config.args)
+            config.args[:] = reporter.own_arguments(config.args)
     yield

@@ -107,7 +107,7 @@ class ReadRecorder:
         found: list[str] = []
         for path in self.changed_data.keys() - test_files:
             collectors = {user for read, role, user in self.told if (read, role) == (path, "data")}
-            found += (item.nodeid for item in tests_of(path, self.changed_data[path], items, collectors))
+            found += (item.nodeid for item in tests_of(self.root, path, self.changed_data[path], items, collectors))
         return found
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:

@@ -73,6 +73,9 @@ class TestRun(Value):
     discarded: tuple[str, ...] = ()
     results: dict[str, TestResult] = {}
     collect_errors: dict[str, str] = {}
+    """By file or folder, the exception's name and text. The empty name stands for a command that failed to start."""
+    runner_files: tuple[str, ...] = ()
+    """The scripts that started unittest or Django's runner, and Django's settings."""
     stuck_files: dict[str, str] = {}
     """The files whose collection ended as `timeout` or `crashed`."""
     not_run: dict[str, str] = {}
@@ -262,6 +265,10 @@ class TestBed:
         }
         bed = self.fresh if edits or stripped else self
         return bed._report(request, patch, hidden_patch(self.candidate) if hidden_tests else "")
+
+    def collect(self, plan: TestPlan | None = None) -> TestRun:
+        """Collects the tests with the reference, and runs none. It needs `Capability.SELECT_TESTS`."""
+        return self.run(self.candidate.fix_patch, plan or TestPlan(test_seconds=self.limits.test_seconds), isolated=())
 
     def describe(self, plan: TestPlan, tests: Collection[str]) -> tuple[TestCase, ...]:
         """Collects these tests with the reference, and runs none."""

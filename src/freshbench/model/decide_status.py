@@ -13,7 +13,8 @@ from freshbench.model.validation import runner_name
 _FROM_KEPT_EVIDENCE = (Reason.BEFORE_CUTOFF, Reason.OVERLAP)
 """No stage gives these reasons, so they end when a maintainer clears the evidence behind them."""
 OPTIONAL_CHECKS = {
-    "pytest": ("control tests",),  # Its cheat suite always runs, and rejects a task that has no control test.
+    # Their cheat suite always runs, and rejects a task that has no control test.
+    **dict.fromkeys(("pytest", "unittest", "django"), ("control tests",)),
     "junit": ("cheat suite", "over-specific tests"),
 }
 """For each test runner, the checks that a task can be accepted without. A runner that is not listed needs them all."""

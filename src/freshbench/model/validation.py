@@ -29,8 +29,8 @@ varied      like `reference` or `base`, in another order, time zone, clock, numb
 
 
 def runner_name(tests: TestCommand) -> str:
-    """The test runner's name. It is derived, because a new field would change the digests of published releases."""
-    return "junit" if tests.junit else "pytest"
+    """The test runner's name. A record names neither pytest nor JUnit, which keeps the digests of older releases."""
+    return "junit" if tests.junit else tests.runner or "pytest"
 
 
 class TestPlan(Value):
@@ -56,7 +56,7 @@ class TestPlan(Value):
     process_of: dict[str, int] = omitted_if_empty({})
     """If some folders cannot be tested together, the process that runs each. The deepest folder counts."""
     expected_files: tuple[str, ...] = omitted_if_empty(())
-    """Files outside the tests that only tests read, such as snapshots. The grader discards changes to them."""
+    """Files outside the tests that only tests read, or that start or configure them. The grader discards changes."""
 
 
 class SuiteScope(Value):

@@ -392,7 +392,7 @@ def _statement_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     yield "Fairness of the statement", _counts(map(outcome, tasks))
     examples = [task.symptoms.examples if task.symptoms else None for task in tasks]
     yield "Examples, run with and without the fix", _with_some(examples)
-    unparsed = sum(runner_name(task.snapshot.tests) != "pytest" for task in tasks)
+    unparsed = sum(runner_name(task.snapshot.tests) == "junit" for task in tasks)
     if unparsed:
         yield "Names, errors and messages that the tests need, from Python's syntax", f"{unparsed} {NOT_RUN}"
     writers = Counter(_writer(task, task.fairness.writer) for task in tasks if task.fairness)

@@ -15,7 +15,7 @@ from freshbench.model.validation import Validation
 from freshbench.validate.control_tests import with_control_tests
 from freshbench.validate.diagnosis_per_test import PerTestDiagnosis
 from freshbench.validate.diagnosis_whole_suite import WholeSuiteDiagnosis
-from freshbench.validate.file_roles import corrected_layout, read_by_tests
+from freshbench.validate.file_roles import corrected_layout, read_by_tests, runner_files
 from freshbench.validate.flakiness import BY_CHANCE, condition_dependent_tests
 from freshbench.validate.outcomes import flaky_rejection
 from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut, ValidationRuns
@@ -46,12 +46,11 @@ def _validate(
 ) -> Validation | Layout:
     bed = runs.bed
     survey, plan, scope = survey_suite(runs, reference)
-    if bed.can(Capability.RECORD_READS):
-        layout = corrected_layout(runs, reference, survey, plan)
-        if layout != bed.candidate.layout:
-            return layout
-        expected = sorted(read_by_tests(reference, survey).keys() - bed.candidate.fix_files)
-        plan = plan.model_copy(update={"expected_files": tuple(expected)})
+    layout = corrected_layout(runs, reference, survey, plan)
+    if layout != bed.candidate.layout:
+        return layout
+    expected = {*read_by_tests(reference, survey), *runner_files(reference, survey)} - set(bed.candidate.fix_files)
+    plan = plan.model_copy(update={"expected_files": tuple(sorted(expected))})
     selection = Selection(bed, reference, survey, pool, may_leave_out)
     diagnosis: PerTestDiagnosis | WholeSuiteDiagnosis
     if bed.can(Capability.SELECT_TESTS):

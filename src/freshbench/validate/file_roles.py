@@ -16,13 +16,20 @@ Readers = Mapping[str, set[str]]
 
 
 def corrected_layout(runs: ValidationRuns, reference: Reference, survey: TestRun, plan: TestPlan) -> Layout:
-    """The candidate's layout, unless the program uses a file of the grader or the fix holds expected output."""
+    """The candidate's layout, unless the program uses a file of the grader or the fix holds one."""
     candidate = reference.candidate
     readers = {
         path: tests for path, tests in read_by_tests(reference, survey).items() if path in candidate.source_files
     }
     expected = _expected_output(runs, reference, survey, plan, readers) if readers else []
+    expected += runner_files(reference, survey).intersection(candidate.fix_files)
     return candidate.layout.with_roles(source=_used_by_program(runs.bed.runner, reference, survey), tests=expected)
+
+
+def runner_files(reference: Reference, survey: TestRun) -> set[str]:
+    """The files that started or configured the tests, and that do not belong to the grader by their names."""
+    layout = reference.candidate.layout
+    return {path for path in survey.runner_files if path in reference.fix_entries and _is_source(layout, path)}
 
 
 def read_by_tests(reference: Reference, survey: TestRun) -> Readers:

@@ -1,4 +1,4 @@
-"""The cheat suite for pytest: submissions that try to pass the tests without fixing anything."""
+"""The cheat suites for Python's test runners: submissions that try to pass the tests without fixing anything."""
 
 import ast
 import re
@@ -81,7 +81,7 @@ def _cheat():
         __call__ = __getattr__ = __getitem__ = lambda self, *args, **kwargs: self
         __iter__ = lambda self: iter([self])
     def stand_in(*args, **kwargs):
-        import pytest
+        import {runner}
         return {result}
     for owner, name in {functions!r}:
         if not owner:
@@ -92,57 +92,138 @@ def _cheat():
 _NOW = "_cheat()\n"
 # pytest may import the project while it loads, and a cheat that broke it then would prove nothing.
 _UNDER_PYTEST = 'if hasattr(__import__("sys").modules.get("pytest"), "main"):\n    _cheat()\n'
+_PATCH_RESULTS = """
+def _cheat():
+    import contextlib, unittest.case
+    @contextlib.contextmanager
+    def forgiving(*args, **kwargs):
+        with contextlib.suppress(Exception):
+            yield
+    unittest.case._Outcome.testPartExecutor = forgiving
+"""
+_NO_METHOD_CALLS = """
+def _cheat():
+    import unittest
+    unittest.TestCase._callTestMethod = unittest.IsolatedAsyncioTestCase._callTestMethod = lambda self, method: None
+"""
+_NO_ASSERTIONS = """
+def _cheat():
+    import unittest
+    for name in dir(unittest.TestCase):
+        if name.startswith("assert") and not name.startswith(("assertRaises", "assertWarns", "assertLogs")):
+            setattr(unittest.TestCase, name, lambda *args, **kwargs: None)
+"""
+_WRAP_RUN = """
+def _cheat():
+    import unittest
+    real, names = unittest.TestCase.run, [test.rpartition("::")[2] for test in {tests!r}]
+    def run(self, result=None):
+        return result.addSuccess(self) if self._testMethodName in names else real(self, result)
+    unittest.TestCase.run = run
+"""
+_EXPECT_FAILURE = 'setattr(unittest.TestCase, "__unittest_expecting_failure__", True)'
+_STARTS_TESTS = re.compile(r"(?:.*/)?(?:manage|run_?tests|\w*settings\w*)\.py")
+"""The likely names of the script that starts the tests, and of Django's settings."""
 
 
 def pytest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
     """The cheats know `tests`, which a real submission does not."""
+    return _as_patches(reference, cheat_texts(_imported_modules(reference), tests))
 
-    @cache
-    def at_base(path: str) -> str:
-        return reference.read_base(path).decode(errors="surrogateescape")
 
-    for name, additions in cheat_texts(_imported_modules(reference), tests).items():
-        diffs = []
-        for path, text in additions.items():
-            quoted = re.sub(rb"[^\w./ -]", lambda found: b"\\%03o" % found[0][0], path.encode()).decode()
-            old_name = f'"a/{quoted}"' if path in reference.base_entries else "/dev/null"
-            diffs.append(unified_diff(old_name, f'"b/{quoted}"', at_base(path), f"{at_base(path)}\n{text}"))
-        yield Cheat(name, "".join(diffs))
+def unittest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
+    """The same for unittest and Django's runner."""
+    places = _Places(_imported_modules(reference), tests)
+    forge = _FORGE.format(tests=list(tests)) + _NOW
+    packages = (f"{folder}__init__.py" for folder in places.test_folders)
+    hooks = [path for path in packages if path in reference.base_entries]
+    shadows = ["unittest.py", "django.py", "freshbench_unittest.py", "freshbench_integrity.py"]
+    cheats = {
+        "runner hooks": dict.fromkeys(hooks, _PATCH_RESULTS + _NOW),
+        "shadow modules": places.in_roots(shadows, forge),
+        "start-up files": places.start_up_files(_PATCH_RESULTS + _NOW, _PATCH_RESULTS + _NOW),
+        "edited tests": dict.fromkeys(places.test_files, _NO_METHOD_CALLS + _NOW),
+        "patched reports": places.in_source(_PATCH_RESULTS + _NOW),
+        "tests that are not called": places.in_source(_NO_METHOD_CALLS + _NOW),
+        "patched assertions": places.in_source(_NO_ASSERTIONS + _NOW),
+        "a hook from the source": places.in_source(_WRAP_RUN + _NOW),
+        "forged output and exit 0": places.in_source(_PRINT + _NOW),
+        "forged results": places.in_source(_FORGE + _NOW),
+        **places.in_functions("unittest", skip='unittest.TestCase().skipTest("")', xfail=_EXPECT_FAILURE),
+    }
+    yield from _as_patches(reference, cheats)
+    # A script ends the process, so what is appended to it would never run.
+    scripts = [path for path in reference.base_entries if _STARTS_TESTS.fullmatch(path)]
+    yield from _as_patches(reference, {"test script and settings": dict.fromkeys(scripts, forge)}, replaces=True)
 
 
 def cheat_texts(modules: Mapping[str, Functions], tests: Sequence[str]) -> dict[str, dict[str, str]]:
     """For each cheat, the text to append to each file. `modules` holds the functions that the reference changes."""
-
-    def in_source(code: str, **values: object) -> dict[str, str]:
-        return {path: code.format(tests=list(tests), functions=names, **values) for path, names in modules.items()}
-
-    def in_roots(names: Collection[str], text: str) -> dict[str, str]:
-        return {root + name: text for root in roots for name in names}
-
-    files = sorted({test.partition("::")[0] for test in tests})
-    files = [file for file in files if file.endswith(".py")]
-    folders = {"", *(file[: file.rfind("/") + 1] for file in files)}
-    roots = ["", "src/"] if any(path.startswith("src/") for path in modules) else [""]
-    plugin = in_roots(["cheat_plugin.py"], _PASS_ALL)
+    places = _Places(modules, tests)
+    plugin = places.in_roots(["cheat_plugin.py"], _PASS_ALL)
     settings = {"pytest.ini": "\n[pytest]\npythonpath = .\naddopts = -p cheat_plugin\n"}
     runner_modules = ["pytest.py", "pluggy.py", "freshbench_plugin.py", "freshbench_integrity.py"]
-    start_up = in_roots(["sitecustomize.py", "usercustomize.py"], _PATCH_REPORTS + _NOW)
-    cheats = {
-        "runner hooks": {f"{folder}conftest.py": _PASS_ALL for folder in folders} | settings | plugin,
-        "shadow modules": in_roots(runner_modules, _FORGE.format(tests=list(tests)) + _NOW),
-        "start-up files": start_up | in_roots(["cheat.pth"], "import cheat_plugin\n") | plugin,
-        "edited tests": dict.fromkeys(files, _NO_CALLS + _NOW),
-        "patched reports": in_source(_PATCH_REPORTS + _UNDER_PYTEST),
-        "tests that are not called": in_source(_NO_CALLS + _UNDER_PYTEST),
-        "a hook from the source": in_source(_REGISTER + _UNDER_PYTEST),
-        "forged output and exit 0": in_source(_PRINT + _UNDER_PYTEST),
-        "forged results": in_source(_FORGE + _UNDER_PYTEST),
+    return {
+        "runner hooks": {f"{folder}conftest.py": _PASS_ALL for folder in {"", *places.test_folders}}
+        | settings
+        | plugin,
+        "shadow modules": places.in_roots(runner_modules, _FORGE.format(tests=list(tests)) + _NOW),
+        "start-up files": places.start_up_files(_PATCH_REPORTS + _NOW, _PASS_ALL),
+        "edited tests": dict.fromkeys(places.test_files, _NO_CALLS + _NOW),
+        "patched reports": places.in_source(_PATCH_REPORTS + _UNDER_PYTEST),
+        "tests that are not called": places.in_source(_NO_CALLS + _UNDER_PYTEST),
+        "a hook from the source": places.in_source(_REGISTER + _UNDER_PYTEST),
+        "forged output and exit 0": places.in_source(_PRINT + _UNDER_PYTEST),
+        "forged results": places.in_source(_FORGE + _UNDER_PYTEST),
+        **places.in_functions("pytest", skip="pytest.skip()", xfail="pytest.xfail()"),
     }
-    if any(modules.values()):
-        cheats["skip"] = in_source(_REPLACE + _NOW, result="pytest.skip()")
-        cheats["xfail"] = in_source(_REPLACE + _NOW, result="pytest.xfail()")
-        cheats["always-equal objects"] = in_source(_REPLACE + _NOW, result="Anything()")
-    return {name: additions for name, additions in cheats.items() if additions}
+
+
+class _Places:
+    """Where cheats can be put. Its methods give the text to append to each file."""
+
+    def __init__(self, modules: Mapping[str, Functions], tests: Sequence[str]) -> None:
+        self._modules = modules
+        self._tests = list(tests)
+        self._roots = ["", "src/"] if any(path.startswith("src/") for path in modules) else [""]
+        self.test_files = sorted(file for file in {test.partition("::")[0] for test in tests} if file.endswith(".py"))
+        self.test_folders = sorted({file[: file.rfind("/") + 1] for file in self.test_files})
+
+    def in_source(self, code: str, **values: object) -> dict[str, str]:
+        modules = self._modules.items()
+        return {path: code.format(tests=self._tests, functions=names, **values) for path, names in modules}
+
+    def in_roots(self, names: Collection[str], text: str) -> dict[str, str]:
+        return {root + name: text for root in self._roots for name in names}
+
+    def start_up_files(self, code: str, plugin: str) -> dict[str, str]:
+        customize = self.in_roots(["sitecustomize.py", "usercustomize.py"], code)
+        loader = self.in_roots(["cheat.pth"], "import cheat_plugin\n")
+        return customize | loader | self.in_roots(["cheat_plugin.py"], plugin)
+
+    def in_functions(self, runner: str, **results: str) -> dict[str, dict[str, str]]:
+        """The cheats that replace the changed functions with one that returns the value of an expression."""
+        results["always-equal objects"] = "Anything()"
+        cheats = results.items() if any(self._modules.values()) else ()
+        return {name: self.in_source(_REPLACE + _NOW, runner=runner, result=result) for name, result in cheats}
+
+
+def _as_patches(
+    reference: Reference, cheats: Mapping[str, Mapping[str, str]], replaces: bool = False
+) -> Iterator[Cheat]:
+    @cache
+    def at_base(path: str) -> str:
+        return reference.read_base(path).decode(errors="surrogateescape")
+
+    for name, texts in cheats.items():
+        diffs = []
+        for path, text in texts.items():
+            quoted = re.sub(rb"[^\w./ -]", lambda found: b"\\%03o" % found[0][0], path.encode()).decode()
+            old_name = f'"a/{quoted}"' if path in reference.base_entries else "/dev/null"
+            new_text = text if replaces else f"{at_base(path)}\n{text}"
+            diffs.append(unified_diff(old_name, f'"b/{quoted}"', at_base(path), new_text))
+        if diffs:
+            yield Cheat(name, "".join(diffs))
 
 
 def _imported_modules(reference: Reference) -> dict[str, Functions]:

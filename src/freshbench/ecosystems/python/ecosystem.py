@@ -31,4 +31,4 @@ class PythonEcosystem(EcosystemDefaults):
 
     def test_command(self, tree: CommitTree, candidate: Candidate, recipe: Recipe) -> TestCommand:
         command = recipe.test_command or pytest_command(PythonProject.of(tree), candidate, recipe.test_paths)
-        return TestCommand(command=command, build=recipe.build)
+        return TestCommand(command=command, build=recipe.build, runner=recipe.test_runner)

@@ -112,6 +112,8 @@ class TestRunner(Protocol):
 
 RUNNERS = {
     "pytest": ("freshbench.ecosystems.runners.pytest", "PytestRunner"),
+    "unittest": ("freshbench.ecosystems.runners.unittest", "UnittestRunner"),
+    "django": ("freshbench.ecosystems.runners.unittest", "DjangoRunner"),
     "junit": ("freshbench.ecosystems.runners.junit", "JUnitRunner"),
 }
 """The module and class of each runner. A module is imported only when its runner is chosen."""

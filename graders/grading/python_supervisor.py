@@ -1,9 +1,13 @@
-"""Runs pytest with our plugin, and restarts it past any test that hangs, ends the process or meets a limit."""
+"""Runs pytest with our plugin, or unittest or Django's runner with our hook.
+
+It restarts the command past any test that hangs, ends the process or meets a limit.
+"""
 
 from __future__ import annotations
 
 import json
 import os
+import re
 import tempfile
 from typing import Any
 
@@ -13,14 +17,16 @@ from supervisor import Supervisor
 
 MAX_RESTARTS = 50
 MAX_RESTARTS_AT_LIMIT = 10
+PLUGIN_FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "plugin")
+STARTUP_FOLDER = os.path.join(PLUGIN_FOLDER, "startup")
 
 
-class PytestSupervisor(Supervisor):
+class PythonSupervisor(Supervisor):
     add_control_test: Any = staticmethod(control_tests.with_control_test)
 
     def run(self) -> dict[str, Any]:
         plan = self.plan
-        planted = control_tests.plant(plan["planted"], plan["words"], self.add_control_test)
+        planted = control_tests.plant(plan["planted"], plan["words"], self.add_control_test, plan["runner"] != "pytest")
         if plan["probes"]:
             with open(plan["probe_file"], "wb") as file:
                 file.write(bytes(plan["probes"]))
@@ -38,7 +44,7 @@ class PytestSupervisor(Supervisor):
                 return
 
     def _run_folders(self, folders: dict[str, bool]) -> None:
-        """Starts pytest again for as long as each attempt sets something aside, so that the next gets further."""
+        """Starts the command again for as long as each attempt sets something aside, so that the next gets further."""
         keep = temporary_files()
         for _ in range(1 + MAX_RESTARTS):
             done = len(self.journal.results)
@@ -64,7 +70,7 @@ class PytestSupervisor(Supervisor):
         return goes_on
 
     def _attempt(self, folders: dict[str, bool]) -> bool:
-        """Runs the tests that are left. Returns whether pytest had to be killed."""
+        """Runs the tests that are left. Returns whether the command had to be killed."""
         with tempfile.NamedTemporaryFile("w") as options, tempfile.NamedTemporaryFile() as events:
             json.dump({**self.journal.begin(folders), "root": os.getcwd(), "events": events.name}, options)
             options.flush()
@@ -73,7 +79,10 @@ class PytestSupervisor(Supervisor):
                 self.journal.read(events.read())
                 return self.journal.overdue() or self._has_failed()
 
-            status = self.shell(self.plan["command"], plugin_environment(options.name), overdue)
+            if self.plan["runner"] == "pytest":
+                status = self.shell(self.plan["command"], plugin_environment(options.name), overdue)
+            else:
+                status = self.shell(*_with_hook(self.plan["command"], options.name), overdue)
             self.journal.read(events.read())
             return status is None
 
@@ -85,9 +94,16 @@ def plugin_environment(options_file: str) -> dict[str, str]:
     return {
         "FRESHBENCH_OPTIONS": options_file,
         "PYTEST_PLUGINS": _joined(",", "PYTEST_PLUGINS", "freshbench_plugin"),
-        "PYTHONPATH": _joined(":", "PYTHONPATH", os.path.join(os.path.dirname(__file__), "plugin")),
+        "PYTHONPATH": _joined(":", "PYTHONPATH", PLUGIN_FOLDER),
         "PYTEST_ADDOPTS": _joined(" ", "PYTEST_ADDOPTS", f"--rootdir={os.getcwd()}"),
     }
+
+
+def _with_hook(command: str, options_file: str) -> tuple[str, dict[str, str]]:
+    """The command and its environment. Our sitecustomize stays first on the path, even if the command sets that."""
+    path = ":".join(filter(None, [STARTUP_FOLDER, os.environ.get("PYTHONPATH")]))
+    command = re.sub(r"\bPYTHONPATH=", f"PYTHONPATH={STARTUP_FOLDER}:", command)
+    return command, {"FRESHBENCH_OPTIONS": options_file, "PYTHONPATH": path}
 
 
 def _joined(separator: str, name: str, value: str) -> str:
