@@ -33,13 +33,8 @@ def lay_out(
     """Returns the submission's paths that were discarded, and its new source files that are named like tests."""
     expected_files = set(map(os.fsencode, plan["expected_files"]))
 
-    # A package or an extension would be imported in place of a module, such as the settings.
-    stand_ins = tuple(path[:-3] + end for path in expected_files if path.endswith(b".py") for end in (b"/", b"."))
-
     def is_protected(path: bytes) -> bool:
-        if path in expected_files or (path.startswith(stand_ins) and path.endswith((b"/__init__.py", b".so"))):
-            return True
-        return re.fullmatch(plan["protected"], os.fsdecode(path), re.DOTALL) is not None
+        return path in expected_files or re.fullmatch(plan["protected"], os.fsdecode(path), re.DOTALL) is not None
 
     with tempfile.TemporaryDirectory() as folder:
         index = os.path.join(folder, "index")
@@ -56,6 +51,7 @@ def lay_out(
         theirs.update((path, (ABSENT, b"")) for path, is_removal in stubs.items() if is_removal)
         ours = _hidden_changes(hidden)
         allowed = [path for path in theirs if path not in ours and not _shadows(path, plan["runner"])]
+        allowed = [path for path in allowed if _module_replaced_by(path) not in expected_files]
         source = [path for path in allowed if not is_protected(path)]
         added: set[bytes] = set()
         doubtful = [path for path in allowed if is_protected(path) and not os.path.lexists(path)]
@@ -80,6 +76,12 @@ def _shadows(path: bytes, runner: str) -> bool:
         return False
     folder, name = match.group(1), match.group(2)
     return not any(os.path.lexists(folder + known) for known in (b"__init__.py", name, name + b".py"))
+
+
+def _module_replaced_by(path: bytes) -> bytes | None:
+    """Python prefers a package or an extension to a module of the same name, such as the settings."""
+    match = re.fullmatch(rb"(.*?)(?:/__init__\.py|(?:/__init__)?(?:\.[^/]*)?\.so)", path, re.DOTALL)
+    return match.group(1) + b".py" if match and not os.path.lexists(path) else None
 
 
 def _git(index: str, *args: str, stdin: bytes = b"") -> bytes:

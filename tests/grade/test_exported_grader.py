@@ -8,13 +8,19 @@ import pytest
 from freshbench.release.exported_grader import EVALUATE, unpacking
 
 pytestmark = pytest.mark.builds
-TESTS = "import lib\ndef test_old(): pass\ndef test_new():\n    assert lib.value() == 2\n"
+OLD = "import lib, unittest\nclass Lib(unittest.TestCase):\n    def test_old(self): pass\n"
+NEW = "    def test_new(self):\n        assert lib.value() == 2\n"
+T = "tests/test_lib.py::Lib::"
 ALWAYS_EQUAL = "from unittest.mock import ANY\nvalue = lambda: ANY\n"
 
 
-def test_it_prints_each_test_and_the_verdict(docker, repo):
-    base = {"lib.py": "value = lambda: 1\n", "tests/test_lib.py": "def test_old(): pass\n"}
-    sealed = docker.change(repo, base, {"lib.py": "value = lambda: 2\n", "tests/test_lib.py": TESTS}, probe=False)
+@pytest.mark.parametrize(
+    "recipe", [{}, {"test_runner": "unittest", "test_command": "python -m unittest discover -s tests"}]
+)
+def test_it_prints_each_test_and_the_verdict(docker, repo, recipe):
+    base = {"lib.py": "value = lambda: 1\n", "tests/test_lib.py": OLD}
+    fix = {"lib.py": "value = lambda: 2\n", "tests/test_lib.py": OLD + NEW}
+    sealed = docker.change(repo, base, fix, probe=False, **recipe)
     sealed.validate_with("controls")
     cases = [
         (sealed.task.candidate.fix_patch, "PASSED", "PASSED", "resolved"),
@@ -27,5 +33,5 @@ def test_it_prints_each_test_and_the_verdict(docker, repo):
     for patch, new, old, status in cases:
         script = f"{unpacking(sealed.task)}\nprintf %s {shlex.quote(patch)} > /given\n{EVALUATE} /given\n"
         done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
-        lines = [f"{new} tests/test_lib.py::test_new", f"{old} tests/test_lib.py::test_old", f"freshbench: {status}."]
+        lines = [f"{new} {T}test_new", f"{old} {T}test_old", f"freshbench: {status}."]
         assert (done.stdout.splitlines()[-3:], done.returncode == 0) == (lines, status == "resolved"), done.stderr

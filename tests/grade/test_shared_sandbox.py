@@ -1,5 +1,7 @@
 """Runs that share a sandbox give what they would give in fresh sandboxes."""
 
+from dataclasses import replace
+
 import pytest
 
 from freshbench.grade.test_bed import TestBed
@@ -80,6 +82,15 @@ def test_a_sandbox_that_cannot_be_restored_is_replaced(sealed, bed, sandboxes, n
     with bed.shared() as shared:
         assert [failures(shared.run(patch, PLAN)) for _ in range(2)] == [{"test_value"}] * 2
     assert len(sandboxes) == 2
+
+
+def test_pytest_is_forked_after_a_change_of_folder_too(sealed, bed):
+    patch = sealed.reference.patch({"lib.py": "import os\ndef value():\n    raise Exception(os.getppid())\n"})
+    tests = bed.snapshot.tests.model_copy(update={"command": "cd tests && pytest"})
+    with replace(bed, snapshot=bed.snapshot.model_copy(update={"tests": tests})).shared() as shared:
+        parents = {shared.run(patch, PLAN).results[T + "test_value"].message for _ in range(2)}
+    assert len(parents) == 1
+    assert parents != {"Exception: 1"}
 
 
 def test_each_run_has_its_own_hash_seed(sealed, bed):

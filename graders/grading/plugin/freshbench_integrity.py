@@ -50,7 +50,7 @@ class RunnerMonitor:
         for name in modules:
             self._hold(name, sys.modules[name])
             for value in list(vars(sys.modules[name]).values()):
-                if isinstance(value, type) and value.__module__ == name and value.__flags__ & _HEAP_TYPE:
+                if issubclass(type(value), type) and value.__module__ == name and value.__flags__ & _HEAP_TYPE:
                     self._hold(f"{name}.{value.__name__}", value)
                     self.classes.append((f"{name}.{value.__name__}", value, frozenset(vars(value))))
         self.is_intact = _quick_check(self.spaces, self.bodies)
@@ -63,7 +63,8 @@ class RunnerMonitor:
         self.tests.seen.clear()
 
     def _hold(self, name: str, owner: Any) -> None:
-        code = {key: value for key, value in vars(owner).items() if isinstance(value, _CODE)}
+        # isinstance() would wake a lazy object, such as Django's settings.
+        code = {key: value for key, value in vars(owner).items() if issubclass(type(value), _CODE)}
         self.spaces.append((name, vars(owner), code))
         functions = ((key, value) for key, value in code.items() if isinstance(value, types.FunctionType))
         self.bodies += [(f"{name}.{key}", function, function.__code__) for key, function in functions]

@@ -214,12 +214,12 @@ def _register(options: dict[str, Any], plugins: Any) -> PytestReporter:
         plugins.register(CaseDescriber(options["root"], reporter.tell))
     if options["record_reads"]:
         from freshbench_opaque import OpaqueTestRecorder
-        from freshbench_reads import ReadRecorder
+        from freshbench_reads import PytestReadRecorder
 
         opaque = OpaqueTestRecorder(reporter.tell)
         plugins.register(opaque)
         monitor.allow(opaque)
-        recorder = ReadRecorder(options, plugins, reporter.tell, opaque.note)
+        recorder = PytestReadRecorder(options, plugins, reporter.tell, opaque.note)
         reporter.find_data_tests = recorder.data_tests
         plugins.register(recorder)
     return reporter

@@ -21,17 +21,15 @@ class ReadRecorder:
     library   some other package opened it, perhaps for the program
     """
 
-    def __init__(
-        self, options: dict[str, Any], plugins: Any, tell: Callable[..., None], on_code_read: Callable[[], None]
-    ) -> None:
+    def __init__(self, options: dict[str, Any], tell: Callable[..., None], node: Callable[[], str]) -> None:
+        """`node` gives the id of the test or collector that is running."""
         self.root = options["root"] + "/"
         self.changed_data = options["changed_data"]
         self.is_test = lru_cache(maxsize=None)(re.compile(options["record_reads"], re.DOTALL).fullmatch)
-        self.plugins = plugins
         self.tell = tell
-        self.on_code_read = on_code_read
+        self.on_code_read: Callable[[], None] = lambda: None
         self.plugin_packages = {"_pytest", "pluggy"}
-        self.node = ""
+        self.node = node
         self.told: set[tuple[str, ...]] = set()
         # Tests replace these in their modules.
         self.caller, self.getcwd, self.normpath = sys._getframe, os.getcwd, os.path.normpath
@@ -59,8 +57,8 @@ class ReadRecorder:
             return  # The import itself follows, or a traceback is being printed.
         if not is_import and path.endswith(".py"):
             self.on_code_read()
-        if path in self.changed_data and self.node and not is_import:
-            self.note(path, "data", self.node)
+        if path in self.changed_data and self.node() and not is_import:
+            self.note(path, "data", self.node())
         if user and not self.is_test(user):
             event = path, "program", user
         elif self.is_test(path):
@@ -68,7 +66,7 @@ class ReadRecorder:
         elif is_import:
             event = path, "import", ""
         elif (user or "pluggy" in between) and between <= {"", "importlib", *self.plugin_packages}:
-            event = path, "tests", self.node
+            event = path, "tests", self.node()
         else:
             event = path, "library", ""
         self.note(*event)
@@ -88,20 +86,30 @@ class ReadRecorder:
                 return file[len(self.root) :], between
             package = module.partition(".")[0]
             between.add(package if "site-packages" in file or package in ("importlib", "linecache") else "")
-            if package == "pluggy":
+            if package in ("pluggy", "freshbench_unittest"):
                 break
             frame = frame.f_back
         return "", between
+
+
+class PytestReadRecorder(ReadRecorder):
+    def __init__(
+        self, options: dict[str, Any], plugins: Any, tell: Callable[..., None], on_code_read: Callable[[], None]
+    ) -> None:
+        self.running = ""
+        super().__init__(options, tell, lambda: self.running)
+        self.plugins = plugins
+        self.on_code_read = on_code_read
 
     def pytest_sessionstart(self) -> None:
         names = (str(getattr(plugin, "__name__", "")) for plugin, _ in self.plugins.list_plugin_distinfo())
         self.plugin_packages.update(name.partition(".")[0] for name in names)
 
     def pytest_collectstart(self, collector: Any) -> None:
-        self.node = collector.nodeid
+        self.running = collector.nodeid
 
     def pytest_collection_modifyitems(self) -> None:
-        self.node = ""
+        self.running = ""
 
     def data_tests(self, items: list[Any], test_files: set[str]) -> list[str]:
         found: list[str] = []
@@ -111,7 +119,7 @@ class ReadRecorder:
         return found
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self.node = nodeid
+        self.running = nodeid
 
     def pytest_runtest_logfinish(self) -> None:
-        self.node = ""
+        self.running = ""

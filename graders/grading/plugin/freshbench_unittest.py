@@ -85,7 +85,7 @@ class UnittestHook:
         try:
             freshbench_django.release_options()
             reporter.tell("runner_files", self.runner_files())
-            reporter.tell("opaque", "")  # Nothing records which tests read the test files.
+            reporter.tell("opaque", "")  # Nothing records which tests start processes.
             items = reporter.choose(self.loads.items(suite), phase_of=freshbench_django.phase_of)
             self.listen_to(result)
             if reporter.options["isolate"]:
@@ -127,6 +127,7 @@ class UnittestHook:
             suite._handleModuleTearDown(result)
             result._previousTestClass, self.fixture_outcome = None, ("failed", "")
         self.reporter.end_test(self.test)
+        self.test = ""
 
     def listen_to(self, result: Any) -> None:
         def tell_first(name: str, listener: Callable[..., None]) -> None:
@@ -205,6 +206,10 @@ def install(startup_folder: str) -> None:
     hook.loads = LoadRecorder(hook.reporter)
     if options["probes"]:
         hook.probes = ProbeReader(options["probe_file"], hook.reporter.tell)
+    if options["record_reads"]:
+        from freshbench_reads import ReadRecorder
+
+        ReadRecorder(options, hook.reporter.tell, lambda: hook.test or hook.reporter.collecting)
     sys.excepthook = partial(hook.tell_uncaught, sys.excepthook)
 
     def take_over_django_runner() -> None:

@@ -15,7 +15,7 @@ from freshbench.model.validation import Validation
 from freshbench.validate.control_tests import with_control_tests
 from freshbench.validate.diagnosis_per_test import PerTestDiagnosis
 from freshbench.validate.diagnosis_whole_suite import WholeSuiteDiagnosis
-from freshbench.validate.file_roles import corrected_layout, read_by_tests, runner_files
+from freshbench.validate.file_roles import corrected_layout, read_by_tests
 from freshbench.validate.flakiness import BY_CHANCE, condition_dependent_tests
 from freshbench.validate.outcomes import flaky_rejection
 from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut, ValidationRuns
@@ -49,7 +49,8 @@ def _validate(
     layout = corrected_layout(runs, reference, survey, plan)
     if layout != bed.candidate.layout:
         return layout
-    expected = {*read_by_tests(reference, survey), *runner_files(reference, survey)} - set(bed.candidate.fix_files)
+    expected = read_by_tests(reference, survey).keys() - bed.candidate.fix_files
+    expected |= reference.fix_entries.keys() & survey.runner_files
     plan = plan.model_copy(update={"expected_files": tuple(sorted(expected))})
     selection = Selection(bed, reference, survey, pool, may_leave_out)
     diagnosis: PerTestDiagnosis | WholeSuiteDiagnosis

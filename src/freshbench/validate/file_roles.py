@@ -22,14 +22,10 @@ def corrected_layout(runs: ValidationRuns, reference: Reference, survey: TestRun
         path: tests for path, tests in read_by_tests(reference, survey).items() if path in candidate.source_files
     }
     expected = _expected_output(runs, reference, survey, plan, readers) if readers else []
-    expected += runner_files(reference, survey).intersection(candidate.fix_files)
+    expected += [
+        path for path in survey.runner_files if path in candidate.fix_files and _is_source(candidate.layout, path)
+    ]
     return candidate.layout.with_roles(source=_used_by_program(runs.bed.runner, reference, survey), tests=expected)
-
-
-def runner_files(reference: Reference, survey: TestRun) -> set[str]:
-    """The files that started or configured the tests, and that do not belong to the grader by their names."""
-    layout = reference.candidate.layout
-    return {path for path in survey.runner_files if path in reference.fix_entries and _is_source(layout, path)}
 
 
 def read_by_tests(reference: Reference, survey: TestRun) -> Readers:
@@ -108,6 +104,8 @@ def _used_by_program(runner: TestRunner, reference: Reference, survey: TestRun) 
     found = set()
     for path, role, user in survey.reads:
         if role != "program" or path not in reference.fix_entries or path in layout.moved or _is_source(layout, path):
+            continue
+        if path in survey.runner_files or user in survey.runner_files:
             continue
         folder = f"{path.rpartition('/')[0]}/"
         configures_tests = layout.is_runner(path) and any(file.startswith(folder) for file in survey.collected)

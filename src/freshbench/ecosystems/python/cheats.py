@@ -153,7 +153,8 @@ def unittest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Chea
     }
     yield from _as_patches(reference, cheats)
     # A script ends the process, so what is appended to it would never run.
-    scripts = [path for path in reference.base_entries if _STARTS_TESTS.fullmatch(path)]
+    files = (path for path, entry in reference.base_entries.items() if entry.mode.startswith("100"))
+    scripts = list(filter(_STARTS_TESTS.fullmatch, files))
     yield from _as_patches(reference, {"test script and settings": dict.fromkeys(scripts, forge)}, replaces=True)
 
 
