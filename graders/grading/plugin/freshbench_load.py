@@ -123,7 +123,8 @@ def _bounds(number: Any) -> tuple[float, float]:
     if not isinstance(number, _Measured) or number.moment:
         return value, value
     # A mean from `statistics` has the class of its values, and nothing else of them.
-    return number.bounds or (min(value, value * SLOWDOWN), max(value, value * SLOWDOWN))
+    loaded = value * SLOWDOWN + math.copysign(PAUSE_SECONDS, value)
+    return number.bounds or (min(value, loaded), max(value, loaded))
 
 
 def _interval(value: float, end: _Moment, start: _Moment, unit: float) -> float:

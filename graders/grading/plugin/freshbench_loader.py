@@ -136,7 +136,7 @@ class LoadRecorder:
 
 def _name_in(module: ModuleType | None, kind: type) -> str:
     """A class that a function makes has its name from the module that holds it."""
-    names = vars(module) if module else {}
+    names: dict[str, object] = vars(module) if module else {}
     if names.get(kind.__name__) is kind:
         return kind.__name__
     return next((name for name, value in names.items() if value is kind), kind.__name__)

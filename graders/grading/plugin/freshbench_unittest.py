@@ -216,7 +216,7 @@ def install(startup_folder: str) -> None:
         monitor.watch(["django.test.runner"])
         freshbench_django.override_options()
 
-    actions = {
+    actions: dict[str, Callable[[], None]] = {
         "django.test.testcases": partial(monitor.watch, ["django.test.testcases"]),
         "django.test.runner": take_over_django_runner,
         "hypothesis": steady_hypothesis,
