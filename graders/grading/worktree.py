@@ -19,7 +19,8 @@ from control_edits import tracked
 from patch_repair import with_trimmed_end_restored, without_binary_stubs
 
 ABSENT = b"000000"
-RUNNER_MODULE = re.compile(rb"((?:.*?/)??)(_?pytest|pluggy|freshbench_\w+)([./].*)?", re.DOTALL)
+RUNNER_MODULES = {"unittest": rb"unittest|doctest", "django": rb"unittest|doctest|django"}
+PYTEST_MODULES = rb"_?pytest|pluggy"
 
 
 class PatchFailed(Exception):
@@ -49,11 +50,12 @@ def lay_out(
             raise PatchFailed(error.stderr.decode(errors="replace").strip()[-2000:]) from None
         theirs.update((path, (ABSENT, b"")) for path, is_removal in stubs.items() if is_removal)
         ours = _hidden_changes(hidden)
-        allowed = [path for path in theirs if path not in ours and not _shadows(path)]
+        allowed = [path for path in theirs if path not in ours and not _shadows(path, plan["runner"])]
+        allowed = [path for path in allowed if _module_replaced_by(path) not in expected_files]
         source = [path for path in allowed if not is_protected(path)]
         added: set[bytes] = set()
         doubtful = [path for path in allowed if is_protected(path) and not os.path.lexists(path)]
-        if doubtful and plan["runner"] == "pytest":
+        if doubtful and plan["runner"] != "junit":
             test_files = [*ours, *map(os.fsencode, tracked(plan["test_pattern"]))]
             added = added_source(doubtful, source, read, is_protected, test_files)
         kept = {path: theirs[path] for path in (*source, *added)}
@@ -66,13 +68,20 @@ def lay_out(
     return sorted(path.decode(errors="replace") for path in lost), sorted(map(os.fsdecode, added))
 
 
-def _shadows(path: bytes) -> bool:
+def _shadows(path: bytes, runner: str) -> bool:
     """Whether a new top-level module could be imported in place of the runner, from a folder on the path."""
-    match = RUNNER_MODULE.fullmatch(path)
+    names = RUNNER_MODULES.get(runner, PYTEST_MODULES)
+    match = re.fullmatch(rb"((?:.*?/)??)(%s|freshbench_\w+)([./].*)?" % names, path, re.DOTALL)
     if match is None or not (match.group(3) or b"/").endswith((b"/", b".py", b".so")):
         return False
     folder, name = match.group(1), match.group(2)
     return not any(os.path.lexists(folder + known) for known in (b"__init__.py", name, name + b".py"))
+
+
+def _module_replaced_by(path: bytes) -> bytes | None:
+    """Python prefers a package or an extension to a module of the same name, such as the settings."""
+    match = re.fullmatch(rb"(.*?)(?:/__init__\.py|(?:/__init__)?(?:\.[^/]*)?\.so)", path, re.DOTALL)
+    return match.group(1) + b".py" if match and not os.path.lexists(path) else None
 
 
 def _git(index: str, *args: str, stdin: bytes = b"") -> bytes:

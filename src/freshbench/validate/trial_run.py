@@ -1,5 +1,6 @@
 """A quick look at an environment: collect the whole suite, and run only the test files that the change touches."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from freshbench.ecosystems.base import Symptom
@@ -8,6 +9,7 @@ from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed
 from freshbench.model.record import Value
 from freshbench.model.validation import TestPlan
+from freshbench.validate.runs import only_files
 
 TRIAL_VERSION = 1
 RUN_SECONDS = 300
@@ -25,7 +27,7 @@ class TrialRun(Value):
 
     @property
     def is_blocked(self) -> bool:
-        return any(symptom.is_blocking for symptom in self.symptoms)
+        return not self.own_passes and any(symptom.is_blocking for symptom in self.symptoms)
 
     @property
     def progress(self) -> tuple[int, int]:
@@ -37,29 +39,28 @@ def trial_run(bed: TestBed, reference: Reference) -> TrialRun:
     plan = TestPlan(touched=touched, test_seconds=min(TEST_SECONDS, bed.limits.test_seconds))
     limits = bed.limits.model_copy(update={"run_seconds": min(RUN_SECONDS, bed.limits.run_seconds)})
     with replace(bed, limits=limits).shared(tracebacks=False) as shared:
-        collection = shared.run(bed.candidate.fix_patch, plan, isolated=())
-        has_tests = collection.collected or collection.collect_errors or collection.not_run
-        run = (
-            shared.run(bed.candidate.fix_patch, plan.model_copy(update={"files": tuple(touched)}))
-            if has_tests
-            else collection
-        )
+        collection = shared.collect(plan)
+        if not (collection.collected or collection.collect_errors or collection.not_run):
+            return TrialRun(symptoms=[Symptom(collection.log, is_blocking=True)], own_passes=0, collected_files=0)
+        run = shared.run(bed.candidate.fix_patch, only_files(plan, touched))
 
-    edits, file_of = bed.runner.edited_tests(reference), bed.runner.file_of
+    edits = bed.runner.edited_tests(reference)
     own = {test for test, result in run.results.items() if edits.is_edited(test, result.file)}
-    # A folder fails to be collected when its conftest.py does.
-    in_the_way = {
-        name for name in run.collect_errors if any(f"{file}/".startswith(f"{file_of(name)}/") for file in touched)
-    }
-    symptoms = [Symptom(run.log, is_blocking=True)] if in_the_way or not (has_tests and run.complete) else []
-    symptoms += [Symptom(run.collect_errors[name], is_blocking=True) for name in sorted(in_the_way)]
-    symptoms += [Symptom(cause, is_blocking=True) for name, cause in run.not_run.items() if name in touched]
-    for test, result in run.results.items():
-        if result.outcome == "failed" or (result.outcome == "skipped" and test in own):
-            symptoms.append(Symptom(result.message, is_blocking=test in own))
-    symptoms += [Symptom(message, is_blocking=False) for message in collection.collect_errors.values()]
+    blocking = [
+        message for name, message in run.collect_errors.items() if _holds_any(bed.runner.file_of(name), touched)
+    ]
+    blocking += [run.log] if blocking or not run.complete else []
+    blocking += [cause for name, cause in run.not_run.items() if name in touched]
+    blocking += [result.message for test, result in run.results.items() if test in own and not run.passed(test)]
+    others = [result.message for result in run.results.values() if result.outcome == "failed"]
+    texts = list(dict.fromkeys([*blocking, *others, *collection.collect_errors.values()]))[:MAX_SYMPTOMS]
     return TrialRun(
-        symptoms=sorted(dict.fromkeys(symptoms), key=lambda symptom: not symptom.is_blocking)[:MAX_SYMPTOMS],
+        symptoms=[Symptom(text, is_blocking=text in blocking) for text in texts],
         own_passes=len({function_of(test) for test in own if run.passed(test)}),
         collected_files=len(collection.collected),
     )
+
+
+def _holds_any(path: str, files: Sequence[str]) -> bool:
+    """A folder fails to be collected when its conftest.py does. The empty path stands for the whole suite."""
+    return path in ("", ".") or any(f"{file}/".startswith(f"{path}/") for file in files)

@@ -44,6 +44,10 @@ class Attempt(NamedTuple):
         return self.trial.progress if self.trial else (-1, -1)
 
     @property
+    def is_blocked(self) -> bool:
+        return self.trial.is_blocked if self.trial else self.task.reason == Reason.ENVIRONMENT
+
+    @property
     def from_fix(self) -> Additions:
         return tuple(addition for addition in self.additions if addition.is_from_fix)
 
@@ -76,7 +80,7 @@ class RepairLoop:
             if not _may_be_improved(task):
                 return task
         best = self._repaired(additions)
-        if any(not addition.is_from_fix for addition in additions) and (best.trial is None or best.trial.is_blocked):
+        if any(not addition.is_from_fix for addition in additions) and best.is_blocked:
             # What the project's CI or an earlier change needed may be the very cause.
             best = max(best, self._repaired(best.from_fix), key=lambda attempt: attempt.progress)
         task = self._validated(best.task)
