@@ -8,6 +8,7 @@ import os
 import shutil
 import sys
 import zipfile
+from pathlib import Path
 from typing import Any
 
 from compiling import SCRATCH, run_backend, source_ids
@@ -50,6 +51,11 @@ def install(wheel: str) -> None:
             os.chmod(path, 0o755)
 
 
+def outputs(settings: dict[str, Any]) -> list[bytes]:
+    paths = (Path(path) for package in settings["packages"] for path in package["extensions"])
+    return [path.read_bytes() for path in paths if path.exists()]
+
+
 def main() -> None:
     with open(f"{FOLDER}/packages.json", encoding="utf-8") as file:
         settings = json.load(file)
@@ -58,8 +64,11 @@ def main() -> None:
         if json.loads(stamp.read() or "null") == source_ids(settings["sources"]):
             return
         stamp.truncate(stamp.seek(0))
+        before = outputs(settings)
         for package in settings["packages"]:
             rebuild(package)
+        if outputs(settings) == before:
+            print("The compiled code is the same as before.")
         shutil.rmtree(SCRATCH)
         json.dump(source_ids(settings["sources"]), stamp)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from freshbench.grade.verdict import judge
+from freshbench.model.errors import Rejection
 from freshbench.seal import rebuild
 from support.repos import Repo
 from support.sandboxes import AFTER, BEFORE
@@ -34,7 +35,8 @@ C_FILES = {"lib/fast.c": C, "lib/answer.h": HEADER % OLD}
 
 
 def pyproject(backend, *requires):
-    return f"[build-system]\nrequires = {list(requires)}\nbuild-backend = '{backend}'\n[project]\nname = 'lib'\nversion = '1'\n"
+    system = f"[build-system]\nrequires = {list(requires)}\nbuild-backend = '{backend}'\n"
+    return f"{system}[project]\nname = 'lib'\nversion = '1'\n"
 
 
 def setup_py(extension):
@@ -76,11 +78,11 @@ PROJECTS = {
 }
 
 
-def sealed_project(bench, repo, files):
+def sealed_project(bench, repo, files, **recipe):
     base = {"lib/__init__.py": FALLBACK, "tests/test_lib.py": "def test_old(): import lib\n", **files}
     fix = {path: text.replace(OLD, NEW) for path, text in files.items() if OLD in text}
     fix["lib/__init__.py"] = FALLBACK + "fixed = True\n"
-    return bench.change(repo, base, {**fix, "tests/test_answer.py": TEST})
+    return bench.change(repo, base, {**fix, "tests/test_answer.py": TEST}, **recipe)
 
 
 @pytest.mark.parametrize("name", PROJECTS)
@@ -136,3 +138,16 @@ def test_compiled_objects_are_shared_with_later_tasks_and_never_with_earlier_one
     middle = cache_of(commits[1])
     assert cache_of(commits[2]) == middle
     assert cache_of(commits[0]) != middle
+
+
+def test_a_compiler_of_the_recipe_compiles_patches_too(local, repo):
+    sealed = sealed_project(local, repo, PROJECTS["optional C"], tools=["gcc=13"])
+    assert "compilers" not in [layer.name for layer in sealed.task.snapshot.stack.layers]
+    assert sealed.validate_with().fail_to_pass == ("tests/test_answer.py::test_answer",)
+
+
+def test_a_fix_to_a_file_that_the_build_leaves_out_is_a_fault_of_the_environment(local, repo):
+    base = {"lib/__init__.py": "", "lib/other.c": "int x = 1;", **PROJECTS["optional C"]}
+    sealed = local.change(repo, base, {"lib/other.c": "int x = 2;", "tests/test_lib.py": "def test_new(): pass"})
+    with pytest.raises(Rejection, match=r"environment: .* did not compile: lib/other\.c"):
+        sealed.validate_with()

@@ -2,10 +2,12 @@
 
 from freshbench.seal import rebuild
 
+VERSION = "version = '1'\ndescription = ''\n"
+
 
 def package(name, *dependencies, more=""):
     system = "[build-system]\nrequires = ['flit_core']\nbuild-backend = 'flit_core.buildapi'\n"
-    return f"{system}[project]\nname = '{name}'\nversion = '1'\ndescription = ''\ndependencies = {list(dependencies)}\n{more}"
+    return f"{system}[project]\nname = '{name}'\n{VERSION}dependencies = {list(dependencies)}\n{more}"
 
 
 TEST = "import app, six\ndef test_new():\n    assert app.x == 1 and open('tests/data.txt')\n"
@@ -49,3 +51,16 @@ def test_a_path_in_a_requirements_file_names_a_package_of_the_tree(local, repo):
     }
     sealed = local.change(repo, base, {"one/one.py": "x = 1", "one/tests/test_one.py": "x = 1"})
     assert sealed.task.snapshot.environment.subprojects == ("one", "two")
+
+
+def test_a_path_dependency_never_comes_from_the_index_wherever_it_lies(local, repo):
+    sources = "[tool.uv.sources]\nidna = {path = 'third_party/idna'}\nsix = {path = '../outside'}\n"
+    base = {
+        "pyproject.toml": package("lib", "idna", "six", more=sources),
+        "lib.py": "",
+        "third_party/idna/pyproject.toml": package("idna"),
+        "third_party/idna/idna.py": "",
+    }
+    environment = local.change(repo, base, {"lib.py": "x = 1", "tests/test_lib.py": "x = 1"}).task.snapshot.environment
+    assert environment.subprojects == (".", "third_party/idna")
+    assert ("idna==" in environment.lock, "six==" in environment.lock) == (False, False)

@@ -62,10 +62,6 @@ class Toolchain(CondaLayer):
     version: str
     """Python's full version, such as 3.12.4."""
 
-    @property
-    def short_version(self) -> str:
-        return ".".join(self.version.split(".")[:2])
-
 
 class ScriptOutput:
     """The tar stream that a sealing script wrote. It is untrusted, so it is never unpacked on the host."""
@@ -185,6 +181,8 @@ class ChangeSetup(NamedTuple):
     fixed: CommitTree
     changed_files: Sequence[str]
     environment: str
+    recipe: Recipe
+    """The user's own."""
 
 
 class Symptom(NamedTuple):
@@ -280,8 +278,8 @@ class Ecosystem(Protocol):
     ) -> list[RecipeAddition]:
         """What the recipe lacks, to judge by these symptoms. `installed` is None if no snapshot could be made."""
 
-    def unbuilt_sources(self, tests: TestCommand, paths: Sequence[str]) -> list[str]:
-        """Those of the paths that need a compiler, and that no run of the tests compiles."""
+    def needs_compiler(self, path: str) -> bool:
+        """Whether an edit of this file has no effect unless the snapshot has a build step for it."""
 
     def toolchain(
         self, context: Context, system: System, environment: str, tools: Sequence[str], locked: Sequence[str] = ()

@@ -13,7 +13,7 @@ from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.ecosystems.variants import Variants
 from freshbench.git.repository import Repository
 from freshbench.model.config import Recipe, RecipeAddition
-from freshbench.model.snapshot import Environment, TestCommand
+from freshbench.model.snapshot import Environment
 
 
 class EcosystemDefaults:
@@ -37,8 +37,8 @@ class EcosystemDefaults:
     ) -> list[RecipeAddition]:
         return []
 
-    def unbuilt_sources(self, tests: TestCommand, paths: Sequence[str]) -> list[str]:
-        return []
+    def needs_compiler(self, path: str) -> bool:
+        return False
 
     def toolchain(
         self, context: Context, system: System, environment: str, tools: Sequence[str], locked: Sequence[str] = ()

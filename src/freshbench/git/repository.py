@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -132,6 +132,10 @@ class Repository:
             return self.text("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
         except GitError:
             return None
+
+    def ancestors_among(self, commit: str, commits: Collection[str]) -> list[str]:
+        """Nearest first. A commit counts as its own ancestor."""
+        return [found for found in self.text("rev-list", commit).split() if found in commits] if commits else []
 
     def is_shallow(self) -> bool:
         return self.text("rev-parse", "--is-shallow-repository") == "true"

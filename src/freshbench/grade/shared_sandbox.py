@@ -14,14 +14,14 @@ from freshbench.sandbox.line_exchange import Conversation
 class SharedSandboxes:
     """A sandbox compiles the project once. So the base has one, and the reference another if it edits compiled code."""
 
-    def __init__(self, runtime: Runtime, snapshot: Snapshot, job: Job, reference: str) -> None:
+    def __init__(self, runtime: Runtime, snapshot: Snapshot, job: Job, reference: str, hidden: str) -> None:
         self._tests = snapshot.tests
-        edits = {self._compiled_edits(patch) for patch in ("", reference)}
+        edits = {self._compiled_edits(patch + hidden) for patch in ("", reference)}
         self._by_edits = {edit: SharedSandbox(runtime, snapshot.stack, job) for edit in edits}
 
     def report(self, plan: dict[str, object], patch: str, hidden: str) -> dict[str, Any] | None:
         """None if the run needs a fresh sandbox."""
-        sandbox = self._by_edits.get(self._compiled_edits(patch))
+        sandbox = self._by_edits.get(self._compiled_edits(patch + hidden))
         return sandbox.report(plan, patch, hidden) if sandbox else None
 
     def close(self) -> None:

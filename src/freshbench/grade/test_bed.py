@@ -196,7 +196,9 @@ class TestBed:
     def shared(self, *, tracebacks: bool = True) -> Iterator["TestBed"]:
         """A bed whose runs share a sandbox. It is only for patches that we made. A recipe's build cannot be undone."""
         job = self._job("grading/shared_sandbox.py", {})
-        sandbox = SharedSandboxes(self.runtime, self.snapshot, job, self.candidate.fix_patch)
+        sandbox = SharedSandboxes(
+            self.runtime, self.snapshot, job, self.candidate.fix_patch, hidden_patch(self.candidate)
+        )
         tests = self.snapshot.tests
         can_share = self.can(Capability.SHARE_SANDBOX) and not (tests.build or tests.services)
         with closing(sandbox):

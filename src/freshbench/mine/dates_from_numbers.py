@@ -15,6 +15,9 @@ from freshbench.model.tracker import IssueRef
 # A number can be mistyped, or another repository's. A true number is soon followed by a similar one.
 _SOON = 20
 _NEARLY = 50
+# So many pull requests in a row, all with numbers under three quarters of the highest, show that it was another
+# repository's: that of a project from which this one was split, or whose history was merged in.
+_LONG_RUN = 100
 
 
 class _LandedPull(NamedTuple):
@@ -65,6 +68,9 @@ def number_timeline(other_refs: OtherRefs) -> NumberTimeline:
     landed.sort(key=lambda pull: pull.at)
     steps: list[tuple[int, datetime]] = []
     for index, pull in enumerate(landed):
+        run = landed[index : index + _LONG_RUN]
+        if steps and len(run) == _LONG_RUN and all(later.number < 0.75 * steps[-1][0] for later in run):
+            steps = [step for step in steps if step[0] < pull.number]
         is_highest = not steps or pull.number > steps[-1][0]
         if is_highest and (_has_ref(pull, other_refs) or _is_plausible(landed, index)):
             steps.append((pull.number, pull.at))

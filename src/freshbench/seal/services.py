@@ -42,10 +42,6 @@ class Services(NamedTuple):
             raise Rejection(Reason.ENVIRONMENT, f"{cause.rstrip('.')}. {remedy}", outcome.log)
 
 
-def services_version(names: Sequence[Service]) -> str | None:
-    return scripts_digest("services") if names else None
-
-
 def service_layers(context: Context, stack: Stack, wanted: Sequence[Service], locked: Environment | None) -> Services:
     """`stack` is the base system and a toolchain. Tasks with the same system and services share the layers."""
     names = tuple(sorted(set(wanted)))
@@ -53,7 +49,7 @@ def service_layers(context: Context, stack: Stack, wanted: Sequence[Service], lo
         return Services()
     servers = tuple(conda_layer(context, stack.base.platform, name, [_PACKAGES[name]], locked) for name in names)
     layers = [server.layer for server in servers]
-    inputs = "services", services_version(names), stack.base.digest, layers
+    inputs = "services", scripts_digest("services"), stack.base.digest, layers
     starter = context.cached_layer(inputs, lambda: _starter_layer(context, stack.plus(*layers), names))
     return Services(names, servers, (*layers, starter))
 

@@ -22,6 +22,7 @@ from freshbench.ecosystems.base import (
     lock_version,
 )
 from freshbench.git.repository import Repository
+from freshbench.host.shipped_files import scripts_digest
 from freshbench.model.change import Candidate, Change
 from freshbench.model.config import History, Recipe, RecipeAddition
 from freshbench.model.errors import InfrastructureError, Rejection
@@ -32,7 +33,7 @@ from freshbench.seal.base_system import system_stack, with_user
 from freshbench.seal.checks import check_snapshot
 from freshbench.seal.git_history import GIT, add_checkout, ancestor_tags, plan_history
 from freshbench.seal.linked_layer import LinkedFiles, linked_files, notes_on_change, require_editable
-from freshbench.seal.services import service_layers, services_version
+from freshbench.seal.services import service_layers
 
 
 def environments(repo: Repository, change: Change, candidate: Candidate, recipe: Recipe) -> list[str]:
@@ -48,7 +49,7 @@ def seal_inputs(
     context: Context, system: System, repo: Repository, change: Change, recipe: Recipe, history: History
 ) -> object:
     """Return all that the result of sealing depends on, besides the candidate and the toolchain."""
-    version = lock_version(ecosystem_of(recipe).index_revision(context)), services_version(recipe.services)
+    version = lock_version(ecosystem_of(recipe).index_revision(context)), scripts_digest("services")
     commits = (change.base_commit, change.fix_commit)
     return version, system, context.install_limits, commits, ancestor_tags(repo, change.base_commit), recipe, history
 
@@ -194,6 +195,7 @@ def rebuild(
         environment=published.environment.python,
         history=published.history,
         locked=published.environment,
+        linked=None if any(layer.name == "linked" for layer in published.stack.layers) else LinkedFiles(),
     )
     return rebuilt.model_copy(update={"tests": tests, "recipe_additions": published.recipe_additions})
 

@@ -22,6 +22,7 @@ from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut
 from freshbench.validate.selection import Selection
 from freshbench.validate.stability_pool import StabilityPool
 from freshbench.validate.time_budget import survey_suite
+from freshbench.validate.unbuilt_code import blaming_unbuilt_code
 
 VALIDATE_VERSION = 10
 """Raise it when the same runs could lead to another conclusion."""
@@ -32,7 +33,13 @@ def validate(bed: TestBed, repo: Repository, change: Change, pool: StabilityPool
 
     If the first run shows that some files have the wrong role, returns the layout with which to split the change again.
     """
-    reference = Reference(repo, change, bed.candidate)
+    try:
+        return _with_fewer_shortcuts(bed, Reference(repo, change, bed.candidate), pool)
+    except Rejection as rejection:
+        raise blaming_unbuilt_code(bed, rejection) from None
+
+
+def _with_fewer_shortcuts(bed: TestBed, reference: Reference, pool: StabilityPool | None) -> Validation | Layout:
     runs = ValidationRuns(bed)
     # Each attempt takes one shortcut fewer: first all tests run, and then each run gets a fresh sandbox.
     for may_leave_out in (True, False) if pool else (False,):

@@ -51,7 +51,7 @@ def setup(repo):
         task = last_change(repo)
         commits = task.change.base_commit, task.change.fix_commit
         trees = [CommitTree(repo.repository, commit, task.candidate.layout) for commit in commits]
-        return ChangeSetup(*trees, task.candidate.changed_code, "3.12")
+        return ChangeSetup(*trees, task.candidate.changed_code, "3.12", Recipe())
 
     return make
 
@@ -79,9 +79,15 @@ def test_a_package_that_was_left_out_is_insisted_on_only_for_the_change_s_own_te
 
 
 def test_variables_and_django_s_settings_come_from_the_project_s_files(setup):
-    files = {".env.example": "API_URL='http://x'", "demo/settings.py": "DATABASES", "tests/settings.py": "DATABASES"}
+    files = {
+        ".env.example": "API_URL='http://localhost'",
+        "other.py": "os.environ['API_URL'], d['MAX_SIZE'], os.getenv('LD_PRELOAD')",
+        "demo/settings.py": "DATABASES",
+        "tests/settings.py": "DATABASES",
+    }
     change = setup(files)
-    assert repairs(change, "KeyError: 'API_URL'") == [{"env": {"API_URL": "http://x"}}]
+    assert repairs(change, "KeyError: 'API_URL'") == [{"env": {"API_URL": "http://localhost"}}]
+    assert repairs(change, "KeyError: 'MAX_SIZE'\nKeyError: 'LD_PRELOAD'") == []
     assert repairs(change, "settings are not configured") == [
         {"optional_packages": ("pytest-django",), "env": {"DJANGO_SETTINGS_MODULE": "tests.settings"}}
     ]
@@ -102,3 +108,14 @@ def test_a_module_that_only_the_fix_imports_counts_as_a_dependency_that_it_adds(
     symptom = Symptom("No module named 'yaml'\nNo module named 'six'", is_blocking=True)
     found = ecosystem_named("python").repairs(change, Recipe(), None, [symptom])
     assert [(repair.is_from_fix, repair.recipe.packages) for repair in found] == [(True, ("PyYAML",)), (False, ())]
+
+
+def test_a_dependency_that_fails_to_import_is_asked_for_in_a_newer_version(setup):
+    frames = [
+        'File "/testbed/tests/conftest.py", line 1',
+        'File "/opt/venv/lib/python3.12/site-packages/six.py", line 2',
+    ]
+    error = "ImportError: cannot import name 'Gone' from 'other'"
+    change = setup({})
+    assert repairs(change, "\n".join([*frames, error])) == [{"optional_packages": ("six>1.0",)}]
+    assert repairs(change, "\n".join([*reversed(frames), error])) == []

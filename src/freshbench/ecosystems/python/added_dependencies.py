@@ -12,18 +12,18 @@ from freshbench.model.config import Recipe, RecipeAddition
 
 
 def added_dependencies(
-    base: PythonProject, fixed: PythonProject, changed_files: Sequence[str], python: str
+    base: PythonProject, fixed: PythonProject, changed_files: Sequence[str], python: str, recipe: Recipe
 ) -> list[RecipeAddition]:
     """What only the tests or an extra need is left to the repairs, which install it if a test misses it."""
     markers = marker_values(python)
-    local = {SELF, *fixed.folder_of_package}
+    decided = {SELF, *fixed.local_names, *map(name_of, (*recipe.packages, *recipe.exclude_packages))}
 
     def runtime(project: PythonProject) -> list[Requirement]:
         lists = [group for folder in fixed.owners(changed_files) for group in requirement_lists(project.within(folder))]
         main = [group for group in lists if group.kind == "runtime"]
         main = main or [group for group in lists if group.kind == "file" and not group.name]
         found = applicable((line for group in main for line in group.lines), markers)
-        return [requirement for requirement in found if canonicalize_name(requirement.name) not in local]
+        return [requirement for requirement in found if canonicalize_name(requirement.name) not in decided]
 
     before = runtime(base)
     pins = {canonicalize_name(name): versions for name, versions in locked_versions(base).items()}

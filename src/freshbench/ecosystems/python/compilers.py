@@ -10,6 +10,7 @@ from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput
 from freshbench.ecosystems.crates import crates_layer, declared_crates, locked_crates
 from freshbench.ecosystems.python.project import PythonProject
 from freshbench.ecosystems.toolchain import GLIBC, conda_layer
+from freshbench.git.repository import SUBMODULE
 from freshbench.model.record import Value, digest_of
 from freshbench.model.snapshot import PYTHON, Environment, Layer
 from freshbench.sandbox import Archive
@@ -88,8 +89,7 @@ class BuildCaches:
 
     def earlier(self) -> Layer | None:
         known = self._known()
-        past = self.project.repo.text("rev-list", self.project.commit).split() if known else []
-        layers = (known[commit] for commit in past if commit in known)
+        layers = (known[commit] for commit in self.project.repo.ancestors_among(self.project.commit, known))
         return next(filter(self.context.layers.has, layers), None)
 
     def add(self, output: ScriptOutput) -> Layer:
@@ -107,7 +107,8 @@ class BuildCaches:
 
     @property
     def _key(self) -> object:
-        return self.project.folder, [layer.digest for layer in self.tools]
+        submodules = [entry.oid for entry in self.project.top.entries if entry.mode == SUBMODULE]
+        return self.project.folder, submodules, [layer.digest for layer in self.tools]
 
     def _known(self) -> dict[str, Layer]:
         return (self.context.steps.get("build-cache", self._key, _Caches) or _Caches()).by_commit

@@ -151,7 +151,9 @@ def locked_versions(project: PythonProject) -> dict[str, list[str]]:
     for file in ("uv.lock", "poetry.lock", "pdm.lock", "pylock.toml"):
         packages = project.toml(file).get("packages" if file == "pylock.toml" else "package")
         for package in map(table, packages if isinstance(packages, list) else []):
-            if "name" in package and "version" in package:
+            source = table(package, "source")
+            is_local = source.keys() & {"editable", "directory", "virtual", "path"} or source.get("type") == "directory"
+            if "name" in package and "version" in package and not is_local:
                 found.setdefault(str(package["name"]), []).append(str(package["version"]))
         if found:
             return found

@@ -29,9 +29,9 @@ class PythonEcosystem(EcosystemDefaults):
     def declared_additions(self, setup: ChangeSetup) -> list[RecipeAddition]:
         base, fixed = PythonProject.of(setup.base), PythonProject.of(setup.fixed)
         owners = base.owners(setup.changed_files)
-        anyway = Recipe(subprojects=tuple(folder.rstrip("/") or "." for folder in owners))
+        anyway = Recipe(subprojects=tuple(base.within(folder).place for folder in owners))
         from_ci = read_test_setup(base, owners[0], ".".join(setup.environment.split(".")[:2])).additions
-        added = added_dependencies(base, fixed, setup.changed_files, setup.environment)
+        added = added_dependencies(base, fixed, setup.changed_files, setup.environment, setup.recipe)
         return [*added, *(addition for addition in from_ci if anyway.plus(addition.recipe) != anyway)]
 
     def repairs(
@@ -40,9 +40,8 @@ class PythonEcosystem(EcosystemDefaults):
         base, fixed = PythonProject.of(setup.base), PythonProject.of(setup.fixed)
         return list(Repairer(base, fixed, setup.changed_files, recipe, setup.environment, installed).repairs(symptoms))
 
-    def unbuilt_sources(self, tests: TestCommand, paths: Sequence[str]) -> list[str]:
-        compiled = (path for path in paths if re.fullmatch(COMPILED_LANGUAGE, path, re.DOTALL))
-        return [] if tests.build else [path for path in compiled if not tests.is_compiled(path)]
+    def needs_compiler(self, path: str) -> bool:
+        return re.fullmatch(COMPILED_LANGUAGE, path, re.DOTALL) is not None
 
     def variables(self, system: System, recipe: Recipe) -> dict[str, str]:
         return {**system.stack.env, **recipe.env}

@@ -2,6 +2,7 @@
 
 import io
 import json
+import posixpath
 import re
 import zipfile
 from collections.abc import Sequence
@@ -16,8 +17,8 @@ from freshbench.model.snapshot import PROJECT, PYTHON, REBUILD, TESTBED
 from freshbench.sandbox import Archive
 
 _BUILD_INPUT = (
-    rf"{COMPILED_LANGUAGE}(?:\.\w+)?|.*\.(?:inc|inl|ipp|tpp|def|[iylSs]|ll|yy|rl|re|pyf|cmake)"
-    r"|(?:.*/)?(?:Cargo\.(?:toml|lock)|CMakeLists\.txt|meson\.(?:build|options))"
+    rf"{COMPILED_LANGUAGE}(?:\.\w+)?|.*\.(?:inc|inl|ipp|tpp|def|[iylSs]|ll|yy|rl|re|pyf|cmake|mk|j2|jinja)"
+    r"|(?:.*/)?(?:Cargo\.(?:toml|lock)|CMakeLists\.txt|Makefile|meson(?:\.build|\.options|_options\.txt))"
 )
 _FOLDER = f"{PROJECT}/build"
 _SHARED_LIBRARY = re.compile(r"(.*?)(\.(cpython-[^.]*|abi3))?\.so")
@@ -32,7 +33,7 @@ def compiled_outputs(wheel: BuiltWheel) -> list[str]:
                 found.append(f"{PROJECT}/bin/{name.rpartition('/')[2]}")
             elif ".data/" not in name and _SHARED_LIBRARY.fullmatch(name):
                 found.append(f"{PROJECT}/lib/{name}")
-    return found if wheel.languages else []
+    return found
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,9 @@ class Extensions:
     @cached_property
     def sources(self) -> str:
         """Matches the compiled sources, the scripts that the build ran, and modules that Cython or mypyc compiled."""
-        outputs = (output.removeprefix(f"{TESTBED}/") for wheel in self.wheels for output in compiled_outputs(wheel))
-        shadowed = [_SHARED_LIBRARY.sub(r"\1.py", output) for output in outputs]
+        outputs = (posixpath.basename(output) for wheel in self.wheels for output in compiled_outputs(wheel))
+        modules = {_SHARED_LIBRARY.sub(r"\1.py", name) for name in outputs}
+        shadowed = [path for path in self.project.files if posixpath.basename(path) in modules]
         used = [str(path) for wheel in self.wheels for path in wheel.output.answer.get("inputs", ())]
         others = {*shadowed, *(path.removeprefix(f"{TESTBED}/") for path in used)} & self.project.files.keys()
         named = sorted(path for path in others if is_utf8_path(path) and not re.fullmatch(_BUILD_INPUT, path))

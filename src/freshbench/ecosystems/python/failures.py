@@ -12,7 +12,17 @@ from freshbench.ecosystems.python.system_packages import PORTS, from_debian, pro
 from freshbench.model.config import Recipe
 
 Kind = Literal[
-    "module", "plugin", "fixture", "program", "library", "header", "variable", "settings", "service", "package"
+    "module",
+    "plugin",
+    "fixture",
+    "program",
+    "library",
+    "header",
+    "variable",
+    "settings",
+    "service",
+    "package",
+    "dependency",
 ]
 MAX_LINE_CHARACTERS = 500
 _NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
@@ -42,6 +52,7 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("variable", r"\b([A-Z][A-Z0-9]*_[A-Z0-9_]+)['\"`]? env(?:ironment)? var"),
     ("service", r"(?i)(?=.*(?:refused|call failed|No such file|Cannot assign)).*\b(5432|6379)\b"),
 )
+_FRAME = re.compile(r"""(?:File ")?\S*?(?:/site-packages/(\w+)\S*)?\.py(?:", line |:)\d+""")
 _COMPILED = [(kind, re.compile(pattern, re.ASCII)) for kind, pattern in _PATTERNS]
 
 
@@ -57,6 +68,8 @@ class Failure(NamedTuple):
             return "Django's settings are not configured"
         if self.kind == "service":
             return f"no {self.name} server is running"
+        if self.kind == "dependency":
+            return f"the dependency {self.name} fails to import"
         if self.kind == "plugin":
             return f"the pytest plugin for {self.name} is missing"
         return f"the {self.kind} {self.name} is missing"
@@ -105,4 +118,16 @@ def read_failures(text: str) -> list[Failure]:
                 name = ".".join(reversed(match.groups()))
                 name = {**_SERVICE_OF_PORT, "async": "asyncio"}.get(name, name)
                 found.setdefault((kind, name), Failure(kind, name, line))
+    return [*found.values(), *_broken_dependencies(text)]
+
+
+def _broken_dependencies(text: str) -> list[Failure]:
+    """The installed packages whose own code asks for a name that another package no longer has."""
+    found, package = {}, None
+    for line in (line.strip()[:MAX_LINE_CHARACTERS] for line in text.splitlines()):
+        frame = _FRAME.match(line)
+        if frame:
+            package = frame[1]
+        elif package and re.match(r"(E +)?(ImportError: cannot import name|AttributeError: module )", line):
+            found[package] = Failure("dependency", package, line)
     return list(found.values())

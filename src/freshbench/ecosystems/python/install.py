@@ -17,8 +17,10 @@ from freshbench.ecosystems.python.project import PythonProject
 from freshbench.ecosystems.python.uv import Uv
 from freshbench.ecosystems.python.virtual_environment import VirtualEnvironment, build_environment
 from freshbench.ecosystems.python.wheels import BuiltWheel, WheelBuilder
+from freshbench.model.errors import Rejection
 from freshbench.model.record import digest_of
 from freshbench.model.snapshot import PROJECT, TESTBED, VENV
+from freshbench.model.status import Reason
 from freshbench.sandbox import Archive
 
 # By then setuptools, flit, hatchling and poetry could all make editable wheels.
@@ -96,7 +98,7 @@ def install(request: InstallRequest) -> PythonInstallation:
         lambda: build_environment(request.context, request.stack, uv, lock.text, VENV, project.fingerprint(name)),
         lambda stored: request.context.layers.has(stored.layer),
     )
-    folders = tuple(package.project.folder.rstrip("/") or "." for package in packages)
+    folders = tuple(package.project.place for package in packages)
     installation = PythonInstallation(
         project=project,
         name=name,
@@ -109,7 +111,13 @@ def install(request: InstallRequest) -> PythonInstallation:
         notes=(*(package.note for package in packages if package.note), *notes, *lock.notes),
         subprojects=() if folders == (".",) else folders,
     )
-    compiled = {folder: wheel for folder, wheel in wheels.items() if compiled_outputs(wheel)}
+    compiled = {project.within(folder).place: wheel for folder, wheel in wheels.items() if compiled_outputs(wheel)}
+    if locked and locked.build_locks.keys() - compiled.keys():
+        raise Rejection(
+            Reason.ENVIRONMENT, "The project's extensions no longer compile.", "\n".join(installation.notes)
+        )
+    if locked and not locked.build_locks:
+        return installation
     return _with_compilers(installation, backends, compiled) if compiled else installation
 
 
@@ -117,15 +125,17 @@ def _with_compilers(
     installation: PythonInstallation, builder: WheelBuilder, wheels: Mapping[str, BuiltWheel]
 ) -> PythonInstallation:
     """A patch may edit compiled code, so the snapshot keeps all that the build needs."""
-    compilers = builder.compilers({language for wheel in wheels.values() for language in wheel.languages})
+    languages = {language for wheel in wheels.values() for language in wheel.languages}
+    # There are none if the base system or the recipe has supplied a compiler.
+    compilers = [builder.compilers(languages)] if languages else []
     layers = dict.fromkeys(layer for wheel in wheels.values() for layer in wheel.layers)
     extensions = Extensions(installation.project, list(wheels.values()))
-    path = dict.fromkeys([*builder.stack.env["PATH"].split(":"), f"{COMPILERS}/bin"])
+    path = dict.fromkeys([*builder.stack.env["PATH"].split(":"), *(f"{COMPILERS}/bin" for _ in compilers)])
     return replace(
         installation,
-        layers=(compilers.layer, *installation.layers, *layers),
-        conda_layers=(compilers,),
-        build_locks={folder.rstrip("/") or ".": wheel.tools_lock for folder, wheel in wheels.items()},
+        layers=(*(conda.layer for conda in compilers), *installation.layers, *layers),
+        conda_layers=tuple(compilers),
+        build_locks={folder: wheel.tools_lock for folder, wheel in wheels.items()},
         variables={"PATH": ":".join(path)},
         extensions=extensions,
         compiled_sources=extensions.sources,

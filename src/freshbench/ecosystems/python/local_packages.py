@@ -59,7 +59,7 @@ class LocalPackages:
     @property
     def names(self) -> set[str]:
         """Those of all the repository's packages, whether they are installed or not."""
-        return {*self._top.folder_of_package, *(canonicalize_name(package.name) for package in self.by_folder.values())}
+        return {*self._top.local_names, *(canonicalize_name(package.name) for package in self.by_folder.values())}
 
     def add(self, folder: str) -> LocalPackage:
         if folder not in self.by_folder:

@@ -14,6 +14,7 @@ from packaging.utils import canonicalize_name
 
 from freshbench.ecosystems.base import Symptom
 from freshbench.ecosystems.python.chosen_requirements import applicable, is_imported, marker_values, name_of
+from freshbench.ecosystems.python.ci.variables import is_safe
 from freshbench.ecosystems.python.declared_requirements import SELF, RequirementList, locked_versions, requirement_lists
 from freshbench.ecosystems.python.failures import Failure, read_failures
 from freshbench.ecosystems.python.known_names import TRUSTED_PACKAGES
@@ -56,10 +57,12 @@ class Repairer:
         return module not in self.base.imports(path for path in self.base.files if not self.base.is_test(path))
 
     def _remedy(self, failure: Failure, is_blocking: bool) -> Recipe | None:
-        if failure.kind == "settings":
+        if failure.kind == "settings" or failure.name == "DJANGO_SETTINGS_MODULE":
             return self._django_settings()
         if failure.kind == "variable":
-            return Recipe(env={failure.name: self._value_of(failure.name)}) if is_blocking else None
+            return self._variable(failure.name) if is_blocking else None
+        if failure.kind == "dependency":
+            return self._newer_version(failure.name) if is_blocking else None
         trusted = failure.trusted_remedy
         line = trusted.packages[0] if trusted and trusted.packages else None
         if failure.kind == "module":
@@ -72,12 +75,18 @@ class Repairer:
 
     def _package(self, line: str | None, is_blocking: bool) -> Recipe | None:
         """A package that is left out as optional, because it is heavy or conflicts, is insisted on only if need be."""
-        if line is None or name_of(line) in map(name_of, self.recipe.exclude_packages):
+        if line is None or name_of(line) in map(name_of, (*self.recipe.packages, *self.recipe.exclude_packages)):
             return None
         if line not in self.recipe.optional_packages:
             return Recipe(optional_packages=(line,))
         is_locked = self.installed and re.search(rf"(?m)^{re.escape(name_of(line))}==", self.installed.lock)
         return Recipe(packages=(line,)) if is_blocking and not is_locked else None
+
+    def _newer_version(self, module: str) -> Recipe | None:
+        """uv takes an old release if the newer have no wheel. Asking for a newer has it built from its sdist."""
+        locked = re.findall(r"(?m)^([\w.-]+)==([\w.!]+)", self.installed.lock if self.installed else "")
+        lines = [f"{name}>{version}" for name, version in locked if is_imported(name, {module.lower()})]
+        return Recipe(optional_packages=tuple(lines[:1]))
 
     def _named_package(self, wanted: Requirement, is_blocking: bool) -> Recipe | None:
         name = canonicalize_name(wanted.name)
@@ -88,7 +97,7 @@ class Repairer:
         return self._package(line and (str(wanted) if wanted.extras else line), is_blocking)
 
     def _subproject(self, folder: str) -> Recipe | None:
-        name = folder.rstrip("/") or "."
+        name = self.base.within(folder).place
         is_installed = self.installed is None or name in (self.installed.subprojects or ["."])
         return None if is_installed or not name.isprintable() else Recipe(subprojects=(name,))
 
@@ -133,7 +142,7 @@ class Repairer:
         found: dict[str, str] = {}
         for requirement in applicable(lines, markers):
             found.setdefault(canonicalize_name(requirement.name), str(requirement))
-        return {name: line for name, line in found.items() if name not in (SELF, *self.base.folder_of_package)}
+        return {name: line for name, line in found.items() if name not in (SELF, *self.fixed.local_names)}
 
     def _django_settings(self) -> Recipe | None:
         """pytest-django needs the module's name. The settings nearest to the tests are the likeliest."""
@@ -149,7 +158,12 @@ class Repairer:
         module = path.removeprefix("src/").removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         return plugin.plus(Recipe(env={"DJANGO_SETTINGS_MODULE": module}))
 
-    def _value_of(self, variable: str) -> str:
+    def _variable(self, name: str) -> Recipe | None:
+        """Any dictionary can lack a key, so the project's code must read this one from the environment."""
         files = (path for path in self.base.files if re.search(r"(^|\.)env(\.|$)", posixpath.basename(path)))
-        assignment = re.compile(rf"(?m)^(?:export +)?{variable}=['\"]?([^'\"\r\n\0]+)")
-        return next((match[1] for path in files if (match := assignment.search(self.base.text(path)))), PLACEHOLDER)
+        assignment = re.compile(rf"(?m)^(?:export +)?{name}=['\"]?([^'\"\r\n]+)")
+        values = [match[1] for path in files if (match := assignment.search(self.base.text(path)))]
+        safe = [value for value in (*values, PLACEHOLDER) if is_safe(name, value, self.recipe.services)]
+        use = re.compile(rf"env[\w.]*[\[(]\s*['\"]{name}['\"]".encode())
+        modules = self.fixed.contents([path for path in self.fixed.files if path.endswith(".py")]) if safe else []
+        return Recipe(env={name: safe[0]}) if any(map(use.search, modules)) else None

@@ -137,7 +137,7 @@ class WheelBuilder:
     ) -> BuiltWheel | None:
         """None if the build asks for more, which is then added to `needs`."""
         project, sdist = (source, None) if isinstance(source, PythonProject) else (None, source)
-        tools, tools_lock = self._tools(needs.provided)
+        tools, tools_lock = self._tools(needs.provided, project)
         compilers = [self.compilers(needs.languages).layer] if needs.languages else []
         uses_crates = project and "rust" in needs.languages
         crates = [crates_of(self.context, project, compilers[0], self.as_of)] if project and uses_crates else []
@@ -188,9 +188,11 @@ class WheelBuilder:
             return [program for program, language in LANGUAGE_OF_PROGRAM.items() if language == "c" and is_small]
         return list(LANGUAGE_OF_PROGRAM) if self.published is None or self.published.build_locks else []
 
-    def _tools(self, requirements: Sequence[str]) -> tuple[Layer, str]:
+    def _tools(self, requirements: Sequence[str], project: PythonProject | None) -> tuple[Layer, str]:
         lines = applicable(requirements, marker_values(self.uv.python, self.uv.platform))
-        lock = self.lock(ChosenRequirements(required=tuple(sorted(set(map(str, lines))))), {}).text
+        recorded = self.published.build_locks.get(project.place) if self.published and project else None
+        wanted = ChosenRequirements(required=tuple(sorted(set(map(str, lines)))))
+        lock = (self.restore(recorded, ()) if recorded else self.lock(wanted, {})).text
         root = f"/opt/build-tools-{digest_of(lock)[:12]}"
         inputs = "build tools", self.lock_version, self.uv.python, self.uv.platform, lock
         make = partial(build_environment, self.context, self.stack, self.uv, lock, root)

@@ -30,7 +30,7 @@ from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.filters import apply_filters
 from freshbench.pipeline.build.final_checks import run_final_checks
 from freshbench.pipeline.build.flaky_tests import requiring_flaky_tests, without_flaky_tests
-from freshbench.pipeline.build.repair_loop import Additions, RepairLoop, blaming_unbuilt_code
+from freshbench.pipeline.build.repair_loop import Additions, RepairLoop
 from freshbench.pipeline.build.repositories import OpenRepo, require_changes
 from freshbench.pipeline.build.split_again import with_layout
 from freshbench.pipeline.build.statement import add_statement
@@ -246,7 +246,7 @@ def validate_tests(build: BuildRun, worker: Worker, task: SealedTask) -> SealedT
                 return without_flaky_tests(build, task.with_validation(found))
             task = with_layout(build, worker, task, found)
     except Rejection as rejection:
-        return task.rejected(blaming_unbuilt_code(task, rejection))
+        return task.rejected(rejection)
     return task
 
 

@@ -8,7 +8,6 @@ from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.base import ChangeSetup, CommitTree, Symptom
 from freshbench.git.repository import Repository
 from freshbench.model.config import Recipe, RecipeAddition
-from freshbench.model.errors import Rejection, some
 from freshbench.model.record import Value, digest_of
 from freshbench.model.status import Reason
 from freshbench.model.task import CandidateTask, SealedTask, ValidTask
@@ -75,15 +74,16 @@ class RepairLoop:
         """A repository's first change is tried before it is validated. Later ones are tried only if that goes badly."""
         start = self.steps.once("recipe", self._inputs, _Start, self._start)
         additions = (*start.declared, *(start.inherited or ()))
-        if start.inherited is not None:
-            task = self._validated(self.seal(additions))
-            if not _may_be_improved(task):
-                return task
+        first = None if start.inherited is None else self._validated(self.seal(additions))
+        if first and not _may_be_improved(first):
+            return first
         best = self._repaired(additions)
         if any(not addition.is_from_fix for addition in additions) and best.is_blocked:
             # What the project's CI or an earlier change needed may be the very cause.
             best = max(best, self._repaired(best.from_fix), key=lambda attempt: attempt.progress)
         task = self._validated(best.task)
+        if isinstance(first, ValidTask) and not isinstance(task, ValidTask):
+            return first
         if isinstance(task, ValidTask):
             self._remember(
                 tuple(addition for addition in best.additions if addition not in (*start.declared, *best.from_fix))
@@ -126,7 +126,7 @@ class RepairLoop:
     def _setup(self) -> ChangeSetup:
         change, candidate = self.candidate.change, self.candidate.candidate
         trees = (CommitTree(self.repo, commit, candidate.layout) for commit in (change.base_commit, change.fix_commit))
-        return ChangeSetup(next(trees), next(trees), candidate.changed_code, self.environment)
+        return ChangeSetup(next(trees), next(trees), candidate.changed_code, self.environment, self.recipe)
 
     @property
     def _scope(self) -> object:
@@ -140,8 +140,7 @@ class RepairLoop:
     def _start(self) -> _Start:
         """Only the repairs of ancestors are taken, because a later commit's packages would tell of the future."""
         known = self._known().by_fix_commit
-        past = self.repo.text("rev-list", self.candidate.change.base_commit).split() if known else []
-        inherited = next((known[commit] for commit in past if commit in known), None)
+        inherited = next(map(known.get, self.repo.ancestors_among(self.candidate.change.base_commit, known)), None)
         return _Start(declared=ecosystem_of(self.recipe).declared_additions(self._setup), inherited=inherited)
 
     def _known(self) -> _Repairs:
@@ -153,17 +152,6 @@ class RepairLoop:
             with locked(self.steps.path("repairs", self._scope).with_suffix(".lock")):
                 known = self._known().by_fix_commit
                 self.steps.put("repairs", self._scope, _Repairs(by_fix_commit={**known, commit: repairs}))
-
-
-def blaming_unbuilt_code(task: SealedTask, rejection: Rejection) -> Rejection:
-    """Tests cannot show a fix to code that was never compiled, which is no fault of the change."""
-    tests = task.snapshot.tests
-    unbuilt = ecosystem_of(tests).unbuilt_sources(tests, task.candidate.source_files)
-    if rejection.reason != Reason.NO_FAIL_TO_PASS or not unbuilt:
-        return rejection
-    detail = f"The fix changes code that the project's build did not compile: {some(unbuilt)}."
-    remedy = "A recipe can set `tools`, `env` and a `build` step."
-    return Rejection(Reason.ENVIRONMENT, f"{detail} {remedy}", "\n".join([rejection.detail, *task.snapshot.notes]))
 
 
 def _may_be_improved(task: CandidateTask) -> bool:

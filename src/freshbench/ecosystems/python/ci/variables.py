@@ -53,7 +53,7 @@ def on_loopback(at: Script, services: Mapping[str, dict[str, Any]]) -> Script:
     return replace(at, env=env)
 
 
-def _is_safe(name: str, value: str, services: Collection[str]) -> bool:
+def is_safe(name: str, value: str, services: Collection[str]) -> bool:
     if not re.fullmatch(r"[A-Za-z]\w{0,99}", name, re.ASCII) or _NEVER.fullmatch(name):
         return False
     if not 0 < len(value) <= MAX_VALUE or not value.isprintable() or re.search(rf"[{UNKNOWN}$`]|^~", value):
@@ -78,7 +78,7 @@ def _mentioned(files: Files, names: Collection[str]) -> set[str]:
 
 def needed_variables(files: Files, at: Script, services: Collection[str]) -> dict[str, Variable]:
     """Keep the harmless literals that the project's code, or a library that it may use, reads."""
-    safe = {name: found for name, found in at.env.items() if found.source and _is_safe(name, found.value, services)}
+    safe = {name: found for name, found in at.env.items() if found.source and is_safe(name, found.value, services)}
     prefixes = tuple(f"{module.upper()}_" for module in files.project.modules)
     unclear = [
         name
