@@ -171,6 +171,18 @@ def test_a_landing_with_a_wrong_clock_makes_no_issue_old(project):
     assert project.mine()[fix].reason == "unfinished"
 
 
+@pytest.mark.parametrize(("own_numbers", "is_bounded"), [((1, 2, 3, 880), False), ((1, 2, 880), True)])
+def test_a_fork_that_has_caught_up_with_its_parent_s_numbers_is_not_dated_by_them(
+    project, monkeypatch, own_numbers, is_bounded
+):
+    monkeypatch.setattr("freshbench.mine.dates_from_numbers._LONG_RUN", 3)
+    project.feature("one", "Add one (#900)", date=OLD, committer="GitHub")
+    for number in own_numbers:
+        project.feature(f"own{number}", f"Add more (#{number})", committer="GitHub")
+    commit = land(project, ONE_LINE, message="Fixes #890")
+    assert [bool(issue.opened_by) for issue in project.mine()[commit].tracking.unread] == [is_bounded]
+
+
 def test_a_fork_that_counts_from_one_again_bounds_nothing(project):
     project.feature("one", "Add one (#900)", date=OLD, committer="GitHub")
     project.feature("two", "Add two (#1)", committer="GitHub")

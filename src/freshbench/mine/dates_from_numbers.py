@@ -68,9 +68,9 @@ def number_timeline(other_refs: OtherRefs) -> NumberTimeline:
     landed.sort(key=lambda pull: pull.at)
     steps: list[tuple[int, datetime]] = []
     for index, pull in enumerate(landed):
-        run = landed[index : index + _LONG_RUN]
-        if steps and len(run) == _LONG_RUN and all(later.number < 0.75 * steps[-1][0] for later in run):
-            steps = [step for step in steps if step[0] < pull.number]
+        ceiling = max(later.number for later in landed[index : index + _LONG_RUN])
+        if steps and index + _LONG_RUN <= len(landed) and ceiling < 0.75 * steps[-1][0]:
+            steps = [step for step in steps if step[0] <= ceiling]
         is_highest = not steps or pull.number > steps[-1][0]
         if is_highest and (_has_ref(pull, other_refs) or _is_plausible(landed, index)):
             steps.append((pull.number, pull.at))
