@@ -18,7 +18,7 @@ from pathlib import Path
 from freshbench.model.status import VALID
 from freshbench.store import Workspace
 
-CUTOFF = "2023-12-31"
+CUTOFF = "1999"
 """Early enough that no change is lost to its dates, which are not what is measured here."""
 
 
