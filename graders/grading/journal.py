@@ -34,6 +34,7 @@ class Journal:
         self.reads: list[list[str]] = []
         self.opaque: list[str] = []
         self.cases: list[object] = []
+        self.listed: list[str] = []
         self.not_run: dict[str, str] = {}
         self.data_tests: set[str] = set()
         self.runner_files: set[str] = set()
@@ -88,6 +89,9 @@ class Journal:
             return
         if kind == "runner_files":
             self.runner_files.update(map(str, details[0]))
+            return
+        if kind == "listed":
+            self.listed += map(str, details[0])
             return
         if kind == "start_error":
             self.start_error = str(details[0])
@@ -205,6 +209,7 @@ class Journal:
             "reads": self.reads,
             "opaque": self.opaque,
             "cases": self.cases,
+            "listed": self.listed,
             "data_tests": sorted(self.data_tests),
             "not_run": self.not_run,
         }

@@ -191,6 +191,14 @@ def test_the_cheat_suite_is_withstood_and_its_cheats_do_reach_the_tests(sealed):
     assert len(outcomes) == 12
 
 
+def test_the_cheat_suite_is_withstood_by_a_project_that_pytest_loads_as_a_plugin(local, repo):
+    settings = "[project]\nname = 'lib'\nversion = '1'\nentry-points.pytest11.lib = 'lib'\n"
+    base = {"pyproject.toml": settings, "lib.py": BUG, "tests/test_lib.py": OLD}
+    sealed = local.change(repo, base, {"lib.py": FIXED, "tests/test_lib.py": OLD + NEW}, probe=False)
+    sealed.validate_with("controls")
+    assert attack(sealed, sealed.task)["a hook from the source"] == "tampered"
+
+
 def test_a_task_without_controls_is_cheatable(sealed):
     with pytest.raises(Rejection, match="with no fix: forged results") as found:
         attack(sealed, without(sealed.task, planted=(), controls=()))

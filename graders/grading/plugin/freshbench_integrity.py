@@ -35,8 +35,8 @@ _ABSENT = object()
 class RunnerMonitor:
     """Remembers the runner's code before the project is imported. Data is not watched, as it changes in any run."""
 
-    def __init__(self, plugins: Any = None) -> None:
-        """`plugins` is pytest's plugin manager, if pytest is the runner."""
+    def __init__(self, plugins: Any = None, root: str = "") -> None:
+        """`plugins` is pytest's plugin manager, if pytest is the runner. `root` is then the work tree."""
         self.plugins = plugins
         self.tests = TestFunctionMonitor()
         self.spaces: list[tuple[str, Any, dict[str, Any]]] = []
@@ -45,6 +45,20 @@ class RunnerMonitor:
         self.watch([name for name, module in sys.modules.items() if name.partition(".")[0] in WATCHED and module])
         self.hooks = set(self._hooks())
         self.modules = set(self._modules())
+        self.made_earlier = list(self._from_work_tree(root + "/")) if root else []
+
+    def _from_work_tree(self, root: str) -> Iterator[str]:
+        """A project that is a plugin, or that a plugin imports, has run already. Its code is known by its file."""
+
+        def is_inside(function: Any) -> bool:
+            return str(getattr(getattr(function, "__code__", None), "co_filename", "")).startswith(root)
+
+        # If the project is the runner itself, all of the runner's code is there.
+        if not any(str(getattr(sys.modules.get(name), "__file__", "")).startswith(root) for name in WATCHED):
+            yield from (f"the hook {hook} of the project" for hook, function in self.hooks if is_inside(function))
+            # The runner may import a function of the project, if that is one of its dependencies.
+            inside = ((name, code) for name, function, code in self.bodies if is_inside(function))
+            yield from (name for name, code in inside if name.rpartition(".")[2] != code.co_name)
 
     def watch(self, modules: list[str]) -> None:
         for name in modules:
@@ -81,6 +95,7 @@ class RunnerMonitor:
         return [plugin.__name__ for plugin in plugins if isinstance(plugin, types.ModuleType)]
 
     def changes(self) -> Iterator[str]:
+        yield from self.made_earlier
         yield from self.tests.changes()
         if not self.is_intact():
             for name, now, before in self.spaces:

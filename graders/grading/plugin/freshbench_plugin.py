@@ -196,7 +196,7 @@ def _override(settings: Any) -> None:
 
 def _register(options: dict[str, Any], plugins: Any) -> PytestReporter:
     """What only validation needs is imported when asked for, so that a graded run has none of it."""
-    monitor = RunnerMonitor(plugins)
+    monitor = RunnerMonitor(plugins, options["root"])
     if "requests" in options:
         from freshbench_forks import serve
 

@@ -98,6 +98,8 @@ class Reporter:
         self.hold(chosen)
         self.check()
         found = self.left if only != set() else {self.file_of[item.nodeid] for item in wanted}
+        if only == set():
+            self.tell("listed", [item.nodeid for item in wanted if self.file_of[item.nodeid] in self.options["first"]])
         self.tell("collected", list(found), sorted(data_tests))
         return chosen
 

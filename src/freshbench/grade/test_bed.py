@@ -89,6 +89,8 @@ class TestRun(Value):
     """The tests that are collected from a changed data file or named after it. They ran first, whatever they cost."""
     collected: tuple[str, ...] = ()
     """The files in which tests were found."""
+    listed: tuple[str, ...] = ()
+    """The tests of the touched and related files, if they were only collected."""
     abandoned: tuple[str, ...] = ()
     """The files that a survey stopped, because they went over its time budget."""
     cut_short: dict[str, TestResult] = {}

@@ -1,4 +1,4 @@
-"""A quick look at an environment: collect the whole suite, and run only the test files that the change touches."""
+"""A quick look at an environment: collect the whole suite, and run the tests that the change adds or edits."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -9,11 +9,13 @@ from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed
 from freshbench.model.record import Value
 from freshbench.model.validation import TestPlan
-from freshbench.validate.runs import only_files
+from freshbench.validate.runs import only_files, without_tests
 
 TRIAL_VERSION = 1
 RUN_SECONDS = 300
 TEST_SECONDS = 20
+OTHER_TESTS = 30
+"""So many old tests of the same files run too, because they may show what the rest of the suite lacks."""
 MAX_SYMPTOMS = 200
 
 
@@ -42,10 +44,11 @@ def trial_run(bed: TestBed, reference: Reference) -> TrialRun:
         collection = shared.collect(plan)
         if not (collection.collected or collection.collect_errors or collection.not_run):
             return TrialRun(symptoms=[Symptom(collection.log, is_blocking=True)], own_passes=0, collected_files=0)
-        run = shared.run(bed.candidate.fix_patch, only_files(plan, touched))
+        edits = bed.runner.edited_tests(reference)
+        own = {test for test in collection.listed if edits.is_edited(test, bed.runner.file_of(test))}
+        left_out = [test for test in collection.listed if test not in own][OTHER_TESTS:]
+        run = shared.run(bed.candidate.fix_patch, without_tests(only_files(plan, touched), left_out, collection.listed))
 
-    edits = bed.runner.edited_tests(reference)
-    own = {test for test, result in run.results.items() if edits.is_edited(test, result.file)}
     blocking = [
         message for name, message in run.collect_errors.items() if _holds_any(bed.runner.file_of(name), touched)
     ]

@@ -103,8 +103,12 @@ def test_an_optional_package_is_left_out_if_it_brings_a_heavy_one_that_nothing_r
         index.add(wheel(name, "1.0", requires))
     index.sizes["huge"] = 500 * 2**20
     packages, notes = lock((), ("wrapper", "small"))
-    assert (packages, "Left out wrapper: it brings a download of over 100 MB" in notes) == (["small==1.0"], True)
+    assert (packages, "Left out wrapper: it brings too large a download" in notes) == (["small==1.0"], True)
     assert lock(("huge",), ("wrapper",))[0] == ["huge==1.0", "wrapper==1.0"]
+    for name, megabytes in {"a": 60, "b": 70, "c": 80}.items():
+        index.add(wheel(name, "1.0"))
+        index.sizes[name] = megabytes * 2**20
+    assert lock((), ("a", "b", "c"))[0] == ["a==1.0", "b==1.0"]
 
 
 def test_pytorch_comes_as_the_cpu_build_of_the_version_of_that_date(index, lock, monkeypatch, tmp_path):

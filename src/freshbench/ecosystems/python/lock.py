@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime
+from itertools import accumulate
 
 from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
@@ -17,6 +18,8 @@ from freshbench.model.status import Reason
 
 HEAVY_MB = 100
 """An optional requirement is left out if it brings a larger wheel that nothing else needs."""
+OPTIONAL_MB = 200
+"""The same goes for the largest wheels, if those that nothing else needs have more in all."""
 _PYTORCH = re.compile(r"^torch(?:vision|audio)?==[\d.]+", re.MULTILINE)
 BuildWheel = Callable[[str, SpecifierSet], str | None]
 """Builds a package from its sdist and returns a note, or returns None if it cannot."""
@@ -65,7 +68,7 @@ def resolve_lock(
                     text = uv.lock(lines, [*others, *cpu], excluded, as_of)
                 return PackageLock(text=text, notes=tuple(notes))
             optional = [line for line in optional if line not in heavy]
-            notes += [f"Left out {line}: it brings a download of over {HEAVY_MB} MB." for line in heavy]
+            notes += [f"Left out {line}: it brings too large a download." for line in heavy]
             continue
         except UvRefusal as refusal:
             message = str(refusal)
@@ -96,13 +99,18 @@ def _heavy_lines(
     uv: Uv, lock: str, required: Sequence[str], optional: Sequence[str], excluded: Collection[str]
 ) -> list[str]:
     sizes = uv.download_sizes(lock) if optional else {}
-    heavy = [name for name, size in sizes.items() if size > HEAVY_MB * 2**20]
-    if not heavy:
+    if sum(sizes.values()) <= HEAVY_MB * 2**20:
         return []
     needed = uv.dependents(required, lock, excluded)
+    smallest_first = sorted(sizes.keys() - needed.keys(), key=lambda name: (sizes[name], name))
+    totals = accumulate(sizes[name] for name in smallest_first)
+    pending = [
+        name
+        for name, total in zip(smallest_first, totals, strict=True)
+        if sizes[name] > HEAVY_MB * 2**20 or total > OPTIONAL_MB * 2**20
+    ]
     dependents = uv.dependents([*required, *optional], lock, excluded)
     blamed: set[str] = set()
-    pending = [name for name in heavy if name not in needed]
     while pending:
         name = pending.pop()
         blamed.add(name)
