@@ -22,6 +22,8 @@ LINES = {
     "async def functions are not natively supported.": ("plugin", "asyncio"),
     "E       fixture 'mocker' not found": ("fixture", "mocker"),
     "OSError: libsndfile.so.1: cannot open shared object file": ("library", "libsndfile"),
+    "CMake Error: Could NOT find ZLIB (missing: ZLIB_LIBRARY)": ("library", "ZLIB"),
+    "ld: cannot find -lyaml: No such file or directory": ("library", "yaml"),
     "x.c:1:10: fatal error: openssl/ssl.h: No such file or directory": ("header", "openssl/ssl.h"),
     "FileNotFoundError: [Errno 2] No such file or directory: 'msgfmt'": ("program", "msgfmt"),
     "/bin/sh: 1: dot: not found": ("program", "dot"),
@@ -76,6 +78,11 @@ def test_a_package_that_was_left_out_is_insisted_on_only_for_the_change_s_own_te
     assert repairs(change, "No module named 'torch'", optional_packages="torch") == [{"packages": ("torch",)}]
     assert repairs(change, "No module named 'torch'", is_blocking=False, optional_packages="torch") == []
     assert repairs(change, "No module named 'six.gone'", optional_packages="six") == []
+
+
+def test_a_library_is_found_under_each_of_its_spellings(setup):
+    text = "Could NOT find ZLIB\ncannot find -ljpeg\nNo package 'libffi' found\nCould NOT find Unheard"
+    assert [repair["tools"] for repair in repairs(setup({}), text)] == [("zlib",), ("libjpeg-turbo",), ("libffi",)]
 
 
 def test_variables_and_django_s_settings_come_from_the_project_s_files(setup):

@@ -8,7 +8,7 @@ from freshbench.ecosystems.python.known_names import (
     PLUGIN_OF_SETTING,
     package_of_module,
 )
-from freshbench.ecosystems.python.system_packages import PORTS, from_debian, providing
+from freshbench.ecosystems.python.system_packages import PORTS, of_library, providing
 from freshbench.model.config import Recipe
 
 Kind = Literal[
@@ -43,6 +43,12 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("fixture", r"fixture '(\w+)' not found"),
     ("library", r"\b(lib\w+)[\w.+-]*\.so[\d.]*: cannot open shared object file"),
     ("library", r"(?:failed to find|Could not find|could not load) (lib\w+)"),
+    # A setup.py, CMake, Meson, pkg-config and the linker, in that order.
+    ("library", r"library files could not be found for (\w+)"),
+    ("library", r"Could NOT find (\w+)"),
+    ("library", r'ERROR: Dependency "([\w-]+)" not found'),
+    ("library", r"(?:No package|Package) '([\w-]+)'.* (?:not )?found"),
+    ("library", r"cannot find -l(\w+)"),
     ("header", r"fatal error: ([\w./+-]+\.h(?:pp)?): No such file"),
     ("program", r"No such file or directory: '([A-Za-z][\w+-]*)'"),
     ("program", r"(?:^|: )([A-Za-z][\w+-]*): (?:command )?not found"),
@@ -80,7 +86,7 @@ class Failure(NamedTuple):
         if self.kind == "service":
             return Recipe.model_validate({"services": self.name})
         if self.kind in ("program", "library", "header"):
-            tool = from_debian(self.name.lower()) if self.kind == "library" else providing(self.name)
+            tool = of_library(self.name) if self.kind == "library" else providing(self.name)
             return Recipe(tools=(tool,)) if tool else None
         line = {
             "module": package_of_module(self.name),

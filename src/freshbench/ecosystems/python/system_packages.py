@@ -40,6 +40,7 @@ SYSTEM_PACKAGES = {
     "imagemagick": SystemPackage("imagemagick libmagickwand", "magick"),
     "jq": SystemPackage("jq", "jq"),
     "krb5": SystemPackage("libkrb", "krb5-config", "krb5.h gssapi/gssapi.h"),
+    "lcms2": SystemPackage("liblcms", "", "lcms2.h"),
     "libcurl": SystemPackage("libcurl libcurl-openssl libcurl-gnutls", "curl-config", "curl/curl.h"),
     "libegl": SystemPackage("libegl libegl-mesa"),
     "libffi": SystemPackage("libffi", "", "ffi.h"),
@@ -51,6 +52,8 @@ SYSTEM_PACKAGES = {
     "libsndfile": SystemPackage("libsndfile", "", "sndfile.h"),
     "libsodium": SystemPackage("libsodium", "", "sodium.h"),
     "libspatialite": SystemPackage("libspatialite libsqlite-mod-spatialite"),
+    "libtiff": SystemPackage("libtiff", "", "tiff.h"),
+    "libwebp": SystemPackage("libwebp", "", "webp/decode.h"),
     "libxml2-devel": SystemPackage("libxml", "xml2-config", "libxml/parser.h libxml/xmlversion.h"),
     "libxslt": SystemPackage("libxslt xsltproc", "xslt-config xsltproc", "libxslt/xslt.h"),
     "make": SystemPackage("make", "make"),
@@ -75,7 +78,7 @@ SYSTEM_PACKAGES = {
     "unzip": SystemPackage("unzip", "unzip"),
     "xz": SystemPackage("liblzma xz-utils", "xz", "lzma.h"),
     "yaml": SystemPackage("libyaml", "", "yaml.h"),
-    "zlib": SystemPackage("zlib1g", "", "zlib.h"),
+    "zlib": SystemPackage("zlib1g libz", "", "zlib.h"),
     "zsh": SystemPackage("zsh", "zsh"),
 }
 """By the name on conda-forge. The compilers are only for tests that call them, because a build finds its own."""
@@ -95,6 +98,13 @@ def _stem(debian: str) -> str:
 def from_debian(name: str) -> str | None:
     found = (conda for conda, names in SYSTEM_PACKAGES.items() if _stem(name) in map(_stem, names.debian.split()))
     return next(found, None)
+
+
+def of_library(name: str) -> str | None:
+    """Builds name a library with or without "lib", in any case."""
+    name = name.lower().removeprefix("lib")
+    found = (candidate for candidate in (name, f"lib{name}") if candidate in SYSTEM_PACKAGES)
+    return next(found, None) or from_debian(f"lib{name}")
 
 
 def providing(program_or_header: str) -> str | None:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from packaging.specifiers import SpecifierSet
+from pydantic import RootModel
 
 from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput, lock_version
 from freshbench.ecosystems.python.chosen_requirements import ChosenRequirements, applicable, marker_values
@@ -202,15 +203,22 @@ class WheelBuilder:
         sdist = None if name in self.building else download_sdist(index_url(), name, versions, self.as_of)
         if sdist is None:
             return None
-        try:
+
+        def build() -> RootModel[str]:
             wheel = replace(self, building=(*self.building, name), published=None).build(sdist)
+            with locked(self.uv.wheels.with_suffix(".lock")):
+                if not (self.uv.wheels / wheel.name).exists():
+                    write_file(self.uv.wheels / wheel.name, wheel.content)
+            return RootModel[str](wheel.name)
+
+        inputs = self.lock_version, self.stack.digest, self.as_of, self.building, sdist[0]
+        try:
+            kept = self.context.steps.once(
+                "sdist", inputs, RootModel[str], build, lambda made: (self.uv.wheels / made.root).exists()
+            )
         except Rejection:
             return None
-        kept = self.uv.wheels / wheel.name
-        with locked(self.uv.wheels.with_suffix(".lock")):
-            if not kept.exists():
-                write_file(kept, wheel.content)
-        shutil.copy(kept, offered)
+        shutil.copy(self.uv.wheels / kept.root, offered)
         return f"{name} has no wheel, so one was built from {sdist[0]}."
 
 
