@@ -124,3 +124,11 @@ def test_pytorch_comes_as_the_cpu_build_of_the_version_of_that_date(index, lock,
         monkeypatch.setenv("FRESHBENCH_TORCH_INDEX", f"http://127.0.0.1:{server.server_port}")
         assert lock(("torch",))[0] == ["torch==2.0+cpu"]
         server.shutdown()
+
+
+def test_the_latest_release_stands_in_for_a_development_version_and_for_no_other(index, lock):
+    index.add(wheel("a", "1.0"))
+    packages, notes = lock(("a==1.1.dev0",))
+    assert (packages, "does not have a==1.1.dev0" in notes) == (["a==1.0"], True)
+    with pytest.raises(Rejection, match="cannot be met"):
+        lock(("a==1.1",))

@@ -52,15 +52,15 @@ def resolve_lock(
 ) -> PackageLock:
     """After each failure, drop the pins that uv names, or else build a missing wheel, or drop an optional package."""
     pinned = dict(pins)
-    optional = list(wanted.optional)
+    required, optional = list(wanted.required), list(wanted.optional)
     tried: set[str] = set()
     notes: list[str] = []
     while True:
-        lines = [*wanted.required, *optional]
+        lines = [*required, *optional]
         try:
             constraints = [name + versions for name, versions in pinned.items()]
             text = uv.lock(lines, constraints, excluded, as_of)
-            heavy = _heavy_lines(uv, text, wanted.required, optional, excluded)
+            heavy = _heavy_lines(uv, text, required, optional, excluded)
             if not heavy:
                 cpu = [f"{pin}+cpu" for pin in _PYTORCH.findall(text)]
                 if cpu and re.search("(?m)^nvidia-", text):
@@ -85,6 +85,14 @@ def resolve_lock(
         if any(built):
             notes += filter(None, built)
             continue
+        unreleased = {line for line in lines if name_of(line) in named and _is_development_version(line)}
+        if unreleased:
+            required, optional = (
+                [re.sub(r"[<>=!~].*", "", line) if line in unreleased else line for line in group]
+                for group in (required, optional)
+            )
+            notes += [f"The index does not have {line}, so its latest release is used." for line in sorted(unreleased)]
+            continue
         blamed = [line for line in optional if name_of(line) in named]
         if not blamed:
             detail = f"The requirements cannot be met for Python {uv.python} as of {as_of:%Y-%m-%d}."
@@ -93,6 +101,13 @@ def resolve_lock(
         dropped = min(blamed, key=lambda line: (name_of(line) not in wheelless, name_of(line) == "pytest"))
         optional.remove(dropped)
         notes.append(f"Left out {dropped}: it cannot be installed with the rest.")
+
+
+def _is_development_version(line: str) -> bool:
+    """Projects that are developed together often require each other's main branch in this way."""
+    return any(
+        ".dev" in bound.version and bound.operator in ("==", ">=", "~=") for bound in Requirement(line).specifier
+    )
 
 
 def _heavy_lines(

@@ -123,7 +123,9 @@ class Repairer:
             for name, line in self._own_words.items():
                 if is_imported(name, names) or name.removeprefix("django-").replace("-", "_") in names:
                     return line
-        return None
+        # In a namespace, the package of a.test may be called a-test-utils.
+        longer = (line for name, line in self._own_words.items() if name.startswith("-".join([*parts[:2], ""])))
+        return next(longer, None) if len(parts) > 1 else None
 
     def _declared(self, name: str) -> str | None:
         return self._own_words.get(name)
