@@ -57,7 +57,7 @@ def _validate(
     if layout != bed.candidate.layout:
         return layout
     expected = read_by_tests(reference, survey).keys() - bed.candidate.fix_files
-    expected |= reference.fix_entries.keys() & survey.runner_files
+    expected |= {path for path in survey.runner_files if path in reference.fix_entries}
     plan = plan.model_copy(update={"expected_files": tuple(sorted(expected))})
     selection = Selection(bed, reference, survey, pool, may_leave_out)
     diagnosis: PerTestDiagnosis | WholeSuiteDiagnosis

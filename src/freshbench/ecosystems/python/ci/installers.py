@@ -159,7 +159,7 @@ def system(names: Iterable[str]) -> Needs:
     """Packages of apt or conda."""
     for name in names:
         name = re.split("[=<>]", name)[0]
-        tool = name if name in SYSTEM_PACKAGES else from_debian(name)
+        tool = name if name in SYSTEM_PACKAGES and SYSTEM_PACKAGES[name].debian else from_debian(name)
         if tool:
             yield "tools", tool
         elif re.fullmatch(r"postgresql(-\d+)?|(redis|valkey)(-server)?", name):
