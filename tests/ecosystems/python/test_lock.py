@@ -31,7 +31,7 @@ def test_the_index_is_asked_once_for_the_locks_of_many_dates(index, tmp_path, mo
     index.add(wheel("a", "1.0"), "2026-01-15")
     index.add(wheel("a", "2.0"), "2026-02-15")
     uv = Uv("3.12.1", "linux/amd64", tmp_path / "wheels")
-    locks = [uv.lock(["a"], [], "lib", datetime(2026, month, 1, tzinfo=UTC)) for month in (2, 3, 2)]
+    locks = [uv.lock(["a"], [], ["lib"], datetime(2026, month, 1, tzinfo=UTC)) for month in (2, 3, 2)]
     assert [text.split()[0] for text in locks] == ["a==1.0", "a==2.0", "a==1.0"]
     assert index.asked.count("/simple/a/") == 1
 
@@ -39,7 +39,7 @@ def test_the_index_is_asked_once_for_the_locks_of_many_dates(index, tmp_path, mo
 def test_settings_that_uv_cannot_read_are_no_fault_of_the_task(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_DEFAULT_INDEX", "http://[127.0.0.1/simple")
     with pytest.raises(InfrastructureError, match="settings"):
-        Uv("3.12.1", "linux/amd64", tmp_path).lock(["a"], [], "lib", datetime(2026, 3, 1, tzinfo=UTC))
+        Uv("3.12.1", "linux/amd64", tmp_path).lock(["a"], [], ["lib"], datetime(2026, 3, 1, tzinfo=UTC))
 
 
 def test_an_index_that_has_nothing_is_no_fault_of_the_task(index, lock):

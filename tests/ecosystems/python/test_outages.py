@@ -106,7 +106,7 @@ def test_what_was_decided_without_a_package_lasts_only_until_the_index_has_it(in
 @pytest.mark.parametrize("fault", ["404", "error page", "cut"])
 def test_an_outage_between_locking_and_installing_is_an_error(index, tmp_path, monkeypatch, fault, where):
     uv = Uv("3.12.1", "linux/amd64", tmp_path / "wheels")
-    text = uv.lock(["b"], [], "lib", datetime(2026, 3, 1, tzinfo=UTC))
+    text = uv.lock(["b"], [], ["lib"], datetime(2026, 3, 1, tzinfo=UTC))
     monkeypatch.setenv("UV_CACHE_DIR", str(tmp_path / "another cache"))
     fail(index, fault, where)
     with pytest.raises(InfrastructureError):
