@@ -68,7 +68,7 @@ def test_every_key_is_described_with_its_default(tmp_path):
 
 
 def test_the_starter_list_is_a_configuration():
-    assert len({repo.source for repo in load_config(ROOT / "tasks/starter.toml").repos}) > 10
+    assert len({repo.source for repo in load_config(ROOT / "tasks/starter.toml").repos}) >= 50
 
 
 def test_every_reason_is_explained():
