@@ -56,6 +56,7 @@ def test_each_stage_is_a_task_run_and_the_history_is_kept(tmp_path):
         **dict.fromkeys(["read-issues", "mine", "link-issues", "screen-history", "screen-releases"], 1),
         **dict.fromkeys(["prepare-base-systems", "decide", "publish"], 1),
         "seal": 2,
+        "try-tests": 2,
         "validate": 2,
         "find-symptoms": 1,
         "write-statement": 1,
