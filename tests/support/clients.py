@@ -37,9 +37,9 @@ def install():
         shutil.rmtree(FOLDER, ignore_errors=True)
         subdir = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}[os.uname().machine]
         index = {"UV_DEFAULT_INDEX": os.environ["PIP_INDEX_URL"]} if "PIP_INDEX_URL" in os.environ else {}
-        uv, venv = find_uv_bin(), FOLDER / "venv"
+        uv, venv, tools = find_uv_bin(), FOLDER / "venv", FOLDER / "tools"
         for command in (
-            [sys.executable, "-m", toolchain.__name__, FOLDER / "tools", subdir, "python 3.12.*", "docker-compose >=2"],
+            [sys.executable, "-m", toolchain.__name__, tools, tools, subdir, "python 3.12.*", "docker-compose >=2"],
             [uv, "venv", "-q", "--python", FOLDER / "tools/bin/python3.12", venv],
             [uv, "pip", "install", "-q", "--python", venv, "--exclude-newer", AS_OF, *PINS],
         ):
