@@ -27,6 +27,7 @@ RESOLVER = """
 import socket, subprocess, sys, threading
 server = socket.socket(type=socket.SOCK_DGRAM)
 server.bind(("127.0.0.1", 53))
+print("nameserver 127.0.0.1", file=open("/tmp/resolv.conf", "w"), flush=True)
 def serve():
     query, sender = server.recvfrom(512)
     server.sendto(query[:2] + bytes([0x81, 0x83]) + query[4:], sender)
@@ -114,7 +115,9 @@ def test_a_lax_proxy_and_a_resolver_that_answers_are_found(docker, stack, monkey
         return strict(allow, subnet) | {"policy.conf": rules.encode()}
 
     def with_resolver(stack, job):
-        return honest(stack, replace(job, command=["python", "-c", RESOLVER, *job.command]))
+        """A patched engine's resolver forwards nothing from an internal network, so the probe is sent to ours."""
+        files = {name: text.replace(b"/etc/resolv.conf", b"/tmp/resolv.conf") for name, text in job.files.items()}
+        return honest(stack, replace(job, command=["python", "-c", RESOLVER, *job.command], files=files))
 
     monkeypatch.setattr(network_allowlist, "configuration", lax)
     monkeypatch.setattr(docker.runtime, "run", with_resolver)

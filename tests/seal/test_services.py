@@ -84,8 +84,6 @@ def test_they_never_listen_on_the_host(local):
 
 
 def test_a_rebuild_has_the_same_servers(sealed):
-    if sealed.bench.runtime.name != "local":
-        pytest.skip("the runtime makes no difference")
     task = sealed.task
     again = rebuild(sealed.bench.context, sealed.repo.repository, task.change, task.candidate, task.snapshot, print)
     assert set(again.environment.other_conda_packages) == {"postgresql", "redis"}
@@ -107,10 +105,9 @@ def test_one_that_does_not_start_at_sealing_is_named_with_its_log(local, repo):
     assert "starting PostgreSQL" in found.value.log
 
 
+@pytest.mark.parametrize("either", ["docker"], indirect=True)
 def test_an_exported_grader_replaces_the_servers_that_root_started(sealed):
     runtime = sealed.bench.runtime
-    if runtime.name != "docker":
-        pytest.skip("only Docker has a root user")
     solve = "start-services; pytest -q >/dev/null; echo \"QUERY = 'SELECT 2'\" > lib.py"
     script = f"{solve}\n{unpacking(sealed.task)}\n{EVALUATE}"
     image = runtime.image(sealed.task.snapshot.stack)
