@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput, System, Toolchain, seal_version
-from freshbench.model.errors import InfrastructureError, Rejection
+from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full
 from freshbench.model.snapshot import PYTHON, Environment, Stack
 from freshbench.model.status import Reason
 from freshbench.sandbox import Archive, Layers
@@ -161,6 +161,7 @@ def _unpack_in_child(folder: Path, prefix: str, platform: str, specs: Sequence[s
     if done.returncode == _UNSOLVABLE_STATUS:
         raise _Unsolvable(done.stderr)
     if done.returncode != 0:
+        refuse_if_disk_was_full(done.stderr)
         raise InfrastructureError(
             f"Cannot get packages from conda-forge: {done.stderr.strip()[-1000:]}",
             "Check the network, or set FRESHBENCH_CONDA_CHANNEL to the address of a mirror.",

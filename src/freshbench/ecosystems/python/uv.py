@@ -24,12 +24,12 @@ from freshbench.ecosystems.base import Context
 from freshbench.ecosystems.python.chosen_requirements import marker_values
 from freshbench.ecosystems.toolchain import GLIBC
 from freshbench.host.no_remote import allows_remote
-from freshbench.model.errors import InfrastructureError, Rejection
+from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full
 from freshbench.model.status import Reason
 
 PAGE_SECONDS = 600
 RECHECK_SECONDS = 1
-_HOST_FAULT = re.compile(r"Failed to (fetch|download)|could not be queried|network was disabled|No space left|uv\.toml")
+_HOST_FAULT = re.compile(r"Failed to (fetch|download)|could not be queried|network was disabled|uv\.toml")
 # A refusal rejects a task and is cached, so a failure that does not match this counts as an infrastructure error.
 _REFUSAL = re.compile(r"No solution found|(Failed to|Couldn't) parse|wheel is invalid|invalid package format")
 # uv goes back to older versions when it cannot get a package or its metadata, and only its log says so.
@@ -292,6 +292,7 @@ def _run(args: Sequence[str], files: Mapping[str, Sequence[str]], *, cache_pages
     if done.returncode == 0:
         return _UvResult(done.stdout, done.stderr, None)
     message = "\n".join(line for line in done.stderr.splitlines() if not _LOGGED.match(line))
+    refuse_if_disk_was_full(message)
     if "has no publish time" in message or "missing an upload date" in message:
         raise InfrastructureError(
             "The package index gives no upload dates, so packages cannot be locked as of a commit's date.",
