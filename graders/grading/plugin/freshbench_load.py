@@ -152,7 +152,7 @@ def _compute(how: Callable[[Any, Any], float], left: Any, right: Any) -> float:
     low, high = _bounds(right)
     if how in (operator.truediv, operator.floordiv) and low <= 0 <= high:
         return _measured(value, bounds=(-math.inf, math.inf))
-    corners = [how(one, other) for one in _bounds(left) for other in (low, high)]
+    corners = [how(left_bound, right_bound) for left_bound in _bounds(left) for right_bound in (low, high)]
     return _measured(value, bounds=(min(corners), max(corners)))
 
 

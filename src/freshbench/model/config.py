@@ -1,6 +1,7 @@
 """The settings of a benchmark, as freshbench.toml holds them."""
 
 import re
+from collections.abc import Iterable
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
@@ -171,6 +172,9 @@ class Recipe(Section):
             if not (merged["test_command"] or merged["test_runner"]):
                 merged |= {"test_command": other.test_command, "test_runner": other.test_runner}
         return self.model_copy(update=merged)
+
+    def with_additions(self, additions: Iterable["RecipeAddition"]) -> "Recipe":
+        return self.plus(*(addition.recipe for addition in additions))
 
 
 class RecipeAddition(Value):

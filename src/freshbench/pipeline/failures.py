@@ -106,7 +106,7 @@ def _recipe_lines(recipe: Recipe, diagnosis: _Diagnosis) -> list[str]:
     """A remedy that the failed task already had does not help."""
     task, remedy = diagnosis.task, diagnosis.remedy
     additions = task.snapshot.recipe_additions if isinstance(task, SealedTask) else ()
-    tried = recipe.plus(*(addition.recipe for addition in additions))
+    tried = recipe.with_additions(additions)
     if remedy is None or tried.plus(remedy) == tried:
         return []
     changed = {key for key, value in recipe.plus(remedy) if value != getattr(recipe, key)}

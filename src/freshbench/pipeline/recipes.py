@@ -94,9 +94,9 @@ def _join(repo: str, entry: RepoConfig, tasks: Sequence[SealedTask]) -> JoinedRe
         own = {found.model_dump_json(): found for found in task.snapshot.recipe_additions if not found.is_from_fix}
         additions |= own
         counts.update(own.keys())
-    recipe = entry.recipe.plus(*(addition.recipe for addition in additions.values()))
+    recipe = entry.recipe.with_additions(additions.values())
     by_task = [
-        entry.recipe.plus(*(found.recipe for found in task.snapshot.recipe_additions if not found.is_from_fix))
+        entry.recipe.with_additions(found for found in task.snapshot.recipe_additions if not found.is_from_fix)
         for task in tasks
     ]
     return JoinedRecipe(

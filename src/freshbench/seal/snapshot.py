@@ -74,7 +74,7 @@ def seal(
     With `locked`, exactly those packages are installed. `given` is the toolchain of `environment`, if already made.
     A worker must be given `linked`, because it has neither the user's clone nor the repository's address.
     """
-    recipe = recipe.plus(*(addition.recipe for addition in additions))
+    recipe = recipe.with_additions(additions)
     ecosystem = ecosystem_of(recipe)
     locked_tools = locked.conda_packages if locked else ()
     tools = given or ecosystem.toolchain(context, system, environment, recipe.tools, locked_tools)

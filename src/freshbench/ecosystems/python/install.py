@@ -130,13 +130,15 @@ def _with_compilers(
     compilers = [builder.compilers(languages)] if languages else []
     layers = dict.fromkeys(layer for wheel in wheels.values() for layer in wheel.layers)
     extensions = Extensions(installation.project, list(wheels.values()))
-    path = dict.fromkeys([*builder.stack.env["PATH"].split(":"), *(f"{COMPILERS}/bin" for _ in compilers)])
+    path = builder.stack.env["PATH"].split(":")
+    if compilers:
+        path.append(f"{COMPILERS}/bin")
     return replace(
         installation,
         layers=(*(conda.layer for conda in compilers), *installation.layers, *layers),
         conda_layers=tuple(compilers),
-        build_locks={folder: wheel.tools_lock for folder, wheel in wheels.items()},
-        variables={"PATH": ":".join(path)},
+        build_locks={place: wheel.tools_lock for place, wheel in wheels.items()},
+        variables={"PATH": ":".join(dict.fromkeys(path))},
         extensions=extensions,
         compiled_sources=extensions.sources,
     )

@@ -149,8 +149,10 @@ class Repairer:
     def _django_settings(self) -> Recipe | None:
         """pytest-django needs the module's name. The settings nearest to the tests are the likeliest."""
         plugin = Recipe(optional_packages=("pytest-django",))
-        if "DJANGO_SETTINGS_MODULE" in self.recipe.env or self.recipe.test_runner:
-            return None if self.recipe.test_runner else plugin
+        if self.recipe.test_runner:
+            return None
+        if "DJANGO_SETTINGS_MODULE" in self.recipe.env:
+            return plugin
         project = self.fixed.within(self.fixed.owners(self.changed_files)[0])
         paths = [path for path in project.files if _SETTINGS.fullmatch(path) and path.isprintable()]
         paths = [path for path in paths if re.search("INSTALLED_APPS|DATABASES|SECRET_KEY", project.text(path))]

@@ -114,7 +114,7 @@ class RepairLoop:
         return Attempt(additions, task, self.try_tests(task) if isinstance(task, SealedTask) else None)
 
     def _repairs_for(self, attempt: Attempt) -> Sequence[RecipeAddition]:
-        recipe = self.recipe.plus(*(addition.recipe for addition in attempt.additions))
+        recipe = self.recipe.with_additions(attempt.additions)
         installed = attempt.task.snapshot.environment if isinstance(attempt.task, SealedTask) else None
         found = ecosystem_of(recipe).repairs(self._setup, recipe, installed, attempt.symptoms)
         return list({digest_of(repair.recipe): repair for repair in found}.values())
@@ -125,8 +125,9 @@ class RepairLoop:
     @property
     def _setup(self) -> ChangeSetup:
         change, candidate = self.candidate.change, self.candidate.candidate
-        trees = (CommitTree(self.repo, commit, candidate.layout) for commit in (change.base_commit, change.fix_commit))
-        return ChangeSetup(next(trees), next(trees), candidate.changed_code, self.environment, self.recipe)
+        base = CommitTree(self.repo, change.base_commit, candidate.layout)
+        fixed = CommitTree(self.repo, change.fix_commit, candidate.layout)
+        return ChangeSetup(base, fixed, candidate.changed_code, self.environment, self.recipe)
 
     @property
     def _scope(self) -> object:
