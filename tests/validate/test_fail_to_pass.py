@@ -309,6 +309,20 @@ def test_past_the_budget_the_quick_files_are_kept_and_grading_runs_just_those(ch
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
 
 
+def test_slow_old_tests_of_a_touched_file_run_once_on_each_side_unless_the_fix_matters_to_them(change, local):
+    old = f"""{OLD}import time, unittest
+def test_repaired(): time.sleep(1.1); assert lib.value() == 2
+class Suite(unittest.TestCase):
+    def test_slow(self): time.sleep(1.1)
+"""
+    sealed = change(old + NEW, base={"tests/test_lib.py": old})
+    found = sealed.validate_with("controls", suite_seconds=1)
+    assert (found.fail_to_pass, found.pass_to_pass) == ((T + "test_new", T + "test_repaired"), (T + "test_old",))
+    assert (found.scope.kind, found.scope.functions_left_out, found.dropped) == ("within_budget", 1, {})
+    assert [sum(run.outcomes.values()) for run in found.runs[:4]] == [4, 4, 3, 3]
+    assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
+
+
 def test_files_that_share_a_fixture_are_still_measured_whole(change):
     fixture = "import pytest\n@pytest.fixture(scope='session', params=[0, 30])\ndef wait(request): return request.param"
     uses = "import time\ndef test_it(wait): time.sleep(wait)\n"

@@ -68,6 +68,13 @@ def test_cpu_time(): unittest.TestCase().assertLess(timed(0, time.process_time),
 def test_timeit(): assert timeit.timeit("pass", number=1) < 0.09
 def test_deadline(): deadline = time.time() + 0.09; assert time.time() < deadline
 def test_approximately(): assert timed(0) == pytest.approx(0, abs=0.09)
+def test_datetime(): start = datetime.datetime.now(); assert (datetime.datetime.now() - start).total_seconds() < 0.09
+def test_timedelta(): start = now(); assert now() - start < datetime.timedelta(milliseconds=90)
+def test_measured_by_the_program(): assert lib.duration() < 0.09
+def test_logarithm(): assert math.log2(timed(2) / timed(1)) < 4
+def test_converted(): milliseconds = int(timed(0) * 1000); assert milliseconds < 90
+def test_caught():
+    with contextlib.suppress(AssertionError): assert timed(0) < 0.09
 def test_by_hand():
     if timed(0) > 0.09:
         pytest.fail("slow")
@@ -77,17 +84,21 @@ def test_wide_margin(): assert 0 < min(timed(1), timed(1)) < 5
 def test_lower_bound(): start = perf_counter(); time.sleep(0.1); assert 0.1 <= perf_counter() - start < 5
 def test_timestamps():
     before, stamp, after = time.time(), lib.stamp(), time.time()
-    assert before <= stamp <= after and before <= after and abs(time.time() - stamp) < 1 and type(stamp) is float
+    assert before <= stamp <= after and before <= after and abs(time.time() - stamp) < 1
     assert pickle.loads(pickle.dumps(after)) == json.loads(json.dumps(after)) == after
+def test_wide_timedelta(): start = now(); assert now() - start < datetime.timedelta(seconds=5); print("%f" % timed(0))
+def test_plain_datetime(): assert type(now()) is datetime.datetime
+def test_the_program_waits(): assert lib.wait(0.02)
 def test_waiting():
-    start, best = lib.stamp(), 1
+    best = 1
     deadline = time.time() + 0.02
     while time.time() < deadline:
         if timed(0) < best:
             best = timed(0)
-    assert lib.stamp() - start >= 0.02
+    assert best < 5
 """
-    head = """import json, pickle, pytest, statistics, timeit, unittest
+    head = """import contextlib, json, math, pickle, pytest, statistics, timeit, unittest
+now = lambda: datetime.datetime.now(datetime.timezone.utc)
 from time import perf_counter
 def timed(size, timer=perf_counter):
     start = timer()
@@ -95,10 +106,15 @@ def timed(size, timer=perf_counter):
     return timer() - start
 def test_new(): assert lib.value() == 2
 """
-    fix = {
-        "lib.py": f"import time\nstamp = lambda: time.time()\n{FIXED}",
-        "tests/test_lib.py": HEAD + head + narrow + wide,
-    }
+    program = """import time
+def stamp(): return time.time()
+def duration(): start = stamp(); return stamp() - start
+def wait(seconds):
+    start = stamp()
+    for _ in iter(int, 1):
+        if stamp() - start > seconds: return True
+"""
+    fix = {"lib.py": program + FIXED, "tests/test_lib.py": HEAD + head + narrow + wide}
     sealed = local.change(repo, BASE, fix, probe=False)
     plan = sealed.survey().plan
     names = {text: [T + name for name in re.findall(r"def (test_\w+)", text)] for text in (narrow, wide)}

@@ -60,9 +60,9 @@ def _shift(seconds: int) -> None:
     for name, function in functions.items():
         setattr(time, name, BuiltIn(function, real[name]))
     utc = datetime.timezone.utc
-    _set(datetime.date, "today", lambda cls: cls.fromtimestamp(time.time()))
-    _set(datetime.datetime, "now", lambda cls, tz=None: cls.fromtimestamp(now(), tz))
-    _set(datetime.datetime, "utcnow", lambda cls: cls.fromtimestamp(now(), utc).replace(tzinfo=None))
+    set_class_method(datetime.date, "today", lambda cls: cls.fromtimestamp(time.time()))
+    set_class_method(datetime.datetime, "now", lambda cls, tz=None: cls.fromtimestamp(now(), tz))
+    set_class_method(datetime.datetime, "utcnow", lambda cls: cls.fromtimestamp(now(), utc).replace(tzinfo=None))
 
 
 def _shift_files(seconds: int) -> None:
@@ -117,7 +117,7 @@ class BuiltIn:
         return str(self.__name__)
 
 
-def _set(kind: type, name: str, function: Any) -> None:
+def set_class_method(kind: type, name: str, function: Any) -> None:
     function.__name__ = name
     _put(kind, name, classmethod(function))
 

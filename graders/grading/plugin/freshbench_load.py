@@ -1,8 +1,8 @@
 """Fails a test whose check of a timing would come out otherwise on a machine with another load.
 
-A timer that a test file reads gives its true value. The difference of two such values also carries the range from
-what an idle machine would show to what a loaded one would, and arithmetic keeps the range. So one run tries every
-interval at both ends, and the program's own timestamps still agree with those of the test.
+A timer that the project's code reads gives its true value. The difference of two such values also carries the range
+from what an idle machine would show to what a loaded one would, and arithmetic keeps the range. So one run tries every
+interval at both ends, and all timestamps still agree with each other.
 """
 
 from __future__ import annotations
@@ -29,6 +29,8 @@ PAUSE_SECONDS = 0.1
 MIN_WAIT_SECONDS = 0.001
 """A shorter wait for a core cannot be told from the time between reading two clocks."""
 TIMERS = ("perf_counter", "monotonic", "time", "process_time", "thread_time")
+RISING = ("log", "log2", "log10", "sqrt")
+"""The functions of `math` with which tests work out how a time grows."""
 _CHECK = re.compile(r"_?(?:assert|fail)")
 _wall_clock, _cpu_clock = time.perf_counter, time.process_time
 
@@ -41,23 +43,29 @@ class _Moment(NamedTuple):
     sleeps: int
 
 
-class _TestFiles:
-    root = pattern = ""
+class _Project:
+    root = test_pattern = ""
+    report: Callable[[str], None]
 
     @classmethod
     @lru_cache(maxsize=None)
-    def hold(cls, file: str) -> bool:
+    def role_of(cls, file: str) -> str:
+        """`test` or `program`, and empty for a file outside the work tree."""
         path = os.path.relpath(file, cls.root) if file.endswith(".py") else "../"
-        return not path.startswith("../") and re.fullmatch(cls.pattern, path, re.DOTALL) is not None
+        if path.startswith("../"):
+            return ""
+        return "test" if re.fullmatch(cls.test_pattern, path, re.DOTALL) else "program"
 
 
-def pretend_load(root: str, test_pattern: str) -> None:
-    _TestFiles.root, _TestFiles.pattern = root, test_pattern
+def pretend_load(root: str, test_pattern: str, report: Callable[[str], None]) -> None:
+    _Project.root, _Project.test_pattern, _Project.report = root, test_pattern, report
     start_time_machine(time.time())
     for name in TIMERS:
         for form, unit in ((name, 1), (f"{name}_ns", 10**9)):
             real = getattr(time, form)
             setattr(time, form, BuiltIn(_timer(real, unit), real))
+    for name in RISING:
+        setattr(math, name, BuiltIn(_rising(getattr(math, name)), getattr(math, name)))
     sys.modules.pop("timeit", None)  # It holds a timer from the time of its import.
 
 
@@ -67,14 +75,31 @@ def _timer(real: Callable[[], float], unit: int) -> Callable[[], float]:
         caller = sys._getframe(1).f_back
         while caller and (caller.f_code.co_filename == "<timeit-src>" or caller.f_globals.get("__name__") == "timeit"):
             caller = caller.f_back
-        if caller is None or not _TestFiles.hold(caller.f_code.co_filename):
-            return value
-        children = resource.getrusage(resource.RUSAGE_CHILDREN)
-        cpu = _cpu_clock() + children.ru_utime + children.ru_stime
-        moment = _Moment(value / unit, _wall_clock(), cpu, resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw)
-        return _measured(value, moment=moment, unit=unit)
+        return reading(value, unit) if is_in_project(caller) else value
 
     return read
+
+
+def is_in_project(frame: FrameType | None) -> bool:
+    return frame is not None and bool(_Project.role_of(frame.f_code.co_filename))
+
+
+def reading(value: float, unit: int = 1) -> float:
+    """What a timer has just shown, with the moment at which it did."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    cpu = _cpu_clock() + children.ru_utime + children.ru_stime
+    moment = _Moment(value / unit, _wall_clock(), cpu, resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw)
+    return _measured(value, moment=moment, unit=unit)
+
+
+def _rising(real: Callable[..., float]) -> Callable[..., float]:
+    def function(number: Any, *more: Any) -> float:
+        value = real(number, *more)
+        if not isinstance(number, _Measured) or number.moment:
+            return value
+        return _measured(value, bounds=tuple(real(end, *more) if end > 0 else -math.inf for end in _bounds(number)))
+
+    return function
 
 
 class _Measured:
@@ -96,6 +121,21 @@ class _Measured:
     def __round__(self, digits: int | None = None) -> float:
         value = round(_plain(self), digits)
         return value if self.moment else _measured(value, bounds=_bounds(self))
+
+    def __float__(self) -> float:
+        return float(self._converted(float))
+
+    def __int__(self) -> int:
+        return int(self._converted(int))
+
+    def _converted(self, kind: type) -> float:
+        """The range ends here, because Python insists on a plain number. So a test must not depend on it."""
+        low, high = _bounds(self)
+        caller = sys._getframe(2)
+        may_differ = not math.isfinite(high - low) or kind(low) != kind(high)
+        if may_differ and _Project.role_of(caller.f_code.co_filename) == "test" and _converts(caller, kind):
+            _fail(f"{kind.__name__}() of {_plain(self)} could give another number")
+        return _plain(self)
 
 
 class _Float(_Measured, float):  # type: ignore[misc]
@@ -156,23 +196,38 @@ def _compute(how: Callable[[Any, Any], float], left: Any, right: Any) -> float:
     return _measured(value, bounds=(min(corners), max(corners)))
 
 
-def _compare(how: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
+def compare(how: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
     outcome = how(_plain(left), _plain(right))
     margins = _bounds(_compute(operator.sub, left, right))
     is_certain = how(margins[0], 0) == how(margins[1], 0)
     if left is not right and not is_certain and _is_a_check(sys._getframe(2)):
-        raise AssertionError(f"with another load, {_plain(left)} and {_plain(right)} could compare the other way")
+        _fail(f"{_plain(left)} and {_plain(right)} could compare the other way")
     return outcome
 
 
+def _fail(doubt: str) -> None:
+    message = f"with another load, {doubt}"
+    _Project.report(message)
+    raise AssertionError(message)
+
+
+def _converts(frame: FrameType, kind: type) -> bool:
+    """Formatting a number, or sleeping for it, converts it too."""
+    statement = _statements(frame.f_code.co_filename).get(frame.f_lineno)
+    calls = (node.func for node in ast.walk(statement or ast.Pass()) if isinstance(node, ast.Call))
+    return any(getattr(called, "id", "") == kind.__name__ for called in calls)
+
+
 def _is_a_check(comparing: FrameType) -> bool:
-    """A loop that waits, and a search for the best of several timings, may go either way."""
+    """A loop that waits, a search for the best of several timings, and the program itself may go either way."""
     if dis.opname[comparing.f_code.co_code[comparing.f_lasti]] != "COMPARE_OP":
         return False  # It is min(), max() or sorted().
     frame: FrameType | None = comparing
-    while frame and not _TestFiles.hold(frame.f_code.co_filename):
+    while frame and not is_in_project(frame):
         frame = frame.f_back
-    statement = _statements(frame.f_code.co_filename).get(frame.f_lineno) if frame else None
+    if frame is None or _Project.role_of(frame.f_code.co_filename) != "test":
+        return False
+    statement = _statements(frame.f_code.co_filename).get(frame.f_lineno)
     if statement is None or isinstance(statement, ast.While):
         return False
     return any(map(_can_fail, ast.walk(statement))) or (frame is comparing and not isinstance(statement, ast.If))
@@ -208,4 +263,4 @@ for _name in ("add", "sub", "mul", "truediv", "floordiv"):
     setattr(_Measured, f"__{_name}__", _method(_compute, getattr(operator, _name)))
     setattr(_Measured, f"__r{_name}__", _method(_compute, getattr(operator, _name), is_reflected=True))
 for _name in ("lt", "le", "gt", "ge"):
-    setattr(_Measured, f"__{_name}__", _method(_compare, getattr(operator, _name)))
+    setattr(_Measured, f"__{_name}__", _method(compare, getattr(operator, _name)))

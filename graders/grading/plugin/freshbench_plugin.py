@@ -49,7 +49,6 @@ class PytestReporter(Reporter):
     def __init__(self, options: dict[str, Any], monitor: RunnerMonitor) -> None:
         super().__init__(options, monitor)
         self.find_data_tests: Callable[[list[Any], set[str]], list[str]] | None = None
-        self.skip_functions = set(options["skip_functions"])
         self.failed_functions: set[str] = set()
         names = (test.partition("[")[0].rpartition("::")[2] for test in options["only"] or ())
         self.wanted_names = set(names) if options["stop_at_failure"] else None

@@ -19,6 +19,7 @@ MESSAGE_CHARACTERS = 300
 COLLECT_ERROR_CHARACTERS = 2000
 MAX_CHECKS = 200
 """After so many tests the runner is checked only at the end of each file, as a check takes a millisecond or two."""
+_doubtful_timings: list[str] = []
 
 
 class Reporter:
@@ -32,6 +33,7 @@ class Reporter:
         self.checks = 0
         self.root = options["root"]
         self.skip = set(options["skip"])
+        self.skip_functions = set(options["skip_functions"])
         self.files = None if options["files"] is None else set(options["files"])
         self.channel = os.open(options["events"], os.O_WRONLY | os.O_APPEND)
         # Tests replace these in their modules, and freezegun in every module that has imported them.
@@ -64,6 +66,9 @@ class Reporter:
     def unwanted(self, file: str) -> bool:
         return file in self.skip or (self.files is not None and file not in self.files)
 
+    def _is_skipped(self, test: str) -> bool:
+        return test in self.skip or test.partition("[")[0] in self.skip_functions or self.unwanted(self.file_of[test])
+
     def start_collecting(self, file: str) -> None:
         if file != self.collecting:
             self.collecting = file
@@ -79,11 +84,7 @@ class Reporter:
         files = dict.fromkeys([*self.options["first"], *self.file_of.values()])
         rank = {file: place for place, file in enumerate(files)}
         is_chosen = _chooser(self.options["tests"])
-        wanted = [
-            item
-            for item in items
-            if item.nodeid not in self.skip and is_chosen(item.nodeid) and not self.unwanted(self.file_of[item.nodeid])
-        ]
+        wanted = [item for item in items if not self._is_skipped(item.nodeid) and is_chosen(item.nodeid)]
         chosen = [item for item in wanted if only is None or item.nodeid in only]
         last = set(self.options["last"])
         chosen.sort(
@@ -122,6 +123,9 @@ class Reporter:
         self.left[file] = self.left.get(file, 0) - 1
         if self.checks < MAX_CHECKS or self.left[file] == 0:
             self.check()
+        if _doubtful_timings:  # The test may have caught the error, or wrapped it in another.
+            self.outcome, self.message = "failed", _doubtful_timings[0]
+            _doubtful_timings.clear()
         waited = self.queued() - self.queued_before
         self.tell("result", test, self.outcome or "failed", self.message, self.setup_seconds, waited)
         if self.left[file] == 0:
@@ -162,8 +166,10 @@ def vary_conditions(options: dict[str, Any]) -> None:
         move()
     if "load" in options["conditions"]:
         from freshbench_load import pretend_load
+        from freshbench_load_datetime import measure_datetimes
 
-        pretend_load(options["root"], options["test_pattern"])
+        pretend_load(options["root"], options["test_pattern"], _doubtful_timings.append)
+        measure_datetimes()
     if "number of cores" in options["conditions"]:
         # The process keeps its real cores, so that its tests keep their speed.
         core = min(os.sched_getaffinity(0))

@@ -219,7 +219,9 @@ def _validation_rows(validation: Validation) -> Rows:
     if scope.kind == "whole_suite":
         source = "the whole suite"
     else:
-        source = f"{scope.files_run} files; {len(scope.files_left_out)} more do not fit in {scope.budget_seconds:g} s"
+        functions = f" and {scope.functions_left_out} of their test functions" if scope.functions_left_out else ""
+        left_out = f"{len(scope.files_left_out)} more{functions}"
+        source = f"{scope.files_run} files; {left_out} do not fit in {scope.budget_seconds:g} s"
     yield "PASS_TO_PASS", f"{len(validation.pass_to_pass)} from {source}; {len(validation.dropped)} other tests dropped"
     for test in validation.own_failures[:TESTS_SHOWN]:
         yield "note", f"{test} fails even with the reference fix."

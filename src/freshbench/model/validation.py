@@ -39,7 +39,7 @@ class TestPlan(Value):
     __test__ = False
 
     touched: tuple[str, ...] = ()
-    """Test files that the change adds or edits, or whose data it edits. They run first, whatever they cost."""
+    """Test files that the change adds or edits, or whose data it edits. They run first."""
     related: tuple[str, ...] = ()
     """Test files that are named after the changed source. They run next, and get the time budget first."""
     files: tuple[str, ...] | None = None
@@ -66,6 +66,8 @@ class SuiteScope(Value):
     budget_seconds: float
     files_run: int
     files_left_out: tuple[str, ...] = ()
+    functions_left_out: int = omitted_if_empty(0)
+    """How many old test functions of the touched files do not run."""
 
 
 class RunSummary(Value):

@@ -21,10 +21,10 @@ from freshbench.validate.outcomes import flaky_rejection
 from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut, ValidationRuns
 from freshbench.validate.selection import Selection
 from freshbench.validate.stability_pool import StabilityPool
-from freshbench.validate.time_budget import survey_suite
+from freshbench.validate.time_budget import slow_old_functions, survey_suite
 from freshbench.validate.unbuilt_code import blaming_unbuilt_code
 
-VALIDATE_VERSION = 10
+VALIDATE_VERSION = 11
 """Raise it when the same runs could lead to another conclusion."""
 
 
@@ -70,8 +70,14 @@ def _validate(
     if not diagnosis.tabulate([diagnosis.first_base], [survey]).fixed:
         raise diagnosis.early_rejection()
 
+    slow = slow_old_functions(plan, survey, diagnosis.first_base, selection.is_own, bed.limits.suite_seconds)
+    if slow:
+        plan = plan.model_copy(update={"skip_functions": (*plan.skip_functions, *slow)})
+        scope = scope.model_copy(update={"kind": "within_budget", "functions_left_out": len(slow)})
+        diagnosis = PerTestDiagnosis(runs, plan, survey, selection.edits)
+
     # Repeat both sides with each hash seed. The survey counts only if it ran what grading will run.
-    is_like_grading = plan.files is None and not plan.skip and not survey.data_tests
+    is_like_grading = plan.files is None and not (plan.skip or slow or survey.data_tests)
     with_fix = [survey if is_like_grading else runs.run("reference", plan, fresh=True)]
     at_base = [diagnosis.first_base]
     settled = selection.settled(at_base[0], with_fix[0])

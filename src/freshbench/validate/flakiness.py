@@ -3,13 +3,14 @@
 from collections.abc import Collection, Sequence
 from typing import get_args
 
-from freshbench.grade.test_bed import Condition, TestBed
+from freshbench.grade.test_bed import Condition, TestBed, TestRun
 from freshbench.grade.verdict import judge
 from freshbench.model.release import Revalidation
 from freshbench.model.validation import TestPlan, Validation
 from freshbench.validate.runs import SEEDS, ValidationRuns, only_files
 
 CONDITIONS: tuple[Condition, ...] = get_args(Condition)
+_WITHOUT_LOAD = tuple(condition for condition in CONDITIONS if condition != "load")
 BY_CHANCE = "it passes in only some of several identical runs"
 
 
@@ -26,17 +27,18 @@ def condition_dependent_tests(
         run = runs.run("reference", within, conditions=[condition])
         return [test for test in tests if not run.passed(test)]
 
-    causes: dict[str, str] = {}
     # Every test takes part, because any change since it was pooled may have made it depend on the conditions.
     # Large suites often have such tests, and a result from a shared sandbox would take two runs to confirm.
     varied = runs.run("reference", plan, SEEDS[-1], fresh=True, conditions=CONDITIONS)
     found = [test for test in (*fail_to_pass, *pass_to_pass) if not varied.passed(test)]
-    for condition in reversed(CONDITIONS):
+    causes = {test: _cause("load") for test in found if _checks_a_timing(varied, test)}
+    harmless = _upset_by_timers(runs, plan, [test for test in found if test not in causes])
+    found = [test for test in found if test not in harmless]
+    for condition in reversed(_WITHOUT_LOAD):
         unexplained = [test for test in found if test not in causes and test not in runs.by_chance]
         if unexplained:
             within = plan if condition == "order" else only_files(plan, runs.bed.files_of(unexplained))
-            cause = f"with another {condition}, it does not pass with the reference"
-            causes.update(dict.fromkeys(failing(unexplained, within, condition), cause))
+            causes.update(dict.fromkeys(failing(unexplained, within, condition), _cause(condition)))
     together = "with all conditions changed at once, it"
     causes = {test: causes.get(test, f"{together} does not pass with the reference") for test in found}
 
@@ -49,6 +51,25 @@ def condition_dependent_tests(
         base = runs.run("base", within, conditions=CONDITIONS)
         causes |= dict.fromkeys(filter(base.passed, fixed), f"{together} passes at base")
     return causes
+
+
+def _cause(condition: Condition) -> str:
+    return f"with another {condition}, it does not pass with the reference"
+
+
+def _checks_a_timing(run: TestRun, test: str) -> bool:
+    return test in run.results and run.results[test].message.startswith("with another load")
+
+
+def _upset_by_timers(runs: ValidationRuns, plan: TestPlan, failed: Sequence[str]) -> set[str]:
+    """Those that fail only because timers give subclasses of float and datetime, which some code refuses."""
+    if not failed:
+        return set()
+    loaded = runs.run("reference", only_files(plan, runs.bed.files_of(failed)), conditions=["load"])
+    upset = [test for test in failed if loaded.outcome(test, test) == "failed" and not _checks_a_timing(loaded, test)]
+    if not upset:
+        return set()
+    return set(filter(runs.run("reference", plan, SEEDS[-1], fresh=True, conditions=_WITHOUT_LOAD).passed, upset))
 
 
 def repeat(bed: TestBed, validation: Validation, runs: int = len(SEEDS)) -> Revalidation:

@@ -1,7 +1,9 @@
 """Surveys the suite with the reference, and decides which tests fit the time budget and how long each may take."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 from freshbench.ecosystems.runners import Capability, function_of
@@ -53,6 +55,25 @@ def survey_suite(runs: ValidationRuns, reference: Reference) -> SuiteSurvey:
     plan = whole_suite_plan(bed, _round_up(SUITE_HEADROOM * survey.seconds, MIN_SUITE_SECONDS))
     scope = SuiteScope(kind="whole_suite", budget_seconds=plan.test_seconds, files_run=len(survey.collected))
     return SuiteSurvey(survey, plan, scope)
+
+
+def slow_old_functions(
+    plan: TestPlan, survey: TestRun, base: TestRun, is_own: Callable[[str], bool], budget: float
+) -> list[str]:
+    """The slowest old test functions of the touched files, without which the other old ones fit the budget.
+
+    The first run on each side had them all. A function stays if the fix changes the outcome of any of its cases.
+    """
+    seconds = defaultdict[str, float](float)
+    needed = set(map(function_of, plan.tests))
+    for test, result in (base.results | survey.results).items():
+        if result.file in plan.touched:
+            seconds[function_of(test)] += result.seconds
+            if is_own(test) or survey.outcome(test, result.file) != base.outcome(test, result.file):
+                needed.add(function_of(test))
+    old = sorted(seconds.keys() - needed, key=lambda function: (seconds[function], function))
+    totals = accumulate(seconds[function] for function in old)
+    return sorted(function for function, total in zip(old, totals, strict=True) if total > budget)
 
 
 def whole_suite_plan(bed: TestBed, seconds: float) -> TestPlan:
