@@ -288,6 +288,14 @@ def test_a_later_release_beside_what_a_later_build_left(case, path, text):
     found(case, "later version", path, "1.4.1")
 
 
+def test_each_package_of_the_work_tree_has_its_own_version(case):
+    case.put("testbed/starter.egg-info/PKG-INFO", "Name: sizer-starter\nVersion: 1.0\n")
+    case.put(f"{SITE}/sizer-1.3.0.dist-info/METADATA", LATER.replace("1.4.1", "1.3.0"))
+    assert audit_folder(case.root, case.answer).verdict == "clean"
+    case.put(f"{SITE}/sizer_starter-1.1.dist-info/METADATA", "Name: sizer-starter\nVersion: 1.1\n")
+    found(case, "later version", "sizer_starter", "1.1")
+
+
 def test_a_version_that_is_computed_is_read_from_the_editable_install(case):
     case.put("testbed/pyproject.toml", '[project]\nname = "sizer"\ndynamic = ["version"]\n')
     case.put(f"{SITE}/sizer-1.4.1.dev3.dist-info/METADATA", LATER.replace("1.4.1", "1.4.1.dev3"))

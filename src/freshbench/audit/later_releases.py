@@ -3,7 +3,7 @@
 import json
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -46,17 +46,18 @@ class ProjectVersion:
         for release in _read_releases(indexes, _RELEASE_METADATA):
             if release.document.path.rpartition("/")[0] in folders and release.name in self._names:
                 self._own.append(release)
-        # 0.0.0 stands for a computed version. The lowest version wins, because a later build may have left files.
-        versions = (_parse_version(release.version) for release in self._own)
-        claimed = [version for version in versions if version and any(version.release)]
-        self._current = _parse_version(answer.version) or min(claimed, default=None)
+        self._given = _parse_version(answer.version)
+
+    def _current(self, name: str) -> Version | None:
+        """A work tree may describe several packages. The lowest version wins, as a later build may have left files."""
+        named = [release for release in self._own if release.name == name]
+        return self._given or _lowest_version(named) or _lowest_version(self._own)
 
     def not_checked(self) -> Iterator[NotChecked]:
-        current = self._current
         if not self._names:
             yield NotChecked(location="later versions", reason="the project's name is not known; give --project")
         for release in self._own:
-            version = _parse_version(release.version)
+            current, version = self._current(release.name), _parse_version(release.version)
             if current and version and version.release > (*current.release, 0, 0):
                 reason = f"it gives the project's version as {version}, and the base's was taken to be {current}"
                 yield NotChecked(location=release.document.location, reason=reason)
@@ -69,12 +70,12 @@ class ProjectVersion:
             is_old = self._base.is_in_history(document) or self._base.history_has_blob(document.blob)
             if name not in self._names or release in self._own or is_old:
                 continue
-            version = _parse_version(release.version)
-            if self._current is None or version is None:
+            current, version = self._current(name), _parse_version(release.version)
+            if current is None or version is None:
                 reason = f"it is {name} {release.version}, which cannot be compared with the base's version"
                 yield NotChecked(location=document.location, reason=reason)
-            elif Version(version.public) > Version(self._current.public):
-                note = f"A release of {name} that is later than the base's {self._current}:"
+            elif Version(version.public) > Version(current.public):
+                note = f"A release of {name} that is later than the base's {current}:"
                 yield document.finding("later version", [release.version.encode()], note)
 
 
@@ -84,6 +85,12 @@ def _is_install_of_work_tree(document: IndexedDocument, roots: str) -> bool:
         return bool(re.search(rf'"file:///({roots})"', re.sub(r'(file://[^"]*?)/?"', r'\1/"', document.text)))
     modules = re.findall(r"(?m)^(.*)\.(?:py|so),", document.text)
     return ".pth," in document.text and all("editable" in module for module in modules)
+
+
+def _lowest_version(releases: Iterable[_PackageRelease]) -> Version | None:
+    """0.0.0 stands for a computed version."""
+    versions = (_parse_version(release.version) for release in releases)
+    return min((version for version in versions if version and any(version.release)), default=None)
 
 
 def _parse_version(text: str) -> Version | None:
