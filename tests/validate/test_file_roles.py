@@ -2,6 +2,7 @@
 
 from freshbench.grade.verdict import grade
 from freshbench.model.change import Layout
+from freshbench.validate import fail_to_pass
 
 BUG = "def value():\n    return 1\n"
 FIXED = BUG.replace("1", "2")
@@ -14,7 +15,8 @@ def validated(local, repo, base, fix):
     return sealed, sealed.validate_with()
 
 
-def test_a_plugin_or_a_template_that_the_program_loads_is_source(local, repo):
+def test_a_plugin_or_a_template_that_the_program_loads_is_source(local, repo, monkeypatch):
+    monkeypatch.delattr(fail_to_pass, "survey_suite")  # Collecting the tests is enough.
     loads = """
 import importlib, pathlib
 importlib.import_module("pkg.rules.sign" + "_test")

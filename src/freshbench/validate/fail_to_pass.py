@@ -15,7 +15,7 @@ from freshbench.model.validation import Validation
 from freshbench.validate.control_tests import with_control_tests
 from freshbench.validate.diagnosis_per_test import PerTestDiagnosis
 from freshbench.validate.diagnosis_whole_suite import WholeSuiteDiagnosis
-from freshbench.validate.file_roles import corrected_layout, read_by_tests
+from freshbench.validate.file_roles import corrected_layout, layout_from_imports, read_by_tests
 from freshbench.validate.flakiness import BY_CHANCE, condition_dependent_tests
 from freshbench.validate.outcomes import flaky_rejection
 from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut, ValidationRuns
@@ -52,6 +52,9 @@ def _validate(
     runs: ValidationRuns, reference: Reference, pool: StabilityPool | None, may_leave_out: bool
 ) -> Validation | Layout:
     bed = runs.bed
+    layout = layout_from_imports(bed, reference)
+    if layout != bed.candidate.layout:
+        return layout
     survey, plan, scope = survey_suite(runs, reference)
     layout = corrected_layout(runs, reference, survey, plan)
     if layout != bed.candidate.layout:

@@ -4,15 +4,28 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from freshbench.ecosystems.runners import TestRunner, function_of
+from freshbench.ecosystems.runners import Capability, TestRunner, function_of
 from freshbench.ecosystems.variants import Reference
-from freshbench.grade.test_bed import TestRun
+from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.model.change import Layout
 from freshbench.model.validation import TestPlan
 from freshbench.validate.runs import ValidationRuns, only_files
 
 Readers = Mapping[str, set[str]]
 """For each file, the tests or test files that read it."""
+
+
+def layout_from_imports(bed: TestBed, reference: Reference) -> Layout:
+    """Collecting the tests shows most of the source that is named like a test, and is far quicker than running them."""
+    layout = reference.candidate.layout
+    doubtful = (path for path in reference.fix_entries if layout.is_test(path) and not _is_in_test_folder(layout, path))
+    may_move = any(not layout.is_runner(path) and bed.runner.may_be_source(reference, path, path) for path in doubtful)
+    if not may_move or not bed.can(Capability.RECORD_READS):
+        return layout
+    plan = TestPlan(test_seconds=bed.limits.test_seconds)
+    collection = bed.run(reference.candidate.fix_patch, plan, isolated=(), changed_data={})
+    source = _used_by_program(bed.runner, reference, collection) if collection.collected else ()
+    return layout.with_roles(source=source)
 
 
 def corrected_layout(runs: ValidationRuns, reference: Reference, survey: TestRun, plan: TestPlan) -> Layout:
@@ -109,7 +122,11 @@ def _used_by_program(runner: TestRunner, reference: Reference, survey: TestRun) 
             continue
         folder = f"{path.rpartition('/')[0]}/"
         configures_tests = layout.is_runner(path) and any(file.startswith(folder) for file in survey.collected)
-        belongs_to_tests = configures_tests or path in survey.collected or layout.is_test(f"{folder}any")
+        belongs_to_tests = configures_tests or path in survey.collected or _is_in_test_folder(layout, path)
         if not belongs_to_tests and runner.may_be_source(reference, path, user):
             found.add(path)
     return found
+
+
+def _is_in_test_folder(layout: Layout, path: str) -> bool:
+    return layout.is_test(f"{path.rpartition('/')[0]}/any")
