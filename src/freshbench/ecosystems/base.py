@@ -29,7 +29,7 @@ from freshbench.store.cache import StepCache
 
 SEAL_VERSION = 2
 """Raise it when the same inputs would give another snapshot."""
-LOCK_VERSION = 1
+LOCK_VERSION = 2
 """Raise it when the same inputs would give another lock, or fail to give one. Shared layers are kept."""
 _INSTALL_LIMITS = {"memory_mb": 8192, "processes": 512, "output_mb": 2048, "run_seconds": 1200}
 LayoutFinder = Callable[[Sequence[TreeEntry]], Layout]

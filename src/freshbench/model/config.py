@@ -12,6 +12,8 @@ from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, Positiv
 from freshbench.model.change import Category
 from freshbench.model.record import FORMAT, Value, omitted_if_empty
 
+PACKAGE_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?"
+
 
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
@@ -57,7 +59,7 @@ def _folder(text: str) -> str:
 
 
 def _package_name(text: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text.strip(), re.ASCII):
+    if not re.fullmatch(PACKAGE_NAME, text.strip()):
         raise ValueError('give a name alone, such as "torch"')
     return text.strip()
 

@@ -49,6 +49,31 @@ CASES = {
         },
         {"a", "b"},
     ),
+    "a group under another spelling": (
+        {"pyproject.toml": "[dependency-groups]\ntest = [{include-group = 'A_b'}]\na-b = ['a']"},
+        {"a"},
+    ),
+    "groups that include each other twice": (
+        {
+            "pyproject.toml": "[dependency-groups]\ntest = [{include-group = '0'}]\n40 = ['a']\n"
+            + "".join(f"{n} = [{{include-group = '{n + 1}'}}, {{include-group = '{n + 1}'}}]\n" for n in range(40))
+        },
+        {"a"},
+    ),
+    "files that include each other twice": (
+        {"requirements.txt": "-r 0", "25": "a", **{str(n): f"-r {n + 1}\n-r {n + 1}" for n in range(25)}},
+        {"a"},
+    ),
+    "archives": ({"requirements.txt": "a\nno-1.0.tar.gz\nno-1.0-py3-none-any.whl"}, {"a"}),
+    "files beyond their parsers": (
+        {
+            "pyproject.toml": "a = " + "[" * 5000,
+            "Pipfile": "[packages]\na = {extras = true}",
+            "setup.py": "a" + ".b()" * 400,
+            "tests/test_blank.py": "\n" * 500_000,
+        },
+        {"a"},
+    ),
     "extras that name each other": (
         {
             "pyproject.toml": "[project]\ndependencies = ['run']\n[project.optional-dependencies]\n"

@@ -45,6 +45,10 @@ def test_any_text_gives_causes_and_valid_remedies(text):
         assert failure.remedy is None or Recipe.model_validate(failure.remedy.model_dump()) == failure.remedy
 
 
+def test_an_option_is_not_taken_for_a_library():
+    assert read_failures("No package '--cflags' found") == []
+
+
 @pytest.fixture
 def setup(repo):
     def make(files, fix=None):

@@ -1,5 +1,6 @@
 """Locking and installing against an index of the test's own."""
 
+import socket
 import threading
 from datetime import UTC, datetime
 from functools import partial
@@ -40,6 +41,14 @@ def test_settings_that_uv_cannot_read_are_no_fault_of_the_task(tmp_path, monkeyp
     monkeypatch.setenv("UV_DEFAULT_INDEX", "http://[127.0.0.1/simple")
     with pytest.raises(InfrastructureError, match="settings"):
         Uv("3.12.1", "linux/amd64", tmp_path).lock(["a"], [], ["lib"], datetime(2026, 3, 1, tzinfo=UTC))
+
+
+def test_resolving_has_a_time_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr("freshbench.ecosystems.python.uv.RESOLVE_SECONDS", 1)
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        monkeypatch.setenv("UV_DEFAULT_INDEX", f"http://127.0.0.1:{silent.getsockname()[1]}/simple")
+        with pytest.raises(InfrastructureError, match="did not finish resolving"):
+            Uv("3.12.1", "linux/amd64", tmp_path).lock(["a"], [], ["lib"], datetime(2026, 3, 1, tzinfo=UTC))
 
 
 def test_an_index_that_has_nothing_is_no_fault_of_the_task(index, lock):

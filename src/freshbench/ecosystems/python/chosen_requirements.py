@@ -24,6 +24,8 @@ _TOOLS = re.compile(
     r"|pip-tools|ipython|ipdb|ipykernel|notebook|codecov|coveralls|towncrier|asv|codespell|bandit|pydocstyle"
     r"|autopep8|yapf|pyupgrade|check-manifest|pytest-(sugar|watch(er)?|clarity|github-actions-.*)|.*-stubs"
 )
+_ARCHIVE = re.compile(r".*\.(whl|zip|t[bglx]z|tar(\.\w+)?)", re.IGNORECASE)
+"""uv takes such a name for a file of the host."""
 
 
 class ChosenRequirements(Value):
@@ -75,6 +77,8 @@ def applicable(lines: Iterable[str], markers: dict[str, str], notes: list[str] |
     for line in lines:
         try:
             requirement = Requirement(re.sub(r"\s#.*", "", line))
+            if _ARCHIVE.fullmatch(requirement.name):
+                raise InvalidRequirement
             applies = requirement.marker is None or requirement.marker.evaluate(markers)
         except (InvalidRequirement, UndefinedComparison, UndefinedEnvironmentName):
             if notes is not None:

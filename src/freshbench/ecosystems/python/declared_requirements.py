@@ -3,11 +3,12 @@
 import posixpath
 import re
 from collections import ChainMap
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Literal, NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from freshbench.ecosystems.base import is_utf8_path
 from freshbench.ecosystems.python.failures import plugin_of
 from freshbench.ecosystems.python.project import PythonProject, strings, table
 from freshbench.model.config import Recipe
@@ -69,7 +70,7 @@ def _pyproject(project: PythonProject) -> Iterator[RequirementList]:
     for name, lines in table(data, "project", "optional-dependencies").items():
         yield RequirementList("extra", name, f"extra {name}", strings(lines))
     groups = [
-        *((name, _group(project, name)) for name in table(data, "dependency-groups")),
+        *_dependency_groups(table(data, "dependency-groups")),
         ("dev", poetry_requirements(table(tool, "poetry", "dev-dependencies"))),
         ("dev", poetry_requirements(table(project.toml("Pipfile"), "dev-packages"))),
         ("dev", strings(table(tool, "uv").get("dev-dependencies"))),
@@ -84,14 +85,36 @@ def _pyproject(project: PythonProject) -> Iterator[RequirementList]:
         yield RequirementList("group", name, f"group {name}", lines)
 
 
-def _group(project: PythonProject, name: str, seen: frozenset[str] = frozenset()) -> list[str]:
-    items = table(project.pyproject, "dependency-groups").get(name)
-    if name in seen or not isinstance(items, list):
-        return []
-    lines = strings(items)
-    for item in items:
-        lines += _group(project, str(table(item).get("include-group")), seen | {name})
+class _Include(NamedTuple):
+    name: str
+
+
+def _with_includes(name: str, items_of: Callable[[str], list[str | _Include]]) -> list[str]:
+    """The lines of a list, with those of the lists that it includes. Each list is read once."""
+    lines, seen = [], set[str]()
+    pending: list[str | _Include] = [_Include(name)]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            lines.append(item)
+        elif item.name not in seen:
+            seen.add(item.name)
+            pending += reversed(items_of(item.name))
     return lines
+
+
+def _dependency_groups(groups: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
+    lists: dict[str, Any] = {
+        canonicalize_name(name): items for name, items in groups.items() if isinstance(items, list)
+    }
+
+    def items_of(name: str) -> list[str | _Include]:
+        return [
+            item if isinstance(item, str) else _Include(str(table(item).get("include-group")))
+            for item in lists.get(canonicalize_name(name), [])
+        ]
+
+    return ((name, _with_includes(name, items_of)) for name in groups)
 
 
 def _setuptools(project: PythonProject) -> Iterator[RequirementList]:
@@ -110,25 +133,26 @@ def _files(project: PythonProject) -> Iterator[RequirementList]:
         compiled = path.endswith(".txt") and f"{path[:-4]}.in" in project.files
         folder = posixpath.dirname(path)
         in_place = not folder or "requirements" in folder or re.fullmatch(r"tests?|testing|\.?ci", folder)
-        if _REQUIREMENTS_FILE.fullmatch(path) and in_place and not compiled:
+        if _REQUIREMENTS_FILE.fullmatch(path) and in_place and not compiled and is_utf8_path(path):
             words = re.split(r"[^a-z0-9]+", posixpath.splitext(path)[0].lower())
             name = "-".join(word for word in words if word and word not in ("requirements", "reqs"))
             yield RequirementList("file", name, project.folder + path, read_requirements(project, path))
 
 
-def read_requirements(project: PythonProject, path: str, seen: frozenset[str] = frozenset()) -> list[str]:
-    if path in seen:
-        return []
-    lines = re.sub(r"\\\r?\n", " ", project.text(path)).splitlines()
-    return [found for line in lines for found in _parse_line(project, line, posixpath.dirname(path), seen | {path})]
+def read_requirements(project: PythonProject, path: str) -> list[str]:
+    def items_of(file: str) -> list[str | _Include]:
+        lines = re.sub(r"\\\r?\n", " ", project.text(file)).splitlines()
+        return [item for line in lines for item in _parse_line(project, line, posixpath.dirname(file))]
+
+    return _with_includes(path, items_of)
 
 
-def _parse_line(project: PythonProject, line: str, folder: str, seen: frozenset[str] = frozenset()) -> list[str]:
+def _parse_line(project: PythonProject, line: str, folder: str) -> Sequence[str | _Include]:
     """Return the requirements of one line. Options are dropped, so that a repository cannot choose the index."""
     line = re.sub(r"(^|\s)#.*|\s--(hash|config-settings)\b.*", "", line).strip()
     include = _INCLUDE.fullmatch(line)
     if include:
-        return read_requirements(project, posixpath.normpath(posixpath.join(folder, include[1])), seen)
+        return [_Include(posixpath.normpath(posixpath.join(folder, include[1])))]
     local = _PATH.fullmatch(line)
     if local and (line[0] in "-." or "/" in line):
         return _local_requirement(project, local[1], local[2] or "", folder)
@@ -189,7 +213,7 @@ def poetry_requirements(dependencies: dict[str, Any]) -> list[str]:
             details = choice if isinstance(choice, dict) else {"version": choice}
             if name.lower() == "python" or details.get("optional") or "path" in details:
                 continue
-            extras = f"[{','.join(map(str, details['extras']))}]" if details.get("extras") else ""
+            extras = f"[{','.join(strings(details['extras']))}]" if details.get("extras") else ""
             line = name + extras + poetry_specifier(str(details.get("version", "")))
             markers = [details.get("markers"), _python_marker(str(details.get("python", "")))]
             condition = " and ".join(f"({marker})" for marker in markers if marker)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from freshbench.ecosystems.base import ChangeSetup, CommitTree, Context, Installation, InstallRequest, Symptom, System
 from freshbench.ecosystems.defaults import EcosystemDefaults
@@ -12,11 +13,18 @@ from freshbench.ecosystems.python.project import COMPILED_LANGUAGE, PythonProjec
 from freshbench.ecosystems.python.repairs import Repairer
 from freshbench.ecosystems.python.test_discovery import pytest_command
 from freshbench.ecosystems.python.uv import index_gaps
-from freshbench.model.change import Candidate
+from freshbench.git.repository import Repository
+from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Recipe, RecipeAddition
 from freshbench.model.snapshot import Environment, TestCommand
 
 _DEFAULT_COMMANDS = {"unittest": "python -m unittest discover", "django": "python -m django test"}
+
+
+@lru_cache(maxsize=256)
+def _paths_in_ci(repo: Repository, commit: str, layout: Layout, folder: str) -> Sequence[str]:
+    """A fix may move the tests, so its own CI is read. Each repair seals the change again, and gets the same answer."""
+    return read_test_setup(PythonProject(repo, commit, layout), folder).test_paths
 
 
 class PythonEcosystem(EcosystemDefaults):
@@ -30,7 +38,7 @@ class PythonEcosystem(EcosystemDefaults):
         base, fixed = PythonProject.of(setup.base), PythonProject.of(setup.fixed)
         owners = base.owners(setup.changed_files)
         anyway = Recipe(subprojects=tuple(base.within(folder).place for folder in owners))
-        from_ci = read_test_setup(base, owners[0], ".".join(setup.environment.split(".")[:2])).additions
+        from_ci = read_test_setup(base, owners[0], setup.environment).additions
         added = added_dependencies(base, fixed, setup.changed_files, setup.environment, setup.recipe)
         return [*added, *(addition for addition in from_ci if anyway.plus(addition.recipe) != anyway)]
 
@@ -59,6 +67,6 @@ class PythonEcosystem(EcosystemDefaults):
         command = recipe.test_command or _DEFAULT_COMMANDS.get(str(runner))
         if command is None:
             project = PythonProject.of(tree)
-            from_ci = read_test_setup(project, project.owners(candidate.changed_code)[0]).test_paths
+            from_ci = _paths_in_ci(tree.repo, tree.commit, tree.layout, project.owners(candidate.changed_code)[0])
             command = pytest_command(project, candidate, recipe.test_paths, from_ci)
         return TestCommand(command=command, build=recipe.build, runner=runner)

@@ -9,7 +9,7 @@ from freshbench.ecosystems.python.known_names import (
     package_of_module,
 )
 from freshbench.ecosystems.python.system_packages import PORTS, of_library, providing
-from freshbench.model.config import Recipe
+from freshbench.model.config import PACKAGE_NAME, Recipe
 
 Kind = Literal[
     "module",
@@ -25,16 +25,16 @@ Kind = Literal[
     "dependency",
 ]
 MAX_LINE_CHARACTERS = 500
-_NAME = r"[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?"
 _SERVICE_OF_PORT = {port: service for service, port in PORTS.items()}
 # The groups of a pattern, joined by dots, are the name of what is missing.
 _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("module", r"(?:No module named|could not import) '([A-Za-z_][\w.]*)'"),
     ("module", r"cannot import name '(\w+)' from '([\w.]+)' \(unknown location\)"),
-    ("package", rf"(?:No package metadata was found for|PackageNotFoundError:(?! No package)) '?({_NAME})"),
-    ("package", rf"pip install (?:-U |--upgrade )?[\\'\"`]*({_NAME}(?:\[{_NAME}\])?)"),
-    ("package", rf"(?:Missing required plugins:|Missing optional dependency|Wheels are required for) ['`]?({_NAME})"),
-    ("package", rf"Because ({_NAME}) was not found in the package registry"),
+    ("package", rf"(?:No package metadata was found for|PackageNotFoundError:(?! No package)) '?({PACKAGE_NAME})"),
+    ("package", rf"pip install (?:-U |--upgrade )?[\\'\"`]*({PACKAGE_NAME}(?:\[{PACKAGE_NAME}\])?)"),
+    ("package", rf"Missing (?:required plugins:|optional dependency) ['`]?({PACKAGE_NAME})"),
+    ("package", rf"Wheels are required for `({PACKAGE_NAME})"),
+    ("package", rf"Because ({PACKAGE_NAME}) was not found in the package registry"),
     ("plugin", r"unrecognized arguments: --?([\w-]+)"),
     ("plugin", r"Unknown config option: (\w+)"),
     ("plugin", r"'(\w+)' not found in `markers` configuration"),
@@ -46,8 +46,8 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     # A setup.py, CMake, Meson, pkg-config and the linker, in that order.
     ("library", r"library files could not be found for (\w+)"),
     ("library", r"Could NOT find (\w+)"),
-    ("library", r'ERROR: Dependency "([\w-]+)" not found'),
-    ("library", r"(?:No package|Package) '([\w-]+)'.* (?:not )?found"),
+    ("library", r'ERROR: Dependency "(\w[\w-]*)" not found'),
+    ("library", r"(?:No package|Package) '(\w[\w-]*)'.* (?:not )?found"),
     ("library", r"cannot find -l(\w+)"),
     ("header", r"fatal error: ([\w./+-]+\.h(?:pp)?): No such file"),
     ("program", r"No such file or directory: '([A-Za-z][\w+-]*)'"),
@@ -99,7 +99,7 @@ class Failure(NamedTuple):
     def remedy(self) -> Recipe | None:
         """A suggestion for a person, who must check a name that is only guessed."""
         guess = self.name.partition(".")[0].strip("_")
-        if self.trusted_remedy or not guess:
+        if self.trusted_remedy or not re.fullmatch(PACKAGE_NAME, guess):
             return self.trusted_remedy
         if self.kind in ("module", "package"):
             return Recipe(packages=(guess if self.kind == "module" else self.name,))

@@ -22,13 +22,12 @@ from freshbench.ecosystems.python.declared_requirements import RequirementList, 
 from freshbench.ecosystems.python.failures import read_failures
 from freshbench.ecosystems.python.project import PythonProject, table
 from freshbench.ecosystems.python.wheels import BuiltWheel, WheelBuilder
-from freshbench.model.config import Recipe
+from freshbench.model.config import PACKAGE_NAME, Recipe
 from freshbench.model.errors import Rejection
 from freshbench.model.snapshot import VENV
 
 MAX_PACKAGES = 40
 """Any further packages of the repository are only put on the path."""
-_NAME = re.compile(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", re.ASCII)
 
 
 @dataclass
@@ -121,4 +120,5 @@ class LocalPackages:
 
 def _guessed_name(project: PythonProject) -> str:
     largest = max(project.modules, key=lambda module: len(project.modules[module]), default=None)
-    return next((name for name in (project.name, largest) if name and _NAME.fullmatch(name)), "unnamed-project")
+    valid = (name for name in (project.name, largest) if name and re.fullmatch(PACKAGE_NAME, name))
+    return next(valid, "unnamed-project")

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import accumulate
 
@@ -20,7 +21,7 @@ HEAVY_MB = 100
 """An optional requirement is left out if it brings a larger wheel that nothing else needs."""
 OPTIONAL_MB = 200
 """The same goes for the largest wheels, if those that nothing else needs have more in all."""
-_PYTORCH = re.compile(r"^torch(?:vision|audio)?==[\d.]+", re.MULTILINE)
+_PYTORCH = re.compile(r"^(torch(?:vision|audio)?)==([\d.]+)", re.MULTILINE)
 BuildWheel = Callable[[str, SpecifierSet], str | None]
 """Builds a package from its sdist and returns a note, or returns None if it cannot."""
 
@@ -51,56 +52,86 @@ def resolve_lock(
     build_wheel: BuildWheel,
 ) -> PackageLock:
     """After each failure, drop the pins that uv names, or else build a missing wheel, or drop an optional package."""
-    pinned = dict(pins)
-    required, optional = list(wanted.required), list(wanted.optional)
-    tried: set[str] = set()
-    notes: list[str] = []
+    request = _Request(list(wanted.required), list(wanted.optional), dict(pins))
+
+    def lock(versions: Mapping[str, str]) -> str:
+        return uv.lock(request.lines, [name + bounds for name, bounds in versions.items()], excluded, as_of)
+
     while True:
-        lines = [*required, *optional]
         try:
-            constraints = [name + versions for name, versions in pinned.items()]
-            text = uv.lock(lines, constraints, excluded, as_of)
-            heavy = _heavy_lines(uv, text, required, optional, excluded)
-            if not heavy:
-                cpu = [f"{pin}+cpu" for pin in _PYTORCH.findall(text)]
-                if cpu and re.search("(?m)^nvidia-", text):
-                    others = [line for line in constraints if not _PYTORCH.match(line.replace(">=", "=="))]
-                    text = uv.lock(lines, [*others, *cpu], excluded, as_of)
-                return PackageLock(text=text, notes=tuple(notes))
-            optional = [line for line in optional if line not in heavy]
-            notes += [f"Left out {line}: it brings too large a download." for line in heavy]
-            continue
+            text = lock(request.pins)
+            if request.drop_heavy(_heavy_lines(uv, text, request.required, request.optional, excluded)):
+                continue
+            cpu = {name: f"=={version}+cpu" for name, version in _PYTORCH.findall(text)}
+            if cpu and re.search("(?m)^nvidia-", text):
+                text = lock(request.pins | cpu)
+            return PackageLock(text=text, notes=tuple(request.notes))
         except UvRefusal as refusal:
-            message = str(refusal)
+            if not request.relax(str(refusal), build_wheel):
+                detail = f"The requirements cannot be met for Python {uv.python} as of {as_of:%Y-%m-%d}."
+                advice = "A recipe can set `python` and `packages`."
+                raise Rejection(Reason.ENVIRONMENT, f"{detail} {advice}", str(refusal)) from None
+
+
+@dataclass
+class _Request:
+    """What is still asked of uv. Each method that changes it returns whether it did."""
+
+    required: list[str]
+    optional: list[str]
+    pins: dict[str, str]
+    notes: list[str] = field(default_factory=list)
+    sdists_tried: set[str] = field(default_factory=set)
+
+    @property
+    def lines(self) -> list[str]:
+        return [*self.required, *self.optional]
+
+    def drop_heavy(self, heavy: Sequence[str]) -> bool:
+        self.optional = [line for line in self.optional if line not in heavy]
+        self.notes += [f"Left out {line}: it brings too large a download." for line in heavy]
+        return bool(heavy)
+
+    def relax(self, message: str, build_wheel: BuildWheel) -> bool:
         named = {canonicalize_name(word.strip(".-")) for word in re.findall(r"[\w.-]+", message)}
         wheelless = re.findall(r"Wheels are required for `([\w.-]+)`", message)
-        loosened = sorted(pinned.keys() & set(wheelless) or pinned.keys() & named)
+        return (
+            self._loosen(wheelless)
+            or self._loosen(named)
+            or self._build_wheels(wheelless, message, build_wheel)
+            or self._take_releases(named)
+            or self._drop_optional(named, wheelless)
+        )
+
+    def _loosen(self, names: Collection[str]) -> bool:
+        loosened = sorted(name for name in self.pins if name in names)
         if loosened:
-            pinned = {name: versions for name, versions in pinned.items() if name not in loosened}
-            notes.append(f"The lock file's version of {', '.join(loosened)} could not be used.")
-            continue
-        untried = [name for name in wheelless if name not in tried]
-        tried.update(untried)
-        built = [build_wheel(name, _required_versions(name, lines, message)) for name in untried]
-        if any(built):
-            notes += filter(None, built)
-            continue
-        unreleased = {line for line in lines if name_of(line) in named and _is_development_version(line)}
-        if unreleased:
-            required, optional = (
-                [re.sub(r"[<>=!~].*", "", line) if line in unreleased else line for line in group]
-                for group in (required, optional)
-            )
-            notes += [f"The index does not have {line}, so its latest release is used." for line in sorted(unreleased)]
-            continue
-        blamed = [line for line in optional if name_of(line) in named]
-        if not blamed:
-            detail = f"The requirements cannot be met for Python {uv.python} as of {as_of:%Y-%m-%d}."
-            raise Rejection(Reason.ENVIRONMENT, f"{detail} A recipe can set `python` and `packages`.", message)
-        # Packages with no wheel are dropped first, and the project's choice of a pytest version last.
-        dropped = min(blamed, key=lambda line: (name_of(line) not in wheelless, name_of(line) == "pytest"))
-        optional.remove(dropped)
-        notes.append(f"Left out {dropped}: it cannot be installed with the rest.")
+            self.pins = {name: versions for name, versions in self.pins.items() if name not in names}
+            self.notes.append(f"The lock file's version of {', '.join(loosened)} could not be used.")
+        return bool(loosened)
+
+    def _build_wheels(self, names: Sequence[str], message: str, build_wheel: BuildWheel) -> bool:
+        untried = [name for name in names if name not in self.sdists_tried]
+        self.sdists_tried.update(untried)
+        built = [build_wheel(name, _required_versions(name, self.lines, message)) for name in untried]
+        self.notes += filter(None, built)
+        return any(built)
+
+    def _take_releases(self, names: Collection[str]) -> bool:
+        unreleased = sorted({line for line in self.lines if name_of(line) in names and _is_development_version(line)})
+        for lines in (self.required, self.optional):
+            lines[:] = [re.sub(r"[<>=!~].*", "", line) if line in unreleased else line for line in lines]
+        self.notes += [f"The index does not have {line}, so its latest release is used." for line in unreleased]
+        return bool(unreleased)
+
+    def _drop_optional(self, names: Collection[str], wheelless: Collection[str]) -> bool:
+        """Packages with no wheel are dropped first, and the project's choice of a pytest version last."""
+        blamed = [line for line in self.optional if name_of(line) in names]
+        if blamed:
+            dropped = min(blamed, key=lambda line: (name_of(line) not in wheelless, name_of(line) == "pytest"))
+            self.optional.remove(dropped)
+            self.notes.append(f"Left out {dropped}: it cannot be installed with the rest.")
+        return bool(blamed)
 
 
 def _is_development_version(line: str) -> bool:

@@ -51,10 +51,15 @@ class Repairer:
     def _is_new_in_source(self, failure: Failure) -> bool:
         """Whether the fix imports a missing module that the project did not use before."""
         module = failure.name.partition(".")[0].lower()
-        changed = [path for path in self.changed_files if not self.fixed.is_test(path)]
-        if failure.kind != "module" or module not in self.fixed.imports(changed):
-            return False
-        return module not in self.base.imports(path for path in self.base.files if not self.base.is_test(path))
+        return failure.kind == "module" and module in self._fix_imports and module not in self._base_imports
+
+    @cached_property
+    def _fix_imports(self) -> set[str]:
+        return self.fixed.imports(path for path in self.changed_files if not self.fixed.is_test(path))
+
+    @cached_property
+    def _base_imports(self) -> set[str]:
+        return self.base.imports(path for path in self.base.files if not self.base.is_test(path))
 
     def _remedy(self, failure: Failure, is_blocking: bool) -> Recipe | None:
         if failure.kind == "settings" or failure.name == "DJANGO_SETTINGS_MODULE":
@@ -71,7 +76,7 @@ class Repairer:
             )
         if failure.kind == "package":
             return self._named_package(Requirement(failure.name), is_blocking)
-        return self._package(self._declared(name_of(line)) or line, is_blocking) if line else trusted
+        return self._package(self._own_words.get(name_of(line)) or line, is_blocking) if line else trusted
 
     def _package(self, line: str | None, is_blocking: bool) -> Recipe | None:
         """A package that is left out as optional, because it is heavy or conflicts, is insisted on only if need be."""
@@ -93,7 +98,7 @@ class Repairer:
         folder = self.base.folder_of_package.get(name)
         if folder is not None:
             return Recipe(extras=tuple(wanted.extras)) if wanted.extras else self._subproject(folder)
-        line = self._declared(name) or (name if name in TRUSTED_PACKAGES else None)
+        line = self._own_words.get(name) or (name if name in TRUSTED_PACKAGES else None)
         return self._package(line and (str(wanted) if wanted.extras else line), is_blocking)
 
     def _subproject(self, folder: str) -> Recipe | None:
@@ -126,9 +131,6 @@ class Repairer:
         # In a namespace, the package of a.test may be called a-test-utils.
         longer = (line for name, line in self._own_words.items() if name.startswith("-".join([*parts[:2], ""])))
         return next(longer, None) if len(parts) > 1 else None
-
-    def _declared(self, name: str) -> str | None:
-        return self._own_words.get(name)
 
     @cached_property
     def _own_words(self) -> dict[str, str]:

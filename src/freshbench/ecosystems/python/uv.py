@@ -29,6 +29,8 @@ from freshbench.model.status import Reason
 
 PAGE_SECONDS = 600
 RECHECK_SECONDS = 1
+RESOLVE_SECONDS = 1200
+"""uv may try versions for hours when requirements conflict. A download has no such limit."""
 _HOST_FAULT = re.compile(r"Failed to (fetch|download)|could not be queried|network was disabled|uv\.toml")
 # A refusal rejects a task and is cached, so a failure that does not match this counts as an infrastructure error.
 _REFUSAL = re.compile(r"No solution found|(Failed to|Couldn't) parse|wheel is invalid|invalid package format")
@@ -279,16 +281,23 @@ def _run(args: Sequence[str], files: Mapping[str, Sequence[str]], *, cache_pages
     with tempfile.TemporaryDirectory() as folder:
         for name, lines in files.items():
             Path(folder, name).write_text("\n".join(lines) + "\n", encoding="utf-8")
-        done = subprocess.run(
-            [find_uv_bin(), *args, "-v", "--python", sys.executable, "--no-python-downloads", "--color", "never"],
-            cwd=folder,
-            env=env,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            check=False,
-        )
+        try:
+            done = subprocess.run(
+                [find_uv_bin(), *args, "-v", "--python", sys.executable, "--no-python-downloads", "--color", "never"],
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                encoding="utf-8",
+                errors="replace",
+                check=False,
+                timeout=RESOLVE_SECONDS if "compile" in args else None,
+            )
+        except subprocess.TimeoutExpired:
+            raise InfrastructureError(
+                f"uv did not finish resolving the requirements in {RESOLVE_SECONDS} s.",
+                "Check the package index, or narrow the versions with the recipe's `packages`.",
+            ) from None
     if done.returncode == 0:
         return _UvResult(done.stdout, done.stderr, None)
     message = "\n".join(line for line in done.stderr.splitlines() if not _LOGGED.match(line))

@@ -40,7 +40,8 @@ class InMemory(PythonProject):
     """The same reader without git, for the tests that read hundreds of trees."""
 
     def __init__(self, files):
-        vars(self).update(files={path: path for path in files}, texts=files, repo=self, layout=detect_layout(files))
+        super().__init__(self, "", detect_layout(files))
+        vars(self).update(files={path: path for path in files}, texts=files)
 
     def blobs(self, paths):
         return [(path, self.texts[path].encode()) for path in paths]
@@ -124,6 +125,76 @@ CASES = {
             """,
         ),
         {"optional_packages": "sqlite-new-3.12-ubuntu"},
+    ),
+    "the newest entry of a matrix": (
+        job(
+            "pip install 'a==${{ matrix.a }}.*' 'b===x'; pytest",
+            settings="""
+            strategy:
+              matrix:
+                python: [3.12]
+                a: [1.8, 1.9, 1.11, 2.0, 2.10, 2.9, main]
+                include: [{python: 3.13, a: 3.0}]
+            """,
+        ),
+        {"optional_packages": "a==2.10.* b===x"},
+    ),
+    "the newest released environment of tox": (
+        {
+            "tox.ini": """
+            [tox]
+            envlist = py312-{a42,a51,a50,a60,latest}, base
+            [testenv]
+            deps =
+                a42: a>=4.2rc1,<5.0
+                a50: a>=5.0b1,<5.1
+                a51: a>=5.1a1,<5.2
+                a60: a==6.0b1
+                latest: https://x.invalid/main.tar.gz
+                base: a
+            commands = pytest
+            """
+        },
+        {"optional_packages": "a<5.2"},
+    ),
+    "the newest group and the newest file": (
+        job(
+            "pip install --group a${{ matrix.a }} -r b${{ matrix.b }}.txt; pytest",
+            settings="strategy: {matrix: {a: [1, 2, 3], b: [1, 2]}}",
+        )
+        | {"pyproject.toml": "[dependency-groups]\na1 = ['a<2']\na2 = ['a<3']\na3 = ['a>=3a1,<4']"}
+        | {"b1.txt": "b==1", "b2.txt": "b==2"},
+        {"groups": "a2", "requirement_files": "b2.txt"},
+    ),
+    "the newest parameter of nox": (
+        {
+            "noxfile.py": """
+            @nox.session
+            @nox.parametrize("a", ["4.2", "4.10", "main"])
+            def tests(session, a):
+                session.install(f"a=={a}")
+                session.run("pytest")
+            """
+        },
+        {"optional_packages": "a==4.10"},
+    ),
+    "values of options and files are no packages": (
+        job("pip install --root-user-action ignore a b-1.zip; uv pip install --override x.txt c; pytest"),
+        {"optional_packages": "a c"},
+    ),
+    "steps that are named after systems": (
+        {
+            WORKFLOW: """
+            on: push
+            jobs:
+              test:
+                steps:
+                - {name: Install (Linux/macOS), run: pip install a}
+                - {name: Install (Windows), run: pip install no}
+                - {name: Test (not Windows), run: pytest}
+            """
+        },
+        {"optional_packages": "a"},
     ),
     "services": (
         job(
@@ -314,6 +385,12 @@ def test_each_addition_names_one_file_and_one_kind_of_thing(repo):
     ]
 
 
+def test_a_workflow_whose_name_is_not_utf_8_can_be_stored():
+    files = BASE | {".github/workflows/\udce9.yml": job("pip install a; pytest")[WORKFLOW]}
+    (addition,) = read_test_setup(InMemory(files)).additions
+    assert "udce9.yml" in addition.model_dump_json()
+
+
 def test_a_subproject_gets_the_job_or_the_files_that_test_it():
     files = job(
         "cd ${{ matrix.folder }}; pip install -e . ../a; pytest tests",
@@ -348,6 +425,9 @@ HOSTILE = {
     "make": {"Makefile": "A = " + "$(A)" * 50 + "\ntest: test test\n\t$(A)"},
     "operators": {"noxfile.py": "-" * 100_000 + "1", "pyproject.toml": "a = " + "[" * 5000},
     "tox": {"tox.ini": "[tox]\nenvlist = " + "{a,b}" * 50 + "\n[testenv]\ndeps = {[testenv]deps} {[testenv]deps}"},
+    "a falling range": {"tox.ini": "[tox]\nenvlist = " + "{a,b}" * 50 + "{9-0}"},
+    "spaces": {"tox.ini": "[testenv]\na" + " " * 500_000 + "b"},
+    "brackets": job(f"[ a = '{'[' * 90_000}' ] && pytest"),
     "nox": {"noxfile.py": "a = ['aaaa']\n" + "a = a + a\n" * 50},
 }
 

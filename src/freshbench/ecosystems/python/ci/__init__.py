@@ -6,16 +6,18 @@ from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
-from freshbench.ecosystems.python.ci.files import UNREADABLE, Files
+from freshbench.ecosystems.python.ci.files import Files
 from freshbench.ecosystems.python.ci.follow import Follower
+from freshbench.ecosystems.python.ci.newest import best_of
 from freshbench.ecosystems.python.ci.shell import Arguments
 from freshbench.ecosystems.python.ci.task_runners import hatch_environments
 from freshbench.ecosystems.python.ci.test_commands import SETTINGS
 from freshbench.ecosystems.python.ci.trace import Need, Run, Script, Trace, Variable, main_runs, rank
 from freshbench.ecosystems.python.ci.variables import needed_variables
 from freshbench.ecosystems.python.ci.workflows import workflow_traces
-from freshbench.ecosystems.python.project import PythonProject, strings
+from freshbench.ecosystems.python.project import UNREADABLE, PythonProject, strings
 from freshbench.model.config import Recipe, RecipeAddition
+from freshbench.model.errors import storable
 
 _USUAL_COMMANDS = (
     "tox",
@@ -42,7 +44,7 @@ def read_test_setup(project: PythonProject, folder: str = "", python: str = "3.1
     ranked = [(rank(files, trace), trace) for trace in workflow_traces(files)]
     usual = list(_usual_traces(files))
     ranked += [(rank(files, trace, is_fallback=True), trace) for trace in usual]
-    trace = min(ranked, key=lambda pair: pair[0])[1] if ranked else Trace()
+    trace = ranked[best_of(files, ranked)][1]
     runs = main_runs(files, trace)
     if not runs:
         # tox's lists still tell what the tests need when its commands are not understood.
@@ -62,7 +64,7 @@ def _usual_traces(files: Files) -> Iterator[Trace]:
         hatch = ["hatch test"] if "hatch-test" in environments else []
         for name in (name for name in ("test", "tests", "default") if name in environments):
             hatch += [f"hatch run {name}:{script}" for script in ("test", "run", "pytest")]
-        uses_pytest = files.pytest_settings or files.find(cwd, "conftest.py", "tests/conftest.py")
+        uses_pytest = files.project.pytest_settings or files.find(cwd, "conftest.py", "tests/conftest.py")
         scripts = [f"python {script}" for script in _USUAL_SCRIPTS if files.find(cwd, script.split()[0])]
         for command in (*_USUAL_COMMANDS, *hatch, *scripts):
             files.work = 0
@@ -87,7 +89,7 @@ def _additions(files: Files, needs: list[Need], run: Run) -> list[RecipeAddition
         elif (key, value) not in seen and _is_valid(key, value):
             seen.add((key, value))
             found.setdefault((source, key), {key: []})[key].append(value)
-    settings = files.pytest_settings
+    settings = files.project.pytest_settings
     options = Arguments(" ".join(strings(settings.get("addopts"))).split(), "--ds").values("--ds")
     if not run.runner and options:
         env[SETTINGS] = Variable(options[0], "pytest's settings")
@@ -99,7 +101,7 @@ def _additions(files: Files, needs: list[Need], run: Run) -> list[RecipeAddition
         found.setdefault((source, "env"), {"env": {}})["env"][name] = value
     if run.command and run.command.isprintable():
         found[run.at.source, "test_command"] = {"test_runner": run.runner, "test_command": run.command}
-    return [RecipeAddition(reason=source, recipe=Recipe(**fields)) for (source, _), fields in found.items()]
+    return [RecipeAddition(reason=storable(source), recipe=Recipe(**fields)) for (source, _), fields in found.items()]
 
 
 def _is_valid(key: str, value: str) -> bool:

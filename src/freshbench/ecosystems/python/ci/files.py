@@ -1,15 +1,14 @@
 """Bounded access to a repository's untrusted files. One that is broken or too large counts as empty."""
 
 import posixpath
-import re
 from collections.abc import Iterable
-from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import yaml
 
-from freshbench.ecosystems.python.project import PythonProject, parse_ini, table
+from freshbench.ecosystems.python.declared_requirements import read_requirements, requirement_lists
+from freshbench.ecosystems.python.project import UNREADABLE, PythonProject, parse_ini, table
 from freshbench.model.snapshot import TESTBED
 
 UNKNOWN = "\ufffd"
@@ -21,8 +20,6 @@ MAX_TEXT = 100_000
 MAX_DEPTH = 30
 MAX_WORK = 100_000_000
 """Characters handled for all the workflows, or for one usual command. Each step counts as at least 100."""
-UNREADABLE = (ValueError, RecursionError, MemoryError)
-"""What a file beyond the limits raises. Python's parser raises the last for deep nesting."""
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
@@ -61,10 +58,9 @@ class Files:
         self.folders = {"."} | {path[:i] for path in project.files for i, char in enumerate(path) if char == "/"}
         self.text, self.toml, self.ini = cache(self._text), cache(self._toml), cache(self._ini)
         self.yaml, self.name_of = cache(self._yaml), cache(self._name_of)
+        self.requirements = cache(partial(read_requirements, project))
+        self.declared = cache(partial(requirement_lists, project.within(folder)))
         self.work = 0
-        self.pytest_settings: dict[str, Any] = {}
-        with suppress(*UNREADABLE):
-            self.pytest_settings = project.pytest_settings
 
     def spend(self, text: str = "") -> None:
         self.work += max(len(text), 100)
@@ -91,23 +87,14 @@ class Files:
 
     def _name_of(self, folder: str) -> str:
         """The name of the package in this folder."""
-        declared = (
-            self.pyproject(folder, "project"),
-            self.pyproject(folder, "tool", "poetry"),
-            table(self.ini(self.find(folder, "setup.cfg")), "metadata"),
-        )
-        in_setup = re.findall(r"""\bname ?= ?["']([\w.-]+)["']""", self.text(self.find(folder, "setup.py")), re.I)
-        return next(filter(None, [*(text_of(settings.get("name")) for settings in declared), *in_setup[-1:]]), "")
+        return self.project.within("" if folder == "." else f"{folder}/").name or ""
 
     def _text(self, path: str) -> str:
         text = self.project.text(path)
         return text.replace("\r\n", "\n") if len(text) <= MAX_FILE else ""
 
     def _toml(self, path: str) -> Any:
-        try:
-            return self.project.toml(path) if self.text(path) else {}
-        except (RecursionError, ValueError):
-            return {}
+        return self.project.toml(path) if self.text(path) else {}
 
     def _ini(self, path: str) -> Any:
         return parse_ini(self.text(path))
@@ -116,7 +103,7 @@ class Files:
         """Every scalar stays text, so that 3.10 is not 3.1."""
         try:
             return table(yaml.load(self.text(path), _LOADER)) if _is_small(self.text(path)) else {}
-        except (yaml.YAMLError, ValueError, RecursionError):
+        except (yaml.YAMLError, *UNREADABLE):
             return {}
 
 

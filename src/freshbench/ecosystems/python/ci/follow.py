@@ -8,13 +8,15 @@ from dataclasses import replace
 from functools import partial
 
 from freshbench.ecosystems.python.ci import installers
-from freshbench.ecosystems.python.ci.files import UNKNOWN, UNREADABLE, Files
+from freshbench.ecosystems.python.ci.files import UNKNOWN, Files
+from freshbench.ecosystems.python.ci.newest import best_of
 from freshbench.ecosystems.python.ci.python_tasks import invoke, nox
 from freshbench.ecosystems.python.ci.shell import Arguments, commands
 from freshbench.ecosystems.python.ci.task_runners import hatch, just, make, pyproject_task
 from freshbench.ecosystems.python.ci.test_commands import django_run, pytest_run, script_run
 from freshbench.ecosystems.python.ci.tox import tox
 from freshbench.ecosystems.python.ci.trace import Need, Run, Script, Trace, Variable, is_unwanted, rank
+from freshbench.ecosystems.python.project import UNREADABLE
 from freshbench.model.snapshot import TESTBED
 
 MAX_CALLS = 10
@@ -215,7 +217,7 @@ class Follower:
                 followed.append((script, inner.trace))
         if not followed:
             return
-        script, trace = min(followed, key=lambda pair: rank(self.files, pair[1]))
+        script, trace = followed[best_of(self.files, [(rank(self.files, trace), trace) for _, trace in followed])]
         if trace.runs and not self.trace.runs:
             self.trace.names += trace.names
             self.trace.is_isolated = script.is_isolated or trace.is_isolated

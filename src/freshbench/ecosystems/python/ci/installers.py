@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 
 from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 
 from freshbench.ecosystems.python.chosen_requirements import applicable, marker_values
 from freshbench.ecosystems.python.ci.files import UNKNOWN, Files, items, scalars, text_of
 from freshbench.ecosystems.python.ci.shell import Arguments
 from freshbench.ecosystems.python.ci.trace import Script, is_unwanted
-from freshbench.ecosystems.python.project import strings, table
+from freshbench.ecosystems.python.project import matches, strings, table
 from freshbench.ecosystems.python.system_packages import PORTS, SYSTEM_PACKAGES, from_debian, service_of
 
 Needs = Iterator[tuple[str, str]]
@@ -24,7 +24,13 @@ VALUED = (
     " --group --only-group --no-group --extra --no-extra --package --directory --project --env-file --from --spec"
     " -w --with --with-editable --with-requirements --no-install-package --reinstall-package -P --upgrade-package"
     " --no-build-isolation-package --no-binary-package --torch-backend -E --extras --without --only -G -L --lockfile"
+    " --root-user-action --use-feature --use-deprecated --exists-action --log --proxy --cert --client-cert --root --src"
+    " --platform --python-version --python-platform --implementation --abi --global-option --install-option -b"
+    " --build-constraints --override --overrides --excludes --keyring-provider --fork-strategy --upgrade-group"
+    " --exclude-newer-package --refresh-package --no-build-package --config-settings-package --config-file"
+    " --allow-insecure-host --resume-retries --uploaded-prior-to --output-format"
 )
+"""The options that take a value. A value that is mistaken for an operand would be installed as a package."""
 _NOT_FOR_TESTS = re.compile(
     r"(tox|nox|uv|poetry|pdm|hatch|flake8|sphinx|mkdocs|types|pre-commit|codecov|codacy)(-.*)?|pipx?|pipenv|pip-tools"
     r"|setuptools|wheel|build|twine|virtualenv|flit|invoke|poethepoet|rust-just|ruff|black|isort|pylint|mypy|pyright"
@@ -48,6 +54,13 @@ def _named(files: Files, name: str) -> list[str]:
     return [folder for folder in folders if canonicalize_name(files.name_of(folder)) == canonicalize_name(name)]
 
 
+def _released(requirement: Requirement) -> str:
+    """CI asks for `>=5.1a1,<5.2` to try a series before it is out. `<5.2` gives that series only once it is."""
+    bounds = (bound for bound in requirement.specifier if not (bound.operator == ">=" and bound.prereleases))
+    requirement.specifier = SpecifierSet(",".join(map(str, bounds)))
+    return str(requirement)
+
+
 def _target(files: Files, at: Script, word: str) -> Needs:
     """One operand of `pip install`: a local folder, a wheel built from the repository, or a requirement."""
     files.spend(word)
@@ -67,7 +80,7 @@ def _target(files: Files, at: Script, word: str) -> Needs:
         own = _named(files, requirement.name)
         if not (own or requirement.url or _NOT_FOR_TESTS.fullmatch(canonicalize_name(requirement.name))):
             applying = applicable([word], marker_values(f"{files.python}.0", "linux/amd64"))
-            yield from (("optional_packages", str(found)) for found in applying)
+            yield from (("optional_packages", _released(found)) for found in applying)
     yield from (("subprojects", folder) for folder in own)
     if own and extras:
         yield from _lists(files, "extras", extras[1].replace(",", " ").split())
@@ -121,7 +134,7 @@ def uv_sync(files: Files, at: Script, args: Arguments) -> Needs:
     if args.has("--all-packages"):
         members = strings(table(settings, "workspace").get("members"))
         for member in (path.rstrip("/") for path in files.project.subprojects):
-            if any(fnmatchcase(member.removeprefix(f"{folder}/"), pattern) for pattern in members):
+            if any(matches(member.removeprefix(f"{folder}/"), pattern) for pattern in members):
                 yield "subprojects", member
 
 

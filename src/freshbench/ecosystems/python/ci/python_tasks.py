@@ -1,10 +1,13 @@
 """Translate the sessions of nox and the tasks of Invoke into scripts, from their syntax trees."""
 
 import ast
+import re
 import shlex
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
+
+from packaging.version import Version
 
 from freshbench.ecosystems.python.ci.files import MAX_TEXT, UNKNOWN, Files, TooLarge, items, joined, scalars
 from freshbench.ecosystems.python.ci.shell import Arguments
@@ -13,6 +16,12 @@ from freshbench.ecosystems.python.project import parse_python, strings
 from freshbench.model.snapshot import TESTBED
 
 _parse = lru_cache(maxsize=4)(parse_python)
+
+
+def _newest(values: list[str]) -> str:
+    """The highest of a parameter's values that are versions, or else its first."""
+    versions = [value for value in values if re.fullmatch(r"\d{1,9}(\.\d{1,9})+", value)]
+    return max(versions, key=Version) if versions else next(iter(values), UNKNOWN)
 
 
 class _Module:
@@ -45,7 +54,7 @@ class _Module:
         for node in self.functions[name].decorator_list:
             if isinstance(node, ast.Call) and ast.unparse(node.func).endswith("parametrize") and len(node.args) > 1:
                 key, values = (self._value(argument, names) for argument in node.args[:2])
-                names[str(key)] = next(iter(strings(values)), UNKNOWN)
+                names[str(key)] = self.files.python if key == "python" else _newest(strings(values))
         names |= dict(zip(parameters, given, strict=False)) | named
         return self._lines(self.functions[name].body, names, (*stack, name))
 

@@ -3,10 +3,10 @@
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from fnmatch import fnmatchcase
 
 from freshbench.ecosystems.python.ci.files import MAX_DEPTH, MAX_TEXT, UNKNOWN, TooLarge, joined
 from freshbench.ecosystems.python.ci.trace import Script
+from freshbench.ecosystems.python.project import matches
 from freshbench.model.snapshot import TESTBED
 
 _TOKEN = re.compile(
@@ -76,7 +76,7 @@ def _holds(words: list[str]) -> bool | None:
     """The result of a test, where it compares text. A variable that nothing sets counts as empty."""
     match [word.replace(UNKNOWN, "") for word in words if word not in ("[", "[[", "]", "]]", "test")]:
         case [left, "=" | "==" | "!=" as operator, right]:
-            return fnmatchcase(left, right) == (operator != "!=")
+            return matches(left, right) == (operator != "!=")
         case ["-n" | "-z" as operator, *rest]:
             return any(rest) == (operator == "-n")
     return None
@@ -103,7 +103,7 @@ def commands(text: str, state: Callable[[], Script]) -> Iterator[list[str]]:
         if in_pattern and pending != ["esac"]:
             if token == ")" and active:
                 patterns = expand(pending, state())
-                active[-1] = not taken[-1] and any(fnmatchcase(subjects[-1], pattern) for pattern in patterns)
+                active[-1] = not taken[-1] and any(matches(subjects[-1], pattern) for pattern in patterns)
                 taken[-1] |= active[-1]
                 pending, in_pattern = [], False
             continue

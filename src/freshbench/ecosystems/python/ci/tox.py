@@ -3,14 +3,14 @@
 import re
 import shlex
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from freshbench.ecosystems.python.ci.files import MAX_DEPTH, UNKNOWN, Files, TooLarge, joined, scalars
 from freshbench.ecosystems.python.ci.shell import Arguments, pip_install, substitute
 from freshbench.ecosystems.python.ci.trace import Script, is_unwanted
-from freshbench.ecosystems.python.project import parse_ini, strings, table
+from freshbench.ecosystems.python.project import matches, parse_ini, strings, table
 from freshbench.model.snapshot import TESTBED
 
 MAX_NAMES = 5000
@@ -20,7 +20,8 @@ _CONDITION = re.compile(r"((?:[\w!.{}-]|, ?)++):(?:\s+(.*)|$)")
 _SUBSTITUTION = re.compile(r"(?<!\\)\{((?:[^{}]|\{[^{}]*+\})*+)\}")
 
 
-def _names(text: str) -> list[str]:
+@lru_cache(maxsize=2000)
+def _names(text: str) -> tuple[str, ...]:
     """Expand `py{311,312}-a, 3.1{0-2}`."""
 
     def expand(name: str) -> Iterator[str]:
@@ -30,11 +31,12 @@ def _names(text: str) -> list[str]:
             return
         for choice in group[1].split(","):
             span = re.fullmatch(r"(\d{1,3})-(\d{1,3})", choice)
-            for value in range(int(span[1]), int(span[2]) + 1) if span else [choice]:
+            ends = sorted(map(int, span.groups())) if span else []
+            for value in range(ends[0], ends[1] + 1) if ends else [choice]:
                 yield from expand(f"{name[: group.start()]}{value}{name[group.end() :]}")
 
     patterns = re.findall(r"(?:\{[^{}]*+\}|[^,\n{}])++", re.sub(r"#.*| ", "", text))
-    return list(islice((name for pattern in patterns for name in expand(pattern[:300])), MAX_NAMES))
+    return tuple(islice((name for pattern in patterns for name in expand(pattern[:300])), MAX_NAMES))
 
 
 class _Config:
@@ -63,7 +65,7 @@ class _Config:
         sections = {f"testenv:{name}": section for name, section in table(data, "env").items()}
         return {"tox": data, **sections, **({"testenv": data["env_run_base"]} if "env_run_base" in data else {})}
 
-    def names(self, text: str) -> list[str]:
+    def names(self, text: str) -> tuple[str, ...]:
         names = _names(text)
         self.files.spend("".join(names) * 10)
         return names
@@ -133,7 +135,7 @@ class _Environment:
             return " ".join(self.get(key)).replace(",", " ").split()
 
         passed = names("pass_env")
-        env = {name: found for name, found in self.at.env.items() if any(fnmatchcase(name, p) for p in passed)}
+        env = {name: found for name, found in self.at.env.items() if any(matches(name, p) for p in passed)}
         variables = {name.strip(): value.strip() for name, _, value in (x.partition("=") for x in self.get("set_env"))}
         self.at = self.at.setting(variables)
         lines = [pip_install(self.get("deps"), names("extras"), names("dependency_groups"))]
@@ -149,11 +151,12 @@ def tox(files: Files, at: Script, words: list[str]) -> Iterator[Script]:
     config = _Config(files, at.cwd, args.values("-c --conf"))
     if args.has("--notest --version -l -a --listenvs --help") or not config.sections:
         return iter(())
-    listed = config.names("\n".join(strings(config.raw("tox", "env_list"))))
     asked = config.names(",".join(args.values("-e")) or at.value("TOXENV") or at.value("TOX_ENV"))
     patterns = [name.replace(UNKNOWN, "*") for name in asked if UNKNOWN in name]
     names = [name for name in asked if UNKNOWN not in name and name != "ALL"]
-    names = names or [name for name in listed if any(fnmatchcase(name, p) for p in patterns)] or listed
+    if not names:
+        listed = config.names("\n".join(strings(config.raw("tox", "env_list"))))
+        names = [name for name in listed if any(matches(name, p) for p in patterns)] or list(listed)
     factors = {factor for value in args.values("-f") if UNKNOWN not in value for factor in value.split("-")}
     for variable, lines in table(config.sections, "gh-actions:env").items():
         mapping = dict(line.replace(" ", "").partition(":")[::2] for line in strings(lines))

@@ -80,6 +80,8 @@ class Trace:
     """Those of the workflow, job, environment and session that lead to the tests."""
     is_isolated: bool = False
     """Whether the tests run in a virtual environment that a task runner makes."""
+    plainer_entries: int = 0
+    """How many entries of the job's matrix are plainer than the one that was followed."""
 
     @property
     def runs(self) -> list[Run]:
@@ -98,7 +100,9 @@ def words_of(files: Files, name: str) -> str:
 
 
 def is_variant(files: Files, name: str) -> bool:
-    words = words_of(files, name)
+    words = re.sub(r"\b(not|non|except|excluding) \w+", "", words_of(files, name))
+    if re.search(r"\b(linux|ubuntu|unix|posix)\b", words):
+        words = re.sub(r"\b(windows|mac(os)?|osx)\b", "", words)
     return bool(_VARIANT.search(words)) and not re.search(r"\b(unit|and)\b", words)
 
 
@@ -142,4 +146,5 @@ def rank(files: Files, trace: Trace, is_fallback: bool = False) -> tuple[int, ..
     services = service_cost([*trace.services, words])
     python = "py" + files.python.replace(".", "")
     unusual = {word for word in words.split() if not _PLAIN.fullmatch(word) and word != python}
-    return _distance(files, runs[0]), is_doubtful, is_fallback, services == 2, len(unusual), services
+    oddities = services == 2, len(unusual), services, trace.plainer_entries
+    return _distance(files, runs[0]), is_doubtful, is_fallback, *oddities

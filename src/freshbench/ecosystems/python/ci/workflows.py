@@ -10,16 +10,16 @@ from typing import Any
 
 from freshbench.ecosystems.python.ci import installers
 from freshbench.ecosystems.python.ci.expressions import allows, is_true, resolve
-from freshbench.ecosystems.python.ci.files import UNKNOWN, UNREADABLE, Files, items, scalars, text_of
+from freshbench.ecosystems.python.ci.files import UNKNOWN, Files, items, scalars, text_of
 from freshbench.ecosystems.python.ci.follow import Follower
 from freshbench.ecosystems.python.ci.trace import Run, Script, Trace, is_unwanted, is_variant, service_cost
 from freshbench.ecosystems.python.ci.variables import on_loopback
-from freshbench.ecosystems.python.project import strings, table
+from freshbench.ecosystems.python.project import UNREADABLE, strings, table
 from freshbench.ecosystems.python.system_packages import PORTS, service_of
 from freshbench.model.snapshot import TESTBED
 
 MAX_COMBINATIONS = 2000
-ENTRIES_TRIED = 4
+ENTRIES_TRIED = 12
 MAX_NESTING = 4
 """Of reusable workflows, and of composite actions."""
 _WORKFLOW = re.compile(r"\.github/workflows/[^/]+\.ya?ml")
@@ -58,15 +58,19 @@ def _workflow(files: Files, path: str, given: dict[str, Any], depth: int) -> Ite
             continue
         with suppress(*UNREADABLE):
             files.spend()
-            for entry in _entries(files, resolve(table(job, "strategy").get("matrix"), context)):
+            for plainer, entry in _entries(files, resolve(table(job, "strategy").get("matrix"), context)):
                 files.spend(str(job))
                 for trace in _job(files, path, table(job), context | {"matrix": entry}, depth):
                     trace.names += [stem, name]
+                    trace.plainer_entries += plainer
                     yield trace
 
 
-def _entries(files: Files, matrix: Any) -> list[dict[str, Any]]:
-    """The plainest entries. One that has the key UNKNOWN has further keys that the file does not tell."""
+def _entries(files: Files, matrix: Any) -> list[tuple[int, dict[str, Any]]]:
+    """The plainest entries, each with the number of plainer ones.
+
+    One that has the key UNKNOWN has further keys that the file does not tell.
+    """
     axes = {key: items(values) for key, values in table(matrix).items() if key not in ("include", "exclude")}
     axes = {key: [files.python] if "py" in key.lower() and x == [UNKNOWN] else x for key, x in axes.items()}
     combinations = islice(product(*axes.values()), MAX_COMBINATIONS) if axes else []
@@ -83,7 +87,7 @@ def _entries(files: Files, matrix: Any) -> list[dict[str, Any]]:
         added += [] if matching else [more]
     added = added[:MAX_COMBINATIONS]
     if not entries and not added:
-        return [{UNKNOWN: ""} if matrix else {}]
+        return [(0, {UNKNOWN: ""} if matrix else {})]
 
     def words(value: Any) -> list[str]:
         """The values, and the keys that are switched on."""
@@ -101,7 +105,8 @@ def _entries(files: Files, matrix: Any) -> list[dict[str, Any]]:
         return is_unusual, not names_folder, service_cost(found), entry in added, is_other_python, len(found)
 
     ranked = sorted(((plainness(entry), entry) for entry in (*entries, *added)), key=lambda pair: pair[0])
-    return [entry for score, entry in ranked[:ENTRIES_TRIED] if not score[0]]
+    scores = [score for score, _ in ranked]
+    return [(scores.index(score), entry) for score, entry in ranked[:ENTRIES_TRIED] if not score[0]]
 
 
 def _job(files: Files, path: str, job: dict[str, Any], context: dict[str, Any], depth: int) -> Iterator[Trace]:
