@@ -29,7 +29,7 @@ from freshbench.pipeline.sandboxes import in_sandboxes
 from freshbench.store.step_times import measuring
 
 MOST_PROBES = 2
-_SHARED_STEPS = ("interpreter", "packages", "layer", "audit")
+_SHARED_STEPS = ("interpreter", "packages", "layer", "linked", "audit")
 """Later candidates find these in the cache. Nearly all of the first audit goes into indexing the shared layers."""
 _OWN_LAYER = "task"
 
