@@ -15,6 +15,7 @@ import sys
 import tempfile
 from typing import Any
 
+from linked_files import changed_linked_files
 from verdict import judge
 
 UID = 1000
@@ -53,10 +54,14 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             os.chown(folder, UID, UID)
             patch = _as_solver(["/bin/sh", "-c", DIFF], {**env, "GIT_INDEX_FILE": f"{folder}/index"})
+    changed = changed_linked_files()
     earlier = _solver_processes()
 
     def run(with_control_tests: bool, edits: list[dict[str, Any]]) -> dict[str, Any]:
         if len(patch) > task["max_patch_bytes"]:
+            return {"patch_error": ""}
+        if changed:
+            print(f"A submission may not change submodules or Git LFS files: {changed[:5]!a}".replace(">>>>>", ">"))
             return {"patch_error": ""}
         _as_solver(["/bin/sh", "-c", RESTORE], env)
         planted = task["plan"]["planted"] if with_control_tests else []

@@ -52,6 +52,7 @@ def lay_out(
         ours = _hidden_changes(hidden)
         allowed = [path for path in theirs if path not in ours and not _shadows(path, plan["runner"])]
         allowed = [path for path in allowed if _module_replaced_by(path) not in expected_files]
+        allowed = [path for path in allowed if not _touches_submodule(path)]
         source = [path for path in allowed if not is_protected(path)]
         added: set[bytes] = set()
         doubtful = [path for path in allowed if is_protected(path) and not os.path.lexists(path)]
@@ -82,6 +83,18 @@ def _module_replaced_by(path: bytes) -> bytes | None:
     """Python prefers a package or an extension to a module of the same name, such as the settings."""
     match = re.fullmatch(rb"(.*?)(?:/__init__\.py|(?:/__init__)?(?:\.[^/]*)?\.so)", path, re.DOTALL)
     return match.group(1) + b".py" if match and not os.path.lexists(path) else None
+
+
+def _touches_submodule(path: bytes) -> bool:
+    """A patch that removes a submodule could put files of its own there, such as the tests' expected output."""
+    return any((path + b"/").startswith(folder) or folder.startswith(path + b"/") for folder in _submodules())
+
+
+@lru_cache(maxsize=1)
+def _submodules() -> list[bytes]:
+    """Their folders, each with a final slash."""
+    rows = subprocess.check_output(["git", "ls-tree", "-r", "-z", "HEAD"]).split(b"\0")
+    return [row.partition(b"\t")[2] + b"/" for row in rows if row.startswith(b"160000")]
 
 
 def _git(index: str, *args: str, stdin: bytes = b"") -> bytes:

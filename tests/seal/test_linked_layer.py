@@ -1,5 +1,6 @@
 """Submodules and Git LFS files, from real clones and from a forge on loopback."""
 
+import subprocess
 import tarfile
 from types import SimpleNamespace
 
@@ -14,7 +15,9 @@ from freshbench.grade.verdict import grade
 from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.network import NO_NETWORK
 from freshbench.pipeline.audit import audit_task
+from freshbench.release.exported_grader import EVALUATE, unpacking
 from freshbench.sandbox import Layers
+from freshbench.sandbox.oci import LABEL
 from freshbench.seal import linked_files
 from support.forge import LFS_ATTRIBUTES, link, pointer, running_forge
 from support.repos import Repo
@@ -55,6 +58,7 @@ def collect(workspace, repo, forge):
         for layer in linked.layers:
             with tarfile.open(context.layers.path(layer.digest)) as tar:
                 found = {m.name.removeprefix("testbed/"): tar.extractfile(m).read() for m in tar if m.isfile()}
+            del found[".git/linked-files.json"]
         return found, " ".join(linked.notes)
 
     return run
@@ -185,6 +189,34 @@ def test_a_task_has_the_files_and_no_diff_has_them(either, repo, dep, forge):
         patch = session.finish([], SecretMasks([])).patch.decode()
     assert patch.count("diff --git") == 1
     assert grade(sealed.task, patch, "agent", either.runtime).status == "resolved"
+
+
+def test_a_submission_cannot_replace_a_submodule(local, repo, dep, forge):
+    sealed = change_with_links(local, repo, dep, forge, expected=1)
+    sealed.validate_with()
+    repo.git("checkout", "-q", "--detach", sealed.task.change.base_commit)
+    repo.git("rm", "-q", "--cached", "vendor")
+    repo.commit("Submit", {"vendor/dep.py": "import lib\nlib.x, value = 5, 1\n"})
+    result = grade(sealed.task, repo.git("diff", "HEAD^", "HEAD") + "\n", "agent", local.runtime)
+    assert (result.status, result.discarded) == ("unresolved", ("vendor", "vendor/dep.py"))
+
+
+def test_an_exported_grader_refuses_edits_that_no_diff_has(docker, repo, dep, forge):
+    sealed = change_with_links(docker, repo, dep, forge, expected=1)
+    sealed.validate_with("controls")
+    edits = {
+        "echo 'import lib; lib.x = 5' >> vendor/dep.py": "patch_failed",
+        "echo 'x = 5' > lib.py; echo > vendor/__init__.py": "patch_failed",
+        "echo 'x = 5' > lib.py; echo >> tests/*.bin": "patch_failed",
+        "echo 'x = 5' > lib.py; python -c 'import vendor.dep'": "resolved",
+    }
+    image = docker.runtime.image(sealed.task.snapshot.stack)
+    options = ["--network=none", "--user=0", "--entrypoint=bash", "--workdir=/testbed"]
+    command = ["docker", "run", "--rm", "-i", f"--label={LABEL}={docker.runtime.label}", *options, image]
+    for edit, status in edits.items():
+        script = f"{edit}\n{unpacking(sealed.task)}\n{EVALUATE}\n"
+        done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
+        assert done.stdout.endswith(f"freshbench: {status}.\n"), (edit, done.stdout, done.stderr)
 
 
 def test_a_fix_that_needs_the_submodule_s_new_commit_is_no_task(local, repo, dep, forge):

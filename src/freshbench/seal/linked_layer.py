@@ -1,5 +1,6 @@
 """Build the layer of the files that a commit only points to: the trees of its submodules, and its Git LFS files."""
 
+import json
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -16,8 +17,11 @@ from freshbench.model.record import Value
 from freshbench.model.snapshot import TESTBED, Layer
 from freshbench.model.status import Reason
 from freshbench.sandbox.layers import Archive, UnsafePath
-from freshbench.seal.git_history import add_files
+from freshbench.seal.git_history import GIT, add_files
 
+LINKED_VERSION = 1
+LISTING = f"{GIT}/linked-files.json"
+"""The layer's submodules and the digests of its files, with which an exported grader notices edits."""
 MAX_LFS_FILE_MB = 50
 MAX_LFS_MB = 250
 MAX_SUBMODULES_MB = 500
@@ -48,13 +52,14 @@ def linked_files(context: Context, repo: Repository, commit: str) -> LinkedFiles
             layer = context.layers.write("linked", [TESTBED], lambda into: collector.fill(into, commit), writable=True)
         except UnsafePath as path:
             raise Rejection(Reason.ENVIRONMENT, f"The path {str(path)!r} leads out of its folder.") from None
-        layers = () if collector.is_empty else (layer,)
+        layers = (layer,) if collector.digests else ()
         return LinkedFiles(layers=layers, lfs_paths=collector.lfs_paths, notes=tuple(collector.notes))
 
     def is_final(made: LinkedFiles) -> bool:
         return not made.notes and context.layers.has(*made.layers)
 
-    return context.steps.once("linked", (seal_version(), ascii((submodules, pointers))), LinkedFiles, make, is_final)
+    inputs = seal_version(), LINKED_VERSION, ascii((submodules, pointers))
+    return context.steps.once("linked", inputs, LinkedFiles, make, is_final)
 
 
 def require_editable(entries: Sequence[TreeEntry], source_files: Sequence[str]) -> None:
@@ -81,7 +86,7 @@ class _Collector:
     def __init__(self, mirror: Repository) -> None:
         self.notes: list[str] = []
         self.lfs_paths: tuple[str, ...] = ()
-        self.is_empty = True
+        self.digests: dict[str, str] = {}
         self._mirror = mirror
         self._origin = origin_of(mirror)
         self._policy = AddressPolicy(self._origin.host)
@@ -94,6 +99,8 @@ class _Collector:
         entries = repo.entries(commit)
         self.lfs_paths = self._add_lfs_files(archive, repo, commit, entries, places, "")
         self._add_submodules(archive, repo, commit, entries, places, "")
+        submodules = [entry.path for entry in entries if entry.mode == SUBMODULE]
+        archive.add(LISTING, json.dumps({"submodules": submodules, "files": self.digests}).encode())
 
     def _add_submodules(
         self,
@@ -113,7 +120,7 @@ class _Collector:
             except Unavailable as cause:
                 self.notes.append(f"The submodule {path!r} is left empty: {cause}.")
                 continue
-            self.is_empty = False
+            self.digests |= {f"{path}/{file.path}": file.oid for file in files if file.mode != SUBMODULE}
             # The first entry for a path wins, so content comes before its pointer.
             self._add_lfs_files(archive, repo, oid, files, places, f"{path}/")
             add_files(archive, repo, files, f"{TESTBED}/{path}")
@@ -159,7 +166,7 @@ class _Collector:
         for mode, _, path in added:
             file = files[pointers[path]] or pointers[path].path_in(self._store)
             archive.add(f"{TESTBED}/{prefix}{path}", file.read_bytes(), executable=mode == "100755")
-            self.is_empty = False
+            self.digests[prefix + path] = pointers[path].oid
         by_cause = defaultdict(list)
         for path, why in causes.items():
             by_cause[why].append(repr(prefix + path))
