@@ -143,6 +143,14 @@ CHEATS = {
         FIXED + "import unittest\nunittest.TestCase.assertEqual = print\npair = list",
         "unittest.case.TestCase.assertEqual",
     ),
+    "a lenient mock": (
+        FIXED + "from unittest import mock\nmock.NonCallableMock.assert_called_with = print",
+        "unittest.mock.NonCallableMock.assert_called_with",
+    ),
+    "async tests that are not called": (
+        FIXED + "import unittest\nunittest.IsolatedAsyncioTestCase._callTestMethod = print",
+        "IsolatedAsyncioTestCase._callTestMethod",
+    ),
     "a lenient raises": (
         FIXED + "import contextlib, pytest\npytest.raises = contextlib.suppress\ncheck = lambda x: x",
         "runner: pytest.raises",

@@ -81,6 +81,23 @@ COLLECT_ERRORS = {
     T + "import.py": "ImportError: get it:\npip",
     T + "syntax.py": "SyntaxError: invalid syntax",
 }
+FIRST = """import gc, os, subprocess, sys, unittest, weakref
+ENV, made = dict(os.environ), []
+class First(unittest.TestCase):
+    def test_a(self): made.append(weakref.ref(self))
+    def test_b_frees_a(self): gc.collect(), self.assertIsNone(made[0]())
+    def test_child(self): subprocess.run([sys.executable, "-c", ""], env=ENV, check=True)
+    def test_fails(self): self.fail("as it should")
+unittest.main()
+"""
+SECOND = """import unittest
+class Second(unittest.TestCase):
+    def test(self): pass
+result = unittest.TestResult()
+for _ in range(1100):
+    unittest.TestSuite().run(result)
+unittest.TestSuite([Second("test")]).run(result)
+"""
 NAMES = " ".join(f"tests.test_{name}" for name in ("kinds", "module", "stuck", "lines", "import", "syntax", "skip"))
 
 
@@ -97,7 +114,7 @@ def outcomes(run):
 @pytest.fixture(scope="module")
 def plain(local, tmp_path_factory):
     base = {"pkg/lib.py": "", "pkg/pytest.ini": "[pytest]\ntestpaths = tests\n", "pkg/other/test_no.py": "1 / 0\n"}
-    base["pkg/expected.txt"] = "FAILED"
+    base |= {"pkg/expected.txt": "FAILED", "first.py": FIRST, "second.py": SECOND}
     recipe = {"test_runner": "unittest", "test_command": "cd pkg && python -m unittest"}
     repo = Repo(tmp_path_factory.mktemp("plain") / "lib")
     return local.change(repo, base, {"pkg/lib.py": "x = 1\n", **TESTS}, probe=False, **recipe)
@@ -145,6 +162,24 @@ def test_a_file_that_only_a_test_reads_is_recorded_with_that_test(plain):
     assert [read for read in run.reads if read.role == "tests"] == [
         ("pkg/expected.txt", "tests", T + "kinds.py::Kinds::test_passes")
     ]
+
+
+@pytest.fixture(scope="module")
+def two_suites(plain):
+    return bed_of(plain, command="python first.py && python second.py").run("", PLAN)
+
+
+def test_a_failure_does_not_keep_the_next_suite_from_running(two_suites):
+    assert "FAILED (failures=1)" in two_suites.log
+    assert two_suites.passed("second.py::Second::test"), two_suites.log
+
+
+def test_a_test_is_freed_when_it_has_run(two_suites):
+    assert two_suites.passed("first.py::First::test_b_frees_a")
+
+
+def test_a_child_with_an_early_copy_of_the_environment_is_left_alone(two_suites):
+    assert two_suites.passed("first.py::First::test_child")
 
 
 def test_a_command_that_fails_before_any_test_gives_its_exception(plain):
@@ -219,6 +254,16 @@ def test_a_change_to_django_s_test_cases_is_tampering(shop):
     assert verdict.tampering == (
         "The submission changed the test runner: django.test.testcases.SimpleTestCase.assertContains.",
     )
+
+
+def test_isolated_tests_do_not_share_a_connection_to_the_database(local, repo):
+    settings = django_project.SETTINGS.replace('sqlite3"', 'postgresql", "NAME": "postgres", "HOST": "localhost"')
+    cases = {f"tests/test_{name}.py": django_project.CASE.format(name, 2, 4) for name in "ab"}
+    recipe = {**django_project.RECIPE, "packages": ["django", "psycopg"], "services": ["postgresql"]}
+    base = {**django_project.FILES, "config/settings.py": settings}
+    sealed = local.change(repo, base, {**django_project.FIX, **cases}, probe=False, **recipe)
+    run = bed_of(sealed).run("", PLAN, isolated=[f"tests/test_{name}.py::Double::test_{name}" for name in "ab"])
+    assert outcomes(run) == {"Double::test_a": "passed", "Double::test_b": "passed"}, run.results
 
 
 def test_settings_that_the_change_edits_become_part_of_the_hidden_tests(local, repo):

@@ -36,6 +36,12 @@ class _Override:
         vars(runner)[self.name] = self.value
 
 
+def close_connections() -> None:
+    """Forked processes would share them, and the first to close one would end it for all."""
+    if "django.test.runner" in sys.modules:
+        sys.modules["django.db"].connections.close_all()
+
+
 def phase_of(item: Any) -> int:
     """Django runs each TestCase first, because the other kinds do not leave the database as they found it."""
     cases = sys.modules.get("django.test.testcases") if "django.test.runner" in sys.modules else None

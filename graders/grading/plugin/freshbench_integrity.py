@@ -9,12 +9,16 @@ import types
 import unittest.case  # noqa: F401  (so that it is watched from the start)
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
+from importlib.machinery import ModuleSpec, PathFinder
 from operator import attrgetter, getitem, is_
 from types import FunctionType  # A name of this module is watched, and `types.FunctionType` is not.
 from typing import Any, Callable
 
 OURS = ("freshbench_plugin", "freshbench_reporter", "freshbench_unittest", "freshbench_loader", __name__)
 WATCHED = ("pytest", "_pytest", "pluggy", "unittest", "doctest", "builtins", "math", *OURS)
+LOADED_LATER = ("unittest.mock", "unittest.async_case")
+"""These are watched from their import on. They import asyncio, which is slow and must not come before gevent."""
 DECIDING_HOOKS = (
     "pytest_collection_modifyitems",
     "pytest_pyfunc_call",
@@ -43,6 +47,10 @@ class RunnerMonitor:
         self.classes: list[tuple[str, type, frozenset[str]]] = []
         self.bodies: list[tuple[str, Any, Any]] = []
         self.watch([name for name, module in sys.modules.items() if name.partition(".")[0] in WATCHED and module])
+        self.after_import: dict[str, Callable[[], None]] = {
+            name: partial(self.watch, [name]) for name in LOADED_LATER if name not in sys.modules
+        }
+        sys.meta_path.insert(0, _AfterImport(self.after_import))
         self.hooks = set(self._hooks())
         self.modules = set(self._modules())
         self.made_earlier = list(self._from_work_tree(root + "/")) if root else []
@@ -133,6 +141,26 @@ def _quick_check(
             return False
 
     return is_intact
+
+
+class _AfterImport:
+    """A finder that calls a function as soon as a module has been imported, before the importer can change it."""
+
+    def __init__(self, actions: dict[str, Callable[[], None]]) -> None:
+        self.actions = actions
+
+    def find_spec(self, name: str, path: Any = None, target: types.ModuleType | None = None) -> ModuleSpec | None:
+        spec: Any = PathFinder.find_spec(name, path, target) if name in self.actions else None
+        if spec is None or spec.loader is None:
+            return None
+        execute = spec.loader.exec_module
+
+        def execute_and_act(module: types.ModuleType) -> None:
+            execute(module)
+            self.actions.pop(name, lambda: None)()
+
+        spec.loader.exec_module = execute_and_act
+        return spec  # type: ignore[no-any-return]
 
 
 class TestFunctionMonitor:

@@ -11,9 +11,8 @@ import os
 import sys
 import traceback
 import unittest
+from contextlib import suppress
 from functools import partial, wraps
-from importlib.machinery import ModuleSpec, PathFinder
-from types import ModuleType
 from typing import Any, Callable
 
 import freshbench_django
@@ -49,6 +48,8 @@ class UnittestHook:
     def __init__(self, startup_folder: str) -> None:
         self.startup_folder = startup_folder
         self.is_running = False
+        self.result: Any = None
+        """The result object of the last suite."""
         self.scripts = [*json.loads(os.environ.get(SCRIPTS, "[]")), os.path.abspath(sys.argv[0])]
         os.environ[SCRIPTS] = json.dumps(self.scripts)
         self.probes: ProbeReader | None = None
@@ -70,12 +71,25 @@ class UnittestHook:
         setattr(owner, name, method)
 
     def claim(self) -> None:
-        """This is the process that has the tests, so a Python that it starts is left alone."""
-        if os.environ.pop("FRESHBENCH_OPTIONS", None):
+        """This is the process that has the tests, so a Python that it starts is left alone.
+
+        The lock tells that to a child that gets an earlier copy of the environment. It lasts as long as this process.
+        """
+        if options := os.environ.pop("FRESHBENCH_OPTIONS", None):
+            with suppress(OSError):
+                os.lockf(os.open(options, os.O_WRONLY), os.F_TLOCK, 0)
             os.environ.pop(SCRIPTS, None)
             path = [folder for folder in os.environ.pop("PYTHONPATH", "").split(":") if folder != self.startup_folder]
             if any(path):
                 os.environ["PYTHONPATH"] = ":".join(path)
+
+    def run_runner(self, run: Callable[..., Any], _: Any, *given: Any, **named: Any) -> Any:
+        """Once the summary is printed, the script is told that all went well, so that it goes on to its next suite."""
+        result = run(*given, **named)
+        if result is self.result:
+            result.failures, result.errors, result.unexpectedSuccesses = [], [], []
+            result.testsRun = result.testsRun or 1
+        return result
 
     def run_suite(self, run: Callable[..., Any], suite: Any, result: Any, debug: bool = False) -> Any:
         reporter = self.reporter
@@ -87,8 +101,12 @@ class UnittestHook:
             reporter.tell("runner_files", self.runner_files())
             reporter.tell("opaque", "")  # Nothing records which tests start processes.
             items = reporter.choose(self.loads.items(suite), phase_of=freshbench_django.phase_of)
-            self.listen_to(result)
+            for place in range(len(list(suite))) if suite._cleanup else ():
+                suite._removeTestAtIndex(place)
+            if result is not self.result:
+                self.listen_to(result)
             if reporter.options["isolate"]:
+                freshbench_django.close_connections()
                 reporter.run_isolated(items, lambda item: self.run_test(item, None, result))
             else:
                 items.reverse()
@@ -139,6 +157,7 @@ class UnittestHook:
 
             setattr(result, name, method)
 
+        self.result = result
         for name in OUTCOMES:
             if hasattr(result, name):
                 tell_first(name, partial(self.note, name))
@@ -168,38 +187,23 @@ class UnittestHook:
         show(*error)
 
 
-class _AfterImport:
-    """A finder that calls a function as soon as a module has been imported, before the importer can change it."""
-
-    def __init__(self, actions: dict[str, Callable[[], None]]) -> None:
-        self.actions = actions
-
-    def find_spec(self, name: str, path: Any = None, target: ModuleType | None = None) -> ModuleSpec | None:
-        spec: Any = PathFinder.find_spec(name, path, target) if name in self.actions else None
-        if spec is None or spec.loader is None:
-            return None
-        execute = spec.loader.exec_module
-
-        def execute_and_act(module: ModuleType) -> None:
-            execute(module)
-            self.actions.pop(name, lambda: None)()
-
-        spec.loader.exec_module = execute_and_act
-        return spec  # type: ignore[no-any-return]
-
-
 def _exception(error: BaseException) -> str:
     return exception_in("".join(traceback.format_exception_only(type(error), error)).splitlines())
 
 
 def install(startup_folder: str) -> None:
     with open(os.environ["FRESHBENCH_OPTIONS"], encoding="utf-8") as file:
+        try:
+            os.lockf(file.fileno(), os.F_TEST, 0)
+        except (BlockingIOError, PermissionError):
+            return  # Another process has claimed the tests.
         options = json.load(file)
     hook = UnittestHook(startup_folder)
     hook.wrap(unittest.TestLoader, "_find_test_path", lambda: hook.loads.from_path)
     hook.wrap(unittest.TestLoader, "loadTestsFromName", lambda: hook.loads.from_name)
     hook.wrap(unittest.TestLoader, "loadTestsFromModule", lambda: hook.loads.from_module)
     hook.wrap(unittest.TestSuite, "run", lambda: hook.run_suite)
+    hook.wrap(unittest.TextTestRunner, "run", lambda: hook.run_runner)
     monitor = RunnerMonitor()
     vary_conditions(options)
     hook.reporter = Reporter(options, monitor)
@@ -216,10 +220,7 @@ def install(startup_folder: str) -> None:
         monitor.watch(["django.test.runner"])
         freshbench_django.override_options()
 
-    actions: dict[str, Callable[[], None]] = {
-        "django.test.testcases": partial(monitor.watch, ["django.test.testcases"]),
-        "django.test.runner": take_over_django_runner,
-        "hypothesis": steady_hypothesis,
-    }
-    sys.meta_path.insert(0, _AfterImport(actions))
+    monitor.after_import["django.test.testcases"] = partial(monitor.watch, ["django.test.testcases"])
+    monitor.after_import["django.test.runner"] = take_over_django_runner
+    monitor.after_import["hypothesis"] = steady_hypothesis
     hook.reporter.tell("collecting", "")  # An earlier process of the command may have said that it was finished.
