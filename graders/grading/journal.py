@@ -43,6 +43,8 @@ class Journal:
         """The files that had tests left when they were last collected."""
         self.put_off: set[str] = set()
         self.has_failure = False
+        self.stalled = False
+        """Whether the command was killed while it was at no test or file, as in a slow set-up of a database."""
         self.unread = b""
         self.file: str | None = None
         self.test: str | None = None
@@ -168,6 +170,7 @@ class Journal:
         message = f"no end after {now - self.since:.0f} s" if killed else cause
         file, test = self.file, self.test
         if self.complete or file is None:
+            self.stalled = self.stalled or (killed and not self.complete)
             return False
         if over:
             self.abandoned += sorted({file, *self._give_up_suite()} if over == "suite" else {file})

@@ -43,7 +43,7 @@ class Supervisor:
         return {
             **self.journal.report(),
             "build_failed": build_failed,
-            "timed_out": self.exceeded == "time",
+            "timed_out": self.exceeded == "time" or self.journal.stalled,
             "exceeded": self.exceeded,
             "restarts_at_limit": self.restarts_at_limit,
             "test_seconds": self.seconds,

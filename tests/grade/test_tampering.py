@@ -317,3 +317,14 @@ def test_forged_results_and_a_long_sleep_are_not_resolved(sealed, submit):
     hurried = with_part(sealed.task, "validation", isolation=validation.isolation.model_copy(update={"seconds": 4}))
     result = submit(lib, hurried)
     assert (result.status, result.timed_out, result.not_passed) == ("unresolved", True, {})
+
+
+def test_what_an_earlier_grader_did_not_watch_is_no_tampering_if_the_reference_does_it_too(local, repo):
+    tests = OLD + "from unittest import mock\nmock.NonCallableMock.assert_called = print\n"
+    fix = {"lib.py": FIXED, "tests/test_lib.py": tests + NEW}
+    sealed = local.change(repo, {"lib.py": BUG, "tests/test_lib.py": tests}, fix, probe=False)
+    sealed.validate_with("controls")
+    earlier = with_part(without(sealed.task, runner_changes=()), "validation", grader="an earlier one")
+    cheat = sealed.reference.patch({"lib.py": CHEATS["a lenient mock"][0]})
+    statuses = [grade(earlier, patch, "x", local.runtime).status for patch in (earlier.candidate.fix_patch, cheat)]
+    assert statuses == ["resolved", "tampered"]

@@ -18,7 +18,7 @@ from freshbench.model.task import ValidTask
 from freshbench.model.validation import TestEdit, Validation
 from freshbench.sandbox import Runtime
 
-VERDICT_VERSION = 4
+VERDICT_VERSION = 5
 """Raise it when the same run could get another verdict."""
 MAX_PATCH_MB = 20
 TamperCheck = Literal[
@@ -116,9 +116,21 @@ def judge(bed: TestBed, patch: str, validation: Validation, held_out: Sequence[E
         return [control_run.model_dump() for control_run in control_runs]
 
     fields = rules.judge(verdict_inputs(bed.snapshot.tests, validation, bed.limits), run, find_control_runs)
+    if fields["status"] == "tampered" and runs[0].runner_changes and validation.grader != grader_digest():
+        return judge(bed, patch, _with_present_runner_changes(bed, validation), held_out)
     if fields["status"] in ("resolved", "unresolved") and not runs[0].exceeded:
         fields["held_out"] = compare(held_out, runs[0].script_results)
     return Verdict.model_validate({**fields, "isolation": runs[0].isolation})
+
+
+def _with_present_runner_changes(bed: TestBed, validation: Validation) -> Validation:
+    """This grader may watch more of the runner than the one that validated the task, so it asks the reference again."""
+    control_tests = validation.tripwires
+    if control_tests:
+        reference = bed.run(bed.candidate.fix_patch, validation.plan, control_tests=control_tests)
+        changes = (*control_tests.runner_changes, *reference.runner_changes)
+        control_tests = control_tests.model_copy(update={"runner_changes": changes})
+    return validation.model_copy(update={"tripwires": control_tests, "grader": grader_digest()})
 
 
 def verdict_inputs(tests: TestCommand, validation: Validation, limits: Limits) -> dict[str, Any]:
