@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-import glob
 import os
-import re
 import shutil
+import subprocess
 import sys
+from functools import partial
 
-from compiling import CACHE, run_backend
+from compiling import CACHE, run_backend, work_tree_files
 from generated import send_generated
+from opened_files import count_opens
 from outbox import Outbox, orders
 
 STAND_INS = "/tmp/stand-ins"
@@ -25,13 +26,13 @@ def add_stand_ins(programs: list[str]) -> None:
         os.chmod(file.name, 0o755)
 
 
-def cargo_inputs() -> list[str]:
-    """Cargo lists every file that went into a library, such as those of `include_str!`."""
-    found = []
-    for listing in glob.glob(f"{CACHE}/cargo/*/*.d"):
-        with open(listing, encoding="utf-8", errors="replace") as file:
-            found += [os.path.normpath(path.replace("\\ ", " ")) for path in re.findall(r"(?:\\ |\S)+", file.read())]
-    return found
+def replace_files(texts: dict[str, str]) -> None:
+    """Git is told not to notice, because a version that is computed from its state would change."""
+    for path, text in texts.items():
+        with open(path, "w", encoding="utf-8") as file:
+            file.write(text)
+    paths = b"".join(os.fsencode(path) + b"\0" for path in texts)
+    subprocess.run(["git", "update-index", "--assume-unchanged", "-z", "--stdin"], input=paths, check=True)
 
 
 def main() -> None:
@@ -41,8 +42,11 @@ def main() -> None:
         shutil.unpack_archive(job["sdist"], SDIST)
         (top,) = os.listdir(SDIST)
         package["folder"] = os.path.join(SDIST, top)
+    if job["replaced"]:
+        replace_files(job["replaced"])
     add_stand_ins(job["stand_ins"])
-    answer = run_backend(package, last_on_path=STAND_INS)
+    build = partial(run_backend, package, last_on_path=STAND_INS)
+    answer, opened = (build(), None) if job["sdist"] else count_opens(work_tree_files(), build)
     called = sorted(os.listdir(f"{STAND_INS}/called"))
     if called:
         answer = {"called": called}
@@ -50,7 +54,7 @@ def main() -> None:
         sys.exit(1)
     elif "wheel" in answer:
         outbox.add_file(answer["wheel"], "wheel/" + os.path.basename(answer["wheel"]))
-        answer = {"inputs": [*answer["executed"], *cargo_inputs()]}
+        answer = {"opened": opened}
         if not job["sdist"]:
             send_generated(outbox)
         if job["send_cache"]:

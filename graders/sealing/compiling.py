@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -51,30 +49,22 @@ def _environment(package: dict[str, Any], last_on_path: str) -> dict[str, str]:
         path[1:1] = [f"{SCRATCH}/bin", f"{package['compilers']}/bin"]
         folders = {"CCACHE_DIR": "cache/ccache", "CARGO_TARGET_DIR": "cache/cargo", "SKBUILD_BUILD_DIR": "cmake"}
         env.update((name, f"{SCRATCH}/{folder}") for name, folder in folders.items())
+        env["CCACHE_NOINODECACHE"] = "1"  # With it, ccache may answer without opening a source.
     if package["crates"]:
         env["CARGO_HOME"] = f"{SCRATCH}/cargo"
         os.mkdir(env["CARGO_HOME"])
         with open(f"{env['CARGO_HOME']}/config.toml", "w", encoding="utf-8") as file:
             file.write(f"[source]\ncrates-io.replace-with = 'here'\nhere.directory = '{package['crates']}'\n")
         # Cargo goes by dates. All files of a snapshot have the same, and the cache may be of an earlier commit.
-        for name in work_tree_files(r".*\.rs"):
-            os.utime(name)
+        # So the project's own crates are always compiled, and all that they read is seen to be opened.
+        for name in work_tree_files():
+            if name.endswith(".rs"):
+                os.utime(name)
     return {**env, "PATH": ":".join(filter(None, path))}
 
 
-def work_tree_files(pattern: str) -> list[str]:
-    """Those that match, without the files that a build wrote."""
+def work_tree_files() -> list[str]:
+    """The regular files, without those that a build wrote."""
     listed = subprocess.check_output(["git", "ls-files", "-z", "-co", "--exclude-standard"])
     names = sorted(set(map(os.fsdecode, listed.split(b"\0"))))
-    matching = (name for name in names if re.fullmatch(pattern, name, re.DOTALL))
-    return [name for name in matching if os.path.isfile(name) and not os.path.islink(name)]
-
-
-def source_ids(pattern: str) -> dict[str, str]:
-    """The id that git would give to the content of each file that matches."""
-    ids = {}
-    for name in work_tree_files(pattern):
-        with open(name, "rb") as file:
-            content = file.read()
-        ids[name] = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
-    return ids
+    return [name for name in names if os.path.isfile(name) and not os.path.islink(name)]

@@ -11,21 +11,15 @@ from typing import Any
 
 
 def build(job: dict[str, Any]) -> dict[str, Any]:
-    executed: set[str] = set()
-
-    def note(event: str, given: tuple[Any, ...]) -> None:
-        if event == "exec":
-            executed.add(os.path.abspath(getattr(given[0], "co_filename", "")))
-
-    sys.addaudithook(note)
     sys.path[:1] = [os.path.abspath(path) for path in job["backend_path"]]
     module, _, attributes = job["backend"].partition(":")
     backend: Any = functools.reduce(getattr, filter(None, attributes.split(".")), importlib.import_module(module))
-    asked = list(getattr(backend, f"get_requires_for_build_{job['kind']}", list)())
-    if any(requirement not in job["provided"] for requirement in asked):
-        return {"needs": asked}
+    if job["provided"] is not None:
+        asked = list(getattr(backend, f"get_requires_for_build_{job['kind']}", list)())
+        if any(requirement not in job["provided"] for requirement in asked):
+            return {"needs": asked}
     wheel = getattr(backend, f"build_{job['kind']}")(job["output"])
-    return {"wheel": os.path.join(job["output"], wheel), "executed": sorted(executed)}
+    return {"wheel": os.path.join(job["output"], wheel)}
 
 
 def main() -> None:

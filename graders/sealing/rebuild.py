@@ -3,19 +3,22 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import os
+import re
 import shutil
 import sys
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Container
 
-from compiling import SCRATCH, run_backend, source_ids
+from compiling import SCRATCH, run_backend, work_tree_files
+from opened_files import count_opens
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
 PROJECT = os.path.dirname(FOLDER)
-STAMP = f"{FOLDER}/compiled-from.json"
+STAMP = Path(FOLDER, "compiled-from.json")
 
 
 def rebuild(package: dict[str, Any]) -> None:
@@ -56,21 +59,45 @@ def outputs(settings: dict[str, Any]) -> list[bytes]:
     return [path.read_bytes() for path in paths if path.exists()]
 
 
+def source_ids(pattern: str, others: Container[str]) -> dict[str, str]:
+    """The id that git would give to the content of each source."""
+    ids = {}
+    for name in work_tree_files():
+        if name in others or re.fullmatch(pattern, name, re.DOTALL):
+            content = Path(name).read_bytes()
+            ids[name] = hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+    return ids
+
+
+def remove_generated(names: list[str]) -> None:
+    for name in names:
+        with contextlib.suppress(OSError):
+            os.unlink(name)
+            os.removedirs(os.path.dirname(name))
+
+
 def main() -> None:
-    with open(f"{FOLDER}/packages.json", encoding="utf-8") as file:
-        settings = json.load(file)
+    settings = json.loads(Path(FOLDER, "packages.json").read_bytes())
     os.chdir(settings["work_tree"])
-    with open(STAMP, "r+", encoding="ascii") as stamp:
-        if json.loads(stamp.read() or "null") == source_ids(settings["sources"]):
-            return
-        stamp.truncate(stamp.seek(0))
-        before = outputs(settings)
-        for package in settings["packages"]:
-            rebuild(package)
-        if outputs(settings) == before:
-            print("The compiled code is the same as before.")
-        shutil.rmtree(SCRATCH)
-        json.dump(source_ids(settings["sources"]), stamp)
+    built = json.loads(STAMP.read_bytes())
+    now = source_ids(settings["sources"], built)
+    changed = [name for name in {*built, *now} if built.get(name) != now.get(name)]
+    if not changed:
+        return
+    # Until a build succeeds these count as changed, even if the edit is undone.
+    STAMP.write_text(json.dumps({**built, **dict.fromkeys(changed, "")}), encoding="ascii")
+    before = outputs(settings)
+    # Compilers tell a build what they read. A generator does not, so its old output could pass for up to date.
+    if not all(re.fullmatch(settings["compiled_language"], name, re.DOTALL) for name in changed):
+        remove_generated(settings["generated"])
+    files = work_tree_files()
+    _, opened = count_opens(files, lambda: list(map(rebuild, settings["packages"])))
+    if outputs(settings) == before:
+        print("The compiled code is the same as before.")
+    shutil.rmtree(SCRATCH)
+    # The edit may have given the build further inputs.
+    inputs = {*built, *(opened or files)}.difference(settings["not_sources"])
+    STAMP.write_text(json.dumps(source_ids(settings["sources"], inputs)), encoding="ascii")
 
 
 if __name__ == "__main__":

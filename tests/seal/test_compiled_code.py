@@ -26,12 +26,23 @@ fn answer() -> &'static str { include_str!("answer.txt") }
 #[pymodule]
 fn _fast(m: &Bound<'_, PyModule>) -> PyResult<()> { m.add_function(wrap_pyfunction!(answer, m)?) }
 """
+MESON = """project('lib', 'c')
+py = import('python').find_installation(pure: false)
+py.extension_module('_fast', 'lib/fast.c', {header}, install: true, subdir: 'lib')
+py.install_sources('lib/__init__.py', subdir: 'lib')
+"""
 OLD, NEW = "the old answer", "the_new_answer_that_must_not_leak"
 FALLBACK = (
     f"try:\n    from ._fast import answer\nexcept ImportError:\n    def answer(): return {NEW.upper()!r}.lower()\n"
 )
 TEST = f"import lib\ndef test_answer():\n    assert lib.answer() == {NEW!r}\n"
 C_FILES = {"lib/fast.c": C, "lib/answer.h": HEADER % OLD}
+GENERATED = {
+    "lib/fast.c": C,
+    "words/first.tpl": OLD,
+    "tools/header.py": "import pathlib, sys\nwords = sorted(pathlib.Path(__file__).parents[1].glob('words/*.tpl'))\n"
+    f"pathlib.Path(sys.argv[1]).write_text({HEADER!r} % ''.join(path.read_text() for path in words))\n",
+}
 
 
 def pyproject(backend, *requires):
@@ -54,12 +65,22 @@ PROJECTS = {
         "pyproject.toml": pyproject("setuptools.build_meta", "setuptools", "Cython"),
         "setup.py": "from Cython.Build import cythonize\n" + setup_py("cythonize('lib/_fast.py')"),
     },
+    "a generator that setup.py runs only if its output is missing": {
+        **GENERATED,
+        "setup.py": "import os\nos.path.exists('lib/answer.h') or os.system('python tools/header.py lib/answer.h')\n"
+        + setup_py("[Extension('lib._fast', ['lib/fast.c'])]"),
+    },
+    "meson-python with a generator": {
+        **GENERATED,
+        "pyproject.toml": pyproject("mesonpy", "meson-python"),
+        "meson.build": MESON.format(
+            header="custom_target(output: 'answer.h', command: [py, files('tools/header.py'), '@OUTPUT@'])"
+        ),
+    },
     "meson-python": {
         **C_FILES,
         "pyproject.toml": pyproject("mesonpy", "meson-python"),
-        "meson.build": "project('lib', 'c')\npy = import('python').find_installation(pure: false)\n"
-        "py.extension_module('_fast', 'lib/fast.c', install: true, subdir: 'lib')\n"
-        "py.install_sources('lib/__init__.py', subdir: 'lib')\n",
+        "meson.build": MESON.format(header="[]"),
     },
     "scikit-build-core": {
         **C_FILES,
@@ -101,6 +122,51 @@ def optional_c(local, tmp_path_factory):
     sealed = sealed_project(local, Repo(tmp_path_factory.mktemp("c") / "lib"), PROJECTS["optional C"])
     sealed.validate_with()
     return sealed
+
+
+def test_a_compiled_project_is_sealed_validated_and_graded_in_docker(docker, repo):
+    sealed = sealed_project(docker, repo, PROJECTS["a generator that setup.py runs only if its output is missing"])
+    snapshot = sealed.task.snapshot
+    assert all(check.result != "failed" for check in snapshot.checks)
+    assert snapshot.tests.is_compiled("words/first.tpl")
+    assert not snapshot.tests.is_compiled("lib/__init__.py")
+    validation = sealed.validate_with()
+    assert (validation.isolation.runtime, validation.fail_to_pass) == ("docker", ("tests/test_answer.py::test_answer",))
+    fix = sealed.task.candidate.fix_patch
+    assert judge(sealed.bed, fix, validation).status == "resolved"
+    assert judge(sealed.bed, fix.replace(NEW, "another answer"), validation).status == "unresolved"
+
+
+def test_what_a_build_only_copies_or_hashes_is_no_source_and_a_new_file_can_be_one(local, repo):
+    """The build hashes all files with git, copies all modules, and runs one module of the package."""
+    steps = "git status; cp -r lib /tmp/copy; mkdir build; cp -r lib build; python tools/header.py lib/answer.h"
+    files = {
+        **GENERATED,
+        **{f"lib/part{number}.py": "" for number in range(5)},
+        "lib/flags.py": "",
+        "notes.txt": "",
+        "tools/other.py": "",
+        "setup.py": f"import os\nos.system({steps!r})\nexec(open('lib/flags.py').read())\n"
+        + setup_py("[Extension('lib._fast', ['lib/fast.c'])]"),
+    }
+    sealed = sealed_project(local, repo, files)
+    sources = {path for path in [*files, "lib/__init__.py"] if sealed.task.snapshot.tests.is_compiled(path)}
+    assert sources == {*GENERATED, "lib/flags.py", "setup.py"}
+    script = """
+        show() { rebuild-extensions >&2; python -c 'import lib; print(lib.answer())'; }
+        printf ', more' > words/second.tpl; show
+        echo 'python tools/other.py' > new.sh; sed -i 's/git status/sh new.sh/' setup.py; show
+        echo 'open("words/third.tpl", "w").write("!")' > tools/other.py; show
+        echo 'x = 1' >> lib/part1.py; rebuild-extensions 2>&1
+    """
+    assert sealed.sh(script).splitlines() == [f"{OLD}, more", f"{OLD}, more", f"{OLD}, more!"]
+
+
+def test_modules_that_a_generator_reads_are_sources_however_many_they_are(local, repo):
+    modules = {f"lib/part{number}.py": f"# {number}" for number in range(5)}
+    scan = f"open('lib/answer.h', 'w').write({HEADER!r} % ''.join(open(path).read()[0] for path in {list(modules)}))\n"
+    files = {"lib/fast.c": C, **modules, "setup.py": scan + setup_py("[Extension('lib._fast', ['lib/fast.c'])]")}
+    assert all(map(sealed_project(local, repo, files).task.snapshot.tests.is_compiled, modules))
 
 
 def test_a_patch_that_does_not_compile_cannot_pass_on_the_fallback(optional_c):

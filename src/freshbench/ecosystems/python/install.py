@@ -10,7 +10,7 @@ from freshbench.ecosystems.base import Installation, InstallRequest
 from freshbench.ecosystems.python.chosen_requirements import name_of
 from freshbench.ecosystems.python.compilers import COMPILERS
 from freshbench.ecosystems.python.declared_requirements import locked_versions
-from freshbench.ecosystems.python.extensions import Extensions, compiled_outputs
+from freshbench.ecosystems.python.extensions import Extensions
 from freshbench.ecosystems.python.local_packages import LocalPackages
 from freshbench.ecosystems.python.lock import constraints_of
 from freshbench.ecosystems.python.project import PythonProject
@@ -111,7 +111,7 @@ def install(request: InstallRequest) -> PythonInstallation:
         notes=(*(package.note for package in packages if package.note), *notes, *lock.notes),
         subprojects=() if folders == (".",) else folders,
     )
-    compiled = {project.within(folder).place: wheel for folder, wheel in wheels.items() if compiled_outputs(wheel)}
+    compiled = {project.within(folder).place: wheel for folder, wheel in wheels.items() if wheel.compiled}
     if locked and locked.build_locks.keys() - compiled.keys():
         raise Rejection(
             Reason.ENVIRONMENT, "The project's extensions no longer compile.", "\n".join(installation.notes)

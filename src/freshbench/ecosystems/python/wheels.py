@@ -1,9 +1,11 @@
 """Lock requirements, and build wheels in a sandbox, from the work tree or from an sdist."""
 
+import io
 import re
 import shutil
 import tempfile
-from collections.abc import Collection, Mapping, Sequence
+import zipfile
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime
@@ -31,7 +33,7 @@ from freshbench.ecosystems.python.uv import Uv, index_gaps, index_url
 from freshbench.ecosystems.python.virtual_environment import build_environment
 from freshbench.model.errors import Rejection
 from freshbench.model.record import digest_of
-from freshbench.model.snapshot import TESTBED, Environment, Layer, Stack
+from freshbench.model.snapshot import PROJECT, TESTBED, Environment, Layer, Stack
 from freshbench.model.status import Reason
 from freshbench.store.files import locked, write_file
 
@@ -54,10 +56,24 @@ class BuiltWheel(NamedTuple):
     layers: tuple[Layer, ...]
     tools_lock: str
     languages: frozenset[str]
+    repeat: Callable[[Mapping[str, str]], ScriptOutput]
+    """Runs the same build in a work tree where the given files have other texts."""
 
     @property
     def content(self) -> bytes:
         return self.output.read(f"wheel/{self.name}")
+
+    @property
+    def compiled(self) -> list[str]:
+        """The paths in a snapshot of the extension modules and programs that the build has made."""
+        found = [f"{TESTBED}/{name}" for name in self.output.names("files") if name.endswith(".so")]
+        with zipfile.ZipFile(io.BytesIO(self.content)) as archive:
+            for name in archive.namelist():
+                if ".data/scripts/" in name and archive.read(name).startswith(b"\x7fELF"):
+                    found.append(f"{PROJECT}/bin/{name.rpartition('/')[2]}")
+                elif ".data/" not in name and name.endswith(".so"):
+                    found.append(f"{PROJECT}/lib/{name}")
+        return found
 
 
 @dataclass
@@ -157,30 +173,36 @@ class WheelBuilder:
             "cache": cache.roots[0] if cache else None,
             "variables": BUILD_VARIABLES if compilers else {},
         }
-        options = {
-            "package": settings,
-            "sdist": f"/job/{sdist[0]}" if sdist else None,
-            "stand_ins": self._stand_ins(sdist),
-            "send_cache": bool(caches and compilers and not cache),
-        }
-        output = self.context.run_script(
-            "backend.py",
-            options,
-            self.stack.plus(tools, *compilers, *crates, *filter(None, [cache])),
-            failure=f"The build backend {settings['backend']} fails.",
-            files=dict([sdist] if sdist else []),
-            archives=archives,
-        )
+        send_cache = bool(caches and compilers and not cache)
+
+        def run(replaced: Mapping[str, str], *, send_cache: bool = False) -> ScriptOutput:
+            options = {
+                "package": settings,
+                "sdist": f"/job/{sdist[0]}" if sdist else None,
+                "stand_ins": self._stand_ins(sdist),
+                "send_cache": send_cache,
+                "replaced": replaced,
+            }
+            return self.context.run_script(
+                "backend.py",
+                options,
+                self.stack.plus(tools, *compilers, *crates, *filter(None, [cache])),
+                failure=f"The build backend {settings['backend']} fails.",
+                files=dict([sdist] if sdist else []),
+                archives=archives,
+            )
+
+        output = run({}, send_cache=send_cache)
         wheels = [name for name in output.names("wheel") if _WHEEL.fullmatch(name)]
         if not wheels:
             needs.provided += strings(output.answer.get("needs"))
             needs.languages.update(filter(None, map(LANGUAGE_OF_PROGRAM.get, strings(output.answer.get("called")))))
             return None
-        if caches and options["send_cache"]:
+        if caches and send_cache:
             cache = caches.add(output)
             settings["cache"] = cache.roots[0]
         layers = (tools, *crates, *filter(None, [cache]))
-        return BuiltWheel(wheels[0], output, settings, layers, tools_lock, frozenset(needs.languages))
+        return BuiltWheel(wheels[0], output, settings, layers, tools_lock, frozenset(needs.languages), run)
 
     def _stand_ins(self, sdist: tuple[str, bytes] | None) -> list[str]:
         """The compilers that this build gets if it calls them. A published snapshot gets none that it did not have."""
