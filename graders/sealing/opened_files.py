@@ -14,6 +14,7 @@ from typing import Callable, Sequence, TypeVar
 IN_CLOSE_NOWRITE = 0x10
 IN_OPEN = 0x20
 IN_Q_OVERFLOW = 0x4000
+SECONDS_BETWEEN_READS = 0.01
 _EVENT = struct.Struct("iIII")
 
 T = TypeVar("T")
@@ -60,7 +61,7 @@ def _with_events(queue: int, work: Callable[[], T]) -> tuple[T, bytes]:
             chunks.append(os.read(queue, 2**20))
 
     def keep_draining() -> None:
-        while not ended.wait(0.01):
+        while not ended.wait(SECONDS_BETWEEN_READS):
             drain()
 
     reader = threading.Thread(target=keep_draining)

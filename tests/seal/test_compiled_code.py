@@ -7,6 +7,7 @@ import pytest
 from freshbench.grade.verdict import judge
 from freshbench.model.errors import Rejection
 from freshbench.seal import rebuild
+from freshbench.statement.environment_section import environment_section
 from support.repos import Repo
 from support.sandboxes import AFTER, BEFORE
 
@@ -112,6 +113,7 @@ def test_a_patch_to_compiled_source_is_compiled_before_the_tests(local, repo, na
     sealed = sealed_project(local, repo, PROJECTS[name])
     validation = sealed.validate_with()
     assert validation.fail_to_pass == ("tests/test_answer.py::test_answer",), sealed.task.snapshot.notes
+    assert not sealed.task.snapshot.tests.is_compiled("lib/__init__.py")
     for layer in sealed.task.snapshot.stack.layers:
         if layer.name in ("task", "build cache"):
             assert NEW.encode() not in local.context.layers.path(layer.digest).read_bytes()
@@ -195,11 +197,15 @@ def test_compiled_objects_are_shared_with_later_tasks_and_never_with_earlier_one
     def cache_of(commit):
         repo.git("checkout", "-q", "--detach", commit)
         repo.commit("Change it", {"lib/__init__.py": "x = 1", "tests/test_lib.py": "x = 1"}, date=AFTER)
-        return next(layer for layer in local.seal(repo).task.snapshot.stack.layers if layer.name == "build cache")
+        snapshot = local.seal(repo).task.snapshot
+        assert snapshot.tests.is_compiled("lib/answer.inc"), "A cache must not hide what the compiler reads."
+        return next(layer for layer in snapshot.stack.layers if layer.name == "build cache")
 
     base = {"lib/__init__.py": "", "tests/test_lib.py": "", **PROJECTS["optional C"]}
+    base |= {"lib/answer.h": '#include "answer.inc"\n'}
     commits = [
-        repo.commit("Go on", {**base, "lib/answer.h": HEADER % f"answer {number}"}, date=BEFORE) for number in range(3)
+        repo.commit("Go on", {**base, "lib/answer.inc": HEADER % answer, "lib/other.py": f"x = {number}"}, date=BEFORE)
+        for number, answer in enumerate(["first", "second", "second"])
     ]
     middle = cache_of(commits[1])
     assert cache_of(commits[2]) == middle
@@ -217,3 +223,50 @@ def test_a_fix_to_a_file_that_the_build_leaves_out_is_a_fault_of_the_environment
     sealed = local.change(repo, base, {"lib/other.c": "int x = 2;", "tests/test_lib.py": "def test_new(): pass"})
     with pytest.raises(Rejection, match=r"environment: .* did not compile: lib/other\.c"):
         sealed.validate_with()
+
+
+def test_a_build_requirement_that_the_fix_adds_is_installed_and_named(local, repo):
+    backend, extension = "setuptools.build_meta", setup_py("[Extension('lib._fast', ['lib/fast.c'])]")
+    base = {"lib/__init__.py": FALLBACK, **C_FILES, "setup.py": extension}
+    base["pyproject.toml"] = pyproject(backend, "setuptools", "idna<3")
+    fix = {
+        "pyproject.toml": pyproject(backend, "setuptools", "idna>=3.1", "six"),
+        "setup.py": f"import idna, six\nassert idna.__version__ >= '3.1'\n{extension}",
+        "lib/answer.h": HEADER % NEW,
+        "tests/test_answer.py": TEST,
+    }
+    sealed = local.change(repo, base, fix)
+    assert sealed.validate_with().fail_to_pass == ("tests/test_answer.py::test_answer",)
+    assert "may depend on `idna>=3.1`, `six`" in environment_section(sealed.task.snapshot)
+    assert sealed.sh("grep -rlF 'idna>=3.1' /opt/project /testbed || true") == ""
+
+
+def cargo_lock(**versions):
+    source = "source = 'registry+https://github.com/rust-lang/crates.io-index'"
+    rows = "".join(
+        f"[[package]]\nname = '{name}'\nversion = '{version}'\n{source}\n" for name, version in versions.items()
+    )
+    return f"version = 3\n{rows}"
+
+
+@pytest.mark.parametrize("is_locked", [True, False], ids=["with a lock file", "without"])
+def test_a_crate_that_the_fix_adds_is_installed_and_named(local, repo, is_locked):
+    """The fix also needs another version of a crate, which cannot be resolved together with that of the base."""
+    manifest = "[package]\nname = 'fast'\nversion = '1.0.0'\nedition = '2021'\n[dependencies]\n"
+    base = {
+        "pyproject.toml": pyproject("maturin", "maturin") + "[tool.maturin]\nbindings = 'bin'\n",
+        "Cargo.toml": f"{manifest}cfg-if = '=1.0.0'\n",
+        "src/main.rs": "fn main() {}\n",
+    }
+    fix = {
+        "Cargo.toml": f"{manifest}cfg-if = '=1.0.1'\nitoa = '1'\n",
+        "src/main.rs": f'fn main() {{ print!("{NEW}{{}}", itoa::Buffer::new().format(2)) }}\n',
+        "tests/test_answer.py": f"import os\ndef test_answer(): assert os.popen('fast').read() == '{NEW}2'",
+    }
+    if is_locked:
+        base["Cargo.lock"] = cargo_lock(**{"cfg-if": "1.0.0"})
+        fix["Cargo.lock"] = cargo_lock(**{"cfg-if": "1.0.1", "itoa": "1.0.10"})
+    sealed = local.change(repo, base, fix)
+    assert sealed.validate_with().fail_to_pass == ("tests/test_answer.py::test_answer",), sealed.task.snapshot.notes
+    assert "may depend on `cfg-if@1.0.1`, `itoa@1`" in environment_section(sealed.task.snapshot)
+    assert sealed.sh(f"grep -rlE 'itoa|{NEW}' /opt/project /opt/build-cache-* /testbed || true") == ""

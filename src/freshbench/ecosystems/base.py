@@ -201,6 +201,8 @@ class InstallRequest:
     toolchain: Toolchain
     tree: CommitTree
     """The base commit."""
+    fixed: CommitTree
+    """The fix commit, which tells what the fix adds to the build's dependencies. None of its text may be installed."""
     changed_files: Sequence[str]
     """The paths that the fix and the hidden tests change. They tell which packages of a monorepo are needed."""
     as_of: datetime
@@ -231,6 +233,7 @@ class Installation:
     conda_layers: tuple[CondaLayer, ...] = ()
     """Those of `layers` that come from conda-forge."""
     build_locks: Mapping[str, str] = field(default_factory=dict)
+    added_to_build: tuple[str, ...] = ()
     compiled_sources: str | None = None
 
     def add_project(self, archive: Archive) -> None:

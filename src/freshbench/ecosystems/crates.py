@@ -36,6 +36,14 @@ class Crate(NamedTuple):
     default_features: bool = False
 
 
+class CrateSet(NamedTuple):
+    """Crates that one build uses together."""
+
+    crates: frozenset[Crate]
+    as_of: datetime | None
+    """The date as of which they are resolved. None if they are all that a lock file lists."""
+
+
 def locked_crates(lock: dict[str, Any]) -> Iterator[Crate]:
     """The crates of a Cargo.lock that come from the default registry."""
     packages = lock.get("package")
@@ -60,10 +68,9 @@ def declared_crates(manifest: dict[str, Any]) -> Iterator[Crate]:
                 yield Crate(str(details.get("package", name)), str(details["version"]), wanted, default_features=True)
 
 
-def crates_layer(context: Context, rust: Layer, crates: Sequence[Crate], as_of: datetime | None) -> Layer:
-    """`rust` is the layer that has Cargo. With `as_of`, the crates are resolved as of then; without, they are exact."""
-    manifest = _manifest(crates)
-    root = f"/opt/crates-{digest_of(manifest, as_of)[:12]}"
+def crates_layer(context: Context, rust: Layer, sets: Sequence[CrateSet]) -> Layer:
+    """`rust` is the layer that has Cargo. Each set is resolved alone, because their versions may exclude each other."""
+    root = f"/opt/crates-{digest_of([(_manifest(crates), as_of) for crates, as_of in sets])[:12]}"
 
     def make() -> Layer:
         with tempfile.TemporaryDirectory() as temporary:
@@ -71,15 +78,16 @@ def crates_layer(context: Context, rust: Layer, crates: Sequence[Crate], as_of: 
             with tarfile.open(context.layers.existing(rust.digest)) as tar:
                 tar.extractall(folder, (member for member in tar if _PROGRAMS.fullmatch(member.name)), filter="tar")
             programs = folder / rust.roots[0][1:] / "bin"
-            (folder / "Cargo.toml").write_text(manifest, encoding="utf-8")
             (folder / "lib.rs").touch()
             (folder / "vendor").mkdir()
-            if as_of:
-                date = f"--publish-time={as_of:%Y-%m-%dT%H:%M:%SZ}"
-                _cargo(programs, folder, "generate-lockfile", "-Zunstable-options", date)
-            else:
-                (folder / "Cargo.lock").write_text(_lock(crates), encoding="utf-8")
-            _cargo(programs, folder, "vendor", "--versioned-dirs", "--respect-source-config")
+            for crates, as_of in sets:
+                (folder / "Cargo.toml").write_text(_manifest(crates), encoding="utf-8")
+                if as_of:
+                    date = f"--publish-time={as_of:%Y-%m-%dT%H:%M:%SZ}"
+                    _cargo(programs, folder, "generate-lockfile", "-Zunstable-options", date)
+                else:
+                    (folder / "Cargo.lock").write_text(_lock(crates), encoding="utf-8")
+                _cargo(programs, folder, "vendor", "--versioned-dirs", "--no-delete", "--respect-source-config")
 
             def fill(archive: Archive) -> None:
                 for listing in (folder / "vendor").glob("*/.cargo-checksum.json"):
@@ -92,9 +100,9 @@ def crates_layer(context: Context, rust: Layer, crates: Sequence[Crate], as_of: 
     return context.cached_layer(("crates", root), make)
 
 
-def _manifest(crates: Sequence[Crate]) -> str:
+def _manifest(crates: frozenset[Crate]) -> str:
     lines = ["[package]", 'name = "freshbench"', 'edition = "2021"', "[lib]", 'path = "lib.rs"', "[workspace]"]
-    for number, crate in enumerate(sorted(set(crates))):
+    for number, crate in enumerate(sorted(crates)):
         values = crate.name, crate.versions, crate.features, crate.default_features
         keys = "package", "version", "features", "default-features"
         lines.append(f"[dependencies.crate{number}]")
@@ -102,10 +110,10 @@ def _manifest(crates: Sequence[Crate]) -> str:
     return "\n".join(lines)
 
 
-def _lock(crates: Sequence[Crate]) -> str:
+def _lock(crates: frozenset[Crate]) -> str:
     """Cargo takes a version that has been yanked only if a lock file has it."""
     source = 'source = "registry+https://github.com/rust-lang/crates.io-index"'
-    rows = (f"name = {json.dumps(name)}\nversion = {json.dumps(exact[1:])}" for name, exact, *_ in sorted(set(crates)))
+    rows = (f"name = {json.dumps(name)}\nversion = {json.dumps(exact[1:])}" for name, exact, *_ in sorted(crates))
     return "version = 3\n" + "".join(f"[[package]]\n{row}\n{source}\n" for row in rows)
 
 

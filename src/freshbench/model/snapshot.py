@@ -86,6 +86,8 @@ class Environment(Value):
     """Like `conda_packages`, for each further layer from conda-forge, such as the compilers, by its name."""
     build_locks: dict[str, str] = omitted_if_empty({})
     """For each folder with compiled code, the lock of its build tools."""
+    added_to_build: tuple[str, ...] = omitted_if_empty(())
+    """The build requirements that the fix adds, and its crates as `name@version`. The problem statement names them."""
 
 
 class Check(Value):

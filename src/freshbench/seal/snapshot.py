@@ -100,7 +100,7 @@ def seal(
         stack = services.on_path(stack)
         archives = [*(context.layers.existing(layer.digest) for layer in shared), checkout]
         changed = candidate.changed_code
-        request = InstallRequest(context, stack, tools, base, changed, as_of, archives, recipe, locked, scratch)
+        request = InstallRequest(context, stack, tools, base, fixed, changed, as_of, archives, recipe, locked, scratch)
         installed = ecosystem.install(request)
         stack = stack.plus(*installed.layers, *shared).model_copy(update={"env": {**stack.env, **installed.variables}})
         stack = services.on_path(stack)
@@ -133,6 +133,7 @@ def seal(
                 subprojects=installed.subprojects,
                 other_conda_packages={conda.layer.name: conda.packages for conda in conda_layers},
                 build_locks=dict(installed.build_locks),
+                added_to_build=installed.added_to_build,
             ),
             tests=tests.model_copy(update={"compiled_sources": installed.compiled_sources, "services": services.names}),
             history=history,

@@ -11,6 +11,8 @@ def environment_section(snapshot: Snapshot) -> str:
     lines = []
     if added:
         lines.append(f"- You may depend on {', '.join(f'`{line}`' for line in added)}, which is installed.")
+    if for_build := snapshot.environment.added_to_build:
+        lines.append(f"- The build may depend on {', '.join(f'`{line}`' for line in for_build)}, which is installed.")
     if snapshot.tests.compiled_sources:
         lines.append(f"- If you edit compiled code, run `{REBUILD}` before you run the tests.")
     if snapshot.tests.services:

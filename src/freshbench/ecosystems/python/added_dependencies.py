@@ -1,13 +1,16 @@
-"""Find the requirements that a change adds to its project or tightens."""
+"""Find what a change adds to the dependencies of its project or of its build, or tightens there."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
+from freshbench.ecosystems.crates import CrateSet
 from freshbench.ecosystems.python.chosen_requirements import applicable, marker_values, name_of
+from freshbench.ecosystems.python.compilers import crates_of, direct_crates
 from freshbench.ecosystems.python.declared_requirements import SELF, locked_versions, requirement_lists
-from freshbench.ecosystems.python.project import PythonProject
+from freshbench.ecosystems.python.project import PythonProject, strings, table
 from freshbench.model.config import Recipe, RecipeAddition
 
 
@@ -25,9 +28,41 @@ def added_dependencies(
         found = applicable((line for group in main for line in group.lines), markers)
         return [requirement for requirement in found if canonicalize_name(requirement.name) not in decided]
 
-    before = runtime(base)
-    pins = {canonicalize_name(name): versions for name, versions in locked_versions(base).items()}
+    pins = {name_of(name): versions for name, versions in locked_versions(base).items()}
+    lines = _unmet(runtime(fixed), runtime(base), pins)
+    reason = "the fix changes the project's dependencies"
+    return [RecipeAddition(reason=reason, recipe=Recipe(packages=lines), is_from_fix=True)] if lines else []
 
+
+class BuildAdditions(NamedTuple):
+    """What the build of a package needs after the fix and not before. It holds only names and versions."""
+
+    requirements: tuple[str, ...] = ()
+    crates: tuple[CrateSet, ...] = ()
+    """All crates of the fixed package, if the base lacks any."""
+    named: tuple[str, ...] = ()
+    """What a solver is told."""
+
+
+def added_to_build(base: PythonProject, fixed: PythonProject, python: str, *, has_rust: bool) -> BuildAdditions:
+    def required(project: PythonProject) -> list[Requirement]:
+        return applicable(strings(table(project.pyproject, "build-system").get("requires")), marker_values(python))
+
+    lines = _unmet(required(fixed), required(base), {})
+    if not has_rust:
+        return BuildAdditions(lines, (), lines)
+    wanted, direct = crates_of(fixed, fixed.date), direct_crates(fixed)
+    new = wanted.crates - crates_of(base, base.date).crates
+    # A fix may also take another version in the lock file alone.
+    updated = {crate for crate in new if any(crate.name == other.name for other in direct)}
+    told = direct - direct_crates(base) or updated or new
+    names = sorted({f"{crate.name}@{crate.versions.removeprefix('=')}" for crate in told})
+    return BuildAdditions(lines, (wanted,) if new else (), (*lines, *names))
+
+
+def _unmet(
+    after: Sequence[Requirement], before: Sequence[Requirement], pins: Mapping[str, Collection[str]]
+) -> tuple[str, ...]:
     def is_met(requirement: Requirement) -> bool:
         """Whether the version that the base gets is known to do."""
         name = canonicalize_name(requirement.name)
@@ -35,6 +70,4 @@ def added_dependencies(
         is_pinned_inside = name in pins and all(requirement.specifier.contains(pin) for pin in pins[name])
         return any(is_pinned_inside or set(old.specifier) >= set(requirement.specifier) for old in same)
 
-    lines = tuple(sorted({str(requirement) for requirement in runtime(fixed) if not is_met(requirement)}))
-    reason = "the fix changes the project's dependencies"
-    return [RecipeAddition(reason=reason, recipe=Recipe(packages=lines), is_from_fix=True)] if lines else []
+    return tuple(sorted({str(requirement) for requirement in after if not is_met(requirement)}))

@@ -30,13 +30,14 @@ def opened_files(project: PythonProject, wheel: BuiltWheel) -> dict[str, int] | 
 def copied_modules(project: PythonProject, wheel: BuiltWheel) -> set[str]:
     """The modules that the build opened only to copy or hash them.
 
-    Such a step opens all modules of a package equally often, and one that is also run or read is opened more often.
+    Such a step opens all modules in a folder equally often, and one that is also run or read is opened more often.
     A compiler may do the same. So the build is repeated with their text blanked out, and must give the same products.
     """
+    package = wheel.settings["folder"].removeprefix(f"{TESTBED}/")
     groups = defaultdict[object, set[str]](set)
     for path, count in (opened_files(project, wheel) or {}).items():
-        if location := project.import_location(path):
-            groups[location, count].add(path)
+        if path.endswith(_MODULE):
+            groups[path.removeprefix(package).partition("/")[0], count].add(path)
     modules = max(groups.values(), key=len, default=set())
     if len(modules) < MANY_MODULES:
         return set()
@@ -44,7 +45,6 @@ def copied_modules(project: PythonProject, wheel: BuiltWheel) -> set[str]:
         before, after = _products(wheel.output), _products(wheel.repeat(dict.fromkeys(modules, _NO_CODE)))
     except Rejection:
         return set()
-    package = wheel.settings["folder"].removeprefix(f"{TESTBED}/")
     tracked = {path.partition("/")[0] for path in project.within(package).files}
 
     def is_spare_copy(name: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput
-from freshbench.ecosystems.crates import crates_layer, declared_crates, locked_crates
+from freshbench.ecosystems.crates import Crate, CrateSet, declared_crates, locked_crates
 from freshbench.ecosystems.python.project import PythonProject
 from freshbench.ecosystems.toolchain import GLIBC, conda_layer
 from freshbench.git.repository import SUBMODULE
@@ -58,21 +58,25 @@ def compilers_layer(
     return conda_layer(context, platform, posixpath.basename(COMPILERS), specs, locked, _UNUSED)
 
 
-def crates_of(context: Context, project: PythonProject, compilers: Layer, as_of: datetime) -> Layer:
+def crates_of(project: PythonProject, as_of: datetime) -> CrateSet:
     """A package's Rust code may use crates anywhere in the repository. The lock nearest to the package counts."""
-
-    def named(name: str) -> list[str]:
-        paths = (path for path in project.top.files if posixpath.basename(path) == name)
-        return [path for path in paths if not _NOT_BUILT.fullmatch(path) and not project.layout.is_test(path)]
-
-    locks = named("Cargo.lock")
+    locks = _cargo_files(project, "Cargo.lock")
     inside = [path for path in locks if path.startswith(project.folder)]
     above = [path for path in locks if project.folder.startswith(path.removesuffix("Cargo.lock"))]
     nearest = min(inside, key=len, default=None) or max(above, key=len, default=None)
     if nearest:
-        return crates_layer(context, compilers, list(locked_crates(project.top.toml(nearest))), None)
-    crates = [crate for path in named("Cargo.toml") for crate in declared_crates(project.top.toml(path))]
-    return crates_layer(context, compilers, crates, as_of)
+        return CrateSet(frozenset(locked_crates(project.top.toml(nearest))), None)
+    return CrateSet(direct_crates(project), as_of)
+
+
+def direct_crates(project: PythonProject) -> frozenset[Crate]:
+    manifests = map(project.top.toml, _cargo_files(project, "Cargo.toml"))
+    return frozenset(crate for manifest in manifests for crate in declared_crates(manifest))
+
+
+def _cargo_files(project: PythonProject, name: str) -> list[str]:
+    paths = (path for path in project.top.files if posixpath.basename(path) == name)
+    return [path for path in paths if not _NOT_BUILT.fullmatch(path) and not project.layout.is_test(path)]
 
 
 class _Caches(Value):

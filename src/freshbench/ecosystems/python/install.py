@@ -65,7 +65,7 @@ def install(request: InstallRequest) -> PythonInstallation:
     platform = request.stack.base.platform
     uv = Uv(version, platform, request.context.wheels / digest_of(version, platform, request.as_of)[:16])
     builder = WheelBuilder(request.context, request.stack, uv, request.as_of, locked)
-    backends = replace(builder, as_of=max(builder.as_of, _EDITABLE_SINCE))
+    backends = replace(builder, as_of=max(builder.as_of, _EDITABLE_SINCE), fixed=PythonProject.of(request.fixed))
 
     local = LocalPackages(backends, project, request.checkout, request.scratch)
     if locked:
@@ -138,6 +138,7 @@ def _with_compilers(
         layers=(*(conda.layer for conda in compilers), *installation.layers, *layers),
         conda_layers=tuple(compilers),
         build_locks={place: wheel.tools_lock for place, wheel in wheels.items()},
+        added_to_build=tuple(sorted({line for wheel in wheels.values() for line in wheel.added})),
         variables={"PATH": ":".join(dict.fromkeys(path))},
         extensions=extensions,
         compiled_sources=extensions.sources,

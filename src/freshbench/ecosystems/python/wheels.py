@@ -7,6 +7,7 @@ import tempfile
 import zipfile
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
@@ -17,7 +18,9 @@ from packaging.specifiers import SpecifierSet
 from pydantic import RootModel
 
 from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput, lock_version
-from freshbench.ecosystems.python.chosen_requirements import ChosenRequirements, applicable, marker_values
+from freshbench.ecosystems.crates import CrateSet, crates_layer
+from freshbench.ecosystems.python.added_dependencies import added_to_build
+from freshbench.ecosystems.python.chosen_requirements import ChosenRequirements, applicable, marker_values, name_of
 from freshbench.ecosystems.python.compilers import (
     BUILD_VARIABLES,
     COMPILERS,
@@ -58,6 +61,8 @@ class BuiltWheel(NamedTuple):
     languages: frozenset[str]
     repeat: Callable[[Mapping[str, str]], ScriptOutput]
     """Runs the same build in a work tree where the given files have other texts."""
+    added: tuple[str, ...] = ()
+    """The build requirements and crates that `layers` have for the sake of the fix."""
 
     @property
     def content(self) -> bytes:
@@ -81,8 +86,12 @@ class _BuildNeeds:
     """What the rounds of one build have shown so far."""
 
     provided: list[str]
+    crates: list[CrateSet]
+    """They are fetched if the build calls Cargo."""
     languages: set[str] = field(default_factory=set)
     cythonize: dict[str, str] = field(default_factory=dict)
+    replacements: tuple[str, ...] = ()
+    """Requirements that are installed in place of the provided ones with the same names."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +105,8 @@ class WheelBuilder:
     """The environment that is being built again."""
     building: tuple[str, ...] = ()
     """The sdists that are being built, so that a build which depends on itself is noticed."""
+    fixed: PythonProject | None = None
+    """The fix commit. Only the names and versions of its build's dependencies are read."""
 
     @property
     def lock_version(self) -> object:
@@ -130,10 +141,33 @@ class WheelBuilder:
         pyproject = source.pyproject if isinstance(source, PythonProject) else pyproject_of(*source)
         system = table(pyproject, "build-system")
         backend = str(system.get("build-backend") or "setuptools.build_meta:__legacy__")
-        needs = _BuildNeeds([*strings(system.get("requires")), *_ASKED_FOR.get(backend, [])])
+        crates = [crates_of(source, self.as_of)] if isinstance(source, PythonProject) else []
+        needs = _BuildNeeds([*strings(system.get("requires")), *_ASKED_FOR.get(backend, [])], crates)
         if "build-backend" not in system:
             needs.provided[:0] = ["setuptools", "wheel"]
         settings = {"backend": backend, "backend_path": strings(system.get("backend-path"))}
+        built = self._rounds(source, archives, settings, needs)
+        if not (isinstance(source, PythonProject) and self.fixed and built.compiled):
+            return built
+        # A patch is compiled in the snapshot, so the base is built again with what the fix adds to its build.
+        fixed = self.fixed.within(source.folder)
+        added = added_to_build(source, fixed, self.uv.python, has_rust="rust" in needs.languages)
+        if added.requirements or added.crates:
+            more = replace(deepcopy(needs), replacements=added.requirements, crates=[*crates, *added.crates])
+            builder = replace(self, as_of=max(self.as_of, fixed.date)) if added.requirements else self
+            try:
+                built = builder._rounds(source, archives, settings, more)
+            except Rejection:
+                return built  # Validation shows whether the fix can do without them.
+        return built._replace(added=added.named)
+
+    def _rounds(
+        self,
+        source: PythonProject | tuple[str, bytes],
+        archives: Sequence[Path],
+        settings: dict[str, Any],
+        needs: _BuildNeeds,
+    ) -> BuiltWheel:
         for _ in range(MAX_ROUNDS):
             try:
                 built = self._round(source, archives, settings, needs)
@@ -143,7 +177,9 @@ class WheelBuilder:
                 continue
             if built:
                 return built
-        raise Rejection(Reason.ENVIRONMENT, f"The build backend {backend} keeps asking for more.", str(needs))
+        raise Rejection(
+            Reason.ENVIRONMENT, f"The build backend {settings['backend']} keeps asking for more.", str(needs)
+        )
 
     def _round(
         self,
@@ -154,10 +190,10 @@ class WheelBuilder:
     ) -> BuiltWheel | None:
         """None if the build asks for more, which is then added to `needs`."""
         project, sdist = (source, None) if isinstance(source, PythonProject) else (None, source)
-        tools, tools_lock = self._tools(needs.provided, project)
+        tools, tools_lock = self._tools(needs, project)
         compilers = [self.compilers(needs.languages).layer] if needs.languages else []
         uses_crates = project and "rust" in needs.languages
-        crates = [crates_of(self.context, project, compilers[0], self.as_of)] if project and uses_crates else []
+        crates = [crates_layer(self.context, compilers[0], needs.crates)] if uses_crates else []
         # The build tools are left out of the key, because they change often and the compilers' caches allow for that.
         caches = BuildCaches(self.context, project, (*self.stack.layers, *compilers, *crates)) if project else None
         cache = caches.earlier() if caches and compilers else None
@@ -176,6 +212,7 @@ class WheelBuilder:
         send_cache = bool(caches and compilers and not cache)
 
         def run(replaced: Mapping[str, str], *, send_cache: bool = False) -> ScriptOutput:
+            """A later call uses the cache that the first has made."""
             options = {
                 "package": settings,
                 "sdist": f"/job/{sdist[0]}" if sdist else None,
@@ -211,10 +248,12 @@ class WheelBuilder:
             return [program for program, language in LANGUAGE_OF_PROGRAM.items() if language == "c" and is_small]
         return list(LANGUAGE_OF_PROGRAM) if self.published is None or self.published.build_locks else []
 
-    def _tools(self, requirements: Sequence[str], project: PythonProject | None) -> tuple[Layer, str]:
-        lines = applicable(requirements, marker_values(self.uv.python, self.uv.platform))
+    def _tools(self, needs: _BuildNeeds, project: PythonProject | None) -> tuple[Layer, str]:
+        provided = applicable(needs.provided, marker_values(self.uv.python, self.uv.platform))
+        replaced = set(map(name_of, needs.replacements))
+        lines = {*needs.replacements, *(str(line) for line in provided if name_of(line.name) not in replaced)}
         recorded = self.published.build_locks.get(project.place) if self.published and project else None
-        wanted = ChosenRequirements(required=tuple(sorted(set(map(str, lines)))))
+        wanted = ChosenRequirements(required=tuple(sorted(lines)))
         lock = (self.restore(recorded, ()) if recorded else self.lock(wanted, {})).text
         root = f"/opt/build-tools-{digest_of(lock)[:12]}"
         inputs = "build tools", self.lock_version, self.uv.python, self.uv.platform, lock
