@@ -73,7 +73,7 @@ def sources_pattern(files: Collection[str], used: Collection[str]) -> str:
     used. A new module counts only in the second case, because most builds read some module, such as setup.py.
     """
     unused = defaultdict[tuple[str, str], list[str]](list)
-    mixed = set()
+    mixed: set[tuple[str, str]] = set()
     for path in sorted({*files} - {*used}):
         unused[_folder(path), _same_suffix(path)].append(_escaped(posixpath.basename(path)))
         mixed.update((folder, _same_suffix(path)) for folder in _folders_above(path))
