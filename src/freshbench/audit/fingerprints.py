@@ -90,7 +90,10 @@ def printable_strings(binary: bytes) -> bytes:
 
 
 def base64_spans(text: bytes) -> Iterator[tuple[int, int]]:
-    return (run.span() for run in _BASE64_RUN.finditer(text.translate(_BASE64)))
+    """Most files have none, which a plain search shows several times faster than a regular expression."""
+    classes = text.translate(_BASE64)
+    start = classes.find(b"a" * MIN_BASE64_LENGTH)
+    return (run.span() for run in _BASE64_RUN.finditer(classes, start if start >= 0 else len(classes)))
 
 
 def _unescaped(text: bytes) -> bytes:
