@@ -23,6 +23,8 @@ LINES = {
     "E       fixture 'mocker' not found": ("fixture", "mocker"),
     "OSError: libsndfile.so.1: cannot open shared object file": ("library", "libsndfile"),
     "CMake Error: Could NOT find ZLIB (missing: ZLIB_LIBRARY)": ("library", "ZLIB"),
+    "The headers or library files could not be found for zlib,": ("library", "zlib"),
+    "Error: install the development package of libxslt, and make again.": ("library", "libxslt"),
     "ld: cannot find -lyaml: No such file or directory": ("library", "yaml"),
     "x.c:1:10: fatal error: openssl/ssl.h: No such file or directory": ("header", "openssl/ssl.h"),
     "FileNotFoundError: [Errno 2] No such file or directory: 'msgfmt'": ("program", "msgfmt"),
@@ -43,6 +45,10 @@ def test_any_text_gives_causes_and_valid_remedies(text):
     for failure in read_failures(text):
         assert failure.cause
         assert failure.remedy is None or Recipe.model_validate(failure.remedy.model_dump()) == failure.remedy
+
+
+def test_a_library_that_is_only_mentioned_is_not_missing():
+    assert read_failures("Building with the library zlib\nzlib is required\nheader missing in src/zlib/a.c") == []
 
 
 def test_an_option_is_not_taken_for_a_library():

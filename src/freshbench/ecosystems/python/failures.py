@@ -8,7 +8,7 @@ from freshbench.ecosystems.python.known_names import (
     PLUGIN_OF_SETTING,
     package_of_module,
 )
-from freshbench.ecosystems.python.system_packages import PORTS, of_library, providing
+from freshbench.ecosystems.python.system_packages import PORTS, has_headers, of_library, providing
 from freshbench.model.config import PACKAGE_NAME, Recipe
 
 Kind = Literal[
@@ -43,8 +43,7 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("fixture", r"fixture '(\w+)' not found"),
     ("library", r"\b(lib\w+)[\w.+-]*\.so[\d.]*: cannot open shared object file"),
     ("library", r"(?:failed to find|Could not find|could not load) (lib\w+)"),
-    # A setup.py, CMake, Meson, pkg-config and the linker, in that order.
-    ("library", r"library files could not be found for (\w+)"),
+    # CMake, Meson, pkg-config and the linker, in that order.
     ("library", r"Could NOT find (\w+)"),
     ("library", r'ERROR: Dependency "(\w[\w-]*)" not found'),
     ("library", r"(?:No package|Package) '(\w[\w-]*)'.* (?:not )?found"),
@@ -124,7 +123,17 @@ def read_failures(text: str) -> list[Failure]:
                 name = ".".join(reversed(match.groups()))
                 name = {**_SERVICE_OF_PORT, "async": "asyncio"}.get(name, name)
                 found.setdefault((kind, name), Failure(kind, name, line))
+        for name in _libraries_in_prose(line):
+            found.setdefault(("library", name), Failure("library", name, line))
     return [*found.values(), *_broken_dependencies(text)]
+
+
+def _libraries_in_prose(line: str) -> list[str]:
+    """Each setup.py has its own words for a missing library, so only the libraries of our table count."""
+    tells_of_files = re.search(r"(?i)\b(dev(el(opment)?)?|headers?|librar(y|ies))\b", line)
+    tells_of_a_lack = re.search(r"(?i)\b(install(ed)?|missing|required|needed|(not|unable to) (be )?f(ou|i)nd)\b", line)
+    words = re.findall(r"(?<![\w/.-])\w+(?![\w/])", line, re.ASCII) if tells_of_files and tells_of_a_lack else []
+    return [word for word in words if has_headers(word)]
 
 
 def _broken_dependencies(text: str) -> list[Failure]:

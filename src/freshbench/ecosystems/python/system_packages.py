@@ -107,6 +107,11 @@ def of_library(name: str) -> str | None:
     return next(found, None) or from_debian(f"lib{name}")
 
 
+def has_headers(library: str) -> bool:
+    package = of_library(library)
+    return bool(package and SYSTEM_PACKAGES[package].headers)
+
+
 def providing(program_or_header: str) -> str | None:
     for conda, names in SYSTEM_PACKAGES.items():
         if program_or_header in f"{names.programs} {names.headers}".split():

@@ -15,7 +15,7 @@ from freshbench.store import StepCache
 from freshbench.store.files import locked
 from freshbench.validate.trial_run import TrialRun
 
-REPAIR_VERSION = 2
+REPAIR_VERSION = 3
 """Raise it when the same files or failures would give other additions to the recipe."""
 MAX_ROUNDS = 8
 Additions = tuple[RecipeAddition, ...]
