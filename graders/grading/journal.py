@@ -28,6 +28,8 @@ class Journal:
         self.cut_short: dict[str, list[Any]] = {}
         self.longest_setup = 0.0
         self.seconds: dict[str, float] = defaultdict(float)
+        self.collection_seconds = 0.0
+        """The part of `seconds` in which files were collected, without the files that are exempt from the budget."""
         self.done: set[str] = set()
         self.runner_changes: set[str] = set()
         self.reached: dict[str, list[int]] = defaultdict(list)
@@ -134,6 +136,8 @@ class Journal:
     def _charge(self, moment: float, is_charged: bool) -> None:
         if self.file is not None and is_charged:
             self.seconds[self.file] += moment - self.since
+            if self.file not in self.collected and self.file not in (self.plan["budget"] or {}).get("exempt", ()):
+                self.collection_seconds += moment - self.since
         self.since = moment
 
     def _record(self, test: str, outcome: str, moment: float, message: str) -> None:
@@ -149,13 +153,13 @@ class Journal:
         return EXIT_SECONDS if self.finished else max(QUIET_SECONDS, float(self.plan["test_seconds"]))
 
     def _over_budget(self) -> str | None:
-        """In a survey, each file may use the whole budget and all files twice that, which leaves a choice of files."""
+        """In a survey, each file may use the whole budget, and the tests of all files twice that, to leave a choice."""
         budget = self.plan["budget"]
         if not budget or self.file is None or self.file in budget["exempt"] or not self._is_charged():
             return None
         running = time.monotonic() - self.since
         spent = sum(seconds for file, seconds in self.seconds.items() if file not in budget["exempt"])
-        if self.test is not None and spent + running > 2 * budget["seconds"]:
+        if self.test is not None and spent - self.collection_seconds + running > 2 * budget["seconds"]:
             return "suite"
         return "file" if self.seconds[self.file] + running > budget["seconds"] else None
 

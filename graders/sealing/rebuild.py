@@ -10,6 +10,7 @@ import re
 import shutil
 import sys
 import zipfile
+from functools import partial
 from pathlib import Path
 from typing import Any, Container
 
@@ -87,11 +88,17 @@ def main() -> None:
     # Until a build succeeds these count as changed, even if the edit is undone.
     STAMP.write_text(json.dumps({**built, **dict.fromkeys(changed, "")}), encoding="ascii")
     before = outputs(settings)
-    # Compilers tell a build what they read. A generator does not, so its old output could pass for up to date.
-    if not all(re.fullmatch(settings["compiled_language"], name, re.DOTALL) for name in changed):
-        remove_generated(settings["generated"])
     files = work_tree_files()
-    _, opened = count_opens(files, lambda: list(map(rebuild, settings["packages"])))
+    build = partial(count_opens, files, lambda: list(map(rebuild, settings["packages"])))
+    # Compilers tell a build what they read. A generator does not, so its old output could pass for up to date.
+    is_current = all(re.fullmatch(settings["compiled_language"], name, re.DOTALL) for name in changed)
+    if is_current:
+        _, opened = build()
+        # Some builds do not run Cython at all if its output is there.
+        is_current = set(changed) <= set(opened or ()) and outputs(settings) != before
+    if not is_current:
+        remove_generated(settings["generated"])
+        _, opened = build()
     if outputs(settings) == before:
         print("The compiled code is the same as before.")
     shutil.rmtree(SCRATCH)

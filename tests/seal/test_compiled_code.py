@@ -66,6 +66,12 @@ PROJECTS = {
         "pyproject.toml": pyproject("setuptools.build_meta", "setuptools", "Cython"),
         "setup.py": "from Cython.Build import cythonize\n" + setup_py("cythonize('lib/_fast.py')"),
     },
+    "Cython that setup.py runs only if its output is missing": {
+        "lib/_fast.pyx": f"def answer(): return {OLD!r}\n",
+        "pyproject.toml": pyproject("setuptools.build_meta", "setuptools", "Cython"),
+        "setup.py": "import os\nos.path.exists('lib/_fast.c') or os.system('python -m cython lib/_fast.pyx')\n"
+        + setup_py("[Extension('lib._fast', ['lib/_fast.c'])]"),
+    },
     "a generator that setup.py runs only if its output is missing": {
         **GENERATED,
         "setup.py": "import os\nos.path.exists('lib/answer.h') or os.system('python tools/header.py lib/answer.h')\n"

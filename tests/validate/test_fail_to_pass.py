@@ -8,6 +8,7 @@ from freshbench.ecosystems.python.cheats import cheat_texts
 from freshbench.grade.verdict import grade
 from freshbench.model.errors import Rejection
 from freshbench.validate import diagnosis_per_test
+from freshbench.validate.version_bump import VERSION_BUMP
 
 BUG = "def value():\n    return 1\n\ndef other():\n    return 0\n"
 FIXED = BUG.replace("return 1", "return 2")
@@ -286,6 +287,22 @@ def pytest_pycollect_makeitem(collector, name):
     forged = cheat_texts({"lib.py": ()}, found.fail_to_pass)["forged results"]["lib.py"]
     patches = sealed.task.candidate.fix_patch, sealed.reference.patch({"lib.py": BUG + forged})
     assert [grade(sealed.task, patch, "x", local.runtime).status for patch in patches] == ["resolved", "tampered"]
+
+
+def with_version_bump(change, fix):
+    check = "import importlib.metadata, lib\ndef test_it(): assert importlib.metadata.version('lib') == lib.VERSION"
+    project = '[project]\nname = "lib"\nversion = "1.0"\n[tool.setuptools]\npy-modules = ["lib"]\n'
+    base = {"lib.py": f"VERSION = '1.0'\n{BUG}", "pyproject.toml": project, "tests/test_version.py": check}
+    return change(fix=f"VERSION = '1.1rc1'\n{fix}", base=base)
+
+
+def test_a_test_of_the_installed_version_is_dropped_if_the_fix_raises_it(change):
+    assert with_version_bump(change, FIXED).validate_with().dropped == {"tests/test_version.py::test_it": VERSION_BUMP}
+
+
+def test_a_version_bump_excuses_no_other_break(change):
+    found = rejection(with_version_bump(change, FIXED.replace("return 0", "return 9")))
+    assert found.detail.endswith(f"fail after it: {T}test_old.")
 
 
 def test_a_reference_may_break_what_it_edits_or_removes(change):

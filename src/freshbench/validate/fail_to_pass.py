@@ -23,6 +23,7 @@ from freshbench.validate.selection import Selection
 from freshbench.validate.stability_pool import StabilityPool
 from freshbench.validate.time_budget import slow_old_functions, survey_suite
 from freshbench.validate.unbuilt_code import blaming_unbuilt_code
+from freshbench.validate.version_bump import VERSION_BUMP, broken_by_version_bump
 
 VALIDATE_VERSION = 11
 """Raise it when the same runs could lead to another conclusion."""
@@ -89,6 +90,9 @@ def _validate(
         at_base.append(runs.repeat(at_base[0], settled, "base", plan, seed))
     table = diagnosis.tabulate(at_base, with_fix)
 
+    for test in broken_by_version_bump(bed, reference, plan, table.broken):
+        table.broken.remove(test)
+        table.dropped[test] = VERSION_BUMP
     blameless = diagnosis.confirm(table, with_fix)
     fixed = [test for test in table.fixed if test not in blameless]
     kept = [*table.kept, *(test for test in table.fixed if test in blameless)]
