@@ -13,7 +13,15 @@ from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
 from freshbench.model.validation import RunState, TestPlan
 from freshbench.validate.outcomes import NOT_HIDDEN, OutcomeTable, flaky_rejection, require_nothing_broken
-from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut, ValidationRuns, log_of, only_files
+from freshbench.validate.runs import (
+    MAX_LOGGED_TESTS,
+    SEEDS,
+    MisleadingShortcut,
+    ValidationRuns,
+    holds_any,
+    log_of,
+    only_files,
+)
 from freshbench.validate.time_budget import TEST_HEADROOM, with_double_time
 
 HANG_SECONDS = 5
@@ -224,7 +232,7 @@ class PerTestDiagnosis:
         if broken:
             detail = f"The change's own tests pass before it and fail after it: {some(broken)}."
             return Rejection(Reason.BROKEN_REFERENCE, detail, log_of(broken, survey))
-        uncollected = [name for name in survey.collect_errors if runner.file_of(name) in touched]
+        uncollected = [name for name in survey.collect_errors if holds_any(runner.file_of(name), touched)]
         failing = [*uncollected, *self.edited(table, table.failing)]
         if failing:
             detail = f"The change's own tests fail here even with the reference: {some(failing)}. {runner.recipe_hint}"

@@ -140,3 +140,8 @@ def without_tests(plan: TestPlan, left_out: Collection[str], tests: Collection[s
     functions = set(map(function_of, left_out)) - set(map(function_of, needed))
     skip = {"skip": (*plan.skip, *left_out, *files), "skip_functions": (*plan.skip_functions, *functions)}
     return plan.model_copy(update=skip)
+
+
+def holds_any(path: str, files: Sequence[str]) -> bool:
+    """A folder fails to be collected when its conftest.py does. The empty path stands for the whole suite."""
+    return path in ("", ".") or any(f"{file}/".startswith(f"{path}/") for file in files)

@@ -43,10 +43,10 @@ def survey_suite(runs: ValidationRuns, reference: Reference) -> SuiteSurvey:
         survey = runs.run("reference", plan, SEEDS[0], **options)
         own_failures = (result.file in touched and result.outcome == "failed" for result in survey.results.values())
         if survey.collect_errors or not survey.results or any(own_failures):
-            files = [*survey.collected, *map(bed.runner.file_of, survey.collect_errors)]
-            apart = plan.model_copy(update={"process_of": bed.runner.separate_processes(reference, files)})
+            apart = with_separate_processes(bed, reference, plan, survey)
             second = runs.run("reference", apart, SEEDS[0], **options) if apart.process_of else survey
-            if any(second.passed(test) and not survey.passed(test) for test in second.results):
+            passes_more = any(second.passed(test) and not survey.passed(test) for test in second.results)
+            if passes_more or set(second.collected) > set(survey.collected):
                 plan, survey = apart, second
         _require_results(bed, survey)
         return _within_budget(bed, plan, survey)
@@ -55,6 +55,12 @@ def survey_suite(runs: ValidationRuns, reference: Reference) -> SuiteSurvey:
     plan = whole_suite_plan(bed, _round_up(SUITE_HEADROOM * survey.seconds, MIN_SUITE_SECONDS))
     scope = SuiteScope(kind="whole_suite", budget_seconds=plan.test_seconds, files_run=len(survey.collected))
     return SuiteSurvey(survey, plan, scope)
+
+
+def with_separate_processes(bed: TestBed, reference: Reference, plan: TestPlan, run: TestRun) -> TestPlan:
+    """`process_of` stays empty unless the test folders of that run share the names of modules."""
+    files = [*run.collected, *map(bed.runner.file_of, run.collect_errors)]
+    return plan.model_copy(update={"process_of": bed.runner.separate_processes(reference, files)})
 
 
 def slow_old_functions(

@@ -1,6 +1,5 @@
 """A quick look at an environment: collect the whole suite, and run the tests that the change adds or edits."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from freshbench.ecosystems.base import Symptom
@@ -9,9 +8,10 @@ from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed
 from freshbench.model.record import Value
 from freshbench.model.validation import TestPlan
-from freshbench.validate.runs import only_files, without_tests
+from freshbench.validate.runs import holds_any, only_files, without_tests
+from freshbench.validate.time_budget import with_separate_processes
 
-TRIAL_VERSION = 1
+TRIAL_VERSION = 2
 RUN_SECONDS = 300
 TEST_SECONDS = 20
 OTHER_TESTS = 30
@@ -42,6 +42,9 @@ def trial_run(bed: TestBed, reference: Reference) -> TrialRun:
     limits = bed.limits.model_copy(update={"run_seconds": min(RUN_SECONDS, bed.limits.run_seconds)})
     with replace(bed, limits=limits).shared(tracebacks=False) as shared:
         collection = shared.collect(plan)
+        apart = with_separate_processes(bed, reference, plan, collection) if collection.collect_errors else plan
+        if apart.process_of and set((second := shared.collect(apart)).collected) > set(collection.collected):
+            plan, collection = apart, second
         if not (collection.collected or collection.collect_errors or collection.not_run):
             return TrialRun(symptoms=[Symptom(collection.log, is_blocking=True)], own_passes=0, collected_files=0)
         edits = bed.runner.edited_tests(reference)
@@ -49,9 +52,7 @@ def trial_run(bed: TestBed, reference: Reference) -> TrialRun:
         left_out = [test for test in collection.listed if test not in own][OTHER_TESTS:]
         run = shared.run(bed.candidate.fix_patch, without_tests(only_files(plan, touched), left_out, collection.listed))
 
-    blocking = [
-        message for name, message in run.collect_errors.items() if _holds_any(bed.runner.file_of(name), touched)
-    ]
+    blocking = [message for name, message in run.collect_errors.items() if holds_any(bed.runner.file_of(name), touched)]
     blocking += [run.log] if blocking or not run.complete else []
     blocking += [cause for name, cause in run.not_run.items() if name in touched]
     blocking += [result.message for test, result in run.results.items() if test in own and not run.passed(test)]
@@ -62,8 +63,3 @@ def trial_run(bed: TestBed, reference: Reference) -> TrialRun:
         own_passes=len({function_of(test) for test in own if run.passed(test)}),
         collected_files=len(collection.collected),
     )
-
-
-def _holds_any(path: str, files: Sequence[str]) -> bool:
-    """A folder fails to be collected when its conftest.py does. The empty path stands for the whole suite."""
-    return path in ("", ".") or any(f"{file}/".startswith(f"{path}/") for file in files)

@@ -31,6 +31,8 @@ LINES = {
     "/bin/sh: 1: dot: not found": ("program", "dot"),
     "Requested setting USE_TZ, but settings are not configured.": ("settings", "settings"),
     "KeyError: 'SERVICE_KEY'": ("variable", "SERVICE_KEY"),
+    'OperationalError: port 5432 failed: FATAL:  role "app" does not exist': ("role", "app"),
+    'FATAL:  database "shop" does not exist': ("database", "shop"),
     "Error 111 connecting to localhost:6379. Connection refused.": ("service", "redis"),
 }
 
@@ -72,6 +74,11 @@ def repairs(setup, text, is_blocking=True, **recipe):
     installed = Environment(python="3.12.1", conda_packages=(), lock="six==1.0", as_of="", sources=())
     found = ecosystem_named("python").repairs(setup, Recipe(**recipe), installed, [Symptom(text, is_blocking)])
     return [repair.recipe.model_dump(exclude_defaults=True) for repair in found]
+
+
+def test_postgresql_is_told_to_create_what_the_tests_expect(setup):
+    log = 'FATAL:  role "app" does not exist\nFATAL:  database "shop" does not exist'
+    assert repairs(setup({}), log) == [{"env": {"POSTGRES_USER": "app"}}, {"env": {"POSTGRES_DB": "shop"}}]
 
 
 def test_a_guessed_name_is_installed_only_on_a_trusted_word_or_the_project_s_own(setup):

@@ -21,6 +21,8 @@ Kind = Literal[
     "variable",
     "settings",
     "service",
+    "role",
+    "database",
     "package",
     "dependency",
 ]
@@ -55,6 +57,8 @@ _PATTERNS: tuple[tuple[Kind, str], ...] = (
     ("settings", r"(settings) are not configured"),
     ("variable", r"KeyError: '([A-Z][A-Z0-9]*_[A-Z0-9_]+)'"),
     ("variable", r"\b([A-Z][A-Z0-9]*_[A-Z0-9_]+)['\"`]? env(?:ironment)? var"),
+    ("role", r'FATAL: +role "(\w+)" does not exist'),
+    ("database", r'FATAL: +database "(\w+)" does not exist'),
     ("service", r"(?i)(?=.*(?:refused|call failed|No such file|Cannot assign)).*\b(5432|6379)\b"),
 )
 _FRAME = re.compile(r"""(?:File ")?\S*?(?:/site-packages/(\w+)\S*)?\.py(?:", line |:)\d+""")
@@ -84,6 +88,8 @@ class Failure(NamedTuple):
         """What mends it according to our own tables."""
         if self.kind == "service":
             return Recipe.model_validate({"services": self.name})
+        if self.kind in ("role", "database"):
+            return Recipe(env={"POSTGRES_USER" if self.kind == "role" else "POSTGRES_DB": self.name})
         if self.kind in ("program", "library", "header"):
             tool = of_library(self.name) if self.kind == "library" else providing(self.name)
             return Recipe(tools=(tool,)) if tool else None
