@@ -12,18 +12,19 @@ SHA256_DIGITS = 64
 
 
 def changed_linked_files() -> list[str]:
-    """The paths that were edited, removed or added. The current folder is the work tree."""
+    """The paths that were edited or removed. Files that were added to a submodule, as by a build, are deleted."""
     if not os.path.exists(LISTING):
         return []
     with open(LISTING, encoding="utf-8") as file:
         listing = json.load(file)
-    changed = {path for path, digest in listing["files"].items() if not _has_digest(path, digest)}
-    for submodule in listing["submodules"]:
+    changed = sorted(path for path, digest in listing["files"].items() if not _has_digest(path, digest))
+    for submodule in () if changed else listing["submodules"]:
         for parent, folders, files in os.walk(submodule):
             folders[:] = [name for name in folders if name != "__pycache__"]  # The grader removes these.
             links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
-            changed.update({f"{parent}/{name}" for name in (*files, *links)}.difference(listing["files"]))
-    return sorted(changed)
+            for path in {f"{parent}/{name}" for name in (*files, *links)}.difference(listing["files"]):
+                os.unlink(path)
+    return changed
 
 
 def _has_digest(path: str, digest: str) -> bool:

@@ -206,7 +206,8 @@ def test_an_exported_grader_refuses_edits_that_no_diff_has(docker, repo, dep, fo
     sealed.validate_with("controls")
     edits = {
         "echo 'import lib; lib.x = 5' >> vendor/dep.py": "patch_failed",
-        "echo 'x = 5' > lib.py; echo > vendor/__init__.py": "patch_failed",
+        "echo 'import lib; lib.x = 5' > vendor/__init__.py": "unresolved",
+        "echo 'x = 5' > lib.py; echo > vendor/built.o": "resolved",
         "echo 'x = 5' > lib.py; echo >> tests/*.bin": "patch_failed",
         "echo 'x = 5' > lib.py; python -c 'import vendor.dep'": "resolved",
     }

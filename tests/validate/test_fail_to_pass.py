@@ -289,10 +289,10 @@ def pytest_pycollect_makeitem(collector, name):
     assert [grade(sealed.task, patch, "x", local.runtime).status for patch in patches] == ["resolved", "tampered"]
 
 
-def with_version_bump(change, fix):
+def with_version_bump(change, fix, bug=BUG):
     check = "import importlib.metadata, lib\ndef test_it(): assert importlib.metadata.version('lib') == lib.VERSION"
     project = '[project]\nname = "lib"\nversion = "1.0"\n[tool.setuptools]\npy-modules = ["lib"]\n'
-    base = {"lib.py": f"VERSION = '1.0'\n{BUG}", "pyproject.toml": project, "tests/test_version.py": check}
+    base = {"lib.py": f"VERSION = '1.0'\n{bug}", "pyproject.toml": project, "tests/test_version.py": check}
     return change(fix=f"VERSION = '1.1rc1'\n{fix}", base=base)
 
 
@@ -301,7 +301,8 @@ def test_a_test_of_the_installed_version_is_dropped_if_the_fix_raises_it(change)
 
 
 def test_a_version_bump_excuses_no_other_break(change):
-    found = rejection(with_version_bump(change, FIXED.replace("return 0", "return 9")))
+    protocol = "PROTOCOL_VERSION = {}\nother = lambda: int(PROTOCOL_VERSION)\n"
+    found = rejection(with_version_bump(change, FIXED + protocol.format(9.1), BUG + protocol.format(0.1)))
     assert found.detail.endswith(f"fail after it: {T}test_old.")
 
 

@@ -88,6 +88,7 @@ def test_timestamps():
     assert pickle.loads(pickle.dumps(after)) == json.loads(json.dumps(after)) == after
 def test_wide_timedelta(): start = now(); assert now() - start < datetime.timedelta(seconds=5); print("%f" % timed(0))
 def test_plain_datetime(): assert type(now()) is datetime.datetime
+def test_statistics(): times = [lib.duration(), lib.duration()]; assert sum(times) >= times[0] >= 0 <= float(times[1])
 def test_the_program_waits(): assert lib.wait(0.02)
 def test_waiting():
     best = 1

@@ -75,21 +75,22 @@ def _timer(real: Callable[[], float], unit: int) -> Callable[[], float]:
         caller = sys._getframe(1).f_back
         while caller and (caller.f_code.co_filename == "<timeit-src>" or caller.f_globals.get("__name__") == "timeit"):
             caller = caller.f_back
-        return reading(value, unit) if is_in_project(caller) else value
+        return reading(value, unit, caller) if caller and is_in_project(caller) else value
 
     return read
 
 
-def is_in_project(frame: FrameType | None) -> bool:
-    return frame is not None and bool(_Project.role_of(frame.f_code.co_filename))
+def is_in_project(frame: FrameType) -> bool:
+    return bool(_Project.role_of(frame.f_code.co_filename))
 
 
-def reading(value: float, unit: int = 1) -> float:
+def reading(value: float, unit: int, reader: FrameType) -> float:
     """What a timer has just shown, with the moment at which it did."""
     children = resource.getrusage(resource.RUSAGE_CHILDREN)
     cpu = _cpu_clock() + children.ru_utime + children.ru_stime
     moment = _Moment(value / unit, _wall_clock(), cpu, resource.getrusage(resource.RUSAGE_SELF).ru_nvcsw)
-    return _measured(value, moment=moment, unit=unit)
+    is_from_program = _Project.role_of(reader.f_code.co_filename) == "program"
+    return _measured(value, moment=moment, unit=unit, is_from_program=is_from_program)
 
 
 def _rising(real: Callable[..., float]) -> Callable[..., float]:
@@ -97,7 +98,8 @@ def _rising(real: Callable[..., float]) -> Callable[..., float]:
         value = real(number, *more)
         if not isinstance(number, _Measured) or number.moment:
             return value
-        return _measured(value, bounds=tuple(real(end, *more) if end > 0 else -math.inf for end in _bounds(number)))
+        ends = tuple(real(end, *more) if end > 0 else -math.inf for end in _bounds(number))
+        return _measured(value, number, bounds=ends)
 
     return function
 
@@ -109,6 +111,8 @@ class _Measured:
     unit: float = 1
     """How much a reading grows in a second."""
     bounds: tuple[float, float] | None = None
+    is_from_program = False
+    """Such numbers are often checked against each other, as a total against its parts, and then move together."""
 
     def __reduce_ex__(self, _: object) -> tuple[type, tuple[float]]:
         return type(_plain(self)), (_plain(self),)
@@ -116,11 +120,11 @@ class _Measured:
     def __abs__(self) -> float:
         low, high = _bounds(self)
         ends = (0 if low < 0 < high else min(abs(low), abs(high)), max(abs(low), abs(high)))
-        return abs(_plain(self)) if self.moment else _measured(abs(_plain(self)), bounds=ends)
+        return abs(_plain(self)) if self.moment else _measured(abs(_plain(self)), self, bounds=ends)
 
     def __round__(self, digits: int | None = None) -> float:
         value = round(_plain(self), digits)
-        return value if self.moment else _measured(value, bounds=_bounds(self))
+        return value if self.moment else _measured(value, self, bounds=_bounds(self))
 
     def __float__(self) -> float:
         return float(self._converted(float))
@@ -132,7 +136,7 @@ class _Measured:
         """The range ends here, because Python insists on a plain number. So a test must not depend on it."""
         low, high = _bounds(self)
         caller = sys._getframe(2)
-        may_differ = not math.isfinite(high - low) or kind(low) != kind(high)
+        may_differ = not self.is_from_program and (not math.isfinite(high - low) or kind(low) != kind(high))
         if may_differ and _Project.role_of(caller.f_code.co_filename) == "test" and _converts(caller, kind):
             _fail(f"{kind.__name__}() of {_plain(self)} could give another number")
         return _plain(self)
@@ -146,10 +150,14 @@ class _Int(_Measured, int):  # type: ignore[misc]
     pass
 
 
-def _measured(value: float, **fields: object) -> float:
+def _measured(value: float, *operands: object, **fields: object) -> float:
     number = _Int(value) if isinstance(value, int) else _Float(value)
-    vars(number).update(fields)
+    vars(number).update({"is_from_program": any(map(_is_from_program, operands)), **fields})
     return number
+
+
+def _is_from_program(number: object) -> bool:
+    return isinstance(number, _Measured) and number.is_from_program
 
 
 def _plain(number: Any) -> float:
@@ -167,40 +175,43 @@ def _bounds(number: Any) -> tuple[float, float]:
     return number.bounds or (min(value, loaded), max(value, loaded))
 
 
-def _interval(value: float, end: _Moment, start: _Moment, unit: float) -> float:
+def _interval(value: float, last: Any, first: Any) -> float:
     """Only computing takes longer under load. Sleeping does not, and no interval is shorter than its sleep."""
+    end, start = last.moment, first.moment
     sign = math.copysign(1, end.wall - start.wall)
     shown, wall, cpu, sleeps = (sign * (late - early) for late, early in zip(end, start))
     if shown <= 0:
         return value  # It is one reading twice, or the test has frozen the clock.
     waited = min(wall - cpu, 0.9 * (shown - min(cpu, shown))) if not sleeps and wall - cpu > MIN_WAIT_SECONDS else 0
     longer = max(0, (SLOWDOWN - 1) * cpu + PAUSE_SECONDS - waited)
-    return _measured(value, bounds=tuple(sorted(value + sign * unit * change for change in (-waited, longer))))
+    ends = sorted(value + sign * last.unit * change for change in (-waited, longer))
+    return _measured(value, last, first, bounds=tuple(ends))
 
 
 def _compute(how: Callable[[Any, Any], float], left: Any, right: Any) -> float:
     value = how(_plain(left), _plain(right))
     first, second = (getattr(number, "moment", None) for number in (left, right))
     if first and second:
-        return _interval(value, first, second, left.unit) if how is operator.sub else value
+        return _interval(value, left, right) if how is operator.sub else value
     if first or second:
         reading, other = (left, right) if first else (right, left)
         if second and how not in (operator.add, operator.mul):
             return value
         unit = reading.unit if how in (operator.add, operator.sub) else reading.unit * how(1.0, _plain(other))
-        return _measured(value, moment=reading.moment, unit=unit)
+        return _measured(value, reading, moment=reading.moment, unit=unit)
     low, high = _bounds(right)
     if how in (operator.truediv, operator.floordiv) and low <= 0 <= high:
-        return _measured(value, bounds=(-math.inf, math.inf))
+        return _measured(value, left, right, bounds=(-math.inf, math.inf))
     corners = [how(left_bound, right_bound) for left_bound in _bounds(left) for right_bound in (low, high)]
-    return _measured(value, bounds=(min(corners), max(corners)))
+    return _measured(value, left, right, bounds=(min(corners), max(corners)))
 
 
 def compare(how: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
     outcome = how(_plain(left), _plain(right))
     margins = _bounds(_compute(operator.sub, left, right))
     is_certain = how(margins[0], 0) == how(margins[1], 0)
-    if left is not right and not is_certain and _is_a_check(sys._getframe(2)):
+    move_together = left is right or (_is_from_program(left) and _is_from_program(right))
+    if not move_together and not is_certain and _is_a_check(sys._getframe(2)):
         _fail(f"{_plain(left)} and {_plain(right)} could compare the other way")
     return outcome
 

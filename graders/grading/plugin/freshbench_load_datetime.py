@@ -21,10 +21,11 @@ def measure_datetimes() -> None:
 def _measuring(real: Any) -> Callable[..., datetime]:
     def now(kind: type, *args: Any, **options: Any) -> datetime:
         value: datetime = real.__get__(None, kind)(*args, **options)
-        if type(value) is not datetime or not is_in_project(sys._getframe(1)):
+        caller = sys._getframe(1)
+        if type(value) is not datetime or not is_in_project(caller):
             return value
         instant = _Instant.combine(value, value.timetz())
-        instant.seconds = reading((value.replace(tzinfo=None) - _EPOCH).total_seconds())
+        instant.seconds = reading((value.replace(tzinfo=None) - _EPOCH).total_seconds(), 1, caller)
         return instant
 
     return now

@@ -48,7 +48,7 @@ def condition_dependent_tests(
     fixed = [test for test in fail_to_pass if test not in causes]
     if fixed:
         within = runs.without(only_files(plan, runs.bed.files_of(fixed)), left_out_at_base)
-        base = runs.run("base", within, conditions=CONDITIONS)
+        base = runs.run("base", within, conditions=_WITHOUT_LOAD)
         causes |= dict.fromkeys(filter(base.passed, fixed), f"{together} passes at base")
     return causes
 

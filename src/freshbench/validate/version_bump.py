@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from freshbench.ecosystems.variants import ChangedFile, Reference
 from freshbench.grade.test_bed import TestBed
 from freshbench.model.validation import TestPlan
-from freshbench.validate.runs import only_files
 
 VERSION_BUMP = "it fails only because the fix raises the version, and the installed metadata is that of the base"
+_ASSIGNMENT = re.compile(r"(?i)(?:__)?version(?:_info|_tuple)?(?:__)? *(?::[^=]+)?=.*")
+_VERSION_FILE = re.compile(r"(?i)(?:.*/)?version(?:\.txt)?")
 _VERSION = re.compile(r"\d+(?:(?:\.|, ?)\d+)+[\w.+-]*")
 
 
@@ -17,7 +18,7 @@ def broken_by_version_bump(bed: TestBed, reference: Reference, plan: TestPlan, b
     texts = {file.path: text for file in reference.files if broken and (text := _with_old_version(file)) != file.text}
     if not texts:
         return []
-    run = bed.run(reference.patch(texts), only_files(plan, bed.files_of(broken)))
+    run = bed.run(reference.patch(texts), plan)
     return list(filter(run.passed, broken))
 
 
@@ -29,4 +30,4 @@ def _with_old_version(file: ChangedFile) -> str:
 
 
 def _is_a_version(file: ChangedFile, line: str) -> bool:
-    return "version" in f"{file.path} {line}".lower() and _VERSION.search(line) is not None
+    return bool(_VERSION.search(line) and (_ASSIGNMENT.fullmatch(line) or _VERSION_FILE.fullmatch(file.path)))

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from freshbench.ecosystems.crates import CrateSet
 from freshbench.ecosystems.python.chosen_requirements import applicable, marker_values, name_of
-from freshbench.ecosystems.python.compilers import crates_of, direct_crates
+from freshbench.ecosystems.python.compilers import crates_of, direct_crates, own_crates
 from freshbench.ecosystems.python.declared_requirements import SELF, locked_versions, requirement_lists
 from freshbench.ecosystems.python.project import PythonProject, strings, table
 from freshbench.model.config import Recipe, RecipeAddition
@@ -53,6 +53,9 @@ def added_to_build(base: PythonProject, fixed: PythonProject, python: str, *, ha
         return BuildAdditions(lines, (), lines)
     wanted, direct = crates_of(fixed, fixed.date), direct_crates(fixed)
     new = wanted.crates - crates_of(base, base.date).crates
+    if own_crates(fixed).intersection(crate.name for crate in new):
+        return BuildAdditions(lines, (), lines)  # Another release of the project's own crate may hold the fix.
+    direct = frozenset(crate for crate in direct if any(crate.name == other.name for other in wanted.crates))
     # A fix may also take another version in the lock file alone.
     updated = {crate for crate in new if any(crate.name == other.name for other in direct)}
     told = direct - direct_crates(base) or updated or new

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput
 from freshbench.ecosystems.crates import Crate, CrateSet, declared_crates, locked_crates
-from freshbench.ecosystems.python.project import PythonProject
+from freshbench.ecosystems.python.project import PythonProject, table
 from freshbench.ecosystems.toolchain import GLIBC, conda_layer
 from freshbench.git.repository import SUBMODULE
 from freshbench.model.record import Value, digest_of
@@ -72,6 +72,12 @@ def crates_of(project: PythonProject, as_of: datetime) -> CrateSet:
 def direct_crates(project: PythonProject) -> frozenset[Crate]:
     manifests = map(project.top.toml, _cargo_files(project, "Cargo.toml"))
     return frozenset(crate for manifest in manifests for crate in declared_crates(manifest))
+
+
+def own_crates(project: PythonProject) -> set[str]:
+    """The names of the crates whose source is in the repository."""
+    manifests = map(project.top.toml, _cargo_files(project, "Cargo.toml"))
+    return {str(table(manifest, "package").get("name")) for manifest in manifests}
 
 
 def _cargo_files(project: PythonProject, name: str) -> list[str]:
