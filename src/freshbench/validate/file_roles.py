@@ -18,9 +18,10 @@ Readers = Mapping[str, set[str]]
 def layout_from_imports(bed: TestBed, reference: Reference) -> Layout:
     """Collecting the tests shows most of the source that is named like a test, and is far quicker than running them."""
     layout = reference.candidate.layout
+    if not bed.can(Capability.RECORD_READS):
+        return layout
     doubtful = (path for path in reference.fix_entries if layout.is_test(path) and not _is_in_test_folder(layout, path))
-    may_move = any(not layout.is_runner(path) and bed.runner.may_be_source(reference, path, path) for path in doubtful)
-    if not may_move or not bed.can(Capability.RECORD_READS):
+    if not any(not layout.is_runner(path) and bed.runner.may_be_source(reference, path, path) for path in doubtful):
         return layout
     plan = TestPlan(test_seconds=bed.limits.test_seconds)
     collection = bed.run(reference.candidate.fix_patch, plan, isolated=(), changed_data={})
