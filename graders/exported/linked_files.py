@@ -18,13 +18,18 @@ def changed_linked_files() -> list[str]:
     with open(LISTING, encoding="utf-8") as file:
         listing = json.load(file)
     changed = sorted(path for path, digest in listing["files"].items() if not _has_digest(path, digest))
-    for submodule in () if changed else listing["submodules"]:
-        for parent, folders, files in os.walk(submodule):
-            folders[:] = [name for name in folders if name != "__pycache__"]  # The grader removes these.
-            links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
-            for path in {f"{parent}/{name}" for name in (*files, *links)}.difference(listing["files"]):
-                os.unlink(path)
+    if not changed:
+        for submodule in listing["submodules"]:
+            _remove_unlisted(submodule, listing["files"])
     return changed
+
+
+def _remove_unlisted(submodule: str, listed: dict[str, str]) -> None:
+    for parent, folders, files in os.walk(submodule):
+        folders[:] = [name for name in folders if name != "__pycache__"]  # The grader removes these.
+        links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
+        for path in {f"{parent}/{name}" for name in (*files, *links)}.difference(listed):
+            os.unlink(path)
 
 
 def _has_digest(path: str, digest: str) -> bool:
