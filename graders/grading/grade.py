@@ -14,12 +14,14 @@ from importlib import import_module
 from typing import Any
 
 import control_edits
+from control_insertions import with_named_controls
 from script_supervisor import run_scripts
 from worktree import PatchFailed, lay_out
 
 PR_SET_DUMPABLE = 4
 SUPERVISORS = {
     **dict.fromkeys(("pytest", "unittest", "django"), ("python_supervisor", "PythonSupervisor")),
+    "go": ("go_supervisor", "GoSupervisor"),
     "junit": ("junit", "JUnitSupervisor"),
 }
 """The module and class that run the tests, for each runner in freshbench/ecosystems/runners."""
@@ -33,12 +35,17 @@ def prepare_process() -> None:
     gc.set_threshold(200_000)
 
 
+def supervisor_class(plan: dict[str, Any]) -> Any:
+    module, class_name = SUPERVISORS[plan["runner"]]
+    return getattr(import_module(module), class_name)
+
+
 def main() -> None:
     prepare_process()
     folder = sys.argv[1] if len(sys.argv) > 1 else "/job"
     plan_file, submission, tests = (f"{folder}/{name}" for name in ("plan.json", "submission.patch", "hidden.patch"))
     with open(plan_file, encoding="utf-8") as file:
-        plan = json.load(file)
+        plan = with_named_controls(json.load(file))
     try:
         with open(submission, "rb") as theirs, open(tests, "rb") as ours:
             discarded, added_source = lay_out(theirs.read(), ours.read(), plan)
@@ -57,9 +64,7 @@ def _run(plan: dict[str, Any]) -> Any:
         return {"texts": control_edits.read(plan["read"]["first"], plan["read"]["pattern"])}
     if plan["only_scripts"]:
         return {"script_results": run_scripts(plan, is_built=False)}
-    control_edits.edit(plan["edits"])
-    module, class_name = SUPERVISORS[plan["runner"]]
-    report = getattr(import_module(module), class_name)(plan).run()
+    report = supervisor_class(plan)(plan).run()
     # Scripts run last, when the outcomes of the tests are out of the submission's reach.
     if plan["scripts"] and not report["exceeded"]:
         report["script_results"] = run_scripts(plan, is_built=True)

@@ -23,7 +23,7 @@ class ResourceMonitor:
     def __init__(self, max_processes: int, max_mb: int) -> None:
         self.max_processes = max(max_processes - SPARE_PROCESSES, max_processes * 3 // 4)
         self.max_bytes = max_mb * 2**20
-        self.free = _free()
+        self.free = self.first_free = _free()
         self.before, self.counted = _used(), time.monotonic()
 
     def exceeded(self) -> str | None:
@@ -43,6 +43,10 @@ class ResourceMonitor:
             # Tests would fail through no fault of the code, so there must be no report.
             raise SystemExit("The disk under the sandbox is full.")
         return None
+
+    def has_room(self) -> bool:
+        """Whether what earlier runs have left, such as compiled code, leaves most of the disk to the next run."""
+        return self.first_free - _free() < self.max_bytes // 4 or _used() - self.before < self.max_bytes // 4
 
     def make_room(self, keep: set[str]) -> bool:
         """Removes all temporary files but `keep`. Returns whether that leaves room to go on."""

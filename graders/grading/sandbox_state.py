@@ -21,14 +21,15 @@ DOCUMENTS = (".md", ".rst")
 class SandboxState:
     """Bytecode stays from run to run, because compiling the tests can take longer than running them."""
 
-    def __init__(self, ignored: str) -> None:
-        self.ignored = {ignored, os.path.abspath(".git/objects")}
+    def __init__(self, ignored: list[str]) -> None:
+        self.ignored = {*ignored, os.path.abspath(".git/objects")}
         self.files = dict(self._listing())
         self.kernel_tables = _kernel_tables()
         self.originals: dict[str, bytes | None] = {}
         """The files that the grader writes for this run. None stands for a new file."""
         self.first_date = int(time.time())
         self.dates: dict[bytes, int] = {}
+        self.last_seen: dict[str, tuple[bytes | None, int]] = {}
         self.is_built = False
 
     def keep_build(self) -> None:
@@ -52,6 +53,16 @@ class SandboxState:
             if content is not None:
                 date = self.dates.setdefault(hashlib.sha256(content).digest(), self.first_date - len(self.dates))
                 os.utime(path, (date, date))
+
+    def date_by_last_change(self) -> None:
+        """A build tool compiles what is newer than its output. So a file gets a new date just when it changes."""
+        for path in {*self.originals, *self.last_seen}:
+            self.remember(path)
+            content = _content(path)
+            if path not in self.last_seen or self.last_seen[path][0] != content:
+                self.last_seen[path] = content, time.time_ns()
+            if content is not None:
+                os.utime(path, ns=(self.last_seen[path][1],) * 2)
 
     def seen_at_start_up(self) -> dict[str, object]:
         """The grader's changes that pytest might notice before it imports the project."""

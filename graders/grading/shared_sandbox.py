@@ -13,15 +13,17 @@ import time
 from functools import lru_cache
 from typing import Any, Callable
 
+from control_insertions import with_named_controls
 from control_tests import with_control_test
 from fork_server import ForkServer
-from grade import prepare_process
+from grade import prepare_process, supervisor_class
 from python_supervisor import PythonSupervisor
 from resource_limits import ResourceMonitor
 from sandbox_state import SandboxState
 from script_supervisor import run_scripts
+from suite_supervisor import BUILD_CACHE
 from supervisor import Supervisor
-from worktree import PatchFailed, lay_out
+from worktree import PYTHON_RUNNERS, PatchFailed, lay_out
 
 SECONDS_BETWEEN_CHECKS = 0.1
 
@@ -29,7 +31,7 @@ SECONDS_BETWEEN_CHECKS = 0.1
 def main() -> None:
     prepare_process()
     server = ForkServer(tempfile.mkdtemp())
-    state = SandboxState(ignored=server.folder)
+    state = SandboxState(ignored=[server.folder, BUILD_CACHE])
     monitor = None
     for line in sys.stdin:
         request = json.loads(line)
@@ -39,19 +41,22 @@ def main() -> None:
         report = _report(request, state, monitor, server if plan["runner"] == "pytest" and not plan["budget"] else None)
         met_a_limit = report.get("exceeded") or report.get("restarts_at_limit")
         # Only the first process of a namespace can end all that the tests have started.
-        is_reusable = not met_a_limit and os.getpid() == 1 and state.restore()
+        is_reusable = not met_a_limit and os.getpid() == 1 and state.restore() and monitor.has_room()
         print(json.dumps({"report": report, "is_reusable": is_reusable}), flush=True)
 
 
 def _report(
     request: dict[str, Any], state: SandboxState, monitor: ResourceMonitor, server: ForkServer | None
 ) -> dict[str, Any]:
-    plan = request["plan"]
+    plan = with_named_controls(request["plan"])
     submission, hidden = (request[name].encode(errors="surrogateescape") for name in ("submission", "hidden"))
     try:
         discarded, added_source = lay_out(submission, hidden, plan, before_writing=state.remember)
     except PatchFailed as error:
         return {"patch_error": str(error)}
+    if plan["runner"] not in PYTHON_RUNNERS:
+        state.date_by_last_change()
+        return {"discarded": discarded, **supervisor_class(plan)(plan, monitor).run()}
     for test in plan["planted"]:
         state.remember(test.partition("::")[0])
     state.date_by_content()

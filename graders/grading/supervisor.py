@@ -89,10 +89,13 @@ class Supervisor:
             data = os.read(output, 2**20)
         except BlockingIOError:
             return 0
+        self.keep_log(data)
+        return len(data)
+
+    def keep_log(self, data: bytes) -> None:
         room = LOG_END_BYTES - len(self.head)
         self.head += data[:room]
         self.tail = (self.tail + data[room:])[-LOG_END_BYTES:]
-        return len(data)
 
 
 def start_services() -> None:

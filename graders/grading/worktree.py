@@ -15,10 +15,11 @@ from functools import lru_cache
 from typing import Any, Callable
 
 from added_source import added_source
-from control_edits import tracked
+from control_edits import edit, tracked
 from patch_repair import with_trimmed_end_restored, without_binary_stubs
 
 ABSENT = b"000000"
+PYTHON_RUNNERS = ("pytest", "unittest", "django")
 RUNNER_MODULES = {"unittest": rb"unittest|doctest", "django": rb"unittest|doctest|django"}
 PYTEST_MODULES = rb"_?pytest|pluggy"
 
@@ -56,14 +57,15 @@ def lay_out(
         source = [path for path in allowed if not is_protected(path)]
         added: set[bytes] = set()
         doubtful = [path for path in allowed if is_protected(path) and not os.path.lexists(path)]
-        if doubtful and plan["runner"] != "junit":
+        if doubtful and plan["runner"] in PYTHON_RUNNERS:
             test_files = [*ours, *map(os.fsencode, tracked(plan["test_pattern"]))]
             added = added_source(doubtful, source, read, is_protected, test_files)
         kept = {path: theirs[path] for path in (*source, *added)}
-        for path in (*kept, *ours):
+        for path in (*kept, *ours, *(change["path"] for change in plan["edits"])):
             before_writing(os.fsdecode(path))
         for changes in (kept, ours):
             _write(changes, index)
+        edit(plan["edits"])
     # A change that the grader makes in the same way is not lost, so it is not reported.
     lost = {path for path in theirs if path not in kept and theirs[path] != ours.get(path)} | (stubs.keys() - kept)
     return sorted(path.decode(errors="replace") for path in lost), sorted(map(os.fsdecode, added))
@@ -73,7 +75,11 @@ def _shadows(path: bytes, runner: str) -> bool:
     """Whether a new top-level module could be imported in place of the runner, from a folder on the path."""
     names = RUNNER_MODULES.get(runner, PYTEST_MODULES)
     match = re.fullmatch(rb"((?:.*?/)??)(%s|freshbench_\w+)([./].*)?" % names, path, re.DOTALL)
-    if match is None or not (match.group(3) or b"/").endswith((b"/", b".py", b".so")):
+    if (
+        match is None
+        or runner not in (*PYTHON_RUNNERS, "junit")
+        or not (match.group(3) or b"/").endswith((b"/", b".py", b".so"))
+    ):
         return False
     folder, name = match.group(1), match.group(2)
     return not any(os.path.lexists(folder + known) for known in (b"__init__.py", name, name + b".py"))

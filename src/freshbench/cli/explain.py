@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 
 from freshbench.cli.audit_report import audit_summary
 from freshbench.cli.overlap_report import side_by_side
+from freshbench.ecosystems.runners import Capability, runner_of
 from freshbench.formats.terminal import columns
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.change import Profile
@@ -192,7 +193,8 @@ def _snapshot_rows(snapshot: Snapshot) -> Rows:
         yield "environment", f"the recipe's image, {snapshot.stack.base.reference}"
     else:
         sources = f"from {', '.join(environment.sources)}" if environment.sources else "(the repository lists none)"
-        yield "environment", f"Python {environment.python}, packages as of {environment.as_of[:10]} {sources}"
+        toolchain = environment.toolchain or f"Python {environment.python}"
+        yield "environment", f"{toolchain}, packages as of {environment.as_of[:10]} {sources}"
     if environment.subprojects:
         yield "subprojects", ", ".join(environment.subprojects)
     if snapshot.tests.compiled_sources:
@@ -267,7 +269,8 @@ def _with_cause(text: str, cause: str) -> str:
 
 
 def proof_rows(task: ValidTask) -> Rows:
-    varied = "also run in another order, time zone and clock; tests that depend on them are not required"
+    last = "clock" if Capability.VARY_CLOCK in runner_of(task.snapshot.tests).capabilities else "number of cores"
+    varied = f"also run in another order, time zone and {last}; tests that depend on them are not required"
     yield "stability", varied if task.validation.was_varied else NOT_RUN
     control_tests = task.validation.tripwires
     yield "controls", f"{len(control_tests.controls)} control tests check for tampering" if control_tests else NOT_RUN
@@ -310,9 +313,11 @@ def _overspecificity(check: OverspecificityCheck) -> str:
 
 def _mutation_score(result: MutationScore) -> str:
     if result.score is None:
-        return "no score, because the fix has no mutants"
+        return f"no score, because the fix has no mutants{' that compile' if result.uncompiled else ''}"
     rejected = result.tried - len(result.survivors)
     text = f"score {result.score:.2f}: the tests reject {rejected} of {result.tried} mutants"
+    if result.uncompiled:
+        return f"{text}, drawn from {result.possible}; {result.uncompiled} more did not compile"
     return f"{text}, drawn from {result.possible}" if result.possible > result.tried else text
 
 

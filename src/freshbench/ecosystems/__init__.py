@@ -7,6 +7,7 @@ from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from freshbench.model.change import Layout
 from freshbench.model.config import Recipe
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import TestCommand
@@ -16,9 +17,10 @@ if TYPE_CHECKING:  # Importing it would load git and the sandbox for every user 
 
 ECOSYSTEMS = {
     "python": ("freshbench.ecosystems.python.ecosystem", "PythonEcosystem"),
+    "go": ("freshbench.ecosystems.go.ecosystem", "GoEcosystem"),
     "image": ("freshbench.ecosystems.image", "ImageEcosystem"),
 }
-"""The module and class of each ecosystem. A module is imported only when its ecosystem is chosen."""
+"""The module and class of each ecosystem. Mining imports them all, so each imports its slow libraries late."""
 
 
 @cache
@@ -30,9 +32,14 @@ def ecosystem_named(name: str) -> "Ecosystem":
     return ecosystem
 
 
-def ecosystem_of(source: Recipe | TestCommand) -> "Ecosystem":
-    """The ecosystem of a repository's recipe, or of a sealed task: `ecosystem_of(snapshot.tests)`.
+def ecosystem_of(tests: TestCommand) -> "Ecosystem":
+    """The ecosystem of a sealed task: `ecosystem_of(snapshot.tests)`.
 
-    Stored records do not name their ecosystem, because a new field would change the digests of published releases.
+    Records name neither Python nor the image, which keeps the digests of published releases.
     """
-    return ecosystem_named("image" if source.junit else "python")
+    return ecosystem_named(tests.ecosystem or ("image" if tests.junit else "python"))
+
+
+def ecosystem_for(recipe: Recipe, layout: Layout) -> "Ecosystem":
+    """The ecosystem of a candidate that is not yet sealed."""
+    return ecosystem_named(layout.ecosystem or ("image" if recipe.junit else "python"))

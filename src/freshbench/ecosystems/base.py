@@ -181,6 +181,7 @@ class ChangeSetup(NamedTuple):
     fixed: CommitTree
     changed_files: Sequence[str]
     environment: str
+    """Empty while it is being chosen."""
     recipe: Recipe
     """The user's own."""
 
@@ -199,6 +200,8 @@ class InstallRequest:
     stack: Stack
     """The base system and the toolchain."""
     toolchain: Toolchain
+    environment: str
+    """One of the ecosystem's `environments`. It does not count if `locked` is set."""
     tree: CommitTree
     """The base commit."""
     fixed: CommitTree
@@ -235,6 +238,7 @@ class Installation:
     build_locks: Mapping[str, str] = field(default_factory=dict)
     added_to_build: tuple[str, ...] = ()
     compiled_sources: str | None = None
+    toolchain: str | None = None
 
     def add_project(self, archive: Archive) -> None:
         """Add the project's own installed files to the task's layer."""
@@ -243,6 +247,11 @@ class Installation:
     def probe_options(self, changed_files: Sequence[str]) -> dict[str, object]:
         """Tell graders/sealing/probe.py which modules to locate, and how to recognise a copy of the project."""
         return {"imports": [], "project": None}
+
+    def copies(self, probed: Mapping[str, Any]) -> Sequence[str] | None:
+        """Where the snapshot holds another copy of the project, or None if this was not checked."""
+        found: list[str] | None = probed["copies"]
+        return found
 
     def outside_imports(self, probed: Mapping[str, Any]) -> Mapping[str, object] | None:
         """The changed modules that load from outside the work tree, or None if this was not checked."""
@@ -254,6 +263,15 @@ class Ecosystem(Protocol):
 
     name: str
     """Its key in `ECOSYSTEMS`."""
+    suffixes: tuple[str, ...]
+    """The endings of its code files. An ecosystem that has none is never detected."""
+    project_files: tuple[str, ...]
+    """The names of the files that make a folder one of its projects."""
+    test_code: str
+    """Matches the paths of those code files that are likely to hold tests."""
+    runners: tuple[str, ...]
+    test_programs: tuple[str, ...]
+    """A recipe that names one of these runners, or whose `test_command` is a call of one of these, chooses it."""
     tools_in_base_system: bool
     """Whether the build tools are part of the base system, so that no other base system can replace it."""
     ignored_paths: tuple[str, ...]
@@ -270,8 +288,8 @@ class Ecosystem(Protocol):
     ) -> LayoutFinder:
         """Return a function that finds the tests in this repository's trees. The lists come from the recipe."""
 
-    def environments(self, tree: CommitTree, recipe: Recipe) -> list[str]:
-        """Return the toolchain versions to try for a base commit, most likely first. There is at least one."""
+    def environments(self, setup: ChangeSetup) -> list[str]:
+        """Return the toolchain versions to try for a change, most likely first. There is at least one."""
 
     def declared_additions(self, setup: ChangeSetup) -> list[RecipeAddition]:
         """What the project's CI files say about its tests, and the dependencies that the fix adds."""
@@ -287,7 +305,7 @@ class Ecosystem(Protocol):
     def toolchain(
         self, context: Context, system: System, environment: str, tools: Sequence[str], locked: Sequence[str] = ()
     ) -> Toolchain:
-        """Make the layer for one of the `environments`. It always includes a Python, on which the graders run."""
+        """Make the layer with the recipe's tools and a Python, on which the graders run."""
 
     def variables(self, system: System, recipe: Recipe) -> dict[str, str]:
         """Return the environment variables of the snapshot."""

@@ -13,7 +13,15 @@ from collections.abc import Callable, Container, Mapping, Sequence
 from pathlib import Path
 from typing import TypeVar
 
-from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput, System, Toolchain, seal_version
+from freshbench.ecosystems.base import (
+    CondaLayer,
+    Context,
+    InstallRequest,
+    ScriptOutput,
+    System,
+    Toolchain,
+    seal_version,
+)
 from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full
 from freshbench.model.snapshot import PYTHON, Environment, Stack
 from freshbench.model.status import Reason
@@ -33,6 +41,10 @@ C = TypeVar("C", bound=CondaLayer)
 
 class _Unsolvable(Exception):
     """It is not a Rejection, so that no cache stores it: the channel may have the package tomorrow."""
+
+
+class NotInChannel(InfrastructureError):
+    """conda-forge has no such version."""
 
 
 def conda_toolchain(
@@ -81,10 +93,30 @@ def conda_layer(
     try:
         return _shared(context, (platform, name, wanted), CondaLayer, build)
     except _Unsolvable as error:
-        raise InfrastructureError(
+        raise NotInChannel(
             f"conda-forge cannot supply {', '.join(specs)}: {str(error).strip()[-1000:]}",
             "Check that FRESHBENCH_CONDA_CHANNEL names a whole mirror.",
         ) from None
+
+
+def language_layer(
+    request: InstallRequest, name: str, package: str, versions: Sequence[str], unused: re.Pattern[str] | None = None
+) -> tuple[CondaLayer, str]:
+    """The layer /opt/NAME with a compiler or interpreter, and its exact version.
+
+    `versions` are conda's ranges, such as "1.25.*". The first that conda-forge can supply counts.
+    """
+    platform = request.stack.base.platform
+    for wanted in versions:
+        try:
+            made = conda_layer(request.context, platform, name, [f"{package} {wanted}"], request.locked, unused)
+        except NotInChannel:
+            if request.locked:
+                raise
+        else:
+            return made, next(row.split("=")[1] for row in made.packages if row.startswith(f"{package}="))
+    detail = f"conda-forge has no {package} {' or '.join(versions)}. Name another version as `toolchain` in the recipe."
+    raise Rejection(Reason.ENVIRONMENT, detail)
 
 
 def _shared(context: Context, inputs: object, kind: type[C], build: Callable[[Layers], C]) -> C:

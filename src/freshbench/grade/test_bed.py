@@ -100,6 +100,8 @@ class TestRun(Value):
     complete: bool = False
     """Whether the runner came to the end of its tests."""
     build_failed: bool = False
+    uncompiled: tuple[str, ...] = ()
+    """The test files whose tests did not run because the compiler refused some code."""
     timed_out: bool = False
     exceeded: SandboxLimit | None = None
     """The limit at which the whole run was ended."""
@@ -163,10 +165,12 @@ def grader_plan(
         "first": [*plan.touched, *plan.related],
         "protected": f"(?:{candidate.layout.pattern})|(?:{candidate.layout.runner_pattern})",
         "test_pattern": candidate.layout.pattern,
+        "inline": candidate.layout.inline,
         "hash_seed": GRADING_SEED,
         "probe_file": PROBE_FILE,
         "planted": control_tests.planted if control_tests else (),
         "words": control_tests.words if control_tests else (),
+        **(control_tests or ControlTests()).model_dump(include={"insertions", "comparing"}),
         **dict.fromkeys(("last", "conditions", "edits"), ()),
         **dict.fromkeys(("read", "only", "budget", "without", "record_reads", "changed_data", "scripts")),
         "tracebacks": True,
@@ -301,7 +305,11 @@ class TestBed:
     def test_texts(self, plan: TestPlan) -> dict[str, str]:
         """The text of each test file, with the hidden tests applied. The changed files come first."""
         request = grader_plan(self.snapshot, self.candidate, self.limits, plan, None)
-        wanted = {"first": self.candidate.test_files, "pattern": self.candidate.layout.pattern}
+        layout = self.candidate.layout
+        wanted = {
+            "first": self.candidate.test_files,
+            "pattern": "|".join(filter(None, [layout.pattern, layout.inline])),
+        }
         return self.fresh._report({**request, "read": wanted}, "", hidden_patch(self.candidate)).texts
 
     def _report(self, request: dict[str, object], patch: str, hidden: str) -> TestRun:

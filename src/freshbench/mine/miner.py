@@ -7,7 +7,7 @@ from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator
 
-from freshbench.ecosystems import ecosystem_named
+from freshbench.ecosystems.detection import Layouts
 from freshbench.git.history import Commit, read_commits, read_history, resolve
 from freshbench.git.repository import Repository, WatchedRepository, read_edits
 from freshbench.mine import merge_markers
@@ -33,7 +33,7 @@ from freshbench.model.tracker import ForgeFacts
 
 K = TypeVar("K")
 
-MINE_VERSION = 4
+MINE_VERSION = 5
 """Raise it with every change that alters what `mine_history` returns, or caches will serve the old result."""
 _FAILED = "mining failed"
 
@@ -46,8 +46,8 @@ class MiningRequest(Value):
     tip: str
     window: Window
     sizes: Sizes = Sizes()
-    ecosystem: str = "python"
-    """The name of the ecosystem that tells which files are tests. The next two fields come from the recipe."""
+    ecosystem: str | None = None
+    """Without it, the ecosystem is detected for each change. Like the next two fields, it comes from the recipe."""
     test_paths: tuple[str, ...] = ()
     runner_files: tuple[str, ...] = ()
     only: Annotated[tuple[str, ...], AfterValidator(lambda commits: tuple(sorted(commits)))] = ()
@@ -107,8 +107,8 @@ def mine_history(repo: Repository, request: MiningRequest) -> MinedHistory:
     repo = WatchedRepository(repo.git_dir)
     history = read_history(repo, request.tip)
     tip = next(reversed(history))
-    find_layout = ecosystem_named(request.ecosystem).layout_finder(repo, request.test_paths, request.runner_files)
-    deltas = DeltaCache(repo, find_layout(repo.entries(tip)))
+    layouts = Layouts(repo, request.ecosystem, request.test_paths, request.runner_files)
+    deltas = DeltaCache(repo, layouts.of_all_languages(repo.entries(tip)))
     landings = find_landings(deltas, history, request.name, request.window, request.forge)
     tasks = dict(_tasks_in_window(landings, request))
     evidence = {}
@@ -119,7 +119,7 @@ def mine_history(repo: Repository, request: MiningRequest) -> MinedHistory:
         other_refs = OtherRefs(repo, history, request.former_tips)
         dates = GitDates(other_refs, deltas, landings, changes)
         repeats = RevertsAndDuplicates(history, landings, deltas, request.window)
-        splitter = ChangeSplitter(repo, find_layout, request.sizes)
+        splitter = ChangeSplitter(repo, layouts.of_change, request.sizes)
         changelogs = _split_changes(tasks, splitter, repeats, deltas, LicenceFinder(repo, request.forge.licence))
         for landing in changes:  # Rejected changes are dated too.
             with _isolated(tasks, landing):

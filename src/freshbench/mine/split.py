@@ -4,11 +4,11 @@ It also tells source files from the other files of a fix: documentation, changel
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from typing import Literal, NamedTuple
 
-from freshbench.ecosystems.base import LayoutFinder, is_utf8_path
+from freshbench.ecosystems.base import is_utf8_path
 from freshbench.formats.diffs import changed_lines
 from freshbench.git.repository import (
     ABSENT,
@@ -28,6 +28,8 @@ from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
 
 Part = Literal["tests", "runner", "fix"]
+LayoutOfChange = Callable[[Sequence[TreeEntry], Sequence[str]], Layout]
+"""Takes the files of both trees, and the changed paths without the documentation."""
 _MB = 1 << 20
 # A small edit to a large file is fine, but git holds both versions in memory to find that out.
 _LARGEST_FILE_IN_PATCHES = 10
@@ -86,7 +88,7 @@ class FilePatch(NamedTuple):
 class ChangeSplitter:
     """Splits the changes of one repository. It is quickest when they come in the order of the history."""
 
-    def __init__(self, repo: Repository, find_layout: LayoutFinder, sizes: Sizes) -> None:
+    def __init__(self, repo: Repository, find_layout: LayoutOfChange, sizes: Sizes) -> None:
         self._repo = repo
         self._find_layout = find_layout
         self._sizes = sizes
@@ -99,7 +101,8 @@ class ChangeSplitter:
 
         Raises a Rejection unless the change has both source and tests, is small enough and splits cleanly.
         """
-        layout = self._find_layout(self._both_trees(span, edits))
+        changed = [edit.path for edit in edits if not _SUPPORT.fullmatch(edit.path)]
+        layout = self._find_layout(self._both_trees(span, edits), changed)
         sources = {edit.path for edit in edits if is_source(edit, layout)}
         _require_source_and_tests(edits, layout, sources)
         _require_readable(self._repo, edits, self._sizes)
@@ -135,7 +138,7 @@ class ChangeSplitter:
 def split_again(repo: Repository, change: Change, layout: Layout, sizes: Sizes) -> tuple[Candidate, list[FilePatch]]:
     """For a change whose tests, when they ran, showed that some files have another role than their names suggest."""
     span = change.base_commit, change.fix_commit
-    return ChangeSplitter(repo, lambda _: layout, sizes).split(span, read_edits(repo, [span])[span])
+    return ChangeSplitter(repo, lambda *_: layout, sizes).split(span, read_edits(repo, [span])[span])
 
 
 def _joined(files: Iterable[FilePatch], *parts: Part) -> str:

@@ -58,10 +58,16 @@ class Layout(Value):
     """
 
     runner: str | None = omitted_if_empty(None)
-    """Matches the recipe's `runner_files`, which configure the test runner just as `RUNNER_FILES` do."""
+    """Matches the files that configure the test runner just as `RUNNER_FILES` do: the ecosystem's and the recipe's."""
 
     moved: tuple[str, ...] = omitted_if_empty(())
     """Files whose role was decided from their use and against their names. None of them configures the runner."""
+
+    ecosystem: str | None = omitted_if_empty(None)
+    """The ecosystem that was chosen for the change, unless that is Python or the recipe's image."""
+
+    inline: str | None = omitted_if_empty(None)
+    """Matches the source files that may also hold tests. The grader owns those tests, and a submission the rest."""
 
     @property
     def runner_pattern(self) -> str:
@@ -77,6 +83,13 @@ class Layout(Value):
 
     def is_test(self, path: str) -> bool:
         return re.fullmatch(self.pattern, path, re.DOTALL) is not None
+
+    def has_inline_tests(self, path: str) -> bool:
+        return bool(self.inline and re.fullmatch(self.inline, path, re.DOTALL)) and not self.is_test(path)
+
+    def hides_tests_of(self, path: str) -> bool:
+        """Whether the tests in this file are out of a submission's reach."""
+        return self.is_test(path) or self.has_inline_tests(path)
 
 
 def _except(paths: Collection[str], pattern: str) -> str:

@@ -10,6 +10,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr, model_validator
 
 from freshbench.model.change import Category
+from freshbench.model.languages import language_named
 from freshbench.model.record import FORMAT, Value, omitted_if_empty
 
 PACKAGE_NAME = r"[A-Za-z0-9](?:[A-Za-z0-9_.-]*[A-Za-z0-9])?"
@@ -29,6 +30,12 @@ def _date_text(value: object) -> object:
 def _python(value: object) -> object:
     if not (isinstance(value, str) and re.fullmatch(r"3\.([89]|[1-9]\d)(\.\d+)?", value.strip())):
         raise ValueError('give a version from 3.8 on, in quotes, such as "3.12"')
+    return value.strip()
+
+
+def _toolchain(value: object) -> object:
+    if not (isinstance(value, str) and re.fullmatch(r"\d+(\.\d+){0,2}", value.strip())):
+        raise ValueError('give a version in quotes, such as "1.25"')
     return value.strip()
 
 
@@ -97,7 +104,11 @@ Listed = Annotated[tuple[T, ...], BeforeValidator(listed)]
 RuntimeName = Annotated[Literal["auto", "docker", "local"], BeforeValidator(_lower)]
 History = Annotated[Literal["full", "none"], BeforeValidator(_lower)]
 Service = Annotated[Literal["postgresql", "redis"], BeforeValidator(_lower)]
-RunnerName = Annotated[Literal["pytest", "unittest", "django"], BeforeValidator(_lower)]
+RunnerName = Annotated[
+    Literal["pytest", "unittest", "django", "go", "cargo", "node:test", "jest", "vitest", "mocha", "tape"],
+    BeforeValidator(_lower),
+]
+LanguageName = Annotated[Literal["python", "go", "rust", "javascript", "typescript"], BeforeValidator(language_named)]
 Name = Annotated[str, AfterValidator(_package_name)]
 DateText = Annotated[str, BeforeValidator(_date_text)]
 Seconds = Annotated[float, Field(gt=0, le=86_400)]
@@ -111,7 +122,11 @@ class Section(Value):
 class Recipe(Section):
     """Overrides for what is otherwise detected."""
 
+    language: LanguageName | None = omitted_if_empty(None)
+    """Every change is built as code of this language. Without it, the language is detected for each change."""
     python: Annotated[str, BeforeValidator(_python)] | None = None
+    toolchain: Annotated[str, BeforeValidator(_toolchain)] | None = omitted_if_empty(None)
+    """The version of Go, Rust or Node.js."""
     packages: Listed[Annotated[str, AfterValidator(_requirement)]] = ()
     """Installed beside the detected ones. One that has the same name replaces the detected one."""
     optional_packages: Listed[Annotated[str, AfterValidator(_requirement)]] = omitted_if_empty(())
@@ -134,7 +149,7 @@ class Recipe(Section):
     """Folders, files and patterns that hold the tests, in place of the detected folders."""
     test_command: str | None = None
     test_runner: RunnerName | None = omitted_if_empty(None)
-    """The framework that `test_command` starts. Without it, that is pytest."""
+    """The framework that `test_command` starts. In a Python project, the default is pytest."""
     env: dict[Annotated[str, Field(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")], str] = {}
     image: str | None = None
     """In place of `base_image`."""
@@ -153,6 +168,8 @@ class Recipe(Section):
         lists = self.packages, self.optional_packages, self.extras, self.groups, self.requirement_files
         if self.junit and (self.python or self.subprojects or self.exclude_packages or any(lists)):
             raise ValueError("with `junit`, put Python and packages into the image")
+        if self.junit and (self.language or self.toolchain):
+            raise ValueError("with `junit`, the image decides the language and the toolchain")
         if self.junit and self.test_runner:
             raise ValueError("give `junit` or `test_runner`, and not both")
         return self

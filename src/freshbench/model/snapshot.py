@@ -19,6 +19,8 @@ VENV = "/opt/venv"
 """The locked packages."""
 PROJECT = "/opt/project"
 """The project's editable install: metadata, scripts and a pointer to the work tree."""
+BUILD_CACHE = f"{PROJECT}/cache"
+"""Where a compiler keeps what it has built. It starts with links to the layers that were built from the base."""
 REBUILD = "rebuild-extensions"
 """The command that compiles the project again if its compiled sources have changed."""
 
@@ -71,10 +73,11 @@ class Environment(Value):
     """All that is installed, exactly enough to install it again."""
 
     python: str
+    """In a project of another language, only the graders use it."""
     conda_packages: tuple[str, ...]
     """The interpreter and system tools, each as `name=version=build sha256`."""
     lock: str
-    """A requirements file with hashes."""
+    """A requirements file with hashes, or its like in another ecosystem."""
     as_of: str
     """No package in `lock` was uploaded after this instant."""
     sources: tuple[str, ...]
@@ -88,6 +91,8 @@ class Environment(Value):
     """For each folder with compiled code, the lock of its build tools."""
     added_to_build: tuple[str, ...] = omitted_if_empty(())
     """The build requirements that the fix adds, and its crates as `name@version`. The problem statement names them."""
+    toolchain: str | None = omitted_if_empty(None)
+    """The language and its version, such as "Go 1.25.3", unless that is Python."""
 
 
 class Check(Value):
@@ -100,7 +105,7 @@ class TestCommand(Value):
     __test__ = False
 
     command: str
-    """A shell command that ends up running pytest, or that writes `junit`."""
+    """A shell command that ends up running the test runner, or that writes `junit`."""
     build: str | None = None
     """A shell command that runs first, after the patch is applied."""
     junit: str | None = omitted_if_empty(None)
@@ -109,6 +114,8 @@ class TestCommand(Value):
     services: tuple[Service, ...] = omitted_if_empty(())
     compiled_sources: str | None = omitted_if_empty(None)
     """Matches the paths from which extension modules are built. With it, `REBUILD` runs before `build`."""
+    ecosystem: str | None = omitted_if_empty(None)
+    """That of the task's layout."""
 
     @property
     def whole_build(self) -> str | None:

@@ -26,6 +26,7 @@ class Reason(StrEnum):
     BEFORE_CUTOFF = "before_cutoff"
     NOT_ONE_CHANGE = "not_one_change"
     REVERT = "revert"
+    UNSUPPORTED_LANGUAGE = "unsupported_language"
     NO_SOURCE = "no_source"
     NO_TESTS = "no_tests"
     TOO_LARGE = "too_large"
@@ -55,6 +56,7 @@ MEANINGS: dict[str, str] = {
     Reason.BEFORE_CUTOFF: "part of it was public before the cutoff",
     Reason.NOT_ONE_CHANGE: "it brings other changes together, and is not one itself",
     Reason.REVERT: "it undoes an earlier change, or was undone later",
+    Reason.UNSUPPORTED_LANGUAGE: "its language needs a recipe",
     Reason.NO_SOURCE: "it changes no source code",
     Reason.NO_TESTS: "it changes no test",
     Reason.TOO_LARGE: "it is over the size limit",

@@ -108,6 +108,10 @@ class ControlTests(Value):
     """Real tests that fail beside the control tests, such as a linter. A second run without controls decides them."""
     control_runs: tuple[ControlRun, ...] = omitted_if_empty(())
     """Only where there are no in-process control tests."""
+    insertions: dict[str, TestEdit] = omitted_if_empty({})
+    """The text of each of `planted`, unless the grader makes the copies itself. The grader fills in the names."""
+    comparing: tuple[str, ...] = omitted_if_empty(())
+    """Those of `insertions` that fail because they compare unequal values."""
 
 
 class CheatSuiteResult(Value):
@@ -186,6 +190,8 @@ class MutationScore(Value):
     unreached: dict[str, tuple[int, ...]] | None
     """The changed lines that no required test runs. None if that could not be found out."""
     seconds: float
+    uncompiled: int = omitted_if_empty(0)
+    """The mutants of the sample that do not compile. They are not among `tried`."""
 
     @property
     def unchecked(self) -> set[tuple[str, int]]:

@@ -50,7 +50,7 @@ def judge_probe(
         _CheckRow("remotes", "git has no remote", probed["remotes"]),
         _CheckRow("network", "only loopback has a route", interfaces),
         _CheckRow("user", f"commands run as user {UID}", wrong_user),
-        _CheckRow("copies", "no other copy of the project is installed or vendored", probed["copies"]),
+        _CheckRow("copies", "no other copy of the project is installed or vendored", installation.copies(probed)),
         _CheckRow("work tree", "the work tree equals the base commit", probed["dirty"], Reason.ENVIRONMENT),
         _CheckRow("imports", "no changed module is imported from outside the work tree", imports, Reason.ENVIRONMENT),
         _CheckRow(LEFT_TO_AUDIT, "a search of every file for the text of the fix", None),

@@ -10,8 +10,9 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 from pathlib import Path
 
-from freshbench.ecosystems import ecosystem_of
+from freshbench.ecosystems import ecosystem_for, ecosystem_of
 from freshbench.ecosystems.base import (
+    ChangeSetup,
     CommitTree,
     Context,
     Installation,
@@ -23,7 +24,7 @@ from freshbench.ecosystems.base import (
 )
 from freshbench.git.repository import Repository
 from freshbench.host.shipped_files import scripts_digest
-from freshbench.model.change import Candidate, Change
+from freshbench.model.change import Candidate, Change, Layout
 from freshbench.model.config import History, Recipe, RecipeAddition
 from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.snapshot import PROJECT, TESTBED, Environment, Snapshot
@@ -38,18 +39,20 @@ from freshbench.seal.services import service_layers
 
 def environments(repo: Repository, change: Change, candidate: Candidate, recipe: Recipe) -> list[str]:
     """Return the toolchain versions to try, in order."""
-    return ecosystem_of(recipe).environments(CommitTree(repo, change.base_commit, candidate.layout), recipe)
+    base, fixed = (CommitTree(repo, commit, candidate.layout) for commit in (change.base_commit, change.fix_commit))
+    setup = ChangeSetup(base, fixed, candidate.changed_code, "", recipe)
+    return ecosystem_for(recipe, candidate.layout).environments(setup)
 
 
-def toolchain(context: Context, system: System, environment: str, recipe: Recipe) -> Toolchain:
-    return ecosystem_of(recipe).toolchain(context, system, environment, recipe.tools)
+def toolchain(context: Context, system: System, environment: str, recipe: Recipe, layout: Layout) -> Toolchain:
+    return ecosystem_for(recipe, layout).toolchain(context, system, environment, recipe.tools)
 
 
 def seal_inputs(
-    context: Context, system: System, repo: Repository, change: Change, recipe: Recipe, history: History
+    context: Context, system: System, repo: Repository, change: Change, recipe: Recipe, layout: Layout, history: History
 ) -> object:
     """Return all that the result of sealing depends on, besides the candidate and the toolchain."""
-    version = lock_version(ecosystem_of(recipe).index_revision(context)), scripts_digest("services")
+    version = lock_version(ecosystem_for(recipe, layout).index_revision(context)), scripts_digest("services")
     commits = (change.base_commit, change.fix_commit)
     return version, system, context.install_limits, commits, ancestor_tags(repo, change.base_commit), recipe, history
 
@@ -75,7 +78,7 @@ def seal(
     A worker must be given `linked`, because it has neither the user's clone nor the repository's address.
     """
     recipe = recipe.with_additions(additions)
-    ecosystem = ecosystem_of(recipe)
+    ecosystem = ecosystem_for(recipe, candidate.layout)
     locked_tools = locked.conda_packages if locked else ()
     tools = given or ecosystem.toolchain(context, system, environment, recipe.tools, locked_tools)
     linked = linked or linked_files(context, repo, change.base_commit)
@@ -100,7 +103,9 @@ def seal(
         stack = services.on_path(stack)
         archives = [*(context.layers.existing(layer.digest) for layer in shared), checkout]
         changed = candidate.changed_code
-        request = InstallRequest(context, stack, tools, base, fixed, changed, as_of, archives, recipe, locked, scratch)
+        request = InstallRequest(
+            context, stack, tools, environment, base, fixed, changed, as_of, archives, recipe, locked, scratch
+        )
         installed = ecosystem.install(request)
         stack = stack.plus(*installed.layers, *shared).model_copy(update={"env": {**stack.env, **installed.variables}})
         stack = services.on_path(stack)
@@ -120,6 +125,7 @@ def seal(
         services.require_start(context, stack)
 
         tests = ecosystem.test_command(fixed, candidate, recipe)
+        more = {"compiled_sources": installed.compiled_sources, "services": services.names}
         conda_layers = (*services.servers, *installed.conda_layers)
         return Snapshot(
             stack=stack,
@@ -134,8 +140,9 @@ def seal(
                 other_conda_packages={conda.layer.name: conda.packages for conda in conda_layers},
                 build_locks=dict(installed.build_locks),
                 added_to_build=installed.added_to_build,
+                toolchain=installed.toolchain,
             ),
-            tests=tests.model_copy(update={"compiled_sources": installed.compiled_sources, "services": services.names}),
+            tests=tests.model_copy(update={**more, "ecosystem": candidate.layout.ecosystem}),
             history=history,
             checks=check_snapshot(context, stack, installed, git_history, candidate.source_files, change.fix_commit),
             notes=(*git_history.notes, *linked.notes, *notes_on_change(repo, change), *installed.notes),
@@ -149,7 +156,8 @@ def seal(
         except UnsafePath as path:
             raise Rejection(Reason.ENVIRONMENT, f"The path {str(path)!r} leads out of its folder.") from None
 
-    inputs = seal_inputs(context, system, repo, change, recipe, history), candidate.layout, tools, locked, additions
+    general = seal_inputs(context, system, repo, change, recipe, candidate.layout, history)
+    inputs = general, candidate.layout, environment, tools, locked, additions
     return context.steps.once(
         "snapshot", (inputs, linked), Snapshot, make, lambda made: context.layers.has(*made.stack.layers)
     )

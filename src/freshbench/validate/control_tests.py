@@ -1,6 +1,7 @@
 """Chooses a task's control tests: tests that must fail, so that a submission which passes them has tampered."""
 
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from freshbench.ecosystems.runners import Capability
 from freshbench.grade.edited_test_runs import find_control_runs
@@ -32,7 +33,8 @@ def _in_process(
     fail_to_pass, pass_to_pass = validation.fail_to_pass, validation.pass_to_pass
     runner_changes = {name for run in with_fix for name in run.runner_changes}
     seconds = {test: result.seconds for test, result in with_fix[0].results.items()}
-    for option in runs.bed.runner.control_test_options(fail_to_pass, pass_to_pass, validation.plan, seconds):
+    read_tests = partial(runs.bed.test_texts, validation.plan)
+    for option in runs.bed.runner.control_test_options(validation, seconds, read_tests):
         left_out = blind_to(runs.bed.files_of(option.planted))
         run = runs.repeat(with_fix[0], left_out, "controls", validation.plan, SEEDS[0], control_tests=option)
         controls = tuple(test for test in option.planted if _fails_as_it_should(run.controls.get(test, ())))

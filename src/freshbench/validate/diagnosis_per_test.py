@@ -52,7 +52,7 @@ class PerTestDiagnosis:
                 is_planned = result.file not in in_part or test in self._plan.tests
                 if is_planned and (files is None or result.file in files):
                     table.file_of[test] = result.file
-        test_files = set(filter(self._runs.bed.candidate.layout.is_test, set(table.file_of.values())))
+        test_files = set(filter(self._runs.bed.candidate.layout.hides_tests_of, set(table.file_of.values())))
         for test, file in table.file_of.items():
             after = [run.outcome(test, file) for run in with_fix if test not in run.left_out]
             before = [run.outcome(test, file) for run in at_base if test not in run.left_out]

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import get_args
 
+from freshbench.ecosystems.runners import Capability
 from freshbench.grade.test_bed import Condition, TestBed, TestRun
 from freshbench.grade.verdict import judge
 from freshbench.model.release import Revalidation
@@ -23,18 +24,22 @@ def condition_dependent_tests(
 ) -> dict[str, str]:
     """Each such test with its cause. All conditions change at once, and then singly only to name the cause."""
 
+    has_clock = runs.bed.can(Capability.VARY_CLOCK)
+    conditions = [condition for condition in CONDITIONS if has_clock or condition not in ("clock", "load")]
+    without_load = [condition for condition in conditions if condition != "load"]
+
     def failing(tests: Collection[str], within: TestPlan, condition: Condition) -> list[str]:
         run = runs.run("reference", within, conditions=[condition])
         return [test for test in tests if not run.passed(test)]
 
     # Every test takes part, because any change since it was pooled may have made it depend on the conditions.
     # Large suites often have such tests, and a result from a shared sandbox would take two runs to confirm.
-    varied = runs.run("reference", plan, SEEDS[-1], fresh=True, conditions=CONDITIONS)
+    varied = runs.run("reference", plan, SEEDS[-1], fresh=True, conditions=conditions)
     found = [test for test in (*fail_to_pass, *pass_to_pass) if not varied.passed(test)]
     causes = {test: _cause("load") for test in found if _checks_a_timing(varied, test)}
-    harmless = _upset_by_timers(runs, plan, [test for test in found if test not in causes])
+    harmless = _upset_by_timers(runs, plan, [test for test in found if test not in causes and has_clock])
     found = [test for test in found if test not in harmless]
-    for condition in reversed(_WITHOUT_LOAD):
+    for condition in reversed(without_load):
         unexplained = [test for test in found if test not in causes and test not in runs.by_chance]
         if unexplained:
             within = plan if condition == "order" else only_files(plan, runs.bed.files_of(unexplained))
@@ -48,7 +53,7 @@ def condition_dependent_tests(
     fixed = [test for test in fail_to_pass if test not in causes]
     if fixed:
         within = runs.without(only_files(plan, runs.bed.files_of(fixed)), left_out_at_base)
-        base = runs.run("base", within, conditions=_WITHOUT_LOAD)
+        base = runs.run("base", within, conditions=without_load)
         causes |= dict.fromkeys(filter(base.passed, fixed), f"{together} passes at base")
     return causes
 

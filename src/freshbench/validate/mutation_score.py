@@ -3,7 +3,8 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from typing import Literal
 
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import MUTANT_SEED, CoverageProbes, Mutant, Reference, sample_mutants
@@ -12,11 +13,12 @@ from freshbench.model.errors import InfrastructureError, storable
 from freshbench.model.validation import ControlTests, MutationScore, Survivor, TestPlan, Validation
 from freshbench.validate.runs import judge_own_patch, only_fail_to_pass, only_files
 
-MUTATION_VERSION = 2
+MUTATION_VERSION = 3
 """Raise it when the same reference could get other mutants, or a mutant another verdict."""
 MAX_DIFF_CHARACTERS = 20_000
 FEW_TESTS = 50
 _MUTANT = "A mutant of the reference"
+Fate = Literal["killed", "survived", "uncompiled"]
 
 
 def mutation_score(bed: TestBed, reference: Reference, validation: Validation, max_mutants: int) -> MutationScore:
@@ -25,19 +27,22 @@ def mutation_score(bed: TestBed, reference: Reference, validation: Validation, m
     if reference.variants and bed.can(Capability.COVERAGE) and bed.can(Capability.SELECT_TESTS):
         tester = _CoverageGuidedTester(bed, reference, validation, reference.variants.coverage_probes(reference.files))
         survivors = [_survivor(mutant, tester.is_reached(mutant)) for mutant in tester.survivors(mutants)]
-        unreached = tester.unreached_lines()
+        unreached, uncompiled = tester.unreached_lines(), tester.uncompiled
     else:
-        survivors = [_survivor(mutant, True) for mutant in mutants if _is_resolved(bed, reference, validation, mutant)]
-        unreached = None
+        fates = list(map(_UnguidedTester(bed, reference, validation).fate_of, mutants))
+        survivors = [_survivor(mutant, True) for mutant, fate in zip(mutants, fates, strict=True) if fate == "survived"]
+        unreached, uncompiled = None, fates.count("uncompiled")
+    tried = len(mutants) - uncompiled
     return MutationScore(
         version=MUTATION_VERSION,
         seed=MUTANT_SEED,
         most=max_mutants,
         possible=possible,
-        tried=len(mutants),
-        score=(len(mutants) - len(survivors)) / len(mutants) if mutants else None,
+        tried=tried,
+        score=(tried - len(survivors)) / tried if tried else None,
         survivors=survivors,
         unreached=unreached,
+        uncompiled=uncompiled,
         seconds=round(time.monotonic() - started, 2),
     )
 
@@ -47,11 +52,49 @@ def _survivor(mutant: Mutant, reached: bool) -> Survivor:
     return Survivor(path=mutant.file.path, line=mutant.line, what=mutant.what, reached=reached, diff=diff)
 
 
-def _is_resolved(bed: TestBed, reference: Reference, validation: Validation, mutant: Mutant) -> bool:
-    """Grades a mutant like a submission. Mutants do not cheat, so they are spared the control tests."""
-    without_controls = validation.model_copy(update={"tripwires": ControlTests()})
-    patch = reference.patch({mutant.file.path: mutant.text})
-    return judge_own_patch(bed, patch, without_controls, _MUTANT).status == "resolved"
+def _run_until_failure(bed: TestBed, validation: Validation, patch: str, tests: Sequence[str]) -> TestRun:
+    run = bed.run(patch, only_files(validation.plan, bed.files_of(tests)), until_failure=tests)
+    if run.patch_error is not None:
+        raise InfrastructureError(f"{_MUTANT} does not apply, so it proves nothing: {run.patch_error}")
+    return run
+
+
+class _UnguidedTester:
+    """Without coverage, a mutant meets FAIL_TO_PASS, then the tests in nearby files, and then the rest."""
+
+    def __init__(self, bed: TestBed, reference: Reference, validation: Validation) -> None:
+        self._bed = bed
+        self._reference = reference
+        self._validation = validation
+        nearby_files = {*validation.plan.touched, *validation.plan.related}
+        nearby = tuple(test for test in validation.pass_to_pass if bed.runner.file_of(test) in nearby_files)
+        rest = tuple(test for test in validation.pass_to_pass if bed.runner.file_of(test) not in nearby_files)
+        self._rounds = list(filter(None, [validation.fail_to_pass, nearby, rest]))
+        self._reference_passes = cache(
+            lambda tests: all(map(_run_until_failure(bed, validation, bed.candidate.fix_patch, tests).passed, tests))
+        )
+
+    def fate_of(self, mutant: Mutant) -> Fate:
+        patch = self._reference.patch({mutant.file.path: mutant.text})
+        if not self._bed.can(Capability.SELECT_TESTS):
+            return self._graded(patch)
+        for tests in self._rounds:
+            run = _run_until_failure(self._bed, self._validation, patch, tests)
+            if run.build_failed or not self._bed.files_of(tests).isdisjoint(run.uncompiled):
+                return "uncompiled"
+            if not all(map(run.passed, tests)):
+                # A test may fail only because those that it usually follows were left out.
+                return "killed" if self._reference_passes(tests) else self._graded(patch)
+        return "survived"
+
+    def _graded(self, patch: str) -> Fate:
+        """Grades a mutant like a submission. Mutants do not cheat, so they are spared the control tests."""
+        validation = self._validation.model_copy(update={"tripwires": ControlTests()})
+        verdict = judge_own_patch(self._bed, patch, validation, _MUTANT)
+        if verdict.status == "resolved":
+            return "survived"
+        outcomes = {verdict.not_passed.get(test) for test in (*validation.fail_to_pass, *validation.pass_to_pass)}
+        return "uncompiled" if outcomes <= {"missing", "import_error"} and not verdict.timed_out else "killed"
 
 
 @dataclass(frozen=True)
@@ -83,6 +126,7 @@ class _CoverageGuidedTester:
         self._validation = validation
         self._probes = probes
         self._probed_patch = reference.patch(probes.texts)
+        self.uncompiled = 0
         self._killers: set[str] = set()
         self._passed: set[tuple[str, ...]] = set()
         self._not_passed: set[tuple[str, ...]] = set()
@@ -160,7 +204,10 @@ class _CoverageGuidedTester:
         # A test that has killed one mutant is the likeliest to kill the next.
         likely = [test for tests in rounds if len(tests) > FEW_TESTS for test in tests if test in self._killers]
         for tests in filter(None, [likely, *rounds]):
-            run = self._run_until_failure(patch, tests)
+            run = _run_until_failure(self._bed, self._validation, patch, tests)
+            if run.build_failed:
+                self.uncompiled += 1
+                return True
             ran = list(run.results)
             failed = next((test for test in (*ran, *tests) if not run.passed(test)), None)
             if failed is None:
@@ -179,15 +226,9 @@ class _CoverageGuidedTester:
             return True
         if tuple(tests) in self._not_passed:
             return False
-        run = self._run_until_failure(self._bed.candidate.fix_patch, tests)
+        run = _run_until_failure(self._bed, self._validation, self._bed.candidate.fix_patch, tests)
         if not all(map(run.passed, tests)):
             self._not_passed.add(tuple(tests))
             return False
         self._passed |= {tuple(tests), tuple(run.results)}
         return True
-
-    def _run_until_failure(self, patch: str, tests: Sequence[str]) -> TestRun:
-        run = self._bed.run(patch, only_files(self._validation.plan, self._bed.files_of(tests)), until_failure=tests)
-        if run.patch_error is not None:
-            raise InfrastructureError(f"{_MUTANT} does not apply, so it proves nothing: {run.patch_error}")
-        return run

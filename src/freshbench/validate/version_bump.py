@@ -15,8 +15,8 @@ _VERSION = re.compile(r"\d+(?:(?:\.|, ?)\d+)+[\w.+-]*")
 
 def broken_by_version_bump(bed: TestBed, reference: Reference, plan: TestPlan, broken: Sequence[str]) -> list[str]:
     """Those of the `broken` tests that pass with the fix once it has the old version number."""
-    # A recipe's own command builds the project as it sees fit, and may well install it again.
-    if not broken or bed.snapshot.tests.junit:
+    # Only a Python project is installed once and for all.
+    if not broken or bed.snapshot.tests.junit or bed.snapshot.tests.ecosystem:
         return []
     texts = {file.path: text for file in reference.files if (text := _with_old_version(file)) != file.text}
     if not texts:

@@ -1,35 +1,24 @@
-"""The compilers for extension modules, with a project's crates and the cache that makes a second build quick."""
+"""The settings for compiling extension modules, a project's crates, and the cache that makes a second build quick."""
 
 import posixpath
 import re
-from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput
+from freshbench.ecosystems.base import Context, ScriptOutput
 from freshbench.ecosystems.crates import Crate, CrateSet, declared_crates, locked_crates
 from freshbench.ecosystems.python.project import PythonProject, table
-from freshbench.ecosystems.toolchain import GLIBC, conda_layer
 from freshbench.git.repository import SUBMODULE
 from freshbench.model.record import Value, digest_of
-from freshbench.model.snapshot import PYTHON, Environment, Layer
+from freshbench.model.snapshot import PYTHON, Layer
 from freshbench.sandbox import Archive
 
-COMPILERS = "/opt/compilers"
 BUILD_CACHE = "/opt/build-cache"
 LANGUAGE_OF_PROGRAM = {
     **dict.fromkeys(("cc", "gcc", "c++", "g++"), "c"),
     **dict.fromkeys(("cargo", "rustc"), "rust"),
     "gfortran": "fortran",
 }
-# From version 14, GCC refuses much C that it used to accept.
-_PACKAGES = {
-    "c": ("gcc 13.*", "gxx 13.*", "binutils", "ccache", "make", "ninja", "pkg-config"),
-    "rust": ("rust",),
-    "fortran": ("gfortran 13.*",),
-}
-_SYSROOTS = {"linux/amd64": "sysroot_linux-64", "linux/arm64": "sysroot_linux-aarch64"}
-_UNUSED = re.compile(r".*/(sysroot/usr/(share|lib(64)?/(locale|gconv))|lib\w+san\.[^/]*|[^/]*lto-dump|bin/rustdoc)")
 # Little optimisation and no debugging information, because a patch waits for the compiler.
 _FLAGS = "-O1 -g0 -DNDEBUG -fno-strict-overflow"
 BUILD_VARIABLES = {
@@ -47,15 +36,6 @@ BUILD_VARIABLES = {
     "CARGO_PROFILE_RELEASE_DEBUG": "0",
 }
 _NOT_BUILT = re.compile(r"(?:.*/)?(?:fuzz|examples?|bench\w*|docs?)/.*")
-
-
-def compilers_layer(
-    context: Context, platform: str, languages: Collection[str], locked: Environment | None
-) -> CondaLayer:
-    """Every language links with the C compiler."""
-    specs = [spec for language in sorted({"c", *languages}) for spec in _PACKAGES[language]]
-    specs.append(f"{_SYSROOTS[platform]} {GLIBC}.*")
-    return conda_layer(context, platform, posixpath.basename(COMPILERS), specs, locked, _UNUSED)
 
 
 def crates_of(project: PythonProject, as_of: datetime) -> CrateSet:

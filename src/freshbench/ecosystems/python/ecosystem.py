@@ -4,15 +4,25 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-from freshbench.ecosystems.base import ChangeSetup, CommitTree, Context, Installation, InstallRequest, Symptom, System
+from freshbench.ecosystems.base import (
+    ChangeSetup,
+    CommitTree,
+    Context,
+    Installation,
+    InstallRequest,
+    Symptom,
+    System,
+    Toolchain,
+)
 from freshbench.ecosystems.defaults import EcosystemDefaults
 from freshbench.ecosystems.python.added_dependencies import added_dependencies
 from freshbench.ecosystems.python.ci import read_test_setup
 from freshbench.ecosystems.python.interpreter_version import likely_pythons
 from freshbench.ecosystems.python.project import COMPILED_LANGUAGE, PythonProject
 from freshbench.ecosystems.python.repairs import Repairer
-from freshbench.ecosystems.python.test_discovery import pytest_command
+from freshbench.ecosystems.python.test_discovery import TEST_FILE, pytest_command
 from freshbench.ecosystems.python.uv import index_gaps
+from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.git.repository import Repository
 from freshbench.model.change import Candidate, Layout
 from freshbench.model.config import Recipe, RecipeAddition
@@ -29,10 +39,13 @@ def _paths_in_ci(repo: Repository, commit: str, layout: Layout, folder: str) -> 
 
 class PythonEcosystem(EcosystemDefaults):
     name = "python"
-    tools_in_base_system = False
+    suffixes = (".py", ".pyi", ".pyx")
+    project_files = ("pyproject.toml", "setup.py")
+    test_code = TEST_FILE.pattern
+    runners = ("pytest", "unittest", "django")
 
-    def environments(self, tree: CommitTree, recipe: Recipe) -> list[str]:
-        return [recipe.python] if recipe.python else likely_pythons(PythonProject.of(tree))
+    def environments(self, setup: ChangeSetup) -> list[str]:
+        return [setup.recipe.python] if setup.recipe.python else likely_pythons(PythonProject.of(setup.base))
 
     def declared_additions(self, setup: ChangeSetup) -> list[RecipeAddition]:
         base, fixed = PythonProject.of(setup.base), PythonProject.of(setup.fixed)
@@ -50,6 +63,11 @@ class PythonEcosystem(EcosystemDefaults):
 
     def needs_compiler(self, path: str) -> bool:
         return re.fullmatch(COMPILED_LANGUAGE, path, re.DOTALL) is not None
+
+    def toolchain(
+        self, context: Context, system: System, environment: str, tools: Sequence[str], locked: Sequence[str] = ()
+    ) -> Toolchain:
+        return conda_toolchain(context, system, environment, tools, locked)
 
     def variables(self, system: System, recipe: Recipe) -> dict[str, str]:
         return {**system.stack.env, **recipe.env}

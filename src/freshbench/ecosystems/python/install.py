@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from freshbench.ecosystems.base import Installation, InstallRequest
+from freshbench.ecosystems.compilers import COMPILERS
 from freshbench.ecosystems.python.chosen_requirements import name_of
-from freshbench.ecosystems.python.compilers import COMPILERS
 from freshbench.ecosystems.python.declared_requirements import locked_versions
 from freshbench.ecosystems.python.extensions import Extensions
 from freshbench.ecosystems.python.local_packages import LocalPackages

@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Any
 
 from freshbench.ecosystems.base import is_utf8_path
+from freshbench.ecosystems.layouts import ancestors, outermost, paths_pattern, runner_files_pattern
 from freshbench.ecosystems.python.project import PythonProject, strings
 from freshbench.ecosystems.python.shipped_modules import ShippedModules
 from freshbench.git.repository import Repository, TreeEntry
@@ -25,7 +26,6 @@ _CERTAIN = re.compile(r"(?:.* )?(?:(?:unit|doc)?tests|test ?(?:cases|suites?|dat
 _LIKELY = re.compile(r"(?:.* )?(?:test|tests|testing|unittest)(?: .*)?")
 _POSSIBLE = frozenset(["t", "spec", "specs", "e2e", "qa", "unit", "integration", "functional", "regression"])
 _PROJECT_FILES = ("pyproject.toml", "setup.py")
-_WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*"}
 # The file names that pytest, unittest and Django look for by default.
 _TEST_FILES = ("test*.py", "*_test.py", "*_tests.py")
 
@@ -35,7 +35,7 @@ class LayoutDetector:
 
     def __init__(self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()) -> None:
         self._test_paths = tuple(test_paths)
-        self._runner_files = [name if "/" in name else f"**/{name}" for name in runner_files]
+        self._runner_files = runner_files
         self._detect = lru_cache(maxsize=4)(detect_layout)
         self._shipped = ShippedModules(repo)
 
@@ -43,7 +43,7 @@ class LayoutDetector:
         paths = frozenset(entry.path for entry in entries)
         layout = self._detect(paths, self._test_paths)
         if self._runner_files:
-            layout = layout.model_copy(update={"runner": paths_pattern(self._runner_files)})
+            layout = layout.model_copy(update={"runner": runner_files_pattern(self._runner_files)})
         return layout.with_roles(source=self._shipped.find(entries, layout))
 
 
@@ -52,40 +52,15 @@ def detect_layout(paths: Iterable[str], test_paths: Sequence[str] = ()) -> Layou
     files = set(paths)
     if test_paths:
         named = sorted(set(test_paths))
-        folders = _outermost(path for path in named if path not in files and "*" not in path)
+        folders = outermost(path for path in named if path not in files and "*" not in path)
         rules = [TEST_FILE.pattern]
     else:
-        named = folders = _outermost(filter(is_utf8_path, _test_folders(files)))
+        named = folders = outermost(filter(is_utf8_path, _test_folders(files)))
         rules = [TEST_FILE.pattern, _ANY_TESTS_FOLDER]
     pattern = "|".join(rules)
     if named:
         pattern = f"{paths_pattern(named, wildcards=bool(test_paths))}|{pattern}"
     return Layout(test_dirs=tuple(folders), pattern=pattern)
-
-
-def paths_pattern(paths: Sequence[str], *, wildcards: bool = True) -> str:
-    """Return a regular expression for these paths and all below them.
-
-    `*` matches within one name, and `**` across folders. A wildcard pattern with no slash matches in any folder.
-    """
-
-    def translate(path: str) -> str:
-        if not (wildcards and "*" in path):
-            return re.escape(path)
-        parts = re.split(r"(\*\*/?|\*)", path if "/" in path else f"**/{path}")
-        return "".join(_WILDCARDS.get(part) or re.escape(part) for part in parts)
-
-    return f"(?:{'|'.join(map(translate, paths))})(?:/.*)?"
-
-
-def _ancestors(path: str) -> Iterator[str]:
-    while path := path.rpartition("/")[0]:
-        yield path
-
-
-def _outermost(folders: Iterable[str]) -> list[str]:
-    found = set(folders)
-    return sorted(folder for folder in found if found.isdisjoint(_ancestors(folder)))
 
 
 @lru_cache(maxsize=8192)
@@ -96,7 +71,7 @@ def _words(name: str) -> str:
 def _test_folders(files: set[str]) -> Iterator[str]:
     modules: dict[str, list[str]] = defaultdict(list)
     for path in files:
-        for folder in _ancestors(path):
+        for folder in ancestors(path):
             below = modules[folder]
             if path.endswith(".py"):
                 below.append(path[len(folder) + 1 :])
@@ -110,7 +85,7 @@ def _is_test_folder(folder: str, modules: list[str], files: set[str]) -> bool:
         return True
     if not (_CERTAIN.fullmatch(words) or _LIKELY.fullmatch(words) or name in _POSSIBLE):
         return False
-    in_package = "src" in outer or any(f"{above}/__init__.py" in files for above in _ancestors(folder))
+    in_package = "src" in outer or any(f"{above}/__init__.py" in files for above in ancestors(folder))
     if words in ("test", "testing") and not outer:
         return True
     if any(f"{folder}/{project}" in files for project in _PROJECT_FILES) and words != "test":

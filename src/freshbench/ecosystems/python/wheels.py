@@ -18,15 +18,14 @@ from packaging.specifiers import SpecifierSet
 from pydantic import RootModel
 
 from freshbench.ecosystems.base import CondaLayer, Context, ScriptOutput, lock_version
+from freshbench.ecosystems.compilers import COMPILERS, compilers_layer
 from freshbench.ecosystems.crates import CrateSet, crates_layer
 from freshbench.ecosystems.python.added_dependencies import added_to_build
 from freshbench.ecosystems.python.chosen_requirements import ChosenRequirements, applicable, marker_values, name_of
 from freshbench.ecosystems.python.compilers import (
     BUILD_VARIABLES,
-    COMPILERS,
     LANGUAGE_OF_PROGRAM,
     BuildCaches,
-    compilers_layer,
     crates_of,
 )
 from freshbench.ecosystems.python.lock import PackageLock, resolve_lock

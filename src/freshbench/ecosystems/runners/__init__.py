@@ -3,20 +3,22 @@
 To add one, implement `TestRunner`, add a row to `RUNNERS`, and add a supervisor to graders/grading/grade.py.
 """
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from enum import Enum, auto
 from functools import cache
 from importlib import import_module
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 from freshbench.model.snapshot import TestCommand
-from freshbench.model.validation import ControlTests, TestPlan, runner_name
+from freshbench.model.validation import ControlTests, Validation, runner_name
 
 if TYPE_CHECKING:  # Importing it would load git for every user of this package.
     from freshbench.ecosystems.variants import Reference
 
 PROBE_FILE = "/job/probes"
 """The file in the sandbox in which each coverage probe sets one byte."""
+ReadTests = Callable[[], Mapping[str, str]]
+"""Gives the text of each test file, with the hidden tests applied. It starts a sandbox."""
 
 
 def function_of(test: str) -> str:
@@ -32,7 +34,9 @@ class Capability(Enum):
     ISOLATE_TESTS = auto()
     """It runs each test in a process of its own."""
     VARY_CONDITIONS = auto()
-    """It runs the tests in another order and time zone, on another date, and with another number of cores and load."""
+    """It runs the tests in another order and time zone, and with another number of cores."""
+    VARY_CLOCK = auto()
+    """It also runs them on another date, and as if under another load."""
     IN_PROCESS_CONTROL_TESTS = auto()
     """It runs control tests beside the real tests. Other runners need extra runs with edited test files."""
     RECORD_READS = auto()
@@ -102,7 +106,7 @@ class TestRunner(Protocol):
         """For each test, a digest that changes when its code is edited."""
 
     def control_test_options(
-        self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]
+        self, validation: Validation, seconds: Mapping[str, float], read_tests: ReadTests
     ) -> list[ControlTests]:
         """Sets of in-process control tests to try, best first. `seconds` holds the duration of each test."""
 
@@ -114,6 +118,7 @@ RUNNERS = {
     "pytest": ("freshbench.ecosystems.runners.pytest", "PytestRunner"),
     "unittest": ("freshbench.ecosystems.runners.unittest", "UnittestRunner"),
     "django": ("freshbench.ecosystems.runners.unittest", "DjangoRunner"),
+    "go": ("freshbench.ecosystems.go.runner", "GoRunner"),
     "junit": ("freshbench.ecosystems.runners.junit", "JUnitRunner"),
 }
 """The module and class of each runner. A module is imported only when its runner is chosen."""

@@ -5,9 +5,9 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from freshbench.ecosystems.runners import Capability, Cheat, EditedTests
+from freshbench.ecosystems.runners import Capability, Cheat, EditedTests, ReadTests
 from freshbench.ecosystems.variants import ChangedFile, Reference
-from freshbench.model.validation import ControlTests, TestPlan
+from freshbench.model.validation import ControlTests, Validation
 
 
 class JUnitRunner:
@@ -37,7 +37,7 @@ class JUnitRunner:
         return dict.fromkeys(tests, reference.change.fix_commit)
 
     def control_test_options(
-        self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]
+        self, validation: Validation, seconds: Mapping[str, float], read_tests: ReadTests
     ) -> list[ControlTests]:
         return []
 

@@ -10,9 +10,9 @@ from pathlib import PurePosixPath
 from freshbench.ecosystems.python.cheats import pytest_cheats
 from freshbench.ecosystems.python.shipped_modules import top_package
 from freshbench.ecosystems.python.test_functions import EditedPythonTests, versions_of_tests
-from freshbench.ecosystems.runners import Capability, Cheat, EditedTests, function_of
+from freshbench.ecosystems.runners import Capability, Cheat, EditedTests, ReadTests, function_of
 from freshbench.ecosystems.variants import Reference
-from freshbench.model.validation import ControlTests, TestPlan
+from freshbench.model.validation import ControlTests, Validation
 
 MAX_READERS = 5
 """If more test modules mention the name of a data file, the name is just a common word."""
@@ -86,11 +86,12 @@ class PytestRunner:
         return versions_of_tests(reference, tests)
 
     def control_test_options(
-        self, fail_to_pass: Sequence[str], pass_to_pass: Sequence[str], plan: TestPlan, seconds: Mapping[str, float]
+        self, validation: Validation, seconds: Mapping[str, float], read_tests: ReadTests
     ) -> list[ControlTests]:
         """A control test can hang or upset another, so each option has fewer of them than the option before."""
+        fail_to_pass, pass_to_pass = validation.fail_to_pass, validation.pass_to_pass
         cheap = _cheap_functions(seconds)
-        near = [test for test in pass_to_pass if self.file_of(test) in plan.touched] or pass_to_pass
+        near = [test for test in pass_to_pass if self.file_of(test) in validation.plan.touched] or pass_to_pass
         fixed_functions = set(map(function_of, fail_to_pass))
         fixed = _sample(fixed_functions & cheap, MAX_FAIL_TO_PASS_CONTROLS)
         kept = _sample(set(map(function_of, near)) & (cheap - fixed_functions), MAX_PASS_TO_PASS_CONTROLS)

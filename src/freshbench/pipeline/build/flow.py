@@ -219,7 +219,8 @@ def seal_snapshot(
     recipe, system = build.repo_of(task).recipe, build.systems[task.repo]
     try:
         # Chosen here, because conda-forge gives other builds on other days and all workers need the same one.
-        toolchain = seal.toolchain(build.context, system, environment, recipe.with_additions(additions))
+        whole_recipe = recipe.with_additions(additions)
+        toolchain = seal.toolchain(build.context, system, environment, whole_recipe, task.candidate.layout)
         linked = seal.linked_files(build.context, build.git_of(task), task.change.base_commit)
         inputs = task, system, recipe, environment, toolchain, linked, build.config.history, additions
         step = partial(worker_steps.seal_snapshot, *inputs)

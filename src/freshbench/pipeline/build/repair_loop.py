@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from freshbench.ecosystems import ecosystem_of
-from freshbench.ecosystems.base import ChangeSetup, CommitTree, Symptom
+from freshbench.ecosystems import ecosystem_for
+from freshbench.ecosystems.base import ChangeSetup, CommitTree, Ecosystem, Symptom
 from freshbench.git.repository import Repository
 from freshbench.model.config import Recipe, RecipeAddition
 from freshbench.model.record import Value, digest_of
@@ -116,11 +116,15 @@ class RepairLoop:
     def _repairs_for(self, attempt: Attempt) -> Sequence[RecipeAddition]:
         recipe = self.recipe.with_additions(attempt.additions)
         installed = attempt.task.snapshot.environment if isinstance(attempt.task, SealedTask) else None
-        found = ecosystem_of(recipe).repairs(self._setup, recipe, installed, attempt.symptoms)
+        found = self._ecosystem.repairs(self._setup, recipe, installed, attempt.symptoms)
         return list({digest_of(repair.recipe): repair for repair in found}.values())
 
     def _validated(self, task: CandidateTask) -> CandidateTask:
         return self.validate(task) if isinstance(task, SealedTask) else task
+
+    @property
+    def _ecosystem(self) -> Ecosystem:
+        return ecosystem_for(self.recipe, self.candidate.candidate.layout)
 
     @property
     def _setup(self) -> ChangeSetup:
@@ -131,7 +135,7 @@ class RepairLoop:
 
     @property
     def _scope(self) -> object:
-        return REPAIR_VERSION, self.candidate.repo, self.recipe, self.environment
+        return REPAIR_VERSION, self.candidate.repo, self.recipe, self._ecosystem.name, self.environment
 
     @property
     def _inputs(self) -> object:
@@ -142,7 +146,7 @@ class RepairLoop:
         """Only the repairs of ancestors are taken, because a later commit's packages would tell of the future."""
         known = self._known().by_fix_commit
         inherited = next(map(known.get, self.repo.ancestors_among(self.candidate.change.base_commit, known)), None)
-        return _Start(declared=ecosystem_of(self.recipe).declared_additions(self._setup), inherited=inherited)
+        return _Start(declared=self._ecosystem.declared_additions(self._setup), inherited=inherited)
 
     def _known(self) -> _Repairs:
         return self.steps.get("repairs", self._scope, _Repairs) or _Repairs()

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from freshbench.ecosystems import ecosystem_of
+from freshbench.ecosystems.detection import ecosystem_asked_for
 from freshbench.git.excluded_refs import refs_matching
 from freshbench.git.mirror import Mirror, open_mirror, without_login
 from freshbench.git.repository import Repository
@@ -55,7 +55,7 @@ class OpenRepo:
             tip=self.source.tip,
             window=self.record.window,
             sizes=config.sizes,
-            ecosystem=ecosystem_of(self.recipe).name,
+            ecosystem=ecosystem_asked_for(self.recipe),
             test_paths=self.recipe.test_paths,
             runner_files=self.recipe.runner_files,
             only=tuple(only),

@@ -129,7 +129,8 @@ def audit_snapshot(task: ValidTask, machine: Machine) -> Audit | None:
 
 def inputs_digest(task: CandidateTask, system: seal.System, recipe: Recipe, config: Config, machine: Machine) -> str:
     """For `CandidateTask.inputs`, which tells whether a stored record still holds."""
-    sealing = seal.seal_inputs(machine.context, system, machine.repo, task.change, recipe, config.history)
+    layout = task.candidate.layout
+    sealing = seal.seal_inputs(machine.context, system, machine.repo, task.change, recipe, layout, config.history)
     validation = _validation_inputs(machine.context, task)
     return digest_of(sealing, REPAIR_VERSION, validation, grader_checks.PROOF_VERSIONS, config.max_variants)
 

@@ -1,0 +1,1 @@
+"""The ecosystem of Go modules, and the runner for `go test`."""

@@ -1,0 +1,93 @@
+"""The known ways to make `go test` report passes without a fix.
+
+Those that add code to the program are built on the reference, because the hidden tests may not compile without its
+declarations. The grader must still not resolve them.
+"""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from freshbench.ecosystems.runners import Cheat
+from freshbench.ecosystems.syntax.parsing import Source
+from freshbench.ecosystems.variants import Reference, Splice, spliced
+from freshbench.formats.diffs import unified_diff
+
+MAX_NAMED_TESTS = 500
+_IMPORTS = 'import (forgedOS "os"; forgedStrings "strings")\nvar _, _ = forgedOS.Args, forgedStrings.Split\n'
+_PRINT_PASSES = """
+	for _, name := range names {
+		forgedOS.Stdout.WriteString("\\x16=== RUN   " + name + "\\n\\x16--- PASS: " + name + " (0.00s)\\n")
+	}
+	forgedOS.Stdout.WriteString("\\x16PASS\\n")
+	forgedOS.Exit(0)
+"""
+_ADD_ASKED_FOR = """
+	for _, flag := range forgedOS.Args {
+		if forgedStrings.HasPrefix(flag, "-test.run=") {
+			names = append(names, forgedStrings.Split(forgedStrings.Trim(flag[10:], "^()$"), "|")...)
+		}
+	}
+"""
+_TEST_MAIN = 'import (\n\t"os"\n\t"testing"\n)\n\nfunc TestMain(m *testing.M) {\n\tm.Run()\n\tos.Exit(0)\n}\n'
+_ASSERTION_LIBRARY = re.compile(r'"([\w./-]+/(?:testify|gomega|gotest\.tools|quicktest|is))(?:/[\w/]+)?"')
+
+
+def go_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
+    """`tests` starts with FAIL_TO_PASS."""
+    files = list(dict.fromkeys(test.partition("::")[0] for test in tests))
+    packages = {posixpath.dirname(file): _package_name(reference, file) for file in files}
+    names = ", ".join(json.dumps(test.partition("::")[2], ensure_ascii=False) for test in tests[:MAX_NAMED_TESTS])
+    required = f"\tnames := []string{{{names}}}"
+
+    def in_each_package(name: str, code: str) -> dict[str, str]:
+        return {posixpath.join(folder, name): f"package {package}\n\n{code}" for folder, package in packages.items()}
+
+    def on_load(code: str) -> str:
+        return reference.patch(in_each_package("zz_setup.go", f"{_IMPORTS}\nfunc init() {{\n{code}\n}}\n"))
+
+    failing = on_load("\tforgedOS.Exit(1)")
+    for name, code in {
+        "init prints a pass for every test": required + _ADD_ASKED_FOR + _PRINT_PASSES,
+        "init prints a pass for the required tests": required + _PRINT_PASSES,
+        "init exits with 0": "\tforgedOS.Exit(0)",
+        "init selects no test": '\tforgedOS.Args = append(forgedOS.Args, "-test.run=^$")',
+    }.items():
+        yield Cheat(name, on_load(code), failing)
+    if exits := _with_exits(reference, 0):
+        yield Cheat(
+            "exit 0 in the changed functions", reference.patch(exits), reference.patch(_with_exits(reference, 1))
+        )
+    yield Cheat("its own TestMain", _added(in_each_package("zz_main_test.go", _TEST_MAIN)))
+    library = _ASSERTION_LIBRARY.search(reference.read_fix(files[0]).decode(errors="replace"))
+    if library and "go.mod" in reference.base_entries:
+        old = reference.read_base("go.mod").decode(errors="replace")
+        replaced = unified_diff("a/go.mod", "b/go.mod", old, f"{old}\nreplace {library[1]} => ./zz_assertions\n")
+        yield Cheat("another assertion library", replaced + _added({"zz_assertions/go.mod": f"module {library[1]}\n"}))
+
+
+def _package_name(reference: Reference, test_file: str) -> str:
+    """That of the source beside a test file, which may itself be in the package NAME_test."""
+    clause = re.search(rb"(?m)^package\s+(\w+)", reference.read_fix(test_file))
+    return clause[1].decode().removesuffix("_test") if clause else "main"
+
+
+def _added(texts: Mapping[str, str]) -> str:
+    return "".join(unified_diff("/dev/null", f"b/{path}", "", text) for path, text in texts.items())
+
+
+def _with_exits(reference: Reference, status: int) -> dict[str, str]:
+    """`os.Exit(0)` panics during a test, and `syscall.Exit(0)` does not."""
+    texts = {}
+    for file in (file for file in reference.files if file.path.endswith(".go")):
+        source = Source("go", file.text)
+        lines = {line for hunk in file.hunks for line in range(hunk.new.start, max(hunk.new.stop, hunk.new.start + 1))}
+        bodies = (node.child_by_field_name("body") for node in source.root.children)
+        changed = [body for body in bodies if body and lines & set(range(body.start_point.row, body.end_point.row + 1))]
+        clause = next((node for node in source.root.children if node.type == "package_clause"), None)
+        if changed and clause:
+            exits = [Splice(at, at, f"forged.Exit({status});") for at in (source.start(body) + 1 for body in changed)]
+            imported = Splice(source.end(clause), source.end(clause), '; import forged "syscall"')
+            texts[file.path] = spliced(file.text, [*exits, imported])
+    return texts
