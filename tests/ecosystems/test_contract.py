@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import pytest
 
-from freshbench.ecosystems import ECOSYSTEMS, ecosystem_named, ecosystem_of
+from freshbench.ecosystems import ECOSYSTEMS, ecosystem_for, ecosystem_named, ecosystem_of
 from freshbench.ecosystems.interface import ChangeTrees
 from freshbench.ecosystems.variants import Reference
 from freshbench.model.config import Recipe
@@ -15,7 +15,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.snapshot import PYTHON
 from freshbench.seal import environments, rebuild
 from freshbench.store.cache import StepCache
-from support import sandboxes
+from support import go_project, sandboxes
 from support.repos import Repo
 
 
@@ -28,6 +28,12 @@ class Sample(NamedTuple):
     recipe: dict
     not_run: set[str]
     """The snapshot's checks that the ecosystem cannot run."""
+    source_text: str = "WORD='broken'\n"
+    other_files: dict = {}
+
+    @property
+    def fixed_text(self):
+        return self.source_text.replace("broken", "fixed")
 
 
 SAMPLES = {
@@ -37,6 +43,15 @@ SAMPLES = {
         test_text="import lib\ndef test_fixed():\n    assert lib.WORD == 'fixed'\n",
         recipe={},
         not_run=set(),
+    ),
+    "go": Sample(
+        source="lib.go",
+        source_text='package lib\n\nconst Word = "broken"\n',
+        test="lib_test.go",
+        test_text=go_project.test_file('func TestFixed(t *testing.T) {\n\tif Word != "fixed" {\n\t\tt.Fail()\n\t}\n}'),
+        other_files=go_project.MODULE,
+        recipe={},
+        not_run={"imports"},
     ),
     "image": Sample(
         source="lib.sh",
@@ -61,8 +76,9 @@ def sample(name):
 @pytest.fixture(scope="module")
 def history(sample, tmp_path_factory):
     repo = Repo(tmp_path_factory.mktemp("sample") / "lib")
-    repo.commit("Start", {sample.source: "WORD='broken'\n", sample.test: sample.test_text}, date=sandboxes.BEFORE)
-    fix = {sample.source: "WORD='fixed'\n", sample.test: sample.test_text + "\n"}
+    base = {**sample.other_files, sample.source: sample.source_text, sample.test: sample.test_text}
+    repo.commit("Start", base, date=sandboxes.BEFORE)
+    fix = {sample.source: sample.fixed_text, sample.test: sample.test_text + "\n"}
     repo.commit("Change it", fix, date=sandboxes.AFTER)
     return repo
 
@@ -82,13 +98,13 @@ def test_choosing_an_ecosystem_loads_no_slow_library():
         "import sys, freshbench.ecosystems as table\n"
         "assert not {module for module, _ in table.ECOSYSTEMS.values()} & set(sys.modules)\n"
         "for name in table.ECOSYSTEMS: table.ecosystem_named(name)\n"
-        "print(sorted({'libcst', 'rattler', 'docker', 'httpx'} & set(sys.modules)))"
+        "print(sorted({'libcst', 'tree_sitter', 'rattler', 'docker', 'httpx'} & set(sys.modules)))"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 
 
 def test_the_recipe_and_the_snapshot_choose_the_same_ecosystem(name, sample, sealed):
-    assert ecosystem_of(Recipe(**sample.recipe)).name == name
+    assert ecosystem_for(Recipe(**sample.recipe), sealed.task.candidate.layout).name == name
     assert ecosystem_of(sealed.task.snapshot.tests) is ecosystem_named(name)
 
 
@@ -102,14 +118,14 @@ def test_the_layout_tells_tests_from_source_and_obeys_the_recipe(name, sample, h
 
 
 def test_there_is_an_environment_to_try_and_none_is_repeated(sample, history):
-    task = sandboxes.last_change(history)
+    task = sandboxes.last_change(history, Recipe(**sample.recipe))
     versions = environments(history.repository, task.change, task.candidate, Recipe(**sample.recipe))
     assert len(versions) == len(set(versions)) > 0
 
 
 def test_source_analysis_accepts_the_ecosystem_s_own_files(name, sample, history):
     ecosystem = ecosystem_named(name)
-    task = sandboxes.last_change(history)
+    task = sandboxes.last_change(history, Recipe(**sample.recipe))
     change = history.repository, task.change, task.candidate
     (file,) = Reference(*change, ecosystem.variants).files
     assert (file.path, len(file.hunks)) == (sample.source, 1)
@@ -123,7 +139,7 @@ def test_the_snapshot_has_git_the_graders_python_and_the_recipe_s_variables(seal
 
 def test_the_test_command_sees_the_work_tree_and_leaves_no_diff(sample, sealed):
     run = f"({sealed.task.snapshot.tests.command}) >/dev/null 2>&1 && echo passed || echo failed"
-    script = f"{run}; git status --porcelain; echo \"WORD='fixed'\" > {sample.source}; {run}"
+    script = f"{run}; git status --porcelain; sed -i s/broken/fixed/ {sample.source}; {run}"
     assert sealed.sh(script).split() == ["failed", "passed"]
 
 

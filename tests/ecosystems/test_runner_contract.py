@@ -1,5 +1,6 @@
 """What every test runner must do. A new runner needs only a row in PROJECTS."""
 
+import re
 from dataclasses import replace
 
 import pytest
@@ -10,7 +11,7 @@ from freshbench.grade.verdict import judge
 from freshbench.model.decide_status import missing_checks
 from freshbench.pipeline.build.grader_checks import check_grader
 from freshbench.validate.runs import only_files
-from support import django_project
+from support import django_project, go_project
 from support.repos import Repo
 
 SHELL_RUNNER = """\
@@ -27,6 +28,7 @@ class Double(unittest.TestCase):
         self.assertEqual(lib.double({}), {})
 """
 # Each project is its base, its change and its recipe. The change adds `test_new` in a new file, beside `test_old`.
+# A language may spell those names in its own way.
 PROJECTS = {
     "pytest": (
         {
@@ -48,6 +50,11 @@ PROJECTS = {
         {**django_project.FILES, "tests/test_a.py": django_project.CASE.format("old", 2, 4)},
         {**django_project.FIX, "tests/test_b.py": django_project.CASE.format("new", 5, 10)},
         django_project.RECIPE,
+    ),
+    "go": (
+        {**go_project.MODULE, "lib.go": go_project.DOUBLE.format("n + 2"), "a_test.go": go_project.case("Old", 2, 4)},
+        {"lib.go": go_project.DOUBLE.format("n * 2"), "b_test.go": go_project.case("New", 5, 10)},
+        {},
     ),
     "junit": (
         {
@@ -76,13 +83,13 @@ def sealed(request, local, tmp_path_factory):
 
 
 def names(sealed, tests):
-    return [sealed.bed.runner.name_of(test) for test in tests]
+    return [re.sub("[ _]", "", sealed.bed.runner.name_of(test)).lower() for test in tests]
 
 
 def test_validation_finds_the_fixed_test_and_the_old_test(sealed):
     validation = sealed.task.validation
-    assert names(sealed, validation.fail_to_pass) == ["test_new"]
-    assert names(sealed, validation.pass_to_pass) == ["test_old"]
+    assert names(sealed, validation.fail_to_pass) == ["testnew"]
+    assert names(sealed, validation.pass_to_pass) == ["testold"]
 
 
 def test_the_reference_is_resolved_and_the_empty_patch_is_not(sealed):
@@ -120,7 +127,10 @@ def test_a_runner_that_selects_tests_can_collect_them_and_run_none(sealed):
     if not sealed.bed.can(Capability.SELECT_TESTS):
         pytest.skip("Its command can only be run whole.")
     run = sealed.bed.collect()
-    assert (run.collected, run.results, run.complete) == (("tests/test_a.py", "tests/test_b.py"), {}, True)
+    validation = sealed.task.validation
+    files = sealed.bed.files_of([*validation.fail_to_pass, *validation.pass_to_pass])
+    assert (len(files), run.results, run.complete) == (2, {}, True)
+    assert files <= set(run.collected)
 
 
 def test_the_change_s_own_test_is_known(sealed):
@@ -129,4 +139,4 @@ def test_the_change_s_own_test_is_known(sealed):
     [file] = sealed.task.candidate.test_files
     assert runner.edited_tests(sealed.reference).is_edited(test, file)
     if sealed.bed.can(Capability.SELECT_TESTS):
-        assert (runner.file_of(test), runner.nearest_files(sealed.reference)) == (file, ([file], []))
+        assert (runner.file_of(test), runner.nearest_files(sealed.reference)[0]) == (file, [file])

@@ -7,6 +7,7 @@ from functools import cache
 
 import pytest
 
+from freshbench.ecosystems.detection import ecosystem_asked_for
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed
 from freshbench.grade.verdict import limits_of
@@ -18,7 +19,7 @@ from freshbench.model.task import CandidateTask
 from freshbench.pipeline.sandboxes import context_of, runtime_of
 from freshbench.sandbox import Job
 from freshbench.sandbox.docker.engine import connect
-from freshbench.seal import seal, system_stack
+from freshbench.seal import environments, seal, system_stack
 from freshbench.validate import fail_to_pass, validate
 from freshbench.validate.runs import SEEDS, ValidationRuns
 from freshbench.validate.time_budget import survey_suite
@@ -51,7 +52,8 @@ def require_docker():
 def last_change(repo, recipe=Recipe()):  # noqa: B008
     window = Window(start=datetime(2026, 2, 1, tzinfo=UTC))
     tip = repo.git("rev-parse", "HEAD")
-    request = MiningRequest(name="acme/lib", tip=tip, window=window, sizes=Sizes(), test_paths=recipe.test_paths)
+    chosen = {"ecosystem": ecosystem_asked_for(recipe), "test_paths": recipe.test_paths}
+    request = MiningRequest(name="acme/lib", tip=tip, window=window, sizes=Sizes(), **chosen)
     linker = Linker([], name=request.name, since=window.start)
     task = link_issues(repo.repository, mine_history(repo.repository, request), linker, "s")[0]
     assert isinstance(task, CandidateTask), task.detail
@@ -74,10 +76,11 @@ class Bench:
         recipe = Recipe(**recipe)
         task = last_change(repo, recipe)
         arguments = (self.context, self.system, repo.repository, task.change, task.candidate, recipe)
+        environment = environments(*arguments[2:])[0] if task.candidate.layout.ecosystem else python
         with pytest.MonkeyPatch.context() as patch:
             if not probe:
                 patch.setattr("freshbench.seal.snapshot.check_snapshot", lambda *_: ())
-            return Sealed(self, repo, task.with_snapshot(seal(*arguments, environment=python, history=history)))
+            return Sealed(self, repo, task.with_snapshot(seal(*arguments, environment=environment, history=history)))
 
     def change(self, repo, base, fix, **options):
         repo.commit("Start", base, date=BEFORE)
