@@ -1,0 +1,1 @@
+"""The ecosystem of JavaScript and TypeScript projects, and their test runners."""
