@@ -30,12 +30,13 @@ _FLAGS_WITHOUT_VALUE = ("race", "trimpath", "short", "v", "json", "cover", "fail
 class GoSupervisor(SuiteSupervisor):
     def find_suites(self) -> list[Suite]:
         self.build_flags, self.run_flags, patterns = _arguments(self.words[2:])
-        fields = "-json=Dir,TestGoFiles,XTestGoFiles"
+        fields = "-json=Dir,Error,TestGoFiles,XTestGoFiles"
         status, output = self.output_of(shlex.join(["go", "list", "-e", fields, *self.build_flags, *patterns]))
         if status != 0:
             self.journal.start_error = (self.head + self.tail).decode(errors="replace")[-1500:] or "go list failed"
         suites = []
         for package in _json_objects(output):
+            self.keep_log(f"{package['Error'].get('Err')}\n".encode() if "Error" in package else b"")
             folder = os.path.relpath(package.get("Dir", "/"))
             names = [*package.get("TestGoFiles", ()), *package.get("XTestGoFiles", ())]
             if names:

@@ -48,7 +48,7 @@ SAMPLES = {
         source="lib.go",
         source_text='package lib\n\nconst Word = "broken"\n',
         test="lib_test.go",
-        test_text=go_project.test_file('func TestFixed(t *testing.T) {\n\tif Word != "fixed" {\n\t\tt.Fail()\n\t}\n}'),
+        test_text=go_project.with_tests('func TestFixed(t *testing.T) {\n\tif Word != "fixed" {\n\t\tt.Fail()\n\t}\n}'),
         other_files=go_project.MODULE,
         recipe={},
         not_run={"imports"},

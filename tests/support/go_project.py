@@ -9,17 +9,14 @@ MODULE = {"go.mod": "module example.com/lib\n\ngo 1.25\n"}
 DOUBLE = "package lib\n\nfunc Double(n int) int {{\n\treturn {}\n}}\n"
 
 
-def test_file(code, *imports, package="lib"):
+def with_tests(code, *imports, package="lib"):
     lines = "".join(f'import "{name}"\n' for name in ("testing", *imports))
     return f"package {package}\n\n{lines}\n{code}\n"
 
 
-test_file.__test__ = False
-
-
 def case(name, given, expected):
     check = f'if got := Double({given}); got != {expected} {{\n\t\tt.Errorf("got %d", got)\n\t}}'
-    return test_file(f"func Test{name}(t *testing.T) {{\n\t{check}\n}}")
+    return with_tests(f"func Test{name}(t *testing.T) {{\n\t{check}\n}}")
 
 
 def publish(proxy, module, version, files):

@@ -17,7 +17,9 @@ from freshbench.model.status import Reason
 DEFAULT = "python"
 """It needs no project file, and takes the changes that no other ecosystem claims."""
 _SIMPLE_COMMAND = re.compile(r"\s*(?:cd [^&;|]+&&\s*)?(?:\w+=\S*\s+)*(?P<program>\S+)[^&;|]*")
-_TEST_IN_ANY_LANGUAGE = re.compile(r"(?i:(?:.*[/_.-])?(?:t|tests?|specs?)[/_.-].*)|.*(?:Tests?|Spec)\.\w+", re.DOTALL)
+_TEST_IN_ANY_LANGUAGE = re.compile(
+    r"(?i:(?:.*[/_.-])?(?:t|tests?|specs?|testdata|fixtures?)[/_.-].*)|.*(?:Tests?|Spec)\.\w+", re.DOTALL
+)
 
 
 def ecosystem_asked_for(recipe: Recipe) -> str | None:
@@ -77,7 +79,7 @@ def _detect(files: Collection[str], changed: Sequence[str]) -> Ecosystem:
 
     def rank(ecosystem: Ecosystem) -> tuple[bool, bool, int]:
         tests = _tests_among(ecosystem, code[ecosystem])
-        source = len(code[ecosystem]) - len(tests)
+        source = sum(path not in tests and not _TEST_IN_ANY_LANGUAGE.fullmatch(path) for path in code[ecosystem])
         shows_fix = any(map(ecosystem.needs_compiler, changed)) or ecosystem is _main_ecosystem(files)
         return bool(tests and source), bool(tests) and shows_fix, source
 

@@ -1,5 +1,6 @@
 """Adds to a snapshot what a Go project needs: the toolchain, the modules, and the compiled packages of the base."""
 
+import json
 import re
 import shlex
 import tarfile
@@ -121,7 +122,7 @@ def _checksums(modules: GoModules) -> Checksums:
 
 def _workspace(base: GoModules, fixed: GoModules) -> str:
     version = max(base.go_version("go"), fixed.go_version("go"), (1, 18))
-    uses = "".join(f'use "{TESTBED}/{folder}"\n' for folder in base.members)
+    uses = "".join(f"use {json.dumps(TESTBED + f'/{folder}'[:-1])}\n" for folder in base.members)
     return f"go {'.'.join(map(str, version))}\n{uses}"
 
 
