@@ -16,6 +16,7 @@ from typing import Any, Callable
 
 from added_source import added_source
 from control_edits import edit, tracked
+from inline_tests import Malformed, overlay, tests_of
 from patch_repair import with_trimmed_end_restored, without_binary_stubs
 
 ABSENT = b"000000"
@@ -37,6 +38,11 @@ def lay_out(
     def is_protected(path: bytes) -> bool:
         return path in expected_files or re.fullmatch(plan["protected"], os.fsdecode(path), re.DOTALL) is not None
 
+    def is_mixed(path: bytes) -> bool:
+        """Whether the file's code belongs to the submission, and the tests in it to the grader."""
+        pattern = plan.get("inline")
+        return bool(pattern and re.fullmatch(pattern, os.fsdecode(path), re.DOTALL)) and not is_protected(path)
+
     with tempfile.TemporaryDirectory() as folder:
         index = os.path.join(folder, "index")
 
@@ -51,7 +57,8 @@ def lay_out(
             raise PatchFailed(error.stderr.decode(errors="replace").strip()[-2000:]) from None
         theirs.update((path, (ABSENT, b"")) for path, is_removal in stubs.items() if is_removal)
         ours = _hidden_changes(hidden)
-        allowed = [path for path in theirs if path not in ours and not _shadows(path, plan["runner"])]
+        allowed = [path for path in theirs if path not in ours or is_mixed(path)]
+        allowed = [path for path in allowed if not _shadows(path, plan["runner"])]
         allowed = [path for path in allowed if _module_replaced_by(path) not in expected_files]
         allowed = [path for path in allowed if not _touches_submodule(path)]
         source = [path for path in allowed if not is_protected(path)]
@@ -63,12 +70,63 @@ def lay_out(
         kept = {path: theirs[path] for path in (*source, *added)}
         for path in (*kept, *ours, *(change["path"] for change in plan["edits"])):
             before_writing(os.fsdecode(path))
-        for changes in (kept, ours):
-            _write(changes, index)
-        edit(plan["edits"])
+        _write_all(kept, ours, plan, is_mixed, index)
     # A change that the grader makes in the same way is not lost, so it is not reported.
     lost = {path for path in theirs if path not in kept and theirs[path] != ours.get(path)} | (stubs.keys() - kept)
     return sorted(path.decode(errors="replace") for path in lost), sorted(map(os.fsdecode, added))
+
+
+def _write_all(
+    kept: dict[bytes, tuple[bytes, bytes]],
+    ours: dict[bytes, tuple[bytes, bytes]],
+    plan: dict[str, Any],
+    is_mixed: Callable[[bytes], bool],
+    index: str,
+) -> None:
+    """Takes out of `kept` each link that would stand in for a file with inline tests."""
+    mixed = {path: entry for path, entry in ours.items() if is_mixed(path)}
+    created = [path for path in mixed if path not in kept and not os.path.lexists(path)]
+    # The hidden versions come first, because the offsets of the edits refer to them.
+    _write(mixed, index)
+    edit([change for change in plan["edits"] if is_mixed(os.fsencode(change["path"]))])
+    for path, (mode, name) in list(kept.items()):
+        if not is_mixed(path) or mode == ABSENT:
+            continue
+        hidden = _text_with_tests(path)
+        if mode.startswith(b"100"):
+            text = _with_hidden_tests(_git(index, "cat-file", "blob", name.decode()), hidden)
+            kept[path] = mode, _git(index, "hash-object", "-w", "--no-filters", "--stdin", stdin=text).strip()
+        elif hidden:
+            del kept[path]
+    _write(kept, index)
+    _write({path: entry for path, entry in ours.items() if path not in mixed}, index)
+    edit([change for change in plan["edits"] if not is_mixed(os.fsencode(change["path"]))])
+    for path in created:
+        # The fix moves a module between `name.rs` and `name/mod.rs`, and the compiler refuses to have both.
+        rival = path[: -len(b"/mod.rs")] + b".rs" if path.endswith(b"/mod.rs") else path[: -len(b".rs")] + b"/mod.rs"
+        if os.path.lexists(rival) and not plan.get("read"):
+            _remove(path)
+
+
+def _text_with_tests(path: bytes) -> bytes:
+    """Empty unless the path is a regular file with inline tests."""
+    if os.path.realpath(path) != os.path.abspath(path) or not os.path.isfile(path):
+        return b""
+    with open(path, "rb") as file:
+        text = file.read()
+    try:
+        return text if tests_of(text) else b""
+    except Malformed:
+        return b""
+
+
+def _with_hidden_tests(code: bytes, hidden: bytes) -> bytes:
+    try:
+        return overlay(code, hidden) if hidden or tests_of(code) else code
+    except Malformed as error:
+        # An open comment, string or attribute would take in the tests that are put after it.
+        refusal = f'compile_error!("The submitted file cannot take the hidden tests, because {error}.");\n'
+        return refusal.encode() if hidden else code
 
 
 def _shadows(path: bytes, runner: str) -> bool:

@@ -121,7 +121,9 @@ class _PatchSearch:
             return
         added = edit.text(b"+") if edit else []
         # A patch gives only 7 digits of a text file's id, so the file must have the patch's lines too.
-        lines = set(hash_lines(normalized_lines(b"\n".join([*added, *edit.text(b" ")]))).tolist()) if edit else set()
+        lines = (
+            set(hash_lines(normalized_lines(b"\n".join(self._answer.lasting_lines(edit)))).tolist()) if edit else set()
+        )
         prefix = blob.id[:BLOB_DIGITS]
         for document in (document for document in self._searched.documents if document.blob.startswith(prefix)):
             is_in_place = edit is None or edit.is_namesake(document.path) or git_object_of(document.chain)

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple, Protocol, cast
 
 from freshbench.ecosystems import ecosystem_named, ecosystem_of
+from freshbench.ecosystems.inline_tests import tree_with
 from freshbench.formats.diffs import blocks
 from freshbench.formats.fix_lines import FixCode
 from freshbench.git.repository import Repository, TreeEntry
@@ -18,6 +19,8 @@ from freshbench.model.statement import Need
 _LARGEST_FILE = 2 << 20
 """A larger file is data that no solver reads, so it is not searched."""
 _SPACE = b" \t\r\n"
+_ChangedLines = defaultdict[tuple[str, bool], list[str]]
+"""By the path, and by whether they are added."""
 
 
 class InterfaceAnalyzer(Protocol):
@@ -63,6 +66,13 @@ class FileVersions:
     removed: tuple[str, ...]
 
 
+def _changed_lines(patch: str) -> _ChangedLines:
+    lines: _ChangedLines = defaultdict(list)
+    for block in blocks(patch.encode()):
+        lines[block.path, block.added] += block.text.decode().split("\n")
+    return lines
+
+
 class ChangeTrees:
     """The files that a change edits, and a search of the base commit, which is all that a solver can read."""
 
@@ -71,18 +81,27 @@ class ChangeTrees:
         self._base = {entry.path: entry for entry in repo.entries(change.base_commit)}
         self.fix_entries = {entry.path: entry for entry in repo.entries(change.fix_commit)}
         self.layout = candidate.layout
-        self._added: dict[str, list[str]] = defaultdict(list)
-        self._removed: dict[str, list[str]] = defaultdict(list)
-        for block in blocks((candidate.fix_patch + candidate.test_patch).encode()):
-            side = self._added if block.added else self._removed
-            side[block.path] += block.text.decode().split("\n")
-        self.source = [self.file(path) for path in candidate.source_files]
-        self.tests = [self.file(path) for path in candidate.test_files]
+        self._lines = _changed_lines(candidate.fix_patch + candidate.test_patch)
+
+        def versions(paths: Sequence[str], patch: str) -> list[FileVersions]:
+            if not candidate.shared_files:
+                return [self.file(path) for path in paths]
+            entries = {entry.path: entry for entry in repo.entries(tree_with(repo, change, candidate, patch))}
+            lines = _changed_lines(patch)
+            return [self._versions(path, entries.get(path), lines) for path in paths]
+
+        # A file with inline tests may be in both lists. Each version of it then has only the edits of one patch.
+        self.source = versions(candidate.source_files, candidate.fix_patch)
+        self.tests = versions(candidate.test_files, candidate.test_patch)
 
     def file(self, path: str) -> FileVersions:
+        """The file with the edits of both patches."""
+        return self._versions(path, self.fix_entries.get(path), self._lines)
+
+    def _versions(self, path: str, entry: TreeEntry | None, lines: _ChangedLines) -> FileVersions:
         before = self._text(self._base.get(path))
-        after = self._text(self.fix_entries.get(path))
-        added, removed = self._added[path], self._removed[path]
+        after = self._text(entry)
+        added, removed = lines[path, True], lines[path, False]
         if before != after and not (added or removed):  # The file is not UTF-8, so its patch is binary.
             old_lines = set(before.split("\n"))
             added = [line for line in after.split("\n") if line not in old_lines]

@@ -6,14 +6,14 @@ a parser, which an ecosystem supplies as its `Variants`.
 
 import random
 import re
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Protocol
 
+from freshbench.ecosystems.inline_tests import tree_with
 from freshbench.formats.diffs import hunks, split_lines, unified_diff
-from freshbench.git.repository import Repository, TreeEntry, file_patches
+from freshbench.git.repository import ABSENT, Repository, TreeEntry, file_patches, patched_index
 from freshbench.model.change import Candidate, Change
 from freshbench.model.validation import HUNK_LEFT_OUT, Rewrite
 
@@ -191,44 +191,55 @@ class Reference:
         return content or b""
 
     @cached_property
+    def source_tree(self) -> str:
+        return tree_with(self.repo, self.change, self.candidate, self.candidate.fix_patch)
+
+    @cached_property
+    def source_entries(self) -> dict[str, TreeEntry]:
+        """The files as the fix patch leaves the source: with the inline tests of the base."""
+        return self._entries(self.source_tree)
+
+    @cached_property
+    def hidden_entries(self) -> dict[str, TreeEntry]:
+        """The files as the test patch leaves the tests. The offsets of a `TestEdit` refer to these."""
+        return self._entries(tree_with(self.repo, self.change, self.candidate, self.candidate.test_patch))
+
+    @cached_property
     def files(self) -> list[ChangedFile]:
         """The source files that the fix adds or edits, without type stubs, binary files and very large files."""
         files = []
-        for paths in file_patches(self.repo, (self.change.base_commit, self.change.fix_commit), renames=True):
+        for paths in file_patches(self.repo, (self.change.base_commit, self.source_tree), renames=True):
             old_path, path = paths[0], paths[-1]
-            entry = self.fix_entries.get(path)
+            entry = self.source_entries.get(path)
             if path not in self.candidate.source_files or entry is None or not entry.mode.startswith("100"):
                 continue
             before = self.read_base(old_path)
-            after = self.read_fix(path)
+            after = self.repo.run("cat-file", "blob", entry.oid)
             if b"\0" in before + after or max(len(before), len(after)) > MAX_FILE_BYTES:
                 continue
             if path.isprintable() and not path.endswith(".pyi"):
-                old_oid = self.base_entries[old_path].oid if old_path in self.base_entries else self._store(b"")
+                old_oid = self.base_entries[old_path].oid if old_path in self.base_entries else self.repo.store(b"")
                 file = ChangedFile(path, _text(before), _text(after), self._edits(old_oid, entry.oid))
                 files.append(self.variants.parsed(file) if self.variants else file)
         return files
 
     def changed_lines(self, path: str) -> list[int]:
-        """The lines of a file of the fix commit at which it differs from the base, from 1. Empty for a new file."""
-        if path not in self.base_entries or not self.base_entries[path].mode == self.fix_entries[path].mode == "100644":
+        """The lines of a hidden test file at which it differs from the base, from 1. Empty for a new file."""
+        old, new = self.base_entries.get(path), self.hidden_entries[path]
+        if old is None or not old.mode == new.mode == "100644":
             return []
-        edits = self._edits(self.base_entries[path].oid, self.fix_entries[path].oid)
+        edits = self._edits(old.oid, new.oid)
         return [line + 1 for edit in edits for line in range(edit.new.start, max(edit.new.stop, edit.new.start + 1))]
 
     def patch(self, texts: Mapping[str, str | None]) -> str:
         """The fix with these texts in place of its own. None removes a file."""
-        rows = []
+        files = []
         for path, text in texts.items():
-            oid = self._store((text or "").encode(errors="surrogateescape"))
+            oid = self.repo.store((text or "").encode(errors="surrogateescape"))
             mode = self.fix_entries[path].mode if path in self.fix_entries else "100644"
-            rows.append(f"{'0' if text is None else mode} {oid}\t{path}\0")
+            files.append(TreeEntry(ABSENT if text is None else mode, oid, path))
         base = self.change.base_commit
-        with tempfile.TemporaryDirectory(prefix="freshbench-index-") as folder:
-            env = {"GIT_INDEX_FILE": f"{folder}/index"}
-            self.repo.run("read-tree", base, env=env)
-            self.repo.run("apply", "--cached", "--whitespace=nowarn", stdin=self.candidate.fix_patch.encode(), env=env)
-            self.repo.run("update-index", "-z", "--index-info", stdin="".join(rows).encode(), env=env)
+        with patched_index(self.repo, base, [self.candidate.fix_patch], files) as env:
             return _text(self.repo.run("diff-index", "--cached", "--patch", "--binary", *_PLAIN_DIFF, base, env=env))
 
     def _edits(self, old_oid: str, new_oid: str) -> tuple[LineEdit, ...]:
@@ -236,8 +247,10 @@ class Reference:
         found = hunks(self.repo.run("diff", *options, old_oid, new_oid))
         return tuple(LineEdit(slice(old.start, old.stop), slice(new.start, new.stop)) for old, new in found)
 
-    def _store(self, content: bytes) -> str:
-        return self.repo.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
+    def _entries(self, tree: str) -> dict[str, TreeEntry]:
+        if tree == self.change.fix_commit:
+            return self.fix_entries
+        return {entry.path: entry for entry in self.repo.entries(tree)}
 
 
 def sample_mutants(files: Sequence[ChangedFile], size: int) -> tuple[list[Mutant], int]:

@@ -110,6 +110,12 @@ class Answer:
         source = [edit for edit in fix if not _NO_BEHAVIOUR.search(edit.path)]
         return [*(source or fix), *_edits("hidden tests", self.test_patch)]
 
+    def lasting_lines(self, edit: PatchedFile) -> list[bytes]:
+        """The lines of an edit that its file has after both patches. The other one may remove some of the context."""
+        others = (other for other in self.edits if other.path == edit.path and other.kind != edit.kind)
+        removed = {line for other in others for line in other.text(b"-")}
+        return [*edit.text(b"+"), *(line for line in edit.text(b" ") if line not in removed)]
+
 
 def _edits(kind: str, patch: str) -> list[PatchedFile]:
     edits: dict[str, PatchedFile] = {}

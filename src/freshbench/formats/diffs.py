@@ -33,6 +33,14 @@ class DiffLine(NamedTuple):
     text: bytes
 
 
+def as_text(content: bytes) -> str | None:
+    """None for what a patch can hold only in git's binary form."""
+    try:
+        return None if b"\0" in content else content.decode()
+    except UnicodeDecodeError:
+        return None
+
+
 def file_sections(patch: bytes) -> list[bytes]:
     """Splits a patch before each `diff --git` line. Text before the first one is a section too."""
     return [section for section in re.split(rb"(?m)^(?=diff --git )", patch) if section]

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -173,6 +174,10 @@ class Repository:
         except GitError:
             return None
 
+    def store(self, content: bytes) -> str:
+        """Writes a blob that no ref leads to, and returns its id."""
+        return self.text("hash-object", "-w", "--no-filters", "--stdin", stdin=content)
+
     def settings(self, commit: str, path: str) -> dict[str, str]:
         """The keys of a file in git's configuration format. There are none if it is missing or malformed."""
         try:
@@ -226,7 +231,16 @@ def blob_sizes(repo: Repository, oids: Iterable[str]) -> dict[str, int]:
     return {row[0]: int(row[2]) for row in map(str.split, output.splitlines()) if len(row) == 3}
 
 
-def file_patches(repo: Repository, span: Span, *, renames: bool, binary: bool = False) -> dict[tuple[str, ...], bytes]:
+def renames(repo: Repository, span: Span) -> dict[str, str]:
+    """The old path of each renamed file, by its new path."""
+    options = "-r", "-z", "--name-status", "--find-renames", "--diff-filter=R", "--end-of-options"
+    fields = repo.run("diff-tree", *options, *span).decode(errors="surrogateescape").split("\0")
+    return dict(zip(fields[2::3], fields[1::3], strict=True))
+
+
+def file_patches(
+    repo: Repository, span: Span, *, renames: bool, binary: bool = False, context: int = 3
+) -> dict[tuple[str, ...], bytes]:
     """The patch of each file, under its path or the two paths of its rename.
 
     No path is passed to git, so no path can be read as an option.
@@ -235,7 +249,7 @@ def file_patches(repo: Repository, span: Span, *, renames: bool, binary: bool = 
     output = repo.run(
         *(("-c", "diff.default.binary=true") if binary else ()),
         *("-c", "core.quotePath=true", "diff-tree", "-r", "-z", "--raw", "--patch", "--binary", "--abbrev=7"),
-        *("--no-ext-diff", "--no-textconv", "--ignore-submodules=none"),
+        *("--no-ext-diff", "--no-textconv", "--ignore-submodules=none", f"--unified={context}"),
         *("--find-renames" if renames else "--no-renames", *span),
         # A repository's attributes could override the form that is asked for.
         env={"GIT_ATTR_SOURCE": _empty_tree(span[1])},
@@ -259,11 +273,28 @@ def patches_give(repo: Repository, base: str, patches: Iterable[str], commit: st
 
     Raises GitError if a patch does not apply. Without a `commit`, nothing else is checked.
     """
-    with tempfile.TemporaryDirectory(prefix="freshbench-index-") as folder:
-        env = {"GIT_INDEX_FILE": f"{folder}/index"}
-        repo.run("read-tree", base, env=env)
-        for patch in patches:
-            repo.run("apply", "--cached", "--whitespace=nowarn", stdin=patch.encode(), env=env)
+    with patched_index(repo, base, patches) as env:
         return commit is None or not repo.run(
             "diff-index", "--cached", "--raw", "--ignore-submodules=none", commit, "--", env=env
         )
+
+
+def patched_tree(repo: Repository, base: str, patches: Iterable[str] = (), files: Iterable[TreeEntry] = ()) -> str:
+    """Stores the tree of `patched_index`, and returns its id."""
+    with patched_index(repo, base, patches, files) as env:
+        return repo.run("write-tree", "--missing-ok", env=env).decode().strip()
+
+
+@contextmanager
+def patched_index(
+    repo: Repository, base: str, patches: Iterable[str], files: Iterable[TreeEntry] = ()
+) -> Iterator[dict[str, str]]:
+    """The variables for a private index that holds `base` with the patches and then the files. `ABSENT` removes one."""
+    with tempfile.TemporaryDirectory(prefix="freshbench-index-") as folder:
+        env = {"GIT_INDEX_FILE": f"{folder}/index"}
+        repo.run("read-tree", base, env=env)
+        for patch in filter(None, patches):
+            repo.run("apply", "--cached", "--whitespace=nowarn", stdin=patch.encode(), env=env)
+        if rows := "".join(f"{mode} {oid}\t{path}\0" for mode, oid, path in files):
+            repo.run("update-index", "-z", "--index-info", stdin=rows.encode(), env=env)
+        yield env

@@ -1,6 +1,5 @@
 """`TestBed` runs a task's tests on a patch, and returns the grader's report."""
 
-import importlib.util
 import json
 import time
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ from pydantic import OnErrorOmit
 from freshbench.ecosystems.examples import TestCase
 from freshbench.ecosystems.runners import PROBE_FILE, Capability, TestRunner, runner_of
 from freshbench.grade.shared_sandbox import SharedSandboxes
-from freshbench.host.shipped_files import scripts_digest, shipped
+from freshbench.host.shipped_files import grader_module, scripts_digest
 from freshbench.model.change import Candidate
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError
@@ -23,15 +22,12 @@ from freshbench.model.snapshot import Isolation, Snapshot
 from freshbench.model.validation import ControlTests, TestEdit, TestPlan, runner_name
 from freshbench.sandbox import Job, Runtime
 
-# graders/ is not a package, because its files also run where freshbench is not installed.
 if TYPE_CHECKING:
     import verdict
 
     rules = verdict
 else:
-    _spec = importlib.util.spec_from_file_location("verdict", shipped("graders/grading/verdict.py"))
-    rules = importlib.util.module_from_spec(_spec)
-    _spec.loader.exec_module(rules)
+    rules = grader_module("verdict")
 
 GRADING_SEED = 1
 SCRIPT_LIMITS = {"seconds": 0.5, "total_seconds": 10}

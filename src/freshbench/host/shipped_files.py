@@ -2,6 +2,7 @@
 
 from functools import cache
 from pathlib import Path
+from types import ModuleType
 
 from freshbench.model.record import digest_of
 
@@ -11,6 +12,14 @@ _PACKAGE = Path(__file__).resolve().parents[1]
 def shipped(name: str) -> Path:
     packed = _PACKAGE / "_shipped"
     return (packed if packed.is_dir() else _PACKAGE.parents[1]) / name
+
+
+def grader_module(name: str) -> ModuleType:
+    """A file of graders/grading, which is not a package because it also runs where freshbench is not installed."""
+    path = shipped(f"graders/grading/{name}.py")
+    module = ModuleType(name)
+    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    return module
 
 
 @cache

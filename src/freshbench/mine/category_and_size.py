@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
+from freshbench.ecosystems.inline_tests import tree_with
 from freshbench.formats.diffs import numbered_added_lines
 from freshbench.git.history import Commit
 from freshbench.git.repository import Repository, file_patches
@@ -79,7 +80,8 @@ def profile_of(
     """The profile from git alone. The most deliberate sign gives the category. `commits` are oldest first."""
     source = []
     entries: list[ChangelogEntry] = []
-    for paths, patch in file_patches(repo, (change.base_commit, change.fix_commit), renames=True).items():
+    span = change.base_commit, tree_with(repo, change, candidate, candidate.fix_patch)
+    for paths, patch in file_patches(repo, span, renames=True).items():
         file = FilePatch(paths, "fix", patch.decode(errors="replace"))
         if not set(paths).isdisjoint(candidate.source_files):
             source.append(file)

@@ -4,12 +4,13 @@ It also tells source files from the other files of a fix: documentation, changel
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cache
 from typing import Literal, NamedTuple
 
 from freshbench.ecosystems.base import is_utf8_path
-from freshbench.formats.diffs import changed_lines
+from freshbench.formats.diffs import as_text, changed_lines
 from freshbench.git.repository import (
     ABSENT,
     FileEdit,
@@ -19,9 +20,11 @@ from freshbench.git.repository import (
     TreeEntry,
     blob_sizes,
     file_patches,
+    patched_tree,
     patches_give,
     read_edits,
 )
+from freshbench.mine.inline_split import Halves, split_files
 from freshbench.model.change import Candidate, Change, Layout
 from freshbench.model.config import Sizes
 from freshbench.model.errors import Rejection, some
@@ -31,6 +34,7 @@ Part = Literal["tests", "runner", "fix"]
 LayoutOfChange = Callable[[Sequence[TreeEntry], Sequence[str]], Layout]
 """Takes the files of both trees, and the changed paths without the documentation."""
 _MB = 1 << 20
+_CONTEXT_LINES = 3
 # A small edit to a large file is fine, but git holds both versions in memory to find that out.
 _LARGEST_FILE_IN_PATCHES = 10
 
@@ -80,6 +84,10 @@ class FilePatch(NamedTuple):
     part: Part
     text: str
 
+    def edits_any(self, source_files: Collection[str]) -> bool:
+        """Whether it changes the code of one of these files, and not the tests in it."""
+        return self.part != "tests" and any(path in source_files for path in self.paths)
+
     def lines(self, sign: str) -> list[str]:
         """The lines that the patch adds ("+") or removes ("-"). A binary patch has none."""
         return changed_lines(self.text, sign)
@@ -103,24 +111,39 @@ class ChangeSplitter:
         """
         changed = [edit.path for edit in edits if not _SUPPORT.fullmatch(edit.path)]
         layout = self._find_layout(self._both_trees(span, edits), changed)
-        sources = {edit.path for edit in edits if is_source(edit, layout)}
-        _require_source_and_tests(edits, layout, sources)
+        halves = self._halves(span, edits, layout)
+        tests = [edit for edit in edits if layout.is_test(edit.path)]
+        not_fixed = {edit.path for edit in tests} | {path for path, file in halves.items() if file.fix is None}
+        fixed = [edit for edit in edits if edit.path not in not_fixed]
+        sources = {edit.path for edit in fixed if is_source(edit, layout)}
+        _require_source_and_tests(edits, tests + [file.edit for file in halves.values() if file.changes_tests], sources)
         _require_readable(self._repo, edits, self._sizes)
-        files = list(_file_patches(self._repo, span, layout))
-        _require_size(files, sources, self._sizes)
+        outer_span = span[0], _without_inline_edits(self._repo, span[1], halves)
+        outer = [_naming_upstream(file, halves) for file in _file_patches(self._repo, outer_span, _part_in(layout))]
+        _require_size(outer, sources, self._sizes)
+        _require_same_tree(self._repo, outer_span, _joined(outer, "fix", "runner"), _joined(outer, "tests"))
+        files = outer + _inline_test_patches(self._repo, span, outer, halves)
+        if halves:
+            _require_size(files, sources, self._sizes)
         candidate = Candidate(
             layout=layout,
             fix_patch=_joined(files, "fix", "runner"),
             test_patch=_joined(files, "tests"),
             runner_patch=_joined(files, "runner"),
-            fix_files=tuple(sorted(edit.path for edit in edits if not layout.is_test(edit.path))),
+            fix_files=tuple(sorted(edit.path for edit in fixed)),
             source_files=tuple(sorted(sources)),
-            test_files=tuple(sorted(edit.path for edit in edits if layout.is_test(edit.path))),
+            test_files=tuple(sorted([*(edit.path for edit in tests), *halves])),
             statement="",
             statement_sources=(),
         )
-        _require_same_tree(self._repo, span, candidate.fix_patch, candidate.test_patch)
         return candidate, files
+
+    def _halves(self, span: Span, edits: Sequence[FileEdit], layout: Layout) -> dict[str, Halves]:
+        mixed = [edit for edit in edits if layout.has_inline_tests(edit.path) and not layout.is_runner(edit.path)]
+        if not mixed:
+            return {}
+        _require_readable(self._repo, mixed, self._sizes)
+        return split_files(self._repo, span, mixed)
 
     def _both_trees(self, span: Span, edits: Sequence[FileEdit]) -> list[TreeEntry]:
         """The files of the base commit, followed by the files that the change writes."""
@@ -145,8 +168,7 @@ def _joined(files: Iterable[FilePatch], *parts: Part) -> str:
     return "".join(file.text for file in files if file.part in parts)
 
 
-def _require_source_and_tests(edits: Sequence[FileEdit], layout: Layout, sources: set[str]) -> None:
-    tests = [edit for edit in edits if layout.is_test(edit.path)]
+def _require_source_and_tests(edits: Sequence[FileEdit], tests: Sequence[FileEdit], sources: set[str]) -> None:
     if not edits:
         raise Rejection(Reason.NO_SOURCE, "It changes no file.")
     if not sources:
@@ -172,37 +194,78 @@ def _require_readable(repo: Repository, edits: Sequence[FileEdit], sizes: Sizes)
         raise Rejection(Reason.TOO_LARGE, f"It changes a file of more than {limit} MB: {_listed(huge)}.")
 
 
-def _file_patches(repo: Repository, span: Span, layout: Layout) -> Iterator[FilePatch]:
-    """The patch of each file. A patch that is not UTF-8 text is written in git's binary form."""
+def _without_inline_edits(repo: Repository, commit: str, halves: Mapping[str, Halves]) -> str:
+    """The tree of the fix commit, with the inline tests as they are at the base."""
+    files = [
+        TreeEntry(edit.old_mode, edit.old_oid, path) if fix is None else TreeEntry(edit.new_mode, repo.store(fix), path)
+        for path, (edit, fix, *_) in halves.items()
+    ]
+    return patched_tree(repo, commit, files=files) if files else commit
 
-    @cache
-    def patches(*, renames: bool, binary: bool) -> dict[tuple[str, ...], bytes]:
-        return file_patches(repo, span, renames=renames, binary=binary)
 
+def _naming_upstream(file: FilePatch, halves: Mapping[str, Halves]) -> FilePatch:
+    """An audit searches for the blob that a patch names, and the one that can leak has both halves."""
+    if file.paths[-1] not in halves:
+        return file
+    upstream = halves[file.paths[-1]].edit.new_oid[:7]
+    return file._replace(text=re.sub(r"(?m)^(index \w+\.\.)\w+", rf"\g<1>{upstream}", file.text, count=1))
+
+
+def _inline_test_patches(
+    repo: Repository, span: Span, outer: Sequence[FilePatch], halves: Mapping[str, Halves]
+) -> list[FilePatch]:
+    """They apply to the base. They get less context if they then also apply after the fix, as users expect."""
+    if not halves:
+        return []
+    base, commit = span
+    files = [
+        TreeEntry(edit.new_mode if edit.old_mode == ABSENT else edit.old_mode, repo.store(tests), path)
+        for path, (edit, _, tests, _) in halves.items()
+    ]
+    tree = patched_tree(repo, base, files=files)
+
+    def patches(context: int) -> list[FilePatch]:
+        return list(_file_patches(repo, (base, tree), lambda _: "tests", context))
+
+    usual = patches(_CONTEXT_LINES)
+    for context in range(_CONTEXT_LINES, 0, -1):
+        inline = usual if context == _CONTEXT_LINES else patches(context)
+        with suppress(GitError):
+            if patches_give(repo, base, [_joined(outer, "fix", "runner"), _joined(outer + inline, "tests")], commit):
+                return inline
+    return usual
+
+
+def _part_in(layout: Layout) -> Callable[[str], Part]:
     def part(path: str) -> Part:
         if layout.is_test(path):
             return "tests"
         return "runner" if layout.is_runner(path) else "fix"
 
+    return part
+
+
+def _file_patches(
+    repo: Repository, span: Span, part: Callable[[str], Part], context: int = _CONTEXT_LINES
+) -> Iterator[FilePatch]:
+    """The patch of each file. A patch that is not UTF-8 text is written in git's binary form."""
+
+    @cache
+    def patches(*, renames: bool, binary: bool) -> dict[tuple[str, ...], bytes]:
+        return file_patches(repo, span, renames=renames, binary=binary, context=context)
+
     for paths in patches(renames=True, binary=False):
         # A rename from one part to another becomes a removal in one and an addition in the other.
         whole = part(paths[0]) == part(paths[-1])
         for key in [paths] if whole else [(path,) for path in paths]:
-            text = _as_text(patches(renames=whole, binary=False)[key])
+            text = as_text(patches(renames=whole, binary=False)[key])
             if not text:
                 text = patches(renames=whole, binary=True)[key].decode()
             yield FilePatch(key, part(key[0]), text)
 
 
-def _as_text(patch: bytes) -> str | None:
-    try:
-        return None if b"\0" in patch else patch.decode()
-    except UnicodeDecodeError:
-        return None
-
-
 def _require_size(files: Sequence[FilePatch], sources: set[str], sizes: Sizes) -> None:
-    source = [file for file in files if not sources.isdisjoint(file.paths)]
+    source = [file for file in files if file.edits_any(sources)]
     lines = sum(len(file.lines(sign)) for file in source for sign in "+-")
     megabytes = sum(len(file.text.encode()) for file in files) / _MB
     for found, limit, what, key in (

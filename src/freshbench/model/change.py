@@ -100,7 +100,8 @@ class Candidate(Value):
     """A change that is split into the fix, the hidden tests and the problem statement.
 
     Both patches apply to the base tree, and together they give the tree of the fix commit. They are always text,
-    because a file that is not UTF-8 is written in git's binary form.
+    because a file that is not UTF-8 is written in git's binary form. A source file with inline tests may be in both
+    patches, and so in both `source_files` and `test_files`. The grader joins its two versions by syntax.
     """
 
     layout: Layout
@@ -126,7 +127,12 @@ class Candidate(Value):
 
     @property
     def changed_code(self) -> tuple[str, ...]:
-        return (*self.source_files, *self.test_files)
+        return tuple(dict.fromkeys((*self.source_files, *self.test_files)))
+
+    @property
+    def shared_files(self) -> set[str]:
+        """The files with inline tests that both patches change."""
+        return set(self.fix_files).intersection(self.test_files)
 
     def without_statement(self) -> dict[str, object]:
         """The fields for the cache key of work that need not be repeated when the statement is rewritten."""

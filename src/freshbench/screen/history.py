@@ -83,7 +83,7 @@ def _read_fixes(repo: Repository, tasks: Sequence[CandidateTask]) -> list[_FixVi
     fixes = []
     base_trees = BaseTrees(repo)
     for task in tasks:
-        base, fixed = trees_of(repo, task.change)
+        base, fixed = trees_of(repo, task, task.candidate.fix_patch)
         base_trees.add(base)
         files, unread = read_edited_files(repo, task.candidate.source_files, base, fixed)
         by_file = [_views_of(file) for file in files]

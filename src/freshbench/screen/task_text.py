@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import xxhash
 
+from freshbench.ecosystems.inline_tests import tree_with
 from freshbench.formats.diffs import DiffLine, Hunk, hunks, loose_hunk_lines
-from freshbench.git.repository import Repository
-from freshbench.model.change import Change
+from freshbench.git.repository import Repository, renames
 from freshbench.model.errors import storable
 from freshbench.model.task import CandidateTask
 from freshbench.screen.git_files import TextBlobs, tree_of
@@ -57,9 +57,12 @@ class TaskText(NamedTuple):
 
     @classmethod
     def from_task(cls, repo: Repository, task: CandidateTask) -> "TaskText":
-        base, fixed = trees_of(repo, task.change)
+        trees = trees_of(repo, task, task.candidate.fix_patch)
+        test_trees = trees_of(repo, task, task.candidate.test_patch) if task.candidate.shared_files else trees
 
-        def read(paths: Sequence[str], patch: str) -> tuple[EditedFile, ...]:
+        def read(
+            paths: Sequence[str], patch: str, base: dict[str, str], fixed: dict[str, str]
+        ) -> tuple[EditedFile, ...]:
             files, unread = read_edited_files(repo, paths, base, fixed)
             if unread:
                 # A file may be too large to read whole, but the patch still has its changed lines.
@@ -69,8 +72,8 @@ class TaskText(NamedTuple):
         candidate = task.candidate
         return cls(
             id=task.id,
-            fix=read(candidate.source_files, candidate.fix_patch),
-            tests=read(candidate.test_files, candidate.test_patch),
+            fix=read(candidate.source_files, candidate.fix_patch, *trees),
+            tests=read(candidate.test_files, candidate.test_patch, *test_trees),
             statement=candidate.statement,
             base=BaseCommit(repo, task.change.base_commit) if task.change.base_commit else None,
             patch=candidate.fix_patch,
@@ -94,18 +97,16 @@ def is_code(path: str) -> bool:
     return not _NOT_CODE.fullmatch(path)
 
 
-def trees_of(repo: Repository, change: Change) -> tuple[dict[str, str], dict[str, str]]:
-    """Return the trees before and after a change.
+def trees_of(repo: Repository, task: CandidateTask, patch: str) -> tuple[dict[str, str], dict[str, str]]:
+    """Return the trees before and after a change, for reading the files of one of its patches.
 
     The first also has each renamed file under its new path, so that the file's old text does not count as added.
     """
-    base, fixed = tree_of(repo, change.base_commit), tree_of(repo, change.fix_commit)
+    span = task.change.base_commit, tree_with(repo, task.change, task.candidate, patch)
+    base, fixed = tree_of(repo, span[0]), tree_of(repo, span[1])
     if base.keys() <= fixed.keys() or fixed.keys() <= base.keys():
         return base, fixed
-    options = "-r", "-z", "--name-status", "--find-renames", "--diff-filter=R", "--end-of-options"
-    listing = repo.run("diff-tree", *options, change.base_commit, change.fix_commit)
-    fields = listing.decode(errors="surrogateescape").split("\0")
-    renamed = {new: base[old] for old, new in zip(fields[1::3], fields[2::3], strict=True) if old in base}
+    renamed = {new: base[old] for new, old in renames(repo, span).items() if old in base}
     return base | renamed, fixed
 
 

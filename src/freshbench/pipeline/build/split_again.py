@@ -18,7 +18,7 @@ def with_layout(build: BuildRun, worker: Worker, task: SealedTask, layout: Layou
     repo = build.repo_of(task)
     screened = task.candidate.source_files
     candidate, files = split_again(repo.git, task.change, layout, build.config.sizes)
-    size = size_of([file for file in files if not set(file.paths).isdisjoint(candidate.source_files)])
+    size = size_of([file for file in files if file.edits_any(candidate.source_files)])
     task = task.updated(candidate=candidate, profile=task.profile and task.profile.model_copy(update={"size": size}))
     if task.candidate.source_files == screened:
         return task

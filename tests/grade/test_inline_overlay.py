@@ -1,0 +1,193 @@
+"""Changes to files with inline tests, from the split to the grader's work tree."""
+
+import os
+from importlib import import_module
+
+import pytest
+
+from freshbench.ecosystems.inline_tests import syntax
+from freshbench.ecosystems.interface import ChangeTrees
+from freshbench.ecosystems.variants import Reference
+from freshbench.formats.answer import Answer
+from freshbench.formats.diffs import changed_lines
+from freshbench.git.repository import patches_give
+from freshbench.host.shipped_files import shipped
+from freshbench.mine.split import split_again
+from freshbench.model.change import Change, Layout
+from freshbench.model.config import Sizes
+from freshbench.model.errors import Rejection
+from support.repos import Repo
+
+LAYOUT = Layout(test_dirs=("tests",), pattern="tests/.*", inline=r".*\.rs")
+PLAN = {"expected_files": [], "protected": LAYOUT.pattern, "inline": LAYOUT.inline, "runner": "junit", "edits": []}
+LIB = "src/lib.rs"
+BUG = "pub fn double(n: u32) -> u32 {\n    n + 2\n}\n"
+FIX = BUG.replace("+", "*")
+
+
+def module(*numbers):
+    cases = (f"\n    #[test]\n    fn of_{n}() {{\n        assert_eq!(double({n}), {2 * n});\n    }}\n" for n in numbers)
+    return f"\n#[cfg(test)]\nmod tests {{\n    use super::*;\n{''.join(cases)}}}\n"
+
+
+class Project:
+    def __init__(self, path, before, after, **sizes):
+        self.repo = Repo(path)
+        self.base, self.fix = self.repo.commit("Start", before), self.repo.commit("Fix", after)
+        self.change = Change.model_construct(base_commit=self.base, fix_commit=self.fix)
+        self.candidate, _ = split_again(self.repo.repository, self.change, LAYOUT, Sizes(**sizes))
+        self.reference = Reference(self.repo.repository, self.change, self.candidate)
+        self.repo.git("reset", "-q", "--hard", self.base)
+        self.written = []
+
+    def submission(self, files):
+        self.repo.commit("Submit", files)
+        patch = self.repo.git("diff", "--no-renames", self.base, "HEAD") + "\n"
+        self.repo.git("reset", "-q", "--hard", self.base)
+        return patch
+
+    def lay_out(self, patch, hidden=True, **plan):
+        worktree = import_module("worktree")
+        worktree._hidden_changes.cache_clear()
+        tests = self.candidate.test_patch.encode() if hidden else b""
+        return worktree.lay_out(patch.encode(), tests, PLAN | plan, self.written.append)[0]
+
+    def files(self):
+        paths = (path for path in self.repo.path.rglob("*.rs") if path.is_file())
+        return {str(path.relative_to(self.repo.path)): path.read_bytes().decode() for path in paths}
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(shipped("graders/grading"))
+
+    def make(before=None, after=None, **sizes):
+        made = Project(tmp_path / "repo", before or {LIB: BUG + module(2)}, after or {LIB: FIX + module(2, 3)}, **sizes)
+        monkeypatch.chdir(made.repo.path)
+        return made
+
+    return make
+
+
+CHANGES = {
+    "a new test": ({LIB: BUG + module(2)}, {LIB: FIX + module(2, 3)}, True),
+    "the first test, next to the fix": ({LIB: BUG}, {LIB: FIX + module(3)}, True),
+    "CRLF": ({LIB: BUG.replace("\n", "\r\n")}, {LIB: (FIX + module(3)).replace("\n", "\r\n")}, True),
+    "tests of another file": ({LIB: BUG, "a.rs": module(2)}, {LIB: FIX, "a.rs": module(3)}, True),
+    "a deleted file": ({LIB: BUG, "a.rs": FIX + module(2)}, {LIB: FIX + module(3), "a.rs": None}, True),
+    "a new file of tests": ({LIB: BUG}, {LIB: FIX, "a.rs": "#![cfg(test)]\nfn helper() {}\n"}, True),
+    "a new file": ({LIB: ""}, {LIB: "mod a;\n", "src/a.rs": FIX + module(3)}, False),
+    "a renamed file": ({"a.rs": BUG + module(1, 2)}, {"a.rs": None, "a/mod.rs": FIX + module(1, 2, 3)}, False),
+    "a new module": ({LIB: BUG}, {LIB: f"{BUG}\nmod a {{\n{FIX}{module(3)}}}\n"}, False),
+    "a removed module": ({LIB: f"mod a {{\n{BUG}{module(2)}}}\n{BUG}"}, {LIB: FIX + module(3)}, False),
+}
+
+
+@pytest.mark.parametrize(("before", "after", "composes"), CHANGES.values(), ids=CHANGES)
+def test_the_reference_under_the_hidden_tests_is_the_upstream_text(project, before, after, composes):
+    made = project(before, after)
+    fix, tests = made.candidate.fix_patch, made.candidate.test_patch
+    assert "of_3" not in fix
+    assert "n * 2" not in "".join(changed_lines(tests, "+"))
+    if composes:
+        assert patches_give(made.repo.repository, made.base, [fix, tests], made.fix)
+    assert made.lay_out(fix) == []
+    assert made.files() == {path: text for path, text in (before | after).items() if text is not None}
+
+
+@pytest.mark.parametrize(
+    ("after", "reason"),
+    [
+        ({LIB: BUG + module(2, 3)}, "no_source"),
+        ({LIB: FIX + module(2)}, "no_tests"),
+        ({LIB: None, "src/main.rs": FIX + module(2)}, "no_tests"),
+        ({LIB: FIX + module(2, 3) + "/*"}, "no_tests"),
+    ],
+)
+def test_a_candidate_needs_edits_inside_and_outside_the_tests(project, after, reason):
+    with pytest.raises(Rejection) as raised:
+        project(after=after)
+    assert raised.value.reason == reason
+
+
+def test_readers_see_each_half_alone(project):
+    made = project(source_lines=2)
+    assert made.candidate.source_files == made.candidate.test_files == made.candidate.changed_code == (LIB,)
+    [file] = made.reference.files
+    assert (file.text, len(file.edits)) == (FIX + module(2), 1)
+    assert "of_3" not in made.reference.patch({LIB: file.text.replace("*", "-", 1)})
+    assert 2 not in made.reference.changed_lines(LIB)
+    trees = ChangeTrees(made.repo.repository, made.change, made.candidate)
+    assert (trees.source[0].after, trees.source[0].added) == (FIX + module(2), ("    n * 2",))
+    assert trees.tests[0].after == BUG + module(2, 3)
+    assert "    n * 2" not in trees.tests[0].added
+    answer = Answer(made.candidate.fix_patch, made.candidate.test_patch)
+    assert made.repo.git("rev-parse", f"{made.fix}:{LIB}").startswith(answer.new_blobs[0].id)
+
+
+@pytest.mark.parametrize(
+    "tests",
+    [
+        "",
+        module(2).replace("assert_eq!", "let _ = "),
+        module(7).replace("#[cfg(test)]", "#[cfg(any())]\n#[cfg(test)]"),
+        module(2).replace("#[cfg(test)]\n", ""),
+        "\n#[test]\nfn own() {}\n",
+    ],
+)
+def test_a_submission_keeps_none_of_its_own_tests(project, tests):
+    made = project()
+    assert made.lay_out(made.submission({LIB: FIX + tests})) == []
+    assert made.files() == {LIB: FIX + module(2, 3)}
+
+
+@pytest.mark.parametrize("ending", ["/* /* */", 'const A: &str = r#"', "#[should_panic]", "mod a {", "pub"])
+def test_what_a_submission_leaves_open_cannot_take_in_the_tests(project, ending):
+    made = project()
+    made.lay_out(made.submission({LIB: FIX + ending}))
+    assert made.files()[LIB].startswith("compile_error!")
+    assert syntax.tests_of(made.files()[LIB].encode()) == []
+
+
+def test_old_tests_are_restored_and_other_files_are_left_alone(project):
+    made = project({LIB: BUG + module(2), "a.rs": BUG + module(5), "b.rs": module(6)})
+    patch = made.submission({"a.rs": FIX, "new.rs": FIX + module(7)})
+    os.utime("b.rs", (1, 1))
+    made.lay_out(patch)
+    assert made.files() == {LIB: BUG + module(2, 3), "a.rs": FIX + module(5), "b.rs": module(6), "new.rs": FIX}
+    assert (made.repo.path / "b.rs").stat().st_mtime == 1
+    assert set(made.written) == {LIB, "a.rs", "new.rs"}
+
+
+def test_a_link_cannot_replace_a_file_with_tests(project):
+    made = project()
+    (made.repo.path / LIB).unlink()
+    (made.repo.path / LIB).symlink_to("own.txt")
+    assert made.lay_out(made.submission({"src/own.txt": FIX + module(2)})) == [LIB]
+    assert made.files() == {LIB: BUG + module(2, 3)}
+
+
+def test_a_deleted_file_stays_deleted(project):
+    made = project()
+    made.lay_out(made.submission({LIB: None}))
+    assert made.files() == {}
+
+
+def test_the_offsets_of_edits_refer_to_the_hidden_version(project):
+    made = project()
+    at = (BUG + module(2, 3)).index("of_3")
+    edits = [{"path": LIB, "start": at, "end": at + 4, "text": "other"}]
+    made.lay_out(made.submission({LIB: f"// é\n{FIX}"}), edits=edits)
+    assert made.files() == {LIB: f"// é\n{FIX}" + module(2, 3).replace("of_3", "other")}
+
+
+def test_a_run_without_hidden_tests_has_those_of_the_base(project):
+    made = project()
+    made.lay_out(made.submission({LIB: FIX + module(9)}), hidden=False)
+    assert made.files() == {LIB: FIX + module(2)}
+
+
+def test_a_module_that_only_the_reference_moves_is_not_there_twice(project):
+    made = project(*CHANGES["a renamed file"][:2])
+    made.lay_out("")
+    assert list(made.files()) == ["a.rs"]
