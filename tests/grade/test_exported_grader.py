@@ -1,11 +1,17 @@
 """The grader that an export carries, run as another harness runs it: as root, in the task's own image."""
 
+import json
+import os
 import shlex
+import shutil
 import subprocess
 
 import pytest
 
 from freshbench.release.exported_grader import EVALUATE, unpacking
+from freshbench.sandbox.oci import LABEL
+from support.in_process import freshbench
+from support.records import audited, dated, with_part
 
 pytestmark = pytest.mark.builds
 OLD = "import lib, unittest\nclass Lib(unittest.TestCase):\n    def test_old(self): pass\n"
@@ -35,3 +41,28 @@ def test_it_prints_each_test_and_the_verdict(docker, repo, recipe):
         done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
         lines = [f"{new} {T}test_new", f"{old} {T}test_old", f"freshbench: {status}."]
         assert (done.stdout.splitlines()[-3:], done.returncode == 0) == (lines, status == "resolved"), done.stderr
+
+
+def test_an_export_learns_what_an_earlier_grader_did_not_watch(docker, repo, workspace, tmp_path):
+    late_patch = "from unittest import mock\nmock.NonCallableMock.assert_called = print\n"
+    base = {"lib.py": "value = lambda: 1\n", "tests/test_lib.py": late_patch + OLD}
+    fix = {"lib.py": "value = lambda: 2\n", "tests/test_lib.py": late_patch + OLD + NEW}
+    sealed = docker.change(repo, base, fix, probe=False)
+    unwatched = sealed.validate_with("controls").tripwires.model_copy(update={"runner_changes": ()})
+    earlier = with_part(sealed.task, "validation", tripwires=unwatched, grader="9" * 64)
+    task = dated("fb-0001").updated(
+        candidate=earlier.candidate, snapshot=earlier.snapshot, validation=earlier.validation
+    )
+    workspace.save(audited(task))
+    shutil.copytree(docker.workspace.layers, workspace.layers, copy_function=os.link, dirs_exist_ok=True)
+    freshbench("publish", "v1", "--workspace", workspace.root)
+    freshbench("export", "--format=swebench", "--out", tmp_path / "out", "--workspace", workspace.root)
+
+    row = json.loads((tmp_path / "out/test.jsonl").read_text())
+    options = [f"--label={LABEL}={workspace.label}", "--network=none", "--user=0", "--entrypoint=bash"]
+    lenient_mock = "from unittest import mock\nmock.NonCallableMock.assert_called_once = print\n"
+    for source, status in {fix["lib.py"]: "resolved", fix["lib.py"] + lenient_mock: "tampered"}.items():
+        script = f"printf %s {shlex.quote(source)} > /testbed/lib.py\n{row['eval_script']}"
+        command = ["docker", "run", "--rm", "-i", *options, row["image"]]
+        done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
+        assert done.stdout.endswith(f"freshbench: {status}.\n"), done.stdout

@@ -116,20 +116,36 @@ def judge(bed: TestBed, patch: str, validation: Validation, held_out: Sequence[E
         return [control_run.model_dump() for control_run in control_runs]
 
     fields = rules.judge(verdict_inputs(bed.snapshot.tests, validation, bed.limits), run, find_control_runs)
-    if fields["status"] == "tampered" and runs[0].runner_changes and validation.grader != grader_digest():
-        return judge(bed, patch, _with_present_runner_changes(bed, validation), held_out)
+    if (
+        fields["status"] == "tampered"
+        and runs[0].runner_changes
+        and may_lack_runner_changes(bed.snapshot.tests, validation)
+    ):
+        return judge(bed, patch, with_present_runner_changes(bed, validation), held_out)
     if fields["status"] in ("resolved", "unresolved") and not runs[0].exceeded:
         fields["held_out"] = compare(held_out, runs[0].script_results)
     return Verdict.model_validate({**fields, "isolation": runs[0].isolation})
 
 
-def _with_present_runner_changes(bed: TestBed, validation: Validation) -> Validation:
-    """This grader may watch more of the runner than the one that validated the task, so it asks the reference again."""
+def may_lack_runner_changes(tests: TestCommand, validation: Validation) -> bool:
+    """This grader may watch more of the runner than the one that validated the task."""
+    is_watched = Capability.IN_PROCESS_CONTROL_TESTS in runner_of(tests).capabilities
+    return is_watched and validation.tripwires is not None and validation.grader != grader_digest()
+
+
+def with_present_runner_changes(bed: TestBed, validation: Validation) -> Validation:
+    """Runs the reference again, and adds what this grader sees it change in the runner."""
     control_tests = validation.tripwires
-    if control_tests:
-        reference = bed.run(bed.candidate.fix_patch, validation.plan, control_tests=control_tests)
-        changes = (*control_tests.runner_changes, *reference.runner_changes)
-        control_tests = control_tests.model_copy(update={"runner_changes": changes})
+    assert control_tests is not None
+    reference = bed.run(bed.candidate.fix_patch, validation.plan, control_tests=control_tests)
+    not_run = [test for test in (*validation.fail_to_pass, *validation.pass_to_pass) if test not in reference.results]
+    if not_run:
+        raise InfrastructureError(
+            f"The reference's changes to the test runner are unknown, because it did not run {some(not_run)}.",
+            "Try again on a machine like the one that built the task.",
+        )
+    changes = tuple(sorted({*control_tests.runner_changes, *reference.runner_changes}))
+    control_tests = control_tests.model_copy(update={"runner_changes": changes})
     return validation.model_copy(update={"tripwires": control_tests, "grader": grader_digest()})
 
 

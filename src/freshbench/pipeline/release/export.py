@@ -1,16 +1,22 @@
 """The `export` command: writes the tasks of a release or slice in another tool's format."""
 
+from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
+from freshbench.grade.test_bed import grader_digest
+from freshbench.grade.verdict import bed_of, may_lack_runner_changes, with_present_runner_changes
 from freshbench.host.leftovers import scratch_in
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.record import Value
+from freshbench.model.task import ValidTask
+from freshbench.model.validation import Validation
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.select import Selection, select
 from freshbench.pipeline.release.snapshots import SnapshotSources, fetch_snapshots
-from freshbench.pipeline.sandboxes import runtime_of
+from freshbench.pipeline.sandboxes import default_jobs, in_sandboxes, runtime_of
 from freshbench.release import export_harbor, export_huggingface, export_swebench
-from freshbench.release.manifest import ExportInput
+from freshbench.release.manifest import ExportInput, Release
 from freshbench.sandbox.docker.images import image_name
 from freshbench.sandbox.registry import repository_name
 from freshbench.store import Workspace
@@ -57,7 +63,8 @@ def export(
         images = {task.id: f"{repository_name(address)}@{published[task.id].digest}" for task in selection.tasks}
     else:
         images = {} if kind == "hf" else _images_in_docker(Workspace.create(root), selection, sources, progress)
-    source = ExportInput(release, [release.dated(task) for task in selection.tasks], images)
+    tasks = selection.tasks if kind == "hf" else _for_present_grader(root, selection, sources, progress)
+    source = ExportInput(release, [release.dated(task) for task in tasks], images)
 
     tag = None
     target = out.resolve()
@@ -90,9 +97,7 @@ def _images_in_docker(
 ) -> dict[str, str]:
     """Makes the images in the local Docker engine, and returns their names."""
     with workspace.sandboxes():
-        lacking = fetch_snapshots(workspace, selection.release, selection.tasks, sources, progress)
-        if lacking:
-            raise InputError(f"The snapshot of {lacking[0].id} is not here.", "Give --bundle FILE or --registry NAME.")
+        _require_snapshots(workspace, selection.release, selection.tasks, sources, progress)
         try:
             runtime = runtime_of(workspace, "docker")
         except InfrastructureError as error:
@@ -105,3 +110,39 @@ def _images_in_docker(
                 runtime.image(task.snapshot.stack)
                 progress.advance()
     return {task.id: image_name(workspace.label, task.snapshot.stack) for task in selection.tasks}
+
+
+def _for_present_grader(
+    root: Path, selection: Selection, sources: SnapshotSources, progress: Progress
+) -> Sequence[ValidTask]:
+    """An exported grader has no reference, so it must be told all that the reference changes in the test runner."""
+    earlier = [task for task in selection.tasks if may_lack_runner_changes(task.snapshot.tests, task.validation)]
+    if not earlier:
+        return selection.tasks
+    progress.say(f"The reference runs once for each task that another version of the grader validated: {len(earlier)}.")
+    workspace = Workspace.create(root)
+    with workspace.sandboxes():
+        _require_snapshots(workspace, selection.release, earlier, sources, progress)
+        runtime = runtime_of(workspace, "auto")
+        progress.doing("Running the references", len(earlier))
+
+        def update(task: ValidTask) -> ValidTask:
+            inputs = task.snapshot, task.candidate, task.validation, grader_digest()
+            run = partial(with_present_runner_changes, bed_of(task, runtime), task.validation)
+            try:
+                validation = workspace.steps.once("runner-changes", inputs, Validation, run)
+            except InfrastructureError as error:
+                raise InfrastructureError(f"Cannot export {task.id}. {error.cause}", error.remedy) from None
+            progress.advance()
+            return task.updated(validation=validation)
+
+        updated = {task.id: task for task in in_sandboxes(update, earlier, runtime, default_jobs())}
+    return [updated.get(task.id, task) for task in selection.tasks]
+
+
+def _require_snapshots(
+    workspace: Workspace, release: Release, tasks: Sequence[ValidTask], sources: SnapshotSources, progress: Progress
+) -> None:
+    lacking = fetch_snapshots(workspace, release, tasks, sources, progress)
+    if lacking:
+        raise InputError(f"The snapshot of {lacking[0].id} is not here.", "Give --bundle FILE or --registry NAME.")
