@@ -15,7 +15,7 @@ import sys
 import tempfile
 from typing import Any
 
-from linked_files import changed_linked_files
+from linked_files import changed_linked_files, remove_added_files
 from verdict import judge
 
 UID = 1000
@@ -55,6 +55,8 @@ def main() -> None:
             os.chown(folder, UID, UID)
             patch = _as_solver(["/bin/sh", "-c", DIFF], {**env, "GIT_INDEX_FILE": f"{folder}/index"})
     changed = changed_linked_files()
+    if not changed:
+        remove_added_files()
     earlier = _solver_processes()
 
     def run(with_control_tests: bool, edits: list[dict[str, Any]]) -> dict[str, Any]:

@@ -5,6 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+from typing import Any
+
+from built_files import built_files
 
 LISTING = ".git/linked-files.json"
 """freshbench/seal/linked_layer.py writes it."""
@@ -12,24 +15,27 @@ SHA256_DIGITS = 64
 
 
 def changed_linked_files() -> list[str]:
-    """The paths that were edited or removed. Files that were added to a submodule, as by a build, are deleted."""
+    """The paths that were edited or removed."""
+    return sorted(path for path, digest in _listing()["files"].items() if not _has_digest(path, digest))
+
+
+def remove_added_files() -> None:
+    """Deletes the files in submodules that the snapshot did not have."""
+    listing = _listing()
+    kept = {*listing["files"], *built_files()}
+    for submodule in listing["submodules"]:
+        for parent, folders, files in os.walk(submodule):
+            folders[:] = [name for name in folders if name != "__pycache__"]  # The grader removes these.
+            links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
+            for path in {f"{parent}/{name}" for name in (*files, *links)} - kept:
+                os.unlink(path)
+
+
+def _listing() -> Any:
     if not os.path.exists(LISTING):
-        return []
+        return {"submodules": [], "files": {}}
     with open(LISTING, encoding="utf-8") as file:
-        listing = json.load(file)
-    changed = sorted(path for path, digest in listing["files"].items() if not _has_digest(path, digest))
-    if not changed:
-        for submodule in listing["submodules"]:
-            _remove_unlisted(submodule, listing["files"])
-    return changed
-
-
-def _remove_unlisted(submodule: str, listed: dict[str, str]) -> None:
-    for parent, folders, files in os.walk(submodule):
-        folders[:] = [name for name in folders if name != "__pycache__"]  # The grader removes these.
-        links = [name for name in folders if os.path.islink(f"{parent}/{name}")]
-        for path in {f"{parent}/{name}" for name in (*files, *links)}.difference(listed):
-            os.unlink(path)
+        return json.load(file)
 
 
 def _has_digest(path: str, digest: str) -> bool:

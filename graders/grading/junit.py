@@ -13,6 +13,7 @@ from typing import Any
 from xml.etree import ElementTree
 from xml.parsers import expat
 
+from built_files import built_files
 from control_edits import tracked
 from supervisor import Supervisor
 
@@ -116,9 +117,7 @@ def _tag(element: ElementTree.Element) -> str:
 
 def _remove_tests(pattern: str) -> None:
     """Also removes the output of the snapshot's build, which may hold compiled tests. The build runs again."""
-    with open(".git/info/exclude", "rb") as file:
-        built = [re.sub(rb"\\(.)", rb"\1", line[1:]) for line in file.read().splitlines() if line.startswith(b"/")]
-    for name in built:
+    for name in built_files():
         with contextlib.suppress(OSError):
             os.unlink(name)
     for path in tracked(pattern):

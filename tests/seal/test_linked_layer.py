@@ -20,6 +20,7 @@ from freshbench.sandbox import Layers
 from freshbench.sandbox.oci import LABEL
 from freshbench.seal import linked_files
 from support.forge import LFS_ATTRIBUTES, link, pointer, running_forge
+from support.records import with_part
 from support.repos import Repo
 from support.sandboxes import AFTER, BEFORE
 
@@ -169,9 +170,9 @@ def change_with_links(bench, repo, dep, forge, expected):
     base = {**LFS_ATTRIBUTES, ODD: forge.store(DATA), "lib.py": "x = 1\n", "tests/test_old.py": old_test}
     repo.commit("Start", {**base, ".gitignore": "built\n"}, date=BEFORE)
     link(repo, "vendor", dep.later, "../dep")
-    test = f"def test_new():\n    import lib, vendor.dep\n    assert (lib.x, vendor.dep.value) == (5, {expected})\n"
+    test = f"def test_new():\n    import lib, vendor.made\n    assert (lib.x, vendor.made.value) == (5, {expected})\n"
     repo.commit("Change it", {"lib.py": "x = 2 + 3\n", "tests/test_new.py": test}, date=AFTER)
-    return bench.seal(repo, build="cp vendor/dep.py built", test_command="python -m pytest")
+    return bench.seal(repo, build="cp vendor/dep.py built; cp built vendor/made.py", test_command="python -m pytest")
 
 
 def test_a_task_has_the_files_and_no_diff_has_them(either, repo, dep, forge):
@@ -179,7 +180,7 @@ def test_a_task_has_the_files_and_no_diff_has_them(either, repo, dep, forge):
     assert sealed.task.snapshot.notes[0].startswith("The change moves or adds submodules")
     own_index = "export GIT_INDEX_FILE=/tmp/index; git read-tree HEAD; git add -A; git diff --cached HEAD"
     look = f"git reset -q --hard; git clean -fdq; git status -s; ({own_index}); ls -A vendor; cat built tests/*.bin"
-    assert sealed.sh(look) == f"dep.py\nvalue = 1\n{DATA.decode()}"
+    assert sealed.sh(look) == f"dep.py\nmade.py\nvalue = 1\n{DATA.decode()}"
 
     validation = sealed.validate_with()
     assert (len(validation.fail_to_pass), len(validation.pass_to_pass)) == (1, 1)
@@ -204,6 +205,10 @@ def test_a_submission_cannot_replace_a_submodule(local, repo, dep, forge):
 def test_an_exported_grader_refuses_edits_that_no_diff_has(docker, repo, dep, forge):
     sealed = change_with_links(docker, repo, dep, forge, expected=1)
     sealed.validate_with("controls")
+    # As for an extension that a patch leaves alone, no build runs again, so the tests need the base's vendor/made.py.
+    sealed.task = with_part(
+        sealed.task, "snapshot", tests=sealed.task.snapshot.tests.model_copy(update={"build": None})
+    )
     edits = {
         "echo 'import lib; lib.x = 5' >> vendor/dep.py": "patch_failed",
         "echo 'import lib; lib.x = 5' > vendor/__init__.py": "unresolved",

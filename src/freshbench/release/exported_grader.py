@@ -51,7 +51,8 @@ def unpacking(task: ValidTask) -> str:
         "env": task.snapshot.stack.env,
     }
     files = {f"{kind}/{name}": text for kind in ("grading", "exported") for name, text in scripts(kind).items()}
-    files["exported/verdict.py"] = files.pop("grading/verdict.py")  # evaluate.py imports it from its own folder.
+    for name in ("verdict.py", "built_files.py"):  # evaluate.py imports only from its own folder.
+        files[f"exported/{name}"] = files[f"grading/{name}"]
     files["exported/task.json"] = json.dumps(settings).encode()
     files["hidden.patch"] = hidden_patch(task.candidate).encode()
     with tempfile.TemporaryDirectory() as folder:
