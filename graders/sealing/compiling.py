@@ -9,6 +9,8 @@ import subprocess
 import tempfile
 from typing import Any
 
+from stray_programs import move_programs_into
+
 # The path is fixed, because compilers' caches and build folders remember it.
 SCRATCH = "/tmp/extension-build"
 CACHE = f"{SCRATCH}/cache"
@@ -31,7 +33,10 @@ def run_backend(package: dict[str, Any], last_on_path: str = "") -> dict[str, An
         job.flush()
         if subprocess.call([python, "-B", HOOKS, job.name, answer.name], cwd=package["folder"], env=env):
             return None
-        return dict(json.load(answer))
+        result = dict(json.load(answer))
+    if "wheel" in result:
+        move_programs_into(result["wheel"], package["folder"])
+    return result
 
 
 def _environment(package: dict[str, Any], last_on_path: str) -> dict[str, str]:

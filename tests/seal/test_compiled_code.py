@@ -270,6 +270,9 @@ def test_a_crate_that_the_fix_adds_is_installed_and_named(local, repo, is_locked
         "tests/test_answer.py": f"import os\ndef test_answer(): assert os.popen('fast').read() == '{NEW}2'",
     }
     if is_locked:
+        # Given a Python package of its name, this release leaves the program out of an editable wheel.
+        base["pyproject.toml"] = base["pyproject.toml"].replace("'maturin']", "'maturin==1.11.2']")
+        base["lib/__init__.py"] = ""
         base["Cargo.lock"] = cargo_lock(**{"cfg-if": "1.0.0"})
         fix["Cargo.lock"] = cargo_lock(**{"cfg-if": "1.0.1", "itoa": "1.0.10"})
     sealed = local.change(repo, base, fix)

@@ -55,7 +55,7 @@ class Extensions:
         }
         archive.add(f"{_FOLDER}/packages.json", json.dumps(settings, indent=1).encode())
         archive.add(f"{_FOLDER}/compiled-from.json", self._stamp().encode())
-        for name in ("rebuild.py", "compiling.py", "hooks.py", "opened_files.py"):
+        for name in ("rebuild.py", "compiling.py", "hooks.py", "opened_files.py", "stray_programs.py"):
             archive.add(f"{_FOLDER}/{name}", scripts("sealing")[name])
         command = f"#!/bin/sh\nexec {PYTHON}/bin/python -BESs {_FOLDER}/rebuild.py\n"
         archive.add(f"{PROJECT}/bin/{REBUILD}", command.encode(), executable=True)
