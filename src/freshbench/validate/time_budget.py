@@ -13,6 +13,7 @@ from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
 from freshbench.model.validation import SuiteScope, TestPlan
 from freshbench.validate.runs import SEEDS, ValidationRuns
+from freshbench.validate.separate_processes import run_apart_if_better
 
 MAX_CHANGED_DATA = 200
 MANY_CASES = 100
@@ -40,14 +41,9 @@ def survey_suite(runs: ValidationRuns, reference: Reference) -> SuiteSurvey:
         changed = [path for path in bed.candidate.test_files if path in reference.fix_entries][:MAX_CHANGED_DATA]
         lines = {path: reference.changed_lines(path) for path in changed} if bed.can(Capability.RECORD_READS) else None
         options: dict[str, Any] = {"budget_seconds": bed.limits.suite_seconds, "changed_data": lines}
-        survey = runs.run("reference", plan, SEEDS[0], **options)
-        own_failures = (result.file in touched and result.outcome == "failed" for result in survey.results.values())
-        if survey.collect_errors or not survey.results or any(own_failures):
-            apart = with_separate_processes(bed, reference, plan, survey)
-            second = runs.run("reference", apart, SEEDS[0], **options) if apart.process_of else survey
-            passes_more = any(second.passed(test) and not survey.passed(test) for test in second.results)
-            if passes_more or set(second.collected) > set(survey.collected):
-                plan, survey = apart, second
+        plan, survey = run_apart_if_better(
+            bed.runner, reference, plan, lambda tried: runs.run("reference", tried, SEEDS[0], **options)
+        )
         _require_results(bed, survey)
         return _within_budget(bed, plan, survey)
     survey = runs.run("reference", TestPlan(test_seconds=bed.limits.run_seconds))
@@ -55,12 +51,6 @@ def survey_suite(runs: ValidationRuns, reference: Reference) -> SuiteSurvey:
     plan = whole_suite_plan(bed, _round_up(SUITE_HEADROOM * survey.seconds, MIN_SUITE_SECONDS))
     scope = SuiteScope(kind="whole_suite", budget_seconds=plan.test_seconds, files_run=len(survey.collected))
     return SuiteSurvey(survey, plan, scope)
-
-
-def with_separate_processes(bed: TestBed, reference: Reference, plan: TestPlan, run: TestRun) -> TestPlan:
-    """`process_of` stays empty unless the test folders of that run share the names of modules."""
-    files = [*run.collected, *map(bed.runner.file_of, run.collect_errors)]
-    return plan.model_copy(update={"process_of": bed.runner.separate_processes(reference, files)})
 
 
 def slow_old_functions(

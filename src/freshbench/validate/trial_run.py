@@ -9,9 +9,9 @@ from freshbench.grade.test_bed import TestBed
 from freshbench.model.record import Value
 from freshbench.model.validation import TestPlan
 from freshbench.validate.runs import holds_any, only_files, without_tests
-from freshbench.validate.time_budget import with_separate_processes
+from freshbench.validate.separate_processes import run_apart_if_better
 
-TRIAL_VERSION = 2
+TRIAL_VERSION = 3
 RUN_SECONDS = 300
 TEST_SECONDS = 20
 OTHER_TESTS = 30
@@ -41,10 +41,7 @@ def trial_run(bed: TestBed, reference: Reference) -> TrialRun:
     plan = TestPlan(touched=touched, test_seconds=min(TEST_SECONDS, bed.limits.test_seconds))
     limits = bed.limits.model_copy(update={"run_seconds": min(RUN_SECONDS, bed.limits.run_seconds)})
     with replace(bed, limits=limits).shared(tracebacks=False) as shared:
-        collection = shared.collect(plan)
-        apart = with_separate_processes(bed, reference, plan, collection) if collection.collect_errors else plan
-        if apart.process_of and set((second := shared.collect(apart)).collected) > set(collection.collected):
-            plan, collection = apart, second
+        plan, collection = run_apart_if_better(bed.runner, reference, plan, shared.collect)
         if not (collection.collected or collection.collect_errors or collection.not_run):
             return TrialRun(symptoms=[Symptom(collection.log, is_blocking=True)], own_passes=0, collected_files=0)
         edits = bed.runner.edited_tests(reference)
