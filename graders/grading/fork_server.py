@@ -35,15 +35,15 @@ class ForkServer:
             os.mkfifo(path)
         self.requests, self.replies = (os.open(path, os.O_RDWR) for path in self.pipes.values())
 
-    def prepare(self, plan: dict[str, Any], files: object) -> bool:
-        """Starts pytest again if the plan or `files` would make it start differently. False if it cannot be forked."""
-        wanted = plan["command"], plan["hash_seed"], "time zone" in plan["conditions"], files
+    def prepare(self, command: str, plan: dict[str, Any], files: object) -> bool:
+        """Starts pytest again if these arguments would make it start differently. False if it cannot be forked."""
+        wanted = command, plan["hash_seed"], "time zone" in plan["conditions"], files
         if wanted != self.started_with:
             self._kill()
             self.started_with = wanted
             # Only the first process of a namespace may end all later processes.
-            if PLAIN_COMMAND.fullmatch(plan["command"]) and os.getpid() == 1:
-                self._start(plan)
+            if PLAIN_COMMAND.fullmatch(command) and os.getpid() == 1:
+                self._start(command, plan)
         return self.process is not None
 
     def run(self, options_file: str, must_stop: Callable[[], bool], keep_output: Callable[[int], object]) -> bool:
@@ -63,10 +63,10 @@ class ForkServer:
             self._kill()
         return has_ended
 
-    def _start(self, plan: dict[str, Any]) -> None:
+    def _start(self, command: str, plan: dict[str, Any]) -> None:
         with open(os.path.join(self.folder, "options"), "w", encoding="utf-8") as file:
             json.dump({**self.pipes, "root": os.getcwd()}, file)
-        self.process = start(plan["command"], plugin_environment(file.name), plan)
+        self.process = start(command, plugin_environment(file.name), plan)
         if self._await_reply(end_others=False):
             self.own_processes = set(processes())
         else:

@@ -9,6 +9,7 @@ import json
 import os
 import re
 import tempfile
+from itertools import product
 from typing import Any
 
 import control_tests
@@ -34,21 +35,28 @@ class PythonSupervisor(Supervisor):
         return {**report, **control_tests.take_out(report["results"], planted)}
 
     def run_tests(self) -> None:
-        """Folders whose modules have the same names cannot share a process."""
+        """Packages with their own settings cannot share a process, nor can folders with modules of the same name."""
         processes: dict[str, int] = self.plan["process_of"]
         is_complete = True
-        for number in sorted({0, *processes.values()}):
-            self._run_folders({folder: process == number for folder, process in processes.items()})
+        for command, number in product(self._commands(), sorted({0, *processes.values()})):
+            self._run_folders(command, {folder: process == number for folder, process in processes.items()})
             is_complete = self.journal.complete = is_complete and self.journal.complete
             if self.exceeded or self._has_failed():
                 return
 
-    def _run_folders(self, folders: dict[str, bool]) -> None:
+    def _commands(self) -> list[str]:
+        """A package in which nothing is to run is not started."""
+        commands: dict[str, str] = self.plan["package_commands"] or {"": self.plan["command"]}
+        wanted = self.plan["only"] or self.plan["files"] or ()
+        needed = [command for folder, command in commands.items() if any(name.startswith(folder) for name in wanted)]
+        return needed or list(commands.values())
+
+    def _run_folders(self, command: str, folders: dict[str, bool]) -> None:
         """Starts the command again for as long as each attempt sets something aside, so that the next gets further."""
         keep = temporary_files()
         for _ in range(1 + MAX_RESTARTS):
             done = len(self.journal.results)
-            killed = self._attempt(folders)
+            killed = self._attempt(command, folders)
             if self._has_failed():
                 return
             if self.exceeded in (None, "time"):
@@ -69,7 +77,7 @@ class PythonSupervisor(Supervisor):
             self.exceeded = None
         return goes_on
 
-    def _attempt(self, folders: dict[str, bool]) -> bool:
+    def _attempt(self, command: str, folders: dict[str, bool]) -> bool:
         """Runs the tests that are left. Returns whether the command had to be killed."""
         with tempfile.NamedTemporaryFile("w") as options, tempfile.NamedTemporaryFile() as events:
             json.dump({**self.journal.begin(folders), "root": os.getcwd(), "events": events.name}, options)
@@ -80,9 +88,9 @@ class PythonSupervisor(Supervisor):
                 return self.journal.overdue() or self._has_failed()
 
             if self.plan["runner"] == "pytest":
-                status = self.shell(self.plan["command"], plugin_environment(options.name), overdue)
+                status = self.shell(command, plugin_environment(options.name), overdue)
             else:
-                status = self.shell(*_with_hook(self.plan["command"], options.name), overdue)
+                status = self.shell(*_with_hook(command, options.name), overdue)
             self.journal.read(events.read())
             return status is None
 

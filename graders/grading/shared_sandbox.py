@@ -98,7 +98,7 @@ class _ForkingSupervisor(PythonSupervisor):
 
     def shell(self, command: str, env: dict[str, str], overdue: Callable[[], bool]) -> int | None:
         started = checked = time.monotonic()
-        if self.server is None or not self.server.prepare(self.plan, self.state.seen_at_start_up()):
+        if self.server is None or not self.server.prepare(command, self.plan, self.state.seen_at_start_up()):
             return super().shell(command, env, overdue)
 
         def must_stop() -> bool:

@@ -5,9 +5,12 @@ from pathlib import Path
 import pytest
 
 from freshbench.ecosystems.python.cheats import cheat_texts
+from freshbench.grade.test_bed import TestBed
 from freshbench.grade.verdict import grade
+from freshbench.model.config import Limits
 from freshbench.model.errors import Rejection
 from freshbench.validate import diagnosis_per_test
+from freshbench.validate.trial_run import trial_run
 from freshbench.validate.version_bump import VERSION_BUMP
 
 BUG = "def value():\n    return 1\n\ndef other():\n    return 0\n"
@@ -427,9 +430,30 @@ def test_folders_whose_modules_have_one_name_run_in_separate_processes(local, re
     }
     fix = {"lib.py": FIXED, f"{second}/test_it.py": OLD + NEW}
     sealed = local.change(repo, {"lib.py": BUG, **base}, fix, probe=False, test_command=f"pytest {first} {second}")
+    bed = TestBed(local.runtime, sealed.task.snapshot, sealed.task.candidate, Limits())
+    trial = trial_run(bed, sealed.reference)
+    assert (trial.own_passes, trial.collected_files) == (1, 2)
     found = sealed.validate_with("controls")
     assert found.fail_to_pass == (f"{second}/test_it.py::test_new",)
     assert found.pass_to_pass == (f"{first}/test_it.py::test_old", f"{second}/test_it.py::test_old")
+    assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
+
+
+def test_each_package_of_a_monorepo_runs_from_its_folder_with_its_settings(local, repo):
+    base, fix = {"a/lib.py": BUG}, {"a/lib.py": FIXED}
+    for name in "ab":
+        old = f"import lib, tests.helper\ndef {name}_old(): assert tests.helper.NAME == open('tests/name').read()\n"
+        base |= {
+            f"{name}/pyproject.toml": f"[tool.pytest.ini_options]\npython_functions = '{name}_*'",
+            f"{name}/tests/helper.py": f"NAME = '{name}'",
+            f"{name}/tests/name": name,
+            f"{name}/tests/test_{name}.py": old,
+        }
+        fix[f"{name}/tests/test_{name}.py"] = old + NEW.replace("test_", f"{name}_")
+    sealed = local.change(repo, base, fix, probe=False)
+    found = sealed.validate_with("controls")
+    assert found.fail_to_pass == ("a/tests/test_a.py::a_new", "b/tests/test_b.py::b_new")
+    assert found.pass_to_pass == ("a/tests/test_a.py::a_old", "b/tests/test_b.py::b_old")
     assert grade(sealed.task, sealed.task.candidate.fix_patch, "x", local.runtime).status == "resolved"
 
 

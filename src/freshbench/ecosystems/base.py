@@ -27,7 +27,7 @@ from freshbench.model.status import Reason
 from freshbench.sandbox import Archive, Job, Layers, Runtime
 from freshbench.store.cache import StepCache
 
-SEAL_VERSION = 2
+SEAL_VERSION = 3
 """Raise it when the same inputs would give another snapshot."""
 LOCK_VERSION = 2
 """Raise it when the same inputs would give another lock, or fail to give one. Shared layers are kept."""

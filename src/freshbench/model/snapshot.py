@@ -106,6 +106,8 @@ class TestCommand(Value):
 
     command: str
     """A shell command that ends up running the test runner, or that writes `junit`."""
+    package_commands: dict[str, str] = omitted_if_empty({})
+    """If `command` starts the runner for several packages, each start by its folder. The grader runs these instead."""
     build: str | None = None
     """A shell command that runs first, after the patch is applied."""
     junit: str | None = omitted_if_empty(None)

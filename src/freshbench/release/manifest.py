@@ -43,7 +43,7 @@ _CONTENT_FIELDS: dict[str, Any] = {
         "runner_patch": True,
         "layout": {"pattern", "runner", "moved"},
     },
-    "snapshot": {"tests": {"command", "build", "junit", "runner", "services", "compiled_sources"}},
+    "snapshot": {"tests": {"command", "package_commands", "build", "junit", "runner", "services", "compiled_sources"}},
     "validation": {
         "fail_to_pass": True,
         "pass_to_pass": True,

@@ -15,7 +15,7 @@ from freshbench.ecosystems.python.declared_requirements import (
 )
 from freshbench.ecosystems.python.interpreter_version import likely_pythons
 from freshbench.ecosystems.python.project import PythonProject
-from freshbench.ecosystems.python.test_discovery import pytest_command
+from freshbench.ecosystems.python.test_discovery import pytest_commands
 from freshbench.model.config import Recipe
 from support.sandboxes import AFTER, BEFORE, last_change
 
@@ -238,4 +238,35 @@ def test_python_versions(project, files, date, expected):
     ],
 )
 def test_commands(project, files, test, command):
-    assert pytest_command(project(files, test), project.candidate) == command
+    assert pytest_commands(project(files, test), project.candidate) == {"": command}
+
+
+SETTINGS = "[tool.pytest.ini_options]\ntestpaths = ['tests/unit']"
+
+
+@pytest.mark.parametrize(
+    ("top", "changed", "commands"),
+    [
+        (
+            "",
+            ["a/tests/unit/test_a.py", "b/tests/test_b.py"],
+            {"a/": "cd a && pytest tests/unit", "b/": "cd b && pytest tests"},
+        ),
+        (
+            SETTINGS,
+            ["a/tests/unit/test_a.py", "b/tests/test_b.py"],
+            {"a/": "cd a && pytest tests/unit", "": "pytest tests/unit b/tests"},
+        ),
+        ("", ["a/tests/unit/test_a.py", "data/tests/case.txt"], {"a/": "cd a && pytest tests/unit"}),
+        ("", ["a/inner/tests/unit/test_inner.py"], {"a/inner/": "cd a/inner && pytest tests/unit"}),
+    ],
+    ids=["each apart", "one shares the settings at the top", "one has only data", "one inside another"],
+)
+def test_commands_in_a_monorepo(repo, top, changed, commands):
+    packages = {"": top, "a/": SETTINGS, "a/inner/": SETTINGS, "b/": "", "data/": ""}
+    files = {f"{folder}pyproject.toml": text for folder, text in packages.items()}
+    repo.commit("Start", {**files, "tests/unit/test_top.py": "", "a/lib.py": ""}, date=BEFORE)
+    repo.commit("Change", dict.fromkeys(["a/lib.py", *changed], "x = 1"), date=AFTER)
+    task = last_change(repo)
+    fixed = PythonProject(repo.repository, task.change.fix_commit, task.candidate.layout)
+    assert pytest_commands(fixed, task.candidate) == commands

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from freshbench.ecosystems.base import (
     ChangeSetup,
@@ -20,7 +20,7 @@ from freshbench.ecosystems.python.ci import read_test_setup
 from freshbench.ecosystems.python.interpreter_version import likely_pythons
 from freshbench.ecosystems.python.project import COMPILED_LANGUAGE, PythonProject
 from freshbench.ecosystems.python.repairs import Repairer
-from freshbench.ecosystems.python.test_discovery import TEST_FILE, pytest_command
+from freshbench.ecosystems.python.test_discovery import TEST_FILE, pytest_commands
 from freshbench.ecosystems.python.uv import index_gaps
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.git.repository import Repository
@@ -84,7 +84,10 @@ class PythonEcosystem(EcosystemDefaults):
         runner = None if recipe.test_runner == "pytest" else recipe.test_runner
         command = recipe.test_command or _DEFAULT_COMMANDS.get(str(runner))
         if command is None:
-            project = PythonProject.of(tree)
-            from_ci = _paths_in_ci(tree.repo, tree.commit, tree.layout, project.owners(candidate.changed_code)[0])
-            command = pytest_command(project, candidate, recipe.test_paths, from_ci)
+            in_ci = partial(_paths_in_ci, tree.repo, tree.commit, tree.layout)
+            commands = pytest_commands(PythonProject.of(tree), candidate, recipe.test_paths, in_ci)
+            if len(commands) > 1:
+                whole = "; ".join(f"({part})" for part in commands.values())
+                return TestCommand(command=whole, package_commands=commands, build=recipe.build)
+            (command,) = commands.values()
         return TestCommand(command=command, build=recipe.build, runner=runner)

@@ -4,7 +4,7 @@ import fnmatch
 import re
 import shlex
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -107,27 +107,55 @@ def _holds_tests(modules: list[str]) -> bool:
     )
 
 
-def pytest_command(
-    project: PythonProject, candidate: Candidate, test_paths: Sequence[str] = (), from_ci: Sequence[str] = ()
-) -> str:
-    """In a monorepo it runs the tests of the changed packages, from a package's folder if that has its own settings."""
+def pytest_commands(
+    project: PythonProject,
+    candidate: Candidate,
+    test_paths: Sequence[str] = (),
+    paths_in_ci: Callable[[str], Sequence[str]] = lambda _: (),
+) -> dict[str, str]:
+    """The commands that run the tests of the changed packages, by the folder in which each starts.
+
+    A package with changed tests runs from its own folder, unless it shares the settings at the top of the repository.
+    """
     owners = project.owners(candidate.changed_code)
-    package = project.within(owners[0])
-    is_apart = len(set(map(project.owner, candidate.test_files))) == 1 and package.folder.isprintable()
-    place = (
-        package if is_apart and not test_paths and (package.pytest_settings or not project.pytest_settings) else project
-    )
-    settings = place.pytest_settings
-    names = _setting_words(settings.get("python_files")) or _TEST_FILES
-    modules = [
+
+    def place_of(owner: str) -> str:
+        shares_settings = project.pytest_settings and not project.within(owner).pytest_settings
+        return "" if test_paths or shares_settings or not owner.isprintable() else owner
+
+    # Without a test module, pytest would search the whole folder. The changed file is then data of another package.
+    with_changed_tests = dict.fromkeys(map(project.owner, candidate.test_files))
+    tested = [owner for owner in with_changed_tests if _modules(project.within(place_of(owner)), [owner])]
+    places = dict.fromkeys(map(place_of, tested or owners[:1]))
+    by_place = defaultdict[str, list[str]](list)
+    for owner in owners:
+        around = max((place for place in places if owner.startswith(place)), key=len, default="")
+        by_place[place_of(owner) if owner in tested else around].append(owner)
+    return {
+        place: _command(project.within(place), by_place[place], candidate, test_paths, paths_in_ci(by_place[place][0]))
+        for place in places
+    }
+
+
+def _modules(place: PythonProject, owners: Collection[str]) -> list[str]:
+    """The test modules of these packages, by the settings of `place`."""
+    project = place.top
+    names = _setting_words(place.pytest_settings.get("python_files")) or _TEST_FILES
+    return [
         path
         for path in project.files
         if project.is_test(path) and any(fnmatch.fnmatch(path.split("/")[-1], name) for name in names)
-        if path.startswith(place.folder) and project.owner(path) in owners
+        if project.owner(path) in owners
     ]
-    roots = [path for path in test_paths if "*" not in path] or _roots(place, candidate, modules, from_ci)
+
+
+def _command(
+    place: PythonProject, owners: Sequence[str], candidate: Candidate, test_paths: Sequence[str], from_ci: Sequence[str]
+) -> str:
+    modules = _modules(place, owners)
+    roots = [path for path in test_paths if "*" not in path] or _roots(place, owners, candidate, modules, from_ci)
     unusual = [path for path in modules if not fnmatch.fnmatch(path.split("/")[-1], "test_*.py")]
-    widen = not settings and any(not path.endswith("_test.py") for path in unusual)
+    widen = not place.pytest_settings and any(not path.endswith("_test.py") for path in unusual)
     options = ["-o", f"python_files={' '.join(_TEST_FILES)}"] if widen else []
     command = shlex.join(["pytest", *options, *(_argument(root.removeprefix(place.folder)) for root in roots)])
     return f"cd {shlex.quote(_argument(place.folder[:-1]))} && {command}" if place.folder else command
@@ -137,7 +165,9 @@ def _argument(path: str) -> str:
     return path if path[0].isalnum() else f"./{path}"
 
 
-def _roots(place: PythonProject, candidate: Candidate, modules: Sequence[str], from_ci: Sequence[str]) -> list[str]:
+def _roots(
+    place: PythonProject, owners: Sequence[str], candidate: Candidate, modules: Sequence[str], from_ci: Sequence[str]
+) -> list[str]:
     """Return the paths of the settings, of CI or else the top-level test folders, and that of every changed test."""
 
     def root_of(path: str) -> str:
@@ -152,8 +182,8 @@ def _roots(place: PythonProject, candidate: Candidate, modules: Sequence[str], f
     ]
     roots = [place.folder + path for word in configured for path in sorted(fnmatch.filter(folders, word))]
     roots = roots or [path for path in from_ci if path.startswith(place.folder) and candidate.layout.is_test(path)]
-    # A folder that holds other packages would bring in tests for which nothing is installed.
-    others = set(place.top.subprojects) - set(place.top.owners(candidate.changed_code))
+    # A folder that holds other packages would bring in tests for which nothing is installed, or that run apart.
+    others = {folder for folder in place.top.subprojects if folder.startswith(place.folder)}.difference(owners)
     roots = [root for root in roots if not any(_under(root, other[:-1]) or _under(other, root) for other in others)]
     found = list(dict.fromkeys(map(root_of, modules)))
     touched = [root for root in found if any(_under(path, root) for path in candidate.test_files)]
