@@ -6,6 +6,7 @@ import pytest
 
 from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.grade.verdict import judge
+from freshbench.model.validation import Rewrite
 from freshbench.validate.overspecific_tests import find_overspecific_tests
 from support.repos import Repo
 
@@ -96,3 +97,17 @@ def test_an_old_test_needs_the_words_that_a_new_warning_filter_holds(local, repo
     sealed = local.change(repo, {"lib.py": BUG, "tests/test_lib.py": OLD, "pytest.ini": settings}, fix, probe=False)
     sealed.validate_with("controls")
     assert tried(sealed)[0].narrow == (T + "test_old",)
+
+
+def test_a_rewrite_that_does_not_compile_says_nothing_about_the_tests(mixed):
+    class Unsound:
+        choices = 1
+
+        def rewrites(self, statement):
+            return [Rewrite(kind="name", text="_is_odd", replacement="not a name")]
+
+        def patch(self, rewrites):
+            return mixed.reference.patch({"lib.py": FIXED.replace("_is_odd", "not a name")})
+
+    found, relaxed = find_overspecific_tests(mixed.bed, Unsound(), mixed.task.validation, STATEMENT)
+    assert (found.rewrites[0].keeps_behaviour, found.narrow, relaxed) == (False, (), None)

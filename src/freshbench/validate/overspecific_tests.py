@@ -14,7 +14,7 @@ from freshbench.model.validation import OverspecificityCheck, Rewrite, Validatio
 from freshbench.validate.control_tests import with_control_tests
 from freshbench.validate.runs import ValidationRuns, judge_own_patch, only_files
 
-OVERSPECIFICITY_VERSION = 2
+OVERSPECIFICITY_VERSION = 3
 """Raise it when the same reference and statement could get other rewrites."""
 MAX_TRIED_ALONE = 20
 UNSTATED = "it needs a name or a message that the statement does not give"
@@ -66,19 +66,25 @@ def _with_broken_tests(
 
     An old test knows nothing of what the fix adds, unless a helper or a setting of the hidden tests tells it. So a
     rewrite has changed behaviour if it breaks an old test even without those.
+
+    Where tests compile together, a rewrite that does not compile fails them all. So if no test of a file passes, each
+    of them that passed before the fix is tried as an old test too.
     """
     plan = only_files(validation.plan, bed.files_of(failing))
     old_tests = {test for test in validation.pass_to_pass if bed.runner.file_of(test) not in plan.touched}
-    old_tests -= validation.not_fail_to_pass.keys()
+    required = (*validation.fail_to_pass, *validation.pass_to_pass)
 
     def tried_alone(rewrite: Rewrite) -> Rewrite:
         run = bed.run(rewriter.patch([rewrite]), plan)
         breaks = tuple(test for test in failing if not run.passed(test))
         keeps_behaviour = True
-        if old_tests.intersection(breaks):
+        running = {bed.runner.file_of(test) for test in required if run.passed(test)}
+        lost = {test for test in validation.pass_to_pass if bed.runner.file_of(test) not in running}
+        witnesses = (old_tests | lost).intersection(breaks) - validation.not_fail_to_pass.keys()
+        if witnesses:
             real = bed.run(bed.candidate.fix_patch, plan, hidden_tests=False)
             rewritten = bed.run(rewriter.patch([rewrite]), plan, hidden_tests=False)
-            keeps_behaviour = all(map(rewritten.passed, filter(real.passed, old_tests.intersection(breaks))))
+            keeps_behaviour = all(map(rewritten.passed, filter(real.passed, witnesses)))
         return rewrite.model_copy(update={"breaks": breaks, "keeps_behaviour": keeps_behaviour})
 
     likeliest_first = sorted(rewrites, key=lambda rewrite: rewrite.text not in bed.candidate.test_patch)
