@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from freshbench.cli.audit_report import audit_summary
 from freshbench.cli.overlap_report import side_by_side
 from freshbench.ecosystems.runners import Capability, runner_of
+from freshbench.ecosystems.syntax.parsing import can_be_parsed
 from freshbench.formats.terminal import columns
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.change import Profile
@@ -244,7 +245,7 @@ def statement_rows(task: ValidTask) -> Rows:
     sources = ", ".join(re.sub(r"(?<=^commit \w{12})\w+", "", source) for source in task.candidate.statement_sources)
     yield "statement source", sources or "none"
     yield from (("", f"{passage.source}: {passage.note}") for passage in task.passages if passage.note)
-    if _uses_recipe_image(task.snapshot):
+    if _uses_recipe_image(task.snapshot) and not any(map(can_be_parsed, task.candidate.source_files)):
         yield "tests rely on", "found only by looking for new words; the checks that parse the code were not run"
     for need in task.fairness.needs[: 2 * TESTS_SHOWN]:
         where = "not stated anywhere" if need.given_by == "nothing" else f"given in the {need.given_by}"

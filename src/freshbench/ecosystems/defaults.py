@@ -7,9 +7,9 @@ from freshbench.ecosystems.examples import ExampleScripts
 from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.python.examples import PythonExampleScripts
 from freshbench.ecosystems.python.failures import read_failures
-from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
 from freshbench.ecosystems.python.test_discovery import LayoutDetector
-from freshbench.ecosystems.python.variants import PythonVariants
+from freshbench.ecosystems.syntax.interface import SyntaxInterfaceAnalyzer
+from freshbench.ecosystems.syntax.variants import SyntaxVariants
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.ecosystems.variants import Variants
 from freshbench.git.repository import Repository
@@ -21,7 +21,7 @@ GRADER_PYTHON = "3.12"
 
 
 class EcosystemDefaults:
-    """Any project may hold some Python, so Python's rules apply to the files that have Python's names."""
+    """A project may mix languages, so each file is read by the parser that its name calls for."""
 
     suffixes: tuple[str, ...] = ()
     project_files: tuple[str, ...] = ()
@@ -30,8 +30,8 @@ class EcosystemDefaults:
     test_programs: tuple[str, ...] = ()
     tools_in_base_system = False
     ignored_paths: tuple[str, ...] = ("__pycache__/",)
-    variants: Variants | None = PythonVariants()
-    interface: InterfaceAnalyzer | None = PythonInterfaceAnalyzer()
+    variants: Variants | None = SyntaxVariants()
+    interface: InterfaceAnalyzer | None = SyntaxInterfaceAnalyzer()
     examples: ExampleScripts | None = PythonExampleScripts()
 
     def layout_finder(

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, cast
 
 from freshbench.ecosystems.inline_tests import tree_with
 from freshbench.formats.diffs import hunks, split_lines, unified_diff
@@ -76,6 +76,10 @@ class ChangedFile:
     def behaves_differently(self, text: str) -> bool | None:
         """Whether `text` can behave differently from the fixed file. None if `text` is not valid code."""
         return without_comments(text, self.path) != without_comments(self.text, self.path)
+
+    def can_leave_out(self, hunk: LineEdit) -> bool:
+        """False if the code would not compile without the hunk, so that the mutant would show nothing."""
+        return True
 
     @cached_property
     def sides(self) -> tuple[list[str], list[str]]:
@@ -263,6 +267,7 @@ def sample_mutants(files: Sequence[ChangedFile], size: int) -> tuple[list[Mutant
     mistakes = _not_among([mutant for file in files for mutant in file.mistakes()], left_out + faults)
     if len(left_out) == 1:
         left_out = []  # Without its only hunk the reference is the base, which is known to fail.
+    left_out = [mutant for mutant in left_out if mutant.file.can_leave_out(cast(LineEdit, mutant.edit))]
     draw = random.Random(MUTANT_SEED)
     chosen = draw.sample(left_out, min(len(left_out), max(size - size // 2, size - len(faults) - len(mistakes))))
     rest = size - len(chosen)

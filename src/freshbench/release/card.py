@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from freshbench.ecosystems.syntax.parsing import can_be_parsed
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.dates import show
 from freshbench.model.funnel import Funnel
@@ -392,9 +393,10 @@ def _statement_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     yield "Fairness of the statement", _counts(map(outcome, tasks))
     examples = [task.symptoms.examples if task.symptoms else None for task in tasks]
     yield "Examples, run with and without the fix", _with_some(examples)
-    unparsed = sum(runner_name(task.snapshot.tests) == "junit" for task in tasks)
+    in_images = (task for task in tasks if runner_name(task.snapshot.tests) == "junit")
+    unparsed = sum(not any(map(can_be_parsed, task.candidate.source_files)) for task in in_images)
     if unparsed:
-        yield "Names, errors and messages that the tests need, from Python's syntax", f"{unparsed} {NOT_RUN}"
+        yield "Names, errors and messages that the tests need, from the code's syntax", f"{unparsed} {NOT_RUN}"
     writers = Counter(_writer(task, task.fairness.writer) for task in tasks if task.fairness)
     if writers.keys() - {"rules"}:
         yield "Statements written by", ", ".join(f"{writer}: {count}" for writer, count in sorted(writers.items()))

@@ -30,7 +30,8 @@ _ANNOUNCED = re.compile(
 )
 _CODE_NAME = re.compile(r"`([^`]+)`|(\w+(?:\.\w{2,})+|\w+(?=\()|\w*(?:_\w|[a-z][A-Z])\w*)")
 _NAME = re.compile(r"[^\W\d]\w+")
-_TEXT_OR_COMMENT = re.compile(r""""[^"]*"|'[^']*'|#.*""")
+# `&'a` and `<'a>` are lifetimes, `.#name` is a private field, and `#[` starts an attribute.
+_TEXT_OR_COMMENT = re.compile(r""""[^"]*"|(?<![&<])'[^'\n]*'|(?<!\.)#(?!\[).*""")
 _PLACE = re.compile(r"\blines? \d+|\w\.\w{1,3}:\d+\b")
 # A verb in the imperative or the third person, known by the object that follows it: "Skip the", "Clamps each".
 _STEP = re.compile(

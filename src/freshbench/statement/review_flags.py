@@ -82,9 +82,10 @@ def missing_need_flags(needs: Sequence[Need], analysis: InterfaceAnalysis) -> It
             identity=f"The tests check the calls of {calls}, which the statement does not give.",
         )
     if analysis.unparsed_files:
+        cause = f"What the tests need is not known, as part of {analysis.unparsed_files[0]} could not be parsed."
         yield _thin(
-            f"What the tests need is not known, as part of {analysis.unparsed_files[0]} could not be parsed. "
-            "Run freshbench on a newer Python."
+            f"{cause} Its syntax may be too new: upgrade freshbench, or run it on a newer Python.",
+            identity=f"{cause} Run freshbench on a newer Python.",
         )
 
 

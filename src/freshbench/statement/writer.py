@@ -24,7 +24,7 @@ from freshbench.statement.passage_choice import Selection, hints_beside, relevan
 from freshbench.statement.redaction import Redactor
 from freshbench.statement.review_flags import broad_flags, leak_flags, missing_need_flags, too_short_flags
 
-STATEMENT_VERSION = 6
+STATEMENT_VERSION = 7
 """Raise it when the same passages could give another statement or another review flag."""
 
 

@@ -13,7 +13,7 @@ from freshbench.model.errors import InfrastructureError, storable
 from freshbench.model.validation import ControlTests, MutationScore, Survivor, TestPlan, Validation
 from freshbench.validate.runs import judge_own_patch, only_fail_to_pass, only_files
 
-MUTATION_VERSION = 3
+MUTATION_VERSION = 4
 """Raise it when the same reference could get other mutants, or a mutant another verdict."""
 MAX_DIFF_CHARACTERS = 20_000
 FEW_TESTS = 50

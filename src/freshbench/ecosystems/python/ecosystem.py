@@ -17,11 +17,13 @@ from freshbench.ecosystems.base import (
 from freshbench.ecosystems.defaults import EcosystemDefaults
 from freshbench.ecosystems.python.added_dependencies import added_dependencies
 from freshbench.ecosystems.python.ci import read_test_setup
+from freshbench.ecosystems.python.interface import PythonInterfaceAnalyzer
 from freshbench.ecosystems.python.interpreter_version import likely_pythons
 from freshbench.ecosystems.python.project import COMPILED_LANGUAGE, PythonProject
 from freshbench.ecosystems.python.repairs import Repairer
 from freshbench.ecosystems.python.test_discovery import TEST_FILE, pytest_commands
 from freshbench.ecosystems.python.uv import index_gaps
+from freshbench.ecosystems.python.variants import PythonVariants
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.git.repository import Repository
 from freshbench.model.change import Candidate, Layout
@@ -39,6 +41,8 @@ def _paths_in_ci(repo: Repository, commit: str, layout: Layout, folder: str) -> 
 
 class PythonEcosystem(EcosystemDefaults):
     name = "python"
+    variants = PythonVariants()
+    interface = PythonInterfaceAnalyzer()
     suffixes = (".py", ".pyi", ".pyx")
     project_files = ("pyproject.toml", "setup.py")
     test_code = TEST_FILE.pattern

@@ -7,9 +7,9 @@ import ast
 import io
 import re
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 
 from freshbench.ecosystems.interface import ChangeTrees, InterfaceAnalysis
+from freshbench.ecosystems.literals import StringVersions, TestLiterals, needed_literals
 from freshbench.ecosystems.python.interface_syntax import (
     Definition,
     Function,
@@ -22,26 +22,14 @@ from freshbench.ecosystems.python.interface_syntax import (
 from freshbench.ecosystems.python.interface_usage import HiddenTests
 from freshbench.formats.fix_lines import FixCode
 from freshbench.formats.keywords import has_word
-from freshbench.formats.markdown import inline_code
 from freshbench.model.statement import Need
 
 _BUILT_IN = {name for kind in (dict, list, set, str, int, Exception, io.TextIOWrapper) for name in dir(kind)}
 _TEST_NAME = re.compile(r"^\s*(?:async )?(?:def (?=test)|class (?=Test|\w+Tests?\b))(\w+)", re.MULTILINE)
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\\n]|\\.)*"|//.*|(?:^|\s)#\s.*|^\s*/?\*[*\s].*""", re.MULTILINE)
-_PLACEHOLDER = re.compile(r"\{[^{}\s]*\}|%(?:\(\w+\))?[-#0+.\d]*[sdrfgx]")
 _QUOTED = re.compile(r""""((?:[^"\\]|\\.)*)"|'((?:[^'\\]|\\.)*)'""")
-_TOKEN = re.compile(r"(?<![\w-])--?[A-Za-z][\w-]*|\d+(?:\.\d+)+|[^\W\d]\w+")
-_JOINED = re.compile(r"\b[^\W\d]\w*(?:-\w+)+")
-_RUN = 3
-"""This many words in a row are no accident."""
-_LONGEST = 2000
-_FEWEST_CHARACTERS = 4
-# Scripts that put no space between words.
-_UNSPACED = re.compile(r"[\u0e00-\u0eff\u3040-\u30ff\u4e00-\u9fff]{2}")
 _READS_CALLS = {"call_args", "call_args_list", "mock_calls", "assert_any_call", "assert_has_calls"}
 _READS_CALLS |= {"assert_called_with", "assert_called_once_with", "assert_awaited_with", "assert_awaited_once_with"}
-# Any program may use these strings, so it means nothing that both a test and a fix do.
-_COMMON = re.compile(r"utf|ascii|utf-\d+|latin-?\d?|strict|replace|ignore|[rwa][bt]|__\w+__", re.IGNORECASE)
 
 
 class PythonInterfaceAnalyzer:
@@ -235,40 +223,13 @@ def _dynamic_names(file: ParsedFile, hidden: HiddenTests, trees: ChangeTrees, ex
 
 
 def _needed_literals(change: PythonChange, hidden: HiddenTests) -> Iterator[Need]:
-    """The new strings of the fix that a test spells out: whole messages, parts of messages, and single values."""
-    # The backslashes of a regular expression are not part of the message.
-    texts = [re.sub(r"\\(\W)", r"\1", text[:_LONGEST]) for text in hidden.strings]
-    sought = [piece for text in hidden.expected_messages() for piece in _plain_pieces(text)]
-    tokens = {token for text in texts for token in (*_TOKEN.findall(text), *_JOINED.findall(text))}
-    old_texts = "\n".join(text for file in change.source for _, text in _strings(file, new=False))
+    files = [StringVersions(_strings(file, new=False), _strings(file, new=True)) for file in change.source]
+    tested = "\n".join(text for file in hidden.files for text in strings(file.old.tree))
+    tests = TestLiterals(hidden.strings, hidden.expected_messages(), tested)
     # Only names in code count as known. A word in a data file does not say what the code should do with it.
     names = {last_name(node) for file in change.source for node in ast.walk(file.old.tree)}
-    tested = "\n".join(text for file in hidden.files for text in strings(file.old.tree))
-    for file in change.source:
-        old = set(_strings(file, new=False))
-        for owner, text in dict.fromkeys(pair for pair in _strings(file, new=True) if pair not in old):
-            parts = [part.strip() for part in _PLACEHOLDER.split(text[:_LONGEST]) if re.search(r"\w", part)]
-            if text not in old_texts and not _TOKEN.fullmatch(text) and _is_spelt_out(text, texts):
-                yield _message(text, [piece.strip() for piece in _PLACEHOLDER.split(text) if piece.strip()])
-            elif any(_is_prose(part) for part in parts):
-                runs = (run for part in parts for run in _shared_runs(part, texts))
-                shared = [run for run in runs if not change.trees.base_has_text(run)]
-                shared += [piece for piece in sought if piece not in old_texts and piece.casefold() in text.casefold()]
-                if shared:
-                    yield _message(text, shared)
-            else:
-                plain = re.sub(r"\\[a-zA-Z]", " ", " ".join(parts))
-                words = [plain] if _JOINED.fullmatch(plain) else _TOKEN.findall(plain)
-                new = [word for word in words if word in tokens and word not in names]
-                if new:
-                    near = "\n".join([tested, *(known for place, known in old if place == owner)])
-                    yield from (_value(word) for word in new if not (_COMMON.fullmatch(word) or has_word(near, word)))
-    # A command-line library may make a flag from the name of a parameter.
     added = "\n".join(line for file in change.source for line in file.added_code)
-    for flag in sorted(token for token in tokens if token.startswith("--") and not change.trees.base_has_word(token)):
-        name = flag[2:].replace("-", "_")
-        if has_word(added, name) and name not in names:
-            yield _value(flag)
+    return needed_literals(change.trees, files, tests, names, added)
 
 
 def _needed_errors(change: PythonChange, hidden: HiddenTests) -> Iterator[Need]:
@@ -305,54 +266,3 @@ def _strings(file: ParsedFile, *, new: bool) -> list[tuple[str, str]]:
         quoted = [double or single for double, single in _QUOTED.findall(line)]
         found += [("", text) for text in quoted or [line]]
     return found
-
-
-def _is_spelt_out(text: str, texts: list[str]) -> bool:
-    """Whether a test has the whole string, with any values in its placeholders. A mere name does not count."""
-    pieces = _PLACEHOLDER.split(text.strip())
-    fixed = "".join(pieces)
-    if len("".join(fixed.split())) < _FEWEST_CHARACTERS or not re.search(r"[^\w.-]|\.\.", fixed):
-        return False
-    return any(_holds_in_order(theirs, pieces) for theirs in texts)
-
-
-def _holds_in_order(text: str, pieces: list[str]) -> bool:
-    place = 0
-    for piece in pieces:
-        place = text.find(piece, place)
-        if place < 0:
-            return False
-        place += len(piece)
-    return True
-
-
-def _is_prose(text: str) -> bool:
-    spaced = re.search(r"\w\W* \W*\w", text) is not None and (not text.isupper() or text.count(" ") > 1)
-    return spaced or _UNSPACED.search(text) is not None
-
-
-def _plain_pieces(pattern: str) -> list[str]:
-    pieces = re.split(r"\\[a-zA-Z][*+?]?|(?<!\\)(?:\.[*+?]+|[|^$()\[\]{}*+?])", pattern)
-    texts = (re.sub(r"\\(\W)", r"\1", piece).strip() for piece in pieces)
-    return [text for text in texts if len(text) >= _FEWEST_CHARACTERS or _UNSPACED.search(text)]
-
-
-def _shared_runs(part: str, texts: list[str]) -> Iterator[str]:
-    """The longest stretch of `part` in each text that has enough of it."""
-    places = list(re.finditer(r"\w+", part))
-    words = [place[0] for place in places]
-    for text in texts:
-        theirs = re.findall(r"\w+", text)
-        if len(set(words).intersection(theirs)) >= 2:
-            start, _, size = SequenceMatcher(None, words, theirs, autojunk=False).find_longest_match()
-            if size >= max(2, min(_RUN, len(words), len(theirs))):
-                yield part[places[start].start() : places[start + size - 1].end()]
-
-
-def _value(word: str) -> Need:
-    return Need(kind="value", text=word, words=(word,), line=f"`{word}`")
-
-
-def _message(text: str, shared: list[str]) -> Need:
-    line = inline_code(text.strip("\n").replace("\n", "\\n"))
-    return Need(kind="message", text=text, words=tuple(dict.fromkeys(shared)), line=line)

@@ -51,6 +51,11 @@ def grammar_of(path: str) -> Grammar | None:
     return _GRAMMARS.get(splitext(path)[1])
 
 
+def can_be_parsed(path: str) -> bool:
+    """By a grammar, or by Python itself."""
+    return path.endswith((".py", ".pyi")) or grammar_of(path) is not None
+
+
 @lru_cache(maxsize=32)
 def parse(path: str, text: str) -> Source | None:
     """None for a file of another language. A text with syntax errors has `root.has_error`."""

@@ -6,7 +6,7 @@ from freshbench.ecosystems.variants import ChangedFile, CoverageProbes, Referenc
 
 
 class PythonVariants:
-    """It acts on every .py file, so the image ecosystem uses it too, for projects that have some Python in them."""
+    """It acts on every .py file, so the other ecosystems use it too, for projects that have some Python in them."""
 
     def parsed(self, file: ChangedFile) -> ChangedFile:
         if not file.path.endswith(".py"):

@@ -1,33 +1,25 @@
 """Rewrites a Python fix as another author might have written it: with other private names and other messages."""
 
-import codecs
 import re
 from collections.abc import Collection, Iterator, Sequence
-from itertools import pairwise
 
 import libcst as cst
 
 from freshbench.ecosystems.python.variants.mutants import parsed_files
 from freshbench.ecosystems.python.variants.syntax_tree import (
-    NOT_UTF8,
     MessageStrings,
     NodeInTree,
     PythonTree,
     is_read,
     last_name,
 )
+from freshbench.ecosystems.rewording import NOT_UTF8, is_in_base, reworded
 from freshbench.ecosystems.variants import ChangedFile, Reference, Splice, spliced
-from freshbench.git.repository import GitError
 from freshbench.model.validation import Rewrite
 
 # A name that also ends in an underscore belongs to a protocol, such as `_missing_` or `__len__`.
 _PRIVATE = re.compile(r"_+[^\W_](?:\w*[^\W_])?")
-_ESCAPE = r"\\N\{[^}]*\}|\\x\w\w|\\u\w{4}|\\U\w{8}|\\."
-_PLACEHOLDER = r"\{(?:[^{}]|\{[^{}]*\})*\}|%(?:\([^()]+\))?[-#0+]*[\d.*]*(?:l(?=[diuf]))?[a-zA-Z%]|\$\w+"
-_WORD = re.compile(r"[^\W\d_]{2,}")
-_TOKEN = re.compile(rf"{_ESCAPE}|{_PLACEHOLDER}|(?P<word>{_WORD.pattern})", re.DOTALL)
 _COMPOSES = re.compile(r"""["'](_\w*)(?:[{%]|["']\s*\+)""")
-_FILLER = "zz"
 _ATTRS = ("define", "frozen", "mutable", "s", "attrs")
 
 
@@ -40,7 +32,7 @@ class PythonRewriter:
             (file, start, end)
             for file, tree in self._parsed
             for start, end in _message_spans(file, tree)
-            if not self._in_base(file.text[start:end])
+            if not is_in_base(self._reference, file.text[start:end])
         ]
         free_names = set(self._defined()) - set(self._fixed())
         self._names = [name for name in sorted(free_names) if self._can_be_renamed(name)]
@@ -59,9 +51,9 @@ class PythonRewriter:
             text = file.text[start:end]
             removed = "".join(line for edit in file.edits for line in file.sides[0][edit.old])
             given = "\n".join([statement, removed, *(phrase for phrase in phrases if phrase in text)])
-            reworded = _reworded(text, given)
-            if reworded != text:
-                found.append(Rewrite(kind="message", text=text, replacement=reworded))
+            other = reworded(text, given)
+            if other != text:
+                found.append(Rewrite(kind="message", text=text, replacement=other))
         return list({(rewrite.kind, rewrite.text): rewrite for rewrite in found}.values())
 
     def patch(self, rewrites: Sequence[Rewrite]) -> str:
@@ -111,18 +103,8 @@ class PythonRewriter:
         overrides = re.search(rf"super\([^()]*\)\.{name}\b", source)
         is_used = len(_word(name).findall(source)) > 1 or _word(name).search(self._reference.candidate.test_patch)
         is_in_a_path = any(map(_word(name).search, self._reference.base_entries))
-        is_new = not is_in_a_path and not self._in_base(name, "--word-regexp")
+        is_new = not is_in_a_path and not is_in_base(self._reference, name, "--word-regexp")
         return bool(is_used) and is_new and not overrides
-
-    def _in_base(self, text: str, *options: str) -> bool:
-        if "\n" in text:
-            return any(text in file.old for file in self._files)
-        try:
-            arguments = ("--quiet", "-I", "--fixed-strings", *options, "-f", "-", self._reference.change.base_commit)
-            self._reference.repo.run("grep", *arguments, stdin=text.encode(errors="surrogateescape"))
-        except GitError:
-            return False
-        return True
 
 
 def _word(name: str) -> re.Pattern[str]:
@@ -185,21 +167,3 @@ def _within(tree: PythonTree, text: cst.CSTNode) -> tuple[int, int]:
     start, end = tree.span(text)
     prefix, quote = (text.prefix, text.quote) if isinstance(text, cst.SimpleString) else ("", "")
     return start + len(prefix + quote), end - len(quote)
-
-
-def _reworded(message: str, given: str) -> str:
-    """Misspells each word that `given` lacks, and separates two words unless `given` has them side by side."""
-    known = _WORD.findall(re.sub(_ESCAPE, " ", given).lower()) + _WORD.findall(given.lower())
-    pairs = set(pairwise(known))
-    singles = set(known)
-    words = [token for token in _TOKEN.finditer(message) if token["word"]]
-    splices = [Splice(*word.span(), _respelt(word[0])) for word in words if word[0].lower() not in singles]
-    for left, right in pairwise(words):
-        pair = left[0].lower(), right[0].lower()
-        if message[left.end() : right.start()] == " " and singles.issuperset(pair) and pair not in pairs:
-            splices.append(Splice(left.end(), left.end(), f" {_FILLER}"))
-    return spliced(message, splices)
-
-
-def _respelt(word: str) -> str:
-    return codecs.encode(word, "rot13") if word.isascii() else _FILLER

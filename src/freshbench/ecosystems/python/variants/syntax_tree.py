@@ -8,8 +8,9 @@ from typing import NamedTuple
 import libcst as cst
 from libcst.metadata import CodePosition, MetadataWrapper, PositionProvider
 
+from freshbench.ecosystems.rewording import NOT_UTF8
+
 BOM = "\ufeff"
-NOT_UTF8 = re.compile("[\udc80-\udcff]")
 _NOT_CODE = (cst.Annotation, cst.TypeAlias, cst.TypeParameters, cst.EmptyLine, cst.TrailingWhitespace)
 _SHOWS_MESSAGE = re.compile(
     r"_|_?n?gettext|print|s?echo|fail|log|debug|info|warn(ing)?|error|critical|exception|abort|\w+(Error|Warning|Exception)"
