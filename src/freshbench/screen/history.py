@@ -12,6 +12,7 @@ from datetime import datetime
 from itertools import groupby
 from typing import NamedTuple, get_args
 
+from freshbench.ecosystems.syntax.tokens import CUT, cut_out
 from freshbench.git.excluded_refs import commits_without
 from freshbench.git.repository import Repository
 from freshbench.model.dates import PublicDate
@@ -34,7 +35,7 @@ from freshbench.screen.ngrams import NGRAM_LENGTH, Channel, Hashes, minus, ngram
 from freshbench.screen.task_text import EditedFile, read_edited_files, trees_of
 from freshbench.screen.thresholds import HISTORY_RULES, NgramView, history_verdict
 
-SCREEN_VERSION = "5"
+SCREEN_VERSION = "6"
 """Results are cached under this version. Raise it with any change that can alter a result of `screen_history`."""
 
 _MAX_MATCHES = 5
@@ -98,29 +99,30 @@ def _read_fixes(repo: Repository, tasks: Sequence[CandidateTask]) -> list[_FixVi
 
 
 def _views_of(file: EditedFile) -> dict[NgramView, Hashes]:
-    old_lines, new_lines = file.before.split(b"\n"), file.after.split(b"\n")
-    added = ngram_set(b"\n".join(new_lines[new.start : new.stop]) for _, new in file.hunks)
+    after, readings = cut_out(file.path, file.after), file.old_readings
+    old_lines, new_lines = readings[-1].split(b"\n"), after.split(b"\n")
+    added = ngram_set(code for _, new in file.hunks for code in b"\n".join(new_lines[new.start : new.stop]).split(CUT))
     replaced = ngram_set(
         b"\n".join(old_lines[max(old.start - _NEARBY_LINES, 0) : old.stop + _NEARBY_LINES])
         for old, new in file.hunks
         if new
     )
-    code = between_docstrings(file.after) if file.is_python else [file.after]
-    before = ngram_set([file.before])
+    code = between_docstrings(file.after) if file.is_python else after.split(CUT)
+    before = ngram_set(readings)
     new_to_the_file = minus(added, before)
     return {
         NgramView.ADDED: new_to_the_file,
         NgramView.RESULT: minus(ngram_set(code), before),
         NgramView.COPIED: new_to_the_file,
         NgramView.MOVED: minus(added, replaced),
-        NgramView.RESULT_SHAPE: _new_shapes(code if file.is_python else [], file.before),
+        NgramView.RESULT_SHAPE: _new_shapes(code if file.is_python or file.has_grammar else [], readings[-1]),
     }
 
 
 def _new_shapes(code: Sequence[bytes], before: bytes) -> Hashes:
-    """Return the shapes of the functions in `code`, less those of the old file. No n-gram spans a docstring."""
-    functions = sections_of(b"\0".join(code))[1:]
-    stretches = [stretch for function in functions for stretch in function.split(b"\0")]
+    """Return the shapes of the functions in `code`, less those of the old file. No n-gram spans two stretches."""
+    functions = sections_of(CUT.join(code))[1:]
+    stretches = [stretch for function in functions for stretch in function.split(CUT)]
     return minus(ngram_set(stretches, Channel.SHAPE), ngram_set(sections_of(before)[1:], Channel.SHAPE))
 
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from freshbench.ecosystems.syntax.tokens import CUT, cut_out
 from freshbench.formats.diffs import blocks
 from freshbench.model.screening import NearDuplicate
 from freshbench.model.task import CandidateTask
@@ -42,8 +43,9 @@ def near_duplicates(tasks: Sequence[CandidateTask]) -> dict[str, NearDuplicate]:
 
 def changed_ngrams(patch: bytes, is_source: Callable[[str], bool]) -> Hashes:
     source = [block for block in blocks(patch) if is_source(block.path)]
-    added = ngram_set(block.text for block in source if block.added)
-    removed = ngram_set(block.text for block in source if not block.added)
+    code = [(block.added, cut_out(block.path, block.text).replace(CUT, b" ")) for block in source]
+    added = ngram_set(text for is_added, text in code if is_added)
+    removed = ngram_set(text for is_added, text in code if not is_added)
     # Text on both sides was only re-indented or moved, which two different fixes may do to one block.
     # Removed n-grams are inverted, so that taking code out never equals putting it in.
     return union([minus(added, removed), ~minus(removed, added)])

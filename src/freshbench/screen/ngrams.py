@@ -2,6 +2,9 @@
 
 A set of n-grams is a sorted array of 64-bit hashes without repeats. A corpus is far larger than a history, so its scan
 has a compiled lexer, `corpus/numba_lexer.py`. That lexer reads the same channels, but the hashes cannot be mixed.
+
+Neither lexer knows the language of a document, and `//` is also an operator. So such comments are cut out of the fix
+instead, whose path is known. No n-gram of the fix spans a cut, so it matches whatever a document's comment there says.
 """
 
 import re
@@ -41,7 +44,9 @@ MIN_MARKS = 3
 IS_MARK = np.array([byte in MARKS for byte in range(256)])
 
 # A `#` that touches the text before it is more often data ("#ff0000", "page#top") than a comment.
-_COMMENT = re.compile(rb"#(?<!\S#)[^\r\n]*")
+# `#[` and `#![` start an attribute.
+_COMMENT = re.compile(rb"#(?<!\S#)(?!!?\[)[^\r\n]*")
+_OF_BRACED_CODE = (b") {", b"fn ")
 # Every byte beyond ASCII is a letter, so text in any encoding has words and none needs decoding.
 _IS_LETTER = bytes(byte >= 128 or chr(byte).isalnum() or chr(byte) == "_" for byte in range(256))
 _FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], dtype=np.uint64)
@@ -103,9 +108,19 @@ def lines_holding(text: bytes, ngrams: Hashes, channel: Channel = Channel.WORDS)
 
 
 def sections_of(text: bytes) -> list[bytes]:
-    """Cut a text, without its comments, after each `def`. In Python, each later section is roughly a function."""
-    *pieces, last = _without_comments(text).split(b"def ")
-    return [*[piece + b"def " for piece in pieces], last]
+    """Cut a text, without its comments, into a head and sections that are roughly functions.
+
+    Python is cut after each `def`. Code with braces has an empty head, and is cut after each top-level block.
+    """
+    sections = _cut_after(_without_comments(text), b"def ")
+    if any(mark in sections[0] for mark in _OF_BRACED_CODE):
+        return [b"", *(part for section in sections for part in _cut_after(section, b"\n}\n"))]
+    return sections
+
+
+def _cut_after(text: bytes, end: bytes) -> list[bytes]:
+    *pieces, last = text.split(end)
+    return [*[piece + end for piece in pieces], last]
 
 
 def line_numbers(text: bytes, offsets: NDArray[np.integer]) -> Positions:

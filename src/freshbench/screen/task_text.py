@@ -8,6 +8,8 @@ from typing import NamedTuple
 import xxhash
 
 from freshbench.ecosystems.inline_tests import tree_with
+from freshbench.ecosystems.syntax.parsing import grammar_of
+from freshbench.ecosystems.syntax.tokens import cut_out
 from freshbench.formats.diffs import DiffLine, Hunk, hunks, loose_hunk_lines
 from freshbench.git.repository import Repository, renames
 from freshbench.model.errors import storable
@@ -36,6 +38,15 @@ class EditedFile(NamedTuple):
     @property
     def is_python(self) -> bool:
         return self.path.endswith((".py", ".pyi", ".pyx"))
+
+    @property
+    def has_grammar(self) -> bool:
+        return grammar_of(self.path) is not None
+
+    @property
+    def old_readings(self) -> list[bytes]:
+        """The old text as it is, and without its comments if the lexers do not know them."""
+        return [self.before, cut_out(self.path, self.before)] if self.has_grammar else [self.before]
 
 
 class BaseCommit(NamedTuple):

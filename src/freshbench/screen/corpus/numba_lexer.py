@@ -92,6 +92,7 @@ _LONGEST_COMMENT = 4
 
 _letters = _byte_class((string.ascii_letters + string.digits + "_").encode() + bytes(range(128, 256)))
 _marks, _hashes, _line_ends = _byte_class(MARKS), _byte_class(b"#"), _byte_class(b"\r\n")
+_dots, _bangs, _brackets = _byte_class(b"."), _byte_class(b"!"), _byte_class(b"[")
 _backslashes, _escaped_ends, _escaped_tabs = _byte_class(b"\\"), _byte_class(b"rn"), _byte_class(b"t")
 
 _ODD, _OTHER, _FOLD = u64(0x9E3779B97F4A7C15), u64(0xD6E8FEB86659FD93), u64(0x2020202020202020)
@@ -201,7 +202,11 @@ def _lex(data: Any, sizes: Any, ngrams: Any, bounds: Any, offsets: Any) -> None:
             escaped_ends = escaped & _escaped_ends(data, at)
             letters &= ~(escaped_ends | escaped & _escaped_tabs(data, at))
             line = ~(_line_ends(data, at) | escaped_ends)
-            opens = (_hashes(data, at) | in_comment) & line
+            hashes = _hashes(data, at)
+            if hashes:  # `.#name` is a private field, and `#[` and `#![` start an attribute.
+                hashes &= ~(_dots(data, at) << _1 | u64(at > start and data[at - _1] == ord(".")))
+                hashes &= ~(_brackets(data, at + _1) | _bangs(data, at + _1) & _brackets(data, at + u64(2)))
+            opens = (hashes | in_comment) & line
             # The carry of this sum runs from each `#` to the end of its line.
             comment = ((line + opens) ^ line | opens) & line
             comment_blocks = comment_blocks + 1 if comment == ~_0 else 0

@@ -47,7 +47,7 @@ from freshbench.screen.task_text import TaskText, is_code
 from freshbench.screen.thresholds import CORPUS_RULES
 from freshbench.store.cache import StepCache
 
-VERSION = 2
+VERSION = 3
 """Raise this with any change to the lexer, the weights, the views or the readers that can alter a result."""
 _METHOD: dict[str, str | int | float] = {
     "version": VERSION,

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from freshbench.ecosystems.syntax.tokens import CUT, cut_out
 from freshbench.git.repository import Repository
 from freshbench.model.errors import storable
 from freshbench.model.screening import Part
@@ -76,24 +77,30 @@ def targets_of(tasks: Sequence[TaskText]) -> list[ScanTarget]:
 
 def _views_of(file: EditedFile) -> dict[NgramView, WeightedNgrams]:
     after = _without_licence(file.after)
-    lines = after.split(b"\n")
-    runs = [b"\n".join(lines[new.start : new.stop]) for _, new in file.hunks if new]
-    added = _weighted_ngrams(runs)
+    lines = cut_out(file.path, after).split(b"\n")
+    runs = _added_runs(file, lines)
+    added = prose = _weighted_ngrams(runs)
+    if file.has_grammar:
+        prose = _weighted_ngrams(_added_runs(file, cut_out(file.path, after, comments=False).split(b"\n")))
     # Changes that are too light apart, such as one short line in many places, are known only by their sequence.
     is_scattered = len(runs) > 1 and added[Channel.WORDS].total < CORPUS_RULES[NgramView.WRITTEN].min_match
     written = _weighted_ngrams([b"\n".join(runs)]) if is_scattered else added
     if file.is_python:
-        lines = _DOCSTRING.sub(lambda found: found[1] + b"\0" + _blank(found[2]), after).split(b"\n")
+        lines = _DOCSTRING.sub(lambda found: found[1] + CUT + _blank(found[2]), after).split(b"\n")
     nearby = (b"\n".join(lines[max(new.start - _SEAM_LINES, 0) : new.stop + _SEAM_LINES]) for _, new in file.hunks)
-    result = _weighted_ngrams([code for text in nearby for code in text.split(b"\0")])
-    before = [np.sort(ngrams) for ngrams in every_ngram(file.before)]
+    result = _weighted_ngrams([code for text in nearby for code in text.split(CUT)])
+    before = [np.sort(ngrams) for ngrams in every_ngram(b"\n".join(file.old_readings))]
     return {
         NgramView.ADDED: added[Channel.WORDS].without(before[Channel.WORDS]),
         NgramView.RESULT: result[Channel.WORDS].without(before[Channel.WORDS]),
         NgramView.RESULT_SHAPE: result[Channel.SHAPE].without(before[Channel.SHAPE]),
-        NgramView.ADDED_PROSE: added[Channel.PROSE].without(before[Channel.PROSE]),
+        NgramView.ADDED_PROSE: prose[Channel.PROSE].without(before[Channel.PROSE]),
         NgramView.WRITTEN: written[Channel.WORDS],
     }
+
+
+def _added_runs(file: EditedFile, lines: Sequence[bytes]) -> list[bytes]:
+    return [run for _, new in file.hunks if new for run in b"\n".join(lines[new.start : new.stop]).split(CUT)]
 
 
 def _without_licence(text: bytes) -> bytes:
