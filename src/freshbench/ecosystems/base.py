@@ -79,6 +79,12 @@ class ScriptOutput:
         prefix = f"{folder}/"
         return sorted(name.removeprefix(prefix) for name in self._tar.getnames() if name.startswith(prefix))
 
+    def links(self, folder: str) -> dict[str, str]:
+        """The target of each symbolic link in the folder."""
+        prefix = f"{folder}/"
+        links = (member for member in self._tar.getmembers() if member.issym() and member.name.startswith(prefix))
+        return {member.name.removeprefix(prefix): member.linkname for member in links}
+
     def copy_files(
         self, archive: Archive, destination: str, keep: Callable[[str], bool] = lambda _: True, source: str = "files"
     ) -> None:
