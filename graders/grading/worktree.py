@@ -88,7 +88,7 @@ def _write_all(
     created = [path for path in mixed if path not in kept and not os.path.lexists(path)]
     # The hidden versions come first, because the offsets of the edits refer to them.
     _write(mixed, index)
-    edit([change for change in plan["edits"] if is_mixed(os.fsencode(change["path"]))])
+    _edit_inline_tests([change for change in plan["edits"] if is_mixed(os.fsencode(change["path"]))])
     for path, (mode, name) in list(kept.items()):
         if not is_mixed(path) or mode == ABSENT:
             continue
@@ -106,6 +106,17 @@ def _write_all(
         rival = path[: -len(b"/mod.rs")] + b".rs" if path.endswith(b"/mod.rs") else path[: -len(b".rs")] + b"/mod.rs"
         if os.path.lexists(rival) and not plan.get("read"):
             _remove(path)
+
+
+def _edit_inline_tests(edits: list[dict[str, Any]]) -> None:
+    """An edit of the code is undone. Otherwise it would count only for a submission that leaves the file alone."""
+    before = {path: _text_with_tests(path) for path in {os.fsencode(change["path"]) for change in edits}}
+    edit(edits)
+    for path, code in before.items():
+        hidden = _text_with_tests(path)
+        if code and hidden:
+            with open(path, "wb") as file:
+                file.write(overlay(code, hidden))
 
 
 def _text_with_tests(path: bytes) -> bytes:

@@ -5,6 +5,7 @@ from importlib import import_module
 
 import pytest
 
+from freshbench.audit import audit_folder
 from freshbench.ecosystems.inline_tests import syntax
 from freshbench.ecosystems.interface import ChangeTrees
 from freshbench.ecosystems.variants import Reference
@@ -16,6 +17,7 @@ from freshbench.mine.split import split_again
 from freshbench.model.change import Change, Layout
 from freshbench.model.config import Sizes
 from freshbench.model.errors import Rejection
+from support.leaks import zipped
 from support.repos import Repo
 
 LAYOUT = Layout(test_dirs=("tests",), pattern="tests/.*", inline=r".*\.rs")
@@ -191,3 +193,24 @@ def test_a_module_that_only_the_reference_moves_is_not_there_twice(project):
     made = project(*CHANGES["a renamed file"][:2])
     made.lay_out("")
     assert list(made.files()) == ["a.rs"]
+
+
+def test_an_edit_outside_the_tests_has_no_effect(project):
+    made = project()
+    made.lay_out("", edits=[{"path": LIB, "start": 0, "end": 3, "text": ""}])
+    assert made.files() == {LIB: BUG + module(2, 3)}
+
+
+def test_an_audit_knows_the_upstream_file_by_its_bytes(project, tmp_path):
+    """Neither patch adds enough text to be recognised, and the context of the fix has a line that upstream lacks."""
+    code = "fn double(n: u32) -> u32 { n * 2 }\n"
+    upstream = f"{code}#[test] fn b() {{}}\n"
+    made = project({LIB: f"{code}fn c() {{}}\n#[test] fn a() {{}}\n"}, {LIB: upstream})
+    root = tmp_path / "root"
+    made.repo.git("branch", "base")
+    made.repo.git("clone", "-q", "--no-local", "--single-branch", "--branch=base", ".", str(root / "testbed"))
+    answer = Answer(made.candidate.fix_patch, made.candidate.test_patch, base_commit=made.base)
+    about_the_clone = audit_folder(root, answer).findings
+    assert not {"fix", "hidden tests"} & {finding.kind for finding in about_the_clone}
+    (root / "cache.zip").write_bytes(zipped({f"crate-2/{LIB}": upstream}))
+    assert [found.kind for found in audit_folder(root, answer).findings if found not in about_the_clone] == ["fix"]

@@ -231,7 +231,7 @@ def _inline_test_patches(
     for context in range(_CONTEXT_LINES, 0, -1):
         inline = usual if context == _CONTEXT_LINES else patches(context)
         with suppress(GitError):
-            if patches_give(repo, base, [_joined(outer, "fix", "runner"), _joined(outer + inline, "tests")], commit):
+            if patches_give(repo, base, [_joined(outer, "fix", "runner"), _joined([*outer, *inline], "tests")], commit):
                 return inline
     return usual
 

@@ -303,9 +303,9 @@ def _hunks(task: Task) -> Iterator[tuple[str, list[DiffLine]]]:
 
 def _added_passages(task: ValidTask, clone: Repository | None) -> dict[str, list[bytes]]:
     """By path, the text that the fix and the tests add. `clone` has the base commit."""
-    files = (*task.candidate.source_files, *task.candidate.test_files)
+    shared = task.candidate.shared_files
     # Git reads one name from each line.
-    paths = {f"{task.change.base_commit}:{path}": path for path in files if path.isprintable()}
+    paths = {f"{task.change.base_commit}:{path}": path for path in task.candidate.changed_code if path.isprintable()}
     blobs = clone.blobs(paths) if clone else ((name, None) for name in paths)
     at_base = {paths[name]: b"".join((content or b"").split()) for name, content in blobs}
     passages = defaultdict(list)
@@ -319,7 +319,8 @@ def _added_passages(task: ValidTask, clone: Repository | None) -> dict[str, list
             end = start + len(list(run))
             passage = _without_spaces(new_lines[start:end])
             # Without the base commit, lines that the change copies within its file could pass for new.
-            if len(passage) < MIN_PASSAGE_WITHOUT_CONTEXT or clone is None:
+            # But in a file that both patches edit, the other one may have changed the context.
+            if len(passage) < MIN_PASSAGE_WITHOUT_CONTEXT or (clone is None and path not in shared):
                 passage = _without_spaces(new_lines[max(start - CONTEXT_LINES, 0) : end + CONTEXT_LINES])
             is_old = passage in at_base[path] or passage in old_side
             if sign == b"+" and len(passage) >= MIN_PASSAGE and not is_old:
