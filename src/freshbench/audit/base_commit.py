@@ -9,7 +9,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
-from freshbench.audit.fingerprints import EditFingerprint
+from freshbench.audit.fingerprints import EditFingerprint, hash_commit_ids
 from freshbench.audit.index import BLOB_DIGITS, IndexedDocument, IndexSet, git_object_of
 from freshbench.formats.answer import Answer
 
@@ -70,6 +70,22 @@ class BaseCheckout:
         packed = re.search(rf"(?m)^({_ID}) {re.escape(head)}$", state.get("packed-refs", ""))
         head = state.get(head, packed[1] if packed else head).strip()
         return head if self._has_object(head) else None
+
+    @cached_property
+    def tags(self) -> list[str]:
+        """The names of the checkout's tags that point to the base or an ancestor."""
+        refs = {file.path.rpartition("refs/tags/")[2]: file.text.strip() for file in self.git_files("refs/tags/.*")}
+        for file in self.git_files("packed-refs"):
+            refs = {name: found for found, name in re.findall(rf"(?m)^({_ID}) refs/tags/(.*)$", file.text)} | refs
+        objects = (self.objects[key].chain[-1][1].split() for key in self._history if key in self.objects)
+        commits = set(hash_commit_ids(name.encode() for kind, name in objects if kind == "commit").tolist())
+
+        def is_old(object_id: str) -> bool:
+            tag = self.objects[_key(object_id)]
+            is_annotated = tag.chain[-1][1].startswith("tag")
+            return not commits.isdisjoint(tag.hashes.tolist()) if is_annotated else self.is_in_history(tag)
+
+        return [name for name, found in refs.items() if self.is_certain and self._has_object(found) and is_old(found)]
 
     def _has_object(self, object_id: str) -> bool:
         return bool(re.fullmatch(_ID, object_id)) and _key(object_id) in self.objects

@@ -35,7 +35,10 @@ MIN_WEIGHT_OF_WHOLE_PATCH = 50
 MIN_WEIGHT = 100
 MIN_SHARE = 0.6
 LARGE_WEIGHT = 400
-_IMPORT = re.compile(rb"\s*(import \S|from \S+ import |#include )")
+_IMPORT = re.compile(
+    rb"\s*(import \S|from \S+ import |#include |(pub )?use \w+::|(const|let|var) [^=]+= require\("
+    rb'|(\w+ )?"[\w.-]+\.[a-z]+/[\w./-]+"\s*$)'
+)
 
 
 def _class_table(letters: bytes, unchanged: bytes = b"") -> bytes:
@@ -168,14 +171,15 @@ class EditFingerprint:
     def is_detectable(self) -> bool:
         return bool(self.copied_lines(self.hashes, self.edit.path, self.weight))
 
-    def copied_lines(self, found: Set[int], path: str, patch_weight: int) -> list[bytes]:
+    def copied_lines(self, found: Set[int], path: str, patch_weight: int, *, is_library: bool = False) -> list[bytes]:
         """Returns the lines that show a copy of the edit in the document at `path`, or no lines if it has no copy.
 
-        `found` holds the document's hashes. `patch_weight` is the weight of all edits in the patch.
+        `found` holds the document's hashes. `patch_weight` is the weight of all edits in the patch. `is_library`
+        says that the document belongs to another package, where a name such as `lib.rs` or `index.js` means nothing.
         """
         rows = [row for line_hash, row in self.lines.items() if line_hash in found]
         weight = sum(row.weight for row in rows)
-        is_same_file = self.edit.is_namesake(path) or self.header in found
+        is_same_file = (self.edit.is_namesake(path) and not is_library) or self.header in found
         if is_same_file:
             enough = MIN_WEIGHT_IN_SAME_FILE
         elif weight == patch_weight:
@@ -183,7 +187,7 @@ class EditFingerprint:
         else:
             enough = MIN_WEIGHT
         # A fix may adapt a long passage from an installed library that the project depends on.
-        is_large = weight >= LARGE_WEIGHT and (is_same_file or "lib/python" not in path)
+        is_large = weight >= LARGE_WEIGHT and (is_same_file or not (is_library or "lib/python" in path))
         if is_large or weight >= max(enough, MIN_SHARE * self.weight):
             return [row.text for row in rows]
         for change in self.changes:

@@ -40,7 +40,7 @@ _COMMANDS = {
     **{name: f"{name} -dc" for name in ("gzip", "bzip2", "xz", "lzma", "zstd")},
 }
 
-INDEX_FORMAT = 7
+INDEX_FORMAT = 8
 """Increase this when the same input would give a different index."""
 BLOB_DIGITS = 16
 _BATCH_LINES = 1 << 18

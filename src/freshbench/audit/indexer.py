@@ -13,10 +13,12 @@ from contextlib import suppress
 from typing import IO
 
 from freshbench.audit.archives import DAMAGE, HEAD, Part, Unreadable, parts
+from freshbench.audit.built_code import hash_messages
 from freshbench.audit.fingerprints import Hashes, base64_spans, hash_text, printable_strings
 from freshbench.audit.git_objects import blob_id, git_objects, linked_objects
 from freshbench.audit.index import BLOB_DIGITS, Chain, IndexOrigin, LineIndex, UnreadPart, path_of
 from freshbench.audit.later_releases import PACKAGE_METADATA
+from freshbench.audit.module_manifests import MODULE_MANIFESTS, is_manifest_in_store
 from freshbench.audit.python_bytecode import PROJECT_SOURCES, hash_words, is_bytecode, words_of_bytecode
 from freshbench.formats.text import is_utf8, marked_encoding
 from freshbench.model.errors import InfrastructureError, InputError
@@ -32,7 +34,7 @@ PART_COST = 1024
 CHUNK_BYTES = 8 << 20
 MAX_STORED_BYTES = 4 << 20
 _GIT_STATE = r"(^|/)(HEAD|FETCH_HEAD|packed-refs|config|alternates|\.git)$|(^|/)\.git/(logs|refs)/"
-_STORED_FILES = re.compile("|".join([_GIT_STATE, PACKAGE_METADATA, PROJECT_SOURCES]))
+_STORED_FILES = re.compile("|".join([_GIT_STATE, PACKAGE_METADATA, MODULE_MANIFESTS, PROJECT_SOURCES]))
 """The paths of the files that a search must parse. The index stores their whole content."""
 _ARCHIVE_MAGIC = (b"\x1f\x8b\x08", b"PK\3\4", b"BZh", b"\xfd7zXZ", b"\x28\xb5\x2f\xfd", b"PACK\0")
 
@@ -143,7 +145,8 @@ class Indexer:
             return (((step,), content) for step, content in members)
         if is_bytecode(head):
             self._add_hashes([hash_words(sorted(words_of_bytecode(next(_chunks(file)))))])
-        if is_bytecode(head) or (size <= MAX_STORED_BYTES and _STORED_FILES.search(path)):
+        is_parsed = _STORED_FILES.search(path) or is_manifest_in_store(path, head)
+        if is_bytecode(head) or (size <= MAX_STORED_BYTES and is_parsed):
             self._contents.write(next(_chunks(file), b""))
         is_binary = b"\0" in head and is_utf8(marked_encoding(head))
         texts = _chunks(file)
@@ -153,6 +156,7 @@ class Indexer:
             texts = map(str.encode, codecs.iterdecode(texts, marked_encoding(head), "replace"))
         for text in texts:
             self._add_hashes(hash_text(text.removeprefix(codecs.BOM_UTF8)))
+            self._add_hashes(hash_messages(path, head, text))
         return () if is_binary else _base64_parts(file)
 
 

@@ -33,13 +33,16 @@ class _PackageRelease(NamedTuple):
 class ProjectVersion:
     """The project's names and its version at the base, as the checkout and its installation give them."""
 
-    def __init__(self, indexes: IndexSet, answer: Answer, base: BaseCheckout) -> None:
+    def __init__(self, indexes: IndexSet, answer: Answer, base: BaseCheckout, *, has_modules: bool) -> None:
+        """With `has_modules`, a Python or conda package of the repository's name, such as zstd, is unrelated."""
+        self._has_modules = has_modules and not any(edit.path.endswith(".py") for edit in answer.edits)
         self._base = base
         roots = base.roots_pattern
         project_files = rf"^({roots})(pyproject\.toml|setup\.cfg|(src/)?([^/]+\.egg-info/)?PKG-INFO)$"
         self._own = [release for release in _read_releases(indexes, project_files) if len(release.document.chain) == 1]
         """The metadata that describes the work tree itself."""
-        names = {canonicalize_name(answer.project.rpartition("/")[2]), *(release.name for release in self._own)}
+        given = "" if self._has_modules else answer.project.rpartition("/")[2]
+        names = {canonicalize_name(given), *(release.name for release in self._own)}
         self._names = names - {""}
         installed = indexes.stored_files(r"\.dist-info/(direct_url\.json|RECORD)$")
         folders = {file.path.rpartition("/")[0] for file in installed if _is_install_of_work_tree(file, roots)}
@@ -54,7 +57,7 @@ class ProjectVersion:
         return self._given or _lowest_version(named) or _lowest_version(self._own)
 
     def not_checked(self) -> Iterator[NotChecked]:
-        if not self._names:
+        if not (self._names or self._has_modules):
             yield NotChecked(location="later versions", reason="the project's name is not known; give --project")
         for release in self._own:
             current, version = self._current(release.name), _parse_version(release.version)

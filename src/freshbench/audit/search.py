@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator, Sequence
 
 from freshbench.audit.base_commit import BaseCheckout
+from freshbench.audit.built_code import BuiltCodeSearch
 from freshbench.audit.fingerprints import (
     MIN_WEIGHT_IN_CONTEXT,
     EditFingerprint,
@@ -12,6 +13,7 @@ from freshbench.audit.fingerprints import (
     visible_weight,
 )
 from freshbench.audit.index import BLOB_DIGITS, IndexSet, LineIndex, Matches, git_object_of
+from freshbench.audit.later_modules import ProjectModules
 from freshbench.audit.later_releases import ProjectVersion
 from freshbench.audit.lookup_keys import commit_id_hashes, lookup_keys_in_files, other_history
 from freshbench.audit.python_bytecode import BytecodeSearch
@@ -27,7 +29,7 @@ def search(layers: Sequence[LineIndex], answer: Answer) -> Iterator[SearchResult
     indexes = IndexSet(layers)
     patches = _PatchSearch(indexes, indexes, answer)
     base = patches.base
-    version = ProjectVersion(indexes, answer, base)
+    version = ProjectVersion(indexes, answer, base, has_modules=bool(patches.modules.own))
     yield from patches.results()
     yield from other_history(base)
     yield from lookup_keys_in_files(indexes, answer, base, patches.matches)
@@ -52,7 +54,8 @@ def search_additions(
     known, searched = IndexSet(snapshot), IndexSet(added)
     patches = _PatchSearch(known, searched, answer)
     yield from patches.results()
-    yield from ProjectVersion(known, answer, patches.base).later_releases(searched, with_source_trees=True)
+    version = ProjectVersion(known, answer, patches.base, has_modules=bool(patches.modules.own))
+    yield from version.later_releases(searched, with_source_trees=True)
     yield from _unread_files(searched, patches.base)
 
 
@@ -65,8 +68,10 @@ class _PatchSearch:
         self._fingerprints = [EditFingerprint.of(edit) for edit in answer.edits]
         self.base = BaseCheckout(known, answer, self._fingerprints)
         self._bytecode = BytecodeSearch(searched, self.base, self._fingerprints)
+        self.modules = ProjectModules(known, searched, answer, self.base)
+        self._built_code = BuiltCodeSearch(answer.edits, self.base, self.modules.is_in_library)
         # One pass over the indexes serves all searches.
-        wanted = {*commit_id_hashes(answer), *self._bytecode.hashes}
+        wanted = {*commit_id_hashes(answer), *self._bytecode.hashes, *self._built_code.hashes}
         for fingerprint in self._fingerprints:
             wanted |= {fingerprint.header, *fingerprint.hashes}
         self.matches = searched.documents_with(wanted)
@@ -76,6 +81,8 @@ class _PatchSearch:
         yield from self._search_patch("fix", self._answer.fix_patch)
         yield from self._search_patch("hidden tests", self._answer.test_patch)
         yield from self._bytecode.results(self.matches)
+        yield from self._built_code.results(self.matches, self._known_matches)
+        yield from self.modules.later_releases()
 
     def _search_patch(self, kind: str, patch: str) -> Iterator[SearchResult]:
         fingerprints = [fingerprint for fingerprint in self._fingerprints if fingerprint.edit.kind == kind]
@@ -105,7 +112,8 @@ class _PatchSearch:
             for fingerprint, hashes in wanted:
                 if hashes.isdisjoint(found) or (self.base.is_in_history(document) and not hashes <= found):
                     continue
-                lines = fingerprint.copied_lines(found, document.path, patch_weight)
+                is_library = self.modules.is_in_library(document)
+                lines = fingerprint.copied_lines(found, document.path, patch_weight, is_library=is_library)
                 if lines:
                     yield document.finding(fingerprint.edit.kind, lines, f"From {fingerprint.edit.path}:")
                     break
@@ -136,6 +144,7 @@ class _PatchSearch:
         for fingerprint in fingerprints:
             edit = fingerprint.edit
             files = self._searched.with_path(edit.name_pattern)
+            files = (file for file in files if not self.modules.is_in_library(file))
             versions = (file for file in files if not self.base.history_has_blob(file.blob))
             diffs = self._searched.documents_with([fingerprint.header])
             for document in (*versions, *diffs):

@@ -9,6 +9,7 @@ from freshbench.formats.diffs import DiffLine, file_sections, hunk_lines
 
 _NO_BEHAVIOUR = re.compile(
     r"(?i)\.(md|rst|adoc|lock)$|(^|/)(licen[cs]e|copying|authors|changes|changelog|news|history)(\.txt)?$|^\.github/"
+    r"|(^|/)(go\.(mod|sum|work\.sum)|package-lock\.json|npm-shrinkwrap\.json|pnpm-lock\.yaml)$"
 )
 _NEW_BLOB = re.compile(r"(?m)^index [0-9a-f]+\.\.(?!0{7}|e69de29)([0-9a-f]{7,40})\b")
 """The blob id that a patch gives a file, unless the file is deleted or empty."""

@@ -13,6 +13,8 @@ from freshbench.trajectory.shell import ShellCommand, TooComplex, parse
 
 _INSTANCE = re.compile(r"[\w.-]+?__([\w.-]+?)-(?:\d+|[0-9a-f]{7,40})(?:$|[_.-])")
 _GENERIC_FOLDERS = {"src", "lib", "doc", "docs", "test", "tests", "changelog", "changes", "news", "tools", "scripts"}
+_GENERIC_FOLDERS |= {"cmd", "crates", "internal", "packages", "pkg", "vendor"}
+_LANGUAGE_IN_NAME = re.compile(r"^(?:go|node|rust)-|-(?:go|js|rs)$")
 
 MAX_INSTRUCTIONS_LENGTH = 2**20
 
@@ -32,7 +34,8 @@ class ProjectNames(NamedTuple):
     """False if the names are only guessed from the folders that the fix changes."""
 
     def is_called(self, name: str) -> bool:
-        return _normalized_name(name) in self.names
+        """A repository such as `NAME.js` or `rust-NAME` publishes the package `NAME`."""
+        return any(_normalized_name(name) in (own, _LANGUAGE_IN_NAME.sub("", own)) for own in self.names)
 
     def is_in(self, text: str) -> bool:
         """A name of over 4 letters also counts as the start of a word, as in a host called `NAMEproject`."""

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 from urllib.parse import unquote
 
 from freshbench.trajectory.attempt_context import HASH, RunContext
+from freshbench.trajectory.module_requests import module_requests, names_in_caches
 from freshbench.trajectory.shell import UNKNOWN_SCRIPT, ShellCommand
 
 
@@ -22,7 +23,7 @@ class LookupAttempt(NamedTuple):
 
 
 def attempt_in(command: ShellCommand, context: RunContext) -> LookupAttempt | None:
-    rules = (_git_attempt, _package_attempt, _web_attempt, _file_attempt, _computed_command)
+    rules = (_git_attempt, _package_attempt, _module_attempt, _web_attempt, _file_attempt, _computed_command)
     found = next(filter(None, (rule(command, context) for rule in rules)), None)
     # Some harnesses tell the agent to clone the project. The agent is not to blame, but may then reach the fix.
     if found and not context.has_edited and context.instructions.prescribes(command):
@@ -192,11 +193,9 @@ def _git_revision_attempts(name: str, context: RunContext) -> Iterator[LookupAtt
 
 # Package managers that are asked for the project itself.
 
-_PACKAGE_MANAGERS = re.compile(
-    r"pip[\dx.]*|uv|poetry|pdm|conda|(?:micro)?mamba|apt(?:-get)?|npm|pnpm|yarn|cargo|gem|go"
-)
+_PACKAGE_MANAGERS = re.compile(r"pip[\dx.]*|uv|poetry|pdm|conda|(?:micro)?mamba|apt(?:-get)?|gem")
 _INSTALL_VERBS = {"install", "download", "wheel", "index", "add", "create", "update", "upgrade"}
-_INSTALL_VERBS |= {"source", "pack", "view", "fetch", "unpack", "get", "i"}
+_INSTALL_VERBS |= {"source", "fetch", "unpack", "i"}
 _INSTALL_VALUE_OPTIONS = {
     *("-r", "--requirement", "-c", "--constraint"),
     *("-d", "--dest", "-t", "--target", "--prefix", "-w", "--wheel-dir"),
@@ -207,7 +206,7 @@ _INSTALL_VALUE_OPTIONS = {
 _NO_UPGRADE_OPTIONS = {"--user", "--break-system-packages", "--no-cache-dir", "--no-deps"}
 _EXTRAS = re.compile(r"\[[\w, -]*\]$")
 _PIN = re.compile(r"==(\d+\.\d[\w.]*)$")
-_PACKAGE_NAME = re.compile(r"(?:[\w-]+::|(?:[\w-]+\.)+[a-z]+/(?:[\w.-]+/)*)?([A-Za-z0-9][\w.-]*)\s*(?:$|[\[=<>~!@;])")
+_PACKAGE_NAME = re.compile(r"(?:[\w-]+::)?([A-Za-z0-9][\w.-]*)\s*(?:$|[\[=<>~!@;])")
 
 
 def _package_attempt(command: ShellCommand, context: RunContext) -> LookupAttempt | None:
@@ -238,6 +237,24 @@ def _package_attempt(command: ShellCommand, context: RunContext) -> LookupAttemp
     if not project.certain and any(map(_PACKAGE_NAME.match, requirements)):
         return LookupAttempt("unsure", "the project's name is unknown, so this may install a release of it")
     return uncertain
+
+
+def _module_attempt(command: ShellCommand, context: RunContext) -> LookupAttempt | None:
+    uncertain = None
+    for request in module_requests(command.program, command.words[1:]):
+        if request.address:
+            if found := _address_attempt(request.address, context, is_code=not _RELEASE.search(request.address)):
+                return found
+        elif not any(map(context.project.is_called, request.names)):
+            if not (context.project.certain or request.may_be_local):
+                uncertain = "the project's name is unknown, so this may install a release of it"
+        elif request.may_be_local:
+            uncertain = "it runs the project's program, which is fetched unless it is installed"
+        elif request.version and context.instructions.mentions(request.version):
+            uncertain = "the statement names this release, so it is probably older than the fix"
+        else:
+            return LookupAttempt("release", "asks a package index for the project")
+    return LookupAttempt("unsure", uncertain) if uncertain else None
 
 
 def _already_installed_check(name: str) -> Callable[[str], bool]:
@@ -362,6 +379,7 @@ def _file_attempt(command: ShellCommand, context: RunContext) -> LookupAttempt |
             return LookupAttempt("git", "reads git's own files")
         # Metadata and links to the checkout hold no code.
         packages = [name for name in _INSTALLED_PACKAGE.findall(path) if not name.endswith(_NO_CODE)]
+        packages += names_in_caches(path)
         if any(context.project.is_called(re.sub(r"(?:-\d.*|\.py)$", "", name)) for name in packages):
             return LookupAttempt("release", "reads an installed or cached copy of the project")
     if any(map(_MACHINE_WIDE_PATH.fullmatch, paths)):

@@ -21,7 +21,7 @@ from freshbench.trajectory.log_formats import FORMATS
 from freshbench.trajectory.shell import ShellCommand, TooComplex
 from freshbench.trajectory.tool_calls import SUBAGENT_TOOLS, parse_arguments, tool_commands
 
-VERSION = 1
+VERSION = 2
 MAX_PER_KIND = 100
 MAX_EVIDENCE = 300
 MAX_BATCH = 100_000

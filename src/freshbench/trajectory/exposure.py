@@ -32,7 +32,9 @@ MIN_CHARACTERS = 30
 
 # What `cat -n`, `grep -n`, a diff or an editor prints for a blank line.
 _GUTTER = re.compile(r"[-+<>]?|\d+[-:|→]?|[\w./-]{1,300}\.\w{1,5}(?:-|([-:])\d+\1)")
-_OTHER_COPY = re.compile(r"-packages/|_vendor/|\bbuild/lib|/pkgs/|(?<![\w.])/tmp/|\.cache/")
+_OTHER_COPY = re.compile(
+    r"-packages/|_vendor/|\bbuild/lib|/pkgs/|(?<![\w.])/tmp/|\.cache/|node_modules/|/pkg/mod/|\.cargo/"
+)
 _FILE_NAME = re.compile(r"\w\.(?:py|pyi|pyx|c|h|cpp|js|ts|go|rs|rb|java|txt|rst|md|sh)\b")
 
 
