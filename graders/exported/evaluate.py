@@ -27,7 +27,9 @@ DIFF = f"""
 git read-tree HEAD && git add --update && {UNTRACKED} | git update-index --add --replace -z --stdin &&
 git diff-index --cached --binary HEAD
 """
+# Without the refresh, git would write every file again, and a compiler that goes by dates would rebuild them all.
 RESTORE = f"""
+git update-index -q --refresh
 git reset --quiet --hard && {UNTRACKED} | xargs -0 rm -rf -- &&
 find . -name __pycache__ -prune -exec rm -rf -- {{}} + &&
 git clean -fdq && git checkout --quiet -- . &&

@@ -8,6 +8,8 @@ import shutil
 import subprocess
 
 GITLINK = b"160000"
+SOURCE_SUFFIXES = (b".py", b".go", b".rs")
+"""Such a new file is submitted even if git ignores it. Ignored JavaScript and TypeScript is what a build wrote."""
 
 
 class BaselineRepository:
@@ -34,7 +36,7 @@ class BaselineRepository:
         self._git("add", "--all", "--ignore-errors", check=False)
         ignored = self._ignored() - self.ignored
         added = set(self._git("ls-files", "-z", env=self.project_env, check=False).split(b"\0"))
-        forced = {path for path in ignored if path.endswith(b".py")}
+        forced = {path for path in ignored if path.endswith(SOURCE_SUFFIXES)}
         folders = tuple(path for path in ignored if path.endswith(b"/"))
         forced |= {path for path in added if (path in ignored or path.startswith(folders)) and os.path.lexists(path)}
         self._git("update-index", "--add", "-z", "--stdin", stdin=b"".join(path + b"\0" for path in forced))

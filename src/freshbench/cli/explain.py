@@ -49,6 +49,7 @@ def summary(task: Task) -> dict[str, object]:
     return {
         "id": task.id,
         "repo": task.repo,
+        "language": task.language,
         "fix_commit": task.change.fix_commit,
         "base_commit": task.change.base_commit,
         "status": task.status,
@@ -105,6 +106,7 @@ def evidence_rows(task: Task) -> list[tuple[str, str]]:
     commit = f"{change.fix_commit[:12]}, {_CHANGE_KINDS[change.kind]}; base commit {change.base_commit[:12] or 'none'}"
     rows = [("change", commit), *_date_rows(task), *_issue_rows(task)]
     if isinstance(task, CandidateTask):
+        rows.append(("language", task.language))
         rows += _profile_rows(task.profile) if task.profile else ()
         rows += _screening_rows(task)
     else:
@@ -179,8 +181,8 @@ def _history_screening(screening: Screening) -> str:
 
 
 def _uses_recipe_image(snapshot: Snapshot) -> bool:
-    """Only such a snapshot has no lock. Asking its ecosystem would import Docker's client, and slow `show` down."""
-    return not snapshot.environment.lock
+    """Asking its ecosystem would import Docker's client, and slow `show` down."""
+    return bool(snapshot.tests.junit)
 
 
 def _snapshot_rows(snapshot: Snapshot) -> Rows:

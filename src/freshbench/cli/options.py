@@ -25,6 +25,10 @@ def one_of(given: str | None, *names: str) -> str | None:
     return name
 
 
+def split_at_commas(values: list[str] | None) -> list[str]:
+    return ",".join(values).split(",") if values else []
+
+
 def _page(path: Path | None) -> Path | None:
     if path:
         from freshbench.store.files import require_free_page
@@ -106,6 +110,12 @@ ReleaseName = Annotated[str, typer.Argument(metavar="RELEASE", help=_RELEASE)]
 Release = Annotated[str | None, typer.Option("--release", metavar="RELEASE", help=_RELEASE)]
 Slice = Annotated[
     str | None, typer.Option("--slice", metavar="SLICE", help="A slice's file, or the start of its digest.")
+]
+Languages = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--language", metavar="NAME", help="Keep only the tasks in this language, such as go or typescript. Repeatable."
+    ),
 ]
 Bundle = Annotated[Path | None, typer.Option(metavar="FILE", help="Take the snapshots from this bundle.")]
 Registry = Annotated[

@@ -33,6 +33,7 @@ COLUMNS = {
     "first_public_at": "firstpublicat taskdate createdat created",
     "sets": "sets set",
     "statement": "problemstatement statement",
+    "language": "language repolanguage",
     "statement_bytes": "statementbytes",
     "cost": "cost costusd",
     "input_tokens": "inputtokens prompttokens",

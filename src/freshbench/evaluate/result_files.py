@@ -20,6 +20,7 @@ from freshbench.formats.rows import RowFormat, read_rows, require_row_limit
 from freshbench.model.dates import day_comes_first
 from freshbench.model.errors import InputError, storable
 from freshbench.model.examples import HeldOutResult
+from freshbench.model.languages import language_named
 from freshbench.model.results import RESULTS, SETUP_KEYS, ResultRow, TaskInfo
 from freshbench.store.files import check_format
 
@@ -179,6 +180,7 @@ def _task_info_of(cells: ResultCells, order: _DateOrder) -> TaskInfo:
         repo=cells.name("repo").lower() or None,
         first_public_at=cells.date("first_public_at", order["first_public_at"]),
         sets=tuple(re.findall(r"[\w-]+", cells.name("sets").lower())) or None,
+        language=str(language_named(cells.name("language"))) or None,
         category=cells.name("category").lower() or None,
         difficulty=cells.name("difficulty").lower() or None,
         content=cells.name("content") or None,

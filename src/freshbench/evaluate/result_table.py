@@ -207,10 +207,13 @@ def tabulate(
         cause = f"{len(groups)} systems times {task_count:,} tasks is over the limit of {MAX_CELLS:,}."
         raise InputError(cause, "Choose some with --system or --tasks.")
     lists = _task_lists(rows, scope)
-    systems = [_system_results(name, group, lists[task_list_key(group[0])]) for name, group in groups.items()]
-    systems.sort(key=lambda system: (-round(mean(system.scores.values()), 12), system.name))
+    systems = by_rate(_system_results(name, group, lists[task_list_key(group[0])]) for name, group in groups.items())
     tasks = sorted({task for system in systems for task in system.trials})
     return ResultTable(systems, {task: _with_repo(task, info.get(task, TaskInfo())) for task in tasks}, warnings)
+
+
+def by_rate(systems: Iterable[SystemResults]) -> list[SystemResults]:
+    return sorted(systems, key=lambda system: (-round(mean(system.scores.values()), 12), system.name))
 
 
 def rows_within(rows: Sequence[ResultRow], scope: Mapping[str, TaskInfo]) -> list[ResultRow]:

@@ -199,6 +199,7 @@ def _breakdowns(system: SystemResults, table: ResultTable) -> dict[str, dict[str
     kinds: dict[str, Callable[[str], Iterable[str | None]]] = {
         "set": lambda task: system.sets[task] or [None],
         "window": lambda task: [table.windows.get(task)],
+        "language": lambda task: [table.tasks[task].language],
         "category": lambda task: [table.tasks[task].category],
         "difficulty": lambda task: [table.tasks[task].difficulty],
         "repository": lambda task: [table.tasks[task].repo],

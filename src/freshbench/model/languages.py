@@ -1,8 +1,10 @@
 """The programming languages that freshbench can name, and the endings of their files."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from posixpath import splitext
+
+from freshbench.model.errors import InputError
 
 SUFFIXES = {
     "Python": ".py .pyi .pyx",
@@ -40,7 +42,14 @@ _OTHER_NAMES = {
     "rs": "rust",
     **dict.fromkeys(("js", "node", "nodejs", "node.js"), "javascript"),
     "ts": "typescript",
+    "cpp": "c++",
+    "csharp": "c#",
+    **dict.fromkeys(("sh", "bash"), "shell"),
 }
+_SHARE_AN_ECOSYSTEM = ("javascript", "typescript")
+PYTHON = "python"
+OTHER = "other"
+"""The language of a task none of whose files has a known ending."""
 
 
 def language_named(name: object) -> object:
@@ -58,3 +67,28 @@ def main_language(paths: Iterable[str]) -> str | None:
     """The language of most of these files, as `SUFFIXES` spells it."""
     counts = Counter(filter(None, map(language_of_file, paths)))
     return max(sorted(counts), key=counts.__getitem__, default=None)
+
+
+def language_of_change(ecosystem: str | None, source: Sequence[str], tests: Sequence[str]) -> str:
+    """The main language of the source, or else of the tests, in lower case.
+
+    An ecosystem that is named after a language counts only its own files, so a Go fix to templates or to C is in Go.
+    """
+    own = str(language_named(ecosystem or OTHER))
+    allowed = {name.lower() for name in SUFFIXES}
+    if own in allowed:
+        allowed = set(_SHARE_AN_ECOSYSTEM) if own in _SHARE_AN_ECOSYSTEM else {own}
+    for paths in (source, tests):
+        if found := main_language(path for path in paths if (language_of_file(path) or "").lower() in allowed):
+            return found.lower()
+    return own
+
+
+def chosen_languages(given: Iterable[str], of_tasks: Iterable[str | None]) -> set[str]:
+    """The languages that a user names. Each must be the language of some task, so that no misspelling goes unseen."""
+    present = sorted(set(filter(None, of_tasks)))
+    chosen = {str(language_named(name)) for name in given}
+    if absent := sorted(chosen.difference(present)):
+        remedy = f"Give --language one of: {', '.join(present[:50])}." if present else "Leave --language out."
+        raise InputError(f"No task here is in the language {absent[0][:80]!r}.", remedy)
+    return chosen

@@ -58,6 +58,7 @@ class TaskMetadata(Value):
     repo: str | None = None
     first_public_at: Instant | None = None
     sets: tuple[str, ...] = ()
+    language: str | None = None
     category: str | None = None
     difficulty: str | None = None
     content: str | None = None
@@ -119,6 +120,7 @@ class TaskInfo(NamedTuple):
     content: str | None = None
     statement_bytes: int | None = None
     statement: str | None = None
+    language: str | None = None
 
     def plus(self, other: "TaskInfo") -> "TaskInfo":
         """Fill the missing fields from `other`. If both have a date, the earlier one is kept."""

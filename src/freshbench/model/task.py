@@ -18,6 +18,7 @@ from freshbench.model.change import Candidate, Change, Profile
 from freshbench.model.dates import Gate, PublicDate
 from freshbench.model.errors import Rejection
 from freshbench.model.examples import HeldOutChecks, Symptoms
+from freshbench.model.languages import PYTHON, language_of_change
 from freshbench.model.record import Instant, Record, digest_of, omitted_if_empty
 from freshbench.model.review_decision import Decision
 from freshbench.model.screening import COPIED, FLAGGED, CorpusScreening, NearDuplicate, Screening
@@ -45,6 +46,11 @@ class Task(Record):
     log: str = ""
     gate: Gate = Gate()
     tracking: Tracking = Tracking()
+
+    @property
+    def language(self) -> str | None:
+        """None until the change is split. It is computed, so that records of every age have one."""
+        return None
 
     @property
     def gated_at(self) -> datetime:
@@ -129,6 +135,18 @@ class CandidateTask(Task):
     """The lowest mutation score that is accepted without review."""
 
     @property
+    def language(self) -> str:
+        candidate = self.candidate
+        if candidate.layout.ecosystem is None and self._is_python:
+            return PYTHON
+        return language_of_change(candidate.layout.ecosystem, candidate.source_files, candidate.test_files)
+
+    @property
+    def _is_python(self) -> bool:
+        """A layout names neither Python nor a recipe's image, and only a snapshot tells them apart for certain."""
+        return any(path.endswith(".py") for path in self.candidate.changed_code)
+
+    @property
     def is_in_a_corpus(self) -> bool:
         """`gate_on = "solution"` admits old issues, so with it a statement in a corpus only holds the task."""
         parts = self.corpus_screening.parts if self.corpus_screening else {}
@@ -147,6 +165,10 @@ class CandidateTask(Task):
 class SealedTask(CandidateTask):
     snapshot: Snapshot
     audit: Audit | None = None
+
+    @property
+    def _is_python(self) -> bool:
+        return not self.snapshot.tests.junit
 
     def with_validation(self, validation: Validation) -> "ValidTask":
         return self._as(ValidTask, validation=validation)

@@ -16,7 +16,9 @@ from freshbench.store.workspace import Workspace
 MAX_LINE = 300
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
 _PARTICULARS = re.compile(r"""(?<!\w)(['"]).*?\1|\S*/\S*|\b[0-9a-f]{7,}\b|\d+(?:\.\d+)*""")
-_ERROR_LINE = re.compile(r"^E  |(?:Error|Exception)\b|\b(?i:error|fatal)\b:|No solution found")
+_ERROR_LINE = re.compile(
+    r"^E  |(?:Error|Exception)\b|\b(?i:error|fatal)\b:|No solution found|^\S+\.go:\d+:\d+: |^error\["
+)
 
 
 class FailureGroup(Value):
@@ -117,9 +119,9 @@ def _missing_part(task: Task) -> _Diagnosis | None:
     """The log of an error is freshbench's own traceback. What is missing there is missing on the host."""
     if task.failed:
         return None
-    from freshbench.ecosystems.failures import read_failures
+    from freshbench.ecosystems.failures import failures_in
 
-    for failure in read_failures(f"{task.detail}\n{task.log}"):
+    for failure in failures_in(f"{task.detail}\n{task.log}", task.language):
         return _Diagnosis(task, failure.cause, failure.cause, failure.line, failure.remedy)
     return None
 

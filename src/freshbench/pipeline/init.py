@@ -49,6 +49,8 @@ source = {source}
 
 # Everything here is detected unless you set it.
 # [repos.recipe]
+# language = "python"  # or go, rust, javascript, typescript
+# toolchain = "1.25"  # the version of Go, Rust or Node.js
 # python = "3.12"
 # packages = ["pytest-mock"]
 # tools = ["gettext"]
@@ -56,7 +58,7 @@ source = {source}
 # test_paths = ["tests"]
 # test_command = "pytest tests -m 'not slow'"
 # env = {{ TZ = "UTC" }}
-# For another language, set `image` or `dockerfile`, and name the report of `test_command` in `junit`.
+# For any other language, set `image` or `dockerfile`, and name the report of `test_command` in `junit`.
 """
 
 

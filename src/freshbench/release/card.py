@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from freshbench.ecosystems.runners import Capability, runner_of
 from freshbench.ecosystems.syntax.parsing import can_be_parsed
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.dates import show
@@ -17,7 +18,7 @@ from freshbench.model.screening import CorpusScreening
 from freshbench.model.status import MEANINGS
 from freshbench.model.task import ValidTask
 from freshbench.model.validation import runner_name
-from freshbench.release.manifest import MANIFEST, SOLVER_TABLE, SPLIT, TABLE, Manifest, Release
+from freshbench.release.manifest import MANIFEST, SOLVER_TABLE, SPLIT, TABLE, Manifest, Release, count_languages
 from freshbench.release.parquet import COLUMNS
 
 NOT_RUN = "not run"
@@ -185,6 +186,7 @@ def render_card(
 def _summary_rows(manifest: Manifest, tasks: Sequence[ValidTask]) -> Iterator[tuple[str, object]]:
     yield "Digest", f"`{manifest.digest}`"
     yield "Tasks", len(tasks) if len(tasks) == len(manifest.tasks) else f"{len(tasks)} of its {len(manifest.tasks)}"
+    yield "Languages", ", ".join(f"{language}: {count}" for language, count in count_languages(tasks).items())
     yield "Cutoff", show(min(task.cutoff for task in tasks))
     yield "First public", _date_range(tasks)
     yield "Task pool", f"version {manifest.pool.version}, `{manifest.pool.digest}`"
@@ -340,8 +342,7 @@ def _test_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     spread = f"; median {median(scores):.2f}, lowest {min(scores):.2f}" if scores else ""
     yield "Mutation score of the tests", _counts(map(_mutation_outcome, tasks)) + spread
     yield "Over-specific tests: the fix with other private names and messages", _counts(map(_rewrite_outcome, tasks))
-    varied = ["passed" if validation.was_varied else NOT_RUN for validation in validations]
-    yield "Required tests in another order, time zone and clock", _counts(varied)
+    yield "Required tests in another order, time zone and clock", _counts(map(_variation_outcome, tasks))
     checks = [task.held_out.checks if task.held_out else None for task in tasks]
     yield "Held-out checks, with inputs that no test has", _with_some(checks)
 
@@ -352,6 +353,13 @@ def _run_counts(tasks: Sequence[ValidTask], state: str) -> str:
     if not most:
         return NOT_RUN
     return f"{least} for each task" if least == most else f"{least} to {most} for a task"
+
+
+def _variation_outcome(task: ValidTask) -> str:
+    if not task.validation.was_varied:
+        return NOT_RUN
+    has_clock = Capability.VARY_CLOCK in runner_of(task.snapshot.tests).capabilities
+    return "passed" if has_clock else "passed with the clock unchanged"
 
 
 def _cheat_suite_outcome(task: ValidTask) -> str:

@@ -78,6 +78,7 @@ def _task_config(source: ExportInput, task: ValidTask) -> dict[str, Any]:
         "grader": exported_grader(),
         "sets": list(source.release.sets[task.id]),
         "repo": task.repo,
+        "language": task.language,
         "first_public_at": timestamp(task.change.first_public_at),
     }
     if task.profile:

@@ -69,6 +69,7 @@ def _row(source: ExportInput, task: ValidTask) -> dict[str, object]:
     return {
         "instance_id": task.id,
         "repo": task.repo,
+        "language": task.language,
         "version": source.release.manifest.version,
         "base_commit": task.change.base_commit,
         "environment_setup_commit": task.change.base_commit,
@@ -82,6 +83,7 @@ def _row(source: ExportInput, task: ValidTask) -> dict[str, object]:
         # As JSON in a string, so that a column of empty lists has a type.
         "FAIL_TO_PASS": json.dumps([line_name(test) for test in task.validation.fail_to_pass]),
         "PASS_TO_PASS": json.dumps([line_name(test) for test in task.validation.pass_to_pass]),
+        # In every language, the parser reads the exported grader's own lines, which are like pytest's.
         "log_parser": "parse_log_pytest_v2",
         "eval_type": "pass_and_fail",
         "eval_script": "\n".join(script) + "\n",

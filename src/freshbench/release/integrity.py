@@ -206,7 +206,8 @@ def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask 
 def _table_faults(folder: Path, release: Release) -> Iterator[Finding]:
     rows = [table_row(task, release) for task in release.tasks]
     for table, columns in TABLES.items():
-        expected = [digest_of({column.name: row[column.name] for column in columns}) for row in rows]
+        names = [column.name for column in columns if column.name != "language" or release.manifest.languages]
+        expected = [digest_of({name: row[name] for name in names}) for row in rows]
         is_listed = table != TABLE or expected == [entry.row for entry in release.manifest.tasks]
         if not is_listed or not has_rows(folder / table, expected):
             yield damage(table, "is not what the records give")

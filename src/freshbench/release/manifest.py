@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -157,6 +158,8 @@ class Manifest(Value):
     """The archive of each base system's files, by the base's digest."""
     sources: dict[str, str]
     """The public address of each repository that has one."""
+    languages: dict[str, int] = omitted_if_empty({})
+    """The number of tasks in each language. A release without it has no column `language` in its table."""
 
     # Only a public release sets these.
     sequence: int = 0
@@ -250,6 +253,10 @@ class ExportInput:
     @cached_property
     def digest(self) -> str:
         return self.release.digest_of_tasks(self.tasks)
+
+
+def count_languages(tasks: Iterable[ValidTask]) -> dict[str, int]:
+    return dict(sorted(Counter(task.language for task in tasks).items()))
 
 
 def is_version(name: str) -> bool:

@@ -32,6 +32,7 @@ from freshbench.release.manifest import (
     as_json,
     check_version,
     content_digest,
+    count_languages,
     installed_grader,
     list_digest,
     release_digest,
@@ -236,6 +237,7 @@ def _assemble(before: Manifest | None, options: PublishOptions, tasks: Sequence[
         pool=VersionedDigest.after(before.pool if before else None, list_digest(entry.content for entry in entries)),
         grader=VersionedDigest.after(before.grader if before else None, installed_grader()),
         bases=bases,
+        languages=count_languages(tasks),
         sources={repo: address for repo, address in sources.items() if repo in repos},
         **fields,
     )

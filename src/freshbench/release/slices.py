@@ -14,11 +14,12 @@ from freshbench.formats.text import read_text
 from freshbench.model.change import Category
 from freshbench.model.dates import show
 from freshbench.model.errors import InputError
+from freshbench.model.languages import chosen_languages
 from freshbench.model.record import Instant, Record, Value
 from freshbench.model.release import SETS
 from freshbench.model.results import Purpose
 from freshbench.model.task import Task, ValidTask
-from freshbench.release.manifest import Release, ReleaseRef, list_digest
+from freshbench.release.manifest import Release, ReleaseRef, count_languages, list_digest
 from freshbench.release.model_cutoffs import ModelCutoff
 from freshbench.store.files import check_format
 
@@ -40,6 +41,7 @@ class SliceFilters(Value):
     repos: tuple[str, ...] = ()
     categories: tuple[str, ...] = ()
     difficulties: tuple[str, ...] = ()
+    languages: tuple[str, ...] = ()
     purpose: Purpose | None = None
     threshold: Annotated[float, Field(ge=0, le=1)] = 0.5
     systems: tuple[str, ...] = ()
@@ -56,6 +58,8 @@ class Slice(Record):
     digest: str
     tasks: tuple[str, ...]
     count: int
+    languages: dict[str, int] = {}
+    """The number of tasks in each language."""
     smallest_gap: float | None
     release: ReleaseRef | None
     """None for a slice of a workspace that has no release."""
@@ -110,6 +114,7 @@ def slice_release(
         digest=release.digest_of_tasks(tasks),
         tasks=tuple(task.id for task in tasks),
         count=len(tasks),
+        languages=count_languages(tasks),
         smallest_gap=smallest_gap(len(tasks)),
         release=release.manifest.named if release.path else None,
         release_path=release.path.absolute() if release.path else None,
@@ -118,6 +123,12 @@ def slice_release(
         canary=release.canary,
         left_out=left_out,
     )
+
+
+def in_languages(tasks: Sequence[ValidTask], names: Sequence[str]) -> list[ValidTask]:
+    """The tasks in the languages that a user names, or all tasks if there is no name."""
+    chosen = chosen_languages(names, (task.language for task in tasks))
+    return [task for task in tasks if not chosen or task.language in chosen]
 
 
 def read_slice(path: Path) -> Slice:
@@ -163,7 +174,7 @@ def _matching_tasks(release: Release, filters: SliceFilters) -> list[ValidTask]:
         _resolve(DIFFICULTIES.get(_key(name), name), DIFFICULTIES.values(), "difficulty")
         for name in filters.difficulties
     }
-    tasks = [release.dated(task) for task in release.tasks]
+    tasks = [release.dated(task) for task in in_languages(release.tasks, filters.languages)]
     if sets:
         tasks = [task for task in tasks if sets.intersection(release.sets[task.id])]
     if repos:

@@ -12,7 +12,11 @@ def environment_section(snapshot: Snapshot) -> str:
     if added:
         lines.append(f"- You may depend on {', '.join(f'`{line}`' for line in added)}, which is installed.")
     if for_build := snapshot.environment.added_to_build:
-        lines.append(f"- The build may depend on {', '.join(f'`{line}`' for line in for_build)}, which is installed.")
+        names = ", ".join(f"`{line}`" for line in for_build)
+        if snapshot.tests.ecosystem:
+            lines.append(f"- You may add a dependency on {names}, which is available offline.")
+        else:
+            lines.append(f"- The build may depend on {names}, which is installed.")
     if snapshot.tests.compiled_sources:
         lines.append(f"- If you edit compiled code, run `{REBUILD}` before you run the tests.")
     if snapshot.tests.services:

@@ -4,8 +4,9 @@ A stored status is never taken on trust: a record is read together with the hits
 status is decided again.
 """
 
+import json
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -34,11 +35,15 @@ class Row(NamedTuple):
     commits: list[str]
     unimportable: int
     """How many of its test files fail to import."""
+    language: str | None
+    """Empty for a change that is no candidate. None if the start of its record lacks it; see `with_languages`."""
 
 
 class _Head(Task):
     unimportable: int = 0
     """`save` puts this count before the task's fields, so that `status` need not read the whole record."""
+    stated_language: str | None = None
+    """Likewise, for `list`."""
 
 
 class TaskRecords:
@@ -66,6 +71,8 @@ class TaskRecords:
         text = decide(task).model_dump_json()
         if count := _unimportable(task):
             text = f'{{"unimportable":{count},{text[1:]}'
+        if task.language:
+            text = f'{{"stated_language":{json.dumps(task.language)},{text[1:]}'
         write_file(self._records / f"{task.id}.json", text.encode())
 
     def forget(self, task_id: str) -> None:
@@ -88,6 +95,11 @@ class TaskRecords:
             with suppress(FileNotFoundError):
                 found.append(read(self._records / f"{row.id}.json"))
         return found
+
+    def with_languages(self, rows: Sequence[Row]) -> list[Row]:
+        """Reads the whole of each record that does not state its language at its start."""
+        found = {task.id: task.language for task in self.tasks_of(row for row in rows if row.language is None)}
+        return [row._replace(language=found.get(row.id, row.language)) for row in rows]
 
     def _reader(self) -> Callable[[Path], Task]:
         hits = self.evidence.hits()
@@ -139,7 +151,9 @@ def _row(task: Task) -> Row:
     change = task.change
     date = change.first_public_at.isoformat()
     unimportable = task.unimportable if isinstance(task, _Head) else _unimportable(task)
-    return Row(task.id, task.repo, task.status, task.reason, change.subject, date, list(change.commits), unimportable)
+    language = task.stated_language if isinstance(task, _Head) else task.language or ""
+    commits = list(change.commits)
+    return Row(task.id, task.repo, task.status, task.reason, change.subject, date, commits, unimportable, language)
 
 
 def _unimportable(task: Task) -> int:

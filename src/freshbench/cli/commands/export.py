@@ -25,6 +25,7 @@ def command(
     out: Annotated[Path, typer.Option(metavar="DIR", help="Write the export to this new or empty folder.")],
     slice_name: options.Slice = None,
     release: options.Release = None,
+    language: options.Languages = None,
     registry: Annotated[
         str | None, typer.Option(metavar="REGISTRY/NAME", help="Refer to the images in this registry, by digest.")
     ] = None,
@@ -49,6 +50,7 @@ def command(
             out,
             slice_name=slice_name,
             release_name=release,
+            languages=options.split_at_commas(language),
             sources=SnapshotSources(bundle, registry),
             hub_dataset=push,
             public=public,

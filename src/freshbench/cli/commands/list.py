@@ -1,5 +1,6 @@
 """`freshbench list`."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from freshbench.cli import options
 from freshbench.cli.explain import summary
 from freshbench.cli.output import emit, say
 from freshbench.formats.terminal import columns
+from freshbench.model.languages import PYTHON, chosen_languages
 from freshbench.model.status import VALID
 from freshbench.store import Workspace
 
@@ -18,17 +20,24 @@ def command(
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
     release: options.Release = None,
+    language: options.Languages = None,
 ) -> None:
     """Prints one line for each accepted or held task. With --json, each task also has its problem statement and its
     FAIL_TO_PASS and PASS_TO_PASS tests.
 
     Example: freshbench list --all
     """
+    languages = options.split_at_commas(language)
     if release is not None:
-        _list_release(workspace, release, json=json)
+        _list_release(workspace, release, languages, json=json)
         return
     store = Workspace.open(workspace)
     rows = [row for row in store.rows() if all or row.status in VALID]
+    if languages or any(row.language and row.language != PYTHON for row in rows):
+        rows = store.with_languages(rows)
+    if languages:
+        chosen = chosen_languages(languages, (row.language for row in rows))
+        rows = [row for row in rows if row.language in chosen]
     if json:
         emit([summary(task) for task in store.tasks_of(rows)])
         return
@@ -37,14 +46,20 @@ def command(
         reason = (row.reason or "")[:30]
         day = row.first_public_at[:10]
         lines.append((row.id, row.repo, row.commits[-1][:10], day, row.status, reason, row.subject[:60]))
-    say(columns(lines) if rows else "No tasks. `freshbench status` shows why the changes were dropped.")
+    say(
+        _table(lines, [row.language for row in rows])
+        if rows
+        else "No tasks. `freshbench status` shows why the changes were dropped."
+    )
 
 
-def _list_release(workspace: Path, name: str, *, json: bool) -> None:
-    from freshbench.pipeline.release.select import find_release  # Slow to import, and only --release needs it.
+def _list_release(workspace: Path, name: str, languages: Sequence[str], *, json: bool) -> None:
+    # Slow to import, and only --release needs them.
+    from freshbench.pipeline.release.select import find_release
+    from freshbench.release.slices import in_languages
 
     release = find_release(Workspace(workspace), name)
-    tasks = list(map(release.dated, release.tasks))
+    tasks = list(map(release.dated, in_languages(release.tasks, languages)))
     if json:
         emit([{**summary(task), "sets": release.sets[task.id]} for task in tasks])
         return
@@ -53,4 +68,12 @@ def _list_release(workspace: Path, name: str, *, json: bool) -> None:
         sets = ", ".join(release.sets[task.id])
         day = task.change.first_public_at.date().isoformat()
         lines.append((task.id, task.repo, task.change.fix_commit[:10], day, sets, task.change.subject[:60]))
-    say(columns(lines))
+    say(_table(lines, [task.language for task in tasks]))
+
+
+def _table(lines: Sequence[Sequence[str]], languages: Sequence[str | None]) -> str:
+    """Adds the language before the subject, unless all tasks are in Python."""
+    if not set(filter(None, languages)) - {PYTHON}:
+        return columns(lines)
+    cells = zip(lines, ["language", *languages], strict=True)
+    return columns((*line[:-1], language or "", line[-1]) for line, language in cells)

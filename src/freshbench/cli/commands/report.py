@@ -27,6 +27,7 @@ def command(
     system: options.Systems = None,
     slice_name: options.Slice = None,
     release: options.Release = None,
+    language: options.Languages = None,
     tasks: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Score on the tasks in this file, which may also date and describe them."),
@@ -49,6 +50,8 @@ def command(
     """
     paths = results or []
     if any(names_release(Workspace(workspace), path) for path in paths):
+        if language:
+            raise typer.BadParameter("The page of a release shows all its tasks.", param_hint="--language")
         _release_page(Workspace(workspace), paths, html, json=json)
         return
     request = ReportOptions(
@@ -57,6 +60,7 @@ def command(
         systems=system or (),
         slice=slice_name,
         release=release,
+        languages=options.split_at_commas(language),
         tasks=tasks,
         cutoffs=cutoff or (),
         models=models,

@@ -28,6 +28,7 @@ def command(
     agent: Annotated[str, typer.Option(metavar="COMMAND", help="A shell command to run, or mini-swe-agent.")],
     slice_name: options.Slice = None,
     release: options.Release = None,
+    language: options.Languages = None,
     trials: Annotated[int, typer.Option(min=1, max=1000, metavar="N", help="Run each task this many times.")] = 1,
     time_limit: Annotated[
         str, typer.Option("--time-limit", "--timeout", metavar="TIME", help="Limit each trial: 90, 90s, 30m or 2h.")
@@ -75,6 +76,7 @@ def command(
         workspace=workspace,
         slice=slice_name,
         release=release,
+        languages=options.split_at_commas(language),
         snapshots=SnapshotSources(bundle, registry, repo or ()),
         runtime=runtime,
         jobs=jobs,

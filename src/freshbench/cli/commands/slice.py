@@ -28,6 +28,7 @@ def command(
     difficulty: Annotated[
         list[str] | None, options.many("easy|medium|hard", "Keep only this difficulty, judged by the size of the fix.")
     ] = None,
+    language: options.Languages = None,
     release: options.Release = None,
     models: options.Models = None,
     out: Annotated[
@@ -67,10 +68,11 @@ def command(
         until,
         margin_days=margin_days or 0,
         gate_on=gate_on or "anything",
-        sets=_split_at_commas(sets),
-        repos=_split_at_commas(repo),
-        categories=_split_at_commas(category),
-        difficulties=_split_at_commas(difficulty),
+        sets=options.split_at_commas(sets),
+        repos=options.split_at_commas(repo),
+        categories=options.split_at_commas(category),
+        difficulties=options.split_at_commas(difficulty),
+        languages=options.split_at_commas(language),
         purpose=purpose,
         threshold=0.5 if threshold is None else threshold,
         systems=system or (),
@@ -81,7 +83,3 @@ def command(
     else:
         say("\n".join(describe_slice(made)))
         say(f"Saved as {path}. Next: freshbench grade PREDICTIONS --slice {out or made.digest[:16]}")
-
-
-def _split_at_commas(values: list[str] | None) -> list[str]:
-    return ",".join(values).split(",") if values else []

@@ -182,7 +182,7 @@ def _predictions_for(tasks: Collection[str], predictions: Sequence[Prediction], 
     inside = [prediction for prediction in predictions if prediction.instance_id in tasks]
     if not inside:
         cause = f"None of the predictions is for one of these tasks; the first is {predictions[0].instance_id!r}."
-        raise InputError(cause, "Check --slice and --release.")
+        raise InputError(cause, "Check --slice, --release and --language.")
     outside = [prediction.instance_id[:80] for prediction in predictions if prediction.instance_id not in tasks]
     if outside:
         progress.say(f"Predictions for other tasks, which are not graded: {len(outside)}. They name {some(outside)}.")

@@ -1,22 +1,23 @@
 """`freshbench report`: reads files of results, adds what the workspace knows about their tasks, and reports on them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
 from freshbench.evaluate.result_files import read_results, read_tasks
-from freshbench.evaluate.result_table import ResultTable, tabulate
+from freshbench.evaluate.result_table import ResultTable, SystemResults, by_rate, tabulate
 from freshbench.evaluate.score_report import ScoreReport, report_of
 from freshbench.evaluate.task_statistics import TokenCounter
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError, some
+from freshbench.model.languages import chosen_languages
 from freshbench.model.results import RESULTS, ResultRow, TaskInfo
 from freshbench.model.status import Status
 from freshbench.pipeline.evaluate.task_lists import TaskListResolver, task_info_by_id
 from freshbench.pipeline.release.select import find_release, select
-from freshbench.release.manifest import Release
+from freshbench.release.manifest import Release, list_digest
 from freshbench.release.model_cutoffs import known_models, look_up
 from freshbench.release.retirement import reassess
 from freshbench.release.series import ReleaseSeries
@@ -32,6 +33,7 @@ class ReportOptions:
     systems: Sequence[str] = ()
     slice: str | None = None
     release: str | None = None
+    languages: Sequence[str] = ()
     tasks: Path | None = None
     cutoffs: Sequence[str] = ()
     models: Path | None = None
@@ -104,7 +106,37 @@ def result_table(options: ReportOptions) -> ResultTable:
         if empty:
             cause = f"These runs in {workspace.runs} left no results"
             table.warnings.append(f"{cause}, so they are not shown: {some(empty)}.")
-    return table
+    return _in_languages(table, options.languages) if options.languages else table
+
+
+def _in_languages(table: ResultTable, names: Sequence[str]) -> ResultTable:
+    """Shortens each system's whole list of tasks, so that a task with no result still counts as unresolved."""
+    unknown = [task for task, info in table.tasks.items() if not info.language]
+    if unknown:
+        raise InputError(
+            f"The language of the tasks {some(unknown)} is not known, and a score without them could be too high.",
+            "Give --release, or a file with the columns instance_id and language as --tasks.",
+        )
+    chosen = chosen_languages(names, (info.language for info in table.tasks.values()))
+    tasks = {task: info for task, info in table.tasks.items() if info.language in chosen}
+    systems = [_on_tasks(system, tasks) for system in table.systems]
+    warnings = [f"Only the tasks in {' and '.join(sorted(chosen))} are scored: {len(tasks)} of {len(table.tasks)}."]
+    if without := [system.name for system in systems if not system.trials]:
+        warnings.append(f"These systems were given none of those tasks, so they are not shown: {some(without)}.")
+    return ResultTable(by_rate(system for system in systems if system.trials), tasks, [*warnings, *table.warnings])
+
+
+def _on_tasks(system: SystemResults, tasks: Mapping[str, TaskInfo]) -> SystemResults:
+    """The shorter list has the digest that a slice of the same tasks has."""
+    trials = {task: rows for task, rows in system.trials.items() if task in tasks}
+    digest = list_digest(tasks[task].content or task for task in trials)
+    return replace(
+        system,
+        setup={**system.setup, "slice": (digest,)} if "slice" in system.setup else system.setup,
+        rows=[row for row in system.rows if row.task in tasks],
+        trials=trials,
+        sets={task: system.sets[task] for task in trials},
+    )
 
 
 def _keep_their_slices(rows: Sequence[ResultRow], release: Release) -> bool:

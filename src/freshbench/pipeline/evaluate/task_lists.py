@@ -30,20 +30,23 @@ class TaskOptions:
     workspace: Path
     slice: str | None = None
     release: str | None = None
+    languages: Sequence[str] = ()
     snapshots: SnapshotSources = field(default_factory=SnapshotSources)
     runtime: str = "auto"
     jobs: int | None = None
 
     @property
     def names_tasks(self) -> bool:
-        return self.slice is not None or self.release is not None or self.snapshots.bundle is not None
+        return bool(self.languages) or any(
+            name is not None for name in (self.slice, self.release, self.snapshots.bundle)
+        )
 
     def select(self, progress: Progress) -> Selection:
         """If only a bundle is given, it is also the release."""
         release = self.release
         if release is None and self.slice is None and self.snapshots.bundle:
             release = str(self.snapshots.bundle)
-        return select(Workspace(self.workspace), self.slice, release, progress)
+        return select(Workspace(self.workspace), self.slice, release, progress, self.languages)
 
 
 def default_list(workspace: Workspace, progress: Progress | None = None) -> Selection | None:
@@ -65,6 +68,7 @@ def metadata_of(release: Release, task: ValidTask) -> TaskMetadata:
         repo=task.repo,
         first_public_at=release.dated(task).change.first_public_at,
         sets=release.sets[task.id] if release.path else (),
+        language=task.language,
         category=task.profile.category if task.profile else None,
         difficulty=DIFFICULTIES[task.profile.size.label] if task.profile else None,
         content=release.contents[task.id],

@@ -48,11 +48,12 @@ def export(
     hub_dataset: str | None,
     public: bool,
     progress: Progress,
+    languages: Sequence[str] = (),
 ) -> ExportResult:
     """With `hub_dataset`, the export is pushed before `out` appears, so that a failed push can simply be repeated."""
     if hub_dataset is not None and kind != "hf":
         raise InputError("Only an hf export can be pushed.", "Snapshots go to a registry with `freshbench push`.")
-    selection = select(Workspace(root), slice_name, release_name, progress)
+    selection = select(Workspace(root), slice_name, release_name, progress, languages)
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists, and is not an empty folder.", "Give --out a new or empty folder.")
     require_outside_releases(out)

@@ -18,7 +18,7 @@ from freshbench.release.manifest import MANIFEST, Release, is_version
 from freshbench.release.publisher import PublishOptions, draft_release
 from freshbench.release.retirement import reassess
 from freshbench.release.series import ReleaseSeries
-from freshbench.release.slices import Slice, read_slice
+from freshbench.release.slices import Slice, in_languages, read_slice
 from freshbench.store import Workspace
 
 _EVERY_TASK = {"anchor_size": 0, "frontier_months": 1200, "frontier_cap": 10**6}
@@ -61,12 +61,16 @@ def diff_by_name(workspace: Workspace, old: str, new: str) -> ReleaseDiff:
 
 
 def select(
-    workspace: Workspace, slice_name: str | None, release_name: str | None, progress: Progress | None = None
+    workspace: Workspace,
+    slice_name: str | None,
+    release_name: str | None,
+    progress: Progress | None = None,
+    languages: Sequence[str] = (),
 ) -> Selection:
     """The tasks of a slice or release. Those with evidence against them are left out, unless the release is named."""
     saved = None if slice_name is None else _find_slice(workspace, slice_name)
     release = _release_of_slice(workspace, saved, release_name) if saved else find_release(workspace, release_name)
-    tasks = saved.tasks_in(release) if saved else list(release.tasks)
+    tasks = in_languages(saved.tasks_in(release) if saved else release.tasks, languages)
     release, retirements = reassess(workspace, release)
     evidence = {}
     for task in tasks:

@@ -59,6 +59,7 @@ def describe_slice(made: Slice) -> Iterator[str]:
     filters = made.filters
     source = f"the release {made.release.version}" if made.release else "this workspace, which has no release"
     yield f"Tasks: {made.count} of {source}, first public at or after {show(filters.after)}."
+    yield f"Languages: {', '.join(f'{language} ({count})' for language, count in made.languages.items())}."
     if filters.margin_days:
         yield f"The first {filters.margin_days} days after that are left out."
     if filters.model:
