@@ -6,6 +6,7 @@ It reads only as much syntax as shows where an item ends. The host loads this fi
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import Iterator, NamedTuple, Sequence
 
 MAX_NESTING = 50
@@ -185,11 +186,12 @@ def _joined(items: Sequence[_Item]) -> bytes:
     return b"".join(item.text for item in items)
 
 
-def _parse(text: bytes) -> list[_Item]:
+@lru_cache(maxsize=16)
+def _parse(text: bytes) -> tuple[_Item, ...]:
     """The last line gets a line feed, so that a comment in it cannot swallow what is put after it."""
     text += b"\n" if text and not text.endswith(b"\n") else b""
     start = _end_of(_PREAMBLE, text, 0)
-    return [_Item(text[:start]), *_items(text, start, len(text), 0)]
+    return (_Item(text[:start]), *_items(text, start, len(text), 0))
 
 
 def _items(text: bytes, start: int, end: int, depth: int) -> Iterator[_Item]:
