@@ -41,9 +41,11 @@ func clamp(n int) int { return max(n, 0) }
 
 func Parse(text string, strict bool) {}
 
+// Show prints it.
 func Show(renamed Span) {}
 """
-OLD_GO = "package span\n\ntype Span struct {\n\tn int\n}\n\nfunc Parse(text string) {}\n\nfunc Show(s Span) {}\n"
+OLD_GO = "package span\n\ntype Span struct {\n\tn int\n}\n\n"
+OLD_GO += "func Parse(text string) {}\n\n// Show prints it.\nfunc Show(s Span) {}\n"
 GO_TESTS = """package span
 
 func TestRoundsUp(t *testing.T) {
@@ -70,7 +72,7 @@ def test_go_lists_what_any_test_of_the_package_needs_to_compile(repo):
         '`step "{}" is too small`',
     ]
     assert analysis.new_test_names == {"TestRoundsUp", "TestOther", "a_test.go"}
-    assert analysis.docstrings["Span.Round"] == "Round makes the span a whole number of steps."
+    assert analysis.docstrings == {"Span.Round": "Round makes the span a whole number of steps."}
     assert "Round makes the span a whole number of steps." in analysis.fix.added
     assert not any("Round makes" in line or "keep it" in line for line in analysis.fix.code)
     finder = FixLineFinder(analysis.fix, lambda _: False)

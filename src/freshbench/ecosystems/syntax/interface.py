@@ -56,14 +56,12 @@ class SyntaxInterfaceAnalyzer:
         source = parsed_files(trees.source)
         hidden = HiddenTests(trees)
         needs = {need.text: need for need in [*rest.needs, *_needs(source, hidden, trees)]}
-        documented = (found for file in source for found in file.definitions if found.name in hidden.added_names)
-        docstrings = {_full_name(found): found.documentation for found in documented if not found.is_private}
         return InterfaceAnalysis(
             fix=_with_lines_of(source, rest.fix),
             needs=list(needs.values()),
             test_text=rest.test_text,
             used_names=rest.used_names | hidden.added_names,
-            docstrings=rest.docstrings | docstrings,
+            docstrings=rest.docstrings | dict(_new_documentation(source, hidden)),
             new_test_names=rest.new_test_names | hidden.new_tests(fail_to_pass),
             unparsed_files=[*rest.unparsed_files, *(file.path for file in source if file.adds_unparsed_code)],
         )
@@ -96,6 +94,15 @@ def _has_own_lines(found: Definition) -> bool:
     if found.kind in ("constant", "variable", "property"):
         return False
     return found.kind not in ("function", "method") or found.node.end_point[0] > found.head[-1].end_point[0]
+
+
+def _new_documentation(source: Sequence[ParsedFile], hidden: HiddenTests) -> Iterator[tuple[str, str]]:
+    """Sibling comments often share lines, so an old comment could pass for new if it were judged by its lines."""
+    for file in source:
+        old = {found.documentation for found in file.old_definitions}
+        for found in file.definitions:
+            if found.name in hidden.added_names and not found.is_private and found.documentation not in {"", *old}:
+                yield _full_name(found), found.documentation
 
 
 def _needs(source: Sequence[ParsedFile], hidden: HiddenTests, trees: ChangeTrees) -> Iterator[Need]:
