@@ -8,6 +8,7 @@ import tomllib
 import pytest
 from pyarrow import parquet
 
+from freshbench.grade.test_bed import grader_digest
 from freshbench.model.config import Recipe
 from freshbench.model.errors import Rejection
 from freshbench.model.status import Reason
@@ -27,7 +28,8 @@ def task(name, ecosystem, *source, tests=("tests/data.txt",), **command):
     words = hashlib.sha256(name.encode()).hexdigest()
     patch = f"--- a/app.py\n+++ b/app.py\n@@ -1 +1 @@\n-price = 1.5\n+x{words} = 2\n"
     made = dated(name, source_files=source, test_files=tests, fix_patch=patch)
-    made = with_part(made, "validation", tripwires=ControlTests(controls=("tests/test_app.py::test_old",)))
+    controls = ControlTests(controls=("tests/test_app.py::test_old",))
+    made = with_part(made, "validation", tripwires=controls, grader=grader_digest())
     made = with_part(made, "candidate", layout=made.candidate.layout.model_copy(update={"ecosystem": ecosystem}))
     return with_part(made, "snapshot", tests=made.snapshot.tests.model_copy(update={"ecosystem": ecosystem, **command}))
 
