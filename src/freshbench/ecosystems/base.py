@@ -245,6 +245,8 @@ class Installation:
     added_to_build: tuple[str, ...] = ()
     compiled_sources: str | None = None
     toolchain: str | None = None
+    as_of: datetime | None = None
+    """It replaces the request's, if what the fix adds needed a later date."""
 
     def add_project(self, archive: Archive) -> None:
         """Add the project's own installed files to the task's layer."""

@@ -133,7 +133,7 @@ def seal(
                 python=tools.version,
                 conda_packages=tools.packages,
                 lock=installed.lock,
-                as_of=as_of.isoformat(),
+                as_of=(installed.as_of or as_of).isoformat(),
                 sources=installed.sources,
                 removed_copies=installed.removed_copies,
                 subprojects=installed.subprojects,

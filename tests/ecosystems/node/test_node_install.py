@@ -177,12 +177,13 @@ def test_a_workspace_without_a_lock_gets_the_versions_of_its_date_and_its_own_me
     registry.publish("leaf", "2.0.0")
     registry.publish("plugin", "1.0.0", {"index.js": "module.exports = require('core')"}, dependencies={"core": "1"})
     link = "workspace:*" if manager.startswith(("pnpm", "yarn@4")) else "^1"
+    needs = {"core": link, "leaf": "^2", "plugin": "*"}
     base = {
         "package.json": {"private": True, "packageManager": manager, "workspaces": ["packages/*"]},
         **({"pnpm-workspace.yaml": "packages: [packages/*]\n"} if manager.startswith("pnpm") else {}),
         "packages/core/package.json": {"name": "core", "version": "2.0.0", "dependencies": {"leaf": "^1"}},
         "packages/core/index.js": "module.exports = 'member+' + require('leaf')",
-        "packages/app/package.json": {"name": "app", "dependencies": {"core": link, "leaf": "^2", "plugin": "*"}},
+        "packages/app/package.json": {"name": "app", "version": "1.0.0", "dependencies": needs},
     }
     made = Installed.of(local, repo, base, changed=["packages/core/index.js"])
     shown = made.sh("""cd packages/app; node -p '["core", "plugin", "leaf"].map(require).join(" ")'""")
@@ -199,7 +200,7 @@ def test_what_the_fix_adds_is_installed_and_a_rebuild_gets_the_same_layers(local
     made = Installed.of(local, repo, base, fix)
     first = made.installation
     assert made.sh("""node -p 'require("added") + " " + require("leaf")'""") == ["added@3.0.0", "leaf@1.0.0"]
-    assert first.added_to_build == ("added@^3",)
+    assert (first.added_to_build, first.as_of) == (("added@^3",), made.request.fixed.date)
     assert first.notes == ("fork is not installed, because fork is not from a registry.",)
 
     local.context.layers.remove(first.layers[-1].digest)

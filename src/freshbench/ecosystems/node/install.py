@@ -5,7 +5,7 @@ The host chooses and downloads the tarballs, and the project's own package manag
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from freshbench.ecosystems.base import Installation, InstallRequest
@@ -50,6 +50,9 @@ def install(request: InstallRequest) -> Installation:
         raise Rejection(Reason.ENVIRONMENT, f"{base.root}{MANIFEST} is not valid JSON at the base commit.")
     manifests, manager = Manifests(base, fixed), manager_of(base)
     own = manifests.folder_of
+    if manifests.added and not request.locked:
+        # A dependency that the fix adds may have been released after the base commit.
+        request = replace(request, as_of=max(request.as_of, request.fixed.date))
     node, version = language_layer(request, "node", "nodejs", _versions(request.environment), _UNUSED)
     conda_layers = [node, *manager.layer(request)]
     tools = [conda.layer for conda in conda_layers]
@@ -76,6 +79,8 @@ def install(request: InstallRequest) -> Installation:
         tools.pop()
         notes.append("pnpm is left out, because it holds a published copy of the project. Use npm to run scripts.")
     cleaned = [without_copies(context, layer, own) for layer in (*tools, *installed)]
+    if cleaned[0].removed:
+        notes.append("npm depends on this project and now loads it from the work tree, so npm fails if that does.")
     links = work_tree_links(request, cleaned[-1].layer) if installed else {}
     added = (d for d in manifests.newly_available if d not in left_out)
     return NodeInstallation(
@@ -84,6 +89,7 @@ def install(request: InstallRequest) -> Installation:
         conda_layers=tuple(conda_layers),
         toolchain=f"Node.js {version}",
         variables=variables,
+        as_of=request.as_of,
         lock=lock_text(manager.name, resolution.packages, resolution.unavailable),
         sources=(*(folder + MANIFEST for folder in base.members), *filter(None, [base.lock_file])),
         subprojects=tuple(folder.rstrip("/") or "." for folder in base.members if base.members != [""]),

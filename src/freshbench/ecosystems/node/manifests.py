@@ -146,5 +146,5 @@ def _overrides(overrides: Mapping[str, Any], parent: str = "") -> Iterator[Requi
         match = _LAST_NAME.fullmatch(parent if key == "." else str(key))
         if isinstance(value, dict):
             yield from _overrides(value, key)
-        elif match and isinstance(value, str):
+        elif match and isinstance(value, str) and value.isprintable():
             yield Requirement(name=match[1], spec=_PATCHED.sub(r"\1", value), optional=True)

@@ -12,6 +12,7 @@ import yaml
 
 from freshbench.ecosystems.base import CommitTree
 from freshbench.ecosystems.layouts import ancestors
+from freshbench.model.errors import storable
 
 MANIFEST = "package.json"
 PNPM_WORKSPACE = "pnpm-workspace.yaml"
@@ -143,7 +144,7 @@ class NodeProject:
         for section in SECTIONS:
             for name, spec in table(self.manifest(folder), section).items():
                 if isinstance(spec, str) and PACKAGE_NAME.fullmatch(name):
-                    yield Dependency(folder, section, name, self._from_catalog(name, spec))
+                    yield Dependency(folder, section, name, storable(self._from_catalog(name, spec)))
 
     def _from_catalog(self, name: str, spec: str) -> str:
         if not spec.startswith("catalog:"):
