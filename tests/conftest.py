@@ -12,7 +12,8 @@ from hypothesis.internal.conjecture import providers
 
 from freshbench.pipeline.clean import clean
 from freshbench.pipeline.executors.prefect_server import prefect_server, silence_prefect
-from freshbench.store import Workspace
+from freshbench.store import Workspace, cache_folder
+from support import node_project
 from support.history import Project
 from support.quarters import shared_replay
 from support.repos import Repo
@@ -138,6 +139,15 @@ def quarters(tmp_path_factory):
 @pytest.fixture(scope="session")
 def local(shared_workspace):
     return Bench(shared_workspace, "local")
+
+
+@pytest.fixture(scope="session")
+def npm_runners():
+    """For the rest of the session, npm's registry is one on loopback that has the JavaScript test runners."""
+    registry = node_project.registry_of_runners(cache_folder() / "debian-node-modules")
+    with registry.serving(), pytest.MonkeyPatch.context() as patch:
+        patch.setenv("npm_config_registry", registry.url)
+        yield registry
 
 
 @pytest.fixture(scope="session")

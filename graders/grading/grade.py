@@ -22,6 +22,11 @@ PR_SET_DUMPABLE = 4
 SUPERVISORS = {
     **dict.fromkeys(("pytest", "unittest", "django"), ("python_supervisor", "PythonSupervisor")),
     "go": ("go_supervisor", "GoSupervisor"),
+    "node:test": ("node_supervisor", "NodeTestSupervisor"),
+    "jest": ("node_supervisor", "JestSupervisor"),
+    "vitest": ("node_supervisor", "VitestSupervisor"),
+    "mocha": ("node_supervisor", "MochaSupervisor"),
+    "tape": ("node_supervisor", "TapeSupervisor"),
     "junit": ("junit", "JUnitSupervisor"),
 }
 """The module and class that run the tests, for each runner in freshbench/ecosystems/runners."""

@@ -15,7 +15,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.snapshot import PYTHON
 from freshbench.seal import environments, rebuild
 from freshbench.store.cache import StepCache
-from support import go_project, sandboxes
+from support import go_project, node_project, sandboxes
 from support.repos import Repo
 
 
@@ -50,6 +50,15 @@ SAMPLES = {
         test="lib_test.go",
         test_text=go_project.with_tests('func TestFixed(t *testing.T) {\n\tif Word != "fixed" {\n\t\tt.Fail()\n\t}\n}'),
         other_files=go_project.MODULE,
+        recipe={},
+        not_run={"imports"},
+    ),
+    "node": Sample(
+        source="lib.js",
+        source_text='exports.word = "broken";\n',
+        test="test/lib.test.js",
+        test_text=node_project.with_tests("node:test", 'it("is fixed", () => assert.equal(lib.word, "fixed"));'),
+        other_files=node_project.manifest("node:test"),
         recipe={},
         not_run={"imports"},
     ),

@@ -11,7 +11,7 @@ from freshbench.grade.verdict import judge
 from freshbench.model.decide_status import missing_checks
 from freshbench.pipeline.build.grader_checks import check_grader
 from freshbench.validate.runs import only_files
-from support import django_project, go_project
+from support import django_project, go_project, node_project
 from support.repos import Repo
 
 SHELL_RUNNER = """\
@@ -56,6 +56,7 @@ PROJECTS = {
         {"lib.go": go_project.DOUBLE.format("n * 2"), "b_test.go": go_project.case("New", 5, 10)},
         {},
     ),
+    **{runner: (*node_project.project(runner), {}) for runner in node_project.RUNNERS},
     "junit": (
         {
             "run.sh": SHELL_RUNNER,
@@ -74,6 +75,8 @@ PROJECTS = {
 @pytest.fixture(scope="module", params=RUNNERS)
 def sealed(request, local, tmp_path_factory):
     base, fix, recipe = PROJECTS[request.param]
+    if "package.json" in base:
+        request.getfixturevalue("npm_runners")
     sealed = local.change(Repo(tmp_path_factory.mktemp(request.param) / "lib"), base, fix, probe=False, **recipe)
     sealed.validate_with("conditions", "controls")
     assert sealed.bed.runner is runner_named(request.param)

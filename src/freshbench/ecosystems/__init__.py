@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # Importing it would load git and the sandbox for every user 
 ECOSYSTEMS = {
     "python": ("freshbench.ecosystems.python.ecosystem", "PythonEcosystem"),
     "go": ("freshbench.ecosystems.go.ecosystem", "GoEcosystem"),
+    "node": ("freshbench.ecosystems.node.ecosystem", "NodeEcosystem"),
     "image": ("freshbench.ecosystems.image", "ImageEcosystem"),
 }
 """The module and class of each ecosystem. Mining imports them all, so each imports its slow libraries late."""

@@ -26,7 +26,8 @@ def grader_module(name: str) -> ModuleType:
 def scripts(kind: str) -> dict[str, bytes]:
     """The scripts of one folder of graders/, by relative path."""
     folder = shipped("graders") / kind
-    return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*.py"))}
+    paths = (path for path in sorted(folder.rglob("*")) if path.suffix in (".py", ".cjs", ".mjs"))
+    return {str(path.relative_to(folder)): path.read_bytes() for path in paths}
 
 
 def scripts_digest(kind: str) -> str:

@@ -119,6 +119,11 @@ RUNNERS = {
     "unittest": ("freshbench.ecosystems.runners.unittest", "UnittestRunner"),
     "django": ("freshbench.ecosystems.runners.unittest", "DjangoRunner"),
     "go": ("freshbench.ecosystems.go.runner", "GoRunner"),
+    "node:test": ("freshbench.ecosystems.node.runners", "NodeTestRunner"),
+    "jest": ("freshbench.ecosystems.node.runners", "JestRunner"),
+    "vitest": ("freshbench.ecosystems.node.runners", "VitestRunner"),
+    "mocha": ("freshbench.ecosystems.node.runners", "MochaRunner"),
+    "tape": ("freshbench.ecosystems.node.runners", "TapeRunner"),
     "junit": ("freshbench.ecosystems.runners.junit", "JUnitRunner"),
 }
 """The module and class of each runner. A module is imported only when its runner is chosen."""

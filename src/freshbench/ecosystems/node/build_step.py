@@ -1,0 +1,99 @@
+"""Decides whether a project must be built before its tests run. A build slows every run, so it needs evidence."""
+
+import posixpath
+import re
+import shlex
+from collections.abc import Sequence
+from itertools import takewhile
+
+from freshbench.ecosystems.base import ChangeSetup, Symptom
+from freshbench.ecosystems.node.layout import committed_output
+from freshbench.ecosystems.node.project import MANIFEST, NodeProject
+from freshbench.ecosystems.node.scripts import Step, scripts_of, steps_of
+from freshbench.ecosystems.node.test_command import changed_tests, imports_of, package_folders, runner_of_step
+from freshbench.model.config import Recipe, RecipeAddition
+from freshbench.model.snapshot import TESTBED
+
+_BUILD_SCRIPT = re.compile(r"(?:build|compile|bundle|transpile)\b.*")
+_COMPILERS = ("tsc", "tsup", "tshy", "tsdown", "rollup", "esbuild", "babel", "swc", "webpack", "unbuild", "microbundle")
+_MISSING = re.compile(
+    r"""(?:Cannot find (?:module|package)|Failed to (?:resolve (?:import|entry for package)|load url)"""
+    r"""|ENOENT: no such file or directory, \w+|Could not find) ["']?([^\s"']+)"""
+)
+_OUTPUT_FOLDER = re.compile(r"(?:^|/)(?:dist|build|out|esm|cjs)(?:/|$)")
+
+
+def build_for_committed_output(setup: ChangeSetup) -> list[RecipeAddition]:
+    """Tests that load committed output would pass or fail whatever a submission does to the source."""
+    project = NodeProject(setup.fixed, setup.changed_files)
+    tests = changed_tests(setup.fixed, setup.changed_files)
+    package = package_folders(project, tests or setup.changed_files)[0]
+    names = re.compile(rf"{re.escape(package)}(?:package|tsconfig[\w.-]*)\.json")
+    settings = {path: setup.fixed.text(path) for path in setup.fixed.files if names.fullmatch(path)}
+    outputs = tuple(f"{folder}/" for folder in committed_output(settings, setup.fixed.files))
+    sources = {posixpath.dirname(path) for path in setup.changed_files if not setup.fixed.layout.is_test(path)}
+    source_folders = tuple(f"{folder}/" for folder in sources if not f"{folder}/".startswith(outputs))
+
+    def imports_source(test: str) -> bool:
+        relative = (name for name in imports_of(setup.fixed.text(test)) if name.startswith("."))
+        paths = [posixpath.normpath(posixpath.join(posixpath.dirname(test), name)) + "/" for name in relative]
+        return any(path.startswith(source_folders) for path in paths) and not any(p.startswith(outputs) for p in paths)
+
+    if setup.recipe.build or not outputs or (tests and all(map(imports_source, tests))):
+        return []
+    reason = f"the tests may load {outputs[0]}, which is built from the source"
+    return [RecipeAddition(reason=reason, recipe=Recipe(build=_in_folder(package, "npm run build")))]
+
+
+def build_for_symptoms(setup: ChangeSetup, recipe: Recipe, symptoms: Sequence[Symptom]) -> list[RecipeAddition]:
+    if recipe.build:
+        return []
+    project = NodeProject(setup.base, setup.changed_files)
+    folders = package_folders(project, changed_tests(setup.fixed, setup.changed_files) or setup.changed_files)
+    missing = [name for symptom in symptoms for name in _missing_output(project, symptom)]
+    before_tests = next(filter(None, (_build_before_tests(project, folder) for folder in folders)), None)
+    own_name = str(project.manifest(folders[0]).get("name"))
+    own = (".", f"{TESTBED}/{folders[0]}")
+    is_elsewhere = any(
+        own_name not in name and ("node_modules" in name or not name.startswith(own)) for name in missing
+    )
+    scripts = [_in_folder(folder, "npm run build") for folder in folders if "build" in scripts_of(project, folder)]
+    # The top of a workspace knows in which order its packages are built.
+    commands = [*scripts[::-1], before_tests] if is_elsewhere else [before_tests, *scripts]
+    if missing and (command := next(filter(None, commands), None)):
+        return [RecipeAddition(reason=f"the tests need {missing[0]}", recipe=Recipe(build=command))]
+    if before_tests and any(symptom.is_blocking for symptom in symptoms):
+        return [RecipeAddition(reason=f"{MANIFEST} builds before it tests", recipe=Recipe(build=before_tests))]
+    return []
+
+
+def _missing_output(project: NodeProject, symptom: Symptom) -> list[str]:
+    """The files and packages of the repository that the tests could not load."""
+
+    def is_output(name: str) -> bool:
+        package = "/".join((parts := name.rpartition("node_modules/")[2].split("/"))[: 1 + parts[0].startswith("@")])
+        is_path = name.startswith((".", f"{TESTBED}/")) and "node_modules/" not in name
+        return package in project.folder_of or (is_path and (symptom.is_blocking or bool(_OUTPUT_FOLDER.search(name))))
+
+    return list(filter(is_output, _MISSING.findall(symptom.text)))
+
+
+def _build_before_tests(project: NodeProject, folder: str) -> str | None:
+    """The steps of the test script that build, without those that lint or check types."""
+    steps = steps_of(project, folder, "npm run test")
+    before = list(takewhile(lambda step: not runner_of_step(step), steps))
+    commands = dict.fromkeys(filter(None, map(_as_build, before))) if len(before) < len(steps) else {}
+    return " && ".join(f"({command})" if command.startswith("cd ") else command for command in commands) or None
+
+
+def _as_build(step: Step) -> str | None:
+    script = next(filter(_BUILD_SCRIPT.fullmatch, step.scripts), None)
+    if script:
+        return _in_folder(step.folder, shlex.join(["npm", "run", script]))
+    if step.program in _COMPILERS and "--noEmit" not in step.arguments:
+        return _in_folder(step.folder, shlex.join(["npx", step.program, *step.arguments]))
+    return None
+
+
+def _in_folder(folder: str, command: str) -> str:
+    return f"cd {shlex.quote(f'./{folder[:-1]}')} && {command}" if folder else command
