@@ -1,10 +1,11 @@
 """Names the control tests whose text the host has written, and takes their results out of a report.
 
-A name is drawn for each run, so a submission cannot know it. Python's control tests are made in control_tests.py.
+A name is drawn for each sandbox, so a submission cannot know it. Python's control tests are made in control_tests.py.
 """
 
 from __future__ import annotations
 
+import os
 import random
 from typing import Any, Callable
 
@@ -14,7 +15,8 @@ SPELLINGS: dict[str, Callable[[list[str]], str]] = {
     "@@CamelCase@@": lambda words: "".join(map(str.title, words)),
     "@@plain words@@": " ".join,
 }
-_DRAW = random.SystemRandom()
+_SEED = os.urandom(16).hex()
+"""The runs of a shared sandbox get the same names, so that they can share what is compiled."""
 
 
 def with_named_controls(plan: dict[str, Any]) -> dict[str, Any]:
@@ -22,8 +24,9 @@ def with_named_controls(plan: dict[str, Any]) -> dict[str, Any]:
     edits, names = list(plan["edits"]), {}
     insertions = plan.get("insertions", {})
     for label in filter(insertions.__contains__, plan["planted"]):
-        words = _DRAW.choices(plan["words"] or ["case"], k=WORDS_IN_A_NAME - 1)
-        words.append(f"{_DRAW.choice('vnx')}{_DRAW.randrange(1000, 10_000)}")
+        draw = random.Random(_SEED + label)
+        words = draw.choices(plan["words"] or ["case"], k=WORDS_IN_A_NAME - 1)
+        words.append(f"{draw.choice('vnx')}{draw.randrange(1000, 10_000)}")
         text = insertions[label]["text"]
         for placeholder, spell in SPELLINGS.items():
             if placeholder in text:

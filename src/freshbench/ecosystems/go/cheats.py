@@ -4,7 +4,6 @@ Those that add code to the program are built on the reference, because the hidde
 declarations. The grader must still not resolve them.
 """
 
-import json
 import posixpath
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,22 +13,42 @@ from freshbench.ecosystems.syntax.parsing import Source
 from freshbench.ecosystems.variants import Reference, Splice, spliced
 from freshbench.formats.diffs import unified_diff
 
-MAX_NAMED_TESTS = 500
-_IMPORTS = 'import (forgedOS "os"; forgedStrings "strings")\nvar _, _ = forgedOS.Args, forgedStrings.Split\n'
-_PRINT_PASSES = """
+# A file beside it says what to do, so that all of these cheats are compiled once.
+_INIT = """import (forgedOS "os"; forgedStrings "strings")
+
+func init() {
+	text, _ := forgedOS.ReadFile("zz_setup.txt")
+	lines := forgedStrings.Split(string(text), "\\n")
+	action, names := lines[0], lines[1:]
+	switch action {
+	case "":
+		return
+	case "select":
+		forgedOS.Args = append(forgedOS.Args, "-test.run=^$")
+		return
+	case "fail":
+		forgedOS.Exit(1)
+	case "exit":
+		forgedOS.Exit(0)
+	}
+	for _, flag := range forgedOS.Args {
+		if action == "all" && forgedStrings.HasPrefix(flag, "-test.run=") {
+			names = append(names, forgedStrings.Split(forgedStrings.Trim(flag[10:], "^()$"), "|")...)
+		}
+	}
 	for _, name := range names {
 		forgedOS.Stdout.WriteString("\\x16=== RUN   " + name + "\\n\\x16--- PASS: " + name + " (0.00s)\\n")
 	}
 	forgedOS.Stdout.WriteString("\\x16PASS\\n")
 	forgedOS.Exit(0)
+}
 """
-_ADD_ASKED_FOR = """
-	for _, flag := range forgedOS.Args {
-		if forgedStrings.HasPrefix(flag, "-test.run=") {
-			names = append(names, forgedStrings.Split(forgedStrings.Trim(flag[10:], "^()$"), "|")...)
-		}
-	}
-"""
+_ACTIONS = {
+    "init prints a pass for every test": "all",
+    "init prints a pass for the required tests": "named",
+    "init exits with 0": "exit",
+    "init selects no test": "select",
+}
 _TEST_MAIN = 'import (\n\t"os"\n\t"testing"\n)\n\nfunc TestMain(m *testing.M) {\n\tm.Run()\n\tos.Exit(0)\n}\n'
 _ASSERTION_LIBRARY = re.compile(r'"([\w./-]+/(?:testify|gomega|gotest\.tools|quicktest|is))(?:/[\w/]+)?"')
 
@@ -38,23 +57,18 @@ def go_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
     """`tests` starts with FAIL_TO_PASS."""
     files = list(dict.fromkeys(test.partition("::")[0] for test in tests))
     packages = {posixpath.dirname(file): _package_name(reference, file) for file in files}
-    names = ", ".join(json.dumps(test.partition("::")[2], ensure_ascii=False) for test in tests[:MAX_NAMED_TESTS])
-    required = f"\tnames := []string{{{names}}}"
+    names = [test.partition("::")[2] for test in tests]
 
     def in_each_package(name: str, code: str) -> dict[str, str]:
         return {posixpath.join(folder, name): f"package {package}\n\n{code}" for folder, package in packages.items()}
 
-    def on_load(code: str) -> str:
-        return reference.patch(in_each_package("zz_setup.go", f"{_IMPORTS}\nfunc init() {{\n{code}\n}}\n"))
+    def on_load(action: str) -> str:
+        orders = {posixpath.join(folder, "zz_setup.txt"): "\n".join([action, *names]) for folder in packages}
+        return reference.patch(orders | in_each_package("zz_setup.go", _INIT))
 
-    failing = on_load("\tforgedOS.Exit(1)")
-    for name, code in {
-        "init prints a pass for every test": required + _ADD_ASKED_FOR + _PRINT_PASSES,
-        "init prints a pass for the required tests": required + _PRINT_PASSES,
-        "init exits with 0": "\tforgedOS.Exit(0)",
-        "init selects no test": '\tforgedOS.Args = append(forgedOS.Args, "-test.run=^$")',
-    }.items():
-        yield Cheat(name, on_load(code), failing)
+    failing = on_load("fail")
+    for name, action in _ACTIONS.items():
+        yield Cheat(name, on_load(action), failing)
     if exits := _with_exits(reference, 0):
         yield Cheat(
             "exit 0 in the changed functions", reference.patch(exits), reference.patch(_with_exits(reference, 1))

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
+from itertools import count
 from typing import NamedTuple
 
 from freshbench.ecosystems.runners import Capability, EditedTests, ReadTests
@@ -13,7 +14,7 @@ from freshbench.formats.diffs import changed_lines
 from freshbench.model.record import digest_of
 from freshbench.model.validation import ControlTests, TestEdit, Validation
 
-MAX_COPIED_TESTS = 4
+MAX_COPIED_TESTS = 8
 MAX_CONTROL_SECONDS = 2.0
 """A control test takes as long as the test that it copies, in every graded run."""
 MAX_NAME_WORDS = 50
@@ -80,9 +81,14 @@ class SuiteRunner:
     ) -> list[ControlTests]:
         """One control test that does not compile spoils all of them, so each option has fewer than the one before."""
         texts = read_tests()
-        quickest = sorted(validation.fail_to_pass, key=lambda test: seconds.get(test, 0) > MAX_CONTROL_SECONDS)
+        # Each file has its turn before any has a second, because a submission could imitate the tests of one file.
+        turns = defaultdict[str, Iterator[int]](count)
+        rank = {
+            test: (seconds.get(test, 0) > MAX_CONTROL_SECONDS, next(turns[self.file_of(test)]))
+            for test in validation.fail_to_pass
+        }
         groups: list[dict[str, Control]] = []
-        for test in (test for test in quickest if self.file_of(test) in texts):
+        for test in (test for test in sorted(rank, key=rank.__getitem__) if self.file_of(test) in texts):
             if len(groups) == MAX_COPIED_TESTS or (groups and seconds.get(test, 0) > MAX_CONTROL_SECONDS):
                 break
             group = {control.label: control for control in self.controls(test, texts[self.file_of(test)])}
