@@ -21,6 +21,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 LONG_AGO = "2020-01-01T00:00:00.000Z"
+_ONLY_IN_DEBIANS_NODE = b"process.config.variables.node_relative_path"
 _REQUIRED = re.compile(rb"""require\(["']((?:@[\w.-]+/)?\w[\w.-]*)""")
 
 
@@ -148,7 +149,7 @@ class DebianRegistry(NpmRegistry):
         for child in sorted(folder.iterdir()):
             real = self._real(child)
             if real.is_file():
-                yield child.name, real.read_bytes()
+                yield child.name, real.read_bytes().replace(_ONLY_IN_DEBIANS_NODE, b"'lib/node_modules'")
             elif real.is_dir() and real not in (*above, folder):
                 yield from ((f"{child.name}/{name}", data) for name, data in self._files(real, (*above, folder)))
 
