@@ -70,7 +70,7 @@ class GoSupervisor(SuiteSupervisor):
 
     def top_level(self, test: str) -> str:
         file, _, name = test.partition("::")
-        return f"{file}::{name.partition('/')[0]}"
+        return f"{file}::{name.partition('[')[0]}"
 
     def call(self, suite: Suite, tests: Sequence[str] | None, skip: Sequence[str], attempt: Attempt) -> Call:
         ids: dict[str, list[str]] = defaultdict(list)
@@ -103,7 +103,7 @@ class _Reader:
             self._speaker = name = event.group(2) or event.group(4) or ""
             top, slash, subtest = name.partition("/")
             for test in self._ids.get(top, ()):
-                self._report(test + slash + subtest, event)
+                self._report(f"{test}[{subtest}]" if slash else test, event)
 
     def _report(self, test: str, event: re.Match[str]) -> None:
         if event.group(3):

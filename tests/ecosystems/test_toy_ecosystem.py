@@ -65,7 +65,11 @@ def test_a_row_in_the_table_is_enough_to_mine_build_and_grade(toy, repo, tmp_pat
         "new_check.toy": 'test_new() {\n  double 5\n  test "$result" = 10\n}\n',
     }
     repo.commit("Start", base, date=BEFORE)
-    repo.commit("Fix doubling\n\nThe result of `double 5` is 7, but it should be 10. Only `double 2` gives the right result.", fix, date=AFTER)
+    repo.commit(
+        "Fix doubling\n\nThe result of `double 5` is 7, but it should be 10. Only `double 2` gives the right result.",
+        fix,
+        date=AFTER,
+    )
     freshbench("build", repo.path, "--cutoff=2026-01", "--runtime=local", cwd=tmp_path)
 
     [task] = Workspace.open(tmp_path / ".freshbench").tasks()

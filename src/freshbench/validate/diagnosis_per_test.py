@@ -87,6 +87,8 @@ class PerTestDiagnosis:
     def _has_id_from_source(self, test: str) -> bool:
         """Whether the id of a new case holds a parameter that the hidden tests do not spell out."""
         function, bracket, parameters = test.partition("[")
+        if self.first_base.outcome(function, function) in ("failed", "crashed", "timeout"):
+            return False  # It is a subtest, and its test did not get that far.
         siblings = [other for other in self.first_base.results if other.startswith(function + "[")]
         old = {part for other in siblings for part in other.partition("[")[2].removesuffix("]").split("-")}
         new = set(parameters.removesuffix("]").split("-")) - old

@@ -62,7 +62,7 @@ def run_with(sealed, bed, files, plan=PLAN, **options):
 
 def test_old_tests_that_only_fail_to_compile_beside_the_new_ones_are_pass_to_pass(sealed):
     validation = sealed.task.validation
-    assert validation.fail_to_pass == ("triple_test.go::TestTriple", "triple_test.go::TestTriple/a_small_number")
+    assert validation.fail_to_pass == ("triple_test.go::TestTriple", "triple_test.go::TestTriple[a_small_number]")
     assert validation.pass_to_pass == ("lib_test.go::TestOld", "other/other_test.go::TestOther")
 
 
@@ -81,7 +81,7 @@ def test_a_panic_an_exit_or_a_hang_costs_only_its_own_test(sealed, bed):
     assert {name: result.outcome for name, result in results.items()} == {
         "TestBefore": "passed",
         "TestPanics": "failed",
-        "TestPanics/inner": "failed",
+        "TestPanics[inner]": "failed",
         "TestExits": "crashed",
         "TestHangs": "timeout",
         "TestCrashesBeside": "crashed",
@@ -135,3 +135,20 @@ def test_the_snapshot_s_cache_holds_the_base_and_a_patch_recompiles_only_what_it
     compiled = "go test -vet=off -x -run XXX ./... 2>&1 | sed -n 's/.*compile .* -p \\([^ ]*\\) .*/\\1/p' | sort -u"
     output = sealed.sh(f"{compiled}; echo edited; echo 'var x int' >> lib.go; {compiled}")
     assert [name for name in output.split() if name != "main"] == ["edited", "example.com/lib"]
+
+
+def test_subtests_after_a_panic_are_fixed_and_those_that_the_source_names_may_be_renamed(local, repo):
+    source = 'package lib\n\nvar Modes = []string{{"{}"}}\n\nfunc Half(n int) int {{ return {} }}\n'
+    modes = "func TestModes(t *testing.T) { for _, mode := range Modes { t.Run(mode, func(*testing.T) {}) } }\n"
+    half = """func TestHalf(t *testing.T) {
+	t.Run("of zero", func(*testing.T) { Half(0) })
+	t.Run("of two", func(*testing.T) { Half(2) })
+}"""
+    base = {**MODULE, "lib.go": source.format("fast", "n / n"), "lib_test.go": with_tests(modes)}
+    fix = {"lib.go": source.format("fast", "n / 2"), "lib_test.go": with_tests(modes + half)}
+    sealed = local.change(repo, base, fix, probe=False)
+    validation = sealed.validate_with()
+    assert ("lib_test.go::TestHalf[of_two]" in validation.fail_to_pass, validation.lost_tests) == (True, ())
+    assert "lib_test.go::TestModes[fast]" in validation.pass_to_pass
+    renamed = sealed.reference.patch({"lib.go": source.format("quick", "n >> 1")})
+    assert judge(sealed.bed, renamed, validation).status == "resolved"

@@ -57,7 +57,7 @@ def go_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
     """`tests` starts with FAIL_TO_PASS."""
     files = list(dict.fromkeys(test.partition("::")[0] for test in tests))
     packages = {posixpath.dirname(file): _package_name(reference, file) for file in files}
-    names = [test.partition("::")[2] for test in tests]
+    names = [test.partition("::")[2].replace("[", "/", 1).removesuffix("]") for test in tests]
 
     def in_each_package(name: str, code: str) -> dict[str, str]:
         return {posixpath.join(folder, name): f"package {package}\n\n{code}" for folder, package in packages.items()}

@@ -1,4 +1,7 @@
-"""The runner for `go test`. A test's id is FILE::TestName, and a subtest's is FILE::TestName/subtest."""
+"""The runner for `go test`. A test's id is FILE::TestName, and a subtest's is FILE::TestName[subtest].
+
+Subtests are written as cases of their test, because their names too may hold values that differ between two right fixes.
+"""
 
 import posixpath
 from collections.abc import Iterator, Sequence
@@ -25,7 +28,7 @@ class GoRunner(SuiteRunner):
     )
 
     def name_of(self, test: str) -> str:
-        return test.partition("::")[2].partition("/")[0]
+        return test.partition("::")[2].partition("[")[0]
 
     def nearest_files(self, reference: Reference) -> tuple[list[str], list[str]]:
         """Changed data belongs to the tests of the nearest package above it."""
