@@ -1,6 +1,6 @@
 """The runner for `go test`. A test's id is FILE::TestName, and a subtest's is FILE::TestName[subtest].
 
-Subtests are written as cases of their test, because their names too may hold values that differ between two right fixes.
+Subtests are written as cases of their test, because their names may hold values that differ between two right fixes.
 """
 
 import posixpath
