@@ -273,3 +273,16 @@ def test_a_registry_that_refuses_or_is_down_rejects_nothing(local, repo, registr
     (tmp_path / "npmrc").write_text(f"{registry.url.removeprefix('http:')}:_authToken=s3cret\n")
     lock = Installed.of(local, repo, base).installation.lock
     assert lock == f"# npm\nprivate@1.0.0 {registry.integrity('private', '1.0.0')}\n"
+
+
+def test_a_development_tool_that_the_registry_lacks_is_left_out_with_a_note(local, repo, registry):
+    manifest = {"devDependencies": {"leaf": "1.0.0", "locked": "1", "unlocked": "1"}}
+    registry.publish("locked", "1.0.0")
+    lock = npm_lock(registry, manifest, ("leaf", "1.0.0"), ("locked", "1.0.0"))
+    lock["package-lock.json"]["packages"]["node_modules/locked"]["version"] = "1.5.0"
+    made = Installed.of(local, repo, {"package.json": manifest, **lock})
+    assert made.sh("ls node_modules") == ["leaf"]
+    assert made.installation.notes == (
+        "locked is not installed, because the registry lacks locked@1.5.0.",
+        "unlocked is not installed, because the registry lacks unlocked@1.",
+    )

@@ -12,6 +12,10 @@ const AT_ONCE = 16
 
 const failure = (code, message) => Object.assign(new Error(message), { code })
 
+function unlessNotServed (error) {
+  if (!NOT_SERVED.includes(error.code)) throw error
+}
+
 // Failures are reported in the order of the items, so that the same inputs give the same message.
 async function mapLimited (items, work) {
   const results = []
@@ -76,19 +80,22 @@ async function resolve (options) {
     : semver.satisfies(found.version, fetchSpec, { loose: true, includePrerelease: found.isLocked }))
 
   await mapLimited(orders.locked, async ({ name, version, integrity }) => {
-    const manifest = (await packument(name, false)).versions?.[version]
-    if (!manifest) throw failure('ETARGET', `${name}@${version} is not in the registry`)
-    choose(name, manifest, integrity).isLocked = true
+    const manifest = (await packument(name, false).catch(unlessNotServed))?.versions?.[version]
+    // An absent version still meets its ranges, so that no other version replaces it.
+    const found = manifest ? choose(name, manifest, integrity) : choose(name, { version }, 'absent')
+    Object.assign(found, { isLocked: true, isAbsent: !manifest })
   })
 
-  const pick = async ({ spec, optional }) => {
+  const unmetRanges = new Set()
+  const pick = async ({ spec }) => {
     try {
       const document = await packument(spec.name, true)
       const dated = Object.entries(document.versions ?? {}).filter(([version]) => document.time?.[version])
       if (document.versions && !dated.length) throw failure('ENOTIME', `The registry gives no dates for ${spec.name}`)
       return pickManifest({ ...document, versions: Object.fromEntries(dated) }, spec.fetchSpec, { before: orders.before })
     } catch (error) {
-      if (!(optional && NOT_SERVED.includes(error.code))) throw error
+      unlessNotServed(error)
+      unmetRanges.add(`${spec.name}@${spec.fetchSpec}`)
     }
   }
   // Peers wait until nothing else does, because another dependency usually supplies them.
@@ -112,27 +119,34 @@ async function resolve (options) {
   const all = [...chosen.values()].flatMap(versions => [...versions.values()])
   const isOptional = new Set(all.flatMap(({ manifest }) => Object.keys(manifest.optionalDependencies ?? {})))
   const isNeeded = ({ name, manifest }) => orders.all_platforms || runsHere(manifest) || !isOptional.has(name)
+  const served = all.filter(found => !found.isAbsent && isNeeded(found))
+  const causes = unavailable(all, unmetRanges)
+  const absent = new Set([...unmetRanges, ...all.filter(found => found.isAbsent).map(idOf)])
   return {
-    packages: all.filter(isNeeded).map(({ name, version, integrity, tags }) => ({ name, version, integrity, tags })),
-    unavailable: unavailable(all)
+    packages: served.map(({ name, version, integrity, tags }) => ({ name, version, integrity, tags })),
+    unavailable: causes,
+    absent: [...new Set(Object.values(causes))].filter(cause => absent.has(cause))
   }
 }
 
-// For each wanted package that is not from a registry, or that needs such a one: the dependency that is to blame.
-function unavailable (all) {
-  const blamed = new Map()
+const idOf = ({ name, version }) => `${name}@${version}`
+
+// For each wanted package that cannot be had from the registry, or that needs such a one: the dependency to blame.
+function unavailable (all, unmetRanges) {
+  const blamed = new Map(all.filter(found => found.isAbsent).map(found => [found, idOf(found)]))
   const blame = ({ name, spec }) => {
     const parsed = registrySpec(name, spec)
     const fits = found => found.name === parsed.name &&
       (parsed.type === 'tag' || semver.satisfies(found.version, parsed.fetchSpec, true))
     if (!parsed) return orders.overridden.includes(name) ? undefined : name
+    if (unmetRanges.has(`${parsed.name}@${parsed.fetchSpec}`)) return `${parsed.name}@${parsed.fetchSpec}`
     return [...blamed].find(([found]) => fits(found))?.[1]
   }
   for (let known = -1; known < blamed.size;) {
     known = blamed.size
     for (const found of all) {
       const cause = edgesOf(found.manifest).filter(edge => !edge.optional).map(blame).find(Boolean)
-      if (cause) blamed.set(found, cause)
+      if (cause && !blamed.has(found)) blamed.set(found, cause)
     }
   }
   return Object.fromEntries(orders.wanted.map(edge => [edge.name, blame(edge)]).filter(row => row[1]))

@@ -32,7 +32,9 @@ class Requirement(Value):
 class Resolution(Value):
     packages: tuple[Package, ...]
     unavailable: dict[str, str] = {}
-    """By a requirement's name, the package from outside the registry that it is or that it needs."""
+    """By a requirement's name, the package that it is or that it needs, and that cannot be had from the registry."""
+    absent: tuple[str, ...] = ()
+    """Those of these packages that the registry lacks. The others name a git repository or an address."""
     needs_date: bool = False
 
 
@@ -60,7 +62,10 @@ class Downloader:
         def as_of(date: str | None) -> Resolution:
             dated = {**orders, "before": date}
             inputs = lock_version(0), self._request.stack.base.platform, _SCRIPT.read_bytes(), dated
-            return self._request.context.steps.once("lock", inputs, Resolution, lambda: Resolution(**self._run(dated)))
+            # What the registry lacks is asked for again, because the user may have chosen another registry since.
+            return self._request.context.steps.once(
+                "lock", inputs, Resolution, lambda: Resolution(**self._run(dated)), lambda found: not found.absent
+            )
 
         if locked and not (found := as_of(None)).needs_date:
             return found

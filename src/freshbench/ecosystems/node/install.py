@@ -62,7 +62,9 @@ def install(request: InstallRequest) -> Installation:
     downloader = Downloader(request, node.layer)
     resolution = _resolve(request, base, fixed, manifests, downloader)
     left_out = _left_out(base, manifests, resolution)
-    notes = [f"{d.name} is not installed, because {cause} is not from a registry." for d, cause in left_out.items()]
+    notes = [
+        f"{d.name} is not installed, because {_why_unavailable(cause, resolution)}." for d, cause in left_out.items()
+    ]
     installed: list[Layer] = []
     # Yarn runs no script in a project that it has not installed.
     if base.dependencies or resolution.packages or len(base.members) > 1 or manager.name == "yarn":
@@ -126,9 +128,15 @@ def _left_out(base: NodeProject, manifests: Manifests, resolution: Resolution) -
     left_out = {d: resolution.unavailable[d.name] for d in manifests.dependencies if d.name in resolution.unavailable}
     for dependency, cause in left_out.items():
         if dependency.section == "dependencies" and dependency.folder in base.changed:
+            if cause in resolution.absent:
+                raise Rejection(Reason.ENVIRONMENT, f"The npm registry lacks a dependency: {cause}.")
             raise Rejection(
                 Reason.ENVIRONMENT,
                 f"The project needs {cause}, and only packages from a registry are downloaded. "
                 "To build it, give the recipe an `image` that has the dependencies, with `junit`.",
             )
     return left_out
+
+
+def _why_unavailable(package: str, resolution: Resolution) -> str:
+    return f"the registry lacks {package}" if package in resolution.absent else f"{package} is not from a registry"
