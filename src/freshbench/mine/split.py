@@ -73,8 +73,10 @@ def is_changelog(path: str) -> bool:
 def is_source(edit: FileEdit, layout: Layout) -> bool:
     """Runner files and submodule pointers are not source, since no submission can change them."""
     path = edit.path
-    return bool(edit.blobs) and not (
-        layout.is_test(path) or layout.is_runner(path) or is_changelog(path) or _SUPPORT.fullmatch(path)
+    return (
+        bool(edit.blobs)
+        and not layout.is_built(path)
+        and not (layout.is_test(path) or layout.is_runner(path) or is_changelog(path) or _SUPPORT.fullmatch(path))
     )
 
 

@@ -69,6 +69,9 @@ class Layout(Value):
     inline: str | None = omitted_if_empty(None)
     """Matches the source files that may also hold tests. The grader owns those tests, and a submission the rest."""
 
+    built: tuple[str, ...] = omitted_if_empty(())
+    """Folders of committed build output. It is part of the fix, so no submission is given it, but it is not source."""
+
     @property
     def runner_pattern(self) -> str:
         return _except(self.moved, f"{RUNNER_FILES}|{self.runner}" if self.runner else RUNNER_FILES)
@@ -77,6 +80,9 @@ class Layout(Value):
         """The layout in which these files are source and those belong to the tests."""
         pattern = "|".join([*map(re.escape, sorted(tests)), _except(source, self.pattern)])
         return self.model_copy(update={"pattern": pattern, "moved": tuple(sorted({*self.moved, *source, *tests}))})
+
+    def is_built(self, path: str) -> bool:
+        return path.startswith(tuple(f"{folder}/" for folder in self.built))
 
     def is_runner(self, path: str) -> bool:
         return re.fullmatch(self.runner_pattern, path, re.DOTALL) is not None

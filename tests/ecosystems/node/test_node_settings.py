@@ -22,9 +22,9 @@ CHANGED = ("lib/a.js", "test/a.test.js")
 class Tree(CommitTree):
     """A commit that needs no repository."""
 
-    def __init__(self, files):
+    def __init__(self, files, built=()):
         texts = {path: text if isinstance(text, str) else json.dumps(text) for path, text in files.items()}
-        vars(self).update(files=texts, layout=Layout(test_dirs=(), pattern=r"(?:.*/)?test/.*"))
+        vars(self).update(files=texts, layout=Layout(test_dirs=(), built=built, pattern=r"(?:.*/)?test/.*"))
 
     def text(self, path):
         return self.files.get(path, "")
@@ -125,17 +125,17 @@ def test_the_layout_keeps_from_a_submission_all_that_steers_the_tests(repo):
         "jest.config.js",
         "tools/prepare.js",
         "tools/hook.cjs",
-        "dist/a.js",
         "src/tsconfig.json",
     ]
     source = ["src/a.ts", "src/spec/b.ts", "src/polyfill.js", "src/hit-test.js", "app.config.js"]
-    files = dict.fromkeys([*tests, *steering, *source], "x\n")
+    files = dict.fromkeys([*tests, *steering, *source, "dist/a.js"], "x\n")
     files["package.json"] = json.dumps({"scripts": {"build": "tsc", "test": "node -r ./tools/hook.cjs --test"}})
     files["jest.config.js"] = "module.exports = { setupFiles: ['<rootDir>/tools/prepare', './src/polyfill.js'] }"
     repo.commit("Start", files)
     layout = ecosystem_named("node").layout_finder(repo.repository)(repo.repository.entries("HEAD"))
     assert list(filter(layout.is_test, files)) == tests
     assert list(filter(layout.is_runner, files)) == steering
+    assert layout.built == ("dist",)
     assert layout.is_runner("src/node_modules/chai/index.js")
 
 
@@ -154,6 +154,5 @@ def test_a_build_is_added_only_for_a_failure_that_it_may_cure():
 
 @pytest.mark.parametrize(("imported", "is_built"), [("../dist/a.js", True), ("..", True), ("../lib/a.js", False)])
 def test_committed_output_is_built_again_unless_the_tests_load_the_source(imported, is_built):
-    tree = tree_of({"build": "rollup -c"}, f'require("{imported}")')
-    tree.files["dist/a.js"] = ""
+    tree = Tree(tree_of({"build": "rollup -c"}, f'require("{imported}")').files, built=["dist"])
     assert bool(build_for_committed_output(ChangeSetup(tree, tree, CHANGED, "", Recipe()))) == is_built

@@ -7,12 +7,13 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from freshbench.ecosystems.base import ChangeSetup, Symptom
-from freshbench.ecosystems.node.layout import committed_output
 from freshbench.ecosystems.node.project import MANIFEST, NodeProject
 from freshbench.ecosystems.node.scripts import Step, scripts_of, steps_of
 from freshbench.ecosystems.node.test_command import changed_tests, imports_of, package_folders, runner_of_step
 from freshbench.model.config import Recipe, RecipeAddition
+from freshbench.model.errors import Rejection
 from freshbench.model.snapshot import TESTBED
+from freshbench.model.status import Reason
 
 _BUILD_SCRIPT = re.compile(r"(?:build|compile|bundle|transpile)\b.*")
 _COMPILERS = ("tsc", "tsup", "tshy", "tsdown", "rollup", "esbuild", "babel", "swc", "webpack", "unbuild", "microbundle")
@@ -28,9 +29,7 @@ def build_for_committed_output(setup: ChangeSetup) -> list[RecipeAddition]:
     project = NodeProject(setup.fixed, setup.changed_files)
     tests = changed_tests(setup.fixed, setup.changed_files)
     package = package_folders(project, tests or setup.changed_files)[0]
-    names = re.compile(rf"{re.escape(package)}(?:package|tsconfig[\w.-]*)\.json")
-    settings = {path: setup.fixed.text(path) for path in setup.fixed.files if names.fullmatch(path)}
-    outputs = tuple(f"{folder}/" for folder in committed_output(settings, setup.fixed.files))
+    outputs = tuple(f"{folder}/" for folder in setup.fixed.layout.built if folder.startswith(package))
     sources = {posixpath.dirname(path) for path in setup.changed_files if not setup.fixed.layout.is_test(path)}
     source_folders = tuple(f"{folder}/" for folder in sources if not f"{folder}/".startswith(outputs))
 
@@ -39,10 +38,20 @@ def build_for_committed_output(setup: ChangeSetup) -> list[RecipeAddition]:
         paths = [posixpath.normpath(posixpath.join(posixpath.dirname(test), name)) + "/" for name in relative]
         return any(path.startswith(source_folders) for path in paths) and not any(p.startswith(outputs) for p in paths)
 
-    if setup.recipe.build or not outputs or (tests and all(map(imports_source, tests))):
+    if setup.recipe.build or not outputs or "build" not in scripts_of(project, package):
+        return []
+    named = (word for step in steps_of(project, package, "npm run test") for word in step.arguments)
+    runs_output = any(f"{posixpath.normpath(package + word)}/".startswith(outputs) for word in named)
+    if tests and all(map(imports_source, tests)) and not runs_output:
         return []
     reason = f"the tests may load {outputs[0]}, which is built from the source"
     return [RecipeAddition(reason=reason, recipe=Recipe(build=_in_folder(package, "npm run build")))]
+
+
+def require_build_of_committed_output(setup: ChangeSetup) -> None:
+    """A build that fails is taken out of the recipe again, and the reference would then pass by its own output."""
+    for addition in build_for_committed_output(setup):
+        raise Rejection(Reason.ENVIRONMENT, f"It needs a `build` in the recipe, because {addition.reason}.")
 
 
 def build_for_symptoms(setup: ChangeSetup, recipe: Recipe, symptoms: Sequence[Symptom]) -> list[RecipeAddition]:

@@ -4,7 +4,11 @@ from collections.abc import Sequence
 
 from freshbench.ecosystems.base import ChangeSetup, CommitTree, Installation, InstallRequest, LayoutFinder, Symptom
 from freshbench.ecosystems.defaults import EcosystemDefaults
-from freshbench.ecosystems.node.build_step import build_for_committed_output, build_for_symptoms
+from freshbench.ecosystems.node.build_step import (
+    build_for_committed_output,
+    build_for_symptoms,
+    require_build_of_committed_output,
+)
 from freshbench.ecosystems.node.install import install, node_versions
 from freshbench.ecosystems.node.layout import CODE, TEST_FILE, NodeLayoutFinder
 from freshbench.ecosystems.node.project import MANIFEST
@@ -45,6 +49,8 @@ class NodeEcosystem(EcosystemDefaults):
     def install(self, request: InstallRequest) -> Installation:
         # A runner that the grader does not know is refused before anything is downloaded.
         find_test_command(request.fixed, request.changed_files, request.recipe)
+        setup = ChangeSetup(request.tree, request.fixed, request.changed_files, request.environment, request.recipe)
+        require_build_of_committed_output(setup)
         return install(request)
 
     def test_command(self, tree: CommitTree, candidate: Candidate, recipe: Recipe) -> TestCommand:

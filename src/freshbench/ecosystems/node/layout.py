@@ -33,8 +33,6 @@ _SOURCE_FOLDERS = ("src", "source", "lib")
 
 
 class NodeLayoutFinder:
-    """Build output that is committed counts as settings: a submission's own is discarded, and the build renews it."""
-
     def __init__(self, repo: Repository, test_paths: Sequence[str], runner_files: Sequence[str]) -> None:
         self._repo = repo
         self._recipe = {"test_paths": test_paths, "runner_files": runner_files}
@@ -48,12 +46,13 @@ class NodeLayoutFinder:
         for oid, content in self._repo.blobs({entry.oid for entry in settings} - self._texts.keys()):
             self._texts[oid] = (content or b"").decode(errors="replace")
         texts = {entry.path: self._texts[entry.oid] for entry in settings}
-        named = sorted({*_setup_files(texts, files), *committed_output(texts, files)})
+        named = sorted(set(_setup_files(texts, files)))
         pattern = f"{_SETTINGS}|{paths_pattern(named, wildcards=False)}" if named else _SETTINGS
-        return layout_of(test_files=_TESTS, folders=_test_folders(files), settings=pattern, **self._recipe)
+        layout = layout_of(test_files=_TESTS, folders=_test_folders(files), settings=pattern, **self._recipe)
+        return layout.model_copy(update={"built": tuple(sorted(set(_committed_output(texts, files))))})
 
 
-def committed_output(settings: Mapping[str, str], files: Collection[str]) -> Iterator[str]:
+def _committed_output(settings: Mapping[str, str], files: Collection[str]) -> Iterator[str]:
     """The folders that a package's build script writes and that git tracks. `settings` holds texts by path."""
     folders = {folder for path in files if re.search(r"\.[cm]?js$", path) for folder in ancestors(path)}
     for path, text in settings.items():
