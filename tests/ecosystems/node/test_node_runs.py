@@ -89,6 +89,7 @@ def run(bed):
 
 
 def outcomes(run, file):
+    assert "" not in run.collect_errors, run.log
     prefix = f"test/{file}.test.js::"
     return {test.removeprefix(prefix): each.outcome for test, each in run.results.items() if test.startswith(prefix)}
 
