@@ -12,6 +12,7 @@ from typing import Any
 from attempt import Attempt
 
 _OUTCOMES = ("passed", "failed", "skipped", "xfailed")
+_ERROR_LINE = re.compile(r"(?m)^.*(?:Error|Cannot|Failed).*(?=\n)")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 
 
@@ -54,7 +55,9 @@ class EventReader:
             self.waiting_for_hook = []
             self.longest_hook = max(self.longest_hook, time.monotonic() - self._hook_start)
         elif kind == "cannot load":
-            self.load_errors.setdefault(file, plain_text(details[0]))
+            # Listings show the last line, where Python has the error. JavaScript has it before the stack.
+            text = plain_text(details[0]).strip()
+            self.load_errors.setdefault(file, "\n".join([text, *_ERROR_LINE.findall(text)[:1]]))
         elif kind == "finished":
             (self.finished.add if details[0] else self.finished.discard)(file)
         attempt.is_finished = len(self.finished) == len(self._files)

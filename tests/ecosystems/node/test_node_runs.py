@@ -108,7 +108,7 @@ def test_an_exit_or_a_hang_costs_one_test_and_equal_titles_are_numbered(run):
 
 def test_a_file_that_does_not_load_hides_no_other(run):
     assert set(run.collect_errors) == {"test/broken.test.js", "test/leaves.test.js"}
-    assert "absent" in run.collect_errors["test/broken.test.js"]
+    assert "absent" in run.collect_errors["test/broken.test.js"].splitlines()[-1]
     assert (outcomes(run, "new"), outcomes(run, "leaves"), run.complete) == ({"new": "passed"}, {}, True)
 
 
