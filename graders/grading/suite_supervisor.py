@@ -32,6 +32,7 @@ class Suite(NamedTuple):
     name: str
     files: Sequence[str]
     """The files that may hold its tests, relative to the work tree."""
+    runs_last: bool = False
 
 
 class Call(NamedTuple):
@@ -88,7 +89,7 @@ class SuiteSupervisor(Supervisor):
         needs_services, self.needs_services = self.needs_services, False
         place = {file: number for number, file in enumerate(self.plan["first"])}
         suites = [suite for suite in self.find_suites() if self._files_of(suite)]
-        suites.sort(key=lambda suite: min(place.get(file, len(place)) for file in suite.files))
+        suites.sort(key=lambda suite: (suite.runs_last, min(place.get(file, len(place)) for file in suite.files)))
         if self._only == set():  # The tests are only collected. It would take long to compile them all.
             self.journal.collected.update(file for suite in suites for file in self._files_of(suite))
             suites = [suite for suite in suites if not place.keys().isdisjoint(suite.files)]

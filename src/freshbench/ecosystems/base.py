@@ -247,6 +247,8 @@ class Installation:
     toolchain: str | None = None
     as_of: datetime | None = None
     """It replaces the request's, if what the fix adds needed a later date."""
+    test_settings: Mapping[str, object] = field(default_factory=dict)
+    """Fields of the `TestCommand` that only the installation can tell, such as the options that compile."""
 
     def add_project(self, archive: Archive) -> None:
         """Add the project's own installed files to the task's layer."""

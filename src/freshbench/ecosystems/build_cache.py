@@ -5,15 +5,24 @@ none of it, and a run compiles only what a patch touches.
 """
 
 import tarfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from freshbench.ecosystems.base import InstallRequest
 from freshbench.model.snapshot import BUILD_CACHE, PROJECT, Layer, Stack
 from freshbench.sandbox import Archive
 
+MayLink = Callable[[tarfile.TarInfo], bool]
+"""False for a file that the compiler may open for writing, which would fail on a link. The cache gets a copy of it."""
+
 
 def warm_cache_layer(
-    request: InstallRequest, stack: Stack, name: str, command: str, *, below: Sequence[Layer] = ()
+    request: InstallRequest,
+    stack: Stack,
+    name: str,
+    command: str,
+    *,
+    below: Sequence[Layer] = (),
+    may_link: MayLink = bool,
 ) -> Layer:
     """The layer of the files that `command` adds to the cache, which starts with the layers `below`.
 
@@ -23,7 +32,7 @@ def warm_cache_layer(
     with context.layers.scratch() as links:
         with Archive(links) as archive:
             archive.add_folder(PROJECT)
-            link_cache(archive, request, below)
+            link_cache(archive, request, below, may_link)
         output = context.run_script(
             "warm_cache.py",
             {"command": command, "cache": BUILD_CACHE},
@@ -39,10 +48,14 @@ def warm_cache_layer(
     return context.layers.write("build cache", [root], fill)
 
 
-def link_cache(archive: Archive, request: InstallRequest, layers: Sequence[Layer]) -> None:
+def link_cache(archive: Archive, request: InstallRequest, layers: Sequence[Layer], may_link: MayLink = bool) -> None:
     """Adds the compiler's cache to a task's layer. Where two layers have a file, the later counts."""
     archive.add_folder(BUILD_CACHE)
     for layer in reversed(layers):
         with tarfile.open(request.context.layers.existing(layer.digest)) as tar:
-            for path in (f"/{member.name}" for member in tar if member.isreg()):
-                archive.add_link(BUILD_CACHE + path.removeprefix(layer.roots[0]), path)
+            for member in filter(tarfile.TarInfo.isreg, tar):
+                path = BUILD_CACHE + f"/{member.name}".removeprefix(layer.roots[0])
+                if may_link(member):
+                    archive.add_link(path, f"/{member.name}")
+                else:
+                    archive.add_member(path, member, tar)

@@ -118,6 +118,8 @@ class TestCommand(Value):
     """Matches the paths from which extension modules are built. With it, `REBUILD` runs before `build`."""
     ecosystem: str | None = omitted_if_empty(None)
     """That of the task's layout."""
+    doctests: dict[str, str] = omitted_if_empty({})
+    """By test id, the code of examples in the base's comments. A submission may edit those, so this copy is run."""
 
     @property
     def whole_build(self) -> str | None:

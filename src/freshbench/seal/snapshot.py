@@ -125,7 +125,7 @@ def seal(
         services.require_start(context, stack)
 
         tests = ecosystem.test_command(fixed, candidate, recipe)
-        more = {"compiled_sources": installed.compiled_sources, "services": services.names}
+        more = {"compiled_sources": installed.compiled_sources, "services": services.names, **installed.test_settings}
         conda_layers = (*services.servers, *installed.conda_layers)
         return Snapshot(
             stack=stack,
