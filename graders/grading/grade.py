@@ -27,6 +27,7 @@ SUPERVISORS = {
     "vitest": ("node_supervisor", "VitestSupervisor"),
     "mocha": ("node_supervisor", "MochaSupervisor"),
     "tape": ("node_supervisor", "TapeSupervisor"),
+    "cargo": ("cargo_supervisor", "CargoSupervisor"),
     "junit": ("junit", "JUnitSupervisor"),
 }
 """The module and class that run the tests, for each runner in freshbench/ecosystems/runners."""

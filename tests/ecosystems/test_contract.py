@@ -15,7 +15,7 @@ from freshbench.model.errors import InputError
 from freshbench.model.snapshot import PYTHON
 from freshbench.seal import environments, rebuild
 from freshbench.store.cache import StepCache
-from support import go_project, node_project, sandboxes
+from support import go_project, node_project, rust_project, sandboxes
 from support.repos import Repo
 
 
@@ -59,6 +59,15 @@ SAMPLES = {
         test="test/lib.test.js",
         test_text=node_project.with_tests("node:test", 'it("is fixed", () => assert.equal(lib.word, "fixed"));'),
         other_files=node_project.manifest("node:test"),
+        recipe={},
+        not_run={"imports"},
+    ),
+    "rust": Sample(
+        source="src/lib.rs",
+        source_text='pub const WORD: &str = "broken";\n',
+        test="tests/word.rs",
+        test_text='#[test]\nfn fixed() {\n    assert_eq!(lib::WORD, "fixed");\n}\n',
+        other_files=rust_project.PACKAGE,
         recipe={},
         not_run={"imports"},
     ),

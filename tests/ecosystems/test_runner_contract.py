@@ -11,7 +11,7 @@ from freshbench.grade.verdict import judge
 from freshbench.model.decide_status import missing_checks
 from freshbench.pipeline.build.grader_checks import check_grader
 from freshbench.validate.runs import only_files
-from support import django_project, go_project, node_project
+from support import django_project, go_project, node_project, rust_project
 from support.repos import Repo
 
 SHELL_RUNNER = """\
@@ -57,6 +57,15 @@ PROJECTS = {
         {},
     ),
     **{runner: (*node_project.project(runner), {}) for runner in node_project.RUNNERS},
+    "cargo": (
+        {
+            **rust_project.PACKAGE,
+            "src/lib.rs": rust_project.DOUBLE.format("n + 2"),
+            "tests/a.rs": rust_project.case("old", 2, 4),
+        },
+        {"src/lib.rs": rust_project.DOUBLE.format("n * 2"), "tests/b.rs": rust_project.case("new", 5, 10)},
+        {},
+    ),
     "junit": (
         {
             "run.sh": SHELL_RUNNER,

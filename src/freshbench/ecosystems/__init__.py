@@ -19,6 +19,7 @@ ECOSYSTEMS = {
     "python": ("freshbench.ecosystems.python.ecosystem", "PythonEcosystem"),
     "go": ("freshbench.ecosystems.go.ecosystem", "GoEcosystem"),
     "node": ("freshbench.ecosystems.node.ecosystem", "NodeEcosystem"),
+    "rust": ("freshbench.ecosystems.rust.ecosystem", "RustEcosystem"),
     "image": ("freshbench.ecosystems.image", "ImageEcosystem"),
 }
 """The module and class of each ecosystem. Mining imports them all, so each imports its slow libraries late."""

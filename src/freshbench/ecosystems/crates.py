@@ -5,28 +5,28 @@ nothing, so no setting or code of the repository has any effect.
 """
 
 import json
-import os
 import re
-import subprocess
-import tarfile
 import tempfile
-from collections.abc import Iterator, Sequence
+import tomllib
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from freshbench.ecosystems.base import Context
+from freshbench.ecosystems.base import Context, lock_version
+from freshbench.ecosystems.host_programs import run_on_host, unpack_programs
 from freshbench.model.errors import InfrastructureError, Rejection
-from freshbench.model.record import digest_of
+from freshbench.model.record import Value, digest_of
 from freshbench.model.snapshot import Layer
 from freshbench.model.status import Reason
 from freshbench.sandbox import Archive
 
-CARGO_SECONDS = 900
 _PROGRAMS = re.compile(r"opt/[^/]+/(bin/(cargo|rustc)|lib/(librustc_driver|libLLVM|libstd|libz\.|libgcc_s)[^/]*)")
 # Cargo wants the manifests of the crates for every platform. The code for Windows is most of their bytes.
 _FOR_WINDOWS = re.compile(r".*/(windows(-sys|_\w+)?|winapi(-.*-gnu)?)-\d[^/]*/(lib|src/(?!lib\.rs$).+)")
 _UNRESOLVABLE = re.compile(r"failed to select a version|no matching package|failed to parse (manifest|lock)|yanked")
+_REMEDY = "Check the network, and Cargo's settings in ~/.cargo/config.toml."
 
 
 class Crate(NamedTuple):
@@ -52,39 +52,76 @@ def locked_crates(lock: dict[str, Any]) -> Iterator[Crate]:
             yield Crate(str(package.get("name")), f"={package.get('version')}")
 
 
-def declared_crates(manifest: dict[str, Any]) -> Iterator[Crate]:
-    """The crates that a Cargo.toml asks for by version."""
+def dependencies(manifest: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
+    """The table, name and details of each dependency in a Cargo.toml, whatever platform it is for."""
     for key, value in manifest.items():
-        if not isinstance(value, dict):
+        if not isinstance(value, dict) or key in ("package", "metadata", "features"):
             continue
-        if not key.endswith("dependencies"):
-            yield from declared_crates(value)
-            continue
-        for name, given in value.items():
-            details = given if isinstance(given, dict) else {"version": given}
-            features = details.get("features")
-            if "version" in details and not details.keys() & {"path", "git", "registry"}:
-                wanted = tuple(map(str, features)) if isinstance(features, list) else ()
-                yield Crate(str(details.get("package", name)), str(details["version"]), wanted, default_features=True)
+        if key.endswith("dependencies"):
+            for name, given in value.items():
+                yield key, name, given if isinstance(given, dict) else {"version": given}
+        else:
+            yield from dependencies(value)
 
 
-def crates_layer(context: Context, rust: Layer, sets: Sequence[CrateSet]) -> Layer:
-    """`rust` is the layer that has Cargo. Each set is resolved alone, because their versions may exclude each other."""
-    root = f"/opt/crates-{digest_of([(_manifest(crates), as_of) for crates, as_of in sets])[:12]}"
+def declared_crates(manifest: dict[str, Any], shared: dict[str, Any] | None = None) -> Iterator[Crate]:
+    """The crates that a Cargo.toml asks for by version, with every feature of theirs that it may enable.
+
+    `shared` is the manifest of its workspace.
+    """
+    inherited = {name: details for _, name, details in dependencies({"": (shared or {}).get("workspace")})}
+    features = manifest.get("features")
+    enabled = [item for items in features.values() for item in texts(items)] if isinstance(features, dict) else []
+    forwarded = [item.replace("?/", "/").partition("/") for item in enabled if "/" in item]
+    for _, name, own in dependencies(manifest):
+        details = inherited.get(name, {}) if own.get("workspace") else own
+        if "version" in details and not details.keys() & {"path", "git", "registry"}:
+            wanted = {*texts(own.get("features")), *texts(details.get("features"))}
+            wanted.update(feature for crate, _, feature in forwarded if crate == name)
+            yield Crate(str(details.get("package", name)), str(details["version"]), tuple(sorted(wanted)), True)
+
+
+def texts(value: object) -> list[str]:
+    """The strings of a list in a manifest, which may hold anything."""
+    return [item for item in value if isinstance(item, str)] if isinstance(value, list) else []
+
+
+class _Resolved(Value):
+    versions: tuple[tuple[str, str], ...]
+
+
+def resolved(context: Context, rust: Layer, crates: frozenset[Crate], as_of: datetime, rust_version: str) -> CrateSet:
+    """The exact versions as of a date. Those that need a later Rust are taken only if there is no other."""
+    manifest = _manifest(crates, f"rust-version = {json.dumps(rust_version)}")
+
+    def resolve() -> _Resolved:
+        with _cargo_folder(context, rust) as (programs, folder):
+            (folder / "Cargo.toml").write_text(manifest, encoding="utf-8")
+            _generate_lock(programs, folder, as_of, '--config=resolver.incompatible-rust-versions="fallback"')
+            lock = tomllib.loads((folder / "Cargo.lock").read_text(encoding="utf-8"))
+        return _Resolved(versions=tuple((crate.name, crate.versions) for crate in locked_crates(lock)))
+
+    found = context.steps.once("lock", (lock_version(0), manifest, as_of), _Resolved, resolve)
+    return CrateSet(frozenset(Crate(*row) for row in found.versions), None)
+
+
+def crates_layer(context: Context, rust: Layer, sets: Sequence[CrateSet], without: Collection[str] = ()) -> Layer:
+    """`rust` is the layer that has Cargo. Each set is resolved alone, because their versions may exclude each other.
+
+    The crates named in `without` are left out, whatever needs them.
+    """
+    root = f"/opt/crates-{digest_of([*((_manifest(crates), as_of) for crates, as_of in sets), *sorted(without)])[:12]}"
+
+    def keep(path: str) -> bool:
+        return not _FOR_WINDOWS.fullmatch(path) and crate_in_folder(path.removeprefix(f"{root}/")) not in without
 
     def make() -> Layer:
-        with tempfile.TemporaryDirectory() as temporary:
-            folder = Path(temporary)
-            with tarfile.open(context.layers.existing(rust.digest)) as tar:
-                tar.extractall(folder, (member for member in tar if _PROGRAMS.fullmatch(member.name)), filter="tar")
-            programs = folder / rust.roots[0][1:] / "bin"
-            (folder / "lib.rs").touch()
+        with _cargo_folder(context, rust) as (programs, folder):
             (folder / "vendor").mkdir()
             for crates, as_of in sets:
                 (folder / "Cargo.toml").write_text(_manifest(crates), encoding="utf-8")
                 if as_of:
-                    date = f"--publish-time={as_of:%Y-%m-%dT%H:%M:%SZ}"
-                    _cargo(programs, folder, "generate-lockfile", "-Zunstable-options", date)
+                    _generate_lock(programs, folder, as_of)
                 else:
                     (folder / "Cargo.lock").write_text(_lock(crates), encoding="utf-8")
                 _cargo(programs, folder, "vendor", "--versioned-dirs", "--no-delete", "--respect-source-config")
@@ -93,15 +130,43 @@ def crates_layer(context: Context, rust: Layer, sets: Sequence[CrateSet]) -> Lay
                 for listing in (folder / "vendor").glob("*/.cargo-checksum.json"):
                     # Cargo would miss the files that are left out. It still compares the digest of the whole crate.
                     listing.write_text(json.dumps({**json.loads(listing.read_bytes()), "files": {}}))
-                archive.add_tree(folder / "vendor", root, lambda path: not _FOR_WINDOWS.fullmatch(path))
+                archive.add_tree(folder / "vendor", root, keep)
 
             return context.layers.write("crates", [root], fill)
 
     return context.cached_layer(("crates", root), make)
 
 
-def _manifest(crates: frozenset[Crate]) -> str:
-    lines = ["[package]", 'name = "freshbench"', 'edition = "2021"', "[lib]", 'path = "lib.rs"', "[workspace]"]
+def crate_in_folder(name: str) -> str | None:
+    """The crate that a folder of the layer holds."""
+    match = re.fullmatch(r"([\w-]+?)-\d+\.\d+\.\d+[^/]*", name)
+    return match[1] if match else None
+
+
+@contextmanager
+def _cargo_folder(context: Context, rust: Layer) -> Iterator[tuple[Path, Path]]:
+    """The folder of Cargo's programs, and that of an empty package."""
+    with tempfile.TemporaryDirectory() as temporary:
+        folder = Path(temporary)
+        (folder / "lib.rs").touch()
+        yield unpack_programs(context, rust, _PROGRAMS, folder) / "bin", folder
+
+
+def _generate_lock(programs: Path, folder: Path, as_of: datetime, *options: str) -> None:
+    date = f"--publish-time={as_of:%Y-%m-%dT%H:%M:%SZ}"
+    _cargo(programs, folder, "generate-lockfile", "-Zunstable-options", date, *options)
+
+
+def _manifest(crates: frozenset[Crate], *settings: str) -> str:
+    lines = [
+        "[package]",
+        'name = "freshbench"',
+        'edition = "2018"',
+        *settings,
+        "[lib]",
+        'path = "lib.rs"',
+        "[workspace]",
+    ]
     for number, crate in enumerate(sorted(crates)):
         values = crate.name, crate.versions, crate.features, crate.default_features
         keys = "package", "version", "features", "default-features"
@@ -118,16 +183,9 @@ def _lock(crates: frozenset[Crate]) -> str:
 
 
 def _cargo(programs: Path, folder: Path, *args: str) -> None:
-    env = {**os.environ, "RUSTC": str(programs / "rustc"), "RUSTC_BOOTSTRAP": "1"}
-    remedy = "Check the network, and Cargo's settings in ~/.cargo/config.toml."
-    try:
-        done = subprocess.run(
-            [programs / "cargo", *args], cwd=folder, env=env, capture_output=True, timeout=CARGO_SECONDS, check=False
-        )
-    except (subprocess.TimeoutExpired, OSError) as error:
-        raise InfrastructureError(f"Cargo could not get the crates: {error}", remedy) from None
-    log = done.stderr.decode(errors="replace")
-    if done.returncode != 0 and _UNRESOLVABLE.search(log):
-        raise Rejection(Reason.ENVIRONMENT, "The project's Rust dependencies cannot be resolved.", log)
+    env = {"RUSTC": str(programs / "rustc"), "RUSTC_BOOTSTRAP": "1"}
+    done = run_on_host([programs / "cargo", *args], folder, env, _REMEDY)
+    if done.returncode != 0 and _UNRESOLVABLE.search(done.stderr):
+        raise Rejection(Reason.ENVIRONMENT, "The project's Rust dependencies cannot be resolved.", done.stderr)
     if done.returncode != 0:
-        raise InfrastructureError(f"Cargo could not get the crates: {log.strip()[-1000:]}", remedy)
+        raise InfrastructureError(f"Cargo could not get the crates: {done.stderr.strip()[-1000:]}", _REMEDY)

@@ -124,6 +124,7 @@ RUNNERS = {
     "vitest": ("freshbench.ecosystems.node.runners", "VitestRunner"),
     "mocha": ("freshbench.ecosystems.node.runners", "MochaRunner"),
     "tape": ("freshbench.ecosystems.node.runners", "TapeRunner"),
+    "cargo": ("freshbench.ecosystems.rust.runner", "CargoRunner"),
     "junit": ("freshbench.ecosystems.runners.junit", "JUnitRunner"),
 }
 """The module and class of each runner. A module is imported only when its runner is chosen."""

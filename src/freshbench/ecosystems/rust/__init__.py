@@ -1,0 +1,1 @@
+"""The ecosystem of Cargo packages, and the runner for `cargo test`."""

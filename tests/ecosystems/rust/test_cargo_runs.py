@@ -1,0 +1,59 @@
+"""Runs Cargo's tests in a real snapshot of a small workspace."""
+
+import pytest
+
+from freshbench.grade.test_bed import TestBed
+from freshbench.model.config import Limits
+from freshbench.model.validation import TestPlan
+from support.repos import Repo
+from support.rust_project import DOUBLE, PACKAGE, case
+
+DOC = "/// ```\n/// assert_eq!(lib::double(2), 4);\n/// ```\n"
+INLINE = "\n#[cfg(test)]\nmod tests {{\n    #[test]\n    fn doubles() {{ assert_eq!(super::double({}), {}); }}\n}}\n"
+BASE = {
+    "Cargo.toml": '[workspace]\nmembers = ["lib"]\nresolver = "2"\n',
+    "lib/Cargo.toml": PACKAGE["Cargo.toml"] + '[features]\nmore = []\n[[test]]\nname = "own"\nharness = false\n',
+    "lib/src/lib.rs": DOC + DOUBLE.format("n + 2") + INLINE.format(2, 4),
+    "lib/tests/ends.rs": "#[test]\nfn exits() {\n    std::process::exit(0)\n}\n" + case("after", 2, 4),
+    "lib/tests/gated.rs": '#![cfg(feature = "more")]\n' + case("gated", 2, 4),
+    "lib/tests/own.rs": "fn main() {\n    loop {}\n}\n",
+}
+FIX = {
+    "lib/src/lib.rs": DOC + DOUBLE.format("n * 2") + INLINE.format(5, 10),
+    "lib/tests/broken.rs": "#[test]\nfn broken() {\n    missing()\n}\n",
+}
+DOCTEST = "lib/src/lib.rs::doctest double 1"
+
+
+@pytest.fixture(scope="module")
+def sealed(local, tmp_path_factory):
+    return local.change(Repo(tmp_path_factory.mktemp("cargo") / "lib"), BASE, FIX, probe=False)
+
+
+def run(sealed, patch):
+
+    bed = TestBed(sealed.bench.runtime, sealed.task.snapshot, sealed.task.candidate, Limits())
+    return bed.run(patch, TestPlan(test_seconds=30))
+
+
+def test_no_test_or_target_hides_another(sealed):
+    report = run(sealed, sealed.task.candidate.fix_patch)
+    assert {test: result.outcome for test, result in report.results.items()} == {
+        "lib/src/lib.rs::tests::doubles": "passed",
+        DOCTEST: "passed",
+        "lib/tests/ends.rs::exits": "crashed",
+        "lib/tests/ends.rs::test_after": "passed",
+        "lib/tests/gated.rs::test_gated": "passed",
+    }, report.log
+    assert report.uncompiled == ("lib/tests/broken.rs",)
+
+
+def test_a_submission_cannot_remove_a_doctest_or_an_inline_test(sealed):
+    report = run(sealed, sealed.reference.patch({"lib/src/lib.rs": DOUBLE.format("n")}))
+    assert {report.results[test].outcome for test in (DOCTEST, "lib/src/lib.rs::tests::doubles")} == {"failed"}
+
+
+def test_a_solver_finds_the_base_compiled_and_the_work_tree_stays_clean(sealed):
+    output = sealed.sh("cargo test --all-features --lib 2>&1; git status --porcelain")
+    assert "Compiling" not in output
+    assert output.splitlines()[-1].startswith("test result: ok. 1 passed")
