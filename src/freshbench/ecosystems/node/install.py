@@ -56,7 +56,9 @@ def install(request: InstallRequest) -> Installation:
     node, version = language_layer(request, "node", "nodejs", _versions(request.environment), _UNUSED)
     conda_layers = [node, *manager.layer(request)]
     tools = [conda.layer for conda in conda_layers]
-    path = ":".join([*(f"{layer.roots[0]}/bin" for layer in reversed(tools)), request.stack.env["PATH"]])
+    programs = [f"{layer.roots[0]}/bin" for layer in reversed(tools)]
+    # The PATH of a snapshot that is built again has them already.
+    path = ":".join(dict.fromkeys([*programs, *request.stack.env["PATH"].split(":")]))
     variables = {**NPM_VARIABLES, **manager.variables, **request.recipe.env, "PATH": path}
 
     downloader = Downloader(request, node.layer)
