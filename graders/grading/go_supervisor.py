@@ -17,6 +17,8 @@ from suite_supervisor import BUILD_CACHE, Call, Suite, SuiteSupervisor
 
 PROGRAMS = f"{BUILD_CACHE}/go-tests"
 """Go does not link a program again that is up to date."""
+LESS_COLLECTION = "GOGC=400 GOMEMLIMIT=1GiB"
+"""The compiler spends a quarter of its time on garbage collection."""
 MARKER = "\x16"
 """With -test.v=test2json it starts each of the runner's own lines, which sets them apart from a test's output."""
 _TEST_FUNCTION = re.compile(r"^func[ \t]+((?:Test|Fuzz|Example)\w*)[ \t]*\(", re.MULTILINE)
@@ -47,7 +49,7 @@ class GoSupervisor(SuiteSupervisor):
         """One call compiles what the packages share. They are then linked side by side, each with a log of its own."""
         os.makedirs(PROGRAMS, exist_ok=True)
         build = shlex.join(["go", "test", "-c", "-vet=off", "-buildvcs=false", "-ldflags=-s -w", *self.build_flags])
-        one = f'{build} -o "$2" "$1" > "$3" 2>&1 && rm "$3"; true'
+        one = f'{LESS_COLLECTION} {build} -o "$2" "$1" > "$3" 2>&1 && rm "$3"; true'
         with tempfile.TemporaryDirectory() as folder:
             logs = {suite.name: f"{folder}/{number}" for number, suite in enumerate(suites)}
             with open(f"{folder}/jobs", "wb") as jobs:
@@ -56,7 +58,7 @@ class GoSupervisor(SuiteSupervisor):
                     jobs.write(os.fsencode(f"{os.path.abspath(name)}\0{_program(name)}\0{log}\0"))
             if len(suites) > 1:
                 shared = ["go", "list", "-e", "-export", "-deps", "-buildvcs=false", *self.build_flags]
-                self.output_of(shlex.join([*shared, *map(os.path.abspath, logs)][:1000]))
+                self.output_of(f"{LESS_COLLECTION} {shlex.join([*shared, *map(os.path.abspath, logs)][:1000])}")
             cores = min(len(os.sched_getaffinity(0)), 8)
             self.output_of(f"xargs -0 -r -n 3 -P {cores} sh -c {shlex.quote(one)} sh < {folder}/jobs")
             errors = {name: _text(log) for name, log in logs.items() if os.path.exists(log)}

@@ -131,6 +131,7 @@ def _variables(request: InstallRequest, modules: GoModules) -> dict[str, str]:
     variables = {
         "GOCACHE": GO_CACHE,
         "GOMODCACHE": MODULES,
+        "GOFLAGS": "-gcflags=all=-dwarf=false",  # Information for a debugger takes a seventh of the compiler's time.
         "GOPROXY": "off",
         "GOSUMDB": "off",
         "GOTOOLCHAIN": "local",
@@ -164,7 +165,7 @@ def _caches(
 
     def warm(name: str, arguments: Sequence[str], below: Sequence[Layer] = ()) -> Layer:
         command = f"date +%s > {GO_CACHE}/trim.txt; {go_list} {shlex.join(arguments)} > /dev/null && {_WITHOUT_TIMES}"
-        return warm_cache_layer(request, stack, name, f"mkdir -p {GO_CACHE}; {command}", below=below)
+        return warm_cache_layer(request, stack, name, f"mkdir -p {GO_CACHE}; export GOGC=400; {command}", below=below)
 
     vendored = [entry.oid for entry in request.tree.entries if "vendor" in entry.path.split("/")]
     inputs = "go cache", stack.digest, dependencies, vendored
