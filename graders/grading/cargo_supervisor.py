@@ -64,7 +64,10 @@ class CargoSupervisor(SuiteSupervisor):
         return errors
 
     def _cargo_test(self, variable: str, targets: Sequence[Target]) -> tuple[bool, list[dict[str, Any]]]:
-        options = [*self.arguments.of_package(targets[0].package), *(word for each in targets for word in each.option)]
+        options = [
+            *self.arguments.of_package(targets[0].package, targets[0].folder),
+            *(word for each in targets for word in each.option),
+        ]
         status, output = self.output_of(f"{variable} cargo test -q --message-format=json {shlex.join(options)}")
         return status == 0, list(json_lines(output))
 

@@ -9,6 +9,7 @@ import os
 import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 _WITH_VALUE = ("-p", "--package", "--exclude", "-F", "--features", "--profile", "--test", "--bin", "-j", "--jobs")
 _FOR_COMPILER = ("--all-features", "--no-default-features", "--release", "--profile")
@@ -32,10 +33,11 @@ class Arguments:
         self.features: dict[str, list[str]] = {}
         """By package, those of the named features that it has."""
 
-    def of_package(self, package: str) -> list[str]:
+    def of_package(self, package: str, folder: str) -> list[str]:
         """Each package is compiled alone, so that its features do not depend on which others are wanted."""
         options = ["=".join([name, *self.given[name]]) for name in _FOR_COMPILER if name in self.given]
-        return ["-p", package, *options, *(f"--features={name}" for name in self.features[package])]
+        spec = f"file://{quote(folder)}#{package}"  # A stand-in for a published copy has the same name.
+        return ["-p", spec, *options, *(f"--features={name}" for name in self.features[package])]
 
 
 class Target(NamedTuple):

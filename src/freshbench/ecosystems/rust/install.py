@@ -158,7 +158,8 @@ def _variables(request: InstallRequest) -> dict[str, str]:
         "INSTA_UPDATE": "no",
         "PKG_CONFIG_PATH": f"{PYTHON}/lib/pkgconfig:{PYTHON}/share/pkgconfig",
     }
-    return {**variables, **request.recipe.env, "PATH": f"{RUST}/bin:{COMPILERS}/bin:{request.stack.env['PATH']}"}
+    folders = dict.fromkeys([f"{RUST}/bin", f"{COMPILERS}/bin", *request.stack.env["PATH"].split(":")])
+    return {**variables, **request.recipe.env, "PATH": ":".join(folders)}
 
 
 def _copies(request: InstallRequest, layers: Sequence[Layer], copies: PublishedCopies) -> tuple[str, ...]:

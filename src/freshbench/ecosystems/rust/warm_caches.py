@@ -9,11 +9,12 @@ import shlex
 import tarfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from urllib.parse import quote
 
 from freshbench.ecosystems.base import InstallRequest
 from freshbench.ecosystems.build_cache import warm_cache_layer
 from freshbench.ecosystems.rust.workspace import Package, Workspace, table
-from freshbench.model.snapshot import BUILD_CACHE, Layer, Stack
+from freshbench.model.snapshot import BUILD_CACHE, TESTBED, Layer, Stack
 
 TARGET = f"{BUILD_CACHE}/cargo"
 _REPLACED_WHOLE = re.compile(r".*\.(?:rlib|rmeta|so|a|o)|.*/incremental/.*\.bin")
@@ -76,7 +77,8 @@ class WarmCaches:
             words = [word for word in options if not word.startswith("--features=")]
             listed = (word.partition("=")[2].split(",") for word in options if word not in words)
             features = ",".join(name for names in listed for name in names if name in known)
-            yield package, shlex.join(["-p", package.name, *words, *([f"--features={features}"] if features else [])])
+            spec = f"file://{quote(f'{TESTBED}/{package.folder}'.rstrip('/'))}#{package.name}"
+            yield package, shlex.join(["-p", spec, *words, *([f"--features={features}"] if features else [])])
 
     def _layer(self, name: str, steps: Sequence[str], below: Sequence[Layer], first: str = "true") -> Layer:
         setup = [
