@@ -12,6 +12,7 @@ from support.sandboxes import AFTER, BEFORE
 
 GO = ["go.mod", "a.go", "b.go", "c.go"]
 PYTHON = ["pyproject.toml", "pkg/a.py", "pkg/b.py", "pkg/c.py"]
+PAGE = ["package.json", *(f"pkg/static/{name}.js" for name in "uvwxyz")]
 JAVA = ["pom.xml", "src/main/java/A.java", "src/main/java/B.java"]
 
 
@@ -39,6 +40,16 @@ def mined(repo, files, changed, ecosystem=None):
         ([*PYTHON, "Cargo.toml"], ["src/lib.rs", "tests/test_a.py"], None),
         ([*PYTHON, "package.json"], ["pkg/static/a.js", "tests/test_a.py"], None),
         ([*PYTHON, "package.json"], ["pkg/a.py", "tests/examples/a.js"], None),
+        ([*PYTHON, "package.json"], ["pkg/a.py", "pkg/static/a.js", "tests/roots/x.js"], None),
+        ([*PYTHON, *PAGE], ["pkg/static/a.js", "tests/test_a.py"], None),
+        ([*PYTHON, *PAGE, "tests/test_a.py"], ["pkg/templates/a.html", "tests/expected/a.html"], None),
+        (PYTHON, ["pkg/templates/a.sh", "tests/data/a.sh"], None),
+        (PAGE, ["lib/a.js", "test/a.js", "tools/gen.py"], "node"),
+        (
+            ["Cargo.toml", "pyproject.toml"],
+            ["src/a.rs", "resources/test/fixtures/a.py", "src/snapshots/a.snap"],
+            "rust",
+        ),
         (["setup.py", "a.c", "b.c"], ["a.c", "tests/cases.txt"], None),
     ],
 )
@@ -90,3 +101,20 @@ def test_the_recipe_s_image_takes_any_language(repo):
 )
 def test_a_recipe_can_choose_the_ecosystem(recipe, ecosystem):
     assert ecosystem_asked_for(Recipe(**recipe)) == ecosystem
+
+
+@pytest.mark.parametrize(
+    ("source", "at_the_tip"),
+    [("pkg/test/client.py", {"package.json": "{}"}), ("pkg/testing/client.py", {"pkg/testing/test_a.py": ""})],
+)
+def test_a_fix_is_dated_by_its_older_copy_whatever_role_another_layout_gives_its_file(repo, source, at_the_tip):
+    code = "".join(f"def request_{number}(path):\n    return send(path, retries={number})\n" for number in range(5))
+    repo.commit("Start", {"pkg/__init__.py": "", source: "import os\n"}, date="2025-01-01T12:00:00Z")
+    repo.git("checkout", "-qb", "old")
+    repo.commit("Try it", {source: code}, date="2025-02-01T12:00:00Z")
+    repo.git("checkout", "-q", "main")
+    fix = repo.commit("Fix it", {source: code, "tests/test_client.py": "def test_a(): pass\n"}, date=AFTER)
+    tip = repo.commit("More", at_the_tip, date=AFTER)
+    window = Window(start=datetime(2026, 2, 1, tzinfo=UTC))
+    history = mine_history(repo.repository, MiningRequest(name="a/b", tip=tip, window=window))
+    assert [date.kind for date in history.evidence[fix].dates[""]] == ["equal_patch"]

@@ -1,7 +1,7 @@
 """Chooses the ecosystem of each change from the files that it edits, so that one repository can have several."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cache
 
 from freshbench.ecosystems import ECOSYSTEMS, ecosystem_named
@@ -48,57 +48,67 @@ class Layouts:
 
     def of_change(self, entries: Sequence[TreeEntry], changed: Sequence[str]) -> Layout:
         """Raises a Rejection for a change in a language that needs a recipe."""
-        name = self._asked_for or _detect({entry.path for entry in entries}, changed).name
+        files = {entry.path for entry in entries}
+        name = self._asked_for or _detect(files, changed).name
         layout: Layout = self._finder(name)(entries)
+        if not self._asked_for:
+            _refuse_other_language(files, changed, layout)
         return layout if name in (DEFAULT, "image") else layout.model_copy(update={"ecosystem": name})
 
-    def of_all_languages(self, entries: Sequence[TreeEntry]) -> Layout:
-        """A layout that knows the tests of every ecosystem in a tree."""
-        present = (each.name for each in _present({entry.path for entry in entries}))
-        first, *others = (self._finder(name)(entries) for name in dict.fromkeys([self._asked_for or DEFAULT, *present]))
-        patterns = (f"(?:{layout.pattern})" for layout in (first, *others))
-        runners = filter(None, (layout.runner for layout in (first, *others)))
-        merged: Layout = first.model_copy(update={"pattern": "|".join(patterns), "runner": "|".join(runners) or None})
-        return merged
+    def of_each_file(self, entries: Sequence[TreeEntry]) -> Callable[[str], Layout]:
+        """For comparing changes of any language: the layout of this tree that tells a file's role."""
+        files = {entry.path for entry in entries}
+        main = self._asked_for or _main_ecosystem(files).name
+        others = [] if self._asked_for else [ecosystem_named(DEFAULT), *_present(files)]
+        layouts: dict[str, Layout] = {name: self._finder(name)(entries) for name in {main, *(e.name for e in others)}}
+
+        def layout_of(path: str) -> Layout:
+            owners = (each.name for each in others if _owns(each, path, files))
+            settings = (
+                name for name in sorted(layouts) if not language_of_file(path) and layouts[name].is_runner(path)
+            )
+            return layouts[next(owners, None) or next(settings, main)]
+
+        return layout_of
 
 
 def _detect(files: Collection[str], changed: Sequence[str]) -> Ecosystem:
     """The ecosystem whose source and tests both change comes first.
 
-    Next comes one whose tests change and can show the fix, such as Python's for a fix to a Rust extension. Otherwise
-    the source decides, because the tests may be data, or lie among the source.
+    Next comes one whose tests change, such as Python's for a fix to a Rust extension. Otherwise the source decides,
+    because the tests may be data, or lie among the source.
     """
     code = {each: own for each in _detectable() if (own := [path for path in changed if _owns(each, path, files)])}
-    owned = {path for paths in code.values() for path in paths}
-    if main_language(changed) not in map(language_of_file, owned) and not any(map(_tests_among, code, code.values())):
-        _refuse_other_language(files, [path for path in changed if path not in owned])
-    if not code:
-        return _main_ecosystem(files)
     if len(code) == 1:
         return next(iter(code))
+    main = _main_ecosystem(files)
 
-    def rank(ecosystem: Ecosystem) -> tuple[bool, bool, int]:
+    def rank(ecosystem: Ecosystem) -> tuple[bool, bool, int, bool]:
         tests = _tests_among(ecosystem, code[ecosystem])
         source = sum(path not in tests and not _TEST_IN_ANY_LANGUAGE.fullmatch(path) for path in code[ecosystem])
-        shows_fix = any(map(ecosystem.needs_compiler, changed)) or ecosystem is _main_ecosystem(files)
-        return bool(tests and source), bool(tests) and shows_fix, source
+        return bool(tests and source), bool(tests), source, ecosystem is main
 
-    return max(code, key=rank)
+    return max(code, key=rank, default=main)
 
 
 def _tests_among(ecosystem: Ecosystem, paths: Sequence[str]) -> list[str]:
     return [path for path in paths if re.fullmatch(ecosystem.test_code, path, re.DOTALL)]
 
 
-def _refuse_other_language(files: Collection[str], changed: Sequence[str]) -> None:
-    """A script in a project of another language does not count, and nor does C code that the project builds."""
+def _refuse_other_language(files: Collection[str], changed: Sequence[str], layout: Layout) -> None:
+    """A script or template in a project of another language does not count, nor does C code that the project builds."""
+    owned = {each: [path for path in changed if _owns(each, path, files)] for each in _detectable()}
     source = [path for path in changed if not _TEST_IN_ANY_LANGUAGE.fullmatch(path)]
-    language = main_language(source)
-    if language is None:
+    language = main_language(changed)
+    is_known = any(language_of_file(path) == language for paths in owned.values() for path in paths)
+    if is_known or language not in filter(None, map(language_of_file, source)):
+        return
+    if any(map(_tests_among, owned, owned.values())):
         return
     has_own_tests = any(language_of_file(path) == language for path in set(changed) - set(source))
     is_built = any(each.needs_compiler(path) for each in _present(files) for path in source)
-    if has_own_tests or (language == main_language(files) and not is_built):
+    is_main = language == main_language(files) and not is_built
+    if language and (is_main or (has_own_tests and not any(map(layout.is_test, changed)))):
         supported = next((each for each in _detectable() if SUFFIXES[language].split()[0] in each.suffixes), None)
         cause = f"has no {supported.project_files[0]} above it" if supported else "freshbench cannot build by itself"
         raise Rejection(
@@ -114,8 +124,14 @@ def _owns(ecosystem: Ecosystem, path: str, files: Collection[str]) -> bool:
 
 
 def _main_ecosystem(files: Collection[str]) -> Ecosystem:
+    """The one with the most tests, because a project may hold much code of others, such as a web page's scripts."""
+
+    def size(ecosystem: Ecosystem) -> tuple[int, int]:
+        code = [path for path in files if path.endswith(ecosystem.suffixes)]
+        return len(_tests_among(ecosystem, code)), len(code)
+
     present = dict.fromkeys([ecosystem_named(DEFAULT), *_present(files)])
-    return max(present, key=lambda each: sum(path.endswith(each.suffixes) for path in files))
+    return max(present, key=size) if len(present) > 1 else ecosystem_named(DEFAULT)
 
 
 def _present(files: Collection[str]) -> list[Ecosystem]:

@@ -39,4 +39,10 @@ def run_on_host(
     except (subprocess.TimeoutExpired, OSError) as error:
         raise InfrastructureError(f"{Path(command[0]).name} could not get the dependencies: {error}", remedy) from None
     refuse_if_disk_was_full(done.stderr)
+    done.stderr = without_addresses(done.stderr)
     return done
+
+
+def without_addresses(log: str) -> str:
+    """A log is stored with the task, and a mirror's address may be private or hold a token."""
+    return re.sub(r"\b[a-z][a-z+]*://[^\s`'\")]*[^\s`'\"):,.]", "<address>", log)

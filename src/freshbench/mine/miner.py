@@ -2,7 +2,7 @@
 
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Annotated, TypeVar
 
 from pydantic import AfterValidator
@@ -108,7 +108,7 @@ def mine_history(repo: Repository, request: MiningRequest) -> MinedHistory:
     history = read_history(repo, request.tip)
     tip = next(reversed(history))
     layouts = Layouts(repo, request.ecosystem, request.test_paths, request.runner_files)
-    deltas = DeltaCache(repo, layouts.of_all_languages(repo.entries(tip)))
+    deltas = DeltaCache(repo, layouts.of_each_file(repo.entries(tip)))
     landings = find_landings(deltas, history, request.name, request.window, request.forge)
     tasks = dict(_tasks_in_window(landings, request))
     evidence = {}
@@ -116,10 +116,11 @@ def mine_history(repo: Repository, request: MiningRequest) -> MinedHistory:
     resolved: dict[str, str | None] = {request.tip: tip}
     changes = [landing for landing in tasks if not landing.not_one_change]
     if changes:
+        splitter = ChangeSplitter(repo, layouts.of_change, request.sizes)
+        _compare_all_candidates(changes, splitter, deltas)
         other_refs = OtherRefs(repo, history, request.former_tips)
         dates = GitDates(other_refs, deltas, landings, changes)
         repeats = RevertsAndDuplicates(history, landings, deltas, request.window)
-        splitter = ChangeSplitter(repo, layouts.of_change, request.sizes)
         changelogs = _split_changes(tasks, splitter, repeats, deltas, LicenceFinder(repo, request.forge.licence))
         for landing in changes:  # Rejected changes are dated too.
             with _isolated(tasks, landing):
@@ -137,6 +138,15 @@ def mine_history(repo: Repository, request: MiningRequest) -> MinedHistory:
         refs=refs,
         resolved=resolved,
     )
+
+
+def _compare_all_candidates(changes: Sequence[Landing], splitter: ChangeSplitter, deltas: DeltaCache) -> None:
+    """Only a change with source is searched for older copies, and the tip's layout may differ from the change's own."""
+    deltas.load_edits(landing.span for landing in changes)
+    for span in (landing.span for landing in changes):
+        if not deltas.has_source(span) and len(deltas.edits(span)) > 1:
+            with suppress(Exception):  # The change is split again later, and any failure is then recorded.
+                deltas.count_as_source(splitter.split(span, deltas.edits(span))[0].source_files)
 
 
 def _split_changes(

@@ -6,7 +6,16 @@ Reverts, duplicates, pull request refs and equal patches are all found by compar
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import (
+    Callable,
+    Collection,
+    Hashable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+)
 from dataclasses import dataclass
 from itertools import chain, pairwise
 from typing import Any, Self
@@ -226,9 +235,9 @@ def _matches(line: bytes, *patterns: re.Pattern[bytes]) -> bool:
 class DeltaCache:
     """Reads the edits and the delta of each span once. The `load_` methods read many spans in one call to git."""
 
-    def __init__(self, repo: Repository, layout: Layout) -> None:
+    def __init__(self, repo: Repository, layout_of: Callable[[str], Layout]) -> None:
         self.repo = repo
-        self._layout = layout
+        self._layout_of = layout_of
         self._is_source: dict[str, bool] = {}
         self._edits: dict[Span, list[FileEdit]] = {}
         self._source_edits: dict[Span, list[FileEdit]] = {}
@@ -267,10 +276,18 @@ class DeltaCache:
     def has_source(self, span: Span) -> bool:
         return bool(self.edits(span) and self._source_edits[span])
 
+    def count_as_source(self, paths: Collection[str]) -> None:
+        """For files that were source at the time of a change, and have another role at the tip."""
+        self._is_source.update(dict.fromkeys(paths, True))
+        for span, edits in self._edits.items():
+            if any(edit.path in paths for edit in edits):
+                self._source_edits[span] = list(filter(self._source, edits))
+                self._deltas.pop(span, None)
+
     def has_tests(self, span: Span) -> bool:
-        return any(self._layout.is_test(edit.path) for edit in self.edits(span))
+        return any(self._layout_of(edit.path).is_test(edit.path) for edit in self.edits(span))
 
     def _source(self, edit: FileEdit) -> bool:
         if edit.blobs and edit.path not in self._is_source:
-            self._is_source[edit.path] = is_source(edit, self._layout)
+            self._is_source[edit.path] = is_source(edit, self._layout_of(edit.path))
         return bool(edit.blobs) and self._is_source[edit.path]

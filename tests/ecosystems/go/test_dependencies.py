@@ -90,6 +90,13 @@ def test_a_module_that_differs_from_go_sum_or_is_missing_rejects_the_change(loca
 
 def test_a_proxy_that_is_down_is_not_the_change_s_fault(local, repo, proxy, monkeypatch):
     sums = publish(proxy, "example.com/dep", "v1.0.2", DEPENDENCY)
-    monkeypatch.setenv("GOPROXY", f"http://127.0.0.1:{free_port()}")
-    with pytest.raises(InfrastructureError, match="set GOPROXY"):
+    monkeypatch.setenv("GOPROXY", f"http://127.0.0.1:{free_port()}/secret, direct")
+    with pytest.raises(InfrastructureError, match="set GOPROXY") as caught:
         change(local, repo, {"go.mod": go_mod("dep v1.0.2"), "go.sum": sums}, {"lib.go": USES.format("dep")})
+    assert "secret" not in str(caught.value)
+
+
+def test_a_fix_that_needs_new_vendored_code_is_no_task(local, repo):
+    base = {"go.mod": go_mod(), "vendor/modules.txt": ""}
+    with pytest.raises(Rejection, match="puts code into vendor/"):
+        change(local, repo, base, {"lib.go": USES.format("dep"), "vendor/example.com/dep/dep.go": "package dep\n"})

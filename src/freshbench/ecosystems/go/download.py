@@ -19,9 +19,7 @@ MODULES_IN_A_CALL = 500
 _PROGRAMS = re.compile(r"opt/go/go/(bin/go|go\.env|VERSION)")
 # Go needs each module's unpacked files, its go.mod and its checksum.
 _UNUSED = re.compile(r".*/cache/(?:lock|vcs|download/sumdb|download/.*/@v/(?:list|.*\.(?:zip|lock)))")
-_NOT_SERVED = re.compile(
-    r"\b(?:404 Not Found|410 Gone)\b|no such file or directory|checksum mismatch|malformed|invalid"
-)
+_NOT_SERVED = re.compile(r"404 Not Found|410 Gone|reading .* no such file|checksum mismatch|malformed module path")
 _REMEDY = "Check the network, or set GOPROXY to the address of a module proxy."
 
 
@@ -68,7 +66,12 @@ def _download(root: Path, folder: Path, cache: Path, checksums: Checksums) -> No
         return done.stdout.strip()
 
     # With "direct", a repository could make the host contact any server. The user's GOPRIVATE still holds.
-    env["GOPROXY"] = re.sub(r"[,|]direct\b", "", go("env", "GOPROXY"))
+    proxies = [proxy for proxy in re.findall(r"[^\s,|]+[,|]?", go("env", "GOPROXY")) if proxy.strip(",|") != "direct"]
+    if not proxies:
+        raise InfrastructureError(
+            "GOPROXY names no proxy, and modules are not fetched from their own servers.", _REMEDY
+        )
+    env["GOPROXY"] = "".join(proxies).rstrip(",|")
     whole = sorted(f"{module}@{version}" for module, version in checksums if not version.endswith("/go.mod"))
     listed = {f"{module}@{version.removesuffix('/go.mod')}" for module, version in checksums}
     for command, wanted in ((("mod", "download"), whole), (("list", "-m"), sorted(listed.difference(whole)))):

@@ -8,12 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from freshbench.ecosystems.base import CondaLayer, Installation, InstallRequest
+from freshbench.ecosystems.base import CommitTree, CondaLayer, Installation, InstallRequest
 from freshbench.ecosystems.build_cache import link_cache, warm_cache_layer
 from freshbench.ecosystems.compilers import COMPILERS, compilers_layer
 from freshbench.ecosystems.go.download import MODULES, lock_text, modules_layer
 from freshbench.ecosystems.go.modules import Checksums, GoModules, checksums
 from freshbench.ecosystems.toolchain import language_layer
+from freshbench.git.repository import TreeEntry
 from freshbench.model.errors import Rejection
 from freshbench.model.snapshot import BUILD_CACHE, PROJECT, TESTBED, Layer, Stack
 from freshbench.model.status import Reason
@@ -61,6 +62,10 @@ def install(request: InstallRequest) -> Installation:
     base, fixed = (GoModules(tree, request.changed_files) for tree in (request.tree, request.fixed))
     if not base.changed or set(fixed.changed) - set(base.folder_of.values()):
         raise Rejection(Reason.ENVIRONMENT, "The change is to a Go module that the base commit does not have.")
+    if base.is_vendored and _vendored(request.fixed) - _vendored(request.tree):
+        raise Rejection(
+            Reason.ENVIRONMENT, "The fix puts code into vendor/, which a solver can neither read nor write."
+        )
     go, version = language_layer(request, "go", "go-nocgo", _versions(request.environment), _UNUSED)
     wanted = checksums(request.locked.lock) if request.locked else _checksums(base) | _checksums(fixed)
     own = base.folder_of.keys() | fixed.folder_of.keys()
@@ -116,6 +121,10 @@ def _versions(environment: str) -> list[str]:
     return [f"{'.'.join(environment.split('.')[:2])}.*,>={environment}", f">={environment}"]
 
 
+def _vendored(tree: CommitTree) -> set[TreeEntry]:
+    return {entry for entry in tree.entries if "vendor" in entry.path.split("/") and not entry.path.endswith(".txt")}
+
+
 def _checksums(modules: GoModules) -> Checksums:
     return {} if modules.is_vendored else modules.checksums
 
@@ -149,10 +158,12 @@ def _dependencies(request: InstallRequest, stack: Stack, go_list: str, modules: 
     output = request.context.run_script("warm_cache.py", options, stack, failure=failure, archives=request.checkout)
     rows = [line.split("|") for line in output.read("files/packages").decode(errors="replace").splitlines()]
     outside, uses_c = {"C"}, False
+    links = tuple(f"{TESTBED}/{entry.path}/" for entry in request.tree.entries if entry.mode == "120000")
     # A package is listed after its imports. A dependency may import the project, and then has its code inlined.
     for package, folder, c_files, imports in (row for row in rows if len(row) == 4):
         uses_c |= c_files != "0"
-        if _OUTSIDE.match(folder) and outside.issuperset(filter(None, imports.split(","))):
+        is_outside = _OUTSIDE.match(folder) and not f"{folder}/".startswith(links)
+        if is_outside and outside.issuperset(filter(None, imports.split(","))):
             outside.add(package)
     importable = (package for package in outside if package != "C" and not package.startswith("vendor/"))
     return sorted(importable), uses_c and request.recipe.env.get("CGO_ENABLED") != "0"
@@ -167,8 +178,7 @@ def _caches(
         command = f"date +%s > {GO_CACHE}/trim.txt; {go_list} {shlex.join(arguments)} > /dev/null && {_WITHOUT_TIMES}"
         return warm_cache_layer(request, stack, name, f"mkdir -p {GO_CACHE}; export GOGC=400; {command}", below=below)
 
-    vendored = [entry.oid for entry in request.tree.entries if "vendor" in entry.path.split("/")]
-    inputs = "go cache", stack.digest, dependencies, vendored
+    inputs = "go cache", stack.digest, dependencies, sorted(_vendored(request.tree))
     shared = request.context.cached_layer(inputs, lambda: warm("dependencies", [*dependencies, "testing"]))
     return shared, warm("project", ["-test", *packages_of(modules)[1]], [shared])
 

@@ -14,7 +14,7 @@ TEST_FILE = r".*_test\.go"
 _TESTS = rf"{TEST_FILE}|(?:.*/)?(?:testdata|__snapshots__|\.snapshots)(?:/.*)?|.*\.golden"
 _SETTINGS = r"(?:.*/)?(?:go\.(?:mod|sum|work|work\.sum)|vendor(?:/.*)?)"
 _NAMED_FOR_TESTS = re.compile(r"(?i)_?(?:tests?|e2e|(?:test[-_]?)?fixtures?|test[-_]?(?:cases|files|data|suites?))")
-_MAY_SUPPORT_TESTS = re.compile(r"(?:.*/)?(?:internal/.*|test\w*(?:/.*)?|mocks?|fakes?)")
+_MAY_SUPPORT_TESTS = re.compile(r"(?:.*/)?(?:internal/.*|test\w*(?:/.*)?)")
 _IMPORTS = re.compile(rb"(?m)^import\s*(\([^)]*\)|.*)")
 
 

@@ -24,7 +24,7 @@ class NodeEcosystem(EcosystemDefaults):
     name = "node"
     suffixes = (*SUFFIXES["JavaScript"].split(), *SUFFIXES["TypeScript"].split())
     project_files = (MANIFEST,)
-    test_code = rf"{TEST_FILE}|(?:.*/)?(?:tests?|specs?|__tests__)/.*{CODE}"
+    test_code = rf"{TEST_FILE}|(?:.*/)?(?:(?:test|spec)/[^/]*|__tests__/.*){CODE}"
     runners = ("node:test", "jest", "vitest", "mocha", "tape")
     test_programs = ("node", "npm", "npx", "pnpm", "yarn", "jest", "vitest", "mocha", "tape")
     ignored_paths = (*EcosystemDefaults.ignored_paths, "node_modules")
