@@ -243,6 +243,7 @@ class Installation:
     """Those of `layers` that come from conda-forge."""
     build_locks: Mapping[str, str] = field(default_factory=dict)
     added_to_build: tuple[str, ...] = ()
+    removed_from_build: tuple[str, ...] = ()
     compiled_sources: str | None = None
     toolchain: str | None = None
     as_of: datetime | None = None

@@ -91,6 +91,8 @@ class Environment(Value):
     """For each folder with compiled code, the lock of its build tools."""
     added_to_build: tuple[str, ...] = omitted_if_empty(())
     """The build requirements that the fix adds, and its crates as `name@version`. The problem statement names them."""
+    removed_from_build: tuple[str, ...] = omitted_if_empty(())
+    """The dependencies that the fix takes out of a manifest which the grader owns. The problem statement names them."""
     toolchain: str | None = omitted_if_empty(None)
     """The language and its version, such as "Go 1.25.3", unless that is Python."""
 

@@ -140,6 +140,7 @@ def seal(
                 other_conda_packages={conda.layer.name: conda.packages for conda in conda_layers},
                 build_locks=dict(installed.build_locks),
                 added_to_build=installed.added_to_build,
+                removed_from_build=installed.removed_from_build,
                 toolchain=installed.toolchain,
             ),
             tests=tests.model_copy(update={**more, "ecosystem": candidate.layout.ecosystem}),

@@ -17,6 +17,8 @@ def environment_section(snapshot: Snapshot) -> str:
             lines.append(f"- You may add a dependency on {names}, which is available offline.")
         else:
             lines.append(f"- The build may depend on {names}, which is installed.")
+    if removed := snapshot.environment.removed_from_build:
+        lines.append(f"- The tests are built without {', '.join(f'`{name}`' for name in removed)}, so do not use that.")
     if snapshot.tests.compiled_sources:
         lines.append(f"- If you edit compiled code, run `{REBUILD}` before you run the tests.")
     if snapshot.tests.services:

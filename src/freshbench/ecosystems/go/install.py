@@ -99,6 +99,7 @@ def install(request: InstallRequest) -> Installation:
         removed_copies=tuple(f"{module}@{version}" for module, version in copies),
         found_copies=_copies(request, layers, sorted(own)),
         added_to_build=tuple(sorted(fixed.requirements - base.requirements)),
+        removed_from_build=tuple(sorted(_names(base.requirements) - _names(fixed.requirements))),
     )
 
 
@@ -119,6 +120,10 @@ def _versions(environment: str) -> list[str]:
     if environment == NEWEST:
         return ["1.*"]
     return [f"{'.'.join(environment.split('.')[:2])}.*,>={environment}", f">={environment}"]
+
+
+def _names(requirements: set[str]) -> set[str]:
+    return {requirement.partition("@")[0] for requirement in requirements}
 
 
 def _vendored(tree: CommitTree) -> set[TreeEntry]:
