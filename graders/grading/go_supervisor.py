@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from attempt import MAX_MESSAGE, Attempt
+from go_name_clashes import rename_clashing_helpers
 from suite_supervisor import BUILD_CACHE, Call, Suite, SuiteSupervisor
 
 PROGRAMS = f"{BUILD_CACHE}/go-tests"
@@ -46,6 +47,14 @@ class GoSupervisor(SuiteSupervisor):
         return suites
 
     def compile(self, suites: Sequence[Suite]) -> dict[str, str]:
+        errors = self._compile(suites)
+        renamed = [suite for suite in suites if rename_clashing_helpers(errors.get(suite.name, ""), suite.files)]
+        if renamed:
+            errors = {name: errors[name] for name in errors.keys() - {suite.name for suite in renamed}}
+            errors.update(self._compile(renamed))
+        return errors
+
+    def _compile(self, suites: Sequence[Suite]) -> dict[str, str]:
         """One call compiles what the packages share. They are then linked side by side, each with a log of its own."""
         os.makedirs(PROGRAMS, exist_ok=True)
         build = shlex.join(["go", "test", "-c", "-vet=off", "-buildvcs=false", "-ldflags=-s -w", *self.build_flags])

@@ -48,6 +48,7 @@ class SuiteSupervisor(Supervisor):
         super().__init__(plan, monitor)
         self.folder, self.variables, self.words = split_command(plan["command"])
         self.uncompiled: set[str] = set()
+        self._has_given_up = False
         self._skip = set(plan["skip"])
         self._skip_functions = set(plan["skip_functions"])
         self._only = None if plan["only"] is None else set(plan["only"])
@@ -111,7 +112,7 @@ class SuiteSupervisor(Supervisor):
                 self._cannot_load(self._files_of(suite), errors[suite.name])
             else:
                 self._run_suite(suite, compile_seconds, needs_services)
-        self.journal.complete = not (self._must_stop() or self.journal.start_error)
+        self.journal.complete = not (self._must_stop() or self.journal.start_error or self._has_given_up)
 
     def _run_suite(self, suite: Suite, compile_seconds: float, needs_services: bool) -> None:
         listed = self.list_tests(suite)
@@ -162,8 +163,9 @@ class SuiteSupervisor(Supervisor):
                 self._record(attempt.results if self._has_failure(attempt) else attempt.whole_results(), files, seconds)
                 self.journal.abandoned += [] if self.journal.has_failure else files
                 return
-            # Of several tests that ran side by side, any may be the cause. A runner that cannot choose gets one try.
-            are_run_alone = len(suspects) > 1 and (tests is None or len(tests) > 1) and not self.exceeded
+            # Of several tests that ran side by side, any may be the cause. So may one that has just ended in a panic.
+            is_doubtful = len(suspects) > 1 or (not was_killed and bool(attempt.results))
+            are_run_alone = is_doubtful and (tests is None or len(tests) > 1) and not self.exceeded
             if not are_run_alone:
                 attempt.blame_running_tests(*(("timeout", "no end in time") if was_killed else ("crashed", output)))
             results = attempt.whole_results()
@@ -177,6 +179,7 @@ class SuiteSupervisor(Supervisor):
             tests = tests and [test for test in tests if test not in done]
             if (attempt.is_finished and not suspects) or not settled or tests == []:
                 return
+        self._has_given_up = True
 
     def _attempt(
         self, suite: Suite, tests: list[str] | None, skip: Sequence[str], files: Sequence[str]

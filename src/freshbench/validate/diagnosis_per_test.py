@@ -27,6 +27,7 @@ from freshbench.validate.time_budget import TEST_HEADROOM, with_double_time
 HANG_SECONDS = 5
 """A test that had run for less than this when the survey stopped its file is not suspected of hanging."""
 SOURCE_CASE = "it exists only with the reference, and another fix may give it another id"
+_LETTERS = re.compile(r"[^\W\d_]+")
 _NOT_RUN = {"missing", "skipped", "xfailed"}
 
 
@@ -77,12 +78,28 @@ class PerTestDiagnosis:
                 continue
             if group is not None:
                 group.append(test)
+        for test in self._subtests_named_by_source(table):
+            table.fixed.remove(test)
+            table.source_cases.append(test)
+            table.dropped[test] = SOURCE_CASE
         # A submission may keep a case that the reference replaces, and must then pass it.
         open_functions = {function_of(test) for test in table.source_cases}
         for test in list(table.dropped):
             if function_of(test) in open_functions and not any(test in run.results for run in with_fix):
                 del table.dropped[test]
         return table
+
+    def _subtests_named_by_source(self, table: OutcomeTable) -> list[str]:
+        """Those that never ran at base, and whose names the hidden tests do not spell. Their test stays required."""
+        fixed = set(table.fixed)
+        unseen = [test for test in table.fixed if test in table.not_imported or test in table.absent_at_base]
+        subtests = [test for test in unseen if "[" in test and function_of(test) in fixed]
+        spelled = set(_LETTERS.findall(self._runs.bed.candidate.test_patch)) if subtests else set()
+        return [
+            test
+            for test in self.edited(table, subtests)
+            if not spelled.issuperset(_LETTERS.findall(test.removeprefix(function_of(test))))
+        ]
 
     def _has_id_from_source(self, test: str) -> bool:
         """Whether the id of a new case holds a parameter that the hidden tests do not spell out."""
@@ -103,9 +120,11 @@ class PerTestDiagnosis:
         """The change's own tests that are not required, each with the cause.
 
         An expected failure checks nothing, and a skipped case is no loss if another case of its function is required.
+        Nor is a subtest, if its test is required.
         """
         survey, file_of = self._survey, self._runs.bed.runner.file_of
         required = {function_of(test) for test in (*table.fixed, *table.kept) if test not in dropped}
+        whole_tests = {*table.fixed, *table.kept} - dropped.keys()
         lost = {}
         for test, cause in {**survey.not_run, **survey.collect_errors, **dropped}.items():
             outcome = survey.outcome(test, test)
@@ -114,7 +133,7 @@ class PerTestDiagnosis:
             is_own = is_whole_file or (has_run and cause != NOT_HIDDEN and self._is_own(table, test))
             is_skipped = outcome == "skipped" or test in survey.not_run
             is_harmless = outcome in ("xfailed", "xpassed") or (is_skipped and function_of(test) in required)
-            if is_own and not is_harmless:
+            if is_own and not is_harmless and function_of(test) not in whole_tests:
                 lost[test] = cause
         return lost
 

@@ -93,6 +93,19 @@ def test_a_panic_an_exit_or_a_hang_costs_only_its_own_test(sealed, bed):
     assert run.complete
 
 
+def test_a_panic_is_not_blamed_on_the_test_that_runs_beside_it(sealed, bed):
+    code = """func TestInnocent(t *testing.T) { t.Parallel(); time.Sleep(time.Second) }
+func TestGuilty(t *testing.T) { t.Parallel(); time.Sleep(200 * time.Millisecond); panic("no") }"""
+    run = run_with(sealed, bed, {"pair/a_test.go": with_tests(code, "time", package="pair")})
+    assert [run.outcome(f"pair/a_test.go::Test{name}", "") for name in ("Innocent", "Guilty")] == ["passed", "failed"]
+
+
+def test_a_patch_may_declare_a_name_that_a_hidden_helper_has(sealed, bed):
+    code = 'func want() string { return "want" }\nfunc TestWant(t *testing.T) { if want() != "wa"+"nt" { t.Fail() } }'
+    files = {"pair/a_test.go": with_tests(code, package="pair"), "pair/a.go": "package pair\nfunc want(int) {}\n"}
+    assert run_with(sealed, bed, files).passed("pair/a_test.go::TestWant")
+
+
 def test_a_survey_gives_up_a_slow_file_and_keeps_the_others(sealed, bed):
     slow = with_tests("func TestSlow(t *testing.T) { time.Sleep(time.Hour) }", "time", package="slow")
     plan = TestPlan(touched=["triple_test.go", "other/other_test.go"], test_seconds=60)
@@ -143,6 +156,7 @@ def test_subtests_after_a_panic_are_fixed_and_those_that_the_source_names_may_be
     half = """func TestHalf(t *testing.T) {
 	t.Run("of zero", func(*testing.T) { Half(0) })
 	t.Run("of two", func(*testing.T) { Half(2) })
+	t.Run("in "+Modes[0], func(*testing.T) {})
 }"""
     base = {**MODULE, "lib.go": source.format("fast", "n / n"), "lib_test.go": with_tests(modes)}
     fix = {"lib.go": source.format("fast", "n / 2"), "lib_test.go": with_tests(modes + half)}

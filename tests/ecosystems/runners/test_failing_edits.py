@@ -91,3 +91,20 @@ def test_any_name_and_text_give_edits_that_lie_in_the_file_and_change_it(name, t
 
 def test_a_record_without_control_runs_is_serialised_as_before():
     assert list(ControlTests().model_dump()) == ["planted", "controls", "words", "runner_changes"]
+
+
+@pytest.mark.parametrize(
+    "assertion",
+    [
+        "expect(calls).toBeLessThanOrEqual(3);",
+        "expect(code).not.toBe(0);",
+        "assert.notStrictEqual(code, 0);",
+        "assert(code !== 0);",
+        "assert.GreaterOrEqual(t, 3, calls)",
+        "require.NotEqual(t, 0, code)",
+        "Expect(code).NotTo(Equal(0))",
+        "assert!(!(code == 0));",
+    ],
+)
+def test_the_bound_of_an_inequality_is_never_changed(assertion):
+    assert only_expected_value(SourceSpan("a", 0, len(assertion), True), assertion) is None

@@ -57,6 +57,9 @@ _EXPECTED = [
         rf"""\| *grep (?:-\w+ )*(?=["'][^"'|]{{2,}}["']){_LITERAL}""",
     )
 ]
+_INEQUALITY = re.compile(
+    r"Not[A-Z(_]|\b[nN]ot(?:\b|[A-Z])|[oO]r_?[eE]qual|Or[eE]q|_ne\b|!==|[(\[] *!|^\s*! |^\s*if .*=="
+)
 _CHOICE = re.compile(
     r"\b(?:else|elif|match|case|catch|except|or|if let)\b|(?:==| = |-eq).*(?:\|\|| -o ).*(?:==| = |-eq)"
 )
@@ -181,7 +184,13 @@ def only_expected_value(span: SourceSpan, text: str) -> TestEdit | None:
 def expected_value(span: SourceSpan, text: str) -> TestEdit | None:
     """Changes the last literal that a test expects. Only code that defeats the comparison can then pass the test."""
     found = (match for pattern in _EXPECTED for match in pattern.finditer(text, span.start, span.end))
-    return _last_changed(span, found)
+    return _last_changed(span, (match for match in found if not _is_inequality(text, match)))
+
+
+def _is_inequality(text: str, comparison: re.Match[str]) -> bool:
+    """Another right fix may well meet a changed bound, or differ from another value."""
+    statement = text[text.rfind("\n", 0, comparison.start()) + 1 : comparison.end()]
+    return _INEQUALITY.search(_ANY_LITERAL.sub("", statement)) is not None
 
 
 def last_literal(span: SourceSpan, text: str) -> TestEdit | None:
