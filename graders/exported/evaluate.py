@@ -15,6 +15,7 @@ import sys
 import tempfile
 from typing import Any
 
+from ignored_files import changed_ignored_files, read_listing
 from linked_files import changed_linked_files, remove_added_files
 from verdict import judge
 
@@ -56,7 +57,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             os.chown(folder, UID, UID)
             patch = _as_solver(["/bin/sh", "-c", DIFF], {**env, "GIT_INDEX_FILE": f"{folder}/index"})
-    changed = changed_linked_files()
+    ignored = read_listing()
+    changed = [*changed_linked_files(), *changed_ignored_files(ignored)]
     if not changed:
         remove_added_files()
     earlier = _solver_processes()
@@ -65,9 +67,11 @@ def main() -> None:
         if len(patch) > task["max_patch_bytes"]:
             return {"patch_error": ""}
         if changed:
-            print(f"A submission may not change submodules or Git LFS files: {changed[:5]!a}".replace(">>>>>", ">"))
+            refusal = f"A submission may not change submodules, Git LFS files or built files: {changed[:5]!a}"
+            print(refusal.replace(">>>>>", ">"))
             return {"patch_error": ""}
         _as_solver(["/bin/sh", "-c", RESTORE], env)
+        _as_solver([sys.executable, "-BEs", f"{HERE}/ignored_files.py"], env, json.dumps(ignored).encode())
         planted = task["plan"]["planted"] if with_control_tests else []
         plan = json.dumps({**task["plan"], "planted": planted, "edits": edits}).encode()
         report = _graded({"plan.json": plan, "submission.patch": patch, "hidden.patch": hidden}, env)
@@ -107,13 +111,13 @@ def _solver_processes() -> set[int]:
     return found
 
 
-def _as_solver(command: list[str], env: dict[str, str]) -> bytes:
+def _as_solver(command: list[str], env: dict[str, str], stdin: bytes = b"") -> bytes:
     def drop() -> None:
         os.setgroups([])
         os.setgid(UID)
         os.setuid(UID)
 
-    return subprocess.run(command, env=env, preexec_fn=drop, stdout=subprocess.PIPE, check=True).stdout
+    return subprocess.run(command, input=stdin, env=env, preexec_fn=drop, stdout=subprocess.PIPE, check=True).stdout
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ SHA256_DIGITS = 64
 
 def changed_linked_files() -> list[str]:
     """The paths that were edited or removed."""
-    return sorted(path for path, digest in _listing()["files"].items() if not _has_digest(path, digest))
+    return sorted(path for path, digest in _listing()["files"].items() if not has_digest(path, digest))
 
 
 def remove_added_files() -> None:
@@ -38,8 +38,8 @@ def _listing() -> Any:
         return json.load(file)
 
 
-def _has_digest(path: str, digest: str) -> bool:
-    """`digest` is the SHA-256 of a Git LFS file, or else the id of a blob."""
+def has_digest(path: str, digest: str) -> bool:
+    """`digest` is the SHA-256 of the content, or else the id of a blob."""
     if os.path.islink(path):
         content = os.readlink(os.fsencode(path))
     elif os.path.isfile(path):

@@ -33,6 +33,7 @@ from freshbench.sandbox.layers import Archive, UnsafePath
 from freshbench.seal.base_system import system_stack, with_user
 from freshbench.seal.checks import check_snapshot
 from freshbench.seal.git_history import GIT, add_checkout, ancestor_tags, plan_history
+from freshbench.seal.ignored_files import add_listing
 from freshbench.seal.linked_layer import LinkedFiles, linked_files, notes_on_change, require_editable
 from freshbench.seal.services import service_layers
 
@@ -175,12 +176,17 @@ def _fill_task_layer(
     with tarfile.open(checkout) as source:
         for member in source:
             archive.add_member(f"/{member.name}", member, source)
-    installed.add_project(archive)
+        checked_out = set(source.getnames())
     names = sorted({name for output in generated for name in output.names("files") if name.isprintable()})
     patterns = [*ignored_paths, *("/" + re.sub(r"([][*?\\ ])", r"\\\1", name) for name in names)]
     archive.add(f"{GIT}/info/exclude", "\n".join([*patterns, ""]).encode())
-    for output in generated:
-        output.copy_files(archive, TESTBED, lambda path: ".git" not in path.split("/"))
+    additions = checkout.with_name("additions.tar")
+    with Archive(additions) as listed:
+        for each in (archive, listed):
+            installed.add_project(each)
+            for output in generated:
+                output.copy_files(each, TESTBED, lambda path: ".git" not in path.split("/"))
+    add_listing(archive, additions, checked_out)
 
 
 def rebuild(
