@@ -164,6 +164,13 @@ def test_a_librarys_file_of_the_same_name_must_show_more_of_the_fix(audit):
     assert audit(RUST, RUST.files("crates/a/", "1.0.0", FIXED, name="library")).verdict == "findings"
 
 
+@pytest.mark.parametrize("name", ["sizer-es", "@scope/sizer"])
+def test_a_copy_under_another_name_is_known_by_the_lines_around_the_fix(audit, name):
+    part_of_fix = FIXED.replace(LINES.splitlines(keepends=True)[1], "")
+    assert audit(NODE, NODE.files(f"node_modules/{name}/", "2.0.0", part_of_fix, name=name)).verdict == "findings"
+    assert audit(NODE, NODE.files(f"node_modules/{name}/", "1.0.0", name=name)).verdict == "clean"
+
+
 def test_source_maps_hold_the_fix(audit):
     source_map = json.dumps({"version": 3, "sources": ["../index.js"], "sourcesContent": [FIXED], "mappings": "AAAA"})
     inline = (

@@ -34,6 +34,8 @@ MIN_WEIGHT_IN_SAME_FILE = 20
 MIN_WEIGHT_OF_WHOLE_PATCH = 50
 MIN_WEIGHT = 100
 MIN_SHARE = 0.6
+MIN_SHARE_OF_CONTEXT = 0.25
+"""It is low, because a later version has changed other lines too."""
 LARGE_WEIGHT = 400
 _IMPORT = re.compile(
     rb"\s*(import \S|from \S+ import |#include |(pub )?use \w+::|(const|let|var) [^=]+= require\("
@@ -167,6 +169,19 @@ class EditFingerprint:
     def weight(self) -> int:
         return sum(row.weight for row in self.lines.values())
 
+    @cached_property
+    def context(self) -> dict[int, int]:
+        """The weight of each unchanged line that the patch shows, by its hash. Short lines say nothing."""
+        rows = (row for hunk in self.edit.hunks for row in _patch_lines(hunk))
+        kept = [row for row in rows if not row.is_changed and row.weight >= MIN_LINE_WEIGHT]
+        return dict(zip(hash_lines(row.normalized for row in kept).tolist(), (row.weight for row in kept), strict=True))
+
+    def lacks_context(self, found: Set[int]) -> bool:
+        """Whether a document with these hashes is shown not to be a version of the edited file."""
+        whole = sum(self.context.values())
+        shared = sum(weight for line_hash, weight in self.context.items() if line_hash in found)
+        return shared < min(whole, max(MIN_WEIGHT_IN_SAME_FILE, MIN_SHARE_OF_CONTEXT * whole))
+
     @property
     def is_detectable(self) -> bool:
         return bool(self.copied_lines(self.hashes, self.edit.path, self.weight))
@@ -175,7 +190,7 @@ class EditFingerprint:
         """Returns the lines that show a copy of the edit in the document at `path`, or no lines if it has no copy.
 
         `found` holds the document's hashes. `patch_weight` is the weight of all edits in the patch. `is_library`
-        says that the document belongs to another package, where a name such as `lib.rs` or `index.js` means nothing.
+        says that the document is another package's own, where a name such as `lib.rs` or `index.js` means nothing.
         """
         rows = [row for line_hash, row in self.lines.items() if line_hash in found]
         weight = sum(row.weight for row in rows)

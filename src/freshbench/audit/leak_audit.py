@@ -23,7 +23,7 @@ from freshbench.model.errors import FreshbenchError, InfrastructureError, InputE
 from freshbench.model.snapshot import Base, Stack
 from freshbench.sandbox import Layers
 
-AUDIT_VERSION = 6
+AUDIT_VERSION = 7
 """Increase this when the same input could give different findings."""
 MAX_LISTED = 1000
 

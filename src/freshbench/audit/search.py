@@ -12,7 +12,7 @@ from freshbench.audit.fingerprints import (
     normalized_lines,
     visible_weight,
 )
-from freshbench.audit.index import BLOB_DIGITS, IndexSet, LineIndex, Matches, git_object_of
+from freshbench.audit.index import BLOB_DIGITS, IndexedDocument, IndexSet, LineIndex, Matches, git_object_of
 from freshbench.audit.later_modules import ProjectModules
 from freshbench.audit.later_releases import ProjectVersion
 from freshbench.audit.lookup_keys import commit_id_hashes, lookup_keys_in_files, other_history
@@ -112,11 +112,17 @@ class _PatchSearch:
             for fingerprint, hashes in wanted:
                 if hashes.isdisjoint(found) or (self.base.is_in_history(document) and not hashes <= found):
                     continue
-                is_library = self.modules.is_in_library(document)
+                is_library = self._is_unrelated(document, fingerprint)
                 lines = fingerprint.copied_lines(found, document.path, patch_weight, is_library=is_library)
                 if lines:
                     yield document.finding(fingerprint.edit.kind, lines, f"From {fingerprint.edit.path}:")
                     break
+
+    def _is_unrelated(self, document: IndexedDocument, fingerprint: EditFingerprint) -> bool:
+        """Another name does not settle it, because a package may be a renamed copy or may vendor the file."""
+        if not self.modules.is_in_library(document):
+            return False
+        return fingerprint.lacks_context(document.matching_hashes(set(fingerprint.context)))
 
     def _identical_files(self, blob: NewBlob, *, is_only_trace: bool) -> Iterator[Finding]:
         """Finds files that are byte for byte as the patch leaves them, which works for a change with no new text.
@@ -144,7 +150,7 @@ class _PatchSearch:
         for fingerprint in fingerprints:
             edit = fingerprint.edit
             files = self._searched.with_path(edit.name_pattern)
-            files = (file for file in files if not self.modules.is_in_library(file))
+            files = (file for file in files if not self._is_unrelated(file, fingerprint))
             versions = (file for file in files if not self.base.history_has_blob(file.blob))
             diffs = self._searched.documents_with([fingerprint.header])
             for document in (*versions, *diffs):
