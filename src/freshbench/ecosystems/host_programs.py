@@ -45,4 +45,5 @@ def run_on_host(
 
 def without_addresses(log: str) -> str:
     """A log is stored with the task, and a mirror's address may be private or hold a token."""
+    log = re.sub(r"\b((?:getaddrinfo|connect) E[A-Z_]+) \S+", r"\1 <address>", log)
     return re.sub(r"\b[a-z][a-z+]*://[^\s`'\")]*[^\s`'\"):,.]", "<address>", log)

@@ -268,8 +268,9 @@ def test_a_registry_that_refuses_or_is_down_rejects_nothing(local, repo, registr
         pass
     for url, message in ((stopped.url, "ECONNREFUSED"), (registry.url, "401")):
         monkeypatch.setenv("npm_config_registry", url)
-        with pytest.raises(InfrastructureError, match=message):
+        with pytest.raises(InfrastructureError, match=message) as raised:
             Installed.of(local, repo, base)
+        assert "127.0.0.1" not in str(raised.value)
     (tmp_path / "npmrc").write_text(f"{registry.url.removeprefix('http:')}:_authToken=s3cret\n")
     lock = Installed.of(local, repo, base).installation.lock
     assert lock == f"# npm\nprivate@1.0.0 {registry.integrity('private', '1.0.0')}\n"

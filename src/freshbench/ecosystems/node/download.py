@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from freshbench.ecosystems.base import InstallRequest, lock_version
-from freshbench.ecosystems.host_programs import run_on_host, unpack_programs
+from freshbench.ecosystems.host_programs import run_on_host, unpack_programs, without_addresses
 from freshbench.ecosystems.node.lock_files import Package
 from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full
 from freshbench.model.record import Value
@@ -18,7 +18,6 @@ from freshbench.model.status import Reason
 
 _SCRIPT = Path(__file__).with_name("download.cjs")
 _PROGRAMS = re.compile(r"opt/node/(?:bin/node|lib/[^/]*\.so[^/]*|lib/node_modules/npm/.*|ssl/.*)")
-_LOGIN = re.compile(r"(?<=://)[^/@\s]*@")
 _REMEDY = "Check the network, and the registry, proxy and token in your ~/.npmrc or in npm_config_* variables."
 
 
@@ -92,7 +91,7 @@ class Downloader:
             answer: dict[str, Any] = json.loads(written.read_bytes()) if written.exists() else {"error": log[-1000:]}
         if "error" not in answer:
             return answer
-        error = _LOGIN.sub("", answer["error"]).strip()
+        error = without_addresses(answer["error"]).strip()
         refuse_if_disk_was_full(error)
         if answer.get("is_not_served"):
             detail = "The npm registry lacks a dependency, or its content differs from the hash in the lock."
