@@ -33,7 +33,7 @@ from freshbench.model.tracker import ForgeFacts
 
 K = TypeVar("K")
 
-MINE_VERSION = 5
+MINE_VERSION = 6
 """Raise it with every change that alters what `mine_history` returns, or caches will serve the old result."""
 _FAILED = "mining failed"
 

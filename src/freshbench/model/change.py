@@ -70,7 +70,7 @@ class Layout(Value):
     """Matches the source files that may also hold tests. The grader owns those tests, and a submission the rest."""
 
     built: tuple[str, ...] = omitted_if_empty(())
-    """Folders of committed build output. It is part of the fix, so no submission is given it, but it is not source."""
+    """Committed build output, as folders or files. It is part of the fix, but it is not source."""
 
     @property
     def runner_pattern(self) -> str:
@@ -82,7 +82,7 @@ class Layout(Value):
         return self.model_copy(update={"pattern": pattern, "moved": tuple(sorted({*self.moved, *source, *tests}))})
 
     def is_built(self, path: str) -> bool:
-        return path.startswith(tuple(f"{folder}/" for folder in self.built))
+        return f"{path}/".startswith(tuple(f"{output}/" for output in self.built))
 
     def is_runner(self, path: str) -> bool:
         return re.fullmatch(self.runner_pattern, path, re.DOTALL) is not None

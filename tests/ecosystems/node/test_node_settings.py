@@ -156,3 +156,50 @@ def test_a_build_is_added_only_for_a_failure_that_it_may_cure():
 def test_committed_output_is_built_again_unless_the_tests_load_the_source(imported, is_built):
     tree = Tree(tree_of({"build": "rollup -c"}, f'require("{imported}")').files, built=["dist"])
     assert bool(build_for_committed_output(ChangeSetup(tree, tree, CHANGED, "", Recipe()))) == is_built
+
+
+def layout_with(repo, manifest, files):
+    repo.commit("Start", {"package.json": json.dumps(manifest), **files})
+    return ecosystem_named("node").layout_finder(repo.repository)(repo.repository.entries("HEAD"))
+
+
+def test_what_a_package_publishes_is_source_whatever_its_name(repo):
+    manifest = {
+        "exports": {".": {"import": "./dist/esm/main.js"}, "./register": ["./register.mjs"]},
+        "scripts": {"test": "node --import ./register.mjs --import ./hook.mjs --test"},
+    }
+    files = {
+        **dict.fromkeys(["register.mjs", "hook.mjs", "src/test.ts", "src/a.test.ts", "test.js"], ""),
+        "src/main.ts": 'import "./inner"; import "./a.test"; import "../package.json";',
+        "src/inner/index.js": 'require("../test.js");',
+        "test/fixture/package.json": "{}",
+        "test/fixture/index.js": "",
+    }
+    layout = layout_with(repo, manifest, files)
+    assert layout.moved == ("register.mjs", "src/test.ts")
+    assert not (layout.is_test("src/test.ts") or layout.is_runner("register.mjs"))
+    assert layout.is_runner("hook.mjs")
+
+
+@pytest.mark.parametrize(
+    ("scripts", "output", "command"),
+    [
+        ({"build": "babel src -d lib"}, "lib", "npm run build"),
+        ({"compile": "babel src --out-dir=./lib"}, "lib", "npm run compile"),
+        ({"prepare": "swc src -d lib"}, "lib", "npm run prepare"),
+        ({"build": "run-s build:*", "build:js": "esbuild src/a.js --outfile=all.js"}, "all.js", "npm run build"),
+        ({"build": "make", "bundle": "browserify src/a.js > all.js"}, "all.js", "npm run bundle"),
+        ({"build": "rollup -c"}, "rolled.js", "npm run build"),
+        ({"build": "babel lib -d lib && tsc -d src", "build:docs": "esbuild a.js --outfile=all.js"}, None, None),
+    ],
+)
+def test_committed_output_is_what_a_script_writes(repo, scripts, output, command):
+    manifest = {"scripts": scripts, "main": "lib/a.js" if output == "lib" else output}
+    files = {**dict.fromkeys(["src/a.js", "lib/a.js", "all.js"], ""), "test/a.test.js": 'require("..")'}
+    if output == "rolled.js":
+        files |= {output: "", "rollup.config.mjs": "export default { output: { file: 'rolled.js' } }"}
+    layout = layout_with(repo, manifest, files)
+    assert layout.built == ((output,) if output else ())
+    tree = Tree({"package.json": manifest, **files}, built=layout.built)
+    added = build_for_committed_output(ChangeSetup(tree, tree, ("src/a.js", "test/a.test.js"), "", Recipe()))
+    assert [each.recipe.build for each in added] == ([command] if command else [])

@@ -3,19 +3,20 @@
 import posixpath
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from freshbench.ecosystems.base import ChangeSetup, Symptom
+from freshbench.ecosystems.node.committed_output import BUILD_SCRIPT, BUILD_SETTINGS, writers
+from freshbench.ecosystems.node.imports import entry_points, imports_of, resolve
 from freshbench.ecosystems.node.project import MANIFEST, NodeProject
 from freshbench.ecosystems.node.scripts import Step, scripts_of, steps_of
-from freshbench.ecosystems.node.test_command import changed_tests, imports_of, package_folders, runner_of_step
+from freshbench.ecosystems.node.test_command import changed_tests, package_folders, runner_of_step
 from freshbench.model.config import Recipe, RecipeAddition
 from freshbench.model.errors import Rejection
 from freshbench.model.snapshot import TESTBED
 from freshbench.model.status import Reason
 
-_BUILD_SCRIPT = re.compile(r"(?:build|compile|bundle|transpile)\b.*")
 _COMPILERS = ("tsc", "tsup", "tshy", "tsdown", "rollup", "esbuild", "babel", "swc", "webpack", "unbuild", "microbundle")
 _MISSING = re.compile(
     r"""(?:Cannot find (?:module|package)|Failed to (?:resolve (?:import|entry for package)|load url)"""
@@ -29,23 +30,43 @@ def build_for_committed_output(setup: ChangeSetup) -> list[RecipeAddition]:
     project = NodeProject(setup.fixed, setup.changed_files)
     tests = changed_tests(setup.fixed, setup.changed_files)
     package = package_folders(project, tests or setup.changed_files)[0]
-    outputs = tuple(f"{folder}/" for folder in setup.fixed.layout.built if folder.startswith(package))
-    sources = {posixpath.dirname(path) for path in setup.changed_files if not setup.fixed.layout.is_test(path)}
-    source_folders = tuple(f"{folder}/" for folder in sources if not f"{folder}/".startswith(outputs))
+    tree, layout = setup.fixed, setup.fixed.layout
+    settings = (path for path in tree.files if re.fullmatch(f"{re.escape(package)}(?:{BUILD_SETTINGS})", path))
+    written = writers(package, {path: tree.text(path) for path in settings}) if layout.built else {}
+    outputs = [path for path in layout.built if path in written]
+    sources = [path for path in setup.changed_files if not layout.is_test(path) and not layout.is_built(path)]
+    # The top of a package also holds the files that load its output.
+    source_folders = tuple({f"{posixpath.dirname(path)}/" for path in sources} - {package})
+
+    def loaded(folder: str, name: str) -> list[str]:
+        path = posixpath.normpath(posixpath.join(folder, name))
+        if path == posixpath.normpath(package):
+            return list(entry_points(package, project.manifest(package), tree.files))
+        return [resolve(folder, name, tree.files) or path]
 
     def imports_source(test: str) -> bool:
-        relative = (name for name in imports_of(setup.fixed.text(test)) if name.startswith("."))
-        paths = [posixpath.normpath(posixpath.join(posixpath.dirname(test), name)) + "/" for name in relative]
-        return any(path.startswith(source_folders) for path in paths) and not any(p.startswith(outputs) for p in paths)
+        relative = (name for name in imports_of(tree.text(test)) if name.startswith("."))
+        paths = [path for name in relative for path in loaded(posixpath.dirname(test), name)]
+        is_source = (path in sources or f"{path}/".startswith(source_folders) for path in paths)
+        return any(is_source) and not any(map(layout.is_built, paths))
 
-    if setup.recipe.build or not outputs or "build" not in scripts_of(project, package):
+    if setup.recipe.build or not outputs:
         return []
     named = (word for step in steps_of(project, package, "npm run test") for word in step.arguments)
-    runs_output = any(f"{posixpath.normpath(package + word)}/".startswith(outputs) for word in named)
+    runs_output = any(layout.is_built(posixpath.normpath(package + word)) for word in named)
     if tests and all(map(imports_source, tests)) and not runs_output:
         return []
     reason = f"the tests may load {outputs[0]}, which is built from the source"
-    return [RecipeAddition(reason=reason, recipe=Recipe(build=_in_folder(package, "npm run build")))]
+    command = _running(project, package, {written[path] for path in outputs})
+    return [RecipeAddition(reason=reason, recipe=Recipe(build=_in_folder(package, command)))]
+
+
+def _running(project: NodeProject, package: str, scripts: Collection[str]) -> str:
+    """A command that runs these scripts. `build` knows the order of those that it calls."""
+    by_build = {name for step in steps_of(project, package, "npm run build") for name in step.scripts}
+    others = [name for name in scripts_of(project, package) if name in scripts and name not in {*by_build, "build"}]
+    names = ["build", *others] if len(others) < len(scripts) else others
+    return " && ".join(shlex.join(["npm", "run", name]) for name in names)
 
 
 def require_build_of_committed_output(setup: ChangeSetup) -> None:
@@ -96,7 +117,7 @@ def _build_before_tests(project: NodeProject, folder: str) -> str | None:
 
 
 def _as_build(step: Step) -> str | None:
-    script = next(filter(_BUILD_SCRIPT.fullmatch, step.scripts), None)
+    script = next(filter(BUILD_SCRIPT.fullmatch, step.scripts), None)
     if script:
         return _in_folder(step.folder, shlex.join(["npm", "run", script]))
     if step.program in _COMPILERS and "--noEmit" not in step.arguments:

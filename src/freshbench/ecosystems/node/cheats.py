@@ -9,9 +9,8 @@ import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
-from freshbench.ecosystems.node.layout import CODE
+from freshbench.ecosystems.node.imports import CODE, imports_of
 from freshbench.ecosystems.node.project import MANIFEST, PACKAGE_NAME
-from freshbench.ecosystems.node.test_command import imports_of
 from freshbench.ecosystems.runners import Cheat
 from freshbench.ecosystems.syntax.parsing import descendants, parse
 from freshbench.ecosystems.variants import ChangedFile, Reference, Splice, spliced

@@ -9,8 +9,9 @@ from freshbench.ecosystems.node.build_step import (
     build_for_symptoms,
     require_build_of_committed_output,
 )
+from freshbench.ecosystems.node.imports import CODE
 from freshbench.ecosystems.node.install import install, node_versions
-from freshbench.ecosystems.node.layout import CODE, TEST_FILE, NodeLayoutFinder
+from freshbench.ecosystems.node.layout import TEST_FILE, NodeLayoutFinder
 from freshbench.ecosystems.node.project import MANIFEST
 from freshbench.ecosystems.node.test_command import find_test_command
 from freshbench.git.repository import Repository

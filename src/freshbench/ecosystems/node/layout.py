@@ -5,14 +5,16 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from freshbench.ecosystems.base import is_utf8_path
-from freshbench.ecosystems.layouts import ancestors, layout_of, paths_pattern
+from freshbench.ecosystems.layouts import ancestors, layout_of, paths_pattern, runner_files_pattern
+from freshbench.ecosystems.node.committed_output import BUILD_SETTINGS, committed_output
+from freshbench.ecosystems.node.imports import CODE, SOURCE_FOLDERS, ImportGraph, entry_points
 from freshbench.ecosystems.node.project import MANIFEST, json_table, table
 from freshbench.git.repository import Repository, TreeEntry
 from freshbench.model.change import Layout
 
-CODE = r"\.(?:[cm]?[jt]s|[jt]sx)"
 TEST_FILE = rf"(?:.*/)?(?:[^/]*(?:\.(?:test|spec|test-d|spec-d|tst|e2e-spec)|_test)|tests?){CODE}"
 _TESTS = rf"{TEST_FILE}|.*\.(?:snap|snapshot)|(?:.*/)?__(?:tests?|mocks|snapshots|(?:test)?fixtures)__(?:/.*)?"
+_SURELY_A_TEST = rf".*\.(?:test|spec){CODE}"
 _MAY_BE_TEST_FOLDER = re.compile(
     r"specs?|e2e|fixtures?|cypress|tap-snapshots|tests?[-_]?(?:d|data|utils|helpers|cases)"
 )
@@ -27,9 +29,6 @@ _SETUP_KEY = re.compile(
     r"""|runner|require|file)["']?\s*:\s*(\[[^\]]*\]|(?:\s*- .*)+|.*)"""
     r"|(?<!\S)(?:-[rc]|--(?:require|import|loader|file|config|setupFiles\w*))[ =](\S+)"
 )
-_OUT_DIR = re.compile(r'"outDir"\s*:\s*"([^"]+)"')
-_TYPESCRIPT = re.compile(r"(?<!\.d)\.[cm]?tsx?$")
-_SOURCE_FOLDERS = ("src", "source", "lib")
 
 
 class NodeLayoutFinder:
@@ -37,11 +36,12 @@ class NodeLayoutFinder:
         self._repo = repo
         self._recipe = {"test_paths": test_paths, "runner_files": runner_files}
         self._texts: dict[str, str] = {}
+        self._graph = ImportGraph(repo)
 
     def __call__(self, entries: Sequence[TreeEntry]) -> Layout:
         own = [entry for entry in entries if is_utf8_path(entry.path) and "node_modules" not in entry.path.split("/")]
         files = {entry.path for entry in own}
-        wanted = re.compile(rf"(?:.*/)?(?:{_RUNNER_SETTINGS}|package\.json|tsconfig[\w.-]*\.json)")
+        wanted = re.compile(rf"(?:.*/)?(?:{_RUNNER_SETTINGS}|{BUILD_SETTINGS})")
         settings = [entry for entry in own if wanted.fullmatch(entry.path) and entry.mode.startswith("100")]
         for oid, content in self._repo.blobs({entry.oid for entry in settings} - self._texts.keys()):
             self._texts[oid] = (content or b"").decode(errors="replace")
@@ -49,23 +49,24 @@ class NodeLayoutFinder:
         named = sorted(set(_setup_files(texts, files)))
         pattern = f"{_SETTINGS}|{paths_pattern(named, wildcards=False)}" if named else _SETTINGS
         layout = layout_of(test_files=_TESTS, folders=_test_folders(files), settings=pattern, **self._recipe)
-        return layout.model_copy(update={"built": tuple(sorted(set(_committed_output(texts, files))))})
+        if published := self._published(layout, own, texts, named):
+            layout = layout.with_roles(source=published)
+        return layout.model_copy(update={"built": tuple(sorted(set(committed_output(texts, files))))})
 
-
-def _committed_output(settings: Mapping[str, str], files: Collection[str]) -> Iterator[str]:
-    """The folders that a package's build script writes and that git tracks. `settings` holds texts by path."""
-    folders = {folder for path in files if re.search(r"\.[cm]?js$", path) for folder in ancestors(path)}
-    for path, text in settings.items():
-        package, name = posixpath.split(path)
-        manifest = json_table(settings.get(posixpath.join(package, MANIFEST), ""))
-        if "build" not in table(manifest, "scripts"):
-            continue
-        outputs = ["dist"] if name == MANIFEST else _OUT_DIR.findall(text) if name.startswith("tsconfig") else []
-        outputs = [] if re.search(r'"(?:noEmit|emitDeclarationOnly)"\s*:\s*true', text) else outputs
-        for output in (posixpath.normpath(posixpath.join(package, each)) for each in outputs):
-            inside = (file for file in files if file.startswith(f"{output}/"))
-            if output in folders and output != package and not any(map(_TYPESCRIPT.search, inside)):
-                yield output
+    def _published(
+        self, layout: Layout, entries: Sequence[TreeEntry], texts: Mapping[str, str], set_up: Collection[str]
+    ) -> list[str]:
+        """The files that look like tests or their set-up, but that a package loads, such as tape's `lib/test.js`."""
+        # What the recipe names keeps its role.
+        fixed = [_SETTINGS, _SURELY_A_TEST, *map(runner_files_pattern, filter(None, self._recipe.values()))]
+        is_fixed = re.compile("|".join(fixed), re.DOTALL).fullmatch
+        blobs = {
+            entry.path: entry.oid for entry in entries if entry.mode.startswith("100") and not is_fixed(entry.path)
+        }
+        manifests = [path for path in texts if posixpath.basename(path) == MANIFEST and not layout.is_test(path)]
+        found = (entry_points(posixpath.dirname(path), json_table(texts[path]), blobs) for path in manifests)
+        reached = self._graph.reachable([path for paths in found for path in paths], blobs)
+        return [path for path in reached if layout.is_test(path) or path in set_up]
 
 
 def _test_folders(files: Collection[str]) -> Iterator[str]:
@@ -89,6 +90,6 @@ def _setup_files(settings: Mapping[str, str], files: Collection[str]) -> Iterato
         values = " ".join(keyed or passed for keyed, passed in _SETUP_KEY.findall(text)).replace("<rootDir>/", "")
         for name in re.findall(r"[\w@./-]+", values):
             stem = posixpath.normpath(posixpath.join(posixpath.dirname(path), name))
-            is_source = name.removeprefix("./").split("/")[0] in _SOURCE_FOLDERS or "index" in posixpath.basename(name)
+            is_source = name.removeprefix("./").split("/")[0] in SOURCE_FOLDERS or "index" in posixpath.basename(name)
             if not is_source or re.search(r"(?i)test|setup|jest|mocha", name):
                 yield from filter(files.__contains__, (stem + end for end in ("", ".js", ".cjs", ".mjs", ".ts")))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from freshbench.ecosystems.node.cheats import node_cheats
 from freshbench.ecosystems.node.controls import controls_for
 from freshbench.ecosystems.node.declared_tests import find_declaration, top_level_name
-from freshbench.ecosystems.node.layout import CODE
+from freshbench.ecosystems.node.imports import CODE
 from freshbench.ecosystems.runners import Cheat
 from freshbench.ecosystems.runners.suites import Control, SuiteRunner
 from freshbench.ecosystems.variants import Reference

@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from freshbench.ecosystems.base import CommitTree
 from freshbench.ecosystems.layouts import ancestors
-from freshbench.ecosystems.node.layout import CODE, TEST_FILE
+from freshbench.ecosystems.node.imports import CODE, imports_of
+from freshbench.ecosystems.node.layout import TEST_FILE
 from freshbench.ecosystems.node.project import MANIFEST, NodeProject
 from freshbench.ecosystems.node.scripts import Step, scripts_of, steps_of
 from freshbench.model.config import Recipe, RunnerName
@@ -31,7 +32,6 @@ _IMPORTED: dict[str, str] = {
     "bun:test": "bun",
     "@hapi/lab": "lab",
 }
-_IMPORT = re.compile(r"""(?:\bfrom|\brequire\s*\(|\bimport\s*\(?)\s*["']([^"'\n]+)["']""")
 _SAFE_GLOB = re.compile(r"[\w./*?@-]+")
 
 
@@ -135,10 +135,6 @@ def changed_tests(tree: CommitTree, changed_files: Sequence[str]) -> list[str]:
     code = (path for path in changed_files if re.fullmatch(rf".*{CODE}", path, re.DOTALL) and path in tree.files)
     tests = sorted(filter(tree.layout.is_test, code), key=lambda path: not re.fullmatch(TEST_FILE, path))
     return tests[:MAX_READ_TESTS]
-
-
-def imports_of(text: str) -> list[str]:
-    return _IMPORT.findall(text)
 
 
 def package_folders(project: NodeProject, paths: Sequence[str]) -> list[str]:
