@@ -12,7 +12,7 @@ import shutil
 import subprocess
 import tempfile
 from functools import lru_cache
-from typing import Any, Callable
+from typing import Any, Callable, Container
 
 from added_source import added_source
 from control_edits import edit, tracked
@@ -22,6 +22,7 @@ from patch_repair import with_trimmed_end_restored, without_binary_stubs
 ABSENT = b"000000"
 PYTHON_RUNNERS = ("pytest", "unittest", "django")
 RUNNER_MODULES = {"unittest": rb"unittest|doctest", "django": rb"unittest|doctest|django"}
+SCRIPT_SUFFIXES = (b".js", b".cjs", b".mjs", b".jsx", b".ts", b".cts", b".mts", b".tsx")
 PYTEST_MODULES = rb"_?pytest|pluggy"
 
 
@@ -60,6 +61,7 @@ def lay_out(
         allowed = [path for path in theirs if path not in ours or is_mixed(path)]
         allowed = [path for path in allowed if not _shadows(path, plan["runner"])]
         allowed = [path for path in allowed if _module_replaced_by(path) not in expected_files]
+        allowed = [path for path in allowed if not any(map(is_protected, _scripts_replaced_by(path, ours)))]
         allowed = [path for path in allowed if not _touches_submodule(path)]
         source = [path for path in allowed if not is_protected(path)]
         added: set[bytes] = set()
@@ -158,6 +160,15 @@ def _module_replaced_by(path: bytes) -> bytes | None:
     """Python prefers a package or an extension to a module of the same name, such as the settings."""
     match = re.fullmatch(rb"(.*?)(?:/__init__\.py|(?:/__init__)?(?:\.[^/]*)?\.so)", path, re.DOTALL)
     return match.group(1) + b".py" if match and not os.path.lexists(path) else None
+
+
+def _scripts_replaced_by(path: bytes, hidden: Container[bytes]) -> list[bytes]:
+    """An import of `./helper` may load a new `helper.js` in place of `helper.ts` or `helper/index.js`."""
+    match = re.fullmatch(rb"(.*?)(?:/index)?(?:%s)" % b"|".join(map(re.escape, SCRIPT_SUFFIXES)), path, re.DOTALL)
+    if match is None or os.path.lexists(path):
+        return []
+    rivals = (match.group(1) + index + suffix for index in (b"", b"/index") for suffix in SCRIPT_SUFFIXES)
+    return [rival for rival in rivals if rival != path and (rival in hidden or os.path.lexists(rival))]
 
 
 def _touches_submodule(path: bytes) -> bool:

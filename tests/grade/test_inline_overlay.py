@@ -214,3 +214,11 @@ def test_an_audit_knows_the_upstream_file_by_its_bytes(project, tmp_path):
     assert not {"fix", "hidden tests"} & {finding.kind for finding in about_the_clone}
     (root / "cache.zip").write_bytes(zipped({f"crate-2/{LIB}": upstream}))
     assert [found.kind for found in audit_folder(root, answer).findings if found not in about_the_clone] == ["fix"]
+
+
+def test_a_new_module_cannot_be_loaded_in_place_of_a_test_helper(project):
+    helpers = {"src/test-utils.ts": "1\n", "src/mocks/index.js": "1\n"}
+    made = project({LIB: BUG + module(2), "src/own.ts": "1\n", **helpers})
+    rivals = ["src/mocks.ts", "src/test-utils.js", "src/test-utils/index.ts"]
+    patch = made.submission(dict.fromkeys([*rivals, "src/own.js"], "2\n"))
+    assert made.lay_out(patch, expected_files=list(helpers)) == rivals
