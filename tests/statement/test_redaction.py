@@ -108,6 +108,11 @@ def test_an_example_that_became_the_hidden_test_stays_under_another_name(change)
     assert not stated.flags
 
 
+@pytest.mark.parametrize("label", ["Fix:(issue_2254) ", "fix(#12): ", "Fix:", "Fixed : ", "Bug fix (gh-7): "])
+def test_the_type_of_a_title_is_no_hint_however_it_is_written(change, label):
+    assert change(label + GOOD).text == GOOD
+
+
 def test_a_squash_keeps_only_the_commits_that_are_about_the_software(change):
     aside = "Two runners start the suite on each platform."
     message = f"👷 ci: widen the matrix (#5)\n\n{aside}\n\n* 🐛 fix: {GOOD}\n\n* :memo: docs(guide): more\n\n{aside}"

@@ -37,10 +37,13 @@ _ENTRY = re.compile(r"\n(?=[-*+] )")
 # A forge lists the commits that it squashes, each as a paragraph that starts with a star.
 _SQUASHED = re.compile(r"\n\n\* (?=[^\n]*(?:\n\n|\Z))")
 _EMOJI = re.compile(r"\A(?:(?::\w+:|[\u2190-\u2bff\ufe0f\u200d\U0001f000-\U0001faff]) *)+")
+# Few projects write a conventional commit exactly. The scope may follow the colon, and the space may be missing.
 _TYPE = re.compile(
-    r"^(?:(?:fix|feat|perf|bug(?:fix)?|enh)(?:\((?P<scope>[^()\n]+)\))?!?:|\[(?:bug|feature|request)\]:?) +",
+    r"^(?:(?:(?:hot|bug ?)?fix(?:e[sd])?|feat(?:ure)?|perf|bug|enh)(?: ?\((?P<scope>[^()\n]+)\))?!? ?:(?!:)"
+    r"(?:\((?P<late_scope>[^()\n]+)\):?)? *|\[(?:bug|feature|request)\]:? +)",
     re.IGNORECASE,
 )
+_ISSUE_NUMBER = re.compile(r"(?:issues?|bug|gh|pr)?[-_ #]*\d+", re.IGNORECASE)
 # A title or a news fragment of one of these types is not about what the software does.
 _ASIDE = re.compile(r"(?:tests?|tst|docs?|ci|style|lint)(?:\([^()\n]*\))?: ", re.IGNORECASE)
 _ASIDE_FRAGMENT = re.compile(r"\.(?:docs?|documentation|contrib|ci|tests?|internal|trivial)(?:\.\d+)?(?:\.\w+)?\Z")
@@ -151,8 +154,13 @@ def _is_aside(title: str) -> bool:
 
 
 def _without_type(title: str) -> str:
-    """Turns "fix(parser): a hang" into "parser: a hang"."""
-    return _TYPE.sub(lambda match: f"{match['scope']}: " if match["scope"] else "", _EMOJI.sub("", title))
+    """Turns "fix(parser): a hang" into "parser: a hang". A scope that is the number of an issue goes too."""
+
+    def scope(match: re.Match[str]) -> str:
+        name = match["scope"] or match["late_scope"]
+        return f"{name}: " if name and not _ISSUE_NUMBER.fullmatch(name) else ""
+
+    return _TYPE.sub(scope, _EMOJI.sub("", title))
 
 
 def _new_changelog_text(file: FilePatch) -> str:
