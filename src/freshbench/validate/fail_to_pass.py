@@ -15,7 +15,7 @@ from freshbench.model.validation import Validation
 from freshbench.validate.control_tests import with_control_tests
 from freshbench.validate.diagnosis_per_test import PerTestDiagnosis
 from freshbench.validate.diagnosis_whole_suite import WholeSuiteDiagnosis
-from freshbench.validate.file_roles import corrected_layout, layout_from_imports, read_by_tests
+from freshbench.validate.file_roles import corrected_layout, layout_from_imports, named_by_tests, read_by_tests
 from freshbench.validate.flakiness import BY_CHANCE, condition_dependent_tests
 from freshbench.validate.outcomes import flaky_rejection
 from freshbench.validate.runs import MAX_LOGGED_TESTS, SEEDS, MisleadingShortcut, ValidationRuns
@@ -25,7 +25,7 @@ from freshbench.validate.time_budget import slow_old_functions, survey_suite
 from freshbench.validate.unbuilt_code import blaming_unbuilt_code
 from freshbench.validate.version_bump import VERSION_BUMP, broken_by_version_bump
 
-VALIDATE_VERSION = 11
+VALIDATE_VERSION = 12
 """Raise it when the same runs could lead to another conclusion."""
 
 
@@ -53,14 +53,15 @@ def _validate(
     runs: ValidationRuns, reference: Reference, pool: StabilityPool | None, may_leave_out: bool
 ) -> Validation | Layout:
     bed = runs.bed
-    layout = layout_from_imports(bed, reference)
+    named = named_by_tests(bed, reference)
+    layout = layout_from_imports(bed, reference, named)
     if layout != bed.candidate.layout:
         return layout
     survey, plan, scope = survey_suite(runs, reference)
-    layout = corrected_layout(runs, reference, survey, plan)
+    layout = corrected_layout(runs, reference, survey, plan, named)
     if layout != bed.candidate.layout:
         return layout
-    expected = read_by_tests(reference, survey).keys() - bed.candidate.fix_files
+    expected = {*read_by_tests(reference, survey), *named}.difference(bed.candidate.fix_files)
     expected |= {path for path in survey.runner_files if path in reference.fix_entries}
     plan = plan.model_copy(update={"expected_files": tuple(sorted(expected))})
     selection = Selection(bed, reference, survey, pool, may_leave_out)

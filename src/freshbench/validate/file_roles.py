@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Mapping
 
 from freshbench.ecosystems.runners import Capability, TestRunner, function_of
+from freshbench.ecosystems.syntax.named_files import is_named_for_tests, named_only_by_tests
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.model.change import Layout
@@ -15,11 +16,19 @@ Readers = Mapping[str, set[str]]
 """For each file, the tests or test files that read it."""
 
 
-def layout_from_imports(bed: TestBed, reference: Reference) -> Layout:
+def named_by_tests(bed: TestBed, reference: Reference) -> Readers:
+    """What the code says of the files that only tests read, if no run can show it."""
+    has_own_ecosystem = reference.candidate.layout.ecosystem is not None
+    return named_only_by_tests(reference) if has_own_ecosystem and not bed.can(Capability.RECORD_READS) else {}
+
+
+def layout_from_imports(bed: TestBed, reference: Reference, named: Readers) -> Layout:
     """Collecting the tests shows most of the source that is named like a test, and is far quicker than running them."""
     layout = reference.candidate.layout
     if not bed.can(Capability.RECORD_READS):
-        return layout
+        # A run would mislead here: a new fixture or helper alone repairs each new test of old behaviour.
+        evident = [path for path in reference.candidate.fix_files if path in named and is_named_for_tests(path)]
+        return layout.with_roles(tests=evident)
     doubtful = (path for path in reference.fix_entries if layout.is_test(path) and not _is_in_test_folder(layout, path))
     if not any(not layout.is_runner(path) and bed.runner.may_be_source(reference, path, path) for path in doubtful):
         return layout
@@ -29,12 +38,19 @@ def layout_from_imports(bed: TestBed, reference: Reference) -> Layout:
     return layout.with_roles(source=source)
 
 
-def corrected_layout(runs: ValidationRuns, reference: Reference, survey: TestRun, plan: TestPlan) -> Layout:
+def corrected_layout(
+    runs: ValidationRuns, reference: Reference, survey: TestRun, plan: TestPlan, named: Readers
+) -> Layout:
     """The candidate's layout, unless the program uses a file of the grader or the fix holds one."""
     candidate = reference.candidate
     readers = {
         path: tests for path, tests in read_by_tests(reference, survey).items() if path in candidate.source_files
     }
+    if runs.bed.can(Capability.SELECT_TESTS):
+        # The code that names a file may serve the tests of other files.
+        readers |= {
+            path: {*named[path], *plan.touched, *plan.related} for path in candidate.source_files if path in named
+        }
     expected = _expected_output(runs, reference, survey, plan, readers) if readers else []
     expected += [
         path for path in survey.runner_files if path in candidate.fix_files and _is_source(candidate.layout, path)
