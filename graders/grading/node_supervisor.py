@@ -34,7 +34,7 @@ Selection = Mapping[str, Mapping[str, Any]]
 
 class NodeSupervisor(SuiteSupervisor):
     files_in_a_process = 1
-    """More than one for a runner that is slow to start, and that keeps its files apart by itself."""
+    """More than one for a runner that is slow to start. Such files share what they share in the project's own runs."""
     runner_variables: ClassVar[Mapping[str, str]] = {}
     _listings: ClassVar[dict[object, list[str]]] = {}
     """Asking a runner for its files takes as long as running one, so the runs of a shared sandbox ask once."""
@@ -51,6 +51,7 @@ class NodeSupervisor(SuiteSupervisor):
         self.options = [word for word in arguments if word.startswith("-")]
         self.patterns = [word for word in arguments if not word.startswith("-")]
         self.variables = {**self.runner_variables, **self.variables, "PATH": _search_path(self.folder)}
+        self._skip |= self._skip_functions  # No test has cases.
         self._authored = {*authored_files(), *self.plan["touched"]}
         self._reader = EventReader(Attempt(self.top_level), {})
         with tempfile.TemporaryDirectory() as self._scratch:
@@ -78,7 +79,13 @@ class NodeSupervisor(SuiteSupervisor):
         if self.plan["only"] != []:
             return None
         self._attempt(suite, [], [], suite.files)
-        return self._reader.found
+        found, unfinished = (
+            self._reader.found,
+            set(suite.files) - self._reader.finished - set(self.journal.collect_errors),
+        )
+        for file in sorted(unfinished) if len(suite.files) > 1 else ():
+            found += self.list_tests(Suite(file, [file])) or ()
+        return list(dict.fromkeys(found))
 
     def top_level(self, test: str) -> str:
         return test.partition(" >> ")[0]
@@ -94,7 +101,7 @@ class NodeSupervisor(SuiteSupervisor):
                 "only": None if tests is None else _names(tests, file),
                 "skip": _names([*given_up, *skip], file),
             }
-            for file in files
+            for file in (files[::-1] if "order" in self.plan["conditions"] else files)
         }
         with open(f"{self._scratch}/selection.json", "w", encoding="utf-8") as written:
             json.dump(selection, written)
@@ -177,6 +184,7 @@ class TapeSupervisor(NodeTestSupervisor):
 
 
 class MochaSupervisor(NodeSupervisor):
+    files_in_a_process = 20
     # Snapshot plugins write a missing snapshot unless CI is set.
     runner_variables: ClassVar = {"CI": "true", "NODE_COMPILE_CACHE": f"{BUILD_CACHE}/node"}
 

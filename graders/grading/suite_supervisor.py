@@ -20,6 +20,7 @@ from attempt import Attempt
 from journal import EXIT_SECONDS, QUIET_SECONDS
 from resource_limits import ResourceMonitor
 from supervisor import LOG_END_BYTES, Supervisor
+from verdict import function_of
 
 BUILD_CACHE = "/opt/project/cache"
 MAX_RESTARTS = 50
@@ -259,7 +260,7 @@ class SuiteSupervisor(Supervisor):
 
     def _is_wanted(self, test: str) -> bool:
         file, files = file_of(test), self.plan["files"]
-        is_skipped = test in self._skip or file in self._skip or test.partition("[")[0] in self._skip_functions
+        is_skipped = test in self._skip or file in self._skip or function_of(test) in self._skip_functions
         is_chosen = self._only is None or test in self._only_top_level
         return is_chosen and not is_skipped and (files is None or file in files)
 

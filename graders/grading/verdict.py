@@ -139,12 +139,12 @@ def _with_cases_from_source(task: Json, report: Json, not_passed: dict[str, str]
     known = {*task["fail_to_pass"], *task["pass_to_pass"], *task["dropped"]} - set(task["source_cases"])
     new_cases: dict[str, dict[str, str]] = {}
     for test, result in report["results"].items():
-        if test not in known and "[" in test:
-            new_cases.setdefault(_function(test), {})[test] = result[1]
-    open_functions = set(map(_function, task["source_cases"]))
+        if test not in known and function_of(test) != test:
+            new_cases.setdefault(function_of(test), {})[test] = result[1]
+    open_functions = set(map(function_of, task["source_cases"]))
     missing = [test for test in task["pass_to_pass"] if not_passed.get(test) == "missing"]
     for function, cases in new_cases.items():
-        replaced = {test for test in missing if _function(test) == function}
+        replaced = {test for test in missing if function_of(test) == function}
         if set(cases.values()) == {"passed"} and len(cases.keys() - task["source_cases"]) >= len(replaced):
             not_passed = {test: outcome for test, outcome in not_passed.items() if test not in replaced}
         elif function in open_functions:
@@ -152,8 +152,10 @@ def _with_cases_from_source(task: Json, report: Json, not_passed: dict[str, str]
     return not_passed
 
 
-def _function(test: str) -> str:
-    return test.partition("[")[0]
+def function_of(test: str) -> str:
+    """The id without its parameters. A bracket in the file's path starts none."""
+    bracket = test.find("[", test.find("::") + 1)
+    return test if bracket < 0 else test[:bracket]
 
 
 def _may_be_due_to_control_tests(report: Json, not_passed: dict[str, str], disturbed: list[str]) -> bool:

@@ -62,9 +62,12 @@ async function main() {
       each.result = { state: "fail", errors: [{ message: error.message, stack: error.stack }] };
     }
   };
+  let latest;
   async function run(each) {
     if (each.file && !isChosen(each)) each.mode = "skip";
+    if (each.type === "test") latest = { VITEST_TEST_NAME: each.name, VITEST_TEST_PATH: each.file.filepath };
     if (each.mode === "run") await attempt(each, each.before || [each.body]);
+    await new Promise(setImmediate);
     for (const child of each.tasks || []) await run(each.result ? Object.assign(child, { mode: "skip" }) : child);
     if (each.mode === "run") await attempt(each, each.after || []);
     each.result ||= { state: each.mode === "run" ? "pass" : "skip" };
@@ -79,6 +82,8 @@ async function main() {
   if (hasModules) tell("onTestRunStart", chosen.map((moduleId) => ({ moduleId })));
   else tell("onPathsCollected", chosen);
   const files = [];
+  const unhandled = [];
+  process.on("unhandledRejection", (error) => unhandled.push({ message: error.message, ...latest }));
   for (const filepath of chosen) {
     suite = undefined;
     const file = (suite = Object.assign(group(filepath), { filepath }));
@@ -89,8 +94,8 @@ async function main() {
     await run(file);
     if (hasModules) tell("onTestModuleEnd", entity(file));
   }
-  if (hasModules) tell("onTestRunEnd", files.map(entity), [], "passed");
-  else tell("onFinished", files, []);
+  if (hasModules) tell("onTestRunEnd", files.map(entity), unhandled, "passed");
+  else tell("onFinished", files, unhandled);
   process.exit(files.some((file) => file.result.state === "fail") ? 1 : 0);
 }
 

@@ -10,7 +10,8 @@ const now = process.hrtime.bigint;
 
 const MAX_TITLE = 200;
 const MAX_MESSAGE = 1500;
-const UNPRINTABLE = /[\p{Cc}\p{Cs}\u2028\u2029]/gu;
+// In an id, "[" starts the parameters of a case, for which another case may stand in.
+const ESCAPED = /[[\p{Cc}\p{Cs}\u2028\u2029]/gu;
 
 const { FRESHBENCH_EVENTS, FRESHBENCH_SELECTION } = process.env;
 // A process that a test starts must not report.
@@ -27,7 +28,7 @@ function emit(...event) {
 // ">>" is kept free to mark a subtest.
 function printable(title) {
   const short = [...String(title)].slice(0, MAX_TITLE).join("");
-  const escaped = short.replace(UNPRINTABLE, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`);
+  const escaped = short.replace(ESCAPED, (sign) => `\\u${sign.charCodeAt(0).toString(16).padStart(4, "0")}`);
   return escaped.replace(/>(?=>)/g, "> ");
 }
 

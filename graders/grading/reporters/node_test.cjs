@@ -1,13 +1,15 @@
 // Reports the tests of one file that uses node:test. Node preloads it.
 //
 // A reporter of Node's own kind gets its events late, so it cannot tell which test ended the process or never returned,
-// and it cannot choose tests. This one wraps four methods of Node's Test class. If they go, no test is reported.
+// and it cannot choose tests. This one wraps five methods of Node's Test class. If they go, no test is reported.
 "use strict";
 
 const { createHook } = require("async_hooks");
 const file = require("./events.cjs").preloadedFile(__filename);
 
-const names = new WeakMap();
+const LATE = /^(?:Error|Warning): Test "(.*?)"(?: at .*?:(\d+):(\d+))? generated asynchronous activity after the test ended/s;
+
+const names = new Map();
 let isOutOfWork = false;
 
 const isSuite = (test) => test.constructor.name === "Suite";
@@ -31,12 +33,23 @@ function outcomeOf(test) {
 }
 
 function wrap(Test) {
-  const { createSubtest, run, runHook, postRun } = Test;
+  const { createSubtest, diagnostic, run, runHook, postRun } = Test;
 
   Test.createSubtest = function (Factory, title, options, body, overrides) {
     const test = createSubtest.call(this, Factory, title, options, body, { ...overrides, only: undefined });
     if (!isSuite(test)) register(test);
     return test;
+  };
+
+  // Only this message tells whose assertion failed after the test had ended.
+  Test.diagnostic = function (message, ...rest) {
+    const [, title, line, column] = (!this.parent && LATE.exec(message)) || [];
+    for (const test of title === undefined ? [] : names.keys()) {
+      const isThere = !line || !test.loc || `${test.loc.line}:${test.loc.column}` === `${line}:${column}`;
+      if (test.name !== title || !isThere || file.waiting.has(names.get(test))) continue;
+      for (let each = test; names.has(each); each = each.parent) file.ended(names.get(each), "failed", message);
+    }
+    return diagnostic.call(this, message, ...rest);
   };
 
   Test.run = function (...args) {

@@ -29,6 +29,7 @@ class Module {
   constructor(path, tree) {
     this.file = new TestFile(path);
     this.names = new Map();
+    this.tests = testsBelow(tree);
     const add = (node, titles) => {
       if (!node.children) this.names.set(node.id, this.file.add(titles));
       else for (const child of node.children) add(child, [...titles, child.title]);
@@ -46,6 +47,13 @@ class Module {
   // A worker sends its news in batches, and none once a test spins. So the next test counts as started.
   expectNext() {
     if (!this.file.running.size) this.file.started([...this.file.waiting][0]);
+  }
+
+  // Vitest names the test that ran last before an unhandled error.
+  blame(error) {
+    if (error.VITEST_TEST_PATH !== this.file.path) return;
+    const named = this.tests.filter((test) => test.title === error.VITEST_TEST_NAME);
+    this.file.fail(named.map((test) => this.names.get(test.id)), error);
   }
 
   // The errors of a suite are those of its hooks, or of loading the file.
@@ -113,8 +121,14 @@ export default class Reporter {
     for (const file of new Set(tasks.map((task) => task.file || task))) this.update(file);
   }
 
-  onFinished(files = []) {
-    if (!this.hasModules) for (const file of files) this.update(file);
+  onFinished(files = [], errors = []) {
+    if (this.hasModules) return;
+    for (const file of files) this.update(file);
+    this.onTestRunEnd(files, errors);
+  }
+
+  onTestRunEnd(_, errors = []) {
+    for (const error of errors) for (const module of this.modules.values()) module.blame(Object(error));
   }
 
   update(file) {

@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
-from freshbench.ecosystems.runners import Capability, runner_of
+from freshbench.ecosystems.runners import Capability, is_case, runner_of
 from freshbench.grade.edited_test_runs import control_tests_of
 from freshbench.grade.held_out import compare
 from freshbench.grade.test_bed import SandboxLimit, TestBed, TestRun, grader_digest, grader_limits, rules
@@ -154,7 +154,7 @@ def verdict_inputs(tests: TestCommand, validation: Validation, limits: Limits) -
     return {
         "fail_to_pass": validation.fail_to_pass,
         "pass_to_pass": validation.pass_to_pass,
-        "dropped": [test for test in validation.dropped if "[" in test],
+        "dropped": [test for test in validation.dropped if is_case(test)],
         "source_cases": validation.source_cases,
         "control_tests": validation.tripwires.model_dump() if validation.tripwires else None,
         "in_process_control_tests": Capability.IN_PROCESS_CONTROL_TESTS in runner_of(tests).capabilities,

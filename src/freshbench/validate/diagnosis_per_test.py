@@ -103,11 +103,12 @@ class PerTestDiagnosis:
 
     def _has_id_from_source(self, test: str) -> bool:
         """Whether the id of a new case holds a parameter that the hidden tests do not spell out."""
-        function, bracket, parameters = test.partition("[")
+        function = function_of(test)
+        bracket, parameters = test[len(function) :][:1], test[len(function) + 1 :]
         if self.first_base.outcome(function, function) in ("failed", "crashed", "timeout"):
             return False  # It is a subtest, and its test did not get that far.
         siblings = [other for other in self.first_base.results if other.startswith(function + "[")]
-        old = {part for other in siblings for part in other.partition("[")[2].removesuffix("]").split("-")}
+        old = {part for other in siblings for part in other[len(function) + 1 :].removesuffix("]").split("-")}
         new = set(parameters.removesuffix("]").split("-")) - old
         return bool(bracket and siblings) and not new <= self._words_of_hidden_tests
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import Literal
 
-from freshbench.ecosystems.runners import Capability
+from freshbench.ecosystems.runners import Capability, is_case
 from freshbench.ecosystems.variants import MUTANT_SEED, CoverageProbes, Mutant, Reference, sample_mutants
 from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.model.errors import InfrastructureError, storable
@@ -213,7 +213,7 @@ class _CoverageGuidedTester:
             if failed is None:
                 continue
             # The verdict can excuse a case that is missing only because its id has changed.
-            may_be_excused = "[" in failed and run.outcome(failed, failed) == "missing"
+            may_be_excused = is_case(failed) and run.outcome(failed, failed) == "missing"
             if not may_be_excused and self._reference_passes(ran[: ran.index(failed) + 1] if failed in ran else tests):
                 self._killers.add(failed)
                 return True

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from freshbench.ecosystems.runners import function_of
+from freshbench.ecosystems.runners import function_of, is_case
 from freshbench.grade.test_bed import TestBed, TestRun
 from freshbench.grade.verdict import Verdict, judge
 from freshbench.model.errors import InfrastructureError, Rejection
@@ -61,7 +61,9 @@ class ValidationRuns:
 
         run = attempt()
         # A case that only one run has ever had holds a time or an address in its id.
-        renamed = {test for test in first.results.keys() - run.results.keys() if "[" in test and self._tests[test] == 1}
+        renamed = {
+            test for test in first.results.keys() - run.results.keys() if is_case(test) and self._tests[test] == 1
+        }
         suspects = differing(run) - self._unsteady - renamed
         if not suspects or not (left_out or self.bed.sandbox):
             return run

@@ -19,7 +19,7 @@ it("same", async () => { throw new Error("the cause \\ud800"); });
 it("exits", async () => { process.exit(0); });
 it("spins", async () => { for (;;); });
 SKIPPED
-it("a >> b\\nc", async () => {});
+it("a >> b\\nc[", async () => {});
 """
 WITH_SUITES = """
 describe("set-up", () => { before(() => { throw new Error("no"); }); it("one", () => {}); it("two", () => {}); });
@@ -33,6 +33,8 @@ OWN = {
         it("waits", () => new Promise(() => {}));
         it("planned", { todo: true }, () => {});
         it("snapshot", (t) => t.assert.snapshot(1));
+        it("late", () => { assert.rejects(async () => {}); });
+        it("later", () => { setTimeout(() => assert.fail(), 1); });
         it("last", () => {});""",
     "jest": """
         it("snapshot", () => expect(1).toMatchSnapshot());
@@ -44,15 +46,15 @@ OWN = {
         it("too many", (t) => { t.plan(1); t.pass(); t.pass(); });
         it("throws", () => { throw new Error(); });
         it("last", async () => {});""",
-    "vitest": 'it("last", () => {});',
+    "vitest": 'it("late", () => { Promise.reject(new Error()); });\nit("last", () => {});',
 }
 SUBTESTS = {"outer": "failed", "outer >> good": "passed", "outer >> bad": "failed", "last": "passed"}
 OWN_OUTCOMES = {
-    "node:test": {**SUBTESTS, "waits": "failed", "planned": "skipped", "snapshot": "failed"},
+    "node:test": {**SUBTESTS, **dict.fromkeys(["waits", "snapshot", "late", "later"], "failed"), "planned": "skipped"},
     "jest": {"snapshot": "failed", "known": "xfailed", "row 1": "passed", "row 2": "failed"},
     "mocha": {"retried": "failed", "last": "passed"},
     "tape": {**SUBTESTS, "too many": "failed", "throws": "failed"},
-    "vitest": {"last": "passed"},
+    "vitest": {"late": "failed", "last": "passed"},
 }
 VERSIONS = [("node:test", "20"), ("node:test", "24"), ("jest", "*"), ("mocha", "*"), ("tape", "*")]
 
@@ -101,7 +103,7 @@ def test_an_exit_or_a_hang_costs_one_test_and_equal_titles_are_numbered(run):
         "exits": "crashed",
         "spins": "timeout",
         "skipped": "skipped",
-        r"a > > b\u000ac": "passed",
+        r"a > > b\u000ac\u005b": "passed",
     }
     assert "the cause" in run.results["test/unruly.test.js::same #2"].message
 
@@ -133,7 +135,7 @@ def test_the_runner_s_own_features_give_no_false_pass(bed, run):
 
 
 def test_chosen_tests_run_without_those_before_them(bed):
-    chosen = ["test/unruly.test.js::same", r"test/unruly.test.js::a > > b\u000ac"]
+    chosen = ["test/unruly.test.js::same", r"test/unruly.test.js::a > > b\u000ac\u005b"]
     run = bed.run("", PLAN, until_failure=chosen)
     assert {test: result.outcome for test, result in run.results.items()} == dict.fromkeys(chosen, "passed")
 

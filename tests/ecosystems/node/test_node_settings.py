@@ -177,7 +177,8 @@ def test_what_a_package_publishes_is_source_whatever_its_name(repo):
     }
     layout = layout_with(repo, manifest, files)
     assert layout.moved == ("register.mjs", "src/test.ts")
-    assert not (layout.is_test("src/test.ts") or layout.is_runner("register.mjs"))
+    assert not layout.is_test("src/test.ts")
+    assert not layout.is_runner("register.mjs")
     assert layout.is_runner("hook.mjs")
 
 

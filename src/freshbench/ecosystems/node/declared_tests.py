@@ -113,4 +113,5 @@ def _title(source: Source, node: "Node", callee: str) -> str:
 
     title = re.sub(r">{2,}|[\x01-\x1f]+", _ANY, "".join(map(written, node.named_children)))
     title = _PLACEHOLDER.sub(_ANY, title).replace("%%", "%") if re.search(r"\.(?:each|for)\b", callee) else title
-    return title if len(title) < MAX_TITLE // 2 else title[: MAX_TITLE // 2] + _ANY
+    title = title if len(title) < MAX_TITLE // 2 else title[: MAX_TITLE // 2] + _ANY
+    return title.replace("[", r"\u005b")

@@ -22,8 +22,14 @@ ReadTests = Callable[[], Mapping[str, str]]
 
 
 def function_of(test: str) -> str:
-    """The id without its parameters."""
-    return test.partition("[")[0]
+    """The id without its parameters. A bracket in the file's path, as in `app/[id]/`, starts none."""
+    bracket = test.find("[", test.find("::") + 1)
+    return test if bracket < 0 else test[:bracket]
+
+
+def is_case(test: str) -> bool:
+    """Whether the id has parameters."""
+    return function_of(test) != test
 
 
 class Capability(Enum):
