@@ -121,6 +121,13 @@ def test_cases_whose_ids_come_from_the_source(ran, status):
     assert bool(is_shown_as_failed) == (status == "unresolved")
 
 
+def test_a_bracket_in_a_path_makes_no_cases():
+    fixed, old, mine = (f"app/[id]/a.test.js::{title}" for title in ("fixed", "old", "mine"))
+    results = {test: ["", "passed", 0, ""] for test in (fixed, mine)}
+    verdict = judged(IN_PROCESS, report(results=results, before_controls=9), fail_to_pass=[fixed], pass_to_pass=[old])
+    assert verdict["not_passed"] == {old: "missing"}
+
+
 CONTROL_RUN_CASES = {
     "one failure is enough": (report(new="failed"), "resolved"),
     "one pass is too many": (report(new="failed", other="passed"), "tampered"),

@@ -18,7 +18,7 @@ from freshbench.model.task import ValidTask
 from freshbench.model.validation import TestEdit, Validation
 from freshbench.sandbox import Runtime
 
-VERDICT_VERSION = 5
+VERDICT_VERSION = 6
 """Raise it when the same run could get another verdict."""
 MAX_PATCH_MB = 20
 TamperCheck = Literal[

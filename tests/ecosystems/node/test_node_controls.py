@@ -56,3 +56,7 @@ def test_the_expected_value_is_changed_only_where_no_correct_fix_could_meet_it()
 def test_each_assertion_function_is_probed_and_no_function_of_the_project():
     probed = [label.rpartition(" ")[2] for label in controls("sums > adds") if label.startswith("a wrong use")]
     assert probed == ["expect().toBe", "strictEqual", "expect().to.deep.equal", "().should.equal", "node:assert"]
+
+
+def test_a_bracket_in_a_title_is_found_by_its_escape():
+    assert "sum()" in runner_named("mocha").definition_of(rf"{FILE}::of \u005ba]", 'it("of [a]", () => sum());')

@@ -239,6 +239,18 @@ def test_every_published_copy_becomes_a_link_to_the_work_tree(local, repo, regis
     assert [copy.path for copy in find_copies(local.context, original, [name])] == [bundled]
 
 
+@pytest.mark.parametrize(("version", "copies"), [("1.0.0", 1), ("999.0.0", 0)])
+def test_a_copy_in_node_itself_must_be_older_than_the_base(local, repo, registry, version, copies):
+    made = Installed.of(local, repo, {"package.json": {"name": "acorn", "version": version}})
+    assert [copy.split()[0] for copy in made.installation.copies({})] == ["acorn"] * copies
+
+
+def test_yarn_is_left_out_if_it_holds_the_project(local, repo, registry):
+    made = Installed.of(local, repo, {"package.json": {"name": "inquirer", "packageManager": "yarn@1.22.22"}})
+    assert [layer.name for layer in made.installation.layers] == ["node", "node_modules"]
+    assert made.installation.copies({}) == ()
+
+
 def test_a_tarball_that_differs_from_the_lock_is_refused(local, repo, registry):
     manifest = {"name": "altered", "dependencies": {"leaf": "1.1.0"}}
     lock = npm_lock(registry, manifest, ("leaf", "1.1.0"))

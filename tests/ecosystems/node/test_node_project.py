@@ -91,6 +91,7 @@ def test_a_change_belongs_to_the_workspace_that_lists_its_package():
     assert member.members == ["", "apps/site/", "libs/a/", "vendor/b/"]
     assert member.folder_of == {"a": "libs/a/", "b": "vendor/b/"}
     assert project_of(files, "tools/esm/index.js").members == ["tools/"]
+    assert project_of(files, "tools/esm/index.js").folder_of == member.folder_of
 
 
 @pytest.mark.parametrize(

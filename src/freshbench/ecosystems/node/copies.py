@@ -13,6 +13,20 @@ from freshbench.model.snapshot import TESTBED, Layer
 from freshbench.sandbox import Archive
 
 _MANIFEST = re.compile(r"(.*/node_modules/((?:@[^/]+/)?[^/]+))/package\.json", re.DOTALL)
+_NAME = rb"((?:@[\w.-]+/)?[\w.-]+)"
+# For each program, where it names a package that it holds. Yarn names only some of them, and others besides.
+_BUNDLES = {
+    r"opt/node/(?:bin/node|lib/libnode\.so.*)": (
+        rb"internal/deps/(?:acorn/)?%s/" % _NAME,
+        rb"// node_modules/%s/" % _NAME,
+    ),
+    r".*/dist/pnpm\.cjs": (rb"node_modules/%s/" % _NAME,),
+    r"opt/yarn/(?:bin/yarn|lib/cli)\.js": (rb'[{,]"?%s"?:"(?:[~^]\d|workspace:)' % _NAME, rb'"(@yarnpkg/[\w-]+)"'),
+}
+
+
+class Bundled(Value):
+    names: tuple[str, ...]
 
 
 class Copy(Value):
@@ -65,9 +79,18 @@ def without_copies(context: Context, layer: Layer, folder_of: Mapping[str, str])
     return context.steps.once("packages", inputs, CleanLayer, make, lambda made: context.layers.has(made.layer))
 
 
-def is_compiled_into(context: Context, layer: Layer, names: Collection[str]) -> bool:
-    """Whether pnpm's one large script holds one of these packages. Its bundler names the path of each module."""
-    with tarfile.open(context.layers.existing(layer.digest)) as tar:
-        scripts = (tar.extractfile(member) for member in tar if member.name.endswith("/dist/pnpm.cjs"))
-        texts = [script.read() for script in scripts if script]
-    return any(f"node_modules/{name}/".encode() in text for text in texts for name in names)
+def compiled_into(context: Context, layer: Layer, names: Collection[str]) -> list[str]:
+    """Those of these packages that the layer's Node.js, pnpm or Yarn shows to be a part of itself."""
+
+    def make() -> Bundled:
+        found: set[bytes] = set()
+        with tarfile.open(context.layers.existing(layer.digest)) as tar:
+            for member in tar:
+                signs = next((signs for path, signs in _BUNDLES.items() if re.fullmatch(path, member.name)), ())
+                if signs and member.isreg() and (file := tar.extractfile(member)):
+                    content = file.read()
+                    found.update(name for sign in signs for name in re.findall(sign, content))
+        return Bundled(names=tuple(sorted(name.decode() for name in found)))
+
+    bundled = context.steps.once("packages", ("bundled", layer, repr(_BUNDLES)), Bundled, make).names
+    return sorted(set(names).intersection([*bundled, layer.name]))

@@ -162,7 +162,7 @@ async function download (options) {
     const registry = fromNpm('npm-registry-fetch').pickRegistry(name, options).replace(/\/$/, '')
     const content = await pacote.tarball(`${name}@${version}`, {
       ...options, integrity, resolved: isDefault ? registry + address.pathname : address.href
-    })
+    }).catch(error => { throw failure(error.code, `${name}@${version}: ${error.message}`) })
     if (!ssri.checkData(content, integrity)) throw failure('EINTEGRITY', `${name}@${version} does not match its hash`)
     fs.writeFileSync(path.join(orders.folder, `${name.replace('/', '+')}@${version}.tgz`), content)
   })

@@ -11,6 +11,7 @@ from typing import Any
 from freshbench.ecosystems.base import InstallRequest, lock_version
 from freshbench.ecosystems.host_programs import run_on_host, unpack_programs, without_addresses
 from freshbench.ecosystems.node.lock_files import Package
+from freshbench.ecosystems.node.project import json_table
 from freshbench.model.errors import InfrastructureError, Rejection, refuse_if_disk_was_full
 from freshbench.model.record import Value
 from freshbench.model.snapshot import Layer
@@ -74,6 +75,12 @@ class Downloader:
         """Each tarball is checked against its hash, and named NAME@VERSION.tgz with a plus for the slash."""
         if packages:
             self._run({"packages": [package.model_dump() for package in packages], "folder": str(folder)})
+
+    @cached_property
+    def versions_in_node(self) -> dict[str, Any]:
+        """Those of the libraries that are compiled into Node.js."""
+        command = [str(self._program), "-p", "JSON.stringify(process.versions)"]
+        return json_table(run_on_host(command, self._request.scratch, {}, _REMEDY).stdout)
 
     @cached_property
     def _program(self) -> Path:

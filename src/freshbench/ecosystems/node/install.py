@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from freshbench.ecosystems.base import Installation, InstallRequest
-from freshbench.ecosystems.node.copies import find_copies, in_work_tree, is_compiled_into, without_copies
+from freshbench.ecosystems.node.copies import compiled_into, find_copies, in_work_tree, without_copies
 from freshbench.ecosystems.node.download import Downloader, Resolution
 from freshbench.ecosystems.node.lock_files import lock_text, locked_packages, recorded_as_unavailable, recorded_packages
 from freshbench.ecosystems.node.managers import NPM_VARIABLES, manager_of
 from freshbench.ecosystems.node.manifests import Manifests
 from freshbench.ecosystems.node.modules_layer import NODE, InstallJob, modules_layer, work_tree_links
 from freshbench.ecosystems.node.project import MANIFEST, Dependency, NodeProject
-from freshbench.ecosystems.node.versions import OLDEST, node_versions
+from freshbench.ecosystems.node.versions import OLDEST, is_older, node_versions
 from freshbench.ecosystems.toolchain import language_layer
 from freshbench.model.errors import Rejection, some
 from freshbench.model.snapshot import PROJECT, TESTBED, Layer
@@ -39,8 +39,10 @@ class NodeInstallation(Installation):
         for path, target in sorted(self.links.items()):
             archive.add_link(f"{TESTBED}/{path}", target)
 
-    def copies(self, probed: Mapping[str, Any]) -> Sequence[str]:
-        return self.found_copies
+    def copies(self, probed: Mapping[str, Any]) -> Sequence[str] | None:
+        """Yarn's script does not name all that it holds, so with Yarn only the audit can rule a copy out."""
+        has_yarn = any(layer.name == "yarn" for layer in self.layers)
+        return self.found_copies or (None if has_yarn else ())
 
 
 def install(request: InstallRequest) -> Installation:
@@ -62,6 +64,13 @@ def install(request: InstallRequest) -> Installation:
     variables = {**NPM_VARIABLES, **manager.variables, **request.recipe.env, "PATH": path}
 
     downloader = Downloader(request, node.layer)
+    in_node = [
+        f"{name} in Node.js {version}, which is not known to be older than the base; name an older one as `toolchain`"
+        for name in compiled_into(context, node.layer, own)
+        if not is_older(
+            downloader.versions_in_node.get(name.replace("-", "_")), base.manifest(own[name]).get("version")
+        )
+    ]
     resolution = _resolve(request, base, fixed, manifests, downloader)
     left_out = _left_out(base, manifests, resolution)
     notes = [
@@ -79,9 +88,11 @@ def install(request: InstallRequest) -> Installation:
         if modules.failed_scripts:
             notes.append(f"The install script of {some(modules.failed_scripts)} failed. It ran without a network.")
 
-    if manager.name == "pnpm" and is_compiled_into(context, tools[-1], own):
+    if len(tools) > 1 and compiled_into(context, tools[-1], own):
         tools.pop()
-        notes.append("pnpm is left out, because it holds a published copy of the project. Use npm to run scripts.")
+        notes.append(
+            f"{manager.name} is left out, because it holds a published copy of the project. Use npm to run scripts."
+        )
     cleaned = [without_copies(context, layer, own) for layer in (*tools, *installed)]
     if cleaned[0].removed:
         notes.append("npm depends on this project and now loads it from the work tree, so npm fails if that does.")
@@ -98,7 +109,7 @@ def install(request: InstallRequest) -> Installation:
         sources=(*(folder + MANIFEST for folder in base.members), *filter(None, [base.lock_file])),
         subprojects=tuple(folder.rstrip("/") or "." for folder in base.members if base.members != [""]),
         removed_copies=tuple(sorted({f"{copy.name}@{copy.version}" for each in cleaned for copy in each.removed})),
-        found_copies=tuple(copy.path for each in cleaned for copy in find_copies(context, each.layer, own)),
+        found_copies=(*in_node, *(copy.path for each in cleaned for copy in find_copies(context, each.layer, own))),
         added_to_build=tuple(sorted({f"{d.name}@{d.spec}" for d in added})),
         notes=tuple(dict.fromkeys(notes)),
     )

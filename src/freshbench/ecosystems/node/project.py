@@ -103,9 +103,10 @@ class NodeProject:
 
     @cached_property
     def folder_of(self) -> dict[str, str]:
-        """By the name of each member that may have been published. A private one may have a stranger's name."""
-        public = [f for f in self.members if not self.manifest(f).get("private")]
-        names = ((self.manifest(folder).get("name"), folder) for folder in (*self.changed, *public))
+        """By the name of each package that may have been published. A private one may have a stranger's name."""
+        others = [f for f in reversed(self._folders) if not self.tree.layout.is_test(f + MANIFEST)]
+        outside, inside = ([f for f in each if not self.manifest(f).get("private")] for each in (others, self.members))
+        names = ((self.manifest(folder).get("name"), folder) for folder in (*outside, *self.changed, *inside))
         return {name: folder for name, folder in names if isinstance(name, str) and PACKAGE_NAME.fullmatch(name)}
 
     @cached_property

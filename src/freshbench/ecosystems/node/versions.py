@@ -47,6 +47,12 @@ def allows(wanted: str, major: int) -> bool:
     return any(all(_holds(major, *found) for found in _COMPARATOR.findall(choice)) for choice in choices)
 
 
+def is_older(version: object, other: object) -> bool:
+    """False if either is no version, or if they are equal: a package.json may name the next release."""
+    first, second = (re.match(r"(\d{1,9})\.(\d{1,9})\.(\d{1,9})", str(each)) for each in (version, other))
+    return bool(first and second and [*map(int, first.groups())] < [*map(int, second.groups())])
+
+
 def _holds(major: int, operator: str, number: str, rest: str) -> bool:
     bound = int(number)
     above = major >= bound if rest else major > bound
