@@ -66,6 +66,7 @@ NODE = {
 import { b } from '@/testUtils'
 import { c } from '../__helpers__/index'
 import { d } from '../same'
+import '@scope/app'; import '../cases.json'
 import '../index'; import './parse'; import '../testing'; import '../mock-server'; import '../replies.json'
 read(join(__dirname, 'fixtures', name), `${__dirname}/testdata/a.txt`)
 read('../locales/fr.json', '../../schemas/a.json')
@@ -75,9 +76,9 @@ read('../locales/fr.json', '../../schemas/a.json')
 }
 NODE_TESTS = ["src/test-utils.ts", "src/same.ts", "src/testUtils/index.ts", "src/__helpers__/index.ts"]
 NODE_TESTS += ["src/parser/fixtures/x.json", "src/parser/fixtures/x.js", "src/parser/testdata/a.txt"]
-NODE_TESTS += ["vitest.shared.ts", "src/answers/a.txt"]
+NODE_TESTS += ["vitest.shared.ts", "src/answers/a.txt", "src/cases.json"]
 NODE_PRODUCT = ["src/testing.ts", "src/unexported.ts", "src/replies.json", "src/locales/fr.json", "schemas/a.json"]
-NODE_PRODUCT += ["app.html"]
+NODE_PRODUCT += ["app.html", "app.json"]
 
 
 def named(repo, base, fix):

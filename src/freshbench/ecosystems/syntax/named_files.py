@@ -171,8 +171,10 @@ def _reached(
 ) -> dict[str, set[str]]:
     modules, inside = defaultdict(set), defaultdict(set)
     for path in free:
-        for name in _ids(path) if path in by_source or path.endswith(".json") else ():
+        for name in _ids(path) if path in by_source else ():
             modules[name].add(path)
+        if path.endswith(".json"):  # Not through an alias, or the package `@scope/app` would name `app.json`.
+            modules[_module_id(path)].add(path)
         for folder in (path, *ancestors(path)):
             inside[folder].add(path)
 
