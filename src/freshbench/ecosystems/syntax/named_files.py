@@ -51,7 +51,7 @@ def named_only_by_tests(reference: Reference) -> dict[str, set[str]]:
     layout = reference.candidate.layout
     files = {path: entry for path, entry in reference.fix_entries.items() if _is_own(entry)}
     by_tests, by_source = _mentions(reference, files)
-    free = {path for path in files if not (layout.hides_tests_of(path) or layout.is_runner(path))}
+    free = {path for path in files.keys() - layout.moved if not (layout.hides_tests_of(path) or layout.is_runner(path))}
     free = {path for path in free if _may_serve_tests(path, by_source.get(path)) and not layout.is_built(path)}
     while True:
         program = [mentions for path, mentions in by_source.items() if path not in free]
