@@ -82,7 +82,7 @@ class CargoSupervisor(SuiteSupervisor):
                     program = programs[target.key]
                     variables = dict(row.split("=", 1) for row in _parts(f"{recorder}.{os.path.basename(program)}.env"))
                     variables.pop(RUNNER, None)
-                    self.programs[target.label] = program, variables
+                    self.programs[target.label] = program, _without_those_of_scripts(variables, messages)
                 break
             faults = [row for row in messages if row.get("message", {}).get("level") == "error"]
             text = "".join(row["message"]["rendered"] for row in faults[:3])
@@ -94,7 +94,7 @@ class CargoSupervisor(SuiteSupervisor):
 
     def _compile_doctests(self, target: Target, recorder: str) -> dict[str, str]:
         """One program holds them all, which is far quicker than rustdoc. One that does not compile is made to fail."""
-        is_built, _ = self._cargo_test(f"RUSTDOC={recorder}", [target])
+        is_built, messages = self._cargo_test(f"RUSTDOC={recorder}", [target])
         if not is_built:
             return {target.label: "The library does not compile."}
         given = _parts(f"{recorder}.arguments")
@@ -115,7 +115,7 @@ class CargoSupervisor(SuiteSupervisor):
             command = [*_with(variables), "rustc", "--test", f"{folder}/doctests.rs", f"--out-dir={folder}", *flags]
             status, output = self.output_of(f"{shlex.join(command)} 2>&1")
             if status == 0:
-                self.programs[target.label] = f"{folder}/doctests", variables
+                self.programs[target.label] = f"{folder}/doctests", _without_those_of_scripts(variables, messages)
                 return {}
             faults = json.dumps([row for row in json_lines(output) if row.get("level") == "error"])
             changed = {path: '#[test] fn example() { panic!("no compile") }' for path in modules if path in faults}
@@ -168,6 +168,12 @@ class CargoSupervisor(SuiteSupervisor):
 
 def _key(message: dict[str, Any]) -> tuple[str, str]:
     return message["target"]["name"], message["target"]["src_path"]
+
+
+def _without_those_of_scripts(variables: dict[str, str], messages: Sequence[dict[str, Any]]) -> dict[str, str]:
+    """A build script's `rustc-env` is for the compiler. With UPDATE_EXPECT, a test would accept any output."""
+    names = {name for row in messages if row.get("reason") == "build-script-executed" for name, _ in row["env"]}
+    return {name: value for name, value in variables.items() if name not in names}
 
 
 def _with(variables: dict[str, str]) -> list[str]:

@@ -155,6 +155,7 @@ def _variables(request: InstallRequest) -> dict[str, str]:
     variables = {
         "CARGO_HOME": CARGO_HOME,
         "CARGO_TARGET_DIR": TARGET,
+        "INSTA_FORCE_PASS": "0",
         "INSTA_UPDATE": "no",
         "PKG_CONFIG_PATH": f"{PYTHON}/lib/pkgconfig:{PYTHON}/share/pkgconfig",
     }

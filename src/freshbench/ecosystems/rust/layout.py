@@ -12,7 +12,9 @@ from freshbench.model.change import Layout
 
 _TESTS = r".*\.(?:snap|proptest-regressions)|(?:.*/)?proptest-regressions(?:/.*)?"
 _SETTINGS = (
-    r"(?:.*/)?(?:Cargo\.(?:toml|lock)|\.cargo(?:/.*)?|rust-toolchain(?:\.toml)?|\.config/(?:nextest|insta)\.\w+)"
+    r"(?:.*/)?(?:Cargo\.(?:toml|lock)|\.cargo(?:/.*)?|rust-toolchain(?:\.toml)?|\.config/(?:nextest|insta)\.\w+"
+    # These can make a snapshot test accept any output.
+    r"|\.?insta\.ya?ml|\.env)"
 )
 # Cargo refuses a manifest that names a missing example, and the grader applies the fix's manifest.
 _BESIDE_A_MANIFEST = ("tests", "benches", "examples")
