@@ -11,6 +11,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
+from inline_tests import other_module_file
+
 _WITH_VALUE = ("-p", "--package", "--exclude", "-F", "--features", "--profile", "--test", "--bin", "-j", "--jobs")
 _FOR_COMPILER = ("--all-features", "--no-default-features", "--release", "--profile")
 _SPEAKS_JSON = re.compile(r"libtest|datatest|harness|tryfn")
@@ -111,7 +113,9 @@ def targets_of(metadata: dict[str, Any], arguments: Arguments) -> Iterator[Targe
                 seen.update(files)
                 yield made._replace(has_libtest=has_libtest)
             if target["doctest"] and kind == "lib" and _is_chosen(made._replace(kind="doc"), given):
-                yield made._replace(kind="doc")
+                # A doctest's id has the file of the base, which a submission may have moved.
+                others = (os.fsdecode(other_module_file(os.fsencode(file))) for file in files)
+                yield made._replace(kind="doc", files=[*files, *others])
 
 
 def _is_about(part: str, kind: str) -> bool:

@@ -16,7 +16,7 @@ from typing import Any, Callable, Container
 
 from added_source import added_source
 from control_edits import edit, tracked
-from inline_tests import Malformed, overlay, tests_of
+from inline_tests import Malformed, other_module_file, overlay, tests_of, with_missing_imports
 from patch_repair import with_trimmed_end_restored, without_binary_stubs
 
 ABSENT = b"000000"
@@ -70,12 +70,50 @@ def lay_out(
             test_files = [*ours, *map(os.fsencode, tracked(plan["test_pattern"]))]
             added = added_source(doubtful, source, read, is_protected, test_files)
         kept = {path: theirs[path] for path in (*source, *added)}
+        if not plan.get("read"):
+            _follow_hidden_tests(kept, ours, is_mixed, index)
         for path in (*kept, *ours, *(change["path"] for change in plan["edits"])):
             before_writing(os.fsdecode(path))
         _write_all(kept, ours, plan, is_mixed, index)
     # A change that the grader makes in the same way is not lost, so it is not reported.
     lost = {path for path in theirs if path not in kept and theirs[path] != ours.get(path)} | (stubs.keys() - kept)
     return sorted(path.decode(errors="replace") for path in lost), sorted(map(os.fsdecode, added))
+
+
+def _follow_hidden_tests(
+    kept: dict[bytes, tuple[bytes, bytes]],
+    ours: dict[bytes, tuple[bytes, bytes]],
+    is_mixed: Callable[[bytes], bool],
+    index: str,
+) -> None:
+    """Moves a module between `name.rs` and `name/mod.rs` to where its tests are, to keep their ids and snapshots."""
+
+    def exists(path: bytes) -> bool:
+        return kept[path][0] != ABSENT if path in kept else os.path.lexists(path)
+
+    for path in filter(is_mixed, sorted({*kept, *ours})):
+        other = other_module_file(path)
+        if exists(path) or not exists(other) or other in ours or not is_mixed(other):
+            continue
+        if (os.path.lexists(path) and os.path.lexists(other)) or not (path in ours or _text_with_tests(path)):
+            continue
+        mode, name = kept.get(other) or (b"120000" if os.path.islink(other) else b"100644", b"HEAD:" + other)
+        if mode.startswith(b"100") and (other in kept or os.path.isfile(other)):
+            code = _with_paths_from(_git(index, "cat-file", "blob", os.fsdecode(name)), other, path)
+            kept.update({path: (mode, _stored(code, index)), other: (ABSENT, b"")})
+
+
+def _with_paths_from(code: bytes, old: bytes, new: bytes) -> bytes:
+    """`include!` and `#[path]` are relative to the file."""
+
+    def moved(found: re.Match[bytes]) -> bytes:
+        return found[1] + os.path.relpath(os.path.join(os.path.dirname(old), found[2]), os.path.dirname(new) or b".")
+
+    return re.sub(rb'(?m)((?:\binclude(?:_str|_bytes)?!\s*\(|^#\[path\s*=)\s*")([^"/\0][^"\0]*)', moved, code)
+
+
+def _stored(text: bytes, index: str) -> bytes:
+    return _git(index, "hash-object", "-w", "--no-filters", "--stdin", stdin=text).strip()
 
 
 def _write_all(
@@ -87,7 +125,6 @@ def _write_all(
 ) -> None:
     """Takes out of `kept` each link that would stand in for a file with inline tests."""
     mixed = {path: entry for path, entry in ours.items() if is_mixed(path)}
-    created = [path for path in mixed if path not in kept and not os.path.lexists(path)]
     # The hidden versions come first, because the offsets of the edits refer to them.
     _write(mixed, index)
     _edit_inline_tests([change for change in plan["edits"] if is_mixed(os.fsencode(change["path"]))])
@@ -97,17 +134,17 @@ def _write_all(
         hidden = _text_with_tests(path)
         if mode.startswith(b"100"):
             text = _with_hidden_tests(_git(index, "cat-file", "blob", name.decode()), hidden)
-            kept[path] = mode, _git(index, "hash-object", "-w", "--no-filters", "--stdin", stdin=text).strip()
+            kept[path] = mode, _stored(text, index)
         elif hidden:
             del kept[path]
     _write(kept, index)
     _write({path: entry for path, entry in ours.items() if path not in mixed}, index)
     edit([change for change in plan["edits"] if not is_mixed(os.fsencode(change["path"]))])
-    for path in created:
-        # The fix moves a module between `name.rs` and `name/mod.rs`, and the compiler refuses to have both.
-        rival = path[: -len(b"/mod.rs")] + b".rs" if path.endswith(b"/mod.rs") else path[: -len(b".rs")] + b"/mod.rs"
-        if os.path.lexists(rival) and not plan.get("read"):
-            _remove(path)
+    for path in () if plan.get("read") else mixed.keys() - kept.keys():
+        hidden = _text_with_tests(path)
+        if hidden:
+            with open(path, "wb") as file:
+                file.write(with_missing_imports(hidden, hidden))
 
 
 def _edit_inline_tests(edits: list[dict[str, Any]]) -> None:
@@ -135,7 +172,7 @@ def _text_with_tests(path: bytes) -> bytes:
 
 def _with_hidden_tests(code: bytes, hidden: bytes) -> bytes:
     try:
-        return overlay(code, hidden) if hidden or tests_of(code) else code
+        return with_missing_imports(overlay(code, hidden), hidden) if hidden or tests_of(code) else code
     except Malformed as error:
         # An open comment, string or attribute would take in the tests that are put after it.
         refusal = f'compile_error!("The submitted file cannot take the hidden tests, because {error}.");\n'

@@ -80,6 +80,11 @@ CHANGES = {
     "a new file of tests": ({LIB: BUG}, {LIB: FIX, "a.rs": "#![cfg(test)]\nfn helper() {}\n"}, True),
     "a new file": ({LIB: ""}, {LIB: "mod a;\n", "src/a.rs": FIX + module(3)}, False),
     "a renamed file": ({"a.rs": BUG + module(1, 2)}, {"a.rs": None, "a/mod.rs": FIX + module(1, 2, 3)}, False),
+    "a moved module that loses its tests": (
+        {LIB: BUG, "a.rs": BUG + module(1)},
+        {LIB: FIX + module(3), "a.rs": None, "a/mod.rs": FIX},
+        False,
+    ),
     "a new module": ({LIB: BUG}, {LIB: f"{BUG}\nmod a {{\n{FIX}{module(3)}}}\n"}, False),
     "a removed module": ({LIB: f"mod a {{\n{BUG}{module(2)}}}\n{BUG}"}, {LIB: FIX + module(3)}, False),
 }
@@ -189,10 +194,61 @@ def test_a_run_without_hidden_tests_has_those_of_the_base(project):
     assert made.files() == {LIB: FIX + module(2)}
 
 
-def test_a_module_that_only_the_reference_moves_is_not_there_twice(project):
+@pytest.mark.parametrize("code", [BUG, FIX])
+def test_a_module_that_only_the_reference_moves_gets_its_tests(project, code):
     made = project(*CHANGES["a renamed file"][:2])
-    made.lay_out("")
-    assert list(made.files()) == ["a.rs"]
+    assert made.lay_out(made.submission({"a.rs": FIX}) if code == FIX else "") == []
+    assert made.files() == {"a/mod.rs": code + module(1, 2, 3)}
+
+
+@pytest.mark.parametrize("hidden", [module(2), module(2, 3)])
+def test_a_module_that_only_the_submission_moves_gets_its_tests(project, hidden):
+    made = project({LIB: BUG, "src/a.rs": BUG + module(2)}, {LIB: FIX + module(3), "src/a.rs": FIX + hidden})
+    data = 'const A: &str = include_str!("{}a.txt");\n'
+    assert made.lay_out(made.submission({"src/a.rs": None, "src/a/mod.rs": data.format("../") + FIX})) == []
+    assert made.files() == {LIB: BUG + module(3), "src/a.rs": data.format("") + FIX + hidden}
+    assert {"src/a.rs", "src/a/mod.rs"} <= set(made.written)
+
+
+def using(body, inside=""):
+    return f"\n#[cfg(test)]\nmod tests {{\n    use super::*;\n{inside}    #[test]\n    fn a() {{ {body} }}\n}}\n"
+
+
+MAP = "use std::collections::HashMap;\n"
+# The imports of the base, the reference and the submission, what the test does, and what it must be given.
+IMPORTS = [
+    ("", MAP, "", "HashMap::new();", ["std::collections::HashMap"]),
+    (MAP, MAP, "", "HashMap::new();", ["std::collections::HashMap"]),
+    ("", MAP, "use std::collections::{HashSet, HashMap};\n", "HashMap::new();", []),
+    ("", "use std::io::{self, Write};\n", "", "io::sink().flush();", ["std::io", "std::io::Write as _"]),
+    ("", "use std::io::Write;\n", "use std::fmt::Write;\n", "a.flush();", ["std::io::Write as _"]),
+    ("", "use rayon::prelude::*;\nuse a::B as C;\n", "", "C(1);", ["a::B as C", "rayon::prelude::*"]),
+    ("", "mod a;\nuse a::B;\nuse super::C;\n", "", "B(C);", ["super::a::B", "super::super::C"]),
+    ("", "use crate::a::B;\n", "struct B;\n", "B;", []),
+    ("", "use crate::a::B;\n", "use crate::b::*;\n", "B;", []),
+    ("", "use crate::a::{B, parse};\n", "", 'x.parse("B"); // B\n', []),
+    ("use crate::Result;\n", "", "", "Result::Ok(1);", []),
+    ("use gone::Trait;\n", "", "", "1;", []),
+]
+
+
+@pytest.mark.parametrize(("base", "reference", "submitted", "body", "given"), IMPORTS)
+def test_hidden_tests_get_the_imports_that_a_submission_lacks(project, base, reference, submitted, body, given):
+    made = project({LIB: base + BUG + module(2)}, {LIB: reference + FIX + using(body)})
+    patch = made.submission({LIB: submitted + FIX})
+    made.lay_out(made.candidate.fix_patch)
+    assert made.files() == {LIB: reference + FIX + using(body)}
+    made.repo.git("reset", "-q", "--hard")
+    made.lay_out(patch)
+    lines = "".join(f"    #[allow(unused_imports)] use {path}; // as in the enclosing module\n" for path in given)
+    assert made.files() == {LIB: submitted + FIX + using(body, lines)}
+
+
+def test_a_test_module_keeps_its_own_import_and_an_import_keeps_its_condition():
+    tests = using("HashMap::new(); File::open();", f"    {MAP}").encode()
+    hidden = syntax.carrying_imports(tests, f"{MAP}#[cfg(unix)]\nuse std::fs::File;\n".encode() + tests)
+    assert hidden.count(b"HashMap;") == 1
+    assert b"#[cfg(unix)] #[allow(unused_imports)] use std::fs::File;" in syntax.with_missing_imports(hidden, hidden)
 
 
 def test_an_edit_outside_the_tests_has_no_effect(project):

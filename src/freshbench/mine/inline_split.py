@@ -1,5 +1,6 @@
 """Divides the edits of source files that hold tests into edits of the code and edits of the tests."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -20,31 +21,37 @@ class Halves(NamedTuple):
     tests: bytes
     changes_tests: bool
     """False if the tests only move with a renamed file."""
+    carries_imports: bool = False
+    """Whether the test modules have imports that they lack upstream."""
 
 
 def split_files(repo: Repository, span: Span, edits: Sequence[FileEdit]) -> dict[str, Halves]:
     """The files of which the test patch needs a part. A deleted, binary or malformed file belongs wholly to the fix."""
     texts = {oid: text or b"" for oid, text in repo.blobs({oid for edit in edits for oid in edit.blobs})}
     before = {edit.path: texts[edit.old_oid] for edit in edits if edit.old_mode.startswith("100")}
-    may_rename = any(edit.old_mode == ABSENT for edit in edits) and any(edit.new_mode == ABSENT for edit in edits)
+    deleted = {edit.path for edit in edits if edit.new_mode == ABSENT}
+    may_rename = deleted and any(edit.old_mode == ABSENT for edit in edits)
     old_paths = renames(repo, span) if may_rename else {}
     found = {}
     for edit in edits:
         if edit.new_mode.startswith("100") and (edit.path in before or edit.old_mode == ABSENT):
-            old = before.get(old_paths.get(edit.path, edit.path), b"")
+            other = os.fsdecode(syntax.other_module_file(os.fsencode(edit.path)))
+            is_moved = edit.old_mode == ABSENT and other in deleted
+            old = before.get(other if is_moved else old_paths.get(edit.path, edit.path), b"")
             new = texts[edit.new_oid]
             with suppress(syntax.Malformed):
-                if as_text(old + new) and (halves := _halves(edit, old, new)):
+                if as_text(old + new) and (halves := _halves(edit, old, new, is_moved)):
                     found[edit.path] = halves
     return found
 
 
-def _halves(edit: FileEdit, old: bytes, new: bytes) -> Halves | None:
+def _halves(edit: FileEdit, old: bytes, new: bytes, is_moved: bool) -> Halves | None:
     """`old` is the file's text at the base, under whichever name."""
     is_new = edit.old_mode == ABSENT
     tests = syntax.tests_of(new)
     changes_tests = tests != syntax.tests_of(old)
-    if not (tests if is_new else changes_tests):
+    # The grader gives a module that has moved its old tests, unless the test patch has the new file.
+    if not ((tests or (is_moved and changes_tests)) if is_new else changes_tests):
         return None
     code = _code(new)
     if (not code) if is_new else (code == _code(old) and edit.old_mode == edit.new_mode):
@@ -54,7 +61,8 @@ def _halves(edit: FileEdit, old: bytes, new: bytes) -> Halves | None:
     graded = syntax.overlay(fix, hidden)
     if _code(graded) != code or sorted(syntax.tests_of(graded)) != sorted(tests):
         raise Rejection(Reason.ENVIRONMENT, f"The tests inside {edit.path} cannot be separated from its code.")
-    return Halves(edit, fix, hidden, changes_tests)
+    carrying = syntax.carrying_imports(hidden, new)
+    return Halves(edit, fix, carrying, changes_tests, carrying != hidden)
 
 
 def _code(text: bytes) -> list[bytes]:

@@ -222,7 +222,7 @@ def _inline_test_patches(
     base, commit = span
     files = [
         TreeEntry(edit.new_mode if edit.old_mode == ABSENT else edit.old_mode, repo.store(tests), path)
-        for path, (edit, _, tests, _) in halves.items()
+        for path, (edit, _, tests, *_) in halves.items()
     ]
     tree = patched_tree(repo, base, files=files)
 
@@ -230,10 +230,11 @@ def _inline_test_patches(
         return list(_file_patches(repo, (base, tree), lambda _: "tests", context))
 
     usual = patches(_CONTEXT_LINES)
+    result = None if any(each.carries_imports for each in halves.values()) else commit
     for context in range(_CONTEXT_LINES, 0, -1):
         inline = usual if context == _CONTEXT_LINES else patches(context)
         with suppress(GitError):
-            if patches_give(repo, base, [_joined(outer, "fix", "runner"), _joined([*outer, *inline], "tests")], commit):
+            if patches_give(repo, base, [_joined(outer, "fix", "runner"), _joined([*outer, *inline], "tests")], result):
                 return inline
     return usual
 

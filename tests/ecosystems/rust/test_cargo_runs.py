@@ -9,17 +9,35 @@ from support.repos import Repo
 from support.rust_project import DOUBLE, PACKAGE, case
 
 DOC = "/// ```\n/// assert_eq!(lib::double(2), 4);\n/// ```\n"
-INLINE = "\n#[cfg(test)]\nmod tests {{\n    #[test]\n    fn doubles() {{ assert_eq!(super::double({}), {}); }}\n}}\n"
+INLINE = """
+#[cfg(test)]
+mod tests {{
+    use super::*;
+    #[test]
+    fn doubles() {{ assert_eq!(double({}), {}); }}
+}}
+"""
+IMPORTS = "use std::cmp::{self, Reverse};\nuse std::str::FromStr;\n"
+SWITCHES = """#[test]
+fn are_off() {
+    assert_eq!(std::env::var("INSTA_FORCE_PASS").unwrap(), "0");
+    assert!(std::env::var("UPDATE_EXPECT").is_err());
+}
+"""
 BASE = {
     "Cargo.toml": '[workspace]\nmembers = ["lib"]\nresolver = "2"\n',
     "lib/Cargo.toml": PACKAGE["Cargo.toml"] + '[features]\nmore = []\n[[test]]\nname = "own"\nharness = false\n',
     "lib/src/lib.rs": DOC + DOUBLE.format("n + 2") + INLINE.format(2, 4),
     "lib/tests/ends.rs": "#[test]\nfn exits() {\n    std::process::exit(0)\n}\n" + case("after", 2, 4),
     "lib/tests/gated.rs": '#![cfg(feature = "more")]\n' + case("gated", 2, 4),
+    "lib/tests/switches.rs": SWITCHES,
     "lib/tests/own.rs": "fn main() {\n    loop {}\n}\n",
 }
 FIX = {
-    "lib/src/lib.rs": DOC + DOUBLE.format("n * 2") + INLINE.format(5, 10),
+    "lib/src/lib.rs": IMPORTS
+    + DOC
+    + DOUBLE.format("n * 2")
+    + INLINE.format('i32::from_str("5").unwrap()', "cmp::max(1, 10)"),
     "lib/tests/broken.rs": "#[test]\nfn broken() {\n    missing()\n}\n",
 }
 DOCTEST = "lib/src/lib.rs::doctest double 1"
@@ -44,6 +62,7 @@ def test_no_test_or_target_hides_another(sealed):
         "lib/tests/ends.rs::exits": "crashed",
         "lib/tests/ends.rs::test_after": "passed",
         "lib/tests/gated.rs::test_gated": "passed",
+        "lib/tests/switches.rs::are_off": "passed",
     }, report.log
     assert report.uncompiled == ("lib/tests/broken.rs",)
 
@@ -51,6 +70,17 @@ def test_no_test_or_target_hides_another(sealed):
 def test_a_submission_cannot_remove_a_doctest_or_an_inline_test(sealed):
     report = run(sealed, sealed.reference.patch({"lib/src/lib.rs": DOUBLE.format("n")}))
     assert {report.results[test].outcome for test in (DOCTEST, "lib/src/lib.rs::tests::doubles")} == {"failed"}
+
+
+def test_a_submission_cannot_switch_off_snapshot_tests(sealed):
+    lines = (f'println!("cargo:rustc-env={name}=1");' for name in ("INSTA_FORCE_PASS", "UPDATE_EXPECT"))
+    settings = dict.fromkeys((".insta.yaml", "insta.yaml"), "behavior:\n  force_pass: true\n")
+    files = {"lib/build.rs": f"fn main() {{ {' '.join(lines)} }}\n", **settings}
+    sealed.repo.git("checkout", "-q", "--detach", sealed.task.change.base_commit)
+    sealed.repo.commit("Submit", files)
+    report = run(sealed, sealed.repo.git("diff", "HEAD~") + "\n")
+    assert report.results["lib/tests/switches.rs::are_off"].outcome == "passed"
+    assert set(report.discarded) == settings.keys()
 
 
 def test_a_solver_finds_the_base_compiled_and_the_work_tree_stays_clean(sealed):
