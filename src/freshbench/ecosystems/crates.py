@@ -26,6 +26,8 @@ _PROGRAMS = re.compile(r"opt/[^/]+/(bin/(cargo|rustc)|lib/(librustc_driver|libLL
 # Cargo wants the manifests of the crates for every platform. The code for Windows is most of their bytes.
 _FOR_WINDOWS = re.compile(r".*/(windows(-sys|_\w+)?|winapi(-.*-gnu)?)-\d[^/]*/(lib|src/(?!lib\.rs$).+)")
 _UNRESOLVABLE = re.compile(r"failed to select a version|no matching package|failed to parse (manifest|lock)|yanked")
+_DEPENDENCIES = re.compile(r"(?:(?:dev|build)[-_])?dependencies")
+_OTHER_CHECKSUM = re.compile(r"checksum for `(.+)` changed between lock files")
 _REMEDY = "Check the network, and Cargo's settings in ~/.cargo/config.toml."
 
 
@@ -34,6 +36,8 @@ class Crate(NamedTuple):
     versions: str
     features: tuple[str, ...] = ()
     default_features: bool = False
+    checksum: str = ""
+    """The SHA-256 of an exact version's archive, if it is known."""
 
 
 class CrateSet(NamedTuple):
@@ -49,19 +53,18 @@ def locked_crates(lock: dict[str, Any]) -> Iterator[Crate]:
     packages = lock.get("package")
     for package in packages if isinstance(packages, list) else []:
         if isinstance(package, dict) and str(package.get("source")).endswith("/crates.io-index"):
-            yield Crate(str(package.get("name")), f"={package.get('version')}")
+            found = re.fullmatch(r"[0-9a-f]{64}", str(package.get("checksum")))
+            yield Crate(str(package.get("name")), f"={package.get('version')}", checksum=found[0] if found else "")
 
 
 def dependencies(manifest: dict[str, Any]) -> Iterator[tuple[str, str, dict[str, Any]]]:
     """The table, name and details of each dependency in a Cargo.toml, whatever platform it is for."""
-    for key, value in manifest.items():
-        if not isinstance(value, dict) or key in ("package", "metadata", "features"):
-            continue
-        if key.endswith("dependencies"):
-            for name, given in value.items():
-                yield key, name, given if isinstance(given, dict) else {"version": given}
-        else:
-            yield from dependencies(value)
+    platforms = manifest.get("target")
+    for part in (manifest, manifest.get("workspace"), *(platforms.values() if isinstance(platforms, dict) else ())):
+        for key, value in part.items() if isinstance(part, dict) else ():
+            if _DEPENDENCIES.fullmatch(key) and isinstance(value, dict):
+                for name, given in value.items():
+                    yield key, name, given if isinstance(given, dict) else {"version": given}
 
 
 def declared_crates(manifest: dict[str, Any], shared: dict[str, Any] | None = None) -> Iterator[Crate]:
@@ -69,7 +72,7 @@ def declared_crates(manifest: dict[str, Any], shared: dict[str, Any] | None = No
 
     `shared` is the manifest of its workspace.
     """
-    inherited = {name: details for _, name, details in dependencies({"": (shared or {}).get("workspace")})}
+    inherited = {name: details for _, name, details in dependencies({"workspace": (shared or {}).get("workspace")})}
     features = manifest.get("features")
     enabled = [item for items in features.values() for item in texts(items)] if isinstance(features, dict) else []
     forwarded = [item.replace("?/", "/").partition("/") for item in enabled if "/" in item]
@@ -87,7 +90,7 @@ def texts(value: object) -> list[str]:
 
 
 class _Resolved(Value):
-    versions: tuple[tuple[str, str], ...]
+    crates: tuple[Crate, ...]
 
 
 def resolved(context: Context, rust: Layer, crates: frozenset[Crate], as_of: datetime, rust_version: str) -> CrateSet:
@@ -99,10 +102,10 @@ def resolved(context: Context, rust: Layer, crates: frozenset[Crate], as_of: dat
             (folder / "Cargo.toml").write_text(manifest, encoding="utf-8")
             _generate_lock(programs, folder, as_of, '--config=resolver.incompatible-rust-versions="fallback"')
             lock = tomllib.loads((folder / "Cargo.lock").read_text(encoding="utf-8"))
-        return _Resolved(versions=tuple((crate.name, crate.versions) for crate in locked_crates(lock)))
+        return _Resolved(crates=tuple(locked_crates(lock)))
 
-    found = context.steps.once("lock", (lock_version(0), manifest, as_of), _Resolved, resolve)
-    return CrateSet(frozenset(Crate(*row) for row in found.versions), None)
+    found = context.steps.once("lock", (lock_version(0), "crates", manifest, as_of), _Resolved, resolve)
+    return CrateSet(frozenset(found.crates), None)
 
 
 def crates_layer(context: Context, rust: Layer, sets: Sequence[CrateSet], without: Collection[str] = ()) -> Layer:
@@ -134,7 +137,8 @@ def crates_layer(context: Context, rust: Layer, sets: Sequence[CrateSet], withou
 
             return context.layers.write("crates", [root], fill)
 
-    return context.cached_layer(("crates", root), make)
+    checksums = sorted(crate.checksum for each in sets for crate in each.crates)
+    return context.cached_layer(("crates", root, checksums), make)
 
 
 def crate_in_folder(name: str) -> str | None:
@@ -176,15 +180,27 @@ def _manifest(crates: frozenset[Crate], *settings: str) -> str:
 
 
 def _lock(crates: frozenset[Crate]) -> str:
-    """Cargo takes a version that has been yanked only if a lock file has it."""
+    """Cargo takes a version that has been yanked only if a lock file has it. It also verifies the checksums there."""
     source = 'source = "registry+https://github.com/rust-lang/crates.io-index"'
-    rows = (f"name = {json.dumps(name)}\nversion = {json.dumps(exact[1:])}" for name, exact, *_ in sorted(crates))
-    return "version = 3\n" + "".join(f"[[package]]\n{row}\n{source}\n" for row in rows)
+    lines = ["version = 3"]
+    for crate in sorted(crates):
+        lines += [
+            "[[package]]",
+            f"name = {json.dumps(crate.name)}",
+            f"version = {json.dumps(crate.versions[1:])}",
+            source,
+        ]
+        lines += [f"checksum = {json.dumps(crate.checksum)}"] if crate.checksum else []
+    return "\n".join(lines)
 
 
 def _cargo(programs: Path, folder: Path, *args: str) -> None:
     env = {"RUSTC": str(programs / "rustc"), "RUSTC_BOOTSTRAP": "1"}
     done = run_on_host([programs / "cargo", *args], folder, env, _REMEDY)
+    if done.returncode != 0 and (found := _OTHER_CHECKSUM.search(done.stderr)):
+        raise Rejection(
+            Reason.ENVIRONMENT, f"The registry's {found[1]} has another checksum than the lock.", done.stderr
+        )
     if done.returncode != 0 and _UNRESOLVABLE.search(done.stderr):
         raise Rejection(Reason.ENVIRONMENT, "The project's Rust dependencies cannot be resolved.", done.stderr)
     if done.returncode != 0:

@@ -14,7 +14,7 @@ from freshbench.model.snapshot import PROJECT, TESTBED
 from freshbench.model.status import Reason
 
 STAND_INS = f"{PROJECT}/stand-ins"
-_EXACT = re.compile(r"[\w-]+ =\d+\.\d+\.\d+[\w.+-]*", re.ASCII)
+_EXACT = re.compile(r"([\w-]+) (=\d+\.\d+\.\d+[\w.+-]*)(?: sha256:([0-9a-f]{64}))?", re.ASCII)
 
 
 def crate_sets(
@@ -22,8 +22,7 @@ def crate_sets(
 ) -> tuple[list[CrateSet], datetime]:
     """The exact crates of the base, and those of the fix if they differ. No crate is later than the date."""
     if request.locked:
-        blocks = (filter(_EXACT.fullmatch, block.split("\n")) for block in request.locked.lock.split("\n\n"))
-        found = [(CrateSet(frozenset(Crate(*_pair(row)) for row in rows), None), request.as_of) for rows in blocks]
+        found = [(each, request.as_of) for each in sets_in(request.locked.lock)]
     else:
         found = list(_sets_of(request, base, request.as_of, rust_version))
         if (fixed.declared, _lock_of(fixed)) != (base.declared, _lock_of(base)):
@@ -32,7 +31,16 @@ def crate_sets(
 
 
 def lock_text(sets: Sequence[CrateSet]) -> str:
-    return "\n".join("".join(f"{crate.name} {crate.versions}\n" for crate in sorted(each.crates)) for each in sets)
+    def line(crate: Crate) -> str:
+        return f"{crate.name} {crate.versions}{f' sha256:{crate.checksum}' if crate.checksum else ''}\n"
+
+    return "\n".join("".join(map(line, sorted(each.crates))) for each in sets)
+
+
+def sets_in(lock: str) -> Iterator[CrateSet]:
+    for block in lock.split("\n\n"):
+        rows = filter(None, map(_EXACT.fullmatch, block.split("\n")))
+        yield CrateSet(frozenset(Crate(row[1], row[2], checksum=row[3] or "") for row in rows), None)
 
 
 def added_crates(base: Workspace, fixed: Workspace) -> tuple[str, ...]:
@@ -41,9 +49,19 @@ def added_crates(base: Workspace, fixed: Workspace) -> tuple[str, ...]:
     return tuple(sorted(after - before))
 
 
-def _pair(row: str) -> tuple[str, str]:
-    name, _, versions = row.partition(" ")
-    return name, versions
+def removed_crates(base: Workspace, fixed: Workspace) -> tuple[str, ...]:
+    """The crates that the code of a changed package can no longer use, and their features as NAME/FEATURE."""
+
+    def usable(workspace: Workspace, package: Package) -> set[str]:
+        crates = list(workspace.crates_of(package, for_tests=False))
+        rows = (row for row in dependencies({**package.manifest, "workspace": None}) if not row[0].startswith("dev"))
+        names = {str(details.get("package", name)) for _, name, details in rows}
+        return names | {f"{crate.name}/{feature}" for crate in crates for feature in crate.features}
+
+    removed: set[str] = set()
+    for package in (each for each in fixed.changed if each.folder in base.packages):
+        removed |= usable(base, base.packages[package.folder]) - usable(fixed, package)
+    return tuple(sorted(name for name in removed if name.rpartition("/")[0] not in removed))
 
 
 def _lock_of(workspace: Workspace) -> frozenset[Crate]:
@@ -93,17 +111,18 @@ def _refuse_other_sources(workspace: Workspace) -> None:
 class PublishedCopies:
     """Releases of the project's own crates that its dependencies ask for. The work tree takes their place."""
 
-    def __init__(self, workspace: Workspace, sets: Sequence[CrateSet]) -> None:
+    def __init__(self, workspace: Workspace, fixed: Workspace, sets: Sequence[CrateSet]) -> None:
         self._workspace = workspace
-        # An unpublished helper may share its name with a stranger's crate.
-        own = (each for each in workspace.built if workspace.setting(each, "publish") not in ("False", "[]"))
-        self.own = {package.name: package for package in own}
-        self.crates = sorted({crate for each in sets for crate in each.crates if crate.name in self.own})
+        self.own = {*workspace.published, *fixed.published}
+        self.crates = sorted({Crate(*crate[:2]) for each in sets for crate in each.crates if crate.name in self.own})
+        # Nothing can replace a crate that only the fix has. Cargo refuses a second patch for the same package.
+        replaceable = workspace.published.keys() - {package.name for package in workspace.patches}
+        self._replaced = [crate for crate in self.crates if crate.name in replaceable]
 
     @property
     def config(self) -> str:
         """The lines for Cargo's settings."""
-        folders = {self._folder(crate): crate.name for crate in self.crates}
+        folders = {self._folder(crate): crate.name for crate in self._replaced}
         return "".join(
             f"patch.crates-io.copy{number} = {{ package = {json.dumps(name)}, path = {json.dumps(folder)} }}\n"
             for number, (folder, name) in enumerate(folders.items())
@@ -113,13 +132,12 @@ class PublishedCopies:
     def files(self) -> dict[str, str]:
         """Where the tree's version is not one that was asked for, a crate of that version exports the tree's items."""
         files = {}
-        for crate in (crate for crate in self.crates if self._folder(crate).startswith(STAND_INS)):
-            package = self.own[crate.name]
-            library = table(package.manifest, "lib").get("name", crate.name.replace("-", "_"))
+        for crate in (crate for crate in self._replaced if self._folder(crate).startswith(STAND_INS)):
+            package = self._workspace.published[crate.name]
             lines = [
                 f"package = {{ name = {json.dumps(crate.name)}, version = {json.dumps(crate.versions[1:])}, "
                 'edition = "2018" }',
-                f'lib = {{ name = {json.dumps(str(library))}, path = "lib.rs" }}',
+                f'lib = {{ name = {json.dumps(package.library)}, path = "lib.rs" }}',
                 f"dependencies.work_tree = {{ package = {json.dumps(crate.name)}, "
                 f"path = {json.dumps(_in_tree(package))}, default-features = false }}",
                 *(f"features.{json.dumps(name)} = {json.dumps([f'work_tree/{name}'])}" for name in package.features),
@@ -129,7 +147,7 @@ class PublishedCopies:
         return files
 
     def _folder(self, crate: Crate) -> str:
-        package = self.own[crate.name]
+        package = self._workspace.published[crate.name]
         version = self._workspace.setting(package, "version")
         is_compatible = _series(version) == _series(crate.versions[1:]) and "-" not in version
         if is_compatible or version == crate.versions[1:]:

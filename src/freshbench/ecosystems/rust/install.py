@@ -12,7 +12,7 @@ from freshbench.ecosystems.base import Installation, InstallRequest
 from freshbench.ecosystems.build_cache import link_cache
 from freshbench.ecosystems.compilers import COMPILERS, compilers_layer
 from freshbench.ecosystems.crates import crate_in_folder, crates_layer
-from freshbench.ecosystems.rust.dependencies import PublishedCopies, added_crates, crate_sets, lock_text
+from freshbench.ecosystems.rust.dependencies import PublishedCopies, added_crates, crate_sets, lock_text, removed_crates
 from freshbench.ecosystems.rust.doctests import unchanged_doctests
 from freshbench.ecosystems.rust.features import feature_options
 from freshbench.ecosystems.rust.toolchain import RUST, downloading_layer, rust_layer
@@ -60,10 +60,11 @@ def install(request: InstallRequest) -> Installation:
     base = Workspace(request.tree, request.changed_files, fixed.root.folder)
     if not base.members or {each.folder for each in fixed.members} - {each.folder for each in base.members}:
         raise Rejection(Reason.ENVIRONMENT, "The change needs a Cargo package that the base commit does not have.")
-    rust, version = rust_layer(request)
+    libraries = {package.library for each in (base, fixed) for package in each.published.values()}
+    rust, version, in_toolchain = rust_layer(request, libraries)
     compilers = compilers_layer(context, request.stack.base.platform, (), request.locked)
     sets, as_of = crate_sets(request, base, fixed, version)
-    copies = PublishedCopies(base, sets)
+    copies = PublishedCopies(base, fixed, sets)
     removed = {crate.name for crate in copies.crates}
     crates = [crates_layer(context, downloading_layer(request), sets, removed)] if sets else []
     folder = crates[0].roots[0] if crates else f"{CARGO_HOME}/no-crates"
@@ -107,8 +108,9 @@ def install(request: InstallRequest) -> Installation:
         sources=(base.lock_file,) if base.lock_file else tuple(each.folder + MANIFEST for each in base.built),
         subprojects=tuple(each.folder.rstrip("/") or "." for each in packages if len(base.members) > 1 or each.folder),
         removed_copies=tuple(f"{crate.name}@{crate.versions[1:]}" for crate in copies.crates),
-        found_copies=_copies(request, crates, copies),
+        found_copies=(*in_toolchain, *_copies(request, crates, copies)),
         added_to_build=added_crates(base, fixed),
+        removed_from_build=removed_crates(base, fixed),
         notes=tuple(notes),
         test_settings={"command": command, "doctests": unchanged_doctests(base, fixed, request.changed_files)},
     )

@@ -1,6 +1,9 @@
 """Chooses the version of Rust, and makes its layer."""
 
 import re
+import tarfile
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
 
 from freshbench.ecosystems.base import CondaLayer, InstallRequest
 from freshbench.ecosystems.layouts import project_folder
@@ -20,6 +23,10 @@ _USED = (
 )
 _UNUSED = re.compile(rf"{RUST}/(?!(?:{_USED})$).*")
 _VERSION = re.compile(r"1\.\d{1,3}(?:\.\d{1,2})?")
+_RELEASE_OF_1_1 = datetime(2015, 6, 25, tzinfo=UTC)
+_BETWEEN_RELEASES = timedelta(weeks=6)
+_LIBRARY = re.compile(r".*/lib/rustlib/[^/]*/lib/lib(\w+)-[0-9a-f]+\.(?:rlib|rmeta)")
+_OF_RUST_ITSELF = {"std", "core", "alloc", "test", "proc_macro", "sysroot", "unwind"}
 
 
 def pinned_version(workspace: Workspace) -> str | None:
@@ -40,10 +47,28 @@ def least_version(*workspaces: Workspace) -> str:
     return f"1.{max(minors)}"
 
 
-def rust_layer(request: InstallRequest) -> tuple[CondaLayer, str]:
-    """conda-forge lacks some releases, so the latest patch of the version will do."""
+def rust_layer(request: InstallRequest, libraries: Collection[str]) -> tuple[CondaLayer, str, list[str]]:
+    """The layer, its version, and its compiled copies of the project's `libraries` that may be later than the base.
+
+    The standard library comes with the crates that it uses, such as hashbrown and libc. Their repositories get a
+    version from before the base commit. conda-forge lacks some releases, so the latest patch of a version will do.
+    """
     minor = ".".join(request.environment.split(".")[:2])
-    return language_layer(request, "rust", "rust", [f"{minor}.*"], _UNUSED)
+    made, version = language_layer(request, "rust", "rust", [f"{minor}.*"], _UNUSED)
+    last = last_minor_before(request.tree.date)
+    if int(version.split(".")[1]) <= last:
+        return made, version, []
+    with tarfile.open(request.context.layers.existing(made.layer.digest)) as tar:
+        compiled = filter(None, map(_LIBRARY.fullmatch, tar.getnames()))
+    copies = [f"/{found[0]}" for found in compiled if found[1] in libraries and found[1] not in _OF_RUST_ITSELF]
+    if not copies or request.locked or request.recipe.toolchain:
+        return made, version, copies
+    return *language_layer(request, "rust", "rust", [f"1.{last - back}.*" for back in range(3)], _UNUSED), []
+
+
+def last_minor_before(date: datetime) -> int:
+    """The last version whose patches had all been released by then, which is so once the next version is out."""
+    return (date - timedelta(days=1) - _RELEASE_OF_1_1) // _BETWEEN_RELEASES
 
 
 def downloading_layer(request: InstallRequest) -> Layer:

@@ -7,7 +7,7 @@ workspace must never come from another commit.
 import re
 import shlex
 import tarfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
@@ -55,11 +55,9 @@ class WarmCaches:
     def _dependencies(self, options: Sequence[str]) -> Layer:
         """With empty sources, nothing of the project can get into the layer, even through a crate that uses it."""
         builds = [f"{_as_far_as_possible(selection)} || true" for _, selection in self._selections(options)]
-        own = " ".join(f"*/.fingerprint/{package.name}-{'?' * 16}" for package in self.workspace.built)
-        removal = (
-            f'mkdir -p {TARGET}; cd {TARGET}; for unit in {own}; do rm -rf "$unit" */build/*-"${{unit##*-}}" '
-            '*/deps/*-"${unit##*-}"*; done; rm -rf */incremental; find . -maxdepth 2 -type f -delete'
-        )
+        # Cargo's settings can patch in any package of the repository.
+        names = {package.name for package in self.workspace.packages.values()}
+        removal = f"mkdir -p {TARGET}; cd {TARGET}; {removal_of(names)}"
         return self._layer("dependencies", [*builds, removal], [], _EMPTY_THE_SOURCES)
 
     def _inputs(self, options: Sequence[str]) -> object:
@@ -68,7 +66,7 @@ class WarmCaches:
         settings = [oid for path, oid in tree.files.items() if re.fullmatch(r"(?:.*/)?\.cargo/[^/]*", path)]
         selections = [selection for _, selection in self._selections(options)]
         profiles = repr(table(self.workspace.root.manifest, "profile"))
-        return "cargo cache", self.stack.digest, selections, sorted(self.workspace.declared), profiles, settings
+        return "cargo dependencies", self.stack.digest, selections, sorted(self.workspace.declared), profiles, settings
 
     def _selections(self, options: Sequence[str]) -> Iterator[tuple[Package, str]]:
         """Each package is compiled alone, as the grader does it, because the selection decides the features."""
@@ -89,6 +87,17 @@ class WarmCaches:
         setup += ["mkdir -p .git/info; echo Cargo.lock >> .git/info/exclude", first]
         command = "\n".join(["set -e", *setup, f"cd {shlex.quote(f'./{self.workspace.root.folder}')}", *steps])
         return warm_cache_layer(self.request, self.stack, name, command, below=below, may_link=may_link)
+
+
+def removal_of(packages: Iterable[str]) -> str:
+    """A command that removes their output from the target folder. With `build.target`, it is a level deeper."""
+    units = " ".join(f".fingerprint/{shlex.quote(name)}-{'?' * 16}" for name in sorted(packages))
+    return (
+        'for found in */.fingerprint */*/.fingerprint; do [ -d "$found" ] || continue; (cd "./$found/.."; '
+        f'for unit in {units}; do [ -d "$unit" ] || continue; '
+        'rm -rf "$unit" build/*-"${unit##*-}" deps/*-"${unit##*-}"*; done; '
+        "rm -rf incremental); done; find . -maxdepth 3 -type f ! -path '*/deps/*' -delete"
+    )
 
 
 def _as_far_as_possible(selection: str) -> str:

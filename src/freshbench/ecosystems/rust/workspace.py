@@ -50,6 +50,10 @@ class Package(NamedTuple):
         return str(table(self.manifest, "package").get("name", ""))
 
     @property
+    def library(self) -> str:
+        return str(table(self.manifest, "lib").get("name", self.name.replace("-", "_")))
+
+    @property
     def features(self) -> dict[str, list[str]]:
         """What each feature enables. An optional dependency is a feature too, unless a feature names it with `dep:`."""
         stated = {name: texts(enabled) for name, enabled in table(self.manifest, "features").items()}
@@ -109,15 +113,33 @@ class Workspace:
 
     @cached_property
     def members(self) -> list[Package]:
-        return [each for each in self.built if workspace_of(each, self._manifests).folder == self.root.folder]
+        listed = self._reached([package for package in self.packages.values() if _lists(self.root, package)])
+        return [each for each in listed if workspace_of(each, self._manifests).folder == self.root.folder]
+
+    @cached_property
+    def patches(self) -> list[Package]:
+        """The packages that `[patch]` and `[replace]` put in the place of published ones."""
+        sources = (*table(self.root.manifest, "patch").values(), table(self.root.manifest, "replace"))
+        rows = (details for source in sources for _, _, details in dependencies({"dependencies": source}))
+        folders = dict.fromkeys(folder_at(self.root.folder, details["path"]) for details in rows if "path" in details)
+        return [self.packages[folder] for folder in folders if folder in self.packages]
 
     @cached_property
     def built(self) -> list[Package]:
-        """The packages that the workspace lists, and all that they reach by path."""
-        found = [package for package in self.packages.values() if _lists(self.root, package)]
-        for package in found:
-            found += [each for each in self._used_by(package) if each not in found]
-        return found
+        """The packages that the workspace lists or patches in, and all that they reach by path."""
+        listed = [package for package in self.packages.values() if _lists(self.root, package)]
+        return self._reached([*listed, *(each for each in self.patches if each not in listed)])
+
+    @cached_property
+    def published(self) -> dict[str, Package]:
+        """By name, the repository's packages that a registry may have, in whichever workspace they are.
+
+        An unpublished helper, an example or test data may share its name with a stranger's crate.
+        """
+        others = (each for each in self.packages.values() if not self.tree.layout.is_test(each.folder + MANIFEST))
+        return {
+            each.name: each for each in (*others, *self.built) if self.setting(each, "publish") not in ("False", "[]")
+        }
 
     @cached_property
     def changed(self) -> list[Package]:
@@ -140,12 +162,15 @@ class Workspace:
     @cached_property
     def declared(self) -> frozenset[Crate]:
         """Cargo ignores the dev-dependencies of a package that is no member."""
-        found: set[Crate] = set()
-        for package in self.built:
-            unused = ("workspace", "patch", *(() if package in self.members else ("dev-dependencies",)))
-            manifest = {key: value for key, value in package.manifest.items() if key not in unused}
-            found.update(declared_crates(manifest, workspace_of(package, self._manifests).manifest))
-        return frozenset(found)
+        return frozenset(crate for each in self.built for crate in self.crates_of(each, for_tests=each in self.members))
+
+    def crates_of(self, package: Package, *, for_tests: bool) -> Iterator[Crate]:
+        def used(part: dict[str, Any]) -> dict[str, Any]:
+            return {key: part[key] for key in part if key != "workspace" and (for_tests or not key.startswith("dev"))}
+
+        platforms = {name: used(table(package.manifest, "target", name)) for name in table(package.manifest, "target")}
+        manifest = {**used(package.manifest), "target": platforms}
+        return declared_crates(manifest, workspace_of(package, self._manifests).manifest)
 
     @property
     def lock_file(self) -> str | None:
@@ -173,6 +198,11 @@ class Workspace:
         root = workspace_of(package, self._manifests)
         is_data = folder and self.tree.layout.is_test(folder[:-1]) and (root is package or not _lists(root, package))
         return self._nearest(folder[:-1]) if is_data else package
+
+    def _reached(self, found: list[Package]) -> list[Package]:
+        for package in found:
+            found += [each for each in self._used_by(package) if each not in found]
+        return found
 
     def _used_by(self, package: Package) -> list[Package]:
         paths = package.path_dependencies(workspace_of(package, self._manifests))
