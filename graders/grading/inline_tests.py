@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
-from typing import Callable, Iterator, NamedTuple, Sequence
+from typing import Callable, Iterable, Iterator, NamedTuple, Sequence
 
 MAX_NESTING = 50
 _WORD = rb"[\w\x80-\xff]"
@@ -350,7 +350,7 @@ def _likeness(one: _Item, other: _Item) -> int:
     return len(shared) + (one.head.strip() == other.head.strip()) + (one.attributes == other.attributes)
 
 
-def _joined(items: Sequence[_Item]) -> bytes:
+def _joined(items: Iterable[_Item]) -> bytes:
     return b"".join(item.text for item in items)
 
 
