@@ -101,14 +101,14 @@ def _refuse_other_language(files: Collection[str], changed: Sequence[str], layou
     source = [path for path in changed if not _TEST_IN_ANY_LANGUAGE.fullmatch(path)]
     language = main_language(changed)
     is_known = any(language_of_file(path) == language for paths in owned.values() for path in paths)
-    if is_known or language not in filter(None, map(language_of_file, source)):
+    if language is None or is_known or language not in map(language_of_file, source):
         return
     if any(map(_tests_among, owned, owned.values())):
         return
     has_own_tests = any(language_of_file(path) == language for path in set(changed) - set(source))
     is_built = any(each.needs_compiler(path) for each in _present(files) for path in source)
     is_main = language == main_language(files) and not is_built
-    if language and (is_main or (has_own_tests and not any(map(layout.is_test, changed)))):
+    if is_main or (has_own_tests and not any(map(layout.is_test, changed))):
         supported = next((each for each in _detectable() if SUFFIXES[language].split()[0] in each.suffixes), None)
         cause = f"has no {supported.project_files[0]} above it" if supported else "freshbench cannot build by itself"
         raise Rejection(
