@@ -193,7 +193,8 @@ class MochaSupervisor(NodeSupervisor):
 
     def command(self, selection: Selection) -> list[str]:
         ours = [f"--{option}={REPORTERS}/mocha.cjs" for option in ("require", "reporter")]
-        off = ["--no-parallel", "--no-bail", "--no-watch", "--no-forbid-only", "--no-fail-zero"]
+        # Mocha would take --no-watch for an option of Node.js, and start a second process with it.
+        off = ["--no-parallel", "--no-bail", "--watch=false", "--no-forbid-only", "--no-fail-zero"]
         return [self.program, *self.patterns, *self.options, *ours, *off, "--exit"]
 
 

@@ -77,7 +77,7 @@ def bed(request, local, tmp_path_factory):
             "test/z.test.js": with_tests(runner, TEAR_DOWN),
         }
     if runner == "mocha":
-        base[".mocharc.json"] = json.dumps({"spec": "test/*.js"})
+        base[".mocharc.json"] = json.dumps({"spec": "test/*.js", "watch": True})
     fix = {"lib.js": DOUBLE.format("n * 2"), "test/new.test.js": case(runner, "new", 5, 10)}
     recipe = {"toolchain": version} if runner == "node:test" else {}
     task = local.change(Repo(tmp_path_factory.mktemp("node") / "lib"), base, fix, probe=False, **recipe).task
