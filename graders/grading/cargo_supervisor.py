@@ -20,6 +20,8 @@ RUNNER = f"CARGO_TARGET_{platform.machine().upper()}_UNKNOWN_LINUX_GNU_RUNNER"
 JSON = ("-Zunstable-options", "--format=json")
 """libtest takes these with RUSTC_BOOTSTRAP, which the compiler does not get."""
 _EVENT = re.compile(r'\{ ?"type": ?"(?:test|suite)".*')
+# A statement may quote a message. The place of a panic is in the reference, and a thread's number differs in each run.
+_PANIC_FRAME = re.compile(r"(?m)^(?:thread '.*panicked at \S+:\d+:\d+:|note: run with `RUST_BACKTRACE.*)$\n?")
 _OUTCOMES = {"ok": "passed", "failed": "failed", "ignored": "skipped"}
 # Cargo starts this in place of a test program or of rustdoc, and so shows how it would have started them.
 _RECORDER = '#!/bin/sh\ncat /proc/$$/environ > "$0.${1##*/}.env"\nprintf "%s\\0" "$@" > "$0.arguments"\n'
@@ -156,7 +158,8 @@ class CargoSupervisor(SuiteSupervisor):
                 elif test and event == "started":
                     attempt.started(test)
                 elif test and event in _OUTCOMES:
-                    attempt.ended(test, _OUTCOMES[event], None, f"{row.get('stdout', '')}{row.get('message', '')}")
+                    message = _PANIC_FRAME.sub("", f"{row.get('stdout', '')}{row.get('message', '')}").strip()
+                    attempt.ended(test, _OUTCOMES[event], None, message)
 
         return Call(self._command(suite, flags), read_line)
 
