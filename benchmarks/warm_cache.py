@@ -1,6 +1,6 @@
 """Compares grading a patch with a cold build and test of the same snapshot: `warm_cache.py WORKSPACE...`.
 
-For each repository it takes the valid task with the smallest fix. The cold run has the same fix and hidden tests, an
+For each Go or Rust repository it takes the valid task with the smallest fix. The cold run has the same fix and hidden tests, an
 empty build cache, and the project's ordinary test command. Both times include the start of the sandbox.
 """
 
@@ -17,6 +17,10 @@ from freshbench.sandbox import Job
 from freshbench.store import Workspace
 
 COLD = f"git apply /job/change.patch && find {BUILD_CACHE} ! -type d -delete && "
+
+
+def is_compiled(task: ValidTask) -> bool:
+    return task.snapshot.tests.ecosystem in ("go", "rust")
 
 
 def lines_of(task: ValidTask) -> int:
@@ -41,7 +45,7 @@ def compare(workspace: Workspace, task: ValidTask) -> str:
 
 def main() -> None:
     for workspace in (Workspace.open(Path(folder)) for folder in sys.argv[1:]):
-        tasks = [task for task in workspace.tasks() if isinstance(task, ValidTask) and task.snapshot.tests.ecosystem]
+        tasks = [task for task in workspace.tasks() if isinstance(task, ValidTask) and is_compiled(task)]
         for task in {task.repo: task for task in sorted(tasks, key=lines_of, reverse=True)}.values():
             print(compare(workspace, task), flush=True)
 
