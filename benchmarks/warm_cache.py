@@ -1,7 +1,7 @@
 """Compares grading a patch with a cold build and test of the same snapshot: `warm_cache.py WORKSPACE...`.
 
-For each Go or Rust repository it takes the valid task with the smallest fix. The cold run has the same fix and hidden tests, an
-empty build cache, and the project's ordinary test command. Both times include the start of the sandbox.
+For each Go or Rust repository it takes the valid task with the smallest fix. The cold run has the same fix and hidden
+tests, an empty build cache, and the project's ordinary test command. Both times include the start of the sandbox.
 """
 
 import sys

@@ -159,5 +159,6 @@ def test_a_patch_that_does_not_apply_runs_nothing_more():
 
 
 def test_the_graders_have_the_syntax_of_python_3_8():
-    for source in (*scripts("grading").values(), *scripts("exported").values()):
-        ast.parse(source, feature_version=(3, 8))
+    for name, source in (*scripts("grading").items(), *scripts("exported").items()):
+        if name.endswith(".py"):
+            ast.parse(source, feature_version=(3, 8))

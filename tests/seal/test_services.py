@@ -10,6 +10,7 @@ from freshbench.model.network import NO_NETWORK, NetworkPolicy
 from freshbench.pipeline.audit import audit_task
 from freshbench.pipeline.shell import run_shell
 from freshbench.release.exported_grader import EVALUATE, unpacking
+from freshbench.sandbox import Archive
 from freshbench.sandbox.oci import LABEL
 from freshbench.sandbox.services import require_own_loopback
 from freshbench.seal import rebuild
@@ -106,7 +107,7 @@ def test_one_that_does_not_start_at_sealing_is_named_with_its_log(local, repo):
 
 
 @pytest.mark.parametrize("either", ["docker"], indirect=True)
-def test_an_exported_grader_replaces_the_servers_that_root_started(sealed):
+def test_an_exported_grader_replaces_the_servers_that_root_started(sealed, tmp_path):
     runtime = sealed.bench.runtime
     solve = "start-services; pytest -q >/dev/null; echo \"QUERY = 'SELECT 2'\" > lib.py"
     script = f"{solve}\n{unpacking(sealed.task)}\n{EVALUATE}"
@@ -117,7 +118,11 @@ def test_an_exported_grader_replaces_the_servers_that_root_started(sealed):
     )
     try:
         runtime.api.start(box)
-        output = runtime.api.exec_start(runtime.api.exec_create(box, ["sh", "-ec", script], workdir="/testbed"))
+        # Like a harness, it sends the script as a file, because an argument can have only 128 KB.
+        with Archive(tmp_path / "script.tar") as archive:
+            archive.add("/eval.sh", script.encode())
+        runtime.api.put_archive(box, "/", (tmp_path / "script.tar").read_bytes())
+        output = runtime.api.exec_start(runtime.api.exec_create(box, ["sh", "-e", "/eval.sh"], workdir="/testbed"))
     finally:
         runtime.api.remove_container(box, force=True)
     assert output.decode().endswith("freshbench: resolved.\n"), output.decode()

@@ -40,7 +40,7 @@ def history(tmp_path_factory):
 
 
 def test_it_is_not_sealed_without_its_build(local, history):
-    with pytest.raises(Rejection, match="may load dist/"):
+    with pytest.raises(Rejection, match="may load dist,"):
         local.seal(history, probe=False)
 
 

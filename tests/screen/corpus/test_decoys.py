@@ -4,6 +4,7 @@ import sys
 from pathlib import Path
 
 import freshbench
+from freshbench.host.shipped_files import shipped
 from freshbench.model.record import digest_of
 from freshbench.screen.corpus.decoys import generate_decoys
 from freshbench.screen.task_text import TaskText
@@ -23,6 +24,7 @@ def test_a_refactoring_leaves_the_decoys_as_they_are(tmp_path):
         return subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
 
     shutil.copytree(PACKAGE, tmp_path / "freshbench", ignore=shutil.ignore_patterns("__pycache__"))
+    shutil.copytree(shipped("graders"), tmp_path / "freshbench/_shipped/graders")
     before = digests()
     written(tmp_path / "freshbench/added.py", "answer = 42\n" * 40)
     assert digests() == before

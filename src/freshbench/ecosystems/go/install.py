@@ -152,7 +152,8 @@ def _variables(request: InstallRequest, modules: GoModules) -> dict[str, str]:
         "GOWORK": WORKSPACE if modules.needs_our_workspace else own_workspace,
         "CGO_ENABLED": "0",
     }
-    return {**variables, **request.recipe.env, "PATH": f"{PROJECT}/bin:{GOROOT}/bin:{request.stack.env['PATH']}"}
+    folders = dict.fromkeys([f"{PROJECT}/bin", f"{GOROOT}/bin", *request.stack.env["PATH"].split(":")])
+    return {**variables, **request.recipe.env, "PATH": ":".join(folders)}
 
 
 def _dependencies(request: InstallRequest, stack: Stack, go_list: str, modules: GoModules) -> tuple[list[str], bool]:
