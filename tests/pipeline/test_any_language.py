@@ -36,6 +36,7 @@ SHOUT = 'shout() { printf \'%s!\\n\' "$(echo "$1" | tr a-z A-Z)"; }\n'
 SETTINGS = """
 cutoff = "2025"
 runtime = "docker"
+min_sensitivity = 0
 [[repos]]
 source = "lib"
 [repos.recipe]
@@ -80,7 +81,9 @@ def test_only_hidden_tests_count_and_python_s_checks_are_not_run(built):
         ("lib::test_inline_old", "lib::test_same"),
     )
     assert set(task.validation.dropped) == {"lib::test_inline_new"}
-    assert (task.sensitivity.tried, task.sensitivity.score, task.audit.findings) == (2, 0.5, ())
+    # One mutant lacks `shout`, and so does not compile. The other lacks only an inline test.
+    mutation = task.sensitivity
+    assert (mutation.uncompiled, mutation.tried, mutation.score, task.audit.findings) == (1, 1, 0, ())
     assert (task.validation.tripwires.controls, len(task.battery.outcomes)) == (("lib::test_loud",), 2)
     assert "`shout`" in task.candidate.statement
     shown = " ".join(freshbench("show", task.id, "--workspace", built.root).stdout.split())
