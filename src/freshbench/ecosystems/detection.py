@@ -16,6 +16,8 @@ from freshbench.model.status import Reason
 
 DEFAULT = "python"
 """It needs no project file, and takes the changes that no other ecosystem claims."""
+ChangedCode = dict[Ecosystem, list[str]]
+"""The changed code files of each ecosystem that has any."""
 _SIMPLE_COMMAND = re.compile(r"\s*(?:cd [^&;|]+&&\s*)?(?:\w+=\S*\s+)*(?P<program>\S+)[^&;|]*")
 _TEST_IN_ANY_LANGUAGE = re.compile(
     r"(?i:(?:.*[/_.-])?(?:t|tests?|specs?|testdata|fixtures?)[/_.-].*)|.*(?:Tests?|Spec)\.\w+", re.DOTALL
@@ -49,10 +51,11 @@ class Layouts:
     def of_change(self, entries: Sequence[TreeEntry], changed: Sequence[str]) -> Layout:
         """Raises a Rejection for a change in a language that needs a recipe."""
         files = {entry.path for entry in entries}
-        name = self._asked_for or _detect(files, changed).name
+        code = _code_by_ecosystem(files, changed)
+        name = self._asked_for or _detect(files, code).name
         layout: Layout = self._finder(name)(entries)
         if not self._asked_for:
-            _refuse_other_language(files, changed, layout)
+            _refuse_other_language(files, changed, code, layout)
         return layout if name in (DEFAULT, "image") else layout.model_copy(update={"ecosystem": name})
 
     def of_each_file(self, entries: Sequence[TreeEntry]) -> Callable[[str], Layout]:
@@ -72,13 +75,16 @@ class Layouts:
         return layout_of
 
 
-def _detect(files: Collection[str], changed: Sequence[str]) -> Ecosystem:
+def _code_by_ecosystem(files: Collection[str], changed: Sequence[str]) -> ChangedCode:
+    return {each: own for each in _detectable() if (own := [path for path in changed if _owns(each, path, files)])}
+
+
+def _detect(files: Collection[str], code: ChangedCode) -> Ecosystem:
     """The ecosystem whose source and tests both change comes first.
 
     Next comes one whose tests change, such as Python's for a fix to a Rust extension. Otherwise the source decides,
     because the tests may be data, or lie among the source.
     """
-    code = {each: own for each in _detectable() if (own := [path for path in changed if _owns(each, path, files)])}
     if len(code) == 1:
         return next(iter(code))
     main = _main_ecosystem(files)
@@ -95,15 +101,14 @@ def _tests_among(ecosystem: Ecosystem, paths: Sequence[str]) -> list[str]:
     return [path for path in paths if re.fullmatch(ecosystem.test_code, path, re.DOTALL)]
 
 
-def _refuse_other_language(files: Collection[str], changed: Sequence[str], layout: Layout) -> None:
+def _refuse_other_language(files: Collection[str], changed: Sequence[str], code: ChangedCode, layout: Layout) -> None:
     """A script or template in a project of another language does not count, nor does C code that the project builds."""
-    owned = {each: [path for path in changed if _owns(each, path, files)] for each in _detectable()}
     source = [path for path in changed if not _TEST_IN_ANY_LANGUAGE.fullmatch(path)]
     language = main_language(changed)
-    is_known = any(language_of_file(path) == language for paths in owned.values() for path in paths)
+    is_known = any(language_of_file(path) == language for paths in code.values() for path in paths)
     if language is None or is_known or language not in map(language_of_file, source):
         return
-    if any(map(_tests_among, owned, owned.values())):
+    if any(map(_tests_among, code, code.values())):
         return
     has_own_tests = any(language_of_file(path) == language for path in set(changed) - set(source))
     is_built = any(each.needs_compiler(path) for each in _present(files) for path in source)

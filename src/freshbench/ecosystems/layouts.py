@@ -1,6 +1,7 @@
-"""Patterns of paths, from which each ecosystem makes its `Layout`."""
+"""Patterns of paths, from which each ecosystem makes its `Layout`, and the folders of projects."""
 
 import re
+import shlex
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from freshbench.ecosystems.base import is_utf8_path
@@ -65,3 +66,8 @@ def project_folder(path: str, name: str, files: Container[str]) -> str | None:
     """The nearest folder above `path` that holds a file of this name. It ends in a slash, unless it is the top."""
     folders = (*(f"{folder}/" for folder in ancestors(path)), "")
     return next((folder for folder in folders if folder + name in files), None)
+
+
+def command_in(folder: str, command: str) -> str:
+    """The shell command that runs `command` in a folder as `project_folder` gives it."""
+    return f"cd {shlex.quote(f'./{folder[:-1]}')} && {command}" if folder else command

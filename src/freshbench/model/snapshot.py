@@ -65,6 +65,10 @@ class Stack(Value):
     def digest(self) -> str:
         return digest_of(self.base.digest, [layer.digest for layer in self.layers], self.env)
 
+    def path_with(self, *folders: str) -> str:
+        """The PATH with these folders first. That of a snapshot which is built again has them already."""
+        return ":".join(dict.fromkeys([*folders, *self.env["PATH"].split(":")]))
+
     def plus(self, *layers: Layer) -> "Stack":
         return self.model_copy(update={"layers": (*self.layers, *layers)})
 

@@ -181,6 +181,11 @@ class Layers:
         self.path(name).unlink(missing_ok=True)
         self._record(name).unlink(missing_ok=True)
 
+    def paths_in(self, layer: Layer) -> list[str]:
+        """The absolute paths of its files, links and folders."""
+        with tarfile.open(self.existing(layer.digest)) as tar:
+            return [f"/{name}" for name in tar.getnames()]
+
     def chunks(self, digest: str) -> Iterator[bytes]:
         with self.existing(digest).open("rb") as file:
             yield from iter(lambda: file.read(CHUNK_BYTES), b"")

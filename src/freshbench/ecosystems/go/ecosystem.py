@@ -9,6 +9,7 @@ from freshbench.ecosystems.defaults import EcosystemDefaults
 from freshbench.ecosystems.go.install import NEWEST, install, packages_of
 from freshbench.ecosystems.go.layout import TEST_FILE, GoLayoutFinder
 from freshbench.ecosystems.go.modules import GoModules
+from freshbench.ecosystems.layouts import command_in
 from freshbench.git.repository import Repository
 from freshbench.model.change import Candidate
 from freshbench.model.config import Recipe
@@ -58,5 +59,5 @@ class GoEcosystem(EcosystemDefaults):
         tests = (tree.text(path) for path in candidate.test_files if path.endswith("_test.go"))
         tags = sorted({tag for text in tests for tag in _ONE_TAG.findall(text) if not _NOT_A_CHOICE.fullmatch(tag)})
         command = shlex.join(["go", "test", *([f"-tags={','.join(tags)}"] if tags else []), *patterns])
-        command = f"cd {shlex.quote(f'./{folder[:-1]}')} && {command}" if folder else command
+        command = command_in(folder, command)
         return TestCommand(command=recipe.test_command or command, build=recipe.build, runner="go")

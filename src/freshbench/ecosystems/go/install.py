@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import tarfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -152,8 +151,8 @@ def _variables(request: InstallRequest, modules: GoModules) -> dict[str, str]:
         "GOWORK": WORKSPACE if modules.needs_our_workspace else own_workspace,
         "CGO_ENABLED": "0",
     }
-    folders = dict.fromkeys([f"{PROJECT}/bin", f"{GOROOT}/bin", *request.stack.env["PATH"].split(":")])
-    return {**variables, **request.recipe.env, "PATH": ":".join(folders)}
+    path = request.stack.path_with(f"{PROJECT}/bin", f"{GOROOT}/bin")
+    return {**variables, **request.recipe.env, "PATH": path}
 
 
 def _dependencies(request: InstallRequest, stack: Stack, go_list: str, modules: GoModules) -> tuple[list[str], bool]:
@@ -194,8 +193,4 @@ def _copies(request: InstallRequest, layers: Sequence[Layer], modules: Sequence[
     escaped = (re.sub("[A-Z]", lambda letter: f"!{letter[0].lower()}", module) for module in modules)
     names = "|".join(map(re.escape, [*modules, *escaped]))
     copy = re.compile(rf"{MODULES}/(?:{names})@[^/]*|.*/vendor/(?:{names})")
-    found: list[str] = []
-    for layer in layers:
-        with tarfile.open(request.context.layers.existing(layer.digest)) as tar:
-            found += filter(copy.fullmatch, (f"/{name}" for name in tar.getnames()))
-    return tuple(found)
+    return tuple(path for layer in layers for path in request.context.layers.paths_in(layer) if copy.fullmatch(path))

@@ -7,6 +7,7 @@ from collections.abc import Collection, Sequence
 from itertools import takewhile
 
 from freshbench.ecosystems.base import ChangeSetup, Symptom
+from freshbench.ecosystems.layouts import command_in
 from freshbench.ecosystems.node.committed_output import BUILD_SCRIPT, BUILD_SETTINGS, writers
 from freshbench.ecosystems.node.imports import entry_points, imports_of, resolve
 from freshbench.ecosystems.node.project import MANIFEST, NodeProject
@@ -126,4 +127,4 @@ def _as_build(step: Step) -> str | None:
 
 
 def _in_folder(folder: str, command: str) -> str:
-    return f"cd {shlex.quote(f'./{folder[:-1]}')} && {command}" if folder else command
+    return command_in(folder, command)

@@ -59,8 +59,7 @@ def install(request: InstallRequest) -> Installation:
     conda_layers = [node, *manager.layer(request)]
     tools = [conda.layer for conda in conda_layers]
     programs = [f"{layer.roots[0]}/bin" for layer in reversed(tools)]
-    # The PATH of a snapshot that is built again has them already.
-    path = ":".join(dict.fromkeys([*programs, *request.stack.env["PATH"].split(":")]))
+    path = request.stack.path_with(*programs)
     variables = {**NPM_VARIABLES, **manager.variables, **request.recipe.env, "PATH": path}
 
     downloader = Downloader(request, node.layer)

@@ -6,7 +6,6 @@ The layer mirrors the work tree, so Node.js finds a package's own dependencies f
 import hashlib
 import posixpath
 import re
-import tarfile
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -99,6 +98,5 @@ def _fill(archive: Archive, output: ScriptOutput) -> None:
 
 def work_tree_links(request: InstallRequest, layer: Layer) -> dict[str, str]:
     """A link for each package and program. node_modules itself stays a folder, where tools can write their caches."""
-    with tarfile.open(request.context.layers.existing(layer.digest)) as tar:
-        paths = (f"/{name}".removeprefix(f"{MODULES}/") for name in tar.getnames())
-        return {path: f"{MODULES}/{path}" for path in paths if _ENTRY.fullmatch(path)}
+    paths = (path.removeprefix(f"{MODULES}/") for path in request.context.layers.paths_in(layer))
+    return {path: f"{MODULES}/{path}" for path in paths if _ENTRY.fullmatch(path)}

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from freshbench.ecosystems.base import CommitTree
-from freshbench.ecosystems.layouts import ancestors
+from freshbench.ecosystems.layouts import ancestors, command_in
 from freshbench.ecosystems.node.imports import CODE, imports_of
 from freshbench.ecosystems.node.layout import TEST_FILE
 from freshbench.ecosystems.node.project import MANIFEST, NodeProject
@@ -234,4 +234,4 @@ def _command(runner: RunnerName, step: Step, tests: Sequence[str]) -> str:
     ]
     variables = (f"{name}={shlex.quote(value)}" for name, value in step.variables.items() if "UPDATE" not in name)
     command = " ".join([*variables, known.program, *parts[0], *parts[1]])
-    return f"cd {shlex.quote(f'./{step.folder[:-1]}')} && {command}" if step.folder else command
+    return command_in(step.folder, command)

@@ -3,7 +3,6 @@
 import json
 import re
 import shlex
-import tarfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,6 +11,7 @@ from freshbench.ecosystems.base import Installation, InstallRequest
 from freshbench.ecosystems.build_cache import link_cache
 from freshbench.ecosystems.compilers import COMPILERS, compilers_layer
 from freshbench.ecosystems.crates import crate_in_folder, crates_layer
+from freshbench.ecosystems.layouts import command_in
 from freshbench.ecosystems.rust.dependencies import PublishedCopies, added_crates, crate_sets, lock_text, removed_crates
 from freshbench.ecosystems.rust.doctests import unchanged_doctests
 from freshbench.ecosystems.rust.features import feature_options
@@ -119,7 +119,7 @@ def install(request: InstallRequest) -> Installation:
 def cargo_test(workspace: Workspace, options: Sequence[str] = ()) -> str:
     packages = (word for package in (*workspace.changed, *workspace.dependants) for word in ("-p", package.name))
     command, folder = shlex.join(["cargo", "test", *packages, *options]), workspace.root.folder
-    return f"cd {shlex.quote(f'./{folder[:-1]}')} && {command}" if folder else command
+    return command_in(folder, command)
 
 
 def _first_that_compiles(
@@ -161,14 +161,14 @@ def _variables(request: InstallRequest) -> dict[str, str]:
         "INSTA_UPDATE": "no",
         "PKG_CONFIG_PATH": f"{PYTHON}/lib/pkgconfig:{PYTHON}/share/pkgconfig",
     }
-    folders = dict.fromkeys([f"{RUST}/bin", f"{COMPILERS}/bin", *request.stack.env["PATH"].split(":")])
-    return {**variables, **request.recipe.env, "PATH": ":".join(folders)}
+    path = request.stack.path_with(f"{RUST}/bin", f"{COMPILERS}/bin")
+    return {**variables, **request.recipe.env, "PATH": path}
 
 
 def _copies(request: InstallRequest, layers: Sequence[Layer], copies: PublishedCopies) -> tuple[str, ...]:
-    found: list[str] = []
-    for layer in layers:
-        with tarfile.open(request.context.layers.existing(layer.digest)) as tar:
-            paths = (f"/{name}" for name in tar.getnames())
-            found += (path for path in paths if crate_in_folder(path.removeprefix(f"{layer.roots[0]}/")) in copies.own)
-    return tuple(found)
+    return tuple(
+        path
+        for layer in layers
+        for path in request.context.layers.paths_in(layer)
+        if crate_in_folder(path.removeprefix(f"{layer.roots[0]}/")) in copies.own
+    )
