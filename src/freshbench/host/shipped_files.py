@@ -1,6 +1,9 @@
 """Files that live beside the source in a checkout, and inside the package in a wheel."""
 
+import sys
 from functools import cache
+from importlib.machinery import PathFinder
+from importlib.util import module_from_spec
 from pathlib import Path
 from types import ModuleType
 
@@ -14,11 +17,14 @@ def shipped(name: str) -> Path:
     return (packed if packed.is_dir() else _PACKAGE.parents[1]) / name
 
 
+@cache
 def grader_module(name: str) -> ModuleType:
-    """A file of graders/grading, which is not a package because it also runs where freshbench is not installed."""
-    path = shipped(f"graders/grading/{name}.py")
-    module = ModuleType(name)
-    exec(compile(path.read_bytes(), path, "exec"), vars(module))
+    """A module of graders/grading, which is not a package because it also runs where freshbench is not installed."""
+    spec = PathFinder.find_spec(f"freshbench_grading.{name}", [str(shipped("graders/grading"))])
+    assert spec
+    assert spec.loader
+    module = sys.modules[spec.name] = module_from_spec(spec)
+    spec.loader.exec_module(module)
     return module
 
 
