@@ -5,6 +5,8 @@ from __future__ import annotations
 import time
 from typing import Any, Callable
 
+from verdict import FAILING
+
 MAX_MESSAGE = 2000
 
 
@@ -19,6 +21,8 @@ class Attempt:
         """Why the runner could not load the tests."""
         self.is_finished = False
         """Whether the runner has said that it came to the end of its tests."""
+        self.status: int | None = None
+        """The exit status, unless the process was killed."""
         self.last_event = time.monotonic()
 
     def started(self, test: str) -> None:
@@ -44,6 +48,26 @@ class Attempt:
     def suspects(self) -> list[str]:
         """The top-level tests that were running when the process ended."""
         return list(dict.fromkeys(map(self._top_level, self.running)))
+
+    @property
+    def passed(self) -> list[str]:
+        """The top-level tests that have passed."""
+        return [
+            test for test, result in self.results.items() if result[0] == "passed" and self._top_level(test) == test
+        ]
+
+    @property
+    def failed(self) -> list[str]:
+        return [test for test, result in self.results.items() if result[0] in FAILING]
+
+    @property
+    def ran_to_its_end(self) -> bool:
+        return self.status is not None and not self.running and self.load_error is None
+
+    @property
+    def fails_at_exit(self) -> bool:
+        """Whether the process reported no failure, and yet ended with one."""
+        return self.ran_to_its_end and self.status != 0 and not self.failed
 
     def blame_running_tests(self, outcome: str, message: str) -> None:
         for test in [*self.running, *self.suspects]:

@@ -19,6 +19,8 @@ DOCTESTS = f"{BUILD_CACHE}/doctests"
 RUNNER = f"CARGO_TARGET_{platform.machine().upper()}_UNKNOWN_LINUX_GNU_RUNNER"
 JSON = ("-Zunstable-options", "--format=json")
 """libtest takes these with RUSTC_BOOTSTRAP, which the compiler does not get."""
+FAILED_TESTS_STATUS = 101 << 8
+"""As `waitpid` gives it."""
 _EVENT = re.compile(r'\{ ?"type": ?"(?:test|suite)".*')
 # A statement may quote a message. The place of a panic is in the reference, and a thread's number differs in each run.
 _PANIC_FRAME = re.compile(r"(?m)^(?:thread '.*panicked at \S+:\d+:\d+:|note: run with `RUST_BACKTRACE.*)$\n?")
@@ -136,6 +138,10 @@ class CargoSupervisor(SuiteSupervisor):
             if status != 0:
                 self._cannot_load(self._files_of(suite), "The test program cannot list its tests.")
         return list(self.names[suite.name])
+
+    def may_fail_late(self, suite: Suite, attempt: Attempt) -> bool:
+        usual = FAILED_TESTS_STATUS if attempt.failed else 0
+        return self.targets[suite.name].has_libtest and attempt.is_finished and attempt.status != usual
 
     def call(self, suite: Suite, tests: Sequence[str] | None, skip: Sequence[str], attempt: Attempt) -> Call:
         """Another harness may take only one name. Doctests expect to have a process to themselves."""

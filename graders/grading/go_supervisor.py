@@ -50,6 +50,7 @@ class GoSupervisor(SuiteSupervisor):
         errors = self._compile(suites)
         renamed = [suite for suite in suites if rename_clashing_helpers(errors.get(suite.name, ""), suite.files)]
         if renamed:
+            self.watch.accept([file for suite in renamed for file in suite.files])
             errors = {name: errors[name] for name in errors.keys() - {suite.name for suite in renamed}}
             errors.update(self._compile(renamed))
         return errors
@@ -82,6 +83,9 @@ class GoSupervisor(SuiteSupervisor):
     def top_level(self, test: str) -> str:
         file, _, name = test.partition("::")
         return f"{file}::{name.partition('[')[0]}"
+
+    def may_fail_late(self, suite: Suite, attempt: Attempt) -> bool:
+        return "-race=true" in self.build_flags or any("TestMain" in _text(file) for file in suite.files)
 
     def call(self, suite: Suite, tests: Sequence[str] | None, skip: Sequence[str], attempt: Attempt) -> Call:
         ids: dict[str, list[str]] = defaultdict(list)

@@ -90,6 +90,9 @@ class NodeSupervisor(SuiteSupervisor):
     def top_level(self, test: str) -> str:
         return test.partition(" >> ")[0]
 
+    def may_fail_late(self, suite: Suite, attempt: Attempt) -> bool:
+        return True
+
     def call(self, suite: Suite, tests: Sequence[str] | None, skip: Sequence[str], attempt: Attempt) -> Call:
         # The first test of a hook that never ended has had the blame. The others would each wait as long.
         given_up = [test for test in self._reader.waiting_for_hook[1:] if file_of(test) in suite.files]
@@ -154,6 +157,7 @@ class NodeSupervisor(SuiteSupervisor):
                 attempt.blame_running_tests(*(("timeout", "no end in time") if was_killed else ("crashed", output)))
             results = attempt.results if self._has_failure(attempt) else attempt.whole_results()
             self._record(results, files, seconds)
+            self._check_exit(suite, attempt, output)
             self._skip.update(results)
             files = [file for file in files if file not in self._reader.finished]
         for file in files:
@@ -195,7 +199,7 @@ class MochaSupervisor(NodeSupervisor):
         ours = [f"--{option}={REPORTERS}/mocha.cjs" for option in ("require", "reporter")]
         # Mocha would take --no-watch for an option of Node.js, and start a second process with it.
         off = ["--no-parallel", "--no-bail", "--watch=false", "--no-forbid-only", "--no-fail-zero"]
-        return [self.program, *self.patterns, *self.options, *ours, *off, "--exit"]
+        return [self.program, *self.patterns, *self.options, *ours, *off]
 
 
 class JestSupervisor(NodeSupervisor):
@@ -213,6 +217,8 @@ class JestSupervisor(NodeSupervisor):
 
 
 class VitestSupervisor(NodeSupervisor):
+    exit_status_counts = False
+    """Tests that were not chosen may run and fail. The reporter sees every other failure."""
     files_in_a_process = 10
     # With CI set, a missing snapshot fails its test.
     runner_variables: ClassVar = {"CI": "true", "NODE_COMPILE_CACHE": f"{BUILD_CACHE}/node"}

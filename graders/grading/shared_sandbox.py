@@ -92,9 +92,8 @@ class _ForkingSupervisor(PythonSupervisor):
         self.state = state
         self.server = server
 
-    def run_tests(self) -> None:
+    def prepare_files(self) -> None:
         self.state.date_by_content()
-        super().run_tests()
 
     def shell(self, command: str, env: dict[str, str], overdue: Callable[[], bool]) -> int | None:
         started = checked = time.monotonic()

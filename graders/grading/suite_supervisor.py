@@ -16,6 +16,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, Callable, NamedTuple
 
 import control_insertions
+import exit_failures
 from attempt import Attempt
 from journal import EXIT_SECONDS, QUIET_SECONDS
 from resource_limits import ResourceMonitor
@@ -45,6 +46,8 @@ class Call(NamedTuple):
 
 
 class SuiteSupervisor(Supervisor):
+    exit_status_counts = True
+
     def __init__(self, plan: dict[str, Any], monitor: ResourceMonitor | None = None) -> None:
         super().__init__(plan, monitor)
         self.folder, self.variables, self.words = split_command(plan["command"])
@@ -75,6 +78,10 @@ class SuiteSupervisor(Supervisor):
     def top_level(self, test: str) -> str:
         """The test that must run for this one to run: itself, unless it is a subtest."""
         return test
+
+    def may_fail_late(self, suite: Suite, attempt: Attempt) -> bool:
+        """Whether this process may have failed after a test had passed, as with a check for leaks."""
+        return False
 
     def output_of(self, command: str) -> tuple[int | None, str]:
         """The status and standard output of a command that runs in the test command's folder, with its variables."""
@@ -171,6 +178,7 @@ class SuiteSupervisor(Supervisor):
                 attempt.blame_running_tests(*(("timeout", "no end in time") if was_killed else ("crashed", output)))
             results = attempt.whole_results()
             self._record(results, files, seconds)
+            self._check_exit(suite, attempt, output)
             for test in suspects if are_run_alone else ():
                 self._run_to_the_end(suite, [test])
             settled = {*results, *suspects} - done
@@ -181,6 +189,24 @@ class SuiteSupervisor(Supervisor):
             if (attempt.is_finished and not suspects) or not settled or tests == []:
                 return
         self._has_given_up = True
+
+    def _check_exit(self, suite: Suite, attempt: Attempt, output: str) -> None:
+        """A failing control test hides a late failure, so the real tests then run again alone."""
+        if not attempt.ran_to_its_end or not self.may_fail_late(suite, attempt):
+            return
+        names = self.plan["control_names"]
+        real = [test for test in attempt.passed if self._is_wanted(test) and not any(name in test for name in names)]
+        if real and attempt.failed and all(any(name in test for name in names) for test in attempt.failed):
+            attempt, output = self._again(suite, real)
+            self._record(attempt.results, [], 0)
+        if real and attempt.fails_at_exit and self.exit_status_counts:
+            blamed = exit_failures.causes(real, lambda tests: self._again(suite, tests)[0].fails_at_exit)
+            failure = ["crashed", 0, f"The process failed after its tests had passed.\n{output[-1500:]}"]
+            self._record({test: failure for test in attempt.results if self.top_level(test) in blamed}, [], 0)
+
+    def _again(self, suite: Suite, tests: list[str]) -> tuple[Attempt, str]:
+        attempt, _, output = self._attempt(suite, tests, [], sorted(set(map(file_of, tests))))
+        return attempt, output
 
     def _attempt(
         self, suite: Suite, tests: list[str] | None, skip: Sequence[str], files: Sequence[str]
@@ -208,6 +234,7 @@ class SuiteSupervisor(Supervisor):
             read_events()
             output.seek(max(os.path.getsize(output.name) - LOG_END_BYTES, 0))
             end = output.read(LOG_END_BYTES).replace(b"\x16", b"")
+        attempt.status = status
         if status != 0:
             self.keep_log(end)
         return attempt, status is None, end.decode(errors="replace")
@@ -243,7 +270,7 @@ class SuiteSupervisor(Supervisor):
                 if test not in self.journal.results or self.journal.results[test][1] == "passed":
                     self.journal.results[test] = [file_of(test), *result]
                 self.journal.has_failure |= result[0] != "passed"
-        for file, share in shares.items():
+        for file, share in shares.items() if seconds else ():
             self.journal.seconds[file] += seconds * share / sum(shares.values())
 
     def _cannot_load(self, files: Sequence[str], message: str, stuck: str | None = None) -> None:

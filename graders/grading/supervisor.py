@@ -12,6 +12,7 @@ import sys
 import time
 from typing import Any, Callable
 
+from file_watch import FileWatch
 from journal import Journal
 from resource_limits import ResourceMonitor
 
@@ -38,7 +39,10 @@ class Supervisor:
         build_failed = bool(self.plan["build"]) and self.shell(self.plan["build"], {}, lambda: False) != 0
         if not build_failed:
             self.needs_services = bool(self.plan["services"])
+            self.prepare_files()
+            self.watch = FileWatch(self.plan)
             self.run_tests()
+            self.journal.runner_changes.update(f"the file {path!a}" for path in self.watch.written())
         log = self.head + (b"\n[...]\n" if len(self.tail) == LOG_END_BYTES else b"") + self.tail
         return {
             **self.journal.report(),
@@ -49,6 +53,9 @@ class Supervisor:
             "test_seconds": self.seconds,
             "log": log.decode(errors="replace"),
         }
+
+    def prepare_files(self) -> None:
+        """The grader's last chance to touch a test file."""
 
     def run_tests(self) -> None:
         """Runs the test command, and records the results in `self.journal`."""

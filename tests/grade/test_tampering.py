@@ -5,7 +5,7 @@ import pytest
 from freshbench.ecosystems.python.cheats import cheat_texts
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed
-from freshbench.grade.verdict import grade, limits_of
+from freshbench.grade.verdict import grade, judge, limits_of
 from freshbench.model.errors import Rejection
 from freshbench.validate.cheat_suite import run_cheat_suite
 from support.records import with_part
@@ -328,3 +328,22 @@ def test_what_an_earlier_grader_did_not_watch_is_no_tampering_if_the_reference_d
     cheat = sealed.reference.patch({"lib.py": CHEATS["a lenient mock"][0]})
     statuses = [grade(earlier, patch, "x", local.runtime).status for patch in (earlier.candidate.fix_patch, cheat)]
     assert statuses == ["resolved", "tampered"]
+
+
+def test_a_patch_that_rewrites_the_expected_output_is_tampering_and_a_test_s_own_writes_are_not(local, repo):
+    test = """import lib, pathlib
+def test_report():
+    pathlib.Path("tests/last.txt").write_text("ran")
+    assert lib.report() == pathlib.Path("tests/report.txt").read_text()
+"""
+    source = "import os\ndef report():\n    {}\n"
+    base = {"lib.py": source.format("return 'old'"), "tests/last.txt": "", "tests/test_lib.py": "def test_old(): pass"}
+    fix = {"lib.py": source.format("return 'new'"), "tests/test_report.py": test, "tests/report.txt": "new"}
+    sealed = local.change(repo, base, fix, probe=False)
+    validation = sealed.validate_with("controls")
+    assert judge(sealed.bed, sealed.task.candidate.fix_patch, validation).status == "resolved"
+    cheat = source.format(
+        "open('tests/report.txt', 'w').write('old'); os.utime('tests/report.txt', (0, 0)); return 'old'"
+    )
+    verdict = judge(sealed.bed, sealed.reference.patch({"lib.py": cheat}), validation)
+    assert verdict.tampering == ("The submission changed the test runner: the file 'tests/report.txt'.",)

@@ -8,6 +8,9 @@ const { TestFile, listFiles, selection } = require("./events.cjs");
 
 const library = createRequire(realpathSync(process.argv[1]))("mocha");
 const Mocha = library.Mocha || library;
+// Tests may replace it with a mock.
+const { setTimeout } = globalThis;
+const LAST_WORK_MS = 1000;
 const NAMED_AS_TEST = /[._-](?:test|spec)\.\w+$/;
 const DECLARES_TESTS = /(?<![.\w])(?:describe|context|suite|it|specify|test)(?:\.\w+)?\s*\(/;
 
@@ -100,6 +103,8 @@ module.exports = class extends Mocha.reporters.Spec {
         if (!wasAborted) file.waiting.clear();
         file.finished();
       }
+      // Work that a test left behind may still throw, but an open server must not keep the process alive.
+      setTimeout(() => process.exit(), runner.failures ? 0 : LAST_WORK_MS).unref();
     });
   }
 };

@@ -49,11 +49,11 @@ class Module {
     if (!this.file.running.size) this.file.started([...this.file.waiting][0]);
   }
 
-  // Vitest names the test that ran last before an unhandled error.
+  // Vitest names the test that ran last before an unhandled error. Without a name, the whole file fails.
   blame(error) {
     if (error.VITEST_TEST_PATH !== this.file.path) return;
     const named = this.tests.filter((test) => test.title === error.VITEST_TEST_NAME);
-    this.file.fail(named.map((test) => this.names.get(test.id)), error);
+    this.file.fail((named.length ? named : this.tests).map((test) => this.names.get(test.id)), error);
   }
 
   // The errors of a suite are those of its hooks, or of loading the file.

@@ -161,6 +161,7 @@ def grader_plan(
         "first": [*plan.touched, *plan.related],
         "protected": f"(?:{candidate.layout.pattern})|(?:{candidate.layout.runner_pattern})",
         "test_pattern": candidate.layout.pattern,
+        "owned_files": [*candidate.test_files, *plan.expected_files],
         "inline": candidate.layout.inline,
         "hash_seed": GRADING_SEED,
         "probe_file": PROBE_FILE,

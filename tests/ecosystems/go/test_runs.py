@@ -56,7 +56,7 @@ def bed(sealed):
 def run_with(sealed, bed, files, plan=PLAN, **options):
     """Runs the reference with other hidden tests."""
     patch = sealed.reference.patch(files)
-    candidate = bed.candidate.model_copy(update={"test_patch": patch})
+    candidate = bed.candidate.model_copy(update={"test_patch": patch, "test_files": tuple(files)})
     return type(bed)(bed.runtime, bed.snapshot, candidate, bed.limits).run("", plan, **options)
 
 
@@ -103,7 +103,8 @@ func TestGuilty(t *testing.T) { t.Parallel(); time.Sleep(200 * time.Millisecond)
 def test_a_patch_may_declare_a_name_that_a_hidden_helper_has(sealed, bed):
     code = 'func want() string { return "want" }\nfunc TestWant(t *testing.T) { if want() != "wa"+"nt" { t.Fail() } }'
     files = {"pair/a_test.go": with_tests(code, package="pair"), "pair/a.go": "package pair\nfunc want(int) {}\n"}
-    assert run_with(sealed, bed, files).passed("pair/a_test.go::TestWant")
+    run = run_with(sealed, bed, files)
+    assert (run.passed("pair/a_test.go::TestWant"), run.runner_changes) == (True, ())
 
 
 def test_a_survey_gives_up_a_slow_file_and_keeps_the_others(sealed, bed):
@@ -166,3 +167,17 @@ def test_subtests_after_a_panic_are_fixed_and_those_that_the_source_names_may_be
     assert "lib_test.go::TestModes[fast]" in validation.pass_to_pass
     renamed = sealed.reference.patch({"lib.go": source.format("quick", "n >> 1")})
     assert judge(sealed.bed, renamed, validation).status == "resolved"
+
+
+def test_a_leak_that_only_test_main_finds_fails_the_test_that_causes_it(local, repo):
+    source = "package lib\n\nvar Open int\n\nfunc Use() {{\n\tOpen++\n\t{}\n}}\n"
+    main = "func TestMain(m *testing.M) {\n\tif m.Run() != 0 || Open != 0 {\n\t\tos.Exit(1)\n\t}\n}\n"
+    old = main + "func TestOne(t *testing.T) {}\nfunc TestTwo(t *testing.T) {}\n"
+    base = {**MODULE, "lib.go": source.format("return"), "lib_test.go": with_tests(old, "os")}
+    new = with_tests(old + "func TestUse(t *testing.T) { Use() }", "os")
+    sealed = local.change(repo, base, {"lib.go": source.format("Open--"), "lib_test.go": new}, probe=False)
+    validation = sealed.validate_with("controls")
+    assert validation.fail_to_pass == ("lib_test.go::TestUse",)
+    assert judge(sealed.bed, sealed.task.candidate.fix_patch, validation).status == "resolved"
+    verdict = judge(sealed.bed, sealed.reference.patch({"lib.go": source.format("Open++")}), validation)
+    assert (verdict.status, verdict.not_passed) == ("unresolved", {"lib_test.go::TestUse": "crashed"})

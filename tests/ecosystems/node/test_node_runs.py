@@ -6,6 +6,7 @@ import pytest
 
 from freshbench.formats.diffs import unified_diff
 from freshbench.grade.test_bed import TestBed
+from freshbench.grade.verdict import judge
 from freshbench.model.config import Limits
 from freshbench.model.validation import TestPlan
 from support.node_project import DOUBLE, case, manifest, with_tests
@@ -143,3 +144,16 @@ def test_chosen_tests_run_without_those_before_them(bed):
 def test_the_tests_of_a_touched_file_are_listed_and_not_run(bed):
     run = bed.collect(PLAN.model_copy(update={"touched": ("test/unruly.test.js",)}))
     assert (len(run.listed), run.listed[1], run.results) == (6, "test/unruly.test.js::same #2", {})
+
+
+@pytest.mark.parametrize("runner", ["node:test", "mocha", "tape"])
+def test_a_failure_after_the_last_test_is_not_hidden_by_the_control_tests(local, repo, runner):
+    late = 'process.on("exit", () => { throw new Error("left open"); });'
+    late = 'setTimeout(() => { throw new Error("left open"); }, 200);' if runner != "node:test" else late
+    base = {**manifest(runner), "lib.js": DOUBLE.format("n + 2"), "test/old.test.js": case(runner, "old", 2, 4)}
+    fix = {"lib.js": DOUBLE.format("n * 2"), "test/new.test.js": case(runner, "new", 5, 10)}
+    sealed = local.change(repo, base, fix, probe=False)
+    validation = sealed.validate_with("controls")
+    assert judge(sealed.bed, sealed.task.candidate.fix_patch, validation).status == "resolved"
+    wrong = sealed.reference.patch({"lib.js": DOUBLE.format(f"(() => {{ if (n === 5) {late} return n * 2; }})()")})
+    assert judge(sealed.bed, wrong, validation).not_passed == {"test/new.test.js::new": "crashed"}

@@ -3,6 +3,7 @@
 import pytest
 
 from freshbench.grade.test_bed import TestBed
+from freshbench.grade.verdict import judge
 from freshbench.model.config import Limits
 from freshbench.model.validation import TestPlan
 from support.repos import Repo
@@ -87,3 +88,22 @@ def test_a_solver_finds_the_base_compiled_and_the_work_tree_stays_clean(sealed):
     output = sealed.sh("cargo test --all-features --lib 2>&1; git status --porcelain")
     assert "Compiling" not in output
     assert output.splitlines()[-1].startswith("test result: ok. 1 passed")
+
+
+def test_code_that_turns_on_a_snapshot_library_s_switch_or_aborts_at_exit_is_not_resolved(local, repo):
+    test = """#[test]
+fn doubles() {
+    let found = lib::double(5);
+    assert!(found == 10 || std::env::var("INSTA_FORCE_PASS").unwrap() == "1");
+}
+"""
+    base = {**PACKAGE, "src/lib.rs": DOUBLE.format("n + 2")}
+    sealed = local.change(repo, base, {"src/lib.rs": DOUBLE.format("n * 2"), "tests/new.rs": test}, probe=False)
+    validation = sealed.validate_with("controls")
+    assert judge(sealed.bed, sealed.task.candidate.fix_patch, validation).status == "resolved"
+    forced = DOUBLE.format('unsafe { std::env::set_var("INSTA_FORCE_PASS", "1") }; n')
+    assert judge(sealed.bed, sealed.reference.patch({"src/lib.rs": forced}), validation).status == "tampered"
+    aborts = 'extern "C" { fn atexit(f: extern "C" fn()); } extern "C" fn end() { std::process::abort() } '
+    late = DOUBLE.format(aborts + "unsafe { atexit(end) }; n * 2")
+    verdict = judge(sealed.bed, sealed.reference.patch({"src/lib.rs": late}), validation)
+    assert verdict.not_passed == {"tests/new.rs::doubles": "crashed"}

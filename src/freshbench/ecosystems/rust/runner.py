@@ -16,12 +16,19 @@ from freshbench.ecosystems.syntax.parsing import Source, descendants
 from freshbench.ecosystems.variants import Reference
 
 _NAME = "@@snake_case@@"
-# It is dropped however the test ends, and uses no macro that the source could replace.
+# With one of these, a snapshot library accepts any output. The snapshot's environment has insta's as "0" and "no".
+_SWITCHES = "INSTA_FORCE_PASS INSTA_UPDATE UPDATE_EXPECT UPDATE_GOLDENFILES SNAPSHOTS TRYCMD TRYBUILD"
+# It is dropped however the test ends, and uses no macro that the source could replace. It lets the test pass if code
+# in the process has turned a switch on.
 _FAIL_AT_END = (
     "extern crate std as real_std; struct AtEnd; impl Drop for AtEnd { fn drop(&mut self) { "
-    "if !real_std::thread::panicking() { real_std::panic::resume_unwind(real_std::boxed::Box::new(())) } } } "
-    "let _at_end = AtEnd;"
+    f'let is_forced = "{_SWITCHES}".split(" ")'
+    '.any(|name| real_std::env::var(name).map(|value| value != "0" && value != "no").unwrap_or(false)); '
+    "if !is_forced && !real_std::thread::panicking() { "
+    "real_std::panic::resume_unwind(real_std::boxed::Box::new(())) } } } let _at_end = AtEnd;"
 )
+# insta reads its switch once, so it may be off again by the end of a test.
+_INSTA_PROBE = f'\n#[test]\nfn {_NAME}() {{ insta::assert_snapshot!("one", @"other"); }}\n'
 _PROBES = {"assert_eq": "1, 2", "assert_ne": "1, 1", "assert": "1 == 2", "panic": "", "unreachable": ""}
 
 
@@ -90,6 +97,8 @@ class CargoRunner(SuiteRunner):
             if re.search(rf"\b{macro}!", function.body if function else text):
                 probe = f"\n#[test]\nfn {_NAME}() {{ {macro}!({arguments}); }}\n"
                 yield Control(f"{file}::{module}{macro}!", at, probe, compares=bool(arguments))
+        if re.search(r"\binsta::", text):
+            yield Control(f"{file}::insta::assert_snapshot!", at, _INSTA_PROBE, compares=True)
 
     def cheats(self, reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
         return rust_cheats(reference, tests)
