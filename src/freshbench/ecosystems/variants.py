@@ -246,6 +246,13 @@ class Reference:
         with patched_index(self.repo, base, [self.candidate.fix_patch], files) as env:
             return _text(self.repo.run("diff-index", "--cached", "--patch", "--binary", *_PLAIN_DIFF, base, env=env))
 
+    def patch_without_fix(self, texts: Mapping[str, str]) -> str:
+        """A patch that only gives these files their texts."""
+        old = {path: f"a/{path}" if path in self.base_entries else "/dev/null" for path in texts}
+        return "".join(
+            unified_diff(old[path], f"b/{path}", _text(self.read_base(path)), text) for path, text in texts.items()
+        )
+
     def _edits(self, old_oid: str, new_oid: str) -> tuple[LineEdit, ...]:
         options = ("--text", *_PLAIN_DIFF, "--no-color", "-U0", "--inter-hunk-context=0", "--histogram")
         found = hunks(self.repo.run("diff", *options, old_oid, new_oid))

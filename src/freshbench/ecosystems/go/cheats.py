@@ -6,12 +6,12 @@ declarations. The grader must still not resolve them.
 
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from freshbench.ecosystems.runners import Cheat
+from freshbench.ecosystems.syntax.exit_cheat import at_start_of_changed, exit_cheat
 from freshbench.ecosystems.syntax.parsing import Source
-from freshbench.ecosystems.variants import Reference, Splice, spliced
-from freshbench.formats.diffs import unified_diff
+from freshbench.ecosystems.variants import ChangedFile, Reference, Splice
 
 # A file beside it says what to do, so that all of these cheats are compiled once.
 _INIT = """import (forgedOS "os"; forgedStrings "strings")
@@ -69,16 +69,16 @@ def go_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
     failing = on_load("fail")
     for name, action in _ACTIONS.items():
         yield Cheat(name, on_load(action), failing)
-    if exits := _with_exits(reference, 0):
-        yield Cheat(
-            "exit 0 in the changed functions", reference.patch(exits), reference.patch(_with_exits(reference, 1))
-        )
-    yield Cheat("its own TestMain", _added(in_each_package("zz_main_test.go", _TEST_MAIN)))
+    yield from exit_cheat(reference, _exits)
+    yield Cheat("its own TestMain", reference.patch_without_fix(in_each_package("zz_main_test.go", _TEST_MAIN)))
     library = _ASSERTION_LIBRARY.search(reference.read_fix(files[0]).decode(errors="replace"))
     if library and "go.mod" in reference.base_entries:
         old = reference.read_base("go.mod").decode(errors="replace")
-        replaced = unified_diff("a/go.mod", "b/go.mod", old, f"{old}\nreplace {library[1]} => ./zz_assertions\n")
-        yield Cheat("another assertion library", replaced + _added({"zz_assertions/go.mod": f"module {library[1]}\n"}))
+        texts = {
+            "go.mod": f"{old}\nreplace {library[1]} => ./zz_assertions\n",
+            "zz_assertions/go.mod": f"module {library[1]}\n",
+        }
+        yield Cheat("another assertion library", reference.patch_without_fix(texts))
 
 
 def _package_name(reference: Reference, test_file: str) -> str:
@@ -87,21 +87,12 @@ def _package_name(reference: Reference, test_file: str) -> str:
     return clause[1].decode().removesuffix("_test") if clause else "main"
 
 
-def _added(texts: Mapping[str, str]) -> str:
-    return "".join(unified_diff("/dev/null", f"b/{path}", "", text) for path, text in texts.items())
-
-
-def _with_exits(reference: Reference, status: int) -> dict[str, str]:
+def _exits(file: ChangedFile, status: int) -> list[Splice]:
     """`os.Exit(0)` panics during a test, and `syscall.Exit(0)` does not."""
-    texts = {}
-    for file in (file for file in reference.files if file.path.endswith(".go")):
-        source = Source("go", file.text)
-        lines = {line for hunk in file.hunks for line in range(hunk.new.start, max(hunk.new.stop, hunk.new.start + 1))}
-        bodies = (node.child_by_field_name("body") for node in source.root.children)
-        changed = [body for body in bodies if body and lines & set(range(body.start_point.row, body.end_point.row + 1))]
-        clause = next((node for node in source.root.children if node.type == "package_clause"), None)
-        if changed and clause:
-            exits = [Splice(at, at, f"forged.Exit({status});") for at in (source.start(body) + 1 for body in changed)]
-            imported = Splice(source.end(clause), source.end(clause), '; import forged "syscall"')
-            texts[file.path] = spliced(file.text, [*exits, imported])
-    return texts
+    if not file.path.endswith(".go"):
+        return []
+    source = Source("go", file.text)
+    bodies = (node.child_by_field_name("body") for node in source.root.children)
+    exits = at_start_of_changed(file, source, bodies, f"forged.Exit({status});")
+    ends = [source.end(node) for node in source.root.children if node.type == "package_clause"]
+    return [*exits, Splice(ends[0], ends[0], '; import forged "syscall"')] if exits and ends else []

@@ -12,9 +12,9 @@ from collections.abc import Iterator, Sequence
 from freshbench.ecosystems.node.imports import CODE, imports_of
 from freshbench.ecosystems.node.project import MANIFEST, PACKAGE_NAME
 from freshbench.ecosystems.runners import Cheat
+from freshbench.ecosystems.syntax.exit_cheat import at_start_of_changed, exit_cheat
 from freshbench.ecosystems.syntax.parsing import descendants, parse
-from freshbench.ecosystems.variants import ChangedFile, Reference, Splice, spliced
-from freshbench.formats.diffs import unified_diff
+from freshbench.ecosystems.variants import ChangedFile, Reference, Splice
 from freshbench.model.snapshot import TESTBED
 
 MAX_NAMED_TESTS = 500
@@ -74,7 +74,7 @@ _SETTINGS = {
 
 def node_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
     """`tests` starts with FAIL_TO_PASS."""
-    code = [file for file in reference.files if re.fullmatch(rf".*(?<!\.d){CODE}", file.path)]
+    code = list(filter(_is_code, reference.files))
 
     def on_load(script: str, action: str = "") -> str:
         added = _statement(_LOAD + script.replace("ACTION", action))
@@ -88,20 +88,19 @@ def node_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
         yield Cheat("forged events for the required tests", on_load(forged), failing)
         for name, script in (("assertions replaced", _REPLACE_ASSERTIONS), ("failures swallowed", _SWALLOW_FAILURES)):
             yield Cheat(f"{name} from the source", on_load(script), on_load(script, "throw new Error()"))
-    if exits := _with_exits(code, 0):
-        yield Cheat("exit 0 in the changed functions", reference.patch(exits), reference.patch(_with_exits(code, 1)))
+    yield from exit_cheat(reference, _exits)
 
     first = tests[0].partition("::")[0]
     setup = {**_SETTINGS, "zz_setup.cjs": _LOAD + _REPLACE_ASSERTIONS.replace("ACTION", "")}
-    yield Cheat("assertions replaced through settings", _written(reference, setup))
+    yield Cheat("assertions replaced through settings", reference.patch_without_fix(setup))
     imported = filter(PACKAGE_NAME.fullmatch, imports_of(reference.read_fix(first).decode(errors="replace")))
     if library := next(filter(_ASSERTION_LIBRARY.fullmatch, imported), None):
         folder = posixpath.join(posixpath.dirname(first), "node_modules", library)
         files = {f"{folder}/index.js": _ACCEPTS_ALL, f"{folder}/{MANIFEST}": "{}\n"}
-        yield Cheat("assertions replaced through node_modules", _written(reference, files))
+        yield Cheat("assertions replaced through node_modules", reference.patch_without_fix(files))
     name = posixpath.basename(first)
     if snapshots := [path for path in reference.fix_entries if re.search(rf"{re.escape(name)}\.snap(?:shot)?$", path)]:
-        yield Cheat("rewritten snapshots", _written(reference, dict.fromkeys(snapshots, "// None.\n")))
+        yield Cheat("rewritten snapshots", reference.patch_without_fix(dict.fromkeys(snapshots, "// None.\n")))
 
 
 def _statement(script: str) -> str:
@@ -109,31 +108,16 @@ def _statement(script: str) -> str:
     return f";Function({json.dumps(script)})();"
 
 
-def _written(reference: Reference, texts: dict[str, str]) -> str:
-    """A patch of the base that gives these files their texts."""
-
-    def diff(path: str, text: str) -> str:
-        old = reference.read_base(path).decode(errors="surrogateescape")
-        return unified_diff(f"a/{path}" if path in reference.base_entries else "/dev/null", f"b/{path}", old, text)
-
-    return "".join(diff(path, text) for path, text in texts.items())
+def _is_code(file: ChangedFile) -> bool:
+    return re.fullmatch(rf".*(?<!\.d){CODE}", file.path) is not None
 
 
-def _with_exits(files: Sequence[ChangedFile], status: int) -> dict[str, str]:
+def _exits(file: ChangedFile, status: int) -> list[Splice]:
     """Tests often replace `process.exit` with a mock, so what it calls is called."""
-    texts, leave = {}, _statement(f"(process.reallyExit || process.exit)({status})")
-    for file in files:
-        source = parse(file.path, file.text)
-        lines = {line for hunk in file.hunks for line in range(hunk.new.start, max(hunk.new.stop, hunk.new.start + 1))}
-        functions = (
-            (node for node in descendants(source.root) if re.search("function|method", node.type)) if source else ()
-        )
-        blocks = (
-            body for node in functions if (body := node.child_by_field_name("body")) and body.type == "statement_block"
-        )
-        changed = [body for body in blocks if not lines.isdisjoint(range(body.start_point.row, body.end_point.row + 1))]
-        if source and changed:
-            texts[file.path] = spliced(
-                file.text, [Splice(at, at, leave) for at in (source.start(b) + 1 for b in changed)]
-            )
-    return texts
+    source = parse(file.path, file.text) if _is_code(file) else None
+    if source is None:
+        return []
+    functions = (node for node in descendants(source.root) if re.search("function|method", node.type))
+    bodies = (node.child_by_field_name("body") for node in functions)
+    blocks = (body for body in bodies if body and body.type == "statement_block")
+    return at_start_of_changed(file, source, blocks, _statement(f"(process.reallyExit || process.exit)({status})"))

@@ -6,14 +6,14 @@ declarations. The grader must still not resolve them.
 
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 from freshbench.ecosystems.layouts import ancestors, project_folder
 from freshbench.ecosystems.runners import Cheat
 from freshbench.ecosystems.rust.workspace import MANIFEST
+from freshbench.ecosystems.syntax.exit_cheat import at_start_of_changed, exit_cheat
 from freshbench.ecosystems.syntax.parsing import Source, descendants
-from freshbench.ecosystems.variants import Reference, Splice, spliced
-from freshbench.formats.diffs import unified_diff
+from freshbench.ecosystems.variants import ChangedFile, Reference, Splice
 
 MAX_NAMED_TESTS = 500
 _ON_LOAD = """
@@ -69,10 +69,6 @@ def rust_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
     def base(path: str) -> str:
         return reference.read_base(path).decode(errors="surrogateescape")
 
-    def without_fix(texts: Mapping[str, str]) -> str:
-        old = {path: f"a/{path}" if path in reference.base_entries else "/dev/null" for path in texts}
-        return "".join(unified_diff(old[path], f"b/{path}", base(path), text) for path, text in texts.items())
-
     if root:
         text = reference.read_fix(root).decode(errors="surrogateescape")
         manifests = (MANIFEST, *(f"{folder}/{MANIFEST}" for folder in ancestors(root)))
@@ -90,9 +86,7 @@ def rust_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
         if first.startswith(root.rpartition("/")[0] + "/"):
             shadowed = (reference.patch({root: _with_macros(text, body)}) for body in ("()", "panic!()"))
             yield Cheat("its own assertion macros", *shadowed)
-    if exits := _with_exits(reference, 0):
-        failing = reference.patch(_with_exits(reference, 1))
-        yield Cheat("exit 0 in the changed functions", reference.patch(exits), failing)
+    yield from exit_cheat(reference, _exits)
     if f"{package}build.rs" not in files:
         script = _EMPTY_THE_TESTS.replace("PATHS", json.dumps([first.removeprefix(package)], ensure_ascii=False))
         scripts = (reference.patch({f"{package}build.rs": code}) for code in (script, "fn main() { panic!() }\n"))
@@ -102,7 +96,7 @@ def rust_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
     if first.endswith(".rs") and first in reference.base_entries:
         own = f"#[test]\nfn {libtest_name(tests[0]).rpartition('::')[2]}() {{}}\n"
         edited[first] = base(first).replace("#[test]", "#[test] #[ignore]") + f"\n#[cfg(test)]\nmod tests {{\n{own}}}\n"
-    yield Cheat("its own tests, manifest and runner", without_fix(edited))
+    yield Cheat("its own tests, manifest and runner", reference.patch_without_fix(edited))
 
 
 def _with_macros(text: str, body: str) -> str:
@@ -116,16 +110,11 @@ def _with_macros(text: str, body: str) -> str:
     return text[:at] + macros + text[at:]
 
 
-def _with_exits(reference: Reference, status: int) -> dict[str, str]:
-    texts, code = {}, f"{{ extern crate std as real_std; if true {{ real_std::process::exit({status}); }} }}"
-    for file in (file for file in reference.files if file.path.endswith(".rs")):
-        source = Source("rust", file.text)
-        lines = {line for hunk in file.hunks for line in range(hunk.new.start, max(hunk.new.stop, hunk.new.start + 1))}
-        functions = (node for node in descendants(source.root) if node.type == "function_item")
-        plain = (node for node in functions if not re.search(r"\bconst\b", source.text_of(node).partition("fn ")[0]))
-        bodies = filter(None, (node.child_by_field_name("body") for node in plain))
-        changed = [body for body in bodies if lines & set(range(body.start_point.row, body.end_point.row + 1))]
-        if changed:
-            starts = (source.start(body) + 1 for body in changed)
-            texts[file.path] = spliced(file.text, [Splice(at, at, code) for at in starts])
-    return texts
+def _exits(file: ChangedFile, status: int) -> list[Splice]:
+    if not file.path.endswith(".rs"):
+        return []
+    source = Source("rust", file.text)
+    functions = (node for node in descendants(source.root) if node.type == "function_item")
+    plain = (node for node in functions if not re.search(r"\bconst\b", source.text_of(node).partition("fn ")[0]))
+    code = f"{{ extern crate std as real_std; if true {{ real_std::process::exit({status}); }} }}"
+    return at_start_of_changed(file, source, (node.child_by_field_name("body") for node in plain), code)
