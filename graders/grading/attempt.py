@@ -21,6 +21,8 @@ class Attempt:
         """Why the runner could not load the tests."""
         self.is_finished = False
         """Whether the runner has said that it came to the end of its tests."""
+        self.has_failed_suite = False
+        """Whether a group of tests has failed, which it can do before it has declared any test."""
         self.status: int | None = None
         """The exit status, unless the process was killed."""
         self.last_event = time.monotonic()
@@ -67,7 +69,7 @@ class Attempt:
     @property
     def fails_at_exit(self) -> bool:
         """Whether the process reported no failure, and yet ended with one."""
-        return self.ran_to_its_end and self.status != 0 and not self.failed
+        return self.ran_to_its_end and self.status != 0 and not (self.failed or self.has_failed_suite)
 
     def blame_running_tests(self, outcome: str, message: str) -> None:
         for test in [*self.running, *self.suspects]:

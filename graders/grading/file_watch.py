@@ -1,31 +1,51 @@
-"""Notices which of the tests' own files are written while the tests run, such as a file of expected output."""
+"""Notices which of the tests' own files are written during a run, such as a file of expected output."""
 
 from __future__ import annotations
 
+import hashlib
 import os
-from collections.abc import Sequence
-from typing import Any
+import stat
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from control_edits import tracked
+
+
+class _State(NamedTuple):
+    """The time of the last status change is of no use, because an overlay file system sets it for a mere `open`."""
+
+    content: bytes
+    modified: int
 
 
 class FileWatch:
     def __init__(self, plan: dict[str, Any]) -> None:
         """A run that stops at its first failure is a mutant's, which nobody checks for tampering."""
         paths = () if plan["stop_at_failure"] else {*tracked(plan["test_pattern"]), *plan["owned_files"]}
-        self._before = {path: _last_change(path) for path in paths}
+        self._before = {path: _state(path) for path in paths}
+        self.changes: set[str] = set()
 
-    def accept(self, paths: Sequence[str]) -> None:
+    def accept(self, paths: Iterable[str]) -> None:
         """The grader itself has written these."""
-        self._before.update((path, _last_change(path)) for path in paths if path in self._before)
+        self._before.update((path, _state(path)) for path in paths if path in self._before)
 
-    def written(self) -> list[str]:
-        return [path for path, before in self._before.items() if _last_change(path) != before]
+    def check(self, *, counts_same_text: bool) -> None:
+        """Adds to `changes` the files that were written since the last check."""
+        for path, before in self._before.items():
+            now = self._before[path] = _state(path)
+            if now.content != before.content or (counts_same_text and now.modified != before.modified):
+                self.changes.add(f"the file {path!a}")
 
 
-def _last_change(path: str) -> int | None:
-    """A program can put back a file's text and its time of modification, but not this time."""
+def _state(path: str) -> _State:
     try:
-        return os.lstat(path).st_ctime_ns
+        found = os.stat(path)
+        if not stat.S_ISREG(found.st_mode):
+            return _State(b"no file", 0)
+        digest = hashlib.sha256()
+        with open(path, "rb") as file:
+            for block in iter(lambda: file.read(2**20), b""):
+                digest.update(block)
+        return _State(digest.digest(), found.st_mtime_ns)
     except OSError:
-        return None
+        return _State(b"unreadable", 0)

@@ -58,6 +58,8 @@ class EventReader:
             # Listings show the last line, where Python has the error. JavaScript has it before the stack.
             text = plain_text(details[0]).strip()
             self.load_errors.setdefault(file, "\n".join([text, *_ERROR_LINE.findall(text)[:1]]))
+        elif kind == "suite failed":
+            attempt.has_failed_suite = True
         elif kind == "finished":
             (self.finished.add if details[0] else self.finished.discard)(file)
         attempt.is_finished = len(self.finished) == len(self._files)

@@ -203,6 +203,8 @@ class MochaSupervisor(NodeSupervisor):
 
 
 class JestSupervisor(NodeSupervisor):
+    exit_status_counts = False
+    """A snapshot file that no test uses makes it fail too."""
     files_in_a_process = 10
     runner_variables: ClassVar = {"NODE_COMPILE_CACHE": f"{BUILD_CACHE}/node"}
     _common = ("--ci", "--watchman=false", f"--cacheDirectory={BUILD_CACHE}/jest")

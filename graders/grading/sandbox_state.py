@@ -31,8 +31,9 @@ class SandboxState:
         self.dates: dict[bytes, int] = {}
         self.last_seen: dict[str, tuple[bytes | None, int]] = {}
         self.is_built = False
+        self.changed_by_build: set[str] = set()
 
-    def keep_build(self) -> None:
+    def keep_build(self, changed_tests: set[str]) -> None:
         """From now on, the files that the build has written are part of the state to which the sandbox returns."""
         laid_out = set(map(os.path.abspath, self.originals))
         built = {path: found for path, found in self._listing() if path not in laid_out}
@@ -40,6 +41,7 @@ class SandboxState:
             sorted({**built, **{path: self.files[path] for path in laid_out & self.files.keys()}}.items())
         )
         self.is_built = True
+        self.changed_by_build = changed_tests
 
     def remember(self, path: str) -> None:
         """Called before the grader changes a file."""

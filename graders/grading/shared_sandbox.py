@@ -15,6 +15,7 @@ from typing import Any, Callable
 
 from control_insertions import with_named_controls
 from control_tests import with_control_test
+from file_watch import FileWatch
 from fork_server import ForkServer
 from grade import prepare_process, supervisor_class
 from python_supervisor import PythonSupervisor
@@ -61,13 +62,13 @@ def _report(
         state.remember(test.partition("::")[0])
     state.date_by_content()
     if plan["build"] and not state.is_built:
-        _build(plan)
-        state.keep_build()
+        state.keep_build(_build(plan))
     plan = {**plan, "build": None}
     report: dict[str, Any] = {"discarded": discarded}
     if not plan["only_scripts"]:
         skip = [*plan["skip"], *added_source]
         report.update(_ForkingSupervisor({**plan, "skip": skip}, state, monitor, server).run())
+        report["runner_changes"] = sorted({*report["runner_changes"], *state.changed_by_build})
     if plan["scripts"]:
         if server:
             server.stop()
@@ -75,10 +76,13 @@ def _report(
     return report
 
 
-def _build(plan: dict[str, Any]) -> None:
+def _build(plan: dict[str, Any]) -> set[str]:
     """The host sends a sandbox only patches with the same compiled sources, so one build serves all of them."""
+    watch = FileWatch({**plan, "stop_at_failure": False})
     if Supervisor(plan).shell(plan["build"], {}, lambda: False) != 0:
         sys.exit("The build fails.")
+    watch.check(counts_same_text=False)
+    return watch.changes
 
 
 class _ForkingSupervisor(PythonSupervisor):

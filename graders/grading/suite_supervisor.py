@@ -191,14 +191,17 @@ class SuiteSupervisor(Supervisor):
         self._has_given_up = True
 
     def _check_exit(self, suite: Suite, attempt: Attempt, output: str) -> None:
-        """A failing control test hides a late failure, so the real tests then run again alone."""
+        """A failing test, such as a control test, hides a late failure. So those that passed then run again alone."""
         if not attempt.ran_to_its_end or not self.may_fail_late(suite, attempt):
             return
         names = self.plan["control_names"]
-        real = [test for test in attempt.passed if self._is_wanted(test) and not any(name in test for name in names)]
-        if real and attempt.failed and all(any(name in test for name in names) for test in attempt.failed):
+        controls = {test for test in attempt.results if any(name in test for name in names)}
+        real = [test for test in attempt.passed if self._is_wanted(test) and test not in controls]
+        only_controls_failed = controls.issuperset(attempt.failed)
+        if real and attempt.failed and (only_controls_failed or self.exit_status_counts):
             attempt, output = self._again(suite, real)
-            self._record(attempt.results, [], 0)
+            # A test may need one before it that has failed.
+            self._record(attempt.results if only_controls_failed else {}, [], 0)
         if real and attempt.fails_at_exit and self.exit_status_counts:
             blamed = exit_failures.causes(real, lambda tests: self._again(suite, tests)[0].fails_at_exit)
             failure = ["crashed", 0, f"The process failed after its tests had passed.\n{output[-1500:]}"]

@@ -36,13 +36,18 @@ class Supervisor:
         self.needs_services = False
 
     def run(self) -> dict[str, Any]:
-        build_failed = bool(self.plan["build"]) and self.shell(self.plan["build"], {}, lambda: False) != 0
+        self.prepare_files()
+        self.watch = FileWatch(self.plan)
+        build_failed = False
+        if self.plan["build"]:
+            build_failed = self.shell(self.plan["build"], {}, lambda: False) != 0
+            # A patch may start a build that the reference does not start, so only another text counts.
+            self.watch.check(counts_same_text=False)
         if not build_failed:
             self.needs_services = bool(self.plan["services"])
-            self.prepare_files()
-            self.watch = FileWatch(self.plan)
             self.run_tests()
-            self.journal.runner_changes.update(f"the file {path!a}" for path in self.watch.written())
+            self.watch.check(counts_same_text=True)
+        self.journal.runner_changes.update(self.watch.changes)
         log = self.head + (b"\n[...]\n" if len(self.tail) == LOG_END_BYTES else b"") + self.tail
         return {
             **self.journal.report(),

@@ -105,6 +105,10 @@ class TestFile {
     this.isInHook = false;
   }
 
+  suiteFailed() {
+    emit("suite failed", this.path);
+  }
+
   cannotLoad(error) {
     if (this.wanted.size) this.fail(this.wanted, error);
     else emit("cannot load", this.path, messageOf(error));

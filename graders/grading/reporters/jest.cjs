@@ -13,7 +13,12 @@ const testsBelow = (block) => block.children.flatMap((child) => (child.children 
 const titlesOf = (entry) => (entry.parent ? [...titlesOf(entry.parent), entry.name] : []);
 const firstError = (test) => [test.errors[0]].flat().find(Boolean);
 
-function listener(file) {
+// Jest writes a snapshot file anew if it has entries that no test has used, even with --ci.
+function forgetUnusedSnapshots(environment) {
+  environment.global[Symbol.for("$$jest-matchers-object")]?.state.snapshotState?._uncheckedKeys?.clear();
+}
+
+function listener(file, environment) {
   const names = new Map();
   return ({ name, test, hook }, state) => {
     if (name === "run_start") {
@@ -34,6 +39,7 @@ function listener(file) {
       file.hookEnded();
     } else if (name === "run_finish") {
       for (const [each, its] of names) if (each.errors.length) file.ended(its, "failed", firstError(each));
+      forgetUnusedSnapshots(environment);
     }
   };
 }
@@ -41,7 +47,7 @@ function listener(file) {
 module.exports = async function (globalConfig, projectConfig, environment, runtime, path, ...rest) {
   const file = new TestFile(path);
   const own = environment.handleTestEvent;
-  const report = listener(file);
+  const report = listener(file, environment);
   environment.handleTestEvent = function (event, state) {
     const result = own && own.call(this, event, state);
     if (result && result.then) return result.then(() => report(event, state));

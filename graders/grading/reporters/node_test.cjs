@@ -77,6 +77,7 @@ function wrap(Test) {
     if (isReported) file.ended(name, isWhole ? outcomeOf(this) : "failed", causeOf(this.error) || "a subtest failed");
     const result = postRun.apply(this, args);
     if (isReported && outcomeOf(this) === "failed") file.ended(name, "failed", causeOf(this.error));
+    if (isSuite(this) && this.error) file.suiteFailed();
     // A server that a test leaves open keeps the process from ever coming to its end.
     if (!file.waiting.size) file.finished();
     return result;

@@ -116,21 +116,16 @@ def judge(bed: TestBed, patch: str, validation: Validation, held_out: Sequence[E
         return [control_run.model_dump() for control_run in control_runs]
 
     fields = rules.judge(verdict_inputs(bed.snapshot.tests, validation, bed.limits), run, find_control_runs)
-    if (
-        fields["status"] == "tampered"
-        and runs[0].runner_changes
-        and may_lack_runner_changes(bed.snapshot.tests, validation)
-    ):
+    if fields["status"] == "tampered" and runs[0].runner_changes and may_lack_runner_changes(validation):
         return judge(bed, patch, with_present_runner_changes(bed, validation), held_out)
     if fields["status"] in ("resolved", "unresolved") and not runs[0].exceeded:
         fields["held_out"] = compare(held_out, runs[0].script_results)
     return Verdict.model_validate({**fields, "isolation": runs[0].isolation})
 
 
-def may_lack_runner_changes(tests: TestCommand, validation: Validation) -> bool:
+def may_lack_runner_changes(validation: Validation) -> bool:
     """This grader may watch more of the runner than the one that validated the task."""
-    is_watched = Capability.IN_PROCESS_CONTROL_TESTS in runner_of(tests).capabilities
-    return is_watched and validation.tripwires is not None and validation.grader != grader_digest()
+    return validation.tripwires is not None and validation.grader != grader_digest()
 
 
 def with_present_runner_changes(bed: TestBed, validation: Validation) -> Validation:

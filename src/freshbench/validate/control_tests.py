@@ -23,6 +23,8 @@ def with_control_tests(
         control_tests = _in_process(runs, validation, with_fix, blind_to)
     else:
         control_tests = _by_editing_tests(runs, validation)
+    changes = set(control_tests.runner_changes).union(*(run.runner_changes for run in with_fix))
+    control_tests = control_tests.model_copy(update={"runner_changes": tuple(sorted(changes))})
     return validation.model_copy(update={"tripwires": control_tests, "runs": tuple(runs.summaries)})
 
 
@@ -31,7 +33,6 @@ def _in_process(
 ) -> ControlTests:
     """The first of the runner's options in which a control test fails with the reference, and no real test is lost."""
     fail_to_pass, pass_to_pass = validation.fail_to_pass, validation.pass_to_pass
-    runner_changes = {name for run in with_fix for name in run.runner_changes}
     seconds = {test: result.seconds for test, result in with_fix[0].results.items()}
     read_tests = partial(runs.bed.test_texts, validation.plan)
     for option in runs.bed.runner.control_test_options(validation, seconds, read_tests):
@@ -42,11 +43,10 @@ def _in_process(
             test for test in (*fail_to_pass, *pass_to_pass) if not (run.passed(test) or test in run.left_out)
         )
         if controls and all(run.outcome(test, test) == "failed" for test in disturbed):
-            changes = tuple(sorted({*runner_changes, *run.runner_changes}))
-            return option.model_copy(update={"controls": controls, "runner_changes": changes, "disturbed": disturbed})
+            found = {"controls": controls, "runner_changes": run.runner_changes, "disturbed": disturbed}
+            return option.model_copy(update=found)
     # The tests are not functions that can be copied. They may be doctests, or cases in a data file.
-    edited = find_control_runs(runs.bed, validation, lambda edits: runs.run("controls", validation.plan, edits=edits))
-    return edited.model_copy(update={"runner_changes": tuple(sorted(runner_changes))})
+    return find_control_runs(runs.bed, validation, lambda edits: runs.run("controls", validation.plan, edits=edits))
 
 
 def _fails_as_it_should(outcomes: Sequence[str]) -> bool:

@@ -89,7 +89,8 @@ class _UnguidedTester:
 
     def _graded(self, patch: str) -> Fate:
         """Grades a mutant like a submission. Mutants do not cheat, so they are spared the control tests."""
-        validation = self._validation.model_copy(update={"tripwires": ControlTests()})
+        expected = (self._validation.tripwires or ControlTests()).runner_changes
+        validation = self._validation.model_copy(update={"tripwires": ControlTests(runner_changes=expected)})
         verdict = judge_own_patch(self._bed, patch, validation, _MUTANT)
         if verdict.status == "resolved":
             return "survived"

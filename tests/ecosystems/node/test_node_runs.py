@@ -49,6 +49,7 @@ OWN = {
         it("last", async () => {});""",
     "vitest": 'it("late", () => { Promise.reject(new Error()); });\nit("last", () => {});',
 }
+STALE_SNAPSHOT = "// Jest Snapshot v1, x\n\nexports[`old 1`] = `1`;\n\nexports[`gone 1`] = `2`;\n"
 SUBTESTS = {"outer": "failed", "outer >> good": "passed", "outer >> bad": "failed", "last": "passed"}
 OWN_OUTCOMES = {
     "node:test": {**SUBTESTS, **dict.fromkeys(["waits", "snapshot", "late", "later"], "failed"), "planned": "skipped"},
@@ -77,6 +78,11 @@ def bed(request, local, tmp_path_factory):
             "test/suites.test.js": with_tests(runner, WITH_SUITES),
             "test/z.test.js": with_tests(runner, TEAR_DOWN),
         }
+    if runner == "node:test":
+        base["test/half.test.js"] = with_tests(runner, 'it("old", () => {});\ndescribe("new", () => require("./no"));')
+    if runner == "jest":
+        base["test/half.test.js"] = with_tests(runner, 'it("old", () => expect(1).toMatchSnapshot());')
+        base["test/__snapshots__/half.test.js.snap"] = STALE_SNAPSHOT
     if runner == "mocha":
         base[".mocharc.json"] = json.dumps({"spec": "test/*.js", "watch": True})
     fix = {"lib.js": DOUBLE.format("n * 2"), "test/new.test.js": case(runner, "new", 5, 10)}
@@ -135,6 +141,11 @@ def test_the_runner_s_own_features_give_no_false_pass(bed, run):
     assert found == OWN_OUTCOMES[bed.runner.name]
 
 
+def test_a_broken_suite_or_a_stale_snapshot_fails_no_other_test(bed, run):
+    assert outcomes(run, "half") == ({"old": "passed"} if bed.runner.name in ("node:test", "jest") else {})
+    assert run.runner_changes == ()
+
+
 def test_chosen_tests_run_without_those_before_them(bed):
     chosen = ["test/unruly.test.js::same", r"test/unruly.test.js::a > > b\u000ac\u005b"]
     run = bed.run("", PLAN, until_failure=chosen)
@@ -152,6 +163,7 @@ def test_a_failure_after_the_last_test_is_not_hidden_by_the_control_tests(local,
     late = 'setTimeout(() => { throw new Error("left open"); }, 200);' if runner != "node:test" else late
     base = {**manifest(runner), "lib.js": DOUBLE.format("n + 2"), "test/old.test.js": case(runner, "old", 2, 4)}
     fix = {"lib.js": DOUBLE.format("n * 2"), "test/new.test.js": case(runner, "new", 5, 10)}
+    fix["test/new.test.js"] += 'it("unrelated", async () => { throw new Error(); });\n' * (runner == "node:test")
     sealed = local.change(repo, base, fix, probe=False)
     validation = sealed.validate_with("controls")
     assert judge(sealed.bed, sealed.task.candidate.fix_patch, validation).status == "resolved"

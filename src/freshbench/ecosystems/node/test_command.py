@@ -84,7 +84,7 @@ _RUNNERS: dict[RunnerName, _Options] = {
         | {"s": "slow", "j": "jobs", "n": "node-option", "b": "bail", "p": "parallel", "w": "watch"},
         r"require|reporter.*|timeouts?|ui|f?grep|slow|jobs|node-option|config|package|opts|file|spec|extension|ignore"
         r"|exclude|globals?|retries|import|(?:experimental-)?loader|watch-\w+",
-        r"reporter.*|bail|parallel|jobs|watch.*|forbid-only|retries|(?:no-)?exit|update.*",
+        r"reporter.*|bail|parallel|jobs|watch.*|forbid-only|retries|update.*",
     ),
     "tape": _Options("npx tape", {"r": "require", "i": "ignore"}, "require|ignore.*", "(?!require$).*"),
 }

@@ -117,7 +117,7 @@ def _for_present_grader(
     root: Path, selection: Selection, sources: SnapshotSources, progress: Progress
 ) -> Sequence[ValidTask]:
     """An exported grader has no reference, so it must be told all that the reference changes in the test runner."""
-    earlier = [task for task in selection.tasks if may_lack_runner_changes(task.snapshot.tests, task.validation)]
+    earlier = [task for task in selection.tasks if may_lack_runner_changes(task.validation)]
     if not earlier:
         return selection.tasks
     progress.say(f"The reference runs once for each task that another version of the grader validated: {len(earlier)}.")
