@@ -14,6 +14,7 @@ from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.change import Profile
 from freshbench.model.dates import show
 from freshbench.model.decide_status import review_flags
+from freshbench.model.difficulty import REFERENCE_SYSTEM, UNSOLVED_FLAG, Difficulty, DifficultyEstimates
 from freshbench.model.examples import HeldOutChecks, Symptoms
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Snapshot
@@ -43,7 +44,7 @@ Rows = Iterator[tuple[str, str]]
 """A label and a text for each line. An empty label continues the previous row."""
 
 
-def summary(task: Task) -> dict[str, object]:
+def summary(task: Task, estimates: DifficultyEstimates) -> dict[str, object]:
     candidate, profile = (task.candidate, task.profile) if isinstance(task, CandidateTask) else (None, None)
     valid = task if isinstance(task, ValidTask) else None
     return {
@@ -67,11 +68,14 @@ def summary(task: Task) -> dict[str, object]:
         "issues_read": task.tracking.state,
         "statement_sources": candidate.statement_sources if candidate else (),
         **{key: getattr(profile, key, None) for key in ("category", "size", "licence")},
+        "difficulty": estimates.band_of(task),
+        "difficulty_estimate": estimates.of(task),
     }
 
 
-def explain(task: Task) -> str:
-    parts = [f"{task.id}  {task.repo}\n{task.change.subject}", outcome_text(task), columns(evidence_rows(task), "  ")]
+def explain(task: Task, estimates: DifficultyEstimates) -> str:
+    evidence = columns(evidence_rows(task, estimates), "  ")
+    parts = [f"{task.id}  {task.repo}\n{task.change.subject}", outcome_text(task), evidence]
     if isinstance(task, ValidTask):
         parts.append("Problem statement:\n" + textwrap.indent(task.candidate.statement.strip(), "  "))
         if task.fairness and task.fairness.hints:
@@ -101,13 +105,15 @@ def outcome_text(task: Task) -> str:
     return f"{task.status.capitalize()} ({task.reason}): {MEANINGS[str(task.reason)]}.\n{task.detail}"
 
 
-def evidence_rows(task: Task) -> list[tuple[str, str]]:
+def evidence_rows(task: Task, estimates: DifficultyEstimates) -> list[tuple[str, str]]:
     change = task.change
     commit = f"{change.fix_commit[:12]}, {_CHANGE_KINDS[change.kind]}; base commit {change.base_commit[:12] or 'none'}"
     rows = [("change", commit), *_date_rows(task), *_issue_rows(task)]
     if isinstance(task, CandidateTask):
         rows.append(("language", task.language))
         rows += _profile_rows(task.profile) if task.profile else ()
+        if difficulty := estimates.of(task):
+            rows += _difficulty_rows(difficulty)
         rows += _screening_rows(task)
     else:
         rows.append(("history screening", NOT_RUN))
@@ -156,6 +162,19 @@ def _profile_rows(profile: Profile) -> Rows:
     yield "category", f"{profile.category} ({profile.category_from})"
     yield "size", f"{size.label}: +{size.added} -{size.removed} lines, files: {size.files}, hunks: {size.hunks}"
     yield "licence", f"{profile.licence} ({profile.licence_from})" if profile.licence else "not recognised"
+
+
+def _difficulty_rows(difficulty: Difficulty) -> Rows:
+    band = "needs a fairness review" if difficulty.needs_review else difficulty.band
+    yield "difficulty", f"{band}: {difficulty.value:+.1f} in log odds, with a standard error of {difficulty.error:.1f}"
+    yield "", f"{REFERENCE_SYSTEM} has a chance of {difficulty.solve_rate:.0%}"
+    if not difficulty.systems:
+        yield "", "estimated from the size of the fix alone, because no system's result counts"
+        return
+    separates = "; it separates the best" if difficulty.separates_top else ""
+    yield "", f"systems that solve it: {difficulty.solved_by} of {difficulty.systems}{separates}"
+    if difficulty.unsolved:
+        yield "", UNSOLVED_FLAG.detail if difficulty.needs_review else "A maintainer approved it as fair."
 
 
 def _screening_rows(task: CandidateTask) -> Rows:

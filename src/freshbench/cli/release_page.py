@@ -30,7 +30,9 @@ def write_release_page(release: Release, path: Path) -> None:
         funnel=funnel_plot(funnel),
         losses=ReportTable(("reason", "changes", "meaning"), losses),
         retired=ReportTable(("task", "release", "removed from", "reason", "detail"), retired),
-        tasks=[(task, _grouped(evidence_rows(task))) for task in map(release.dated, release.tasks)],
+        tasks=[
+            (task, _grouped(evidence_rows(task, manifest.difficulty))) for task in map(release.dated, release.tasks)
+        ],
     )
 
 

@@ -1,4 +1,4 @@
-"""The interactive part of `freshbench review`: shows a held task's evidence, and asks for a decision."""
+"""The interactive part of `freshbench review`: shows a flagged task's evidence, and asks for a decision."""
 
 import os
 import shlex
@@ -13,6 +13,7 @@ from freshbench.cli.output import say
 from freshbench.formats.terminal import columns
 from freshbench.formats.text import read_text
 from freshbench.model.decide_status import open_flags
+from freshbench.model.difficulty import NO_RESULTS, UNSOLVED_FLAG, DifficultyEstimates
 from freshbench.model.errors import InputError
 from freshbench.model.review_decision import plain_statement
 from freshbench.model.statement import ReviewFlag
@@ -27,17 +28,18 @@ _CHOICES = "[a]pprove, [r]eject, [e]dit the statement, see the [p]atches, [s]kip
 _WORDS = ("approve", "reject", "edit", "patches", "skip", "quit")
 
 
-def as_json(task: SealedTask) -> dict[str, object]:
+def as_json(task: SealedTask, estimates: DifficultyEstimates) -> dict[str, object]:
     if not isinstance(task, ValidTask):
         checks = {"fairness": task.fairness, "strictness": None, "decision": task.decision}
-        return {**summary(task), "doubts": [], "survivors": [], **checks}
+        return {**summary(task, estimates), "doubts": [], "survivors": [], **checks}
     found = {"fairness": task.fairness, "strictness": task.strictness, "decision": task.decision}
     survived = task.sensitivity.survivors if task.sensitivity else ()
-    return {**summary(task), "doubts": open_flags(task), "survivors": survived, **found}
+    flags = [*open_flags(task), *_unsolved_flags(task, estimates)]
+    return {**summary(task, estimates), "doubts": flags, "survivors": survived, **found}
 
 
-def evidence(task: ValidTask) -> str:
-    parts = [f"{task.id}  {task.repo}  {task.change.fix_commit[:12]}\n{task.change.subject}", outcome(task)]
+def evidence(task: ValidTask, estimates: DifficultyEstimates) -> str:
+    parts = [f"{task.id}  {task.repo}  {task.change.fix_commit[:12]}\n{task.change.subject}", outcome(task, estimates)]
     tests = task.validation.fail_to_pass
     rows = [*statement_rows(task), *proof_rows(task), ("source", ", ".join(task.candidate.source_files))]
     rows += [("FAIL_TO_PASS", str(len(tests))), *(("", test) for test in tests[:TESTS_SHOWN])]
@@ -48,9 +50,9 @@ def evidence(task: ValidTask) -> str:
     return "\n\n".join([*parts, *survivors(task)])
 
 
-def outcome(task: SealedTask) -> str:
+def outcome(task: SealedTask, estimates: DifficultyEstimates) -> str:
     lines = [f"{task.id} is {task.status}."]
-    for flag in _holding_flags(task):
+    for flag in (*_holding_flags(task), *_unsolved_flags(task, estimates)):
         lines.append(f"  {flag.reason}: {MEANINGS[flag.reason]}. {flag.detail}")
         lines += [f"    {line[:200]}" for line in flag.evidence.splitlines()[:20]]
     return "\n".join(lines)
@@ -58,6 +60,10 @@ def outcome(task: SealedTask) -> str:
 
 def _holding_flags(task: SealedTask) -> list[ReviewFlag]:
     return open_flags(task) if isinstance(task, ValidTask) and task.status == Status.HELD else []
+
+
+def _unsolved_flags(task: SealedTask, estimates: DifficultyEstimates) -> list[ReviewFlag]:
+    return [UNSOLVED_FLAG] if task.id in estimates.awaiting_review else []
 
 
 def where(store: Workspace, tasks: Sequence[SealedTask]) -> str:
@@ -79,16 +85,16 @@ def read_statement(path: Path) -> str:
     raise InputError(f"The statement in {path} is empty.", "Write it, or drop a rewrite with --reset.")
 
 
-def walk(store: Workspace, tasks: Sequence[ValidTask]) -> None:
+def walk(store: Workspace, tasks: Sequence[ValidTask], estimates: DifficultyEstimates) -> None:
     for number, task in enumerate(tasks, 1):
-        say(f"\n=== {number} of {len(tasks)} ===\n{evidence(task)}\n")
-        if not _decide_on(store, task):
+        say(f"\n=== {number} of {len(tasks)} ===\n{evidence(task, estimates)}\n")
+        if not _decide_on(store, task, estimates):
             break
     held = sum(row.status == Status.HELD for row in store.rows())
     say(f"\nStill held: {held}. {where(store, tasks)}")
 
 
-def _decide_on(store: Workspace, task: ValidTask) -> bool:
+def _decide_on(store: Workspace, task: ValidTask, estimates: DifficultyEstimates) -> bool:
     """Returns False when the maintainer wants to stop."""
     while True:
         choice = _ask_choice()
@@ -101,13 +107,21 @@ def _decide_on(store: Workspace, task: ValidTask) -> bool:
             if choice == "edit":
                 decided = _rewritten(store, task)
             elif choice == "approve":
-                decided = record_decision(store, task, verdict="approve")
+                decided = record_decision(
+                    store, task, verdict="approve", is_unsolved=task.id in estimates.awaiting_review
+                )
             else:
                 decided = record_decision(store, task, verdict="reject", note=_ask("Why? ") or "")
         except InputError as error:
             say(f"Error: {error}", sys.stderr)
             continue
-        say(evidence(decided) if choice == "edit" and isinstance(decided, ValidTask) else outcome(decided))
+        if choice != "edit" or decided.candidate.statement != task.candidate.statement:
+            # The flag is settled: the task was judged, or its results are for another statement.
+            estimates = NO_RESULTS
+        if choice == "edit" and isinstance(decided, ValidTask):
+            say(evidence(decided, estimates))
+        else:
+            say(outcome(decided, estimates))
         if not isinstance(decided, ValidTask) or decided.status != Status.HELD:
             return True
         task = decided

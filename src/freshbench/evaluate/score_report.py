@@ -13,6 +13,7 @@ from freshbench.evaluate.result_table import ResultTable, SystemResults, short_s
 from freshbench.evaluate.scores import AssistanceCounts, SystemScore, group_order, score_of
 from freshbench.evaluate.statistics import Rate, counted, format_interval, format_points
 from freshbench.evaluate.task_statistics import TaskSetStatistics, TokenCounter, task_set_statistics
+from freshbench.model.difficulty import NO_RESULTS, Difficulty, DifficultyEstimates
 from freshbench.model.errors import some
 from freshbench.model.record import Record
 
@@ -42,7 +43,9 @@ class ScoreReport(Record):
     health: TaskSetStatistics
 
 
-def report_of(table: ResultTable, token_counter: TokenCounter | None = None) -> ScoreReport:
+def report_of(
+    table: ResultTable, token_counter: TokenCounter | None = None, estimates: DifficultyEstimates = NO_RESULTS
+) -> ScoreReport:
     pairs = compare_pairs(table)
     ranks = rank_ranges(table, pairs)
     scores = [score_of(system, table, ranks[system.name]) for system in table.systems]
@@ -61,7 +64,7 @@ def report_of(table: ResultTable, token_counter: TokenCounter | None = None) -> 
         pairs=tuple(pairs),
         contamination=contamination_of(table),
         linking=link_releases(table),
-        health=task_set_statistics(table, pairs, token_counter or TokenCounter()),
+        health=task_set_statistics(table, pairs, token_counter or TokenCounter(), estimates),
     )
 
 
@@ -391,6 +394,9 @@ def _task_statistics(statistics: TaskSetStatistics) -> Iterator[Part]:
         ("Solved more often by the weaker systems, which may be chance", statistics.inverted),
     ):
         yield f"{title}: {len(tasks)} ({some(tasks)})." if tasks else f"{title}: 0."
+    flagged = [task.instance_id for task in statistics.tasks if task.estimate and task.estimate.needs_review]
+    if flagged:
+        yield f"Flagged for a fairness review, as they may be unfair and not hard: {len(flagged)} ({some(flagged)})."
     sizes = [task.statement_tokens for task in statistics.tasks if task.statement_tokens is not None]
     if sizes:
         extent = f"from {min(sizes):,} to {max(sizes):,} tokens, with a median of {median(sizes):,.0f}"
@@ -400,9 +406,16 @@ def _task_statistics(statistics: TaskSetStatistics) -> Iterator[Part]:
     rows = [
         (
             *(task.instance_id, str(task.systems), _percent(task.pass_rate), _number(task.discrimination, ".2f")),
-            *(task.flag or "", _number(task.statement_tokens, ",")),
+            *(_estimate(task.estimate), task.flag or "", _number(task.statement_tokens, ",")),
         )
         for task in sorted(statistics.tasks, key=lambda task: -(task.difficulty or 0))
     ]
-    head = ("task", "systems", "pass rate", "discrimination", "flag", "tokens")
+    head = ("task", "systems", "pass rate", "discrimination", "estimate", "flag", "tokens")
     yield ReportTable(head, rows, "Each task", is_detail=True)
+
+
+def _estimate(difficulty: Difficulty | None) -> str:
+    if difficulty is None:
+        return NONE
+    band = "needs review" if difficulty.needs_review else difficulty.band
+    return f"{band} ({difficulty.value:+.1f}, error {difficulty.error:.1f})"

@@ -11,11 +11,13 @@ from pathlib import Path
 from typing import Any, Literal, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from freshbench.evaluate.comparisons import PairComparison
 from freshbench.evaluate.result_table import DIGEST_KEYS, UNNAMED, ResultTable, SystemResults, group_by, mean
 from freshbench.evaluate.statistics import ALPHA, Floats, counted, format_points, holm
 from freshbench.formats.text import read_text
+from freshbench.model.difficulty import Difficulty, DifficultyEstimates
 from freshbench.model.errors import InputError, storable
 from freshbench.model.record import Value
 from freshbench.model.results import Purpose, TaskInfo
@@ -41,9 +43,17 @@ class TaskStatistics(Value):
     """One minus the pass rate."""
     discrimination: float | None
     """The correlation, across systems, between the score on this task and the strength on the other tasks."""
+    top_systems: int
+    """The number of the best systems that have a verdict on the task."""
     separates_top: bool
     flag: TaskFlag | None
     statement_tokens: int | None
+    estimate: Difficulty | None = None
+    """Unlike `difficulty`, it allows for the strength of the systems. None if the size of the fix is not known."""
+
+    @property
+    def suits_frontier(self) -> bool:
+        return self.separates_top and self.flag != "inverted"
 
 
 class Saturation(Value):
@@ -102,9 +112,12 @@ def _load_tokenizer(text: str, path: Path) -> Any:
 
 
 def task_set_statistics(
-    table: ResultTable, pairs: Sequence[PairComparison], token_counter: TokenCounter
+    table: ResultTable, pairs: Sequence[PairComparison], token_counter: TokenCounter, estimates: DifficultyEstimates
 ) -> TaskSetStatistics:
-    tasks = _task_statistics(table, token_counter)
+    tasks = [
+        task.model_copy(update={"estimate": estimates.tasks.get(task.instance_id)})
+        for task in task_statistics(table, token_counter)
+    ]
     flagged = {flag: tuple(task.instance_id for task in tasks if task.flag == flag) for flag in get_args(TaskFlag)}
     saturation = _saturation(table, pairs)
     return TaskSetStatistics(**flagged, saturation=saturation, tokenizer=token_counter.name, tasks=tuple(tasks))
@@ -112,7 +125,7 @@ def task_set_statistics(
 
 def saturated_tasks(table: ResultTable, min_systems: int) -> list[TaskStatistics]:
     """The tasks that at least `min_systems` systems tried, and that no trial failed."""
-    return [task for task in _task_statistics(table) if task.flag == "ceiling" and task.systems >= min_systems]
+    return [task for task in task_statistics(table) if task.flag == "ceiling" and task.systems >= min_systems]
 
 
 def systems_with_verdicts(table: ResultTable) -> int:
@@ -125,12 +138,12 @@ def tasks_for_purpose(table: ResultTable, purpose: Purpose, threshold: float) ->
 
     def is_suitable(task: TaskStatistics) -> bool:
         if task.pass_rate is None or purpose == "frontier":
-            return task.separates_top and task.flag != "inverted"
+            return task.suits_frontier
         if purpose == "regression":
             return task.pass_rate >= REGRESSION_PASS_RATE - 1e-9
         return abs(task.pass_rate - threshold) <= GATE_TOLERANCE + 1e-9
 
-    return {task.instance_id for task in _task_statistics(table) if is_suitable(task)}
+    return {task.instance_id for task in task_statistics(table) if is_suitable(task)}
 
 
 def describe_purpose(purpose: Purpose, threshold: float) -> str:
@@ -141,10 +154,14 @@ def describe_purpose(purpose: Purpose, threshold: float) -> str:
     }[purpose]
 
 
-def _task_statistics(table: ResultTable, token_counter: TokenCounter | None = None) -> list[TaskStatistics]:
+def unassisted_scores(table: ResultTable) -> tuple[NDArray[np.str_], Floats]:
+    """The name of each setup, and its row of scores, with NaN for a task on which no trial counts."""
     groups = group_by(table.systems, _identity).values()
-    scores = table.matrix([_unassisted_scores(group) for group in groups])
-    names = np.array([group[0].base_name for group in groups])
+    return np.array([group[0].base_name for group in groups]), table.matrix([_pooled_scores(group) for group in groups])
+
+
+def task_statistics(table: ResultTable, token_counter: TokenCounter | None = None) -> list[TaskStatistics]:
+    names, scores = unassisted_scores(table)
     ranked = _strongest_first(scores)
     strengths = _strengths_without_each_task(scores)
     # At most the better half, so that a few systems have a top group too.
@@ -166,6 +183,7 @@ def _task_statistics(table: ResultTable, token_counter: TokenCounter | None = No
                 pass_rate=rate,
                 difficulty=None if rate is None else 1 - rate,
                 discrimination=correlation,
+                top_systems=len(top_scores),
                 separates_top=len(top_scores) > 1 and bool(np.ptp(top_scores) >= 0.5 - 1e-9),
                 flag=_flag(rate, on_task, elsewhere, correlation),
                 statement_tokens=token_counter.tokens(info) if token_counter else None,
@@ -180,7 +198,7 @@ def _identity(system: SystemResults) -> tuple[object, ...]:
     return system.base_name, *settings
 
 
-def _unassisted_scores(runs: Sequence[SystemResults]) -> dict[str, float]:
+def _pooled_scores(runs: Sequence[SystemResults]) -> dict[str, float]:
     by_task = defaultdict[str, list[bool]](list)
     for run in runs:
         for task, rows in run.informative_trials.items():

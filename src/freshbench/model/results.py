@@ -121,6 +121,7 @@ class TaskInfo(NamedTuple):
     statement_bytes: int | None = None
     statement: str | None = None
     language: str | None = None
+    added_lines: int | None = None
 
     def plus(self, other: "TaskInfo") -> "TaskInfo":
         """Fill the missing fields from `other`. If both have a date, the earlier one is kept."""

@@ -15,6 +15,7 @@ _LIFTED_ONLY_BY_NAME = (
     Reason.INCOMPLETE_ISSUES,
     Reason.INCOMPLETE_CORPUS,
     Reason.INCOMPLETE_AUDIT,
+    Reason.UNSOLVED,
 )
 
 
@@ -49,7 +50,7 @@ class Decision(Value):
     statement: Annotated[str, AfterValidator(plain_statement)] | None = None
     """Replaces the statement, and goes through the same gates."""
     reasons: Annotated[tuple[Reason, ...], BeforeValidator(_words)] = ()
-    """The holds that an approval lifts. With none listed, it lifts any but a leak or an incomplete check."""
+    """The holds that an approval lifts. With none listed, it lifts all but `_LIFTED_ONLY_BY_NAME`."""
     seen: str | None = None
     """`ValidTask.under_review` when it was approved. Another statement or flag needs a new approval."""
     note: str = ""

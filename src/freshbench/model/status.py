@@ -50,6 +50,8 @@ class Reason(StrEnum):
     INCOMPLETE_CORPUS = "incomplete_corpus"
     INCOMPLETE_AUDIT = "incomplete_audit"
     MAINTAINER = "maintainer"
+    UNSOLVED = "unsolved"
+    """Only a review flag. It holds no task, because a status must not depend on which systems were run."""
 
 
 MEANINGS: dict[str, str] = {
@@ -80,4 +82,5 @@ MEANINGS: dict[str, str] = {
     Reason.INCOMPLETE_CORPUS: "a corpus was read only in part",
     Reason.INCOMPLETE_AUDIT: "the audit could not search all of its snapshot",
     Reason.MAINTAINER: "a maintainer rejected it",
+    Reason.UNSOLVED: "no system that tried it solves it",
 }

@@ -1,10 +1,11 @@
 """Records a maintainer's decisions about tasks, and applies the file of decisions to the workspace."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, TypeGuard
 
 from freshbench.git.repository import Repository
 from freshbench.model.decide_status import decide, open_flags, review_flags
+from freshbench.model.difficulty import UNSOLVED_FLAG
 from freshbench.model.errors import InfrastructureError, InputError, Rejection
 from freshbench.model.review_decision import Decision
 from freshbench.model.status import VALID, WRITER_FAILURES, Reason, Status
@@ -33,10 +34,12 @@ def require_reviewable(task: Task) -> ValidTask:
     )
 
 
-def tasks_to_review(workspace: Workspace, names: Sequence[str]) -> list[ValidTask]:
-    """The named tasks, or else every held task."""
-    apply_new_decisions(workspace)
-    return list(map(require_reviewable, _named(workspace, names) if names else workspace.tasks(Status.HELD)))
+def tasks_to_review(workspace: Workspace, names: Sequence[str], flagged: Collection[str]) -> list[ValidTask]:
+    """The named tasks, or else every task that is held or `flagged` as unsolved."""
+    if names:
+        return list(map(require_reviewable, _named(workspace, names)))
+    rows = [row for row in workspace.rows() if row.status == Status.HELD or row.id in flagged]
+    return list(map(require_reviewable, workspace.tasks_of(rows)))
 
 
 def clear_evidence_against(workspace: Workspace, names: Sequence[str]) -> list[Task]:
@@ -60,6 +63,7 @@ def record_decision(
     verdict: ReviewVerdict | None = None,
     statement: str | None = None,
     note: str | None = None,
+    is_unsolved: bool = False,
 ) -> SealedTask:
     """An approval covers the flags that the maintainer has `seen`, and never those of a statement given with it."""
     with workspace.writing():
@@ -77,6 +81,8 @@ def record_decision(
             note=earlier.note if note is None else note,
         )
         reasons = _approved_reasons(seen, verdict, earlier, has_new_statement=bool(statement))
+        if verdict == "approve" and not statement and (is_unsolved or seen.is_lifted(UNSOLVED_FLAG)):
+            reasons.add(Reason.UNSOLVED)
         if (verdict or earlier.verdict) == "reject":
             decision = decision.model_copy(update={"verdict": "reject"})
         elif reasons:

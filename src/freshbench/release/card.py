@@ -12,6 +12,7 @@ from freshbench.ecosystems.runners import Capability, runner_of
 from freshbench.ecosystems.syntax.parsing import can_be_parsed
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.dates import show
+from freshbench.model.difficulty import BANDS, EASY_FROM, HARD_BELOW, REFERENCE_SYSTEM, SIZE_ERROR, expected_score
 from freshbench.model.funnel import Funnel
 from freshbench.model.release import SETS
 from freshbench.model.screening import CorpusScreening
@@ -48,6 +49,10 @@ newest tasks. A task may be in both. A task is fresh only for a model whose trai
 public: `freshbench slice --model NAME` selects those tasks.
 
 {sets}
+
+## Difficulty
+
+{difficulty}
 
 ## Citing a score
 
@@ -171,6 +176,7 @@ def render_card(
         summary=markdown_table(("Release", version), _summary_rows(manifest, tasks)),
         loading=loading,
         sets="\n\n".join(_sets_paragraphs(release, tasks)),
+        difficulty="\n\n".join(_difficulty_paragraphs(release, tasks)),
         count=len(tasks),
         digest=digest[:16],
         grader=manifest.grader.digest[:16],
@@ -207,6 +213,8 @@ def _sets_paragraphs(release: Release, tasks: Sequence[ValidTask]) -> Iterator[s
         rules["anchor"] = f"version {manifest.anchor.version}: {drawn}, by repository, category and size"
     if manifest.frontier:
         rules["frontier"] = f"{manifest.frontier}, at most {manifest.policy.frontier_cap} a repository"
+        if manifest.difficulty.tasks:
+            rules["frontier"] += ", first those that separate the best systems"
     rows = []
     for name in SETS:
         members = [task for task in tasks if name in release.sets[task.id]]
@@ -229,6 +237,42 @@ def _sets_paragraphs(release: Release, tasks: Sequence[ValidTask]) -> Iterator[s
         yield f"Accepted tasks that wait for a holdout to be revealed: {manifest.waiting}."
     if manifest.holdout:
         yield f"Private tasks: {len(manifest.holdout)}. The manifest has a salted digest of each."
+
+
+def _difficulty_paragraphs(release: Release, tasks: Sequence[ValidTask]) -> Iterator[str]:
+    estimates = release.manifest.difficulty
+    rated = {task.id: difficulty for task in tasks if (difficulty := estimates.of(task))}
+    if not rated:
+        yield "The tasks have no estimate."
+        return
+    systems = [difficulty.systems for difficulty in rated.values() if difficulty.systems]
+    abilities = {"Expected score": 0.0}
+    if systems and estimates.best_ability is not None:
+        abilities["Expected of the best system tried"] = estimates.best_ability
+    groups = (*BANDS, "awaiting review")
+    rows = []
+    for name in ("all", *SETS):
+        members = [difficulty for task_id, difficulty in rated.items() if name in ("all", *release.sets[task_id])]
+        if members:
+            mix = Counter(groups[-1] if difficulty.needs_review else difficulty.band for difficulty in members)
+            scores = (f"{expected_score(members, ability):.0%}" for ability in abilities.values())
+            rows.append((name, *(mix[group] for group in groups), *scores))
+    yield markdown_table(("Set", *map(str.capitalize, groups), *abilities), rows)
+    yield (
+        f"The bands and the expected score are for {REFERENCE_SYSTEM}, and a stronger system will score more. Its "
+        f"chance is at least {EASY_FROM:.0%} on an easy task, and below {HARD_BELOW:.0%} on a hard one. A task that no "
+        "system solves may be unfair and not hard, so it has no band here until a maintainer has reviewed it."
+    )
+    if systems:
+        yield (
+            f"Tasks whose estimate rests on results, of up to {max(systems)} systems: {len(systems)}. The manifest has "
+            "each estimate with its error. Where those results chose the frontier, they are biased on it."
+        )
+    if len(systems) < len(rated):
+        yield (
+            f"Tasks that are estimated from the size of the fix alone: {len(rated) - len(systems)}. Such an estimate "
+            f"is rough, with a standard error of {SIZE_ERROR:.1f} in log odds."
+        )
 
 
 def _date_range(tasks: Sequence[ValidTask]) -> str:

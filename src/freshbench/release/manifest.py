@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field
 from freshbench.grade.test_bed import grader_digest
 from freshbench.grade.verdict import VERDICT_VERSION
 from freshbench.model.dates import Window
+from freshbench.model.difficulty import NO_RESULTS, DifficultyEstimates
 from freshbench.model.errors import InputError
 from freshbench.model.funnel import Funnel
 from freshbench.model.record import Instant, Value, digest_of, omitted_if_empty
@@ -160,6 +161,8 @@ class Manifest(Value):
     """The public address of each repository that has one."""
     languages: dict[str, int] = omitted_if_empty({})
     """The number of tasks in each language. A release without it has no column `language` in its table."""
+    difficulty: DifficultyEstimates = omitted_if_empty(NO_RESULTS)
+    """Also covers the tasks that lost their place in the frontier, so that its choice can be repeated."""
 
     # Only a public release sets these.
     sequence: int = 0
@@ -226,6 +229,12 @@ class Release:
 
     def digest_of_tasks(self, tasks: Iterable[ValidTask]) -> str:
         return list_digest(self.contents[task.id] for task in tasks)
+
+    def difficulty_of(self, tasks: Iterable[ValidTask]) -> DifficultyEstimates:
+        """The published estimates for those of `tasks` that the release has with the same content."""
+        estimates = self.manifest.difficulty
+        rated = (task for task in tasks if task.id in estimates.tasks)
+        return estimates.only({task.id for task in rated if self.contents.get(task.id) == content_digest(task)})
 
     def images(self) -> dict[str, OciImage]:
         """The OCI image of each task."""

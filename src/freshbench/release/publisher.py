@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from freshbench.host.interruption import stop_if_interrupted
 from freshbench.host.leftovers import scratch_in
+from freshbench.model.difficulty import NO_RESULTS, DifficultyEstimates
 from freshbench.model.errors import InfrastructureError, InputError
 from freshbench.model.funnel import Funnel
 from freshbench.model.record import Value, digest_of
@@ -39,8 +40,12 @@ from freshbench.release.manifest import (
 )
 from freshbench.release.parquet import TABLES, table_row, write_table
 from freshbench.release.series import ReleaseSeries
-from freshbench.release.sets import ReleaseSets, choose_sets, new_tasks
+from freshbench.release.sets import Estimator, ReleaseSets, choose_sets, new_tasks
 from freshbench.sandbox.oci import Blob
+
+
+def _without_results(_tasks: Sequence[ValidTask]) -> DifficultyEstimates:
+    return NO_RESULTS
 
 
 @dataclass(frozen=True)
@@ -56,6 +61,7 @@ class PublishOptions:
     sources: Mapping[str, str] = field(default_factory=dict)
     registry: str | None = None
     base_archive: Callable[[Base], Blob | None] = lambda _: None
+    estimate: Estimator = _without_results
 
 
 class ReleaseDraft(NamedTuple):
@@ -82,6 +88,8 @@ class PublishResult(Value):
     holdout_share: float = 0
     waiting: tuple[WaitingTask, ...] = ()
     """Accepted tasks that stay out because they would leak a task of a holdout."""
+    needs_review: tuple[str, ...] = ()
+    """The public tasks that no system solves, and that no maintainer has approved as fair."""
 
 
 class VersionExistsError(InputError):
@@ -134,6 +142,8 @@ def match_existing(tasks: Sequence[Task], version: str, releases: Path, options:
         options,
         policy={**dict(existing.manifest.policy), **options.policy},
         new_anchor=options.new_anchor or (anchor is not None and anchor.drawn_in == version),
+        # Runs that came after the release do not make it another.
+        estimate=lambda _: existing.manifest.difficulty,
     )
     draft = draft_release(tasks, version, ReleaseSeries(releases, before=version), options)
     _require_same(existing.manifest, draft.public.manifest)
@@ -152,22 +162,23 @@ def draft_release(
     planner = HoldoutPlanner(current, offered, series)
     planner.require_holdouts_private()
 
-    def sets_without(kept_back: Iterable[ValidTask | WaitingTask]) -> ReleaseSets:
+    def sets_without(kept_back: Iterable[ValidTask | WaitingTask], estimate: Estimator) -> ReleaseSets:
         absent = {task.id for task in kept_back}
         joining = [task for task in offered if task.id not in absent]
         return choose_sets(
-            version, current, joining, previous, policy, options.retirements, new_anchor=options.new_anchor
+            version, current, joining, previous, policy, options.retirements, estimate, new_anchor=options.new_anchor
         )
 
     private: list[ValidTask] = []
     if policy.holdout_share:
         # A waiting task never goes into a holdout. So holdouts do not pile up, and one `reveal` frees a repository.
-        planned = sets_without(planner.waiting()).tasks
+        # Results play no part in the draw, because the public manifest could not record those of private tasks.
+        planned = sets_without(planner.waiting(), _without_results).tasks
         eligible = [task for task in planned if task.id in never_named]
         leaked_by = planner.leaked_by({task.id for task in planned})
         private = pick_holdout(eligible, policy.holdout_share, options.secret, version, leaked_by)
     waiting = planner.waiting(version, private)
-    sets = sets_without([*private, *waiting])
+    sets = sets_without([*private, *waiting], options.estimate)
     if waiting and not sets.tasks:
         raise InputError(
             f"There is no task to publish: each would leak a task of the holdout of {waiting[0].holdouts[0]}.",
@@ -194,7 +205,8 @@ def draft_release(
     if private:
         ids = tuple(sorted(task.id for task in private))
         salts = {task_id: salt_of(options.secret, version, task_id) for task_id in ids}
-        holdout = assemble(private, splits={SPLIT: ids, "anchor": (), "frontier": ids}, salts=salts)
+        splits = {SPLIT: ids, "anchor": (), "frontier": ids}
+        holdout = assemble(private, splits=splits, salts=salts, difficulty=options.estimate(private))
         holdouts += (version,)
     public = assemble(
         **sets._asdict(),
@@ -354,4 +366,5 @@ def _result(draft: ReleaseDraft, path: Path, *, created: bool) -> PublishResult:
         anchor_drawn_in=manifest.anchor.drawn_in if manifest.anchor else None,
         holdout_share=manifest.policy.holdout_share,
         waiting=draft.waiting,
+        needs_review=tuple(sorted(manifest.difficulty.awaiting_review & draft.public.by_id.keys())),
     )

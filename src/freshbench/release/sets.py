@@ -4,18 +4,21 @@ A manifest's digest covers the sentences that say why a task is out. Rewording o
 existing version as different.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeGuard
 
 from freshbench.model.dates import Window, show
+from freshbench.model.difficulty import Difficulty, DifficultyEstimates
 from freshbench.model.release import DateCorrection, PendingRetirement, ReleasePolicy, Retirement
 from freshbench.model.status import Status
 from freshbench.model.task import Task, ValidTask
 from freshbench.release.manifest import SPLIT, AnchorSet, Release, content_digest, list_digest
 from freshbench.release.retirement import correct_dates, retirement_for
 from freshbench.release.series import ReleaseSeries
+
+Estimator = Callable[[Sequence[ValidTask]], DifficultyEstimates]
 
 
 class ReleaseSets(NamedTuple):
@@ -28,6 +31,7 @@ class ReleaseSets(NamedTuple):
     retired: tuple[Retirement, ...]
     corrected: dict[str, DateCorrection]
     left_out: dict[str, str]
+    difficulty: DifficultyEstimates
 
 
 def new_tasks(current: Sequence[Task], series: ReleaseSeries) -> tuple[list[ValidTask], set[str]]:
@@ -58,6 +62,7 @@ def choose_sets(
     previous: Release | None,
     policy: ReleasePolicy,
     retirements: Mapping[str, PendingRetirement],
+    estimate: Estimator,
     *,
     new_anchor: bool,
 ) -> ReleaseSets:
@@ -69,6 +74,7 @@ def choose_sets(
     records = [*staying, *(task for task in joining if task.id not in retirements)]
     records.sort(key=lambda task: task.id)
     pool = [corrected[task.id].apply(task) if task.id in corrected else task for task in records]
+    difficulty = estimate(pool)
 
     # By task id, why the task is not in the frontier.
     excluded: dict[str, str] = {}
@@ -79,7 +85,7 @@ def choose_sets(
     fresh = [task for task in pool if task.id not in excluded]
     window = rolling_window(max(task.gated_at for task in fresh), policy.frontier_months) if fresh else None
     if window:
-        excluded.update(_outside_frontier(fresh, window, policy.frontier_cap))
+        excluded.update(_outside_frontier(fresh, window, policy.frontier_cap, difficulty))
     frontier = {task.id for task in pool} - excluded.keys()
     anchor = draw_anchor(fresh, policy.anchor_size) if has_new_anchor else frozen - leaving.keys()
 
@@ -104,6 +110,7 @@ def choose_sets(
         left_out={
             task.id: excluded[task.id] for task in joining if task.id in excluded and task.id not in accounted_for
         },
+        difficulty=difficulty,
     )
 
 
@@ -178,14 +185,38 @@ def _retired(
         yield Retirement(**fields, repo=task.repo, fix_commit=task.change.fix_commit, sets=left, release=version)
 
 
-def _outside_frontier(tasks: Sequence[ValidTask], window: Window, cap: int) -> Iterator[tuple[str, str]]:
-    counts = Counter[str]()
-    for task in sorted(tasks, key=lambda task: (task.gated_at, task.id), reverse=True):
-        counts[task.repo] += 1
+def _outside_frontier(
+    tasks: Sequence[ValidTask], window: Window, cap: int, difficulty: DifficultyEstimates
+) -> Iterator[tuple[str, str]]:
+    def worth(task: ValidTask) -> int:
+        return _worth_to_frontier(difficulty.tasks.get(task.id))
+
+    awaiting_review = difficulty.awaiting_review
+    chosen = defaultdict[str, list[ValidTask]](list)
+    for task in sorted(tasks, key=lambda task: (worth(task), task.gated_at, task.id), reverse=True):
+        rivals = chosen[task.repo]
         if task.gated_at not in window:
             yield task.id, f"It was public before {show(window.start)}, where the frontier starts."
-        elif counts[task.repo] > cap:
+        elif len(rivals) < cap:
+            rivals.append(task)
+        elif worth(rivals[0]) == worth(task):
             yield task.id, f"Newer tasks fill its repository's cap of {cap}."
+        elif task.id in awaiting_review:
+            yield task.id, f"It awaits a fairness review, and other tasks fill its repository's cap of {cap}."
+        else:
+            yield task.id, f"Its repository's cap of {cap} is full, and tasks that may separate the best come first."
+
+
+def _worth_to_frontier(difficulty: Difficulty | None) -> int:
+    """A task that may yet separate the best systems comes after one that does, and before one that does not."""
+    if difficulty is None:
+        return 2
+    if difficulty.needs_review:
+        return 0
+    if difficulty.separates_top:
+        return 3
+    # The best systems may all fail a fair task, and the next ones differ on it.
+    return 2 if difficulty.separates_top is None or difficulty.unsolved else 1
 
 
 def _is_accepted(task: Task) -> TypeGuard[ValidTask]:

@@ -13,7 +13,8 @@ from pydantic import Field
 from freshbench.formats.text import read_text
 from freshbench.model.change import Category
 from freshbench.model.dates import show
-from freshbench.model.errors import InputError
+from freshbench.model.difficulty import BANDS, DifficultyEstimates
+from freshbench.model.errors import InputError, some
 from freshbench.model.languages import chosen_languages
 from freshbench.model.record import Instant, Record, Value
 from freshbench.model.release import SETS
@@ -24,8 +25,6 @@ from freshbench.release.model_cutoffs import ModelCutoff
 from freshbench.store.files import check_format
 
 MAX_SLICE_MB = 64
-DIFFICULTIES = {"small": "easy", "medium": "medium", "large": "hard"}
-"""The size of the reference fix stands for a task's difficulty."""
 SIGNIFICANCE = 0.05
 POWER = 0.8
 
@@ -70,6 +69,8 @@ class Slice(Record):
     canary: str
     left_out: dict[str, str] = {}
     """The tasks that pass the filters but have evidence against them, each with that evidence."""
+    needs_review: tuple[str, ...] = ()
+    """The tasks that a filter on difficulty leaves out, because they await a fairness review."""
 
     def tasks_in(self, release: Release) -> list[ValidTask]:
         if self.digest != list_digest(release.contents.get(task_id, "") for task_id in self.tasks):
@@ -91,10 +92,15 @@ def slice_release(
     filters: SliceFilters,
     fit_for_purpose: Collection[str] | None = None,
     evidence_against: Mapping[str, str] | None = None,
+    difficulty: DifficultyEstimates | None = None,
 ) -> Slice:
-    """`fit_for_purpose` limits the slice to those ids. `evidence_against` excludes tasks, and says why."""
+    """`fit_for_purpose` limits the slice to those ids. `evidence_against` excludes tasks, and says why.
+
+    `difficulty` defaults to the published estimates.
+    """
     evidence_against = evidence_against or {}
-    matching = _matching_tasks(release, filters)
+    difficulty = difficulty or release.manifest.difficulty
+    matching = _matching_tasks(release, filters, difficulty)
     if fit_for_purpose is not None:
         matching = [task for task in matching if task.id in fit_for_purpose]
     fresh = [task for task in matching if filters.is_fresh(task)]
@@ -110,6 +116,14 @@ def slice_release(
             f"{fresh[0].id}: {left_out[fresh[0].id]}",
             "Get a newer release, or make one with `freshbench refresh`.",
         )
+    flagged = difficulty.awaiting_review if filters.difficulties else set()
+    needs_review = tuple(task.id for task in tasks if task.id in flagged)
+    tasks = [task for task in tasks if task.id not in flagged]
+    if not tasks:
+        raise InputError(
+            f"The slice is empty: no system solves {some(needs_review)}, which may be unfair and not hard.",
+            "Check them with `freshbench review`, or leave --difficulty out.",
+        )
     return Slice(
         digest=release.digest_of_tasks(tasks),
         tasks=tuple(task.id for task in tasks),
@@ -122,6 +136,7 @@ def slice_release(
         screened_before=min(task.screening.dated_until or task.screening.before for task in tasks if task.screening),
         canary=release.canary,
         left_out=left_out,
+        needs_review=needs_review,
     )
 
 
@@ -164,16 +179,13 @@ def _power(tasks: int, gap: float) -> float:
     return float(chances @ binom.cdf(too_many - 1, disagreements, only_worse / (only_better + only_worse)))
 
 
-def _matching_tasks(release: Release, filters: SliceFilters) -> list[ValidTask]:
+def _matching_tasks(release: Release, filters: SliceFilters, difficulty: DifficultyEstimates) -> list[ValidTask]:
     """The tasks that pass every filter but the dates, each with its earliest known dates."""
     sets = {_resolve(name, SETS, "set") for name in filters.sets}
     known_repos = sorted({task.repo for task in release.tasks})
     repos = {_resolve(name, known_repos, "repository") for name in filters.repos}
     categories = {_resolve(name, get_args(Category), "category") for name in filters.categories}
-    difficulties = {
-        _resolve(DIFFICULTIES.get(_key(name), name), DIFFICULTIES.values(), "difficulty")
-        for name in filters.difficulties
-    }
+    bands = {_resolve(name, BANDS, "difficulty") for name in filters.difficulties}
     tasks = [release.dated(task) for task in in_languages(release.tasks, filters.languages)]
     if sets:
         tasks = [task for task in tasks if sets.intersection(release.sets[task.id])]
@@ -181,8 +193,8 @@ def _matching_tasks(release: Release, filters: SliceFilters) -> list[ValidTask]:
         tasks = [task for task in tasks if task.repo in repos]
     if categories:
         tasks = [task for task in tasks if task.profile and task.profile.category in categories]
-    if difficulties:
-        tasks = [task for task in tasks if task.profile and DIFFICULTIES[task.profile.size.label] in difficulties]
+    if bands:
+        tasks = [task for task in tasks if difficulty.band_of(task) in bands]
     return tasks
 
 

@@ -8,10 +8,12 @@ import typer
 
 from freshbench.cli import options
 from freshbench.cli.explain import summary
+from freshbench.cli.notices import Notices
 from freshbench.cli.output import emit, say
 from freshbench.formats.terminal import columns
 from freshbench.model.languages import PYTHON, chosen_languages
 from freshbench.model.status import VALID
+from freshbench.pipeline.difficulty import DifficultyEstimator
 from freshbench.store import Workspace
 
 
@@ -22,8 +24,8 @@ def command(
     release: options.Release = None,
     language: options.Languages = None,
 ) -> None:
-    """Prints one line for each accepted or held task. With --json, each task also has its problem statement and its
-    FAIL_TO_PASS and PASS_TO_PASS tests.
+    """Prints one line for each accepted or held task. With --json, each task also has its difficulty, its problem
+    statement, and its FAIL_TO_PASS and PASS_TO_PASS tests.
 
     Example: freshbench list --all
     """
@@ -39,7 +41,8 @@ def command(
         chosen = chosen_languages(languages, (row.language for row in rows))
         rows = [row for row in rows if row.language in chosen]
     if json:
-        emit([summary(task) for task in store.tasks_of(rows)])
+        estimates = DifficultyEstimator(store, Notices()).of_workspace()
+        emit([summary(task, estimates) for task in store.tasks_of(rows)])
         return
     lines = [("id", "repo", "commit", "first public", "status", "reason", "subject")]
     for row in rows:
@@ -61,7 +64,8 @@ def _list_release(workspace: Path, name: str, languages: Sequence[str], *, json:
     release = find_release(Workspace(workspace), name)
     tasks = list(map(release.dated, in_languages(release.tasks, languages)))
     if json:
-        emit([{**summary(task), "sets": release.sets[task.id]} for task in tasks])
+        estimates = DifficultyEstimator(Workspace(workspace), Notices()).of_release(release)
+        emit([{**summary(task, estimates), "sets": release.sets[task.id]} for task in tasks])
         return
     lines = [("id", "repo", "commit", "first public", "sets", "subject")]
     for task in tasks:

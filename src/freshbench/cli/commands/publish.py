@@ -11,6 +11,7 @@ import typer
 from freshbench.cli import options
 from freshbench.cli.output import emit, say
 from freshbench.cli.progress import shown
+from freshbench.model.errors import some
 from freshbench.pipeline.release.publish import publish
 from freshbench.pipeline.release.select import find_release
 from freshbench.pipeline.settings import settings_for_release, with_flags
@@ -51,10 +52,11 @@ def command(
     ] = None,
     config: options.ConfigFile = None,
     html: options.Html = None,
+    results: options.Results = None,
 ) -> None:
     """The release is written to releases/VERSION in the workspace. It has an anchor set, which is drawn once and links
-    the scores of all releases, and a frontier set with the newest tasks. Publishing the same content again changes
-    nothing, and other content needs a new version.
+    the scores of all releases, and a frontier set of recent tasks, which prefers those that separate the best systems.
+    Publishing the same content again changes nothing, and other content needs a new version.
 
     Example: freshbench publish 2026.1 --push registry.example.com/team/bench
     """
@@ -62,7 +64,15 @@ def command(
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     settings = with_flags(settings_for_release(config, workspace).release, context.params)
     with shown() as progress:
-        result = publish(version, workspace, settings=settings, new_anchor=new_anchor, bundle=bundle, progress=progress)
+        result = publish(
+            version,
+            workspace,
+            settings=settings,
+            new_anchor=new_anchor,
+            bundle=bundle,
+            progress=progress,
+            results=results or (),
+        )
     if html:
         from freshbench.cli.release_page import write_release_page
 
@@ -93,6 +103,11 @@ def publish_summary(release: PublishResult) -> str:
     if release.left_out:
         lines.append(
             f"Accepted, but beyond the frontier's window or cap: {len(release.left_out)}. The manifest lists them."
+        )
+    if release.needs_review:
+        lines.append(
+            f"No system solves these tasks, which may be unfair: {some(release.needs_review)}. "
+            "Check them with `freshbench review`."
         )
     return "\n".join(lines)
 

@@ -7,16 +7,19 @@ import typer
 
 from freshbench.cli import options, review_prompt
 from freshbench.cli.explain import summary
+from freshbench.cli.notices import Notices
 from freshbench.cli.output import emit, say
 from freshbench.model.errors import InputError
 from freshbench.model.task import SealedTask
 from freshbench.pipeline import review
+from freshbench.pipeline.difficulty import DifficultyEstimator
 from freshbench.store import Workspace
 
 
 def command(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[TASK]...", help="The tasks to review. Default: every held task.")
+        list[str] | None,
+        typer.Argument(metavar="[TASK]...", help="The tasks to review. Default: every held or unsolved task."),
     ] = None,
     approve: Annotated[bool, typer.Option("--approve", help="Accept the tasks despite their review flags.")] = False,
     reject: Annotated[bool, typer.Option("--reject", help="Reject the tasks.")] = False,
@@ -32,8 +35,8 @@ def command(
     workspace: options.Workspace = options.WORKSPACE,
     json: options.Json = False,
 ) -> None:
-    """Without a flag, the command shows the evidence about each held task and asks what to do. Decisions are saved in
-    freshbench-decisions.toml, which later builds read.
+    """Without a flag, the command shows the evidence about each task that is held, or that no system solves, and asks
+    what to do. Decisions are saved in freshbench-decisions.toml, which later builds read.
 
     Example: freshbench review fb-1a2b --statement better.md
     """
@@ -47,25 +50,30 @@ def command(
             f"Name {'one task' if statement else 'the tasks'} to decide on.", "`freshbench review --list` shows them."
         )
     store = Workspace.open(workspace)
+    estimator = DifficultyEstimator(store, Notices())
     if clear:
         cleared = review.clear_evidence_against(store, names or [])
         if json:
-            emit([summary(task) for task in cleared])
+            estimates = estimator.of_workspace()
+            emit([summary(task, estimates) for task in cleared])
         else:
             say(f"Cleared the evidence against {', '.join(task.id for task in cleared)}.")
             say("Next: freshbench build. It judges them again, by what its own issues and corpora show.")
         return
 
-    tasks = review.tasks_to_review(store, names or [])
+    review.apply_new_decisions(store)
+    estimates = estimator.for_review()
+    flagged = estimates.awaiting_review
+    tasks = review.tasks_to_review(store, names or [], flagged)
     if not acting:
         if json:
-            emit([review_prompt.as_json(task) for task in tasks])
+            emit([review_prompt.as_json(task, estimates) for task in tasks])
         elif not tasks:
             say("No task is held.")
         elif listing:
-            say("\n\n".join(map(review_prompt.evidence, tasks)))
+            say("\n\n".join(review_prompt.evidence(task, estimates) for task in tasks))
         else:
-            review_prompt.walk(store, tasks)
+            review_prompt.walk(store, tasks, estimates)
         return
 
     decided: list[SealedTask]
@@ -74,10 +82,17 @@ def command(
     else:
         text = review_prompt.read_statement(statement) if statement else None
         verdict: review.ReviewVerdict | None = "approve" if approve else "reject" if reject else None
-        decided = [review.record_decision(store, task, verdict=verdict, statement=text, note=note) for task in tasks]
+        decided = [
+            review.record_decision(
+                store, task, verdict=verdict, statement=text, note=note, is_unsolved=task.id in flagged
+            )
+            for task in tasks
+        ]
+    estimates = estimator.for_review()
     if json:
-        emit([review_prompt.as_json(task) for task in decided])
+        emit([review_prompt.as_json(task, estimates) for task in decided])
     else:
-        say("\n".join([*map(review_prompt.outcome, decided), review_prompt.where(store, decided)]))
+        outcomes = [review_prompt.outcome(task, estimates) for task in decided]
+        say("\n".join([*outcomes, review_prompt.where(store, decided)]))
     if statement and review_prompt.has_statement_flags(decided[0]):
         raise typer.Exit(1)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from freshbench.cli import options
+from freshbench.cli.notices import Notices
 from freshbench.cli.output import emit, say
 from freshbench.pipeline.release.slice import describe_slice, make_slice, slice_filters
 
@@ -26,7 +27,7 @@ def command(
         list[str] | None, options.many("NAME", "Keep only this category, such as bug_fix or feature.")
     ] = None,
     difficulty: Annotated[
-        list[str] | None, options.many("easy|medium|hard", "Keep only this difficulty, judged by the size of the fix.")
+        list[str] | None, options.many("easy|medium|hard", "Keep only this band of estimated difficulty.")
     ] = None,
     language: options.Languages = None,
     release: options.Release = None,
@@ -59,8 +60,8 @@ def command(
     """
     if threshold is not None and not (purpose == "gate" and 0 <= threshold <= 1):
         raise typer.BadParameter("Give a share from 0 to 1, together with --purpose gate.", param_hint="--threshold")
-    if (system or results) and not purpose:
-        raise typer.BadParameter("--results and --system need a purpose.", param_hint="--purpose")
+    if not purpose and (system or (results and not difficulty)):
+        raise typer.BadParameter("--system needs a purpose, and --results one or a difficulty.", param_hint="--purpose")
     filters = slice_filters(
         after,
         model or [],
@@ -77,7 +78,7 @@ def command(
         threshold=0.5 if threshold is None else threshold,
         systems=system or (),
     )
-    made, path = make_slice(workspace, release, filters, out, results or ())
+    made, path = make_slice(workspace, release, filters, out, results or (), Notices())
     if json:
         emit({**made.model_dump(), "path": path.absolute()})
     else:

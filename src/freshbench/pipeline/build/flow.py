@@ -34,6 +34,7 @@ from freshbench.pipeline.build.repair_loop import Additions, RepairLoop
 from freshbench.pipeline.build.repositories import OpenRepo, require_changes
 from freshbench.pipeline.build.split_again import with_layout
 from freshbench.pipeline.build.statement import add_statement
+from freshbench.pipeline.difficulty import DifficultyEstimator
 from freshbench.pipeline.executors.base import Batch, Worker
 from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts, create_release_artifact, flow, stage
 from freshbench.pipeline.kept_evidence import share_dates
@@ -300,7 +301,10 @@ def publish(build: BuildRun, version: str, funnel: Funnel) -> PublishResult:
     """Write the accepted tasks as an immutable release."""
     try:
         tasks = records_to_publish(build.workspace, final_checks=False)
-        release = publish_records(build.workspace, tasks, version, build.config.release, progress=build.progress)
+        estimator = DifficultyEstimator(build.workspace, build.progress)
+        release = publish_records(
+            build.workspace, tasks, version, build.config.release, estimator, progress=build.progress
+        )
     except FreshbenchError:
         # The funnel often says why there is nothing to publish.
         build.progress.say(funnel_text(funnel))

@@ -9,12 +9,15 @@ from pathlib import Path
 from freshbench.evaluate.result_files import read_results, read_tasks
 from freshbench.evaluate.result_table import ResultTable, SystemResults, by_rate, tabulate
 from freshbench.evaluate.score_report import ScoreReport, report_of
+from freshbench.evaluate.task_difficulty import estimate_difficulty
 from freshbench.evaluate.task_statistics import TokenCounter
 from freshbench.model.dates import period_end
 from freshbench.model.errors import InputError, some
 from freshbench.model.languages import chosen_languages
 from freshbench.model.results import RESULTS, ResultRow, TaskInfo
 from freshbench.model.status import Status
+from freshbench.pipeline.difficulty import with_approvals
+from freshbench.pipeline.evaluate.pilot_results import workspace_results
 from freshbench.pipeline.evaluate.task_lists import TaskListResolver, task_info_by_id
 from freshbench.pipeline.release.select import find_release, select
 from freshbench.release.manifest import Release, list_digest
@@ -45,16 +48,14 @@ def report_results(options: ReportOptions) -> ScoreReport:
     token_counter = TokenCounter(options.tokenizer)
     table = result_table(options)
     _set_cutoffs(table, options.cutoffs, options.models)
-    report = report_of(table, token_counter)
+    statements = {task: info.statement for task, info in table.tasks.items()}
+    estimates = with_approvals(Workspace(options.workspace), estimate_difficulty(table), statements)
+    report = report_of(table, token_counter, estimates)
     if options.html:
         from freshbench.evaluate.report_html import write_report_page
 
         write_report_page(report, options.html)
     return report
-
-
-def workspace_results(workspace: Workspace) -> list[Path]:
-    return sorted(workspace.runs.glob(f"*/{RESULTS}"))
 
 
 def read_result_rows(workspace: Workspace, paths: Sequence[Path]) -> list[ResultRow]:

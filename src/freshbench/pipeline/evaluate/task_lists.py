@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from freshbench.evaluate.result_table import group_by, is_digest, rows_within, task_list_key
+from freshbench.model.difficulty import added_lines
 from freshbench.model.errors import InputError, some
 from freshbench.model.results import ResultRow, TaskInfo, TaskMetadata
 from freshbench.model.status import Status
@@ -17,7 +18,6 @@ from freshbench.pipeline.release.select import Selection, select
 from freshbench.pipeline.release.snapshots import SnapshotSources
 from freshbench.release.manifest import Release, list_digest
 from freshbench.release.series import ReleaseSeries
-from freshbench.release.slices import DIFFICULTIES
 from freshbench.store import Workspace
 
 _NAME_THE_TASKS = "Name the tasks with --slice, --release or --tasks."
@@ -64,20 +64,26 @@ def describe_list(selection: Selection) -> str:
 
 
 def metadata_of(release: Release, task: ValidTask) -> TaskMetadata:
+    """The difficulty is the published one, because scores broken down by bands that they had moved would be biased."""
     return TaskMetadata(
         repo=task.repo,
         first_public_at=release.dated(task).change.first_public_at,
         sets=release.sets[task.id] if release.path else (),
         language=task.language,
         category=task.profile.category if task.profile else None,
-        difficulty=DIFFICULTIES[task.profile.size.label] if task.profile else None,
+        difficulty=release.manifest.difficulty.band_of(task),
         content=release.contents[task.id],
         statement_bytes=len(task.candidate.statement.encode(errors="replace")),
     )
 
 
 def task_info_by_id(release: Release, tasks: Sequence[ValidTask]) -> dict[str, TaskInfo]:
-    return {task.id: TaskInfo(**dict(metadata_of(release, task)), statement=task.candidate.statement) for task in tasks}
+    return {
+        task.id: TaskInfo(
+            **dict(metadata_of(release, task)), statement=task.candidate.statement, added_lines=added_lines(task)
+        )
+        for task in tasks
+    }
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from freshbench.model.config import ReleaseSettings
@@ -14,6 +15,7 @@ from freshbench.model.status import Reason, Status
 from freshbench.model.task import Task, ValidTask
 from freshbench.pipeline.audit import has_snapshot
 from freshbench.pipeline.build.final_checks import run_final_checks
+from freshbench.pipeline.difficulty import DifficultyEstimator
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release import snapshots
 from freshbench.pipeline.release.recheck import cached_rechecks
@@ -39,10 +41,12 @@ def publish(
     new_anchor: bool = False,
     bundle: Path | None = None,
     progress: Progress | None = None,
+    results: Sequence[Path] = (),
 ) -> PublishResult:
     """Write the next release to `releases/VERSION`, and also to the file `bundle` if that is given.
 
-    `settings` defaults to the settings of the latest build.
+    `settings` defaults to the settings of the latest build. `results` show how hard each task is, and default to the
+    workspace's own runs.
     """
     progress = progress or Progress()
     if bundle:
@@ -51,8 +55,9 @@ def publish(
     store = Workspace.open(Path(workspace))
     with store.writing():
         settings = settings or store.settings().release
+        estimator = DifficultyEstimator(store, progress, results)
         tasks = records_to_publish(store)
-        result = publish_records(store, tasks, version, settings, new_anchor=new_anchor, progress=progress)
+        result = publish_records(store, tasks, version, settings, estimator, new_anchor=new_anchor, progress=progress)
     if bundle:
         try:
             snapshots.bundle(store.root, version, bundle, progress)
@@ -85,12 +90,13 @@ def publish_records(
     tasks: Sequence[Task],
     version: str,
     settings: ReleaseSettings,
+    estimator: DifficultyEstimator,
     *,
     new_anchor: bool = False,
     progress: Progress,
 ) -> PublishResult:
     """Publishes the result of `records_to_publish`. The caller holds the workspace's lock."""
-    options = publish_options(workspace, version, settings, new_anchor=new_anchor)
+    options = publish_options(workspace, version, settings, estimator, new_anchor=new_anchor)
 
     # The snapshots are pushed first, so that a release never names images that the registry lacks.
     def push(planned: Release) -> None:
@@ -101,7 +107,12 @@ def publish_records(
 
 
 def publish_options(
-    workspace: Workspace, version: str, settings: ReleaseSettings, *, new_anchor: bool = False
+    workspace: Workspace,
+    version: str,
+    settings: ReleaseSettings,
+    estimator: DifficultyEstimator,
+    *,
+    new_anchor: bool = False,
 ) -> PublishOptions:
     """Gathers all that the settings and the workspace contribute to the release, besides the task records."""
     layers = Layers(workspace.layers)
@@ -122,6 +133,7 @@ def publish_options(
         sources={build.repo: build.origin for build in workspace.builds() if build.origin},
         registry=None if settings.registry is None else repository_name(settings.registry),
         base_archive=archive_of,
+        estimate=partial(estimator.of_tasks, published=previous),
     )
 
 

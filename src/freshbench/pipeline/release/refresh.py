@@ -15,7 +15,9 @@ from freshbench.model.record import Value
 from freshbench.model.release import PendingRetirement
 from freshbench.model.task import Task
 from freshbench.pipeline.build.start import open_for_building, run_build
-from freshbench.pipeline.evaluate.report import read_result_rows, workspace_results
+from freshbench.pipeline.difficulty import DifficultyEstimator
+from freshbench.pipeline.evaluate.pilot_results import workspace_results
+from freshbench.pipeline.evaluate.report import read_result_rows
 from freshbench.pipeline.evaluate.task_lists import task_info_by_id
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.publish import publish_options, publish_records, records_to_publish
@@ -52,7 +54,7 @@ def refresh(
     """Running it again resumes. Without a version, the release is named after the quarter.
 
     `settings` replace `config.release` for this release only, and are not saved in the workspace.
-    `results` show which tasks are saturated, and default to the workspace's own runs.
+    `results` show how hard each task is and which are saturated, and default to the workspace's own runs.
     """
     progress = progress or Progress()
     settings = settings or config.release
@@ -64,6 +66,7 @@ def refresh(
     with workspace.writing():
         series = ReleaseSeries(workspace.releases)
         series.check()
+        estimator = DifficultyEstimator(workspace, progress, results)
         version_exists = version is not None and (workspace.releases / version).exists()
         saturated = []
         if series.latest and not version_exists:
@@ -89,12 +92,13 @@ def refresh(
             if retirement.id not in already_retiring:
                 workspace.save_notice(retirement)
 
-        version = version or _quarterly_version(workspace, series, config, settings, tasks)
+        version = version or _quarterly_version(workspace, series, config, settings, estimator, tasks)
         is_published = (workspace.releases / version).exists()
         previous = ReleaseSeries(workspace.releases, before=version).latest if is_published else series.latest
         rechecked = 0
         if previous and not is_published:
-            planned = draft_release(tasks, version, series, publish_options(workspace, version, settings)).public
+            options = publish_options(workspace, version, settings, estimator)
+            planned = draft_release(tasks, version, series, options).public
             runtime = runtime_of(workspace, config.runtime)
             rechecked = recheck_carried_over(workspace, previous, planned, runtime, jobs, progress)
         return RefreshResult(
@@ -103,7 +107,7 @@ def refresh(
             built=build.built,
             rechecked=rechecked,
             previous=previous.manifest.version if previous else None,
-            release=publish_records(workspace, tasks, version, settings, progress=progress),
+            release=publish_records(workspace, tasks, version, settings, estimator, progress=progress),
         )
 
 
@@ -137,7 +141,12 @@ def _saturation_retirements(
 
 
 def _quarterly_version(
-    workspace: Workspace, series: ReleaseSeries, config: Config, settings: ReleaseSettings, tasks: Sequence[Task]
+    workspace: Workspace,
+    series: ReleaseSeries,
+    config: Config,
+    settings: ReleaseSettings,
+    estimator: DifficultyEstimator,
+    tasks: Sequence[Task],
 ) -> str:
     """The quarter in which the window ends, as in 2026-Q2, and then 2026-Q2.2 if that exists with other content."""
     last = (window_of(config).end or datetime.now(UTC)) - timedelta(microseconds=1)
@@ -151,6 +160,6 @@ def _quarterly_version(
     latest = series.manifests[-1].version
     if latest in numbers:
         with suppress(VersionExistsError):
-            match_existing(tasks, latest, workspace.releases, publish_options(workspace, latest, settings))
+            match_existing(tasks, latest, workspace.releases, publish_options(workspace, latest, settings, estimator))
             return latest
     return f"{quarter}.{max(numbers.values()) + 1}"

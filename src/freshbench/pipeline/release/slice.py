@@ -8,6 +8,8 @@ from typing import Any
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError, some
 from freshbench.model.results import Purpose
+from freshbench.pipeline.difficulty import DifficultyEstimator
+from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.release.select import find_release
 from freshbench.release.manifest import Release, as_json
 from freshbench.release.model_cutoffs import cutoff_of
@@ -36,9 +38,14 @@ def slice_filters(
 
 
 def make_slice(
-    root: Path, release_name: str | None, filters: SliceFilters, out: Path | None = None, results: Sequence[Path] = ()
+    root: Path,
+    release_name: str | None,
+    filters: SliceFilters,
+    out: Path | None = None,
+    results: Sequence[Path] = (),
+    progress: Progress | None = None,
 ) -> tuple[Slice, Path]:
-    """Returns the slice and the file that it is saved in. `results` decide which tasks fit `filters.purpose`."""
+    """Returns the slice and the file that it is saved in. `results` decide on its purpose and difficulty."""
     workspace = Workspace(root)
     release, retirements = reassess(workspace, find_release(workspace, release_name))
     fit = None
@@ -46,7 +53,9 @@ def make_slice(
         fit = _tasks_fit_for(filters.purpose, workspace, release, filters, results)
         if filters.after == _RELEASE_CUTOFF:
             filters = filters.model_copy(update={"after": release.manifest.cutoff})
-    made = slice_release(release, filters, fit, {task_id: entry.detail for task_id, entry in retirements.items()})
+    difficulty = DifficultyEstimator(workspace, progress, results).of_release(release) if filters.difficulties else None
+    evidence = {task_id: entry.detail for task_id, entry in retirements.items()}
+    made = slice_release(release, filters, fit, evidence, difficulty)
     path = out or Workspace.create(root).slices / f"{made.digest[:16]}.json"
     require_outside_releases(path)
     if out and out.exists() and read_slice(out).digest != made.digest:
@@ -75,6 +84,8 @@ def describe_slice(made: Slice) -> Iterator[str]:
         yield f"They can resolve a gap of {100 * made.smallest_gap:.1f} points between scores (5% level, 80% power)."
     if made.left_out:
         yield f"Left out for evidence that was found after the release: {some(made.left_out)}."
+    if made.needs_review:
+        yield f"Left out until a fairness review, because no system solves them: {some(made.needs_review)}."
     if made.screened_before < filters.after:
         yield f"The fixes were screened for copies of older code only up to {show(made.screened_before)}."
     yield f"Digest: {made.digest}"
