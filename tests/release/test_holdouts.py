@@ -9,6 +9,7 @@ import pytest
 
 from freshbench.git.mirror import open_mirror
 from freshbench.model.dates import Window
+from freshbench.model.difficulty import Difficulty, DifficultyEstimates
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import TESTBED
 from freshbench.pipeline.progress import Progress
@@ -168,6 +169,20 @@ def test_a_task_beyond_the_window_does_not_take_the_place_of_a_private_one(proje
     options = PublishOptions({"holdout_share": 0.5, "frontier_cap": 2, "anchor_size": 0})
     release = publish(project.built(), "v1", project.workspace.releases, options)
     assert (list(open_release(release.path).by_id), release.left_out) == (["a"], {})
+
+
+def test_results_neither_choose_nor_disclose_a_private_task(project):
+    def estimate(tasks):
+        rated = {task.id: Difficulty.of(0, 1).model_copy(update={"separates_top": task.id == "a"}) for task in tasks}
+        return DifficultyEstimates(tasks=rated)
+
+    project.add_months("abcd")
+    options = PublishOptions({"holdout_share": 0.5, "frontier_cap": 2, "anchor_size": 0}, estimate=estimate)
+    first = publish(project.built(), "v1", project.workspace.releases, options)
+    public, private = open_release(first.path), open_release(project.workspace.holdouts / "v1")
+    assert (list(public.by_id), list(public.manifest.difficulty.tasks)) == (["a", "c"], ["a", "b", "c"])
+    assert list(private.by_id) == list(private.manifest.difficulty.tasks) == ["d"]
+    assert publish(project.built(), "v1", project.workspace.releases).digest == first.digest
 
 
 def test_a_holdout_that_is_already_shown_fails_verify_and_stops_the_next_release(project, tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ from support.records import CUTOFF, LANDED, dated, with_part
 TASKS = [
     dated("a", "2026-01-31T23:59:59"),
     dated("b", "2026-02-01", category="feature"),
-    dated("c", "2026-03-05", repo="acme/Other", size="large"),
+    dated("c", "2026-03-05", repo="acme/Other", lines=200),
 ]
 
 
@@ -45,7 +45,7 @@ RELEASE = release_of(TASKS)
         ("2025", {"repos": ["other"]}, "c"),
         ("2025", {"categories": ["Bug fix"]}, "ac"),
         ("2025", {"difficulties": ["hard"]}, "c"),
-        ("2025", {"difficulties": ["small"], "categories": ["bug-fix"]}, "a"),
+        ("2025", {"difficulties": ["Easy"], "categories": ["bug-fix"]}, "a"),
     ],
 )
 def test_filters(after, filters, ids):

@@ -101,11 +101,11 @@ def accepted(id="t1", **fields):
     )
 
 
-def dated(id, day="2026-03-01", *, category="bug_fix", size="small", **fields):
+def dated(id, day="2026-03-01", *, category="bug_fix", size="small", lines=1, **fields):
     """An accepted task with a commit of its own, a date and a profile."""
     moment = datetime.fromisoformat(day).replace(tzinfo=UTC)
     own = {"fix_commit": hashlib.sha1(id.encode()).hexdigest(), "first_public_at": moment, "landed_at": moment}
-    extent = Size(files=1, hunks=1, added=1, removed=1, label=size)
+    extent = Size(files=1, hunks=1, added=lines, removed=1, label=size)
     return accepted(id, **own | fields).updated(
         profile=Profile(category=category, category_from="label", size=extent, licence="MIT")
     )
