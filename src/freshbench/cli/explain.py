@@ -51,6 +51,7 @@ def summary(task: Task, estimates: DifficultyEstimates) -> dict[str, object]:
         "id": task.id,
         "repo": task.repo,
         "language": task.language,
+        "kind": task.kind,
         "fix_commit": task.change.fix_commit,
         "base_commit": task.change.base_commit,
         "status": task.status,
@@ -108,7 +109,11 @@ def outcome_text(task: Task) -> str:
 def evidence_rows(task: Task, estimates: DifficultyEstimates) -> list[tuple[str, str]]:
     change = task.change
     commit = f"{change.fix_commit[:12]}, {_CHANGE_KINDS[change.kind]}; base commit {change.base_commit[:12] or 'none'}"
-    rows = [("change", commit), *_date_rows(task), *_issue_rows(task)]
+    rows = [
+        *(_series_rows(task) if task.kind == "series" else [("change", commit)]),
+        *_date_rows(task),
+        *_issue_rows(task),
+    ]
     if isinstance(task, CandidateTask):
         rows.append(("language", task.language))
         rows += _profile_rows(task.profile) if task.profile else ()
@@ -127,6 +132,16 @@ def evidence_rows(task: Task, estimates: DifficultyEstimates) -> list[tuple[str,
             rows.append(("Docker image", task.image))
         rows += [*_validation_rows(task.validation), *proof_rows(task), *statement_rows(task)]
     return rows
+
+
+def _series_rows(task: Task) -> Rows:
+    change = task.change
+    yield "series", f"{change.base_commit[:12]}..{change.fix_commit[:12]}, changes: {len(change.combines)}"
+    found = {each.member: each for each in task.validation.requirements} if isinstance(task, ValidTask) else {}
+    for member in task.members if isinstance(task, CandidateTask) else ():
+        commit = member.change.fix_commit
+        role = f" (requirement, tests: {len(found[commit].tests)})" if commit in found else ""
+        yield "", f"{commit[:12]} {member.change.subject[:60]}{role}"
 
 
 def _date_rows(task: Task) -> Rows:

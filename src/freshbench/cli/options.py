@@ -70,6 +70,10 @@ Until = Annotated[str | None, typer.Option(metavar="DATE", help="Mine changes up
 Sources = Annotated[list[str] | None, typer.Argument(metavar="[REPO]...", help=REPO_HELP)]
 Issues = Annotated[list[Path] | None, many("FILE", "Read issues from JSON, JSON Lines or CSV.")]
 GithubUrl = Annotated[str | None, typer.Option(metavar="URL", help="The address of GitHub Enterprise.")]
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option("--kind", metavar="change|series", help="The kind of task to build. Repeatable. Default: change."),
+]
 OnlySizes = Annotated[
     list[str] | None,
     typer.Option("--size", metavar="small|medium|large", help="Validate only fixes of this size. Repeatable."),

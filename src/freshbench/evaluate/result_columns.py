@@ -44,8 +44,9 @@ COLUMNS = {
     "exposure": "exposure exposed",
     "not_checked": "notchecked",
     "held_out": "heldout",
+    "requirements_met": "requirementsmet",
     **{name: name for name in ("status", "harness", "budget", "allowed", "runtime", "slice", "release")},
-    **{name: name for name in ("run", "date", "category", "difficulty", "content", "seconds", "format")},
+    **{name: name for name in ("run", "date", "kind", "category", "difficulty", "content", "seconds", "format")},
     **{name: name for name in ("audit", "findings", "refused", "rebuilt", "crashed", "retries", "missing", "scored")},
 }
 _OWN_NAMES = {"statement": "problem_statement"}

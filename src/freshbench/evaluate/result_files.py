@@ -181,6 +181,7 @@ def _task_info_of(cells: ResultCells, order: _DateOrder) -> TaskInfo:
         first_public_at=cells.date("first_public_at", order["first_public_at"]),
         sets=tuple(re.findall(r"[\w-]+", cells.name("sets").lower())) or None,
         language=str(language_named(cells.name("language"))) or None,
+        kind=cells.name("kind").lower() or None,
         category=cells.name("category").lower() or None,
         difficulty=cells.name("difficulty").lower() or None,
         content=cells.name("content") or None,
@@ -205,6 +206,9 @@ def _row(cells: ResultCells, order: _DateOrder) -> ResultRow:
     row.trial = re.sub(r"^0*(\d+)(?:[.,]0+)?$", r"\1", cells.name("trial").lower()) or "1"
     row.setup = {key: text for key in SETUP_KEYS if key in values and (text := _setting(cells, key))}
     row.held_out = _held_out(cells)
+    row.requirements_met = cells.number("requirements_met")
+    if (row.requirements_met or 0) > 1:
+        raise cells.fault("requirements_met", "is over 1", "Write a share from 0 to 1.")
     row.known = _task_info_of(cells, order)
     row.date = cells.date("date", order["date"])
     row.cutoff = cells.date("cutoff", order["cutoff"])

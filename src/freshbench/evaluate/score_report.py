@@ -217,6 +217,7 @@ def _stricter_cells(score: SystemScore) -> tuple[str, str]:
 
 def _scores(scores: Sequence[SystemScore]) -> Iterator[Part]:
     stricter_head = ("stricter rate", "checks ran on") if any(score.stricter for score in scores) else ()
+    series_head = ("requirements met",) if any(score.requirements_met is not None for score in scores) else ()
     rows = [
         (
             score.name,
@@ -227,11 +228,12 @@ def _scores(scores: Sequence[SystemScore]) -> Iterator[Part]:
             _fraction(score),
             _range(*score.rank),
             *(_stricter_cells(score) if stricter_head else ()),
+            *(NONE if score.requirements_met is None else _percent(score.requirements_met) for _ in series_head),
         )
         for score in scores
     ]
     head = ("system", "fresh tasks", "all tasks", "95% interval", "clustered", "resolved", "rank", *stricter_head)
-    yield ReportTable(head, rows)
+    yield ReportTable((*head, *series_head), rows)
     yield (
         "A task is fresh for a system if it was first public after that system's cutoff. Both intervals are for all "
         "tasks. The first is Wilson's interval. The second is clustered by repository, and needs several "
@@ -243,6 +245,8 @@ def _scores(scores: Sequence[SystemScore]) -> Iterator[Part]:
             "fix on a held-out check. Next to it are the resolved trials on which such checks ran; the others stay "
             "resolved. A correct patch can differ too, so ranks and comparisons use the plain rate."
         )
+    if series_head:
+        yield "Requirements met is the mean over the series tasks, of the share of requirements whose tests all pass."
     keys = [key for key in SETTING_TITLES if any(key in score.setup for score in scores)]
     if keys:
         setups = [(score.name, *(short_setting(key, score.setup.get(key, NONE)) for key in keys)) for score in scores]

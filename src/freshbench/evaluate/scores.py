@@ -87,6 +87,8 @@ class SystemScore(Rate, _SystemName):
     """The number of other tasks. None if the cutoff is unknown or no task has a date."""
     stricter: StricterRate | None
     """None if it would equal the plain rate only because no held-out check ran."""
+    requirements_met: float | None
+    """The mean over the series, of the share of requirements met. None if there is no series."""
     clustered: ClusteredInterval | None
     rank: tuple[int, int]
     """The best and the worst rank that the comparisons allow."""
@@ -111,6 +113,7 @@ def score_of(system: SystemResults, table: ResultTable, rank: tuple[int, int]) -
         fresh=Rate.of(fresh) if fresh else None,
         not_fresh=len(values) - len(fresh) if older or fresh else None,
         stricter=_stricter_rate(system),
+        requirements_met=_requirements_met(system, table),
         clustered=clustered(values, [repo or "" for repo in repos]) if any(repos) else None,
         rank=rank,
         missing=tuple(task for task, rows in system.trials.items() if not rows),
@@ -136,6 +139,18 @@ def _stricter_rate(system: SystemResults) -> StricterRate | None:
         differs=counts["differs"],
         unfixed=counts["unfixed"],
     )
+
+
+def _requirements_met(system: SystemResults, table: ResultTable) -> float | None:
+    """A trial that states no share counts by its verdict, and a series without a trial counts as 0."""
+    shares = [
+        mean(
+            [float(bool(row.resolved)) if row.requirements_met is None else row.requirements_met for row in rows] or [0]
+        )
+        for task, rows in system.trials.items()
+        if table.tasks[task].kind == "series" or any(row.requirements_met is not None for row in rows)
+    ]
+    return mean(shares) if shares else None
 
 
 def _trial_statistics(system: SystemResults) -> TrialStatistics:
@@ -200,6 +215,7 @@ def _breakdowns(system: SystemResults, table: ResultTable) -> dict[str, dict[str
         "set": lambda task: system.sets[task] or [None],
         "window": lambda task: [table.windows.get(task)],
         "language": lambda task: [table.tasks[task].language],
+        "kind": lambda task: [table.tasks[task].kind],
         "category": lambda task: [table.tasks[task].category],
         "difficulty": lambda task: [table.tasks[task].difficulty],
         "repository": lambda task: [table.tasks[task].repo],
@@ -210,7 +226,7 @@ def _breakdowns(system: SystemResults, table: ResultTable) -> dict[str, dict[str
         for task, score in system.scores.items():
             for group in groups_of(task):
                 groups[group].append(score)
-        if any(groups):
+        if any(groups) and (kind, *groups) != ("kind", "change"):
             found[kind] = {name or "not known": Rate.of(groups[name]) for name in sorted(groups, key=group_order)}
     return found
 

@@ -12,7 +12,7 @@ from freshbench.grade.test_bed import SandboxLimit, TestBed, TestRun, grader_dig
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, some
 from freshbench.model.examples import Example, HeldOutResult
-from freshbench.model.record import Record, Value
+from freshbench.model.record import Record, Value, omitted_if_empty
 from freshbench.model.snapshot import Isolation, TestCommand
 from freshbench.model.task import ValidTask
 from freshbench.model.validation import TestEdit, Validation
@@ -37,6 +37,8 @@ class Verdict(Value):
     tampering: tuple[str, ...] = ()
     held_out: HeldOutResult = "not run"
     """It never changes the status."""
+    requirements_met: float | None = omitted_if_empty(None)
+    """For a series, the share of its requirements whose tests all pass."""
     timed_out: bool = False
     """Whether the run, or any part of it, met a time limit."""
     exceeded: SandboxLimit | None = None
@@ -73,7 +75,18 @@ def grade(task: ValidTask, patch: str, system: str, runtime: Runtime) -> Grade:
         verdict = Verdict(status="error", detail=str(error))
     fault = "infrastructure" if verdict.status == "error" else None
     named = {"instance_id": task.id, "model_name_or_path": system, "grader": grader_digest(), "error_in": fault}
-    return Grade.model_validate({**dict(verdict), **named})
+    return Grade.model_validate({**dict(verdict), **named, "requirements_met": _share_met(task.validation, verdict)})
+
+
+def _share_met(validation: Validation, verdict: Verdict) -> float | None:
+    """A requirement that has no required test is not counted."""
+    required = set(validation.fail_to_pass)
+    tested = [tests for each in validation.requirements if (tests := required.intersection(each.tests))]
+    if not tested or verdict.status == "error":
+        return None
+    if verdict.status not in ("resolved", "unresolved") or verdict.exceeded:
+        return 0.0
+    return round(sum(tests.isdisjoint(verdict.not_passed) for tests in tested) / len(tested), 4)
 
 
 def _require_tests_to_run_here(bed: TestBed, verdict: Verdict, validation: Validation) -> None:

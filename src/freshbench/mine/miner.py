@@ -26,7 +26,7 @@ from freshbench.model.config import Sizes
 from freshbench.model.dates import Gate, PublicDate, Window
 from freshbench.model.decide_status import decide
 from freshbench.model.errors import InputError, Rejection, storable
-from freshbench.model.record import Value, digest_of
+from freshbench.model.record import Value, digest_of, omitted_if_empty
 from freshbench.model.status import Reason, Status
 from freshbench.model.task import AnyTask, CandidateTask, Task
 from freshbench.model.tracker import ForgeFacts
@@ -56,6 +56,8 @@ class MiningRequest(Value):
     former_tips: tuple[str, ...] = ()
     """Tips that a force-push has replaced. Their commits date the copies that replaced them."""
     forge: ForgeFacts = ForgeFacts()
+    as_members: bool = omitted_if_empty(False)
+    """For series, in which a change without tests is dated, screened and described like any candidate."""
 
 
 class GitEvidence(Value):
@@ -116,7 +118,7 @@ def mine_history(repo: Repository, request: MiningRequest) -> MinedHistory:
     resolved: dict[str, str | None] = {request.tip: tip}
     changes = [landing for landing in tasks if not landing.not_one_change]
     if changes:
-        splitter = ChangeSplitter(repo, layouts.of_change, request.sizes)
+        splitter = ChangeSplitter(repo, layouts.of_change, request.sizes, needs_tests=not request.as_members)
         _compare_all_candidates(changes, splitter, deltas)
         other_refs = OtherRefs(repo, history, request.former_tips)
         dates = GitDates(other_refs, deltas, landings, changes)

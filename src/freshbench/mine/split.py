@@ -98,8 +98,9 @@ class FilePatch(NamedTuple):
 class ChangeSplitter:
     """Splits the changes of one repository. It is quickest when they come in the order of the history."""
 
-    def __init__(self, repo: Repository, find_layout: LayoutOfChange, sizes: Sizes) -> None:
+    def __init__(self, repo: Repository, find_layout: LayoutOfChange, sizes: Sizes, needs_tests: bool = True) -> None:
         self._repo = repo
+        self._needs_tests = needs_tests
         self._find_layout = find_layout
         self._sizes = sizes
         # The fix commit of one change is usually the base of the next, so its tree is kept.
@@ -118,7 +119,9 @@ class ChangeSplitter:
         not_fixed = {edit.path for edit in tests} | {path for path, file in halves.items() if file.fix is None}
         fixed = [edit for edit in edits if edit.path not in not_fixed]
         sources = {edit.path for edit in fixed if is_source(edit, layout)}
-        _require_source_and_tests(edits, tests + [file.edit for file in halves.values() if file.changes_tests], sources)
+        _require_source(edits, sources)
+        if self._needs_tests:
+            _require_tests(tests + [file.edit for file in halves.values() if file.changes_tests], sources)
         _require_readable(self._repo, edits, self._sizes)
         outer_span = span[0], _without_inline_edits(self._repo, span[1], halves)
         outer = [_naming_upstream(file, halves) for file in _file_patches(self._repo, outer_span, _part_in(layout))]
@@ -161,7 +164,7 @@ class ChangeSplitter:
 
 
 def split_again(repo: Repository, change: Change, layout: Layout, sizes: Sizes) -> tuple[Candidate, list[FilePatch]]:
-    """For a change whose tests, when they ran, showed that some files have another role than their names suggest."""
+    """Under a given layout, such as one that the change's tests have corrected when they ran."""
     span = change.base_commit, change.fix_commit
     return ChangeSplitter(repo, lambda *_: layout, sizes).split(span, read_edits(repo, [span])[span])
 
@@ -170,12 +173,15 @@ def _joined(files: Iterable[FilePatch], *parts: Part) -> str:
     return "".join(file.text for file in files if file.part in parts)
 
 
-def _require_source_and_tests(edits: Sequence[FileEdit], tests: Sequence[FileEdit], sources: set[str]) -> None:
+def _require_source(edits: Sequence[FileEdit], sources: set[str]) -> None:
     if not edits:
         raise Rejection(Reason.NO_SOURCE, "It changes no file.")
     if not sources:
         changed = _listed(edit.path for edit in edits)
         raise Rejection(Reason.NO_SOURCE, f"It changes only tests, documentation or settings: {changed}.")
+
+
+def _require_tests(tests: Sequence[FileEdit], sources: set[str]) -> None:
     if not tests:
         raise Rejection(Reason.NO_TESTS, f"It changes {_listed(sources)}, but no test.")
     if all(edit.new_mode == ABSENT for edit in tests):

@@ -6,6 +6,9 @@ from typing import Literal, Self
 
 from freshbench.model.dates import PublicDate
 from freshbench.model.record import Instant, Value, digest_of, omitted_if_empty
+from freshbench.model.statement import Passage
+
+TaskKind = Literal["change", "series"]
 
 
 class Change(Value):
@@ -30,6 +33,13 @@ class Change(Value):
     """The known dates at which some part of the change was public, oldest first."""
     pull_number: str | None = None
     """The number of the pull request that landed it, where that is known."""
+    combines: tuple[str, ...] = omitted_if_empty(())
+    """For a series task, the fix commits of the consecutive changes that it is made of, oldest first."""
+
+    @property
+    def key(self) -> str:
+        """Names it in every workspace. A series is named by its range, as its last change has the same fix commit."""
+        return f"{self.base_commit}..{self.fix_commit}" if self.combines else self.fix_commit
 
     def with_dates(self, more: Iterable[PublicDate]) -> Self:
         """The change with more dates at which it was public. The fields that name the earliest dates follow them."""
@@ -143,6 +153,14 @@ class Candidate(Value):
     def without_statement(self) -> dict[str, object]:
         """The fields for the cache key of work that need not be repeated when the statement is rewritten."""
         return self.model_dump(exclude={"statement", "statement_sources"})
+
+
+class Member(Value):
+    """A change of a series that edits source. Its patches apply to its own base, and it need not have tests."""
+
+    change: Change
+    candidate: Candidate
+    passages: tuple[Passage, ...]
 
 
 # The files that configure the test runner. The grader ignores what a submission does to them.

@@ -9,7 +9,7 @@ from typing import Annotated, Literal, Self, TypeVar
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt, PrivateAttr, model_validator
 
-from freshbench.model.change import Category
+from freshbench.model.change import Category, TaskKind
 from freshbench.model.languages import language_named
 from freshbench.model.record import FORMAT, Value, omitted_if_empty
 
@@ -242,6 +242,17 @@ class Sizes(Section):
     """The fix and the tests together."""
 
 
+class SeriesSizes(Section):
+    """The smallest and the largest series. Lines are added and removed lines of source."""
+
+    min_lines: PositiveInt = 200
+    """In its changes that have tests."""
+    changes: PositiveInt = 8
+    """The most changes that have tests."""
+    source_files: PositiveInt = 100
+    source_lines: PositiveInt = 5000
+
+
 class ReleaseSettings(Section):
     """Each of the first four that is not set stays as it was in the previous release."""
 
@@ -284,6 +295,7 @@ class Config(Section):
     """The secret behind task ids. Without it, each workspace draws its own."""
     min_sensitivity: Annotated[float, Field(ge=0, le=1)] = 0.5
     max_variants: Annotated[int, Field(ge=1, le=1000)] = 40
+    kinds: Annotated[tuple[TaskKind, ...], BeforeValidator(_names), Field(min_length=1)] = omitted_if_empty(("change",))
     only_sizes: Annotated[tuple[Literal["small", "medium", "large"], ...], BeforeValidator(_names)] = omitted_if_empty(
         ()
     )
@@ -298,6 +310,7 @@ class Config(Section):
     """A repository of images through which layers go to and from them."""
     limits: Limits = Limits()
     sizes: Sizes = Sizes()
+    series: SeriesSizes = omitted_if_empty(SeriesSizes())
     release: ReleaseSettings = ReleaseSettings()
     repos: tuple[RepoConfig, ...] = ()
     _folder: Path | None = PrivateAttr(None)
@@ -311,6 +324,11 @@ class Config(Section):
     def folder(self) -> Path | None:
         """That of the file that it was read from."""
         return self._folder
+
+    def sizes_for(self, kind: TaskKind) -> Sizes:
+        if kind == "change":
+            return self.sizes
+        return self.sizes.model_copy(update=self.series.model_dump(include={"source_files", "source_lines"}))
 
     def found_in(self, folder: Path, file: Path | None = None) -> Self:
         copy = self.model_copy()

@@ -1,10 +1,25 @@
 """How many changes were seen, where each was lost, and how many became tasks."""
 
 from collections.abc import Iterable, Sequence
+from typing import Protocol
 
+from freshbench.model.change import TaskKind
 from freshbench.model.record import Value, omitted_if_empty
 from freshbench.model.status import MEANINGS, Reason, Status
 from freshbench.model.task import UNFINISHED, Task
+
+PLURALS: dict[TaskKind, str] = {"change": "changes", "series": "series"}
+
+
+class Outcome(Protocol):
+    @property
+    def status(self) -> str: ...
+
+    @property
+    def reason(self) -> str | None: ...
+
+    @property
+    def kind(self) -> TaskKind: ...
 
 
 class Funnel(Value):
@@ -16,6 +31,8 @@ class Funnel(Value):
     accepted: int
     old_issue_only: int | None = omitted_if_empty(None)
     """The candidates among `before_cutoff` that gating on the solution would admit. A release does not record it."""
+    kinds: dict[TaskKind, "Funnel"] = omitted_if_empty({})
+    """The part of each kind of task, unless all are single changes."""
 
     @classmethod
     def of(cls, outcomes: Iterable[tuple[str, str | None]]) -> "Funnel":
@@ -37,15 +54,32 @@ class Funnel(Value):
         )
 
     @classmethod
+    def of_records(cls, records: Sequence[Outcome]) -> "Funnel":
+        whole = cls.of((record.status, record.reason) for record in records)
+        kinds = sorted({record.kind for record in records})
+        if kinds in ([], ["change"]):
+            return whole
+        parts = {kind: cls.of((each.status, each.reason) for each in records if each.kind == kind) for kind in kinds}
+        return whole.model_copy(update={"kinds": parts})
+
+    def by_kind(self) -> dict[TaskKind, "Funnel"]:
+        single = self.kinds.get("change", self).model_copy(update={"old_issue_only": self.old_issue_only})
+        return {kind: single if kind == "change" else part for kind, part in self.kinds.items()} or {"change": self}
+
+    @classmethod
     def of_tasks(cls, tasks: Sequence[Task]) -> "Funnel":
-        return cls.of((task.status, task.reason) for task in tasks).counting_old_issues(tasks)
+        return cls.of_records(tasks).counting_old_issues(tasks)
 
     def counting_old_issues(self, tasks: Iterable[Task]) -> "Funnel":
         return self.model_copy(update={"old_issue_only": sum(task.has_only_an_old_issue for task in tasks)})
 
 
 def funnel_text(funnel: Funnel) -> str:
-    rows = [(str(funnel.seen), "changes seen", "")]
+    return "\n\n".join(_text_of(part, PLURALS[kind]) for kind, part in funnel.by_kind().items())
+
+
+def _text_of(funnel: Funnel, things: str) -> str:
+    rows = [(str(funnel.seen), f"{things} seen", "")]
     for reason, count in funnel.rejected.items():
         rows.append((f"-{count}", reason, MEANINGS[reason]))
         if reason == Reason.BEFORE_CUTOFF and funnel.old_issue_only:

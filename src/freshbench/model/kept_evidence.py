@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from freshbench.model.audit import Audit
 from freshbench.model.dates import PublicDate
-from freshbench.model.record import Instant, Record, Value
+from freshbench.model.record import Instant, Record, Value, omitted_if_empty
 from freshbench.model.screening import FLAGGED, CorpusScreening, Screening, gravest
 from freshbench.model.task import CandidateTask, SealedTask, T, Task
 
@@ -18,11 +18,17 @@ class ChangeKey(Value):
     commits: tuple[str, ...]
     """The fix commit is last."""
     fingerprints: tuple[str, ...]
+    is_series: bool = omitted_if_empty(False)
 
     @classmethod
     def of(cls, task: Task, *fingerprints: str) -> "ChangeKey":
         own = [task.candidate.fingerprint] if isinstance(task, CandidateTask) else []
-        return cls(repo=task.repo, commits=task.change.commits, fingerprints=(*own, *fingerprints))
+        names = {"repo": task.repo, "commits": task.change.commits, "fingerprints": (*own, *fingerprints)}
+        return cls.model_validate({**names, "is_series": task.kind == "series"})
+
+    def bears_on(self, commits: Sequence[str], *, is_series: bool) -> bool:
+        """Evidence against a member counts against its series, but a hit on a series may lie in any of its members."""
+        return is_series or not self.is_series or self.commits == tuple(commits)
 
     def shares_a_commit(self, commits: Iterable[str]) -> bool:
         return not set(self.commits).isdisjoint(commits)
@@ -69,13 +75,14 @@ def with_dates(task: T, kept: Iterable[PublicDate]) -> T:
 
 def with_hits(task: T, hits: Sequence[Hit]) -> T:
     """The task with the hits on its change merged into its record. Merging twice changes nothing."""
+    hits = [hit for hit in hits if hit.change.bears_on(task.change.commits, is_series=task.kind == "series")]
     if not hits or not isinstance(task, CandidateTask):
         return task
     newest_first = sorted(hits, key=lambda hit: hit.found_at, reverse=True)
     fields: dict[str, object] = {}
     corpus_hits = [hit.corpus for hit in newest_first if hit.corpus]
     if corpus_hits:
-        fields["corpus_screening"] = _merged(task.corpus_screening, corpus_hits)
+        fields["corpus_screening"] = merged_screening(task.corpus_screening, corpus_hits)
     screening = task.screening
     for hit in newest_first:
         if hit.history and screening and _outweighs(hit.history, screening):
@@ -94,7 +101,7 @@ def _outweighs(kept: Screening, current: Screening) -> bool:
     return kept.before <= current.before and gravest([kept.verdict, current.verdict]) != current.verdict
 
 
-def _merged(current: CorpusScreening | None, hits: Sequence[CorpusScreening]) -> CorpusScreening:
+def merged_screening(current: CorpusScreening | None, hits: Sequence[CorpusScreening]) -> CorpusScreening:
     """Among equally grave hits the newest leads, so that an approval of an earlier one does not cover it."""
     ordered = sorted(hits, key=lambda hit: FLAGGED.index(hit.verdict))
     current = current or ordered[0]

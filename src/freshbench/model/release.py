@@ -36,6 +36,7 @@ class Retirement(Value):
     id: str
     repo: str
     fix_commit: str
+    """For a series, its range: BASE..FIX."""
     sets: tuple[SetName, ...]
     """The sets that the task left. A task that ages out of the frontier may stay in the anchor."""
     reason: RetirementReason

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 from freshbench.model.audit import Finding, NotChecked
 from freshbench.model.examples import HeldOutResult
 from freshbench.model.network import Mode, Refusal
-from freshbench.model.record import Instant, Record, Value
+from freshbench.model.record import Instant, Record, Value, omitted_if_empty
 
 RESULTS = "results.jsonl"
 SETUP_KEYS = (
@@ -59,6 +59,7 @@ class TaskMetadata(Value):
     first_public_at: Instant | None = None
     sets: tuple[str, ...] = ()
     language: str | None = None
+    kind: str | None = None
     category: str | None = None
     difficulty: str | None = None
     content: str | None = None
@@ -102,6 +103,7 @@ class _TrialOutcome(Value):
     status: Literal["resolved", "unresolved", "tampered", "patch_failed", "error", "not_run"]
     detail: str = ""
     held_out: HeldOutResult = "not run"
+    requirements_met: float | None = omitted_if_empty(None)
     rebuilt: bool = False
 
 
@@ -122,6 +124,7 @@ class TaskInfo(NamedTuple):
     statement: str | None = None
     language: str | None = None
     added_lines: int | None = None
+    kind: str | None = None
 
     def plus(self, other: "TaskInfo") -> "TaskInfo":
         """Fill the missing fields from `other`. If both have a date, the earlier one is kept."""
@@ -145,6 +148,7 @@ class ResultRow:
     trial: str = "1"
     setup: dict[str, str] = field(default_factory=dict)
     held_out: HeldOutResult = "not run"
+    requirements_met: float | None = None
     known: TaskInfo = field(default_factory=TaskInfo)
     """What is known about the task."""
     date: datetime | None = None

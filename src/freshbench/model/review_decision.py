@@ -28,8 +28,8 @@ def plain_statement(text: str) -> str:
 
 
 def _commit(text: str) -> str:
-    if not re.fullmatch(r"[0-9a-f]{7,64}", text):
-        raise ValueError("give the fix commit's hash, or its first 7 digits or more")
+    if not re.fullmatch(r"(?:[0-9a-f]{7,64}\.\.)?[0-9a-f]{7,64}", text):
+        raise ValueError("give the fix commit's hash, or its first 7 digits or more, or for a series BASE..FIX")
     return text
 
 
@@ -44,7 +44,7 @@ def _words(value: object) -> object:
 
 class Decision(Value):
     commit: Annotated[str, BeforeValidator(_word), AfterValidator(_commit)]
-    """The fix commit, or its start. Unlike a task's id, it is the same in every workspace."""
+    """The fix commit, or its start. Unlike a task's id, it is the same in every workspace. A series has a range."""
     repo: str = ""
     verdict: Annotated[Literal["approve", "reject"] | None, BeforeValidator(_word)] = None
     statement: Annotated[str, AfterValidator(plain_statement)] | None = None
@@ -54,6 +54,11 @@ class Decision(Value):
     seen: str | None = None
     """`ValidTask.under_review` when it was approved. Another statement or flag needs a new approval."""
     note: str = ""
+
+    def is_about(self, key: str) -> bool:
+        """`key` is that of a change, or the `commit` of another decision."""
+        given, wanted = self.commit.split(".."), key.split("..")
+        return len(given) == len(wanted) and all(map(str.startswith, wanted, given))
 
     def lifts(self, flag: ReviewFlag, under_review: str) -> bool:
         unchanged = self.seen in (None, under_review) or flag.reason == Reason.OVERLAP_REVIEW

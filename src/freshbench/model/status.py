@@ -42,6 +42,7 @@ class Reason(StrEnum):
     OVERLAP_REVIEW = "overlap_review"
     STATEMENT_LEAK = "statement_leak"
     BROAD_CHANGE = "broad_change"
+    CONFLICTING_MEMBERS = "conflicting_members"
     THIN_STATEMENT = "thin_statement"
     NARROW_TESTS = "narrow_tests"
     WEAK_TESTS = "weak_tests"
@@ -74,6 +75,7 @@ MEANINGS: dict[str, str] = {
     Reason.OVERLAP_REVIEW: "part of it resembles older code, or text in a corpus",
     Reason.STATEMENT_LEAK: "its statement gives the fix away, or says where to find it",
     Reason.BROAD_CHANGE: "it seems to be several unrelated changes",
+    Reason.CONFLICTING_MEMBERS: "one change of the series overrides what another asks for",
     Reason.THIN_STATEMENT: "its statement does not give all that a solver needs",
     Reason.NARROW_TESTS: "its tests need a name or a message that its statement does not give",
     Reason.WEAK_TESTS: "its tests accept too many wrong variants of its fix",

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Self, TypeVar, cast
 from pydantic import Discriminator, Tag, TypeAdapter
 
 from freshbench.model.audit import Audit
-from freshbench.model.change import Candidate, Change, Profile
+from freshbench.model.change import Candidate, Change, Member, Profile, TaskKind
 from freshbench.model.dates import Gate, PublicDate
 from freshbench.model.errors import Rejection
 from freshbench.model.examples import HeldOutChecks, Symptoms
@@ -46,6 +46,10 @@ class Task(Record):
     log: str = ""
     gate: Gate = Gate()
     tracking: Tracking = Tracking()
+
+    @property
+    def kind(self) -> TaskKind:
+        return "series" if self.change.combines else "change"
 
     @property
     def language(self) -> str | None:
@@ -133,6 +137,12 @@ class CandidateTask(Task):
     decision: Decision | None = None
     min_sensitivity: float = 0
     """The lowest mutation score that is accepted without review."""
+    members: tuple[Member, ...] = omitted_if_empty(())
+    """For a series, its changes to the source, oldest first."""
+
+    def narrowed_to(self, member: Member) -> "CandidateTask":
+        """For the checks that look at each member of a series on its own, where the others cannot dilute it."""
+        return self._as(CandidateTask, **dict(member), members=())
 
     @property
     def language(self) -> str:

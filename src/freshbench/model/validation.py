@@ -126,6 +126,17 @@ class CheatSuiteResult(Value):
         return "tampered" in self.outcomes.values()
 
 
+class Requirement(Value):
+    """A member of a series that the problem statement must describe."""
+
+    member: str
+    """Its fix commit."""
+    tests: tuple[str, ...] = ()
+    """The FAIL_TO_PASS tests that it made pass. A member that others only build on has none."""
+    overridden: tuple[str, ...] = ()
+    """Its own tests that, as it wrote them, do not pass at the end of the series."""
+
+
 class Validation(Value):
     fail_to_pass: tuple[str, ...]
     pass_to_pass: tuple[str, ...]
@@ -150,6 +161,8 @@ class Validation(Value):
     """The tests that both passed and failed with the reference, each with a digest of its code."""
     unimportable_files: dict[str, str] = omitted_if_empty({})
     """The test files that cannot be collected even with the reference, each with the error."""
+    requirements: tuple[Requirement, ...] = omitted_if_empty(())
+    """Only a series has them."""
     grader: str
     isolation: Isolation
     tripwires: ControlTests | None = None
@@ -164,6 +177,14 @@ class Validation(Value):
             detail = f"Tests that the change adds or edits cannot be required: {some(self.lost_tests)}."
             evidence = "\n".join(f"{test}: {self.dropped[test]}" for test in self.lost_tests[:MAX_IN_A_FLAG])
             yield ReviewFlag(reason=Reason.DROPPED_TESTS, detail=detail, evidence=evidence)
+        overridden = [(each.member[:12], test) for each in self.requirements for test in each.overridden]
+        if overridden:
+            members = some(list(dict(overridden)))
+            yield ReviewFlag(
+                reason=Reason.CONFLICTING_MEMBERS,
+                detail=f"Later changes of the series break the tests of {members}, whose text may be outdated.",
+                evidence="\n".join(f"{member}: {test}" for member, test in overridden[:MAX_IN_A_FLAG]),
+            )
 
 
 class Survivor(Value):

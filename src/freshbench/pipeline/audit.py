@@ -34,7 +34,15 @@ def answer_of(task: CandidateTask) -> Answer:
 def audit_task(workspace: Workspace, task: SealedTask) -> Audit:
     """Searches the snapshot now. A finding is kept as evidence against the task, whichever command asked."""
     layers = Layers(workspace.layers)
-    audit = audit_stack(task.id, task.snapshot.stack, layers, answer_of(task), _shared_cache(), workspace.indexes)
+
+    def search(answer: Answer) -> Audit:
+        return audit_stack(task.id, task.snapshot.stack, layers, answer, _shared_cache(), workspace.indexes)
+
+    audit = search(answer_of(task))
+    # A copy of the project from the middle of a series has only the first members' code, which later ones may rewrite.
+    for member in task.members if len(task.members) > 1 else ():
+        answer = replace(answer_of(task.narrowed_to(member)), base_commit=task.change.base_commit)
+        audit = audit.model_copy(update={"findings": tuple(dict.fromkeys((*audit.findings, *search(answer).findings)))})
     workspace.evidence.keep_audit(ChangeKey.of(task), audit)
     return audit
 

@@ -1,8 +1,9 @@
 """Finds a task of a workspace or a release by its id, its commit, or a prefix of either."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from freshbench.model.change import TaskKind
 from freshbench.model.dates import period_end, show
 from freshbench.model.errors import InputError
 from freshbench.model.record import Value
@@ -26,7 +27,7 @@ class NotMined(Value):
 
 def find(workspace: Workspace, name: str) -> Task | NotMined:
     """`name` is a task's id, any of its commits, a prefix of either, a tag or a branch."""
-    task_id = _match_prefix(name, {row.id: row.commits for row in workspace.rows()})
+    task_id = _match_prefix(name, [(row.id, row.kind, row.commits) for row in workspace.rows()])
     if task_id:
         return workspace.task(task_id)
     from freshbench.git.repository import GitError, Repository
@@ -69,7 +70,7 @@ def find_in_release(workspace: Workspace, release_name: str, name: str) -> tuple
 
 
 def released_id(tasks: Sequence[ValidTask], name: str, release_title: str) -> str:
-    task_id = _match_prefix(name, {task.id: task.change.commits for task in tasks})
+    task_id = _match_prefix(name, [(task.id, task.kind, task.change.commits) for task in tasks])
     if task_id is None:
         raise InputError(
             f"No task of {release_title} is called {name!r}.",
@@ -78,11 +79,13 @@ def released_id(tasks: Sequence[ValidTask], name: str, release_title: str) -> st
     return task_id
 
 
-def _match_prefix(name: str, commits_by_id: Mapping[str, Sequence[str]]) -> str | None:
+def _match_prefix(name: str, tasks: Sequence[tuple[str, TaskKind, Sequence[str]]]) -> str | None:
+    """`tasks` holds ids, kinds and commits. A commit names its series only if its own change is not there."""
     prefix = name.strip().lower()
     if len(prefix) < MIN_PREFIX_LENGTH:
         return None
-    ids = [key for key, commits in commits_by_id.items() if any(text.startswith(prefix) for text in (key, *commits))]
+    found = {key: kind for key, kind, commits in tasks if any(text.startswith(prefix) for text in (key, *commits))}
+    ids = [key for key, kind in found.items() if kind == "change" or key.startswith(prefix)] or list(found)
     if len(ids) > 1:
         raise InputError(f"{name!r} fits {len(ids)} changes, such as {', '.join(ids[:5])}.", "Give a longer prefix.")
     return ids[0] if ids else None

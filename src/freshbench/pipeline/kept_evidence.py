@@ -84,9 +84,7 @@ def add_screening(workspace: Workspace, task: T, screening: Screening | None) ->
 
 def own_tasks(workspace: Workspace, materials: Sequence[TaskText]) -> dict[str, CandidateTask]:
     """By id, those of the screened tasks that the workspace has built or released."""
-    lineage = ReleaseSeries(workspace.releases)
-    releases = [*lineage.releases(), *(release for release, _ in lineage.private)]
-    tasks = [*(task for release in releases for task in release.tasks), *workspace.tasks()]
+    tasks = [*ReleaseSeries(workspace.releases).all_tasks(), *workspace.tasks()]
     patches = {material.id: material.patch for material in materials}
     candidates = [task for task in tasks if isinstance(task, CandidateTask)]
     return {task.id: task for task in candidates if task.candidate.fix_patch == patches.get(task.id)}

@@ -68,14 +68,14 @@ def record_decision(
     """An approval covers the flags that the maintainer has `seen`, and never those of a statement given with it."""
     with workspace.writing():
         task, repo, decisions = _open(workspace, seen)
-        earlier = decisions.about(task.change.fix_commit)
+        earlier = decisions.about(task.change.key)
         if earlier != seen.decision:
             raise InputError(
                 f"{decisions.path} has changed on {task.id} since it was shown.", "Run `freshbench review` again."
             )
-        earlier = earlier or Decision(commit=task.change.fix_commit)
+        earlier = earlier or Decision(commit=task.change.key)
         decision = Decision(
-            commit=task.change.fix_commit,
+            commit=task.change.key,
             repo=task.repo,
             statement=statement or earlier.statement or None,
             note=earlier.note if note is None else note,
@@ -120,7 +120,7 @@ def _save(
     workspace: Workspace, repo: Repository, decisions: Decisions, task: ValidTask, decision: Decision | None
 ) -> SealedTask:
     task = with_decision(workspace.steps, repo, task, decision)
-    decisions.put(task.change.fix_commit, decision)
+    decisions.put(task.change.key, decision)
     workspace.save(task)
     if task.sensitivity and task.has_unchecked_statement and task.status in VALID:
         checked = _check_grader_again(workspace, repo, task, task.sensitivity.most)
@@ -162,7 +162,7 @@ def _outdated(workspace: Workspace) -> Iterator[tuple[Repository, ValidTask, Dec
         if task.repo not in places or not can_be_reviewed(task):
             continue
         mirror, decisions = places[task.repo]
-        decision = decisions.about(task.change.fix_commit)
+        decision = decisions.about(task.change.key)
         if decision == task.decision:
             continue
         if not decisions.path.exists():
@@ -182,16 +182,16 @@ def require_known_rejections(workspace: Workspace) -> None:
         rejections = [entry for entry in decisions if entry.verdict == "reject" and entry.repo in names]
         tasks = workspace.tasks() if rejections else []
         for rejection in rejections:
-            _require_known(f"{decisions.path} rejects {rejection.commit}", rejection.commit, tasks, mirrors)
+            _require_known(f"{decisions.path} rejects {rejection.commit}", rejection, tasks, mirrors)
 
 
-def _require_known(entry: str, commit: str, tasks: Sequence[Task], mirrors: Sequence[Repository]) -> None:
+def _require_known(entry: str, rejection: Decision, tasks: Sequence[Task], mirrors: Sequence[Repository]) -> None:
+    if any(rejection.is_about(task.change.key) for task in tasks):
+        return
     for task in tasks:
-        if task.change.fix_commit.startswith(commit):
-            return
-        if any(own.startswith(commit) for own in task.change.commits):
+        if task.kind == "change" and any(map(rejection.is_about, task.change.commits)):
             remedy = f"Give its fix commit, {task.change.fix_commit}."
             raise InputError(f"{entry}, which is only a part of {task.id}.", remedy)
-    if not any(mirror.commit(commit) for mirror in mirrors):
+    if not any(all(map(mirror.commit, rejection.commit.split(".."))) for mirror in mirrors):
         remedy = "Correct the hash, remove the entry, or give its `repo`."
         raise InputError(f"{entry}, and no repository here has that commit.", remedy)

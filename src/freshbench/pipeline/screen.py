@@ -9,7 +9,7 @@ from freshbench.formats.swebench_rows import SHAPE, task_rows
 from freshbench.git.mirror import open_mirror
 from freshbench.git.repository import Repository
 from freshbench.model.errors import InputError, storable
-from freshbench.model.kept_evidence import ChangeKey
+from freshbench.model.kept_evidence import ChangeKey, merged_screening
 from freshbench.model.screening import FLAGGED, CorpusScreening
 from freshbench.model.status import VALID
 from freshbench.model.task import CandidateTask, ValidTask
@@ -117,7 +117,7 @@ def scan(
     progress.doing("Indexing the tasks")
     from freshbench.screen.corpus.screener import CorpusScreener  # It loads Numba, which is slow.
 
-    screener = CorpusScreener(texts, decoys, columns)
+    screener = CorpusScreener([*texts, *(member for text in texts for member in text.members)], decoys, columns)
     progress.doing("Scanning the shards of the corpora", sum(len(source.shards) for source in sources))
     remote = None
     if scheduler:
@@ -135,7 +135,12 @@ def scan(
     if screener.remote_failures:
         progress.say(f"Shards that the workers could not read, and that were scanned here: {screener.remote_failures}.")
     _report_scan(next(iter(results.values())), progress)
-    return results
+    return {text.id: _with_members(text, results) for text in texts}
+
+
+def _with_members(text: TaskText, results: Mapping[str, CorpusScreening]) -> CorpusScreening:
+    hits = [results[member.id] for member in text.members if results[member.id].verdict in FLAGGED]
+    return merged_screening(results[text.id], hits) if hits else results[text.id]
 
 
 def _report_scan(result: CorpusScreening, progress: Progress) -> None:

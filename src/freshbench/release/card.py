@@ -13,7 +13,7 @@ from freshbench.ecosystems.syntax.parsing import can_be_parsed
 from freshbench.model.audit import LEFT_TO_AUDIT
 from freshbench.model.dates import show
 from freshbench.model.difficulty import BANDS, EASY_FROM, HARD_BELOW, REFERENCE_SYSTEM, SIZE_ERROR, expected_score
-from freshbench.model.funnel import Funnel
+from freshbench.model.funnel import PLURALS, Funnel
 from freshbench.model.release import SETS
 from freshbench.model.screening import CorpusScreening
 from freshbench.model.status import MEANINGS
@@ -185,7 +185,10 @@ def render_card(
         columns=markdown_table(("Column", "For the", "Meaning"), columns),
         checks=markdown_table(("Check", "Result"), checks),
         repositories=markdown_table(("Repository", "Licence", "Tasks"), _repository_rows(tasks)),
-        funnel=markdown_table(("Changes", "Count"), _funnel_rows(manifest.funnel)),
+        funnel="\n\n".join(
+            markdown_table((PLURALS[kind].capitalize(), "Count"), _funnel_rows(funnel))
+            for kind, funnel in manifest.funnel.by_kind().items()
+        ),
     )
 
 
@@ -193,6 +196,7 @@ def _summary_rows(manifest: Manifest, tasks: Sequence[ValidTask]) -> Iterator[tu
     yield "Digest", f"`{manifest.digest}`"
     yield "Tasks", len(tasks) if len(tasks) == len(manifest.tasks) else f"{len(tasks)} of its {len(manifest.tasks)}"
     yield "Languages", ", ".join(f"{language}: {count}" for language, count in count_languages(tasks).items())
+    yield "Kinds", ", ".join(f"{kind}: {count}" for kind, count in sorted(Counter(task.kind for task in tasks).items()))
     yield "Cutoff", show(min(task.cutoff for task in tasks))
     yield "First public", _date_range(tasks)
     yield "Task pool", f"version {manifest.pool.version}, `{manifest.pool.digest}`"

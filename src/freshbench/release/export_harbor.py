@@ -79,6 +79,7 @@ def _task_config(source: ExportInput, task: ValidTask) -> dict[str, Any]:
         "sets": list(source.release.sets[task.id]),
         "repo": task.repo,
         "language": task.language,
+        "kind": task.kind,
         "first_public_at": timestamp(task.change.first_public_at),
     }
     if task.profile:

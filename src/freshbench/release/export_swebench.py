@@ -70,6 +70,7 @@ def _row(source: ExportInput, task: ValidTask) -> dict[str, object]:
         "instance_id": task.id,
         "repo": task.repo,
         "language": task.language,
+        "kind": task.kind,
         "version": source.release.manifest.version,
         "base_commit": task.change.base_commit,
         "environment_setup_commit": task.change.base_commit,

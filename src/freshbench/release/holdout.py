@@ -87,7 +87,7 @@ class HoldoutPlanner:
         tasks: list[Task] = [task for release in (*self._series.releases(), *revealed) for task in release.tasks]
         # The release that had a retired task may have been moved away.
         retired = {entry.fix_commit for entry in self._series.latest.manifest.retired}
-        tasks += [task for task in self._current if task.change.fix_commit in retired]
+        tasks += [task for task in self._current if task.change.key in retired]
         return {task.id: task for task in tasks}
 
     @cached_property
@@ -167,7 +167,7 @@ def named_in_manifest(public: Manifest, holdout: Release) -> Iterator[Finding]:
     for entry in public.retired:
         named |= {entry.id, entry.fix_commit}
     for task in holdout.tasks:
-        if task.id in named or task.change.fix_commit in named:
+        if task.id in named or task.change.key in named:
             yield Finding(kind="holdout", location=task.id, evidence=f"The manifest of {public.version} names it.")
 
 

@@ -205,8 +205,9 @@ def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask 
 
 def _table_faults(folder: Path, release: Release) -> Iterator[Finding]:
     rows = [table_row(task, release) for task in release.tasks]
+    absent = () if release.manifest.languages else ("language", "kind")
     for table, columns in TABLES.items():
-        names = [column.name for column in columns if column.name != "language" or release.manifest.languages]
+        names = [column.name for column in columns if column.name not in absent]
         expected = [digest_of({name: row[name] for name in names}) for row in rows]
         is_listed = table != TABLE or expected == [entry.row for entry in release.manifest.tasks]
         if not is_listed or not has_rows(folder / table, expected):

@@ -160,7 +160,7 @@ class Manifest(Value):
     sources: dict[str, str]
     """The public address of each repository that has one."""
     languages: dict[str, int] = omitted_if_empty({})
-    """The number of tasks in each language. A release without it has no column `language` in its table."""
+    """The number of tasks in each language. A release without it has no columns `language` and `kind`."""
     difficulty: DifficultyEstimates = omitted_if_empty(NO_RESULTS)
     """Also covers the tasks that lost their place in the frontier, so that its choice can be repeated."""
 

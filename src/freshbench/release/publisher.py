@@ -198,7 +198,7 @@ def draft_release(
         version=version,
         canary=before.canary if before else _new_canary(sets.tasks),
         policy=policy,
-        funnel=Funnel.of((task.status, task.reason) for task in current),
+        funnel=Funnel.of_records(current),
     )
     holdout = None
     holdouts = before.holdouts if before else ()

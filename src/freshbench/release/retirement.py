@@ -45,7 +45,7 @@ def reassess(workspace: Workspace, release: Release) -> Reassessment:
     dates = workspace.evidence.date_index()
     commits = {task.change.fix_commit for task in release.tasks}
     records = workspace.tasks_of(row for row in workspace.rows() if row.commits[-1] in commits)
-    current_by_commit = {task.change.fix_commit: task for task in records}
+    current_by_commit = {task.change.key: task for task in records}
     saved = {task_id: entry for task_id, entry in workspace.notices().items() if entry.reason in ("broken", "leaked")}
 
     corrected = dict(release.manifest.corrected)
@@ -55,7 +55,7 @@ def reassess(workspace: Workspace, release: Release) -> Reassessment:
         kept_dates = [date for entry in dates.like(change) for date in entry.dates]
         new_hits = [hit for hit in hits.like(change) if _is_new(hit, published)]
         judged = decide(with_hits(with_dates(published.bounded_by_issue_numbers(), kept_dates), new_hits))
-        current = current_by_commit.get(published.change.fix_commit)
+        current = current_by_commit.get(published.change.key)
         retirement = saved.get(published.id) or _retirement_after_review(published, judged, current)
         if retirement:
             retirements[published.id] = retirement

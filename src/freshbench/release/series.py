@@ -5,6 +5,7 @@ from pathlib import Path
 
 from freshbench.git.repository import Repository
 from freshbench.model.errors import InputError
+from freshbench.model.task import ValidTask
 from freshbench.release.integrity import open_release, read_manifest
 from freshbench.release.manifest import Manifest, Release, is_version
 from freshbench.store import Workspace
@@ -43,6 +44,11 @@ class ReleaseSeries:
     def releases(self) -> list[Release]:
         older = [open_release(self.folder / manifest.version) for manifest in self.manifests[:-1]]
         return [*older, self.latest] if self.latest else []
+
+    def all_tasks(self) -> list[ValidTask]:
+        """The tasks of every release and holdout, including those that were later retired."""
+        releases = [*self.releases(), *(holdout for holdout, _ in self.private)]
+        return [task for release in releases for task in release.tasks]
 
     @property
     def holdout_versions(self) -> tuple[str, ...]:

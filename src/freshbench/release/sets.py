@@ -43,16 +43,29 @@ def new_tasks(current: Sequence[Task], series: ReleaseSeries) -> tuple[list[Vali
     named = set[str]()
     if series.latest:
         retired = series.latest.manifest.retired
-        unavailable = {task.change.fix_commit for task in series.latest.tasks}
+        unavailable = {task.change.key for task in series.latest.tasks}
         unavailable |= {entry.fix_commit for entry in retired if entry.reason != "aged_out" and not entry.is_open}
         named = {*series.latest.manifest.left_out, *(entry.fix_commit for entry in retired)}
         for holdout, is_revealed in series.private:
-            commits = {task.change.fix_commit for task in holdout.tasks}
+            commits = {task.change.key for task in holdout.tasks}
             named |= commits
             if not is_revealed:
                 unavailable |= commits
-    offered = [task for task in current if _is_accepted(task) and task.change.fix_commit not in unavailable]
-    return offered, {task.id for task in offered if task.id not in named and task.change.fix_commit not in named}
+    offered = [task for task in current if _is_accepted(task) and task.change.key not in unavailable]
+    offered = _independent(offered, series.all_tasks())
+    return offered, {task.id for task in offered if task.id not in named and task.change.key not in named}
+
+
+def _independent(offered: Sequence[ValidTask], released: Sequence[ValidTask]) -> list[ValidTask]:
+    """No change is in two tasks. What was released first keeps it, and among new tasks a series does."""
+    owners = {commit: task for task in released for commit in task.change.commits}
+    kept = set()
+    for task in sorted(offered, key=lambda task: (task.kind == "change", task.change.landed_at, task.id)):
+        rivals = [owners[commit] for commit in task.change.commits if commit in owners]
+        if all(rival.change.key == task.change.key or rival.kind == task.kind == "change" for rival in rivals):
+            kept.add(task.id)
+            owners |= dict.fromkeys(task.change.commits, task)
+    return [task for task in offered if task.id in kept]
 
 
 def choose_sets(
@@ -144,12 +157,12 @@ def _carry_over(
     current: Sequence[Task], previous: Release, retirements: Mapping[str, PendingRetirement], frozen: Set[str]
 ) -> tuple[list[ValidTask], dict[str, PendingRetirement], dict[str, DateCorrection]]:
     """The records of the published tasks that stay, the reasons of those that leave, and any earlier dates."""
-    current_by_commit = {task.change.fix_commit: task for task in current}
+    current_by_commit = {task.change.key: task for task in current}
     staying = []
     leaving = {}
     corrected = dict(previous.manifest.corrected)
     for published in previous.tasks:
-        task = current_by_commit.get(published.change.fix_commit)
+        task = current_by_commit.get(published.change.key)
         retirement = retirements.get(published.id) or (retirement_for(published, task) if task else None)
         if retirement:
             leaving[published.id] = retirement
@@ -182,7 +195,7 @@ def _retired(
             detail = " ".join(excluded[task.id] if name == "frontier" else "A new anchor was drawn." for name in left)
             cause = PendingRetirement(id=task.id, reason="aged_out", detail=detail)
         fields = cause.model_dump(exclude={"format"})
-        yield Retirement(**fields, repo=task.repo, fix_commit=task.change.fix_commit, sets=left, release=version)
+        yield Retirement(**fields, repo=task.repo, fix_commit=task.change.key, sets=left, release=version)
 
 
 def _outside_frontier(

@@ -65,6 +65,8 @@ class TaskText(NamedTuple):
     """Text in this commit's tree is no overlap, because the solver can read it anyway."""
     patch: str = ""
     """The fix as a diff, for the search for near-duplicates."""
+    members: tuple["TaskText", ...] = ()
+    """Those of a series. They are looked for one by one too, because a copy of one is a small share of the whole."""
 
     @classmethod
     def from_task(cls, repo: Repository, task: CandidateTask) -> "TaskText":
@@ -88,6 +90,11 @@ class TaskText(NamedTuple):
             statement=candidate.statement,
             base=BaseCommit(repo, task.change.base_commit) if task.change.base_commit else None,
             patch=candidate.fix_patch,
+            members=tuple(
+                cls.from_task(repo, task.narrowed_to(member))._replace(id=f"{task.id}/{member.change.fix_commit[:12]}")
+                for member in task.members
+                if len(task.members) > 1
+            ),
         )
 
     @classmethod

@@ -45,7 +45,8 @@ class LeakFinder:
         self._private_names = set(_PRIVATE_NAME.findall("\n".join(fix.logic)))
         self._private_names -= {*_PRIVATE_NAME.findall(known), *analysis.used_names}
         refs = [link.ref for link in task.tracking.links] + [missing.ref for missing in task.tracking.unread]
-        numbers = {task.change.pull_number or "", *(ref.key for ref in refs)}
+        changes = task.change, *(member.change for member in task.members)
+        numbers = {*(change.pull_number or "" for change in changes), *(ref.key for ref in refs)}
         # A bare number does not identify the change if it is small, or if the tests use it as a value.
         self._own_numbers = {
             number for number in numbers if len(number) > 2 and not re.search(rf"[=(,\[] ?{re.escape(number)}\b", tests)

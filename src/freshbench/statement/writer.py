@@ -5,24 +5,19 @@ environment, and the Interface section. The better the examples cover the failin
 texts.
 """
 
-from collections.abc import Sequence
-
-from freshbench.ecosystems.interface import ChangeTrees, InterfaceAnalysis, interface_analyzer
-from freshbench.ecosystems.runners import function_of
+from freshbench.ecosystems.interface import InterfaceAnalysis
 from freshbench.git.repository import Repository
-from freshbench.model.examples import Example
 from freshbench.model.statement import Fairness, Need, Writer
 from freshbench.model.task import ValidTask
-from freshbench.statement.documentation import documentation_passages
+from freshbench.statement.description import ChangeAnalysis, describe
 from freshbench.statement.environment_section import environment_section
 from freshbench.statement.examples_section import example_text, examples_section, that_fit, without_examples
-from freshbench.statement.hints import HintDetector
 from freshbench.statement.interface_section import with_interface, without_interface
 from freshbench.statement.leaks import LeakFinder
 from freshbench.statement.outdated_tests import OutdatedTests
-from freshbench.statement.passage_choice import Selection, hints_beside, relevant, selections, text_of
-from freshbench.statement.redaction import Redactor
+from freshbench.statement.passage_choice import hints_beside, text_of
 from freshbench.statement.review_flags import broad_flags, leak_flags, missing_need_flags, too_short_flags
+from freshbench.statement.series_description import describe_series
 
 STATEMENT_VERSION = 7
 """Raise it when the same passages could give another statement or another review flag."""
@@ -30,18 +25,16 @@ STATEMENT_VERSION = 7
 
 def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, str] | None = None) -> ValidTask:
     """Sets the task's statement and `fairness`. A text that someone has `written` is checked, but not redacted."""
-    trees = ChangeTrees(repo, task.change, task.candidate)
-    analysis = interface_analyzer(task.snapshot.tests).analyze(trees, task.validation.fail_to_pass)
+    whole = ChangeAnalysis.of(repo, task, task.snapshot.tests, task.validation.fail_to_pass)
+    analysis = whole.interface
     needs = _needs(task, analysis)
-    leaks = LeakFinder(task, trees, analysis)
+    leaks = LeakFinder(task, whole.trees, analysis)
     found = task.symptoms.examples if task.symptoms else ()
-    examples = that_fit([example for example in found if not leaks.leaks_in(example_text(example), is_example=True)])
+    safe = [example for example in found if not leaks.leaks_in(example_text(example), is_example=True)]
+    description = describe_series(repo, task, leaks, safe) if task.members else describe(whole, leaks, that_fit(safe))
+    examples = description.examples
     outdated = OutdatedTests(task, examples)
-    hints = HintDetector(trees, analysis, examples_section(examples))
-    passages = [*relevant(task.passages), *documentation_passages(task, trees, analysis)]
-    redacted = list(map(Redactor(leaks, hints).redact, passages))
 
-    selection: Selection = []
     if written:
         writer, body = written[0], without_interface(written[1].strip(), needs)
         sources: list[str] = [writer]
@@ -50,17 +43,13 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
             body = _joined(
                 body, examples_section([example for example in examples if example_text(example) not in body])
             )
-        share = _share_shown(task, [example for example in examples if example.script.code.strip() in body])
-        prose = without_examples(body, examples)
+        shown = [example for example in examples if example.script.code.strip() in body]
+        thin = too_short_flags(without_examples(body, examples), whole.share_shown(shown), task.candidate, analysis)
     else:
-        share = _share_shown(task, examples)
-        for selection in selections(redacted, analysis, hints, share):
-            prose = text_of(selection)
-            if not too_short_flags(prose, share, task.candidate, analysis):
-                break
-        writer, body = "rules", _joined(prose, examples_section(examples), outdated.section(leaks))
-        sources = [passage.source for passage, blocks in selection if text_of([(passage, blocks)])]
+        writer, body = "rules", _joined(description.prose, examples_section(examples), outdated.section(leaks))
+        sources = [passage.source for passage, blocks in description.selection if text_of([(passage, blocks)])]
         sources += ["examples"] if examples else []
+        thin = description.flags
 
     # The statement of a writer may have this section already, from the text that it was shown.
     environment = environment_section(task.snapshot)
@@ -69,8 +58,8 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
     rest_of_statement, rest_of_body = (without_examples(text, examples) for text in (statement, body))
     flags = (
         *leak_flags([*leaks.identifying_leaks(rest_of_statement), *leaks.code_leaks(rest_of_body)]),
-        *broad_flags(task),
-        *too_short_flags(prose, share, task.candidate, analysis),
+        *(() if task.members else broad_flags(task)),
+        *thin,
         *missing_need_flags(given, analysis),
         *(() if writer == "maintainer" else outdated.flags(statement)),
     )
@@ -78,9 +67,11 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
         version=STATEMENT_VERSION,
         writer=writer,
         needs=given,
-        removed=() if written else list(dict.fromkeys(removal for part in redacted for removal in part.removed)),
+        removed=()
+        if written
+        else list(dict.fromkeys(removal for part in description.redacted for removal in part.removed)),
         doubts=flags,
-        hints=hints_beside(selection, redacted),
+        hints=hints_beside([] if written else description.selection, description.redacted),
     )
     fields = {"statement": statement, "statement_sources": tuple(dict.fromkeys(sources))}
     return task.updated(candidate=task.candidate.model_copy(update=fields), fairness=fairness)
@@ -91,12 +82,6 @@ def _needs(task: ValidTask, analysis: InterfaceAnalysis) -> list[Need]:
     modules = [need.text.replace(".", "/") for need in analysis.needs if need.kind == "name"]
     found = task.symptoms.needs if task.symptoms else ()
     return [*analysis.needs, *(need for need in found if not any(module in need.text for module in modules))]
-
-
-def _share_shown(task: ValidTask, examples: Sequence[Example]) -> float:
-    """The share of the FAIL_TO_PASS functions that have an example."""
-    functions = set(map(function_of, task.validation.fail_to_pass))
-    return len({function_of(example.test) for example in examples}) / max(1, len(functions))
 
 
 def _joined(*parts: str) -> str:

@@ -2,8 +2,9 @@
 
 import re
 import tomllib
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import pairwise
+from itertools import permutations
 from pathlib import Path
 
 import tomlkit
@@ -33,7 +34,7 @@ class Decisions:
         return (decision for decision in self._all if decision.verdict or decision.statement)
 
     def about(self, commit: str) -> Decision | None:
-        return next((decision for decision in self if commit.startswith(decision.commit)), None)
+        return next((decision for decision in self if decision.is_about(commit)), None)
 
     def put(self, commit: str, decision: Decision | None) -> None:
         """Replace or remove the entry of one commit. The rest of the file, comments too, stays as it is."""
@@ -44,7 +45,7 @@ class Decisions:
             tables = AoT([_table(entry) for entry in self._all])
             document.pop(key, None)
             document[key] = tables
-        place = next((n for n, entry in enumerate(self._all) if commit.startswith(entry.commit)), None)
+        place = next((n for n, entry in enumerate(self._all) if entry.is_about(commit)), None)
         if place is None:
             tables.extend([_table(decision)] if decision else [])
         elif decision:
@@ -65,10 +66,12 @@ def _read(path: Path) -> list[Decision]:
     if data or not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InputError(f"{path} is not a list of decisions.", "Start each entry with a line [[decisions]].")
     found = [checked(Decision, entry, f"{path}, entry {number}") for number, entry in enumerate(entries, 1)]
-    commits = sorted(decision.commit for decision in found)
-    for commit, following in pairwise(commits):
-        if following.startswith(commit):
-            raise InputError(f"{path} has two entries for the commit {commit}.", "Keep one of them.")
+    alike = defaultdict[str, list[Decision]](list)
+    for decision in found:
+        alike[decision.commit[:7]].append(decision)
+    for one, other in (pair for group in alike.values() for pair in permutations(group, 2)):
+        if one.is_about(other.commit):
+            raise InputError(f"{path} has two entries for the commit {one.commit}.", "Keep one of them.")
     return found
 
 

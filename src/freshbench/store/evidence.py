@@ -95,7 +95,8 @@ class KeptEvidence:
         own = [entry.change for dates in every for entry in dates.changes if entry.change.commits == change.commits]
 
         def concerns(other: ChangeKey) -> bool:
-            return any(map(other.is_like, (change, *own)))
+            is_alike = any(map(other.is_like, (change, *own)))
+            return is_alike and other.bears_on(change.commits, is_series=change.is_series)
 
         for path, hit in self._stored_hits().items():
             if concerns(hit.change):

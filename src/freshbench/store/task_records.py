@@ -11,6 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from freshbench.model.change import TaskKind
 from freshbench.model.decide_status import decide
 from freshbench.model.kept_evidence import with_hits
 from freshbench.model.status import VALID
@@ -37,6 +38,7 @@ class Row(NamedTuple):
     """How many of its test files fail to import."""
     language: str | None
     """Empty for a change that is no candidate. None if the start of its record lacks it; see `with_languages`."""
+    kind: TaskKind
 
 
 class _Head(Task):
@@ -153,7 +155,9 @@ def _row(task: Task) -> Row:
     unimportable = task.unimportable if isinstance(task, _Head) else _unimportable(task)
     language = task.stated_language if isinstance(task, _Head) else task.language or ""
     commits = list(change.commits)
-    return Row(task.id, task.repo, task.status, task.reason, change.subject, date, commits, unimportable, language)
+    return Row(
+        task.id, task.repo, task.status, task.reason, change.subject, date, commits, unimportable, language, task.kind
+    )
 
 
 def _unimportable(task: Task) -> int:

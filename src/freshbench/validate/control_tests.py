@@ -5,7 +5,7 @@ from functools import partial
 
 from freshbench.ecosystems.runners import Capability
 from freshbench.grade.edited_test_runs import find_control_runs
-from freshbench.grade.test_bed import TestRun, rules
+from freshbench.grade.test_bed import TestBed, TestRun, rules
 from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
 from freshbench.model.validation import ControlTests, Validation
@@ -26,6 +26,20 @@ def with_control_tests(
     changes = set(control_tests.runner_changes).union(*(run.runner_changes for run in with_fix))
     control_tests = control_tests.model_copy(update={"runner_changes": tuple(sorted(changes))})
     return validation.model_copy(update={"tripwires": control_tests, "runs": tuple(runs.summaries)})
+
+
+def without_required_tests(bed: TestBed, validation: Validation, tests: Collection[str], cause: str) -> Validation:
+    """The control tests are chosen again, because the copy of a dropped test may not run with another fix."""
+    gone = set(tests)
+    changes = {
+        "fail_to_pass": tuple(test for test in validation.fail_to_pass if test not in gone),
+        "pass_to_pass": tuple(test for test in validation.pass_to_pass if test not in gone),
+        "dropped": {**validation.dropped, **dict.fromkeys(tests, cause)},
+        "not_fail_to_pass": {test: why for test, why in validation.not_fail_to_pass.items() if test not in gone},
+    }
+    relaxed = validation.model_copy(update=changes)
+    runs = ValidationRuns(bed.fresh, earlier=validation.runs)
+    return with_control_tests(runs, relaxed, [runs.run("reference", relaxed.plan)])
 
 
 def _in_process(

@@ -11,8 +11,8 @@ from freshbench.grade.test_bed import TestBed
 from freshbench.grade.verdict import Verdict
 from freshbench.model.record import digest_of
 from freshbench.model.validation import OverspecificityCheck, Rewrite, Validation
-from freshbench.validate.control_tests import with_control_tests
-from freshbench.validate.runs import ValidationRuns, judge_own_patch, only_files
+from freshbench.validate.control_tests import without_required_tests
+from freshbench.validate.runs import judge_own_patch, only_files
 
 OVERSPECIFICITY_VERSION = 3
 """Raise it when the same reference and statement could get other rewrites."""
@@ -35,7 +35,9 @@ def find_overspecific_tests(
         verdict = _grade_rewritten(bed.fresh, rewriter, rewrites, validation)
         overspecific = [test for test in failed if verdict and test in verdict.not_passed]
 
-    relaxed = _without(bed, validation, overspecific) if verdict and overspecific and not verdict.exceeded else None
+    relaxed = None
+    if verdict and overspecific and not verdict.exceeded and set(validation.fail_to_pass).difference(overspecific):
+        relaxed = without_required_tests(bed, validation, overspecific, UNSTATED)
     relaxed_verdict = _grade_rewritten(bed.fresh, rewriter, rewrites, relaxed) if relaxed else None
     if relaxed_verdict and relaxed_verdict.status != "resolved":
         relaxed = None
@@ -89,19 +91,3 @@ def _with_broken_tests(
 
     likeliest_first = sorted(rewrites, key=lambda rewrite: rewrite.text not in bed.candidate.test_patch)
     return [*map(tried_alone, likeliest_first[:MAX_TRIED_ALONE]), *likeliest_first[MAX_TRIED_ALONE:]]
-
-
-def _without(bed: TestBed, validation: Validation, tests: Collection[str]) -> Validation | None:
-    """The control tests are chosen again, because the copy of an over-specific test may not run with another fix."""
-    gone = set(tests)
-    changes = {
-        "fail_to_pass": tuple(test for test in validation.fail_to_pass if test not in gone),
-        "pass_to_pass": tuple(test for test in validation.pass_to_pass if test not in gone),
-        "dropped": {**validation.dropped, **dict.fromkeys(tests, UNSTATED)},
-        "not_fail_to_pass": {test: why for test, why in validation.not_fail_to_pass.items() if test not in gone},
-    }
-    relaxed = validation.model_copy(update=changes)
-    if not relaxed.fail_to_pass:
-        return None
-    runs = ValidationRuns(bed.fresh, earlier=validation.runs)
-    return with_control_tests(runs, relaxed, [runs.run("reference", relaxed.plan)])

@@ -91,6 +91,8 @@ def _outcome(row: ScoredGrade) -> str:
 def _remarks(row: ScoredGrade) -> str:
     remarks = [row.detail[:300]] if row.scored else ["Not scored.", row.detail[:300]]
     remarks += [f"{remark.capitalize()}." for remark in held_out_remark(row)]
+    if row.requirements_met is not None:
+        remarks.append(f"Requirements met: {row.requirements_met:.0%}.")
     if row.discarded:
         remarks.append(f"Discarded: {', '.join(row.discarded[:5])}")
     return " ".join(remarks)

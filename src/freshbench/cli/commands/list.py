@@ -48,7 +48,7 @@ def command(
     for row in rows:
         reason = (row.reason or "")[:30]
         day = row.first_public_at[:10]
-        lines.append((row.id, row.repo, row.commits[-1][:10], day, row.status, reason, row.subject[:60]))
+        lines.append((row.id, row.repo, row.commits[-1][:10], day, row.status, reason, _subject(row.kind, row.subject)))
     say(
         _table(lines, [row.language for row in rows])
         if rows
@@ -71,8 +71,14 @@ def _list_release(workspace: Path, name: str, languages: Sequence[str], *, json:
     for task in tasks:
         sets = ", ".join(release.sets[task.id])
         day = task.change.first_public_at.date().isoformat()
-        lines.append((task.id, task.repo, task.change.fix_commit[:10], day, sets, task.change.subject[:60]))
+        lines.append(
+            (task.id, task.repo, task.change.fix_commit[:10], day, sets, _subject(task.kind, task.change.subject))
+        )
     say(_table(lines, [task.language for task in tasks]))
+
+
+def _subject(kind: str, subject: str) -> str:
+    return subject[:60] if kind == "change" else f"[{kind}] {subject}"[:60]
 
 
 def _table(lines: Sequence[Sequence[str]], languages: Sequence[str | None]) -> str:

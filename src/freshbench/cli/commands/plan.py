@@ -17,6 +17,7 @@ def command(
     github_url: options.GithubUrl = None,
     margin_days: options.MarginDays = None,
     gate_on: options.GateOn = None,
+    kinds: options.Kinds = None,
     only_sizes: options.OnlySizes = None,
     only_categories: options.OnlyCategories = None,
     max_candidates: options.MaxCandidates = None,

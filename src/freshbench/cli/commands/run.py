@@ -140,6 +140,8 @@ def _summary(run: AgentRun) -> Iterator[str]:
 
 def _remarks(row: TrialResult) -> Iterator[str]:
     yield from held_out_remark(row)
+    if row.requirements_met is not None:
+        yield f"requirements met: {row.requirements_met:.0%}"
     if row.timed_out:
         yield "out of time"
     if row.crashed:

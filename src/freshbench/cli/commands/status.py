@@ -21,8 +21,8 @@ def command(workspace: options.Workspace = options.WORKSPACE, json: options.Json
     store = Workspace.open(workspace)
     rows, builds = store.rows(), store.builds()
     too_old = store.tasks_of(row for row in rows if row.reason == Reason.BEFORE_CUTOFF)
-    funnel = Funnel.of((row.status, row.reason) for row in rows).counting_old_issues(too_old)
-    repos = [(build, Funnel.of((row.status, row.reason) for row in rows if row.repo == build.repo)) for build in builds]
+    funnel = Funnel.of_records(rows).counting_old_issues(too_old)
+    repos = [(build, Funnel.of_records([row for row in rows if row.repo == build.repo])) for build in builds]
     releases = sorted(path.name for path in store.releases.glob("[!.]*"))
     failures = stored_failures(store, rows)
     unimportable = {build.repo: Unimportable.of(row for row in rows if row.repo == build.repo) for build in builds}

@@ -54,7 +54,9 @@ class BuildRun:
         progress.say(f"Runtime: {self.context.runtime.name}")
         if self.model_writer:
             progress.say(self.model_writer.notice)
-        self.earlier_statuses = {row.id: row.status for row in workspace.rows()}
+        rows = workspace.rows()
+        self.earlier_statuses = {row.id: row.status for row in rows}
+        self.repos_with_series = {row.repo for row in rows if row.kind == "series"}
         self.systems: dict[str, System] = {}
         self.local_cores = threading.Semaphore(self.jobs)
         """For the steps that stay on this machine, however many threads a cluster has."""
@@ -69,6 +71,10 @@ class BuildRun:
         yield "repos", list(self._repos_by_name)
         yield "cutoff", self.config.cutoff
         yield "until", self.config.until
+
+    @property
+    def id_salt(self) -> str:
+        return self.config.id_salt or self.workspace.id_salt
 
     def narrowed_to(self, repo: OpenRepo) -> Self:
         narrowed = copy(self)

@@ -26,16 +26,16 @@ def screen_against_releases(
     A change is screened only when it is first mined, so that a task is never compared with its own release.
     """
     results = {
-        task.change.fix_commit: task.release_screening
+        task.change.key: task.release_screening
         for task in workspace.tasks()
         if isinstance(task, CandidateTask) and (task.release_screening or task.inputs)
     }
-    unscreened = [(repo, task) for repo, task in candidates if task.change.fix_commit not in results]
+    unscreened = [(repo, task) for repo, task in candidates if task.change.key not in results]
     if unscreened:
         results = _screen(workspace, unscreened, jobs, progress) | results
     screened = []
     for _, task in candidates:
-        result = results.get(task.change.fix_commit)
+        result = results.get(task.change.key)
         screened.append(decide(task.updated(release_screening=result)) if result else task)
     return screened
 
@@ -43,12 +43,11 @@ def screen_against_releases(
 def _screen(
     workspace: Workspace, candidates: Sequence[tuple[Repository, CandidateTask]], jobs: int | None, progress: Progress
 ) -> dict[str, CorpusScreening | None]:
-    """Return the results by fix commit. A task that was released keeps the result that it was released with."""
+    """Return the results by `Change.key`. A released task keeps the result that it was released with."""
     series = ReleaseSeries(workspace.releases)
-    releases = [*series.releases(), *(holdout for holdout, _ in series.private)]
-    released = {task.change.fix_commit: task for release in releases for task in release.tasks}
+    released = {task.change.key: task for task in series.all_tasks()}
     results = {commit: task.release_screening for commit, task in released.items()}
-    new = [(repo, task) for repo, task in candidates if task.change.fix_commit not in released]
+    new = [(repo, task) for repo, task in candidates if task.change.key not in released]
     if not released or not new:
         return results
 
@@ -60,7 +59,7 @@ def _screen(
     scanned = scan(workspace, texts, [corpus], hits=hits, jobs=jobs, progress=Progress())
     for _, task in new:
         # The result may be published, and a near-duplicate names a candidate that may go into a holdout.
-        results[task.change.fix_commit] = scanned[task.id].model_copy(update={"near_duplicate": None})
+        results[task.change.key] = scanned[task.id].model_copy(update={"near_duplicate": None})
     return results
 
 

@@ -1,4 +1,4 @@
-"""Leaves out the candidates that the maintainer does not want validated, by size, by category and by a cap."""
+"""Leaves out the candidates that the maintainer does not want validated, by kind, by size, by category and by a cap."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -11,22 +11,28 @@ from freshbench.pipeline.build.records import open_candidates, replaced
 from freshbench.store import Workspace
 
 
-def apply_filters(workspace: Workspace, config: Config, changes: Sequence[Task]) -> list[Task]:
+def apply_filters(
+    workspace: Workspace, config: Config, changes: Sequence[Task], *, are_named: bool = False
+) -> list[Task]:
     """A candidate that an earlier build has validated or rejected is never left out, so its result is not lost.
 
-    Those count first towards the cap. The oldest others fill it, so a new commit displaces none of them.
+    Those count first towards the cap. The oldest others fill it, so a new commit displaces none of them. Each kind has
+    a cap of its own. Changes that `are_named` by their commits pass every filter but that of the kind.
     """
-    if not (config.only_sizes or config.only_categories or config.max_candidates):
+    if are_named:
+        config = Config(kinds=config.kinds)
+    has_other_kinds = any(task.kind not in config.kinds for task in changes)
+    if not (has_other_kinds or config.only_sizes or config.only_categories or config.max_candidates):
         return list(changes)
     built = {_key(task) for task in workspace.tasks() if isinstance(task, CandidateTask) and task.inputs}
-    taken = Counter[str]()
+    taken = Counter[tuple[str, str]]()
     left_out = []
     for task in sorted(open_candidates(changes), key=lambda t: (_key(t) not in built, t.change.landed_at, _key(t))):
         cause = _mismatch(config, task)
-        if not cause and taken[task.repo] == config.max_candidates:
+        if not cause and taken[task.repo, task.kind] == config.max_candidates:
             cause = f"Its repository has filled the cap of {config.max_candidates} in `max_candidates`."
         if not cause:
-            taken[task.repo] += 1
+            taken[task.repo, task.kind] += 1
         elif _key(task) not in built:
             rejection = Rejection(Reason.FILTERED, f"{cause} A build without that filter takes it up.")
             # The build that takes it up must compare it with the releases that exist by then.
@@ -35,10 +41,12 @@ def apply_filters(workspace: Workspace, config: Config, changes: Sequence[Task])
 
 
 def _key(task: Task) -> tuple[str, str]:
-    return task.repo, task.change.fix_commit
+    return task.repo, task.change.key
 
 
 def _mismatch(config: Config, task: CandidateTask) -> str | None:
+    if task.kind not in config.kinds:
+        return f"Its kind is {task.kind}, and `kinds` has {', '.join(config.kinds)}."
     if task.profile is None:
         return None
     size, category = task.profile.size.label, task.profile.category

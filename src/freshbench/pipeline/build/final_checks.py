@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from freshbench.model.decide_status import decide
+from freshbench.model.screening import NearDuplicate
 from freshbench.model.status import Reason
 from freshbench.model.task import CandidateTask, Task, ValidTask
 from freshbench.pipeline.audit import current_audit
@@ -25,7 +26,11 @@ def run_final_checks(workspace: Workspace, progress: Progress) -> list[Task]:
 
 
 def without_near_duplicates(tasks: Sequence[Task]) -> list[Task]:
-    originals = near_duplicates([task for task in tasks if isinstance(task, CandidateTask) and _displaces(task)])
+    """A series may be nearly its largest member. A release takes only one of them, so kinds are not compared."""
+    rivals = [task for task in tasks if isinstance(task, CandidateTask) and _displaces(task)]
+    originals: dict[str, NearDuplicate] = {}
+    for kind in {task.kind for task in rivals}:
+        originals |= near_duplicates([task for task in rivals if task.kind == kind])
     return [
         decide(task.updated(near_duplicate=originals.get(task.id))) if isinstance(task, ValidTask) else task
         for task in tasks

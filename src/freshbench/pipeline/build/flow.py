@@ -24,7 +24,7 @@ from freshbench.model.errors import FreshbenchError, Rejection
 from freshbench.model.funnel import Funnel, funnel_text
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
 from freshbench.model.validation import Validation
-from freshbench.pipeline.build import records, second_environment, worker_steps
+from freshbench.pipeline.build import records, second_environment, series, worker_steps
 from freshbench.pipeline.build.build_run import BuildResult, BuildRun
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.filters import apply_filters
@@ -37,7 +37,7 @@ from freshbench.pipeline.build.statement import add_statement
 from freshbench.pipeline.difficulty import DifficultyEstimator
 from freshbench.pipeline.executors.base import Batch, Worker
 from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts, create_release_artifact, flow, stage
-from freshbench.pipeline.kept_evidence import share_dates
+from freshbench.pipeline.kept_evidence import recall_hits, share_dates
 from freshbench.pipeline.release.publish import publish_records, records_to_publish
 from freshbench.pipeline.screen import screen_against_corpora
 from freshbench.release.publisher import PublishResult
@@ -79,24 +79,33 @@ def find_changes(build: BuildRun) -> list[Task]:
     """GitHub asks for one request at a time, so only the work on git runs in parallel."""
     for repo in build.repos:
         read_issues(build, repo)
-    build.progress.doing("Mining")
-    histories = build.executor.map(Batch(partial(mine_history, build), build.repos, OpenRepo.git_of))
-    for repo, history in zip(build.repos, histories, strict=True):
-        link_issues(build, repo, history)
-    build.progress.doing("Screening against older history")
-    screenings = build.executor.map(Batch(screen_history, build.repos, OpenRepo.git_of))
-    for repo, screening in zip(build.repos, screenings, strict=True):
-        repo.add_evidence(build.workspace, screening.by_task)
+    mine_and_screen(build, build.repos)
+    for repo in build.repos:
         build.progress.say(repo.summary())
+    for_members = [repo.for_members() for repo in build.repos if series.wants_series(build, repo)]
+    if for_members:
+        mine_and_screen(build, for_members)
+    for repo in for_members:
+        combine_series(build, repo)
     return share_dates(build.workspace, [task for repo in build.repos for task in repo.changes])
 
 
+def mine_and_screen(build: BuildRun, repos: Sequence[OpenRepo]) -> None:
+    build.progress.doing("Mining")
+    histories = build.executor.map(Batch(partial(mine_history, build), repos, OpenRepo.git_of))
+    for repo, history in zip(repos, histories, strict=True):
+        link_issues(build, repo, history)
+    build.progress.doing("Screening against older history")
+    screenings = build.executor.map(Batch(screen_history, repos, OpenRepo.git_of))
+    for repo, screening in zip(repos, screenings, strict=True):
+        repo.add_evidence(build.workspace, screening.by_task)
+
+
 def choose_candidates(build: BuildRun, changes: Sequence[Task]) -> list[Task]:
-    """The filters come last, so that a screened-out change takes no place under the cap. A named commit passes them."""
+    """The filters come last, so that a screened-out change takes no place under the cap."""
     if build.corpora:
         changes = screen_corpora(build, changes)
-    screened = screen_releases(build, changes)
-    return screened if build.commits else apply_filters(build.workspace, build.config, screened)
+    return apply_filters(build.workspace, build.config, screen_releases(build, changes), are_named=bool(build.commits))
 
 
 def finish_candidates(build: BuildRun, candidates: Sequence[CandidateTask]) -> None:
@@ -135,6 +144,11 @@ def seal_and_validate(build: BuildRun, worker: Worker, candidate: CandidateTask)
 
 
 def describe_and_check(build: BuildRun, worker: Worker, task: ValidTask) -> SealedTask:
+    if task.kind == "series":
+        try:
+            task = find_requirements(build, worker, task)
+        except Rejection as rejection:
+            return task.without_validation().rejected(rejection)
     return check_grader(build, worker, write_statement(build, find_symptoms(build, worker, task)))
 
 
@@ -166,7 +180,7 @@ def mine_history(build: BuildRun, worker: Worker, repo: OpenRepo) -> mine.MinedH
 @stage("link-issues", "{repo.name}")
 def link_issues(build: BuildRun, repo: OpenRepo, history: mine.MinedHistory) -> None:
     """Give each change its issues, which may make it older, and the texts for its problem statement."""
-    repo.changes = mine.link_issues(repo.git, history, repo.linker, build.config.id_salt or build.workspace.id_salt)
+    repo.changes = mine.link_issues(repo.git, history, repo.linker, build.id_salt)
 
 
 @stage("screen-history", "{repo.name}")
@@ -178,6 +192,15 @@ def screen_history(worker: Worker, repo: OpenRepo) -> worker_steps.HistoryScreen
     before = repo.record.window.start + candidates[0].gate.margin
     step = partial(worker_steps.screen_history, candidates, repo.source.tip, before, repo.refs, repo.excluded_refs)
     return worker.run(step)
+
+
+@stage("combine-series", "{for_members.name}")
+def combine_series(build: BuildRun, for_members: OpenRepo) -> None:
+    """Add a candidate for each run of consecutive fresh changes that is large enough."""
+    repo = next(repo for repo in build.repos if repo.name == for_members.name)
+    found = series.form_series(build, repo, share_dates(build.workspace, for_members.changes))
+    repo.changes = [*repo.changes, *recall_hits(build.workspace, found)]
+    build.progress.say(f"{repo.name}: series: {len(found)}, candidates: {len(records.open_candidates(found))}")
 
 
 @stage("screen-corpora", retries=0)
@@ -250,6 +273,14 @@ def validate_tests(build: BuildRun, worker: Worker, task: SealedTask) -> SealedT
     except Rejection as rejection:
         return task.rejected(rejection)
     return task
+
+
+@stage("find-requirements", "{task.id}")
+def find_requirements(build: BuildRun, worker: Worker, task: ValidTask) -> ValidTask:
+    """Run the tests at each member of a series, to see which members must be described and which tests they explain."""
+    step = partial(worker_steps.find_requirements, task, build.config.sizes_for("series"))
+    found = worker.run(step, needs=task.snapshot.stack)
+    return task.updated(validation=found)
 
 
 @stage("find-symptoms", "{task.id}")

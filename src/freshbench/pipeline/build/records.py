@@ -67,11 +67,11 @@ def find_finished(
 def _forget_outdated(build: BuildRun, repo: OpenRepo, stored: Mapping[str, Task]) -> None:
     """A record outside today's window must not be published under today's cutoff."""
     current = {task.id for task in repo.changes}
-    landed = {commit for task in repo.changes for commit in task.change.commits}
+    landed = {(task.kind, commit) for task in repo.changes for commit in task.change.commits}
     for task in stored.values():
         if task.repo == repo.record.repo and task.id not in current:
             is_fresh = task.updated(gate=gate_of(build.config)).is_fresh(repo.record.window.start)
-            if not build.commits or not is_fresh or task.change.fix_commit in landed:
+            if not build.commits or not is_fresh or (task.kind, task.change.fix_commit) in landed:
                 build.workspace.forget(task.id)
 
 

@@ -152,8 +152,9 @@ class RepairLoop:
         return self.steps.get("repairs", self._scope, _Repairs) or _Repairs()
 
     def _remember(self, repairs: Additions) -> None:
+        """A series ends at the commit of its last change, whose own repairs are the ones to inherit."""
         commit = self.candidate.change.fix_commit
-        if self._known().by_fix_commit.get(commit) != repairs:
+        if self.candidate.kind == "change" and self._known().by_fix_commit.get(commit) != repairs:
             with locked(self.steps.path("repairs", self._scope).with_suffix(".lock")):
                 known = self._known().by_fix_commit
                 self.steps.put("repairs", self._scope, _Repairs(by_fix_commit={**known, commit: repairs}))

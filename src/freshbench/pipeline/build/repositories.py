@@ -1,7 +1,9 @@
 """Opens the repositories of a build, and checks that the window and any named commits fit them."""
 
 from collections.abc import Callable, Mapping, Sequence
+from copy import copy
 from pathlib import Path
+from typing import Self
 
 from freshbench.ecosystems.detection import ecosystem_asked_for
 from freshbench.git.excluded_refs import refs_matching
@@ -30,7 +32,8 @@ class OpenRepo:
     linker: Linker
     """Its issues, once they are read."""
     changes: list[Task]
-    """Its changes, once they are mined."""
+    """Its changes and series, once they are mined."""
+    is_for_members = False
 
     def __init__(
         self, workspace: Workspace, config: Config, repo: RepoConfig, source: Mirror, record: Build, progress: Progress
@@ -49,19 +52,26 @@ class OpenRepo:
     def git_of(self) -> Repository:
         return self.git
 
+    def for_members(self) -> Self:
+        """A copy whose `changes` are mined as the members of series."""
+        other = copy(self)
+        other.is_for_members = True
+        return other
+
     def mining_request(self, config: Config, only: Sequence[str]) -> MiningRequest:
         return MiningRequest(
             name=self.name,
             tip=self.source.tip,
             window=self.record.window,
-            sizes=config.sizes,
+            sizes=config.sizes_for("series" if self.is_for_members else "change"),
             ecosystem=ecosystem_asked_for(self.recipe),
             test_paths=self.recipe.test_paths,
             runner_files=self.recipe.runner_files,
-            only=tuple(only),
+            only=() if self.is_for_members else tuple(only),
             gate=gate_of(config),
             former_tips=tuple(self.former_tips),
             forge=self.linker.forge_facts(self.git, self.source.tip),
+            as_members=self.is_for_members,
         )
 
     def add_evidence(self, workspace: Workspace, screenings: Mapping[str, Screening]) -> None:

@@ -17,7 +17,7 @@ def with_layout(build: BuildRun, worker: Worker, task: SealedTask, layout: Layou
     """Raises a Rejection if the change is no candidate under this layout."""
     repo = build.repo_of(task)
     screened = task.candidate.source_files
-    candidate, files = split_again(repo.git, task.change, layout, build.config.sizes)
+    candidate, files = split_again(repo.git, task.change, layout, build.config.sizes_for(task.kind))
     size = size_of([file for file in files if file.edits_any(candidate.source_files)])
     task = task.updated(candidate=candidate, profile=task.profile and task.profile.model_copy(update={"size": size}))
     if task.candidate.source_files == screened:

@@ -33,7 +33,7 @@ class _WrittenText(Value):
 def add_statement(
     cache: StepCache, config: Config, decisions: Decisions, repo: Repository, task: ValidTask, model: ModelWriter | None
 ) -> ValidTask:
-    decision = decisions.about(task.change.fix_commit)
+    decision = decisions.about(task.change.key)
     task = task.reopened().updated(decision=decision)
     stated = _with_statement(cache, repo, task, _rewrite(decision))
     is_rejected = decision is not None and decision.verdict == "reject"
@@ -90,7 +90,8 @@ def _with_statement(cache: StepCache, repo: Repository, task: ValidTask, given: 
     versions = STATEMENT_VERSION, sys.version_info[:2]
     change = task.change, task.candidate.without_statement()
     texts = task.symptoms, task.passages, task.tracking, environment_section(task.snapshot), given
-    inputs = versions, change, task.whole_validation.fail_to_pass, texts
+    tests = task.whole_validation.fail_to_pass, task.whole_validation.requirements
+    inputs = versions, change, task.members, tests, texts
     checked = cache.once("statement", inputs, _CheckedStatement, make)
     candidate = task.candidate.model_copy(update=checked.model_dump(exclude={"fairness"}))
     return task.updated(candidate=candidate, fairness=checked.fairness)

@@ -11,9 +11,11 @@ from pydantic import RootModel
 from freshbench import mine, screen, seal, validate
 from freshbench.ecosystems.variants import Reference
 from freshbench.grade.test_bed import TestBed, grader_digest
+from freshbench.grade.verdict import bed_of
+from freshbench.mine.split import split_again
 from freshbench.model.audit import Audit
-from freshbench.model.change import Layout
-from freshbench.model.config import Config, History, Recipe, RecipeAddition
+from freshbench.model.change import Candidate, Layout
+from freshbench.model.config import Config, History, Recipe, RecipeAddition, Sizes
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import Value, digest_of
 from freshbench.model.screening import Screening
@@ -24,6 +26,7 @@ from freshbench.pipeline.audit import current_audit
 from freshbench.pipeline.build import grader_checks, symptoms
 from freshbench.pipeline.build.repair_loop import REPAIR_VERSION
 from freshbench.pipeline.executors.base import Machine
+from freshbench.validate.requirements import REQUIREMENTS_VERSION, with_requirements
 from freshbench.validate.stability_pool import StabilityPool
 from freshbench.validate.trial_run import TRIAL_VERSION, TrialRun, trial_run
 
@@ -113,6 +116,20 @@ def validate_tests(task: SealedTask, machine: Machine) -> Validation | Layout:
     return context.steps.once(
         "validation", inputs, result, lambda: result(validate.validate(bed, machine.repo, task.change, pool))
     ).root
+
+
+def find_requirements(task: ValidTask, sizes: Sizes, machine: Machine) -> Validation:
+    context, repo = machine.context, machine.repo
+
+    def series_up_to(commit: str) -> Candidate:
+        return split_again(repo, task.change.model_copy(update={"fix_commit": commit}), task.candidate.layout, sizes)[0]
+
+    def make() -> Validation:
+        return with_requirements(bed_of(task, context.runtime), repo, task, series_up_to)
+
+    tested = _validation_inputs(context, task), task.snapshot.stack.digest, task.snapshot.tests
+    inputs = REQUIREMENTS_VERSION, tested, task.change.combines, task.validation
+    return context.steps.once("requirements", inputs, Validation, make)
 
 
 def find_symptoms(task: ValidTask, machine: Machine) -> ValidTask:

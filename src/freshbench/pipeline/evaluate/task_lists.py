@@ -70,6 +70,7 @@ def metadata_of(release: Release, task: ValidTask) -> TaskMetadata:
         first_public_at=release.dated(task).change.first_public_at,
         sets=release.sets[task.id] if release.path else (),
         language=task.language,
+        kind=task.kind,
         category=task.profile.category if task.profile else None,
         difficulty=release.manifest.difficulty.band_of(task),
         content=release.contents[task.id],
