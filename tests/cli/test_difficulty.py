@@ -209,6 +209,12 @@ def test_a_flag_from_named_results_can_be_reviewed(bench, tmp_path):
     assert bench.manifest("v2")["difficulty"]["tasks"]["t03"]["unsolved"]
 
 
+def test_results_of_another_benchmark_stop_the_release(bench, tmp_path):
+    results = saved(tmp_path / "other.jsonl", grid(a="......10"))
+    assert "None of these results counts" in bench.run("publish", "v1", "--results", results, status=2).stderr
+    assert not (bench.workspace.releases / "v1").exists()
+
+
 def test_a_list_of_successes_does_not_fail_the_tasks_that_no_result_names(bench, tmp_path):
     results = saved(tmp_path / "successes.jsonl", grid(a="11", b="1"))
     assert bench.json("publish", "v1", "--results", results)["needs_review"] == []

@@ -44,8 +44,8 @@ tests passing. The quality of the code is not measured.
 
 ## Sets
 
-The anchor set was drawn once and is frozen, so it links the scores of different releases. The frontier set holds the
-newest tasks. A task may be in both. A task is fresh only for a model whose training data ends before the task was first
+The anchor set was drawn once and is frozen, so it links the scores of different releases. The frontier set holds
+recent tasks. A task may be in both. A task is fresh only for a model whose training data ends before the task was first
 public: `freshbench slice --model NAME` selects those tasks.
 
 {sets}

@@ -57,6 +57,11 @@ def publish(
         settings = settings or store.settings().release
         estimator = DifficultyEstimator(store, progress, results)
         tasks = records_to_publish(store)
+        if results and not estimator.of_workspace().tasks:
+            raise InputError(
+                "None of these results counts for a task of this workspace, so nothing was published.",
+                "Check their task ids. Errors, assisted trials and results for another version of a task do not count.",
+            )
         result = publish_records(store, tasks, version, settings, estimator, new_anchor=new_anchor, progress=progress)
     if bundle:
         try:
