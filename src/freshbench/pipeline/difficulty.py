@@ -35,9 +35,11 @@ class DifficultyEstimator:
 
     def for_review(self) -> DifficultyEstimates:
         """Adds the flags of the latest release, which may rest on other results, or on an anchor's older tests."""
+        own = self.of_workspace()
+        if not self._workspace.releases.exists():
+            return own
         from freshbench.release.series import ReleaseSeries
 
-        own = self.of_workspace()
         series = ReleaseSeries(self._workspace.releases)
         try:
             may_have_flags = series.manifests and (self._pilots or series.manifests[-1].difficulty.awaiting_review)
