@@ -19,7 +19,7 @@ from freshbench.statement.passage_choice import hints_beside, text_of
 from freshbench.statement.review_flags import broad_flags, leak_flags, missing_need_flags, too_short_flags
 from freshbench.statement.series_description import describe_series
 
-STATEMENT_VERSION = 7
+STATEMENT_VERSION = 8
 """Raise it when the same passages could give another statement or another review flag."""
 
 

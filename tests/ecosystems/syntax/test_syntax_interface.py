@@ -145,3 +145,9 @@ def test_new_code_that_cannot_be_parsed_is_reported(repo):
     assert analyzed(repo, {"a.ts": "let a = 1;\n"}, {"a.ts": "let a = 1;\nlet ??? b |> c;\n"}).unparsed_files == [
         "a.ts"
     ]
+
+
+def test_old_lines_that_equal_an_added_line_are_not_counted_as_the_fix(repo):
+    old = "package p\n" + "".join(f"func f{number}() {{\n}}\n" for number in range(30))
+    analysis = analyzed(repo, {"p.go": old}, {"p.go": old + "func g() { // new\n}\n"})
+    assert analysis.fix.code == ["func g() {", "}"]

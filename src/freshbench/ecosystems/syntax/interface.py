@@ -77,13 +77,15 @@ def _with_lines_of(files: Sequence[ParsedFile], fix: FixCode) -> FixCode:
     for file in files:
         public = (found for found in file.definitions if line_of(found.node) in file.lines and not found.is_private)
         declarations = {line_of(leaf) for found in public if _has_own_lines(found) for leaf in found.head}
-        code = file.added_code()
+        after = file.versions.after.split("\n")
+        code = {after[number - 1]: line for number, line in file.added_code().items()}
         logic = [line for number, line in file.added_code(imports=False).items() if number not in declarations]
         logic = [line for line in logic if not _STOCK_WORDS.issuperset(re.findall(r"\w+", line))]
         # Without their marks, the lines of a doc comment can be told to be new, as those of a docstring can.
         fix.removed.extend(COMMENT_MARKS.sub("", line) for line in file.versions.removed)
         fix.added.extend(COMMENT_MARKS.sub("", line) for line in file.versions.added)
-        fix.code.extend(code.values())
+        # An old line that equals an added one, such as a closing brace, must not make the fix look larger.
+        fix.code.extend(code[line] for line in file.versions.added if line in code)
         fix.logic.extend(logic)
         fix.logic_and_comments.extend([*logic, *file.added_remarks])
     return fix
