@@ -106,6 +106,7 @@ def test_a_built_series_keeps_its_members_and_is_rejected_when_one_is_undone(his
 def test_a_corpus_with_one_small_member_rejects_the_series_and_no_other_member(history, tmp_path):
     history.add("a", corpora.NEW)
     history.add("b", "".join(f"def scale_{n}(size_{n}):\n    return size_{n} * {n} + offset_{n}\n" for n in range(400)))
+    history.add("c")
     [series] = history.mine()
     workspace = history.workspace
     sources = open_corpora(
@@ -120,6 +121,17 @@ def test_a_corpus_with_one_small_member_rejects_the_series_and_no_other_member(h
     assert recall_hits(workspace, [history.changes["b"]])[0].unfinished
     workspace.evidence.clear(ChangeKey.of(history.changes["b"]))
     assert recall_hits(workspace, [series])[0].reason == "overlap"
+    assert history.groups() == ["bc"]
+    assert (history.changes["a"].reason, history.mine()[0].reason) == ("overlap", "unfinished")
+
+
+def test_a_change_that_a_maintainer_rejected_is_in_no_series(history):
+    first, *_ = map(history.add, "abc")
+    [whole] = history.mine()
+    decisions = Decisions(history.workspace.decisions_path(Config()))
+    decisions.put(first, Decision(commit=first, verdict="reject"))
+    assert decisions.governing(whole.change).verdict == "reject"
+    assert history.groups() == ["bc"]
 
 
 def test_a_decision_about_a_range_is_not_about_either_of_its_ends(tmp_path):

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from freshbench.pipeline.screen import read_tasks
 from freshbench.validate.requirements import UNEXPLAINED
 from support.built_project import BuiltProject
 from support.repos import Repo
@@ -126,7 +127,10 @@ def test_a_series_and_its_last_member_are_decided_apart_and_never_released_toget
     assert f"{project.base}..{project.gap}" in project.decisions.read_text()
     assert member["id"] in project.published("members")[0]
     project.run("review", series.id, "--reset")
-    assert series.id not in project.published("later")[0]
+    assert project.json("publish", "later")["displaced"] == [series.id]
+    project.run("review", project.pad, "--reject")
+    assert project.series(project.gap).reason == "maintainer"
+    assert "Reset that decision" in project.run("review", series.id, "--approve", status=2).stderr
 
     project.reset()
     ids, card = project.published("series")
@@ -134,3 +138,5 @@ def test_a_series_and_its_last_member_are_decided_apart_and_never_released_toget
     assert member["id"] not in ids
     assert "series: 1" in card
     project.run("verify", project.store.releases / "series")
+    [text] = [text for text in read_tasks(project.store.releases / "series") if text.id == series.id]
+    assert len(text.members) == 4

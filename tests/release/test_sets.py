@@ -227,3 +227,15 @@ def test_a_build_that_lacks_a_date_makes_no_task_fresher(issue):
     issue("q1", Q1, anchor_size=0)
     second = issue("q2", [*Q1[1:], dated("a", "2026-03-20")])
     assert slice_release(second, SliceFilters(after=period_end("2026-02"))).tasks == ("c",)
+
+
+@pytest.mark.parametrize("first", ["a", "series"])
+def test_a_retired_change_does_not_return_in_another_kind_of_task_when_its_release_is_gone(issue, first):
+    a, b, c = Q1
+    commits = (a.change.fix_commit, b.change.fix_commit)
+    series = with_part(b, "change", commits=commits, combines=commits).updated(id="series")
+    released, later = (a, series) if first == "a" else (series, a)
+    gone = issue("q1", [released, c]).path
+    issue("q2", [released, c], retirements=[PendingRetirement(id=first, reason="leaked", detail="It is public.")])
+    shutil.rmtree(gone)
+    assert list(issue("q3", [later, c]).by_id) == ["c"]

@@ -79,10 +79,6 @@ class Answer:
     statement: str = ""
     """Text that the agent was given in the problem statement does not count as exposure."""
 
-    @property
-    def fix_commit(self) -> str:
-        return self.fix_commits[-1] if self.fix_commits else ""
-
     @cached_property
     def old_blobs(self) -> tuple[str, ...]:
         """Prefixes of the git blob ids of the files that the patches apply to."""

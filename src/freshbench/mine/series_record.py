@@ -64,7 +64,7 @@ def _change(group: Sequence[Task]) -> Change:
         "commits": tuple(commit for change in changes for commit in change.commits),
         "combines": tuple(change.fix_commit for change in changes),
         "subject": subjects[0] if len(subjects) == 1 else f"{len(subjects)} changes, from: {subjects[0]}",
-        "pull_number": None,
+        "pull_number": changes[0].pull_number if len(changes) == 1 else None,
         "dates": (),
     }
     dates = earliest_of_each_kind(date for change in changes for date in change.dates)

@@ -37,6 +37,8 @@ class Retirement(Value):
     repo: str
     fix_commit: str
     """For a series, its range: BASE..FIX."""
+    combines: tuple[str, ...] = omitted_if_empty(())
+    """For a series, the fix commits of its changes."""
     sets: tuple[SetName, ...]
     """The sets that the task left. A task that ages out of the frontier may stay in the anchor."""
     reason: RetirementReason

@@ -10,7 +10,7 @@ from freshbench.model.record import digest_of
 from freshbench.model.screening import FLAGGED, CorpusScreening, Screening
 from freshbench.model.task import CandidateTask, SealedTask, T, Task
 from freshbench.release.series import ReleaseSeries
-from freshbench.screen.task_text import TaskText
+from freshbench.screen.task_text import TaskText, members_of
 from freshbench.store import Workspace
 
 
@@ -36,7 +36,7 @@ def recall_dates(
     """
     evidence = workspace.evidence
     changes = _keys(source.repo, tasks)
-    history = set(source.repo.text("rev-list", source.tip).split())
+    history = _history(source)
     kept = evidence.date_index()
     dated = []
     for task, change in zip(tasks, changes, strict=True):
@@ -45,11 +45,24 @@ def recall_dates(
         dates = [date for entry in (*kept.on(change.commits), *replaced) for date in entry.dates]
         dated.append(decide(with_dates(task, dates)))
     evidence.keep_dates(name, zip(changes, (task.change.dates for task in dated), strict=True), [*tips, source.tip])
-
-    for hit in (hit for hit in evidence.hits().all if hit.change.commits[-1] not in history):
-        for change in filter(hit.change.has_the_content_of, changes):
-            evidence.keep(hit.model_copy(update={"change": change}))
+    _pass_on_hits(workspace, changes, history)
     return dated
+
+
+def recall_series_hits(workspace: Workspace, source: Mirror, series: Sequence[Task]) -> list[Task]:
+    """The dates of a series are not kept, because they are its members' and would make the newer of those older."""
+    _pass_on_hits(workspace, [ChangeKey.of(task) for task in series], _history(source))
+    return recall_hits(workspace, series)
+
+
+def _history(source: Mirror) -> set[str]:
+    return set(source.repo.text("rev-list", source.tip).split())
+
+
+def _pass_on_hits(workspace: Workspace, changes: Sequence[ChangeKey], history: set[str]) -> None:
+    for hit in (hit for hit in workspace.evidence.hits().all if hit.change.commits[-1] not in history):
+        for change in filter(hit.change.has_the_content_of, changes):
+            workspace.evidence.keep(hit.model_copy(update={"change": change}))
 
 
 def share_dates(workspace: Workspace, tasks: Sequence[Task]) -> list[Task]:
@@ -98,8 +111,17 @@ def keep_scan(workspace: Workspace, materials: Sequence[TaskText], results: Mapp
     flagged = [material for material in materials if material.base and results[material.id].verdict in FLAGGED]
     tasks = own_tasks(workspace, flagged) if flagged else {}
     for task in tasks.values():
-        workspace.evidence.keep_scan(ChangeKey.of(task), results[task.id])
+        keep_hits(workspace, task, results)
     return len(tasks)
+
+
+def keep_hits(workspace: Workspace, task: CandidateTask, results: Mapping[str, CorpusScreening]) -> None:
+    """A hit in a series is kept against the members that explain it, so that it follows them into any other task."""
+    members = {name: member for name, member in members_of(task).items() if results[name].verdict in FLAGGED}
+    for name, member in members.items():
+        workspace.evidence.keep_scan(ChangeKey.of(task.narrowed_to(member)), results[name])
+    if not members:
+        workspace.evidence.keep_scan(ChangeKey.of(task), results[task.id])
 
 
 def clear_evidence(workspace: Workspace, task_id: str) -> Task:

@@ -113,7 +113,12 @@ def reset_decision(workspace: Workspace, seen: ValidTask) -> SealedTask:
 def _open(workspace: Workspace, seen: Task) -> tuple[ValidTask, Repository, Decisions]:
     task = require_reviewable(workspace.task(seen.id))
     build = next(build for build in workspace.builds() if build.repo == task.repo)
-    return task, Repository(workspace.mirror(build)), workspace.decisions(build)
+    decisions = workspace.decisions(build)
+    if rejection := decisions.rejection_among(task.change.combines):
+        raise InputError(
+            f"{task.id} holds the change {rejection.commit}, which is rejected.", "Reset that decision first."
+        )
+    return task, Repository(workspace.mirror(build)), decisions
 
 
 def _save(
@@ -122,6 +127,8 @@ def _save(
     task = with_decision(workspace.steps, repo, task, decision)
     decisions.put(task.change.key, decision)
     workspace.save(task)
+    if any(row.kind == "series" and task.change.fix_commit in row.commits for row in workspace.rows()):
+        apply_decisions(workspace)
     if task.sensitivity and task.has_unchecked_statement and task.status in VALID:
         checked = _check_grader_again(workspace, repo, task, task.sensitivity.most)
         workspace.save(checked)
@@ -162,7 +169,7 @@ def _outdated(workspace: Workspace) -> Iterator[tuple[Repository, ValidTask, Dec
         if task.repo not in places or not can_be_reviewed(task):
             continue
         mirror, decisions = places[task.repo]
-        decision = decisions.about(task.change.key)
+        decision = decisions.governing(task.change)
         if decision == task.decision:
             continue
         if not decisions.path.exists():

@@ -9,17 +9,19 @@ from freshbench.formats.swebench_rows import SHAPE, task_rows
 from freshbench.git.mirror import open_mirror
 from freshbench.git.repository import Repository
 from freshbench.model.errors import InputError, storable
-from freshbench.model.kept_evidence import ChangeKey, merged_screening
+from freshbench.model.kept_evidence import merged_screening
 from freshbench.model.screening import FLAGGED, CorpusScreening
 from freshbench.model.status import VALID
 from freshbench.model.task import CandidateTask, ValidTask
-from freshbench.pipeline.kept_evidence import keep_scan, own_tasks, recall_hits
+from freshbench.pipeline.kept_evidence import keep_hits, keep_scan, own_tasks, recall_hits
 from freshbench.pipeline.progress import Progress
 from freshbench.pipeline.sandboxes import default_jobs
 from freshbench.release.bundle import open_bundle
+from freshbench.release.integrity import open_release, read_manifest
+from freshbench.release.manifest import MANIFEST
 from freshbench.screen.corpus.documents import CorpusSource
 from freshbench.screen.corpus.shards import is_workspace, open_corpus, release_table, require_corpora
-from freshbench.screen.task_text import BaseCommit, TaskText
+from freshbench.screen.task_text import BaseCommit, TaskText, members_of
 from freshbench.store import Workspace
 from freshbench.store.cache import StepCache
 from freshbench.store.files import require_outside_releases
@@ -51,7 +53,7 @@ def screen_against_corpora(
     texts = [TaskText.from_task(repo, task) for repo, task in oldest_first]
     results = scan(workspace, texts, sources, columns=columns, jobs=jobs, progress=progress, scheduler=scheduler)
     for task in tasks:
-        workspace.evidence.keep_scan(ChangeKey.of(task), results[task.id])
+        keep_hits(workspace, task, results)
     require_whole_corpora(results)
     return recall_hits(workspace, [task.updated(corpus_screening=results[task.id]) for task in tasks])
 
@@ -98,7 +100,7 @@ def screen_tasks(
         progress.say(f"Tasks of {owner.root} against which this evidence is now kept: {kept}.")
     if any(text.base is None and results[text.id].verdict in FLAGGED for text in texts):
         progress.say("Without --repo CLONE, code that a task's base commit already had can count as an overlap.")
-    return results, hits or workspace.hits
+    return {text.id: results[text.id] for text in texts}, hits or workspace.hits
 
 
 def scan(
@@ -113,7 +115,10 @@ def scan(
     progress: Progress,
     scheduler: str | None = None,
 ) -> dict[str, CorpusScreening]:
-    """Without a scheduler, several shards and several jobs make this fork, so no other thread may be at work."""
+    """Returns a result for each text and for each member of one.
+
+    Without a scheduler, several shards and several jobs make this fork, so no other thread may be at work.
+    """
     progress.doing("Indexing the tasks")
     from freshbench.screen.corpus.screener import CorpusScreener  # It loads Numba, which is slow.
 
@@ -135,7 +140,7 @@ def scan(
     if screener.remote_failures:
         progress.say(f"Shards that the workers could not read, and that were scanned here: {screener.remote_failures}.")
     _report_scan(next(iter(results.values())), progress)
-    return {text.id: _with_members(text, results) for text in texts}
+    return results | {text.id: _with_members(text, results) for text in texts}
 
 
 def _with_members(text: TaskText, results: Mapping[str, CorpusScreening]) -> CorpusScreening:
@@ -178,7 +183,8 @@ def read_tasks(path: Path, clones: Sequence[Repository] = ()) -> list[TaskText]:
     if is_workspace(path):
         return _workspace_tasks(Workspace.open(path))
     found: dict[str, TaskText] = {}
-    for row in _rows(path):
+    released = _released_tasks(path)
+    for row in _rows(path, released):
         name = storable(row["instance_id"])
         if len(found) == _MAX_TASKS:
             raise InputError(f"{path} has over {_MAX_TASKS:,} tasks.", "Split it.")
@@ -189,6 +195,8 @@ def read_tasks(path: Path, clones: Sequence[Repository] = ()) -> list[TaskText]:
             if not files and row[column].strip() and not _DIFF_WITHOUT_HUNKS.match(row[column]):
                 raise InputError(f'{path}: the "{column}" of {name} is not a diff.', "Give what `git diff` prints.")
         text = text._replace(base=_find_commit(row["base_commit"].strip(), clones))
+        if name in released:
+            text = text._replace(members=_member_texts(released[name], clones))
         if found.setdefault(name, text) != text:
             raise InputError(f"{path} has two different rows for {name}.", "Keep one of them.")
     if clones and not any(text.base for text in found.values()):
@@ -196,9 +204,24 @@ def read_tasks(path: Path, clones: Sequence[Repository] = ()) -> list[TaskText]:
     return list(found.values())
 
 
-def _rows(path: Path) -> Iterator[dict[str, str]]:
+def _released_tasks(path: Path) -> Mapping[str, ValidTask]:
+    """The records of a bundle, or of a release that has series, whose members no table lists."""
     if ".tar" in path.suffixes[-2:] and path.is_file():
-        for task in open_bundle(path).tasks:
+        return open_bundle(path).by_id
+    return open_release(path).by_id if (path / MANIFEST).is_file() and "series" in read_manifest(path).kinds else {}
+
+
+def _member_texts(task: ValidTask, clones: Sequence[Repository]) -> tuple[TaskText, ...]:
+    texts = []
+    for name, member in members_of(task).items():
+        text = TaskText.from_patches(name, member.candidate.fix_patch, member.candidate.test_patch)
+        texts.append(text._replace(base=_find_commit(member.change.base_commit, clones)))
+    return tuple(texts)
+
+
+def _rows(path: Path, released: Mapping[str, ValidTask]) -> Iterator[dict[str, str]]:
+    if released:
+        for task in released.values():
             yield {
                 "instance_id": task.id,
                 "base_commit": task.change.base_commit,

@@ -19,7 +19,16 @@ from freshbench.model.screening import CorpusScreening
 from freshbench.model.status import MEANINGS
 from freshbench.model.task import ValidTask
 from freshbench.model.validation import runner_name
-from freshbench.release.manifest import MANIFEST, SOLVER_TABLE, SPLIT, TABLE, Manifest, Release, count_languages
+from freshbench.release.manifest import (
+    MANIFEST,
+    SOLVER_TABLE,
+    SPLIT,
+    TABLE,
+    Manifest,
+    Release,
+    count_kinds,
+    count_languages,
+)
 from freshbench.release.parquet import COLUMNS
 
 NOT_RUN = "not run"
@@ -196,7 +205,7 @@ def _summary_rows(manifest: Manifest, tasks: Sequence[ValidTask]) -> Iterator[tu
     yield "Digest", f"`{manifest.digest}`"
     yield "Tasks", len(tasks) if len(tasks) == len(manifest.tasks) else f"{len(tasks)} of its {len(manifest.tasks)}"
     yield "Languages", ", ".join(f"{language}: {count}" for language, count in count_languages(tasks).items())
-    yield "Kinds", ", ".join(f"{kind}: {count}" for kind, count in sorted(Counter(task.kind for task in tasks).items()))
+    yield "Kinds", ", ".join(f"{kind}: {count}" for kind, count in count_kinds(tasks).items())
     yield "Cutoff", show(min(task.cutoff for task in tasks))
     yield "First public", _date_range(tasks)
     yield "Task pool", f"version {manifest.pool.version}, `{manifest.pool.digest}`"

@@ -205,9 +205,9 @@ def _read_task(folder: Path, manifest: Manifest, entry: TaskEntry) -> ValidTask 
 
 def _table_faults(folder: Path, release: Release) -> Iterator[Finding]:
     rows = [table_row(task, release) for task in release.tasks]
-    absent = () if release.manifest.languages else ("language", "kind")
+    has_column = {"language": release.manifest.languages, "kind": release.manifest.kinds}
     for table, columns in TABLES.items():
-        names = [column.name for column in columns if column.name not in absent]
+        names = [column.name for column in columns if has_column.get(column.name, True)]
         expected = [digest_of({name: row[name] for name in names}) for row in rows]
         is_listed = table != TABLE or expected == [entry.row for entry in release.manifest.tasks]
         if not is_listed or not has_rows(folder / table, expected):

@@ -160,7 +160,9 @@ class Manifest(Value):
     sources: dict[str, str]
     """The public address of each repository that has one."""
     languages: dict[str, int] = omitted_if_empty({})
-    """The number of tasks in each language. A release without it has no columns `language` and `kind`."""
+    """The number of tasks in each language. A release without it has no column `language` in its table."""
+    kinds: dict[str, int] = omitted_if_empty({})
+    """Likewise for each kind, and the column `kind`."""
     difficulty: DifficultyEstimates = omitted_if_empty(NO_RESULTS)
     """Also covers the tasks that lost their place in the frontier, so that its choice can be repeated."""
 
@@ -262,6 +264,10 @@ class ExportInput:
     @cached_property
     def digest(self) -> str:
         return self.release.digest_of_tasks(self.tasks)
+
+
+def count_kinds(tasks: Iterable[ValidTask]) -> dict[str, int]:
+    return dict(sorted(Counter(task.kind for task in tasks).items()))
 
 
 def count_languages(tasks: Iterable[ValidTask]) -> dict[str, int]:

@@ -33,6 +33,7 @@ from freshbench.release.manifest import (
     as_json,
     check_version,
     content_digest,
+    count_kinds,
     count_languages,
     installed_grader,
     list_digest,
@@ -40,7 +41,7 @@ from freshbench.release.manifest import (
 )
 from freshbench.release.parquet import TABLES, table_row, write_table
 from freshbench.release.series import ReleaseSeries
-from freshbench.release.sets import Estimator, ReleaseSets, choose_sets, new_tasks
+from freshbench.release.sets import Estimator, ReleaseSets, choose_sets, displaced_tasks, new_tasks
 from freshbench.sandbox.oci import Blob
 
 
@@ -68,6 +69,7 @@ class ReleaseDraft(NamedTuple):
     public: Release
     holdout: Release | None
     waiting: tuple[WaitingTask, ...]
+    displaced: tuple[str, ...]
 
 
 class PublishResult(Value):
@@ -88,6 +90,8 @@ class PublishResult(Value):
     holdout_share: float = 0
     waiting: tuple[WaitingTask, ...] = ()
     """Accepted tasks that stay out because they would leak a task of a holdout."""
+    displaced: tuple[str, ...] = ()
+    """Accepted tasks that stay out because they share a change with a series, or are a series with a released one."""
     needs_review: tuple[str, ...] = ()
     """The public tasks that no system solves, and that no maintainer has approved as fair."""
 
@@ -159,6 +163,8 @@ def draft_release(
     before = previous.manifest if previous else None
     policy = ReleasePolicy.model_validate({**dict(before.policy if before else {}), **options.policy})
     offered, never_named = new_tasks(current, series)
+    displaced = displaced_tasks([task for task in offered if task.id not in options.retirements], series)
+    offered = [task for task in offered if task.id not in displaced]
     planner = HoldoutPlanner(current, offered, series)
     planner.require_holdouts_private()
 
@@ -219,7 +225,7 @@ def draft_release(
     )
     if holdout:
         holdout = _with_fields(holdout, holdout_of=public.manifest.named)
-    return ReleaseDraft(public, holdout, tuple(waiting))
+    return ReleaseDraft(public, holdout, tuple(waiting), tuple(sorted(displaced)))
 
 
 def _new_canary(tasks: Sequence[ValidTask]) -> str:
@@ -250,6 +256,7 @@ def _assemble(before: Manifest | None, options: PublishOptions, tasks: Sequence[
         grader=VersionedDigest.after(before.grader if before else None, installed_grader()),
         bases=bases,
         languages=count_languages(tasks),
+        kinds=count_kinds(tasks),
         sources={repo: address for repo, address in sources.items() if repo in repos},
         **fields,
     )
@@ -366,5 +373,6 @@ def _result(draft: ReleaseDraft, path: Path, *, created: bool) -> PublishResult:
         anchor_drawn_in=manifest.anchor.drawn_in if manifest.anchor else None,
         holdout_share=manifest.policy.holdout_share,
         waiting=draft.waiting,
+        displaced=draft.displaced,
         needs_review=tuple(sorted(manifest.difficulty.awaiting_review & draft.public.by_id.keys())),
     )

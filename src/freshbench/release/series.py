@@ -50,6 +50,12 @@ class ReleaseSeries:
         releases = [*self.releases(), *(holdout for holdout, _ in self.private)]
         return [task for release in releases for task in release.tasks]
 
+    def owners(self) -> dict[str, str]:
+        """By commit, the `Change.key` of the task that has or had it. A retired task's release may be gone."""
+        retired = self.manifests[-1].retired if self.manifests else ()
+        owners = {commit: entry.fix_commit for entry in retired for commit in entry.combines or [entry.fix_commit]}
+        return owners | {commit: task.change.key for task in self.all_tasks() for commit in task.change.commits}
+
     @property
     def holdout_versions(self) -> tuple[str, ...]:
         """The versions that have a holdout, including those whose release has been moved away."""

@@ -52,20 +52,22 @@ def new_tasks(current: Sequence[Task], series: ReleaseSeries) -> tuple[list[Vali
             if not is_revealed:
                 unavailable |= commits
     offered = [task for task in current if _is_accepted(task) and task.change.key not in unavailable]
-    offered = _independent(offered, series.all_tasks())
     return offered, {task.id for task in offered if task.id not in named and task.change.key not in named}
 
 
-def _independent(offered: Sequence[ValidTask], released: Sequence[ValidTask]) -> list[ValidTask]:
-    """No change is in two tasks. What was released first keeps it, and among new tasks a series does."""
-    owners = {commit: task for task in released for commit in task.change.commits}
-    kept = set()
+def displaced_tasks(offered: Sequence[ValidTask], series: ReleaseSeries) -> set[str]:
+    """The ids of the tasks that yield a change to another: to one that was released, or else to a new series."""
+    owners = series.owners()
+    displaced = set()
     for task in sorted(offered, key=lambda task: (task.kind == "change", task.change.landed_at, task.id)):
-        rivals = [owners[commit] for commit in task.change.commits if commit in owners]
-        if all(rival.change.key == task.change.key or rival.kind == task.kind == "change" for rival in rivals):
-            kept.add(task.id)
-            owners |= dict.fromkeys(task.change.commits, task)
-    return [task for task in offered if task.id in kept]
+        key = task.change.key
+        rivals = {owners.get(commit, key) for commit in task.change.commits} - {key}
+        # Only the key of a series is a range.
+        if any(".." in key + rival for rival in rivals):
+            displaced.add(task.id)
+        else:
+            owners |= dict.fromkeys(task.change.commits, key)
+    return displaced
 
 
 def choose_sets(
@@ -195,7 +197,14 @@ def _retired(
             detail = " ".join(excluded[task.id] if name == "frontier" else "A new anchor was drawn." for name in left)
             cause = PendingRetirement(id=task.id, reason="aged_out", detail=detail)
         fields = cause.model_dump(exclude={"format"})
-        yield Retirement(**fields, repo=task.repo, fix_commit=task.change.key, sets=left, release=version)
+        yield Retirement(
+            **fields,
+            repo=task.repo,
+            fix_commit=task.change.key,
+            combines=task.change.combines,
+            sets=left,
+            release=version,
+        )
 
 
 def _outside_frontier(

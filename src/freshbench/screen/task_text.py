@@ -12,6 +12,7 @@ from freshbench.ecosystems.syntax.parsing import grammar_of
 from freshbench.ecosystems.syntax.tokens import cut_out
 from freshbench.formats.diffs import DiffLine, Hunk, hunks, loose_hunk_lines
 from freshbench.git.repository import Repository, renames
+from freshbench.model.change import Member
 from freshbench.model.errors import storable
 from freshbench.model.task import CandidateTask
 from freshbench.screen.git_files import TextBlobs, tree_of
@@ -91,9 +92,8 @@ class TaskText(NamedTuple):
             base=BaseCommit(repo, task.change.base_commit) if task.change.base_commit else None,
             patch=candidate.fix_patch,
             members=tuple(
-                cls.from_task(repo, task.narrowed_to(member))._replace(id=f"{task.id}/{member.change.fix_commit[:12]}")
-                for member in task.members
-                if len(task.members) > 1
+                cls.from_task(repo, task.narrowed_to(member))._replace(id=name)
+                for name, member in members_of(task).items()
             ),
         )
 
@@ -109,6 +109,12 @@ class TaskText(NamedTuple):
         parts = [[(*file[:3], [*map(tuple, file.hunks)]) for file in files] for files in (self.fix, self.tests)]
         base = self.base.commit if self.base else ""
         return xxhash.xxh3_128_hexdigest(ascii((parts, self.statement, base, self.patch)).encode())
+
+
+def members_of(task: CandidateTask) -> dict[str, Member]:
+    """By the ids that they have in a scan, the members that are screened beside the series."""
+    several = task.members if len(task.members) > 1 else ()
+    return {f"{task.id}/{member.change.fix_commit[:12]}": member for member in several}
 
 
 def is_code(path: str) -> bool:

@@ -3,13 +3,14 @@
 import re
 import tomllib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import permutations
 from pathlib import Path
 
 import tomlkit
 from tomlkit.items import AoT, Table
 
+from freshbench.model.change import Change
 from freshbench.model.errors import InputError
 from freshbench.model.record import FORMAT
 from freshbench.model.review_decision import Decision
@@ -35,6 +36,13 @@ class Decisions:
 
     def about(self, commit: str) -> Decision | None:
         return next((decision for decision in self if decision.is_about(commit)), None)
+
+    def rejection_among(self, commits: Iterable[str]) -> Decision | None:
+        return next((found for found in map(self.about, commits) if found and found.verdict == "reject"), None)
+
+    def governing(self, change: Change) -> Decision | None:
+        """A series falls with any of its changes."""
+        return self.rejection_among(change.combines) or self.about(change.key)
 
     def put(self, commit: str, decision: Decision | None) -> None:
         """Replace or remove the entry of one commit. The rest of the file, comments too, stays as it is."""

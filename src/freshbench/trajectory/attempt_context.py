@@ -96,7 +96,7 @@ class AgentInstructions:
 @dataclass
 class RunContext:
     project: ProjectNames
-    fix_commit: str
+    fix_commits: tuple[str, ...]
     session: ShellSession = field(default_factory=ShellSession)
     instructions: AgentInstructions = field(default_factory=AgentInstructions)
     hashes: set[str] = field(default_factory=set)
@@ -118,8 +118,9 @@ class RunContext:
             self.refs.update(_OWN_REF.findall(text))
 
     def fix_commit_in(self, text: str) -> str:
-        """Returns the fix's commit as `text` abbreviates it, or "" if `text` does not name it."""
-        if len(self.fix_commit) < 7 or self.fix_commit[:7] not in text:
-            return ""
-        size = len(self.fix_commit)
-        return next((match[0] for match in HASH.finditer(text) if self.fix_commit.startswith(match[0][:size])), "")
+        """Returns a commit of the fix as `text` abbreviates it, or "" if `text` names none."""
+        named = [commit for commit in self.fix_commits if len(commit) >= 7 and commit[:7] in text]
+        found = (
+            match[0] for commit in named for match in HASH.finditer(text) if commit.startswith(match[0][: len(commit)])
+        )
+        return next(found, "")

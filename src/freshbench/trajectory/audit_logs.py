@@ -94,7 +94,7 @@ class _RunAuditor:
         self._result = result
         self._calls = 0
         self._counts: Counter[str] = Counter()
-        self._context = RunContext(project_names(answer, log.names), answer.fix_commit if answer else "")
+        self._context = RunContext(project_names(answer, log.names), answer.fix_commits if answer else ())
         self._detectors: list[ExposureDetector] = []
         if answer:
             self._detectors.append(ExposureDetector("the fix", answer.fix_patch))

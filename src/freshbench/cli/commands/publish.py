@@ -104,6 +104,8 @@ def publish_summary(release: PublishResult) -> str:
         lines.append(
             f"Accepted, but beyond the frontier's window or cap: {len(release.left_out)}. The manifest lists them."
         )
+    if release.displaced:
+        lines.append(f"Accepted, but left out because another task has the same change: {some(release.displaced)}.")
     if release.needs_review:
         lines.append(
             f"No system solves these tasks, which may be unfair: {some(release.needs_review)}. "

@@ -11,16 +11,12 @@ from freshbench.pipeline.build.records import open_candidates, replaced
 from freshbench.store import Workspace
 
 
-def apply_filters(
-    workspace: Workspace, config: Config, changes: Sequence[Task], *, are_named: bool = False
-) -> list[Task]:
+def apply_filters(workspace: Workspace, config: Config, changes: Sequence[Task]) -> list[Task]:
     """A candidate that an earlier build has validated or rejected is never left out, so its result is not lost.
 
     Those count first towards the cap. The oldest others fill it, so a new commit displaces none of them. Each kind has
-    a cap of its own. Changes that `are_named` by their commits pass every filter but that of the kind.
+    a cap of its own.
     """
-    if are_named:
-        config = Config(kinds=config.kinds)
     has_other_kinds = any(task.kind not in config.kinds for task in changes)
     if not (has_other_kinds or config.only_sizes or config.only_categories or config.max_candidates):
         return list(changes)

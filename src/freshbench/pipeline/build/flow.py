@@ -19,6 +19,7 @@ from functools import partial
 from freshbench import mine, seal
 from freshbench.ecosystems.runners import Capability, runner_of
 from freshbench.model.audit import Audit
+from freshbench.model.config import Config
 from freshbench.model.decide_status import decide
 from freshbench.model.errors import FreshbenchError, Rejection
 from freshbench.model.funnel import Funnel, funnel_text
@@ -37,7 +38,7 @@ from freshbench.pipeline.build.statement import add_statement
 from freshbench.pipeline.difficulty import DifficultyEstimator
 from freshbench.pipeline.executors.base import Batch, Worker
 from freshbench.pipeline.executors.prefect_tasks import create_outcome_artifacts, create_release_artifact, flow, stage
-from freshbench.pipeline.kept_evidence import recall_hits, share_dates
+from freshbench.pipeline.kept_evidence import recall_series_hits, share_dates
 from freshbench.pipeline.release.publish import publish_records, records_to_publish
 from freshbench.pipeline.screen import screen_against_corpora
 from freshbench.release.publisher import PublishResult
@@ -102,10 +103,13 @@ def mine_and_screen(build: BuildRun, repos: Sequence[OpenRepo]) -> None:
 
 
 def choose_candidates(build: BuildRun, changes: Sequence[Task]) -> list[Task]:
-    """The filters come last, so that a screened-out change takes no place under the cap."""
+    """The filters come last, so that a screened-out change takes no place under the cap. A named commit passes them."""
     if build.corpora:
         changes = screen_corpora(build, changes)
-    return apply_filters(build.workspace, build.config, screen_releases(build, changes), are_named=bool(build.commits))
+    # The members of a released series would otherwise turn into its duplicates, and so change the funnel.
+    changes = apply_filters(build.workspace, Config(kinds=build.config.kinds), changes)
+    screened = screen_releases(build, changes)
+    return screened if build.commits else apply_filters(build.workspace, build.config, screened)
 
 
 def finish_candidates(build: BuildRun, candidates: Sequence[CandidateTask]) -> None:
@@ -199,7 +203,8 @@ def combine_series(build: BuildRun, for_members: OpenRepo) -> None:
     """Add a candidate for each run of consecutive fresh changes that is large enough."""
     repo = next(repo for repo in build.repos if repo.name == for_members.name)
     found = series.form_series(build, repo, share_dates(build.workspace, for_members.changes))
-    repo.changes = [*repo.changes, *recall_hits(build.workspace, found)]
+    found = recall_series_hits(build.workspace, repo.source, found)
+    repo.changes = [*repo.changes, *found]
     build.progress.say(f"{repo.name}: series: {len(found)}, candidates: {len(records.open_candidates(found))}")
 
 

@@ -22,16 +22,13 @@ def wants_series(build: BuildRun, repo: OpenRepo) -> bool:
 
 def form_series(build: BuildRun, repo: OpenRepo, members: Sequence[Task]) -> list[Task]:
     """A series that was built or released keeps its changes, so that new commits do not regroup them."""
-    released = [task for task in ReleaseSeries(build.workspace.releases).all_tasks() if task.repo == repo.name]
-    spans = _earlier_spans(build, repo, released)
+    releases = ReleaseSeries(build.workspace.releases)
+    spans = _earlier_spans(build, repo, [task for task in releases.all_tasks() if task.repo == repo.name])
     groups = list(filter(None, (group_between(members, span) for span in spans)))
     if "series" in build.config.kinds:
-        used = {
-            commit
-            for task in (*released, *(task for group in groups for task in group))
-            for commit in task.change.commits
-        }
+        used = {*releases.owners(), *(task.change.fix_commit for group in groups for task in group)}
         free = [task for task in members if used.isdisjoint(task.change.commits)]
+        free = [task for task in free if not repo.decisions.rejection_among([task.change.fix_commit])]
         groups += new_groups(free, tagged_commits(repo.git), _too_much_for_one_task(repo), build.config.series)
     if build.only:
         groups = [group for group in groups if any(set(build.only) & set(task.change.commits) for task in group)]

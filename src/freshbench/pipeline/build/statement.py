@@ -33,11 +33,12 @@ class _WrittenText(Value):
 def add_statement(
     cache: StepCache, config: Config, decisions: Decisions, repo: Repository, task: ValidTask, model: ModelWriter | None
 ) -> ValidTask:
-    decision = decisions.about(task.change.key)
+    decision = decisions.governing(task.change)
     task = task.reopened().updated(decision=decision)
     stated = _with_statement(cache, repo, task, _rewrite(decision))
     is_rejected = decision is not None and decision.verdict == "reject"
-    if is_rejected or _rewrite(decision):
+    # Only the rules can make sure that each requirement of a series is stated.
+    if is_rejected or _rewrite(decision) or task.kind == "series":
         return decide(stated)
     try:
         if model:
