@@ -128,7 +128,7 @@ def test_a_corpus_with_one_small_member_rejects_the_series_and_no_other_member(h
 def test_a_change_that_a_maintainer_rejected_is_in_no_series(history):
     first, *_ = map(history.add, "abc")
     [whole] = history.mine()
-    decisions = Decisions(history.workspace.decisions_path(Config()))
+    decisions = Decisions(history.workspace.root / history.workspace.decisions_path(Config()))
     decisions.put(first, Decision(commit=first, verdict="reject"))
     assert decisions.governing(whole.change).verdict == "reject"
     assert history.groups() == ["bc"]
