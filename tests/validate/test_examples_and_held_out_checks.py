@@ -270,6 +270,14 @@ def test_an_old_test_that_the_reference_breaks_is_named_beside_the_new_behaviour
     assert not built.flags
 
 
+def test_old_tests_that_fail_only_because_their_file_imports_a_removed_name_are_not_outdated(build):
+    kept = "def test_kept():\n    assert lib.shorten('ab', 1) == 'a'\n"
+    base = {"lib.py": f"{LIB}cut = shorten\n", "test_lib.py": f"import lib\nfrom lib import cut\n{kept}"}
+    built = build(base, {"lib.py": FIXED, "test_lib.py": TEST + kept})
+    assert "test_lib.py::test_kept" in built.task.validation.pass_to_pass
+    assert "## Outdated tests" not in built.statement
+
+
 def test_a_changed_expectation_that_nothing_shows_holds_the_task(build):
     lib, test = "def level():\n    return {}\n", "import lib\ndef test_level():\n    assert lib.level() == {}\n"
     base, fix = ({"lib.py": lib.format(value), "test_lib.py": test.format(value)} for value in (31, 47))

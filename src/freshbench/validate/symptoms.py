@@ -13,7 +13,7 @@ from freshbench.model.validation import Validation
 from freshbench.validate.reproductions import Reproduction
 from freshbench.validate.runs import only_files
 
-SYMPTOMS_VERSION = 2
+SYMPTOMS_VERSION = 3
 """Raise it when the same task could get other scripts, or other symptoms."""
 MAX_EXAMPLES = 12
 MAX_ABLATIONS = 16
@@ -40,10 +40,17 @@ def outdated_tests(bed: TestBed, validation: Validation) -> dict[str, str]:
         return {}
     at_base = bed.run("", plan, hidden_tests=False)
     errors = {**with_fix.collect_errors, **{test: result.message for test, result in with_fix.results.items()}}
+    unchanged = set(validation.pass_to_pass)
+
+    def is_outdated(test: str, file: str) -> bool:
+        """One test that uses a removed name keeps all tests of its file from being imported or compiled."""
+        outcome = with_fix.outcome(test, file)
+        return outcome == "failed" or (outcome == "import_error" and test not in unchanged)
+
     return {
         test: errors.get(test, errors.get(result.file, ""))
         for test, result in at_base.results.items()
-        if result.outcome == "passed" and with_fix.outcome(test, result.file) in ("failed", "import_error")
+        if result.outcome == "passed" and is_outdated(test, result.file)
     }
 
 

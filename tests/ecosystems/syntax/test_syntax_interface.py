@@ -151,3 +151,11 @@ def test_old_lines_that_equal_an_added_line_are_not_counted_as_the_fix(repo):
     old = "package p\n" + "".join(f"func f{number}() {{\n}}\n" for number in range(30))
     analysis = analyzed(repo, {"p.go": old}, {"p.go": old + "func g() { // new\n}\n"})
     assert analysis.fix.code == ["func g() {", "}"]
+
+
+def test_a_module_in_a_path_is_not_taken_for_a_new_method_of_that_name(repo):
+    old = "mod error;\nstruct Parser;\nimpl Parser {\n}\n"
+    new = old.replace("{\n", "{\n    fn error(&self) {}\n    fn read<T>() {}\n")
+    tests = "use super::error::Kind;\n#[test]\nfn reads() { Parser::read::<u8>(); }\n"
+    analysis = analyzed(repo, {"src/lib.rs": old}, {"src/lib.rs": new, "src/tests.rs": tests})
+    assert [need.words[-1] for need in analysis.needs] == ["read"]

@@ -156,7 +156,10 @@ class HiddenTests:
             is_key = leaf.type.startswith("shorthand") or (at + 1 < len(tokens) and tokens[at + 1].type == ":")
             if is_key and line_of(leaf) in file.lines:
                 self.keys.add(name)
-            follows_owner = tokens[at - 1].type in (".", "?.", "::", "fn")
+            # In `super::error::Kind`, `error` is a module. In `Parser::parse::<u8>`, `parse` is a method.
+            following = [token.type for token in tokens[at + 1 : at + 3]]
+            is_qualifier = following[:1] == ["::"] and following[1:] != ["<"]
+            follows_owner = tokens[at - 1].type in (".", "?.", "::", "fn") and not is_qualifier
             if is_key or follows_owner or leaf.type.startswith(("field_", "property_")):
                 self.members.add(name)
 
