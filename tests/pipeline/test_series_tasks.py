@@ -35,15 +35,20 @@ class TwoSeries(BuiltProject):
         base = {
             "pkg/__init__.py": "",
             "pkg/page.py": "WIDTH = 80\n",
+            "pkg/gutter.py": "GUTTER = 2\n",
             "tests/test_old.py": "def test_old():\n    assert 1 + 1 == 2\n",
         }
         self.base = repo.commit("Start", base, date=BEFORE)
-        pad = {"pkg/pad.py": "def pad(text, width):\n    return text.ljust(width)\n"}
+        pad = {"pkg/pad.py": "def pad(text, width):\n    return text.ljust(width)\n", "pkg/gutter.py": "GUTTER = -2\n"}
         message = "Offer a way to pad a short text with spaces on the right, up to a width"
         self.pad = commit(message, pad | check("pad", "pads", "pad.pad('a', 2)", "a "))
         commit("Explain", {"README.md": "Words."})
         commit("Make pages narrower, so that they suit small terminals", {"pkg/page.py": "WIDTH = 72\n"})
         commit("Test the width", check("page", "width", "page.WIDTH", 72))
+        commit(
+            "Fix the negative gutter",
+            {"pkg/gutter.py": "GUTTER = 2 + 0\n", **check("gutter", "sign", "gutter.GUTTER", 2)},
+        )
         message = "Support titles, in which every word starts with a capital letter"
         self.title = commit(message, {"pkg/title.py": TITLE.format("[0]")})
         files = {"pkg/title.py": TITLE.format("[:1]"), **check("title", "gap", "title.title('a  b')", "A  B")}
@@ -77,7 +82,7 @@ def project(built):
 
 def test_only_the_tests_that_a_described_member_made_pass_are_required(project):
     task = project.series(project.gap)
-    assert (task.status, task.change.base_commit, len(task.change.combines)) == ("accepted", project.base, 6)
+    assert (task.status, task.change.base_commit, len(task.change.combines)) == ("accepted", project.base, 7)
     assert {each.member: each.tests for each in task.validation.requirements} == {
         project.pad: ("tests/test_pad.py::test_pads",),
         project.title: (),
@@ -91,7 +96,7 @@ def test_the_statement_has_each_requirement_and_nothing_of_the_other_members(pro
     statement = project.series(project.gap).candidate.statement
     assert statement.count("## Requirement") == 3
     assert all(text in statement for text in ("pad a short text", "capital letter", "two spaces", "pkg.title.title("))
-    assert not any(text in statement for text in ("narrower", "WIDTH", "ljust", "[:1]"))
+    assert not any(text in statement for text in ("narrower", "negative", "WIDTH", "ljust", "[:1]"))
 
 
 def test_a_series_whose_members_conflict_is_held(project):
@@ -139,4 +144,4 @@ def test_a_series_and_its_last_member_are_decided_apart_and_never_released_toget
     assert "series: 1" in card
     project.run("verify", project.store.releases / "series")
     [text] = [text for text in read_tasks(project.store.releases / "series") if text.id == series.id]
-    assert len(text.members) == 4
+    assert len(text.members) == 5

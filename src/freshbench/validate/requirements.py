@@ -4,7 +4,7 @@ A member is a requirement if it made tests pass, or if the required tests do not
 that no member made pass is not required, because no text explains it.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,6 +40,7 @@ def with_requirements(
     required = {*validation.fail_to_pass, *validation.pass_to_pass}
     found: dict[str, Requirement] = {}
     explained: set[str] = set()
+    repairs: set[str] = set()
     for member in (member for member in task.members if member.candidate.test_patch):
         commit = member.change.fix_commit
         try:
@@ -48,13 +49,17 @@ def with_requirements(
             continue
         tests = own.fixed.intersection(validation.fail_to_pass) - (own.could_not_run & explained)
         overridden = own.failing_at_the_end | (own.missing_at_the_end - required)
-        if own.fixed:
+        if own.fixed and not overridden and own.fixed <= set(validation.pass_to_pass):
+            repairs.add(
+                commit
+            )  # It mends what an earlier member broke, so its text is about a bug that the base lacks.
+        elif own.fixed:
             found[commit] = Requirement(member=commit, tests=sorted(tests), overridden=sorted(overridden))
         explained |= tests
     if not explained:
         raise Rejection(Reason.NO_FAIL_TO_PASS, "No test that a change of the series made pass is left at its end.")
 
-    for member in runs.indispensable(found, {*explained, *validation.pass_to_pass}):
+    for member in runs.indispensable({*found, *repairs}, {*explained, *validation.pass_to_pass}):
         found[member.change.fix_commit] = Requirement(member=member.change.fix_commit)
     unexplained = [test for test in validation.fail_to_pass if test not in explained]
     if unexplained:
@@ -82,12 +87,12 @@ class _SeriesRuns:
         lost = {test for test in fixed if not end.passed(test)}
         return _OwnTests(fixed, fixed - before.results.keys(), lost & end.results.keys(), lost - end.results.keys())
 
-    def indispensable(self, described: Mapping[str, Requirement], tests: Collection[str]) -> Iterator[Member]:
-        """Takes the other members out of the reference, newest first, and yields those that have to stay."""
+    def indispensable(self, kept: Collection[str], tests: Collection[str]) -> Iterator[Member]:
+        """Takes each member that is not `kept` out of the reference, newest first, and yields those that must stay."""
         tree, plan = self._task.change.fix_commit, self._plan(self._files)
         watched = [test for test in tests if self._bed.runner.file_of(test) in self._files]
         for member in reversed(self._task.members):
-            if member.change.fix_commit in described:
+            if member.change.fix_commit in kept:
                 continue
             smaller = self._without(tree, member)
             if smaller and all(map(self._bed.run(self._patch_to(smaller), plan).passed, watched)):
