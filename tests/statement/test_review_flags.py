@@ -4,7 +4,9 @@ import pytest
 
 from freshbench.model.review_decision import Decision
 from freshbench.model.statement import Passage, ReviewFlag
-from support.statements import CORE, FIXED, GOOD, TEST, TESTS, Change, copy_of
+from freshbench.statement.writer import write_statement
+from support.records import with_part
+from support.statements import CORE, FIXED, GOOD, TEST, TESTS, Change, Stated, copy_of
 
 
 @pytest.fixture(scope="module")
@@ -186,3 +188,19 @@ def test_an_approval_holds_after_a_flag_is_reworded(change, detail, options):
     )
     assert flag.detail != detail
     assert task.updated(decision=approval).is_lifted(flag)
+
+
+def test_a_dependency_with_its_version_is_not_taken_for_an_address(change):
+    task = change().task
+    added = ("flate2@1.1.9", "github.com/acme/tea@v1.0.0")
+    environment = task.snapshot.environment.model_copy(update={"added_to_build": added})
+    stated = Stated(write_statement(change.project.repository, with_part(task, "snapshot", environment=environment)))
+    assert "`flate2@1.1.9`" in stated.text
+    assert stated.flags == {}
+
+
+def test_a_name_that_the_tests_need_is_no_leak_though_a_test_has_it_too(change):
+    source = f"{FIXED}\n\ndef test_width(text):\n    return len(text)\n"
+    stated = change(source=source, tests="def test_width():\n    assert core.test_width('ab') == 2\n")
+    assert "test_width" in stated.interface
+    assert "statement_leak" not in stated.flags

@@ -36,7 +36,9 @@ class LeakFinder:
         self.fix_lines = FixLineFinder(fix, trees.base_has_text)
         self._trees = trees
         self._is_data = data_used_by(task.candidate.test_patch)
-        self._test_names = sorted(analysis.new_test_names)
+        # In Rust a test often has the name of the function that it tests.
+        needed = (re.findall(r"\w+", need.text) for need in analysis.needs if need.kind in ("name", "parameter"))
+        self._test_names = sorted(analysis.new_test_names.difference(*needed))
         self._commits = task.change.commits
         tests = "\n".join(line for file in trees.tests for line in file.added)
         self._test_code = squeezed(tests)

@@ -54,8 +54,11 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
     # The statement of a writer may have this section already, from the text that it was shown.
     environment = environment_section(task.snapshot)
     statement, given = with_interface(body if environment in body else _joined(body, environment), needs)
-    # The examples have been checked for leaks already, by rules that allow for their data.
-    rest_of_statement, rest_of_body = (without_examples(text, examples) for text in (statement, body))
+    # The examples have been checked for leaks already, by rules that allow for their data. The environment names
+    # dependencies in forms such as `crate@1.0`, which look like addresses.
+    rest_of_statement, rest_of_body = (
+        without_examples(text, examples).replace(environment, "") for text in (statement, body)
+    )
     flags = (
         *leak_flags([*leaks.identifying_leaks(rest_of_statement), *leaks.code_leaks(rest_of_body)]),
         *(() if task.members else broad_flags(task)),
