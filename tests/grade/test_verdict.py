@@ -9,7 +9,7 @@ from freshbench.host.shipped_files import scripts
 
 LIMITS = {"run_seconds": 9, "processes": 50, "disk_mb": 100}
 IN_PROCESS = {"controls": ["new"], "runner_changes": ["a known hook"]}
-EDITED = {"control_runs": [{"tests": ["new", "other"], "edits": [{"path": "a"}]}]}
+EDITED = {"runner_changes": [], "control_runs": [{"tests": ["new", "other"], "edits": [{"path": "a"}]}]}
 
 
 def report(controls=("failed",), **fields):
