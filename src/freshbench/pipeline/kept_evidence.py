@@ -117,10 +117,11 @@ def keep_scan(workspace: Workspace, materials: Sequence[TaskText], results: Mapp
 
 def keep_hits(workspace: Workspace, task: CandidateTask, results: Mapping[str, CorpusScreening]) -> None:
     """A hit in a series is kept against the members that explain it, so that it follows them into any other task."""
-    members = {name: member for name, member in members_of(task).items() if results[name].verdict in FLAGGED}
+    members = {name: member for name, member in members_of(task).items() if name in results}
     for name, member in members.items():
         workspace.evidence.keep_scan(ChangeKey.of(task.narrowed_to(member)), results[name])
-    if not members:
+    whole = results[task.id].verdict
+    if all(results[name].verdict != whole for name in members):
         workspace.evidence.keep_scan(ChangeKey.of(task), results[task.id])
 
 

@@ -18,7 +18,7 @@ from freshbench.model.validation import Requirement, TestPlan, Validation
 from freshbench.validate.control_tests import without_required_tests
 from freshbench.validate.runs import only_files
 
-REQUIREMENTS_VERSION = 1
+REQUIREMENTS_VERSION = 2
 UNEXPLAINED = "no change of the series that the statement describes made it pass"
 
 
@@ -59,7 +59,7 @@ def with_requirements(
     if not explained:
         raise Rejection(Reason.NO_FAIL_TO_PASS, "No test that a change of the series made pass is left at its end.")
 
-    for member in runs.indispensable({*found, *repairs}, {*explained, *validation.pass_to_pass}):
+    for member in runs.indispensable(found, repairs, explained):
         found[member.change.fix_commit] = Requirement(member=member.change.fix_commit)
     unexplained = [test for test in validation.fail_to_pass if test not in explained]
     if unexplained:
@@ -87,18 +87,25 @@ class _SeriesRuns:
         lost = {test for test in fixed if not end.passed(test)}
         return _OwnTests(fixed, fixed - before.results.keys(), lost & end.results.keys(), lost - end.results.keys())
 
-    def indispensable(self, kept: Collection[str], tests: Collection[str]) -> Iterator[Member]:
-        """Takes each member that is not `kept` out of the reference, newest first, and yields those that must stay."""
+    def indispensable(
+        self, kept: Collection[str], repairs: Collection[str], explained: Collection[str]
+    ) -> Iterator[Member]:
+        """Takes each member that is not `kept` out of the reference, newest first, and yields those that must stay.
+
+        PASS_TO_PASS fails without a repair by its nature, so only the `explained` tests can show that one is needed.
+        """
         tree, plan = self._task.change.fix_commit, self._plan(self._files)
-        watched = [test for test in tests if self._bed.runner.file_of(test) in self._files]
+        old = [test for test in self._task.validation.pass_to_pass if self._bed.runner.file_of(test) in self._files]
         for member in reversed(self._task.members):
             if member.change.fix_commit in kept:
                 continue
             smaller = self._without(tree, member)
-            if smaller and all(map(self._bed.run(self._patch_to(smaller), plan).passed, watched)):
-                tree = smaller
-            else:
+            is_repair = member.change.fix_commit in repairs
+            watched = explained if is_repair else [*explained, *old]
+            if not (smaller and all(map(self._bed.run(self._patch_to(smaller), plan).passed, watched))):
                 yield member
+            elif not is_repair:
+                tree = smaller
 
     def _plan(self, changed: Collection[str]) -> TestPlan:
         """A changed file that holds no test may be data or a helper of any of them."""
