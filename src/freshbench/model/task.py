@@ -140,6 +140,11 @@ class CandidateTask(Task):
     members: tuple[Member, ...] = omitted_if_empty(())
     """For a series, its changes to the source, oldest first."""
 
+    @property
+    def separately_checked(self) -> tuple[Member, ...]:
+        """The members that are searched for on their own. A lone member is the series itself."""
+        return self.members if len(self.members) > 1 else ()
+
     def narrowed_to(self, member: Member) -> "CandidateTask":
         """For the checks that look at each member of a series on its own, where the others cannot dilute it."""
         return self._as(CandidateTask, **dict(member), members=())

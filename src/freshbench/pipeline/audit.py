@@ -40,7 +40,7 @@ def audit_task(workspace: Workspace, task: SealedTask) -> Audit:
 
     audit = search(answer_of(task))
     # A copy of the project from the middle of a series has only the first members' code, which later ones may rewrite.
-    for member in task.members if len(task.members) > 1 else ():
+    for member in task.separately_checked:
         answer = replace(answer_of(task.narrowed_to(member)), base_commit=task.change.base_commit)
         audit = audit.model_copy(update={"findings": tuple(dict.fromkeys((*audit.findings, *search(answer).findings)))})
     workspace.evidence.keep_audit(ChangeKey.of(task), audit)

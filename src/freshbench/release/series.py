@@ -42,8 +42,11 @@ class ReleaseSeries:
         _ = self.latest, self.private
 
     def releases(self) -> list[Release]:
-        older = [open_release(self.folder / manifest.version) for manifest in self.manifests[:-1]]
-        return [*older, self.latest] if self.latest else []
+        return [*self._older, self.latest] if self.latest else []
+
+    @cached_property
+    def _older(self) -> list[Release]:
+        return [open_release(self.folder / manifest.version) for manifest in self.manifests[:-1]]
 
     def all_tasks(self) -> list[ValidTask]:
         """The tasks of every release and holdout, including those that were later retired."""

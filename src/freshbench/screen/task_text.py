@@ -113,8 +113,7 @@ class TaskText(NamedTuple):
 
 def members_of(task: CandidateTask) -> dict[str, Member]:
     """By the ids that they have in a scan, the members that are screened beside the series."""
-    several = task.members if len(task.members) > 1 else ()
-    return {f"{task.id}/{member.change.fix_commit[:12]}": member for member in several}
+    return {f"{task.id}/{member.change.fix_commit[:12]}": member for member in task.separately_checked}
 
 
 def is_code(path: str) -> bool:
