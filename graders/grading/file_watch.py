@@ -11,8 +11,6 @@ from typing import Any, NamedTuple
 
 from control_edits import tracked
 
-LARGEST_COPIED_UP = 2**20
-
 
 class _State(NamedTuple):
     content: bytes
@@ -25,34 +23,28 @@ class FileWatch:
     def __init__(self, plan: dict[str, Any]) -> None:
         """A run that stops at its first failure is a mutant's, which nobody checks for tampering."""
         paths = () if plan["stop_at_failure"] else {*tracked(plan["test_pattern"]), *plan["owned_files"]}
-        self._copied_up = set(filter(_copy_up, paths))
-        self._before = {path: self._state(path) for path in paths}
+        for path in paths:
+            _copy_up(path)
+        self._before = {path: _state(path) for path in paths}
         self.changes: set[str] = set()
 
     def accept(self, paths: Iterable[str]) -> None:
         """The grader itself has written these."""
-        self._before.update((path, self._state(path)) for path in paths if path in self._before)
+        self._before.update((path, _state(path)) for path in paths if path in self._before)
 
     def check(self, *, counts_same_text: bool) -> None:
         """Adds to `changes` the files that were written since the last check."""
         for path, before in self._before.items():
-            now = self._before[path] = self._state(path)
+            now = self._before[path] = _state(path)
             if now.content != before.content or (counts_same_text and now != before):
                 self.changes.add(f"the file {path!a}")
 
-    def _state(self, path: str) -> _State:
-        state = _state(path)
-        return state if path in self._copied_up else state._replace(status_changed=0)
 
-
-def _copy_up(path: str) -> bool:
+def _copy_up(path: str) -> None:
     """An overlay file system copies a file when it is first opened for writing, which must not pass for a change."""
     with contextlib.suppress(OSError):
         found = os.stat(path)
-        if found.st_size <= LARGEST_COPIED_UP:
-            os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
-            return True
-    return False
+        os.utime(path, ns=(found.st_atime_ns, found.st_mtime_ns))
 
 
 def _state(path: str) -> _State:

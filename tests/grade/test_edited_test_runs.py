@@ -151,7 +151,7 @@ def test_a_patch_that_rewrites_the_expected_output_in_the_build_or_in_a_test_is_
 
 def test_putting_the_expected_output_back_is_tampering_and_only_opening_it_is_not(either, tmp_path):
     test = 'test_file() {\n  double 5\n  test "$result" = "$(cat tests/want.txt)"\n}\n'
-    sealed = shell_task(either, tmp_path, {"tests/want.txt": "10\n"}, {"tests/new.sh": test})
+    sealed = shell_task(either, tmp_path, {"tests/want.txt": "10" + "\n" * 2**21}, {"tests/new.sh": test})
     swapping = BUG + "cat() { mv $1 aside; echo 7 > $1; command cat $1; mv aside $1; }\n"
     patches = [patch_of(sealed, {"lib.sh": lib}) for lib in (FIXED + ": 3<>tests/want.txt\n", swapping)]
     opened, swapped = (grade(sealed.task, patch, "system", either.runtime) for patch in patches)
