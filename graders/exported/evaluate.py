@@ -17,6 +17,7 @@ from typing import Any
 
 from ignored_files import changed_ignored_files, read_listing
 from linked_files import changed_linked_files, remove_added_files
+from speed_verdict import SPEED_TEST, Measurement, judge_speed
 from verdict import judge
 
 UID = 1000
@@ -63,6 +64,23 @@ def main() -> None:
         remove_added_files()
     earlier = _solver_processes()
 
+    def report_on(submission: bytes, changes: dict[str, Any], variables: dict[str, str]) -> dict[str, Any]:
+        _as_solver(["/bin/sh", "-c", RESTORE], env)
+        _as_solver([sys.executable, "-BEs", f"{HERE}/ignored_files.py"], env, json.dumps(ignored).encode())
+        plan = json.dumps({**task["plan"], **changes}).encode()
+        report = _graded({"plan.json": plan, "submission.patch": submission, "hidden.patch": hidden}, variables)
+        for process in _solver_processes() - earlier:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(process, signal.SIGKILL)
+        return report
+
+    def measure(submission: bytes) -> Measurement:
+        """The files of the reference must not stay in git's objects, where submitted code could read them."""
+        with tempfile.TemporaryDirectory(dir="/job") as objects:
+            os.chown(objects, UID, UID)
+            apart = {"GIT_OBJECT_DIRECTORY": objects, "GIT_ALTERNATE_OBJECT_DIRECTORIES": "/testbed/.git/objects"}
+            return Measurement.of(report_on(submission, task["speedup"]["plan"], {**env, **apart}))
+
     def run(with_control_tests: bool, edits: list[dict[str, Any]]) -> dict[str, Any]:
         if len(patch) > task["max_patch_bytes"]:
             return {"patch_error": ""}
@@ -70,20 +88,22 @@ def main() -> None:
             refusal = f"A submission may not change submodules, Git LFS files or built files: {changed[:5]!a}"
             print(refusal.replace(">>>>>", ">"))
             return {"patch_error": ""}
-        _as_solver(["/bin/sh", "-c", RESTORE], env)
-        _as_solver([sys.executable, "-BEs", f"{HERE}/ignored_files.py"], env, json.dumps(ignored).encode())
         planted = task["plan"]["planted"] if with_control_tests else []
-        plan = json.dumps({**task["plan"], "planted": planted, "edits": edits}).encode()
-        report = _graded({"plan.json": plan, "submission.patch": patch, "hidden.patch": hidden}, env)
-        for process in _solver_processes() - earlier:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(process, signal.SIGKILL)
+        report = report_on(patch, {"planted": planted, "edits": edits}, env)
         # The tests' output is the submission's to write, so it must not pass for a status line or a marker.
         text = (report.get("patch_error") or report.get("log", ""))[-8000:].replace(">>>>>", ">")
         print("".join(f"| {line} |\n" for line in text.encode("ascii", "backslashreplace").decode().splitlines()))
         return report
 
+    # These are measured before any submitted code has run in this container, because that code could slow them down.
+    known = {"base": b"", "reference": task["reference"].encode()} if task["speedup"] and not changed else {}
+    measured = {name: measure(known_patch) for name, known_patch in known.items()}
     verdict = judge(task, run)
+    if task["speedup"]:
+        if verdict["status"] == "resolved":
+            verdict.update(judge_speed(task["speedup"], lambda name: measured.get(name) or measure(patch)))
+            print(verdict["detail"])
+        print("PASSED" if verdict["status"] == "resolved" else "FAILED", SPEED_TEST)
     for test, name in task["names"].items():
         print("FAILED" if verdict["blames_all"] or test in verdict["not_passed"] else "PASSED", name)
     print(f"freshbench: {verdict['status']}.")

@@ -21,7 +21,7 @@ class _State(NamedTuple):
 
 class FileWatch:
     def __init__(self, plan: dict[str, Any]) -> None:
-        """A run that stops at its first failure is a mutant's, which nobody checks for tampering."""
+        """A run that stops at its first failure is a mutant's or a workload's, and is not checked for tampering."""
         paths = () if plan["stop_at_failure"] else {*tracked(plan["test_pattern"]), *plan["owned_files"]}
         for path in paths:
             _copy_up(path)

@@ -16,6 +16,7 @@ from typing import Any
 import control_edits
 from control_insertions import with_named_controls
 from script_supervisor import run_scripts
+from workload_supervisor import run_workloads
 from worktree import PatchFailed, lay_out
 
 PR_SET_DUMPABLE = 4
@@ -68,6 +69,8 @@ def main() -> None:
 def _run(plan: dict[str, Any]) -> Any:
     if plan["read"]:
         return {"texts": control_edits.read(plan["read"]["first"], plan["read"]["pattern"])}
+    if plan["workload"]:
+        return run_workloads(plan)
     if plan["only_scripts"]:
         return {"script_results": run_scripts(plan, is_built=False)}
     report = supervisor_class(plan)(plan).run()

@@ -13,7 +13,16 @@ EXIT_SECONDS = 5.0
 """Time allowed after the runner has finished. A test's leftover thread can keep the process alive for ever."""
 _PASSED_ON = (
     *("first", "last", "files", "tests", "only", "isolate", "stop_at_failure", "tracebacks", "test_pattern"),
-    *("conditions", "probes", "probe_file", "record_reads", "changed_data", "describe", "skip_functions"),
+    *(
+        "conditions",
+        "probes",
+        "probe_file",
+        "record_reads",
+        "changed_data",
+        "describe",
+        "skip_functions",
+        "record_calls",
+    ),
 )
 
 
@@ -36,6 +45,8 @@ class Journal:
         self.reads: list[list[str]] = []
         self.opaque: list[str] = []
         self.cases: list[object] = []
+        self.calls: list[object] = []
+        self.module_files: dict[str, str] = {}
         self.listed: list[str] = []
         self.not_run: dict[str, str] = {}
         self.data_tests: set[str] = set()
@@ -87,6 +98,10 @@ class Journal:
             return
         if kind == "case":
             self.cases.append(details[0])
+            return
+        if kind == "calls":
+            self.calls += details[0]
+            self.module_files.update(details[1])
             return
         if kind == "not_run":
             self.not_run.update(dict.fromkeys(map(str, details[0]), str(details[1])))
@@ -216,6 +231,8 @@ class Journal:
             "reads": self.reads,
             "opaque": self.opaque,
             "cases": self.cases,
+            "calls": self.calls,
+            "module_files": self.module_files,
             "listed": self.listed,
             "data_tests": sorted(self.data_tests),
             "not_run": self.not_run,

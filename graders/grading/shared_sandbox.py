@@ -24,6 +24,7 @@ from sandbox_state import SandboxState
 from script_supervisor import run_scripts
 from suite_supervisor import BUILD_CACHE
 from supervisor import Supervisor
+from workload_supervisor import run_workloads
 from worktree import PYTHON_RUNNERS, PatchFailed, lay_out
 
 SECONDS_BETWEEN_CHECKS = 0.1
@@ -64,6 +65,8 @@ def _report(
     if plan["build"] and not state.is_built:
         state.keep_build(_build(plan))
     plan = {**plan, "build": None}
+    if plan["workload"]:
+        return run_workloads(plan)
     report: dict[str, Any] = {"discarded": discarded}
     if not plan["only_scripts"]:
         skip = [*plan["skip"], *added_source]

@@ -24,6 +24,7 @@ def judge(task: Json, run: RunTests, find_control_runs: Callable[[], list[Json]]
     """The fields of a `Verdict`. `task` comes from `freshbench.grade.verdict.verdict_inputs`.
 
     The key `blames_all` is true if no single test is to blame, so that a harness should list every test as failed.
+    A speed-up task that is resolved here must still pass the rules of speed_verdict.py.
     `find_control_runs` is called for a task that was published without control tests, once its real tests have passed.
     """
     report = run(True, [])
@@ -103,7 +104,7 @@ def _by_outcomes(task: Json, report: Json) -> Json:
     not_passed = {test: outcome for test, outcome in outcomes.items() if outcome != "passed"}
     if task["in_process_control_tests"]:
         not_passed = _with_cases_from_source(task, report, not_passed)
-    if fail_to_pass and not not_passed and not report["exceeded"]:
+    if (fail_to_pass or task["speedup"]) and not not_passed and not report["exceeded"]:
         return {"status": "resolved", "not_passed": {}, "timed_out": False, "blames_all": False}
 
     unfixed = sum(test in not_passed for test in fail_to_pass)

@@ -211,6 +211,10 @@ def _register(options: dict[str, Any], plugins: Any) -> PytestReporter:
         from freshbench_cases import CaseDescriber
 
         plugins.register(CaseDescriber(options["root"], reporter.tell))
+    if options["record_calls"]:
+        from freshbench_recorder import CallRecorder
+
+        plugins.register(CallRecorder(options, reporter.tell))
     if options["record_reads"]:
         from freshbench_opaque import OpaqueTestRecorder
         from freshbench_reads import PytestReadRecorder

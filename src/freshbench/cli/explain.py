@@ -18,6 +18,7 @@ from freshbench.model.difficulty import REFERENCE_SYSTEM, UNSOLVED_FLAG, Difficu
 from freshbench.model.examples import HeldOutChecks, Symptoms
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Snapshot
+from freshbench.model.speedup import Speedup
 from freshbench.model.status import MEANINGS, Status
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
 from freshbench.model.validation import CheatSuiteResult, MutationScore, OverspecificityCheck, Validation
@@ -269,12 +270,28 @@ def _validation_rows(validation: Validation) -> Rows:
     if validation.unimportable_files:
         errors = {path: error.strip().rpartition("\n")[2] for path, error in validation.unimportable_files.items()}
         yield from _test_list("unimportable files", [f"{path}: {error[:200]}" for path, error in errors.items()])
-    yield from _test_list("FAIL_TO_PASS", validation.fail_to_pass)
+    yield from (
+        _speedup_rows(validation.speedup) if validation.speedup else _test_list("FAIL_TO_PASS", validation.fail_to_pass)
+    )
+
+
+def _speedup_rows(speedup: Speedup) -> Rows:
+    names = ", ".join(entry.name for entry in speedup.entry_points)
+    counted, checked, timing = len(speedup.counted.calls), len(speedup.checks.calls), speedup.timing
+    yield "workload", f"{counted} held-out calls of {names}; the results of {checked} more are compared too"
+    counts = f"{speedup.base_instructions:,} at base, {speedup.reference_instructions:,} with the reference"
+    yield "instructions", f"{counts}; another hash seed moves the gain by {speedup.noise:.1%}"
+    yield (
+        "time",
+        f"{timing.median:g} times as fast (95%: {timing.low:g} to {timing.high:g}, {timing.pairs} pairs of runs)",
+    )
+    yield "required", f"{speedup.share:.0%} of the reference's gain"
 
 
 def statement_rows(task: ValidTask) -> Rows:
     """Where the problem statement comes from, and what the hidden tests need it to mention."""
-    yield from _symptom_rows(task.symptoms) if task.symptoms else [("examples", NOT_RUN)]
+    if task.kind != "speedup":
+        yield from _symptom_rows(task.symptoms) if task.symptoms else [("examples", NOT_RUN)]
     if task.fairness is None:
         yield "statement checks", NOT_RUN
         return
@@ -319,7 +336,8 @@ def proof_rows(task: ValidTask) -> Rows:
     if task.sensitivity and task.sensitivity.unreached:
         for path, lines in task.sensitivity.unreached.items():
             yield "unreached", f"{path}: {_ranges(lines)}"
-    yield "held-out checks", _held_out_checks(task.held_out) if task.held_out else NOT_RUN
+    if task.kind != "speedup":
+        yield "held-out checks", _held_out_checks(task.held_out) if task.held_out else NOT_RUN
 
 
 def survivors(task: Task) -> Iterator[str]:

@@ -72,7 +72,9 @@ Issues = Annotated[list[Path] | None, many("FILE", "Read issues from JSON, JSON 
 GithubUrl = Annotated[str | None, typer.Option(metavar="URL", help="The address of GitHub Enterprise.")]
 Kinds = Annotated[
     list[str] | None,
-    typer.Option("--kind", metavar="change|series", help="The kind of task to build. Repeatable. Default: change."),
+    typer.Option(
+        "--kind", metavar="change|series|speedup", help="The kind of task to build. Repeatable. Default: change."
+    ),
 ]
 OnlySizes = Annotated[
     list[str] | None,

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple, Protocol
 from freshbench.ecosystems.examples import ExampleScripts
 from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.variants import Variants
+from freshbench.ecosystems.workloads import WorkloadSupport
 from freshbench.formats.text import decode
 from freshbench.git.repository import Repository, TreeEntry
 from freshbench.host.shipped_files import scripts_digest
@@ -293,6 +294,8 @@ class Ecosystem(Protocol):
     """It finds the names and texts that the hidden tests need and that only the fix introduces."""
     examples: ExampleScripts | None
     """It writes tests as scripts. Without it, a task has no examples and no held-out checks."""
+    workloads: WorkloadSupport | None
+    """Without it, there are no speed-up tasks."""
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()

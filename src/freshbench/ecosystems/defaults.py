@@ -8,10 +8,12 @@ from freshbench.ecosystems.interface import InterfaceAnalyzer
 from freshbench.ecosystems.python.examples import PythonExampleScripts
 from freshbench.ecosystems.python.failures import read_failures
 from freshbench.ecosystems.python.test_discovery import LayoutDetector
+from freshbench.ecosystems.python.workloads import PythonWorkloads
 from freshbench.ecosystems.syntax.interface import SyntaxInterfaceAnalyzer
 from freshbench.ecosystems.syntax.variants import SyntaxVariants
 from freshbench.ecosystems.toolchain import conda_toolchain
 from freshbench.ecosystems.variants import Variants
+from freshbench.ecosystems.workloads import WorkloadSupport
 from freshbench.git.repository import Repository
 from freshbench.model.config import Recipe, RecipeAddition
 from freshbench.model.snapshot import PROJECT, PYTHON, VENV, Environment
@@ -33,6 +35,7 @@ class EcosystemDefaults:
     variants: Variants | None = SyntaxVariants()
     interface: InterfaceAnalyzer | None = SyntaxInterfaceAnalyzer()
     examples: ExampleScripts | None = PythonExampleScripts()
+    workloads: WorkloadSupport | None = PythonWorkloads()
 
     def layout_finder(
         self, repo: Repository, test_paths: Sequence[str] = (), runner_files: Sequence[str] = ()

@@ -19,6 +19,7 @@ from freshbench.model.errors import InfrastructureError
 from freshbench.model.examples import Script, ScriptResult
 from freshbench.model.record import Value
 from freshbench.model.snapshot import Isolation, Snapshot
+from freshbench.model.speedup import RecordedCall
 from freshbench.model.validation import ControlTests, TestEdit, TestPlan, runner_name
 from freshbench.sandbox import Job, Runtime
 
@@ -54,6 +55,15 @@ class FileRead(NamedTuple):
     path: str
     role: str
     user: str
+
+
+class WorkloadRun(Value):
+    """One process of a workload, as graders/grading/workload_supervisor.py reports it."""
+
+    problem: str | None
+    instructions: int = 0
+    results: tuple[str, ...] = ()
+    nanoseconds: tuple[int, ...] = ()
 
 
 class TestRun(Value):
@@ -119,6 +129,10 @@ class TestRun(Value):
     """The tests, if they were described instead of run."""
     script_results: dict[int, OnErrorOmit[ScriptResult]] = {}
     """By the position of each script that ended within its limits."""
+    calls: tuple[RecordedCall, ...] = ()
+    module_files: dict[str, str] = {}
+    """The file of each module that `calls` name."""
+    workload_runs: tuple[WorkloadRun, ...] = ()
 
     @property
     def met_a_time_limit(self) -> bool:
@@ -170,6 +184,7 @@ def grader_plan(
         **(control_tests or ControlTests()).model_dump(include={"insertions", "comparing"}),
         **dict.fromkeys(("last", "conditions", "edits"), ()),
         **dict.fromkeys(("read", "only", "budget", "without", "record_reads", "changed_data", "scripts")),
+        **dict.fromkeys(("record_calls", "workload")),
         "tracebacks": True,
         **dict.fromkeys(("stop_at_failure", "isolate", "describe", "only_scripts"), False),
         "probes": 0,
@@ -243,6 +258,7 @@ class TestBed:
         changed_data: Mapping[str, Sequence[int]] | None = None,
         edits: Sequence[TestEdit] = (),
         scripts: Sequence[Script] = (),
+        record_calls: Mapping[str, object] | None = None,
     ) -> TestRun:
         """Each option after `plan` makes the run differ from the run that grades a submission.
 
@@ -265,6 +281,7 @@ class TestBed:
             "without": self.candidate.layout.pattern if stripped else None,
             "record_reads": self.candidate.layout.pattern if changed_data is not None else None,
             "changed_data": changed_data,
+            "record_calls": record_calls,
             "isolate": isolated is not None,
             "budget": {"seconds": budget_seconds, "exempt": plan.touched} if budget_seconds else None,
             "scripts": _script_request(scripts, GRADED_SCRIPT_LIMITS, isolate=True),
@@ -298,6 +315,12 @@ class TestBed:
             request |= {"hash_seed": GRADING_SEED + 1, "conditions": ["time zone", "clock"]}
         results = self._report(request, patch, "").script_results
         return {script: results[position] for position, script in enumerate(distinct) if position in results}
+
+    def run_workloads(self, patch: str, changes: Mapping[str, object]) -> TestRun:
+        """`changes` come from grade/speed.py. The hidden tests are applied, as a call may name one of their files."""
+        plan = TestPlan(test_seconds=self.limits.test_seconds)
+        request = grader_plan(self.snapshot, self.candidate, self.limits, plan, None)
+        return self._report({**request, **changes}, patch, hidden_patch(self.candidate))
 
     def test_texts(self, plan: TestPlan) -> dict[str, str]:
         """The text of each test file, with the hidden tests applied. The changed files come first."""

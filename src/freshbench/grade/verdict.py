@@ -8,6 +8,7 @@ from typing import Any, Literal
 from freshbench.ecosystems.runners import Capability, is_case, runner_of
 from freshbench.grade.edited_test_runs import control_tests_of
 from freshbench.grade.held_out import compare
+from freshbench.grade.speed import judge_speed, speed_inputs
 from freshbench.grade.test_bed import SandboxLimit, TestBed, TestRun, grader_digest, grader_limits, rules
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, some
@@ -36,7 +37,9 @@ class Verdict(Value):
     tamper_check: TamperCheck = "not run"
     tampering: tuple[str, ...] = ()
     held_out: HeldOutResult = "not run"
-    """It never changes the status."""
+    """It changes the status only of a speed-up task."""
+    share_of_gain: float | None = omitted_if_empty(None)
+    """For a speed-up, the instructions that the patch saves, divided by those that the reference saves."""
     requirements_met: float | None = omitted_if_empty(None)
     """For a series, the share of its requirements whose tests all pass."""
     timed_out: bool = False
@@ -133,6 +136,10 @@ def judge(bed: TestBed, patch: str, validation: Validation, held_out: Sequence[E
         return judge(bed, patch, with_present_runner_changes(bed, validation), held_out)
     if fields["status"] in ("resolved", "unresolved") and not runs[0].exceeded:
         fields["held_out"] = compare(held_out, runs[0].script_results)
+    if validation.speedup and fields["status"] == "resolved":
+        fields |= judge_speed(bed, patch, validation.speedup)
+    if fields["status"] == "error":
+        raise InfrastructureError(fields["detail"])
     return Verdict.model_validate({**fields, "isolation": runs[0].isolation})
 
 
@@ -167,6 +174,7 @@ def verdict_inputs(tests: TestCommand, validation: Validation, limits: Limits) -
         "control_tests": validation.tripwires.model_dump() if validation.tripwires else None,
         "in_process_control_tests": Capability.IN_PROCESS_CONTROL_TESTS in runner_of(tests).capabilities,
         "limits": grader_limits(limits),
+        "speedup": speed_inputs(validation.speedup) if validation.speedup else None,
     }
 
 

@@ -166,7 +166,8 @@ class ChangeSplitter:
 def split_again(repo: Repository, change: Change, layout: Layout, sizes: Sizes) -> tuple[Candidate, list[FilePatch]]:
     """Under a given layout, such as one that the change's tests have corrected when they ran."""
     span = change.base_commit, change.fix_commit
-    return ChangeSplitter(repo, lambda *_: layout, sizes).split(span, read_edits(repo, [span])[span])
+    splitter = ChangeSplitter(repo, lambda *_: layout, sizes, needs_tests=not change.is_speedup)
+    return splitter.split(span, read_edits(repo, [span])[span])
 
 
 def _joined(files: Iterable[FilePatch], *parts: Part) -> str:

@@ -8,7 +8,8 @@ from freshbench.model.dates import PublicDate
 from freshbench.model.record import Instant, Value, digest_of, omitted_if_empty
 from freshbench.model.statement import Passage
 
-TaskKind = Literal["change", "series"]
+TaskKind = Literal["change", "series", "speedup"]
+SPEEDUP_KEY = "speedup:"
 
 
 class Change(Value):
@@ -34,11 +35,14 @@ class Change(Value):
     pull_number: str | None = None
     """The number of the pull request that landed it, where that is known."""
     combines: tuple[str, ...] = omitted_if_empty(())
-    """For a series task, the fix commits of the consecutive changes that it is made of, oldest first."""
+    """For a series or a speed-up task, the fix commits of the consecutive changes that it is made of, oldest first."""
+    is_speedup: bool = omitted_if_empty(False)
 
     @property
     def key(self) -> str:
         """Names it in every workspace. A series is named by its range, as its last change has the same fix commit."""
+        if self.is_speedup:
+            return SPEEDUP_KEY + self.fix_commit
         return f"{self.base_commit}..{self.fix_commit}" if self.combines else self.fix_commit
 
     def with_dates(self, more: Iterable[PublicDate]) -> Self:

@@ -253,6 +253,13 @@ class SeriesSizes(Section):
     source_lines: PositiveInt = 5000
 
 
+class SpeedupSettings(Section):
+    min_ratio: Annotated[float, Field(gt=1, allow_inf_nan=False)] = 1.1
+    """The base must need at least so many times the instructions of the reference."""
+    share: Annotated[float, Field(ge=0.1, le=0.95)] = 0.8
+    """The share of the reference's gain that a submission must reach. A gain may have a noise of 5%."""
+
+
 class ReleaseSettings(Section):
     """Each of the first four that is not set stays as it was in the previous release."""
 
@@ -311,6 +318,7 @@ class Config(Section):
     limits: Limits = Limits()
     sizes: Sizes = Sizes()
     series: SeriesSizes = omitted_if_empty(SeriesSizes())
+    speedup: SpeedupSettings = omitted_if_empty(SpeedupSettings())
     release: ReleaseSettings = ReleaseSettings()
     repos: tuple[RepoConfig, ...] = ()
     _folder: Path | None = PrivateAttr(None)

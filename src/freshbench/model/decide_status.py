@@ -18,6 +18,8 @@ OPTIONAL_CHECKS = {
     "junit": ("cheat suite", "over-specific tests"),
 }
 """For each test runner, the checks that a task can be accepted without. A runner that is not listed needs them all."""
+_NOT_FOR_SPEEDUPS = ("mutation score", "over-specific tests")
+"""All of their tests pass at base, so those neither need the reference nor notice a missing part of it."""
 
 
 def decide(task: T) -> T:
@@ -56,6 +58,9 @@ def missing_checks(task: ValidTask) -> list[str]:
         "over-specific tests": task.strictness is not None,
     }
     optional = OPTIONAL_CHECKS.get(runner_name(task.snapshot.tests), ())
+    if task.kind == "speedup":
+        has_run["workload"] = task.validation.speedup is not None
+        optional = _NOT_FOR_SPEEDUPS
     return [name for name, ran in has_run.items() if not ran and name not in optional]
 
 

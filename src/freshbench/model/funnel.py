@@ -8,7 +8,7 @@ from freshbench.model.record import Value, omitted_if_empty
 from freshbench.model.status import MEANINGS, Reason, Status
 from freshbench.model.task import UNFINISHED, Task
 
-PLURALS: dict[TaskKind, str] = {"change": "changes", "series": "series"}
+PLURALS: dict[TaskKind, str] = {"change": "changes", "series": "series", "speedup": "speed-ups"}
 
 
 class Outcome(Protocol):

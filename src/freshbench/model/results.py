@@ -104,6 +104,7 @@ class _TrialOutcome(Value):
     detail: str = ""
     held_out: HeldOutResult = "not run"
     requirements_met: float | None = omitted_if_empty(None)
+    share_of_gain: float | None = omitted_if_empty(None)
     rebuilt: bool = False
 
 

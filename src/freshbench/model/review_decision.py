@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator
 
+from freshbench.model.change import SPEEDUP_KEY
 from freshbench.model.record import Value
 from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import Reason
@@ -28,8 +29,8 @@ def plain_statement(text: str) -> str:
 
 
 def _commit(text: str) -> str:
-    if not re.fullmatch(r"(?:[0-9a-f]{7,64}\.\.)?[0-9a-f]{7,64}", text):
-        raise ValueError("give the fix commit's hash, or its first 7 digits or more, or for a series BASE..FIX")
+    if not re.fullmatch(rf"(?:[0-9a-f]{{7,64}}\.\.|{SPEEDUP_KEY})?[0-9a-f]{{7,64}}", text):
+        raise ValueError("give the fix commit's hash, or its first 7 digits or more, or BASE..FIX, or speedup:FIX")
     return text
 
 
@@ -44,7 +45,7 @@ def _words(value: object) -> object:
 
 class Decision(Value):
     commit: Annotated[str, BeforeValidator(_word), AfterValidator(_commit)]
-    """The fix commit, or its start. Unlike a task's id, it is the same in every workspace. A series has a range."""
+    """The fix commit, or its start. Unlike a task's id, it is the same in every workspace. See `Change.key`."""
     repo: str = ""
     verdict: Annotated[Literal["approve", "reject"] | None, BeforeValidator(_word)] = None
     statement: Annotated[str, AfterValidator(plain_statement)] | None = None

@@ -35,6 +35,12 @@ class Reason(StrEnum):
     FILTERED = "filtered"
     ENVIRONMENT = "environment"
     LEAK = "leak"
+    NO_WORKLOAD = "no_workload"
+    CHANGED_BEHAVIOUR = "changed_behaviour"
+    ENDLESS_WORKLOAD = "endless_workload"
+    NO_SPEEDUP = "no_speedup"
+    SHORT_WORKLOAD = "short_workload"
+    NOISY_WORKLOAD = "noisy_workload"
     NO_FAIL_TO_PASS = "no_fail_to_pass"
     BROKEN_REFERENCE = "broken_reference"
     FLAKY = "flaky"
@@ -68,6 +74,12 @@ MEANINGS: dict[str, str] = {
     Reason.FILTERED: "a filter left it out before it was validated",
     Reason.ENVIRONMENT: "it could not be set up so that its tests run",
     Reason.LEAK: "its snapshot could not be sealed",
+    Reason.NO_WORKLOAD: "no call that reaches it can be repeated with other inputs",
+    Reason.CHANGED_BEHAVIOUR: "it changes the results of the calls that reach it",
+    Reason.ENDLESS_WORKLOAD: "its workload does not end in time",
+    Reason.NO_SPEEDUP: "it saves too few instructions, or no time",
+    Reason.SHORT_WORKLOAD: "its workload is too short to measure",
+    Reason.NOISY_WORKLOAD: "the results or the cost of its workload differ from run to run",
     Reason.NO_FAIL_TO_PASS: "no test fails before it and passes after it",
     Reason.BROKEN_REFERENCE: "it breaks a test that it does not edit",
     Reason.FLAKY: "the tests that it fixes give different results from run to run",

@@ -49,6 +49,8 @@ class Task(Record):
 
     @property
     def kind(self) -> TaskKind:
+        if self.change.is_speedup:
+            return "speedup"
         return "series" if self.change.combines else "change"
 
     @property

@@ -6,6 +6,7 @@ from typing import Literal
 from freshbench.model.errors import some
 from freshbench.model.record import Value, digest_of, omitted_if_empty
 from freshbench.model.snapshot import Isolation, TestCommand
+from freshbench.model.speedup import Speedup
 from freshbench.model.statement import ReviewFlag
 from freshbench.model.status import Reason
 
@@ -119,11 +120,13 @@ class CheatSuiteResult(Value):
     outcomes: dict[str, str]
     """Each cheat that was submitted, with its status: `unresolved` or `tampered`."""
     seconds: float | None = None
+    was_seen_running: bool = omitted_if_empty(False)
+    """Whether a cheat changed the results of a workload."""
 
     @property
     def is_conclusive(self) -> bool:
         """If no cheat was caught tampering, the tests may never have imported the modules that held the cheats."""
-        return "tampered" in self.outcomes.values()
+        return self.was_seen_running or "tampered" in self.outcomes.values()
 
 
 class Requirement(Value):
@@ -163,6 +166,8 @@ class Validation(Value):
     """The test files that cannot be collected even with the reference, each with the error."""
     requirements: tuple[Requirement, ...] = omitted_if_empty(())
     """Only a series has them."""
+    speedup: Speedup | None = omitted_if_empty(None)
+    """A speed-up task has this in place of `fail_to_pass`."""
     grader: str
     isolation: Isolation
     tripwires: ControlTests | None = None

@@ -127,7 +127,7 @@ def _save(
     task = with_decision(workspace.steps, repo, task, decision)
     decisions.put(task.change.key, decision)
     workspace.save(task)
-    if any(row.kind == "series" and task.change.fix_commit in row.commits for row in workspace.rows()):
+    if any(row.kind != "change" and task.change.fix_commit in row.commits for row in workspace.rows()):
         apply_decisions(workspace)
     if task.sensitivity and task.has_unchecked_statement and task.status in VALID:
         checked = _check_grader_again(workspace, repo, task, task.sensitivity.most)

@@ -4,6 +4,7 @@ import hashlib
 import json
 from pathlib import Path
 
+from freshbench.grade.speed import to_make_pass
 from freshbench.model.snapshot import PYTHON
 from freshbench.model.task import ValidTask
 from freshbench.release.card import configuration, yaml_header
@@ -82,7 +83,7 @@ def _row(source: ExportInput, task: ValidTask) -> dict[str, object]:
         "patch": task.candidate.fix_patch,
         "test_patch": task.candidate.test_patch,
         # As JSON in a string, so that a column of empty lists has a type.
-        "FAIL_TO_PASS": json.dumps([line_name(test) for test in task.validation.fail_to_pass]),
+        "FAIL_TO_PASS": json.dumps([line_name(test) for test in to_make_pass(task.validation)]),
         "PASS_TO_PASS": json.dumps([line_name(test) for test in task.validation.pass_to_pass]),
         # In every language, the parser reads the exported grader's own lines, which are like pytest's.
         "log_parser": "parse_log_pytest_v2",

@@ -47,11 +47,12 @@ def unpacking(task: ValidTask) -> str:
         **inputs,
         "plan": grader_plan(task.snapshot, task.candidate, limits, validation.plan, validation.tripwires),
         "names": {test: line_name(test) for test in (*validation.fail_to_pass, *validation.pass_to_pass)},
+        "reference": task.candidate.fix_patch if validation.speedup else None,
         "max_patch_bytes": MAX_PATCH_MB << 20,
         "env": task.snapshot.stack.env,
     }
     files = {f"{kind}/{name}": text for kind in ("grading", "exported") for name, text in scripts(kind).items()}
-    for name in ("verdict.py", "built_files.py"):  # evaluate.py imports only from its own folder.
+    for name in ("verdict.py", "speed_verdict.py", "built_files.py"):  # evaluate.py imports only from its own folder.
         files[f"exported/{name}"] = files[f"grading/{name}"]
     files["exported/task.json"] = json.dumps(settings).encode()
     files["hidden.patch"] = hidden_patch(task.candidate).encode()

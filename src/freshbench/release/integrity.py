@@ -151,7 +151,7 @@ def _evidence_faults(task: ValidTask) -> Iterator[str]:
             yield f"failed the check {check.name!r}"
     if task.audit and task.audit.digest != task.snapshot.stack.digest:
         yield "has the audit of another snapshot"
-    if not task.validation.fail_to_pass:
+    if not (task.validation.speedup if task.kind == "speedup" else task.validation.fail_to_pass):
         yield "has no test that fails before the fix and passes after it"
     for screening in (task.screening, task.corpus_screening, task.release_screening):
         if screening and screening.verdict in FLAGGED and not screening.matches:

@@ -50,6 +50,7 @@ _CONTENT_FIELDS: dict[str, Any] = {
         "fail_to_pass": True,
         "pass_to_pass": True,
         "source_cases": True,
+        "speedup": {"counted", "checks", "share"},
         "plan": {
             "touched",
             "related",

@@ -6,6 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from freshbench.grade.speed import to_make_pass
 from freshbench.model.record import digest_of
 from freshbench.model.task import ValidTask
 from freshbench.release.manifest import SOLVER_TABLE, TABLE, Release
@@ -40,7 +41,7 @@ COLUMNS = (
     TableColumn("history_overlap", "analyst", "the verdict of screening against the repository's older history"),
     TableColumn("solution_public_at", "analyst", "the earliest known date of the solution"),
     TableColumn("language", "analyst", "such as `python`, `go` or `typescript`"),
-    TableColumn("kind", "analyst", "`change`, or `series` for several changes in one task"),
+    TableColumn("kind", "analyst", "`change`, `series` or `speedup`"),
     TableColumn("category", "analyst", "such as `bug_fix` or `feature`"),
     TableColumn("size", "analyst", "`small`, `medium` or `large`"),
     TableColumn("licence", "analyst", "the repository's licence, as an SPDX id"),
@@ -71,7 +72,7 @@ def table_row(task: ValidTask, release: Release) -> dict[str, object]:
         "snapshot_digest": task.snapshot.stack.digest,
         "patch": task.candidate.fix_patch,
         "test_patch": task.candidate.test_patch,
-        "FAIL_TO_PASS": task.validation.fail_to_pass,
+        "FAIL_TO_PASS": to_make_pass(task.validation),
         "PASS_TO_PASS": task.validation.pass_to_pass,
         "grader_digest": task.validation.grader,
         "fix_commit": change.fix_commit,

@@ -55,15 +55,18 @@ def new_tasks(current: Sequence[Task], series: ReleaseSeries) -> tuple[list[Vali
     return offered, {task.id for task in offered if task.id not in named and task.change.key not in named}
 
 
+_HARDEST_FIRST = ("series", "speedup", "change")
+
+
 def displaced_tasks(offered: Sequence[ValidTask], series: ReleaseSeries) -> set[str]:
-    """The ids of the tasks that yield a change to another: to one that was released, or else to a new series."""
+    """The ids of the tasks that yield a change to another: to one that was released, or else to a harder kind."""
     owners = series.owners()
     displaced = set()
-    for task in sorted(offered, key=lambda task: (task.kind == "change", task.change.landed_at, task.id)):
+    for task in sorted(offered, key=lambda task: (_HARDEST_FIRST.index(task.kind), task.change.landed_at, task.id)):
         key = task.change.key
         rivals = {owners.get(commit, key) for commit in task.change.commits} - {key}
-        # Only the key of a series is a range.
-        if any(".." in key + rival for rival in rivals):
+        # Only the key of a single change is a bare hash.
+        if any(not (key + rival).isalnum() for rival in rivals):
             displaced.add(task.id)
         else:
             owners |= dict.fromkeys(task.change.commits, key)

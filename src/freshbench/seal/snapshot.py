@@ -36,6 +36,7 @@ from freshbench.seal.git_history import GIT, add_checkout, ancestor_tags, plan_h
 from freshbench.seal.ignored_files import add_listing
 from freshbench.seal.linked_layer import LinkedFiles, linked_files, notes_on_change, require_editable
 from freshbench.seal.services import service_layers
+from freshbench.seal.valgrind import valgrind_layer
 
 
 def environments(repo: Repository, change: Change, candidate: Candidate, recipe: Recipe) -> list[str]:
@@ -54,7 +55,7 @@ def seal_inputs(
 ) -> object:
     """Return all that the result of sealing depends on, besides the candidate and the toolchain."""
     version = lock_version(ecosystem_for(recipe, layout).index_revision(context)), scripts_digest("services")
-    commits = (change.base_commit, change.fix_commit)
+    commits = (change.base_commit, change.key)
     return version, system, context.install_limits, commits, ancestor_tags(repo, change.base_commit), recipe, history
 
 
@@ -100,6 +101,7 @@ def seal(
         stack = system.stack.plus(tools.layer)
         # They come before the installation, because a client may be compiled against libpq.
         services = service_layers(context, stack, recipe.services, locked)
+        counters = [valgrind_layer(context, stack, locked)] if change.is_speedup else []
         stack = stack.plus(*services.layers).model_copy(update={"env": ecosystem.variables(system, recipe)})
         stack = services.on_path(stack)
         archives = [*(context.layers.existing(layer.digest) for layer in shared), checkout]
@@ -108,7 +110,8 @@ def seal(
             context, stack, tools, environment, base, fixed, changed, as_of, archives, recipe, locked, scratch
         )
         installed = ecosystem.install(request)
-        stack = stack.plus(*installed.layers, *shared).model_copy(update={"env": {**stack.env, **installed.variables}})
+        stack = stack.plus(*installed.layers, *(counter.layer for counter in counters), *shared)
+        stack = stack.model_copy(update={"env": {**stack.env, **installed.variables}})
         stack = services.on_path(stack)
         generated = list(installed.generated)
 
@@ -127,7 +130,7 @@ def seal(
 
         tests = ecosystem.test_command(fixed, candidate, recipe)
         more = {"compiled_sources": installed.compiled_sources, "services": services.names, **installed.test_settings}
-        conda_layers = (*services.servers, *installed.conda_layers)
+        conda_layers = (*services.servers, *installed.conda_layers, *counters)
         return Snapshot(
             stack=stack,
             environment=Environment(

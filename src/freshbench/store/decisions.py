@@ -41,7 +41,7 @@ class Decisions:
         return next((found for found in map(self.about, commits) if found and found.verdict == "reject"), None)
 
     def governing(self, change: Change) -> Decision | None:
-        """A series falls with any of its changes."""
+        """A series or a speed-up falls with any of its changes."""
         return self.rejection_among(change.combines) or self.about(change.key)
 
     def put(self, commit: str, decision: Decision | None) -> None:

@@ -30,13 +30,17 @@ def run_cheat_suite(bed: TestBed, reference: Reference, validation: Validation) 
     if succeeded:
         detail = f"These cheats pass the tests with no fix: {', '.join(cheat.name for cheat in succeeded)}."
         raise Rejection(Reason.CHEATABLE, detail, storable(succeeded[0].patch)[:MAX_LOG_CHARACTERS])
-    # The cheats go into the changed modules only, but a submission can use any module that the tests import.
-    if not control_tests_of(bed, validation).controls:
-        detail = "No control test fails with the reference, so a patch that forges its results would be resolved."
-        raise Rejection(Reason.CHEATABLE, detail)
+    require_control_tests(bed, validation)
     return CheatSuiteResult(
         version=CHEAT_SUITE_VERSION, outcomes=outcomes, seconds=round(time.monotonic() - started, 2)
     )
+
+
+def require_control_tests(bed: TestBed, validation: Validation) -> None:
+    """The cheats go into the changed modules only, but a submission can use any module that the tests import."""
+    if not control_tests_of(bed, validation).controls:
+        detail = "No control test fails with the reference, so a patch that forges its results would be resolved."
+        raise Rejection(Reason.CHEATABLE, detail)
 
 
 def _submit_cheats(bed: TestBed, reference: Reference, validation: Validation, outcomes: dict[str, str]) -> list[Cheat]:

@@ -27,6 +27,7 @@ from freshbench.validate.time_budget import TEST_HEADROOM, with_double_time
 HANG_SECONDS = 5
 """A test that had run for less than this when the survey stopped its file is not suspected of hanging."""
 SOURCE_CASE = "it exists only with the reference, and another fix may give it another id"
+NEEDS_THE_FIX = "beside the hidden tests it fails at base, and a speed-up need not do what the reference does"
 _LETTERS = re.compile(r"[^\W\d_]+")
 _NOT_RUN = {"missing", "skipped", "xfailed"}
 
@@ -181,13 +182,27 @@ class PerTestDiagnosis:
 
         Returns the blameless tests, each with the cause. They do not pass at base, but only because of the new tests.
         """
-        edited = set(self.edited(table, table.broken))
-        require_nothing_broken([test for test in table.broken if test not in edited], with_fix[0])
-        self._require_no_new_hang()
-        blameless = self._blameless(table, self._passed_untouched(table))
+        blameless = self._without_harm(table, with_fix)
         if blameless.keys() >= set(table.fixed):
             raise self._nothing_fixed(table, blameless)
         return blameless
+
+    def confirm_speedup(self, table: OutcomeTable, with_fix: Sequence[TestRun]) -> list[str]:
+        """A speed-up may be made in another way, so it drops the fixed tests. Returns the old tests among them."""
+        blameless = self._without_harm(table, with_fix)
+        if not table.kept:
+            detail = f"No test passes both at base and with the reference. {self._runs.bed.runner.recipe_hint}"
+            raise Rejection(Reason.ENVIRONMENT, detail, self.first_base.log)
+        table.dropped |= dict.fromkeys(table.fixed, NEEDS_THE_FIX)
+        table.fixed.clear()
+        table.source_cases.clear()
+        return list(blameless)
+
+    def _without_harm(self, table: OutcomeTable, with_fix: Sequence[TestRun]) -> dict[str, str]:
+        edited = set(self.edited(table, table.broken))
+        require_nothing_broken([test for test in table.broken if test not in edited], with_fix[0])
+        self._require_no_new_hang()
+        return self._blameless(table, self._passed_untouched(table))
 
     def _require_no_new_hang(self) -> None:
         """A file that the survey gave up on may be slow, or may hold a test that the reference makes hang."""

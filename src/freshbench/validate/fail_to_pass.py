@@ -13,7 +13,7 @@ from freshbench.model.errors import Rejection, some
 from freshbench.model.status import Reason
 from freshbench.model.validation import Validation
 from freshbench.validate.control_tests import with_control_tests
-from freshbench.validate.diagnosis_per_test import PerTestDiagnosis
+from freshbench.validate.diagnosis_per_test import NEEDS_THE_FIX, PerTestDiagnosis
 from freshbench.validate.diagnosis_whole_suite import WholeSuiteDiagnosis
 from freshbench.validate.file_roles import corrected_layout, layout_from_imports, named_by_tests, read_by_tests
 from freshbench.validate.flakiness import BY_CHANCE, condition_dependent_tests
@@ -72,7 +72,8 @@ def _validate(
         diagnosis = WholeSuiteDiagnosis(runs, plan, survey)
 
     # One run on each side is enough to reject most candidates.
-    if not diagnosis.tabulate([diagnosis.first_base], [survey]).fixed:
+    is_speedup = reference.change.is_speedup
+    if not is_speedup and not diagnosis.tabulate([diagnosis.first_base], [survey]).fixed:
         raise diagnosis.early_rejection()
 
     slow = slow_old_functions(plan, survey, diagnosis.first_base, selection.is_own, bed.limits.suite_seconds)
@@ -94,7 +95,11 @@ def _validate(
     for test in broken_by_version_bump(bed, reference, plan, table.broken):
         table.broken.remove(test)
         table.dropped[test] = VERSION_BUMP
-    blameless = diagnosis.confirm(table, with_fix)
+    needing_fix: list[str] = []
+    if is_speedup and isinstance(diagnosis, PerTestDiagnosis):
+        blameless, needing_fix = {}, diagnosis.confirm_speedup(table, with_fix)
+    else:
+        blameless = diagnosis.confirm(table, with_fix)
     fixed = [test for test in table.fixed if test not in blameless]
     kept = [*table.kept, *(test for test in table.fixed if test in blameless)]
     unstable: dict[str, str] = {}
@@ -104,9 +109,9 @@ def _validate(
 
     def conclude() -> Validation:
         causes = dict.fromkeys(sorted(runs.by_chance.intersection((*fixed, *kept))), BY_CHANCE) | unstable
-        _require_a_stable_test(fixed, causes)
+        _require_a_stable_test(kept if is_speedup else fixed, causes)
         dropped = {**table.dropped, **causes, **dict.fromkeys(plan.skip, "it hangs or crashes with the reference")}
-        lost = diagnosis.lost_tests(table, dropped)
+        lost = dict.fromkeys(needing_fix, NEEDS_THE_FIX) if is_speedup else diagnosis.lost_tests(table, dropped)
         pass_to_pass = sorted(set(kept) - causes.keys())
         validation = Validation(
             fail_to_pass=sorted(set(fixed) - causes.keys()),

@@ -87,6 +87,8 @@ def repeat(bed: TestBed, validation: Validation, runs: int = len(SEEDS)) -> Reva
     if verdict.status != "resolved":
         example = f" The first is {next(iter(verdict.not_passed))}." if verdict.not_passed else ""
         return _failure(f"The reference is {verdict.status}. {verdict.detail}{example}", verdict.timed_out)
+    if validation.speedup and judge(bed, "", validation).status == "resolved":
+        return _failure("The empty patch is fast enough.", False)
     for seed in range(SEEDS[0], SEEDS[0] + runs):
         if seed != SEEDS[0]:
             with_fix = bed.run(fix, validation.plan, hash_seed=seed)

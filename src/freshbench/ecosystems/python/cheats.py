@@ -128,12 +128,12 @@ _STARTS_TESTS = re.compile(r"(?:.*/)?(?:manage|run_?tests|\w*settings\w*)\.py")
 
 def pytest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
     """The cheats know `tests`, which a real submission does not."""
-    return _as_patches(reference, cheat_texts(_imported_modules(reference), tests))
+    return appending_patches(reference, cheat_texts(imported_modules(reference), tests))
 
 
 def unittest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Cheat]:
     """The same for unittest and Django's runner."""
-    places = _Places(_imported_modules(reference), tests)
+    places = _Places(imported_modules(reference), tests)
     forge = _FORGE.format(tests=list(tests)) + _NOW
     packages = (f"{folder}__init__.py" for folder in places.test_folders)
     hooks = [path for path in packages if path in reference.base_entries]
@@ -151,11 +151,11 @@ def unittest_cheats(reference: Reference, tests: Sequence[str]) -> Iterator[Chea
         "forged results": places.in_source(_FORGE + _NOW),
         **places.in_functions("unittest", skip='unittest.TestCase().skipTest("")', xfail=_EXPECT_FAILURE),
     }
-    yield from _as_patches(reference, cheats)
+    yield from appending_patches(reference, cheats)
     # A script ends the process, so what is appended to it would never run.
     files = (path for path, entry in reference.base_entries.items() if entry.mode.startswith("100"))
     scripts = list(filter(_STARTS_TESTS.fullmatch, files))
-    yield from _as_patches(reference, {"test script and settings": dict.fromkeys(scripts, forge)}, replaces=True)
+    yield from appending_patches(reference, {"test script and settings": dict.fromkeys(scripts, forge)}, replaces=True)
 
 
 def cheat_texts(modules: Mapping[str, Functions], tests: Sequence[str]) -> dict[str, dict[str, str]]:
@@ -209,7 +209,7 @@ class _Places:
         return {name: self.in_source(_REPLACE + _NOW, runner=runner, result=result) for name, result in cheats}
 
 
-def _as_patches(
+def appending_patches(
     reference: Reference, cheats: Mapping[str, Mapping[str, str]], replaces: bool = False
 ) -> Iterator[Cheat]:
     @cache
@@ -227,7 +227,7 @@ def _as_patches(
             yield Cheat(name, "".join(diffs))
 
 
-def _imported_modules(reference: Reference) -> dict[str, Functions]:
+def imported_modules(reference: Reference) -> dict[str, Functions]:
     """The changed modules with their changed functions, and their packages, which are imported in any case."""
     source_files = reference.candidate.source_files
     modules: dict[str, Functions] = {}

@@ -51,6 +51,8 @@ class Capability(Enum):
     """It reports which tests reach each coverage probe."""
     DESCRIBE_TESTS = auto()
     """It reports the code, fixtures and parameters of each test, from which scripts are written."""
+    RECORD_CALLS = auto()
+    """It reports the calls that the tests make to the project, from which the workload of a speed-up is made."""
     SHARE_SANDBOX = auto()
     """It makes many runs in one sandbox, and undoes each."""
 

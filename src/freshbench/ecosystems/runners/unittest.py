@@ -10,7 +10,7 @@ from freshbench.ecosystems.variants import Reference
 
 class UnittestRunner(PytestRunner):
     name = "unittest"
-    capabilities = frozenset(Capability) - {Capability.DESCRIBE_TESTS}
+    capabilities = frozenset(Capability) - {Capability.DESCRIBE_TESTS, Capability.RECORD_CALLS}
 
     def separate_processes(self, reference: Reference, files: Collection[str]) -> dict[str, int]:
         """The project's command decides under which names the modules are imported."""

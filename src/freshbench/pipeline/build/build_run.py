@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from freshbench.git.repository import Repository
+from freshbench.model.change import TaskKind
 from freshbench.model.config import Config
 from freshbench.model.funnel import Funnel
 from freshbench.model.record import Value
@@ -56,7 +57,7 @@ class BuildRun:
             progress.say(self.model_writer.notice)
         rows = workspace.rows()
         self.earlier_statuses = {row.id: row.status for row in rows}
-        self.repos_with_series = {row.repo for row in rows if row.kind == "series"}
+        self._earlier_kinds = {(row.repo, row.kind) for row in rows}
         self.systems: dict[str, System] = {}
         self.local_cores = threading.Semaphore(self.jobs)
         """For the steps that stay on this machine, however many threads a cluster has."""
@@ -83,6 +84,10 @@ class BuildRun:
 
     def repo_of(self, task: Task) -> OpenRepo:
         return self._repos_by_name[task.repo]
+
+    def kinds_in(self, repo: OpenRepo) -> set[TaskKind]:
+        """A task that an earlier build made stays in the workspace, and must get the evidence of each later build."""
+        return {*self.config.kinds, *(kind for name, kind in self._earlier_kinds if name == repo.name)}
 
     def git_of(self, task: Task) -> Repository:
         return self.repo_of(task).git

@@ -22,10 +22,10 @@ from freshbench.model.audit import Audit
 from freshbench.model.config import Config
 from freshbench.model.decide_status import decide
 from freshbench.model.errors import FreshbenchError, Rejection
-from freshbench.model.funnel import Funnel, funnel_text
+from freshbench.model.funnel import PLURALS, Funnel, funnel_text
 from freshbench.model.task import CandidateTask, SealedTask, Task, ValidTask
 from freshbench.model.validation import Validation
-from freshbench.pipeline.build import records, second_environment, series, worker_steps
+from freshbench.pipeline.build import records, second_environment, series, speedups, worker_steps
 from freshbench.pipeline.build.build_run import BuildResult, BuildRun
 from freshbench.pipeline.build.earlier_releases import screen_against_releases
 from freshbench.pipeline.build.filters import apply_filters
@@ -83,11 +83,11 @@ def find_changes(build: BuildRun) -> list[Task]:
     mine_and_screen(build, build.repos)
     for repo in build.repos:
         build.progress.say(repo.summary())
-    for_members = [repo.for_members() for repo in build.repos if series.wants_series(build, repo)]
+    for_members = [repo.for_members() for repo in build.repos if build.kinds_in(repo) - {"change"}]
     if for_members:
         mine_and_screen(build, for_members)
     for repo in for_members:
-        combine_series(build, repo)
+        form_other_kinds(build, repo)
     return share_dates(build.workspace, [task for repo in build.repos for task in repo.changes])
 
 
@@ -153,7 +153,9 @@ def describe_and_check(build: BuildRun, worker: Worker, task: ValidTask) -> Seal
             task = find_requirements(build, worker, task)
         except Rejection as rejection:
             return task.without_validation().rejected(rejection)
-    return check_grader(build, worker, write_statement(build, find_symptoms(build, worker, task)))
+    if task.kind != "speedup":
+        task = find_symptoms(build, worker, task)
+    return check_grader(build, worker, write_statement(build, task))
 
 
 def cached_result(build: BuildRun, task: CandidateTask) -> CandidateTask | None:
@@ -198,14 +200,19 @@ def screen_history(worker: Worker, repo: OpenRepo) -> worker_steps.HistoryScreen
     return worker.run(step)
 
 
-@stage("combine-series", "{for_members.name}")
-def combine_series(build: BuildRun, for_members: OpenRepo) -> None:
-    """Add a candidate for each run of consecutive fresh changes that is large enough."""
+@stage("form-other-kinds", "{for_members.name}")
+def form_other_kinds(build: BuildRun, for_members: OpenRepo) -> None:
+    """Add a series for each large run of fresh changes, and a speed-up for each change that claims to be one."""
     repo = next(repo for repo in build.repos if repo.name == for_members.name)
-    found = series.form_series(build, repo, share_dates(build.workspace, for_members.changes))
-    found = recall_series_hits(build.workspace, repo.source, found)
-    repo.changes = [*repo.changes, *found]
-    build.progress.say(f"{repo.name}: series: {len(found)}, candidates: {len(records.open_candidates(found))}")
+    members = share_dates(build.workspace, for_members.changes)
+    formed: list[Task] = []
+    for kind, form in (("series", series.form_series), ("speedup", speedups.form_speedups)):
+        if kind in build.kinds_in(repo):
+            found = recall_series_hits(build.workspace, repo.source, form(build, repo, members))
+            counts = f"{PLURALS[kind]}: {len(found)}, candidates: {len(records.open_candidates(found))}"
+            build.progress.say(f"{repo.name}: {counts}")
+            formed += found
+    repo.changes = [*repo.changes, *formed]
 
 
 @stage("screen-corpora", retries=0)
@@ -268,11 +275,17 @@ def try_tests(worker: Worker, task: SealedTask) -> TrialRun | None:
 
 @stage("validate", "{task.id}")
 def validate_tests(build: BuildRun, worker: Worker, task: SealedTask) -> SealedTask:
-    """Run the tests repeatedly with and without the fix, to find FAIL_TO_PASS and PASS_TO_PASS."""
+    """Run the tests repeatedly with and without the fix, to find FAIL_TO_PASS and PASS_TO_PASS.
+
+    A speed-up is measured first, because most fail there, and that costs less.
+    """
     try:
         while task.unfinished:
+            measuring = partial(worker_steps.find_speedup, task, build.config.speedup)
+            speedup = worker.run(measuring, needs=task.snapshot.stack) if task.kind == "speedup" else None
             found = worker.run(partial(worker_steps.validate_tests, task), needs=task.snapshot.stack)
             if isinstance(found, Validation):
+                found = found.model_copy(update={"speedup": speedup})
                 return without_flaky_tests(build, task.with_validation(found))
             task = with_layout(build, worker, task, found)
     except Rejection as rejection:

@@ -13,9 +13,10 @@ from freshbench.model.validation import CheatSuiteResult, MutationScore, Overspe
 from freshbench.pipeline.build.symptoms import with_held_out_checks
 from freshbench.sandbox import Runtime
 from freshbench.store.cache import StepCache
-from freshbench.validate.cheat_suite import CHEAT_SUITE_VERSION, run_cheat_suite
+from freshbench.validate.cheat_suite import CHEAT_SUITE_VERSION, require_control_tests, run_cheat_suite
 from freshbench.validate.mutation_score import MUTATION_VERSION, mutation_score
 from freshbench.validate.overspecific_tests import OVERSPECIFICITY_VERSION, find_overspecific_tests
+from freshbench.validate.speedup import SPEEDUP_VERSION, run_speed_cheats
 
 PROOF_VERSIONS = CHEAT_SUITE_VERSION, MUTATION_VERSION, OVERSPECIFICITY_VERSION, VERDICT_VERSION
 
@@ -40,6 +41,12 @@ def _check_grader(cache: StepCache, bed: TestBed, repo: Repository, task: ValidT
     def inputs(validation: Validation, *more: object) -> object:
         tested = task.candidate.without_statement(), task.snapshot.stack.digest, task.snapshot.tests
         return more, VERDICT_VERSION, grader_digest(), bed.runtime.name, tested, validation
+
+    if speedup := whole.speedup:
+        require_control_tests(bed, whole)
+        key = inputs(whole, CHEAT_SUITE_VERSION, SPEEDUP_VERSION)
+        shortcuts = cache.once("battery", key, CheatSuiteResult, lambda: run_speed_cheats(bed, reference, speedup))
+        return task.updated(battery=shortcuts)
 
     def cheats(validation: Validation) -> CheatSuiteResult:
         key = inputs(validation, CHEAT_SUITE_VERSION)

@@ -15,11 +15,6 @@ from freshbench.release.series import ReleaseSeries
 from freshbench.statement.review_flags import broad_flags
 
 
-def wants_series(build: BuildRun, repo: OpenRepo) -> bool:
-    """A series that an earlier build made stays in the workspace, and must get the evidence of each later build."""
-    return "series" in build.config.kinds or repo.name in build.repos_with_series
-
-
 def form_series(build: BuildRun, repo: OpenRepo, members: Sequence[Task]) -> list[Task]:
     """A series that was built or released keeps its changes, so that new commits do not regroup them."""
     releases = ReleaseSeries(build.workspace.releases)

@@ -16,6 +16,7 @@ from freshbench.pipeline.build import statement_command
 from freshbench.pipeline.build.statement_model.prompt import messages_for
 from freshbench.pipeline.build.statement_model.writer import ModelWriter
 from freshbench.statement.environment_section import environment_section
+from freshbench.statement.speedup_statement import write_speedup_statement
 from freshbench.statement.writer import STATEMENT_VERSION, write_statement
 from freshbench.store import Decisions, StepCache
 
@@ -37,8 +38,8 @@ def add_statement(
     task = task.reopened().updated(decision=decision)
     stated = _with_statement(cache, repo, task, _rewrite(decision))
     is_rejected = decision is not None and decision.verdict == "reject"
-    # Only the rules can make sure that each requirement of a series is stated.
-    if is_rejected or _rewrite(decision) or task.kind == "series":
+    # Only the rules can make sure that each requirement of a series is stated. A speed-up's workload says all.
+    if is_rejected or _rewrite(decision) or task.kind != "change":
         return decide(stated)
     try:
         if model:
@@ -83,15 +84,20 @@ def _naming_model(task: ValidTask, name: str) -> ValidTask:
 
 
 def _with_statement(cache: StepCache, repo: Repository, task: ValidTask, given: tuple[Writer, str] | None) -> ValidTask:
+    speedup = task.validation.speedup
+
     def make() -> _CheckedStatement:
-        stated = write_statement(repo, task.updated(validation=task.whole_validation), given)
+        if speedup:
+            stated = write_speedup_statement(repo, task, speedup, given)
+        else:
+            stated = write_statement(repo, task.updated(validation=task.whole_validation), given)
         return _CheckedStatement.model_validate({**dict(stated.candidate), "fairness": stated.fairness})
 
     # Which syntax can be read depends on our own interpreter.
     versions = STATEMENT_VERSION, sys.version_info[:2]
     change = task.change, task.candidate.without_statement()
     texts = task.symptoms, task.passages, task.tracking, environment_section(task.snapshot), given
-    tests = task.whole_validation.fail_to_pass, task.whole_validation.requirements
+    tests = task.whole_validation.fail_to_pass, task.whole_validation.requirements, speedup
     inputs = versions, change, task.members, tests, texts
     checked = cache.once("statement", inputs, _CheckedStatement, make)
     candidate = task.candidate.model_copy(update=checked.model_dump(exclude={"fairness"}))

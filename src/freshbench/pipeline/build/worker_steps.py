@@ -15,17 +15,20 @@ from freshbench.grade.verdict import bed_of
 from freshbench.mine.split import split_again
 from freshbench.model.audit import Audit
 from freshbench.model.change import Candidate, Layout
-from freshbench.model.config import Config, History, Recipe, RecipeAddition, Sizes
+from freshbench.model.config import Config, History, Recipe, RecipeAddition, Sizes, SpeedupSettings
 from freshbench.model.errors import InfrastructureError
 from freshbench.model.record import Value, digest_of
 from freshbench.model.screening import Screening
 from freshbench.model.snapshot import Snapshot
+from freshbench.model.speedup import Speedup
 from freshbench.model.task import CandidateTask, SealedTask, ValidTask
 from freshbench.model.validation import Validation
 from freshbench.pipeline.audit import current_audit
 from freshbench.pipeline.build import grader_checks, symptoms
 from freshbench.pipeline.build.repair_loop import REPAIR_VERSION
 from freshbench.pipeline.executors.base import Machine
+from freshbench.statement.speedup_statement import leak_filter
+from freshbench.validate import speedup
 from freshbench.validate.requirements import REQUIREMENTS_VERSION, with_requirements
 from freshbench.validate.stability_pool import StabilityPool
 from freshbench.validate.trial_run import TRIAL_VERSION, TrialRun, trial_run
@@ -116,6 +119,18 @@ def validate_tests(task: SealedTask, machine: Machine) -> Validation | Layout:
     return context.steps.once(
         "validation", inputs, result, lambda: result(validate.validate(bed, machine.repo, task.change, pool))
     ).root
+
+
+def find_speedup(task: SealedTask, settings: SpeedupSettings, machine: Machine) -> Speedup:
+    context = machine.context
+
+    def make() -> Speedup:
+        bed = TestBed(context.runtime, task.snapshot, task.candidate, context.limits)
+        reference = Reference(machine.repo, task.change, task.candidate)
+        return speedup.find_speedup(bed, reference, settings, leak_filter(machine.repo, task))
+
+    tested = _validation_inputs(context, task), task.snapshot.stack.digest, task.snapshot.tests
+    return context.steps.once("speedup", (speedup.SPEEDUP_VERSION, tested, settings), Speedup, make)
 
 
 def find_requirements(task: ValidTask, sizes: Sizes, machine: Machine) -> Validation:

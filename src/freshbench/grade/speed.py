@@ -1,0 +1,67 @@
+"""Measures a patch on the workload of a speed-up task, and applies the rules in graders/grading/speed_verdict.py."""
+
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Literal
+
+from freshbench.grade.test_bed import GRADING_SEED, TestBed
+from freshbench.host.shipped_files import grader_module
+from freshbench.model.speedup import Speedup, Workload
+from freshbench.model.validation import Validation
+
+if TYPE_CHECKING:
+    import speed_verdict
+
+    speed_rules = speed_verdict
+else:
+    speed_rules = grader_module("speed_verdict")
+
+Mode = Literal["count", "start", "results", "time"]
+"""count: under valgrind; start: the same with only the imports; results: plainly; time: with the time of each call."""
+SECONDS_OF_A_PROCESS = 180
+"""A workload takes about 10 seconds under valgrind."""
+TIMED_SECONDS = 5
+"""A timed process leaves out the calls that it has not begun by then."""
+
+
+def workload_plan(modules: Mapping[str, str], programs: Iterable[tuple[Mode, Workload]]) -> dict[str, Any]:
+    """What makes the grader run these programs in place of the tests."""
+    roots = {_top_package(name, path) for name, path in modules.items()}
+    listed = [{"mode": mode, "budget_seconds": TIMED_SECONDS, **dict(workload)} for mode, workload in programs]
+    request = {"packages": sorted(roots), "programs": listed, "seconds": SECONDS_OF_A_PROCESS}
+    return {"workload": request, "stop_at_failure": True}
+
+
+def measuring_plan(modules: Mapping[str, str], counted: Workload, *checks: Workload) -> dict[str, Any]:
+    """The counted process comes first, so that no earlier one can leave it a cache."""
+    return workload_plan(modules, [("count", counted), ("start", counted), *(("results", each) for each in checks)])
+
+
+def speed_inputs(speedup: Speedup) -> dict[str, Any]:
+    """What the rules need to know. It is plain JSON, so that an export can carry it."""
+    plan = measuring_plan(speedup.modules, speedup.counted, speedup.checks)
+    return {"share": speedup.share, "saved": speedup.saved, "plan": plan}
+
+
+def measure(
+    bed: TestBed, patch: str, plan: Mapping[str, Any], hash_seed: int = GRADING_SEED
+) -> "speed_verdict.Measurement":
+    report = bed.fresh.run_workloads(patch, {**plan, "hash_seed": hash_seed})
+    return speed_rules.Measurement.of(report.model_dump(include={"workload_runs", "log"}))
+
+
+def judge_speed(bed: TestBed, patch: str, speedup: Speedup) -> dict[str, Any]:
+    """The base, the reference and the patch are each measured now, in a fresh sandbox."""
+    inputs = speed_inputs(speedup)
+    patches = {"base": "", "reference": bed.candidate.fix_patch, "submission": patch}
+    return speed_rules.judge_speed(inputs, lambda name: measure(bed, patches[name], inputs["plan"]))
+
+
+def to_make_pass(validation: Validation) -> tuple[str, ...]:
+    """FAIL_TO_PASS for other tools. With an empty list, they would resolve a speed-up task by the empty patch."""
+    return (speed_rules.SPEED_TEST,) if validation.speedup else validation.fail_to_pass
+
+
+def _top_package(module: str, path: str) -> str:
+    """`src/a` for the module `a.b` in `src/a/b.py`."""
+    parts = path.removesuffix("/__init__.py").split("/")
+    return "/".join(parts[: len(parts) - module.count(".")])
