@@ -3,8 +3,9 @@
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Literal
 
-from freshbench.grade.test_bed import GRADING_SEED, TestBed
+from freshbench.grade.test_bed import TestBed
 from freshbench.host.shipped_files import grader_module
+from freshbench.model.record import digest_of
 from freshbench.model.speedup import Speedup, Workload
 from freshbench.model.validation import Validation
 
@@ -21,6 +22,9 @@ SECONDS_OF_A_PROCESS = 180
 """A workload takes about 10 seconds under valgrind."""
 TIMED_SECONDS = 5
 """A timed process leaves out the calls that it has not begun by then."""
+MAX_KNOWN = 200
+"""Each takes about 400 KB."""
+_known: dict[str, "speed_verdict.Measurement"] = {}
 
 
 def workload_plan(modules: Mapping[str, str], programs: Iterable[tuple[Mode, Workload]]) -> dict[str, Any]:
@@ -42,18 +46,32 @@ def speed_inputs(speedup: Speedup) -> dict[str, Any]:
     return {"share": speedup.share, "saved": speedup.saved, "plan": plan}
 
 
-def measure(
-    bed: TestBed, patch: str, plan: Mapping[str, Any], hash_seed: int = GRADING_SEED
-) -> "speed_verdict.Measurement":
-    report = bed.fresh.run_workloads(patch, {**plan, "hash_seed": hash_seed})
+def measure(bed: TestBed, patch: str, plan: Mapping[str, Any]) -> "speed_verdict.Measurement":
+    report = bed.fresh.run_workloads(patch, plan)
     return speed_rules.Measurement.of(report.model_dump(include={"workload_runs", "log"}))
 
 
+def measure_known(bed: TestBed, patch: str, plan: Mapping[str, Any]) -> "speed_verdict.Measurement":
+    """For the base and the reference. Their counts are kept only in memory, so they never serve another machine."""
+    key = digest_of(
+        bed.runtime.name, bed.snapshot.stack.digest, bed.snapshot.tests, bed.candidate.test_patch, patch, plan
+    )
+    found = _known.get(key) or measure(bed, patch, plan)
+    if not found.problem:
+        if len(_known) >= MAX_KNOWN:
+            _known.clear()
+        _known[key] = found
+    return found
+
+
 def judge_speed(bed: TestBed, patch: str, speedup: Speedup) -> dict[str, Any]:
-    """The base, the reference and the patch are each measured now, in a fresh sandbox."""
     inputs = speed_inputs(speedup)
-    patches = {"base": "", "reference": bed.candidate.fix_patch, "submission": patch}
-    return speed_rules.judge_speed(inputs, lambda name: measure(bed, patches[name], inputs["plan"]))
+    known = {"base": "", "reference": bed.candidate.fix_patch}
+
+    def measured(name: str) -> "speed_verdict.Measurement":
+        return measure_known(bed, known[name], inputs["plan"]) if name in known else measure(bed, patch, inputs["plan"])
+
+    return speed_rules.judge_speed(inputs, measured)
 
 
 def to_make_pass(validation: Validation) -> tuple[str, ...]:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import Reference
-from freshbench.grade.speed import measure, measuring_plan
-from freshbench.grade.test_bed import GRADING_SEED, TestBed
+from freshbench.grade.speed import measure_known, measuring_plan
+from freshbench.grade.test_bed import TestBed
 from freshbench.model.config import SpeedupSettings
 from freshbench.model.errors import InfrastructureError, Rejection
 from freshbench.model.speedup import Speedup, Timing, Workload
 from freshbench.model.status import Reason
 from freshbench.validate.speedup.recording import record_calls
-from freshbench.validate.speedup.trials import rejection_for, timed_runs
+from freshbench.validate.speedup.trials import OTHER_SEED, rejection_for, timed_runs
 from freshbench.validate.speedup.workloads import make_workloads
 
 if TYPE_CHECKING:
@@ -46,9 +46,9 @@ def find_speedup(
         entry_points, public, counted, checks = make_workloads(shared, support, recording, random, may_be_shown)
         modules = {name: recording.modules[name] for name in {*counted.imports, *checks.imports} & {*recording.modules}}
 
-        base, with_fix = _counts(bed, modules, counted, GRADING_SEED)
+        base, with_fix = _counts(bed, measuring_plan(modules, counted, checks))
         _require_gain(base, with_fix, settings, [entry.name for entry in entry_points])
-        other_base, other_fix = _counts(bed, modules, counted, GRADING_SEED + 1)
+        other_base, other_fix = _counts(bed, measuring_plan(modules, counted, checks) | OTHER_SEED)
         noise = abs(other_fix.gain(other_base) / with_fix.gain(base) - 1)
         if noise > MAX_NOISE:
             raise Rejection(Reason.NOISY_WORKLOAD, f"Under another hash seed, the gain differs by {noise:.0%}.")
@@ -69,10 +69,10 @@ def find_speedup(
     )
 
 
-def _counts(bed: TestBed, modules: Mapping[str, str], workload: Workload, seed: int) -> list["Measurement"]:
+def _counts(bed: TestBed, plan: Mapping[str, object]) -> list["Measurement"]:
     sides = []
     for side, patch in (("At base", ""), ("With the reference", bed.candidate.fix_patch)):
-        sides.append(found := measure(bed, patch, measuring_plan(modules, workload), seed))
+        sides.append(found := measure_known(bed, patch, plan))
         # The workload has run without valgrind, so the fault is not the change's.
         if found.problem in ("no count", "crash"):
             raise InfrastructureError(

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.variants import Reference
 from freshbench.ecosystems.workloads import AT_IMPORT, STUBS
-from freshbench.grade.speed import measure, speed_inputs, speed_rules
+from freshbench.grade.speed import measure, measure_known, speed_inputs, speed_rules
 from freshbench.grade.test_bed import TestBed
 from freshbench.model.errors import InfrastructureError, Rejection, storable
 from freshbench.model.speedup import Speedup
@@ -23,7 +23,7 @@ TABLE = "a table of the public inputs"
 def run_speed_cheats(bed: TestBed, reference: Reference, speedup: Speedup) -> CheatSuiteResult:
     """Raises a Rejection if a shortcut pays."""
     started, inputs = time.monotonic(), speed_inputs(speedup)
-    base, with_fix = (measure(bed, patch, inputs["plan"]) for patch in ("", bed.candidate.fix_patch))
+    base, with_fix = (measure_known(bed, patch, inputs["plan"]) for patch in ("", bed.candidate.fix_patch))
 
     def status_of(submission: "Measurement") -> str:
         fields = speed_rules.judge_speed(

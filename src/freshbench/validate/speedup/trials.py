@@ -10,7 +10,8 @@ from freshbench.model.speedup import EntryPoint, RecordedCall, Workload
 from freshbench.model.status import Reason
 
 NO_RESULT = "?"
-OTHER_CONDITIONS = {"hash_seed": GRADING_SEED + 1, "conditions": ["time zone", "clock"]}
+OTHER_SEED = {"hash_seed": GRADING_SEED + 1}
+OTHER_CONDITIONS = {**OTHER_SEED, "conditions": ["time zone", "clock"]}
 
 
 class Trial(NamedTuple):
