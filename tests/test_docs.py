@@ -7,7 +7,16 @@ import pytest
 import yaml
 
 from freshbench.cli.command_table import COMMANDS
-from freshbench.model.config import Config, Limits, Recipe, ReleaseSettings, RepoConfig, SeriesSizes, Sizes
+from freshbench.model.config import (
+    Config,
+    Limits,
+    Recipe,
+    ReleaseSettings,
+    RepoConfig,
+    SeriesSizes,
+    Sizes,
+    SpeedupSettings,
+)
 from freshbench.model.release import ReleasePolicy
 from freshbench.model.status import MEANINGS, Reason
 from freshbench.store import load_config
@@ -58,12 +67,12 @@ def test_the_cluster_uses_mutual_tls():
 
 
 def test_every_key_is_described_with_its_default(tmp_path):
-    sections = {"limits", "sizes", "series", "release", "repos", "recipe"}
+    sections = {"limits", "sizes", "series", "speedup", "release", "repos", "recipe"}
     keys = {*Config.model_fields, *RepoConfig.model_fields, *Recipe.model_fields, *ReleaseSettings.model_fields}
     assert {key for key in keys if f"`{key}`" not in CONFIGURATION} <= sections
     assert [
         key
-        for key, value in (*Limits(), *Sizes(), *SeriesSizes(), *ReleasePolicy())
+        for key, value in (*Limits(), *Sizes(), *SeriesSizes(), *SpeedupSettings(), *ReleasePolicy())
         if f"| `{key}` | {value} |" not in CONFIGURATION
     ] == []
     (tmp_path / "example.toml").write_text(re.search(r"```toml\n(.*?)```", CONFIGURATION, re.DOTALL)[1])

@@ -17,7 +17,7 @@ from types import CodeType
 from typing import Any
 
 ITEMS_OF_AN_ITERATOR = 1000
-SECONDS_OF_A_TIMED_CALL = 0.5
+SECONDS_OF_A_TIMED_CALL = 0.2
 
 
 class _OutOfTime(BaseException):

@@ -20,8 +20,8 @@ def command(
     workspace: options.Workspace = Path(".freshbench-demo"),
     json: options.Json = False,
 ) -> None:
-    """The demo builds tasks from twelve example changes and publishes them. It then checks that the reference patch
-    resolves every task, and that the empty patch resolves none.
+    """The demo builds a task of each kind from twelve example changes, and publishes them. It then checks that the
+    reference patch resolves every task, and that the empty patch resolves none.
 
     Example: freshbench demo
     """
@@ -30,7 +30,8 @@ def command(
     stream = sys.stderr if json else sys.stdout
     print_result(demo.build, None, stream)
     rows = demo.workspace.rows()
-    say(columns([(row.commits[-1][:8], row.reason or row.status, row.subject) for row in rows], "  ") + "\n", stream)
+    lines = [(row.commits[-1][:8], row.kind, row.reason or row.status, row.subject) for row in rows]
+    say(columns(lines, "  ") + "\n", stream)
     if not demo.resolved:
         raise typer.Exit(3)
 

@@ -113,6 +113,8 @@ def choose_candidates(build: BuildRun, changes: Sequence[Task]) -> list[Task]:
 
 
 def finish_candidates(build: BuildRun, candidates: Sequence[CandidateTask]) -> None:
+    """The other kinds take longest, so they start first."""
+    candidates = sorted(candidates, key=lambda task: task.kind == "change")
     save = partial(records.save_outcome, build)
     build.executor.map(Batch(partial(finish_candidate, build), candidates, repo_of=build.git_of, on_outcome=save))
 
