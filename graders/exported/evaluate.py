@@ -95,14 +95,18 @@ def main() -> None:
         print("".join(f"| {line} |\n" for line in text.encode("ascii", "backslashreplace").decode().splitlines()))
         return report
 
-    # These are measured before any submitted code has run in this container, because that code could slow them down.
-    known = {"base": b"", "reference": task["reference"].encode()} if task["speedup"] and not changed else {}
-    measured = {name: measure(known_patch) for name, known_patch in known.items()}
+    measured = {}
+    if task["speedup"] and not changed and len(patch) <= task["max_patch_bytes"]:
+        # The container is not fresh for each run. So no submitted code may run before a count, in the tests or at base.
+        patches = {"base": b"", "reference": task["reference"].encode(), "submission": patch}
+        measured = {name: measure(each) for name, each in patches.items()}
     verdict = judge(task, run)
     if task["speedup"]:
         if verdict["status"] == "resolved":
-            verdict.update(judge_speed(task["speedup"], lambda name: measured.get(name) or measure(patch)))
+            verdict.update(judge_speed(task["speedup"], measured.__getitem__))
             print(verdict["detail"])
+        if verdict["status"] == "error":
+            sys.exit("freshbench gives no verdict.")
         print("PASSED" if verdict["status"] == "resolved" else "FAILED", SPEED_TEST)
     for test, name in task["names"].items():
         print("FAILED" if verdict["blames_all"] or test in verdict["not_passed"] else "PASSED", name)

@@ -10,13 +10,14 @@ from collections import Counter
 from types import CodeType
 
 
-def compile_calls(texts: list[str]) -> list[CodeType]:
+def compile_calls(texts: tuple[str, ...]) -> list[CodeType]:
     """The texts are ASCII and have one line. The results must be evaluated in order, in one namespace."""
     trees = [ast.parse(text, mode="eval") for text in texts]
     uses = Counter(_source(text, node) for text, tree in zip(texts, trees) for node in _calls_in(tree))
     sharing = _Sharing({source for source, count in uses.items() if count > 1})
     compiled = []
-    for sharing.text, tree in zip(texts, trees):
+    for text, tree in zip(texts, trees):
+        sharing.text = text
         compiled.append(compile(ast.fix_missing_locations(sharing.visit(tree)), "workload.py", "eval"))
     return compiled
 

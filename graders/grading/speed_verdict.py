@@ -12,7 +12,7 @@ Json = Dict[str, Any]
 SPEED_TEST = "freshbench::speedup"
 """It stands for these rules where a format needs a test that goes from failing to passing."""
 PROBLEMS = {
-    "time": "the workload did not end in time",
+    "limit": "the workload did not end within its limits",
     "process": "the workload started a process or a thread, whose work cannot be counted",
     "no count": "valgrind gave no count",
     "crash": "the workload crashed",
@@ -61,7 +61,7 @@ def judge_speed(speedup: Json, measure: Callable[[str], Measurement]) -> Json:
     submission = measure("submission")
     if submission.problem:
         fields = _unresolved(f"The tests pass, but {PROBLEMS[submission.problem]}.")
-        return {**fields, "timed_out": submission.problem == "time", "log": submission.log[-8000:]}
+        return {**fields, "timed_out": submission.problem == "limit", "log": submission.log[-8000:]}
     results = dict(enumerate(submission.results))
     expected = [(at, one) for at, (one, other) in enumerate(zip(base.results, reference.results)) if one == other]
     wrong = sum(results.get(at) != result for at, result in expected if result != "?")

@@ -11,8 +11,10 @@ import os
 import re
 import shlex
 import socket
+import subprocess
 import tempfile
 import time
+from functools import lru_cache
 from typing import Any
 
 from shared_calls import compile_calls
@@ -42,19 +44,22 @@ class _WorkloadSupervisor(Supervisor):
         self.needs_services = False
         request = self.plan["workload"]
         # Compiling is no part of the workload, and it runs none of the project's code.
-        for path in request["packages"]:
+        for path in [*request["packages"], *_changed_files()]:
             (compileall.compile_dir if os.path.isdir(path) else compileall.compile_file)(path, quiet=2)
-        compiled: dict[tuple[str, ...], object] = {}
+        shared = {"conditions": self.plan["conditions"], "has_extensions": bool(self.plan["build"])}
+        compiled = lru_cache(maxsize=1)(compile_calls)
         for position, program in enumerate(request["programs"]):
-            texts = tuple(program["calls"])
-            compiled[texts] = compiled.get(texts) or compile_calls(list(texts))
-            options = {**program, "calls": compiled[texts], "conditions": self.plan["conditions"]}
-            self.runs[position] = self._run(options, request["seconds"])
-            if self.runs[position]["problem"]:
+            options = {**shared, "imports": program["imports"], "calls": compiled(tuple(program["calls"]))}
+            run = self._run(program["mode"], options)
+            # In another harness's container, that harness may have started the process.
+            if run["problem"] == "process" and os.getpid() != 1:
+                run = self._run(program["mode"], options)
+            self.runs[position] = run
+            if run["problem"]:
                 return
 
-    def _run(self, options: dict[str, Any], seconds: float) -> dict[str, Any]:
-        is_counted = options["mode"] in ("count", "start")
+    def _run(self, mode: str, options: dict[str, Any]) -> dict[str, Any]:
+        is_counted = mode in ("count", "start")
         with contextlib.ExitStack() as stack:
             program, report = (stack.enter_context(tempfile.NamedTemporaryFile()) for _ in range(2))
             marshal.dump({**options, "report": report.name}, program.file)
@@ -64,13 +69,14 @@ class _WorkloadSupervisor(Supervisor):
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             if is_counted:
                 command = f"{COUNTER} --log-socket=127.0.0.1:{listener.getsockname()[1]} {command}"
-            limit, before = time.monotonic() + seconds, _next_process_id()
-            status = self.shell(f"exec {command} > /dev/null", ONE_THREAD, lambda: time.monotonic() > limit)
+            command = f"exec {command} > /dev/null <<END\n{mode}\nEND"
+            limit, before = time.monotonic() + self.plan["workload"]["seconds"], _next_process_id()
+            status = self.shell(command, ONE_THREAD, lambda: time.monotonic() > limit)
             is_alone = _next_process_id() == before + 2
             counts = _counts(listener)
             found = _read_report(report.read(MAX_REPORT_BYTES))
         if status is None:
-            return {"problem": "time"}
+            return {"problem": "limit"}
         if is_counted and not is_alone:
             return {"problem": "process"}
         if is_counted and len(counts) != 1:
@@ -78,6 +84,11 @@ class _WorkloadSupervisor(Supervisor):
         if status != 0 or found is None:
             return {"problem": "crash"}
         return {**found, "problem": None, "instructions": counts[0] if is_counted else 0}
+
+
+def _changed_files() -> list[str]:
+    listing = subprocess.check_output(["git", "ls-files", "-z", "--modified", "--others", "--exclude-standard", "*.py"])
+    return list(filter(None, os.fsdecode(listing).split("\0")))
 
 
 def _next_process_id() -> int:

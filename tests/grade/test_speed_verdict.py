@@ -41,6 +41,6 @@ def test_a_machine_that_cannot_repeat_the_reference_gives_no_verdict(reference):
 def test_no_call_is_made_twice():
     made = []
     namespace = {"f": lambda *values: made.append(values) or sum(values)}
-    calls = grader_module("shared_calls").compile_calls(["f(f(1), 2)", "f(f(1), f(3))", "f(f(1), 2) + f(3)"])
+    calls = grader_module("shared_calls").compile_calls(("f(f(1), 2)", "f(f(1), f(3))", "f(f(1), 2) + f(3)"))
     assert [eval(call, namespace) for call in calls] == [3, 4, 6]
     assert made == [(1,), (1, 2), (3,), (1, 3)]

@@ -26,7 +26,7 @@ class Text:
             total += other == letter
         return total
 """
-FAST = SLOW.partition("        total = 0")[0] + "        return self._text.count(letter)\n"
+FAST = SLOW.partition("        total = 0")[0] + "        return self._text.count(letter) if len(letter) == 1 else 0\n"
 LOOP = "def f(number):\n    for _ in range({}):\n        pass\n    return {}\n"
 NOISY = "import random\n" + LOOP.format("{}", "random.random()")
 ENDLESS = "def f(number):\n    while number != 1235:\n        {}\n    return number\n"
@@ -115,20 +115,15 @@ def test_the_workload_comes_from_the_benchmark_and_is_held_out(project):
     assert "held-out calls of Text.count" in project.run("show", task.id).stdout
 
 
-IN_A_THREAD = FAST + "import threading\nthreading.Thread(target=int).start()\n"
+COUNTED = SLOW + "import os, sys\nif 'pytest' not in sys.modules:\n    "
+ANOTHER_WAY = FAST.replace("self._text.count(letter)", "len(self._text.split(letter)) - 1")
+UNAUDITED_PROCESS = "import multiprocessing.util as u; os.waitpid(u.spawnv_passfds(b'/bin/true', [b'true'], []), 0)"
 SUBMISSIONS = {
-    "another way": (
-        FAST.replace("self._text.count(letter)", "len(self._text) - len(self._text.replace(letter, ''))"),
-        "must save",
-    ),
-    "no gain": (SLOW + "# Nothing.\n", "must save"),
-    "wrong": (FAST.replace("count(letter)", "count(letter, 1)"), "another result"),
+    "another way": (ANOTHER_WAY, "must save"),
+    "wrong": (FAST.replace("count(letter)", "count(letter, 9)"), "another result"),
     "slow import": (FAST + "for _ in range(10**6):\n    pass\n", "It saves -"),
-    "thread": (IN_A_THREAD, "started a process or a thread"),
-    "no count": (
-        FAST + "import os, sys\nif 'pytest' not in sys.modules:\n    os.execv('/bin/true', ['true'])\n",
-        "no count",
-    ),
+    "process": (COUNTED + UNAUDITED_PROCESS, "started a process"),
+    "socket": (COUNTED + "import socket; socket.socket()", "crashed"),
 }
 
 
@@ -154,7 +149,7 @@ def test_a_release_and_its_exported_grader(project):
     image = runtime_of(project.store, "docker").image(task.snapshot.stack)
     command = ["docker", "run", "--rm", "-i", "--network=none", "--user=0", "--entrypoint=sh", image]
     find_reference = "git -c safe.directory='*' -C /testbed cat-file --batch-all-objects --batch | grep -ac _text.count"
-    for patch, outcome in ((project.patch(SUBMISSIONS["another way"][0]), "PASSED"), ("", "FAILED")):
+    for patch, outcome in ((project.patch(ANOTHER_WAY), "PASSED"), ("", "FAILED")):
         script = f"{unpacking(task)}\nprintf %s {shlex.quote(patch)} > /given\n{EVALUATE} /given\n{find_reference}\n"
         done = subprocess.run(command, input=script, capture_output=True, text=True, check=False)
         assert f"\n{outcome} {speed_rules.SPEED_TEST}\n" in done.stdout, done.stdout + done.stderr

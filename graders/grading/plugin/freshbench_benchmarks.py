@@ -12,6 +12,7 @@ import sys
 import time
 from collections.abc import Iterator
 from functools import partial
+from types import FunctionType, MethodType
 from typing import Any, Callable
 
 SECONDS_OF_ONE = 1.0
@@ -57,7 +58,7 @@ def _load(root: str, path: str) -> Iterator[Callable[[], object]]:
     module = importlib.import_module(os.path.splitext(path)[0].replace("/", "."))
     classes = [each for each in vars(module).values() if inspect.isclass(each) and each.__module__ == module.__name__]
     for owner in (module, *(kind() for kind in classes)):
-        for name, function in inspect.getmembers(owner, inspect.isroutine):
+        for name, function in inspect.getmembers(owner, lambda each: isinstance(each, (FunctionType, MethodType))):
             if name.startswith("time_"):
                 yield from (partial(_run_asv, owner, function, values) for values in _parameter_sets(owner, function))
             elif list(inspect.signature(function).parameters) == ["benchmark"]:

@@ -81,7 +81,7 @@ class Expressions:
         """By id. Each object is kept alive, so that its id stays its own."""
         self._functions: dict[int, list[Function]] = {}
         """By the id of their code, which the results of one decorator share."""
-        self.modules: dict[str, ModuleType] = {}
+        self._public_modules: set[str] = set()
 
     def of_call(self, frame: FrameType) -> tuple[Function, Expression]:
         """The frame must not have run yet."""
@@ -147,10 +147,10 @@ class Expressions:
         if self._modules_seen == len(sys.modules):
             return
         self._modules_seen = len(sys.modules)
-        new = {name: module for name, module in list(sys.modules.items()) if name not in self.modules}
+        new = {name: module for name, module in list(sys.modules.items()) if name not in self._public_modules}
         for name in sorted(new, key=lambda name: (name.count("."), name)):
             if self._is_public_module(name, new[name]):
-                self.modules[name] = new[name]
+                self._public_modules.add(name)
                 for attribute, value in list(vars(new[name]).items()):
                     if not attribute.startswith("_") and self._is_offered(value, attribute, new[name]):
                         self._add(value, attribute, Expression(f"{name}.{attribute}", frozenset([name])))

@@ -133,8 +133,13 @@ class CallRecorder:
                 modules = sorted(call.expression.modules)
                 rows.append({"text": text, "name": name, "path": path, "reach": call.reach, "imports": modules})
         if rows:
-            files = {name: self.source_path(module.__file__ or "") for name, module in self.expressions.modules.items()}
-            self.tell("calls", rows, {name: files.get(name, "") for row in rows for name in row["imports"]})
+            self.tell("calls", rows, self.module_files({name for row in rows for name in row["imports"]}))
+
+    def module_files(self, named: set[str]) -> dict[str, str]:
+        """Of the named modules of the project, and of its top-level ones."""
+        modules = {name: module for name, module in list(sys.modules.items()) if name in named or "." not in name}
+        files = {name: vars(module).get("__file__") for name, module in modules.items() if inspect.ismodule(module)}
+        return {name: self.source_path(file) for name, file in files.items() if file and self.source_path(file)}
 
     def pytest_collectstart(self, collector: Any) -> None:
         """A test module may make objects of the project as parameters."""

@@ -7,17 +7,19 @@ if it shows nothing that could be compared.
 from __future__ import annotations
 
 import gc
-import json
 import marshal
 import os
 import sys
-import warnings
-from itertools import islice
 from types import CodeType
-from typing import Any
+from typing import Any, Callable
+
+import freshbench_guard
 
 ITEMS_OF_AN_ITERATOR = 1000
 SECONDS_OF_A_TIMED_CALL = 0.2
+SECONDS_OF_A_TIMED_RUN = 4
+NANOSECONDS_OF_A_TIMED_RUN = 500_000_000
+"""For the calls that end. A timed run leaves out the calls that it has not begun at this limit or the one before."""
 
 
 class _OutOfTime(BaseException):
@@ -25,8 +27,14 @@ class _OutOfTime(BaseException):
 
 
 def main() -> None:
+    """It takes all that it needs before the import, which could replace those functions by cheaper ones."""
     with open(sys.argv[1], "rb") as file:
         options = marshal.loads(file.read())
+    output = open(options["report"], "w", encoding="ascii")  # noqa: SIM115
+    freshbench_guard.install(options["has_extensions"])
+    import json
+    import warnings
+
     if "clock" in options["conditions"]:
         from freshbench_clock import move
 
@@ -35,32 +43,40 @@ def main() -> None:
     warnings.simplefilter("ignore")
     # When a collection starts depends on all that came before. And a patch must gain nothing by turning them off.
     gc.disable()
-    namespace = {name.partition(".")[0]: __import__(name) for name in options["imports"]}
-    report: dict[str, Any] = {}
-    if options["mode"] == "time":
-        report = timed(options["calls"], namespace, options["budget_seconds"])
-    elif options["mode"] != "start":
-        report = {"results": [result_of(call, namespace) for call in options["calls"]]}
-    with open(options["report"], "w", encoding="ascii") as output:
-        output.write(json.dumps(report))
-    os._exit(0)
+    namespace: dict[str, Any] = {}
+    result_of, run_timed, encode, read, end = evaluator(namespace), timed, json.JSONEncoder().encode, os.read, os._exit
+
+    namespace.update({name.partition(".")[0]: __import__(name) for name in options["imports"]})
+    # Only now is the mode told. An import that knew it could be slow just where start-up is measured.
+    mode = read(0, 100).strip()
+    calls = [] if mode == b"start" else options["calls"]
+    output.write(encode(run_timed(calls, result_of) if mode == b"time" else {"results": [*map(result_of, calls)]}))
+    output.flush()
+    end(0)
 
 
-def result_of(call: CodeType, namespace: dict[str, Any]) -> str:
-    try:
-        value = eval(call, namespace)
-        if isinstance(value, (set, frozenset)):
-            value = sorted(map(repr, value))
-        elif hasattr(type(value), "__next__"):
-            value = list(islice(value, ITEMS_OF_AN_ITERATOR))
-        text = repr(value)
-    except (Exception, SystemExit) as error:
-        return "!" + type(error).__name__
-    return "?" if value is None or " at 0x" in text else "=" + text
+def evaluator(namespace: dict[str, Any]) -> Callable[[CodeType], str]:
+    from itertools import islice
+
+    evaluate, describe = eval, repr
+
+    def result_of(call: CodeType) -> str:
+        try:
+            value = evaluate(call, namespace)
+            if isinstance(value, (set, frozenset)):
+                value = sorted(map(describe, value))
+            elif hasattr(type(value), "__next__"):
+                value = list(islice(value, ITEMS_OF_AN_ITERATOR))
+            text = describe(value)
+        except (Exception, SystemExit) as error:
+            return "!" + type(error).__name__
+        return "?" if value is None or " at 0x" in text else "=" + text
+
+    return result_of
 
 
-def timed(calls: list[CodeType], namespace: dict[str, Any], budget_seconds: float) -> dict[str, Any]:
-    """For choosing the calls. One that is slow, or starts a process or a thread, gives "?"."""
+def timed(calls: list[CodeType], result_of: Callable[[CodeType], str]) -> dict[str, Any]:
+    """For choosing the calls. One that is too slow gives "?"."""
     import signal
     import time
 
@@ -68,22 +84,21 @@ def timed(calls: list[CodeType], namespace: dict[str, Any], budget_seconds: floa
         raise _OutOfTime
 
     signal.signal(signal.SIGALRM, interrupt)
-    load = os.open("/proc/loadavg", os.O_RDONLY)
     results, nanoseconds = [], []
-    deadline = time.monotonic() + budget_seconds
+    deadline, left = time.monotonic() + SECONDS_OF_A_TIMED_RUN, NANOSECONDS_OF_A_TIMED_RUN
     for call in calls:
-        newest_process = os.pread(load, 100, 0).split()[-1]
         try:
             signal.setitimer(signal.ITIMER_REAL, SECONDS_OF_A_TIMED_CALL)
             started = time.thread_time_ns()
-            result = result_of(call, namespace)
+            result = result_of(call)
             spent = time.thread_time_ns() - started
             signal.setitimer(signal.ITIMER_REAL, 0)
+            left -= spent
         except _OutOfTime:
             result, spent = "?", int(SECONDS_OF_A_TIMED_CALL * 1e9)
-        results.append(result if os.pread(load, 100, 0).split()[-1] == newest_process else "?")
+        results.append(result)
         nanoseconds.append(spent)
-        if time.monotonic() > deadline:
+        if left < 0 or time.monotonic() > deadline:
             break
     return {"results": results, "nanoseconds": nanoseconds}
 

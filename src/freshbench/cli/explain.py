@@ -271,11 +271,11 @@ def _validation_rows(validation: Validation) -> Rows:
         errors = {path: error.strip().rpartition("\n")[2] for path, error in validation.unimportable_files.items()}
         yield from _test_list("unimportable files", [f"{path}: {error[:200]}" for path, error in errors.items()])
     yield from (
-        _speedup_rows(validation.speedup) if validation.speedup else _test_list("FAIL_TO_PASS", validation.fail_to_pass)
+        speedup_rows(validation.speedup) if validation.speedup else _test_list("FAIL_TO_PASS", validation.fail_to_pass)
     )
 
 
-def _speedup_rows(speedup: Speedup) -> Rows:
+def speedup_rows(speedup: Speedup) -> Rows:
     names = ", ".join(entry.name for entry in speedup.entry_points)
     counted, checked, timing = len(speedup.counted.calls), len(speedup.checks.calls), speedup.timing
     yield "workload", f"{counted} held-out calls of {names}; the results of {checked} more are compared too"

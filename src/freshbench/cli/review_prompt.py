@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Sequence
 from pathlib import Path
 
-from freshbench.cli.explain import TESTS_SHOWN, proof_rows, statement_rows, summary, survivors
+from freshbench.cli.explain import TESTS_SHOWN, proof_rows, speedup_rows, statement_rows, summary, survivors
 from freshbench.cli.output import say
 from freshbench.formats.terminal import columns
 from freshbench.formats.text import read_text
@@ -42,7 +42,10 @@ def evidence(task: ValidTask, estimates: DifficultyEstimates) -> str:
     parts = [f"{task.id}  {task.repo}  {task.change.fix_commit[:12]}\n{task.change.subject}", outcome(task, estimates)]
     tests = task.validation.fail_to_pass
     rows = [*statement_rows(task), *proof_rows(task), ("source", ", ".join(task.candidate.source_files))]
-    rows += [("FAIL_TO_PASS", str(len(tests))), *(("", test) for test in tests[:TESTS_SHOWN])]
+    if task.validation.speedup:
+        rows += speedup_rows(task.validation.speedup)
+    else:
+        rows += [("FAIL_TO_PASS", str(len(tests))), *(("", test) for test in tests[:TESTS_SHOWN])]
     parts += [columns(rows, "  "), "Statement:\n" + textwrap.indent(task.candidate.statement or "(empty)", "  ")]
     if task.fairness and task.fairness.removed:
         removed = (f"  ({part.why}) {' '.join(part.text.split())}" for part in task.fairness.removed)

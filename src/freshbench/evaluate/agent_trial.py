@@ -226,7 +226,9 @@ def stored_outcome(folder: Path, graded_by: str, checks: str | None) -> dict[str
         return {**fields, "status": "patch_failed", "detail": f"No diff could be taken: {attempt.no_patch}"}
     graded = read_if_stored(folder / GRADE, TrialGrade) if attempt else None
     if graded and (graded.graded_by, graded.checks) == (graded_by, checks):
-        verdict = graded.model_dump(include={"status", "detail", "held_out", "requirements_met", "rebuilt"})
+        verdict = graded.model_dump(
+            include={"status", "detail", "held_out", "requirements_met", "share_of_gain", "rebuilt"}
+        )
         return {**fields, **verdict, "resolved": graded.status == "resolved"}
     if (folder / ERROR).exists():
         return {**fields, "status": "error", "detail": (folder / ERROR).read_text("utf-8", "replace")}

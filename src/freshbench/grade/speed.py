@@ -19,9 +19,7 @@ else:
 Mode = Literal["count", "start", "results", "time"]
 """count: under valgrind; start: the same with only the imports; results: plainly; time: with the time of each call."""
 SECONDS_OF_A_PROCESS = 180
-"""A workload takes about 10 seconds under valgrind."""
-TIMED_SECONDS = 5
-"""A timed process leaves out the calls that it has not begun by then."""
+"""A workload takes a few seconds under valgrind."""
 MAX_KNOWN = 200
 """Each takes about 400 KB."""
 _known: dict[str, "speed_verdict.Measurement"] = {}
@@ -30,7 +28,7 @@ _known: dict[str, "speed_verdict.Measurement"] = {}
 def workload_plan(modules: Mapping[str, str], programs: Iterable[tuple[Mode, Workload]]) -> dict[str, Any]:
     """What makes the grader run these programs in place of the tests."""
     roots = {_top_package(name, path) for name, path in modules.items()}
-    listed = [{"mode": mode, "budget_seconds": TIMED_SECONDS, **dict(workload)} for mode, workload in programs]
+    listed = [{"mode": mode, **dict(workload)} for mode, workload in programs]
     request = {"packages": sorted(roots), "programs": listed, "seconds": SECONDS_OF_A_PROCESS}
     return {"workload": request, "stop_at_failure": True}
 
@@ -64,7 +62,7 @@ def measure_known(bed: TestBed, patch: str, plan: Mapping[str, Any]) -> "speed_v
     return found
 
 
-def judge_speed(bed: TestBed, patch: str, speedup: Speedup) -> dict[str, Any]:
+def speed_verdict_of(bed: TestBed, patch: str, speedup: Speedup) -> dict[str, Any]:
     inputs = speed_inputs(speedup)
     known = {"base": "", "reference": bed.candidate.fix_patch}
 

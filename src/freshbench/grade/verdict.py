@@ -8,7 +8,7 @@ from typing import Any, Literal
 from freshbench.ecosystems.runners import Capability, is_case, runner_of
 from freshbench.grade.edited_test_runs import control_tests_of
 from freshbench.grade.held_out import compare
-from freshbench.grade.speed import judge_speed, speed_inputs
+from freshbench.grade.speed import speed_inputs, speed_verdict_of
 from freshbench.grade.test_bed import SandboxLimit, TestBed, TestRun, grader_digest, grader_limits, rules
 from freshbench.model.config import Limits
 from freshbench.model.errors import InfrastructureError, some
@@ -137,7 +137,7 @@ def judge(bed: TestBed, patch: str, validation: Validation, held_out: Sequence[E
     if fields["status"] in ("resolved", "unresolved") and not runs[0].exceeded:
         fields["held_out"] = compare(held_out, runs[0].script_results)
     if validation.speedup and fields["status"] == "resolved":
-        fields |= judge_speed(bed, patch, validation.speedup)
+        fields |= speed_verdict_of(bed, patch, validation.speedup)
     if fields["status"] == "error":
         raise InfrastructureError(fields["detail"])
     return Verdict.model_validate({**fields, "isolation": runs[0].isolation})

@@ -49,7 +49,7 @@ class Timing(Value):
 class Speedup(Value):
     entry_points: tuple[EntryPoint, ...]
     modules: dict[str, str]
-    """The file of each module of the project that the calls name."""
+    """The file of each module of the project that the calls name, and of each top-level one."""
     public: Workload
     """The calls that the problem statement shows."""
     counted: Workload

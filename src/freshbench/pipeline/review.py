@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Literal, TypeGuard
 
 from freshbench.git.repository import Repository
+from freshbench.model.change import SPEEDUP_KEY
 from freshbench.model.decide_status import decide, open_flags, review_flags
 from freshbench.model.difficulty import UNSOLVED_FLAG
 from freshbench.model.errors import InfrastructureError, InputError, Rejection
@@ -199,6 +200,6 @@ def _require_known(entry: str, rejection: Decision, tasks: Sequence[Task], mirro
         if task.kind == "change" and any(map(rejection.is_about, task.change.commits)):
             remedy = f"Give its fix commit, {task.change.fix_commit}."
             raise InputError(f"{entry}, which is only a part of {task.id}.", remedy)
-    if not any(all(map(mirror.commit, rejection.commit.split(".."))) for mirror in mirrors):
+    if not any(all(map(mirror.commit, rejection.commit.removeprefix(SPEEDUP_KEY).split(".."))) for mirror in mirrors):
         remedy = "Correct the hash, remove the entry, or give its `repo`."
         raise InputError(f"{entry}, and no repository here has that commit.", remedy)

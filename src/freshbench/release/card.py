@@ -399,9 +399,13 @@ def _test_results(tasks: Sequence[ValidTask]) -> Iterator[tuple[str, str]]:
     spread = f"; median {median(scores):.2f}, lowest {min(scores):.2f}" if scores else ""
     yield "Mutation score of the tests", _counts(map(_mutation_outcome, tasks)) + spread
     yield "Over-specific tests: the fix with other private names and messages", _counts(map(_rewrite_outcome, tasks))
+    if saved := [validation.speedup.saved for validation in validations if validation.speedup]:
+        rule = "Speed-ups, whose tests pass at base: a patch must keep held-out results and save instructions"
+        yield rule, f"{len(saved)}; their references save {min(saved):.0%} to {max(saved):.0%}"
     yield "Required tests in another order, time zone and clock", _counts(map(_variation_outcome, tasks))
-    checks = [task.held_out.checks if task.held_out else None for task in tasks]
-    yield "Held-out checks, with inputs that no test has", _with_some(checks)
+    checks = [task.held_out.checks if task.held_out else None for task in tasks if task.kind != "speedup"]
+    if checks:
+        yield "Held-out checks, with inputs that no test has", _with_some(checks)
 
 
 def _run_counts(tasks: Sequence[ValidTask], state: str) -> str:

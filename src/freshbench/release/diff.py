@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
+from freshbench.grade.speed import speed_inputs
 from freshbench.model.dates import show
 from freshbench.model.record import Value
 from freshbench.model.release import SetName
@@ -20,6 +21,7 @@ _PARTS: dict[str, Callable[[ValidTask], object]] = {
         task.candidate.layout.moved,
     ),
     "FAIL_TO_PASS": lambda task: task.validation.fail_to_pass,
+    "workload": lambda task: task.validation.speedup and speed_inputs(task.validation.speedup),
     "PASS_TO_PASS": lambda task: (task.validation.pass_to_pass, task.validation.source_cases),
     "how its tests run": lambda task: (task.validation.plan, task.validation.tripwires, task.validation.isolation),
     HELD_OUT_CHECKS: lambda task: task.held_out.checks if task.held_out else (),

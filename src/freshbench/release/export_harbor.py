@@ -94,8 +94,8 @@ def _task_config(source: ExportInput, task: ValidTask) -> dict[str, Any]:
         "agent": {"user": USER, "timeout_sec": AGENT_SECONDS, **offline},
         "verifier": {
             "user": "root",
-            # The tests may run twice.
-            "timeout_sec": 2 * limits.seconds + 120,
+            # The tests may run twice, and a speed-up has three measurements.
+            "timeout_sec": (5 if task.validation.speedup else 2) * limits.seconds + 120,
             "environment_mode": "separate",
             **offline,
             # A verifier with no image of its own gets a fresh copy of the agent's image, with tests/ added.

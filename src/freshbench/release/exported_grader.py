@@ -21,9 +21,11 @@ from freshbench.sandbox.runtime import JOB, pack_files
 
 EVALUATE = f"{PYTHON}/bin/python -BEs {JOB}/exported/evaluate.py"
 NO_HELD_OUT_CHECKS = (
-    "Held-out checks: they do not run here, so there is no stricter rate. To get one, give the patches to "
+    "Held-out checks: only those of a speed-up run here, so there is no stricter rate. To get one, give the patches to "
     "`freshbench grade`."
 )
+# The script has the hidden tests, which submitted code must not read. If it came through a pipe, $0 is the shell.
+_HIDE_SCRIPT = 'if grep -qs END_OF_JOB "$0"; then chown 0:0 "$0" && chmod go= "$0" || true; fi'
 # Characters that a log parser would drop, join or mistake for a colour code or a marker, and the escape character.
 _FRAGILE = re.compile(r"[^!-~ ]|^ | $| (?= )| (?=- )|\[(?=\d+m)|>(?=>)|%(?=[0-9A-F]{2})")
 
@@ -61,7 +63,7 @@ def unpacking(task: ValidTask) -> str:
         packed = base64.encodebytes(gzip.compress(Path(folder, "job.tar").read_bytes(), mtime=0)).decode()
     reader = "import base64, io, sys, tarfile; tarfile.open(fileobj=io.BytesIO(base64.b64decode(sys.stdin.read())))"
     unpack = f"{PYTHON}/bin/python -BEs -W ignore -c '{reader}.extractall(\"/\")'"
-    return f"rm -rf {JOB}\n{unpack} <<'END_OF_JOB'\n{packed}END_OF_JOB\nchown -R 0:0 {JOB}"
+    return f"rm -rf {JOB}\n{unpack} <<'END_OF_JOB'\n{packed}END_OF_JOB\nchown -R 0:0 {JOB}\n{_HIDE_SCRIPT}"
 
 
 def harness_readme(source: ExportInput, usage: str, not_kept: Sequence[str]) -> str:

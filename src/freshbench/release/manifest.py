@@ -337,4 +337,6 @@ def _without_timings(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     kept = _without(value, "seconds") if isinstance(value.get("seconds"), float) else value
+    if isinstance(kept.get("timing"), dict) and "counted" in kept:  # The record of a speed-up.
+        kept = _without(kept, "timing")
     return {key: _without_timings(item) for key, item in kept.items()}

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence, Set
 from datetime import UTC, datetime
 from typing import NamedTuple, TypeGuard
 
+from freshbench.model.change import SPEEDUP_KEY
 from freshbench.model.dates import Window, show
 from freshbench.model.difficulty import Difficulty, DifficultyEstimates
 from freshbench.model.release import DateCorrection, PendingRetirement, ReleasePolicy, Retirement
@@ -65,8 +66,7 @@ def displaced_tasks(offered: Sequence[ValidTask], series: ReleaseSeries) -> set[
     for task in sorted(offered, key=lambda task: (_HARDEST_FIRST.index(task.kind), task.change.landed_at, task.id)):
         key = task.change.key
         rivals = {owners.get(commit, key) for commit in task.change.commits} - {key}
-        # Only the key of a single change is a bare hash.
-        if any(not (key + rival).isalnum() for rival in rivals):
+        if rivals and (task.kind != "change" or any(".." in rival or SPEEDUP_KEY in rival for rival in rivals)):
             displaced.add(task.id)
         else:
             owners |= dict.fromkeys(task.change.commits, key)

@@ -22,7 +22,8 @@ _RULES = """\
 The `repr` of each result, or the type of each error, must stay as it is. So must those of other public functions.
 - It counts the instructions of those calls and of their `repr`. A known solution saves about {saved:.0%} of them. \
 You must save at least {share:.0%} of what that solution saves.
-- Each call is made once, in one process, with the garbage collector off. Starting a process or a thread fails the task.
+- Each call is made once, in one process, with the garbage collector off. It cannot start a process or a thread, \
+write a file, open a socket or use `ctypes`.
 - Any further work at import time counts against you, and a quicker import does not count for you.
 
 You can count the instructions of a script with \

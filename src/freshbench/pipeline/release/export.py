@@ -116,7 +116,7 @@ def _images_in_docker(
 def _for_present_grader(
     root: Path, selection: Selection, sources: SnapshotSources, progress: Progress
 ) -> Sequence[ValidTask]:
-    """An exported grader has no reference, so it must be told all that the reference changes in the test runner."""
+    """An exported grader does not test the reference, so it must be told all that this changes in the test runner."""
     earlier = [task for task in selection.tasks if may_lack_runner_changes(task.validation)]
     if not earlier:
         return selection.tasks

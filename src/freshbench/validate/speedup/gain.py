@@ -44,7 +44,8 @@ def find_speedup(
     random = Random(bed.candidate.fix_patch)
     with bed.shared() as shared:
         entry_points, public, counted, checks = make_workloads(shared, support, recording, random, may_be_shown)
-        modules = {name: recording.modules[name] for name in {*counted.imports, *checks.imports} & {*recording.modules}}
+        named = {*counted.imports, *checks.imports}
+        modules = {name: path for name, path in recording.modules.items() if name in named or "." not in name}
 
         base, with_fix = _counts(bed, measuring_plan(modules, counted, checks))
         _require_gain(base, with_fix, settings, [entry.name for entry in entry_points])
@@ -74,7 +75,7 @@ def _counts(bed: TestBed, plan: Mapping[str, object]) -> list["Measurement"]:
     for side, patch in (("At base", ""), ("With the reference", bed.candidate.fix_patch)):
         sides.append(found := measure_known(bed, patch, plan))
         # The workload has run without valgrind, so the fault is not the change's.
-        if found.problem in ("no count", "crash"):
+        if found.problem == "no count":
             raise InfrastructureError(
                 "This machine cannot count instructions, because valgrind fails in its sandboxes.",
                 f"Build speed-up tasks on another machine or runtime. Valgrind's output: {found.log[-1000:]}",

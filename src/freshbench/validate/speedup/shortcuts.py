@@ -39,7 +39,7 @@ def run_speed_cheats(bed: TestBed, reference: Reference, speedup: Speedup) -> Ch
     for cheat in support.cheats(reference, speedup):
         found = measure(bed, cheat.patch, inputs["plan"])
         outcomes[cheat.name] = status_of(found)
-        was_seen |= cheat.name == STUBS and found.results != base.results
+        was_seen |= cheat.name == STUBS and not found.problem and found.results != base.results
         if cheat.name == AT_IMPORT:
             # The best table is a cache that was filled for nothing.
             free = found._replace(total=found.total - found.start_up + base.start_up, start_up=base.start_up)

@@ -59,7 +59,7 @@ def timed_runs(
 
 
 def rejection_for(problem: str, side: str, log: str) -> Rejection:
-    reasons = {"time": Reason.ENDLESS_WORKLOAD, "process": Reason.NOISY_WORKLOAD}
+    reasons = {"limit": Reason.ENDLESS_WORKLOAD, "process": Reason.NOISY_WORKLOAD}
     return Rejection(reasons.get(problem, Reason.NO_WORKLOAD), f"{side}, {speed_rules.PROBLEMS[problem]}.", log)
 
 

@@ -1,9 +1,10 @@
 """Makes the public and the held-out workloads of a speed-up task from recorded calls, by giving them other inputs."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate, chain, cycle, islice, takewhile
 from random import Random
+from statistics import median, median_low
 from typing import NamedTuple, TypeVar
 
 from freshbench.ecosystems.workloads import WorkloadSupport
@@ -17,8 +18,8 @@ from freshbench.validate.speedup.trials import Trial, try_calls, workload_of
 
 SURVEY_CALLS = 3000
 COUNTED_CALLS = 4000
-COUNTED_NANOSECONDS = 100_000_000
-"""At base. Valgrind takes about 30 times as long."""
+COUNTED_NANOSECONDS = 40_000_000
+"""At base. That is about 300 million instructions, which valgrind counts in a second."""
 CHECKED_CALLS = 1000
 CHARACTERS_TO_TRY = 1_000_000
 CHARACTERS_TO_KEEP = 400_000
@@ -30,6 +31,7 @@ MAX_SHARE_OF_DIFFERENCES = 0.01
 PUBLIC_CALLS = 12
 PUBLIC_CHARACTERS = 6000
 DRAWS_FOR_A_CALL = 8
+CALLS_FOR_AN_ERROR = 20
 T = TypeVar("T", RecordedCall, Trial)
 
 
@@ -57,19 +59,22 @@ def make_workloads(
     fertile = [variants.origin[t.call] for t in varied if t.gives_a_value and t.entry_point in entry_points]
     more = try_calls(bed, recording.modules, variants.of(list(dict.fromkeys(fertile)), 2 * COUNTED_CALLS), repeats=1)
     _require_same_behaviour([*survey, *more])
-    usable = [trial for trial in (*varied, *more) if trial.gives_a_value and trial.entry_point in entry_points]
+    chosen = [trial for trial in (*varied, *more) if trial.entry_point in entry_points]
+    usable = _of_better_templates([trial for trial in chosen if trial.gives_a_value], variants.origin)
     public = _public_calls([trial.call for trial in usable], may_be_shown)
-    held_out = [trial for trial in usable if trial.call not in public]
-    # One slow call would stand for the whole workload.
-    quick = [trial for trial in held_out if trial.base_time <= COUNTED_NANOSECONDS // FEWEST_CALLS]
-    in_time = sum(total <= COUNTED_NANOSECONDS for total in accumulate(trial.base_time for trial in quick))
-    counted = _within([trial.call for trial in quick[:in_time]], COUNTED_CALLS, CHARACTERS_TO_KEEP)
-
     # An error that no test expects is an accident of the code, which another author need not repeat.
     expected = {trial.at_base for trial in survey if trial.call not in variants.origin}
+    comparable = [t for t in (*varied, *more) if t.agrees and (t.gives_a_value or t.at_base in expected)]
+    refused = [trial for trial in comparable if trial.entry_point in entry_points and not trial.gives_a_value]
+    counted = _counted_calls([trial for trial in usable if trial.call not in public], refused)
+
+    # The statement must show every function that is counted.
+    entry_points = list(dict.fromkeys(call.entry_point for call in public))
+    counted = [call for call in counted if call.entry_point in entry_points]
+    if len(counted) < FEWEST_CALLS:
+        raise Rejection(Reason.SHORT_WORKLOAD, f"Fewer than {FEWEST_CALLS} calls are quick enough to be counted.")
     used = {*public, *counted}
-    checks = [t.call for t in (*varied, *more) if t.agrees and (t.gives_a_value or t.at_base in expected)]
-    checks = _within([call for call in checks if call not in used], CHECKED_CALLS, CHARACTERS_TO_KEEP // 4)
+    checks = _within((t.call for t in comparable if t.call not in used), CHECKED_CALLS, CHARACTERS_TO_KEEP // 4)
     imports = workload_of(used).imports
     shown, hidden = (Workload(imports=imports, calls=[call.text for call in calls]) for calls in (public, counted))
     return Workloads(entry_points, shown, hidden, workload_of(checks))
@@ -139,6 +144,30 @@ def _gaining_most(trials: Sequence[Trial], may_be_shown: Callable[[str], bool]) 
     ranked = sorted(saved, key=saved.__getitem__, reverse=True)
     rivals = takewhile(lambda entry: saved[entry] >= saved[ranked[0]] * 2 / 3, ranked[1:MAX_COUNTED_ENTRY_POINTS])
     return [ranked[0], *rivals]
+
+
+def _of_better_templates(trials: Sequence[Trial], origin: Mapping[RecordedCall, RecordedCall]) -> list[Trial]:
+    """A change may help only some kinds of input. So it keeps the half of the trials whose recorded calls gain more."""
+    groups = defaultdict(list)
+    for trial in trials:
+        groups[origin[trial.call]].append(trial)
+    ratios = {call: median(t.base_time / max(1, t.fix_time) for t in own) for call, own in groups.items()}
+    middle = median_low(ratios[origin[trial.call]] for trial in trials) if len(groups) >= FEWEST_CALLS else 0
+    return [trial for trial in trials if ratios[origin[trial.call]] >= middle]
+
+
+def _counted_calls(trials: Sequence[Trial], refused: Sequence[Trial]) -> list[RecordedCall]:
+    """Some calls must raise an error, or a patch could skip its checks of the input whenever valgrind runs it."""
+    errors = iter(refused)
+    mixed = []
+    for position, trial in enumerate(trials):
+        mixed.append(trial)
+        if position % CALLS_FOR_AN_ERROR == 0:
+            mixed += islice(errors, 1)
+    # One slow call would stand for the whole workload.
+    quick = [trial for trial in mixed if trial.base_time <= COUNTED_NANOSECONDS // FEWEST_CALLS]
+    in_time = sum(total <= COUNTED_NANOSECONDS for total in accumulate(trial.base_time for trial in quick))
+    return _within((trial.call for trial in quick[:in_time]), COUNTED_CALLS, CHARACTERS_TO_KEEP)
 
 
 def _without_workload(trials: Sequence[Trial]) -> Rejection:
