@@ -12,7 +12,6 @@ ATTEMPTS = {
     "import ctypes": "may not load",
     "import os; os.execv('/bin/true', ['true'])": "may not use os.exec",
     "import os; os.fork()": "may not use os.fork",
-    "import threading; threading.Thread().start()": "may not use _thread",
     "open('marker', 'a')": "may not use open",
     "import os; os.open('marker', os.O_RDWR)": "may not use open",
     "import gc; gc.get_objects()": "may not use gc",

@@ -123,7 +123,7 @@ SUBMISSIONS = {
     "wrong": (FAST.replace("count(letter)", "count(letter, 9)"), "another result"),
     "slow import": (FAST + "for _ in range(10**6):\n    pass\n", "It saves -"),
     "process": (COUNTED + UNAUDITED_PROCESS, "started a process"),
-    "socket": (COUNTED + "import socket; socket.socket()", "crashed"),
+    "raw memory": (COUNTED + "import ctypes", "crashed"),
 }
 
 

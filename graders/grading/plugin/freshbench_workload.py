@@ -31,14 +31,14 @@ def main() -> None:
     with open(sys.argv[1], "rb") as file:
         options = marshal.loads(file.read())
     output = open(options["report"], "w", encoding="ascii")  # noqa: SIM115
-    freshbench_guard.install(options["has_extensions"])
-    import json
-    import warnings
-
     if "clock" in options["conditions"]:
         from freshbench_clock import move
 
         move()
+    freshbench_guard.install(options["has_extensions"])
+    import json
+    import warnings
+
     sys.argv[:], sys.path[0] = ["workload.py"], os.getcwd()
     warnings.simplefilter("ignore")
     # When a collection starts depends on all that came before. And a patch must gain nothing by turning them off.
