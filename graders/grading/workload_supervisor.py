@@ -64,7 +64,8 @@ class _WorkloadSupervisor(Supervisor):
             program, report = (stack.enter_context(tempfile.NamedTemporaryFile()) for _ in range(2))
             marshal.dump({**options, "report": report.name}, program.file)
             program.flush()
-            command = shlex.join(["python", RUNNER, program.name])
+            # With -B, the first process leaves no bytecode that would make the next one cheaper.
+            command = shlex.join(["python", "-B", RUNNER, program.name])
             # Submitted code could write into a file or a pipe. Valgrind connects before that code starts.
             listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
             if is_counted:

@@ -10,6 +10,7 @@ import gc
 import marshal
 import os
 import sys
+from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Callable
 
@@ -58,14 +59,16 @@ def main() -> None:
 def evaluator(namespace: dict[str, Any]) -> Callable[[CodeType], str]:
     from itertools import islice
 
-    evaluate, describe = eval, repr
+    evaluate, describe, plain = eval, repr, {str, bool, int, bytes, float}
 
     def result_of(call: CodeType) -> str:
         try:
             value = evaluate(call, namespace)
+            if type(value) in plain:
+                return "=" + describe(value)
             if isinstance(value, (set, frozenset)):
                 value = sorted(map(describe, value))
-            elif hasattr(type(value), "__next__"):
+            elif isinstance(value, Iterator):
                 value = list(islice(value, ITEMS_OF_AN_ITERATOR))
             text = describe(value)
         except (Exception, SystemExit) as error:
