@@ -29,6 +29,7 @@ class Measurement(NamedTuple):
     """Those of a process that only imports the project."""
     results: tuple[str, ...] = ()
     log: str = ""
+    seconds: float = 0
 
     @classmethod
     def of(cls, report: Json) -> Measurement:
@@ -38,7 +39,7 @@ class Measurement(NamedTuple):
         if problem:
             return cls(problem, log=report.get("log", ""))
         results = tuple(result for run in runs for result in run["results"])
-        return cls(None, runs[0]["instructions"], runs[1]["instructions"], results)
+        return cls(None, runs[0]["instructions"], runs[1]["instructions"], results, seconds=report.get("seconds", 0))
 
     def cost(self, base: Measurement) -> int:
         """A slower start-up adds to the cost, and a quicker one does not lower it."""

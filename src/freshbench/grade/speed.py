@@ -46,7 +46,7 @@ def speed_inputs(speedup: Speedup) -> dict[str, Any]:
 
 def measure(bed: TestBed, patch: str, plan: Mapping[str, Any]) -> "speed_verdict.Measurement":
     report = bed.fresh.run_workloads(patch, plan)
-    return speed_rules.Measurement.of(report.model_dump(include={"workload_runs", "log"}))
+    return speed_rules.Measurement.of(report.model_dump(include={"workload_runs", "log", "seconds"}))
 
 
 def measure_known(bed: TestBed, patch: str, plan: Mapping[str, Any]) -> "speed_verdict.Measurement":

@@ -33,13 +33,15 @@ def run_speed_cheats(bed: TestBed, reference: Reference, speedup: Speedup) -> Ch
             raise InfrastructureError(fields["detail"])
         return str(fields.get("status", "resolved"))
 
+    # A stub or a stale result often makes a loop endless. Each process may take twice what all three took at base.
+    plan = inputs["plan"] | {"workload": inputs["plan"]["workload"] | {"seconds": 2 * base.seconds}}
     outcomes, was_seen = {}, False
     support = ecosystem_of(bed.snapshot.tests).workloads
     assert support, "Only an ecosystem with workloads has speed-up tasks."
     for cheat in support.cheats(reference, speedup):
-        found = measure(bed, cheat.patch, inputs["plan"])
+        found = measure(bed, cheat.patch, plan)
         outcomes[cheat.name] = status_of(found)
-        was_seen |= cheat.name == STUBS and not found.problem and found.results != base.results
+        was_seen |= cheat.name == STUBS and found.problem != "crash" and found.results != base.results
         if cheat.name == AT_IMPORT:
             # The best table is a cache that was filled for nothing.
             free = found._replace(total=found.total - found.start_up + base.start_up, start_up=base.start_up)
