@@ -4,7 +4,12 @@ import json
 
 import pytest
 
+from freshbench.ecosystems.variants import Reference
+from freshbench.grade.verdict import bed_of
+from freshbench.pipeline.build.symptoms import with_held_out_checks, with_symptoms
+from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.pipeline.screen import read_tasks
+from freshbench.store.cache import StepCache
 from freshbench.validate.requirements import UNEXPLAINED
 from support.built_project import BuiltProject
 from support.repos import Repo
@@ -97,6 +102,18 @@ def test_the_statement_has_each_requirement_and_nothing_of_the_other_members(pro
     assert statement.count("## Requirement") == 3
     assert all(text in statement for text in ("pad a short text", "capital letter", "two spaces", "pkg.title.title("))
     assert not any(text in statement for text in ("narrower", "negative", "WIDTH", "ljust", "[:1]"))
+
+
+def test_each_requirement_has_its_own_limit_of_examples_and_a_share_of_the_checks(project, tmp_path, monkeypatch):
+    monkeypatch.setattr("freshbench.validate.reproductions.MAX_CASES", 1)
+    monkeypatch.setattr("freshbench.validate.symptoms.MAX_EXAMPLES", 1)
+    monkeypatch.setattr("freshbench.validate.held_out_checks.MAX_CHECKS", 2)
+    cache, repo = StepCache(tmp_path), project.repo.repository
+    runtime = runtime_of(project.store, "local")
+    task = with_symptoms(cache, runtime, repo, project.series(project.gap))
+    task = with_held_out_checks(cache, bed_of(task, runtime), Reference(repo, task.change, task.candidate), task)
+    for scripts in (task.symptoms.examples, task.held_out.checks):
+        assert {script.test for script in scripts} == set(task.validation.fail_to_pass)
 
 
 def test_a_series_whose_members_conflict_is_held(project):

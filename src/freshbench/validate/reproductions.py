@@ -20,7 +20,7 @@ MAX_CASES = 30
 MAX_OBSERVATIONS = 60
 MAX_REPRODUCTIONS = 16
 MAX_EDITS = 240
-"""For all reproductions of a task together. A script takes a few milliseconds on each side."""
+"""For all reproductions of a change together. A script takes a few milliseconds on each side."""
 MAX_EDITS_OF_ONE = 60
 MAX_OUTPUT_LINES = 60
 """Of both sides together."""
@@ -58,8 +58,11 @@ class Reproductions(Value):
     """Why none was found."""
 
 
-def reproduce(bed: TestBed, reference: Reference, validation: Validation, writer: ExampleScripts) -> Reproductions:
-    tests = in_turn(by_function(validation.fail_to_pass))[:MAX_CASES]
+def reproduce(
+    bed: TestBed, reference: Reference, validation: Validation, writer: ExampleScripts, failing_tests: Sequence[str]
+) -> Reproductions:
+    """`failing_tests` are those of one change, or of one requirement of a series. The limits above apply to each."""
+    tests = in_turn(by_function(failing_tests))[:MAX_CASES]
     cases = bed.describe(only_files(validation.plan, bed.files_of(tests)), tests)
     observations = defaultdict[str, list[Observation]](list)
     for observation in writer.observations(reference, sorted(cases, key=lambda case: tests.index(case.test))):

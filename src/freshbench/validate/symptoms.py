@@ -13,7 +13,7 @@ from freshbench.model.validation import Validation
 from freshbench.validate.reproductions import Reproduction
 from freshbench.validate.runs import only_files
 
-SYMPTOMS_VERSION = 3
+SYMPTOMS_VERSION = 4
 """Raise it when the same task could get other scripts, or other symptoms."""
 MAX_EXAMPLES = 12
 MAX_ABLATIONS = 16

@@ -2,6 +2,8 @@
 
 import sys
 import time
+from collections.abc import Sequence
+from functools import partial
 
 from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.runners import Capability
@@ -11,10 +13,11 @@ from freshbench.grade.test_bed import TestBed, grader_digest
 from freshbench.grade.verdict import bed_of
 from freshbench.model.examples import HeldOutChecks, Symptoms
 from freshbench.model.task import ValidTask
+from freshbench.model.validation import Validation
 from freshbench.sandbox import Runtime
 from freshbench.store.cache import StepCache
 from freshbench.validate.held_out_checks import HELD_OUT_VERSION, held_out_checks
-from freshbench.validate.reproductions import Reproductions, reproduce
+from freshbench.validate.reproductions import Reproductions, in_turn, reproduce
 from freshbench.validate.symptoms import SYMPTOMS_VERSION, choose_examples, needs_found_by_running, outdated_tests
 
 
@@ -29,12 +32,12 @@ def with_symptoms(cache: StepCache, runtime: Runtime, repo: Repository, task: Va
             ablations = writer.ablations(reference) if writer and can_select else ()
             needs = list(needs_found_by_running(bed, reference, validation, ablations))
             outdated = outdated_tests(bed, validation) if can_select else {}
-            reproductions = _reproductions(cache, bed, reference, task)
-        examples = choose_examples(reproductions.found)
+            parts = _reproductions(cache, bed, reference, task)
+        examples = list(dict.fromkeys(example for part in parts for example in choose_examples(part.found)))
         return Symptoms(
             version=SYMPTOMS_VERSION,
             examples=examples,
-            not_run="" if examples else reproductions.not_run or "only the test's own input shows the difference",
+            not_run="" if examples else _why_none(parts) or "only the test's own input shows the difference",
             outdated_tests=outdated,
             needs=needs,
             seconds=round(time.monotonic() - started, 2),
@@ -50,27 +53,41 @@ def with_held_out_checks(cache: StepCache, bed: TestBed, reference: Reference, t
         return task
 
     def choose() -> HeldOutChecks:
-        found = _reproductions(cache, bed, reference, task)
+        parts = _reproductions(cache, bed, reference, task)
         # A test that was dropped as over-specific must not come back as a check.
         required = set(task.validation.fail_to_pass)
-        kept = {
-            "found": [each for each in found.found if each.original.test in required],
-            "unchanged": [each for each in found.unchanged if each.test in required],
-        }
-        return held_out_checks(bed, task.validation, found.model_copy(update=kept), symptoms.examples, mutation)
+        # The requirements take turns, so that the limit on the number of checks leaves none of them out.
+        kept = Reproductions(
+            found=in_turn([each for each in part.found if each.original.test in required] for part in parts),
+            unchanged=in_turn([each for each in part.unchanged if each.test in required] for part in parts),
+            not_run=_why_none(parts),
+        )
+        return held_out_checks(bed, task.validation, kept, symptoms.examples, mutation)
 
     key = _inputs(bed.runtime, task), HELD_OUT_VERSION, task.validation, symptoms.examples, mutation.survivors
     return task.updated(held_out=cache.once("held-out", key, HeldOutChecks, choose))
 
 
-def _reproductions(cache: StepCache, bed: TestBed, reference: Reference, task: ValidTask) -> Reproductions:
+def _reproductions(cache: StepCache, bed: TestBed, reference: Reference, task: ValidTask) -> list[Reproductions]:
+    """One for each requirement. Their kinds are numbered separately."""
     writer = ecosystem_of(task.snapshot.tests).examples
     if writer is None or not bed.can(Capability.DESCRIBE_TESTS):
-        return Reproductions(not_run=f"tests that run under {bed.runner.name} cannot be written as scripts")
-    key = _inputs(bed.runtime, task)
-    return cache.once(
-        "reproductions", key, Reproductions, lambda: reproduce(bed, reference, task.whole_validation, writer)
-    )
+        return [Reproductions(not_run=f"tests that run under {bed.runner.name} cannot be written as scripts")]
+    validation, inputs = task.whole_validation, _inputs(bed.runtime, task)
+    find = partial(reproduce, bed, reference, validation, writer)
+    return [
+        cache.once("reproductions", (inputs, tests), Reproductions, partial(find, tests))
+        for tests in _tests_by_requirement(validation)
+    ]
+
+
+def _tests_by_requirement(validation: Validation) -> list[tuple[str, ...]]:
+    """A single change counts as one requirement."""
+    return [each.tests for each in validation.requirements if each.tests] or [validation.fail_to_pass]
+
+
+def _why_none(parts: Sequence[Reproductions]) -> str:
+    return parts[0].not_run if all(part.not_run for part in parts) else ""
 
 
 def _inputs(runtime: Runtime, task: ValidTask) -> object:
@@ -83,6 +100,6 @@ def _inputs(runtime: Runtime, task: ValidTask) -> object:
         grader_digest(),
         runtime.name,
         tested,
-        validation.fail_to_pass,
+        _tests_by_requirement(validation),
         validation.plan,
     )
