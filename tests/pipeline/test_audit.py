@@ -9,6 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 from freshbench.cli import app
+from freshbench.model.change import Member
 from freshbench.model.errors import InputError
 from freshbench.model.snapshot import Layer
 from freshbench.pipeline.audit import audit_task
@@ -21,6 +22,15 @@ from support import records
 from support.in_process import freshbench
 from support.leaks import BASE, FIXED, SOURCE, TEST_FILE, TESTS, default_case, digest, shown
 from support.repos import Repo
+
+REPLACEMENT = f"""\
+diff --git a/{SOURCE} b/{SOURCE}
+--- a/{SOURCE}
++++ b/{SOURCE}
+@@ -8 +8 @@
+-    power = UNITS.index(unit) + 1
++    power = {{name: place for place, name in enumerate(UNITS, start=1)}}.get(unit, 0)
+"""
 
 
 @pytest.fixture
@@ -104,6 +114,16 @@ def test_a_finding_of_the_command_is_kept_against_the_task(workspace, stored):
     assert json.loads(run_command(workspace, "list", "--all", "--json"))[0]["reason"] == "leak"
     workspace.save(stored)
     assert audited(workspace).status == "accepted"
+
+
+def test_the_code_of_a_member_is_found_although_the_series_later_replaces_it(workspace, stored):
+    last = records.mined(fix_patch=REPLACEMENT, test_patch=stored.candidate.test_patch)
+    members = [Member(change=task.change, candidate=task.candidate, passages=()) for task in (stored, last)]
+    series = stored.updated(candidate=last.candidate, members=members)
+    assert audit_task(workspace, series).verdict == "clean"
+    leaky = plant(workspace, series)
+    assert audit_task(workspace, leaky.updated(members=())).verdict == "clean"
+    assert "Unrecognised" in shown(audit_task(workspace, leaky).findings[0])
 
 
 def test_a_status_is_not_trusted_over_the_report(workspace, stored):
