@@ -8,6 +8,10 @@ from freshbench.formats.markdown import fenced, inline_code
 from freshbench.model.examples import Example, ScriptResult
 
 MAX_CHARACTERS = 6000
+ABOUT_THE_SCRIPTS = (
+    "run from the root of the repository, do not give the expected results. "
+    "Other inputs of the same kind must work too, and other behaviour must stay as it is."
+)
 _LONGEST_INLINE = 100
 
 
@@ -32,11 +36,13 @@ def that_fit(examples: Sequence[Example]) -> list[Example]:
 def examples_section(examples: Sequence[Example]) -> str:
     if not examples:
         return ""
-    introduction = (
-        "These scripts, run from the root of the repository, do not give the expected results. "
-        "Other inputs of the same kind must work too, and other behaviour must stay as it is."
-    )
-    return "\n\n".join(["## Examples", introduction, *map(example_text, examples)])
+    return "\n\n".join(["## Examples", f"These scripts, {ABOUT_THE_SCRIPTS}", *map(example_text, examples)])
+
+
+def with_examples(text: str, examples: Sequence[Example]) -> str:
+    """Adds a section for those that the text lacks."""
+    section = examples_section([example for example in examples if example_text(example) not in text])
+    return "\n\n".join(filter(None, [text, section]))
 
 
 def without_examples(text: str, examples: Sequence[Example]) -> str:

@@ -1,6 +1,6 @@
 """Describes a series as a list of requirements, each written from its own member's texts and tests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from freshbench.git.repository import Repository
 from freshbench.model.examples import Example
@@ -10,7 +10,7 @@ from freshbench.model.status import Reason
 from freshbench.model.task import ValidTask
 from freshbench.model.validation import Requirement
 from freshbench.statement.description import ChangeAnalysis, Description, describe
-from freshbench.statement.examples_section import that_fit
+from freshbench.statement.examples_section import ABOUT_THE_SCRIPTS, example_text, that_fit
 from freshbench.statement.leaks import LeakFinder
 
 _INTRODUCTION = "Meet all of these requirements. They are in no particular order."
@@ -26,17 +26,28 @@ def describe_series(repo: Repository, task: ValidTask, leaks: LeakFinder, exampl
         part = describe(change, leaks, that_fit([example for example in examples if example.test in requirement.tests]))
         parts.append(part)
         flags += _flags(requirement, part)
-    texts = filter(None, (part.prose for part in parts))
-    sections = [f"## Requirement {number}\n\n{text}" for number, text in enumerate(texts, 1)]
     if len(parts) == 1:
         return parts[0]._replace(flags=flags)
+    shown = list(dict.fromkeys(example for part in parts for example in part.examples))
+    introduction = f"{_INTRODUCTION} Their scripts, {ABOUT_THE_SCRIPTS}" if shown else _INTRODUCTION
+    sections = [f"## Requirement {number}\n\n{text}" for number, text in enumerate(_texts(parts), 1)]
     return Description(
-        prose="\n\n".join([_INTRODUCTION, *sections] if sections else []),
-        examples=list(dict.fromkeys(example for part in parts for example in part.examples)),
+        prose="\n\n".join([introduction, *sections] if sections else []),
+        examples=shown,
         selection=[chosen for part in parts for chosen in part.selection],
         redacted=[passage for part in parts for passage in part.redacted],
         flags=flags,
     )
+
+
+def _texts(parts: Sequence[Description]) -> Iterator[str]:
+    """Examples stand with their requirement, because they may be all that describes it. None is shown twice."""
+    shown: set[Example] = set()
+    for part in parts:
+        new = [example_text(example) for example in part.examples if example not in shown]
+        shown.update(part.examples)
+        if part.prose or new:
+            yield "\n\n".join(filter(None, [part.prose, *new]))
 
 
 def _flags(requirement: Requirement, part: Description) -> list[ReviewFlag]:

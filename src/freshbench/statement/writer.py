@@ -11,7 +11,7 @@ from freshbench.model.statement import Fairness, Need, Writer
 from freshbench.model.task import ValidTask
 from freshbench.statement.description import ChangeAnalysis, describe
 from freshbench.statement.environment_section import environment_section
-from freshbench.statement.examples_section import example_text, examples_section, that_fit, without_examples
+from freshbench.statement.examples_section import example_text, that_fit, with_examples, without_examples
 from freshbench.statement.interface_section import with_interface, without_interface
 from freshbench.statement.leaks import LeakFinder
 from freshbench.statement.outdated_tests import OutdatedTests
@@ -19,7 +19,7 @@ from freshbench.statement.passage_choice import hints_beside, text_of
 from freshbench.statement.review_flags import broad_flags, leak_flags, missing_need_flags, too_short_flags
 from freshbench.statement.series_description import describe_series
 
-STATEMENT_VERSION = 8
+STATEMENT_VERSION = 9
 """Raise it when the same passages could give another statement or another review flag."""
 
 
@@ -40,13 +40,11 @@ def write_statement(repo: Repository, task: ValidTask, written: tuple[Writer, st
         sources: list[str] = [writer]
         # A model is asked to keep the examples, and nothing else would make sure that it does.
         if writer == "model":
-            body = _joined(
-                body, examples_section([example for example in examples if example_text(example) not in body])
-            )
+            body = with_examples(body, examples)
         shown = [example for example in examples if example.script.code.strip() in body]
         thin = too_short_flags(without_examples(body, examples), whole.share_shown(shown), task.candidate, analysis)
     else:
-        writer, body = "rules", _joined(description.prose, examples_section(examples), outdated.section(leaks))
+        writer, body = "rules", _joined(with_examples(description.prose, examples), outdated.section(leaks))
         sources = [passage.source for passage, blocks in description.selection if text_of([(passage, blocks)])]
         sources += ["examples"] if examples else []
         thin = description.flags
