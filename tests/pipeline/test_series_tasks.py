@@ -48,6 +48,7 @@ class TwoSeries(BuiltProject):
         message = "Offer a way to pad a short text with spaces on the right, up to a width"
         self.pad = commit(message, pad | check("pad", "pads", "pad.pad('a', 2)", "a "))
         commit("Explain", {"README.md": "Words."})
+        commit("Explain the gutter", {"pkg/gutter.py": '"""The space between columns."""\nGUTTER = -2\n'})
         commit("Make pages narrower, so that they suit small terminals", {"pkg/page.py": "WIDTH = 72\n"})
         commit("Test the width", check("page", "width", "page.WIDTH", 72))
         commit(
@@ -87,7 +88,7 @@ def project(built):
 
 def test_only_the_tests_that_a_described_member_made_pass_are_required(project):
     task = project.series(project.gap)
-    assert (task.status, task.change.base_commit, len(task.change.combines)) == ("accepted", project.base, 7)
+    assert (task.status, task.change.base_commit, len(task.change.combines)) == ("accepted", project.base, 8)
     assert {each.member: each.tests for each in task.validation.requirements} == {
         project.pad: ("tests/test_pad.py::test_pads",),
         project.title: (),
@@ -101,7 +102,15 @@ def test_the_statement_has_each_requirement_and_nothing_of_the_other_members(pro
     statement = project.series(project.gap).candidate.statement
     assert statement.count("## Requirement") == 3
     assert all(text in statement for text in ("pad a short text", "capital letter", "two spaces", "pkg.title.title("))
-    assert not any(text in statement for text in ("narrower", "negative", "WIDTH", "ljust", "[:1]"))
+    assert not any(text in statement for text in ("Explain", "narrower", "negative", "WIDTH", "ljust", "[:1]"))
+
+
+def test_examples_stand_with_their_requirement(project):
+    sections = project.series(project.gap).candidate.statement.split("\n## ")
+    for words, call in (("pad a short text", "pad.pad("), ("two spaces", "title.title(")):
+        [section] = [section for section in sections if words in section]
+        assert section.count("```python") == 1
+        assert call in section
 
 
 def test_each_requirement_has_its_own_limit_of_examples_and_a_share_of_the_checks(project, tmp_path, monkeypatch):
@@ -161,4 +170,4 @@ def test_a_series_and_its_last_member_are_decided_apart_and_never_released_toget
     assert "series: 1" in card
     project.run("verify", project.store.releases / "series")
     [text] = [text for text in read_tasks(project.store.releases / "series") if text.id == series.id]
-    assert len(text.members) == 5
+    assert len(text.members) == 6

@@ -8,6 +8,8 @@ from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from freshbench.ecosystems import ecosystem_of
+from freshbench.ecosystems.variants import Reference
 from freshbench.git.repository import GitError, Repository, file_patches, patched_tree
 from freshbench.grade.test_bed import TestBed
 from freshbench.model.change import Candidate, Member
@@ -18,7 +20,7 @@ from freshbench.model.validation import Requirement, TestPlan, Validation
 from freshbench.validate.control_tests import without_required_tests
 from freshbench.validate.runs import only_files
 
-REQUIREMENTS_VERSION = 2
+REQUIREMENTS_VERSION = 3
 UNEXPLAINED = "no change of the series that the statement describes made it pass"
 
 
@@ -102,10 +104,24 @@ class _SeriesRuns:
             smaller = self._without(tree, member)
             is_repair = member.change.fix_commit in repairs
             watched = explained if is_repair else [*explained, *old]
-            if not (smaller and all(map(self._bed.run(self._patch_to(smaller), plan).passed, watched))):
+            if smaller is None:
+                if self._may_change_behaviour(member):
+                    yield member
+            elif not all(map(self._bed.run(self._patch_to(smaller), plan).passed, watched)):
                 yield member
             elif not is_repair:
                 tree = smaller
+
+    def _may_change_behaviour(self, member: Member) -> bool:
+        """False if it only edits the comments, docstrings or layout of existing files."""
+        variants = ecosystem_of(self._task.snapshot.tests).variants
+        own = Reference(self._repo, member.change, member.candidate, variants)
+        alike = {
+            file.path
+            for file in own.files
+            if file.path in own.base_entries and file.behaves_differently(file.old) is False
+        }
+        return not alike.issuperset(member.candidate.source_files)
 
     def _plan(self, changed: Collection[str]) -> TestPlan:
         """A changed file that holds no test may be data or a helper of any of them."""
