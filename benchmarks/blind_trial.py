@@ -1,13 +1,14 @@
 """Lay out the accepted tasks of a workspace for a blind trial, and collect the patches that come of it.
 
-    python benchmarks/blind_trial.py lay-out WORKSPACE FOLDER [--with-answers]
+    python benchmarks/blind_trial.py lay-out WORKSPACE FOLDER [--with-answers] [TASK_ID]...
     python benchmarks/blind_trial.py collect FOLDER SYSTEM [PATCH_NAME] >> predictions.jsonl
 
 Each task gets FOLDER/REPOSITORY/NUMBER, oldest first, because a later task's base has the earlier fixes. That holds
 statement.md, the base commit's files in repo/, and a script `run` that runs a command in the snapshot with the edits of
 repo/. --with-answers adds the reference and the hidden tests, for a reviewer or for whoever writes wrong patches; `run`
 then applies the hidden tests too. `collect` takes the edits of repo/, or else the file PATCH_NAME. Grade the
-predictions with `freshbench grade --json`, and count with statements.py.
+predictions with `freshbench grade --json`, and count with statements.py. With ids, only those valid tasks are laid out,
+whether they are accepted or held.
 """
 
 import json
@@ -28,12 +29,12 @@ exec freshbench shell {task} --workspace {workspace} -- \\
 """
 
 
-def lay_out(root, folder, with_answers):
+def lay_out(root, folder, with_answers, ids):
     workspace = Workspace.open(root)
     mirrors = {build.repo: workspace.mirror(build) for build in workspace.builds()}
-    accepted = [task for task in workspace.valid_tasks() if task.status == "accepted"]
+    chosen = [task for task in workspace.valid_tasks() if (task.id in ids if ids else task.status == "accepted")]
     numbers = Counter()
-    for task in sorted(accepted, key=lambda task: task.change.landed_at):
+    for task in sorted(chosen, key=lambda task: task.change.landed_at):
         numbers[task.repo] += 1
         own = folder / task.repo.replace("/", "-") / f"{numbers[task.repo]:02}"
         (own / "repo").mkdir(parents=True)
@@ -67,6 +68,7 @@ def collect(folder, system, patch_name=None):
 
 if __name__ == "__main__":
     if sys.argv[1] == "lay-out":
-        lay_out(Path(sys.argv[2]), Path(sys.argv[3]), "--with-answers" in sys.argv)
+        ids = set(sys.argv[4:]) - {"--with-answers"}
+        lay_out(Path(sys.argv[2]), Path(sys.argv[3]), "--with-answers" in sys.argv, ids)
     else:
         collect(Path(sys.argv[2]), *sys.argv[3:])
