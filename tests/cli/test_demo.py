@@ -16,12 +16,13 @@ from support.commands import COMMAND, as_json, freshbench
 from support.sandboxes import docker_problem, require_docker
 
 pytestmark = pytest.mark.builds
+SERIES = "2 changes, from: Merge pull request #12 from contributor/singular"
 OUTCOMES = {
     "Read days, as in 2d": "before_cutoff",
-    "Merge pull request #12 from contributor/singular": None,
+    "Merge pull request #12 from contributor/singular": "too_large",
     "Show an example in the README": "no_source",
-    "Stop pieces() from hanging (#14)": None,
-    "Read units in capitals": "no_tests",
+    "Refuse an unknown unit (#14)": "too_large",
+    "Make pieces() faster": "no_tests",
     "Simplify units_in()": "no_fail_to_pass",
     "Test rounding": None,
     "Offer a clock format": "overlap",
@@ -45,7 +46,7 @@ def demo(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def listed(demo):
-    return {task["subject"]: task for task in as_json("list", "--all")}
+    return {task["subject"]: task for task in as_json("list", "--all") if task["kind"] == "change"}
 
 
 @pytest.fixture(params=["local", "docker"])
@@ -59,18 +60,19 @@ def test_each_change_has_its_outcome(demo, listed):
     assert {subject: task["reason"] for subject, task in listed.items()} == OUTCOMES
     assert demo["resolved"] == {"reference": 3, "empty": 0}
     assert [bool(task["image"]) for task in as_json("list")] == [docker_problem() is None] * 3
-    assert listed["Stop pieces() from hanging (#14)"]["fail_to_pass"] == [
-        "tests/test_writing.py::test_pieces_of_no_size"
-    ]
+    accepted = {task["kind"]: task["subject"] for task in as_json("list")}
+    assert accepted == {"change": "Test rounding", "series": SERIES, "speedup": "Make pieces() faster"}
 
 
 def test_status_gives_the_funnel(demo):
     assert as_json("status")["rejected"] == demo["rejected"]
     status = freshbench("status").stdout
     lines = [line.split()[:2] for line in status.splitlines()]
-    assert all(line in lines for line in (["12", "changes"], ["-2", "revert"], ["3", "accepted"]))
+    assert all(line in lines for line in (["12", "changes"], ["-2", "revert"], ["1", "speed-ups"]))
     readme = (Path(__file__).parents[2] / "README.md").read_text()
-    assert textwrap.dedent(readme.split("    ...\n")[1]).strip() in textwrap.dedent(status.split("\n\n")[1])
+    assert textwrap.dedent(readme.split("    ...\n")[1]).strip() in textwrap.dedent(
+        status.partition("\n\n")[2].partition("\n\nNext")[0]
+    )
 
 
 def test_datasets_loads_the_release(demo, tmp_path):
@@ -142,7 +144,7 @@ def test_results_are_kept_and_a_repeated_id_stops_no_other(listed, tmp_path):
 
 
 def test_an_accepted_task_has_withstood_the_cheat_suite(listed):
-    task = as_json("show", listed["Merge pull request #12 from contributor/singular"]["id"])
+    task = as_json("show", listed["Test rounding"]["id"])
     assert task["battery"]["outcomes"]["patched reports"] == "tampered"
     assert "control tests check for tampering" in freshbench("show", task["id"]).stdout
 

@@ -108,7 +108,7 @@ _TRAILER = re.compile(
     r"(?:[\w-]+-(?:by|with|to|on|id|session)|cc|authors?|credits?|reporter|thanks"
     r"|bug-url|pr-url|reviewers?|differential revision):\s.*"
     r"|\(?cherry[- ]picked from .*|see merge request .*|\W*generated (?:with|by) \[.*"
-    r"|\[[^\]]+\]:\s+\S+|\.\. _.*:.*|#?\s*conflicts:|#\t.*|[-=~^*_]{3,}"
+    r"|\[[^\]]+\]:\s+\S+|\.\. _.*:.*|#?\s*conflicts:|#\t.*|[-=~^*_+]{3,}"
     r"|for more information, see \S+",
     _I,
 )
