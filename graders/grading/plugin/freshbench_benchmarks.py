@@ -15,7 +15,8 @@ from functools import partial
 from types import FunctionType, MethodType
 from typing import Any, Callable
 
-SECONDS_OF_ONE = 1.0
+SECONDS_OF_ONE = 0.5
+"""Of a benchmark or a test. One that checks for quadratic time can take minutes at base."""
 SECONDS_IN_ALL = 20.0
 MAX_PARAMETER_SETS = 8
 
@@ -30,7 +31,7 @@ def benchmarks_in(root: str, paths: list[str]) -> Iterator[Callable[[], None]]:
     steps: list[Callable[[], Any]] = [partial(_load, root, path) for path in paths]
 
     def run(step: Callable[[], Any]) -> None:
-        with contextlib.suppress(BaseException), _time_limit():
+        with contextlib.suppress(BaseException), time_limit():
             found = step()
             steps[:0] = list(found) if isinstance(found, Iterator) else []
 
@@ -39,7 +40,7 @@ def benchmarks_in(root: str, paths: list[str]) -> Iterator[Callable[[], None]]:
 
 
 @contextlib.contextmanager
-def _time_limit() -> Iterator[None]:
+def time_limit() -> Iterator[None]:
     def interrupt(*_: object) -> None:
         raise _OutOfTime
 

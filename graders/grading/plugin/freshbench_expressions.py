@@ -19,6 +19,8 @@ from types import FrameType, FunctionType, ModuleType
 from typing import Any, Callable, NamedTuple
 
 MAX_CHARACTERS = 20_000
+MAX_TEXT = 4000
+"""Of a longer input, the start and the end are kept."""
 MAX_ITEMS = 2000
 MAX_OBJECTS = 200_000
 ITEMS_OF_A_RESULT = 10
@@ -121,8 +123,8 @@ class Expressions:
     def of_value(self, value: Any) -> Expression:
         kind: Any = type(value)
         if kind in _LITERALS and (kind is not float or math.isfinite(value)):
-            if kind in (str, bytes) and len(value) > MAX_CHARACTERS:
-                raise Inexpressible
+            if kind in (str, bytes) and len(value) > MAX_TEXT:
+                value = value[: MAX_TEXT // 2] + value[-MAX_TEXT // 2 :]
             return Expression(ascii(value))
         if kind in _BRACKETS and len(value) <= MAX_ITEMS:
             items = [self.of_value(item) for item in value]

@@ -18,13 +18,14 @@ from types import CodeType, FrameType
 from typing import Any, Callable
 
 import pytest
-from freshbench_benchmarks import benchmarks_in
+from freshbench_benchmarks import benchmarks_in, time_limit
 from freshbench_expressions import CONSTRUCTORS, Expression, Expressions, Function
 
 CHANGED_FILE, CHANGED_FUNCTION = 1, 2
 """The reach of a call that runs code of that kind."""
 CASES_OF_A_FUNCTION = 40
 SECONDS_OF_A_TEST = 1.0
+"""No call is recorded after that, so that a slow fixture or import is not slowed down further."""
 CALLS_IN_A_TEST = 100
 CALLS_IN_ALL = 1000
 """Like the limit before, for each function and reach."""
@@ -74,9 +75,6 @@ class CallRecorder:
                 running = self.running = self.entered(frame)
             if running and path in self.request["changed"]:
                 running.reach = max(running.reach, self.reach_of(path, code))
-                if running.reach == CHANGED_FUNCTION and time.monotonic() > self.deadline:
-                    self.ended.append(running)
-                    sys.setprofile(None)
         elif event == "return" and running and frame is running.frame:
             self.running = None
             if running.function and frame not in self.generators:
@@ -109,14 +107,13 @@ class CallRecorder:
         return self.reaches[key]
 
     def start(self) -> None:
-        self.running = None
         self.deadline = time.monotonic() + SECONDS_OF_A_TEST
         sys.setprofile(self.observe)
 
     def stop(self) -> None:
         sys.setprofile(None)
-        calls = [*self.ended, *filter(None, self.generators.values())]
-        self.ended, self.generators = [], {}
+        calls = [*self.ended, *filter(None, [*self.generators.values(), self.running])]
+        self.ended, self.generators, self.running = [], {}, None
         rows: list[dict[str, Any]] = []
         in_this_test: Counter[object] = Counter()
         for call in calls:
@@ -169,3 +166,8 @@ class CallRecorder:
         self.start()
         yield
         self.stop()
+
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_runtest_call(self) -> Iterator[None]:
+        with time_limit():
+            yield

@@ -99,7 +99,8 @@ class _PatchSearch:
         if blobs and self.base.is_certain:
             yield from self._unknown_versions(fingerprints)
         elif not patch:
-            yield NotChecked(location=f"the {kind}", reason="no patch was given")
+            if kind == "fix" or self._answer.has_hidden_tests:
+                yield NotChecked(location=f"the {kind}", reason="no patch was given")
         elif not fingerprints:
             yield NotChecked(location=f"the {kind}", reason="no text is changed")
         else:

@@ -26,8 +26,8 @@ class CallTemplate(Protocol):
     def main_input(self) -> Hashable:
         """Its longest literal. A variant always changes that, so no table of known inputs covers the variant."""
 
-    def variant(self, random: Random) -> CallVariant | None:
-        """None if this draw leaves the main input as it is."""
+    def variant(self, random: Random, length: int | None = None) -> CallVariant | None:
+        """None if this draw leaves the main input as it is. With `length`, a longer text is cut down to that."""
 
 
 class WorkloadSupport(Protocol):

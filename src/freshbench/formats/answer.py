@@ -77,6 +77,8 @@ class Answer:
     fix_commits: tuple[str, ...] = ()
     pull_number: str = ""
     statement: str = ""
+    has_hidden_tests: bool = True
+    """False if the task is known to have none, as a speed-up may. Otherwise a missing `test_patch` is a gap."""
     """Text that the agent was given in the problem statement does not count as exposure."""
 
     @cached_property

@@ -28,6 +28,7 @@ def answer_of(task: CandidateTask) -> Answer:
         fix_commits=task.change.commits,
         pull_number=task.change.pull_number or "",
         statement=task.candidate.statement,
+        has_hidden_tests=bool(task.candidate.test_patch),
     )
 
 

@@ -65,6 +65,8 @@ def rejection_for(problem: str, side: str, log: str) -> Rejection:
 
 def try_calls(bed: TestBed, modules: Mapping[str, str], calls: Sequence[RecordedCall], repeats: int) -> list[Trial]:
     """It leaves out the last calls if time runs out."""
+    if not calls:
+        return []
     workload = workload_of(calls)
     base, fix = (
         [

@@ -40,11 +40,11 @@ class PythonCallTemplate:
     def main_input(self) -> _Input | None:
         return self._main.value if self._main else None
 
-    def variant(self, random: Random) -> CallVariant | None:
+    def variant(self, random: Random, length: int | None = None) -> CallVariant | None:
         if self._main is None:
             return None
         edit = _InputEdit(random)
-        main = edit.resized(edit.of(self._main.value))
+        main = edit.of(_shortened(self._main.value, length)) if length else edit.resized(edit.of(self._main.value))
         if main == self._main.value:
             return None
         pieces, at = [], 0
@@ -53,6 +53,13 @@ class PythonCallTemplate:
             pieces += [self._text[at : literal.start], ascii(value)]
             at = literal.end
         return CallVariant("".join([*pieces, self._text[at:]]), main)
+
+
+def _shortened(value: _Input, length: int) -> _Input:
+    """It keeps the start and the end, because a hard input often opens many times and then closes as often."""
+    if isinstance(value, int | float) or len(value) <= length:
+        return value
+    return value[: length // 2] + value[-length // 2 :]  # type: ignore[operator]
 
 
 class _InputEdit:
