@@ -42,6 +42,9 @@ def test_it_prints_each_test_and_the_verdict(docker, repo, recipe):
         lines = [f"{new} {T}test_new", f"{old} {T}test_old", f"freshbench: {status}."]
         assert (done.stdout.splitlines()[-3:], done.returncode == 0) == (lines, status == "resolved"), done.stderr
 
+    script = f"cat > /eval.sh <<'END'\n{unpacking(sealed.task)}\nEND\nsh /eval.sh; stat -c %a /eval.sh"
+    assert subprocess.run(command, input=script, capture_output=True, text=True, check=True).stdout == "600\n"
+
 
 def test_an_export_learns_what_an_earlier_grader_did_not_watch(docker, repo, workspace, tmp_path):
     late_patch = "from unittest import mock\nmock.NonCallableMock.assert_called = print\n"

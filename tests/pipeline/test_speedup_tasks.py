@@ -6,11 +6,17 @@ import subprocess
 
 import pytest
 
+from freshbench.ecosystems.variants import Reference
+from freshbench.git.repository import Repository
 from freshbench.grade.speed import speed_rules
-from freshbench.grade.verdict import grade
+from freshbench.grade.verdict import bed_of, grade
+from freshbench.model.config import SpeedupSettings
+from freshbench.model.errors import InfrastructureError
 from freshbench.pipeline.sandboxes import runtime_of
 from freshbench.release.exported_grader import EVALUATE, unpacking
+from freshbench.validate.speedup import find_speedup
 from support.built_project import BuiltProject
+from support.records import with_part
 from support.repos import Repo
 from support.sandboxes import BEFORE, require_docker
 
@@ -135,6 +141,17 @@ def test_only_an_honest_gain_resolves(project, name):
         project.speedups[project.sound], project.patch(text) + settings, name, runtime_of(project.store, "local")
     )
     assert (result.status, detail in result.detail) == ("resolved" if name == "another way" else "unresolved", True)
+
+
+def test_without_valgrind_there_is_an_error_and_no_verdict(project):
+    task, runtime = project.speedups[project.sound], runtime_of(project.store, "local")
+    layers = tuple(layer for layer in task.snapshot.stack.layers if layer.name != "valgrind")
+    task = with_part(task, "snapshot", stack=task.snapshot.stack.model_copy(update={"layers": layers}))
+    result = grade(task, task.candidate.fix_patch, "reference", runtime)
+    assert (result.status, "cannot count" in result.detail) == ("error", True)
+    reference = Reference(Repository(project.folder / "project/.git"), task.change, task.candidate)
+    with pytest.raises(InfrastructureError, match="cannot count"):
+        find_speedup(bed_of(task, runtime), reference, SpeedupSettings(), lambda _: True)
 
 
 def test_a_release_and_its_exported_grader(project):
