@@ -33,13 +33,14 @@ class Measurement(NamedTuple):
 
     @classmethod
     def of(cls, report: Json) -> Measurement:
-        """`report` is the grader's, for the programs `count` and `start`, and then any that only give results."""
+        """`report` is the grader's."""
         runs = report.get("workload_runs") or [{"problem": "crash"}]
         problem = next(filter(None, (run["problem"] for run in runs)), None)
         if problem:
             return cls(problem, log=report.get("log", ""))
         results = tuple(result for run in runs for result in run["results"])
-        return cls(None, runs[0]["instructions"], runs[1]["instructions"], results, seconds=report.get("seconds", 0))
+        counts = {mode: count for run in runs for mode, count in run["instructions"].items()}
+        return cls(None, counts.get("count", 0), counts.get("start", 0), results, seconds=report.get("seconds", 0))
 
     def cost(self, base: Measurement) -> int:
         """A slower start-up adds to the cost, and a quicker one does not lower it."""

@@ -84,7 +84,7 @@ class _WorkloadSupervisor(Supervisor):
             return {"problem": "no count"}
         if status != 0 or found is None:
             return {"problem": "crash"}
-        return {**found, "problem": None, "instructions": counts[0] if is_counted else 0}
+        return {**found, "problem": None, "instructions": {mode: counts[0]} if is_counted else {}}
 
 
 def _changed_files() -> list[str]:

@@ -25,17 +25,19 @@ MAX_KNOWN = 200
 _known: dict[str, "speed_verdict.Measurement"] = {}
 
 
-def workload_plan(modules: Mapping[str, str], programs: Iterable[tuple[Mode, Workload]]) -> dict[str, Any]:
+def workload_plan(
+    modules: Mapping[str, str], programs: Iterable[tuple[Mode, Workload]], seconds: float = SECONDS_OF_A_PROCESS
+) -> dict[str, Any]:
     """What makes the grader run these programs in place of the tests."""
     roots = {_top_package(name, path) for name, path in modules.items()}
     listed = [{"mode": mode, **dict(workload)} for mode, workload in programs]
-    request = {"packages": sorted(roots), "programs": listed, "seconds": SECONDS_OF_A_PROCESS}
+    request = {"packages": sorted(roots), "programs": listed, "seconds": seconds}
     return {"workload": request, "stop_at_failure": True}
 
 
-def measuring_plan(modules: Mapping[str, str], counted: Workload, *checks: Workload) -> dict[str, Any]:
+def measuring_plan(modules: Mapping[str, str], counted: Workload, checks: Workload) -> dict[str, Any]:
     """The counted process comes first, so that no earlier one can leave it a cache."""
-    return workload_plan(modules, [("count", counted), ("start", counted), *(("results", each) for each in checks)])
+    return workload_plan(modules, [("count", counted), ("start", counted), ("results", checks)])
 
 
 def speed_inputs(speedup: Speedup) -> dict[str, Any]:

@@ -61,7 +61,8 @@ class WorkloadRun(Value):
     """One process of a workload, as graders/grading/workload_supervisor.py reports it."""
 
     problem: str | None
-    instructions: int = 0
+    instructions: dict[str, int] = {}
+    """By the mode of the process, if valgrind ran it."""
     results: tuple[str, ...] = ()
     nanoseconds: tuple[int, ...] = ()
 

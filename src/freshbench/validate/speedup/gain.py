@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from freshbench.ecosystems import ecosystem_of
 from freshbench.ecosystems.runners import Capability
 from freshbench.ecosystems.variants import Reference
-from freshbench.grade.speed import measure_known, measuring_plan
+from freshbench.grade.speed import measure_known, measuring_plan, workload_plan
 from freshbench.grade.test_bed import TestBed
 from freshbench.model.config import SpeedupSettings
 from freshbench.model.errors import InfrastructureError, Rejection
@@ -49,8 +49,9 @@ def find_speedup(
 
         base, with_fix = _counts(bed, measuring_plan(modules, counted, checks))
         _require_gain(base, with_fix, settings, [entry.name for entry in entry_points])
-        other_base, other_fix = _counts(bed, measuring_plan(modules, counted, checks) | OTHER_SEED)
-        noise = abs(other_fix.gain(other_base) / with_fix.gain(base) - 1)
+        again = workload_plan(modules, [("count", counted), ("results", checks)]) | OTHER_SEED
+        other_base, other_fix = _counts(bed, again)
+        noise = abs((other_base.total - other_fix.total) - (base.total - with_fix.total)) / with_fix.gain(base)
         if noise > MAX_NOISE:
             raise Rejection(Reason.NOISY_WORKLOAD, f"Under another hash seed, the gain differs by {noise:.0%}.")
         if len({run.results for run in (base, with_fix, other_base, other_fix)}) > 1:
