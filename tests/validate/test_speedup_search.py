@@ -1,5 +1,6 @@
 """The search for the calls on which a change gains, with made-up times."""
 
+import re
 from random import Random
 
 from freshbench.ecosystems.python.workloads import PythonWorkloads
@@ -31,8 +32,8 @@ def test_it_keeps_the_functions_and_the_kinds_of_input_that_gain():
     assert sum("+" in text for text in found) > 100
 
 
-def test_an_input_against_quadratic_time_is_cut_down_and_keeps_both_ends():
-    recorded = [("f", "12 words"), ("f", "[" * 3000 + "]" * 3000), ("f", "." * 6000)]
+def test_an_input_against_quadratic_time_is_cut_down_and_gets_an_ordinary_part():
+    recorded = [*(("f", f"{number} words") for number in range(8)), ("f", "[" * 3000 + "]" * 3000), ("f", "." * 6000)]
     found = gaining(recorded, lambda text: 100 + text.count("["))
     assert len(found) > 100
-    assert all("[]" in text and len(text) < LENGTHS.stop + 10 for text in found)
+    assert all(re.fullmatch(r"f\('\[+\d+ \w{5}\]+'\)", text) and len(text) < LENGTHS.stop + 20 for text in found)

@@ -21,13 +21,21 @@ class CallVariant(NamedTuple):
     main_input: Hashable
 
 
+class Shortening(NamedTuple):
+    """It keeps the start and the end of a text, because a hard input often opens many times and then closes as often."""
+
+    length: int
+    filler: Hashable = None
+    """Another input, which goes between the two if it has their type."""
+
+
 class CallTemplate(Protocol):
     @property
     def main_input(self) -> Hashable:
         """Its longest literal. A variant always changes that, so no table of known inputs covers the variant."""
 
-    def variant(self, random: Random, length: int | None = None) -> CallVariant | None:
-        """None if this draw leaves the main input as it is. With `length`, a longer text is cut down to that."""
+    def variant(self, random: Random, shortening: Shortening | None = None) -> CallVariant | None:
+        """None if this draw leaves the main input as it is."""
 
 
 class WorkloadSupport(Protocol):

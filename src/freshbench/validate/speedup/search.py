@@ -47,11 +47,18 @@ def search(recorded: Sequence[RecordedCall], variants: Variants, try_calls: TryC
     _require_same_behaviour(survey)
     varied = [trial for trial in survey if trial.call in variants.origin]
 
-    long = [call for call in recorded if len(call.text) >= LONG_CALL][:MAX_LONG_CALLS]
-    scaling_badly = _scaling_badly(long, variants, try_calls)
+    ordinary = by_entry_point(short)
+    long = [c for c in recorded if len(c.text) >= LONG_CALL and len(ordinary.get(c.entry_point, ())) >= FEWEST_CALLS]
+    scaling_badly = _scaling_badly(long[:MAX_LONG_CALLS], variants, try_calls)
     if scaling_badly:
+        # Such an input repeats one pattern, which a patch could answer by itself. So each gets an ordinary part.
+        mixed = [
+            variant
+            for entry, own in by_entry_point(scaling_badly).items()
+            for variant in variants.shortened(own, SHORTENED_CALLS, LENGTHS, fillers=ordinary[entry])
+        ]
         # The shortest come first, because a run ends when its time is up.
-        more = try_calls(sorted(variants.of(scaling_badly, SHORTENED_CALLS, LENGTHS), key=lambda c: len(c.text)), 1)
+        more = try_calls(sorted(mixed, key=lambda call: len(call.text)), 1)
         gaining = [trial for trial in random.sample(more, len(more)) if trial.gives_a_value]
     else:
         entry_points = _gaining_most(varied)
@@ -68,7 +75,7 @@ def search(recorded: Sequence[RecordedCall], variants: Variants, try_calls: TryC
 
 def _scaling_badly(long: Sequence[RecordedCall], variants: Variants, try_calls: TryCalls) -> list[RecordedCall]:
     """Those of the long calls that gain much even when their inputs are cut down."""
-    shortened = [variant for call in long for variant in variants.of([call], 3, FIRST_LENGTHS)]
+    shortened = [variant for call in long for variant in variants.shortened([call], 3, FIRST_LENGTHS)]
     groups = variants.by_origin(trial for trial in try_calls(shortened, 1) if trial.gives_a_value)
     return [call for call, own in groups.items() if len(own) > 1 and _ratio(own) >= RATIO_OF_A_LONG_CALL]
 

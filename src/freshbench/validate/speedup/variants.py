@@ -1,18 +1,19 @@
 """Draws variants of recorded calls, and remembers from which call each came."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, cycle, islice
 from random import Random
 from typing import TypeVar
 
-from freshbench.ecosystems.workloads import WorkloadSupport
+from freshbench.ecosystems.workloads import Shortening, WorkloadSupport
 from freshbench.model.speedup import EntryPoint, RecordedCall
 from freshbench.validate.speedup.trials import Trial
 
 CHARACTERS_TO_TRY = 1_000_000
 DRAWS_FOR_A_CALL = 8
 T = TypeVar("T", RecordedCall, Trial)
+_Shorten = Callable[[], Shortening | None]
 
 
 class Variants:
@@ -25,11 +26,16 @@ class Variants:
         self._random = random
         self.origin: dict[RecordedCall, RecordedCall] = {}
 
-    def of(self, recorded: Sequence[RecordedCall], count: int, lengths: range | None = None) -> list[RecordedCall]:
-        """The entry points take turns, however many calls each has. With `lengths`, inputs are cut down to one."""
-        groups = by_entry_point(recorded).values()
-        turns = chain.from_iterable(zip(*map(cycle, groups), strict=False))
-        return within(self._drawn(islice(turns, count * DRAWS_FOR_A_CALL), lengths), count, CHARACTERS_TO_TRY)
+    def of(self, recorded: Sequence[RecordedCall], count: int) -> list[RecordedCall]:
+        return self._drawn(recorded, count, lambda: None)
+
+    def shortened(
+        self, recorded: Sequence[RecordedCall], count: int, lengths: range, fillers: Sequence[RecordedCall] = ()
+    ) -> list[RecordedCall]:
+        """Each input is cut down to one of `lengths`, and gets the input of one of `fillers` in its middle."""
+        inputs = [self._templates[call].main_input for call in fillers] or [None]
+        choice = self._random.choice
+        return self._drawn(recorded, count, lambda: Shortening(choice(lengths), choice(inputs)))
 
     def by_origin(self, trials: Iterable[Trial]) -> dict[RecordedCall, list[Trial]]:
         groups = defaultdict(list)
@@ -37,9 +43,14 @@ class Variants:
             groups[self.origin[trial.call]].append(trial)
         return groups
 
-    def _drawn(self, recorded: Iterable[RecordedCall], lengths: range | None) -> Iterator[RecordedCall]:
+    def _drawn(self, recorded: Sequence[RecordedCall], count: int, shortening: _Shorten) -> list[RecordedCall]:
+        """The entry points take turns, however many calls each has."""
+        turns = chain.from_iterable(zip(*map(cycle, by_entry_point(recorded).values()), strict=False))
+        return within(self._new(islice(turns, count * DRAWS_FOR_A_CALL), shortening), count, CHARACTERS_TO_TRY)
+
+    def _new(self, recorded: Iterable[RecordedCall], shortening: _Shorten) -> Iterator[RecordedCall]:
         for call in recorded:
-            found = self._templates[call].variant(self._random, self._random.choice(lengths) if lengths else None)
+            found = self._templates[call].variant(self._random, shortening())
             if found and found.main_input not in self._known and (call.name, found.main_input) not in self._taken:
                 self._taken.add((call.name, found.main_input))
                 variant = call.model_copy(update={"text": found.text})

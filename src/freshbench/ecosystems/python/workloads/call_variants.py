@@ -7,7 +7,7 @@ import unicodedata
 from random import Random
 from typing import NamedTuple
 
-from freshbench.ecosystems.workloads import CallVariant
+from freshbench.ecosystems.workloads import CallVariant, Shortening
 
 LONG_TEXT = 200
 _TOKEN = re.compile(r"[0-9]+|[A-Za-z]+|[^\x00-\x7f]")
@@ -40,12 +40,13 @@ class PythonCallTemplate:
     def main_input(self) -> _Input | None:
         return self._main.value if self._main else None
 
-    def variant(self, random: Random, length: int | None = None) -> CallVariant | None:
+    def variant(self, random: Random, shortening: Shortening | None = None) -> CallVariant | None:
         if self._main is None:
             return None
         edit = _InputEdit(random)
-        main = edit.of(_shortened(self._main.value, length)) if length else edit.resized(edit.of(self._main.value))
-        if main == self._main.value:
+        old = self._main.value
+        main = edit.of(_shortened(old, shortening)) if shortening else edit.resized(edit.of(old))
+        if main == old:
             return None
         pieces, at = [], 0
         for literal in self._literals:
@@ -55,11 +56,12 @@ class PythonCallTemplate:
         return CallVariant("".join([*pieces, self._text[at:]]), main)
 
 
-def _shortened(value: _Input, length: int) -> _Input:
-    """It keeps the start and the end, because a hard input often opens many times and then closes as often."""
+def _shortened(value: _Input, shortening: Shortening) -> _Input:
+    length, filler = shortening
     if isinstance(value, int | float) or len(value) <= length:
         return value
-    return value[: length // 2] + value[-length // 2 :]  # type: ignore[operator]
+    middle = filler if type(filler) is type(value) else value[:0]
+    return value[: length // 2] + middle + value[-length // 2 :]  # type: ignore[operator]
 
 
 class _InputEdit:
