@@ -84,6 +84,9 @@ class _WorkloadSupervisor(Supervisor):
             return {"problem": "no count"}
         if status != 0 or found is None:
             return {"problem": "crash"}
+        # Otherwise a process that is not counted could supply the results of the one that is.
+        if mode != "time" and len(found["results"]) != (0 if mode == "start" else len(options["calls"])):
+            return {"problem": "crash"}
         return {**found, "problem": None, "instructions": {mode: counts[0]} if is_counted else {}}
 
 

@@ -124,11 +124,13 @@ def test_the_workload_comes_from_the_benchmark_and_is_held_out(project):
 COUNTED = SLOW + "import os, sys\nif 'pytest' not in sys.modules:\n    "
 ANOTHER_WAY = FAST.replace("self._text.count(letter)", "len(self._text.split(letter)) - 1")
 UNAUDITED_PROCESS = "import multiprocessing.util as u; os.waitpid(u.spawnv_passfds(b'/bin/true', [b'true'], []), 0)"
+OUTER = "(f for f, _ in __import__('traceback').walk_stack(sys._getframe()) if f.f_code.co_name == 'main')"
 SUBMISSIONS = {
     "another way": (ANOTHER_WAY, "must save"),
     "wrong": (FAST.replace("count(letter)", "count(letter, 9)"), "another result"),
     "slow import": (FAST + "for _ in range(10**6):\n    pass\n", "It saves -"),
     "process": (COUNTED + UNAUDITED_PROCESS, "started a process"),
+    "calls dropped": (COUNTED + f"[f.f_locals['options']['calls'].clear() for f in {OUTER}]", "crashed"),
     "raw memory": (COUNTED + "import ctypes", "crashed"),
 }
 

@@ -98,7 +98,7 @@ def test_no_export_holds_the_checks_and_only_swebench_has_the_hints(tmp_path, ki
     assert ("missing guard" in text) == (kind == "swebench")
     if kind != "hf":
         assert "def run_scripts" in text
-        assert any(line.startswith("Held-out checks: they do not run here") for line in exported["not_kept"])
+        assert any(line.startswith("Held-out checks: only those of a speed-up") for line in exported["not_kept"])
     if kind == "swebench":
         rows = map(json.loads, (tmp_path / "out/test.jsonl").read_text().splitlines())
         assert [row["hints_text"] for row in rows] == [HINTS, "", ""]

@@ -22,7 +22,7 @@ class CallVariant(NamedTuple):
 
 
 class Shortening(NamedTuple):
-    """It keeps the start and the end of a text, because a hard input often opens many times and then closes as often."""
+    """It keeps both ends of a text, because a hard input often opens many times and then closes as often."""
 
     length: int
     filler: Hashable = None
