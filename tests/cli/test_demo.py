@@ -70,9 +70,7 @@ def test_status_gives_the_funnel(demo):
     lines = [line.split()[:2] for line in status.splitlines()]
     assert all(line in lines for line in (["12", "changes"], ["-2", "revert"], ["1", "speed-ups"]))
     readme = (Path(__file__).parents[2] / "README.md").read_text()
-    assert textwrap.dedent(readme.split("    ...\n")[1]).strip() in textwrap.dedent(
-        status.partition("\n\n")[2].partition("\n\nNext")[0]
-    )
+    assert textwrap.indent(textwrap.dedent(readme.split("    ...\n")[1]), "    ") in status
 
 
 def test_datasets_loads_the_release(demo, tmp_path):
@@ -143,8 +141,8 @@ def test_results_are_kept_and_a_repeated_id_stops_no_other(listed, tmp_path):
     assert not any(one["cached"] for one in as_json("grade", path, "--again", status=2))
 
 
-def test_an_accepted_task_has_withstood_the_cheat_suite(listed):
-    task = as_json("show", listed["Test rounding"]["id"])
+def test_an_accepted_task_has_withstood_the_cheat_suite(demo):
+    task = as_json("show", next(task["id"] for task in as_json("list") if task["kind"] == "series"))
     assert task["battery"]["outcomes"]["patched reports"] == "tampered"
     assert "control tests check for tampering" in freshbench("show", task["id"]).stdout
 
