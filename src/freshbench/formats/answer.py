@@ -77,9 +77,9 @@ class Answer:
     fix_commits: tuple[str, ...] = ()
     pull_number: str = ""
     statement: str = ""
+    """Text that the agent was given in the problem statement does not count as exposure."""
     has_hidden_tests: bool = True
     """False if the task is known to have none, as a speed-up may. Otherwise a missing `test_patch` is a gap."""
-    """Text that the agent was given in the problem statement does not count as exposure."""
 
     @cached_property
     def old_blobs(self) -> tuple[str, ...]:

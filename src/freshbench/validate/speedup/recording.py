@@ -48,8 +48,10 @@ def record_calls(bed: TestBed, reference: Reference) -> Recording:
     least_reach = min(1, max(call.reach for call in run.calls))
     calls = defaultdict[EntryPoint, list[RecordedCall]](list)
     for call in sorted(run.calls, key=lambda call: -call.reach):
-        own = calls[call.entry_point] if call.reach >= least_reach else None
-        if own is not None and (not own or own[0].reach == call.reach):
+        if call.reach < least_reach:
+            break
+        own = calls[call.entry_point]
+        if not own or own[0].reach == call.reach:
             own.append(call)
     nearest = sorted(calls, key=lambda entry: (-calls[entry][0].reach, -len(calls[entry])))[:MAX_ENTRY_POINTS]
     modules = {name: path for name, path in run.module_files.items() if path in reference.base_entries}
